@@ -1,0 +1,94 @@
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+macro_rules! error_kinds {
+    ($($(#[$doc:meta])* $kind:ident = $code:literal,)*) => {
+        /// Why a call failed. Each kind has a JSON-RPC error code that never changes.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum ErrorKind {
+            $($(#[$doc])* $kind,)*
+        }
+
+        impl ErrorKind {
+            pub fn code(self) -> i32 {
+                match self {
+                    $(Self::$kind => $code,)*
+                }
+            }
+
+            pub fn from_code(code: i32) -> Option<Self> {
+                match code {
+                    $($code => Some(Self::$kind),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+error_kinds! {
+    /// A parameter is missing, malformed, zero or out of range.
+    InvalidParams = -32602,
+    UnknownChannel = 1001,
+    UnknownObjective = 1002,
+    /// No address is known for the peer.
+    UnknownPeer = 1003,
+    /// Only the payer, or only the payee, may make this call.
+    WrongRole = 1004,
+    /// The channel or objective is not in a status that allows this call.
+    WrongStatus = 1005,
+    /// The channel, ledger or wallet does not hold enough.
+    InsufficientFunds = 1006,
+    /// There is no open ledger for the first hop.
+    NoLedger = 1007,
+    /// The ledger still funds a payment channel.
+    LedgerInUse = 1008,
+    InvalidVoucher = 1009,
+    /// The idempotency key was used with other parameters.
+    IdempotencyConflict = 1010,
+    /// The payment is stored here, but the payee has not confirmed it.
+    NotConfirmed = 1011,
+    /// The node has not caught up with the chain.
+    ChainBehind = 1012,
+    /// The events after that `seq` are no longer retained.
+    EventsExpired = 1013,
+    /// The subscriber fell behind and was dropped.
+    SubscriberLagged = 1014,
+    /// A limit was reached.
+    Busy = 1015,
+    ShuttingDown = 1016,
+    /// The peer could not be reached, or is on another network.
+    PeerUnreachable = 1017,
+}
+
+/// A failed call: its kind, a message that names the cause, and the figures.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub data: Map<String, Value>,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), data: Map::new() }
+    }
+
+    /// Adds a figure to `data`.
+    #[must_use]
+    pub fn with(mut self, name: &str, figure: impl Serialize) -> Self {
+        self.data.insert(name.into(), serde_json::to_value(figure).unwrap_or_default());
+        self
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidParams, message)
+    }
+
+    pub(crate) fn shutting_down() -> Self {
+        Self::new(ErrorKind::ShuttingDown, "the node is shutting down")
+    }
+}

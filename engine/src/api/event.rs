@@ -1,0 +1,53 @@
+use std::sync::OnceLock;
+
+use nitro_protocols::ChannelId;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{LedgerChannel, Objective, PaymentChannel};
+
+/// A notification. In JSON it is `{seq, type, data}`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// It only rises, also across restarts.
+    pub seq: u64,
+    #[serde(flatten)]
+    pub data: EventData,
+    #[serde(skip)]
+    json: OnceLock<Box<RawValue>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", content = "data", rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum EventData {
+    PaymentChannel(PaymentChannel),
+    LedgerChannel(LedgerChannel),
+    Objective(Objective),
+    /// The node is stopping. It is a subscription's last event.
+    Shutdown {
+        reason: String,
+    },
+}
+
+impl Event {
+    pub(crate) fn new(seq: u64, data: EventData) -> Self {
+        Self { seq, data, json: OnceLock::new() }
+    }
+
+    pub fn channel_id(&self) -> Option<ChannelId> {
+        match &self.data {
+            EventData::PaymentChannel(channel) => Some(channel.channel_id),
+            EventData::LedgerChannel(channel) => Some(channel.channel_id),
+            EventData::Objective(objective) => Some(objective.channel_id),
+            EventData::Shutdown { .. } => None,
+        }
+    }
+
+    /// The event as JSON, written once however many subscribers read it.
+    #[doc(hidden)]
+    pub fn json(&self) -> &RawValue {
+        self.json.get_or_init(|| serde_json::value::to_raw_value(self).unwrap_or_default())
+    }
+}

@@ -1,0 +1,17 @@
+//! What callers send and get back. These types are also the JSON of the RPC API.
+
+mod error;
+mod event;
+mod params;
+mod request;
+mod time;
+mod views;
+
+pub use error::{Error, ErrorKind};
+pub use event::{Event, EventData};
+pub use nitro_protocols::{Address, Amount, ChannelId, Signature};
+pub use params::*;
+#[doc(hidden)]
+pub use request::{Reply, Request};
+pub use time::{Seconds, Timestamp};
+pub use views::*;

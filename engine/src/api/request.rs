@@ -1,0 +1,75 @@
+//! Calls and their answers as the core takes and gives them.
+
+use serde::{Deserialize, Serialize};
+
+use super::*;
+
+#[derive(Debug, Clone)]
+pub enum Request {
+    /// `wallet` is what the account holds of the asset, if the chain could say.
+    CreateLedger {
+        params: CreateLedgerChannel,
+        wallet: Option<Amount>,
+    },
+    CreatePayment(CreatePaymentChannel),
+    CloseLedger(CloseChannel),
+    ClosePayment(CloseChannel),
+    Cancel(CancelObjective),
+    Pay(Pay),
+    CreateVoucher(CreateVoucher),
+    /// `signer` is recovered by [`Request::receive_voucher`], off the engine's thread.
+    ReceiveVoucher {
+        params: ReceiveVoucher,
+        signer: Option<Address>,
+    },
+    GetPayment(GetChannel),
+    GetLedger(GetChannel),
+    GetObjective(GetObjective),
+    WaitObjective(WaitObjective),
+    ListPayments(List<ChannelStatus>),
+    ListLedgers(List<ChannelStatus>),
+    ListObjectives(List<ObjectiveStatus>),
+    ListPeers,
+}
+
+impl Request {
+    pub fn receive_voucher(params: ReceiveVoucher) -> Self {
+        let hash = nitro_protocols::Voucher::hash(params.channel_id, params.total);
+        Self::ReceiveVoucher { signer: params.signature.recover(hash), params }
+    }
+}
+
+macro_rules! replies {
+    ($($variant:ident($type:ty),)*) => {
+        /// Stored under idempotency keys, so its variants' names are part of the store format.
+        #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum Reply {
+            $($variant($type),)*
+        }
+
+        $(impl TryFrom<Reply> for $type {
+            type Error = Reply;
+
+            fn try_from(reply: Reply) -> Result<Self, Reply> {
+                match reply {
+                    Reply::$variant(value) => Ok(value),
+                    other => Err(other),
+                }
+            }
+        })*
+    };
+}
+
+replies! {
+    Started(Started),
+    Paid(Paid),
+    Voucher(Voucher),
+    Received(Received),
+    Payment(Box<PaymentChannel>),
+    Ledger(Box<LedgerChannel>),
+    Objective(Box<Objective>),
+    Payments(Page<PaymentChannel>),
+    Ledgers(Page<LedgerChannel>),
+    Objectives(Page<Objective>),
+    Peers(Vec<Peer>),
+}

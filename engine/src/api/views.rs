@@ -1,0 +1,238 @@
+//! The objects that calls return and notifications carry.
+
+use std::{fmt, str::FromStr};
+
+use nitro_protocols::{Address, Amount, ChannelId, Signature};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use super::Timestamp;
+
+/// An enum that is written by its variants' names, and read from them in any case.
+macro_rules! named_enum {
+    ($(#[$doc:meta])* $name:ident, $what:literal { $($(#[$vdoc:meta])* $variant:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$vdoc])* $variant,)*
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Debug::fmt(self, f)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                $(if text.trim().eq_ignore_ascii_case(stringify!($variant)) {
+                    return Ok(Self::$variant);
+                })*
+                Err(format!("{} is one of {}", $what, [$(stringify!($variant)),*].join(", ")))
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+            }
+        }
+    };
+}
+
+named_enum! {
+    ChannelStatus, "a channel status" {
+        Proposed,
+        Open,
+        Closing,
+        /// It is being settled on chain.
+        Disputed,
+        /// The money is usable: this node's guarantees are removed, or its payout is confirmed.
+        Complete,
+        /// It never opened everywhere, and holds none of this node's money.
+        Failed,
+    }
+}
+
+named_enum! {
+    ObjectiveStatus, "an objective status" { Running, Completed, Failed, }
+}
+
+named_enum! {
+    ObjectiveKind, "an objective kind" { DirectFund, DirectDefund, VirtualFund, VirtualDefund, }
+}
+
+impl ChannelStatus {
+    /// No event about the channel follows this one.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Complete | Self::Failed)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PaymentChannel {
+    pub channel_id: ChannelId,
+    pub status: ChannelStatus,
+    pub payer: Address,
+    pub payee: Address,
+    pub intermediaries: Vec<Address>,
+    /// The zero address for the chain's native asset.
+    pub asset: Address,
+    pub paid: Amount,
+    pub remaining: Amount,
+    /// This node's ledgers that fund it, the payer's side first.
+    pub ledger_ids: Vec<ChannelId>,
+    /// The balance shown could be claimed on chain without anyone's help.
+    pub enforceable: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dispute: Option<Dispute>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct LedgerChannel {
+    pub channel_id: ChannelId,
+    pub status: ChannelStatus,
+    pub counterparty: Address,
+    /// The zero address for the chain's native asset.
+    pub asset: Address,
+    pub my_balance: Amount,
+    pub their_balance: Amount,
+    /// The sum of its guarantees.
+    pub locked: Amount,
+    /// The balance shown could be claimed on chain without anyone's help.
+    pub enforceable: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dispute: Option<Dispute>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+/// How a `Disputed` channel stands.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Dispute {
+    /// The block time at which the challenge finalises, once one is on chain.
+    pub deadline: Option<Timestamp>,
+    pub next_step: String,
+}
+
+/// Written as the kind, a hyphen and the channel id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectiveId {
+    pub(crate) channel: ChannelId,
+    pub(crate) kind: ObjectiveKind,
+}
+
+impl fmt::Display for ObjectiveId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.kind, self.channel)
+    }
+}
+
+impl FromStr for ObjectiveId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, channel) = text.split_once('-').ok_or(
+            "an objective id is its kind, a hyphen and a channel id, like VirtualFund-0x…",
+        )?;
+        Ok(Self { kind: kind.parse()?, channel: channel.parse().map_err(|e| format!("{e}"))? })
+    }
+}
+
+impl Serialize for ObjectiveId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for ObjectiveId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Objective {
+    pub objective_id: ObjectiveId,
+    pub channel_id: ChannelId,
+    pub kind: ObjectiveKind,
+    pub status: ObjectiveStatus,
+    /// While it runs: what is missing, and from whom.
+    pub waiting_for: Option<String>,
+    /// Why it failed, or why it went to the chain. It may hold a peer's text.
+    pub reason: Option<String>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+/// An objective that a call has started.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Started {
+    pub objective_id: ObjectiveId,
+    pub channel_id: ChannelId,
+}
+
+/// A payment channel's balance just after a payment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Paid {
+    pub paid: Amount,
+    pub remaining: Amount,
+}
+
+/// A voucher for its holder to bring to the payee.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Voucher {
+    pub channel_id: ChannelId,
+    pub total: Amount,
+    pub signature: Signature,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Received {
+    /// The best total that the payee now holds.
+    pub total: Amount,
+    /// What this voucher added: zero for a repeated or older one.
+    pub delta: Amount,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Page<T> {
+    /// Oldest first.
+    pub items: Vec<T>,
+    /// Pass it as `after` for the next page. None on the last.
+    pub next: Option<String>,
+    /// Subscribe after it to miss no change to these items.
+    pub seq: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Peer {
+    pub address: Address,
+    pub connected: bool,
+    pub multiaddrs: Vec<String>,
+    /// The node that holds its messages while it is away.
+    pub mediator: Option<Address>,
+    /// Messages that it has not acknowledged.
+    pub queued: usize,
+}

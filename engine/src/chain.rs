@@ -1,0 +1,88 @@
+//! What the engine and a chain client say to each other.
+//!
+//! Both directions carry standing facts, not steps: the client reports channels as they stand,
+//! and the engine names the call that each channel wants now. So a restart, a repeat or a
+//! reorganisation needs no special case in the engine.
+
+use bytes::Bytes;
+use nitro_protocols::{
+    Address, Amount, ChannelId,
+    adjudicator::{BlockTimes, Call, Report},
+};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{LaneSender, Millis};
+
+/// From the chain client to the engine.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ChainEvent {
+    /// The client has read the chain up to its newest block. Sent at every poll, even when
+    /// nothing has changed: without one for `Config::blind_after`, the engine counts as blind.
+    Update(ChainUpdate),
+    /// While catching up: no log up to this confirmed block concerns a channel of ours.
+    Scanned { cursor: u64 },
+    /// The provider does not answer. The engine is blind until the next update.
+    Lost,
+    /// The call that a channel wants cannot be sent at present. The client keeps trying it.
+    CallFailed { channel: ChannelId, call: &'static str, reverted: bool, reason: String },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ChainUpdate {
+    /// The node's clock just before the client asked for the newest block.
+    pub as_of: Millis,
+    /// The newest confirmed block. After a restart, logs are read from the block after it.
+    pub cursor: u64,
+    pub times: BlockTimes,
+    /// Every channel of ours that may have changed, in its latest or its confirmed reading,
+    /// since the last update; and every one named by a [`ChainCommand::Read`] since then.
+    pub reports: Vec<Report>,
+}
+
+/// From the engine to the chain client.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ChainCommand {
+    /// Report this channel in the next update, whether or not it has changed.
+    Read { channel: ChannelId, asset: Address },
+    /// Land this call, in place of what the channel wanted before. It stays wanted until it is
+    /// replaced or dropped, so a client that sees it land waits, and sends it again only if it is
+    /// reorganised away. `deadline` is the block time after which it is too late.
+    Want { channel: ChannelId, call: Box<Call>, deadline: Option<u64> },
+    /// The channel wants no call any more.
+    Drop { channel: ChannelId },
+}
+
+/// What a chain client puts on the engine's priority lane.
+#[derive(Debug)]
+pub enum ChainInput {
+    Event(ChainEvent),
+    /// Asks which of these channels are ours, open or closed, and in which asset.
+    Interest {
+        channels: Vec<ChannelId>,
+        reply: oneshot::Sender<Vec<(ChannelId, Address)>>,
+    },
+    /// Replaces the client's record of its transactions, and answers once that is on disk.
+    SaveJournal {
+        journal: Bytes,
+        reply: oneshot::Sender<()>,
+    },
+}
+
+/// A chain client's end of the engine. `commands` closes when the engine stops.
+#[derive(Debug)]
+pub struct ChainPort {
+    pub inputs: LaneSender<ChainInput>,
+    /// Holds every `Read` and `Want` that survives a restart before the client starts.
+    pub commands: mpsc::UnboundedReceiver<ChainCommand>,
+    /// The last cursor committed, or none for a new store.
+    pub cursor: Option<u64>,
+    /// The last journal committed, or empty.
+    pub journal: Bytes,
+}
+
+/// Lets a call that the wallet cannot cover fail at once.
+#[async_trait::async_trait]
+pub trait Wallet: Send + Sync {
+    /// What this node's account holds of `asset`, or none if the chain does not answer promptly.
+    async fn balance(&self, asset: Address) -> Option<Amount>;
+}

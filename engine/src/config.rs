@@ -1,0 +1,70 @@
+use std::{collections::BTreeMap, time::Duration};
+
+use nitro_protocols::{Address, Amount, Network};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// What the engine is told once, at the start.
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub network: Network,
+    /// What we propose when the caller names none.
+    pub challenge_duration: Duration,
+    pub min_challenge_duration: Duration,
+    pub max_challenge_duration: Duration,
+    /// How long an objective waits before it fails or goes to the chain.
+    pub objective_timeout: Duration,
+    /// How long the chain may go unread before the node takes on no new risk.
+    pub blind_after: Duration,
+    /// As an intermediary, ask to close payment channels that have been open for this long.
+    pub close_idle_after: Option<Duration>,
+    /// The ERC-20 tokens allowed besides the native asset.
+    pub tokens: Vec<Address>,
+    /// By asset, the most that we deposit into the live ledgers that one peer proposed. Zero for
+    /// an asset that is missing.
+    pub max_deposit: BTreeMap<Address, Amount>,
+    /// By asset, the most of our funds that the channels from one peer may lock. No limit for an
+    /// asset that is missing.
+    pub max_locked: BTreeMap<Address, Amount>,
+    /// Guarantees in one ledger, 256 at most. Leaving alone costs the square of their number.
+    pub max_guarantees: usize,
+    pub max_ledgers_per_peer: usize,
+    /// Channels that one peer has proposed and that are not yet open.
+    pub max_objectives_per_peer: usize,
+    pub max_parked_per_peer: usize,
+    pub retained_events: u64,
+    pub retained_idempotency_keys: u64,
+    /// Hold messages for the nodes that name this one as their mediator.
+    pub serve_mailbox: bool,
+    /// The node that holds our messages, and the multiaddr that reaches it.
+    pub mediator: Option<(Address, String)>,
+    /// Nodes to stay connected to, and the multiaddr that reaches each.
+    pub peers: Vec<(Address, String)>,
+}
+
+impl Config {
+    /// The defaults, which are safe on a public chain.
+    pub fn new(network: Network) -> Self {
+        Self {
+            network,
+            challenge_duration: 24 * HOUR,
+            min_challenge_duration: HOUR,
+            max_challenge_duration: 7 * 24 * HOUR,
+            objective_timeout: HOUR,
+            blind_after: Duration::from_secs(60),
+            close_idle_after: None,
+            tokens: Vec::new(),
+            max_deposit: BTreeMap::new(),
+            max_locked: BTreeMap::new(),
+            max_guarantees: 64,
+            max_ledgers_per_peer: 256,
+            max_objectives_per_peer: 1024,
+            max_parked_per_peer: 256,
+            retained_events: 50_000,
+            retained_idempotency_keys: 100_000,
+            serve_mailbox: false,
+            mediator: None,
+            peers: Vec::new(),
+        }
+    }
+}

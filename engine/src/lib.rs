@@ -1,0 +1,21 @@
+//! The loop that cranks a Nitro node's objectives.
+//!
+//! [`Core`] is a deterministic function from inputs to effects; [`Engine`] runs it on a thread,
+//! and [`Handle`] is what callers use.
+//!
+//! Internal to the node: programs use `nitro-node` and `nitro-rpc`.
+
+pub mod api;
+pub mod chain;
+mod config;
+mod core;
+mod delivery;
+pub mod link;
+mod runtime;
+
+pub use self::core::{CallId, Core, Effects, Input};
+pub use config::Config;
+pub use runtime::{Engine, Handle, LaneReceiver, LaneSender, Ports, Stopped, Subscription, lane};
+
+/// Milliseconds since the Unix epoch, on the node's own clock.
+pub type Millis = u64;

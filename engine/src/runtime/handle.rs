@@ -1,0 +1,147 @@
+//! The handle that callers use.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::{LaneSender, Subscription, notifier::Attachment};
+use crate::{api::*, chain::Wallet};
+
+/// What a handle puts on the engine's lane for calls.
+pub(super) enum Job {
+    Call { request: Request, reply: oneshot::Sender<Result<Reply, Error>> },
+    Attach { params: Subscribe, reply: oneshot::Sender<Result<Attachment, Error>> },
+}
+
+/// Calls a running engine. Clones are cheap.
+///
+/// An answer comes only once what the call changed is on disk. A call that is dropped after it
+/// was first polled may still take effect.
+#[derive(Clone)]
+pub struct Handle {
+    pub(super) jobs: LaneSender<Job>,
+    pub(super) wallet: Arc<dyn Wallet>,
+}
+
+impl std::fmt::Debug for Handle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Handle").finish_non_exhaustive()
+    }
+}
+
+impl Handle {
+    /// Starts opening a ledger channel, funded on chain.
+    pub async fn create_ledger_channel(
+        &self,
+        params: CreateLedgerChannel,
+    ) -> Result<Started, Error> {
+        let wallet = self.wallet.balance(params.asset.unwrap_or_default()).await;
+        self.call(Request::CreateLedger { params, wallet }).await
+    }
+
+    /// Starts opening a payment channel, funded by the ledgers on its path.
+    pub async fn create_payment_channel(
+        &self,
+        params: CreatePaymentChannel,
+    ) -> Result<Started, Error> {
+        self.call(Request::CreatePayment(params)).await
+    }
+
+    pub async fn close_ledger_channel(&self, params: CloseChannel) -> Result<Started, Error> {
+        self.call(Request::CloseLedger(params)).await
+    }
+
+    pub async fn close_payment_channel(&self, params: CloseChannel) -> Result<Started, Error> {
+        self.call(Request::ClosePayment(params)).await
+    }
+
+    pub async fn pay(&self, params: Pay) -> Result<Paid, Error> {
+        self.call(Request::Pay(params)).await
+    }
+
+    /// Pays, but hands the voucher to the caller instead of sending it.
+    pub async fn create_voucher(&self, params: CreateVoucher) -> Result<Voucher, Error> {
+        self.call(Request::CreateVoucher(params)).await
+    }
+
+    pub async fn receive_voucher(&self, params: ReceiveVoucher) -> Result<Received, Error> {
+        self.call(Request::receive_voucher(params)).await
+    }
+
+    pub async fn get_payment_channel(&self, params: GetChannel) -> Result<PaymentChannel, Error> {
+        self.call::<Box<_>>(Request::GetPayment(params)).await.map(|channel| *channel)
+    }
+
+    pub async fn get_ledger_channel(&self, params: GetChannel) -> Result<LedgerChannel, Error> {
+        self.call::<Box<_>>(Request::GetLedger(params)).await.map(|channel| *channel)
+    }
+
+    pub async fn get_objective(&self, params: GetObjective) -> Result<Objective, Error> {
+        self.objective(Request::GetObjective(params)).await
+    }
+
+    /// The objective once it has ended, or as it stands at the timeout.
+    pub async fn wait_objective(&self, params: WaitObjective) -> Result<Objective, Error> {
+        self.objective(Request::WaitObjective(params)).await
+    }
+
+    /// Gives up opening a channel. Whatever it has locked is released.
+    pub async fn cancel_objective(&self, params: CancelObjective) -> Result<Objective, Error> {
+        self.objective(Request::Cancel(params)).await
+    }
+
+    pub async fn list_payment_channels(
+        &self,
+        params: List<ChannelStatus>,
+    ) -> Result<Page<PaymentChannel>, Error> {
+        self.call(Request::ListPayments(params)).await
+    }
+
+    pub async fn list_ledger_channels(
+        &self,
+        params: List<ChannelStatus>,
+    ) -> Result<Page<LedgerChannel>, Error> {
+        self.call(Request::ListLedgers(params)).await
+    }
+
+    pub async fn list_objectives(
+        &self,
+        params: List<ObjectiveStatus>,
+    ) -> Result<Page<Objective>, Error> {
+        self.call(Request::ListObjectives(params)).await
+    }
+
+    pub async fn list_peers(&self) -> Result<Vec<Peer>, Error> {
+        self.call(Request::ListPeers).await
+    }
+
+    pub async fn subscribe(&self, params: Subscribe) -> Result<Subscription, Error> {
+        let attachment = self.attach(params.clone()).await?;
+        Ok(Subscription::new(self.clone(), params.channel_id, attachment))
+    }
+
+    pub(super) async fn attach(&self, params: Subscribe) -> Result<Attachment, Error> {
+        self.ask(|reply| Job::Attach { params, reply }).await
+    }
+
+    async fn objective(&self, request: Request) -> Result<Objective, Error> {
+        self.call::<Box<_>>(request).await.map(|objective| *objective)
+    }
+
+    async fn call<T: TryFrom<Reply>>(&self, request: Request) -> Result<T, Error> {
+        let reply = self.ask(|reply| Job::Call { request, reply }).await?;
+        // Only an answer stored for another method can be of another type.
+        reply.try_into().map_err(|_| {
+            Error::new(ErrorKind::IdempotencyConflict, "the key was used with another method")
+        })
+    }
+
+    async fn ask<T>(
+        &self,
+        job: impl FnOnce(oneshot::Sender<Result<T, Error>>) -> Job,
+    ) -> Result<T, Error> {
+        let (reply, answer) = oneshot::channel();
+        self.jobs.send(job(reply)).await.map_err(|_| Error::shutting_down())?;
+        answer.await.map_err(|_| Error::shutting_down())?
+    }
+}

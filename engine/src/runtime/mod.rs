@@ -1,0 +1,101 @@
+//! Runs the core on a thread of its own, between its lanes and its listeners.
+
+mod handle;
+mod lane;
+mod notifier;
+mod worker;
+
+use std::sync::Arc;
+
+pub use handle::Handle;
+pub use lane::{LaneReceiver, LaneSender, Stopped, lane};
+use nitro_protocols::Signer;
+use nitro_store::{Store, StoreError};
+pub use notifier::Subscription;
+use tokio::sync::{mpsc, watch};
+
+use crate::{
+    Config,
+    api::Timestamp,
+    chain::{ChainPort, Wallet},
+    core::Core,
+    link::LinkPort,
+};
+
+const QUEUED_CALLS: u32 = 8192;
+/// A transport weighs a frame by its size in KiB.
+const QUEUED_LINK_WEIGHT: u32 = 8192;
+const QUEUED_CHAIN_INPUTS: u32 = 64;
+
+/// The ends that the chain client and the transport hold.
+#[derive(Debug)]
+pub struct Ports {
+    pub chain: ChainPort,
+    pub link: LinkPort,
+}
+
+/// A running engine. Dropping it stops the engine without waiting.
+#[derive(Debug)]
+pub struct Engine {
+    handle: Handle,
+    stop: crossbeam_channel::Sender<()>,
+    ended: watch::Receiver<Option<Result<(), StoreError>>>,
+}
+
+impl Engine {
+    /// Reads the store, which blocks, and starts the engine's thread.
+    pub fn start(
+        config: Config,
+        signer: Signer,
+        store: Box<dyn Store>,
+        wallet: Arc<dyn Wallet>,
+    ) -> Result<(Self, Ports), StoreError> {
+        let core = Core::open(config, signer, store, rand::random(), Timestamp::now().0)?;
+        let (cursor, journal) = core.chain_progress()?;
+        let (jobs, job_lane) = lane(QUEUED_CALLS);
+        let (events, link_lane) = lane(QUEUED_LINK_WEIGHT);
+        let (inputs, chain_lane) = lane(QUEUED_CHAIN_INPUTS);
+        let (to_link, link_commands) = mpsc::unbounded_channel();
+        let (to_chain, chain_commands) = mpsc::unbounded_channel();
+        let (stop, stop_lane) = crossbeam_channel::bounded(1);
+        let (end, ended) = watch::channel(None);
+
+        let lanes = worker::Lanes {
+            stop: stop_lane,
+            chain: chain_lane,
+            link: link_lane,
+            jobs: job_lane,
+            // A lane without senders would always read as ready.
+            _senders: (inputs.clone(), events.clone(), jobs.clone()),
+        };
+        let worker = worker::Worker::new(core, to_link, to_chain)?;
+        std::thread::Builder::new()
+            .name("engine".into())
+            .spawn(move || end.send_replace(Some(worker.run(lanes))))
+            .map_err(|error| StoreError::Io(format!("no thread for the engine: {error}")))?;
+
+        let ports = Ports {
+            chain: ChainPort { inputs, commands: chain_commands, cursor, journal },
+            link: LinkPort { events, commands: link_commands },
+        };
+        Ok((Self { handle: Handle { jobs, wallet }, stop, ended }, ports))
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Stops intake, answers what is queued, commits, tells the subscribers and closes the store.
+    pub async fn stop(&self) -> Result<(), StoreError> {
+        // A full or closed lane means that it is stopping already.
+        self.stop.try_send(()).ok();
+        self.ended().await
+    }
+
+    /// Waits until the engine has ended: after [`Engine::stop`], or because its store failed.
+    pub async fn ended(&self) -> Result<(), StoreError> {
+        let mut ended = self.ended.clone();
+        let result = ended.wait_for(Option::is_some).await.ok().and_then(|end| end.clone());
+        result.unwrap_or_else(|| Err(StoreError::Io("the engine's thread panicked".into())))
+    }
+}

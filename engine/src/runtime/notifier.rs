@@ -1,0 +1,162 @@
+//! Hands committed events to subscribers, and never waits for one.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, OnceLock},
+};
+
+use nitro_protocols::ChannelId;
+use tokio::sync::mpsc::{self, error::TrySendError};
+
+use super::Handle;
+use crate::{
+    api::{Error, ErrorKind, Event, EventData, Subscribe},
+    core::Backlog,
+};
+
+/// Events that one subscriber may fall behind before it is dropped.
+const QUEUE: usize = 4096;
+const MAX_SUBSCRIBERS: usize = 16_384;
+
+/// Why a queue was closed. It travels beside the queue, so a full queue cannot lose it.
+type Farewell = Arc<OnceLock<Option<Arc<Event>>>>;
+
+struct Subscriber {
+    queue: mpsc::Sender<Arc<Event>>,
+    farewell: Farewell,
+}
+
+/// Owned by the engine's thread, which is the only sender. Closing consumes it, so nothing can be
+/// sent afterwards; dropping it, even in a panic, ends every subscription.
+#[derive(Default)]
+pub(super) struct Notifier {
+    /// By channel, or under none for those who want everything.
+    subscribers: HashMap<Option<ChannelId>, Vec<Subscriber>>,
+    /// At least the number of subscribers: one that has left counts until it is swept.
+    count: usize,
+}
+
+/// Past events, and the live queue if they reach the present.
+pub(super) struct Attachment {
+    backlog: Backlog,
+    live: Option<(mpsc::Receiver<Arc<Event>>, Farewell)>,
+}
+
+impl Notifier {
+    pub(super) fn attach(
+        &mut self,
+        channel: Option<ChannelId>,
+        backlog: Backlog,
+    ) -> Result<Attachment, Error> {
+        if !backlog.is_current {
+            return Ok(Attachment { backlog, live: None });
+        }
+        if self.count >= MAX_SUBSCRIBERS {
+            self.sweep();
+        }
+        if self.count >= MAX_SUBSCRIBERS {
+            let error = Error::new(ErrorKind::Busy, "the node has too many subscribers");
+            return Err(error.with("limit", MAX_SUBSCRIBERS));
+        }
+        let (queue, receiver) = mpsc::channel(QUEUE);
+        let farewell = Farewell::default();
+        let subscriber = Subscriber { queue, farewell: farewell.clone() };
+        self.subscribers.entry(channel).or_default().push(subscriber);
+        self.count += 1;
+        Ok(Attachment { backlog, live: Some((receiver, farewell)) })
+    }
+
+    pub(super) fn publish(&mut self, event: &Arc<Event>) {
+        for key in [None].into_iter().chain(event.channel_id().map(Some)) {
+            let Some(subscribers) = self.subscribers.get_mut(&key) else { continue };
+            subscribers.retain(|subscriber| match subscriber.queue.try_send(event.clone()) {
+                Ok(()) => true,
+                Err(TrySendError::Closed(_)) => false,
+                Err(TrySendError::Full(_)) => subscriber.farewell.set(None).is_err(),
+            });
+        }
+    }
+
+    pub(super) fn close(self, shutdown: &Arc<Event>) {
+        for subscriber in self.subscribers.into_values().flatten() {
+            subscriber.farewell.get_or_init(|| Some(shutdown.clone()));
+        }
+    }
+
+    fn sweep(&mut self) {
+        self.subscribers.retain(|_, subscribers| {
+            subscribers.retain(|subscriber| !subscriber.queue.is_closed());
+            !subscribers.is_empty()
+        });
+        self.count = self.subscribers.values().map(Vec::len).sum();
+    }
+}
+
+/// A stream of events. It always ends, with a `shutdown` event or with an error.
+pub struct Subscription {
+    handle: Handle,
+    channel: Option<ChannelId>,
+    past: VecDeque<Arc<Event>>,
+    live: Option<(mpsc::Receiver<Arc<Event>>, Farewell)>,
+    /// Nothing up to here is still to come, once `past` is empty.
+    seq: u64,
+    ended: bool,
+}
+
+impl Subscription {
+    pub(super) fn new(handle: Handle, channel: Option<ChannelId>, attachment: Attachment) -> Self {
+        let Attachment { backlog, live } = attachment;
+        Self { handle, channel, past: backlog.events.into(), live, seq: backlog.seq, ended: false }
+    }
+
+    /// The next event, or none after the end. Dropping this future loses nothing.
+    ///
+    /// A subscriber that falls too far behind gets [`ErrorKind::SubscriberLagged`], whose `after`
+    /// is where to resume.
+    pub async fn next(&mut self) -> Option<Result<Arc<Event>, Error>> {
+        while !self.ended {
+            if let Some(event) = self.past.pop_front() {
+                return Some(Ok(event));
+            }
+            if let Some((queue, farewell)) = &mut self.live {
+                if let Some(event) = queue.recv().await {
+                    self.seq = event.seq;
+                    return Some(Ok(event));
+                }
+                self.ended = true;
+                return Some(match farewell.get().cloned() {
+                    Some(Some(shutdown)) => Ok(shutdown),
+                    Some(None) => Err(self.lagged()),
+                    None => Ok(self.cut_short()),
+                });
+            }
+            let params = Subscribe { channel_id: self.channel, after: Some(self.seq) };
+            match self.handle.attach(params).await {
+                Ok(attachment) => *self = Self::new(self.handle.clone(), self.channel, attachment),
+                Err(error) => {
+                    self.ended = true;
+                    let stopping = error.kind == ErrorKind::ShuttingDown;
+                    return Some(if stopping { Ok(self.cut_short()) } else { Err(error) });
+                }
+            }
+        }
+        None
+    }
+
+    fn lagged(&self) -> Error {
+        let message =
+            format!("the subscriber fell {QUEUE} events behind; resume after {}", self.seq);
+        Error::new(ErrorKind::SubscriberLagged, message).with("after", self.seq)
+    }
+
+    /// A `shutdown` that repeats the last `seq`, so that resuming after it skips nothing.
+    fn cut_short(&self) -> Arc<Event> {
+        Arc::new(Event::new(self.seq, EventData::Shutdown { reason: "the node stopped".into() }))
+    }
+}
+
+impl std::fmt::Debug for Subscription {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Subscription").field("seq", &self.seq).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,163 @@
+//! The engine's loop: take what has queued up, step the core, release the effects.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use nitro_store::StoreError;
+use tokio::sync::{mpsc, oneshot};
+
+use super::{LaneReceiver, LaneSender, handle::Job, notifier::Notifier};
+use crate::{
+    api::{Error, Event, EventData, Reply, Timestamp},
+    chain::{ChainCommand, ChainInput},
+    core::{CallId, Core, Effects, Input},
+    link::{LinkCommand, LinkEvent},
+};
+
+/// What one batch takes from each lane, so that none waits long behind another.
+const CALLS_PER_BATCH: u32 = 2048;
+const LINK_WEIGHT_PER_BATCH: u32 = 1024;
+/// Deadlines are on the wall clock, which may jump while the thread sleeps.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+pub(super) struct Lanes {
+    pub(super) stop: crossbeam_channel::Receiver<()>,
+    pub(super) chain: LaneReceiver<ChainInput>,
+    pub(super) link: LaneReceiver<LinkEvent>,
+    pub(super) jobs: LaneReceiver<Job>,
+    pub(super) _senders: (LaneSender<ChainInput>, LaneSender<LinkEvent>, LaneSender<Job>),
+}
+
+impl Lanes {
+    fn wait(&self, timeout: Duration) {
+        let mut select = crossbeam_channel::Select::new();
+        select.recv(&self.stop);
+        self.chain.watch(&mut select);
+        self.link.watch(&mut select);
+        self.jobs.watch(&mut select);
+        select.ready_timeout(timeout).ok();
+    }
+
+    fn is_told_to_stop(&self) -> bool {
+        self.stop.try_recv() != Err(crossbeam_channel::TryRecvError::Empty)
+    }
+}
+
+pub(super) struct Worker {
+    core: Core,
+    notifier: Notifier,
+    callers: HashMap<CallId, oneshot::Sender<Result<Reply, Error>>>,
+    next_call: u64,
+    to_link: mpsc::UnboundedSender<LinkCommand>,
+    to_chain: mpsc::UnboundedSender<ChainCommand>,
+}
+
+impl Worker {
+    /// Takes the first step, so that what the stored channels want is queued before any edge runs.
+    pub(super) fn new(
+        core: Core,
+        to_link: mpsc::UnboundedSender<LinkCommand>,
+        to_chain: mpsc::UnboundedSender<ChainCommand>,
+    ) -> Result<Self, StoreError> {
+        let (notifier, callers) = Default::default();
+        let mut worker = Self { core, notifier, callers, next_call: 0, to_link, to_chain };
+        match worker.step(Vec::new(), Vec::new(), Vec::new()) {
+            Ok(()) => Ok(worker),
+            Err(error) => Err(worker.fail(error)),
+        }
+    }
+
+    pub(super) fn run(mut self, lanes: Lanes) -> Result<(), StoreError> {
+        match self.serve(&lanes).and_then(|()| self.core.shut_down(Timestamp::now().0)) {
+            Ok(shutdown) => {
+                self.notifier.close(&shutdown);
+                Ok(())
+            }
+            Err(error) => Err(self.fail(error)),
+        }
+    }
+
+    fn serve(&mut self, lanes: &Lanes) -> Result<(), StoreError> {
+        while !lanes.is_told_to_stop() {
+            let chain = lanes.chain.take(u32::MAX);
+            let link = lanes.link.take(LINK_WEIGHT_PER_BATCH);
+            self.step(chain, link, lanes.jobs.take(CALLS_PER_BATCH))?;
+            let due = self.core.deadline().map(|at| at.saturating_sub(Timestamp::now().0));
+            lanes.wait(due.map_or(LONGEST_SLEEP, Duration::from_millis).min(LONGEST_SLEEP));
+        }
+        // Peers and the chain say again whatever is not acknowledged; callers do not.
+        lanes.jobs.close();
+        self.step(Vec::new(), Vec::new(), lanes.jobs.take(u32::MAX))
+    }
+
+    fn step(
+        &mut self,
+        chain: Vec<ChainInput>,
+        link: Vec<LinkEvent>,
+        jobs: Vec<Job>,
+    ) -> Result<(), StoreError> {
+        let mut inputs = Vec::with_capacity(chain.len() + link.len() + jobs.len());
+        let (mut interests, mut saves, mut attaches) = (Vec::new(), Vec::new(), Vec::new());
+        for input in chain {
+            match input {
+                ChainInput::Event(event) => inputs.push(Input::Chain(event)),
+                ChainInput::Interest { channels, reply } => interests.push((channels, reply)),
+                ChainInput::SaveJournal { journal, reply } => {
+                    inputs.push(Input::Journal(journal));
+                    saves.push(reply);
+                }
+            }
+        }
+        inputs.extend(link.into_iter().map(Input::Link));
+        for job in jobs {
+            match job {
+                Job::Call { request, reply } => {
+                    self.next_call += 1;
+                    self.callers.insert(CallId(self.next_call), reply);
+                    inputs.push(Input::Call(CallId(self.next_call), request));
+                }
+                Job::Attach { params, reply } => attaches.push((params, reply)),
+            }
+        }
+
+        let effects = self.core.step(Timestamp::now().0, inputs)?;
+        self.release(effects);
+
+        // Whoever has stopped listening needs no answer, here or in `release`.
+        for reply in saves {
+            reply.send(()).ok();
+        }
+        for (channels, reply) in interests {
+            reply.send(self.core.interest(&channels)?).ok();
+        }
+        for (params, reply) in attaches {
+            let backlog = self.core.backlog(&params)?;
+            reply.send(backlog.and_then(|past| self.notifier.attach(params.channel_id, past))).ok();
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, effects: Effects) {
+        for command in effects.chain {
+            self.to_chain.send(command).ok();
+        }
+        for command in effects.link {
+            self.to_link.send(command).ok();
+        }
+        for event in &effects.events {
+            self.notifier.publish(event);
+        }
+        for (call, answer) in effects.replies {
+            self.callers.remove(&call).map(|caller| caller.send(answer));
+        }
+    }
+
+    /// Ends the engine after a failed store, releasing nothing of the batch that failed.
+    fn fail(self, error: StoreError) -> StoreError {
+        tracing::error!(%error, "stopping");
+        let shutdown = EventData::Shutdown { reason: error.to_string() };
+        self.notifier.close(&Arc::new(Event::new(self.core.committed_seq(), shutdown)));
+        // Dropping sled after a failed write hangs.
+        std::mem::forget(self.core);
+        error
+    }
+}

@@ -1,0 +1,1 @@
+//! What a transfer or a `reclaim` does to an outcome.

@@ -1,0 +1,11 @@
+//! The chain edge of a Nitro node.
+//!
+//! Internal to the node: programs use `nitro-node` and `nitro-rpc`.
+
+mod effects;
+pub mod evm;
+mod health;
+pub mod sim;
+pub mod tools;
+
+pub use health::Health;

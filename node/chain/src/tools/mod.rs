@@ -1,0 +1,1 @@
+//! anvil and the published contracts, from their pinned npm packages.

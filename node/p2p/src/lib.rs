@@ -1,0 +1,1 @@
+//! The libp2p edge of a Nitro node.

@@ -1,0 +1,1 @@
+//! A Nitro state-channel payment node.

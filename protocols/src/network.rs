@@ -1,0 +1,32 @@
+use serde::{Deserialize, Serialize};
+
+use crate::Address;
+
+/// The chain and contracts that a node's channels live on.
+///
+/// No state signs the chain id or the adjudicator, so peers compare this when they connect and
+/// a store is bound to it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Network {
+    pub chain_id: u64,
+    pub adjudicator: Address,
+    pub consensus_app: Address,
+    pub payment_app: Address,
+}
+
+impl Network {
+    /// Names the first difference, as what differs, our value and the other's.
+    pub fn mismatch(&self, other: &Self) -> Option<(&'static str, String, String)> {
+        if self.chain_id != other.chain_id {
+            return Some(("chain", self.chain_id.to_string(), other.chain_id.to_string()));
+        }
+        [
+            ("adjudicator", self.adjudicator, other.adjudicator),
+            ("consensus app", self.consensus_app, other.consensus_app),
+            ("payment app", self.payment_app, other.payment_app),
+        ]
+        .into_iter()
+        .find(|(_, ours, theirs)| ours != theirs)
+        .map(|(what, ours, theirs)| (what, ours.to_string(), theirs.to_string()))
+    }
+}

@@ -1,0 +1,75 @@
+//! The two parts of a channel state, and their hashes.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, ChannelId, Hash, Outcome, abi::Writer};
+
+/// What never changes in a channel.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FixedPart {
+    pub participants: Vec<Address>,
+    pub nonce: u64,
+    pub app: Address,
+    /// In seconds of block time. The contracts hold 48 bits of it.
+    pub challenge_duration: u64,
+}
+
+/// What a turn changes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VariablePart {
+    pub outcome: Outcome,
+    pub app_data: Bytes,
+    /// The contracts hold 48 bits of it.
+    pub turn: u64,
+    pub is_final: bool,
+}
+
+impl FixedPart {
+    pub fn id(&self) -> ChannelId {
+        let mut out = Writer::default();
+        let participants = out.offset(0);
+        out.number(self.nonce);
+        out.word(self.app.to_word());
+        out.number(self.challenge_duration);
+        out.land(participants);
+        out.number(self.participants.len() as u64);
+        for participant in &self.participants {
+            out.word(participant.to_word());
+        }
+        ChannelId(out.hash().0)
+    }
+
+    pub fn index_of(&self, participant: Address) -> Option<usize> {
+        self.participants.iter().position(|p| *p == participant)
+    }
+}
+
+impl VariablePart {
+    /// A state without app data.
+    pub fn new(outcome: Outcome, turn: u64, is_final: bool) -> Self {
+        Self { outcome, app_data: Bytes::new(), turn, is_final }
+    }
+
+    /// The state hash that participants sign.
+    pub fn hash(&self, channel: ChannelId) -> Hash {
+        let mut out = Writer::default();
+        out.word(channel.to_word());
+        let app_data = out.offset(0);
+        let outcome = out.offset(0);
+        out.number(self.turn);
+        out.number(self.is_final.into());
+        out.bytes(app_data, &self.app_data);
+        self.outcome.write(outcome, &mut out);
+        out.hash()
+    }
+}
+
+/// What a participant signs to challenge with the state that has this hash.
+pub fn challenge_hash(state_hash: Hash) -> Hash {
+    let mut out = Writer::default();
+    out.word(state_hash);
+    let tag = out.offset(0);
+    out.bytes(tag, b"forceMove");
+    out.hash()
+}

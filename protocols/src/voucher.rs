@@ -1,0 +1,34 @@
+//! Vouchers: the payer's signed word on the total paid so far.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, Amount, ChannelId, Hash, Signature, Signer, keccak};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Voucher {
+    pub channel: ChannelId,
+    /// Cumulative.
+    pub total: Amount,
+    pub signature: Signature,
+}
+
+impl Voucher {
+    pub fn sign(channel: ChannelId, total: Amount, payer: &Signer) -> Self {
+        Self { channel, total, signature: payer.sign(Self::hash(channel, total)) }
+    }
+
+    pub fn hash(channel: ChannelId, total: Amount) -> Hash {
+        keccak([channel.0, total.to_word().0].as_flattened())
+    }
+
+    pub fn signer(&self) -> Option<Address> {
+        self.signature.recover(Self::hash(self.channel, self.total))
+    }
+
+    /// The 128 bytes that redeem this voucher in the payment app: `abi.encode(total, (v, r, s))`.
+    pub fn app_data(&self) -> Bytes {
+        let (rs, v) = self.signature.0.split_at(64);
+        [&self.total.to_word().0[..], &[0; 31], v, rs].concat().into()
+    }
+}

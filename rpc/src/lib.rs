@@ -1,0 +1,1 @@
+//! The JSON-RPC API of a Nitro node: server and typed client.

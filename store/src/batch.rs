@@ -1,0 +1,55 @@
+use serde::Serialize;
+
+use crate::{StoreError, codec};
+
+/// The kinds of record. The numbers are part of the stored format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(u8)]
+pub enum Table {
+    /// The format version and what the store is bound to.
+    Identity = 0,
+    /// The chain cursor and the transactions in flight.
+    Chain = 1,
+    /// One short row for each channel id ever seen.
+    Index = 2,
+    Channel = 3,
+    Idempotency = 4,
+    Contact = 5,
+    Mailbox = 6,
+    /// The delivery layer's counters and registrations.
+    Delivery = 7,
+    Outbox = 8,
+    Event = 9,
+}
+
+/// One write: a value to put, or none to delete.
+pub(crate) type Write = (Table, u64, Option<Vec<u8>>);
+
+/// Writes that become durable together, in order.
+#[derive(Debug, Default)]
+pub struct Batch {
+    writes: Vec<Write>,
+    failure: Option<StoreError>,
+}
+
+impl Batch {
+    /// A record that cannot be encoded fails the commit.
+    pub fn put<T: Serialize + ?Sized>(&mut self, table: Table, key: u64, record: &T) {
+        match codec::encode(record) {
+            Ok(bytes) => self.writes.push((table, key, Some(bytes))),
+            Err(error) => self.failure = Some(StoreError::Io(format!("{table:?} {key}: {error}"))),
+        }
+    }
+
+    pub fn delete(&mut self, table: Table, key: u64) {
+        self.writes.push((table, key, None));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.writes.is_empty() && self.failure.is_none()
+    }
+
+    pub(crate) fn into_writes(self) -> Result<Vec<Write>, StoreError> {
+        self.failure.map_or(Ok(self.writes), Err)
+    }
+}

@@ -1,0 +1,21 @@
+//! The encoding of records and peer frames: MessagePack with named fields, so that a later
+//! version can add a field without a migration.
+
+use serde::{Serialize, de::DeserializeOwned};
+
+/// Deeper than any of our types, and shallow enough for any stack.
+const MAX_DEPTH: usize = 32;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct CodecError(String);
+
+pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, CodecError> {
+    rmp_serde::to_vec_named(value).map_err(|error| CodecError(error.to_string()))
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
+    let mut reader = rmp_serde::Deserializer::from_read_ref(bytes);
+    reader.set_max_depth(MAX_DEPTH);
+    T::deserialize(&mut reader).map_err(|error| CodecError(error.to_string()))
+}

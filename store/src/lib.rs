@@ -1,0 +1,75 @@
+//! Versioned records and atomic, durable batches.
+//!
+//! A record is a MessagePack map under a table and a number. Numbers rise with time, because
+//! sled commits neighbouring keys three times faster than random ones; whoever needs another
+//! index keeps it in memory.
+//!
+//! Internal to the node: programs use `nitro-node` and `nitro-rpc`.
+
+mod batch;
+pub mod codec;
+mod error;
+mod memory;
+
+use serde::de::DeserializeOwned;
+
+pub use batch::{Batch, Table};
+pub use error::StoreError;
+pub use memory::MemoryStore;
+
+/// A record's number and bytes.
+pub type Row = (u64, Vec<u8>);
+
+/// A back end. It has one writer.
+pub trait Store: Send {
+    fn get(&self, table: Table, key: u64) -> Result<Option<Vec<u8>>, StoreError>;
+
+    /// Up to `limit` records from `first` on, in order.
+    fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>, StoreError>;
+
+    /// Applies all of the batch or none, and returns once it is on disk. After an error it is
+    /// unknown which happened, and the store must not be used again.
+    fn commit(&mut self, batch: Batch) -> Result<(), StoreError>;
+}
+
+const PAGE: usize = 1024;
+
+impl dyn Store + '_ {
+    pub fn load<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        key: u64,
+    ) -> Result<Option<T>, StoreError> {
+        self.get(table, key)?.map(|bytes| decode(table, key, &bytes)).transpose()
+    }
+
+    /// Up to `limit` decoded records from `first` on, in order.
+    pub fn load_page<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        first: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, T)>, StoreError> {
+        let rows = self.scan(table, first, limit)?;
+        rows.into_iter().map(|(key, bytes)| Ok((key, decode(table, key, &bytes)?))).collect()
+    }
+
+    /// Visits a whole table in order, holding one page of it at a time.
+    pub fn for_each<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        mut visit: impl FnMut(u64, T),
+    ) -> Result<(), StoreError> {
+        let mut next = Some(0);
+        while let Some(first) = next {
+            let page = self.load_page(table, first, PAGE)?;
+            next = page.get(PAGE - 1).and_then(|(key, _)| key.checked_add(1));
+            page.into_iter().for_each(|(key, record)| visit(key, record));
+        }
+        Ok(())
+    }
+}
+
+fn decode<T: DeserializeOwned>(table: Table, key: u64, bytes: &[u8]) -> Result<T, StoreError> {
+    codec::decode(bytes).map_err(|error| StoreError::Damaged(format!("{table:?} {key}: {error}")))
+}

@@ -1,0 +1,43 @@
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use crate::{Batch, Row, Store, StoreError, Table};
+
+type Records = BTreeMap<(Table, u64), Vec<u8>>;
+
+/// A store that lasts as long as its last clone. Clones share their records, so that a
+/// simulated node can restart on the same ones.
+#[derive(Debug, Clone, Default)]
+pub struct MemoryStore(Arc<Mutex<Records>>);
+
+impl MemoryStore {
+    fn records(&self) -> MutexGuard<'_, Records> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Store for MemoryStore {
+    fn get(&self, table: Table, key: u64) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.records().get(&(table, key)).cloned())
+    }
+
+    fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>, StoreError> {
+        let records = self.records();
+        let rows = records.range((table, first)..=(table, u64::MAX)).take(limit);
+        Ok(rows.map(|((_, key), value)| (*key, value.clone())).collect())
+    }
+
+    fn commit(&mut self, batch: Batch) -> Result<(), StoreError> {
+        let writes = batch.into_writes()?;
+        let mut records = self.records();
+        for (table, key, value) in writes {
+            match value {
+                Some(value) => records.insert((table, key), value),
+                None => records.remove(&(table, key)),
+            };
+        }
+        Ok(())
+    }
+}
