@@ -1,0 +1,168 @@
+//! Blocks, balances and reorganisations.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use nitro_protocols::{
+    Address, Amount, ChannelId, Hash, Network,
+    adjudicator::{Call, Recorded, Status},
+    keccak,
+};
+
+use super::{
+    Revert,
+    adjudicator::{Draft, is_account},
+    history::History,
+};
+
+/// An asset, and the account or channel that has some of it.
+pub(super) type Purse = (Address, Hash);
+
+/// A chain with the adjudicator and both apps on it. Each transaction has a block of its own.
+#[derive(Debug, Clone)]
+pub struct Chain {
+    network: Network,
+    /// By block number.
+    times: Vec<u64>,
+    transactions: Vec<Arc<Transaction>>,
+    pub(super) funds: History<Purse, Amount>,
+    pub(super) statuses: History<ChannelId, Status>,
+    pub(super) assets: BTreeSet<Address>,
+    pub(super) refusers: BTreeSet<Address>,
+}
+
+/// A call that succeeded.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Transaction {
+    pub block: u64,
+    pub sender: Address,
+    pub call: Call,
+    /// The channel that its events name.
+    pub channel: ChannelId,
+    /// What it left of the outcome, if it was a transfer or a `reclaim`.
+    pub remainder: Option<Recorded>,
+}
+
+impl Chain {
+    /// No real chain has this id: it spells `sim`.
+    pub const CHAIN_ID: u64 = 0x73_69_6d;
+
+    /// A chain whose first block is at `time`, in seconds.
+    pub fn new(time: u64) -> Self {
+        let address = |name: &str| Address::from_word(keccak(name.as_bytes()));
+        let network = Network {
+            chain_id: Self::CHAIN_ID,
+            adjudicator: address("sim adjudicator"),
+            consensus_app: address("sim consensus app"),
+            payment_app: address("sim payment app"),
+        };
+        Self::on(network, time)
+    }
+
+    /// A model of the contracts at these addresses.
+    pub fn on(network: Network, time: u64) -> Self {
+        Self {
+            network,
+            // At time zero, `conclude` would record a deadline that means "none".
+            times: vec![time.max(1)],
+            transactions: Vec::new(),
+            funds: History::new(),
+            statuses: History::new(),
+            assets: [Address::ZERO].into(),
+            refusers: [network.adjudicator, network.consensus_app, network.payment_app].into(),
+        }
+    }
+
+    pub fn network(&self) -> Network {
+        self.network
+    }
+
+    /// The newest block's number.
+    pub fn height(&self) -> u64 {
+        self.times.len() as u64 - 1
+    }
+
+    /// The newest block's time.
+    pub fn time(&self) -> u64 {
+        self.time_at(self.height())
+    }
+
+    pub(super) fn time_at(&self, block: u64) -> u64 {
+        self.times[block as usize]
+    }
+
+    /// Gives `owner` more of an asset, out of reach of any reorganisation. An asset other than
+    /// zero is a plain token from then on.
+    pub fn fund(&mut self, asset: Address, owner: Address, amount: Amount) {
+        self.assets.insert(asset);
+        self.funds.rewrite((asset, owner.to_word()), |had| had.saturating_add(amount));
+    }
+
+    /// Makes `account` a contract that reverts when it is sent the native asset.
+    pub fn refuse_ether(&mut self, account: Address) {
+        self.refusers.insert(account);
+    }
+
+    pub fn balance(&self, asset: Address, owner: Address) -> Amount {
+        self.funds.get(&(asset, owner.to_word()), self.height())
+    }
+
+    pub fn holdings(&self, asset: Address, channel: ChannelId) -> Amount {
+        self.holdings_at(asset, channel, self.height())
+    }
+
+    pub(super) fn holdings_at(&self, asset: Address, channel: ChannelId, block: u64) -> Amount {
+        if is_account(channel.to_word()) {
+            return Amount::ZERO;
+        }
+        self.funds.get(&(asset, channel.to_word()), block)
+    }
+
+    pub fn status(&self, channel: ChannelId) -> Status {
+        self.statuses.get(&channel, self.height())
+    }
+
+    /// Oldest first.
+    pub fn transactions(&self) -> impl DoubleEndedIterator<Item = &Transaction> {
+        self.transactions_after(0)
+    }
+
+    pub(super) fn transactions_after(
+        &self,
+        block: u64,
+    ) -> impl DoubleEndedIterator<Item = &Transaction> {
+        self.transactions[self.count_up_to(block)..].iter().map(Arc::as_ref)
+    }
+
+    fn count_up_to(&self, block: u64) -> usize {
+        self.transactions.partition_point(|transaction| transaction.block <= block)
+    }
+
+    /// Adds an empty block. Time never runs backwards.
+    pub fn mine(&mut self, time: u64) {
+        self.times.push(time.max(self.time()));
+    }
+
+    /// Runs a call in a new block, at the newest block's time. A revert changes nothing.
+    pub fn execute(&mut self, sender: Address, call: &Call) -> Result<(), Revert> {
+        let changes = Draft::run(self, sender, call)?;
+        self.mine(self.time());
+        let (block, channel) = (self.height(), changes.channel);
+        for (purse, amount) in changes.funds {
+            self.funds.set(purse, block, amount);
+        }
+        self.statuses.set(channel, block, changes.status);
+        let (call, remainder) = (call.clone(), changes.remainder);
+        self.transactions.push(Arc::new(Transaction { block, sender, call, channel, remainder }));
+        Ok(())
+    }
+
+    /// Replaces the newest `depth` blocks with empty ones, and returns the calls that they held.
+    /// A client with `n` confirmations is safe up to a depth of `n - 1`.
+    pub fn reorg(&mut self, depth: u64) -> Vec<(Address, Call)> {
+        let fork = self.height().saturating_sub(depth);
+        self.funds.forget_after(fork);
+        self.statuses.forget_after(fork);
+        let dropped = self.transactions.split_off(self.count_up_to(fork));
+        dropped.iter().map(|dropped| (dropped.sender, dropped.call.clone())).collect()
+    }
+}

@@ -1,0 +1,153 @@
+//! A [`Chain`] on the wall clock, for nodes that share a process.
+
+use std::{sync::Arc, time::Duration};
+
+use nitro_engine::{
+    Stopped,
+    api::Timestamp,
+    chain::{ChainInput, ChainPort, Wallet},
+};
+use nitro_protocols::{Address, Amount, ChannelId, Network};
+use tokio::sync::{oneshot, watch};
+
+use super::{Chain, Client};
+use crate::Health;
+
+/// How often an idle driver looks at the clock.
+const TICK: Duration = Duration::from_secs(1);
+
+/// A chain in memory that mines each call at once, and an empty block every second.
+#[derive(Debug, Clone)]
+pub struct SharedChain(watch::Sender<Chain>);
+
+impl Default for SharedChain {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+fn wall_seconds() -> u64 {
+    Timestamp::now().0 / 1000
+}
+
+impl SharedChain {
+    pub fn new() -> Self {
+        Self(watch::Sender::new(Chain::new(wall_seconds())))
+    }
+
+    pub fn network(&self) -> Network {
+        self.0.borrow().network()
+    }
+
+    pub fn fund(&self, asset: Address, owner: Address, amount: Amount) {
+        self.0.send_modify(|chain| chain.fund(asset, owner, amount));
+    }
+
+    pub fn balance(&self, asset: Address, owner: Address) -> Amount {
+        self.0.borrow().balance(asset, owner)
+    }
+
+    pub fn holdings(&self, asset: Address, channel: ChannelId) -> Amount {
+        self.0.borrow().holdings(asset, channel)
+    }
+
+    /// The chain client of the node that has this account.
+    pub fn client(&self, account: Address) -> Driver {
+        Driver { account: Account { chain: self.clone(), account }, health: Default::default() }
+    }
+
+    /// Brings block time up to the clock, acts, and wakes the drivers if there is a new block.
+    fn advance<T: Default>(&self, act: impl FnOnce(&mut Chain) -> T) -> T {
+        let mut result = T::default();
+        self.0.send_if_modified(|chain| {
+            let (height, now) = (chain.height(), wall_seconds());
+            if now > chain.time() {
+                chain.mine(now);
+            }
+            result = act(chain);
+            chain.height() > height
+        });
+        result
+    }
+}
+
+#[derive(Debug, Clone)]
+struct Account {
+    chain: SharedChain,
+    account: Address,
+}
+
+#[async_trait::async_trait]
+impl Wallet for Account {
+    async fn balance(&self, asset: Address) -> Option<Amount> {
+        Some(self.chain.balance(asset, self.account))
+    }
+}
+
+/// Serves one engine from a [`SharedChain`].
+#[derive(Debug)]
+pub struct Driver {
+    account: Account,
+    health: watch::Sender<Health>,
+}
+
+impl Driver {
+    pub fn network(&self) -> Network {
+        self.account.chain.network()
+    }
+
+    pub fn wallet(&self) -> Arc<dyn Wallet> {
+        Arc::new(self.account.clone())
+    }
+
+    pub fn health(&self) -> watch::Receiver<Health> {
+        self.health.subscribe()
+    }
+
+    /// Ends when the engine stops.
+    pub async fn run(self, mut port: ChainPort) {
+        let mut client = Client::new(self.account.account, 1, port.cursor);
+        let mut blocks = self.account.chain.0.subscribe();
+        loop {
+            while let Ok(command) = port.commands.try_recv() {
+                client.command(command);
+            }
+            if self.poll(&mut client, &port).await.is_err() {
+                return;
+            }
+            tokio::select! {
+                command = port.commands.recv() => match command {
+                    Some(command) => client.command(command),
+                    None => return,
+                },
+                _ = blocks.changed() => {}
+                () = tokio::time::sleep(TICK) => {}
+            }
+        }
+    }
+
+    async fn poll(&self, client: &mut Client, port: &ChainPort) -> Result<(), Stopped> {
+        let Account { chain, account } = &self.account;
+        let now = Timestamp::now().0;
+        let (mut events, head, channels) =
+            chain.advance(|chain| (client.send(chain), chain.height(), client.touched(chain)));
+        let mut ours = Vec::new();
+        if !channels.is_empty() {
+            let (reply, answer) = oneshot::channel();
+            port.inputs.send(ChainInput::Interest { channels, reply }).await?;
+            ours = answer.await.map_err(|_| Stopped)?;
+        }
+        events.push(client.read_up_to(&chain.0.borrow(), head, now, ours));
+        for event in events {
+            port.inputs.send(ChainInput::Event(event)).await?;
+        }
+        let gas_balance = chain.balance(Address::ZERO, *account);
+        self.health.send_replace(Health {
+            caught_up: true,
+            head,
+            gas_balance,
+            ..Health::default()
+        });
+        Ok(())
+    }
+}
