@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 /// A store that cannot be opened, read or written. It is the one fault that stops a node.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum StoreError {
@@ -5,4 +7,10 @@ pub enum StoreError {
     Io(String),
     #[error("the store is damaged: {0}")]
     Damaged(String),
+    #[error("another node is using the store in {}", .0.display())]
+    Locked(PathBuf),
+    #[error("the store has format {found}, and this version reads up to {known}: upgrade nitro")]
+    NewerFormat { found: u32, known: u32 },
+    #[error("the store belongs to {what} {stored}, but this node was started with {what} {given}")]
+    Mismatch { what: &'static str, stored: String, given: String },
 }

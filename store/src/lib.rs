@@ -9,13 +9,18 @@
 mod batch;
 pub mod codec;
 mod error;
+mod identity;
 mod memory;
+mod sled;
 
 use serde::de::DeserializeOwned;
 
 pub use batch::{Batch, Table};
 pub use error::StoreError;
+pub use identity::Identity;
 pub use memory::MemoryStore;
+
+pub use self::sled::SledStore;
 
 /// A record's number and bytes.
 pub type Row = (u64, Vec<u8>);
