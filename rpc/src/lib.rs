@@ -1,1 +1,29 @@
-//! The JSON-RPC API of a Nitro node: server and typed client.
+//! The JSON-RPC API of a Nitro node, and a typed client for it.
+//!
+//! ```no_run
+//! use nitro_rpc::{ChannelId, Client, Error, Pay};
+//!
+//! async fn pay(token: &str, channel: ChannelId) -> Result<(), Error> {
+//!     let client = Client::connect("ws://127.0.0.1:4005", token).await?;
+//!     let balance = client.pay(Pay::new(channel).amount(5).idempotency_key("order 17")).await?;
+//!     println!("{} paid, {} left", balance.paid, balance.remaining);
+//!     Ok(())
+//! }
+//! ```
+
+mod api;
+mod client;
+mod params;
+#[doc(hidden)]
+pub mod server;
+mod types;
+
+pub use client::{Client, Error, Subscription};
+pub use nitro_engine::api::{
+    Address, Amount, CancelObjective, ChannelId, ChannelStatus, CloseChannel, CreateLedgerChannel,
+    CreatePaymentChannel, CreateVoucher, Dispute, Error as CallError, ErrorKind, Event, EventData,
+    GetChannel, GetObjective, LedgerChannel, List, Objective, ObjectiveId, ObjectiveKind,
+    ObjectiveStatus, Page, Paid, Pay, PaymentChannel, Peer, ReceiveVoucher, Received, Seconds,
+    Signature, Started, Subscribe, Timestamp, Voucher, WaitObjective,
+};
+pub use types::{ConnectPeer, Connected, Contracts, Info, Token};

@@ -1,0 +1,68 @@
+use jsonrpsee::{core::ClientError, types::ErrorObject};
+use url::Url;
+
+use crate::{CallError, ErrorKind};
+
+pub(super) const ENDED: &str = "the connection to the node ended";
+
+/// Why a [`Client`](crate::Client) has no result.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The node refused the call, or ended the subscription.
+    #[error(transparent)]
+    Call(#[from] CallError),
+    #[error("the node refused the token")]
+    Unauthorized,
+    /// The node could not be reached, or the connection ended before its answer.
+    #[error("{0}")]
+    Connection(String),
+    /// An answer or an error code that this version does not know.
+    #[error("{0}")]
+    Unexpected(String),
+}
+
+impl Error {
+    /// The kind of refusal, if the node answered with one.
+    pub fn kind(&self) -> Option<ErrorKind> {
+        match self {
+            Self::Call(error) => Some(error.kind),
+            _ => None,
+        }
+    }
+
+    pub(super) fn of(error: ClientError) -> Self {
+        match error {
+            ClientError::Call(object) => Self::of_object(&object),
+            ClientError::ParseError(error) => Self::unreadable(&error),
+            ClientError::RestartNeeded(cause) => Self::Connection(format!("{ENDED}: {cause}")),
+            _ => Self::Connection(ENDED.into()),
+        }
+    }
+
+    pub(super) fn of_object(object: &ErrorObject<'_>) -> Self {
+        let Some(kind) = ErrorKind::from_code(object.code()) else {
+            return Self::Unexpected(format!("{} (code {})", object.message(), object.code()));
+        };
+        let mut error = CallError::new(kind, object.message());
+        let data = object.data().and_then(|data| serde_json::from_str(data.get()).ok());
+        error.data = data.unwrap_or_default();
+        Self::Call(error)
+    }
+
+    pub(super) fn of_handshake(url: &Url, error: ClientError) -> Self {
+        // jsonrpsee does not export the type that holds the status.
+        let cause = error.to_string();
+        match cause.split_once("status code: ") {
+            Some((_, "401")) => Self::Unauthorized,
+            Some((_, "503")) => {
+                Self::Call(CallError::new(ErrorKind::Busy, "the node has too many connections"))
+            }
+            _ => Self::Connection(format!("cannot connect to {url}: {cause}")),
+        }
+    }
+
+    pub(super) fn unreadable(error: &serde_json::Error) -> Self {
+        Self::Unexpected(format!("cannot read the node's answer: {error}"))
+    }
+}

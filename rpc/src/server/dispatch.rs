@@ -1,0 +1,146 @@
+//! Takes a request to its methods, whichever way it came.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join_all, ready},
+};
+use jsonrpsee::{
+    BoundedSubscriptions, ConnectionId, Extensions, MethodCallback, MethodResponse, MethodSink,
+    Methods, SubscriptionState,
+    server::RandomIntegerIdProvider,
+    types::{Id, Params, SubscriptionId},
+};
+use serde::Deserialize;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::{
+    fault::Fault,
+    request::{Call, Entry, Request},
+};
+use crate::{
+    CallError,
+    api::Refusal,
+    params::{self, clip},
+};
+
+/// The size of a page is what bounds a response.
+const ANY_SIZE: usize = usize::MAX;
+
+/// The response, unless there is none to send.
+pub(super) type Answer = BoxFuture<'static, Option<Box<RawValue>>>;
+
+pub(super) struct Dispatcher {
+    methods: Methods,
+    sessions: AtomicUsize,
+}
+
+/// What subscriptions need of their websocket.
+pub(super) struct Session {
+    id: ConnectionId,
+    pub(super) sink: MethodSink,
+    subscriptions: BoundedSubscriptions,
+}
+
+impl Dispatcher {
+    pub(super) fn new(methods: Methods) -> Self {
+        Self { methods, sessions: AtomicUsize::new(1) }
+    }
+
+    pub(super) fn session(&self, sink: MethodSink, subscriptions: u32) -> Session {
+        let id = self.sessions.fetch_add(1, Ordering::Relaxed).into();
+        Session { id, sink, subscriptions: BoundedSubscriptions::new(subscriptions) }
+    }
+
+    pub(super) fn answer(&self, request: Request<'_>, session: Option<&Session>) -> Answer {
+        // A subscription answers by itself, so it cannot be part of a batch's answer.
+        let is_alone = matches!(request, Request::Single(_));
+        each(request, |call| self.start(call, session.filter(|_| is_alone)))
+    }
+
+    fn start(&self, call: Call<'_>, session: Option<&Session>) -> Result<Answer, Fault> {
+        let is_answered = call.id.is_some();
+        let id = call.id.unwrap_or(Id::Null).into_owned();
+        // The generated methods take their one argument, the parameters as given, from an array.
+        let argument = |json: &str| ["[", json, "]"].concat();
+        let (none, unlimited) = (Extensions::new(), ANY_SIZE);
+        let response = match (self.methods.method(&call.method), session.filter(|_| is_answered)) {
+            (Some(MethodCallback::Async(method)), _) => {
+                let params = Params::new(Some(&argument(call.params))).into_owned();
+                method(id, params, ConnectionId::default(), unlimited, none)
+            }
+            (Some(MethodCallback::Subscription(method)), Some(session)) => {
+                let (params, sink) = (argument(call.params), session.sink.clone());
+                method(id, Params::new(Some(&params)), sink, session.subscribe()?, none)
+            }
+            (Some(MethodCallback::Unsubscription(method)), Some(session)) => {
+                let response = match subscription_id(call.params).map(|id| argument(&id)) {
+                    Ok(params) => {
+                        method(id, Params::new(Some(&params)), session.id, unlimited, none)
+                    }
+                    Err(error) => MethodResponse::error(id, Refusal(error)),
+                };
+                ready(response).boxed()
+            }
+            (Some(_), _) => {
+                let cause = format!("{} needs a websocket, outside any batch", call.method);
+                return Err(Fault::Invalid(cause));
+            }
+            (None, _) => return Err(Fault::NoMethod(clip(&call.method).to_owned())),
+        };
+        let json = move |response: MethodResponse| {
+            (is_answered && response.is_method_call()).then(|| response.into_json())
+        };
+        // Were they made to yield, calls could reach the engine out of order.
+        Ok(tokio::task::unconstrained(response.map(json)).boxed())
+    }
+}
+
+impl Session {
+    fn subscribe(&self) -> Result<SubscriptionState<'static>, Fault> {
+        let limit = self.subscriptions.max() as usize;
+        let too_many = Fault::TooMany { what: "subscriptions on this connection", limit };
+        let subscription_permit = self.subscriptions.acquire().ok_or(too_many)?;
+        let id_provider = &RandomIntegerIdProvider;
+        Ok(SubscriptionState { conn_id: self.id, id_provider, subscription_permit })
+    }
+}
+
+/// Starts each of the request's calls, all at once so that they share a commit.
+pub(super) fn each<'a>(
+    request: Request<'a>,
+    start: impl Fn(Call<'a>) -> Result<Answer, Fault>,
+) -> Answer {
+    let answer = |entry: Entry<'a>| match entry {
+        Ok(call) => {
+            let id = call.id.clone();
+            start(call).unwrap_or_else(|fault| ready(id.map(|id| fault.answer(id))).boxed())
+        }
+        Err((id, fault)) => ready(Some(fault.answer(id))).boxed(),
+    };
+    match request {
+        Request::Single(entry) => answer(entry),
+        Request::Batch(entries) => join_all(entries.into_iter().map(answer))
+            .map(|answers| {
+                let answers: Vec<_> = answers.into_iter().flatten().collect();
+                to_raw_value(&answers).ok().filter(|_| !answers.is_empty())
+            })
+            .boxed(),
+    }
+}
+
+/// Reads `{"subscription": id}` like any parameters, or `[id]` as other servers take it.
+fn subscription_id(json: &str) -> Result<String, CallError> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Unsubscribe {
+        subscription: u64,
+    }
+
+    let bare = params::only_element(json);
+    if serde_json::from_str::<SubscriptionId<'_>>(bare).is_ok() {
+        return Ok(bare.to_owned());
+    }
+    params::parse(json).map(|Unsubscribe { subscription }| subscription.to_string())
+}

@@ -1,0 +1,164 @@
+//! One client's socket: its HTTP requests, and the websocket that it may become.
+
+use std::{
+    convert::Infallible,
+    pin::pin,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use http::{
+    HeaderValue, Method, StatusCode,
+    header::{ALLOW, CONNECTION, CONTENT_TYPE, WWW_AUTHENTICATE},
+};
+use http_body_util::BodyExt;
+use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::OnUpgrade};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use jsonrpsee::types::Id;
+use serde_json::value::RawValue;
+use soketto::handshake::http::{Server as Handshake, is_upgrade_request};
+use tokio::{net::TcpStream, time::timeout};
+
+use super::{Shared, fault::Fault, request::Request, websocket};
+
+/// Of a request's line and headers.
+const HEAD_BYTES: usize = 64 << 10;
+const SKIP_REFUSED_BODY: Duration = Duration::from_secs(5);
+
+type HttpRequest = http::Request<Incoming>;
+type Response = http::Response<String>;
+
+struct Connection {
+    shared: Arc<Shared>,
+    /// False beyond the limit on connections.
+    has_place: bool,
+    upgrade: Mutex<Option<OnUpgrade>>,
+}
+
+pub(super) async fn serve(socket: TcpStream, shared: Arc<Shared>, has_place: bool) {
+    socket.set_nodelay(true).ok();
+    let connection = Connection { shared, has_place, upgrade: Mutex::default() };
+    if let Err(error) = connection.serve_requests(socket).await {
+        return tracing::debug!(%error, "an RPC connection failed");
+    }
+    if let Ok(Some(upgrade)) = connection.upgrade.into_inner()
+        && let Ok(socket) = upgrade.await
+    {
+        websocket::serve(socket, &connection.shared).await;
+    }
+}
+
+impl Connection {
+    async fn serve_requests(&self, socket: TcpStream) -> hyper::Result<()> {
+        let mut builder = http1::Builder::new();
+        builder
+            .timer(TokioTimer::new())
+            .header_read_timeout(self.shared.limits.ping_interval)
+            .max_buf_size(HEAD_BYTES)
+            .keep_alive(self.has_place);
+        let serving =
+            builder.serve_connection(TokioIo::new(socket), service_fn(|r| self.respond(r)));
+        let mut serving = pin!(serving.with_upgrades());
+        match self.shared.stopping.run_until_cancelled(serving.as_mut()).await {
+            Some(result) => result,
+            None => {
+                serving.as_mut().graceful_shutdown();
+                serving.await
+            }
+        }
+    }
+
+    async fn respond(&self, mut request: HttpRequest) -> Result<Response, Infallible> {
+        let fault = match self.route(&mut request).await {
+            Ok(response) => return Ok(response),
+            Err(fault) => fault,
+        };
+        // Closing on an unread body resets the connection, and its sender might miss the answer.
+        let skip_body = async { while let Some(Ok(_)) = request.body_mut().frame().await {} };
+        timeout(SKIP_REFUSED_BODY, skip_body).await.ok();
+        Ok(refusal(fault))
+    }
+
+    async fn route(&self, request: &mut HttpRequest) -> Result<Response, Fault> {
+        let Shared { host, access, limits, .. } = &*self.shared;
+        let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
+        match request.uri().path() {
+            "/health" | "/health/" if is_read => {
+                let health = host.health();
+                let status =
+                    if health.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+                return Ok(json(status, health.body.to_string()));
+            }
+            "/" => access.check(request)?,
+            _ => return Err(Fault::NoPath),
+        }
+        if !self.has_place {
+            Err(Fault::TooMany { what: "connections", limit: limits.connections })
+        } else if request.method() == Method::POST {
+            self.call(request.body_mut()).await
+        } else if is_upgrade_request(request) {
+            self.accept_websocket(request)
+        } else {
+            Err(Fault::WrongVerb)
+        }
+    }
+
+    async fn call(&self, body: &mut Incoming) -> Result<Response, Fault> {
+        let Shared { dispatcher, limits, .. } = &*self.shared;
+        let body = timeout(limits.silence(), read(body, limits.request_bytes)).await;
+        let body =
+            body.map_err(|_| Fault::Invalid("the request's body never arrived".into()))??;
+        let request = Request::read(&body, limits.calls_in_flight as usize);
+        Ok(match dispatcher.answer(request, None).await {
+            Some(answer) => json(StatusCode::OK, text(answer)),
+            None => json(StatusCode::NO_CONTENT, String::new()),
+        })
+    }
+
+    fn accept_websocket(&self, request: &mut HttpRequest) -> Result<Response, Fault> {
+        let response = Handshake::new().receive_request(request);
+        let response = response.map_err(|error| Fault::Invalid(format!("websocket: {error}")))?;
+        if let Ok(mut upgrade) = self.upgrade.lock() {
+            *upgrade = Some(hyper::upgrade::on(request));
+        }
+        Ok(response.map(|()| String::new()))
+    }
+}
+
+async fn read(body: &mut Incoming, limit: usize) -> Result<Vec<u8>, Fault> {
+    let mut bytes = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|error| Fault::Invalid(error.to_string()))?;
+        let data = frame.into_data().unwrap_or_default();
+        if bytes.len() + data.len() > limit {
+            return Err(Fault::TooLarge { limit });
+        }
+        bytes.extend_from_slice(&data);
+    }
+    Ok(bytes)
+}
+
+/// Closes the connection, so that only a client with the token can hold a place for long.
+fn refusal(fault: Fault) -> Response {
+    let mut response = json(fault.status(), text(fault.answer(Id::Null)));
+    let hint = match response.status() {
+        StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
+        StatusCode::METHOD_NOT_ALLOWED => Some((ALLOW, "POST")),
+        _ => None,
+    };
+    for (name, value) in hint.into_iter().chain([(CONNECTION, "close")]) {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+fn json(status: StatusCode, body: String) -> Response {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+fn text(json: Box<RawValue>) -> String {
+    Box::<str>::from(json).into()
+}

@@ -1,0 +1,112 @@
+//! The API's methods, each a call on the engine or the host.
+
+use std::sync::Arc;
+
+use jsonrpsee::{
+    Methods, PendingSubscriptionSink, SubscriptionMessage, SubscriptionSink, core::async_trait,
+};
+use nitro_engine::Handle;
+use serde::Serialize;
+
+use super::Host;
+use crate::{
+    api::{ApiServer, Dropped, Refusal},
+    params::{NoParams, Params},
+    *,
+};
+
+pub(super) fn of(engine: Handle, host: Arc<dyn Host>) -> Methods {
+    Node { engine, host }.into_rpc().into()
+}
+
+struct Node {
+    engine: Handle,
+    host: Arc<dyn Host>,
+}
+
+/// Implements the API: the methods listed go to the engine's of the same name, the rest follow.
+macro_rules! implement {
+    ($($name:ident($params:ty) -> $result:ty;)* { $($rest:item)* }) => {
+        #[async_trait]
+        impl ApiServer for Node {
+            $(async fn $name(&self, params: Params<$params>) -> Result<$result, Refusal> {
+                Ok(self.engine.$name(params.0?).await?)
+            })*
+            $($rest)*
+        }
+    };
+}
+
+implement! {
+    create_ledger_channel(CreateLedgerChannel) -> Started;
+    create_payment_channel(CreatePaymentChannel) -> Started;
+    close_ledger_channel(CloseChannel) -> Started;
+    close_payment_channel(CloseChannel) -> Started;
+    get_objective(GetObjective) -> Objective;
+    wait_objective(WaitObjective) -> Objective;
+    cancel_objective(CancelObjective) -> Objective;
+    pay(Pay) -> Paid;
+    create_voucher(CreateVoucher) -> Voucher;
+    receive_voucher(ReceiveVoucher) -> Received;
+    get_payment_channel(GetChannel) -> PaymentChannel;
+    get_ledger_channel(GetChannel) -> LedgerChannel;
+    list_payment_channels(List<ChannelStatus>) -> Page<PaymentChannel>;
+    list_ledger_channels(List<ChannelStatus>) -> Page<LedgerChannel>;
+    list_objectives(List<ObjectiveStatus>) -> Page<Objective>;
+    {
+        async fn get_info(&self, params: Params<NoParams>) -> Result<Info, Refusal> {
+            params.0?;
+            Ok(self.host.info())
+        }
+
+        async fn connect_peer(&self, params: Params<ConnectPeer>) -> Result<Connected, Refusal> {
+            Ok(Connected { address: self.host.connect_peer(&params.0?.multiaddr).await? })
+        }
+
+        async fn list_peers(&self, params: Params<NoParams>) -> Result<Vec<Peer>, Refusal> {
+            params.0?;
+            Ok(self.engine.list_peers().await?)
+        }
+
+        async fn subscribe_events(&self, pending: PendingSubscriptionSink, params: Params<Subscribe>) {
+            subscribe(&self.engine, pending, params).await;
+        }
+    }
+}
+
+async fn subscribe(engine: &Handle, pending: PendingSubscriptionSink, params: Params<Subscribe>) {
+    let after = params.0.as_ref().ok().and_then(|params| params.after);
+    let events = match async { engine.subscribe(params.0?).await }.await {
+        Ok(events) => events,
+        Err(error) => return pending.reject(Refusal(error)).await,
+    };
+    if let Ok(sink) = pending.accept().await {
+        tokio::select! {
+            biased;
+            _ = forward(events, &sink, after.unwrap_or_default()) => {}
+            () = sink.closed() => {}
+        }
+    }
+}
+
+/// Waits for a slow client, which delays only this task: the engine drops whoever falls behind.
+async fn forward(
+    mut events: nitro_engine::Subscription,
+    sink: &SubscriptionSink,
+    mut seq: u64,
+) -> Option<()> {
+    loop {
+        match events.next().await? {
+            Ok(event) => {
+                seq = event.seq;
+                notify(sink, event.json()).await?;
+            }
+            Err(error) => return notify(sink, Dropped { seq, data: Refusal(error).into() }).await,
+        }
+    }
+}
+
+async fn notify(sink: &SubscriptionSink, result: impl Serialize) -> Option<()> {
+    let message = SubscriptionMessage::new(sink.method_name(), sink.subscription_id(), &result);
+    sink.send(message.ok()?).await.ok()
+}

@@ -1,0 +1,155 @@
+//! Serves the API over websocket and HTTP. Internal to the node.
+//!
+//! The methods are jsonrpsee's, but the connections are served here: its own loop reads without
+//! limit from a client that has stopped reading, and cannot be stopped while that client stalls.
+
+mod access;
+mod dispatch;
+mod fault;
+mod http;
+mod methods;
+mod request;
+mod websocket;
+
+use std::{sync::Arc, time::Duration};
+
+use jsonrpsee::core::async_trait;
+use nitro_engine::Handle;
+use tokio::{net::TcpListener, sync::Semaphore, task::JoinSet};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use self::{access::Access, dispatch::Dispatcher};
+use crate::{Address, CallError, Info};
+
+/// How long clients have to read their last answers once the server stops.
+const STOP_DEADLINE: Duration = Duration::from_millis(1500);
+/// Sockets beyond the limit that are still told why they are refused, and may ask for `/health`.
+const REFUSALS_AT_ONCE: usize = 64;
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+
+/// What the API needs from the node besides its engine.
+#[async_trait]
+pub trait Host: Send + Sync + 'static {
+    fn info(&self) -> Info;
+
+    fn health(&self) -> Health;
+
+    /// Answers once the peer has proved its address.
+    async fn connect_peer(&self, multiaddr: &str) -> Result<Address, CallError>;
+}
+
+/// The answer to `GET /health`, which anyone may ask for.
+#[derive(Debug, Clone)]
+pub struct Health {
+    /// 200 if so, and 503 if not.
+    pub ready: bool,
+    pub body: serde_json::Value,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub connections: usize,
+    pub request_bytes: usize,
+    /// On one websocket, or in one batch.
+    pub calls_in_flight: u32,
+    /// How long a call waits for room among those in flight before it is refused.
+    pub wait_for_room: Duration,
+    /// On one websocket.
+    pub subscriptions: u32,
+    /// A client that is silent for three of these, or reads nothing for as long, is dropped.
+    pub ping_interval: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            connections: 1000,
+            request_bytes: 1 << 20,
+            calls_in_flight: 1024,
+            wait_for_room: Duration::from_secs(5),
+            subscriptions: 1024,
+            ping_interval: Duration::from_secs(30),
+        }
+    }
+}
+
+impl Limits {
+    fn silence(&self) -> Duration {
+        self.ping_interval * 3
+    }
+}
+
+/// What every connection uses.
+struct Shared {
+    dispatcher: Dispatcher,
+    host: Arc<dyn Host>,
+    access: Access,
+    limits: Limits,
+    stopping: CancellationToken,
+}
+
+/// A running server. Dropping it cuts every connection.
+#[derive(Debug)]
+pub struct Server {
+    stopping: CancellationToken,
+    task: AbortOnDropHandle<()>,
+}
+
+impl Server {
+    pub fn start(
+        listener: TcpListener,
+        engine: Handle,
+        host: Arc<dyn Host>,
+        token: &str,
+        limits: Limits,
+    ) -> Self {
+        let stopping = CancellationToken::new();
+        let shared = Shared {
+            dispatcher: Dispatcher::new(methods::of(engine, host.clone())),
+            host,
+            access: Access::new(token),
+            limits,
+            stopping: stopping.clone(),
+        };
+        let task = AbortOnDropHandle::new(tokio::spawn(listen(listener, Arc::new(shared))));
+        Self { stopping, task }
+    }
+
+    /// Takes no more calls, sends what is left to send, and closes, within 1.5 s.
+    ///
+    /// Stop the engine first: that is what answers waiting calls and ends subscriptions.
+    pub async fn stop(self) {
+        self.stopping.cancel();
+        self.task.await.ok();
+    }
+}
+
+async fn listen(listener: TcpListener, shared: Arc<Shared>) {
+    let places = Arc::new(Semaphore::new(shared.limits.connections.min(Semaphore::MAX_PERMITS)));
+    let refusals = Arc::new(Semaphore::new(REFUSALS_AT_ONCE));
+    let mut connections = JoinSet::new();
+    while let Some(accepted) = shared.stopping.run_until_cancelled(listener.accept()).await {
+        while connections.try_join_next().is_some() {}
+        let socket = match accepted {
+            Ok((socket, _)) => socket,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept an RPC connection");
+                tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+                continue;
+            }
+        };
+        let place = places.clone().try_acquire_owned();
+        let has_place = place.is_ok();
+        if let Ok(permit) = place.or_else(|_| refusals.clone().try_acquire_owned()) {
+            let connection = http::serve(socket, shared.clone(), has_place);
+            connections.spawn(async move {
+                connection.await;
+                drop(permit);
+            });
+        }
+    }
+    drop(listener);
+    let all_closed = async { while connections.join_next().await.is_some() {} };
+    tokio::time::timeout(STOP_DEADLINE, all_closed).await.ok();
+    connections.shutdown().await;
+}

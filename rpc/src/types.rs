@@ -1,0 +1,89 @@
+//! The parameters and results of the calls that the node answers without its engine.
+
+use nitro_protocols::Network;
+use serde::{Deserialize, Serialize};
+
+use crate::Address;
+
+/// Who a node is, and which chain it works on.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Info {
+    pub address: Address,
+    pub peer_id: String,
+    /// Where peers can reach it.
+    pub multiaddrs: Vec<String>,
+    pub chain_id: u64,
+    pub version: String,
+    pub contracts: Contracts,
+    /// The ERC-20 tokens allowed besides the native asset.
+    pub tokens: Vec<Token>,
+    /// What needs the operator's attention, such as a chain that cannot be read or too little gas.
+    pub problems: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Contracts {
+    pub adjudicator: Address,
+    pub consensus_app: Address,
+    pub payment_app: Address,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Token {
+    pub address: Address,
+    /// The contract's own text.
+    pub symbol: String,
+    pub decimals: u8,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ConnectPeer {
+    pub multiaddr: String,
+    /// Accepted as on every call that changes something. Connecting is safe to repeat without it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) idempotency_key: Option<String>,
+}
+
+/// The peer that answered at a multiaddr.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Connected {
+    pub address: Address,
+}
+
+impl Info {
+    #[doc(hidden)]
+    pub fn new(
+        address: Address,
+        peer_id: String,
+        multiaddrs: Vec<String>,
+        network: Network,
+        tokens: Vec<Token>,
+        problems: Vec<String>,
+    ) -> Self {
+        let Network { chain_id, adjudicator, consensus_app, payment_app } = network;
+        let contracts = Contracts { adjudicator, consensus_app, payment_app };
+        let version = env!("CARGO_PKG_VERSION").into();
+        Self { address, peer_id, multiaddrs, chain_id, version, contracts, tokens, problems }
+    }
+}
+
+impl Token {
+    #[doc(hidden)]
+    pub fn new(address: Address, symbol: String, decimals: u8) -> Self {
+        Self { address, symbol, decimals }
+    }
+}
+
+impl ConnectPeer {
+    pub fn new(multiaddr: impl Into<String>) -> Self {
+        Self { multiaddr: multiaddr.into(), idempotency_key: None }
+    }
+}

@@ -1,0 +1,10 @@
+//! The server and the client over real sockets, on an engine with no chain and no peers.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod access;
+mod calls;
+mod client;
+mod fixture;
+mod limits;
+mod raw;
+mod subscriptions;

@@ -1,0 +1,97 @@
+//! Clients that send exactly what they are given, and read only when asked.
+
+use std::net::SocketAddr;
+
+use serde_json::{Value, json};
+use soketto::handshake::{Client, ServerResponse};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+use tokio_util::compat::{Compat, TokioAsyncReadCompatExt};
+
+use crate::fixture::{TOKEN, in_time};
+
+pub(crate) fn call(id: u64, method: &str, params: Value) -> String {
+    json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }).to_string()
+}
+
+pub(crate) fn get_info() -> String {
+    call(1, "nitro_getInfo", json!([]))
+}
+
+/// The status, and the body or null.
+pub(crate) async fn http(
+    addr: SocketAddr,
+    line: &str,
+    headers: &[&str],
+    body: &str,
+) -> (u16, Value) {
+    let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
+    let request = format!(
+        "{line} HTTP/1.1\r\nHost: {addr}\r\nConnection: close\r\n{headers}\
+         Content-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    let mut socket = TcpStream::connect(addr).await.unwrap();
+    socket.write_all(request.as_bytes()).await.unwrap();
+    let mut response = String::new();
+    in_time(socket.read_to_string(&mut response)).await.unwrap();
+    let (head, body) = response.split_once("\r\n\r\n").unwrap();
+    (head[9..12].parse().unwrap(), serde_json::from_str(body).unwrap_or_default())
+}
+
+pub(crate) async fn post(addr: SocketAddr, body: &str) -> (u16, Value) {
+    http(addr, "POST /", &[&format!("Authorization: Bearer {TOKEN}")], body).await
+}
+
+pub(crate) struct Socket {
+    pub(crate) sender: soketto::Sender<Compat<TcpStream>>,
+    receiver: soketto::Receiver<Compat<TcpStream>>,
+}
+
+impl Socket {
+    pub(crate) async fn open(addr: SocketAddr) -> Self {
+        Self::handshake(addr, &format!("/?token={TOKEN}"), None).await.unwrap()
+    }
+
+    /// The error is the status of the refusal.
+    pub(crate) async fn handshake(
+        addr: SocketAddr,
+        path: &str,
+        origin: Option<&str>,
+    ) -> Result<Self, u16> {
+        let (socket, host) = (TcpStream::connect(addr).await.unwrap(), addr.to_string());
+        let origin = origin.map(|origin| soketto::handshake::client::Header {
+            name: "Origin",
+            value: origin.as_bytes(),
+        });
+        let mut client = Client::new(socket.compat(), &host, path);
+        client.set_headers(origin.as_slice());
+        match in_time(client.handshake()).await.unwrap() {
+            ServerResponse::Accepted { .. } => {
+                let (sender, receiver) = client.into_builder().finish();
+                Ok(Self { sender, receiver })
+            }
+            ServerResponse::Rejected { status_code }
+            | ServerResponse::Redirect { status_code, .. } => Err(status_code),
+        }
+    }
+
+    pub(crate) async fn send(&mut self, text: &str) {
+        self.sender.send_text(text).await.unwrap();
+        self.sender.flush().await.unwrap();
+    }
+
+    /// None once the connection has ended.
+    pub(crate) async fn next(&mut self) -> Option<Value> {
+        let mut bytes = Vec::new();
+        in_time(self.receiver.receive_data(&mut bytes)).await.ok()?;
+        Some(serde_json::from_slice(&bytes).unwrap())
+    }
+
+    pub(crate) async fn ask(&mut self, text: &str) -> Value {
+        self.send(text).await;
+        self.next().await.unwrap()
+    }
+}
