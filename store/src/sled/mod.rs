@@ -11,9 +11,6 @@ use crate::{Batch, Identity, Row, Store, StoreError, Table};
 const LEAF_FANOUT: usize = 64;
 const CACHE_BYTES: usize = 32 << 20;
 const ZSTD_LEVEL: i32 = 1;
-/// A flush in the background could save half a batch. Turning it off instead makes every scan end
-/// with a flush, whose failure goes unreported and hangs the next commit.
-const FLUSH_NEVER: Option<usize> = Some(usize::MAX);
 
 type Db = sled::Db<LEAF_FANOUT>;
 
@@ -78,11 +75,14 @@ fn reopen(directory: &Directory, identity: Identity) -> Result<Db, StoreError> {
 }
 
 fn open_sled(directory: &Directory) -> Result<Db, StoreError> {
-    let config = sled::Config::new()
+    let mut config = sled::Config::new()
         .path(directory.sled())
         .cache_capacity_bytes(CACHE_BYTES)
         .zstd_compression_level(ZSTD_LEVEL)
-        .flush_every_ms(FLUSH_NEVER);
+        .flush_every_ms(None);
+    // sled flushes after every scan and when dropped. If that moved pages to fill gaps, it could
+    // fail unreported and hang the next flush. Later writes fill the gaps anyway.
+    config.target_heap_file_fill_ratio = 0.0;
     // sled asserts on what it reads.
     let open = || directory::once_unlocked(|| config.open());
     match panic::catch_unwind(panic::AssertUnwindSafe(open)) {
@@ -135,15 +135,6 @@ impl Store for SledStore {
             witness.record()
         })?);
         Ok(())
-    }
-}
-
-impl Drop for SledStore {
-    /// Even with nothing to save, a flush may move pages. If sled's last one fails, it aborts.
-    fn drop(&mut self) {
-        if let Some(open) = self.open.take() {
-            or_leak(open, |open| open.db.flush().map(drop).map_err(failure)).ok();
-        }
     }
 }
 

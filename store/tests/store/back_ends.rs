@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use nitro_store::{Batch, MemoryStore, SledStore, Store, StoreError, Table};
 use proptest::{collection::vec, option, prelude::*, sample::select, test_runner::TestRunner};
 
-use crate::{IDENTITY, puts, seeded};
+use crate::{IDENTITY, files, puts, seeded};
 
 /// Opens the same records again, once the store before is dropped.
 type Open<'a> = &'a dyn Fn() -> Box<dyn Store>;
@@ -134,4 +134,26 @@ fn random_batches_agree_with_a_map(open: Open) {
         Ok(())
     });
     assert!(run.is_ok());
+}
+
+#[test]
+fn sled_reuses_the_space_of_deleted_records_and_writes_nothing_in_a_scan() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut store = SledStore::open(&dir, IDENTITY).unwrap();
+    let mut sizes = Vec::new();
+    for first in (0..60_000).step_by(100) {
+        let mut batch = Batch::default();
+        for key in first..first + 100u64 {
+            batch.put(Table::Event, key, &nitro_protocols::keccak(&key.to_le_bytes()));
+            key.checked_sub(3000).inspect(|old| batch.delete(Table::Event, *old));
+        }
+        store.commit(batch).unwrap();
+        if first % 10_000 == 9900 {
+            let slabs = files(&dir.path().join("sled/slabs"));
+            assert_eq!(keys(&store, Table::Event, 0, usize::MAX).len(), 3000);
+            assert!(files(&dir.path().join("sled/slabs")) == slabs);
+            sizes.push(slabs.values().map(Vec::len).sum::<usize>());
+        }
+    }
+    assert!(sizes.iter().all(|size| *size < 2 * sizes[0]), "{sizes:?}");
 }
