@@ -15,6 +15,8 @@ mod runtime;
 
 pub use self::core::{CallId, Core, Effects, Input};
 pub use config::Config;
+#[doc(hidden)]
+pub use delivery::{Arrival, Delivery, Ticket, Verdict, wire};
 pub use runtime::{Engine, Handle, LaneReceiver, LaneSender, Ports, Stopped, Subscription, lane};
 
 /// Milliseconds since the Unix epoch, on the node's own clock.

@@ -29,14 +29,33 @@ pub enum LinkEvent {
     Disconnected {
         connection: ConnectionId,
     },
+    /// The operator has reached `peer` at `multiaddr`. [`LinkCommand::Remembered`] answers it.
+    Remember {
+        peer: Address,
+        multiaddr: String,
+    },
 }
 
 /// From the engine to the transport.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum LinkCommand {
-    Dial { peer: Address, multiaddrs: Vec<String> },
-    Send { connection: ConnectionId, frame: Bytes },
-    Close { connection: ConnectionId },
+    /// A failure needs no answer: the engine asks again until it is connected.
+    Dial {
+        peer: Address,
+        multiaddrs: Vec<String>,
+    },
+    Send {
+        connection: ConnectionId,
+        frame: Bytes,
+    },
+    /// The engine has already forgotten the connection.
+    Close {
+        connection: ConnectionId,
+    },
+    /// The peer of a [`LinkEvent::Remember`] is in the store.
+    Remembered {
+        peer: Address,
+    },
 }
 
 /// A transport's end of the engine. `commands` closes when the engine stops.

@@ -1,91 +1,249 @@
 //! Gets every message to its recipient: numbering, acknowledgements, resending, contacts and
 //! the mailbox. Like the rest of the core, it has no socket or clock.
 
-use nitro_protocols::{Address, Message, Signer};
-use nitro_store::{Batch, Store, StoreError};
+mod connection;
+mod idle;
+mod mailbox;
+mod outbox;
+mod peer;
+mod receive;
+mod records;
+mod schedule;
+mod tend;
+#[cfg(test)]
+mod tests;
+pub mod wire;
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use nitro_protocols::{Address, Message, Network, Signer};
+use nitro_store::{Batch, Store, StoreError};
+use rand::SeedableRng;
+use rand_chacha::ChaCha20Rng;
+
+use self::{
+    connection::Connections,
+    idle::Idle,
+    mailbox::Mailbox,
+    peer::PeerState,
+    records::Records,
+    schedule::{Clock, Timers},
+    wire::{Ack, Contact, Greeting, Label, Mediator},
+};
 use crate::{
     Config, Millis,
     api::Peer,
     link::{LinkCommand, LinkEvent},
 };
 
+/// Unacknowledged messages at which a peer gets no new channel.
+const BACKED_UP: usize = 16_384;
+
 /// Names one received message, so that it can be answered later. A repeat has the same ticket.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket {
+pub struct Ticket {
     /// The authenticated sender.
-    pub(crate) from: Address,
-    pub(crate) number: u64,
+    pub from: Address,
+    pub number: u64,
 }
 
 /// A recipient's acknowledgement. Either kind deletes the message from the sender's outbox.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub enum Verdict {
     Taken,
     Refused(String),
 }
 
 #[derive(Debug)]
-pub(crate) enum Arrival {
+pub enum Arrival {
     /// It may be early, late or repeated. It is sent again until it is acknowledged.
     Message { ticket: Ticket, message: Message },
     /// `from` has committed its verdict on a message of ours.
     Answer { from: Address, message: Message, verdict: Verdict },
 }
 
-pub(crate) struct Delivery;
+/// Inputs only change what is known of a peer, and mark it. [`Delivery::flush`] then works out
+/// from that state alone what the peer is owed and by which route. No send hangs on one event, so
+/// the order of a message, a handshake and a disconnection cannot leave anything behind.
+pub struct Delivery {
+    signer: Signer,
+    network: Network,
+    mediator: Option<Mediator>,
+    greeting: Greeting,
+    clock: Clock,
+    rng: ChaCha20Rng,
+    records: Records,
+    peers: BTreeMap<Address, PeerState>,
+    /// The peers that the next flush tends.
+    marked: BTreeSet<Address>,
+    timers: Timers<Address>,
+    idle: Idle,
+    connections: Connections,
+    /// Each mediator, with the peers that we have something for there.
+    relayed: BTreeSet<(Address, Address)>,
+    mailbox: Mailbox,
+    /// What our mediator keeps until the core has given its verdict.
+    uncollected: BTreeMap<Ticket, Label>,
+    commands: Vec<LinkCommand>,
+}
 
-#[allow(unused_variables)]
 impl Delivery {
-    pub(crate) fn restore(
+    pub fn restore(
         config: &Config,
         signer: Signer,
         store: &dyn Store,
         entropy: [u8; 32],
         now: Millis,
     ) -> Result<Self, StoreError> {
-        Ok(Self)
+        let me = signer.address();
+        let mut records = Records::restore(store, now)?;
+        let mediator = config.mediator.clone().filter(|(address, _)| *address != me);
+        let mediator = mediator.map(|(address, text)| Mediator { address, multiaddr: bare(&text) });
+        let contact = Contact {
+            address: me,
+            sequence: records.number(),
+            multiaddrs: Vec::new(),
+            mediator: mediator.clone(),
+        };
+        let contact = contact.sign(&signer, &config.network);
+
+        let mut peers = peer::restore(store, &config.network, &mut records)?;
+        for (address, multiaddr) in config.peers.iter().chain(&config.mediator) {
+            if *address != me {
+                peers.entry(*address).or_default().configured.push(bare(multiaddr));
+            }
+        }
+        Ok(Self {
+            signer,
+            network: config.network,
+            mediator,
+            greeting: Greeting { contact, serves_mailbox: config.serve_mailbox },
+            clock: Clock::new(now),
+            rng: ChaCha20Rng::from_seed(entropy),
+            records,
+            marked: peers.keys().copied().collect(),
+            peers,
+            timers: Timers::default(),
+            idle: Idle::default(),
+            connections: Connections::default(),
+            relayed: BTreeSet::new(),
+            mailbox: Mailbox::restore(store)?,
+            uncollected: BTreeMap::new(),
+            commands: Vec::new(),
+        })
     }
 
-    pub(crate) fn handle(&mut self, now: Millis, event: LinkEvent) -> Vec<Arrival> {
+    pub fn handle(&mut self, now: Millis, event: LinkEvent) -> Vec<Arrival> {
+        self.clock.set(now);
+        match event {
+            LinkEvent::Frame { connection, frame } => return self.read(connection, &frame),
+            LinkEvent::Listening { multiaddrs } => self.announce(multiaddrs),
+            LinkEvent::Connected { peer, connection } => self.connected(peer, connection),
+            LinkEvent::Disconnected { connection } => self.disconnected(connection),
+            LinkEvent::Remember { peer, multiaddr } => {
+                self.peer(peer).remember(multiaddr);
+                self.commands.push(LinkCommand::Remembered { peer });
+            }
+        }
         Vec::new()
     }
 
     /// Queues a message until `to` acknowledges it. A voucher replaces its channel's last one.
-    pub(crate) fn send(&mut self, to: Address, message: Message) {}
+    pub fn send(&mut self, to: Address, message: Message) {
+        self.marked.insert(to);
+        self.peers.entry(to).or_default().outbox.push(to, &message, &mut self.records);
+    }
 
     /// The verdict leaves with the next flush, after the commit that holds the message's effects.
-    pub(crate) fn acknowledge(&mut self, ticket: Ticket, verdict: Verdict) {}
+    pub fn acknowledge(&mut self, ticket: Ticket, verdict: Verdict) {
+        let refusal = match verdict {
+            Verdict::Taken => None,
+            Verdict::Refused(reason) => Some(wire::plain(&reason)),
+        };
+        let ack = Ack { number: ticket.number, refusal };
+        if let Some(label) = self.uncollected.remove(&ticket) {
+            self.collect(label);
+            self.peer(ticket.from).owe(ack);
+        } else if let Some(id) = self.peers.get(&ticket.from).and_then(PeerState::last_heard) {
+            // If this connection is lost, the sender repeats the message on its next route.
+            self.connections.push(id, ack);
+        }
+    }
 
     /// Keeps `peer` within reach until the matching [`Delivery::release`]. `via` is the path of
     /// hubs to it, nearest first, and is empty for a neighbour. Calls are counted, and repeated
     /// after a restart.
-    pub(crate) fn want(&mut self, peer: Address, via: &[Address]) {}
-
-    pub(crate) fn release(&mut self, peer: Address) {}
-
-    /// Whether `peer` is connected, configured or remembered.
-    pub(crate) fn knows(&self, peer: Address) -> bool {
-        false
+    pub fn want(&mut self, peer: Address, via: &[Address]) {
+        if peer != self.signer.address() {
+            self.peer(peer).want(via);
+        }
     }
 
-    pub(crate) fn peers(&self) -> Vec<Peer> {
-        Vec::new()
+    pub fn release(&mut self, peer: Address) {
+        self.peer(peer).release();
+    }
+
+    /// Whether `peer` is connected, configured or remembered.
+    pub fn knows(&self, peer: Address) -> bool {
+        self.peers.get(&peer).is_some_and(PeerState::is_known)
+    }
+
+    /// Whether `peer` has left so much unacknowledged that it must get no new channel.
+    pub fn is_backed_up(&self, peer: Address) -> bool {
+        self.peers.get(&peer).is_some_and(|peer| peer.outbox.len() >= BACKED_UP)
+    }
+
+    /// What keeps our messages from `peer`, if it is more than a failed dial.
+    pub fn obstacle(&self, peer: Address) -> Option<String> {
+        self.peers.get(&peer)?.obstacle()
+    }
+
+    pub fn peers(&self) -> Vec<Peer> {
+        self.peers.iter().filter_map(|(address, peer)| peer.view(*address)).collect()
     }
 
     /// Ends a step: adds its writes to `batch`, which already holds the core's, and returns what
     /// to do once that is durable. An empty batch is not committed.
-    pub(crate) fn flush(
+    pub fn flush(
         &mut self,
         now: Millis,
         store: &dyn Store,
         batch: &mut Batch,
     ) -> Result<Vec<LinkCommand>, StoreError> {
-        Ok(Vec::new())
+        self.clock.set(now);
+        let now = self.clock.now();
+        for id in self.connections.overdue(now) {
+            self.close(id, "it has stopped answering");
+        }
+        self.mailbox.expire(now, &mut self.records);
+        self.marked.extend(self.timers.take_due(now));
+        while let Some(address) = self.marked.pop_first() {
+            self.tend(address, store)?;
+        }
+        while let Some(address) = self.idle.pop_excess() {
+            self.forget(address);
+        }
+        self.connections.flush(now, &self.greeting, &mut self.commands);
+        self.records.flush(now, batch);
+        Ok(std::mem::take(&mut self.commands))
     }
 
     /// When `flush` next has something to do unprompted.
-    pub(crate) fn deadline(&self) -> Option<Millis> {
-        None
+    pub fn deadline(&self) -> Option<Millis> {
+        let marked = (!self.marked.is_empty()).then(|| self.clock.now());
+        let timers = [self.timers.next(), self.connections.deadline(), self.mailbox.deadline()];
+        let first = timers.into_iter().chain([self.records.deadline(), marked]).flatten().min();
+        first.map(|at| self.clock.to_wall(at))
     }
+
+    /// A peer's state, to change it.
+    fn peer(&mut self, address: Address) -> &mut PeerState {
+        self.marked.insert(address);
+        self.peers.entry(address).or_default()
+    }
+}
+
+/// A multiaddr without the space or byte order mark around it, for which peers refuse a contact.
+fn bare(multiaddr: &str) -> String {
+    multiaddr.trim_matches(|c: char| !c.is_ascii_graphic()).into()
 }

@@ -1,0 +1,193 @@
+//! The envelopes that a mediator holds. Their contents stay in the store.
+
+use std::{collections::BTreeMap, convert::Infallible};
+
+use nitro_protocols::{Address, Hash};
+use nitro_store::{Store, StoreError, Table};
+
+use super::{
+    connection::{Connections, Item},
+    records::{self, MailRow, Records, Row},
+    schedule::{MINUTE, Resends},
+    wire::{Envelope, Label},
+};
+use crate::{Millis, link::ConnectionId};
+
+const MIB: usize = 1024 * 1024;
+const PER_SENDER: Usage = Usage { envelopes: 1024, bytes: 4 * MIB };
+const PER_RECIPIENT: Usage = Usage { envelopes: 8192, bytes: 32 * MIB };
+/// Keys cost nothing, so half of the room is kept for recipients that have a channel with us.
+const TOTAL_FOR_STRANGERS: Usage = Usage { envelopes: 131_072, bytes: 512 * MIB };
+const TOTAL: Usage = Usage { envelopes: 262_144, bytes: 1024 * MIB };
+pub(super) const KEEP_FOR: Millis = 14 * 24 * 60 * MINUTE;
+
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    envelopes: usize,
+    bytes: usize,
+}
+
+impl Usage {
+    fn with(self, bytes: usize) -> Self {
+        Self { envelopes: self.envelopes + 1, bytes: self.bytes + bytes }
+    }
+
+    fn without(self, bytes: usize) -> Self {
+        Self { envelopes: self.envelopes - 1, bytes: self.bytes - bytes }
+    }
+}
+
+struct Held {
+    label: Label,
+    bytes: usize,
+    expires: Millis,
+}
+
+/// One recipient's share.
+#[derive(Default)]
+struct Tray {
+    /// The row in each sender's slots.
+    slots: BTreeMap<(Address, Hash), u64>,
+    usage: Usage,
+    by_sender: BTreeMap<Address, Usage>,
+    resends: Resends,
+}
+
+#[derive(Default)]
+pub(super) struct Mailbox {
+    /// By row, and so by age.
+    held: BTreeMap<u64, Held>,
+    trays: BTreeMap<Address, Tray>,
+    usage: Usage,
+}
+
+impl Mailbox {
+    pub(super) fn restore(store: &dyn Store) -> Result<Self, StoreError> {
+        let mut mailbox = Self::default();
+        records::read_all(store, Table::Mailbox, |key, row: MailRow| {
+            mailbox.index(key, &row);
+            Ok::<_, Infallible>(())
+        })?;
+        Ok(mailbox)
+    }
+
+    /// Takes an envelope, unless its slot has it or a later one already, or says why not.
+    pub(super) fn deposit(
+        &mut self,
+        envelope: Envelope,
+        is_for_partner: bool,
+        now: Millis,
+        records: &mut Records,
+    ) -> Result<(), String> {
+        let (label, bytes) = (envelope.label, envelope.sealed.len());
+        if bytes > Envelope::MAX_BYTES {
+            return Err(format!("{bytes} bytes, and the limit is {}", Envelope::MAX_BYTES));
+        }
+        let old = self.in_slot(&label);
+        if old.is_some_and(|(_, held)| held.label.number >= label.number) {
+            return Ok(());
+        }
+        let tray = self.trays.get(&label.to);
+        let from_sender = tray.and_then(|tray| tray.by_sender.get(&label.from)).copied();
+        let total = if is_for_partner { TOTAL } else { TOTAL_FOR_STRANGERS };
+        for (usage, limit, scope) in [
+            (from_sender.unwrap_or_default(), PER_SENDER, "from one sender"),
+            (tray.map(|tray| tray.usage).unwrap_or_default(), PER_RECIPIENT, "for one recipient"),
+            (self.usage, total, "in all"),
+        ] {
+            let after = old.map_or(usage, |(_, held)| usage.without(held.bytes)).with(bytes);
+            if after.envelopes > limit.envelopes || after.bytes > limit.bytes {
+                let (count, mib) = (limit.envelopes, limit.bytes / MIB);
+                return Err(format!(
+                    "the mailbox is full: it holds {count} messages or {mib} MiB {scope}"
+                ));
+            }
+        }
+        if let Some((key, _)) = old {
+            self.remove(key, records);
+        }
+        let (key, row) = (records.number(), MailRow { envelope, expires: now + KEEP_FOR });
+        self.index(key, &row);
+        records.put(key, Row::Mail(row));
+        Ok(())
+    }
+
+    /// The recipient has committed what was in this envelope.
+    pub(super) fn collected(&mut self, label: &Label, records: &mut Records) {
+        if let Some((key, _)) = self.in_slot(label).filter(|(_, held)| held.label == *label) {
+            self.remove(key, records);
+        }
+    }
+
+    /// Sends `to` what is due on `route`: on a new one, everything. Returns when to call again.
+    pub(super) fn deliver(
+        &mut self,
+        to: Address,
+        route: Option<ConnectionId>,
+        now: Millis,
+        connections: &mut Connections,
+        load: impl Fn(u64) -> Result<Envelope, StoreError>,
+    ) -> Result<Option<Millis>, StoreError> {
+        let Some(tray) = self.trays.get_mut(&to) else { return Ok(None) };
+        tray.resends.follow(route, now);
+        if let Some(connection) = route.and_then(|id| connections.get_mut(id)) {
+            while connection.has_room()
+                && let Some(key) = tray.resends.pop(now)
+            {
+                connection.push(Item::Mail(load(key)?));
+            }
+            if tray.resends.has_due() {
+                connection.block(to);
+            }
+        }
+        Ok(tray.resends.deadline())
+    }
+
+    /// The sender still has what expires here, and deposits it again.
+    pub(super) fn expire(&mut self, now: Millis, records: &mut Records) {
+        while let Some((key, held)) = self.held.first_key_value()
+            && held.expires <= now
+        {
+            self.remove(*key, records);
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Option<Millis> {
+        self.held.values().next().map(|held| held.expires)
+    }
+
+    fn in_slot(&self, label: &Label) -> Option<(u64, &Held)> {
+        let key = *self.trays.get(&label.to)?.slots.get(&(label.from, label.slot))?;
+        Some((key, self.held.get(&key)?))
+    }
+
+    fn index(&mut self, key: u64, row: &MailRow) {
+        let (label, bytes) = (row.envelope.label, row.envelope.sealed.len());
+        let tray = self.trays.entry(label.to).or_default();
+        tray.slots.insert((label.from, label.slot), key);
+        tray.resends.add(key);
+        let from_sender = tray.by_sender.entry(label.from).or_default();
+        for usage in [from_sender, &mut tray.usage, &mut self.usage] {
+            *usage = usage.with(bytes);
+        }
+        self.held.insert(key, Held { label, bytes, expires: row.expires });
+    }
+
+    fn remove(&mut self, key: u64, records: &mut Records) {
+        let Some(Held { label, bytes, .. }) = self.held.remove(&key) else { return };
+        records.delete(Table::Mailbox, key);
+        let Some(tray) = self.trays.get_mut(&label.to) else { return };
+        tray.slots.remove(&(label.from, label.slot));
+        tray.resends.remove(key);
+        let Some(from_sender) = tray.by_sender.get_mut(&label.from) else { return };
+        for usage in [&mut *from_sender, &mut tray.usage, &mut self.usage] {
+            *usage = usage.without(bytes);
+        }
+        if from_sender.envelopes == 0 {
+            tray.by_sender.remove(&label.from);
+        }
+        if tray.usage.envelopes == 0 {
+            self.trays.remove(&label.to);
+        }
+    }
+}

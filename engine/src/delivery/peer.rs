@@ -1,0 +1,231 @@
+//! What is known of one peer.
+
+use std::collections::BTreeMap;
+
+use nitro_protocols::{Address, Network};
+use nitro_store::{Store, StoreError, Table};
+use secp256k1::PublicKey;
+
+use super::{
+    idle::Class,
+    outbox::Outbox,
+    records::{self, ContactRow, OutboxRow, Records, Row},
+    schedule::Backoff,
+    wire::{Ack, Contact, Letter, Mediator, SignedContact, WireError},
+};
+use crate::{api::Peer, link::ConnectionId};
+
+const MAX_PATHS: usize = 4;
+const MAX_OWED_ACKS: usize = 1024;
+
+/// A contact whose signature has been checked.
+pub(super) struct Card {
+    pub(super) signed: SignedContact,
+    pub(super) contact: Contact,
+    pub(super) key: PublicKey,
+}
+
+impl Card {
+    pub(super) fn check(signed: SignedContact, network: &Network) -> Result<Self, WireError> {
+        let contact = signed.read()?;
+        let key = signed.key(contact.address, network)?;
+        Ok(Self { signed, contact, key })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct PeerState {
+    pub(super) card: Option<Card>,
+    /// The multiaddrs that the configuration gives it.
+    pub(super) configured: Vec<String>,
+    /// The multiaddr at which the operator last reached it.
+    reached_at: Option<String>,
+    /// The hubs that lead to it, for its most recent channels.
+    pub(super) paths: Vec<Vec<Address>>,
+    wants: usize,
+    row: Option<u64>,
+    is_unsaved: bool,
+
+    /// Oldest first.
+    pub(super) connections: Vec<ConnectionId>,
+    pub(super) heard_on: Option<ConnectionId>,
+    pub(super) outbox: Outbox,
+    /// Verdicts on its letters that came by mail, and so have no connection to go back on.
+    pub(super) acks: BTreeMap<u64, Ack>,
+    /// Its mediator, while we have something to leave there.
+    pub(super) relay: Option<Address>,
+    /// The last letter that its mediator did not take, and why.
+    pub(super) refusal: Option<(u64, String)>,
+
+    pub(super) dials: Backoff,
+    pub(super) relay_dials: Backoff,
+    pub(super) inquiries: Backoff,
+}
+
+pub(super) fn restore(
+    store: &dyn Store,
+    network: &Network,
+    records: &mut Records,
+) -> Result<BTreeMap<Address, PeerState>, StoreError> {
+    let mut peers = BTreeMap::<Address, PeerState>::new();
+    records::read_all(store, Table::Contact, |key, row: ContactRow| {
+        let peer = peers.entry(row.address).or_default();
+        peer.card = row.contact.map(|signed| Card::check(signed, network)).transpose()?;
+        (peer.reached_at, peer.paths, peer.row) = (row.multiaddr, row.paths, Some(key));
+        Ok::<_, WireError>(())
+    })?;
+    records::read_all(store, Table::Outbox, |number, OutboxRow { to, body }| {
+        let letter = Letter { number, body };
+        let message = letter.message()?;
+        peers.entry(to).or_default().outbox.insert(letter, &message, records);
+        Ok::<_, WireError>(())
+    })?;
+    Ok(peers)
+}
+
+impl PeerState {
+    pub(super) fn want(&mut self, via: &[Address]) {
+        self.wants += 1;
+        self.hurry();
+        if !via.is_empty() && !self.paths.iter().any(|path| path == via) {
+            self.paths.insert(0, via.to_vec());
+            self.paths.truncate(MAX_PATHS);
+            self.is_unsaved = true;
+        }
+    }
+
+    pub(super) fn release(&mut self) {
+        self.wants = self.wants.saturating_sub(1);
+    }
+
+    pub(super) fn remember(&mut self, multiaddr: String) {
+        self.is_unsaved |= self.reached_at.as_ref() != Some(&multiaddr);
+        self.reached_at = Some(multiaddr);
+    }
+
+    /// Takes a contact that is newer than the one held.
+    pub(super) fn adopt(&mut self, card: Card) {
+        self.card = Some(card);
+        self.is_unsaved = true;
+        self.hurry();
+        // It has restarted, and may have lost the verdicts that it had yet to mail.
+        if self.connections.is_empty() {
+            self.outbox.resends.rewind();
+        }
+    }
+
+    /// There is news, so the next attempts to reach it need not wait.
+    pub(super) fn hurry(&mut self) {
+        self.dials.reset();
+        self.relay_dials.reset();
+        self.inquiries.reset();
+    }
+
+    /// One that does not fit is asked for again.
+    pub(super) fn owe(&mut self, ack: Ack) {
+        if self.acks.len() < MAX_OWED_ACKS {
+            self.acks.insert(ack.number, ack);
+        }
+    }
+
+    /// The connection that our messages take: the newest.
+    pub(super) fn connection(&self) -> Option<ConnectionId> {
+        self.connections.last().copied()
+    }
+
+    /// The connection that our answers take: the one that the peer is using.
+    pub(super) fn last_heard(&self) -> Option<ConnectionId> {
+        self.heard_on.filter(|id| self.connections.contains(id)).or(self.connection())
+    }
+
+    pub(super) fn mediator(&self) -> Option<&Mediator> {
+        self.card.as_ref()?.contact.mediator.as_ref()
+    }
+
+    pub(super) fn has_mediator(&self, address: Address) -> bool {
+        self.mediator().is_some_and(|mediator| mediator.address == address)
+    }
+
+    pub(super) fn multiaddrs(&self) -> Vec<String> {
+        let announced = self.card.iter().flat_map(|card| &card.contact.multiaddrs);
+        let mut all = Vec::new();
+        for multiaddr in self.configured.iter().chain(&self.reached_at).chain(announced) {
+            if !all.contains(multiaddr) {
+                all.push(multiaddr.clone());
+            }
+        }
+        all
+    }
+
+    /// Whether a live channel or the configuration names it.
+    pub(super) fn is_partner(&self) -> bool {
+        self.wants > 0 || !self.configured.is_empty()
+    }
+
+    pub(super) fn is_owed(&self) -> bool {
+        !self.outbox.is_empty() || !self.acks.is_empty()
+    }
+
+    pub(super) fn is_known(&self) -> bool {
+        let is_given = !self.configured.is_empty() || self.reached_at.is_some();
+        is_given || self.card.is_some() || !self.connections.is_empty()
+    }
+
+    pub(super) fn idle_class(&self) -> Option<Class> {
+        if self.is_partner() || !self.connections.is_empty() {
+            None
+        } else if !self.outbox.is_empty() {
+            Some(Class::Owed)
+        } else if self.row.is_some() {
+            Some(Class::Remembered)
+        } else {
+            Some(Class::Stranger)
+        }
+    }
+
+    /// Writes what has changed, unless this is a stranger. A client of our mailbox is none.
+    pub(super) fn save(&mut self, address: Address, is_client: bool, records: &mut Records) {
+        let matters = self.is_partner() || !self.outbox.is_empty() || self.reached_at.is_some();
+        if !self.is_unsaved || !(matters || is_client || self.row.is_some()) {
+            return;
+        }
+        let row = ContactRow {
+            address,
+            contact: self.card.as_ref().map(|card| card.signed.clone()),
+            multiaddr: self.reached_at.clone(),
+            paths: self.paths.clone(),
+        };
+        let key = *self.row.get_or_insert_with(|| records.number());
+        records.put(key, Row::Contact(row));
+        self.is_unsaved = false;
+    }
+
+    pub(super) fn discard(self, records: &mut Records) {
+        self.row.into_iter().for_each(|key| records.delete(Table::Contact, key));
+        self.outbox.discard(records);
+    }
+
+    pub(super) fn obstacle(&self) -> Option<String> {
+        if !self.connections.is_empty() {
+            None
+        } else if let Some((_, reason)) = &self.refusal {
+            Some(format!("its mediator refuses our messages: {reason}"))
+        } else if !self.is_known() {
+            Some("its contact is not known".into())
+        } else {
+            let has_route = self.mediator().is_some() || !self.multiaddrs().is_empty();
+            (!has_route).then(|| "it does not listen and has no mediator".into())
+        }
+    }
+
+    /// None for a stranger who is not connected.
+    pub(super) fn view(&self, address: Address) -> Option<Peer> {
+        (self.idle_class() != Some(Class::Stranger)).then(|| Peer {
+            address,
+            connected: !self.connections.is_empty(),
+            multiaddrs: self.multiaddrs(),
+            mediator: self.mediator().map(|mediator| mediator.address),
+            queued: self.outbox.len(),
+        })
+    }
+}

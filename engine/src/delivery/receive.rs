@@ -1,0 +1,252 @@
+//! What the transport reports: connections, and the frames on them.
+
+use nitro_protocols::Address;
+
+use super::{
+    Arrival, Delivery, Ticket, Verdict,
+    connection::Item,
+    peer::{Card, PeerState},
+    wire::{
+        self, Ack, Contact, Envelope, Frame, Greeting, Introduction, Label, Letter, Receipt,
+        SignedContact,
+    },
+};
+use crate::link::{ConnectionId, LinkCommand};
+
+const MAX_CONNECTIONS_PER_PEER: usize = 3;
+/// As many as our mediator holds for us.
+const MAX_UNCOLLECTED: usize = 8192;
+
+impl Delivery {
+    pub(super) fn announce(&mut self, mut multiaddrs: Vec<String>) {
+        multiaddrs.retain(|multiaddr| Contact::allows(multiaddr));
+        multiaddrs.truncate(Contact::MAX_MULTIADDRS);
+        let (address, sequence) = (self.signer.address(), self.records.number());
+        let contact = Contact { address, sequence, multiaddrs, mediator: self.mediator.clone() };
+        self.greeting.contact = contact.sign(&self.signer, &self.network);
+        self.connections.greet_again();
+    }
+
+    pub(super) fn connected(&mut self, address: Address, id: ConnectionId) {
+        if address == self.signer.address() {
+            return self.commands.push(LinkCommand::Close { connection: id });
+        }
+        self.connections.open(id, address);
+        self.mark_relayed(address);
+        let connections = &mut self.peer(address).connections;
+        connections.push(id);
+        if connections.len() > MAX_CONNECTIONS_PER_PEER {
+            let oldest = connections[0];
+            self.close(oldest, "there are newer ones");
+        }
+    }
+
+    pub(super) fn disconnected(&mut self, id: ConnectionId) {
+        if let Some(address) = self.connections.remove(id) {
+            self.peer(address).connections.retain(|open| *open != id);
+            self.mark_relayed(address);
+        }
+    }
+
+    pub(super) fn close(&mut self, id: ConnectionId, reason: &str) {
+        tracing::debug!(connection = id.0, reason, "closing a connection");
+        self.disconnected(id);
+        self.commands.push(LinkCommand::Close { connection: id });
+    }
+
+    /// The route has changed for the peers whose mediator this is.
+    fn mark_relayed(&mut self, mediator: Address) {
+        let all = (mediator, Address::ZERO)..=(mediator, Address([u8::MAX; 20]));
+        self.marked.extend(self.relayed.range(all).map(|(_, peer)| *peer));
+    }
+
+    pub(super) fn read(&mut self, id: ConnectionId, bytes: &[u8]) -> Vec<Arrival> {
+        let Some(connection) = self.connections.get_mut(id) else { return Vec::new() };
+        let (from, was_proven) = (connection.peer, connection.is_proven());
+        let frame = match Frame::decode(bytes) {
+            Ok(frame) => frame,
+            Err(error) => {
+                tracing::debug!(%from, %error, "ignoring a frame");
+                return Vec::new();
+            }
+        };
+        self.marked.extend(connection.hear(&frame));
+        let is_newly_proven = connection.is_proven() && !was_proven;
+        let peer = self.peer(from);
+        peer.heard_on = Some(id);
+        if is_newly_proven {
+            peer.hurry();
+        }
+
+        frame.greeting.into_iter().for_each(|greeting| self.greeted(from, greeting));
+        frame.introductions.into_iter().for_each(|passing| self.introduce(from, id, passing));
+        for label in frame.collected.iter().filter(|label| label.to == from) {
+            self.mailbox.collected(label, &mut self.records);
+        }
+        for envelope in frame.deposits {
+            let label = envelope.label;
+            let refusal = self.hold(from, envelope).err();
+            self.connections.push(id, Item::Receipt(Receipt { label, refusal }));
+        }
+        frame.receipts.into_iter().for_each(|receipt| self.note_receipt(from, receipt));
+
+        let mut arrivals = Vec::new();
+        arrivals.extend(frame.acks.into_iter().filter_map(|ack| self.settle(from, ack)));
+        arrivals.extend(frame.letters.iter().filter_map(|letter| self.accept(from, letter)));
+        if self.is_our_mediator(from) {
+            frame.mail.iter().for_each(|envelope| self.open(envelope, &mut arrivals));
+        }
+        if is_newly_proven {
+            self.close_older(from, id);
+        }
+        arrivals
+    }
+
+    /// After simultaneous dials the two sides may each take another connection for the newest.
+    /// Only the side with the lower address chooses, or both could be closed.
+    fn close_older(&mut self, address: Address, proven: ConnectionId) {
+        if self.signer.address() < address {
+            let older = self.peer(address).connections.iter().take_while(|id| **id != proven);
+            for id in older.copied().collect::<Vec<_>>() {
+                self.close(id, "a newer one works");
+            }
+        }
+    }
+
+    fn accept(&mut self, from: Address, letter: &Letter) -> Option<Arrival> {
+        let ticket = Ticket { from, number: letter.number };
+        match letter.message() {
+            Ok(message) => Some(Arrival::Message { ticket, message }),
+            Err(error) => {
+                self.acknowledge(ticket, Verdict::Refused(error.to_string()));
+                None
+            }
+        }
+    }
+
+    fn settle(&mut self, from: Address, ack: Ack) -> Option<Arrival> {
+        let message = self.peers.get_mut(&from)?.outbox.settle(ack.number, &mut self.records)?;
+        self.marked.insert(from);
+        let refused = |reason: String| Verdict::Refused(wire::plain(&reason));
+        Some(Arrival::Answer {
+            from,
+            message,
+            verdict: ack.refusal.map_or(Verdict::Taken, refused),
+        })
+    }
+
+    fn greeted(&mut self, from: Address, greeting: Greeting) {
+        if self.learn(greeting.contact) && self.is_our_mediator(from) && !greeting.serves_mailbox {
+            tracing::warn!(mediator = %from, "our mediator does not run with --serve-mailbox");
+        }
+    }
+
+    /// Returns whether the contact is genuine and newer than the one held.
+    fn learn(&mut self, signed: SignedContact) -> bool {
+        let Ok(Contact { address, sequence, .. }) = signed.read() else { return false };
+        let held = self.peers.get(&address).and_then(|peer| peer.card.as_ref());
+        let is_stale = held.is_some_and(|held| held.contact.sequence >= sequence);
+        if is_stale || address == self.signer.address() {
+            return false;
+        }
+        Card::check(signed, &self.network).map(|card| self.peer(address).adopt(card)).is_ok()
+    }
+
+    /// Takes a contact that is for us, or passes it on. Its owner repeats what is dropped here.
+    fn introduce(&mut self, from: Address, id: ConnectionId, introduction: Introduction) {
+        let Introduction { contact, ahead, mut behind, asks } = introduction;
+        if ahead.len() + behind.len() > Introduction::MAX_HOPS || contact.read().is_err() {
+            return;
+        }
+        let Some((next, ahead)) = ahead.split_first() else {
+            self.learn(contact);
+            return;
+        };
+        let Some(next) = self.peers.get(next) else { return };
+        let onward = next.connection();
+        // The last hub answers, since the node at the end may be away.
+        if let Some(card) = next.card.as_ref().filter(|_| asks && ahead.is_empty()) {
+            let (contact, ahead) = (card.signed.clone(), behind.iter().rev().copied().collect());
+            self.pass(id, Introduction { contact, ahead, behind: Vec::new(), asks: false });
+        }
+        if let Some(onward) = onward {
+            behind.push(from);
+            self.pass(onward, Introduction { contact, ahead: ahead.to_vec(), behind, asks });
+        }
+    }
+
+    pub(super) fn pass(&mut self, id: ConnectionId, introduction: Introduction) {
+        if let Some(connection) = self.connections.get_mut(id).filter(|open| open.has_room()) {
+            connection.push(Item::Introduction(introduction));
+        }
+    }
+
+    /// As a mediator, takes an envelope from its sender.
+    fn hold(&mut self, from: Address, envelope: Envelope) -> Result<(), String> {
+        let Label { to, .. } = envelope.label;
+        if !self.greeting.serves_mailbox {
+            return Err("this node serves no mailbox".into());
+        }
+        if envelope.label.from != from {
+            return Err("only its sender may deposit an envelope".into());
+        }
+        let client = self.peers.get(&to).filter(|peer| peer.has_mediator(self.signer.address()));
+        let client = client.ok_or_else(|| format!("{to} has not registered here"))?;
+        self.mailbox.deposit(envelope, client.is_partner(), self.clock.now(), &mut self.records)?;
+        self.marked.insert(to);
+        Ok(())
+    }
+
+    /// A receipt deletes nothing: the mediator may lie, or lose what it took.
+    fn note_receipt(&mut self, mediator: Address, Receipt { label, refusal }: Receipt) {
+        let Label { to, number, .. } = label;
+        let Some(peer) = self.peers.get(&to).filter(|peer| peer.relay == Some(mediator)) else {
+            return;
+        };
+        if label != self.letter_label(to, number, peer.outbox.paid_channel(number)) {
+            return;
+        }
+        let now = self.clock.now();
+        let peer = self.peer(to);
+        if let Some(reason) = refusal.as_deref().map(wire::plain) {
+            if peer.refusal.is_none() {
+                tracing::warn!(peer = %to, %mediator, reason, "a mediator refuses our messages");
+            }
+            peer.refusal = Some((number, reason));
+        } else {
+            peer.refusal.take_if(|(refused, _)| *refused <= number);
+            peer.outbox.resends.postpone(number, now);
+        }
+    }
+
+    /// Opens an envelope from our mediator, which keeps a letter until the core has answered it.
+    fn open(&mut self, envelope: &Envelope, arrivals: &mut Vec<Arrival>) {
+        let label = envelope.label;
+        let parcel = envelope.open(&self.signer, &self.network).unwrap_or_else(|error| {
+            tracing::debug!(from = %label.from, %error, "discarding mail");
+            Default::default()
+        });
+        if let Some(contact) = parcel.contact {
+            self.learn(contact);
+        }
+        arrivals.extend(parcel.ack.and_then(|ack| self.settle(label.from, ack)));
+        let Some(letter) = parcel.letter else { return self.collect(label) };
+        if self.uncollected.len() >= MAX_UNCOLLECTED {
+            self.uncollected.pop_first();
+        }
+        self.uncollected.insert(Ticket { from: label.from, number: letter.number }, label);
+        arrivals.extend(self.accept(label.from, &letter));
+    }
+
+    /// Lets our mediator delete an envelope, once this step is committed.
+    pub(super) fn collect(&mut self, label: Label) {
+        let mediator = self.mediator.as_ref().and_then(|ours| self.peers.get(&ours.address));
+        if let Some(id) = mediator.and_then(PeerState::last_heard) {
+            self.connections.push(id, Item::Collected(label));
+        }
+    }
+
+    fn is_our_mediator(&self, address: Address) -> bool {
+        self.mediator.as_ref().is_some_and(|ours| ours.address == address)
+    }
+}

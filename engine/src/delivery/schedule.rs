@@ -1,0 +1,164 @@
+//! When to try again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rand::Rng;
+
+use crate::{Millis, link::ConnectionId};
+
+pub(super) const SECOND: Millis = 1000;
+pub(super) const MINUTE: Millis = 60 * SECOND;
+
+/// The wall clock without its steps backward, each of which would stall every timer.
+pub(super) struct Clock {
+    wall: Millis,
+    set_back: Millis,
+}
+
+impl Clock {
+    pub(super) fn new(wall: Millis) -> Self {
+        Self { wall, set_back: 0 }
+    }
+
+    pub(super) fn set(&mut self, wall: Millis) {
+        self.set_back += self.wall.saturating_sub(wall);
+        self.wall = wall;
+    }
+
+    pub(super) fn now(&self) -> Millis {
+        self.wall + self.set_back
+    }
+
+    pub(super) fn to_wall(&self, at: Millis) -> Millis {
+        at.saturating_sub(self.set_back)
+    }
+}
+
+/// At most one deadline for each key.
+pub(super) struct Timers<K> {
+    by_key: BTreeMap<K, Millis>,
+    by_time: BTreeSet<(Millis, K)>,
+}
+
+impl<K> Default for Timers<K> {
+    fn default() -> Self {
+        Self { by_key: BTreeMap::new(), by_time: BTreeSet::new() }
+    }
+}
+
+impl<K: Ord + Copy> Timers<K> {
+    pub(super) fn set(&mut self, key: K, at: Option<Millis>) {
+        if let Some(old) = self.by_key.remove(&key) {
+            self.by_time.remove(&(old, key));
+        }
+        if let Some(at) = at {
+            self.by_key.insert(key, at);
+            self.by_time.insert((at, key));
+        }
+    }
+
+    pub(super) fn next(&self) -> Option<Millis> {
+        self.by_time.first().map(|(at, _)| *at)
+    }
+
+    pub(super) fn take_due(&mut self, now: Millis) -> Vec<K> {
+        let due = self.by_time.iter().take_while(|(at, _)| *at <= now);
+        let due: Vec<K> = due.map(|(_, key)| *key).collect();
+        due.iter().for_each(|key| self.set(*key, None));
+        due
+    }
+}
+
+/// Paces an attempt that gets no answer when it fails. Each pause is about a quarter of the time
+/// spent failing, so a peer that restarts is found again quickly.
+#[derive(Default)]
+pub(super) struct Backoff {
+    failing_since: Option<Millis>,
+    soonest: Millis,
+    next: Millis,
+}
+
+impl Backoff {
+    const SHORTEST: Millis = 200;
+
+    /// Whether to try now. If so, the attempt is counted.
+    pub(super) fn attempt(&mut self, now: Millis, longest: Millis, rng: &mut impl Rng) -> bool {
+        if now < self.next {
+            return false;
+        }
+        let failing = now - *self.failing_since.get_or_insert(now);
+        let pause = (failing / 4).clamp(Self::SHORTEST, longest);
+        self.soonest = now + Self::SHORTEST;
+        // Jitter, or all of a hub's clients would return at the same moment.
+        self.next = now + pause - rng.random_range(0..=pause / 4);
+        true
+    }
+
+    pub(super) fn next(&self) -> Millis {
+        self.next
+    }
+
+    pub(super) fn reset(&mut self) {
+        self.failing_since = None;
+        self.next = self.next.min(self.soonest);
+    }
+}
+
+/// Says which of a queue's numbered items to send next. All are due, in order, on each new route;
+/// after that each has a timer of its own, so one that is never answered holds up no other.
+#[derive(Default)]
+pub(super) struct Resends {
+    route: Option<ConnectionId>,
+    due: BTreeSet<u64>,
+    first_sent: BTreeMap<u64, Millis>,
+    timers: Timers<u64>,
+}
+
+impl Resends {
+    pub(super) fn add(&mut self, number: u64) {
+        self.due.insert(number);
+    }
+
+    /// Returns whether it was sent on this route.
+    pub(super) fn remove(&mut self, number: u64) -> bool {
+        self.due.remove(&number);
+        self.timers.set(number, None);
+        self.first_sent.remove(&number).is_some()
+    }
+
+    pub(super) fn follow(&mut self, route: Option<ConnectionId>, now: Millis) {
+        if std::mem::replace(&mut self.route, route) != route {
+            self.rewind();
+        }
+        self.due.extend(self.timers.take_due(now));
+    }
+
+    pub(super) fn rewind(&mut self) {
+        self.due.extend(std::mem::take(&mut self.first_sent).into_keys());
+        self.timers = Timers::default();
+    }
+
+    pub(super) fn has_due(&self) -> bool {
+        !self.due.is_empty()
+    }
+
+    /// Takes the next item to send. The pause before its next turn doubles each time.
+    pub(super) fn pop(&mut self, now: Millis) -> Option<u64> {
+        let number = self.due.pop_first()?;
+        let age = now - *self.first_sent.entry(number).or_insert(now);
+        self.timers.set(number, Some(now + age.clamp(2 * SECOND, 30 * SECOND)));
+        Some(number)
+    }
+
+    /// A mediator holds the item, so a repeat only guards against its loss or that of the answer.
+    pub(super) fn postpone(&mut self, number: u64, now: Millis) {
+        if let Some(first) = self.first_sent.get(&number) {
+            self.due.remove(&number);
+            self.timers.set(number, Some(now + (now - first).clamp(5 * SECOND, 10 * MINUTE)));
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Option<Millis> {
+        self.timers.next()
+    }
+}

@@ -1,0 +1,74 @@
+//! A node's signed word on how to reach it.
+
+use bytes::Bytes;
+use nitro_protocols::{Address, Hash, Network, Signature, Signer};
+use secp256k1::PublicKey;
+use serde::{Deserialize, Serialize};
+
+use super::{WireError, at_most, decode, digest, encode};
+
+const MAX_RECORD_BYTES: usize = 4096;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Contact {
+    pub address: Address,
+    /// A record replaces those with a lower one.
+    pub sequence: u64,
+    pub multiaddrs: Vec<String>,
+    /// Naming a mediator is what registers a node with it.
+    pub mediator: Option<Mediator>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mediator {
+    pub address: Address,
+    pub multiaddr: String,
+}
+
+/// A contact as its owner encoded it, so that it can be passed on with fields that we do not know.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SignedContact {
+    pub record: Bytes,
+    pub signature: Signature,
+}
+
+impl Contact {
+    pub const MAX_MULTIADDRS: usize = 8;
+    pub const MAX_MULTIADDR_BYTES: usize = 384;
+
+    /// Whether a contact may hold this text. Only the transport knows what it means.
+    pub fn allows(multiaddr: &str) -> bool {
+        multiaddr.len() <= Self::MAX_MULTIADDR_BYTES
+            && multiaddr.bytes().all(|byte| byte.is_ascii_graphic())
+    }
+
+    pub fn sign(&self, signer: &Signer, network: &Network) -> SignedContact {
+        let record = encode(self);
+        SignedContact { signature: signer.sign(hash(network, &record)), record }
+    }
+}
+
+impl SignedContact {
+    /// What it claims. Only [`SignedContact::key`] shows who said so.
+    pub fn read(&self) -> Result<Contact, WireError> {
+        at_most("bytes in a contact", self.record.len(), MAX_RECORD_BYTES)?;
+        let contact: Contact = decode("contact", &self.record)?;
+        at_most("multiaddrs in a contact", contact.multiaddrs.len(), Contact::MAX_MULTIADDRS)?;
+        let mediator = contact.mediator.iter().map(|mediator| &mediator.multiaddr);
+        if !contact.multiaddrs.iter().chain(mediator).all(|text| Contact::allows(text)) {
+            return Err(WireError("a multiaddr is too long, or not printable ASCII".into()));
+        }
+        Ok(contact)
+    }
+
+    /// The public key of `owner`, if it signed this record.
+    pub fn key(&self, owner: Address, network: &Network) -> Result<PublicKey, WireError> {
+        let key = self.signature.recover_key(hash(network, &self.record));
+        let key = key.filter(|key| Address::from(key) == owner);
+        key.ok_or_else(|| WireError(format!("the contact is not signed by {owner}")))
+    }
+}
+
+fn hash(network: &Network, record: &[u8]) -> Hash {
+    digest("nitro contact 1", network, &[record])
+}
