@@ -1,0 +1,135 @@
+//! Opens the one stream of each connection, and hands it over. The connection lives for as long as
+//! that stream does.
+
+use std::{
+    collections::VecDeque,
+    convert::Infallible,
+    task::{Context, Poll},
+};
+
+use libp2p::{
+    Multiaddr, PeerId, Stream, StreamProtocol,
+    core::{Endpoint, transport::PortUse, upgrade::ReadyUpgrade},
+    swarm::{
+        ConnectionDenied, ConnectionHandler, ConnectionHandlerEvent, ConnectionId, FromSwarm,
+        NetworkBehaviour, StreamUpgradeError, SubstreamProtocol, ToSwarm, handler::ConnectionEvent,
+    },
+};
+
+use crate::Error;
+
+const PROTOCOL: StreamProtocol = StreamProtocol::new("/nitro-rs/peer/1");
+
+type Upgrade = ReadyUpgrade<StreamProtocol>;
+
+#[derive(Debug)]
+pub(crate) struct Opened {
+    pub(crate) peer_id: PeerId,
+    pub(crate) connection: ConnectionId,
+    pub(crate) stream: Result<Stream, Error>,
+}
+
+#[derive(Default)]
+pub(crate) struct Streams {
+    opened: VecDeque<Opened>,
+}
+
+impl NetworkBehaviour for Streams {
+    type ConnectionHandler = Handler;
+    type ToSwarm = Opened;
+
+    fn handle_established_inbound_connection(
+        &mut self,
+        _: ConnectionId,
+        _: PeerId,
+        _: &Multiaddr,
+        _: &Multiaddr,
+    ) -> Result<Handler, ConnectionDenied> {
+        Ok(Handler::Accepting)
+    }
+
+    fn handle_established_outbound_connection(
+        &mut self,
+        _: ConnectionId,
+        _: PeerId,
+        _: &Multiaddr,
+        _: Endpoint,
+        _: PortUse,
+    ) -> Result<Handler, ConnectionDenied> {
+        Ok(Handler::MustOpen)
+    }
+
+    fn on_connection_handler_event(
+        &mut self,
+        peer_id: PeerId,
+        connection: ConnectionId,
+        stream: Result<Stream, Error>,
+    ) {
+        self.opened.push_back(Opened { peer_id, connection, stream });
+    }
+
+    fn on_swarm_event(&mut self, _: FromSwarm) {}
+
+    fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Opened, Infallible>> {
+        self.opened.pop_front().map(ToSwarm::GenerateEvent).map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+/// The side that dialled opens the stream. Any other stream is dropped.
+pub(crate) enum Handler {
+    MustOpen,
+    Accepting,
+    Ready(Box<Result<Stream, Error>>),
+    Quiet,
+}
+
+impl ConnectionHandler for Handler {
+    type FromBehaviour = Infallible;
+    type ToBehaviour = Result<Stream, Error>;
+    type InboundProtocol = Upgrade;
+    type OutboundProtocol = Upgrade;
+    type InboundOpenInfo = ();
+    type OutboundOpenInfo = ();
+
+    fn listen_protocol(&self) -> SubstreamProtocol<Upgrade> {
+        SubstreamProtocol::new(ReadyUpgrade::new(PROTOCOL), ())
+    }
+
+    fn poll(
+        &mut self,
+        _: &mut Context<'_>,
+    ) -> Poll<ConnectionHandlerEvent<Upgrade, (), Self::ToBehaviour>> {
+        match std::mem::replace(self, Self::Quiet) {
+            Self::MustOpen => {
+                let protocol = self.listen_protocol();
+                Poll::Ready(ConnectionHandlerEvent::OutboundSubstreamRequest { protocol })
+            }
+            Self::Ready(stream) => Poll::Ready(ConnectionHandlerEvent::NotifyBehaviour(*stream)),
+            waiting => {
+                *self = waiting;
+                Poll::Pending
+            }
+        }
+    }
+
+    fn on_behaviour_event(&mut self, never: Infallible) {
+        match never {}
+    }
+
+    fn on_connection_event(&mut self, event: ConnectionEvent<Upgrade, Upgrade>) {
+        let stream = match event {
+            ConnectionEvent::FullyNegotiatedInbound(open) if matches!(self, Self::Accepting) => {
+                Ok(open.protocol)
+            }
+            ConnectionEvent::FullyNegotiatedOutbound(open) => Ok(open.protocol),
+            ConnectionEvent::DialUpgradeError(failure) => Err(match failure.error {
+                StreamUpgradeError::NegotiationFailed => {
+                    Error::Mismatch(format!("the peer does not speak {PROTOCOL}"))
+                }
+                other => Error::Unreachable(other.to_string()),
+            }),
+            _ => return,
+        };
+        *self = Self::Ready(Box::new(stream));
+    }
+}

@@ -1,0 +1,94 @@
+//! The libp2p stack, its limits and its listeners.
+
+use std::{error::Error as StdError, net::TcpListener, time::Duration};
+
+use libp2p::{
+    Transport,
+    connection_limits::{self, ConnectionLimits},
+    core::{transport::ListenerId, upgrade::Version},
+    dns, noise,
+    swarm::{self, NetworkBehaviour},
+    tcp, yamux,
+};
+use nitro_protocols::Signer;
+
+use crate::{Error, address, behaviour::Streams};
+
+/// For the encrypted connection, and again for the stream and for the hello.
+pub(crate) const HANDSHAKE_WITHIN: Duration = Duration::from_secs(10);
+/// Inbound and outbound are counted apart, so that strangers cannot keep us from our peers.
+const MAX_CONNECTIONS_EACH_WAY: u32 = 4096;
+const MAX_HANDSHAKES_EACH_WAY: u32 = 256;
+const MAX_CONNECTIONS_PER_PEER: u32 = 8;
+const MAX_STREAMS: usize = 4;
+
+#[derive(NetworkBehaviour)]
+#[behaviour(prelude = "libp2p::swarm::derive_prelude")]
+pub(crate) struct Behaviour {
+    limits: connection_limits::Behaviour,
+    streams: Streams,
+}
+
+pub(crate) type Swarm = libp2p::Swarm<Behaviour>;
+
+pub(crate) fn build(signer: &Signer) -> Result<Swarm, Error> {
+    let key = address::keypair(signer);
+    let noise = noise::Config::new(&key).map_err(|error| Error::Listen(error.to_string()))?;
+    let mut yamux = yamux::Config::default();
+    yamux.set_max_num_streams(MAX_STREAMS);
+    let tcp = || tcp::tokio::Transport::new(tcp::Config::new().nodelay(true));
+    let sockets = dns::tokio::Transport::system(tcp()).map(Transport::boxed);
+    let sockets = sockets.unwrap_or_else(|error| {
+        tracing::warn!(%error, "no DNS configuration, so peers are reached by IP address only");
+        tcp().boxed()
+    });
+    let transport = sockets.upgrade(Version::V1).authenticate(noise).multiplex(yamux);
+
+    let limits = ConnectionLimits::default()
+        .with_max_pending_incoming(Some(MAX_HANDSHAKES_EACH_WAY))
+        .with_max_pending_outgoing(Some(MAX_HANDSHAKES_EACH_WAY))
+        .with_max_established_incoming(Some(MAX_CONNECTIONS_EACH_WAY))
+        .with_max_established_outgoing(Some(MAX_CONNECTIONS_EACH_WAY))
+        .with_max_established_per_peer(Some(MAX_CONNECTIONS_PER_PEER));
+    let behaviour = Behaviour {
+        limits: connection_limits::Behaviour::new(limits),
+        streams: Streams::default(),
+    };
+    let config =
+        swarm::Config::with_tokio_executor().with_idle_connection_timeout(HANDSHAKE_WITHIN);
+    let transport = transport.timeout(HANDSHAKE_WITHIN).boxed();
+    Ok(Swarm::new(transport, behaviour, key.public().to_peer_id(), config))
+}
+
+pub(crate) fn listen(swarm: &mut Swarm, multiaddrs: &[String]) -> Result<Vec<ListenerId>, Error> {
+    let mut listeners = Vec::new();
+    for text in multiaddrs {
+        let (place, socket) = address::to_listen(text, Some(*swarm.local_peer_id()))?;
+        let fault = |error: &dyn StdError| {
+            Error::Listen(format!("cannot listen on {place}: {}", cause(error)))
+        };
+        // libp2p binds with SO_REUSEPORT, so two nodes would share a port and each get half of its
+        // connections. A plain socket shows whether it is taken. On all of IPv6 that socket would
+        // also claim IPv4, where we may be listening already.
+        let mut probe = socket;
+        if probe.is_ipv6() && probe.ip().is_unspecified() {
+            probe.set_ip(std::net::Ipv6Addr::LOCALHOST.into());
+        }
+        if probe.port() != 0 {
+            TcpListener::bind(probe).map_err(|error| fault(&error))?;
+        }
+        listeners.push(swarm.listen_on(place.clone()).map_err(|error| fault(&error))?);
+    }
+    Ok(listeners)
+}
+
+/// The innermost cause, since libp2p's outer errors say little or nothing.
+pub(crate) fn cause(error: &dyn StdError) -> String {
+    let mut text = error.to_string();
+    let mut inner = error.source();
+    while let Some(error) = inner {
+        text = Some(error.to_string()).filter(|said| !said.is_empty()).unwrap_or(text);
+        inner = error.source();
+    }
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
