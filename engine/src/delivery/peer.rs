@@ -13,7 +13,7 @@ use super::{
     schedule::Backoff,
     wire::{Ack, Contact, Letter, Mediator, SignedContact, WireError},
 };
-use crate::{api::Peer, link::ConnectionId};
+use crate::{Millis, api::Peer, link::ConnectionId};
 
 const MAX_PATHS: usize = 4;
 const MAX_OWED_ACKS: usize = 1024;
@@ -104,13 +104,13 @@ impl PeerState {
     }
 
     /// Takes a contact that is newer than the one held.
-    pub(super) fn adopt(&mut self, card: Card) {
+    pub(super) fn adopt(&mut self, card: Card, now: Millis) {
         self.card = Some(card);
         self.is_unsaved = true;
         self.hurry();
         // It has restarted, and may have lost the verdicts that it had yet to mail.
         if self.connections.is_empty() {
-            self.outbox.resends.rewind();
+            self.outbox.resends.hasten(now);
         }
     }
 

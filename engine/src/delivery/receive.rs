@@ -149,7 +149,8 @@ impl Delivery {
         if is_stale || address == self.signer.address() {
             return false;
         }
-        Card::check(signed, &self.network).map(|card| self.peer(address).adopt(card)).is_ok()
+        let now = self.clock.now();
+        Card::check(signed, &self.network).map(|card| self.peer(address).adopt(card, now)).is_ok()
     }
 
     /// Takes a contact that is for us, or passes it on. Its owner repeats what is dropped here.

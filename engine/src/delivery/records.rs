@@ -69,7 +69,7 @@ impl Records {
         let stored = store.load::<CounterRow>(Table::Delivery, COUNTER_KEY)?;
         let unused = stored.map_or(0, |row| row.unused);
         if unused > HIGHEST_START + HIGHEST_START / 2 {
-            return Err(StoreError::Damaged(format!("the message counter is at {unused}")));
+            return Err(damaged(Table::Delivery, COUNTER_KEY, "the counter is too high"));
         }
         // The clock keeps numbers fresh when the store is an old copy. With a number used twice, a
         // late acknowledgement would delete a message that never arrived.

@@ -115,6 +115,8 @@ pub(super) struct Resends {
 }
 
 impl Resends {
+    const SHORTEST: Millis = 2 * SECOND;
+
     pub(super) fn add(&mut self, number: u64) {
         self.due.insert(number);
     }
@@ -128,14 +130,20 @@ impl Resends {
 
     pub(super) fn follow(&mut self, route: Option<ConnectionId>, now: Millis) {
         if std::mem::replace(&mut self.route, route) != route {
-            self.rewind();
+            self.due.extend(std::mem::take(&mut self.first_sent).into_keys());
+            self.timers = Timers::default();
         }
         self.due.extend(self.timers.take_due(now));
     }
 
-    pub(super) fn rewind(&mut self) {
-        self.due.extend(std::mem::take(&mut self.first_sent).into_keys());
-        self.timers = Timers::default();
+    /// Starts every back-off afresh, which leaves time for answers that are on their way.
+    pub(super) fn hasten(&mut self, now: Millis) {
+        for (number, first) in &mut self.first_sent {
+            *first = now;
+            if !self.due.contains(number) {
+                self.timers.set(*number, Some(now + Self::SHORTEST));
+            }
+        }
     }
 
     pub(super) fn has_due(&self) -> bool {
@@ -146,7 +154,7 @@ impl Resends {
     pub(super) fn pop(&mut self, now: Millis) -> Option<u64> {
         let number = self.due.pop_first()?;
         let age = now - *self.first_sent.entry(number).or_insert(now);
-        self.timers.set(number, Some(now + age.clamp(2 * SECOND, 30 * SECOND)));
+        self.timers.set(number, Some(now + age.clamp(Self::SHORTEST, 30 * SECOND)));
         Some(number)
     }
 
