@@ -18,7 +18,9 @@ use crate::{Error, address, behaviour::Streams};
 pub(crate) const HANDSHAKE_WITHIN: Duration = Duration::from_secs(10);
 /// Inbound and outbound are counted apart, so that strangers cannot keep us from our peers.
 const MAX_CONNECTIONS_EACH_WAY: u32 = 4096;
-const MAX_HANDSHAKES_EACH_WAY: u32 = 256;
+const MAX_INBOUND_HANDSHAKES: u32 = 256;
+/// A dial that gets no answer holds its place until the deadline, and a hub has many such peers.
+const MAX_DIALS: u32 = 1024;
 const MAX_CONNECTIONS_PER_PEER: u32 = 8;
 const MAX_STREAMS: usize = 4;
 
@@ -37,16 +39,15 @@ pub(crate) fn build(signer: &Signer) -> Result<Swarm, Error> {
     let mut yamux = yamux::Config::default();
     yamux.set_max_num_streams(MAX_STREAMS);
     let tcp = || tcp::tokio::Transport::new(tcp::Config::new().nodelay(true));
-    let sockets = dns::tokio::Transport::system(tcp()).map(Transport::boxed);
-    let sockets = sockets.unwrap_or_else(|error| {
-        tracing::warn!(%error, "no DNS configuration, so peers are reached by IP address only");
-        tcp().boxed()
+    let sockets = dns::tokio::Transport::system(tcp()).unwrap_or_else(|error| {
+        tracing::warn!(%error, "no name server is configured, so only local host names resolve");
+        dns::tokio::Transport::custom(tcp(), Default::default(), Default::default())
     });
     let transport = sockets.upgrade(Version::V1).authenticate(noise).multiplex(yamux);
 
     let limits = ConnectionLimits::default()
-        .with_max_pending_incoming(Some(MAX_HANDSHAKES_EACH_WAY))
-        .with_max_pending_outgoing(Some(MAX_HANDSHAKES_EACH_WAY))
+        .with_max_pending_incoming(Some(MAX_INBOUND_HANDSHAKES))
+        .with_max_pending_outgoing(Some(MAX_DIALS))
         .with_max_established_incoming(Some(MAX_CONNECTIONS_EACH_WAY))
         .with_max_established_outgoing(Some(MAX_CONNECTIONS_EACH_WAY))
         .with_max_established_per_peer(Some(MAX_CONNECTIONS_PER_PEER));
