@@ -1,1 +1,194 @@
-//! A client for a real EVM chain.
+//! The chain client for real providers, over a websocket or HTTP.
+//!
+//! One loop [reads](reader) the chain, tells the engine, and then [sends](sender) what the engine
+//! wants once it has heard. So no call is sent on knowledge older than the block it is tried at.
+
+pub mod abi;
+mod account;
+mod code;
+mod deploy;
+mod driver;
+mod eth;
+mod fees;
+mod provider;
+mod reader;
+mod sender;
+mod token;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use nitro_engine::chain::{ChainPort, Wallet};
+use nitro_protocols::{Address, Amount, Network, Signer};
+use tokio::sync::watch;
+
+use self::{account::Account, code::Contract, eth::At, provider::Provider};
+pub use self::{
+    deploy::{Existing, deploy},
+    token::Token,
+};
+use crate::Health;
+
+pub const DEFAULT_CONFIRMATIONS: u64 = 12;
+/// 500 gwei.
+pub const DEFAULT_MAX_FEE_PER_GAS: u64 = 500_000_000_000;
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
+const WALLET_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Whether anvil, Hardhat or `geth --dev` uses this chain id.
+pub fn is_development(chain_id: u64) -> bool {
+    matches!(chain_id, 1337 | 31337)
+}
+
+/// No message holds the credentials, path or query of the provider's URL.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the chain URL is not a ws://, wss://, http:// or https:// URL: {0}")]
+    Url(String),
+    #[error("the chain provider at {provider} failed: {reason}")]
+    Provider { provider: String, reason: String },
+    #[error("there is no contract at the {contract} address {address} on chain {chain_id}")]
+    NoContract { contract: &'static str, address: Address, chain_id: u64 },
+    #[error("the {contract} address {address} does not hold the pinned {contract}, but {found}")]
+    WrongCode { contract: &'static str, address: Address, found: String },
+    #[error("the token {address} is refused: {reason}")]
+    Token { address: Address, reason: String },
+    #[error("the maximum fee per gas is zero, so no transaction could be sent")]
+    NoFee,
+    #[error("the {contract} was not deployed: {reason}")]
+    Deploy { contract: &'static str, reason: String },
+    #[error(transparent)]
+    Tools(#[from] crate::tools::Error),
+}
+
+#[derive(Clone)]
+pub struct Options {
+    pub url: String,
+    pub adjudicator: Address,
+    pub consensus_app: Address,
+    pub payment_app: Address,
+    /// 0 and 1 both mean "in a block". By default 12, or 0 on a development chain.
+    pub confirmations: Option<u64>,
+    /// In wei.
+    pub max_fee_per_gas: Option<Amount>,
+    /// The ERC-20 tokens allowed.
+    pub tokens: Vec<Address>,
+    /// For one request.
+    pub timeout: Duration,
+}
+
+impl Options {
+    pub fn new(
+        url: impl Into<String>,
+        adjudicator: Address,
+        consensus_app: Address,
+        payment_app: Address,
+    ) -> Self {
+        Self {
+            url: url.into(),
+            adjudicator,
+            consensus_app,
+            payment_app,
+            confirmations: None,
+            max_fee_per_gas: None,
+            tokens: Vec::new(),
+            timeout: DEFAULT_TIMEOUT,
+        }
+    }
+}
+
+/// The URL may hold a key.
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options").field("adjudicator", &self.adjudicator).finish_non_exhaustive()
+    }
+}
+
+/// What the parts of a client share.
+struct Context {
+    provider: Provider,
+    account: Account,
+    network: Network,
+    confirmations: u64,
+    max_fee_per_gas: Amount,
+    health: watch::Sender<Health>,
+}
+
+impl Context {
+    fn is_development(&self) -> bool {
+        is_development(self.network.chain_id)
+    }
+}
+
+#[async_trait::async_trait]
+impl Wallet for Context {
+    async fn balance(&self, asset: Address) -> Option<Amount> {
+        let balance = self.provider.balance(asset, self.account.address(), At::Latest);
+        tokio::time::timeout(WALLET_TIMEOUT, balance).await.ok()?.ok()
+    }
+}
+
+/// Serves one engine from one provider.
+pub struct Client {
+    context: Arc<Context>,
+    tokens: Vec<Token>,
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Client({})", self.context.provider)
+    }
+}
+
+impl Client {
+    /// Checks the code of the three contracts, and each token. It sends and writes nothing.
+    pub async fn connect(options: Options, signer: Signer) -> Result<Self, Error> {
+        let Options { adjudicator, consensus_app, payment_app, .. } = options;
+        let max_fee_per_gas = options.max_fee_per_gas.unwrap_or(DEFAULT_MAX_FEE_PER_GAS.into());
+        if max_fee_per_gas.is_zero() {
+            return Err(Error::NoFee);
+        }
+        let provider = Provider::new(&options.url, options.timeout)?;
+        let chain_id = provider.chain_id().await.map_err(|fault| provider.error(fault))?;
+        let addresses = [adjudicator, consensus_app, payment_app];
+        for (contract, address) in Contract::ALL.into_iter().zip(addresses) {
+            contract.check(&provider, chain_id, address).await?;
+        }
+        let mut tokens = Vec::<Token>::new();
+        for address in options.tokens {
+            if tokens.iter().all(|known| known.address != address) {
+                tokens.push(token::admit(&provider, adjudicator, address).await?);
+            }
+        }
+        let confirmations = if is_development(chain_id) { 0 } else { DEFAULT_CONFIRMATIONS };
+        let context = Context {
+            provider,
+            account: Account::new(signer, chain_id),
+            network: Network { chain_id, adjudicator, consensus_app, payment_app },
+            confirmations: options.confirmations.unwrap_or(confirmations),
+            max_fee_per_gas,
+            health: watch::Sender::default(),
+        };
+        Ok(Self { context: Arc::new(context), tokens })
+    }
+
+    pub fn network(&self) -> Network {
+        self.context.network
+    }
+
+    pub fn wallet(&self) -> Arc<dyn Wallet> {
+        self.context.clone()
+    }
+
+    pub fn health(&self) -> watch::Receiver<Health> {
+        self.context.health.subscribe()
+    }
+
+    pub fn tokens(&self) -> &[Token] {
+        &self.tokens
+    }
+
+    /// Ends when the engine stops, and only then.
+    pub async fn run(self, port: ChainPort) {
+        driver::run(&self.context, port).await;
+    }
+}

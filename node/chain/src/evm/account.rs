@@ -1,0 +1,55 @@
+//! The account that pays for gas.
+
+use ethers_core::types::{
+    Eip1559TransactionRequest, TransactionRequest, transaction::eip2718::TypedTransaction,
+};
+use ethers_signers::LocalWallet;
+use nitro_protocols::{Address, Signer};
+
+use super::{
+    eth::{Action, Header},
+    fees::Fees,
+    provider::Fault,
+};
+
+#[derive(Clone)]
+pub(super) struct Account {
+    signer: Signer,
+    chain_id: u64,
+}
+
+impl Account {
+    pub(super) fn new(signer: Signer, chain_id: u64) -> Self {
+        Self { signer, chain_id }
+    }
+
+    pub(super) fn address(&self) -> Address {
+        self.signer.address()
+    }
+
+    /// The raw transaction. The same arguments give the same bytes.
+    pub(super) fn sign(
+        &self,
+        action: &Action,
+        nonce: u64,
+        gas: u64,
+        fees: Fees,
+        head: &Header,
+    ) -> Result<Vec<u8>, Fault> {
+        let mut transaction: TypedTransaction = if head.base_fee_per_gas.is_some() {
+            let request = Eip1559TransactionRequest::new().max_fee_per_gas(fees.max);
+            request.max_priority_fee_per_gas(fees.tip).into()
+        } else {
+            TransactionRequest::new().gas_price(fees.max).into()
+        };
+        transaction.set_chain_id(self.chain_id).set_nonce(nonce).set_gas(gas);
+        transaction.set_value(action.value).set_data(action.data.clone().into());
+        if let Some(to) = action.to {
+            transaction.set_to(ethers_core::types::Address::from(to.0));
+        }
+        let signature = LocalWallet::from_bytes(&*self.signer.secret())
+            .and_then(|wallet| wallet.sign_transaction_sync(&transaction))
+            .map_err(|_| Fault::Refused("the key cannot sign a transaction".into()))?;
+        Ok(transaction.rlp_signed(&signature).to_vec())
+    }
+}

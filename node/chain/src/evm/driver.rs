@@ -1,0 +1,333 @@
+//! The client's loop: read, tell the engine, send, wait.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use jsonrpsee::core::client::Subscription;
+use nitro_engine::{
+    LaneSender, Stopped,
+    chain::{ChainCommand, ChainEvent, ChainInput, ChainPort},
+};
+use nitro_protocols::{Address, Amount, ChannelId};
+use serde::de::IgnoredAny;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, sleep, sleep_until},
+};
+
+use super::{
+    Context,
+    eth::Header,
+    provider::Fault,
+    reader::{Reader, View},
+    sender::Sender,
+};
+
+/// Enough to challenge a small ledger and a payment channel, reclaim and withdraw.
+const DISPUTE_GAS: u64 = 1_000_000;
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(5);
+/// Without a complete reading for this long, health says that the client is behind.
+const BEHIND_AFTER_SECONDS: u64 = 30;
+
+/// How often the client asks.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Pace {
+    /// Between polls while a transaction is in flight.
+    busy: Duration,
+    idle: Duration,
+    /// Between idle polls while the provider announces each block.
+    announced: Duration,
+    /// The least time between polls, however fast blocks and commands come.
+    least: Duration,
+    /// Between tries of what failed, and between readings of the gas balance.
+    pub retry: Duration,
+}
+
+impl Pace {
+    fn of(context: &Context) -> Self {
+        let millis = if context.is_development() {
+            [50, 250, 1000, 0, 1000]
+        } else {
+            [1000, 4000, 12_000, 1000, 15_000]
+        };
+        let [busy, idle, announced, least, retry] = millis.map(Duration::from_millis);
+        Self { busy, idle, announced, least, retry }
+    }
+}
+
+/// Why a round ended early.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Interrupt {
+    #[error(transparent)]
+    Provider(#[from] Fault),
+    #[error(transparent)]
+    Stopped(#[from] Stopped),
+}
+
+/// The client's way to the engine.
+pub(super) struct Engine(LaneSender<ChainInput>);
+
+impl Engine {
+    pub(super) async fn tell(&self, event: ChainEvent) -> Result<(), Stopped> {
+        self.0.send(ChainInput::Event(event)).await
+    }
+
+    /// The answer comes after the commands that all earlier events cause.
+    pub(super) async fn ours(
+        &self,
+        channels: Vec<ChannelId>,
+    ) -> Result<Vec<(ChannelId, Address)>, Stopped> {
+        self.ask(|reply| ChainInput::Interest { channels, reply }).await
+    }
+
+    pub(super) async fn save(&self, journal: Vec<u8>) -> Result<(), Stopped> {
+        self.ask(|reply| ChainInput::SaveJournal { journal: journal.into(), reply }).await
+    }
+
+    async fn ask<T>(
+        &self,
+        input: impl FnOnce(oneshot::Sender<T>) -> ChainInput,
+    ) -> Result<T, Stopped> {
+        let (reply, answer) = oneshot::channel();
+        self.0.send(input(reply)).await?;
+        answer.await.map_err(|_| Stopped)
+    }
+}
+
+pub(super) async fn run(context: &Context, port: ChainPort) {
+    let ChainPort { inputs, commands, cursor, journal } = port;
+    let pace = Pace::of(context);
+    let commands = Commands(std::sync::Mutex::new(commands));
+    let (read_at, last_read) = tokio::sync::watch::channel(Instant::now());
+    let driver = Driver {
+        context,
+        pace,
+        engine: Engine(inputs),
+        commands: &commands,
+        reader: Reader::new(context, cursor, pace),
+        sender: Sender::new(context, &journal, pace),
+        heads: Heads::Untried,
+        gas_read_at: None,
+        read_at,
+    };
+    // Runs beside the loop, so that a request that hangs delays neither health nor the end.
+    let watchdog = async {
+        while !commands.is_closed() {
+            let lag = last_read.borrow().elapsed().as_secs();
+            context.health.send_if_modified(|health| {
+                health.caught_up &= lag < BEHIND_AFTER_SECONDS;
+                std::mem::replace(&mut health.lag_seconds, lag) != lag
+            });
+            sleep(Duration::from_millis(200)).await;
+        }
+    };
+    tokio::select! {
+        _ = driver.run() => {}
+        () = watchdog => {}
+    }
+}
+
+/// The engine's commands, shared with the watchdog, which only asks whether they have ended.
+struct Commands(std::sync::Mutex<mpsc::UnboundedReceiver<ChainCommand>>);
+
+impl Commands {
+    fn with<T>(&self, act: impl FnOnce(&mut mpsc::UnboundedReceiver<ChainCommand>) -> T) -> T {
+        act(&mut self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner))
+    }
+
+    fn is_closed(&self) -> bool {
+        self.with(|commands| commands.is_closed())
+    }
+
+    fn queued(&self) -> Option<ChainCommand> {
+        self.with(|commands| commands.try_recv().ok())
+    }
+
+    async fn next(&self) -> Result<ChainCommand, Stopped> {
+        let next = std::future::poll_fn(|cx| self.with(|commands| commands.poll_recv(cx)));
+        next.await.ok_or(Stopped)
+    }
+}
+
+/// The provider's announcements of new blocks.
+enum Heads {
+    Untried,
+    Unavailable,
+    Live(Subscription<IgnoredAny>),
+}
+
+impl Heads {
+    async fn next(&mut self) {
+        let Self::Live(heads) = self else { return std::future::pending().await };
+        let mut next = heads.next().await;
+        while let (Some(_), Some(queued)) = (&next, heads.next().now_or_never()) {
+            next = queued;
+        }
+        if next.is_none() {
+            *self = Self::Untried;
+        }
+    }
+}
+
+struct Driver<'a> {
+    context: &'a Context,
+    pace: Pace,
+    engine: Engine,
+    commands: &'a Commands,
+    reader: Reader<'a>,
+    sender: Sender<'a>,
+    heads: Heads,
+    gas_read_at: Option<Instant>,
+    read_at: tokio::sync::watch::Sender<Instant>,
+}
+
+impl Driver<'_> {
+    async fn run(mut self) -> Result<(), Stopped> {
+        let mut failures = 0u32;
+        loop {
+            let started = Instant::now();
+            let view = match self.read(failures > 0).await {
+                Ok(view) => view,
+                Err(Interrupt::Stopped(stopped)) => return Err(stopped),
+                Err(Interrupt::Provider(fault)) => {
+                    failures = failures.saturating_add(1);
+                    self.back_off(failures, &fault).await?;
+                    continue;
+                }
+            };
+            if std::mem::take(&mut failures) > 1 {
+                tracing::info!(head = view.head.number, "reading the chain again");
+            }
+            self.read_at.send_replace(started);
+            let fault = match self.send(&view).await {
+                Ok(()) => None,
+                Err(Interrupt::Stopped(stopped)) => return Err(stopped),
+                Err(Interrupt::Provider(fault)) => Some(fault),
+            };
+            self.report(&view, fault).await;
+            self.wait(started).await?;
+        }
+    }
+
+    async fn read(&mut self, after_failure: bool) -> Result<View, Interrupt> {
+        let Context { provider, network, .. } = self.context;
+        // Another chain may answer at the same URL by now.
+        if after_failure || matches!(self.heads, Heads::Untried) {
+            let (found, ours) = (provider.chain_id().await?, network.chain_id);
+            if found != ours {
+                Err(Fault::Refused(format!("the provider is on chain {found}, not {ours}")))?;
+            }
+            if !matches!(self.heads, Heads::Live(_)) {
+                self.heads = provider.new_heads().await.map_or(Heads::Unavailable, Heads::Live);
+            }
+        }
+        self.take_commands();
+        self.reader.read(&self.engine).await
+    }
+
+    async fn send(&mut self, view: &View) -> Result<(), Interrupt> {
+        // What the engine wanted before this update may be wrong now: a deposit into a channel
+        // that has since been challenged, or paid out.
+        if view.has_news {
+            self.engine.ours(Vec::new()).await?;
+        }
+        self.take_commands();
+        self.sender.send(view, &self.engine).await?;
+        // Funds can reach a channel without a log, which only a failing deposit shows.
+        for (channel, asset) in self.sender.take_stale_deposits() {
+            self.reader.want_report(channel, asset);
+        }
+        Ok(())
+    }
+
+    fn take_commands(&mut self) {
+        while let Some(command) = self.commands.queued() {
+            self.command(command);
+        }
+    }
+
+    fn command(&mut self, command: ChainCommand) {
+        match command {
+            ChainCommand::Read { channel, asset } => self.reader.want_report(channel, asset),
+            ChainCommand::Want { channel, call, deadline } => {
+                self.sender.want(channel, *call, deadline);
+            }
+            ChainCommand::Drop { channel } => self.sender.drop_want(channel),
+        }
+    }
+
+    /// One failure is tried again at once: a reorganisation or a cut connection is no outage.
+    async fn back_off(&mut self, failures: u32, fault: &Fault) -> Result<(), Stopped> {
+        if failures == 1 {
+            tracing::debug!(%fault, "reading the chain again at once");
+            return Ok(());
+        }
+        let problem = format!("cannot read the chain from {}: {fault}", self.context.provider);
+        if failures == 2 {
+            tracing::warn!("{problem}");
+            self.engine.tell(ChainEvent::Lost).await?;
+        }
+        self.context.health.send_modify(|health| {
+            health.caught_up = false;
+            health.problems = vec![problem];
+        });
+        sleep((self.pace.busy * (1 << failures.min(8)) / 4).min(LONGEST_BACK_OFF)).await;
+        Ok(())
+    }
+
+    async fn report(&mut self, view: &View, fault: Option<Fault>) {
+        let gas = self.read_gas(&view.head).await;
+        let mut health = self.context.health.borrow().clone();
+        if let Some((balance, needed)) = gas {
+            (health.gas_balance, health.short_of_gas) = (balance, balance < needed);
+        }
+        let account = self.context.account.address();
+        let short = health.short_of_gas.then(|| {
+            format!("short of gas: {account} could not pay for a dispute at today's fees")
+        });
+        let unsent = fault.map(|fault| format!("cannot send transactions: {fault}"));
+        let problems = short.into_iter().chain(unsent);
+        let problems = problems.chain(self.reader.problems()).chain(self.sender.problems());
+        let problems: Vec<_> = problems.collect();
+        for problem in problems.iter().filter(|problem| !health.problems.contains(problem)) {
+            tracing::warn!("{problem}");
+        }
+        let lag_seconds = self.read_at.borrow().elapsed().as_secs();
+        let (caught_up, head, lag_blocks) = (true, view.head.number, 0);
+        let now = crate::Health { caught_up, head, lag_blocks, lag_seconds, problems, ..health };
+        self.context.health.send_if_modified(|old| std::mem::replace(old, now) != *old);
+    }
+
+    /// The gas balance and what a dispute would cost, when it is time to ask again.
+    async fn read_gas(&mut self, head: &Header) -> Option<(Amount, Amount)> {
+        if self.gas_read_at.is_some_and(|at| at.elapsed() < self.pace.retry) {
+            return None;
+        }
+        let Context { provider, account, max_fee_per_gas, .. } = self.context;
+        let balance = provider.balance(Address::ZERO, account.address(), head.at());
+        let (balance, price) = tokio::try_join!(balance, provider.gas_price()).ok()?;
+        self.gas_read_at = Some(Instant::now());
+        Some((balance, price.min(*max_fee_per_gas).checked_mul(DISPUTE_GAS.into())?))
+    }
+
+    async fn wait(&mut self, started: Instant) -> Result<(), Stopped> {
+        let Pace { busy, idle, announced, least, .. } = self.pace;
+        if started.elapsed() < least {
+            sleep_until(started + least).await;
+        }
+        if self.reader.is_asked() {
+            return Ok(());
+        }
+        let pause = match self.heads {
+            _ if self.sender.is_busy() => busy,
+            Heads::Live(_) => announced,
+            _ => idle,
+        };
+        tokio::select! {
+            command = self.commands.next() => self.command(command?),
+            () = self.heads.next() => {}
+            () = sleep(pause - least) => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,201 @@
+//! Which transactions should be in the mempool now.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use nitro_protocols::{Address, Amount, ChannelId, Hash, adjudicator::Call};
+
+use super::{MOST_PENDING, Sender, digest};
+use crate::evm::{
+    Context,
+    eth::{Action, Header, PARALLEL},
+    fees::Market,
+    provider::Fault,
+    token::{Trial, approve},
+};
+
+/// A transaction without its nonce and fees.
+#[derive(Debug, Clone)]
+pub(super) struct Job {
+    pub channel: Option<ChannelId>,
+    pub action: Action,
+    pub digest: Hash,
+    pub gas: u64,
+    pub deadline: Option<u64>,
+}
+
+/// A deposit of tokens that we hold, and that the adjudicator expects.
+#[derive(Clone, Copy)]
+struct TokenDeposit {
+    channel: ChannelId,
+    token: Address,
+    amount: Amount,
+    allowance: Amount,
+}
+
+/// A want that would not revert. Only a token deposit may lack its job, for want of approval.
+type Tried = (Option<Job>, Option<TokenDeposit>);
+
+impl Sender<'_> {
+    /// The wants to try at this block, the most pressing first.
+    pub(super) fn candidates(&self, head: &Header) -> Vec<ChannelId> {
+        let done: BTreeSet<_> = self.journal.done().collect();
+        let mut wants: Vec<_> = self.wants.iter().collect();
+        wants.retain(|(_, want)| !done.contains(&want.digest) && !want.is_resting(head));
+        wants.sort_by_cached_key(|(_, want)| {
+            let is_new = self.journal.pending_with(want.digest).is_none();
+            (want.deadline.is_none(), want.deadline, is_new, want.order)
+        });
+        wants.into_iter().map(|(channel, _)| *channel).collect()
+    }
+
+    /// The candidates that would succeed and that `balance` can pay for, and their approvals.
+    pub(super) async fn jobs(
+        &mut self,
+        candidates: Vec<ChannelId>,
+        head: &Header,
+        market: &Market,
+        mut balance: Amount,
+    ) -> Result<Vec<Job>, Fault> {
+        let mut jobs = Vec::new();
+        let mut allowance_used = BTreeMap::<Address, Amount>::new();
+        let mut unapproved = BTreeMap::<Address, TokenDeposit>::new();
+        for channels in candidates.chunks(PARALLEL) {
+            let tried = join_all(channels.iter().map(|channel| self.try_want(*channel, head)));
+            for (&channel, tried) in channels.iter().zip(tried.await) {
+                let Some((job, deposit)) = self.unless_failed(channel, tried, head)? else {
+                    continue;
+                };
+                if let Some(deposit @ TokenDeposit { token, amount, .. }) = deposit {
+                    let used = allowance_used.get(&token).copied().unwrap_or_default();
+                    if job.is_none() || used.saturating_add(amount) > deposit.allowance {
+                        (unapproved.entry(token))
+                            .and_modify(|all| all.amount = all.amount.saturating_add(amount))
+                            .or_insert(deposit);
+                        continue;
+                    }
+                    allowance_used.insert(token, used.saturating_add(amount));
+                }
+                jobs.extend(job.filter(|job| self.afford(job, head, market, &mut balance)));
+            }
+            if jobs.len() >= MOST_PENDING {
+                break;
+            }
+        }
+        // An approval overwrites the allowance, so it waits for the deposits that rely on it.
+        for all in unapproved.values().filter(|all| !allowance_used.contains_key(&all.token)) {
+            let approval = self.approval(all, head).await;
+            let approval = self.unless_failed(all.channel, approval, head)?;
+            jobs.extend(approval.filter(|job| self.afford(job, head, market, &mut balance)));
+        }
+        jobs.truncate(MOST_PENDING);
+        Ok(jobs)
+    }
+
+    /// A fault of the provider ends the round. Any other is the want's own.
+    fn unless_failed<T>(
+        &mut self,
+        channel: ChannelId,
+        result: Result<T, Fault>,
+        head: &Header,
+    ) -> Result<Option<T>, Fault> {
+        match result {
+            Err(fault @ (Fault::Reverted(_) | Fault::Refused(_))) => {
+                self.fail(channel, fault, head);
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    }
+
+    /// Takes the job's cost out of `balance`. A deposit thus never spends the gas of a defence.
+    fn afford(&mut self, job: &Job, head: &Header, market: &Market, balance: &mut Amount) -> bool {
+        let price = market.base.saturating_add(market.tip).min(market.cap);
+        let gas = price.checked_mul(job.gas.into()).unwrap_or(Amount::MAX);
+        let left = balance.checked_sub(gas.saturating_add(job.action.value));
+        if let (None, Some(channel)) = (left, job.channel) {
+            self.fail(channel, self.lacks("the funds for this call and its gas"), head);
+        }
+        *balance = left.unwrap_or(*balance);
+        left.is_some()
+    }
+
+    fn lacks(&self, what: &str) -> Fault {
+        Fault::Refused(format!("the account {} lacks {what}", self.context.account.address()))
+    }
+
+    async fn try_want(&self, channel: ChannelId, head: &Header) -> Result<Tried, Fault> {
+        let want = &self.wants[&channel];
+        let mut deposit = None;
+        if let Call::Deposit { asset: token, expected_held, amount, .. } = want.call
+            && token != Address::ZERO
+        {
+            let allowance = self.allowance(channel, token, expected_held, amount, head).await?;
+            deposit = Some(TokenDeposit { channel, token, amount, allowance });
+            if allowance < amount {
+                return Ok((None, deposit));
+            }
+        }
+        let job = self.job(Some(channel), want.action.clone(), head).await?;
+        Ok((Some(Job { deadline: want.deadline, ..job }), deposit))
+    }
+
+    /// Checks all of a token deposit but its allowance, so that no approval is paid for in vain.
+    async fn allowance(
+        &self,
+        channel: ChannelId,
+        token: Address,
+        expected_held: Amount,
+        amount: Amount,
+        head: &Header,
+    ) -> Result<Amount, Fault> {
+        let Context { provider, account, network, .. } = self.context;
+        let (owner, adjudicator, at) = (account.address(), network.adjudicator, head.at());
+        let held = [token.to_word(), channel.to_word()];
+        let allowed = [owner.to_word(), adjudicator.to_word()];
+        let (held, allowance, balance) = tokio::try_join!(
+            provider.view(adjudicator, "holdings(address,bytes32)", &held, at),
+            provider.view(token, "allowance(address,address)", &allowed, at),
+            provider.balance(token, owner, at),
+        )?;
+        if held != expected_held.to_word() {
+            return Err(Fault::Reverted("held != expectedHeld".into()));
+        }
+        if balance < amount {
+            return Err(self.lacks("the tokens for this deposit"));
+        }
+        Trial { provider, adjudicator, token }.delivers(owner, amount).await?;
+        Ok(Amount::from_word(allowance))
+    }
+
+    /// For exactly the deposits that wait.
+    async fn approval(&self, all: &TokenDeposit, head: &Header) -> Result<Job, Fault> {
+        let approving = |amount| {
+            let action = approve(all.token, self.context.network.adjudicator, amount);
+            self.job(Some(all.channel), action, head)
+        };
+        match approving(all.amount).await {
+            // Some tokens change an allowance only by way of zero.
+            Err(Fault::Reverted(_)) if !all.allowance.is_zero() => approving(Amount::ZERO).await,
+            job => job,
+        }
+    }
+
+    /// Fails if the action would revert at `head`.
+    pub(super) async fn job(
+        &self,
+        channel: Option<ChannelId>,
+        action: Action,
+        head: &Header,
+    ) -> Result<Job, Fault> {
+        let Context { provider, account, .. } = self.context;
+        let digest = digest(&action);
+        let estimate = provider.gas_limit(account.address(), &action, head).await;
+        let gas = match (estimate, self.journal.pending_with(digest)) {
+            // A provider's whim is no reason to take a defence out of the mempool.
+            (Err(Fault::Refused(_)), Some((_, sent))) => sent.gas,
+            (estimate, _) => estimate?,
+        };
+        Ok(Job { channel, action, digest, gas, deadline: None })
+    }
+}

@@ -1,0 +1,115 @@
+//! Every transaction that may be in a mempool or in an unconfirmed block, by nonce.
+
+use std::collections::BTreeMap;
+
+use nitro_protocols::{ChannelId, Hash};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use crate::evm::fees::Fees;
+
+/// If an older attempt lands after all, its call is seen to revert and is not sent again.
+const ATTEMPTS_KEPT: usize = 32;
+
+/// Stored as JSON. The calls are not in it: the engine wants them again after a restart.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Journal {
+    pub slots: BTreeMap<u64, Slot>,
+}
+
+/// The transactions signed with one nonce, of which one at most can land.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Slot {
+    /// Oldest first.
+    pub attempts: Vec<Attempt>,
+    #[serde(skip)]
+    pub fate: Fate,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Attempt {
+    pub hash: Hash,
+    /// The channel served. None for a transaction that only uses up its nonce.
+    pub channel: Option<ChannelId>,
+    /// Of what the transaction does, apart from its nonce and fees.
+    pub digest: Hash,
+    pub gas: u64,
+    pub fees: Fees,
+    /// Block time.
+    pub offered_at: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Fate {
+    #[default]
+    Unsent,
+    Sent(Instant),
+    /// The mempool wants more for the newest attempt.
+    Underpriced,
+    /// The nonce is used. `done` is the digest of our attempt, if one succeeded.
+    Mined {
+        done: Option<Hash>,
+        is_confirmed: bool,
+    },
+}
+
+impl Journal {
+    pub(super) fn read(stored: &[u8]) -> Self {
+        if stored.is_empty() {
+            return Self::default();
+        }
+        serde_json::from_slice(stored).unwrap_or_else(|error| {
+            // The chain has the nonce, and a call that has landed reverts the second time.
+            tracing::warn!(%error, "ignoring the journal of transactions");
+            Self::default()
+        })
+    }
+
+    pub(super) fn write(&self) -> Vec<u8> {
+        serde_json::to_vec(self).unwrap_or_default()
+    }
+
+    /// The newest attempt of each nonce that is not yet used.
+    pub(super) fn pending(&self) -> impl Iterator<Item = (u64, &Attempt)> {
+        let slots = self.slots.iter().filter(|(_, slot)| !matches!(slot.fate, Fate::Mined { .. }));
+        slots.filter_map(|(nonce, slot)| Some((*nonce, slot.attempts.last()?)))
+    }
+
+    pub(super) fn pending_with(&self, digest: Hash) -> Option<(u64, &Attempt)> {
+        self.pending().find(|(_, attempt)| attempt.digest == digest)
+    }
+
+    pub(super) fn newest(&self, nonce: u64) -> Option<(&Attempt, Fate)> {
+        self.slots.get(&nonce).and_then(|slot| Some((slot.attempts.last()?, slot.fate)))
+    }
+
+    /// What has succeeded in a block.
+    pub(super) fn done(&self) -> impl Iterator<Item = Hash> {
+        self.slots.values().filter_map(|slot| match slot.fate {
+            Fate::Mined { done, .. } => done,
+            _ => None,
+        })
+    }
+
+    pub(super) fn push(&mut self, nonce: u64, attempt: Attempt) {
+        let slot = self.slots.entry(nonce).or_default();
+        if slot.attempts.len() >= ATTEMPTS_KEPT {
+            slot.attempts.remove(0);
+        }
+        slot.attempts.push(attempt);
+        slot.fate = Fate::Unsent;
+    }
+
+    /// Takes back a nonce's newest attempt, which no mempool has.
+    pub(super) fn pop(&mut self, nonce: u64) {
+        let Some(slot) = self.slots.get_mut(&nonce) else { return };
+        slot.attempts.pop();
+        if slot.attempts.is_empty() {
+            self.slots.remove(&nonce);
+        }
+    }
+
+    pub(super) fn set(&mut self, nonce: u64, fate: Fate) {
+        self.slots.entry(nonce).and_modify(|slot| slot.fate = fate);
+    }
+}

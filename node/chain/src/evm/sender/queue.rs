@@ -1,0 +1,159 @@
+//! Gives each job its nonce and its fees.
+
+use std::collections::BTreeMap;
+
+use ethers_core::types::U256;
+use nitro_protocols::{Amount, keccak};
+
+use super::{
+    Sender, digest,
+    jobs::Job,
+    journal::{Attempt, Fate},
+};
+use crate::evm::{
+    eth::{Action, Header},
+    fees::{Fees, Market, Urgency, patience},
+    provider::Fault,
+};
+
+const PLAIN_TRANSFER_GAS: u64 = 21_000;
+
+pub(super) struct Outgoing {
+    pub nonce: u64,
+    pub raw: Vec<u8>,
+    pub attempt: Attempt,
+    /// It is not yet in the stored journal.
+    pub is_new: bool,
+}
+
+enum Step {
+    Wait,
+    Repeat(Attempt),
+    Offer(Fees),
+}
+
+fn urgency(deadline: Option<u64>, head: &Header) -> Urgency {
+    deadline.map(|deadline| deadline.saturating_sub(head.timestamp))
+}
+
+impl Sender<'_> {
+    /// Signs and journals what must be sent now, in order of nonce.
+    pub(super) async fn queue(
+        &mut self,
+        jobs: Vec<Job>,
+        next_nonce: u64,
+        head: &Header,
+        market: &Market,
+        balance: Amount,
+    ) -> Result<Vec<Outgoing>, Fault> {
+        let mut queue = self.assign(jobs, next_nonce, head, market);
+        let filler = match queue.values().any(Option::is_none) {
+            true => Some(self.filler(head).await?),
+            false => None,
+        };
+        let (mut outgoing, mut soonest) = (Vec::new(), None);
+        while let Some((nonce, job)) = queue.pop_last() {
+            let Some(job) = job.as_ref().or(filler.as_ref()) else { continue };
+            // Nothing lands before the nonces below it, so they share its deadline.
+            soonest = job.deadline.into_iter().chain(soonest).min();
+            let step = self.step(nonce, job, urgency(soonest, head), head, market, balance);
+            let (gas, fees, offered_at, is_new) = match step {
+                Step::Wait => continue,
+                Step::Repeat(sent) => (sent.gas, sent.fees, sent.offered_at, false),
+                Step::Offer(fees) => (job.gas, fees, head.timestamp, true),
+            };
+            let raw = self.context.account.sign(&job.action, nonce, gas, fees, head)?;
+            let Job { channel, digest, .. } = *job;
+            let attempt = Attempt { hash: keccak(&raw), channel, digest, gas, fees, offered_at };
+            if is_new {
+                self.journal.push(nonce, attempt);
+            }
+            outgoing.push(Outgoing { nonce, raw, attempt, is_new });
+        }
+        outgoing.reverse();
+        Ok(outgoing)
+    }
+
+    /// Every nonce from `next` to the last one needed, with its job if it has one.
+    fn assign(
+        &self,
+        jobs: Vec<Job>,
+        next: u64,
+        head: &Header,
+        market: &Market,
+    ) -> BTreeMap<u64, Option<Job>> {
+        let mut end = self.journal.pending().last().map_or(next, |(nonce, _)| nonce + 1);
+        let mut queue: BTreeMap<_, _> = (next..end).map(|nonce| (nonce, None)).collect();
+        let mut fresh = Vec::new();
+        for job in jobs {
+            match self.journal.pending_with(job.digest) {
+                Some((nonce, _)) => drop(queue.insert(nonce, Some(job))),
+                None => fresh.push(job),
+            }
+        }
+        for job in fresh {
+            let urgency = urgency(job.deadline, head);
+            let can_take = |nonce| {
+                let old = self.journal.newest(nonce).map(|(old, _)| old.fees);
+                old.is_none_or(|old| market.raise(old, urgency).replace(old))
+            };
+            let free = queue.iter().find(|(nonce, job)| job.is_none() && can_take(**nonce));
+            let nonce = free.map_or(end, |(nonce, _)| *nonce);
+            queue.insert(nonce, Some(job));
+            end = end.max(nonce.saturating_add(1));
+        }
+        queue
+    }
+
+    /// Uses up a nonce, so that what was sent with it cannot land and what follows it can.
+    async fn filler(&self, head: &Header) -> Result<Job, Fault> {
+        let action = Action::call(self.context.account.address(), Vec::new());
+        match self.job(None, action.clone(), head).await {
+            Err(Fault::Refused(_) | Fault::Reverted(_)) => {
+                let digest = digest(&action);
+                Ok(Job { channel: None, action, digest, gas: PLAIN_TRANSFER_GAS, deadline: None })
+            }
+            job => job,
+        }
+    }
+
+    fn step(
+        &mut self,
+        nonce: u64,
+        job: &Job,
+        urgency: Urgency,
+        head: &Header,
+        market: &Market,
+        balance: Amount,
+    ) -> Step {
+        // A mempool wants the account to cover the most that a transaction could cost.
+        let affordable = U256::from(balance.saturating_sub(job.action.value)) / job.gas.max(1);
+        let within_means = |Fees { max, tip }| {
+            let max = max.min(affordable.into());
+            Fees { max, tip: tip.min(max) }
+        };
+        let Some((&old, fate)) = self.journal.newest(nonce) else {
+            return Step::Offer(within_means(market.offer(urgency)));
+        };
+        let is_same = old.digest == job.digest;
+        if fate == Fate::Underpriced {
+            let fees = within_means(market.outbid(old.fees, urgency));
+            if !is_same || fees.max > old.fees.max || fees.tip > old.fees.tip {
+                return Step::Offer(fees);
+            }
+            self.is_capped = true;
+        } else if !is_same || head.timestamp >= old.offered_at.saturating_add(patience(urgency)) {
+            let fees = within_means(market.raise(old.fees, urgency));
+            if fees.replace(old.fees) {
+                return Step::Offer(fees);
+            }
+            self.is_capped = true;
+        }
+        match fate {
+            _ if !is_same => Step::Wait,
+            Fate::Sent(at) if at.elapsed() < self.retry => Step::Wait,
+            // Mempools forget, and a provider's nodes each have their own.
+            _ => Step::Repeat(old),
+        }
+    }
+}

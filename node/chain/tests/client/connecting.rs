@@ -1,0 +1,118 @@
+//! Deploying, and the checks made before a node starts.
+
+use nitro_chain::{
+    evm::{self, Client, Existing, Options, Token},
+    tools::{Anvil, Artifacts, fixtures},
+};
+use nitro_protocols::{Address, Amount, Network};
+
+use crate::{proxy::Filter, rig::*};
+
+async fn refusal(options: Options) -> String {
+    Client::connect(options, us()).await.unwrap_err().to_string()
+}
+
+#[tokio::test]
+async fn a_missing_or_wrong_contract_is_named_and_nothing_is_sent() {
+    let chain = Chain::start().await;
+    let other = chain.deploy(fixtures::TOKEN).await.unwrap();
+    let good = chain.options(chain.ws_url());
+    let nowhere = Address([7; 20]);
+
+    assert_eq!(
+        refusal(Options { adjudicator: nowhere, ..good.clone() }).await,
+        format!("there is no contract at the adjudicator address {nowhere} on chain 31337")
+    );
+    let swapped = refusal(Options { consensus_app: good.payment_app, ..good.clone() }).await;
+    assert!(swapped.ends_with("the pinned consensus app, but the payment app"), "{swapped}");
+    let foreign = refusal(Options { payment_app: other, ..good.clone() }).await;
+    assert!(foreign.contains("the pinned payment app, but other code"), "{foreign}");
+    let free = refusal(Options { max_fee_per_gas: Some(Amount::ZERO), ..good.clone() }).await;
+    assert!(free.contains("fee per gas is zero"), "{free}");
+
+    let client = Client::connect(good, us()).await.unwrap();
+    assert_eq!(client.network(), chain.network);
+    assert_eq!(client.wallet().balance(ETH).await, chain.balance(ETH, us().address()).await.ok());
+    assert_eq!(chain.paid_for().await, 0);
+}
+
+#[tokio::test]
+async fn a_bad_provider_is_named_without_its_key() {
+    // Bound, so that it is ours, and not listening, so that it refuses.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let address = socket.local_addr().unwrap();
+    let options = |url| Options::new(url, ETH, ETH, ETH);
+    for scheme in ["ws", "http"] {
+        let options = options(format!("{scheme}://user:secretword@{address}/v3/secretpath"));
+        assert!(!format!("{options:?}").contains("secret"));
+        let text = refusal(options).await;
+        assert!(text.contains(&format!("{scheme}://{address} failed")), "{text}");
+        assert!(text.contains("refused") && !text.contains("secret"), "{text}");
+    }
+    for url in [String::new(), format!("{address}/secret"), format!("ftp://{address}/secret")] {
+        let text = refusal(options(url)).await;
+        assert!(text.contains("not a ws://") && !text.contains("secret"), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn deploy_adds_only_what_is_missing_and_checks_the_rest_first() {
+    let chain = Chain::start().await;
+    let Network { adjudicator, consensus_app, payment_app, .. } = chain.network;
+    let deploy = async |existing, dir| evm::deploy(&chain.ws_url(), &us(), existing, dir).await;
+
+    let wrong = Existing { payment_app: Some(adjudicator), ..Existing::default() };
+    let text = deploy(wrong, None).await.unwrap_err().to_string();
+    assert!(text.ends_with("but the adjudicator"), "{text}");
+
+    let dir = tempfile::tempdir().unwrap();
+    let code = const_hex::encode(Artifacts::fetch().await.unwrap().consensus_app);
+    for name in ["NitroAdjudicator.json", "ConsensusApp.json"] {
+        std::fs::write(dir.path().join(name), format!(r#"{{"bytecode": "{code}"}}"#)).unwrap();
+    }
+    let text = deploy(Existing::default(), Some(dir.path())).await.unwrap_err().to_string();
+    assert_eq!(text, "the adjudicator was not deployed: its artifact is not the pinned one");
+    assert_eq!(chain.paid_for().await, 0);
+
+    let (adjudicator, consensus_app) = (Some(adjudicator), Some(consensus_app));
+    let published = Existing { adjudicator, consensus_app, payment_app: None };
+    let network = deploy(published, None).await.unwrap();
+    assert_eq!(Network { payment_app, ..network }, chain.network);
+    let options = Options { payment_app: network.payment_app, ..chain.options(chain.http_url()) };
+    assert_eq!(Client::connect(options, us()).await.unwrap().network(), network);
+    assert_eq!(chain.paid_for().await, 1);
+
+    chain.set_balance(us().address(), Amount::ZERO).await.unwrap();
+    let text = deploy(published, None).await.unwrap_err().to_string();
+    assert!(text.contains(&format!("{} holds 0 wei", us().address())), "{text}");
+}
+
+#[tokio::test]
+async fn only_a_token_that_the_adjudicator_can_hold_is_allowed() {
+    let chain = Chain::start().await;
+    let allowing =
+        |url, tokens: &[Address]| Options { tokens: tokens.into(), ..chain.options(url) };
+    // We hold none of any: a node that deposits nothing must refuse them too.
+    for (code, reason) in [
+        (fixtures::FEE_TOKEN, "it delivers less than was sent"),
+        (fixtures::SILENT_TOKEN, "its `transfer` returns no value"),
+        (fixtures::REFUSER, "it is not an ERC-20 token"),
+    ] {
+        let token = chain.deploy(code).await.unwrap();
+        let text = refusal(allowing(chain.ws_url(), &[token])).await;
+        assert!(text.contains(reason) && text.contains(&token.to_string()), "{text}");
+    }
+    let text = refusal(allowing(chain.ws_url(), &[Anvil::key(3).address()])).await;
+    assert!(text.contains("there is no contract"), "{text}");
+
+    let address = chain.deploy(fixtures::TOKEN).await.unwrap();
+    chain.mint(address, us().address(), 5.into()).await.unwrap();
+    let filter = Filter::start(&chain).await;
+    filter.refuse(|method, _| (method == "eth_simulateV1").then_some("no such method"));
+    for url in [chain.ws_url(), filter.url()] {
+        let client = Client::connect(allowing(url, &[address, address]), us()).await.unwrap();
+        assert_eq!(client.tokens(), [Token { address, symbol: "USDC".into(), decimals: 6 }]);
+        assert_eq!(client.wallet().balance(address).await, Some(5.into()));
+    }
+}

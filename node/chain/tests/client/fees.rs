@@ -1,0 +1,122 @@
+//! A defence gets into a block in time, at a bounded price.
+
+use nitro_chain::evm::Options;
+use serde_json::{Value, json};
+
+use crate::{
+    proxy::{Filter, quantity},
+    rig::*,
+};
+
+const CAP: u64 = 100 * GWEI;
+
+fn fees(transaction: &Value) -> (u64, u64) {
+    (quantity(&transaction["maxFeePerGas"]), quantity(&transaction["maxPriorityFeePerGas"]))
+}
+
+async fn capped_node(chain: &Chain, url: String) -> Node {
+    chain.set_automine(false).await.unwrap();
+    let options = Options { max_fee_per_gas: Some(CAP.into()), ..chain.options(url) };
+    Node::start(options, Seen::default()).await
+}
+
+/// Mines a block too small for any transaction but an empty one.
+async fn pass_over(chain: &Chain, node: &Node, seconds: u64) {
+    chain.ask("evm_setBlockGasLimit", json!(["0x7530"])).await;
+    chain.advance_time(seconds).await.unwrap();
+    chain.ask("evm_setBlockGasLimit", json!(["0x1c9c380"])).await;
+    node.settle(chain).await;
+}
+
+/// A provider that estimates as if blocks had their usual size.
+async fn roomy(chain: &Chain) -> Filter {
+    let filter = Filter::start(chain).await;
+    filter.answer(|method, _| (method == "eth_estimateGas").then(|| Ok("0x30000".into())));
+    filter
+}
+
+#[tokio::test]
+async fn fees_rise_as_the_deadline_nears_and_stop_at_the_cap() {
+    let chain = Chain::start().await;
+    let filter = roomy(&chain).await;
+    let (node, ledger) = (capped_node(&chain, filter.url()).await, chain.ledger(1));
+    let (call, deadline) = (ledger.checkpoint(2), chain.block_time().await.unwrap() + 4000);
+    node.want(ledger.id(), &call, Some(deadline));
+    let mut offers = vec![fees(&chain.until_mempool(&[Some(&call)]).await[0])];
+    for seconds in [70, 1000, 2400, 20, 20, 20, 20, 20, 20, 20] {
+        pass_over(&chain, &node, seconds).await;
+        offers.push(fees(&chain.until_mempool(&[Some(&call)]).await[0]));
+    }
+    let growth: Vec<_> = offers.windows(2).map(|pair| pair[1].1 * 100 / pair[0].1).collect();
+    assert_eq!(growth[..3], [113, 150, 200], "{offers:?}");
+    assert!(offers.iter().all(|(max, _)| *max <= CAP), "{offers:?}");
+    assert_eq!(offers.last().unwrap().0, CAP, "{offers:?}");
+    node.until_health(|health| health.problems.concat().contains("maximum fee per gas")).await;
+
+    chain.mine(1).await.unwrap();
+    node.until_report(ledger.id(), |report| report.confirmed.status.turn == 2).await;
+    node.until_health(|health| health.problems.is_empty()).await;
+    assert_eq!(chain.paid_for().await, 1);
+}
+
+#[tokio::test]
+async fn a_stuck_or_unwanted_transaction_never_blocks_a_defence() {
+    let chain = Chain::start().await;
+    let node = capped_node(&chain, chain.ws_url()).await;
+    let deposits = [1, 2].map(|name| deposit(ETH, channel(name), 0, 5));
+    node.want(channel(1), &deposits[0], None);
+    node.want(channel(2), &deposits[1], None);
+    chain.until_mempool(&[Some(&deposits[0]), Some(&deposits[1])]).await;
+
+    // Above what a call without a deadline may pay, and below the cap.
+    let dear_block = async || {
+        chain.ask("anvil_setNextBlockBaseFeePerGas", json!([format!("{:#x}", 95 * GWEI)])).await;
+        chain.advance_time(61).await.unwrap();
+        node.settle(&chain).await;
+    };
+    dear_block().await;
+    dear_block().await;
+    assert_eq!(chain.paid_for().await, 0);
+
+    let ledgers = [1, 2].map(|nonce| chain.ledger(nonce));
+    let deadline = Some(chain.block_time().await.unwrap() + DURATION);
+    node.drop_want(channel(2));
+    for ledger in &ledgers {
+        node.want(ledger.id(), &ledger.checkpoint(2), deadline);
+    }
+    node.settle(&chain).await;
+    dear_block().await;
+    dear_block().await;
+    for ledger in &ledgers {
+        node.until_report(ledger.id(), |report| report.confirmed.status.turn == 2).await;
+    }
+    assert_eq!(chain.holdings(ETH, channel(1)).await, 5.into());
+    assert_eq!(chain.holdings(ETH, channel(2)).await, 0.into());
+}
+
+#[tokio::test]
+async fn a_stuck_transaction_that_the_journal_lacks_is_outbid() {
+    let chain = Chain::start().await;
+    let (node, ledger) = (capped_node(&chain, chain.ws_url()).await, chain.ledger(1));
+    let (from, fee) = (us().address(), format!("{:#x}", 40 * GWEI));
+    let stuck = json!({"from": from, "to": from, "maxFeePerGas": fee, "maxPriorityFeePerGas": fee});
+    chain.ask("eth_sendTransaction", json!([stuck])).await;
+    let call = ledger.checkpoint(2);
+    node.want(ledger.id(), &call, Some(u64::MAX));
+    chain.until_mempool(&[Some(&call)]).await;
+}
+
+#[tokio::test]
+async fn a_deposit_does_not_spend_the_gas_of_a_defence() {
+    let chain = Chain::start().await;
+    let balance = GWEI * GWEI;
+    chain.set_balance(us().address(), balance.into()).await.unwrap();
+    let (node, ledger) = (capped_node(&chain, chain.ws_url()).await, chain.ledger(1));
+    let nearly_all = deposit(ETH, channel(1), 0, balance - 250_000 * GWEI);
+    node.want(channel(1), &nearly_all, None);
+    chain.until_mempool(&[Some(&nearly_all)]).await;
+
+    let defence = ledger.checkpoint(2);
+    node.want(ledger.id(), &defence, Some(u64::MAX));
+    chain.until_mempool(&[Some(&defence)]).await;
+}

@@ -1,0 +1,10 @@
+//! The chain client against anvil, with a scripted engine.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod connecting;
+mod evidence;
+mod fees;
+mod proxy;
+mod reading;
+mod rig;
+mod sending;
