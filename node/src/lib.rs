@@ -1,1 +1,46 @@
-//! A Nitro state-channel payment node.
+//! A Nitro state-channel payment node, to run inside a program.
+//!
+//! ```no_run
+//! use nitro_node::{Builder, api::*};
+//!
+//! # async fn pay(builder: Builder, channel: ChannelId) -> Result<(), Box<dyn std::error::Error>> {
+//! let node = builder.start().await?;
+//! node.ready().await?;
+//! let balance = node.pay(Pay::new(channel).amount(5)).await?;
+//! println!("{} paid, {} left", balance.paid, balance.remaining);
+//! node.stop().await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod builder;
+mod chain;
+mod challenge;
+mod cli;
+mod data_dir;
+mod error;
+mod host;
+mod limits;
+mod node;
+mod start;
+mod units;
+
+pub use builder::Builder;
+#[doc(hidden)]
+pub use cli::main;
+pub use error::Error;
+pub use host::{Health, HealthStatus};
+pub use nitro_engine::{Handle, Subscription};
+pub use node::Node;
+
+/// What calls take and give. These are also the types of `nitro-rpc`.
+pub mod api {
+    pub use nitro_rpc::{
+        Address, Amount, CallError, CancelObjective, ChannelId, ChannelStatus, CloseChannel,
+        Contracts, CreateLedgerChannel, CreatePaymentChannel, CreateVoucher, Dispute, ErrorKind,
+        Event, EventData, GetChannel, GetObjective, Info, LedgerChannel, List, Objective,
+        ObjectiveId, ObjectiveKind, ObjectiveStatus, Page, Paid, Pay, PaymentChannel, Peer,
+        ReceiveVoucher, Received, Seconds, Signature, Started, Subscribe, Timestamp, Token,
+        Voucher, WaitObjective,
+    };
+}

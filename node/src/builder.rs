@@ -1,0 +1,201 @@
+//! What a node is told before it starts.
+
+use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
+
+use nitro_chain::sim::SharedChain;
+use nitro_engine::Config;
+use nitro_protocols::{Network, Signer};
+use zeroize::Zeroizing;
+
+use crate::{
+    Error, Node,
+    api::{Address, Amount, Token},
+    challenge::Challenge,
+    data_dir::{DataDir, Secret},
+    limits::Limit,
+};
+
+/// Settings for a [`Node`]. Each method matches the `nitro run` option of the same name.
+///
+/// The chain's URL and its three contracts are required. Unlike `nitro run`, a builder listens
+/// nowhere and serves no RPC unless it is told to.
+#[derive(Clone)]
+#[must_use]
+pub struct Builder {
+    pub(crate) data_dir: DataDir,
+    pub(crate) key: Option<Zeroizing<String>>,
+    pub(crate) chain: ChainSettings,
+    pub(crate) rpc_addr: Option<SocketAddr>,
+    pub(crate) max_connections: u32,
+    pub(crate) listen: Vec<String>,
+    pub(crate) announce: Vec<String>,
+    pub(crate) peers: Vec<String>,
+    pub(crate) mediator: Option<String>,
+    pub(crate) challenge: Challenge,
+    pub(crate) max_deposit: Vec<Limit>,
+    pub(crate) max_locked: Vec<Limit>,
+    /// Complete apart from what the fields above, and the chain itself, have to add.
+    pub(crate) engine: Config,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct ChainSettings {
+    /// With its tokens, it stands in for all the rest.
+    pub(crate) sim: Option<(SharedChain, Vec<Token>)>,
+    pub(crate) url: Option<String>,
+    pub(crate) adjudicator: Option<Address>,
+    pub(crate) consensus_app: Option<Address>,
+    pub(crate) payment_app: Option<Address>,
+    pub(crate) confirmations: Option<u64>,
+    pub(crate) max_fee_per_gas: Option<Amount>,
+}
+
+/// Setters, as `name(parameters) => statement` with the builder named first.
+macro_rules! setters {
+    ($b:ident; $($(#[$doc:meta])* $name:ident($($arg:ident: $type:ty),*) => $set:expr;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(self, $($arg: $type),*) -> Self {
+            let mut $b = self;
+            $set;
+            $b
+        }
+    )*};
+}
+
+impl Builder {
+    /// A node whose key, token and store are in `data_dir`. What is missing there is created.
+    pub fn new(data_dir: impl Into<PathBuf>) -> Self {
+        let zero = Address::ZERO;
+        let unknown =
+            Network { chain_id: 0, adjudicator: zero, consensus_app: zero, payment_app: zero };
+        Self {
+            data_dir: DataDir::new(data_dir),
+            key: None,
+            chain: ChainSettings::default(),
+            rpc_addr: None,
+            max_connections: 1000,
+            listen: Vec::new(),
+            announce: Vec::new(),
+            peers: Vec::new(),
+            mediator: None,
+            challenge: Challenge::default(),
+            max_deposit: Vec::new(),
+            max_locked: Vec::new(),
+            engine: Config::new(unknown),
+        }
+    }
+
+    setters! { b;
+        /// The private key in hex, in place of the key file.
+        key(hex: &str) => b.key = Some(Zeroizing::new(hex.to_owned()));
+        /// The chain's provider, over `ws`, `wss`, `http` or `https`.
+        chain_url(url: impl Into<String>) => b.chain.url = Some(url.into());
+        /// The address of the `NitroAdjudicator`.
+        adjudicator(address: Address) => b.chain.adjudicator = Some(address);
+        /// The address of the `ConsensusApp`.
+        consensus_app(address: Address) => b.chain.consensus_app = Some(address);
+        /// The address of the `PaymentApp`.
+        payment_app(address: Address) => b.chain.payment_app = Some(address);
+        /// How deep a transaction must be before it counts. 0 and 1 both mean in a block.
+        confirmations(blocks: u64) => b.chain.confirmations = Some(blocks);
+        /// The most to pay for one unit of gas, in wei.
+        max_fee_per_gas(wei: Amount) => b.chain.max_fee_per_gas = Some(wei);
+        /// Adds an ERC-20 token that ledgers and channels may hold.
+        allow_token(token: Address) => b.engine.tokens.push(token);
+
+        /// Serves JSON-RPC at this address. Port 0 takes a free one.
+        rpc_addr(addr: SocketAddr) => b.rpc_addr = Some(addr);
+        /// How many RPC connections may be open at once.
+        max_connections(count: u32) => b.max_connections = count;
+
+        /// Adds a multiaddr at which to accept peers. Port 0 takes a free one.
+        listen(multiaddr: impl Into<String>) => b.listen.push(multiaddr.into());
+        /// Adds a multiaddr to give to peers, in place of those listened on.
+        announce(multiaddr: impl Into<String>) => b.announce.push(multiaddr.into());
+        /// Adds a node to stay connected to. The multiaddr ends in `/p2p/` and its peer id.
+        peer(multiaddr: impl Into<String>) => b.peers.push(multiaddr.into());
+        /// The peer that holds this node's messages while it cannot be reached.
+        mediator(multiaddr: impl Into<String>) => b.mediator = Some(multiaddr.into());
+        /// Whether to hold messages for the nodes that name this one as their mediator.
+        serve_mailbox(serve: bool) => b.engine.serve_mailbox = serve;
+
+        /// The challenge duration to propose when a call names none.
+        challenge_duration(duration: Duration) => b.challenge.proposed = Some(duration);
+        /// The shortest challenge duration to accept.
+        min_challenge_duration(duration: Duration) => b.challenge.min = Some(duration);
+        /// The longest challenge duration to accept.
+        max_challenge_duration(duration: Duration) => b.challenge.max = Some(duration);
+        /// How long an objective waits before it fails or goes to the chain.
+        objective_timeout(duration: Duration) => b.engine.objective_timeout = duration;
+        /// How long the chain may go unread before the node takes on no new risk.
+        blind_after(duration: Duration) => b.engine.blind_after = duration;
+        /// As an intermediary, asks to close payment channels that have been open for this long.
+        close_idle_after(duration: Duration) => b.engine.close_idle_after = Some(duration);
+
+        /// The most of `asset` to deposit into the ledgers that one peer proposes. Zero by default.
+        max_deposit(asset: Address, amount: Amount) => b.max_deposit.push(limit(asset, amount));
+        /// The most of this node's `asset` that the channels from one peer may lock.
+        max_locked(asset: Address, amount: Amount) => b.max_locked.push(limit(asset, amount));
+        /// How many payment channels one ledger may fund, 256 at most.
+        max_guarantees(count: usize) => b.engine.max_guarantees = count;
+        /// How many live ledgers to have with one peer.
+        max_ledgers_per_peer(count: usize) => b.engine.max_ledgers_per_peer = count;
+        /// How many channels proposed by one peer may be opening at once.
+        max_objectives_per_peer(count: usize) => b.engine.max_objectives_per_peer = count;
+        /// How many early messages to keep for one peer.
+        max_parked_per_peer(count: usize) => b.engine.max_parked_per_peer = count;
+        /// How many events to keep for subscribers who resume.
+        retained_events(count: u64) => b.engine.retained_events = count;
+        /// How many idempotency keys to remember.
+        retained_idempotency_keys(count: u64) => b.engine.retained_idempotency_keys = count;
+    }
+
+    /// Checks the settings, the chain and the store, and only then writes anything and starts.
+    ///
+    /// It needs a Tokio runtime. Dropping the future abandons the start.
+    pub async fn start(self) -> Result<Node, Error> {
+        self.check()?;
+        crate::start::start(self).await
+    }
+
+    pub(crate) fn signer(&self) -> Result<Secret<Signer>, Error> {
+        self.data_dir.key(self.key.as_ref().map(|key| key.as_str()))
+    }
+
+    /// Refuses what can be seen to be wrong without the disk or the network.
+    fn check(&self) -> Result<(), Error> {
+        self.challenge.check()?;
+        let engine = &self.engine;
+        let never_zero = [
+            ("objective-timeout", engine.objective_timeout.is_zero()),
+            ("blind-after", engine.blind_after.is_zero()),
+            ("close-idle-after", engine.close_idle_after == Some(Duration::ZERO)),
+            ("max-fee-per-gas", self.chain.max_fee_per_gas == Some(Amount::ZERO)),
+            ("max-connections", self.max_connections == 0),
+            ("max-parked-per-peer", engine.max_parked_per_peer == 0),
+            ("retained-events", engine.retained_events == 0),
+            ("retained-idempotency-keys", engine.retained_idempotency_keys == 0),
+        ];
+        if let Some((name, _)) = never_zero.iter().find(|(_, is_zero)| *is_zero) {
+            return Err(Error::Config(format!("{name} must be more than zero")));
+        }
+        if !(1..=256).contains(&engine.max_guarantees) {
+            return Err(Error::Config(
+                "max-guarantees must be from 1 to 256: a fuller ledger cannot be settled on chain"
+                    .into(),
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn limit(asset: Address, amount: Amount) -> Limit {
+    Limit { asset: Some(asset), quantity: amount.into() }
+}
+
+/// Without the key, and without the provider's URL, which may hold credentials.
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("data_dir", &self.data_dir.path()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,83 @@
+//! The two kinds of chain client, behind one face.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use nitro_chain::{Health, evm};
+use nitro_engine::chain::{ChainPort, Wallet};
+use nitro_protocols::{Network, Signer};
+use tokio::sync::watch;
+
+use crate::{
+    Error,
+    api::{Address, Token},
+    builder::ChainSettings,
+};
+
+pub(crate) struct Chain {
+    pub(crate) network: Network,
+    pub(crate) tokens: Vec<Token>,
+    pub(crate) wallet: Arc<dyn Wallet>,
+    pub(crate) health: watch::Receiver<Health>,
+    /// Serves the engine until that stops.
+    pub(crate) run: Box<dyn FnOnce(ChainPort) -> BoxFuture<'static, ()> + Send + Sync>,
+}
+
+impl Chain {
+    /// Checks the provider, the contracts and the tokens.
+    pub(crate) async fn connect(
+        settings: &ChainSettings,
+        tokens: &[Address],
+        signer: &Signer,
+    ) -> Result<Self, Error> {
+        if let Some((chain, tokens)) = &settings.sim {
+            let client = chain.client(signer.address());
+            return Ok(Self {
+                network: client.network(),
+                tokens: tokens.clone(),
+                wallet: client.wallet(),
+                health: client.health(),
+                run: Box::new(|port| Box::pin(client.run(port))),
+            });
+        }
+        let client = evm::Client::connect(options(settings, tokens)?, signer.clone()).await;
+        let client = client.map_err(|error| Error::Chain(error.to_string()))?;
+        let token =
+            |token: &evm::Token| Token::new(token.address, token.symbol.clone(), token.decimals);
+        Ok(Self {
+            network: client.network(),
+            tokens: client.tokens().iter().map(token).collect(),
+            wallet: client.wallet(),
+            health: client.health(),
+            run: Box::new(|port| Box::pin(client.run(port))),
+        })
+    }
+}
+
+impl ChainSettings {
+    pub(crate) fn url(&self) -> Result<&str, Error> {
+        let hint = "chain-url is not set: give a provider's URL, or try `nitro devnet`";
+        self.url.as_deref().ok_or_else(|| Error::Config(hint.into()))
+    }
+}
+
+fn options(settings: &ChainSettings, tokens: &[Address]) -> Result<evm::Options, Error> {
+    let contract = |name: &str, address: Option<Address>| {
+        address.ok_or_else(|| {
+            Error::Config(format!(
+                "{name} is not set: use the contracts that your peers use, or `nitro deploy` some"
+            ))
+        })
+    };
+    let mut options = evm::Options::new(
+        settings.url()?,
+        contract("adjudicator", settings.adjudicator)?,
+        contract("consensus-app", settings.consensus_app)?,
+        contract("payment-app", settings.payment_app)?,
+    );
+    options.confirmations = settings.confirmations;
+    options.max_fee_per_gas = settings.max_fee_per_gas;
+    // The native asset is always allowed.
+    options.tokens = tokens.iter().copied().filter(|token| *token != Address::ZERO).collect();
+    Ok(options)
+}

@@ -1,0 +1,61 @@
+//! `nitro deploy`.
+
+use std::path::PathBuf;
+
+use anyhow::bail;
+use nitro_chain::evm::{self, Existing};
+use serde_json::json;
+
+use super::{
+    output::{say, say_json},
+    settings::Settings,
+};
+use crate::builder::ChainSettings;
+
+pub(super) const HELP: &str = "\
+The key pays for the gas. It is NITRO_KEY, or else node.key in the data directory. Nodes can only \
+share channels if they use the same three contracts, so deploy once and hand out the addresses.
+
+Example:
+  nitro deploy --chain-url ws://127.0.0.1:8545 > nitro.toml";
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Print JSON, in place of lines for a --config file
+    #[arg(long)]
+    json: bool,
+    /// A copy of the published contracts' npm package, in place of fetching it
+    #[arg(long, value_name = "DIR")]
+    artifacts: Option<PathBuf>,
+}
+
+/// Whether this setting of a node is also one of `deploy`.
+pub(super) fn takes(name: &str) -> bool {
+    matches!(name, "data-dir" | "chain-url" | "adjudicator" | "consensus-app" | "payment-app")
+}
+
+pub(super) async fn run(args: Args, settings: &Settings) -> anyhow::Result<()> {
+    let builder = settings.builder()?;
+    let (url, key) = (builder.chain.url()?, builder.signer()?);
+    let ChainSettings { adjudicator, consensus_app, payment_app, .. } = builder.chain;
+    if key.is_new() && [adjudicator, consensus_app, payment_app].contains(&None) {
+        let file = builder.data_dir.key_file();
+        bail!(
+            "deploying takes a key that holds gas: set NITRO_KEY, or put it in {}",
+            file.display()
+        );
+    }
+    let existing = Existing { adjudicator, consensus_app, payment_app };
+    let network = evm::deploy(url, &key.value, existing, args.artifacts.as_deref()).await?;
+    if args.json {
+        return say_json(&json!({
+            "adjudicator": network.adjudicator,
+            "consensusApp": network.consensus_app,
+            "paymentApp": network.payment_app,
+        }));
+    }
+    say(format_args!(
+        "# On chain {}\nadjudicator = \"{}\"\nconsensus-app = \"{}\"\npayment-app = \"{}\"",
+        network.chain_id, network.adjudicator, network.consensus_app, network.payment_app
+    ))
+}

@@ -1,0 +1,156 @@
+//! `nitro devnet`.
+
+use std::{
+    fs::{self, File, TryLockError},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, bail};
+use futures::future::select_all;
+use serde_json::{Map, json};
+use tempfile::TempDir;
+
+use super::{
+    local::{self, Chain, Kind, Member, milli_eth},
+    output::{note, say, table},
+    signals::Signals,
+};
+use crate::data_dir::publish;
+
+const NAMES: [&str; 3] = ["alice", "irene", "bob"];
+/// From each side of each ledger.
+const DEPOSIT_ETH: u64 = 10;
+const MANIFEST: &str = "devnet.json";
+/// Marks a node's directory as worth nothing once its devnet has ended.
+const DISPOSABLE: &str = "made-by-devnet";
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The chain to run on
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    chain: Kind,
+    /// Holds devnet.json and a directory for each node; an earlier devnet there is replaced
+    /// [default: a temporary directory]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+pub(super) async fn run(args: Args) -> anyhow::Result<()> {
+    let mut signals = Signals::catch()?;
+    let temporary;
+    let dir = match args.data_dir {
+        Some(dir) => std::path::absolute(dir).context("--data-dir")?,
+        None => {
+            temporary = TempDir::with_prefix("nitro-devnet-").context("no temporary directory")?;
+            temporary.path().into()
+        }
+    };
+    let _lock = claim(&dir).with_context(|| format!("cannot use {}", dir.display()))?;
+    note(format!("Starting on {}", args.chain.describe()));
+    let Some((chain, members)) = signals.unless_told(start(args.chain, &dir)).await.transpose()?
+    else {
+        return Ok(());
+    };
+    publish(&dir.join(MANIFEST), &manifest(&chain, &members, &dir)?)?;
+    // A script may well read no more than `devnet.json`.
+    say(welcome(&members, &dir)).ok();
+
+    let failures = members.iter().map(|member| Box::pin(member.node.failed()));
+    let failure = signals.unless_told(select_all(failures)).await.map(|(error, ..)| error);
+    fs::remove_file(dir.join(MANIFEST)).ok();
+    let stopped = local::stop(members).await;
+    failure.map_or(stopped, |error| Err(error.into()))
+}
+
+/// Locks the directory, and clears away an earlier devnet, whose chain is gone.
+fn claim(dir: &Path) -> anyhow::Result<File> {
+    fs::create_dir_all(dir)?;
+    let lock = File::open(dir)?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) => bail!("another devnet is running there"),
+        locked => locked?,
+    }
+    let homes = NAMES.map(|name| dir.join(name));
+    for home in &homes {
+        let is_used = fs::read_dir(home).is_ok_and(|mut files| files.next().is_some());
+        if is_used && !home.join(DISPOSABLE).exists() {
+            bail!("{} was not made by a devnet, and may hold a key", home.display());
+        }
+    }
+    fs::remove_file(dir.join(MANIFEST)).ok();
+    for home in &homes {
+        if home.exists() {
+            fs::remove_dir_all(home)?;
+        }
+        publish(&home.join(DISPOSABLE), "The next `nitro devnet` here deletes this directory.")?;
+    }
+    Ok(lock)
+}
+
+async fn start(kind: Kind, dir: &Path) -> anyhow::Result<(Chain, Vec<Member>)> {
+    let chain = Chain::start(kind).await?;
+    let members = chain.members(dir, &NAMES).await?;
+    local::link(&members, milli_eth(1000 * DEPOSIT_ETH)).await?;
+    // So that any two can open a ledger by address alone.
+    members[0].connect(&members[2]).await?;
+    Ok((chain, members))
+}
+
+fn manifest(chain: &Chain, members: &[Member], dir: &Path) -> anyhow::Result<String> {
+    let node = |member: &Member| {
+        let (rpc, token) = member.node.rpc().unwrap_or_default();
+        let entry = json!({
+            "address": member.address,
+            "rpc": rpc,
+            "token": token,
+            "multiaddr": member.node.info().multiaddrs.first(),
+            "dataDir": dir.join(&member.name).to_string_lossy(),
+        });
+        (member.name.clone(), entry)
+    };
+    Ok(serde_json::to_string_pretty(&json!({
+        "nodes": members.iter().map(node).collect::<Map<_, _>>(),
+        "chain": {
+            "url": chain.url(),
+            "chainId": chain.network.chain_id,
+            "adjudicator": chain.network.adjudicator,
+            "consensusApp": chain.network.consensus_app,
+            "paymentApp": chain.network.payment_app,
+            "tokens": [chain.usdc],
+        },
+    }))?)
+}
+
+fn welcome(members: &[Member], dir: &Path) -> String {
+    let nodes = table(members.iter().map(|member| {
+        let url = member.node.rpc().unwrap_or_default().0;
+        [format!("  {}", member.name), member.address.to_string(), url.into()]
+    }));
+    let (irene, bob) = (members[1].address, members[2].address);
+    format!(
+        "Ready, with {DEPOSIT_ETH} ETH on each side of the ledgers alice–irene and irene–bob.
+
+{nodes}
+
+Their tokens are in {manifest}. In another terminal, try:
+
+  export NITRO_DATA_DIR={alice}
+  nitro ledger list
+  nitro channel open {bob} 0.1eth --via {irene}
+  nitro pay CHANNEL 0.01eth
+  nitro channel close CHANNEL
+
+Ctrl-C stops the nodes and ends the chain.",
+        manifest = quoted(&dir.join(MANIFEST)),
+        alice = quoted(&dir.join(NAMES[0])),
+    )
+}
+
+/// As a shell takes it.
+fn quoted(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        return text.into();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}

@@ -1,0 +1,127 @@
+//! The `nitro` command.
+
+mod demo;
+mod deploy;
+mod devnet;
+mod local;
+mod logs;
+mod output;
+mod run;
+mod settings;
+mod shell;
+mod signals;
+
+use std::{ffi::OsString, process::ExitCode, time::Duration};
+
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use output::{ClosedPipe, escape, note};
+use settings::Settings;
+
+/// The libraries beneath have nothing to tell an operator that the node does not.
+const LOGS: &str = "error,nitro=info";
+
+const EXAMPLES: &str = "\
+Try it:
+  nitro demo      watch three nodes open a channel, pay, close and withdraw
+  nitro devnet    keep three such nodes running, and drive them yourself
+
+Amounts are like 0.01eth, 5gwei or 0.25usdc; a bare number counts the smallest unit.
+The start of an id is enough, as long as only one id starts that way.";
+
+/// A state-channel payment node: deposit once on an EVM chain, then pay off chain, through hubs
+/// that hold nobody's money on trust.
+#[derive(Parser)]
+#[command(name = "nitro", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "there is only ever one")]
+enum Command {
+    /// Open a channel, pay, close and withdraw on a local network, and check the balances
+    Demo(demo::Args),
+    /// Run a local chain and three nodes with funded ledgers, until interrupted
+    Devnet(devnet::Args),
+    /// Run a node, until interrupted
+    #[command(args = settings::flags(|_| true), after_help = run::HELP)]
+    Run,
+    /// Deploy the contracts whose addresses are not given, and print the configuration
+    #[command(args = settings::flags(deploy::takes), after_help = deploy::HELP)]
+    Deploy(deploy::Args),
+    #[command(flatten)]
+    Shell(shell::Command),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let command = shell::with_common_flags(Cli::command());
+    let args = command_first(&command, std::env::args_os().collect());
+    match execute(&command.get_matches_from(args)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) => {
+            note(format_args!("error: {}", escape(format_args!("{error:#}"))));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(matches: &ArgMatches) -> anyhow::Result<()> {
+    let command = Cli::from_arg_matches(matches)?.command;
+    let flags = matches.subcommand().map_or(matches, |(_, flags)| flags);
+    let tells_progress = matches!(command, Command::Run | Command::Deploy(_));
+    let _logs = logs::start(if tells_progress { LOGS } else { "error" })?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(async {
+        match command {
+            Command::Demo(args) => demo::run(args).await,
+            Command::Devnet(args) => devnet::run(args).await,
+            Command::Run => run::run(flags).await,
+            Command::Deploy(args) => deploy::run(args, &Settings::read(flags)?).await,
+            Command::Shell(command) => shell::run(command, flags).await,
+        }
+    });
+    // A blocked name lookup or store open must not hold up the exit.
+    runtime.shutdown_timeout(Duration::from_millis(250));
+    result
+}
+
+/// Lets a command's options come before it, as in `alias bob='nitro --data-dir bob'`.
+fn command_first(cli: &clap::Command, mut args: Vec<OsString>) -> Vec<OsString> {
+    let is_value = |at: usize| {
+        let before = args[at - 1].to_string_lossy();
+        before.starts_with("--") && !before.contains('=') && before != "--json"
+    };
+    let names_command = |at: &usize| cli.find_subcommand(&args[*at]).is_some() && !is_value(*at);
+    let has_options_first =
+        args.get(1).is_some_and(|arg| arg.as_encoded_bytes().starts_with(b"--"));
+    if has_options_first && let Some(at) = (2..args.len()).find(names_command) {
+        args[1..=at].rotate_right(1);
+    }
+    args
+}
+
+/// An environment variable. One that is empty counts as not set.
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?;
+    Some(crate::data_dir::trim(&value.to_string_lossy()).to_owned()).filter(|text| !text.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_commands_are_consistent() {
+        shell::with_common_flags(Cli::command()).debug_assert();
+    }
+
+    #[test]
+    fn options_may_precede_the_command() {
+        let words = |line: &str| line.split(' ').map(OsString::from).collect::<Vec<_>>();
+        let moved = command_first(&Cli::command(), words("nitro --data-dir demo --json peer list"));
+        assert_eq!(moved, words("nitro peer --data-dir demo --json list"));
+    }
+}

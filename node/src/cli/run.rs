@@ -1,0 +1,47 @@
+//! `nitro run`.
+
+use clap::ArgMatches;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::{settings::Settings, signals::Signals};
+
+pub(super) const HELP: &str = "\
+Each option is also a variable (--chain-url is NITRO_CHAIN_URL) and a key of the --config file. \
+A flag goes before a variable, and a variable before the file.
+
+NITRO_KEY gives the private key in hex, in place of node.key in the data directory. NITRO_LOG=debug \
+logs more. Durations are like 90s, 15m, 24h or 7d.
+
+Example:
+  nitro deploy --chain-url ws://127.0.0.1:8545 > nitro.toml
+  nitro run --chain-url ws://127.0.0.1:8545 --config nitro.toml";
+
+pub(super) async fn run(flags: &ArgMatches) -> anyhow::Result<()> {
+    let mut signals = Signals::catch()?;
+    let builder = Settings::read(flags)?.builder()?;
+    allow_more_files();
+    let Some(node) = signals.unless_told(builder.start()).await.transpose()? else {
+        tracing::info!("stopped while starting");
+        return Ok(());
+    };
+    let info = node.info();
+    tracing::info!(address = %info.address, chain = info.chain_id, version = %info.version, "started");
+    node.rpc().inspect(|(url, _)| tracing::info!(%url, "serving RPC"));
+    for multiaddr in &info.multiaddrs {
+        tracing::info!(%multiaddr, "accepting peers");
+    }
+    let failure = signals.unless_told(node.failed()).await;
+    tracing::info!("stopping");
+    let stopped = node.stop().await;
+    Ok(failure.map_or(stopped, Err)?)
+}
+
+/// Many systems allow 1,024 open files unless asked, which the RPC connections alone can take.
+fn allow_more_files() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    // macOS reports no maximum, and refuses more than 10,240.
+    let wanted = maximum.unwrap_or(10_240);
+    if current.is_some_and(|current| current < wanted) {
+        setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).ok();
+    }
+}

@@ -1,0 +1,198 @@
+//! A node's settings, each from a flag, else a `NITRO_*` variable, else the configuration file.
+
+mod file;
+mod table;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, anyhow, bail};
+use clap::{Arg, ArgAction, ArgMatches};
+use table::{DATA_DIR, GROUPS, LISTEN, NO_LISTEN, Setting, Takes, Unset};
+
+use super::variable;
+use crate::{Builder, data_dir::trim};
+
+const CONFIG: &str = "config";
+
+/// Where a value came from. A later one goes before an earlier one.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Source {
+    Default,
+    File(PathBuf),
+    Variable,
+    Flag,
+}
+
+impl Source {
+    fn spell(&self, name: &str) -> String {
+        match self {
+            Self::File(path) => format!("{name} in {}", path.display()),
+            Self::Variable => variable_name(name),
+            Self::Flag | Self::Default => format!("--{name}"),
+        }
+    }
+}
+
+/// The text given for each setting.
+pub(super) struct Settings(BTreeMap<&'static str, (Source, Vec<String>)>);
+
+/// `--config`, and the flags of the settings that `wanted` names.
+pub(super) fn flags(wanted: impl Fn(&str) -> bool) -> Vec<Arg> {
+    let config = Arg::new(CONFIG).long(CONFIG).value_name("FILE").help_heading("Node");
+    let mut flags = vec![config.help("A TOML file of the node's settings")];
+    for (heading, settings) in GROUPS {
+        let settings = settings.iter().filter(|setting| wanted(setting.name));
+        flags.extend(settings.map(|setting| flag(setting).help_heading(heading)));
+    }
+    flags
+}
+
+fn flag(setting: &Setting) -> Arg {
+    let default = match setting.default {
+        Unset::Nothing => String::new(),
+        Unset::Apply(value) => format!(" [default: {value}]"),
+        Unset::Builtin(show) => format!(" [default: {}]", show(&Builder::new(""))),
+    };
+    let flag = Arg::new(setting.name).long(setting.name);
+    let (flag, repeats) = match setting.takes {
+        Takes::One(value) => (flag.value_name(value), ""),
+        Takes::Many(value) => (flag.value_name(value).action(ArgAction::Append), "; repeatable"),
+        Takes::Amounts => (flag.value_name("AMOUNT").action(ArgAction::Append), "; one per asset"),
+        Takes::Switch => {
+            let optional = flag.value_name("BOOL").num_args(0..=1).require_equals(true);
+            (optional.default_missing_value("true"), "")
+        }
+    };
+    flag.help(format!("{}{repeats}{default}", setting.help))
+}
+
+fn all() -> impl Iterator<Item = &'static Setting> {
+    GROUPS.into_iter().flat_map(|(_, settings)| settings)
+}
+
+fn variable_name(name: &str) -> String {
+    format!("NITRO_{}", name.to_uppercase().replace('-', "_"))
+}
+
+impl Settings {
+    pub(super) fn read(matches: &ArgMatches) -> anyhow::Result<Self> {
+        let outside = |name: &str| {
+            let flag = matches.try_get_many::<String>(name).ok().flatten();
+            flag.map(|values| (Source::Flag, values.cloned().collect::<Vec<_>>()))
+                .or_else(|| Some((Source::Variable, vec![variable(&variable_name(name))?])))
+        };
+        let mut given = BTreeMap::new();
+        for setting in all() {
+            if let Unset::Apply(value) = setting.default {
+                given.insert(setting.name, (Source::Default, vec![value.to_owned()]));
+            }
+        }
+        if let Some(path) = outside(CONFIG).and_then(|(_, mut paths)| paths.pop()) {
+            let path = expand_home(&path)?;
+            for (name, values) in file::read(&path)? {
+                given.insert(name, (Source::File(path.clone()), values));
+            }
+        }
+        given.extend(all().filter_map(|setting| Some((setting.name, outside(setting.name)?))));
+        Ok(Self(given))
+    }
+
+    /// Whether the user chose the data directory, in any way.
+    pub(super) fn names_data_dir(&self) -> bool {
+        self.0.contains_key(DATA_DIR)
+    }
+
+    pub(super) fn data_dir(&self) -> anyhow::Result<PathBuf> {
+        let Some((source, dir)) = self.one(DATA_DIR) else { return expand_home("~/.nitro") };
+        if dir.is_empty() {
+            bail!("{} is empty", source.spell(DATA_DIR));
+        }
+        // A file means the same directory from wherever it is read.
+        let base = if let Source::File(path) = source { path.parent() } else { None };
+        Ok(base.unwrap_or(Path::new("")).join(expand_home(dir)?))
+    }
+
+    pub(super) fn builder(&self) -> anyhow::Result<Builder> {
+        let mut builder = Builder::new(self.data_dir()?);
+        let listens = self.listens()?;
+        for setting in all().filter(|setting| listens || setting.name != LISTEN) {
+            let Some((source, values)) = self.0.get(setting.name) else { continue };
+            for value in values.iter().flat_map(|text| split(text, setting.takes)) {
+                builder = (setting.apply)(builder, value).map_err(|fault| {
+                    anyhow!("invalid value '{value}' for {}: {fault}", source.spell(setting.name))
+                })?;
+            }
+        }
+        // An empty key is a script's mistake: a node must not start under a new one instead.
+        if let Some(key) = std::env::var_os("NITRO_KEY") {
+            let key = zeroize::Zeroizing::new(key.to_string_lossy().into_owned());
+            key.parse::<nitro_protocols::Signer>().context("NITRO_KEY is invalid")?;
+            builder = builder.key(&key);
+        }
+        Ok(builder)
+    }
+
+    /// `listen` and `no-listen` are one choice, made by the source that goes first.
+    fn listens(&self) -> anyhow::Result<bool> {
+        let off = self.one(NO_LISTEN).filter(|(_, text)| table::switch(text) == Ok(true));
+        match (self.0.get(LISTEN), off) {
+            (Some((on, _)), Some((off, _))) if on == off => {
+                bail!("{} contradicts {}", on.spell(LISTEN), off.spell(NO_LISTEN))
+            }
+            (Some((on, _)), Some((off, _))) => Ok(on > off),
+            _ => Ok(true),
+        }
+    }
+
+    fn one(&self, name: &str) -> Option<(&Source, &str)> {
+        let (source, values) = self.0.get(name)?;
+        Some((source, trim(values.last()?)))
+    }
+}
+
+/// The values in one text, which commas separate where a setting repeats.
+fn split(text: &str, takes: Takes) -> Vec<&str> {
+    let digit = |c: char| c.is_ascii_digit();
+    let in_number = |at: usize| text[..at].ends_with(digit) && text[at + 1..].starts_with(digit);
+    let separates = |at: &usize| !(matches!(takes, Takes::Amounts) && in_number(*at));
+    if matches!(takes, Takes::One(_) | Takes::Switch) {
+        return vec![trim(text)];
+    }
+    let (mut values, mut start) = (Vec::new(), 0);
+    for end in text.match_indices(',').map(|(at, _)| at).filter(separates).chain([text.len()]) {
+        values.push(trim(&text[start..end]));
+        start = end + 1;
+    }
+    values.retain(|value| !value.is_empty());
+    values
+}
+
+/// A shell leaves `~` alone in a file, in quotes and after `=`.
+fn expand_home(path: &str) -> anyhow::Result<PathBuf> {
+    let Ok(rest) = Path::new(path).strip_prefix("~") else { return Ok(path.into()) };
+    let home = std::env::home_dir().with_context(|| format!("no home directory for {path}"))?;
+    Ok(home.join(rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thousands_comma_never_makes_two_amounts() {
+        assert_eq!(split("1eth,5usdc, 7,", Takes::Amounts), ["1eth", "5usdc", "7"]);
+        assert_eq!(split("1,000eth", Takes::Amounts), ["1,000eth"]);
+        assert_eq!(split("0x1,0x2", Takes::Many("")), ["0x1", "0x2"]);
+    }
+
+    #[test]
+    fn the_manual_lists_every_setting() {
+        let manual = include_str!("../../../../docs/configuration.md");
+        for setting in all() {
+            assert!(manual.contains(&format!("| `--{}", setting.name)), "{}", setting.name);
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The RPC API from a shell.
+
+mod channels;
+mod info;
+mod objectives;
+mod payments;
+mod records;
+mod session;
+mod views;
+mod watch;
+
+use clap::{Arg, ArgAction, ArgMatches, Subcommand};
+use serde_json::json;
+use session::Session;
+pub(super) use watch::describe;
+
+use super::{output::say_json, settings};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Show the node's address, where it listens, and how its chain stands
+    Info,
+    /// Connect to other nodes, and list them
+    #[command(subcommand)]
+    Peer(info::PeerCommand),
+    /// Open, list and close ledger channels: deposits on chain, shared with one neighbour
+    #[command(subcommand)]
+    Ledger(channels::LedgerCommand),
+    /// Open, list and close payment channels, which ledgers fund without a transaction
+    #[command(subcommand)]
+    Channel(channels::PaymentCommand),
+    /// Pay over a payment channel
+    Pay(payments::PayArgs),
+    /// Make and take payments that travel outside the nodes, as in an HTTP request
+    #[command(subcommand)]
+    Voucher(payments::VoucherCommand),
+    /// Follow and cancel the opens and closes that are under way
+    #[command(subcommand)]
+    Objective(objectives::Command),
+    /// Print each change as it happens
+    Watch(watch::Args),
+}
+
+/// Gives each shell command the flags that find its node, and `--json`.
+pub(super) fn with_common_flags(cli: clap::Command) -> clap::Command {
+    let flag = |name: &'static str, help| Arg::new(name).long(name).help(help).help_heading("Node");
+    let mut flags = settings::flags(|name| name == "data-dir");
+    flags.extend([
+        flag("rpc-url", "The node's URL, in place of --data-dir [env: NITRO_RPC_URL]")
+            .value_name("URL"),
+        flag("token", "The node's token, for --rpc-url [env: NITRO_TOKEN]").value_name("TOKEN"),
+        flag("json", "Print JSON, with amounts in the smallest unit")
+            .action(ArgAction::SetTrue)
+            .help_heading(None),
+    ]);
+    cli.mut_subcommands(|command| {
+        let is_ours = Command::has_subcommand(command.get_name());
+        command.args(flags.iter().filter(|_| is_ours).map(|flag| flag.clone().global(true)))
+    })
+}
+
+pub(super) async fn run(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
+    let result = dispatch(command, flags).await;
+    if let (Err(error), true) = (&result, flags.get_flag("json")) {
+        let refusal = match error.downcast_ref() {
+            Some(nitro_rpc::Error::Call(refusal)) => Some(refusal),
+            _ => None,
+        };
+        let (code, data) = refusal.map(|refusal| (refusal.kind.code(), &refusal.data)).unzip();
+        let message = format!("{error:#}");
+        // The failure matters more than a pipe that cannot carry it.
+        say_json(&json!({"error": {"code": code, "message": message, "data": data}})).ok();
+    }
+    result
+}
+
+async fn dispatch(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
+    let session = &Session::open(flags).await?;
+    match command {
+        Command::Info => info::show(session),
+        Command::Peer(command) => info::peer(session, command).await,
+        Command::Ledger(command) => channels::ledger(session, command).await,
+        Command::Channel(command) => channels::payment(session, command).await,
+        Command::Pay(args) => payments::pay(session, args).await,
+        Command::Voucher(command) => payments::voucher(session, command).await,
+        Command::Objective(command) => objectives::run(session, command).await,
+        Command::Watch(args) => watch::run(session, args).await,
+    }
+}

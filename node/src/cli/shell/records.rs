@@ -1,0 +1,142 @@
+//! Fetching channels and objectives, whole lists of them or one by the start of its id.
+
+use std::{fmt::Display, str::FromStr};
+
+use anyhow::bail;
+
+use super::{session::Session, views, views::View};
+use crate::{api::*, data_dir::trim};
+
+const PAGE: usize = 1000;
+
+pub(super) trait Record: View + Sized {
+    type Id: FromStr + Display + Copy;
+    type Status: Copy;
+    /// The command that lists them.
+    const COMMAND: &str;
+
+    fn id(&self) -> Self::Id;
+    async fn get(session: &Session, id: Self::Id) -> anyhow::Result<Self>;
+    async fn list(session: &Session, params: List<Self::Status>) -> anyhow::Result<Page<Self>>;
+}
+
+pub(super) trait Channel: Record<Id = ChannelId> {}
+
+impl<R: Record<Id = ChannelId>> Channel for R {}
+
+macro_rules! record {
+    ($type:ty, $command:literal, $id:ident: $Id:ty, $Status:ty, $get:ident($Get:ty), $list:ident) => {
+        impl Record for $type {
+            type Id = $Id;
+            type Status = $Status;
+            const COMMAND: &str = $command;
+
+            fn id(&self) -> $Id {
+                self.$id
+            }
+
+            async fn get(session: &Session, id: $Id) -> anyhow::Result<Self> {
+                Ok(session.client.$get(<$Get>::new(id)).await?)
+            }
+
+            async fn list(session: &Session, params: List<$Status>) -> anyhow::Result<Page<Self>> {
+                Ok(session.client.$list(params).await?)
+            }
+        }
+    };
+}
+
+record!(LedgerChannel, "ledger", channel_id: ChannelId, ChannelStatus,
+    get_ledger_channel(GetChannel), list_ledger_channels);
+record!(PaymentChannel, "channel", channel_id: ChannelId, ChannelStatus,
+    get_payment_channel(GetChannel), list_payment_channels);
+record!(Objective, "objective", objective_id: ObjectiveId, ObjectiveStatus,
+    get_objective(GetObjective), list_objectives);
+
+impl Session {
+    pub(super) async fn list<R: Record>(&self, status: Option<R::Status>) -> anyhow::Result<()> {
+        let items = self.all::<R>(status).await?;
+        self.print(&items, || views::list(&items, &self.units))
+    }
+
+    pub(super) async fn show<R: Record>(&self, typed: &str) -> anyhow::Result<()> {
+        self.page(&self.find::<R>(typed).await?)
+    }
+
+    pub(super) async fn find<R: Record>(&self, typed: &str) -> anyhow::Result<R> {
+        R::get(self, self.id_of::<R>(typed).await?).await
+    }
+
+    pub(super) async fn id_of<R: Record>(&self, typed: &str) -> anyhow::Result<R::Id> {
+        if let Ok(id) = trim(typed).parse() {
+            return Ok(id);
+        }
+        let hint = format!("`nitro {} list` shows them", R::COMMAND);
+        only_match(typed, &self.ids::<R>().await?, R::NAME, &hint)
+    }
+
+    pub(super) async fn ids<R: Record>(&self) -> anyhow::Result<Vec<R::Id>> {
+        Ok(self.all::<R>(None).await?.iter().map(R::id).collect())
+    }
+
+    async fn all<R: Record>(&self, status: Option<R::Status>) -> anyhow::Result<Vec<R>> {
+        let mut params = List::new().limit(PAGE);
+        params.status = status;
+        let mut items = Vec::new();
+        loop {
+            let page = R::list(self, params.clone()).await?;
+            items.extend(page.items);
+            let Some(next) = page.next else { return Ok(items) };
+            params.after = Some(next);
+        }
+    }
+}
+
+/// The one id that starts as typed. An objective's also answers to the start of its channel's.
+pub(super) fn only_match<I: Display + Copy>(
+    typed: &str,
+    ids: &[I],
+    what: &str,
+    hint: &str,
+) -> anyhow::Result<I> {
+    let typed = trim(typed).trim_end_matches(['…', '.']);
+    let plain = |text: &str| text.to_lowercase().replacen("0x", "", 1);
+    let start = plain(typed);
+    if start.is_empty() {
+        bail!("the {what}'s id is empty");
+    }
+    let matches = |id: &&I| {
+        let id = plain(&id.to_string());
+        let digits = id.rsplit('-').next().unwrap_or_default();
+        if start.contains('-') { id.starts_with(&start) } else { digits.starts_with(&start) }
+    };
+    match ids.iter().filter(matches).collect::<Vec<_>>()[..] {
+        [id] => Ok(*id),
+        [] => bail!("no {what} has an id that starts with {typed}; {hint}"),
+        ref several @ [first, second, ..] => {
+            bail!("{typed} is the start of {} ids, such as {first} and {second}", several.len())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_start_of_an_id_counts_only_if_it_is_unique() {
+        let find = |typed, ids: &[&'static str]| only_match(typed, ids, "thing", "hint");
+        for typed in ["ab1", " 0XAB1\r\n", "0xab1…"] {
+            assert_eq!(find(typed, &["0xab12", "0xab34"]).unwrap(), "0xab12");
+        }
+        for (typed, fault) in [("ab", "2 ids"), ("b1", "no thing"), ("0x", "empty"), ("", "empty")]
+        {
+            let error = find(typed, &["0xab12", "0xab34"]).unwrap_err().to_string();
+            assert!(error.contains(fault), "{error}");
+        }
+        let objectives = ["DirectFund-0xab12", "DirectDefund-0xab12", "VirtualFund-0xcd"];
+        assert_eq!(find("directfund-0xa", &objectives).unwrap(), objectives[0]);
+        assert_eq!(find("0xc", &objectives).unwrap(), objectives[2]);
+        assert!(find("d", &objectives[..1]).is_err());
+    }
+}

@@ -1,0 +1,188 @@
+//! The files in a node's data directory.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use nitro_protocols::Signer;
+use tempfile::NamedTempFile;
+use zeroize::Zeroizing;
+
+use crate::Error;
+
+const KEY: &str = "node.key";
+const TOKEN: &str = "admin.token";
+const RPC_URL: &str = "rpc.url";
+const STORE: &str = "store";
+
+#[derive(Debug, Clone)]
+pub(crate) struct DataDir(PathBuf);
+
+/// A secret that was found, or that was made and is not on disk yet. A start that is refused
+/// must leave nothing behind, so making and saving are two steps.
+pub(crate) struct Secret<T> {
+    pub(crate) value: T,
+    unsaved: Option<(PathBuf, Zeroizing<String>)>,
+}
+
+impl<T> Secret<T> {
+    pub(crate) fn known(value: T) -> Self {
+        Self { value, unsaved: None }
+    }
+
+    pub(crate) fn is_new(&self) -> bool {
+        self.unsaved.is_some()
+    }
+
+    /// Never replaces a file: a key that appeared meanwhile may already hold money.
+    pub(crate) fn save(&self) -> Result<(), Error> {
+        let Some((path, text)) = &self.unsaved else { return Ok(()) };
+        let create = || {
+            staged(path, text)?.persist_noclobber(path)?;
+            File::open(parent(path))?.sync_all()
+        };
+        create().map_err(|cause| Error::file("create", path, cause))
+    }
+}
+
+impl DataDir {
+    pub(crate) fn new(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub(crate) fn store(&self) -> PathBuf {
+        self.0.join(STORE)
+    }
+
+    pub(crate) fn key_file(&self) -> PathBuf {
+        self.0.join(KEY)
+    }
+
+    pub(crate) fn token_file(&self) -> PathBuf {
+        self.0.join(TOKEN)
+    }
+
+    /// The key given, else the one in the key file, else a new one.
+    pub(crate) fn key(&self, given: Option<&str>) -> Result<Secret<Signer>, Error> {
+        if let Some(text) = given {
+            let key = text.parse().map_err(|e| Error::Config(format!("the key is invalid: {e}")));
+            return key.map(Secret::known);
+        }
+        let path = self.key_file();
+        let text = found_or_new(path.clone())?;
+        let shown = path.display();
+        if text.is_new() && self.store().exists() {
+            return Err(Error::DataDir(format!(
+                "{} holds a store but no key: put back {shown}, or give the key as NITRO_KEY",
+                self.0.display()
+            )));
+        }
+        let value = text.value.parse().map_err(|e| Error::DataDir(format!("{shown}: {e}")))?;
+        Ok(Secret { value, unsaved: text.unsaved })
+    }
+
+    /// The token in the token file, else a new one.
+    pub(crate) fn token(&self) -> Result<Secret<Zeroizing<String>>, Error> {
+        let token = found_or_new(self.token_file())?;
+        if token.value.is_empty() || !token.value.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(Error::DataDir(format!(
+                "{}: a token is one word of ASCII; delete the file to get a new one",
+                self.token_file().display()
+            )));
+        }
+        Ok(token)
+    }
+
+    /// Where the running node serves RPC.
+    pub(crate) fn rpc_url(&self) -> Result<Option<String>, Error> {
+        Ok(read(&self.0.join(RPC_URL))?.map(|url| url.to_string()))
+    }
+
+    pub(crate) fn record_rpc_url(&self, url: &str) -> Result<(), Error> {
+        publish(&self.0.join(RPC_URL), url)
+    }
+
+    pub(crate) fn forget_rpc_url(&self) {
+        // One that stays only leads a shell command to a closed port.
+        fs::remove_file(self.0.join(RPC_URL)).ok();
+    }
+}
+
+/// Writes a file that only its owner can read, and that no reader sees half-written.
+pub(crate) fn publish(path: &Path, text: &str) -> Result<(), Error> {
+    let replace = || Ok(staged(path, text)?.persist(path).map(drop)?);
+    replace().map_err(|cause| Error::file("write", path, cause))
+}
+
+/// Text without the space and byte order mark that editors put around it.
+pub(crate) fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
+fn found_or_new(path: PathBuf) -> Result<Secret<Zeroizing<String>>, Error> {
+    if let Some(text) = read(&path)? {
+        return Ok(Secret::known(text));
+    }
+    let bytes = Zeroizing::new(rand::random::<[u8; 32]>());
+    let value = Zeroizing::new(const_hex::encode(bytes.as_slice()));
+    Ok(Secret { unsaved: Some((path, value.clone())), value })
+}
+
+fn read(path: &Path) -> Result<Option<Zeroizing<String>>, Error> {
+    match fs::read_to_string(path).map(Zeroizing::new) {
+        Ok(text) => Ok(Some(Zeroizing::new(trim(&text).to_owned()))),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(Error::file("read", path, cause)),
+    }
+}
+
+/// A synced file of mode 0600 beside `path`, to be renamed to it.
+fn staged(path: &Path, line: &str) -> io::Result<NamedTempFile> {
+    DirBuilder::new().recursive(true).mode(0o700).create(parent(path))?;
+    let mut file = NamedTempFile::new_in(parent(path))?;
+    writeln!(file, "{line}")?;
+    file.as_file().sync_all()?;
+    Ok(file)
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn a_new_key_is_written_only_when_saved_and_never_over_another() {
+        let temp = tempfile::tempdir().unwrap();
+        let dir = DataDir::new(temp.path().join("a/b"));
+        let (first, second) = (dir.key(None).unwrap(), dir.key(None).unwrap());
+        assert!(!temp.path().join("a").exists());
+
+        first.save().unwrap();
+        assert!(second.save().is_err());
+        assert_eq!(dir.key(None).unwrap().value.address(), first.value.address());
+        assert_eq!(fs::metadata(dir.key_file()).unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_token_is_read_as_editors_save_it_but_never_empty() {
+        let temp = tempfile::tempdir().unwrap();
+        let dir = DataDir::new(temp.path());
+        fs::write(dir.token_file(), "\u{feff}secret\r\n").unwrap();
+        assert_eq!(dir.token().unwrap().value.as_str(), "secret");
+        fs::write(dir.token_file(), "\n").unwrap();
+        assert!(dir.token().is_err());
+    }
+}

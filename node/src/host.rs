@@ -1,0 +1,106 @@
+//! What a node answers without its engine: who it is, and how it stands.
+
+use futures::future::join_all;
+use nitro_p2p::Transport;
+use nitro_protocols::Network;
+use nitro_rpc::server;
+use serde::Serialize;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::api::{Address, CallError, ErrorKind, Info, Token};
+
+/// How a node stands. As JSON it is the body of `GET /health`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Health {
+    pub status: HealthStatus,
+    /// What an operator should look at, in words.
+    pub problems: Vec<String>,
+    chain: nitro_chain::Health,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum HealthStatus {
+    /// It has yet to catch up with the chain, or to try its configured peers.
+    Starting,
+    Ok,
+    /// It works, but has problems, such as too little gas for a dispute.
+    Degraded,
+    /// It has lost sight of the chain's newest block.
+    Behind,
+}
+
+pub(crate) struct Host {
+    pub(crate) address: Address,
+    pub(crate) network: Network,
+    pub(crate) tokens: Vec<Token>,
+    pub(crate) transport: Transport,
+    pub(crate) chain: watch::Receiver<nitro_chain::Health>,
+    /// Cancelled by [`Host::warm_up`].
+    pub(crate) started: CancellationToken,
+}
+
+impl Host {
+    /// Waits for the chain and tries each peer once. The engine keeps trying those that fail.
+    pub(crate) async fn warm_up(&self, peers: Vec<(Address, String)>) {
+        let tries = peers.iter().map(|(peer, multiaddr)| async move {
+            if let Err(error) = self.transport.connect(multiaddr).await {
+                tracing::warn!(%peer, %error, "a configured peer cannot be reached yet");
+            }
+        });
+        let mut chain = self.chain.clone();
+        let caught_up = async { chain.wait_for(|health| health.caught_up).await.is_ok() };
+        if tokio::join!(caught_up, join_all(tries)).0 {
+            self.started.cancel();
+            tracing::info!("ready");
+        }
+    }
+
+    pub(crate) fn report(&self) -> Health {
+        let chain = self.chain.borrow().clone();
+        let status = if !self.started.is_cancelled() {
+            HealthStatus::Starting
+        } else if !chain.caught_up {
+            HealthStatus::Behind
+        } else if chain.short_of_gas || !chain.problems.is_empty() {
+            HealthStatus::Degraded
+        } else {
+            HealthStatus::Ok
+        };
+        Health { status, problems: chain.problems.clone(), chain }
+    }
+}
+
+#[async_trait::async_trait]
+impl server::Host for Host {
+    fn info(&self) -> Info {
+        Info::new(
+            self.address,
+            self.transport.peer_id(),
+            self.transport.multiaddrs(),
+            self.network,
+            self.tokens.clone(),
+            self.report().problems,
+        )
+    }
+
+    fn health(&self) -> server::Health {
+        let health = self.report();
+        let ready = matches!(health.status, HealthStatus::Ok | HealthStatus::Degraded);
+        server::Health { ready, body: serde_json::to_value(health).unwrap_or_default() }
+    }
+
+    async fn connect_peer(&self, multiaddr: &str) -> Result<Address, CallError> {
+        self.transport.connect(multiaddr).await.map_err(|error| {
+            let kind = match error {
+                nitro_p2p::Error::Multiaddr(_) => ErrorKind::InvalidParams,
+                nitro_p2p::Error::Stopped => ErrorKind::ShuttingDown,
+                _ => ErrorKind::PeerUnreachable,
+            };
+            CallError::new(kind, error.to_string())
+        })
+    }
+}

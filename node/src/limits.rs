@@ -1,0 +1,78 @@
+//! Limits that are set asset by asset.
+
+use std::{collections::BTreeMap, str::FromStr};
+
+use crate::{
+    api::{Address, Amount},
+    units::{Quantity, Units},
+};
+
+/// `1eth`, `500usdc`, `TOKEN_ADDRESS:500usdc`, or a bare number for every asset.
+#[derive(Debug, Clone)]
+pub(crate) struct Limit {
+    pub(crate) asset: Option<Address>,
+    pub(crate) quantity: Quantity,
+}
+
+impl FromStr for Limit {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let Some((asset, quantity)) = text.split_once(':') else {
+            return Ok(Self { asset: None, quantity: text.parse()? });
+        };
+        let asset = asset.parse().map_err(|error| format!("{error}"))?;
+        Ok(Self { asset: Some(asset), quantity: quantity.parse()? })
+    }
+}
+
+/// Each asset's limit. One that names its asset goes before a bare number.
+pub(crate) fn by_asset(
+    limits: &[Limit],
+    units: &Units,
+) -> Result<BTreeMap<Address, Amount>, String> {
+    let mut given = BTreeMap::new();
+    for Limit { asset, quantity } in limits {
+        let asset = match asset {
+            Some(asset) if units.assets().any(|allowed| allowed == *asset) => Some(*asset),
+            Some(asset) => return Err(format!("{asset} is not an allowed token")),
+            None => units.asset_of(quantity)?,
+        };
+        if given.insert(asset, units.amount(quantity, asset.unwrap_or_default())?).is_some() {
+            let which = asset.map_or("every asset".into(), |asset| units.symbol(asset));
+            return Err(format!("there are two limits for {which}"));
+        }
+    }
+    let limit = |asset| Some((asset, *given.get(&Some(asset)).or(given.get(&None))?));
+    Ok(units.assets().filter_map(limit).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Token;
+
+    const USDC: Address = Address([1; 20]);
+
+    fn read(texts: &[&str]) -> Result<Vec<(Address, Amount)>, String> {
+        let units = [Token::new(USDC, "USDC".into(), 6)];
+        let limits: Vec<Limit> = texts.iter().map(|text| text.parse().unwrap()).collect();
+        Ok(by_asset(&limits, &units.into_iter().collect())?.into_iter().collect())
+    }
+
+    #[test]
+    fn a_unit_names_one_asset_and_a_bare_number_the_rest() {
+        assert_eq!(read(&["2usdc"]), Ok(vec![(USDC, 2_000_000.into())]));
+        assert_eq!(read(&[&format!("{USDC}:3")]), Ok(vec![(USDC, 3.into())]));
+        assert_eq!(read(&["5wei", "7"]), Ok(vec![(Address::ZERO, 5.into()), (USDC, 7.into())]));
+    }
+
+    #[test]
+    fn a_limit_that_is_doubled_or_has_no_asset_is_refused() {
+        assert!(read(&["1eth", "5gwei"]).unwrap_err().contains("two limits for ETH"));
+        assert!(read(&["1dai"]).unwrap_err().contains("'dai'"));
+        assert!(
+            read(&[&format!("{}:3", Address([2; 20]))]).unwrap_err().contains("not an allowed")
+        );
+    }
+}

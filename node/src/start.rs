@@ -1,0 +1,161 @@
+//! Starting a node: first all that can refuse, then what writes.
+
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+};
+
+use nitro_engine::{Config, Engine, Ports};
+use nitro_p2p::Transport;
+use nitro_protocols::Signer;
+use nitro_rpc::server::{Limits, Server};
+use nitro_store::{Identity, SledStore};
+use tokio::net::TcpListener;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use zeroize::Zeroizing;
+
+use crate::{
+    Builder, Error, Node,
+    api::Address,
+    chain::Chain,
+    data_dir::{Secret, trim},
+    host::Host,
+    limits,
+    node::Rpc,
+    units::Units,
+};
+
+pub(crate) async fn start(builder: Builder) -> Result<Node, Error> {
+    let key = builder.signer()?;
+    let token = builder.rpc_addr.map(|_| builder.data_dir.token()).transpose()?;
+    let signer = key.value.clone();
+    let mut config = builder.engine.clone();
+    name_peers(&builder, signer.address(), &mut config)?;
+    let chain = Chain::connect(&builder.chain, &config.tokens, &signer).await?;
+    complete(&builder, &chain, &mut config)?;
+    let (network, peers) = (config.network, config.peers.clone());
+    let options = nitro_p2p::Options {
+        listen: builder.listen.clone(),
+        announce: builder.announce.clone(),
+        network,
+    };
+    options.check().map_err(|error| Error::Config(error.to_string()))?;
+    let listener = match builder.rpc_addr {
+        Some(addr) => Some(bind(addr).await?),
+        None => None,
+    };
+
+    let (engine, ports) = start_engine(&builder, config, key, &chain).await?;
+    let transport = match Transport::start(options, &signer, ports.link).await {
+        Ok(transport) => transport,
+        Err(error) => {
+            // So that the store is free when the caller tries again.
+            engine.stop().await?;
+            return Err(Error::Listen(error.to_string()));
+        }
+    };
+    let host = Arc::new(Host {
+        address: signer.address(),
+        network,
+        tokens: chain.tokens,
+        transport,
+        chain: chain.health,
+        started: CancellationToken::new(),
+    });
+    let rpc =
+        listener.zip(token).map(|(socket, token)| serve(&builder, socket, token, &engine, &host));
+    let rpc = rpc.transpose()?;
+
+    let chain_ended = CancellationToken::new();
+    let (guard, reading) = (chain_ended.clone().drop_guard(), (chain.run)(ports.chain));
+    let warming = host.clone();
+    let tasks = [
+        tokio::spawn(async move {
+            reading.await;
+            drop(guard);
+        }),
+        tokio::spawn(async move { warming.warm_up(peers).await }),
+    ];
+    let _tasks = tasks.map(AbortOnDropHandle::new);
+    Ok(Node { handle: engine.handle(), engine, host, rpc, chain_ended, _tasks })
+}
+
+fn name_peers(builder: &Builder, own: Address, config: &mut Config) -> Result<(), Error> {
+    let named = |setting: &str, multiaddr: &String| match nitro_p2p::address_of(multiaddr) {
+        Ok(address) => Ok((address, trim(multiaddr).to_owned())),
+        Err(error) => Err(Error::Config(format!("{setting} '{multiaddr}': {error}"))),
+    };
+    config.mediator = builder.mediator.as_ref().map(|at| named("mediator", at)).transpose()?;
+    if config.mediator.as_ref().is_some_and(|(address, _)| *address == own) {
+        return Err(Error::Config("a node cannot be its own mediator".into()));
+    }
+    config.peers = builder.peers.iter().map(|at| named("peer", at)).collect::<Result<_, _>>()?;
+    config.peers.extend(config.mediator.clone());
+    // Several nodes may share one list of peers.
+    config.peers.retain(|(address, _)| *address != own);
+    config.peers.sort();
+    config.peers.dedup();
+    Ok(())
+}
+
+/// Adds what depends on the chain.
+fn complete(builder: &Builder, chain: &Chain, config: &mut Config) -> Result<(), Error> {
+    let units: Units = chain.tokens.iter().cloned().collect();
+    let by_asset = |name, given| {
+        limits::by_asset(given, &units).map_err(|fault| Error::Config(format!("{name}: {fault}")))
+    };
+    config.network = chain.network;
+    config.tokens = chain.tokens.iter().map(|token| token.address).collect();
+    config.max_deposit = by_asset("max-deposit", &builder.max_deposit)?;
+    config.max_locked = by_asset("max-locked", &builder.max_locked)?;
+    builder.challenge.apply(config);
+    Ok(())
+}
+
+async fn start_engine(
+    builder: &Builder,
+    config: Config,
+    key: Secret<Signer>,
+    chain: &Chain,
+) -> Result<(Engine, Ports), Error> {
+    let (dir, wallet) = (builder.data_dir.store(), chain.wallet.clone());
+    let open = move || {
+        // A new key means a new store, which must never exist without it.
+        key.save()?;
+        let identity = Identity { address: key.value.address(), network: config.network };
+        let store = SledStore::open(dir, identity)?;
+        Ok(Engine::start(config, key.value, Box::new(store), wallet)?)
+    };
+    let opened = tokio::task::spawn_blocking(open).await;
+    opened.map_err(|error| Error::Store(format!("the store did not open: {error}")))?
+}
+
+/// The socket, and the URL at which this machine reaches it.
+async fn bind(addr: SocketAddr) -> Result<(TcpListener, String), Error> {
+    let refused = |cause| Error::Listen(format!("cannot serve RPC at {addr}: {cause}"));
+    let listener = TcpListener::bind(addr).await.map_err(refused)?;
+    let mut local = listener.local_addr().map_err(refused)?;
+    if !local.ip().is_loopback() {
+        tracing::warn!(%local, "RPC is open to the network, and its token travels unencrypted");
+    }
+    match local {
+        _ if !local.ip().is_unspecified() => {}
+        SocketAddr::V4(_) => local.set_ip(Ipv4Addr::LOCALHOST.into()),
+        SocketAddr::V6(_) => local.set_ip(Ipv6Addr::LOCALHOST.into()),
+    }
+    Ok((listener, format!("ws://{local}")))
+}
+
+fn serve(
+    builder: &Builder,
+    (listener, url): (TcpListener, String),
+    token: Secret<Zeroizing<String>>,
+    engine: &Engine,
+    host: &Arc<Host>,
+) -> Result<Rpc, Error> {
+    token.save()?;
+    let limits = Limits { connections: builder.max_connections as usize, ..Limits::default() };
+    let server = Server::start(listener, engine.handle(), host.clone(), &token.value, limits);
+    builder.data_dir.record_rpc_url(&url)?;
+    Ok(Rpc { server, url, token: token.value, data_dir: builder.data_dir.clone() })
+}
