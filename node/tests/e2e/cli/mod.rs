@@ -1,0 +1,7 @@
+//! The commands, as a user types them.
+
+mod demo;
+mod devnet;
+mod settings;
+mod shell;
+mod starts;

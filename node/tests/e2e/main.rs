@@ -1,0 +1,7 @@
+//! Real `nitro` processes on anvil, driven over websockets.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
+
+mod cli;
+mod harness;
+mod story;
