@@ -54,8 +54,7 @@ impl Connection {
         builder
             .timer(TokioTimer::new())
             .header_read_timeout(self.shared.limits.ping_interval)
-            .max_buf_size(HEAD_BYTES)
-            .keep_alive(self.has_place);
+            .max_buf_size(HEAD_BYTES);
         let serving =
             builder.serve_connection(TokioIo::new(socket), service_fn(|r| self.respond(r)));
         let mut serving = pin!(serving.with_upgrades());
@@ -87,7 +86,7 @@ impl Connection {
                 let health = host.health();
                 let status =
                     if health.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-                return Ok(json(status, health.body.to_string()));
+                return Ok(closing(json(status, health.body.to_string())));
             }
             "/" => access.check(request)?,
             _ => return Err(Fault::NoPath),
@@ -138,7 +137,6 @@ async fn read(body: &mut Incoming, limit: usize) -> Result<Vec<u8>, Fault> {
     Ok(bytes)
 }
 
-/// Closes the connection, so that only a client with the token can hold a place for long.
 fn refusal(fault: Fault) -> Response {
     let mut response = json(fault.status(), text(fault.answer(Id::Null)));
     let hint = match response.status() {
@@ -146,9 +144,15 @@ fn refusal(fault: Fault) -> Response {
         StatusCode::METHOD_NOT_ALLOWED => Some((ALLOW, "POST")),
         _ => None,
     };
-    for (name, value) in hint.into_iter().chain([(CONNECTION, "close")]) {
+    if let Some((name, value)) = hint {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
+    closing(response)
+}
+
+/// Closes the connection, so that only a client with the token can hold a place for long.
+fn closing(mut response: Response) -> Response {
+    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     response
 }
 

@@ -20,6 +20,7 @@ async fn a_failure_to_connect_names_its_cause_and_no_secret() {
     assert_eq!(Client::connect(&addr.to_string(), "wrong").await.unwrap_err(), Error::Unauthorized);
     for (url, cause) in [
         (format!("ws://me:{TOKEN}@{addr}/rpc?token={TOKEN}"), "404"),
+        (format!("wss://{addr}"), "cannot connect to wss://"),
         (format!("ftp://{addr}/?token={TOKEN}"), "scheme"),
     ] {
         let error = Client::connect(&url, TOKEN).await.unwrap_err().to_string();
