@@ -1,23 +1,37 @@
 //! What Nitro participants sign, and in what order. No I/O, clock, randomness or async.
 //!
+//! A [`Channel`] is a record of facts. Calls, messages and chain reports add facts, and
+//! [`Channel::crank`] then does whatever the facts allow. So no order of arrival, repeat or
+//! restart is a special case.
+//!
 //! Internal to the node: programs use `nitro-node` and `nitro-rpc`.
 
 mod abi;
 pub mod adjudicator;
 mod amount;
+mod channel;
 mod crypto;
+mod defence;
 mod ids;
+mod ledger;
 mod message;
 mod network;
 mod outcome;
+mod payment;
 mod state;
 mod voucher;
 
 pub use amount::{Amount, ParseAmountError};
+pub use channel::{
+    Cause, Channel, Channels, Context, Life, MAX_PARTICIPANTS, Millis, Phase, Plan, Receipt, Terms,
+    Waiting,
+};
 pub use crypto::{InvalidKey, Signer, keccak};
 pub use ids::{Address, ChannelId, Hash, ParseHexError, Signature};
+pub use ledger::{Balances, Ledger, MAX_GUARANTEES, Unfit};
 pub use message::{Change, LedgerUpdate, Message, Signed};
 pub use network::Network;
 pub use outcome::{Allocation, AssetOutcome, Outcome};
+pub use payment::{Offer, Payment, VoucherError};
 pub use state::{FixedPart, VariablePart, challenge_hash};
 pub use voucher::Voucher;

@@ -31,4 +31,10 @@ impl Voucher {
         let (rs, v) = self.signature.0.split_at(64);
         [&self.total.to_word().0[..], &[0; 31], v, rs].concat().into()
     }
+
+    pub(crate) fn from_app_data(channel: ChannelId, app_data: &[u8]) -> Option<Self> {
+        let ([total, [.., v], r, s], []) = app_data.as_chunks::<32>() else { return None };
+        let signature = Signature([&r[..], s, &[*v]].concat().try_into().ok()?);
+        Some(Self { channel, total: Amount::from_word(Hash(*total)), signature })
+    }
 }

@@ -1,0 +1,199 @@
+//! What the two kinds of channel share.
+
+mod context;
+mod life;
+mod plan;
+mod round;
+mod terms;
+mod watch;
+
+pub use context::{Context, Millis};
+pub use life::{Cause, Life, Phase};
+pub use plan::{Plan, Waiting};
+pub(crate) use round::Round;
+use serde::{Deserialize, Serialize};
+pub use terms::{MAX_PARTICIPANTS, Terms};
+pub(crate) use watch::{Reading, Watch};
+
+use crate::{Address, ChannelId, FixedPart, Ledger, Message, Payment, adjudicator::Report};
+
+/// Everything that one participant knows of a channel. Its fields are part of the store format.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Channel {
+    Ledger(Box<Ledger>),
+    Payment(Box<Payment>),
+}
+
+/// The node's other channels that still have something to do. Whoever changes one through this
+/// also names it to [`Context::wake`].
+pub trait Channels {
+    fn get(&self, id: ChannelId) -> Option<&Channel>;
+
+    fn get_mut(&mut self, id: ChannelId) -> Option<&mut Channel>;
+
+    fn is_connected(&self, peer: Address) -> bool;
+
+    fn ledger(&self, id: ChannelId) -> Option<&Ledger> {
+        self.get(id)?.as_ledger()
+    }
+
+    fn ledger_mut(&mut self, id: ChannelId) -> Option<&mut Ledger> {
+        self.get_mut(id)?.as_ledger_mut()
+    }
+
+    fn payment(&self, id: ChannelId) -> Option<&Payment> {
+        self.get(id)?.as_payment()
+    }
+
+    fn payment_mut(&mut self, id: ChannelId) -> Option<&mut Payment> {
+        self.get_mut(id)?.as_payment_mut()
+    }
+}
+
+/// What became of a message.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Receipt {
+    /// It is recorded, or adds nothing.
+    Taken,
+    /// Offer it again when this channel has changed, or when the node has read the chain.
+    Early(ChannelId),
+    /// It is wrong, and always will be.
+    Refused(String),
+}
+
+impl Receipt {
+    pub(crate) fn refused(reason: &str) -> Self {
+        Self::Refused(reason.into())
+    }
+}
+
+impl From<Result<(), String>> for Receipt {
+    fn from(result: Result<(), String>) -> Self {
+        result.map_or_else(Self::Refused, |()| Self::Taken)
+    }
+}
+
+macro_rules! either {
+    ($channel:expr, $inner:ident => $body:expr) => {
+        match $channel {
+            Channel::Ledger($inner) => $body,
+            Channel::Payment($inner) => $body,
+        }
+    };
+}
+
+impl Channel {
+    pub fn id(&self) -> ChannelId {
+        either!(self, channel => channel.id)
+    }
+
+    pub fn asset(&self) -> Address {
+        either!(self, channel => channel.asset)
+    }
+
+    pub fn life(&self) -> &Life {
+        either!(self, channel => &channel.life)
+    }
+
+    fn fixed(&self) -> &FixedPart {
+        either!(self, channel => &channel.fixed)
+    }
+
+    fn watch(&self) -> &Watch {
+        either!(self, channel => &channel.watch)
+    }
+
+    /// Whether a stored record is one that the state machines could have written.
+    pub fn is_sound(&self, me: Address) -> bool {
+        let index = either!(self, channel => channel.me);
+        self.fixed().participants.get(index) == Some(&me)
+            && self.fixed().id() == self.id()
+            && either!(self, channel => channel.is_sound())
+    }
+
+    /// The neighbour that proposed the channel, unless this node did.
+    pub fn proposer(&self) -> Option<Address> {
+        let index = either!(self, channel => channel.me);
+        Some(self.fixed().participants[index.checked_sub(1)?])
+    }
+
+    /// Whether the passing of block time, or a reorganisation, could change the channel.
+    pub fn is_on_chain(&self) -> bool {
+        self.watch().is_active()
+    }
+
+    /// The block time at which the challenge on chain finalises.
+    pub fn challenge_deadline(&self) -> Option<u64> {
+        Some(self.watch().latest.status.finalizes_at).filter(|time| *time != 0)
+    }
+
+    /// Records a message of any kind but a proposal, from an authenticated sender.
+    pub fn receive(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        from: Address,
+        message: &Message,
+    ) -> Receipt {
+        let sender = self.fixed().index_of(from).filter(|_| from != ctx.me());
+        match (self, sender) {
+            (_, None) => Receipt::refused("the sender is not a participant"),
+            (Self::Ledger(ledger), Some(_)) => ledger.receive(ctx, others, message),
+            (Self::Payment(payment), Some(sender)) => payment.receive(ctx, sender, message),
+        }
+    }
+
+    /// The next participant has refused our proposal, for good.
+    pub fn refused(&mut self, ctx: &Context, by: Address, reason: &str) {
+        let reason = format!("{by} refused: {reason}");
+        either!(self, channel => channel.refused(ctx, &reason));
+    }
+
+    /// Records what the chain shows.
+    pub fn observe(&mut self, ctx: &mut Context, others: &mut dyn Channels, report: &Report) {
+        match self {
+            Self::Ledger(ledger) => ledger.observe(ctx, others, report),
+            Self::Payment(payment) => payment.observe(ctx, report),
+        }
+    }
+
+    /// Gives up opening the channel.
+    pub fn cancel(&mut self, ctx: &Context) {
+        let reason = format!("{} cancelled it", ctx.me());
+        either!(self, channel => channel.life.abort(ctx, &reason));
+    }
+
+    /// Closes the channel with the other participants' help, or with `force` on chain.
+    pub fn close(&mut self, ctx: &mut Context, force: bool) {
+        either!(self, channel => channel.life.want_close());
+        let reason = format!("{} forced the close", ctx.me());
+        match self {
+            Self::Ledger(ledger) if force => ledger.dispute(ctx, &reason),
+            Self::Ledger(ledger) => ledger.asked_to_close = true,
+            Self::Payment(payment) if force => payment.life.dispute(ctx, &reason),
+            Self::Payment(_) => {}
+        }
+    }
+
+    /// Signs and sends whatever the facts allow, and says what the channel now wants. It makes
+    /// at most one change of phase, so that each can be reported: after one, crank again.
+    pub fn crank(&mut self, ctx: &mut Context, others: &mut dyn Channels) -> Plan {
+        either!(self, channel => channel.crank(ctx, others))
+    }
+
+    pub fn as_ledger(&self) -> Option<&Ledger> {
+        if let Self::Ledger(ledger) = self { Some(ledger) } else { None }
+    }
+
+    pub fn as_ledger_mut(&mut self) -> Option<&mut Ledger> {
+        if let Self::Ledger(ledger) = self { Some(ledger) } else { None }
+    }
+
+    pub fn as_payment(&self) -> Option<&Payment> {
+        if let Self::Payment(payment) = self { Some(payment) } else { None }
+    }
+
+    pub fn as_payment_mut(&mut self) -> Option<&mut Payment> {
+        if let Self::Payment(payment) = self { Some(payment) } else { None }
+    }
+}

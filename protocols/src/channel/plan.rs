@@ -1,0 +1,94 @@
+use std::fmt;
+
+use super::{Context, Millis};
+use crate::{Address, ChannelId, adjudicator::Call};
+
+/// What a channel wants, as of its last crank.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Plan {
+    pub call: Option<Call>,
+    /// The block time after which the call is too late.
+    pub call_deadline: Option<u64>,
+    /// When to crank again, if nothing happens before.
+    pub wake_at: Option<Millis>,
+    pub waiting: Option<Waiting>,
+    /// The channel has ended and nothing depends on it, so it need not stay in memory.
+    pub dormant: bool,
+}
+
+impl Plan {
+    pub(crate) fn want(&mut self, call: Call, deadline: u64) {
+        self.waiting = Some(Waiting::Transaction(call.name()));
+        self.call = Some(call);
+        self.call_deadline = Some(deadline).filter(|time| *time != 0);
+    }
+
+    /// Whether `time` has come. If not, the channel is cranked again when it does.
+    pub(crate) fn is_due(&mut self, ctx: &Context, time: Millis) -> bool {
+        if ctx.now < time {
+            self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+        }
+        ctx.now >= time
+    }
+
+    /// The reason to give when the wait is over.
+    pub(crate) fn timed_out(&self, ctx: &Context) -> String {
+        match &self.waiting {
+            Some(waiting) => format!("{} timed out waiting for {waiting}", ctx.me()),
+            None => format!("{} timed out", ctx.me()),
+        }
+    }
+}
+
+/// What is missing, and from whom.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Waiting {
+    Signatures { state: &'static str, from: Vec<Address> },
+    Deposit { from: Address },
+    Guarantee { ledger: ChannelId, from: Address },
+    Removal { ledger: ChannelId, from: Address },
+    /// A ledger's payment channels must close first.
+    Channels { count: usize },
+    Payout { from: Address },
+    Transaction(&'static str),
+    Confirmations,
+    ChallengePeriod,
+    Finalization { channel: ChannelId },
+    Reclaim { ledger: ChannelId },
+    /// The chain's status rests on a state that this node has not been shown.
+    Evidence,
+    Chain,
+}
+
+impl fmt::Display for Waiting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Signatures { state, from } => {
+                let from: Vec<String> = from.iter().map(Address::to_string).collect();
+                write!(f, "signatures on {state} from {}", from.join(", "))
+            }
+            Self::Deposit { from } => write!(f, "the deposit from {from}"),
+            Self::Guarantee { ledger, from } => {
+                write!(f, "{from} to sign the guarantee in ledger {ledger}")
+            }
+            Self::Removal { ledger, from } => {
+                write!(f, "{from} to sign the guarantee's removal from ledger {ledger}")
+            }
+            Self::Channels { count } => write!(f, "{count} of its payment channels to close"),
+            Self::Payout { from } => write!(f, "{from} to submit the final state on chain"),
+            Self::Transaction(call) => write!(f, "this node's `{call}` transaction to land"),
+            Self::Confirmations => f.write_str("confirmations from the chain"),
+            Self::ChallengePeriod => f.write_str("the challenge period to end"),
+            Self::Finalization { channel } => {
+                write!(f, "payment channel {channel} to finalise on chain")
+            }
+            Self::Reclaim { ledger } => {
+                write!(f, "the guarantee to be reclaimed on chain from ledger {ledger}")
+            }
+            Self::Evidence => {
+                f.write_str("the state behind the chain's status, which needs a provider with traces")
+            }
+            Self::Chain => f.write_str("this node to catch up with the chain"),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Amount, ChannelId, Hash, VariablePart,
+    adjudicator::{BlockTimes, Evidence, OnChain, Recorded, Report, Status},
+};
+
+/// A channel at one block.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Reading {
+    pub(crate) holdings: Amount,
+    pub(crate) status: Status,
+    pub(crate) payout_seen: bool,
+    pub(crate) finalized: bool,
+    /// What the status's fingerprint commits to, if we know.
+    pub(crate) recorded: Option<Recorded>,
+}
+
+impl Reading {
+    pub(crate) fn final_record(&self) -> Option<&Recorded> {
+        self.recorded.as_ref().filter(|_| self.finalized)
+    }
+
+    /// Whether `challenge` would take a state of this turn.
+    pub(crate) fn yields_to(&self, turn: u64) -> bool {
+        turn > self.status.turn || (turn == self.status.turn && self.status.finalizes_at == 0)
+    }
+}
+
+/// What the chain last showed of a channel. Defence acts on the latest reading, since a wasted
+/// call costs only gas; money is counted by the confirmed one.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Watch {
+    pub(crate) latest: Reading,
+    pub(crate) confirmed: Reading,
+}
+
+impl Watch {
+    pub(crate) fn is_untouched(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub(crate) fn is_active(&self) -> bool {
+        self.latest != self.confirmed || self.latest.status != Status::default()
+    }
+
+    /// Takes new readings. `signed` holds the states that we have signed ourselves, in case the
+    /// call that recorded one was hidden from us.
+    pub(crate) fn observe(&mut self, report: &Report, signed: Vec<VariablePart>) {
+        let mut known: Vec<Recorded> = Vec::new();
+        known.extend(self.latest.recorded.take());
+        known.extend(self.confirmed.recorded.take());
+        for evidence in &report.evidence {
+            match evidence {
+                Evidence::State(support) => {
+                    known.extend(records(report.channel, support.candidate.state.clone()));
+                }
+                Evidence::Remainder(recorded) => known.push(recorded.clone()),
+            }
+        }
+        known.extend(signed.into_iter().flat_map(|state| records(report.channel, state)));
+
+        let read = |OnChain { holdings, status, payout_seen }| {
+            let mut known = known.iter().filter(|_| status.finalizes_at != 0);
+            let recorded = known.find(|known| known.fingerprint() == status.fingerprint).cloned();
+            Reading { holdings, status, payout_seen, finalized: false, recorded }
+        };
+        *self = Self { latest: read(report.latest), confirmed: read(report.confirmed) };
+    }
+
+    /// Notes the passing of block time, and says whether that changed anything.
+    pub(crate) fn advance(&mut self, times: Option<BlockTimes>) -> bool {
+        let Some(times) = times else { return false };
+        let before = (self.latest.finalized, self.confirmed.finalized);
+        self.latest.finalized = self.latest.status.is_finalized(times.latest);
+        self.confirmed.finalized = self.confirmed.status.is_finalized(times.confirmed);
+        before != (self.latest.finalized, self.confirmed.finalized)
+    }
+}
+
+/// What `challenge` records of a state, and what `conclude` does.
+fn records(channel: ChannelId, state: VariablePart) -> [Recorded; 2] {
+    [state.hash(channel), Hash::ZERO]
+        .map(|state_hash| Recorded { state_hash, outcome: state.outcome.clone() })
+}

@@ -1,0 +1,107 @@
+//! What a ledger can still fund, and how each guarantee stands.
+
+use super::{Ledger, book::Guarantee};
+use crate::{Address, Amount, ChannelId, Context, channel::Reading};
+
+/// With more, a ledger's challenge nears the usual limit on a transaction's size.
+pub const MAX_GUARANTEES: usize = 256;
+
+/// Why a ledger cannot take a guarantee, from the least to the most nearly able.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unfit {
+    Closing,
+    Opening,
+    Short { available: Amount },
+    Full { limit: usize },
+}
+
+/// How one payment channel's guarantee stands in a ledger.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Funding {
+    /// Its capacity is set aside, and we have signed nothing.
+    Reserved,
+    /// We have signed it, and the peer may have.
+    Proposed,
+    Placed,
+    /// The ledger is in dispute, and the chain has yet to show it without the guarantee.
+    Contested,
+    Gone,
+}
+
+impl Funding {
+    /// Whether the guarantee holds money, or might.
+    pub(crate) fn stands(self) -> bool {
+        !matches!(self, Self::Reserved | Self::Gone)
+    }
+}
+
+fn targets(reading: &Reading) -> impl Iterator<Item = ChannelId> {
+    let allocations = reading.final_record().map(|recorded| recorded.outcome.allocations());
+    let guarantees = allocations.into_iter().flat_map(|all| all.iter().rev().skip(2));
+    guarantees.map(|guarantee| ChannelId(guarantee.destination.0))
+}
+
+impl Ledger {
+    /// What `left` has to spare, if that covers a new guarantee of `amount`.
+    pub fn room(&self, left: Address, amount: Amount, limit: usize) -> Result<Amount, Unfit> {
+        if self.life.is_ending() || self.life.phase.has_ended() {
+            return Err(Unfit::Closing);
+        }
+        if !self.life.has_opened() {
+            return Err(Unfit::Opening);
+        }
+        let from_leader = self.fixed.participants[0] == left;
+        let reserved = self.reserved.values().filter(|other| other.from_leader == from_leader);
+        let reserved = Amount::saturating_sum(reserved.map(|other| other.amount));
+        let available = self.book.balances[usize::from(!from_leader)].saturating_sub(reserved);
+        let limit = limit.min(MAX_GUARANTEES);
+        if available < amount {
+            Err(Unfit::Short { available })
+        } else if self.book.guarantees.len() + self.reserved.len() >= limit {
+            Err(Unfit::Full { limit })
+        } else {
+            Ok(available)
+        }
+    }
+
+    /// The payment channels that the ledger funds, or has promised to.
+    pub fn targets(&self) -> impl Iterator<Item = ChannelId> {
+        self.book.guarantees.keys().chain(self.reserved.keys()).copied()
+    }
+
+    pub(crate) fn reserve(&mut self, target: ChannelId, left: Address, amount: Amount) {
+        let from_leader = self.fixed.participants[0] == left;
+        self.reserved.insert(target, Guarantee { amount, from_leader });
+    }
+
+    pub(crate) fn release(&mut self, target: ChannelId) {
+        self.reserved.remove(&target);
+    }
+
+    pub(crate) fn funding(&self, target: ChannelId) -> Funding {
+        let is_placed = self.book.guarantees.contains_key(&target);
+        let is_proposed =
+            self.pending.as_ref().is_some_and(|next| next.book.guarantees.contains_key(&target));
+        if self.life.disputed.is_none() {
+            return match () {
+                () if is_placed => Funding::Placed,
+                () if is_proposed => Funding::Proposed,
+                () if self.reserved.contains_key(&target) => Funding::Reserved,
+                () => Funding::Gone,
+            };
+        }
+        let names = |reading| targets(reading).any(|named| named == target);
+        let stands = match self.watch.confirmed.final_record() {
+            _ if self.life.phase.has_ended() => false,
+            Some(_) => names(&self.watch.confirmed),
+            None => is_placed || is_proposed || names(&self.watch.latest),
+        };
+        if stands { Funding::Contested } else { Funding::Gone }
+    }
+
+    /// An old state that has finalised needs channels that closed long ago, so they wake too.
+    pub(crate) fn wake_targets(&self, ctx: &mut Context) {
+        let on_chain = targets(&self.watch.latest).chain(targets(&self.watch.confirmed));
+        ctx.woken.extend(self.targets().chain(on_chain));
+    }
+}

@@ -1,0 +1,105 @@
+//! Direct defund: both sign the current outcome as final, and one submits it. A ledger that
+//! failed to open gives back its deposits in the same way.
+
+use super::Ledger;
+use crate::{Context, Message, Phase, Plan, Receipt, Signed, VariablePart, Waiting};
+
+/// In graces: how long a transaction that may have been sent is given to land.
+const LANDING_GRACES: u64 = 3;
+
+impl Ledger {
+    pub(crate) fn final_state(&self) -> VariablePart {
+        let state = self.state(&self.book);
+        VariablePart { turn: state.turn.max(1) + 1, is_final: true, ..state }
+    }
+
+    /// The payout to both parties has reverted.
+    pub fn note_refused_payout(&mut self) {
+        self.payout_refused = true;
+    }
+
+    pub(super) fn receive_final(&mut self, signed: &Signed) -> Receipt {
+        let state = self.final_state();
+        let overtook_countersign = self.pending.is_some() && signed.state.turn == state.turn + 1;
+        if self.life.is_opening() || (overtook_countersign && self.life.disputed.is_none()) {
+            return Receipt::Early(self.id);
+        }
+        if !self.book.guarantees.is_empty() {
+            return Receipt::refused("the ledger still funds a payment channel");
+        }
+        match self.with_peer(&self.finale, signed, &state) {
+            Ok(finale) => self.finale = finale,
+            Err(reason) => return Receipt::Refused(reason),
+        }
+        if self.life.has_opened() {
+            self.life.want_close();
+        }
+        Receipt::Taken
+    }
+
+    pub(super) fn defund(&mut self, ctx: &mut Context, plan: &mut Plan) {
+        let Some(since) = self.life.closing(ctx) else { return };
+        if let Some(cause) = self.life.aborted.as_ref().filter(|_| !self.abort_told) {
+            let (channel, reason) = (self.id, cause.reason.clone());
+            if self.signatures.has(0) {
+                ctx.send(self.counterparty(), Message::Abort { channel, reason, released: true });
+            }
+            self.abort_told = true;
+        }
+        if self.life.disputed.is_some() {
+            return;
+        }
+        // A pending update changes a reservation or a guarantee, so this count covers it.
+        let count = self.targets().count();
+        if count == 0 && self.signatures.is_complete() && !self.finale.has(self.me) {
+            self.finale.put(self.me, self.sign_and_send(ctx, self.final_state()));
+        }
+        if !self.has_stake() || self.is_left_to_chain(ctx, plan) {
+            return;
+        }
+        if self.finale.is_complete() {
+            plan.waiting = Some(Waiting::Payout { from: self.counterparty() });
+            return;
+        }
+        plan.waiting = Some(match count {
+            0 => self.finale.waiting(&self.fixed, self.me, "the final state"),
+            count => Waiting::Channels { count },
+        });
+        let wait = if self.life.has_opened() { ctx.timeout } else { ctx.grace() };
+        if !ctx.blind && plan.is_due(ctx, ctx.expiry(since, wait)) {
+            self.dispute(ctx, &plan.timed_out(ctx));
+        }
+    }
+
+    /// Whether the next step is ours to take on chain. With a final state, the side that did not
+    /// ask to close first leaves the gas to the one that did.
+    pub(crate) fn is_left_to_chain(&self, ctx: &Context, plan: &mut Plan) -> bool {
+        let latest = &self.watch.latest;
+        if self.life.disputed.is_some() || latest.finalized || latest.payout_seen {
+            return true;
+        }
+        let Some(since) = self.life.closing_since.filter(|_| self.finale.is_complete()) else {
+            return false;
+        };
+        self.asked_to_close
+            || !self.life.has_opened()
+            || plan.is_due(ctx, ctx.expiry(since, LANDING_GRACES * ctx.grace()))
+    }
+
+    /// How the ledger ends, once the chain holds nothing of ours in it.
+    pub(super) fn end(&mut self, ctx: &Context, plan: &mut Plan) -> Option<Phase> {
+        let paid_out = self.is_paid_out();
+        self.deposited &= !(paid_out && self.watch.confirmed.payout_seen);
+        if self.life.has_opened() {
+            return paid_out.then_some(Phase::Complete);
+        }
+        if self.has_stake() || self.life.phase.has_ended() {
+            return None;
+        }
+        // Should a deposit land even later, the failed ledger wakes and takes it back.
+        let since = self.life.closing_since?;
+        plan.waiting = Some(Waiting::Confirmations);
+        let landed_by = ctx.expiry(since, LANDING_GRACES * ctx.grace());
+        (!self.deposited || (!ctx.blind && plan.is_due(ctx, landed_by))).then_some(Phase::Failed)
+    }
+}

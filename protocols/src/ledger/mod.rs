@@ -1,0 +1,183 @@
+//! A ledger channel: two neighbours' deposits, and the guarantees that they make from them.
+
+mod book;
+mod capacity;
+mod defund;
+mod fund;
+mod update;
+
+pub(crate) use book::{Book, Guarantees};
+pub(crate) use capacity::Funding;
+pub use capacity::{MAX_GUARANTEES, Unfit};
+use serde::{Deserialize, Serialize};
+use update::Pending;
+
+use crate::{
+    Address, Amount, ChannelId, Channels, Context, FixedPart, Life, Message, Plan, Receipt, Signed,
+    VariablePart,
+    channel::{Round, Watch},
+};
+
+/// Participant 0 is the leader: it proposes the ledger, deposits first and proposes every update.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ledger {
+    pub(crate) id: ChannelId,
+    pub(crate) fixed: FixedPart,
+    pub(crate) me: usize,
+    pub(crate) asset: Address,
+    pub(crate) life: Life,
+    /// What each party deposits.
+    pub(crate) shares: [Amount; 2],
+    /// The newest state that both have signed, or turn 0 while it lacks a signature.
+    pub(crate) book: Book,
+    pub(crate) signatures: Round,
+    /// The signatures on turn 1.
+    funded: Round,
+    /// The update that we have proposed. The follower may have countersigned it in private.
+    pub(crate) pending: Option<Pending>,
+    /// Guarantees whose turn 0 we have signed, and which are not in the book yet.
+    pub(crate) reserved: Guarantees,
+    /// The signatures on the final state that follows the book.
+    pub(crate) finale: Round,
+    /// A deposit of ours may have been sent, and its money has not come back.
+    pub(crate) deposited: bool,
+    abort_told: bool,
+    /// The close is ours, so we pay its gas.
+    pub(crate) asked_to_close: bool,
+    /// A payout to both reverts, so we take only our own share.
+    pub(crate) payout_refused: bool,
+    #[serde(default, skip_serializing_if = "Watch::is_untouched")]
+    pub(crate) watch: Watch,
+    /// The last outcome that the chain showed before it paid any of it out.
+    pub(crate) settled: Option<Book>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Balances {
+    pub mine: Amount,
+    pub theirs: Amount,
+    pub locked: Amount,
+}
+
+impl Ledger {
+    pub fn id(&self) -> ChannelId {
+        self.id
+    }
+
+    pub fn asset(&self) -> Address {
+        self.asset
+    }
+
+    pub fn life(&self) -> &Life {
+        &self.life
+    }
+
+    pub fn counterparty(&self) -> Address {
+        self.fixed.participants[self.peer()]
+    }
+
+    pub fn leads(&self) -> bool {
+        self.me == 0
+    }
+
+    /// What this node deposits.
+    pub fn my_share(&self) -> Amount {
+        self.shares[self.me]
+    }
+
+    /// By the chain once it has finalised the ledger, and by the last co-signed state before.
+    pub fn balances(&self) -> Balances {
+        let by_chain = self.watch.confirmed.finalized || self.life.phase.has_ended();
+        let book = self.settled.as_ref().filter(|_| by_chain).unwrap_or(&self.book);
+        let (mine, theirs) = (book.balances[self.me], book.balances[self.peer()]);
+        Balances { mine, theirs, locked: book.locked() }
+    }
+
+    pub(crate) fn is_sound(&self) -> bool {
+        let rounds = [&self.signatures, &self.funded, &self.finale];
+        self.fixed.participants.len() == 2
+            && rounds.iter().all(|round| round.len() == 2)
+            && self.book.turn < 1 << 48
+    }
+
+    fn peer(&self) -> usize {
+        1 - self.me
+    }
+
+    pub(crate) fn state(&self, book: &Book) -> VariablePart {
+        book.state(&self.fixed, self.asset)
+    }
+
+    /// Signs a state, and sends the signature to the peer.
+    fn sign_and_send(&self, ctx: &mut Context, state: VariablePart) -> crate::Signature {
+        let signature = ctx.signer.sign(state.hash(self.id));
+        let state = Signed { state, signatures: vec![(self.me as u8, signature)] };
+        ctx.send(self.counterparty(), Message::Signatures { channel: self.id, state });
+        signature
+    }
+
+    /// `round` with the peer's signature added, if the peer signed the state that we expect.
+    fn with_peer(&self, round: &Round, signed: &Signed, state: &VariablePart) -> Result<Round, String> {
+        signed.state.must_be(state)?;
+        let (mut round, peer) = (round.clone(), self.peer());
+        round.absorb(&self.fixed, state.hash(self.id), &signed.signatures, peer..peer + 1)?;
+        if round.has(peer) { Ok(round) } else { Err("the sender's signature is missing".into()) }
+    }
+
+    pub(crate) fn receive(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        message: &Message,
+    ) -> Receipt {
+        match message {
+            Message::Signatures { state, .. } if state.state.is_final => self.receive_final(state),
+            Message::Signatures { state, .. } => self.receive_opening(state).into(),
+            Message::Update(update) => self.receive_update(ctx, others, update),
+            Message::Countersign { turn, signature, .. } => {
+                self.receive_countersign(ctx, others, *turn, *signature)
+            }
+            Message::Abort { reason, .. } => {
+                // An open ledger is closed by the final state that comes with this.
+                if self.life.is_opening() {
+                    self.life.abort(ctx, reason);
+                    self.abort_told = true;
+                }
+                Receipt::Taken
+            }
+            Message::Propose { .. } | Message::Voucher(_) | Message::CloseRequest { .. } => {
+                Receipt::refused("a ledger channel takes no such message")
+            }
+        }
+    }
+
+    pub(crate) fn refused(&mut self, ctx: &Context, reason: &str) {
+        if self.life.is_opening() {
+            self.life.abort(ctx, reason);
+            self.abort_told = true;
+        }
+    }
+
+    pub(crate) fn crank(&mut self, ctx: &mut Context, others: &mut dyn Channels) -> Plan {
+        let mut plan = Plan::default();
+        let phase = self.life.phase;
+        let time_told = self.watch.advance(ctx.times);
+        if self.life.is_opening() {
+            self.fund(ctx, &mut plan);
+            if self.life.aborted.is_none() {
+                return plan;
+            }
+            plan = Plan::default();
+        }
+        self.propose_update(ctx, others);
+        self.defund(ctx, &mut plan);
+        self.defend(ctx, others, &mut plan);
+        let end = self.end(ctx, &mut plan);
+        self.life.advance(end);
+        if self.life.disputed.is_some() && (time_told || phase != self.life.phase) {
+            self.wake_targets(ctx);
+        }
+        plan.dormant = self.life.phase.has_ended() && !self.has_stake();
+        plan
+    }
+}

@@ -1,0 +1,154 @@
+//! Ledger updates: the leader proposes a batch of changes and the follower countersigns it.
+//!
+//! One batch is in flight at a time, and holds only changes that the follower is bound to accept.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Book, Ledger};
+use crate::{
+    Change, Channels, Context, LedgerUpdate, Message, Receipt, Signature, channel::Round,
+};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Pending {
+    pub(crate) book: Book,
+    changes: Vec<Change>,
+    signature: Signature,
+}
+
+impl Ledger {
+    /// A final signature never expires, and a challenged state may finalise before a newer one
+    /// reaches the chain. After either, an update would be worth nothing.
+    fn is_frozen(&self) -> bool {
+        self.life.disputed.is_some() || self.life.aborted.is_some() || self.finale.has(self.me)
+    }
+
+    pub(super) fn propose_update(&mut self, ctx: &mut Context, others: &mut dyn Channels) {
+        if !self.leads() || self.pending.is_some() || self.is_frozen() || ctx.blind {
+            return;
+        }
+        let wish = |target| others.payment(target)?.wish(self.id, self.funding(target));
+        let mut changes: Vec<Change> = self.targets().filter_map(wish).collect();
+        if changes.is_empty() {
+            return;
+        }
+        changes.sort_by_key(Change::target);
+        // Reservations are checked against the book when they are made, so this holds.
+        let Ok(book) = self.book.apply(&changes, &self.reserved) else { return };
+        let signature = ctx.signer.sign(self.state(&book).hash(self.id));
+        self.tell_payments(ctx, others, &changes, false);
+        let update =
+            LedgerUpdate { ledger: self.id, turn: book.turn, changes: changes.clone(), signature };
+        ctx.send(self.counterparty(), Message::Update(update));
+        self.pending = Some(Pending { book, changes, signature });
+    }
+
+    pub(super) fn receive_update(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        update: &LedgerUpdate,
+    ) -> Receipt {
+        if self.leads() {
+            return Receipt::refused("only a ledger's leader proposes an update");
+        }
+        if update.turn <= self.book.turn {
+            return Receipt::Taken;
+        }
+        if self.is_frozen() {
+            return Receipt::refused("the ledger is closed or in dispute, and takes no update");
+        }
+        if !self.life.has_opened() || update.turn > self.book.turn + 1 || ctx.blind {
+            return Receipt::Early(self.id);
+        }
+        let book = match self.book.apply(&update.changes, &self.reserved) {
+            Ok(book) => book,
+            Err(reason) => return Receipt::Refused(reason),
+        };
+        let accepts = |change: &&Change| {
+            others.payment(change.target()).is_some_and(|payment| payment.accepts(self.id, change))
+        };
+        if let Some(change) = update.changes.iter().find(|change| !accepts(change)) {
+            return Receipt::Early(change.target());
+        }
+        let hash = self.state(&book).hash(self.id);
+        if update.signature.recover(hash) != Some(self.counterparty()) {
+            return Receipt::refused("the update's signature is not the leader's on its result");
+        }
+        let signature = ctx.signer.sign(hash);
+        let countersign = Message::Countersign { ledger: self.id, turn: book.turn, signature };
+        ctx.send(self.counterparty(), countersign);
+        let mut signatures = Round::new(2);
+        signatures.put(0, update.signature);
+        signatures.put(1, signature);
+        self.turn_page(book, signatures);
+        self.tell_payments(ctx, others, &update.changes, true);
+        Receipt::Taken
+    }
+
+    pub(super) fn receive_countersign(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        turn: u64,
+        signature: Signature,
+    ) -> Receipt {
+        if turn <= self.book.turn || self.life.disputed.is_some() {
+            return Receipt::Taken;
+        }
+        let Some(pending) = self.pending.as_ref().filter(|pending| pending.book.turn == turn) else {
+            return Receipt::refused("no update was proposed for that turn");
+        };
+        // A hub goes on to give up one guarantee on the strength of the other's removal.
+        if ctx.blind {
+            return Receipt::Early(self.id);
+        }
+        if signature.recover(self.state(&pending.book).hash(self.id)) != Some(self.counterparty()) {
+            return Receipt::refused("the countersignature is not the follower's");
+        }
+        let mut signatures = Round::new(2);
+        signatures.put(0, pending.signature);
+        signatures.put(1, signature);
+        self.adopt(ctx, others, pending.book.clone(), signatures);
+        Receipt::Taken
+    }
+
+    /// Moves to a newer state that both have signed, however it reached us.
+    pub(crate) fn adopt(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        book: Book,
+        signatures: Round,
+    ) {
+        let pending = self.pending.take_if(|pending| pending.book.turn <= book.turn);
+        if let Some(pending) = pending.filter(|pending| pending.book == book) {
+            self.tell_payments(ctx, others, &pending.changes, self.life.disputed.is_none());
+        }
+        self.turn_page(book, signatures);
+    }
+
+    fn turn_page(&mut self, book: Book, signatures: Round) {
+        self.reserved.retain(|target, _| !book.guarantees.contains_key(target));
+        // The final state follows the book, and is turn 2 for both opening turns.
+        if book.turn > 1 {
+            self.finale = Round::new(2);
+        }
+        (self.book, self.signatures) = (book, signatures);
+    }
+
+    fn tell_payments(
+        &self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        changes: &[Change],
+        cosigned: bool,
+    ) {
+        for change in changes {
+            if let Some(payment) = others.payment_mut(change.target()) {
+                payment.signed(self.id, change, cosigned);
+                ctx.wake(change.target());
+            }
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Virtual fund: turn 0, a guarantee on each hop, then turn 1.
+
+use super::{Fundings, Hop, Payment, Relay, Side};
+use crate::{
+    Address, Amount, ChannelId, Channels, Context, FixedPart, Life, Message, Plan, Signed, Terms,
+    Waiting, channel::Watch, ledger::Funding,
+};
+
+/// A payment channel that has been checked whole, and has no ledgers yet.
+#[derive(Debug)]
+pub struct Offer(Payment);
+
+impl Offer {
+    pub fn new(
+        ctx: &Context,
+        terms: &Terms,
+        fixed: FixedPart,
+        asset: Address,
+        amount: Amount,
+    ) -> Result<Self, String> {
+        terms.check(&fixed, terms.network.payment_app, asset)?;
+        if amount.is_zero() {
+            return Err("a payment channel needs an amount above zero".into());
+        }
+        let participants = fixed.participants.len();
+        Ok(Self(Payment {
+            id: fixed.id(),
+            me: fixed.index_of(ctx.me()).ok_or("the recipient is not a participant")?,
+            fixed,
+            asset,
+            amount,
+            life: Life::new(ctx.now),
+            hops: [None; 2],
+            proposed: Relay::new(participants),
+            funded: Relay::new(participants),
+            finale: None,
+            total: Amount::ZERO,
+            voucher: None,
+            voucher_due: false,
+            close_request_sent: false,
+            unwinding: false,
+            watch: Watch::default(),
+            redemption: None,
+            finalized_at: None,
+            settled: None,
+        }))
+    }
+
+    pub fn from_proposal(
+        ctx: &Context,
+        terms: &Terms,
+        from: Address,
+        fixed: &FixedPart,
+        signed: &Signed,
+    ) -> Result<Self, String> {
+        let outcome = &signed.state.outcome;
+        let ([asset], [payer, payee]) = (&outcome.0[..], outcome.allocations()) else {
+            return Err("a payment channel has one asset and two allocations".into());
+        };
+        let amount = payer.amount.checked_add(payee.amount).ok_or("the sum exceeds 256 bits")?;
+        let Self(mut payment) = Self::new(ctx, terms, fixed.clone(), asset.asset, amount)?;
+        if payment.me == 0 || fixed.participants[payment.me - 1] != from {
+            return Err("only the participant before proposes a payment channel".into());
+        }
+        let state = payment.opening_state(0);
+        payment.proposed = payment.absorbed(&payment.proposed, Side::Left, signed, &state)?;
+        Ok(Self(payment))
+    }
+
+    pub fn asset(&self) -> Address {
+        self.0.asset
+    }
+
+    pub fn amount(&self) -> Amount {
+        self.0.amount
+    }
+
+    /// The participant after us, unless we are the payee.
+    pub fn next(&self) -> Option<Address> {
+        self.0.fixed.participants.get(self.0.me + 1).copied()
+    }
+
+    /// Reserves the amount in the ledgers to our left and right, which have room for it. Turn 0
+    /// is signed when the channel is cranked.
+    pub fn reserve(
+        self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        ledgers: [Option<ChannelId>; 2],
+    ) -> Payment {
+        let Self(mut payment) = self;
+        for (side, id) in Side::BOTH.into_iter().zip(ledgers) {
+            let Some(ledger) = id.and_then(|id| others.ledger_mut(id)) else { continue };
+            let left = if side == Side::Left { ledger.counterparty() } else { ctx.me() };
+            ledger.reserve(payment.id, left, payment.amount);
+            payment.hops[side as usize] = Some(Hop::new(ledger));
+            ctx.wake(ledger.id);
+        }
+        payment
+    }
+}
+
+impl Payment {
+    /// Takes signatures on turn 0 or 1, also after giving up: they are the way out.
+    pub(super) fn receive_opening(&mut self, side: Side, signed: &Signed) -> Result<(), String> {
+        let state = self.opening_state(signed.state.turn.min(1));
+        if state.turn == 0 {
+            self.proposed = self.absorbed(&self.proposed, side, signed, &state)?;
+        } else {
+            self.funded = self.absorbed(&self.funded, side, signed, &state)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn fund(&mut self, ctx: &mut Context, fundings: Fundings, plan: &mut Plan) {
+        let is_opening = self.life.is_opening();
+        if is_opening {
+            self.sign_opening(ctx, fundings, plan);
+        }
+        // Others may rest on them already, so signatures are passed on even after giving up.
+        self.pass_on(ctx, |this| Some(&mut this.proposed), |this| this.opening_state(0));
+        self.pass_on(ctx, |this| Some(&mut this.funded), |this| this.opening_state(1));
+        if !is_opening {
+            return;
+        }
+        if self.funded.round.is_complete() {
+            self.life.open(ctx);
+            *plan = Plan::default();
+            // A hub that kept turn 1 from the payee would make every voucher worthless.
+            if self.is_payer() && self.len() > 2 {
+                let state = self.funded.round.signed(self.opening_state(1), 0..self.len() - 1);
+                ctx.send(self.payee(), Message::Signatures { channel: self.id, state });
+            }
+            return;
+        }
+        ctx.woken.extend(self.ledgers());
+        plan.waiting.get_or_insert_with(|| self.funded.round.waiting(&self.fixed, self.me, "turn 1"));
+        if plan.is_due(ctx, ctx.expiry(self.life.created_at, ctx.timeout)) {
+            self.life.abort(ctx, &plan.timed_out(ctx));
+        }
+    }
+
+    fn sign_opening(&mut self, ctx: &mut Context, fundings: Fundings, plan: &mut Plan) {
+        if !self.proposed.round.has(self.me) {
+            let signature = ctx.signer.sign(self.opening_state(0).hash(self.id));
+            self.proposed.round.put(self.me, signature);
+        }
+        if self.funded.round.has(self.me) {
+            return;
+        }
+        // With turn 1 a voucher can take a hub's outgoing guarantee, so the incoming one must
+        // be there to make it good.
+        let unplaced = self.hops_with(fundings).find(|(_, funding)| *funding != Funding::Placed);
+        if !self.proposed.round.is_complete() {
+            plan.waiting = Some(self.proposed.round.waiting(&self.fixed, self.me, "turn 0"));
+        } else if ctx.blind {
+            plan.waiting = Some(Waiting::Chain);
+        } else if let Some((hop, _)) = unplaced {
+            plan.waiting = Some(Waiting::Guarantee { ledger: hop.ledger, from: hop.peer });
+        } else {
+            let signature = ctx.signer.sign(self.opening_state(1).hash(self.id));
+            self.funded.round.put(self.me, signature);
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! A payment channel's guarantees: which ledger changes it asks for, and which it lets us sign.
+
+use serde::{Deserialize, Serialize};
+
+use super::Payment;
+use crate::{Address, Amount, Change, ChannelId, Channels, Context, Ledger, ledger::Funding};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Side {
+    /// Toward the payer. On this hop we receive what is paid.
+    Left,
+    /// Toward the payee. On this hop the guarantee is our money.
+    Right,
+}
+
+impl Side {
+    pub(super) const BOTH: [Self; 2] = [Self::Left, Self::Right];
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Hop {
+    pub(crate) ledger: ChannelId,
+    pub(crate) peer: Address,
+    /// We are the ledger's leader.
+    pub(super) leads: bool,
+    /// We have signed the guarantee.
+    pub(super) added: bool,
+    /// We have signed its removal, with this much paid.
+    removal: Option<Amount>,
+    /// The peer has too, while the ledger was undisputed.
+    removed: bool,
+    /// The `released` of the last abort that we sent the peer.
+    pub(super) told: Option<bool>,
+    pub(super) peer_released: bool,
+}
+
+impl Hop {
+    pub(super) fn new(ledger: &Ledger) -> Self {
+        Self {
+            ledger: ledger.id,
+            peer: ledger.counterparty(),
+            leads: ledger.leads(),
+            added: false,
+            removal: None,
+            removed: false,
+            told: None,
+            peer_released: false,
+        }
+    }
+
+    pub(super) fn is_unwound(&self) -> bool {
+        self.removed && self.removal == Some(Amount::ZERO)
+    }
+
+    /// What crossed this hop, once its guarantee is gone.
+    pub(super) fn paid(&self, on_chain: Option<Amount>) -> Amount {
+        let on_chain = on_chain.filter(|_| self.added && !self.removed);
+        on_chain.or(self.removal).unwrap_or_default()
+    }
+}
+
+/// How the guarantee stands on each side. A side without a hop counts as gone.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Fundings(pub(super) [Funding; 2]);
+
+impl Fundings {
+    pub(crate) fn any_stands(self) -> bool {
+        self.0.into_iter().any(Funding::stands)
+    }
+}
+
+impl Payment {
+    pub(super) fn hop(&self, side: Side) -> Option<&Hop> {
+        self.hops[side as usize].as_ref()
+    }
+
+    pub(crate) fn hops_with(&self, fundings: Fundings) -> impl Iterator<Item = (Hop, Funding)> + use<> {
+        self.hops.into_iter().zip(fundings.0).filter_map(|(hop, funding)| Some((hop?, funding)))
+    }
+
+    fn side_of(&self, ledger: ChannelId) -> Option<Side> {
+        Side::BOTH.into_iter().find(|side| self.hop(*side).is_some_and(|hop| hop.ledger == ledger))
+    }
+
+    /// A ledger in dispute pays out only once all its channels have finalised, so each follows
+    /// it to the chain at once.
+    pub(super) fn follow_ledgers(&mut self, ctx: &Context, others: &dyn Channels) -> Fundings {
+        let funding = |hop: Hop| Some(others.ledger(hop.ledger)?.funding(self.id));
+        let fundings = Fundings(self.hops.map(|hop| hop.and_then(funding).unwrap_or(Funding::Gone)));
+        for (hop, funding) in self.hops_with(fundings) {
+            let reason = || format!("ledger {} is in dispute", hop.ledger);
+            let is_lost = funding == Funding::Gone && !hop.removed;
+            if funding == Funding::Contested || (is_lost && hop.added) {
+                if self.life.disputed.is_none() {
+                    self.life.dispute(ctx, &reason());
+                }
+            } else if is_lost && self.life.is_opening() {
+                self.life.abort(ctx, &reason());
+            }
+        }
+        fundings
+    }
+
+    /// What a guarantee may be removed by. Once the channel is disputed, a final state is not
+    /// enough: another outcome might finalise first, and settle a hub's other hop.
+    fn settlement(&self) -> Option<Amount> {
+        if self.life.disputed.is_some() { self.paid_on_chain() } else { self.agreed() }
+    }
+
+    /// The change to propose, as the leader of `ledger`.
+    pub(crate) fn wish(&self, ledger: ChannelId, funding: Funding) -> Option<Change> {
+        let (target, side) = (self.id, self.side_of(ledger)?);
+        if funding == Funding::Reserved {
+            // Without the whole of turn 0 there would be no way out of the guarantee.
+            let is_ready = self.life.is_opening() && self.proposed.round.is_complete();
+            return is_ready.then_some(Change::Add { target });
+        }
+        if let Some(paid) = self.settlement() {
+            return Some(Change::Remove { target, paid });
+        }
+        let right_waives = match side {
+            Side::Left => self.waives(),
+            Side::Right => self.hop(side)?.peer_released,
+        };
+        right_waives.then_some(Change::Unwind { target })
+    }
+
+    /// Whether to countersign a change, as the follower of `ledger`.
+    pub(crate) fn accepts(&self, ledger: ChannelId, change: &Change) -> bool {
+        match (*change, self.side_of(ledger)) {
+            (_, None) => false,
+            // Even after giving up, since to refuse would jam the leader's queue.
+            (Change::Add { .. }, _) => self.proposed.round.is_complete(),
+            (Change::Remove { paid, .. }, _) => self.settlement() == Some(paid),
+            (Change::Unwind { .. }, Some(Side::Left)) => self.waives(),
+            // It gives us everything back, so it waits only for the reason.
+            (Change::Unwind { .. }, Some(Side::Right)) => self.life.aborted.is_some(),
+        }
+    }
+
+    /// We have signed a change, and with `cosigned` it is the ledger's undisputed state.
+    pub(crate) fn signed(&mut self, ledger: ChannelId, change: &Change, cosigned: bool) {
+        let Some(side) = self.side_of(ledger) else { return };
+        let Some(hop) = &mut self.hops[side as usize] else { return };
+        match *change {
+            Change::Add { .. } => {
+                // If we gave up long ago, the time to unwind this guarantee starts only now.
+                (hop.added, self.life.closing_since) = (true, None);
+                return;
+            }
+            Change::Remove { paid, .. } => hop.removal = Some(paid),
+            Change::Unwind { .. } => (hop.removal, self.unwinding) = (Some(Amount::ZERO), true),
+        }
+        hop.removed |= cosigned;
+    }
+}

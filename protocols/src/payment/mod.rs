@@ -1,0 +1,199 @@
+//! A payment channel: a path from payer to payee, funded by a guarantee on each hop.
+
+mod defund;
+mod fund;
+mod hop;
+mod relay;
+mod unwind;
+mod vouchers;
+
+pub use fund::Offer;
+pub(crate) use hop::Fundings;
+use hop::{Hop, Side};
+use relay::Relay;
+use serde::{Deserialize, Serialize};
+pub use vouchers::VoucherError;
+
+use crate::{
+    Address, Amount, ChannelId, Channels, Context, FixedPart, Life, Message, Millis, Outcome,
+    Phase, Plan, Receipt, Signature, VariablePart, Voucher, channel::Watch, ledger::Funding,
+};
+
+/// Participant 0 is the payer and the last is the payee. Left is toward the payer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Payment {
+    pub(crate) id: ChannelId,
+    pub(crate) fixed: FixedPart,
+    pub(crate) me: usize,
+    pub(crate) asset: Address,
+    pub(crate) amount: Amount,
+    pub(crate) life: Life,
+    /// The hop to our left, then the one to our right.
+    hops: [Option<Hop>; 2],
+    /// Turn 0.
+    pub(crate) proposed: Relay,
+    /// Turn 1.
+    pub(crate) funded: Relay,
+    /// Turn 2, once the payer has signed one.
+    pub(crate) finale: Option<Finale>,
+    /// The highest total that the payer has issued, or that the payee has counted.
+    total: Amount,
+    /// At the payee, the payer's signature on that total.
+    voucher: Option<Signature>,
+    /// A voucher is due. The crank that follows in the same batch signs and sends it.
+    #[serde(skip)]
+    voucher_due: bool,
+    close_request_sent: bool,
+    /// We have signed a removal at zero, and so will never sign a final state.
+    unwinding: bool,
+    #[serde(default, skip_serializing_if = "Watch::is_untouched")]
+    pub(crate) watch: Watch,
+    /// A voucher that was shown on chain, with the payee's signature on its redemption.
+    pub(crate) redemption: Option<(Voucher, Signature)>,
+    /// When we saw the finalised outcome confirmed.
+    pub(crate) finalized_at: Option<Millis>,
+    /// What had been paid when the channel ended.
+    settled: Option<Amount>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Finale {
+    pub(crate) paid: Amount,
+    pub(crate) relay: Relay,
+}
+
+impl Payment {
+    pub fn amount(&self) -> Amount {
+        self.amount
+    }
+
+    pub fn life(&self) -> &Life {
+        &self.life
+    }
+
+    pub fn payer(&self) -> Address {
+        self.fixed.participants[0]
+    }
+
+    pub fn payee(&self) -> Address {
+        self.fixed.participants[self.len() - 1]
+    }
+
+    pub fn intermediaries(&self) -> &[Address] {
+        &self.fixed.participants[1..self.len() - 1]
+    }
+
+    pub fn is_payer(&self) -> bool {
+        self.me == 0
+    }
+
+    pub fn is_payee(&self) -> bool {
+        self.me + 1 == self.len()
+    }
+
+    /// Our ledgers that fund the channel, the payer's side first.
+    pub fn ledgers(&self) -> impl Iterator<Item = ChannelId> {
+        self.hops.iter().flatten().map(|hop| hop.ledger)
+    }
+
+    /// The one answer to "how much has been paid". Vouchers count only until something better
+    /// says, since a final state can overtake the last of them.
+    pub fn paid(&self) -> Amount {
+        // A hub's signature alone binds nobody, and it sees no voucher to check the payer by.
+        let is_resolved = |finale: &&Finale| {
+            finale.relay.round.is_complete() || (self.is_payer() && finale.relay.round.has(0))
+        };
+        let finale = self.finale.as_ref().filter(is_resolved).map(|finale| finale.paid);
+        self.settled.or(self.paid_on_chain()).or(finale).unwrap_or(self.total)
+    }
+
+    pub(crate) fn is_sound(&self) -> bool {
+        let finale = self.finale.as_ref();
+        let mut relays = [&self.proposed, &self.funded].into_iter().chain(finale.map(|f| &f.relay));
+        self.len() >= 2
+            && relays.all(|relay| relay.round.len() == self.len())
+            && self.hop(Side::Left).is_none() == self.is_payer()
+            && self.hop(Side::Right).is_none() == self.is_payee()
+    }
+
+    fn len(&self) -> usize {
+        self.fixed.participants.len()
+    }
+
+    pub(crate) fn outcome(&self, paid: Amount) -> Outcome {
+        let kept = self.amount.saturating_sub(paid);
+        Outcome::payment(self.asset, (self.payer(), kept), (self.payee(), paid))
+    }
+
+    pub(crate) fn opening_state(&self, turn: u64) -> VariablePart {
+        VariablePart::new(self.outcome(Amount::ZERO), turn, false)
+    }
+
+    pub(crate) fn final_state(&self, paid: Amount) -> VariablePart {
+        VariablePart::new(self.outcome(paid), 2, true)
+    }
+
+    pub(crate) fn receive(&mut self, ctx: &Context, sender: usize, message: &Message) -> Receipt {
+        let side = [(sender + 1 == self.me, Side::Left), (sender == self.me + 1, Side::Right)];
+        let side = side.into_iter().find_map(|(is_neighbour, side)| is_neighbour.then_some(side));
+        let end_to_end = sender == 0 && self.is_payee();
+        match (message, side) {
+            (Message::Voucher(voucher), _) if end_to_end => self.receive_voucher(ctx, voucher),
+            (Message::Signatures { state, .. }, Some(side)) if state.state.is_final => {
+                self.receive_final(side, state).into()
+            }
+            (Message::Signatures { state, .. }, Some(side)) => {
+                self.receive_opening(side, state).into()
+            }
+            (Message::Signatures { state, .. }, None) if end_to_end => {
+                self.receive_opening(Side::Left, state).into()
+            }
+            (Message::CloseRequest { .. }, Some(Side::Right)) => {
+                self.life.want_close();
+                Receipt::Taken
+            }
+            (Message::Abort { reason, released, .. }, Some(side)) => {
+                self.receive_abort(ctx, side, reason, *released);
+                Receipt::Taken
+            }
+            _ => Receipt::refused("that participant sends no such message on a payment channel"),
+        }
+    }
+
+    pub(crate) fn crank(&mut self, ctx: &mut Context, others: &mut dyn Channels) -> Plan {
+        let mut plan = Plan::default();
+        self.watch.advance(ctx.times);
+        let fundings = self.follow_ledgers(ctx, others);
+        let was_opening = self.life.is_opening();
+        self.fund(ctx, fundings, &mut plan);
+        // A voucher that came early is counted between this crank and the next.
+        if was_opening && self.life.aborted.is_none() {
+            return plan;
+        }
+        self.send_voucher(ctx);
+        let fundings = self.unwind(ctx, others, fundings);
+        self.defund(ctx, fundings, &mut plan);
+        self.defend(ctx, others, fundings, &mut plan);
+        self.advance(fundings);
+
+        let mut hops = self.hops_with(fundings);
+        plan.dormant = self.life.phase.has_ended()
+            && plan.call.is_none()
+            && hops.all(|(_, funding)| funding == Funding::Gone);
+        if self.life.phase != Phase::Open {
+            ctx.woken.extend(self.ledgers());
+        }
+        plan
+    }
+
+    fn advance(&mut self, fundings: Fundings) {
+        if fundings.any_stands() {
+            return self.life.advance(None);
+        }
+        // What our own ledger credited is the truth, whatever the vouchers say.
+        let paid = self.hops.iter().flatten().next().map(|hop| hop.paid(self.paid_on_chain()));
+        let paid = *self.settled.get_or_insert(paid.unwrap_or_default());
+        let was_used = self.life.has_opened() || self.agreed().is_some() || !paid.is_zero();
+        self.life.advance(Some(if was_used { Phase::Complete } else { Phase::Failed }));
+    }
+}

@@ -1,0 +1,84 @@
+//! Signatures travel hop by hop, so a participant needs a connection only to its neighbours.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Payment, Side};
+use crate::{Context, Message, Signed, VariablePart, channel::Round};
+
+/// One state's signatures, and whether each neighbour has been sent its part of them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Relay {
+    pub(crate) round: Round,
+    sent: [bool; 2],
+}
+
+impl Relay {
+    pub(super) fn new(participants: usize) -> Self {
+        Self { round: Round::new(participants), sent: [false; 2] }
+    }
+
+    /// Our signature and all those from behind us, once we have them and `to` has not.
+    pub(super) fn due(&mut self, me: usize, to: Side) -> Option<Range<usize>> {
+        let indices = match to {
+            Side::Left => me..self.round.len(),
+            Side::Right => 0..me + 1,
+        };
+        let is_due = !self.sent[to as usize] && self.round.has_all(indices.clone());
+        self.sent[to as usize] |= is_due;
+        is_due.then_some(indices)
+    }
+
+    pub(super) fn was_sent(&self, to: Side) -> bool {
+        self.sent[to as usize]
+    }
+}
+
+impl Payment {
+    /// `relay` with the signatures that came from `side`, if they are on the state we expect.
+    ///
+    /// Only that side's own are taken. So whoever holds them all knows that each neighbour holds
+    /// them all too, or soon will, and can propose a ledger update that rests on them.
+    pub(super) fn absorbed(
+        &self,
+        relay: &Relay,
+        side: Side,
+        signed: &Signed,
+        expected: &VariablePart,
+    ) -> Result<Relay, String> {
+        signed.state.must_be(expected)?;
+        let indices = match side {
+            Side::Left => 0..self.me,
+            Side::Right => self.me + 1..self.len(),
+        };
+        let mut relay = relay.clone();
+        let hash = expected.hash(self.id);
+        relay.round.absorb(&self.fixed, hash, &signed.signatures, indices.clone())?;
+        if relay.round.has_all(indices) { Ok(relay) } else { Err("a signature is missing".into()) }
+    }
+
+    /// Sends each neighbour what it is due of the state that `select` picks.
+    pub(super) fn pass_on(
+        &mut self,
+        ctx: &mut Context,
+        select: fn(&mut Self) -> Option<&mut Relay>,
+        state: impl Fn(&Self) -> VariablePart,
+    ) {
+        for side in Side::BOTH {
+            let me = self.me;
+            let Some(hop) = self.hop(side).copied() else { continue };
+            let Some(indices) = select(self).and_then(|relay| relay.due(me, side)) else { continue };
+            let state = state(self);
+            let Some(state) = select(self).map(|relay| relay.round.signed(state, indices)) else {
+                continue;
+            };
+            let message = if side == Side::Right && state.state.turn == 0 {
+                Message::Propose { fixed: self.fixed.clone(), state, ledger: Some(hop.ledger) }
+            } else {
+                Message::Signatures { channel: self.id, state }
+            };
+            ctx.send(hop.peer, message);
+        }
+    }
+}

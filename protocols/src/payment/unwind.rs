@@ -1,0 +1,71 @@
+//! Giving up a channel that has not opened everywhere, without touching the chain.
+//!
+//! The reason travels both ways. Reservations are released, and guarantees are removed at zero
+//! wherever the right-hand party can be sure that it is owed nothing. If the payee has opened
+//! after all, the payer closes with a final state instead.
+
+use super::{Fundings, Payment, Side};
+use crate::{Channels, Context, Message, ledger::Funding};
+
+impl Payment {
+    /// Whether we give up, for good, whatever our left-hand guarantee might pay us.
+    pub(super) fn waives(&self) -> bool {
+        self.life.aborted.is_some()
+            && match self.hop(Side::Right) {
+                // A payee that never opens counts no voucher.
+                None => !self.life.has_opened(),
+                // Without our turn 1 no state pays the payee. With it, we could still be made to
+                // pay on the right, until that guarantee is gone.
+                Some(right) => !self.funded.round.has(self.me) || right.is_unwound(),
+            }
+    }
+
+    pub(super) fn receive_abort(&mut self, ctx: &Context, side: Side, reason: &str, released: bool) {
+        self.life.abort(ctx, reason);
+        if let Some(hop) = &mut self.hops[side as usize] {
+            hop.peer_released |= released;
+        }
+    }
+
+    pub(crate) fn refused(&mut self, ctx: &Context, reason: &str) {
+        if !self.proposed.round.is_complete() {
+            self.receive_abort(ctx, Side::Right, reason, true);
+            if let Some(hop) = &mut self.hops[Side::Right as usize] {
+                hop.told = Some(true);
+            }
+        }
+    }
+
+    /// Returns how the guarantees stand afterwards.
+    pub(super) fn unwind(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        mut fundings: Fundings,
+    ) -> Fundings {
+        let Some(reason) = self.life.aborted.as_ref().map(|cause| cause.reason.clone()) else {
+            return fundings;
+        };
+        let waives = self.waives();
+        for side in Side::BOTH {
+            let has_heard = side == Side::Left || self.proposed.was_sent(side);
+            let Some(hop) = &mut self.hops[side as usize] else { continue };
+            // A follower keeps its promise until the leader says that it will not call on it.
+            if !hop.added
+                && (hop.leads || hop.peer_released || !has_heard)
+                && let Some(ledger) = others.ledger_mut(hop.ledger)
+            {
+                ledger.release(self.id);
+                fundings.0[side as usize] = Funding::Gone;
+                ctx.wake(hop.ledger);
+            }
+            let released = if hop.leads { !hop.added } else { side == Side::Left && waives };
+            if has_heard && hop.told.is_none_or(|told| released && !told) {
+                hop.told = Some(released);
+                let (channel, reason) = (self.id, reason.clone());
+                ctx.send(hop.peer, Message::Abort { channel, reason, released });
+            }
+        }
+        fundings
+    }
+}
