@@ -13,11 +13,9 @@ mod delivery;
 pub mod link;
 mod runtime;
 
-pub use self::core::{CallId, Core, Effects, Input};
+pub use self::core::{Backlog, CallId, Core, Effects, Input};
 pub use config::Config;
 #[doc(hidden)]
 pub use delivery::{Arrival, Delivery, Ticket, Verdict, wire};
+pub use nitro_protocols::Millis;
 pub use runtime::{Engine, Handle, LaneReceiver, LaneSender, Ports, Stopped, Subscription, lane};
-
-/// Milliseconds since the Unix epoch, on the node's own clock.
-pub type Millis = u64;

@@ -20,6 +20,8 @@ pub enum Table {
     Delivery = 7,
     Outbox = 8,
     Event = 9,
+    /// The latest proposals that were refused.
+    Refusal = 10,
 }
 
 /// One write: a value to put, or none to delete.

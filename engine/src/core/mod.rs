@@ -1,31 +1,100 @@
-#![allow(unused)]
-use crate::{api::*, chain::*, link::*, *};
+//! The engine without a thread, a socket or a clock: inputs in, one commit, effects out.
+
+mod calls;
+mod chain;
+mod crank;
+mod directory;
+mod live;
+mod log;
+mod messages;
+mod parking;
+mod policy;
+mod ring;
+mod roster;
+mod views;
+mod waiters;
+
+use std::{collections::BTreeSet, mem, sync::Arc, time::Duration};
+
 use bytes::Bytes;
-use nitro_protocols::*;
-use nitro_store::*;
-use std::sync::Arc;
+use nitro_protocols::{ChannelId, Context, Signer, Terms};
+use nitro_store::{Batch, Store, StoreError, Table};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha20Rng;
+
+pub use self::log::Backlog;
+use self::{
+    calls::FirstAnswer, chain::Sight, crank::Agenda, directory::Directory, live::Live, log::Log,
+    parking::Parking, ring::Ring, waiters::Waiters,
+};
+use crate::{
+    Config, Millis,
+    api::{Error, Event, EventData, Reply, Request},
+    chain::{ChainCommand, ChainEvent},
+    delivery::Delivery,
+    link::{LinkCommand, LinkEvent},
+};
+
+/// Enough to outlast any copy of a refused proposal that is still on its way.
+const RETAINED_REFUSALS: u64 = 16_384;
+
+/// Chosen by the caller, and given back with the call's one reply.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallId(pub u64);
+
+#[derive(Debug)]
 pub enum Input {
     Call(CallId, Request),
     Link(LinkEvent),
     Chain(ChainEvent),
+    /// The chain client's record of its transactions.
     Journal(Bytes),
 }
-#[derive(Default)]
+
+/// What a step releases. All that caused it is on disk.
+#[derive(Debug, Default)]
 pub struct Effects {
     pub chain: Vec<ChainCommand>,
     pub link: Vec<LinkCommand>,
     pub events: Vec<Arc<Event>>,
     pub replies: Vec<(CallId, Result<Reply, Error>)>,
 }
-pub struct Backlog {
-    pub events: Vec<Arc<Event>>,
-    pub seq: u64,
-    pub is_current: bool,
+
+/// A node's state and its only writer.
+///
+/// The core owns the store, and [`Core::step`] is the only way to learn of an effect. It returns
+/// them after its commit, and none if the commit fails. So nothing can leave before it is durable.
+pub struct Core {
+    config: Config,
+    terms: Terms,
+    store: Box<dyn Store>,
+    rng: ChaCha20Rng,
+    ctx: Context,
+    sight: Sight,
+    directory: Directory,
+    live: Live,
+    agenda: Agenda,
+    delivery: Delivery,
+    parking: Parking,
+    waiters: Waiters,
+    log: Log,
+    answers: Ring<FirstAnswer>,
+    /// Why each proposal was refused, so that a repeat is refused too.
+    refusals: Ring<String>,
+
+    // The step under way.
+    batch: Batch,
+    effects: Effects,
+    touched: BTreeSet<ChannelId>,
+    queries: Vec<(CallId, Request)>,
 }
-pub struct Core(Box<dyn Store>);
+
+fn millis(duration: Duration) -> Millis {
+    duration.as_millis().try_into().unwrap_or(Millis::MAX)
+}
+
 impl Core {
+    /// Reads the store. The first step resumes whatever was under way.
     pub fn open(
         config: Config,
         signer: Signer,
@@ -33,36 +102,110 @@ impl Core {
         entropy: [u8; 32],
         now: Millis,
     ) -> Result<Self, StoreError> {
-        Ok(Self(store))
+        let mut rng = ChaCha20Rng::from_seed(entropy);
+        let mut core = Self {
+            terms: Terms {
+                network: config.network,
+                challenge_seconds: config.min_challenge_duration.as_secs()
+                    ..=config.max_challenge_duration.as_secs(),
+                tokens: config.tokens.clone(),
+            },
+            delivery: Delivery::restore(&config, signer.clone(), &*store, rng.random(), now)?,
+            ctx: Context {
+                signer,
+                now,
+                awake_since: now,
+                blind: true,
+                times: None,
+                timeout: millis(config.objective_timeout),
+                close_idle_after: config.close_idle_after.map(millis),
+                outbox: Vec::new(),
+                woken: Vec::new(),
+            },
+            sight: Sight::restore(&*store)?,
+            directory: Directory::restore(&*store)?,
+            log: Log::restore(&*store, config.retained_events)?,
+            answers: Ring::restore(&*store, Table::Idempotency, config.retained_idempotency_keys)?,
+            refusals: Ring::restore(&*store, Table::Refusal, RETAINED_REFUSALS)?,
+            parking: Parking::new(config.max_parked_per_peer),
+            live: Live::default(),
+            agenda: Agenda::default(),
+            waiters: Waiters::default(),
+            batch: Batch::default(),
+            effects: Effects::default(),
+            touched: BTreeSet::new(),
+            queries: Vec::new(),
+            config,
+            store,
+            rng,
+        };
+        core.resume()?;
+        Ok(core)
     }
-    pub fn chain_progress(&self) -> Result<(Option<u64>, Bytes), StoreError> {
-        Ok((None, Bytes::new()))
-    }
+
+    /// Applies the inputs in order, cranks what they touched, and commits it all as one batch.
+    /// After an error, the core must not be used again.
     pub fn step(&mut self, now: Millis, inputs: Vec<Input>) -> Result<Effects, StoreError> {
-        let replies = inputs
-            .into_iter()
-            .filter_map(|i| match i {
-                Input::Call(id, _) => {
-                    Some((id, Err(Error::new(ErrorKind::Busy, "the engine has no core yet"))))
+        self.ctx.now = now;
+        self.check_sight();
+        for input in inputs {
+            match input {
+                Input::Call(id, request) => self.call(id, request, None)?,
+                Input::Link(event) => {
+                    for arrival in self.delivery.handle(now, event) {
+                        self.arrive(arrival)?;
+                    }
                 }
-                _ => None,
-            })
-            .collect();
-        Ok(Effects { replies, ..Default::default() })
+                Input::Chain(event) => self.chain_event(event)?,
+                Input::Journal(journal) => self.save_journal(&journal),
+            }
+        }
+        self.settle()?;
+        self.expire_parked()?;
+        self.expire_waiters()?;
+        self.settle()?;
+        self.commit()?;
+        for (id, query) in mem::take(&mut self.queries) {
+            self.query(id, query)?;
+        }
+        Ok(mem::take(&mut self.effects))
     }
+
+    fn commit(&mut self) -> Result<(), StoreError> {
+        self.save_touched();
+        self.effects.events = self.log.flush(&mut self.batch);
+        self.answers.flush(&mut self.batch);
+        self.refusals.flush(&mut self.batch);
+        self.sight.flush(&mut self.batch);
+        self.effects.link = self.delivery.flush(self.ctx.now, &*self.store, &mut self.batch)?;
+        if !self.batch.is_empty() {
+            self.store.commit(mem::take(&mut self.batch))?;
+        }
+        self.log.mark_committed();
+        Ok(())
+    }
+
+    /// Commits and returns the last event of this run.
     pub fn shut_down(&mut self, now: Millis) -> Result<Arc<Event>, StoreError> {
-        Ok(Arc::new(Event::new(1, EventData::Shutdown { reason: "stopped".into() })))
+        self.ctx.now = now;
+        let event = self.log.push(EventData::Shutdown { reason: "the node is stopping".into() });
+        self.commit()?;
+        Ok(event)
     }
+
+    /// When to step next, even without an input.
     pub fn deadline(&self) -> Option<Millis> {
-        None
+        let deadlines = [
+            self.agenda.deadline(self.ctx.now),
+            self.blind_at().filter(|_| !self.ctx.blind),
+            self.parking.deadline(),
+            self.waiters.deadline(),
+            self.delivery.deadline(),
+        ];
+        deadlines.into_iter().flatten().min()
     }
+
     pub fn committed_seq(&self) -> u64 {
-        0
-    }
-    pub fn interest(&self, ids: &[ChannelId]) -> Result<Vec<(ChannelId, Address)>, StoreError> {
-        Ok(vec![])
-    }
-    pub fn backlog(&self, p: &Subscribe) -> Result<Result<Backlog, Error>, StoreError> {
-        Ok(Ok(Backlog { events: vec![], seq: 0, is_current: true }))
+        self.log.committed()
     }
 }

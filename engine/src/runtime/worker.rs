@@ -86,7 +86,10 @@ impl Worker {
         }
         // Peers and the chain say again whatever is not acknowledged; callers do not.
         lanes.jobs.close();
-        self.step(Vec::new(), Vec::new(), lanes.jobs.take(u32::MAX))
+        self.step(Vec::new(), Vec::new(), lanes.jobs.take(u32::MAX))?;
+        let replies = self.core.dismiss_waiters();
+        self.release(Effects { replies, ..Effects::default() });
+        Ok(())
     }
 
     fn step(
@@ -147,7 +150,9 @@ impl Worker {
             self.notifier.publish(event);
         }
         for (call, answer) in effects.replies {
-            self.callers.remove(&call).map(|caller| caller.send(answer));
+            if let Some(caller) = self.callers.remove(&call) {
+ caller.send(answer).ok();
+ }
         }
     }
 

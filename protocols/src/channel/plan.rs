@@ -43,21 +43,51 @@ impl Plan {
 /// What is missing, and from whom.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Waiting {
-    Signatures { state: &'static str, from: Vec<Address> },
-    Deposit { from: Address },
-    Guarantee { ledger: ChannelId, from: Address },
-    Removal { ledger: ChannelId, from: Address },
+    Signatures {
+        state: &'static str,
+        from: Vec<Address>,
+    },
+    Deposit {
+        from: Address,
+    },
+    Guarantee {
+        ledger: ChannelId,
+        from: Address,
+    },
+    Removal {
+        ledger: ChannelId,
+        from: Address,
+    },
     /// A ledger's payment channels must close first.
-    Channels { count: usize },
-    Payout { from: Address },
+    Channels {
+        count: usize,
+    },
+    Payout {
+        from: Address,
+    },
     Transaction(&'static str),
     Confirmations,
     ChallengePeriod,
-    Finalization { channel: ChannelId },
-    Reclaim { ledger: ChannelId },
+    Finalization {
+        channel: ChannelId,
+    },
+    Reclaim {
+        ledger: ChannelId,
+    },
     /// The chain's status rests on a state that this node has not been shown.
     Evidence,
     Chain,
+}
+
+impl Waiting {
+    /// The peers whose messages would end the wait.
+    pub fn peers(&self) -> &[Address] {
+        match self {
+            Self::Signatures { from, .. } => from,
+            Self::Guarantee { from, .. } | Self::Removal { from, .. } => std::slice::from_ref(from),
+            _ => &[],
+        }
+    }
 }
 
 impl fmt::Display for Waiting {
@@ -85,9 +115,9 @@ impl fmt::Display for Waiting {
             Self::Reclaim { ledger } => {
                 write!(f, "the guarantee to be reclaimed on chain from ledger {ledger}")
             }
-            Self::Evidence => {
-                f.write_str("the state behind the chain's status, which needs a provider with traces")
-            }
+            Self::Evidence => f.write_str(
+                "the state behind the chain's status, which needs a provider with traces",
+            ),
             Self::Chain => f.write_str("this node to catch up with the chain"),
         }
     }

@@ -13,9 +13,9 @@ impl Ledger {
         VariablePart { turn: state.turn.max(1) + 1, is_final: true, ..state }
     }
 
-    /// The payout to both parties has reverted.
-    pub fn note_refused_payout(&mut self) {
-        self.payout_refused = true;
+    /// The adjudicator function of this name has reverted.
+    pub fn note_revert(&mut self, call: &str) {
+        self.payout_refused |= call == "concludeAndTransferAllAssets";
     }
 
     pub(super) fn receive_final(&mut self, signed: &Signed) -> Receipt {

@@ -117,7 +117,12 @@ impl Ledger {
     }
 
     /// `round` with the peer's signature added, if the peer signed the state that we expect.
-    fn with_peer(&self, round: &Round, signed: &Signed, state: &VariablePart) -> Result<Round, String> {
+    fn with_peer(
+        &self,
+        round: &Round,
+        signed: &Signed,
+        state: &VariablePart,
+    ) -> Result<Round, String> {
         signed.state.must_be(state)?;
         let (mut round, peer) = (round.clone(), self.peer());
         round.absorb(&self.fixed, state.hash(self.id), &signed.signatures, peer..peer + 1)?;

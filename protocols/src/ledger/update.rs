@@ -5,9 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Book, Ledger};
-use crate::{
-    Change, Channels, Context, LedgerUpdate, Message, Receipt, Signature, channel::Round,
-};
+use crate::{Change, Channels, Context, LedgerUpdate, Message, Receipt, Signature, channel::Round};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Pending {
@@ -96,7 +94,8 @@ impl Ledger {
         if turn <= self.book.turn || self.life.disputed.is_some() {
             return Receipt::Taken;
         }
-        let Some(pending) = self.pending.as_ref().filter(|pending| pending.book.turn == turn) else {
+        let Some(pending) = self.pending.as_ref().filter(|pending| pending.book.turn == turn)
+        else {
             return Receipt::refused("no update was proposed for that turn");
         };
         // A hub goes on to give up one guarantee on the strength of the other's removal.

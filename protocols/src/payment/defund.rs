@@ -43,7 +43,11 @@ impl Payment {
             self.sign_final(ctx);
         }
         let paid = self.finale.as_ref().map_or(Amount::ZERO, |finale| finale.paid);
-        self.pass_on(ctx, |this| Some(&mut this.finale.as_mut()?.relay), |this| this.final_state(paid));
+        self.pass_on(
+            ctx,
+            |this| Some(&mut this.finale.as_mut()?.relay),
+            |this| this.final_state(paid),
+        );
 
         let standing = self.hops_with(fundings).filter(|(_, funding)| funding.stands()).last();
         let Some((hop, _)) = standing.filter(|_| self.life.disputed.is_none()) else { return };
@@ -92,7 +96,8 @@ impl Payment {
         }
         if paid < self.total {
             let total = self.total;
-            let reason = format!("the payer's final state pays {paid}, below its voucher for {total}");
+            let reason =
+                format!("the payer's final state pays {paid}, below its voucher for {total}");
             return self.life.dispute(ctx, &reason);
         }
         let signature = ctx.signer.sign(self.final_state(paid).hash(self.id));

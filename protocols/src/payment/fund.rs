@@ -134,7 +134,8 @@ impl Payment {
             return;
         }
         ctx.woken.extend(self.ledgers());
-        plan.waiting.get_or_insert_with(|| self.funded.round.waiting(&self.fixed, self.me, "turn 1"));
+        plan.waiting
+            .get_or_insert_with(|| self.funded.round.waiting(&self.fixed, self.me, "turn 1"));
         if plan.is_due(ctx, ctx.expiry(self.life.created_at, ctx.timeout)) {
             self.life.abort(ctx, &plan.timed_out(ctx));
         }

@@ -74,7 +74,10 @@ impl Payment {
         self.hops[side as usize].as_ref()
     }
 
-    pub(crate) fn hops_with(&self, fundings: Fundings) -> impl Iterator<Item = (Hop, Funding)> + use<> {
+    pub(crate) fn hops_with(
+        &self,
+        fundings: Fundings,
+    ) -> impl Iterator<Item = (Hop, Funding)> + use<> {
         self.hops.into_iter().zip(fundings.0).filter_map(|(hop, funding)| Some((hop?, funding)))
     }
 
@@ -86,7 +89,8 @@ impl Payment {
     /// it to the chain at once.
     pub(super) fn follow_ledgers(&mut self, ctx: &Context, others: &dyn Channels) -> Fundings {
         let funding = |hop: Hop| Some(others.ledger(hop.ledger)?.funding(self.id));
-        let fundings = Fundings(self.hops.map(|hop| hop.and_then(funding).unwrap_or(Funding::Gone)));
+        let fundings =
+            Fundings(self.hops.map(|hop| hop.and_then(funding).unwrap_or(Funding::Gone)));
         for (hop, funding) in self.hops_with(fundings) {
             let reason = || format!("ledger {} is in dispute", hop.ledger);
             let is_lost = funding == Funding::Gone && !hop.removed;

@@ -68,7 +68,9 @@ impl Payment {
         for side in Side::BOTH {
             let me = self.me;
             let Some(hop) = self.hop(side).copied() else { continue };
-            let Some(indices) = select(self).and_then(|relay| relay.due(me, side)) else { continue };
+            let Some(indices) = select(self).and_then(|relay| relay.due(me, side)) else {
+                continue;
+            };
             let state = state(self);
             let Some(state) = select(self).map(|relay| relay.round.signed(state, indices)) else {
                 continue;

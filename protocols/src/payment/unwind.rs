@@ -20,7 +20,13 @@ impl Payment {
             }
     }
 
-    pub(super) fn receive_abort(&mut self, ctx: &Context, side: Side, reason: &str, released: bool) {
+    pub(super) fn receive_abort(
+        &mut self,
+        ctx: &Context,
+        side: Side,
+        reason: &str,
+        released: bool,
+    ) {
         self.life.abort(ctx, reason);
         if let Some(hop) = &mut self.hops[side as usize] {
             hop.peer_released |= released;

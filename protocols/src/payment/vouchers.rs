@@ -18,19 +18,20 @@ pub enum VoucherError {
 }
 
 impl Payment {
-    /// As the payer, raises the total. Nothing is signed yet, so that a batch of payments costs
+    /// As the payer, adds to the total. Nothing is signed yet, so that a batch of payments costs
     /// one signature.
-    pub fn issue(&mut self, total: Amount) -> Result<(), VoucherError> {
+    pub fn issue(&mut self, payment: Amount) -> Result<(), VoucherError> {
         if self.life.is_opening() {
             return Err(VoucherError::NotYetOpen);
         }
         if !self.can_issue() {
             return Err(VoucherError::Closed);
         }
-        if total > self.amount {
+        let total = self.total.saturating_add(payment);
+        if payment > self.amount.saturating_sub(self.total) {
             return Err(VoucherError::TooLarge { total, amount: self.amount });
         }
-        self.total = self.total.max(total);
+        self.total = total;
         Ok(())
     }
 

@@ -1,0 +1,150 @@
+//! Opening, closing and cancelling.
+
+use nitro_protocols::{Address, Amount, Channel, ChannelId, FixedPart, Ledger, Offer, Phase};
+use rand::Rng;
+
+use super::{Core, Fault, queries::unknown_objective, unknown_channel};
+use crate::api::{
+    CloseChannel, CreateLedgerChannel, CreatePaymentChannel, Error, ErrorKind, Objective,
+    ObjectiveId, ObjectiveKind, ObjectiveStatus, Seconds, Started,
+};
+
+impl Core {
+    pub(super) fn create_ledger(
+        &mut self,
+        params: &CreateLedgerChannel,
+        wallet: Option<Amount>,
+    ) -> Result<Started, Fault> {
+        let (peer, amount) = (params.counterparty, params.amount);
+        let app = self.config.network.consensus_app;
+        let fixed = self.fixed_part(&[], peer, app, params.challenge_duration)?;
+        let shares = [amount, params.their_amount.unwrap_or_default()];
+        let asset = params.asset.unwrap_or_default();
+        let ledger =
+            Ledger::new(&self.ctx, &self.terms, fixed, asset, shares).map_err(Error::invalid)?;
+        if !self.delivery.knows(peer) {
+            let message = format!("no multiaddr is known for {peer}: connect to it first");
+            return Err(Error::new(ErrorKind::UnknownPeer, message).with("peer", peer).into());
+        }
+        self.check_backlog(peer)?;
+        if let Some(available) = wallet.filter(|available| *available < amount) {
+            let message =
+                format!("the wallet holds {available}, less than the {amount} to deposit");
+            let error = Error::new(ErrorKind::InsufficientFunds, message);
+            return Err(error.with("available", available).with("amount", amount).into());
+        }
+        Ok(self.start(Channel::Ledger(Box::new(ledger)), ObjectiveKind::DirectFund))
+    }
+
+    pub(super) fn create_payment(
+        &mut self,
+        params: &CreatePaymentChannel,
+    ) -> Result<Started, Fault> {
+        let hubs = params.intermediaries.as_deref().unwrap_or_default();
+        let app = self.config.network.payment_app;
+        let fixed = self.fixed_part(hubs, params.payee, app, params.challenge_duration)?;
+        let asset = params.asset.unwrap_or_default();
+        let offer = Offer::new(&self.ctx, &self.terms, fixed, asset, params.amount)
+            .map_err(Error::invalid)?;
+        self.check_backlog(params.payee)?;
+        let channel = self.fund(offer, None).map_err(|refusal| {
+            let mut error = refusal.error;
+            if error.kind == ErrorKind::NoLedger && params.intermediaries.is_none() {
+                error.message += "; to pay through hubs, name them in intermediaries";
+            }
+            error
+        })?;
+        Ok(self.start(channel, ObjectiveKind::VirtualFund))
+    }
+
+    fn fixed_part(
+        &mut self,
+        hubs: &[Address],
+        last: Address,
+        app: Address,
+        duration: Option<Seconds>,
+    ) -> Result<FixedPart, Error> {
+        if last == self.ctx.me() {
+            return Err(Error::invalid("a node cannot open a channel with itself"));
+        }
+        let participants = [&[self.ctx.me()], hubs, &[last]].concat();
+        let challenge_duration =
+            duration.map_or(self.config.challenge_duration.as_secs(), |Seconds(given)| given);
+        let mut fixed =
+            FixedPart { participants, nonce: self.rng.random(), app, challenge_duration };
+        while self.directory.ordinal(fixed.id()).is_some() {
+            fixed.nonce = self.rng.random();
+        }
+        Ok(fixed)
+    }
+
+    fn start(&mut self, channel: Channel, kind: ObjectiveKind) -> Started {
+        let channel_id = channel.id();
+        self.admit(channel);
+        Started { objective_id: ObjectiveId { channel: channel_id, kind }, channel_id }
+    }
+
+    /// Asking again while it is closing gives the same objective, and may add `force`.
+    pub(super) fn close(
+        &mut self,
+        params: &CloseChannel,
+        is_ledger: bool,
+    ) -> Result<Started, Fault> {
+        let (id, force) = (params.channel_id, params.force.unwrap_or_default());
+        let slot = self.require(id, is_ledger)?;
+        let (objective_id, status) = (slot.objective_id(true), slot.status());
+        if status.is_final() {
+            let message = format!("channel {id} is already {status}");
+            return Err(Error::new(ErrorKind::WrongStatus, message).with("status", status).into());
+        }
+        if !force {
+            self.check_unused(id)?;
+        }
+        let slot = self.live.get_mut(id).ok_or_else(|| unknown_channel(id))?;
+        slot.record.channel.close(&mut self.ctx, force);
+        self.schedule(id);
+        // No voucher later in this batch may count on a ledger that is now in dispute.
+        if force {
+            self.settle()?;
+        }
+        Ok(Started { objective_id, channel_id: id })
+    }
+
+    /// A ledger waits for payment channels that are already on their way out.
+    fn check_unused(&self, id: ChannelId) -> Result<(), Error> {
+        let ledger = self.live.get(id).and_then(|slot| slot.channel().as_ledger());
+        let funded = ledger.into_iter().flat_map(|ledger| self.funded_by(ledger));
+        let in_use = funded.filter(|(_, payment)| {
+            !payment.life().is_ending()
+                && matches!(payment.life().phase, Phase::Proposed | Phase::Open)
+        });
+        let in_use: Vec<ChannelId> = in_use.map(|(channel, _)| channel.id()).collect();
+        let Some(first) = in_use.first() else { return Ok(()) };
+        let others = match in_use.len() - 1 {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        let message = format!(
+            "the ledger still funds payment channel {first}{others}: close that first, or use force"
+        );
+        Err(Error::new(ErrorKind::LedgerInUse, message).with("channelIds", &in_use))
+    }
+
+    pub(super) fn cancel(&mut self, id: ObjectiveId) -> Result<Objective, Fault> {
+        self.load(id.channel)?;
+        let slot = self.live.get_mut(id.channel).ok_or_else(|| unknown_objective(id))?;
+        let status = slot.objective_status(id).ok_or_else(|| unknown_objective(id))?;
+        let refuse = |message| Error::new(ErrorKind::WrongStatus, message).with("status", status);
+        if status != ObjectiveStatus::Running {
+            return Err(refuse(format!("objective {id} is already {status}")).into());
+        }
+        if id == slot.objective_id(true) {
+            let why = "a close cannot be cancelled, since a final signature never expires";
+            return Err(refuse(why.into()).into());
+        }
+        slot.record.channel.cancel(&self.ctx);
+        let objective = slot.objective(id).ok_or_else(|| unknown_objective(id))?;
+        self.schedule(id.channel);
+        Ok(objective)
+    }
+}

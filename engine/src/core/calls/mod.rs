@@ -1,0 +1,176 @@
+//! Callers' requests. One that is refused changes nothing, and one with a key takes effect once.
+
+mod lifecycle;
+mod payments;
+mod queries;
+
+use nitro_protocols::{ChannelId, Hash, keccak};
+use nitro_store::StoreError;
+use serde::{Deserialize, Serialize};
+
+use super::{CallId, Core, live::Slot, waiters::Wait};
+use crate::{
+    Millis,
+    api::{Error, ErrorKind, Reply, Request},
+};
+
+const MAX_KEY_BYTES: usize = 256;
+/// How long `waitForPayee` waits.
+const PAYEE_WAIT: Millis = 60_000;
+
+/// Why a call has no reply yet.
+enum Fault {
+    Refused(Error),
+    /// It would be refused now, but the channel is about to open.
+    Early(ChannelId, Error),
+    Store(StoreError),
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+/// What is stored under an idempotency key, in the batch that holds the call's effects.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct FirstAnswer {
+    request: Hash,
+    reply: Reply,
+}
+
+pub(super) fn unknown_channel(id: ChannelId) -> Error {
+    Error::new(ErrorKind::UnknownChannel, format!("there is no channel {id}")).with("channelId", id)
+}
+
+fn wrong_kind(id: ChannelId, is_ledger: bool) -> Error {
+    let (is, is_not) = if is_ledger { ("ledger", "payment") } else { ("payment", "ledger") };
+    let message = format!("{id} is a {is} channel, not a {is_not} channel");
+    Error::new(ErrorKind::UnknownChannel, message).with("channelId", id)
+}
+
+/// The hashes of a request's idempotency key, and of its method and parameters.
+fn keyed(request: &Request) -> Result<Option<(Hash, Hash)>, Error> {
+    fn hashes(
+        method: &str,
+        key: &Option<String>,
+        params: &impl Serialize,
+    ) -> Option<(usize, Hash, Hash)> {
+        let key = key.as_ref()?;
+        let request = serde_json::to_vec(&(method, params)).unwrap_or_default();
+        Some((key.len(), keccak(key.as_bytes()), keccak(&request)))
+    }
+    let found = match request {
+        Request::CreateLedger { params: p, .. } => hashes("createLedger", &p.idempotency_key, p),
+        Request::CreatePayment(p) => hashes("createPayment", &p.idempotency_key, p),
+        Request::CloseLedger(p) => hashes("closeLedger", &p.idempotency_key, p),
+        Request::ClosePayment(p) => hashes("closePayment", &p.idempotency_key, p),
+        Request::Cancel(p) => hashes("cancel", &p.idempotency_key, p),
+        Request::Pay(p) => hashes("pay", &p.idempotency_key, p),
+        Request::CreateVoucher(p) => hashes("createVoucher", &p.idempotency_key, p),
+        Request::ReceiveVoucher { params: p, .. } => {
+            hashes("receiveVoucher", &p.idempotency_key, p)
+        }
+        _ => None,
+    };
+    match found {
+        Some((1..=MAX_KEY_BYTES, key, request)) => Ok(Some((key, request))),
+        Some((bytes, ..)) => Err(Error::invalid(format!(
+            "an idempotencyKey has 1 to {MAX_KEY_BYTES} bytes, not {bytes}"
+        ))),
+        None => Ok(None),
+    }
+}
+
+impl Core {
+    /// `held_until` is set for a call that has already waited for its channel to open.
+    pub(super) fn call(
+        &mut self,
+        id: CallId,
+        request: Request,
+        held_until: Option<Millis>,
+    ) -> Result<(), StoreError> {
+        let now = self.ctx.now;
+        let answer = match self.once(&request) {
+            Ok(None) => {
+                self.queries.push((id, request));
+                return Ok(());
+            }
+            Ok(Some(Reply::Paid(paid))) => match request {
+                Request::Pay(pay) if pay.wait_for_payee == Some(true) => {
+                    self.resend(pay.channel_id, paid.paid)?;
+                    let expires = now.saturating_add(PAYEE_WAIT);
+                    self.waiters.add(id, pay.channel_id, expires, Wait::Payee(paid));
+                    return Ok(());
+                }
+                _ => Ok(Reply::Paid(paid)),
+            },
+            Ok(Some(reply)) => Ok(reply),
+            Err(Fault::Early(channel, _))
+                if held_until.is_none() && self.waiters.check_room().is_ok() =>
+            {
+                let expires = now.saturating_add(self.ctx.grace() / 4);
+                self.waiters.add(id, channel, expires, Wait::Opening(Box::new(request)));
+                return Ok(());
+            }
+            Err(Fault::Refused(error) | Fault::Early(_, error)) => Err(error),
+            Err(Fault::Store(error)) => return Err(error),
+        };
+        self.effects.replies.push((id, answer));
+        Ok(())
+    }
+
+    fn once(&mut self, request: &Request) -> Result<Option<Reply>, Fault> {
+        if matches!(request, Request::Pay(pay) if pay.wait_for_payee == Some(true)) {
+            self.waiters.check_room()?;
+        }
+        let Some((key, hash)) = keyed(request)? else { return self.apply(request) };
+        if let Some(first) = self.answers.get(&*self.store, key)? {
+            if first.request != hash {
+                let message = "the idempotency key was used with another method or parameters";
+                return Err(Error::new(ErrorKind::IdempotencyConflict, message).into());
+            }
+            return Ok(Some(first.reply));
+        }
+        let reply = self.apply(request)?;
+        if let Some(reply) = reply.clone() {
+            self.answers.insert(key, FirstAnswer { request: hash, reply });
+        }
+        Ok(reply)
+    }
+
+    /// Gives none for a query, which is answered after the commit.
+    fn apply(&mut self, request: &Request) -> Result<Option<Reply>, Fault> {
+        Ok(Some(match request {
+            Request::CreateLedger { params, wallet } => {
+                Reply::Started(self.create_ledger(params, *wallet)?)
+            }
+            Request::CreatePayment(params) => Reply::Started(self.create_payment(params)?),
+            Request::CloseLedger(params) => Reply::Started(self.close(params, true)?),
+            Request::ClosePayment(params) => Reply::Started(self.close(params, false)?),
+            Request::Cancel(params) => Reply::Objective(self.cancel(params.objective_id)?.into()),
+            Request::Pay(params) => Reply::Paid(self.pay(params)?),
+            Request::CreateVoucher(params) => Reply::Voucher(self.create_voucher(params)?),
+            Request::ReceiveVoucher { params, signer } => {
+                Reply::Received(self.receive_voucher(params, *signer)?)
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// Loads a channel that a call names, if it is of the kind that the call is for.
+    fn require(&mut self, id: ChannelId, is_ledger: bool) -> Result<&Slot, Fault> {
+        self.load(id)?;
+        let slot = self.live.get(id).ok_or_else(|| unknown_channel(id))?;
+        if slot.channel().as_ledger().is_some() != is_ledger {
+            return Err(wrong_kind(id, !is_ledger).into());
+        }
+        Ok(slot)
+    }
+}

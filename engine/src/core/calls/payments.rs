@@ -1,0 +1,136 @@
+//! Paying, and vouchers that callers carry themselves.
+
+use nitro_protocols::{Address, Amount, ChannelId, Payment, Voucher, VoucherError};
+use nitro_store::StoreError;
+
+use super::{Core, Fault, unknown_channel};
+use crate::{
+    api::{
+        self, ChannelStatus, CreateVoucher, Error, ErrorKind, Paid, Pay, ReceiveVoucher, Received,
+    },
+    core::live::{Live, Slot},
+};
+
+fn payment_in(live: &mut Live, id: ChannelId) -> Result<&mut Payment, Error> {
+    let payment = live.get_mut(id).and_then(|slot| slot.record.channel.as_payment_mut());
+    payment.ok_or_else(|| unknown_channel(id))
+}
+
+fn wrong_role(role: &str, holder: Address) -> Error {
+    let message = format!("only the channel's {role}, {holder}, can make this call");
+    Error::new(ErrorKind::WrongRole, message).with(role, holder)
+}
+
+fn wrong_status(status: ChannelStatus, error: VoucherError) -> Error {
+    Error::new(ErrorKind::WrongStatus, format!("{error} (status: {status})")).with("status", status)
+}
+
+fn above_zero(amount: Amount, name: &str) -> Result<Amount, Error> {
+    if amount.is_zero() {
+        Err(Error::invalid(format!("{name} must be above zero")))
+    } else {
+        Ok(amount)
+    }
+}
+
+fn balance(payment: &Payment) -> Paid {
+    Paid { paid: payment.paid(), remaining: payment.amount().saturating_sub(payment.paid()) }
+}
+
+/// By how much a call raises what has been paid.
+#[derive(Clone, Copy)]
+enum Raise {
+    By(Amount),
+    To(Amount),
+}
+
+impl Core {
+    pub(super) fn pay(&mut self, params: &Pay) -> Result<Paid, Fault> {
+        let raise = match (params.amount, params.total) {
+            (Some(amount), None) => Raise::By(above_zero(amount, "amount")?),
+            (None, Some(total)) => Raise::To(above_zero(total, "total")?),
+            _ => return Err(Error::invalid("give exactly one of amount and total").into()),
+        };
+        let paid = self.issue(params.channel_id, raise)?;
+        self.resend(params.channel_id, paid.paid)?;
+        Ok(paid)
+    }
+
+    /// Has the payee sent a voucher, unless it has acknowledged `total` already.
+    pub(super) fn resend(&mut self, id: ChannelId, total: Amount) -> Result<(), StoreError> {
+        self.wake(id)?;
+        if let Some(Slot { record, acknowledged, .. }) = self.live.get_mut(id)
+            && *acknowledged < total
+            && let Some(payment) = record.channel.as_payment_mut()
+        {
+            payment.announce();
+        }
+        Ok(())
+    }
+
+    pub(super) fn create_voucher(&mut self, params: &CreateVoucher) -> Result<api::Voucher, Fault> {
+        let channel_id = params.channel_id;
+        let total = self.issue(channel_id, Raise::By(above_zero(params.amount, "amount")?))?.paid;
+        self.schedule(channel_id);
+        let signature = Voucher::sign(channel_id, total, &self.ctx.signer).signature;
+        Ok(api::Voucher { channel_id, total, signature })
+    }
+
+    fn issue(&mut self, id: ChannelId, raise: Raise) -> Result<Paid, Fault> {
+        let status = self.require(id, false)?.status();
+        let payment = payment_in(&mut self.live, id)?;
+        if !payment.is_payer() {
+            return Err(wrong_role("payer", payment.payer()).into());
+        }
+        let Paid { paid, remaining } = balance(payment);
+        let amount = match raise {
+            Raise::To(total) if total <= paid => return Ok(balance(payment)),
+            Raise::To(total) => total.saturating_sub(paid),
+            Raise::By(amount) => amount,
+        };
+        match payment.issue(amount) {
+            Ok(()) => Ok(balance(payment)),
+            Err(VoucherError::TooLarge { .. }) => {
+                let message =
+                    format!("the channel has {remaining} left, less than the {amount} to pay");
+                let error = Error::new(ErrorKind::InsufficientFunds, message);
+                Err(error
+                    .with("paid", paid)
+                    .with("remaining", remaining)
+                    .with("amount", amount)
+                    .into())
+            }
+            Err(error) => Err(wrong_status(status, error).into()),
+        }
+    }
+
+    pub(super) fn receive_voucher(
+        &mut self,
+        params: &ReceiveVoucher,
+        signer: Option<Address>,
+    ) -> Result<Received, Fault> {
+        let id = params.channel_id;
+        let status = self.require(id, false)?.status();
+        let payment = payment_in(&mut self.live, id)?;
+        if !payment.is_payee() {
+            return Err(wrong_role("payee", payment.payee()).into());
+        }
+        let voucher = Voucher { channel: id, total: params.total, signature: params.signature };
+        let delta = payment.count(&self.ctx, &voucher, signer).map_err(|error| {
+            let refused = |kind| Error::new(kind, error.to_string());
+            match error {
+                VoucherError::NotYetOpen => Fault::Early(id, wrong_status(status, error)),
+                VoucherError::Closed => wrong_status(status, error).into(),
+                VoucherError::Blind => refused(ErrorKind::ChainBehind).into(),
+                VoucherError::WrongSigner => refused(ErrorKind::InvalidVoucher).into(),
+                VoucherError::TooLarge { total, amount } => refused(ErrorKind::InvalidVoucher)
+                    .with("total", total)
+                    .with("amount", amount)
+                    .into(),
+            }
+        })?;
+        let total = payment.paid();
+        self.schedule(id);
+        Ok(Received { total, delta })
+    }
+}

@@ -1,0 +1,166 @@
+//! Calls that only read. They run after the commit, so they see nothing that could be lost.
+
+use nitro_protocols::ChannelId;
+use nitro_store::StoreError;
+
+use super::{CallId, Core, Fault, unknown_channel, wrong_kind};
+use crate::{
+    Millis,
+    api::{
+        ChannelStatus, Error, ErrorKind, LedgerChannel, List, Objective, ObjectiveId,
+        ObjectiveStatus, Page, PaymentChannel, Reply, Request, WaitObjective,
+    },
+    core::{live::Slot, waiters::Wait},
+};
+
+const DEFAULT_PAGE: usize = 100;
+const MAX_PAGE: usize = 1000;
+const DEFAULT_WAIT: Millis = 60_000;
+/// A caller that has gone cannot be told from one that waits, so every wait ends.
+const LONGEST_WAIT: Millis = 24 * 3_600_000;
+
+pub(super) fn unknown_objective(id: ObjectiveId) -> Error {
+    let error = Error::new(ErrorKind::UnknownObjective, format!("there is no objective {id}"));
+    error.with("objectiveId", id)
+}
+
+fn as_payment(slot: &Slot) -> Option<PaymentChannel> {
+    slot.channel().as_payment().map(|payment| slot.payment_view(payment))
+}
+
+fn as_ledger(slot: &Slot) -> Option<LedgerChannel> {
+    slot.channel().as_ledger().map(|ledger| slot.ledger_view(ledger))
+}
+
+/// The first place that a page may hold, and how many items.
+fn bounds<S>(params: &List<S>) -> Result<(usize, usize), Error> {
+    let limit = params.limit.unwrap_or(DEFAULT_PAGE);
+    if !(1..=MAX_PAGE).contains(&limit) {
+        return Err(Error::invalid(format!("limit is 1 to {MAX_PAGE}, not {limit}")));
+    }
+    let after = params.after.as_deref().map(|after| after.trim().parse::<usize>()).transpose();
+    let after = after.map_err(|_| Error::invalid("after must be the next of an earlier page"))?;
+    Ok((after.map_or(0, |after| after.saturating_add(1)), limit))
+}
+
+impl Core {
+    pub(in crate::core) fn query(&mut self, id: CallId, query: Request) -> Result<(), StoreError> {
+        let answer = match query {
+            Request::GetPayment(params) => {
+                self.channel(params.channel_id, as_payment, true).map(Reply::Payment)
+            }
+            Request::GetLedger(params) => {
+                self.channel(params.channel_id, as_ledger, false).map(Reply::Ledger)
+            }
+            Request::GetObjective(params) => {
+                self.objective(params.objective_id).map(Reply::Objective)
+            }
+            Request::WaitObjective(params) => match self.wait(id, &params).transpose() {
+                Some(answer) => answer.map(Reply::Objective),
+                None => return Ok(()),
+            },
+            Request::ListPayments(list) => {
+                self.channels(&list, false, as_payment).map(Reply::Payments)
+            }
+            Request::ListLedgers(list) => self.channels(&list, true, as_ledger).map(Reply::Ledgers),
+            Request::ListObjectives(list) => self.objectives(&list).map(Reply::Objectives),
+            _ => Ok(Reply::Peers(self.delivery.peers())),
+        };
+        let answer = match answer {
+            Ok(reply) => Ok(reply),
+            Err(Fault::Refused(error) | Fault::Early(_, error)) => Err(error),
+            Err(Fault::Store(error)) => return Err(error),
+        };
+        self.effects.replies.push((id, answer));
+        Ok(())
+    }
+
+    fn channel<T>(
+        &self,
+        id: ChannelId,
+        view: fn(&Slot) -> Option<T>,
+        otherwise_ledger: bool,
+    ) -> Result<Box<T>, Fault> {
+        let view = self.read(id, view)?.ok_or_else(|| unknown_channel(id))?;
+        Ok(Box::new(view.ok_or_else(|| wrong_kind(id, otherwise_ledger))?))
+    }
+
+    fn objective(&self, id: ObjectiveId) -> Result<Box<Objective>, Fault> {
+        let objective = self.read(id.channel, |slot| self.explained(slot, id))?.flatten();
+        Ok(Box::new(objective.ok_or_else(|| unknown_objective(id))?))
+    }
+
+    /// An objective, with whatever keeps our messages from the peers that it waits for.
+    fn explained(&self, slot: &Slot, id: ObjectiveId) -> Option<Objective> {
+        let mut objective = slot.objective(id)?;
+        if let (Some(text), Some(waiting)) = (&mut objective.waiting_for, &slot.plan.waiting) {
+            for peer in waiting.peers() {
+                text.extend(self.delivery.obstacle(*peer).map(|why| format!("; {peer}: {why}")));
+            }
+        }
+        Some(objective)
+    }
+
+    /// Gives none if the call has to wait.
+    fn wait(
+        &mut self,
+        call: CallId,
+        params: &WaitObjective,
+    ) -> Result<Option<Box<Objective>>, Fault> {
+        let id = params.objective_id;
+        let objective = self.objective(id)?;
+        let timeout = params.timeout_ms.unwrap_or(DEFAULT_WAIT).min(LONGEST_WAIT);
+        if objective.status != ObjectiveStatus::Running || timeout == 0 {
+            return Ok(Some(objective));
+        }
+        self.waiters.check_room()?;
+        self.waiters.add(
+            call,
+            id.channel,
+            self.ctx.now.saturating_add(timeout),
+            Wait::Objective(id),
+        );
+        Ok(None)
+    }
+
+    fn channels<T>(
+        &self,
+        params: &List<ChannelStatus>,
+        is_ledger: bool,
+        view: fn(&Slot) -> Option<T>,
+    ) -> Result<Page<T>, Fault> {
+        let (first, limit) = bounds(params)?;
+        let rows = self.directory.rows().iter().enumerate().skip(first).filter(|(_, row)| {
+            row.is_ledger == is_ledger && params.status.is_none_or(|status| status == row.status)
+        });
+        self.page(rows.map(|(place, row)| (place, row.id)), limit, |slot, _| view(slot))
+    }
+
+    /// Each channel has two places: one for its opening and one for its closing.
+    fn objectives(&self, params: &List<ObjectiveStatus>) -> Result<Page<Objective>, Fault> {
+        let (first, limit) = bounds(params)?;
+        let rows = self.directory.rows().iter().enumerate().skip(first / 2);
+        let places = rows
+            .flat_map(|(n, row)| [(2 * n, row.id, Some(row.fund)), (2 * n + 1, row.id, row.defund)])
+            .filter(|(place, _, status)| *place >= first && status.is_some())
+            .filter(|(.., status)| params.status.is_none() || params.status == *status);
+        let view =
+            |slot: &Slot, place: usize| self.explained(slot, slot.objective_id(place % 2 == 1));
+        self.page(places.map(|(place, id, _)| (place, id)), limit, view)
+    }
+
+    fn page<T>(
+        &self,
+        mut places: impl Iterator<Item = (usize, ChannelId)>,
+        limit: usize,
+        view: impl Fn(&Slot, usize) -> Option<T>,
+    ) -> Result<Page<T>, Fault> {
+        let (mut items, mut last) = (Vec::new(), 0);
+        for (place, id) in places.by_ref().take(limit) {
+            items.extend(self.read(id, |slot| view(slot, place))?.flatten());
+            last = place;
+        }
+        let next = places.next().map(|_| last.to_string());
+        Ok(Page { items, next, seq: self.log.committed() })
+    }
+}

@@ -1,0 +1,62 @@
+//! One short row for every channel that this node has ever accepted, in order of creation.
+
+use std::collections::HashMap;
+
+use nitro_protocols::ChannelId;
+use nitro_store::{Batch, Store, StoreError, Table};
+use serde::{Deserialize, Serialize};
+
+use crate::api::{ChannelStatus, ObjectiveStatus};
+
+/// Enough to filter a list by, without reading the channel.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Row {
+    pub(super) id: ChannelId,
+    pub(super) is_ledger: bool,
+    pub(super) status: ChannelStatus,
+    pub(super) fund: ObjectiveStatus,
+    pub(super) defund: Option<ObjectiveStatus>,
+    /// It is read from the store only when something concerns it.
+    pub(super) dormant: bool,
+}
+
+/// A channel's place in it is also the key of its record. No id is ever forgotten, since old
+/// signatures would hold for a new channel with the same id.
+pub(super) struct Directory {
+    rows: Vec<Row>,
+    ordinals: HashMap<ChannelId, usize>,
+}
+
+impl Directory {
+    pub(super) fn restore(store: &dyn Store) -> Result<Self, StoreError> {
+        let (mut rows, mut is_whole) = (Vec::new(), true);
+        store.for_each(Table::Index, |key, row: Row| {
+            is_whole &= key == rows.len() as u64;
+            rows.push(row);
+        })?;
+        let ordinals: HashMap<_, _> = rows.iter().map(|row| row.id).zip(0..).collect();
+        if !is_whole || ordinals.len() != rows.len() {
+            return Err(StoreError::Damaged("the index of channels has a gap or a repeat".into()));
+        }
+        Ok(Self { rows, ordinals })
+    }
+
+    pub(super) fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    pub(super) fn ordinal(&self, id: ChannelId) -> Option<usize> {
+        self.ordinals.get(&id).copied()
+    }
+
+    pub(super) fn put(&mut self, row: Row, batch: &mut Batch) -> usize {
+        let ordinal = *self.ordinals.entry(row.id).or_insert(self.rows.len());
+        match self.rows.get_mut(ordinal) {
+            Some(old) if *old == row => return ordinal,
+            Some(old) => *old = row,
+            None => self.rows.push(row),
+        }
+        batch.put(Table::Index, ordinal as u64, &row);
+        ordinal
+    }
+}

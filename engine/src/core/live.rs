@@ -1,0 +1,175 @@
+//! The channels in memory: those that are under way, and any that this step has woken.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use nitro_protocols::{
+    Address, Amount, Channel, ChannelId, Channels, Ledger, Phase, Plan, adjudicator::Call,
+};
+use serde::{Deserialize, Serialize};
+
+use super::views::Shown;
+use crate::{Millis, delivery::Delivery};
+
+/// A channel as it is stored.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Record {
+    pub(super) channel: Channel,
+    pub(super) updated_at: Millis,
+    /// When its closing objective began.
+    pub(super) closing_at: Option<Millis>,
+}
+
+#[derive(Debug)]
+pub(super) struct Slot {
+    pub(super) record: Record,
+    /// What the store holds. Comparing with it decides what to write, so no change is missed.
+    pub(super) saved: Option<Record>,
+    /// What subscribers were last told.
+    pub(super) shown: Option<Shown>,
+    pub(super) plan: Plan,
+    /// What the chain client was last asked for.
+    pub(super) wanted: Option<(Call, Option<u64>)>,
+    /// Why the client could not send it.
+    pub(super) call_failure: Option<String>,
+    /// The peer that delivery keeps within reach for this channel.
+    pub(super) reaching: Option<Address>,
+    /// The highest total that the payee has acknowledged in this run.
+    pub(super) acknowledged: Amount,
+    /// Why the payee refused a voucher.
+    pub(super) voucher_refusal: Option<String>,
+}
+
+impl Slot {
+    pub(super) fn new(record: Record) -> Self {
+        Self {
+            record,
+            saved: None,
+            shown: None,
+            plan: Plan::default(),
+            wanted: None,
+            call_failure: None,
+            reaching: None,
+            acknowledged: Amount::ZERO,
+            voucher_refusal: None,
+        }
+    }
+
+    pub(super) fn channel(&self) -> &Channel {
+        &self.record.channel
+    }
+
+    pub(super) fn phase(&self) -> Phase {
+        self.channel().life().phase
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Live {
+    slots: HashMap<ChannelId, Box<Slot>>,
+    ledgers: BTreeMap<Address, BTreeSet<ChannelId>>,
+    /// The channels that are not open yet, by the peer that proposed them.
+    opening: BTreeMap<Address, usize>,
+    opening_ledgers: usize,
+}
+
+impl Live {
+    pub(super) fn get(&self, id: ChannelId) -> Option<&Slot> {
+        self.slots.get(&id).map(Box::as_ref)
+    }
+
+    pub(super) fn get_mut(&mut self, id: ChannelId) -> Option<&mut Slot> {
+        self.slots.get_mut(&id).map(Box::as_mut)
+    }
+
+    /// In no order.
+    pub(super) fn ids(&self) -> impl Iterator<Item = ChannelId> {
+        self.slots.keys().copied()
+    }
+
+    pub(super) fn insert(&mut self, slot: Slot) {
+        let channel = slot.channel();
+        if let Channel::Ledger(ledger) = channel {
+            self.ledgers.entry(ledger.counterparty()).or_default().insert(ledger.id());
+        }
+        if let Some(peer) = channel.proposer().filter(|_| slot.phase() == Phase::Proposed) {
+            *self.opening.entry(peer).or_default() += 1;
+            self.opening_ledgers += usize::from(channel.as_ledger().is_some());
+        }
+        self.slots.insert(channel.id(), Box::new(slot));
+    }
+
+    pub(super) fn remove(&mut self, id: ChannelId) {
+        if let Some(slot) = self.slots.remove(&id)
+            && let Channel::Ledger(ledger) = slot.channel()
+            && let Some(ledgers) = self.ledgers.get_mut(&ledger.counterparty())
+            && ledgers.remove(&id)
+            && ledgers.is_empty()
+        {
+            self.ledgers.remove(&ledger.counterparty());
+        }
+    }
+
+    /// Lets `change` alter one channel with all the others at hand.
+    pub(super) fn change<T>(
+        &mut self,
+        id: ChannelId,
+        delivery: &Delivery,
+        change: impl FnOnce(&mut Slot, &mut dyn Channels) -> T,
+    ) -> Option<T> {
+        let mut slot = self.slots.remove(&id)?;
+        let was_proposed = slot.phase() == Phase::Proposed;
+        let result = change(&mut slot, &mut self.all(delivery));
+        if was_proposed && slot.phase() != Phase::Proposed {
+            self.stop_counting(slot.channel());
+        }
+        self.slots.insert(id, slot);
+        Some(result)
+    }
+
+    fn stop_counting(&mut self, channel: &Channel) {
+        let Some(peer) = channel.proposer() else { return };
+        self.opening_ledgers -= usize::from(channel.as_ledger().is_some());
+        if let Some(count) = self.opening.remove(&peer).filter(|count| *count > 1) {
+            self.opening.insert(peer, count - 1);
+        }
+    }
+
+    pub(super) fn all<'a>(&'a mut self, delivery: &'a Delivery) -> impl Channels + 'a {
+        All { slots: &mut self.slots, delivery }
+    }
+
+    /// The ledgers with `peer` that have not ended.
+    pub(super) fn ledgers_with(&self, peer: Address) -> impl Iterator<Item = &Ledger> {
+        let ids = self.ledgers.get(&peer).into_iter().flatten();
+        let ledgers = ids.filter_map(|id| self.get(*id)?.channel().as_ledger());
+        ledgers.filter(|ledger| !ledger.life().phase.has_ended())
+    }
+
+    pub(super) fn opening_from(&self, peer: Address) -> usize {
+        self.opening.get(&peer).copied().unwrap_or_default()
+    }
+
+    /// The ledgers that peers have proposed and that are not open yet.
+    pub(super) fn opening_ledgers(&self) -> usize {
+        self.opening_ledgers
+    }
+}
+
+struct All<'a> {
+    slots: &'a mut HashMap<ChannelId, Box<Slot>>,
+    delivery: &'a Delivery,
+}
+
+impl Channels for All<'_> {
+    fn get(&self, id: ChannelId) -> Option<&Channel> {
+        self.slots.get(&id).map(|slot| slot.channel())
+    }
+
+    fn get_mut(&mut self, id: ChannelId) -> Option<&mut Channel> {
+        self.slots.get_mut(&id).map(|slot| &mut slot.record.channel)
+    }
+
+    fn is_connected(&self, peer: Address) -> bool {
+        self.delivery.peers().iter().any(|known| known.address == peer && known.connected)
+    }
+}

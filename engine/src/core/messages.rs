@@ -1,0 +1,144 @@
+//! Brings each peer's message to its channel, and the channel's verdict back.
+
+use nitro_protocols::{Address, ChannelId, Hash, Message, Receipt, keccak};
+use nitro_store::StoreError;
+
+use super::{Core, parking::Parked};
+use crate::{
+    Millis,
+    delivery::{Arrival, Ticket, Verdict},
+};
+
+/// A refusal holds for one sender only, so an outsider cannot spoil another's channel id.
+fn refusal_key(from: Address, channel: ChannelId) -> Hash {
+    keccak([from.to_word().0, channel.0].as_flattened())
+}
+
+impl Core {
+    pub(super) fn arrive(&mut self, arrival: Arrival) -> Result<(), StoreError> {
+        match arrival {
+            Arrival::Message { ticket, message } => {
+                let expires = self.parking.take(ticket).map(|parked| parked.expires);
+                self.offer(ticket, message, expires)
+            }
+            Arrival::Answer { from, message, verdict } => {
+                self.answered(from, &message, verdict);
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn retry_parked(&mut self, id: ChannelId) -> Result<(), StoreError> {
+        self.retry(self.parking.waiting_on(id))
+    }
+
+    pub(super) fn expire_parked(&mut self) -> Result<(), StoreError> {
+        self.retry(self.parking.expired(self.ctx.now))
+    }
+
+    fn retry(&mut self, tickets: Vec<Ticket>) -> Result<(), StoreError> {
+        for ticket in tickets {
+            if let Some(parked) = self.parking.take(ticket) {
+                self.offer(ticket, parked.message, Some(parked.expires))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `expires` is set for a message that has been parked before.
+    fn offer(
+        &mut self,
+        ticket: Ticket,
+        message: Message,
+        expires: Option<Millis>,
+    ) -> Result<(), StoreError> {
+        let (from, id, now) = (ticket.from, message.channel(), self.ctx.now);
+        let is_proposal = matches!(message, Message::Propose { .. });
+        // A proposal is refused while its payer still waits, so that the reason is heard.
+        let patience = if is_proposal { self.ctx.grace() / 2 } else { self.ctx.timeout };
+        let expires = expires.unwrap_or(now.saturating_add(patience));
+        let receipt = if is_proposal && self.directory.ordinal(id).is_some() {
+            Receipt::Taken
+        } else if self.load(id)? {
+            let receipt = self.live.change(id, &self.delivery, |slot, others| {
+                slot.record.channel.receive(&mut self.ctx, others, from, &message)
+            });
+            receipt.unwrap_or(Receipt::Early(id))
+        } else {
+            let can_wait = now < expires && self.parking.has_room(from);
+            self.unknown(from, id, &message, can_wait)?
+        };
+        match receipt {
+            Receipt::Taken => {
+                self.schedule(id);
+                self.delivery.acknowledge(ticket, Verdict::Taken);
+            }
+            Receipt::Refused(reason) => {
+                tracing::info!(peer = %from, channel = %id, ?reason, "refused a message");
+                self.delivery.acknowledge(ticket, Verdict::Refused(reason));
+            }
+            Receipt::Early(on) if now < expires => {
+                self.parking.park(ticket, Parked { message, on, expires });
+            }
+            Receipt::Early(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Handles a message about a channel that we do not have. Its sender releases its reservation
+    /// on a refusal, so no copy of the proposal may be accepted afterwards.
+    fn unknown(
+        &mut self,
+        from: Address,
+        id: ChannelId,
+        message: &Message,
+        can_wait: bool,
+    ) -> Result<Receipt, StoreError> {
+        let key = refusal_key(from, id);
+        match message {
+            Message::Propose { fixed, state, ledger } => {
+                if let Some(reason) = self.refusals.get(&*self.store, key)? {
+                    return Ok(Receipt::Refused(reason));
+                }
+                let receipt = self.consider(from, fixed, state, *ledger, can_wait);
+                if let Receipt::Refused(reason) = &receipt {
+                    self.refusals.insert(key, reason.clone());
+                }
+                Ok(receipt)
+            }
+            // It has overtaken its proposal.
+            Message::Abort { .. } => {
+                self.refusals.insert(key, "the proposal was withdrawn".into());
+                Ok(Receipt::Taken)
+            }
+            // Anything else rests on a signature of ours, so it cannot be early.
+            _ => Ok(Receipt::Refused("the channel is unknown".into())),
+        }
+    }
+
+    fn answered(&mut self, from: Address, message: &Message, verdict: Verdict) {
+        let refusal = match verdict {
+            Verdict::Refused(reason) => Some(reason),
+            Verdict::Taken if matches!(message, Message::Voucher(_)) => None,
+            Verdict::Taken => return,
+        };
+        let id = message.channel();
+        if let Some(reason) = &refusal {
+            tracing::warn!(peer = %from, channel = %id, ?reason, "a peer refused our message");
+        }
+        let Some(slot) = self.live.get_mut(id) else { return };
+        match (message, refusal) {
+            (Message::Voucher(voucher), None) => {
+                slot.acknowledged = slot.acknowledged.max(voucher.total);
+            }
+            (Message::Voucher(_), refusal) => slot.voucher_refusal = refusal,
+            (Message::Propose { .. }, Some(reason)) => {
+                slot.record.channel.refused(&self.ctx, from, &reason);
+                self.schedule(id);
+            }
+            // If the peer does not come round, the objective times out.
+            _ => {}
+        }
+        self.agenda.note_change(id);
+    }
+}

@@ -1,0 +1,217 @@
+//! What a peer may ask of us, and which ledger funds a hop.
+
+use nitro_protocols::{
+    Address, Amount, Channel, ChannelId, FixedPart, Ledger, Offer, Payment, Receipt, Signed, Unfit,
+};
+
+use super::Core;
+use crate::api::{Error, ErrorKind};
+
+/// Proposing a ledger costs nothing, and neither does a new identity.
+const MAX_OPENING_LEDGERS: usize = 1024;
+
+/// Why a channel is not taken on.
+pub(super) struct Refusal {
+    pub(super) error: Error,
+    /// A ledger that is about to change, and may then have room.
+    retry_on: Option<ChannelId>,
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self { error, retry_on: None }
+    }
+}
+
+impl From<String> for Refusal {
+    fn from(reason: String) -> Self {
+        Error::invalid(reason).into()
+    }
+}
+
+fn at_most(count: usize, limit: usize, what: &str) -> Result<(), String> {
+    if count < limit { Ok(()) } else { Err(format!("it has reached its limit of {limit} {what}")) }
+}
+
+impl Core {
+    /// Checks a proposal whole, before anything is signed, and takes the channel on if it passes.
+    pub(super) fn consider(
+        &mut self,
+        from: Address,
+        fixed: &FixedPart,
+        state: &Signed,
+        ledger: Option<ChannelId>,
+        can_wait: bool,
+    ) -> Receipt {
+        let channel = self.check_load(from).and_then(|()| match ledger {
+            Some(ledger) => self.accept_payment(from, fixed, state, ledger),
+            None => self.accept_ledger(from, fixed, state),
+        });
+        match channel {
+            Ok(channel) => {
+                self.admit(channel);
+                Receipt::Taken
+            }
+            Err(Refusal { retry_on: Some(ledger), .. }) if can_wait => Receipt::Early(ledger),
+            Err(Refusal { error, .. }) => Receipt::Refused(error.message),
+        }
+    }
+
+    fn check_load(&self, peer: Address) -> Result<(), Refusal> {
+        let limit = self.config.max_objectives_per_peer;
+        at_most(self.live.opening_from(peer), limit, "channels opening for one peer")?;
+        Ok(self.check_backlog(peer)?)
+    }
+
+    pub(super) fn check_backlog(&self, peer: Address) -> Result<(), Error> {
+        if self.delivery.is_backed_up(peer) {
+            let message = format!("{peer} has left too many messages unacknowledged");
+            return Err(Error::new(ErrorKind::Busy, message).with("peer", peer));
+        }
+        Ok(())
+    }
+
+    fn accept_ledger(
+        &self,
+        from: Address,
+        fixed: &FixedPart,
+        state: &Signed,
+    ) -> Result<Channel, Refusal> {
+        at_most(self.live.opening_ledgers(), MAX_OPENING_LEDGERS, "ledgers opening at once")?;
+        let limit = self.config.max_ledgers_per_peer;
+        at_most(self.live.ledgers_with(from).count(), limit, "ledgers with one peer")?;
+        let ledger = Ledger::from_proposal(&self.ctx, &self.terms, from, fixed, state)?;
+
+        let (asset, share) = (ledger.asset(), ledger.my_share());
+        let theirs = self.live.ledgers_with(from).filter(|l| !l.leads() && l.asset() == asset);
+        let used = Amount::saturating_sum(theirs.map(Ledger::my_share));
+        let limit = self.config.max_deposit.get(&asset).copied().unwrap_or_default();
+        let left = limit.saturating_sub(used);
+        if share > left {
+            let reason = format!(
+                "a deposit of {share} is asked of it, and its max-deposit leaves {left} for this peer"
+            );
+            return Err(reason.into());
+        }
+        Ok(Channel::Ledger(Box::new(ledger)))
+    }
+
+    fn accept_payment(
+        &mut self,
+        from: Address,
+        fixed: &FixedPart,
+        state: &Signed,
+        named: ChannelId,
+    ) -> Result<Channel, Refusal> {
+        let offer = Offer::from_proposal(&self.ctx, &self.terms, from, fixed, state)?;
+        let incoming = self.live.ledgers_with(from).filter(|ledger| ledger.id() == named);
+        let left = self.best_ledger(incoming, from, from, &offer)?;
+        if offer.next().is_some() {
+            self.check_locked(from, &offer)?;
+        }
+        self.fund(offer, Some(left))
+    }
+
+    /// Reserves the channel's amount in `left`, and in the best ledger to the next participant.
+    pub(super) fn fund(
+        &mut self,
+        offer: Offer,
+        left: Option<ChannelId>,
+    ) -> Result<Channel, Refusal> {
+        let right = offer.next().map(|next| {
+            self.check_backlog(next)?;
+            self.best_ledger(self.live.ledgers_with(next), next, self.ctx.me(), &offer)
+        });
+        let ledgers = [left, right.transpose()?];
+        let payment = offer.reserve(&mut self.ctx, &mut self.live.all(&self.delivery), ledgers);
+        Ok(Channel::Payment(Box::new(payment)))
+    }
+
+    /// As a hub, we lock as much on the right as the peer does on the left.
+    fn check_locked(&self, peer: Address, offer: &Offer) -> Result<(), String> {
+        let Some(&limit) = self.config.max_locked.get(&offer.asset()) else { return Ok(()) };
+        let ledgers = self.live.ledgers_with(peer).filter(|l| l.asset() == offer.asset());
+        let forwarded = ledgers
+            .flat_map(|ledger| self.funded_by(ledger))
+            .filter(|(channel, payment)| channel.proposer() == Some(peer) && !payment.is_payee());
+        let left = limit.saturating_sub(Amount::saturating_sum(forwarded.map(|(_, p)| p.amount())));
+        if offer.amount() > left {
+            let amount = offer.amount();
+            return Err(format!(
+                "{amount} is more than the {left} that it still locks for this peer"
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn funded_by<'a>(
+        &'a self,
+        ledger: &'a Ledger,
+    ) -> impl Iterator<Item = (&'a Channel, &'a Payment)> {
+        let channels = ledger.targets().filter_map(|id| Some(self.live.get(id)?.channel()));
+        channels.filter_map(|channel| Some((channel, channel.as_payment()?)))
+    }
+
+    /// Of some ledgers with `peer`, the one in which `funder` has most to spare.
+    fn best_ledger<'a>(
+        &self,
+        ledgers: impl Iterator<Item = &'a Ledger>,
+        peer: Address,
+        funder: Address,
+        offer: &Offer,
+    ) -> Result<ChannelId, Refusal> {
+        let (asset, amount, limit) = (offer.asset(), offer.amount(), self.config.max_guarantees);
+        let rooms: Vec<(Result<Amount, Unfit>, &Ledger)> = ledgers
+            .filter(|ledger| ledger.asset() == asset)
+            .map(|ledger| (ledger.room(funder, amount, limit), ledger))
+            .collect();
+        if let Some((_, id)) = rooms.iter().filter_map(|(room, l)| Some((room.ok()?, l.id()))).max()
+        {
+            return Ok(id);
+        }
+        let unfit = || rooms.iter().filter_map(|(room, ledger)| Some((room.err()?, *ledger)));
+        let retry_on = unfit().find(|(why, ledger)| self.may_soon_fit(ledger, *why, amount));
+        let error = unfit_error(unfit().map(|(why, _)| why).max(), peer, offer);
+        Err(Refusal { error, retry_on: retry_on.map(|(_, ledger)| ledger.id()) })
+    }
+
+    /// A payer who has seen its own hop change may be a message ahead of this one.
+    fn may_soon_fit(&self, ledger: &Ledger, unfit: Unfit, amount: Amount) -> bool {
+        let mut ending = self.funded_by(ledger).filter(|(_, payment)| payment.life().is_ending());
+        match unfit {
+            Unfit::Closing => false,
+            Unfit::Opening => true,
+            Unfit::Full { .. } => ending.next().is_some(),
+            Unfit::Short { available } => {
+                let freed = Amount::saturating_sum(ending.map(|(_, payment)| payment.amount()));
+                available.saturating_add(freed) >= amount
+            }
+        }
+    }
+}
+
+fn unfit_error(unfit: Option<Unfit>, peer: Address, offer: &Offer) -> Error {
+    let (asset, amount) = (offer.asset(), offer.amount());
+    let no_ledger = |why: &str| {
+        let what = if asset == Address::ZERO { String::new() } else { format!(" in {asset}") };
+        Error::new(ErrorKind::NoLedger, format!("there is no open ledger with {peer}{what}{why}"))
+    };
+    let error = match unfit {
+        None => no_ledger(""),
+        Some(Unfit::Closing) => no_ledger(": it is closing or in dispute"),
+        Some(Unfit::Opening) => no_ledger(": it is not funded yet"),
+        Some(Unfit::Short { available }) => {
+            let message = format!(
+                "the ledger with {peer} has insufficient capacity: {available} of the {amount} asked"
+            );
+            Error::new(ErrorKind::InsufficientFunds, message)
+                .with("available", available)
+                .with("amount", amount)
+        }
+        Some(Unfit::Full { limit }) => {
+            let message = format!("the ledger with {peer} holds its limit of {limit} guarantees");
+            Error::new(ErrorKind::Busy, message).with("limit", limit)
+        }
+    };
+    error.with("peer", peer)
+}

@@ -1,0 +1,222 @@
+//! What a channel and its objectives look like. Queries and notifications both come from here.
+
+use nitro_protocols::{Amount, Channel, Ledger, Payment, Phase, Waiting};
+
+use super::{directory::Row, live::Slot, log::Log};
+use crate::{
+    Millis,
+    api::{
+        ChannelStatus, Dispute, EventData, LedgerChannel, Objective, ObjectiveId, ObjectiveKind,
+        ObjectiveStatus, PaymentChannel, Timestamp,
+    },
+};
+
+/// The parts of the views whose change is worth an event.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Shown {
+    fund: ObjectiveStatus,
+    defund: Option<ObjectiveStatus>,
+    status: ChannelStatus,
+    amounts: [Amount; 3],
+    dispute: Option<(Option<u64>, Option<Waiting>)>,
+}
+
+impl Slot {
+    pub(super) fn status(&self) -> ChannelStatus {
+        match self.phase() {
+            Phase::Proposed => ChannelStatus::Proposed,
+            Phase::Open => ChannelStatus::Open,
+            Phase::Closing => ChannelStatus::Closing,
+            Phase::Disputed => ChannelStatus::Disputed,
+            Phase::Complete => ChannelStatus::Complete,
+            Phase::Failed => ChannelStatus::Failed,
+        }
+    }
+
+    pub(super) fn view(&self) -> EventData {
+        match self.channel() {
+            Channel::Ledger(ledger) => EventData::LedgerChannel(self.ledger_view(ledger)),
+            Channel::Payment(payment) => EventData::PaymentChannel(self.payment_view(payment)),
+        }
+    }
+
+    pub(super) fn ledger_view(&self, ledger: &Ledger) -> LedgerChannel {
+        let balances = ledger.balances();
+        LedgerChannel {
+            channel_id: ledger.id(),
+            status: self.status(),
+            counterparty: ledger.counterparty(),
+            asset: ledger.asset(),
+            my_balance: balances.mine,
+            their_balance: balances.theirs,
+            locked: balances.locked,
+            enforceable: ledger.life().has_opened(),
+            dispute: self.dispute(),
+            created_at: Timestamp(ledger.life().created_at),
+            updated_at: Timestamp(self.record.updated_at),
+        }
+    }
+
+    pub(super) fn payment_view(&self, payment: &Payment) -> PaymentChannel {
+        let paid = payment.paid();
+        PaymentChannel {
+            channel_id: self.channel().id(),
+            status: self.status(),
+            payer: payment.payer(),
+            payee: payment.payee(),
+            intermediaries: payment.intermediaries().to_vec(),
+            asset: self.channel().asset(),
+            paid,
+            remaining: payment.amount().saturating_sub(paid),
+            ledger_ids: payment.ledgers().collect(),
+            enforceable: payment.life().has_opened(),
+            dispute: self.dispute(),
+            created_at: Timestamp(payment.life().created_at),
+            updated_at: Timestamp(self.record.updated_at),
+        }
+    }
+
+    fn dispute(&self) -> Option<Dispute> {
+        let deadline = self.channel().challenge_deadline();
+        (self.phase() == Phase::Disputed).then(|| Dispute {
+            deadline: deadline.map(|seconds| Timestamp(seconds.saturating_mul(1000))),
+            next_step: format!("waiting for {}", self.waiting_for()),
+        })
+    }
+
+    fn waiting_for(&self) -> String {
+        let waiting = self.plan.waiting.as_ref().unwrap_or(&Waiting::Chain);
+        match &self.call_failure {
+            Some(failure) => format!("{waiting} ({failure})"),
+            None => waiting.to_string(),
+        }
+    }
+
+    fn fund_status(&self) -> ObjectiveStatus {
+        let life = self.channel().life();
+        match (life.has_opened(), life.is_opening()) {
+            (true, _) => ObjectiveStatus::Completed,
+            (_, true) => ObjectiveStatus::Running,
+            _ => ObjectiveStatus::Failed,
+        }
+    }
+
+    /// Closing has no way to fail: if the others do not help, it goes to the chain.
+    fn defund_status(&self) -> Option<ObjectiveStatus> {
+        let life = self.channel().life();
+        let has_begun = life.close_wanted || (life.has_opened() && life.phase != Phase::Open);
+        has_begun.then_some(match life.phase.has_ended() {
+            true => ObjectiveStatus::Completed,
+            false => ObjectiveStatus::Running,
+        })
+    }
+
+    pub(super) fn objective_id(&self, defund: bool) -> ObjectiveId {
+        let kind = match (self.channel(), defund) {
+            (Channel::Ledger(_), false) => ObjectiveKind::DirectFund,
+            (Channel::Ledger(_), true) => ObjectiveKind::DirectDefund,
+            (Channel::Payment(_), false) => ObjectiveKind::VirtualFund,
+            (Channel::Payment(_), true) => ObjectiveKind::VirtualDefund,
+        };
+        ObjectiveId { channel: self.channel().id(), kind }
+    }
+
+    pub(super) fn objective_status(&self, id: ObjectiveId) -> Option<ObjectiveStatus> {
+        match id {
+            id if id == self.objective_id(false) => Some(self.fund_status()),
+            id if id == self.objective_id(true) => self.defund_status(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn objective(&self, id: ObjectiveId) -> Option<Objective> {
+        let (life, status) = (self.channel().life(), self.objective_status(id)?);
+        let aborted = life.aborted.as_ref();
+        let (created_at, ended_at, cause) = if id == self.objective_id(false) {
+            let cause = aborted.filter(|_| status == ObjectiveStatus::Failed);
+            (life.created_at, life.opened_at.or(cause.map(|cause| cause.since)), cause)
+        } else {
+            let updated_at = self.record.updated_at;
+            let cause = life.disputed.as_ref().filter(|cause| !cause.reason.is_empty());
+            let ended_at = life.phase.has_ended().then_some(updated_at);
+            (self.record.closing_at.unwrap_or(updated_at), ended_at, cause.or(aborted))
+        };
+        Some(Objective {
+            objective_id: id,
+            channel_id: id.channel,
+            kind: id.kind,
+            status,
+            waiting_for: (status == ObjectiveStatus::Running).then(|| self.waiting_for()),
+            reason: cause.map(|cause| cause.reason.clone()),
+            created_at: Timestamp(created_at),
+            updated_at: Timestamp(ended_at.unwrap_or(created_at)),
+        })
+    }
+
+    pub(super) fn row(&self) -> Row {
+        Row {
+            id: self.channel().id(),
+            is_ledger: self.channel().as_ledger().is_some(),
+            status: self.status(),
+            fund: self.fund_status(),
+            defund: self.defund_status(),
+            dormant: self.plan.dormant,
+        }
+    }
+
+    pub(super) fn shows(&self) -> Shown {
+        let amounts = match self.channel() {
+            Channel::Ledger(ledger) => {
+                let balances = ledger.balances();
+                [balances.mine, balances.theirs, balances.locked]
+            }
+            Channel::Payment(payment) => [payment.paid(); 3],
+        };
+        let dispute = (self.phase() == Phase::Disputed)
+            .then(|| (self.channel().challenge_deadline(), self.plan.waiting.clone()));
+        let (fund, defund) = (self.fund_status(), self.defund_status());
+        Shown { fund, defund, status: self.status(), amounts, dispute }
+    }
+
+    /// Logs what has changed since the last time. Every event about a channel comes from here,
+    /// so there is exactly one that ends it, and none after that.
+    pub(super) fn publish(&mut self, now: Millis, log: &mut Log) {
+        let new = self.shows();
+        let old = match self.shown.take() {
+            Some(old) if old == new || old.status.is_final() => return self.shown = Some(old),
+            old => old,
+        };
+        let (fund, defund) = (old.as_ref().map(|o| o.fund), old.as_ref().and_then(|o| o.defund));
+        self.record.updated_at = now;
+        if new.defund.is_some() {
+            self.record.closing_at.get_or_insert(now);
+        }
+        for (is_defund, changed) in [(false, fund != Some(new.fund)), (true, defund != new.defund)]
+        {
+            if changed && let Some(objective) = self.objective(self.objective_id(is_defund)) {
+                log_objective(&objective);
+                log.push(EventData::Objective(objective));
+            }
+        }
+        if new.status == ChannelStatus::Disputed {
+            let reason = self.channel().life().disputed.as_ref().map(|cause| &cause.reason);
+            let (channel, waiting_for) = (self.channel().id(), self.waiting_for());
+            tracing::warn!(%channel, ?reason, ?waiting_for, "in dispute");
+        }
+        if old.is_none_or(|old| Shown { fund: new.fund, defund: new.defund, ..old } != new) {
+            log.push(self.view());
+        }
+        self.shown = Some(new);
+    }
+}
+
+fn log_objective(objective: &Objective) {
+    let Objective { objective_id: id, status, reason, .. } = objective;
+    match (status, objective.kind) {
+        (ObjectiveStatus::Failed, _) => tracing::warn!(%id, ?reason, "objective failed"),
+        (_, ObjectiveKind::DirectFund | ObjectiveKind::DirectDefund) => {
+            tracing::info!(%id, %status, "objective");
+        }
+        _ => tracing::debug!(%id, %status, "objective"),
+    }
+}
