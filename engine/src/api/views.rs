@@ -235,4 +235,6 @@ pub struct Peer {
     pub mediator: Option<Address>,
     /// Messages that it has not acknowledged.
     pub queued: usize,
+    /// Why its mediator does not take our messages, such as a full mailbox.
+    pub mailbox_refusal: Option<String>,
 }

@@ -226,6 +226,7 @@ impl PeerState {
             multiaddrs: self.multiaddrs(),
             mediator: self.mediator().map(|mediator| mediator.address),
             queued: self.outbox.len(),
+            mailbox_refusal: self.refusal.as_ref().map(|(_, reason)| reason.clone()),
         })
     }
 }

@@ -151,8 +151,8 @@ impl Worker {
         }
         for (call, answer) in effects.replies {
             if let Some(caller) = self.callers.remove(&call) {
- caller.send(answer).ok();
- }
+                caller.send(answer).ok();
+            }
         }
     }
 
