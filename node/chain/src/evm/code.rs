@@ -1,10 +1,10 @@
 //! The contracts' pinned code. Every safety rule rests on these exact bytes.
 
+use nitro_protocols::Address;
 use sha2::{Digest, Sha256};
 
-use super::{Error, provider::Provider};
+use super::{Error, eth::At, provider::Provider};
 use crate::tools::PAYMENT_APP;
-use nitro_protocols::Address;
 
 const ADJUDICATOR_SHA256: &str = "f70943ce07d5c4f8bc64ee6cd3872b4a78d175957151e478afa42c458d42e4e7";
 const CONSENSUS_APP_SHA256: &str =
@@ -42,7 +42,8 @@ impl Contract {
         chain_id: u64,
         address: Address,
     ) -> Result<(), Error> {
-        let code = provider.code(address).await.map_err(|fault| provider.error(fault))?;
+        let code =
+            provider.code(address, At::Latest).await.map_err(|fault| provider.error(fault))?;
         let contract = self.name();
         let found = match Self::ALL.into_iter().find(|known| known.has_code(&code)) {
             Some(known) if known == self => return Ok(()),

@@ -5,19 +5,20 @@ use std::time::Duration;
 use futures::FutureExt;
 use jsonrpsee::core::client::Subscription;
 use nitro_engine::{
-    LaneSender, Stopped,
-    chain::{ChainCommand, ChainEvent, ChainInput, ChainPort},
+    Stopped,
+    chain::{ChainCommand, ChainEvent, ChainPort},
 };
-use nitro_protocols::{Address, Amount, ChannelId};
+use nitro_protocols::{Address, Amount};
 use serde::de::IgnoredAny;
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::watch,
     time::{Instant, sleep, sleep_until},
 };
 
 use super::{
     Context,
     eth::Header,
+    port::{Commands, Engine, Interrupt},
     provider::Fault,
     reader::{Reader, View},
     sender::Sender,
@@ -55,50 +56,11 @@ impl Pace {
     }
 }
 
-/// Why a round ended early.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Interrupt {
-    #[error(transparent)]
-    Provider(#[from] Fault),
-    #[error(transparent)]
-    Stopped(#[from] Stopped),
-}
-
-/// The client's way to the engine.
-pub(super) struct Engine(LaneSender<ChainInput>);
-
-impl Engine {
-    pub(super) async fn tell(&self, event: ChainEvent) -> Result<(), Stopped> {
-        self.0.send(ChainInput::Event(event)).await
-    }
-
-    /// The answer comes after the commands that all earlier events cause.
-    pub(super) async fn ours(
-        &self,
-        channels: Vec<ChannelId>,
-    ) -> Result<Vec<(ChannelId, Address)>, Stopped> {
-        self.ask(|reply| ChainInput::Interest { channels, reply }).await
-    }
-
-    pub(super) async fn save(&self, journal: Vec<u8>) -> Result<(), Stopped> {
-        self.ask(|reply| ChainInput::SaveJournal { journal: journal.into(), reply }).await
-    }
-
-    async fn ask<T>(
-        &self,
-        input: impl FnOnce(oneshot::Sender<T>) -> ChainInput,
-    ) -> Result<T, Stopped> {
-        let (reply, answer) = oneshot::channel();
-        self.0.send(input(reply)).await?;
-        answer.await.map_err(|_| Stopped)
-    }
-}
-
 pub(super) async fn run(context: &Context, port: ChainPort) {
     let ChainPort { inputs, commands, cursor, journal } = port;
     let pace = Pace::of(context);
-    let commands = Commands(std::sync::Mutex::new(commands));
-    let (read_at, last_read) = tokio::sync::watch::channel(Instant::now());
+    let commands = Commands::new(commands);
+    let (read_at, last_read) = watch::channel(Instant::now());
     let driver = Driver {
         context,
         pace,
@@ -124,28 +86,6 @@ pub(super) async fn run(context: &Context, port: ChainPort) {
     tokio::select! {
         _ = driver.run() => {}
         () = watchdog => {}
-    }
-}
-
-/// The engine's commands, shared with the watchdog, which only asks whether they have ended.
-struct Commands(std::sync::Mutex<mpsc::UnboundedReceiver<ChainCommand>>);
-
-impl Commands {
-    fn with<T>(&self, act: impl FnOnce(&mut mpsc::UnboundedReceiver<ChainCommand>) -> T) -> T {
-        act(&mut self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner))
-    }
-
-    fn is_closed(&self) -> bool {
-        self.with(|commands| commands.is_closed())
-    }
-
-    fn queued(&self) -> Option<ChainCommand> {
-        self.with(|commands| commands.try_recv().ok())
-    }
-
-    async fn next(&self) -> Result<ChainCommand, Stopped> {
-        let next = std::future::poll_fn(|cx| self.with(|commands| commands.poll_recv(cx)));
-        next.await.ok_or(Stopped)
     }
 }
 
@@ -178,7 +118,7 @@ struct Driver<'a> {
     sender: Sender<'a>,
     heads: Heads,
     gas_read_at: Option<Instant>,
-    read_at: tokio::sync::watch::Sender<Instant>,
+    read_at: watch::Sender<Instant>,
 }
 
 impl Driver<'_> {

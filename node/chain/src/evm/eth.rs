@@ -128,8 +128,8 @@ impl Provider {
         self.request("eth_getLogs", &[filter]).await
     }
 
-    pub(crate) async fn code(&self, of: Address) -> Result<Bytes, Fault> {
-        self.request("eth_getCode", &[json!(of), At::Latest.into()]).await
+    pub(crate) async fn code(&self, of: Address, at: At) -> Result<Bytes, Fault> {
+        self.request("eth_getCode", &[json!(of), at.into()]).await
     }
 
     pub(crate) async fn call(

@@ -10,6 +10,7 @@ mod deploy;
 mod driver;
 mod eth;
 mod fees;
+mod port;
 mod provider;
 mod reader;
 mod sender;

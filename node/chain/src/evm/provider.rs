@@ -153,20 +153,14 @@ impl Provider {
             ClientError::RequestTimeout => {
                 Fault::Unavailable(format!("no answer within {:?}", self.timeout))
             }
-            ClientError::Transport(error)
-                if matches!(
-                    error.downcast_ref(),
-                    Some(transport::Error::Rejected { status_code: 429 })
-                ) =>
-            {
-                Fault::Throttled
+            ClientError::ParseError(error) => {
+                Fault::Refused(self.printable(&format!("its answer cannot be read: {error}")))
             }
-            error => {
-                let causes =
-                    std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-                let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-                Fault::Unavailable(self.printable(&cause))
-            }
+            error => match http_status(&error) {
+                Some(429) => Fault::Throttled,
+                Some(status @ (400 | 413 | 422)) => Fault::Refused(format!("HTTP status {status}")),
+                _ => Fault::Unavailable(self.printable(&root_cause(&error))),
+            },
         }
     }
 
@@ -197,6 +191,18 @@ impl Provider {
         let shown = |c: char| if c.is_ascii_graphic() { c } else { ' ' };
         hidden.chars().take(LONGEST_MESSAGE_CHARS).map(shown).collect()
     }
+}
+
+fn http_status(error: &ClientError) -> Option<u16> {
+    let ClientError::Transport(error) = error else { return None };
+    match error.downcast_ref()? {
+        transport::Error::Rejected { status_code } => Some(*status_code),
+        _ => None,
+    }
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 /// The text of an `Error(string)`, or the code of a `Panic(uint256)`.

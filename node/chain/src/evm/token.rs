@@ -79,7 +79,7 @@ fn stranger(name: &str) -> Address {
 
 impl Trial<'_> {
     async fn admit(&self) -> Result<Token, Fault> {
-        if self.provider.code(self.token).await?.is_empty() {
+        if self.provider.code(self.token, At::Latest).await?.is_empty() {
             return unfit("there is no contract at its address");
         }
         let balance = self.try_call("balanceOf(address)", &[self.adjudicator.to_word()]).await?;

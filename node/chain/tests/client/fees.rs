@@ -120,3 +120,19 @@ async fn a_deposit_does_not_spend_the_gas_of_a_defence() {
     node.want(ledger.id(), &defence, Some(u64::MAX));
     chain.until_mempool(&[Some(&defence)]).await;
 }
+
+#[tokio::test]
+async fn a_call_that_the_provider_chokes_on_does_not_hold_up_a_defence() {
+    let chain = Chain::start().await;
+    let filter = Filter::start(&chain).await;
+    let choking = const_hex::encode(channel(1).0);
+    filter.refuse(move |method, params| {
+        let is_it = method == "eth_estimateGas" && params[0].to_string().contains(&choking);
+        is_it.then_some("too many requests")
+    });
+    let node = Node::start(chain.options(filter.url()), Seen::default()).await;
+    let ledger = chain.ledger(1);
+    node.want(channel(1), &deposit(ETH, channel(1), 0, 5), None);
+    node.want(ledger.id(), &ledger.checkpoint(2), Some(u64::MAX));
+    node.until_report(ledger.id(), |report| report.confirmed.status.turn == 2).await;
+}

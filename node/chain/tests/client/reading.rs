@@ -14,10 +14,12 @@ use crate::{
 #[tokio::test]
 async fn a_public_chain_waits_for_twelve_confirmations() {
     let chain = Chain::with(&["--chain-id", "5"]).await;
-    chain.mine(20).await.unwrap();
     let (node, id) =
         (Node::start(chain.options(chain.ws_url()), Seen::default()).await, channel(1));
     node.own(id, ETH);
+    // No confirmed block holds the adjudicator yet.
+    node.read(id, ETH);
+    node.until_held(id, 0).await;
     chain.make(&deposit(ETH, id, 0, 5)).await;
     chain.mine(10).await.unwrap();
     let height = chain.height().await;
@@ -52,6 +54,25 @@ async fn a_provider_that_is_behind_syncing_or_on_another_chain_is_not_believed()
     says("still syncing").await;
     filter.answer(|method, _| (method == "eth_chainId").then(|| Ok("0x6".into())));
     says("on chain 6, not 5").await;
+}
+
+#[tokio::test]
+async fn an_old_head_is_an_outage_only_on_a_chain_that_is_never_idle() {
+    for (chain_id, is_outage) in [("1", true), ("5", false)] {
+        let chain = Chain::with(&["--chain-id", chain_id]).await;
+        let filter = Filter::start(&chain).await;
+        let node = Node::start(chain.options(filter.url()), Seen::default()).await;
+        filter.rewrite(|method, answer| {
+            if method == "eth_getBlockByNumber" {
+                answer["timestamp"] = "0x1".into();
+            }
+        });
+        node.read(channel(1), ETH);
+        let health =
+            node.until_health(|health| health.problems.concat().contains("minutes old")).await;
+        assert_eq!(health.caught_up, !is_outage);
+        node.until(|seen| seen.is_lost == is_outage).await;
+    }
 }
 
 #[tokio::test]

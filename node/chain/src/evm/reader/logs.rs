@@ -9,8 +9,8 @@ use super::View;
 use crate::evm::{
     Context,
     abi::{self, Event},
-    driver::{Engine, Interrupt},
     eth::RawLog,
+    port::{Engine, Interrupt},
     provider::Fault,
 };
 

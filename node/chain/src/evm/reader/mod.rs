@@ -27,15 +27,19 @@ use self::{
 use super::{
     Context,
     abi::{self, Event},
-    driver::{Engine, Interrupt, Pace},
+    driver::Pace,
     eth::{At, Header, PARALLEL},
+    port::{Engine, Interrupt},
     provider::Fault,
 };
 
 /// Past cursors kept, to find the way back from a reorganisation of confirmed blocks.
 const MARKS: usize = 256;
-/// A public chain whose newest block is older has halted, or the provider has.
 const STALE_AFTER_SECONDS: u64 = 600;
+/// Chains that are never idle for that long: Ethereum, OP, BNB, Gnosis, Polygon, Base, Arbitrum
+/// One, Avalanche, and the test networks Base Sepolia, Hoodi and Sepolia.
+const STEADY_CHAINS: [u64; 11] = [1, 10, 56, 100, 137, 8453, 42161, 43114, 84532, 560048, 11155111];
+const STALE: &str = "its newest block is more than 10 minutes old";
 
 /// The blocks that the engine was last told of.
 #[derive(Debug, Clone, Copy)]
@@ -90,8 +94,9 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn problems(&self) -> impl Iterator<Item = String> {
-        let stale = "the provider's newest block is more than 10 minutes old";
-        self.is_stale.then(|| stale.to_owned()).into_iter().chain(self.inquiry.problem())
+        let stale =
+            self.is_stale.then(|| format!("the chain is idle, or the provider is stuck: {STALE}"));
+        stale.into_iter().chain(self.inquiry.problem())
     }
 
     /// Reads up to the newest block, and tells the engine.
@@ -123,6 +128,9 @@ impl<'a> Reader<'a> {
             return Err(Fault::Refused(reason));
         }
         self.is_stale = now.saturating_sub(head.timestamp) > STALE_AFTER_SECONDS;
+        if self.is_stale && STEADY_CHAINS.contains(&self.context.network.chain_id) {
+            return Err(Fault::Refused(STALE.into()));
+        }
         if self.is_stale && provider.is_syncing().await {
             return Err(Fault::Refused("it is still syncing".into()));
         }
@@ -235,10 +243,17 @@ impl<'a> Reader<'a> {
     ) -> Result<OnChain, Fault> {
         let Context { provider, network, .. } = self.context;
         let words = [asset.to_word(), channel.to_word()];
-        let (holdings, status) = tokio::try_join!(
+        let read = tokio::try_join!(
             provider.view(network.adjudicator, "holdings(address,bytes32)", &words, block.at()),
             provider.view(network.adjudicator, "statusOf(bytes32)", &words[1..], block.at()),
-        )?;
+        );
+        // Just after a deployment, the confirmed block is older than the adjudicator.
+        if matches!(read, Err(Fault::Reverted(_)))
+            && provider.code(network.adjudicator, block.at()).await?.is_empty()
+        {
+            return Ok(OnChain::default());
+        }
+        let (holdings, status) = read?;
         let is_payout = |log: &&Log| matches!(log.event, Event::Payout { .. });
         Ok(OnChain {
             holdings: Amount::from_word(holdings),

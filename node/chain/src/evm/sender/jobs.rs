@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use nitro_protocols::{Address, Amount, ChannelId, Hash, adjudicator::Call};
+use tokio::time::Instant;
 
 use super::{MOST_PENDING, Sender, digest};
 use crate::evm::{
@@ -104,7 +105,16 @@ impl Sender<'_> {
                 self.fail(channel, fault, head);
                 Ok(None)
             }
-            result => result.map(Some),
+            Err(fault) => {
+                // If the provider chokes on this very call, the next round goes on without it.
+                let want = self.wants.get_mut(&channel).filter(|want| want.deadline.is_none());
+                if let Some(want) = want.filter(|it| self.journal.pending_with(it.digest).is_none())
+                {
+                    want.barred_until = Some(Instant::now() + self.retry);
+                }
+                Err(fault)
+            }
+            Ok(value) => Ok(Some(value)),
         }
     }
 
@@ -193,7 +203,7 @@ impl Sender<'_> {
         let estimate = provider.gas_limit(account.address(), &action, head).await;
         let gas = match (estimate, self.journal.pending_with(digest)) {
             // A provider's whim is no reason to take a defence out of the mempool.
-            (Err(Fault::Refused(_)), Some((_, sent))) => sent.gas,
+            (Err(fault), Some((_, sent))) if !matches!(fault, Fault::Reverted(_)) => sent.gas,
             (estimate, _) => estimate?,
         };
         Ok(Job { channel, action, digest, gas, deadline: None })

@@ -21,9 +21,10 @@ use tokio::time::Instant;
 use self::journal::{Attempt, Fate, Journal, Slot};
 use super::{
     Context, abi,
-    driver::{Engine, Interrupt, Pace},
+    driver::Pace,
     eth::{Action, Header},
     fees::Market,
+    port::{Engine, Interrupt},
     provider::{Fault, Provider},
     reader::View,
 };
