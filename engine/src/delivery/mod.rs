@@ -188,6 +188,10 @@ impl Delivery {
         self.peers.get(&peer).is_some_and(PeerState::is_known)
     }
 
+    pub fn is_connected(&self, peer: Address) -> bool {
+        self.peers.get(&peer).is_some_and(|peer| peer.connection().is_some())
+    }
+
     /// Whether `peer` has left so much unacknowledged that it must get no new channel.
     pub fn is_backed_up(&self, peer: Address) -> bool {
         self.peers.get(&peer).is_some_and(|peer| peer.outbox.len() >= BACKED_UP)

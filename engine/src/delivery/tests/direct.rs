@@ -203,9 +203,11 @@ fn a_peer_that_is_down_is_dialled_ever_more_slowly_but_for_ever() {
     net.wait(60 * MINUTE);
     let pauses: Vec<_> = net.nodes[A].dials.windows(2).map(|two| two[1] - two[0]).collect();
     assert!(pauses[0] <= 200 && pauses[50..].iter().all(|pause| (22_500..=30_000).contains(pause)));
+    let b = net.address(B);
+    assert!(!net.at(A).is_connected(b));
     net.start(B);
     net.wait(30 * SECOND);
-    assert_eq!(net.between(A, B).len(), 1);
+    assert!(net.at(A).is_connected(b));
 }
 
 #[test]

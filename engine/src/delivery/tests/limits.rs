@@ -1,6 +1,11 @@
 //! What strangers and silent peers can make a node keep.
 
+use bytes::Bytes;
+use nitro_protocols::{Amount, Hash};
+use nitro_store::MemoryStore;
+
 use super::net::*;
+use crate::delivery::{mailbox::Mailbox, records::Records};
 
 #[test]
 fn a_flood_of_contacts_is_not_stored_and_pushes_out_only_strangers() {
@@ -73,4 +78,32 @@ fn an_introduction_cannot_circle() {
         let frames = net.frames(A).chain(net.frames(B));
         assert_eq!(frames.flat_map(|frame| frame.introductions).count(), passed);
     }
+}
+
+#[test]
+fn each_mailbox_quota_refuses_by_name_and_leaves_room_for_partners() {
+    let mut records = Records::restore(&MemoryStore::default(), 0).unwrap();
+    let (mut mailbox, mut slots) = (Mailbox::default(), 0_u64..);
+    let largest = Bytes::from(vec![0; Envelope::MAX_BYTES + 1]);
+    let mut deposit = |from: u8, to: u8, bytes: usize, is_for_partner: bool| {
+        let slot: Hash = Amount::from(slots.next().unwrap()).to_word();
+        let label = Label { from: Address([from; 20]), to: Address([to; 20]), slot, number: 0 };
+        let envelope = Envelope { label, sealed: largest.slice(..bytes) };
+        mailbox.deposit(envelope, is_for_partner, 0, &mut records)
+    };
+    assert!(deposit(0, 0, largest.len(), true).unwrap_err().contains("and the limit is"));
+
+    // Fills the trays of 16 recipients, each from 8 senders.
+    let mut fill = |first: u8, is_for_partner: bool| {
+        for to in first..first + 16 {
+            for from in 0..8 {
+                (0..32).for_each(|_| deposit(from, to, 128 * 1024, is_for_partner).unwrap());
+                assert!(deposit(from, to, 1, true).unwrap_err().ends_with("4 MiB from one sender"));
+            }
+            assert!(deposit(8, to, 1, true).unwrap_err().ends_with("32 MiB for one recipient"));
+        }
+        deposit(0, 99, 1, is_for_partner).unwrap_err()
+    };
+    assert!(fill(0, false).ends_with("512 MiB in all"));
+    assert!(fill(16, true).ends_with("1024 MiB in all"));
 }
