@@ -3,6 +3,13 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
 
 mod cli;
+mod durability;
 mod harness;
+mod kills;
+mod load;
 mod mediator;
+mod operation;
+mod raw;
+mod shutdown;
 mod story;
+mod wrong_calls;
