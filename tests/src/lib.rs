@@ -1,1 +1,19 @@
-//! The simulator and the end-to-end tests.
+//! Many real engine cores in one process, on virtual time: a [`World`] that tests script, and a
+//! [`simulator`] that scripts it from a seed. See `docs/simulator.md`.
+
+// A panic is how a broken rule is reported.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod audit;
+mod forgery;
+pub mod judge;
+pub mod simulator;
+mod trace;
+mod world;
+
+pub use world::{
+    BLIND_AFTER, CHALLENGE, Crash, Mail, Node, SECOND, TIMEOUT, TOKEN, WALLET, Weather, World,
+};
+
+/// A node's place in its world, from zero.
+pub type NodeId = usize;

@@ -1,0 +1,265 @@
+//! The end of a run: heal every fault, close everything, and count the money.
+
+use nitro_engine::api::{
+    ChannelStatus, CloseChannel, GetChannel, LedgerChannel, ObjectiveStatus, PaymentChannel,
+    Request, Subscribe,
+};
+use nitro_protocols::{Address, Amount, ChannelId, Message, adjudicator::Call};
+
+use crate::{NodeId, SECOND, TOKEN, WALLET, Weather, World, judge::rule, trace, world::log};
+
+/// A channel that a liar has opened meanwhile takes another round of closing.
+const MAX_ROUNDS: usize = 8;
+
+fn small(amount: Amount) -> i128 {
+    amount.to_string().parse().unwrap()
+}
+
+impl World {
+    /// The nodes that follow the rules and are not gone.
+    pub fn honest(&self) -> impl Iterator<Item = NodeId> {
+        (0..self.nodes.len()).filter(|node| self.is_honest(*node))
+    }
+
+    /// What a node's wallet holds beyond what it started with.
+    pub fn gain(&self, node: NodeId, asset: Address) -> i128 {
+        small(self.chain.balance(asset, self.address(node))) - i128::from(WALLET)
+    }
+
+    /// Ends every fault, apart from the nodes that lie or are gone.
+    pub fn heal(&mut self) {
+        log!(self, "everything heals");
+        self.weather = Weather::default();
+        self.mend();
+        (0..self.nodes.len()).for_each(|node| self.revive(node));
+        self.release_held();
+    }
+
+    /// Runs until no honest node is in the middle of anything.
+    #[track_caller]
+    pub fn rest(&mut self) {
+        self.run_until("every objective to end", |world| {
+            world.honest().all(|node| world.is_at_rest(node)) && world.is_silent()
+        });
+    }
+
+    /// Heals, closes every channel and ledger of the honest nodes, and checks that each has got
+    /// what it is owed and that nothing is stuck.
+    #[track_caller]
+    pub fn finish(&mut self) {
+        self.heal();
+        self.rest();
+        self.check_agreement();
+        let challenges = self.challenges().count();
+        for _ in 0..MAX_ROUNDS {
+            if !self.close_what_is_open() {
+                break;
+            }
+            self.rest();
+        }
+        let is_peaceful = !self.is_all_honest() || self.challenges().count() == challenges;
+        assert!(is_peaceful, "honest nodes on a sound network needed a challenge to close");
+        self.run_for(3 * SECOND);
+        self.check_agreement();
+        for node in self.honest().collect::<Vec<_>>() {
+            self.check_ended(node);
+            self.check_backlog(node);
+            [Address::ZERO, TOKEN].into_iter().for_each(|asset| self.check_funds(node, asset));
+        }
+    }
+
+    /// What each honest node has not finished, in its own words.
+    pub fn unfinished(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for id in self.honest() {
+            let node = &self.nodes[id];
+            for (channel, last) in &self.judge.nodes[id].channels {
+                if !is_steady(last.status) {
+                    lines.push(format!("n{id} {} is {}", trace::short(*channel), last.status));
+                }
+            }
+            for view in node.objectives.values().filter(|o| o.status == ObjectiveStatus::Running) {
+                let (channel, what) = (trace::short(view.channel_id), view.waiting_for.as_deref());
+                lines.push(format!(
+                    "n{id} {channel} {} waits for {}",
+                    view.kind,
+                    what.unwrap_or("?")
+                ));
+            }
+            lines.extend(
+                self.unanswered(id).map(|r| format!("n{id} has yet to {}", trace::request(r))),
+            );
+            lines.extend(self.locked_in_vain(id).map(|ledger| {
+                format!("n{id} {} locks funds for no open channel", trace::short(ledger))
+            }));
+            lines.extend(self.wants(id).map(|call| format!("n{id} wants {}", trace::call(call))));
+            lines.extend(node.has_mail().then(|| format!("n{id} has unacknowledged messages")));
+        }
+        lines
+    }
+
+    fn is_honest(&self, node: NodeId) -> bool {
+        !self.judge.nodes[node].lies && !self.nodes[node].is_gone
+    }
+
+    fn is_all_honest(&self) -> bool {
+        self.honest().count() == self.nodes.len()
+    }
+
+    fn is_at_rest(&self, id: NodeId) -> bool {
+        let node = &self.nodes[id];
+        node.objectives.values().all(|objective| objective.status != ObjectiveStatus::Running)
+            && self.judge.nodes[id].channels.values().all(|last| is_steady(last.status))
+            && self.locked_in_vain(id).next().is_none()
+            && self.unanswered(id).next().is_none()
+            && self.wants(id).next().is_none()
+            && !(self.is_all_honest() && node.has_mail())
+    }
+
+    /// The open ledgers that lock more, or less, than their open channels hold.
+    fn locked_in_vain(&self, id: NodeId) -> impl Iterator<Item = ChannelId> {
+        let node = &self.nodes[id];
+        let open = node.ledgers.values().filter(|ledger| ledger.status == ChannelStatus::Open);
+        let is_wrong = |ledger: &&LedgerChannel| {
+            let funded = node.payments.values().filter(|view| {
+                view.status == ChannelStatus::Open && view.ledger_ids.contains(&ledger.channel_id)
+            });
+            ledger.locked
+                != Amount::saturating_sum(funded.flat_map(|view| [view.paid, view.remaining]))
+        };
+        open.filter(is_wrong).map(|ledger| ledger.channel_id)
+    }
+
+    /// Asks to close the payment channels that are open, or if there are none, the ledgers.
+    fn close_what_is_open(&mut self) -> bool {
+        let open = |is_ledger: bool| -> Vec<(NodeId, ChannelId)> {
+            let channels =
+                |node: NodeId| self.judge.nodes[node].channels.iter().map(move |c| (node, c));
+            (self.honest().flat_map(channels))
+                .filter(|(_, (_, last))| last.status == ChannelStatus::Open)
+                .map(|(node, (id, _))| (node, *id))
+                .filter(|(node, id)| self.nodes[*node].ledgers.contains_key(id) == is_ledger)
+                .collect()
+        };
+        let mut closes =
+            Some(open(false)).filter(|open| !open.is_empty()).unwrap_or_else(|| open(true));
+        rand::seq::SliceRandom::shuffle(&mut closes[..], &mut self.rng);
+        // Every participant asks, each a moment after the last, and a refusal is for the next round.
+        for &(node, channel) in &closes {
+            self.poll(node);
+            self.submit(node, self.closing(node, CloseChannel::new(channel)));
+            self.run_for(1);
+        }
+        !closes.is_empty()
+    }
+
+    /// At rest, the honest participants of a channel have the same picture of it.
+    fn check_agreement(&self) {
+        for channel in self.judge.book.channels.values() {
+            let nodes = channel.fixed.participants.iter().map(|party| self.judge.node_of(*party));
+            let nodes: Option<Vec<_>> =
+                nodes.map(|node| node.filter(|n| self.is_honest(*n))).collect();
+            match nodes {
+                Some(nodes) if channel.is_ledger => self.check_ledger_agreement(channel.id, &nodes),
+                Some(nodes) => self.check_payment_agreement(channel.id, &nodes),
+                None => {}
+            }
+        }
+    }
+
+    fn check_ledger_agreement(&self, id: ChannelId, nodes: &[NodeId]) {
+        let open = |node: NodeId| {
+            self.nodes[node].ledgers.get(&id).filter(|l| l.status == ChannelStatus::Open)
+        };
+        let leader = open(nodes[0]).map(|l| (l.my_balance, l.their_balance, l.locked));
+        let follower = open(nodes[1]).map(|l| (l.their_balance, l.my_balance, l.locked));
+        rule!(leader == follower, nodes[0], id, "holds {leader:?}, and its peer {follower:?}");
+    }
+
+    fn check_payment_agreement(&self, id: ChannelId, nodes: &[NodeId]) {
+        let views =
+            || nodes.iter().filter_map(|node| Some((*node, self.nodes[*node].payments.get(&id)?)));
+        let mut ended = views().filter(|(_, view)| view.status.is_final());
+        if let Some((first, PaymentChannel { paid, .. })) = ended.next() {
+            for (node, view) in ended {
+                rule!(
+                    view.paid == *paid,
+                    node,
+                    id,
+                    "rule 7: ends at {}, and n{first} at {paid}",
+                    view.paid
+                );
+            }
+        }
+        let open = views().filter(|(_, view)| view.status == ChannelStatus::Open).count();
+        rule!(open == 0 || open == nodes.len(), nodes[0], id, "rule 12: open for only some");
+        if open > 0 && self.is_all_honest() {
+            let payee = nodes[nodes.len() - 1];
+            let sent = self.mail().iter().filter_map(|mail| match mail.message {
+                Message::Voucher(voucher) if voucher.channel == id => Some(voucher.total),
+                _ => None,
+            });
+            let (sent, counted) =
+                (sent.max().unwrap_or_default(), self.nodes[payee].payments[&id].paid);
+            rule!(counted >= sent, payee, id, "has counted {counted} of the {sent} sent to it");
+        }
+    }
+
+    /// Every channel has ended, and a query shows what the last notification did.
+    fn check_ended(&mut self, node: NodeId) {
+        for (id, last) in self.nodes[node].payments.clone() {
+            rule!(last.status.is_final(), node, id, "rule 12: is left {}", last.status);
+            let view: Box<PaymentChannel> =
+                self.call(node, Request::GetPayment(GetChannel::new(id))).unwrap();
+            rule!(*view == last, node, id, "shows {view:?} after reporting {last:?}");
+        }
+        for (id, last) in self.nodes[node].ledgers.clone() {
+            rule!(last.status.is_final(), node, id, "rule 12: is left {}", last.status);
+            let view: Box<LedgerChannel> =
+                self.call(node, Request::GetLedger(GetChannel::new(id))).unwrap();
+            rule!(*view == last, node, id, "shows {view:?} after reporting {last:?}");
+        }
+        let wants: Vec<&Call> = self.wants(node).collect();
+        assert!(wants.is_empty(), "n{node} has closed everything and still wants {wants:?}");
+    }
+
+    /// A subscriber that resumes late reads what a live one did.
+    fn check_backlog(&self, id: NodeId) {
+        let (node, live) = (&self.nodes[id], &self.nodes[id].events);
+        let retained = &live[live.len().saturating_sub(node.config.retained_events as usize)..];
+        let Some(from) = retained.get(retained.len() / 2) else { return };
+        let backlog = node.core().backlog(&Subscribe::new().after(from.seq)).unwrap().unwrap();
+        let mut missed = retained.iter().skip(retained.len() / 2 + 1);
+        for event in &backlog.events {
+            let expected = missed.next().map(|live| (live.seq, &live.data));
+            assert_eq!(Some((event.seq, &event.data)), expected, "n{id} replays another event");
+        }
+        assert!(!backlog.is_current || missed.next().is_none(), "n{id} replays too little");
+    }
+
+    fn check_funds(&self, node: NodeId, asset: Address) {
+        let (me, dossier) = (self.address(node), &self.judge.nodes[node]);
+        let mut expected = 0;
+        for (&id, view) in self.nodes[node].payments.iter().filter(|(_, view)| view.asset == asset)
+        {
+            let paid = view.paid;
+            if view.payee == me {
+                let owed = dossier.channels[&id].acknowledged;
+                rule!(paid >= owed, node, id, "ends with {paid} of the {owed} that it was paid");
+                expected += small(paid);
+            } else if view.payer == me {
+                let most = dossier.authorised.get(&id).copied().unwrap_or_default();
+                rule!(paid <= most, node, id, "pays {paid}, and its callers asked for {most}");
+                expected -= small(paid);
+            }
+        }
+        let (gain, gifts) =
+            (self.gain(node, asset), self.gifts.get(&asset).copied().map_or(0, small));
+        let adds_up = (expected..=expected + gifts).contains(&gain);
+        assert!(adds_up, "n{node} gains {gain} of {asset}, and its channels come to {expected}");
+    }
+}
+
+fn is_steady(status: ChannelStatus) -> bool {
+    status == ChannelStatus::Open || status.is_final()
+}

@@ -1,0 +1,289 @@
+//! Everything that anyone has signed, and who has been shown it.
+//!
+//! The book builds each ledger state itself, from the changes that an update names, so that it
+//! does not share a mistake with the engine.
+
+use std::collections::BTreeMap;
+
+use nitro_protocols::{
+    Address, Allocation, Amount, Change, ChannelId, FixedPart, Hash, Message, Outcome, Signature,
+    Signed, VariablePart, Voucher,
+    adjudicator::{Recorded, SignedPart, Status},
+};
+
+use crate::NodeId;
+
+/// A set of nodes, one bit each.
+type Nodes = u32;
+
+#[derive(Debug)]
+pub struct State {
+    pub part: VariablePart,
+    pub hash: Hash,
+    /// For a ledger, what led here from the turn before.
+    pub changes: Vec<Change>,
+    /// By participant: a valid signature, and the nodes that have been shown it.
+    signatures: Vec<Option<(Signature, Nodes)>>,
+}
+
+impl State {
+    pub fn is_signed_by(&self, index: usize) -> bool {
+        self.signatures[index].is_some()
+    }
+
+    /// The signature of participant `index`, if `node` has been shown it.
+    pub fn shown(&self, node: NodeId, index: usize) -> Option<Signature> {
+        self.signatures[index].filter(|(_, nodes)| nodes & (1 << node) != 0).map(|(s, _)| s)
+    }
+
+    /// Whether `node` has been shown everyone's signature.
+    pub fn is_whole_at(&self, node: NodeId) -> bool {
+        (0..self.signatures.len()).all(|index| self.shown(node, index).is_some())
+    }
+
+    pub fn amount(&self, allocation: usize) -> Amount {
+        self.part.outcome.allocations().get(allocation).map_or(Amount::ZERO, |a| a.amount)
+    }
+
+    pub fn total(&self) -> Amount {
+        Amount::saturating_sum(self.part.outcome.allocations().iter().map(|a| a.amount))
+    }
+
+    /// What a payment channel's state gives the payee.
+    pub fn paid(&self) -> Amount {
+        self.amount(1)
+    }
+
+    /// A ledger state's guarantees.
+    pub fn guarantees(&self) -> &[Allocation] {
+        let all = self.part.outcome.allocations();
+        &all[..all.len().saturating_sub(2)]
+    }
+
+    /// What a ledger state gives participant `index` outside its guarantees.
+    pub fn balance(&self, index: usize) -> Amount {
+        self.amount(self.guarantees().len() + index)
+    }
+
+    pub fn funds(&self, target: ChannelId) -> bool {
+        self.guarantees().iter().any(|guarantee| guarantee.destination == target.to_word())
+    }
+}
+
+#[derive(Debug)]
+pub struct Channel {
+    pub id: ChannelId,
+    pub fixed: FixedPart,
+    pub is_ledger: bool,
+    pub states: Vec<State>,
+    /// The payer's vouchers by total, and the nodes that have been shown each.
+    vouchers: BTreeMap<Amount, (Voucher, Nodes)>,
+}
+
+impl Channel {
+    /// The state at `turn` that has the most signatures.
+    pub fn turn(&self, turn: u64) -> Option<&State> {
+        let at_turn = self.states.iter().filter(|state| state.part.turn == turn);
+        at_turn.max_by_key(|state| state.signatures.iter().flatten().count())
+    }
+
+    pub fn signed_by(&self, index: usize) -> impl Iterator<Item = &State> {
+        self.states.iter().filter(move |state| state.is_signed_by(index))
+    }
+
+    /// The states of which `node` has been shown every signature.
+    pub fn whole_at(&self, node: NodeId) -> impl Iterator<Item = &State> {
+        self.states.iter().filter(move |state| state.is_whole_at(node))
+    }
+
+    pub fn newest_at(&self, node: NodeId) -> Option<&State> {
+        self.whole_at(node).max_by_key(|state| state.part.turn)
+    }
+
+    /// The state that `status` commits to, and how.
+    pub fn recorded(&self, status: &Status) -> Option<(&State, Recorded)> {
+        self.states.iter().rev().find_map(|state| {
+            [state.hash, Hash::ZERO]
+                .map(|state_hash| Recorded { state_hash, outcome: state.part.outcome.clone() })
+                .into_iter()
+                .find(|recorded| recorded.fingerprint() == status.fingerprint)
+                .map(|recorded| (state, recorded))
+        })
+    }
+
+    /// The vouchers that `node` has been shown, lowest first.
+    pub fn vouchers_at(&self, node: NodeId) -> impl Iterator<Item = Voucher> {
+        let shown = self.vouchers.values().filter(move |(_, nodes)| nodes & (1 << node) != 0);
+        shown.map(|(voucher, _)| *voucher)
+    }
+
+    pub fn asset(&self) -> Address {
+        self.turn(0)
+            .and_then(|state| state.part.outcome.0.first())
+            .map_or(Address::ZERO, |a| a.asset)
+    }
+
+    fn enter(&mut self, part: &VariablePart) -> usize {
+        self.states.iter().position(|state| state.part == *part).unwrap_or_else(|| {
+            let signatures = vec![None; self.fixed.participants.len()];
+            let hash = part.hash(self.id);
+            self.states.push(State { part: part.clone(), hash, changes: Vec::new(), signatures });
+            self.states.len() - 1
+        })
+    }
+
+    /// Notes that `node` holds `signature`. Gives its signer's index, and whether it is new.
+    fn show(&mut self, node: NodeId, state: usize, signature: Signature) -> Option<(usize, bool)> {
+        let state = &mut self.states[state];
+        let known = state.signatures.iter().position(|s| s.is_some_and(|(s, _)| s == signature));
+        let index = known.or_else(|| self.fixed.index_of(signature.recover(state.hash)?))?;
+        let is_new = state.signatures[index].is_none();
+        state.signatures[index].get_or_insert((signature, 0)).1 |= 1 << node;
+        Some((index, is_new))
+    }
+}
+
+/// What a message or a call added to the book.
+#[derive(Debug, Default)]
+pub(super) struct Entry {
+    /// Each signature not seen before, as its state's position and its signer's index.
+    pub(super) fresh: Vec<(usize, usize)>,
+    /// It holds a signature that is no participant's, or on no state that the book can build.
+    pub(super) is_forged: bool,
+}
+
+#[derive(Debug)]
+pub struct Book {
+    consensus_app: Address,
+    pub channels: BTreeMap<ChannelId, Channel>,
+}
+
+impl Book {
+    pub(super) fn new(consensus_app: Address) -> Self {
+        Self { consensus_app, channels: BTreeMap::new() }
+    }
+
+    /// Notes that `node` has sent or received `message`.
+    pub(super) fn read(&mut self, node: NodeId, id: ChannelId, message: &Message) -> Entry {
+        match message {
+            Message::Propose { fixed, state, .. } => {
+                self.channels.entry(id).or_insert_with(|| Channel {
+                    id,
+                    fixed: fixed.clone(),
+                    is_ledger: fixed.app == self.consensus_app,
+                    states: Vec::new(),
+                    vouchers: BTreeMap::new(),
+                });
+                self.read_signed(node, id, state)
+            }
+            Message::Signatures { state, .. } => self.read_signed(node, id, state),
+            Message::Update(update) => {
+                let Some(state) = self.apply(id, update.turn, &update.changes) else {
+                    return Entry { is_forged: true, ..Entry::default() };
+                };
+                let signatures = vec![update.signature];
+                let entry = self.read_part(node, id, &state, signatures);
+                if let (Some(ledger), [(at, _)]) = (self.channels.get_mut(&id), &entry.fresh[..]) {
+                    ledger.states[*at].changes = update.changes.clone();
+                }
+                entry
+            }
+            Message::Countersign { turn, signature, .. } => {
+                let states = self.channels.get(&id).into_iter().flat_map(|ledger| &ledger.states);
+                let proposed: Vec<_> = states
+                    .filter(|state| state.part.turn == *turn && state.is_signed_by(0))
+                    .map(|state| state.part.clone())
+                    .collect();
+                let mut tries = proposed.iter().map(|s| self.read_part(node, id, s, [*signature]));
+                tries.find(|e| !e.is_forged).unwrap_or(Entry { is_forged: true, fresh: Vec::new() })
+            }
+            Message::Voucher(voucher) => {
+                Entry { is_forged: !self.read_voucher(node, voucher), ..Entry::default() }
+            }
+            Message::CloseRequest { .. } | Message::Abort { .. } => Entry::default(),
+        }
+    }
+
+    fn read_signed(&mut self, node: NodeId, id: ChannelId, signed: &Signed) -> Entry {
+        self.read_part(node, id, &signed.state, signed.signatures.iter().map(|(_, s)| *s))
+    }
+
+    /// Notes that `node` has put `part` in a call, or has seen it in another's.
+    pub(super) fn read_call(&mut self, node: NodeId, id: ChannelId, part: &SignedPart) -> Entry {
+        self.read_part(node, id, &part.state, part.signatures.iter().copied())
+    }
+
+    fn read_part(
+        &mut self,
+        node: NodeId,
+        id: ChannelId,
+        part: &VariablePart,
+        signatures: impl IntoIterator<Item = Signature>,
+    ) -> Entry {
+        let mut entry = Entry::default();
+        let Some(channel) = self.channels.get_mut(&id) else {
+            return Entry { is_forged: true, ..entry };
+        };
+        let state = channel.enter(part);
+        for signature in signatures {
+            match channel.show(node, state, signature) {
+                Some((index, true)) => entry.fresh.push((state, index)),
+                Some((_, false)) => {}
+                None => entry.is_forged = true,
+            }
+        }
+        entry
+    }
+
+    /// Notes that `node` holds `voucher`, and says whether the payer signed it.
+    pub(super) fn read_voucher(&mut self, node: NodeId, voucher: &Voucher) -> bool {
+        let Some(channel) = self.channels.get_mut(&voucher.channel) else { return false };
+        let is_known = channel.vouchers.get(&voucher.total).is_some_and(|(v, _)| v == voucher);
+        let is_valid = is_known || voucher.signer() == channel.fixed.participants.first().copied();
+        if is_valid {
+            channel.vouchers.entry(voucher.total).or_insert((*voucher, 0)).1 |= 1 << node;
+        }
+        is_valid
+    }
+
+    /// The state of `ledger` at `turn` that `changes` lead to, if they can be made at all.
+    pub fn apply(&self, ledger: ChannelId, turn: u64, changes: &[Change]) -> Option<VariablePart> {
+        let ledger = self.channels.get(&ledger)?;
+        let before = ledger.turn(turn.checked_sub(1)?)?;
+        let parties: [Address; 2] = ledger.fixed.participants.as_slice().try_into().ok()?;
+        let mut guarantees = before.guarantees().to_vec();
+        let mut balances = parties.map(|party| (party, Amount::ZERO));
+        (balances[0].1, balances[1].1) = (before.balance(0), before.balance(1));
+        for change in changes {
+            let target = self.channels.get(&change.target())?;
+            let [leader, follower] = parties.map(|party| target.fixed.index_of(party));
+            let (left, right) = if leader? < follower? { (0, 1) } else { (1, 0) };
+            let held = guarantees.iter().position(|g| g.destination == target.id.to_word());
+            let paid = match (*change, held) {
+                (Change::Add { .. }, None) => {
+                    let amount = target.turn(0)?.total();
+                    balances[left].1 = balances[left].1.checked_sub(amount)?;
+                    let (left, right) = (parties[left], parties[right]);
+                    guarantees.push(Allocation::guarantee(target.id, amount, left, right));
+                    continue;
+                }
+                (Change::Add { .. }, Some(_)) => return None,
+                (Change::Remove { paid, .. }, _) => paid,
+                (Change::Unwind { .. }, _) => Amount::ZERO,
+            };
+            let kept = guarantees.remove(held?).amount.checked_sub(paid)?;
+            balances[left].1 = balances[left].1.checked_add(kept)?;
+            balances[right].1 = balances[right].1.checked_add(paid)?;
+        }
+        guarantees.sort_by_key(|guarantee| guarantee.destination);
+        Some(VariablePart::new(Outcome::ledger(ledger.asset(), guarantees, balances), turn, false))
+    }
+
+    /// The ledgers between two nodes.
+    pub fn ledgers(&self, one: Address, other: Address) -> impl Iterator<Item = &Channel> {
+        self.channels.values().filter(move |channel| {
+            let parties = &channel.fixed.participants;
+            channel.is_ledger && parties.contains(&one) && parties.contains(&other)
+        })
+    }
+}

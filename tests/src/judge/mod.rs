@@ -1,0 +1,192 @@
+//! Holds every honest node to the protocol's rules, from what it is told and what it lets out.
+//!
+//! A broken rule is a panic that names the rule, the node and the channel.
+
+mod book;
+mod calls;
+mod delivery;
+mod reports;
+mod signing;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nitro_engine::{
+    Config, Millis,
+    api::{ChannelStatus, ObjectiveId, ObjectiveStatus, Reply},
+    chain::ChainEvent,
+};
+use nitro_protocols::{
+    Address, Amount, ChannelId, Message, Network,
+    adjudicator::{BlockTimes, Evidence, OnChain},
+};
+
+pub use book::{Book, Channel, State};
+pub(crate) use reports::idempotency_key;
+
+use crate::NodeId;
+
+/// Panics, naming the node and the channel, unless a rule holds.
+macro_rules! rule {
+    ($holds:expr, $node:expr, $channel:expr, $($what:tt)+) => {
+        assert!(
+            $holds,
+            "{} on {}: {}",
+            $crate::trace::name($node),
+            $crate::trace::short($channel),
+            format_args!($($what)+)
+        )
+    };
+}
+pub(crate) use rule;
+
+/// What a node has last reported of a channel.
+#[derive(Debug, Clone)]
+pub struct Reported {
+    pub status: ChannelStatus,
+    pub paid: Amount,
+    /// The highest total that it has confirmed, to a caller or a peer, as a payer or a payee.
+    pub acknowledged: Amount,
+    pub was_open: bool,
+    pub was_disputed: bool,
+}
+
+/// What a node has been told of a channel on chain.
+#[derive(Debug, Clone, Copy, Default)]
+struct Sight {
+    latest: OnChain,
+    confirmed: OnChain,
+    most_held: Amount,
+    was_finalized: bool,
+}
+
+/// One node as the judge knows it.
+#[derive(Debug)]
+pub struct Dossier {
+    address: Address,
+    config: Config,
+    /// No rule binds a liar.
+    pub lies: bool,
+    pub channels: BTreeMap<ChannelId, Reported>,
+    pub objectives: BTreeMap<ObjectiveId, ObjectiveStatus>,
+    pub seq: u64,
+    /// For each payment channel, the most that its callers can have asked it to pay.
+    pub authorised: BTreeMap<ChannelId, Amount>,
+    post: delivery::Post,
+    sights: BTreeMap<ChannelId, Sight>,
+    times: BlockTimes,
+    /// When it last read the chain, unless it has restarted or lost its provider since.
+    read_at: Option<Millis>,
+    /// Ledgers for which it wants a deposit.
+    depositing: BTreeSet<ChannelId>,
+    /// Payment channels whose guarantee it signed in its last commit.
+    just_added: Vec<ChannelId>,
+    /// Payment channels of which it has signed an unwinding.
+    unwound: BTreeSet<ChannelId>,
+    /// For each payment channel, what the last removal that it signed pays.
+    removed_at: BTreeMap<ChannelId, Amount>,
+    /// Each idempotency key that it has been given, and its first answer.
+    answers: BTreeMap<String, Option<Reply>>,
+}
+
+impl Dossier {
+    fn sight(&self, channel: ChannelId) -> Sight {
+        self.sights.get(&channel).copied().unwrap_or_default()
+    }
+
+    fn sees_challenge(&self, channel: ChannelId) -> bool {
+        self.sight(channel).latest.status.finalizes_at != 0
+    }
+
+    fn is_blind(&self, now: Millis) -> bool {
+        self.read_at.is_none_or(|at| now > at + self.config.blind_after.as_millis() as Millis)
+    }
+
+    fn acknowledged(&self, channel: ChannelId) -> Amount {
+        self.channels.get(&channel).map_or(Amount::ZERO, |reported| reported.acknowledged)
+    }
+
+    /// What a payment channel pays, once this node has seen it finalised in a confirmed block.
+    fn finalized_at(&self, channel: &Channel) -> Option<Amount> {
+        let status = self.sight(channel.id).confirmed.status;
+        let status = Some(status).filter(|status| status.is_finalized(self.times.confirmed))?;
+        channel.recorded(&status).map(|(state, _)| state.paid())
+    }
+}
+
+#[derive(Debug)]
+pub struct Judge {
+    pub book: Book,
+    pub nodes: Vec<Dossier>,
+    pub(crate) now: Millis,
+}
+
+impl Judge {
+    pub(crate) fn new(network: &Network) -> Self {
+        Self { book: Book::new(network.consensus_app), nodes: Vec::new(), now: 0 }
+    }
+
+    pub(crate) fn add(&mut self, address: Address, config: Config) {
+        self.nodes.push(Dossier {
+            address,
+            config,
+            lies: false,
+            channels: BTreeMap::new(),
+            objectives: BTreeMap::new(),
+            seq: 0,
+            authorised: BTreeMap::new(),
+            post: delivery::Post::default(),
+            sights: BTreeMap::new(),
+            times: BlockTimes::default(),
+            read_at: None,
+            depositing: BTreeSet::new(),
+            just_added: Vec::new(),
+            unwound: BTreeSet::new(),
+            removed_at: BTreeMap::new(),
+            answers: BTreeMap::new(),
+        });
+    }
+
+    pub fn node_of(&self, address: Address) -> Option<NodeId> {
+        self.nodes.iter().position(|node| node.address == address)
+    }
+
+    pub(crate) fn started(&mut self, node: NodeId, config: &Config) {
+        let dossier = &mut self.nodes[node];
+        dossier.config = config.clone();
+        dossier.read_at = None;
+        dossier.depositing.clear();
+        dossier.post.collected.clear();
+        // What it saw of unconfirmed blocks may have died with it, and then be reorganised away.
+        dossier.sights.values_mut().for_each(|sight| sight.latest = sight.confirmed);
+    }
+
+    /// `message` has reached `node`, or a liar has made it up.
+    pub(crate) fn shown(&mut self, node: NodeId, message: &Message) {
+        self.book.read(node, message.channel(), message);
+    }
+
+    pub(crate) fn told(&mut self, node: NodeId, event: &ChainEvent) {
+        let dossier = &mut self.nodes[node];
+        let update = match event {
+            ChainEvent::Update(update) => update,
+            ChainEvent::Lost => return dossier.read_at = None,
+            ChainEvent::Scanned { .. } | ChainEvent::CallFailed { .. } => return,
+        };
+        dossier.read_at = Some(update.as_of);
+        dossier.times = update.times;
+        for report in &update.reports {
+            let sight = dossier.sights.entry(report.channel).or_default();
+            sight.latest = report.latest;
+            sight.confirmed = report.confirmed;
+            sight.most_held = sight.most_held.max(report.confirmed.holdings);
+            sight.was_finalized |=
+                report.confirmed.payout_seen || report.confirmed.status.finalizes_at != 0;
+            for evidence in &report.evidence {
+                let Evidence::State(support) = evidence else { continue };
+                for part in support.proof.iter().chain([&support.candidate]) {
+                    self.book.read_call(node, report.channel, part);
+                }
+            }
+        }
+    }
+}

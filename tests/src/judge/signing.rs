@@ -1,0 +1,291 @@
+//! What an honest node may sign, judged at the commit that queues the signature.
+
+use nitro_engine::Config;
+use nitro_protocols::{
+    Address, Amount, Change, ChannelId, Message, Outcome, VariablePart, Voucher,
+};
+
+use super::{Channel, Judge, State, book::Entry, rule};
+use crate::NodeId;
+
+/// A signature that a node has just given.
+struct Signing<'a> {
+    judge: &'a Judge,
+    node: NodeId,
+    channel: &'a Channel,
+    state: &'a State,
+    /// The node's place among the channel's participants.
+    index: usize,
+}
+
+macro_rules! require {
+    ($signing:expr, $holds:expr, $($what:tt)+) => {
+        rule!($holds, $signing.node, $signing.channel.id, $($what)+)
+    };
+}
+
+impl Judge {
+    /// `node` has put these messages in its outbox in one commit.
+    pub(crate) fn queued(&mut self, node: NodeId, messages: &[Message]) {
+        self.nodes[node].just_added.clear();
+        // One commit is one moment, so all of it is entered before any of it is judged.
+        let entries: Vec<_> = (messages.iter().map(|message| (message.channel(), message)))
+            .map(|(id, message)| (id, self.book.read(node, id, message)))
+            .collect();
+        for (id, entry) in &entries {
+            self.signed(node, *id, entry);
+        }
+        for message in messages {
+            if let Message::Voucher(voucher) = message {
+                self.issued(node, voucher);
+            }
+        }
+    }
+
+    pub(super) fn signed(&mut self, node: NodeId, id: ChannelId, entry: &Entry) {
+        if self.nodes[node].lies {
+            return;
+        }
+        rule!(!entry.is_forged, node, id, "rule 1: signed a state that does not follow");
+        for &(state, index) in &entry.fresh {
+            let channel = &self.book.channels[&id];
+            if channel.fixed.participants[index] != self.nodes[node].address {
+                continue;
+            }
+            let state = &channel.states[state];
+            Signing { judge: self, node, channel, state, index }.check();
+            for change in &state.changes {
+                let dossier = &mut self.nodes[node];
+                match *change {
+                    Change::Add { target } => dossier.just_added.push(target),
+                    Change::Remove { target, paid } => {
+                        dossier.removed_at.insert(target, paid);
+                    }
+                    Change::Unwind { target } => {
+                        dossier.unwound.insert(target);
+                        dossier.removed_at.insert(target, Amount::ZERO);
+                    }
+                }
+            }
+        }
+    }
+
+    pub(super) fn issued(&self, node: NodeId, voucher: &Voucher) {
+        if self.nodes[node].lies {
+            return;
+        }
+        let (id, total) = (voucher.channel, voucher.total);
+        let channel = &self.book.channels[&id];
+        let funded = channel.whole_at(node).find(|state| state.part.turn == 1).map(State::total);
+        rule!(funded.is_some(), node, id, "issued a voucher without the whole of turn 1");
+        rule!(Some(total) <= funded, node, id, "rule 4: issued {total}, more than it holds");
+        let asked = self.nodes[node].authorised.get(&id).copied().unwrap_or_default();
+        rule!(total <= asked, node, id, "issued {total}, and its callers asked for {asked}");
+        let exceeds_final = channel.signed_by(0).any(|s| s.part.is_final && s.paid() < total);
+        rule!(!exceeds_final, node, id, "rule 6: issued {total}, beyond its final state");
+    }
+}
+
+impl Signing<'_> {
+    fn check(&self) {
+        let turn = self.state.part.turn;
+        for other in self.channel.signed_by(self.index).filter(|s| s.hash != self.state.hash) {
+            let is_redemption =
+                self.is_payee() && (is_redemption(other) != is_redemption(self.state));
+            require!(
+                self,
+                other.part.turn != turn || is_redemption,
+                "rule 1: two states at {turn}"
+            );
+            let is_after_final = other.part.is_final && other.part.turn < turn;
+            require!(self, !is_after_final, "rule 5: signed turn {turn} after a final state");
+        }
+        match (self.channel.is_ledger, turn, self.state.part.is_final) {
+            (_, 0, _) => self.check_proposal(&self.judge.nodes[self.node].config),
+            (true, _, true) => self.check_ledger_final(),
+            (true, 1, false) => self.check_ledger_funded(),
+            (true, _, false) => self.check_update(),
+            (false, 1, _) => self.check_payment_funded(),
+            (false, _, _) => self.check_payment_final(),
+        }
+    }
+
+    fn is_payee(&self) -> bool {
+        !self.channel.is_ledger && self.index + 1 == self.channel.fixed.participants.len()
+    }
+
+    fn check_proposal(&self, config: &Config) {
+        let (fixed, state) = (&self.channel.fixed, self.state);
+        let parties = &fixed.participants;
+        let is_distinct = parties.iter().enumerate().all(|(i, p)| fixed.index_of(*p) == Some(i));
+        let most = if self.channel.is_ledger { 2 } else { 8 };
+        require!(self, is_distinct && (2..=most).contains(&parties.len()), "rule 2: participants");
+        let is_our_app = self.channel.is_ledger || fixed.app == config.network.payment_app;
+        require!(self, is_our_app, "rule 2: a foreign app");
+        let durations =
+            config.min_challenge_duration.as_secs()..=config.max_challenge_duration.as_secs();
+        require!(self, durations.contains(&fixed.challenge_duration), "rule 2: challenge duration");
+
+        let asset = state.part.outcome.0.first().map(|first| first.asset).unwrap_or_default();
+        let is_allowed = asset == Default::default() || config.tokens.contains(&asset);
+        require!(self, is_allowed, "rule 2: an asset that is not allowed");
+        let (first, last) = ((parties[0], state.amount(0)), parties[parties.len() - 1]);
+        let outcome = match self.channel.is_ledger {
+            true => Outcome::ledger(asset, [], [first, (last, state.amount(1))]),
+            false => Outcome::payment(asset, first, (last, Amount::ZERO)),
+        };
+        require!(self, state.part == VariablePart::new(outcome, 0, false), "rule 2: the layout");
+        require!(self, state.amount(0).checked_add(state.amount(1)).is_some(), "rule 2: overflow");
+        if self.channel.is_ledger && self.index == 1 {
+            let limit = config.max_deposit.get(&asset).copied().unwrap_or_default();
+            require!(self, state.amount(1) <= limit, "rule 2: a deposit beyond its limit");
+        }
+    }
+
+    /// The state before this one, which the node must hold whole.
+    fn previous(&self) -> &State {
+        let turn = self.state.part.turn - 1;
+        let previous = self.channel.whole_at(self.node).find(|state| state.part.turn == turn);
+        require!(self, previous.is_some(), "rule 3: signed on without the whole of turn {turn}");
+        previous.unwrap()
+    }
+
+    fn check_same_outcome(&self, previous: &State) {
+        let part = &self.state.part;
+        let expected = VariablePart::new(previous.part.outcome.clone(), part.turn, part.is_final);
+        require!(self, *part == expected, "rule 1: turn {} changes the outcome", part.turn);
+    }
+
+    fn check_ledger_funded(&self) {
+        self.check_same_outcome(self.previous());
+        let held = self.judge.nodes[self.node].sight(self.channel.id).most_held;
+        require!(self, held >= self.state.total(), "signed turn 1 with only {held} confirmed");
+    }
+
+    fn check_ledger_final(&self) {
+        // A ledger that never opened is given back by a final turn 2, with or without turn 1.
+        let opening = self.channel.whole_at(self.node).find(|state| state.part.turn == 0);
+        let opening = opening.filter(|_| self.state.part.turn == 2);
+        self.check_same_outcome(opening.unwrap_or_else(|| self.previous()));
+        require!(self, self.state.guarantees().is_empty(), "rule 5: final with a guarantee");
+    }
+
+    fn check_update(&self) {
+        let dossier = &self.judge.nodes[self.node];
+        self.previous();
+        require!(self, !self.state.changes.is_empty(), "rule 1: an update that changes nothing");
+        require!(self, !dossier.is_blind(self.judge.now), "rule 9: signed an update while blind");
+        let is_challenged = dossier.sees_challenge(self.channel.id);
+        require!(self, !is_challenged, "rule 9: signed an update of a challenged ledger");
+        for change in &self.state.changes {
+            let target = &self.judge.book.channels[&change.target()];
+            let index = target.fixed.index_of(dossier.address).unwrap();
+            let on_target = Signing { channel: target, index, ..*self };
+            match *change {
+                Change::Add { .. } => {
+                    let has_exit = target.whole_at(self.node).any(|state| state.part.turn == 0);
+                    require!(on_target, has_exit, "rule 3: a guarantee without the whole turn 0");
+                    let is_same = target.asset() == self.channel.asset();
+                    require!(on_target, is_same, "rule 2: a guarantee in another asset");
+                }
+                Change::Remove { paid, .. } => on_target.check_removal(paid, None),
+                Change::Unwind { .. } => on_target.check_removal(Amount::ZERO, Some(self.channel)),
+            }
+        }
+    }
+
+    /// `unwound_in` is the ledger in which the guarantee is unwound, if it is not removed.
+    fn check_removal(&self, paid: Amount, unwound_in: Option<&Channel>) {
+        let (dossier, id) = (&self.judge.nodes[self.node], self.channel.id);
+        if self.is_payee() {
+            let best = dossier.acknowledged(id);
+            return require!(self, paid >= best, "rule 6: a removal at {paid}, owed {best}");
+        }
+        if self.index == 0 || dossier.finalized_at(self.channel) == Some(paid) {
+            return;
+        }
+        let Some(ledger) = unwound_in else {
+            let is_agreed = (self.channel.whole_at(self.node))
+                .any(|state| state.part.is_final && state.paid() == paid);
+            require!(self, is_agreed, "rule 8: a removal at {paid} without a final signed by all");
+            return require!(self, !dossier.sees_challenge(id), "rule 8: a removal in a challenge");
+        };
+        let is_payers_side = ledger.fixed.participants.contains(&self.neighbour(-1));
+        if is_payers_side && self.channel.signed_by(self.index).any(|state| state.part.turn == 1) {
+            require!(self, !self.is_guaranteed_to(1), "rule 8: unwound the payer's side first");
+        }
+    }
+
+    fn neighbour(&self, offset: isize) -> Address {
+        self.channel.fixed.participants[self.index.wrapping_add_signed(offset)]
+    }
+
+    fn ledgers_to(&self, offset: isize) -> impl Iterator<Item = &Channel> {
+        self.judge.book.ledgers(self.neighbour(0), self.neighbour(offset))
+    }
+
+    fn is_guaranteed_to(&self, offset: isize) -> bool {
+        let mut newest = self.ledgers_to(offset).filter_map(|ledger| ledger.newest_at(self.node));
+        newest.any(|state| state.funds(self.channel.id))
+    }
+
+    fn was_guaranteed_to(&self, offset: isize) -> bool {
+        let mut states = self.ledgers_to(offset).flat_map(|ledger| ledger.whole_at(self.node));
+        states.any(|state| state.funds(self.channel.id))
+    }
+
+    fn has_unwound_to(&self, offset: isize) -> bool {
+        let (me, unwind) = (self.neighbour(0), Change::Unwind { target: self.channel.id });
+        let mut signed = self
+            .ledgers_to(offset)
+            .flat_map(|ledger| ledger.signed_by(ledger.fixed.index_of(me).unwrap()));
+        signed.any(|state| state.changes.contains(&unwind))
+    }
+
+    fn check_payment_funded(&self) {
+        self.check_same_outcome(self.previous());
+        require!(self, !self.state.part.is_final, "rule 1: turn 1 is final");
+        for (offset, exists) in [(-1, self.index > 0), (1, !self.is_payee())] {
+            let is_funded = !exists || self.was_guaranteed_to(offset);
+            require!(self, is_funded, "signed turn 1 before its guarantees were co-signed");
+        }
+        // A hub's signature leaves only with its neighbours', perhaps after it has given up.
+        let is_hub = self.index > 0 && !self.is_payee();
+        if !is_hub || self.is_guaranteed_to(1) && self.has_unwound_to(-1) {
+            self.check_not_unwinding();
+        }
+    }
+
+    fn check_not_unwinding(&self) {
+        let is_unwinding = self.judge.nodes[self.node].unwound.contains(&self.channel.id);
+        require!(
+            self,
+            !is_unwinding,
+            "rule 8: signed turn {} while unwinding",
+            self.state.part.turn
+        );
+    }
+
+    fn check_payment_final(&self) {
+        let funded = self.channel.signed_by(self.index).find(|state| state.part.turn == 1);
+        require!(self, funded.is_some(), "rule 8: signed a final state before its own turn 1");
+        let (funded, paid) = (funded.unwrap(), self.state.paid());
+        let mut expected = funded.part.outcome.clone();
+        expected.0[0].allocations[0].amount = funded.total().saturating_sub(paid);
+        expected.0[0].allocations[1].amount = paid.min(funded.total());
+        let part = &self.state.part;
+        let is_plain = part.is_final && part.app_data.is_empty();
+        let is_allowed =
+            part.turn == 2 && (is_plain || self.is_payee() && is_redemption(self.state));
+        require!(self, is_allowed && part.outcome == expected, "rule 1: a malformed last turn");
+        if is_plain {
+            self.check_not_unwinding();
+        }
+        let best = self.judge.nodes[self.node].acknowledged(self.channel.id);
+        require!(self, paid >= best, "rule 6: signed for {paid} with a voucher for {best}");
+    }
+}
+
+fn is_redemption(state: &State) -> bool {
+    !state.part.is_final && state.part.app_data.len() == 128
+}

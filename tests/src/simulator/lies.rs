@@ -1,0 +1,224 @@
+//! What a liar does beside its core, which goes on following the protocol.
+
+use nitro_protocols::{
+    Address, Allocation, Amount, Change, ChannelId, Message, VariablePart, Voucher,
+    adjudicator::Call,
+};
+use rand::Rng;
+
+use super::Simulation;
+use crate::NodeId;
+
+impl Simulation {
+    pub(super) fn lie(&mut self) {
+        let liars: Vec<_> = self.world.liars().collect();
+        let liar = self.pick(liars).unwrap();
+        // A lie that needs a channel in some state is passed over if there is none.
+        match self.below(100) {
+            0..8 => self.propose(liar),
+            8..22 => self.sign_final(liar),
+            22..36 => self.propose_update(liar),
+            36..46 => self.abort(liar),
+            46..52 => self.send_voucher(liar),
+            52..56 => self.sign_ledger_final(liar),
+            56..60 => self.replay(liar),
+            60..68 => self.withhold(liar),
+            68..82 => self.challenge_stale(liar),
+            82..89 => self.redeem(liar),
+            89..94 => self.conclude(liar),
+            94..97 => self.transfer(liar),
+            _ => self.leave(liar),
+        };
+    }
+
+    /// One of the liar's channels, with the node of each other participant.
+    fn victim(&mut self, liar: NodeId, is_ledger: Option<bool>) -> Option<(ChannelId, NodeId)> {
+        let (world, me) = (&self.world, self.world.address(liar));
+        let channels = world.judge.book.channels.values().filter(|channel| {
+            is_ledger.is_none_or(|is_ledger| is_ledger == channel.is_ledger)
+                && channel.fixed.participants.contains(&me)
+                && channel.whole_at(liar).next().is_some()
+        });
+        let pairs = channels.flat_map(|channel| {
+            let nodes =
+                channel.fixed.participants.iter().filter_map(|party| world.judge.node_of(*party));
+            nodes.filter(|node| !world.judge.nodes[*node].lies).map(|node| (channel.id, node))
+        });
+        self.pick(pairs.collect::<Vec<_>>())
+    }
+
+    fn some_of(&mut self, channel: ChannelId) -> Amount {
+        let total = self.world.channel(channel).turn(0).unwrap().total();
+        let some = Amount::from(self.below(12)).min(total);
+        self.pick([Amount::ZERO, some, some, total]).unwrap()
+    }
+
+    /// A proposal that is sound or has one flaw, and that the liar never follows up.
+    fn propose(&mut self, liar: NodeId) -> Option<()> {
+        let (ledger, peer) = self.victim(liar, Some(true))?;
+        let (is_ledger, beyond) = (self.chance(40), self.any_node());
+        let path =
+            Some(self.path(liar, beyond)).filter(|path| !is_ledger && path.get(1) == Some(&peer));
+        let theirs = is_ledger.then(|| self.pick([0, 10, 5000]).unwrap());
+        let (mut fixed, mut state) =
+            self.world.draft(&path.unwrap_or(vec![liar, peer]), 10, theirs);
+        let outcome = &mut state.outcome.0[0];
+        match self.below(12) {
+            0 => fixed.challenge_duration = self.pick([0, u64::MAX >> 16])?,
+            1 => fixed.app = Address::ZERO,
+            2 => fixed.participants.push(fixed.participants[0]),
+            3 => outcome.allocations.reverse(),
+            4 => outcome.allocations[0].kind ^= Allocation::GUARANTEE,
+            5 => outcome.allocations[0].amount = Amount::MAX,
+            6 => outcome.asset = Address([9; 20]),
+            7 => state.is_final = true,
+            _ => {}
+        }
+        let proposal = self.world.proposal((fixed, state), (!is_ledger).then_some(ledger));
+        self.send(liar, peer, proposal)
+    }
+
+    /// A final state at any balance, or turn 1 at any time.
+    fn sign_final(&mut self, liar: NodeId) -> Option<()> {
+        let (channel, victim) = self.victim(liar, Some(false))?;
+        let paid = self.some_of(channel);
+        let state = match self.chance(80) {
+            true => self.world.final_state(channel, paid),
+            false => VariablePart { turn: 1, ..self.world.state(channel, 0) },
+        };
+        self.send(liar, victim, self.world.signatures(channel, state))
+    }
+
+    fn propose_update(&mut self, liar: NodeId) -> Option<()> {
+        let (ledger, victim) = self.victim(liar, Some(true))?;
+        let (target, _) = self.victim(liar, Some(false))?;
+        let paid = self.some_of(target);
+        let changes =
+            [Change::Add { target }, Change::Remove { target, paid }, Change::Unwind { target }];
+        let updates = changes.map(|change| self.world.update(liar, ledger, vec![change]));
+        let update = self.pick(updates.into_iter().flatten())?;
+        self.send(liar, victim, update)
+    }
+
+    /// Also for channels in which the liar has no part.
+    fn abort(&mut self, liar: NodeId) -> Option<()> {
+        let any = self.pick(self.world.judge.book.channels.keys().copied().collect::<Vec<_>>())?;
+        let outside = (any, self.any_node());
+        let (channel, victim) = if self.chance(20) { outside } else { self.victim(liar, None)? };
+        let message = match self.below(5) {
+            0 => Message::CloseRequest { channel },
+            n => Message::Abort { channel, reason: "a lie".into(), released: n % 2 == 0 },
+        };
+        self.send(liar, victim, message)
+    }
+
+    fn send_voucher(&mut self, liar: NodeId) -> Option<()> {
+        let (channel, victim) = self.victim(liar, Some(false))?;
+        let total = self.below(60);
+        self.send(liar, victim, Message::Voucher(self.world.voucher(liar, channel, total)))
+    }
+
+    /// The newest outcome with its guarantees still in it, an old one, or one with swapped balances.
+    fn sign_ledger_final(&mut self, liar: NodeId) -> Option<()> {
+        let (ledger, victim) = self.victim(liar, Some(true))?;
+        let newest = self.world.channel(ledger).newest_at(liar)?.part.turn;
+        let from = if self.chance(60) { newest } else { self.below(newest + 1) };
+        let mut outcome = self.world.state(ledger, from).outcome;
+        if let ([.., one, other], true) = (&mut outcome.0[0].allocations[..], self.chance(30)) {
+            std::mem::swap(&mut one.amount, &mut other.amount);
+        }
+        self.send(
+            liar,
+            victim,
+            self.world.signatures(ledger, VariablePart::new(outcome, newest + 1, true)),
+        )
+    }
+
+    /// An old message under a new number, to anyone.
+    fn replay(&mut self, liar: NodeId) -> Option<()> {
+        let seen = self.world.mail().iter().filter(|mail| mail.from == liar || mail.to == liar);
+        let mail = self.pick(seen.cloned().collect::<Vec<_>>())?;
+        let victim = if mail.from == liar && self.chance(70) { mail.to } else { self.any_node() };
+        self.send(liar, victim, mail.message)
+    }
+
+    /// Keeps back one kind of message, and with it signatures that the liars alone then hold.
+    fn withhold(&mut self, liar: NodeId) -> Option<()> {
+        let kind = self.below(4);
+        self.world.hold(move |mail| {
+            mail.from == liar
+                && match &mail.message {
+                    Message::Countersign { .. } | Message::Update(_) => kind == 0,
+                    Message::Signatures { state, .. } => kind == 1 + state.state.turn.min(2),
+                    _ => false,
+                }
+        });
+        Some(())
+    }
+
+    /// Any turn that the liars can complete, also one that they have countersigned in private.
+    fn challenge_stale(&mut self, liar: NodeId) -> Option<()> {
+        let (channel, _) = self.victim(liar, None)?;
+        let turns = self.world.channel(channel).states.iter().map(|state| state.part.turn);
+        let turn = self.pick(turns.collect::<Vec<_>>())?;
+        match self.chance(80) {
+            true => self.world.challenge(liar, channel, turn).ok()?,
+            false => self.world.checkpoint(liar, channel, turn).ok()?,
+        }
+        self.after_cheating(liar)
+    }
+
+    /// A voucher that the payee was given, or one that a colluding payer makes up.
+    fn redeem(&mut self, liar: NodeId) -> Option<()> {
+        let (channel, _) = self.victim(liar, Some(false))?;
+        let payer = self.world.judge.node_of(self.world.channel(channel).fixed.participants[0])?;
+        self.world.channel(channel).turn(1)?;
+        let voucher = match self.world.judge.nodes[payer].lies {
+            true => Voucher::sign(channel, self.some_of(channel), &self.world.nodes[payer].signer),
+            false => {
+                self.pick(self.world.channel(channel).vouchers_at(liar).collect::<Vec<_>>())?
+            }
+        };
+        self.world.redeem(liar, voucher).ok()?;
+        self.after_cheating(liar)
+    }
+
+    fn conclude(&mut self, liar: NodeId) -> Option<()> {
+        let (channel, _) = self.victim(liar, None)?;
+        let finals = self.world.channel(channel).states.iter().filter(|state| state.part.is_final);
+        let state = self.pick(finals.map(|state| state.part.clone()).collect::<Vec<_>>())?;
+        self.world.conclude(liar, channel, state).ok()?;
+        self.after_cheating(liar)
+    }
+
+    /// Moves one allocation out of a finalised channel, if the adjudicator lets it.
+    fn transfer(&mut self, liar: NodeId) -> Option<()> {
+        let (channel, _) = self.victim(liar, None)?;
+        let (_, from) = self.world.channel(channel).recorded(&self.world.chain.status(channel))?;
+        let indices = vec![self.world.rng.random_range(0..from.outcome.allocations().len() as u64)];
+        self.world.transact(liar, &Call::Transfer { channel, from, indices }).ok()
+    }
+
+    fn leave(&mut self, liar: NodeId) -> Option<()> {
+        self.world.vanish(liar);
+        Some(())
+    }
+
+    /// Mostly the liars' cores are kept from undoing the cheat, so the victim must do it.
+    fn after_cheating(&mut self, liar: NodeId) -> Option<()> {
+        if self.chance(80) {
+            let liars: Vec<_> = self.world.liars().collect();
+            liars.into_iter().for_each(|liar| self.world.nodes[liar].transacts = false);
+        }
+        match self.below(10) {
+            0..2 => self.world.vanish(liar),
+            2..4 => self.reorganise(),
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn send(&mut self, liar: NodeId, victim: NodeId, message: Message) -> Option<()> {
+        (liar != victim).then(|| self.world.forge(liar, victim, message)).map(drop)
+    }
+}

@@ -1,0 +1,110 @@
+//! Scripts a [`World`] from a seed: a topology, a workload, faults and lies.
+
+mod faults;
+mod lies;
+mod runner;
+mod topology;
+mod workload;
+
+use nitro_engine::{CallId, Millis, api::Request};
+use nitro_protocols::ChannelId;
+use rand::{Rng, seq::IteratorRandom};
+
+pub use self::runner::{Failure, Tally, run_seeds};
+use crate::{NodeId, SECOND, World, trace, world::log};
+
+/// What may go wrong in a run. Each has the faults of those before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Climate {
+    /// Networks, disks and providers fail, but nobody times out. So no dispute can hide a jam.
+    Patient,
+    /// Objectives time out, and callers force channels closed.
+    Hasty,
+    /// Participants vanish.
+    Deserted,
+    /// Participants lie.
+    Hostile,
+}
+
+struct Simulation {
+    world: World,
+    climate: Climate,
+    /// The topology is a tree. By node, its neighbour toward node 0.
+    parents: Vec<NodeId>,
+    /// The two ends of the line of hubs.
+    ends: [NodeId; 2],
+    /// By node: it may be kept from the chain again after this time.
+    spared_until: Vec<Millis>,
+    /// The calls made with an idempotency key.
+    keyed: Vec<(NodeId, Request, CallId)>,
+    /// Ledgers whose opening a caller has cancelled, which may take a challenge.
+    cancelled: Vec<ChannelId>,
+}
+
+/// Runs one seed to its end, and panics if a rule is broken.
+pub fn run(seed: u64, is_traced: bool) -> World {
+    let mut simulation = Simulation::new(seed, is_traced);
+    simulation.build();
+    for _ in 0..simulation.world.rng.random_range(15..50) {
+        simulation.act();
+        simulation.pause();
+    }
+    simulation.world.finish();
+    if simulation.climate == Climate::Patient {
+        let needless = simulation.world.challenges().find(|id| !simulation.cancelled.contains(id));
+        assert_eq!(needless.map(trace::short), None, "was challenged, though nobody gave up");
+    }
+    simulation.world
+}
+
+impl Simulation {
+    fn new(seed: u64, is_traced: bool) -> Self {
+        use Climate::*;
+        let mut world = World::new(seed);
+        world.is_traced = is_traced;
+        let climate = [Patient, Patient, Hasty, Hasty, Deserted, Hostile, Hostile, Hostile]
+            [seed as usize % 8];
+        log!(world, "seed {seed} is {climate:?}");
+        let (parents, ends, spared_until, keyed, cancelled) = Default::default();
+        Self { world, climate, parents, ends, spared_until, keyed, cancelled }
+    }
+
+    fn act(&mut self) {
+        match self.below(100) {
+            0..60 => self.work(),
+            60..80 if self.climate == Climate::Hostile => self.lie(),
+            60..70 => self.work(),
+            _ => self.fault(),
+        }
+    }
+
+    /// Mostly so short that the next action lands in the middle of this one.
+    fn pause(&mut self) {
+        let hop = 2 + self.world.weather.jitter;
+        let longest = match self.below(20) {
+            0..6 => hop,
+            6..12 => 8 * hop,
+            12..17 => 40 * hop,
+            17..19 => 4 * SECOND,
+            _ => 25 * SECOND,
+        };
+        let pause = self.below(longest);
+        self.world.run_for(pause);
+    }
+
+    fn below(&mut self, bound: u64) -> u64 {
+        self.world.rng.random_range(0..bound)
+    }
+
+    fn chance(&mut self, percent: u64) -> bool {
+        self.below(100) < percent
+    }
+
+    fn any_node(&mut self) -> NodeId {
+        self.below(self.world.nodes.len() as u64) as NodeId
+    }
+
+    fn pick<T>(&mut self, items: impl IntoIterator<Item = T>) -> Option<T> {
+        items.into_iter().choose(&mut self.world.rng)
+    }
+}

@@ -1,0 +1,98 @@
+//! Runs many seeds on all cores.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    ops::Range,
+    panic::catch_unwind,
+    sync::Mutex,
+    thread::{available_parallelism, scope},
+};
+
+use nitro_engine::api::ChannelStatus;
+use nitro_protocols::{Change, Message};
+
+use crate::World;
+
+/// A seed that broke a rule.
+#[derive(Debug)]
+pub struct Failure {
+    pub seed: u64,
+    pub reason: String,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "seed {}: {}", self.seed, self.reason)?;
+        write!(f, "  replay it with: cargo run -p nitro-tests -- --replay {}", self.seed)
+    }
+}
+
+/// What a number of runs came to.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub passed: u64,
+    /// Lowest seed first.
+    pub failures: Vec<Failure>,
+    /// How often each thing happened in the runs that passed, to show that they did something.
+    pub counts: BTreeMap<&'static str, u64>,
+}
+
+impl Tally {
+    fn add(&mut self, world: &World) {
+        self.passed += 1;
+        let mut count = |what, times: u64| *self.counts.entry(what).or_default() += times;
+        world.chain.transactions().for_each(|sent| count(sent.call.name(), 1));
+        for node in &world.nodes {
+            count("commit", node.commits());
+            let opened = node.payments.values().filter(|view| view.payer == node.signer.address());
+            for view in opened {
+                match view.status {
+                    ChannelStatus::Complete if !view.paid.is_zero() => count("channel paid", 1),
+                    ChannelStatus::Complete => count("channel unused", 1),
+                    ChannelStatus::Failed => count("channel failed", 1),
+                    _ => {}
+                }
+            }
+        }
+        for mail in world.mail() {
+            count("message", 1);
+            if let Message::Update(update) = &mail.message {
+                let unwinds = update.changes.iter().filter(|c| matches!(c, Change::Unwind { .. }));
+                count("unwinding", unwinds.count() as u64);
+            }
+        }
+    }
+}
+
+/// Runs every seed, or stops early once `max_failures` have failed.
+pub fn run_seeds(seeds: Range<u64>, max_failures: usize) -> Tally {
+    let (seeds, tally) = (Mutex::new(seeds), Mutex::new(Tally::default()));
+    let next = || seeds.lock().unwrap().next();
+    let work = || {
+        while let Some(seed) = next() {
+            let result = catch_unwind(|| super::run(seed, false));
+            let mut tally = tally.lock().unwrap();
+            match result {
+                Ok(world) => tally.add(&world),
+                Err(panic) => {
+                    let text = panic.downcast_ref::<&str>().map(|text| text.to_string());
+                    let reason =
+                        text.or(panic.downcast_ref::<String>().cloned()).unwrap_or_default();
+                    tally.failures.push(Failure { seed, reason });
+                }
+            }
+            if tally.failures.len() >= max_failures {
+                return;
+            }
+        }
+    };
+    scope(|scope| {
+        for _ in 0..available_parallelism().map_or(1, usize::from) {
+            scope.spawn(work);
+        }
+    });
+    let mut tally = tally.into_inner().unwrap();
+    tally.failures.sort_by_key(|failure| failure.seed);
+    tally
+}

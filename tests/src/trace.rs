@@ -1,0 +1,160 @@
+//! Short, readable forms of what a trace shows.
+
+use nitro_engine::{
+    api::{Error, Event, EventData, Reply, Request},
+    chain::{ChainCommand, ChainEvent},
+};
+use nitro_protocols::{
+    Amount, Change, ChannelId, Message, Signed, VariablePart,
+    adjudicator::{Call, OnChain},
+};
+
+use crate::NodeId;
+
+pub(crate) fn name(node: NodeId) -> String {
+    format!("n{node}")
+}
+
+pub(crate) fn short(channel: ChannelId) -> String {
+    format!("#{:02x}{:02x}", channel.0[0], channel.0[1])
+}
+
+fn state(state: &VariablePart) -> String {
+    let amounts: Vec<Amount> = state.outcome.allocations().iter().map(|a| a.amount).collect();
+    format!("{} {} {amounts:?}", if state.is_final { "final" } else { "turn" }, state.turn)
+}
+
+fn signed(signed: &Signed) -> String {
+    let signers: Vec<u8> = signed.signatures.iter().map(|(index, _)| *index).collect();
+    format!("{} signed by {signers:?}", state(&signed.state))
+}
+
+fn change(change: &Change) -> String {
+    match *change {
+        Change::Add { target } => format!("add {}", short(target)),
+        Change::Remove { target, paid } => format!("remove {} at {paid}", short(target)),
+        Change::Unwind { target } => format!("unwind {}", short(target)),
+    }
+}
+
+pub(crate) fn message(message: &Message) -> String {
+    let what = match message {
+        Message::Propose { state, ledger: None, .. } => format!("propose {}", signed(state)),
+        Message::Propose { state, ledger: Some(ledger), .. } => {
+            format!("propose {} on {}", signed(state), short(*ledger))
+        }
+        Message::Signatures { state, .. } => signed(state),
+        Message::Update(update) => {
+            let changes: Vec<_> = update.changes.iter().map(change).collect();
+            format!("update {}: {}", update.turn, changes.join(", "))
+        }
+        Message::Countersign { turn, .. } => format!("countersign {turn}"),
+        Message::Voucher(voucher) => format!("voucher {}", voucher.total),
+        Message::CloseRequest { .. } => "close request".into(),
+        Message::Abort { reason, released, .. } => format!("abort, released {released}: {reason}"),
+    };
+    format!("{} {what}", short(message.channel()))
+}
+
+pub(crate) fn call(call: &Call) -> String {
+    let (channel, what) = match call {
+        Call::Deposit { channel, expected_held, amount, .. } => {
+            (*channel, format!("{amount} onto {expected_held}"))
+        }
+        Call::Challenge { fixed, support, .. } | Call::Checkpoint { fixed, support } => {
+            (fixed.id(), state(&support.candidate.state))
+        }
+        Call::Conclude { fixed, candidate } | Call::ConcludeAndTransferAll { fixed, candidate } => {
+            (fixed.id(), state(&candidate.state))
+        }
+        Call::TransferAll { channel, .. } => (*channel, String::new()),
+        Call::Transfer { channel, indices, .. } => (*channel, format!("{indices:?}")),
+        Call::Reclaim { channel, index, .. } => (*channel, index.to_string()),
+    };
+    format!("{} {} {what}", short(channel), call.name())
+}
+
+pub(crate) fn command(command: &ChainCommand) -> String {
+    match command {
+        ChainCommand::Read { channel, .. } => format!("reads {}", short(*channel)),
+        ChainCommand::Want { call: wanted, .. } => format!("wants {}", call(wanted)),
+        ChainCommand::Drop { channel } => format!("wants nothing for {}", short(*channel)),
+    }
+}
+
+fn on_chain(OnChain { holdings, status, payout_seen }: &OnChain) -> String {
+    let paid_out = if *payout_seen { ", paid out" } else { "" };
+    match status.finalizes_at {
+        0 => format!("holds {holdings}, turn {}{paid_out}", status.turn),
+        at => {
+            let at = at.saturating_sub(crate::world::START / 1000);
+            format!("holds {holdings}, turn {} until {at}{paid_out}", status.turn)
+        }
+    }
+}
+
+pub(crate) fn chain_event(event: &ChainEvent) -> Vec<String> {
+    let ChainEvent::Update(update) = event else { return vec![format!("{event:?}")] };
+    let lines = update.reports.iter().map(|report| {
+        let (latest, confirmed) = (on_chain(&report.latest), on_chain(&report.confirmed));
+        format!("{} {latest} (confirmed: {confirmed})", short(report.channel))
+    });
+    lines.collect()
+}
+
+pub(crate) fn event(event: &Event) -> String {
+    let what = match &event.data {
+        EventData::PaymentChannel(view) => {
+            let step = view.dispute.as_ref().map_or("", |dispute| &dispute.next_step);
+            format!("payment {} paid {}, {} left {step}", view.status, view.paid, view.remaining)
+        }
+        EventData::LedgerChannel(view) => {
+            let step = view.dispute.as_ref().map_or("", |dispute| &dispute.next_step);
+            let (mine, theirs) = (view.my_balance, view.their_balance);
+            format!("ledger {} {mine}/{theirs} locked {} {step}", view.status, view.locked)
+        }
+        EventData::Objective(view) => {
+            let notes: Vec<_> = view.waiting_for.iter().chain(&view.reason).cloned().collect();
+            format!("{} {} {}", view.kind, view.status, notes.join("; "))
+        }
+        other => format!("{other:?}"),
+    };
+    format!("{} {what}", event.channel_id().map(short).unwrap_or_default())
+}
+
+pub(crate) fn request(request: &Request) -> String {
+    match request {
+        Request::CreateLedger { params, .. } => {
+            format!("open a ledger {}/{:?}", params.amount, params.their_amount)
+        }
+        Request::CreatePayment(params) => format!("open a channel of {}", params.amount),
+        Request::CloseLedger(params) | Request::ClosePayment(params) => {
+            let verb = if params.force == Some(true) { "force" } else { "close" };
+            format!("{verb} {}", short(params.channel_id))
+        }
+        Request::Pay(params) => {
+            format!(
+                "pay {} {:?}, total {:?}",
+                short(params.channel_id),
+                params.amount,
+                params.total
+            )
+        }
+        Request::CreateVoucher(params) => {
+            format!("make a voucher {} {}", short(params.channel_id), params.amount)
+        }
+        Request::ReceiveVoucher { params, .. } => {
+            format!("take a voucher {} {}", short(params.channel_id), params.total)
+        }
+        other => format!("{other:?}"),
+    }
+}
+
+pub(crate) fn answer(answer: &Result<Reply, Error>) -> String {
+    match answer {
+        Ok(Reply::Started(started)) => format!("started {}", short(started.channel_id)),
+        Ok(Reply::Voucher(voucher)) => format!("voucher {}", voucher.total),
+        Ok(reply) => format!("{reply:?}"),
+        Err(error) => format!("{:?}: {error}", error.kind),
+    }
+}

@@ -1,0 +1,217 @@
+//! Nodes, a network and a chain on one virtual clock.
+
+/// Adds a line to the trace, formatting it only if the trace is on.
+macro_rules! log {
+    ($world:expr, $($line:tt)+) => {
+        if $world.is_traced {
+            let since = $world.now - $crate::world::START;
+            println!("{:>4}.{:03} {}", since / 1000, since % 1000, format_args!($($line)+));
+        }
+    };
+}
+pub(crate) use log;
+
+mod calls;
+mod chain;
+mod disk;
+mod net;
+mod node;
+mod post;
+
+use std::{
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hasher},
+    time::Duration,
+};
+
+use nitro_chain::sim::Chain;
+use nitro_engine::{Config, Millis};
+use nitro_protocols::{Address, Amount, Signer, adjudicator::Call};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+pub use self::{disk::Crash, net::Weather, node::Node, post::Mail};
+use crate::{NodeId, judge::Judge};
+
+pub const SECOND: Millis = 1000;
+/// The default challenge duration, objective timeout and time after which a node is blind.
+pub const CHALLENGE: Millis = 120 * SECOND;
+pub const TIMEOUT: Millis = 60 * SECOND;
+pub const BLIND_AFTER: Millis = 40 * SECOND;
+/// The one token that nodes allow.
+pub const TOKEN: Address = Address([0x70; 20]);
+/// What each node starts with, of each asset.
+pub const WALLET: u64 = 1_000_000;
+
+pub(crate) const START: Millis = 1_800_000_000 * SECOND;
+const BLOCK: Millis = SECOND;
+/// Longer than a timeout and every challenge that can follow from it.
+const PATIENCE: Millis = 10 * CHALLENGE;
+
+enum Happening {
+    Block,
+    Poll(NodeId),
+    Restart(NodeId),
+    Traffic(net::Traffic),
+}
+
+/// Everything that happens in it follows from its seed and from what the test asks.
+///
+/// The [`Judge`] watches every step, so any test of a world is also a test of the rules.
+pub struct World {
+    pub nodes: Vec<Node>,
+    pub chain: Chain,
+    pub judge: Judge,
+    pub weather: Weather,
+    /// For the nodes that start from now on.
+    pub confirmations: u64,
+    /// Whether a block comes every second, even without a transaction.
+    pub is_mining: bool,
+    pub(crate) now: Millis,
+    pub(crate) rng: ChaCha8Rng,
+    pub(crate) is_traced: bool,
+    /// By asset, what has been deposited beyond anyone's share.
+    pub(crate) gifts: BTreeMap<Address, Amount>,
+    agenda: BTreeMap<(Millis, u64), Happening>,
+    scheduled: u64,
+    net: net::Net,
+    post: post::Post,
+    calls: calls::Calls,
+    /// Transactions that a reorganisation has put back in the pool.
+    pool: Vec<(Address, Call)>,
+    /// The newest block that has held a transaction, even if it was reorganised away.
+    busy_until: u64,
+    digest: DefaultHasher,
+}
+
+impl World {
+    /// A world without nodes. It prints its trace, which a test shows only if it fails.
+    pub fn new(seed: u64) -> Self {
+        let chain = Chain::new(START / SECOND);
+        Self {
+            nodes: Vec::new(),
+            judge: Judge::new(&chain.network()),
+            chain,
+            weather: Weather::default(),
+            confirmations: 2,
+            is_mining: true,
+            now: START,
+            rng: ChaCha8Rng::seed_from_u64(seed),
+            is_traced: true,
+            gifts: BTreeMap::new(),
+            agenda: [((START + BLOCK, 0), Happening::Block)].into(),
+            scheduled: 0,
+            net: net::Net::default(),
+            post: post::Post::default(),
+            calls: calls::Calls::default(),
+            pool: Vec::new(),
+            busy_until: 0,
+            digest: DefaultHasher::new(),
+        }
+    }
+
+    /// Adds a node with a full wallet. It is down until [`World::start`].
+    pub fn add(&mut self) -> NodeId {
+        let signer = Signer::from_bytes(&self.rng.random()).unwrap();
+        let mut config = Config::new(self.chain.network());
+        config.challenge_duration = Duration::from_millis(CHALLENGE);
+        config.min_challenge_duration = config.challenge_duration;
+        config.max_challenge_duration = 2 * config.challenge_duration;
+        config.objective_timeout = Duration::from_millis(TIMEOUT);
+        config.blind_after = Duration::from_millis(BLIND_AFTER);
+        config.tokens = vec![TOKEN];
+        for asset in [Address::ZERO, TOKEN] {
+            config.max_deposit.insert(asset, 1000.into());
+            self.chain.fund(asset, signer.address(), WALLET.into());
+        }
+        log!(self, "n{} is {}", self.nodes.len(), signer.address());
+        self.judge.add(signer.address(), config.clone());
+        self.nodes.push(Node::new(signer, config));
+        self.nodes.len() - 1
+    }
+
+    /// Configures `node` to stay connected to `peer`, from its next start.
+    pub fn introduce(&mut self, node: NodeId, peer: NodeId) {
+        let entry = (self.address(peer), net::multiaddr(peer));
+        self.nodes[node].config.peers.push(entry);
+    }
+
+    /// Configures `node` to listen on nothing, and `mediator` to hold its messages.
+    pub fn put_behind(&mut self, node: NodeId, mediator: NodeId) {
+        self.nodes[node].config.mediator = Some((self.address(mediator), net::multiaddr(mediator)));
+        self.nodes[mediator].config.serve_mailbox = true;
+    }
+
+    pub fn address(&self, node: NodeId) -> Address {
+        self.nodes[node].signer.address()
+    }
+
+    pub fn now(&self) -> Millis {
+        self.now
+    }
+
+    /// A hash of every frame sent so far. Two runs of one seed have the same.
+    pub fn digest(&self) -> u64 {
+        self.digest.finish()
+    }
+
+    pub fn run_for(&mut self, duration: Millis) {
+        let end = self.now + duration;
+        while self.advance(end) {}
+        self.now = end;
+    }
+
+    /// Runs until `is_done`, and panics with what is unfinished if that never comes.
+    #[track_caller]
+    pub fn run_until(&mut self, what: &str, is_done: impl Fn(&Self) -> bool) {
+        let end = self.now + PATIENCE;
+        while !is_done(self) {
+            assert!(self.advance(end), "stuck waiting for {what}: {:#?}", self.unfinished());
+        }
+    }
+
+    /// Delivers what is on its way, and whatever answers it. That takes far less than a timeout.
+    pub fn settle(&mut self) {
+        self.run_until("the network to fall silent", Self::is_silent);
+    }
+
+    /// Moves every clock on at once, as if all the machines had slept.
+    pub fn warp(&mut self, duration: Millis) {
+        log!(self, "warp by {duration} ms");
+        self.now += duration;
+        self.mine(1);
+    }
+
+    pub(crate) fn is_silent(&self) -> bool {
+        !self.agenda.values().any(|happening| matches!(happening, Happening::Traffic(_)))
+            && !self.nodes.iter().any(Node::has_inputs)
+    }
+
+    fn schedule(&mut self, at: Millis, happening: Happening) {
+        self.scheduled += 1;
+        self.agenda.insert((at, self.scheduled), happening);
+    }
+
+    /// Does the next thing, unless that lies after `end`.
+    fn advance(&mut self, end: Millis) -> bool {
+        let (&(at, _), _) = self.agenda.first_key_value().expect("a block is always due");
+        let wakes = self.nodes.iter().enumerate().filter_map(|(id, node)| Some((node.wake()?, id)));
+        let wake = wakes.min().filter(|(wake, _)| *wake < at);
+        let at = wake.map_or(at, |(wake, _)| wake);
+        if at > end {
+            return false;
+        }
+        self.now = self.now.max(at);
+        if let Some((_, node)) = wake {
+            self.step(node);
+            return true;
+        }
+        match self.agenda.pop_first().unwrap().1 {
+            Happening::Block => self.next_block(),
+            Happening::Poll(node) => self.poll(node),
+            Happening::Restart(node) => self.start(node),
+            Happening::Traffic(traffic) => self.arrive(traffic),
+        }
+        true
+    }
+}

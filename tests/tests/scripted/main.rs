@@ -1,0 +1,19 @@
+//! Real engine cores on virtual time. In these tests A pays B through the hub I.
+//!
+//! The judge checks the protocol's rules at every step of each, and `finish` counts the money.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod closing;
+mod disputes;
+mod ending;
+mod hub;
+mod ledgers;
+mod limits;
+mod line;
+mod opening;
+mod orders;
+mod proposals;
+mod records;
+mod restarts;
+mod seeds;

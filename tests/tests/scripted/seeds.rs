@@ -1,0 +1,23 @@
+//! The seeded simulator.
+
+use nitro_tests::simulator;
+
+#[test]
+fn five_hundred_seeds_pass() {
+    let tally = simulator::run_seeds(0..500, 1);
+    if let Some(failure) = tally.failures.first() {
+        panic!("{failure}");
+    }
+    let expected =
+        ["channel paid", "channel failed", "unwinding", "challenge", "conclude", "reclaim"];
+    for what in expected {
+        assert!(tally.counts.get(what) >= Some(&50), "too little of {what:?}: {:?}", tally.counts);
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..8 {
+        assert_eq!(simulator::run(seed, false).digest(), simulator::run(seed, true).digest());
+    }
+}
