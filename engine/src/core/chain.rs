@@ -122,6 +122,10 @@ impl Core {
             tracing::info!("caught up with the chain");
             self.ctx.awake_since = self.ctx.now;
         }
-        self.live.ids().collect::<Vec<_>>().into_iter().for_each(|id| self.schedule(id));
+        // What was parked goes first: a payee must count a voucher before it signs a final state.
+        for id in self.live.ids().collect::<Vec<_>>() {
+            self.agenda.note_change(id);
+            self.schedule(id);
+        }
     }
 }

@@ -81,6 +81,8 @@ pub struct Core {
     answers: Ring<FirstAnswer>,
     /// Why each proposal was refused, so that a repeat is refused too.
     refusals: Ring<String>,
+    /// The time that peers' ledgers have used up, at one interval each.
+    ledgers_paced_to: Millis,
 
     // The step under way.
     batch: Batch,
@@ -128,6 +130,7 @@ impl Core {
             answers: Ring::restore(&*store, Table::Idempotency, config.retained_idempotency_keys)?,
             refusals: Ring::restore(&*store, Table::Refusal, RETAINED_REFUSALS)?,
             parking: Parking::new(config.max_parked_per_peer),
+            ledgers_paced_to: 0,
             live: Live::default(),
             agenda: Agenda::default(),
             waiters: Waiters::default(),

@@ -5,10 +5,17 @@ use nitro_protocols::{
 };
 
 use super::Core;
-use crate::api::{Error, ErrorKind};
+use crate::{
+    Millis,
+    api::{Error, ErrorKind},
+};
 
 /// Proposing a ledger costs nothing, and neither does a new identity.
 const MAX_OPENING_LEDGERS: usize = 1024;
+/// Each ledger that is accepted costs a reading of the chain and a record for ever, even if it
+/// is withdrawn at once. So beyond a burst, they are accepted at this pace.
+const LEDGER_INTERVAL: Millis = 1000;
+const LEDGER_BURST: u64 = 256;
 
 /// Why a channel is not taken on.
 pub(super) struct Refusal {
@@ -72,7 +79,7 @@ impl Core {
     }
 
     fn accept_ledger(
-        &self,
+        &mut self,
         from: Address,
         fixed: &FixedPart,
         state: &Signed,
@@ -93,6 +100,14 @@ impl Core {
             );
             return Err(reason.into());
         }
+        let burst_start = self.ctx.now.saturating_sub(LEDGER_BURST * LEDGER_INTERVAL);
+        self.ledgers_paced_to = self.ledgers_paced_to.clamp(burst_start, self.ctx.now);
+        if self.ledgers_paced_to + LEDGER_INTERVAL > self.ctx.now {
+            return Err(
+                String::from("too many ledgers are being proposed; try again shortly").into()
+            );
+        }
+        self.ledgers_paced_to += LEDGER_INTERVAL;
         Ok(Channel::Ledger(Box::new(ledger)))
     }
 

@@ -178,7 +178,10 @@ impl Channel {
     /// Signs and sends whatever the facts allow, and says what the channel now wants. It makes
     /// at most one change of phase, so that each can be reported: after one, crank again.
     pub fn crank(&mut self, ctx: &mut Context, others: &mut dyn Channels) -> Plan {
-        either!(self, channel => channel.crank(ctx, others))
+        let mut plan = either!(self, channel => channel.crank(ctx, others));
+        // After a restart, only a channel that is awake is checked for a reorganisation.
+        plan.dormant &= self.watch().is_confirmed();
+        plan
     }
 
     pub fn as_ledger(&self) -> Option<&Ledger> {

@@ -40,8 +40,12 @@ impl Watch {
         *self == Self::default()
     }
 
+    pub(crate) fn is_confirmed(&self) -> bool {
+        self.latest == self.confirmed
+    }
+
     pub(crate) fn is_active(&self) -> bool {
-        self.latest != self.confirmed || self.latest.status != Status::default()
+        !self.is_confirmed() || self.latest.status != Status::default()
     }
 
     /// Takes new readings. `signed` holds the states that we have signed ourselves, in case the
@@ -59,6 +63,9 @@ impl Watch {
             }
         }
         known.extend(signed.into_iter().flat_map(|state| records(report.channel, state)));
+
+        let withdrawn: Vec<Recorded> = known.iter().flat_map(after_withdrawals).collect();
+        known.extend(withdrawn);
 
         let read = |OnChain { holdings, status, payout_seen }| {
             let mut known = known.iter().filter(|_| status.finalizes_at != 0);
@@ -82,4 +89,16 @@ impl Watch {
 fn records(channel: ChannelId, state: VariablePart) -> [Recorded; 2] {
     [state.hash(channel), Hash::ZERO]
         .map(|state_hash| Recorded { state_hash, outcome: state.outcome.clone() })
+}
+
+/// What is left of a ledger without guarantees once either party has been paid, or both.
+fn after_withdrawals(recorded: &Recorded) -> impl Iterator<Item = Recorded> {
+    let is_unlocked = recorded.outcome.allocations().len() == 2;
+    [0..1, 1..2, 0..2].into_iter().filter(move |_| is_unlocked).map(|paid| {
+        let mut rest = recorded.clone();
+        rest.outcome.0[0].allocations[paid]
+            .iter_mut()
+            .for_each(|share| share.amount = Amount::ZERO);
+        rest
+    })
 }

@@ -2,7 +2,7 @@
 
 use super::{CHALLENGED, challenge, shown_states};
 use crate::{
-    Allocation, ChannelId, Channels, Context, Ledger, Plan, Waiting,
+    Allocation, Amount, ChannelId, Channels, Context, Ledger, Outcome, Plan, Waiting,
     adjudicator::{Call, Evidence, Recorded, Report, SignedPart, Support},
     channel::{Reading, Round},
     ledger::Book,
@@ -37,7 +37,7 @@ impl Ledger {
         let signed = pending.into_iter().chain([self.state(&self.book)]);
         self.watch.observe(report, signed.collect());
         self.watch.advance(ctx.times);
-        self.note_settlement(report);
+        self.note_settlement(&report.evidence);
         if self.life.disputed.is_some() {
             self.wake_targets(ctx);
         }
@@ -62,33 +62,60 @@ impl Ledger {
         }
     }
 
-    /// Keeps the balances to show. A payout zeroes them on chain, perhaps within one report.
-    fn note_settlement(&mut self, report: &Report) {
-        let shown = report.evidence.iter().map(|evidence| match evidence {
-            Evidence::State(support) => &support.candidate.state.outcome,
-            Evidence::Remainder(recorded) => &recorded.outcome,
-        });
-        let confirmed = self.watch.confirmed.recorded.as_ref().map(|recorded| &recorded.outcome);
-        let mut books = (shown.chain(confirmed).rev())
-            .filter_map(|outcome| Book::read(&self.fixed, self.asset, 0, outcome));
-        if !self.life.phase.has_ended()
-            && let Some(book) = books.find(|book| book.total() == self.book.total())
-        {
-            self.settled = Some(book);
+    fn read_book(&self, outcome: &Outcome) -> Option<Book> {
+        Book::read(&self.fixed, self.asset, 0, outcome)
+    }
+
+    /// Keeps the balances to show, since a payout zeroes them on chain.
+    pub(crate) fn note_settlement(&mut self, evidence: &[Evidence]) {
+        let (confirmed, total) = (&self.watch.confirmed, self.book.total());
+        if !self.life.has_opened() || self.life.phase.has_ended() {
+            return;
+        }
+        let recorded = confirmed.final_record().filter(|_| !confirmed.holdings.is_zero());
+        if let Some(mut book) = recorded.and_then(|recorded| self.read_book(&recorded.outcome)) {
+            let taken = total.saturating_sub(book.total());
+            match book.balances.map(Amount::is_zero) {
+                [true, false] => book.balances[0] = taken,
+                [false, true] => book.balances[1] = taken,
+                _ => {}
+            }
+            if book.total() == total {
+                return self.settled = Some(book);
+            }
+        }
+        // All was paid out between two readings. Unless we know by what, go by the last outcome
+        // that was shown before the payout.
+        let is_known = self.settled.as_ref().map_or(self.finale.has(self.me), Book::is_unlocked);
+        if confirmed.payout_seen && !is_known {
+            let shown = evidence.iter().filter_map(|evidence| match evidence {
+                Evidence::State(support) => self.read_book(&support.candidate.state.outcome),
+                Evidence::Remainder(recorded) => self.read_book(&recorded.outcome),
+            });
+            self.settled =
+                shown.take_while(|book| book.total() == total).last().or(self.settled.take());
         }
     }
 
     /// Whether the holdings at this block cover anything that is, or may become, ours.
     fn owes_us(&self, reading: &Reading) -> bool {
-        let recorded = reading.final_record().map(|recorded| &recorded.outcome);
-        let book = recorded.and_then(|outcome| Book::read(&self.fixed, self.asset, 0, outcome));
-        let book = book.as_ref().unwrap_or(&self.book);
-        let ahead = if self.leads() { Default::default() } else { book.balances[0] };
-        if book.guarantees.is_empty() {
-            reading.holdings > ahead && !book.balances[self.me].is_zero()
-        } else {
-            !reading.holdings.is_zero()
+        let recorded = reading.final_record().and_then(|record| self.read_book(&record.outcome));
+        let book = if reading.finalized { recorded.as_ref() } else { Some(&self.book) };
+        match book.filter(|book| book.is_unlocked()) {
+            Some(book) => {
+                let ahead = if self.leads() { Amount::ZERO } else { book.balances[0] };
+                reading.holdings > ahead && !book.balances[self.me].is_zero()
+            }
+            None => !reading.holdings.is_zero(),
         }
+    }
+
+    /// Whether our whole allocation has been sent to us, and not merely all that was held of it.
+    pub(crate) fn is_repaid(&self) -> bool {
+        let confirmed = &self.watch.confirmed;
+        let book = confirmed.final_record().and_then(|record| self.read_book(&record.outcome));
+        let is_spent = book.is_some_and(|book| book.balances[self.me].is_zero());
+        confirmed.payout_seen && (is_spent || !confirmed.finalized)
     }
 
     pub(crate) fn is_paid_out(&self) -> bool {
@@ -121,7 +148,8 @@ impl Ledger {
         } else if latest.payout_seen {
             // It is paid out in full, and only the confirmations are missing.
         } else if let Some(candidate) = self.finale.unanimous(self.final_state()) {
-            let call = match self.payout_refused {
+            // A payout to both runs the peer's code, which could make it revert until too late.
+            let call = match self.payout_refused || self.life.disputed.is_some() {
                 true => Call::Conclude { fixed: fixed(), candidate },
                 false => Call::ConcludeAndTransferAll { fixed: fixed(), candidate },
             };

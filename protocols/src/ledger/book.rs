@@ -39,6 +39,10 @@ impl Book {
         Amount::saturating_sum(self.guarantees.values().map(|guarantee| guarantee.amount))
     }
 
+    pub(crate) fn is_unlocked(&self) -> bool {
+        self.guarantees.is_empty()
+    }
+
     pub(crate) fn total(&self) -> Amount {
         Amount::saturating_sum(self.balances).saturating_add(self.locked())
     }

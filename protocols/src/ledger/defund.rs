@@ -88,11 +88,10 @@ impl Ledger {
 
     /// How the ledger ends, once the chain holds nothing of ours in it.
     pub(super) fn end(&mut self, ctx: &Context, plan: &mut Plan) -> Option<Phase> {
-        let paid_out = self.is_paid_out();
-        self.deposited &= !(paid_out && self.watch.confirmed.payout_seen);
         if self.life.has_opened() {
-            return paid_out.then_some(Phase::Complete);
+            return self.is_paid_out().then_some(Phase::Complete);
         }
+        self.deposited &= !self.is_repaid();
         if self.has_stake() || self.life.phase.has_ended() {
             return None;
         }

@@ -48,7 +48,7 @@ pub struct Ledger {
     pub(crate) payout_refused: bool,
     #[serde(default, skip_serializing_if = "Watch::is_untouched")]
     pub(crate) watch: Watch,
-    /// The last outcome that the chain showed before it paid any of it out.
+    /// The finalised outcome, as it stood before any of it was paid out.
     pub(crate) settled: Option<Book>,
 }
 
@@ -87,8 +87,7 @@ impl Ledger {
 
     /// By the chain once it has finalised the ledger, and by the last co-signed state before.
     pub fn balances(&self) -> Balances {
-        let by_chain = self.watch.confirmed.finalized || self.life.phase.has_ended();
-        let book = self.settled.as_ref().filter(|_| by_chain).unwrap_or(&self.book);
+        let book = self.settled.as_ref().unwrap_or(&self.book);
         let (mine, theirs) = (book.balances[self.me], book.balances[self.peer()]);
         Balances { mine, theirs, locked: book.locked() }
     }
@@ -167,6 +166,9 @@ impl Ledger {
         let mut plan = Plan::default();
         let phase = self.life.phase;
         let time_told = self.watch.advance(ctx.times);
+        if time_told {
+            self.note_settlement(&[]);
+        }
         if self.life.is_opening() {
             self.fund(ctx, &mut plan);
             if self.life.aborted.is_none() {
