@@ -20,8 +20,9 @@ pub enum Table {
     Delivery = 7,
     Outbox = 8,
     Event = 9,
-    /// The latest proposals that were refused.
+    /// The latest proposals that were refused to neighbours.
     Refusal = 10,
+    StrangerRefusal = 14,
 }
 
 /// One write: a value to put, or none to delete.

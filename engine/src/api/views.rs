@@ -51,7 +51,7 @@ named_enum! {
         Disputed,
         /// The money is usable: this node's guarantees are removed, or its payout is confirmed.
         Complete,
-        /// It never opened everywhere, and holds none of this node's money.
+        /// It never opened everywhere. Whatever it still locks is released without a call.
         Failed,
     }
 }

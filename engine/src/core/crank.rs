@@ -81,7 +81,7 @@ impl Core {
         }
     }
 
-    fn crank(&mut self, id: ChannelId) {
+    pub(super) fn crank(&mut self, id: ChannelId) {
         let Self { ctx, agenda, log, .. } = self;
         self.live.change(id, &self.delivery, |slot, others| {
             let phase = slot.phase();

@@ -170,6 +170,6 @@ impl Channels for All<'_> {
     }
 
     fn is_connected(&self, peer: Address) -> bool {
-        self.delivery.peers().iter().any(|known| known.address == peer && known.connected)
+        self.delivery.is_connected(peer)
     }
 }

@@ -95,20 +95,24 @@ impl Core {
         can_wait: bool,
     ) -> Result<Receipt, StoreError> {
         let key = refusal_key(from, id);
+        let ring =
+            usize::from(self.live.ledgers_with(from).any(|ledger| ledger.life().has_opened()));
         match message {
             Message::Propose { fixed, state, ledger } => {
-                if let Some(reason) = self.refusals.get(&*self.store, key)? {
-                    return Ok(Receipt::Refused(reason));
+                for ring in &self.refusals {
+                    if let Some(reason) = ring.get(&*self.store, key)? {
+                        return Ok(Receipt::Refused(reason));
+                    }
                 }
                 let receipt = self.consider(from, fixed, state, *ledger, can_wait);
                 if let Receipt::Refused(reason) = &receipt {
-                    self.refusals.insert(key, reason.clone());
+                    self.refusals[ring].insert(key, reason.clone());
                 }
                 Ok(receipt)
             }
             // It has overtaken its proposal.
             Message::Abort { .. } => {
-                self.refusals.insert(key, "the proposal was withdrawn".into());
+                self.refusals[ring].insert(key, "the proposal was withdrawn".into());
                 Ok(Receipt::Taken)
             }
             // Anything else rests on a signature of ours, so it cannot be early.

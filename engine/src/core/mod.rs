@@ -79,8 +79,9 @@ pub struct Core {
     waiters: Waiters,
     log: Log,
     answers: Ring<FirstAnswer>,
-    /// Why each proposal was refused, so that a repeat is refused too.
-    refusals: Ring<String>,
+    /// Why each proposal was refused, so that a repeat is refused too. Strangers have a ring of
+    /// their own, or they could flush out the neighbours'.
+    refusals: [Ring<String>; 2],
     /// The time that peers' ledgers have used up, at one interval each.
     ledgers_paced_to: Millis,
 
@@ -128,7 +129,10 @@ impl Core {
             directory: Directory::restore(&*store)?,
             log: Log::restore(&*store, config.retained_events)?,
             answers: Ring::restore(&*store, Table::Idempotency, config.retained_idempotency_keys)?,
-            refusals: Ring::restore(&*store, Table::Refusal, RETAINED_REFUSALS)?,
+            refusals: [
+                Ring::restore(&*store, Table::StrangerRefusal, RETAINED_REFUSALS)?,
+                Ring::restore(&*store, Table::Refusal, RETAINED_REFUSALS)?,
+            ],
             parking: Parking::new(config.max_parked_per_peer),
             ledgers_paced_to: 0,
             live: Live::default(),
@@ -178,7 +182,7 @@ impl Core {
         self.save_touched();
         self.effects.events = self.log.flush(&mut self.batch);
         self.answers.flush(&mut self.batch);
-        self.refusals.flush(&mut self.batch);
+        self.refusals.iter_mut().for_each(|ring| ring.flush(&mut self.batch));
         self.sight.flush(&mut self.batch);
         self.effects.link = self.delivery.flush(self.ctx.now, &*self.store, &mut self.batch)?;
         if !self.batch.is_empty() {

@@ -32,11 +32,11 @@ impl Core {
         if channel.as_ledger().is_some() {
             self.effects.chain.push(ChainCommand::Read { channel: id, asset });
         }
-        let mut slot = Slot::new(Record { channel, updated_at: self.ctx.now, closing_at: None });
-        slot.publish(self.ctx.now, &mut self.log);
+        let slot = Slot::new(Record { channel, updated_at: self.ctx.now, closing_at: None });
         self.directory.put(slot.row(), &mut self.batch);
         self.live.insert(slot);
-        self.schedule(id);
+        // At once, so that it is reported as proposed whatever else this batch does to it.
+        self.crank(id);
     }
 
     /// Has a channel in memory until the end of the step, and says whether there is one.

@@ -45,6 +45,9 @@ impl Round {
         signatures: &[(u8, Signature)],
         indices: Range<usize>,
     ) -> Result<(), String> {
+        if signatures.len() > self.len() {
+            return Err("there are more signatures than participants".into());
+        }
         for &(index, signature) in signatures {
             let index = usize::from(index);
             if indices.contains(&index) && !self.has(index) {

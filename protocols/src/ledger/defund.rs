@@ -1,15 +1,21 @@
 //! Direct defund: both sign the current outcome as final, and one submits it. A ledger that
 //! failed to open gives back its deposits in the same way.
 
-use super::Ledger;
-use crate::{Context, Message, Phase, Plan, Receipt, Signed, VariablePart, Waiting};
+use super::{Book, Ledger};
+use crate::{
+    Context, Message, Phase, Plan, Receipt, Signed, VariablePart, Waiting, channel::Round,
+};
 
 /// In graces: how long a transaction that may have been sent is given to land.
 const LANDING_GRACES: u64 = 3;
 
 impl Ledger {
     pub(crate) fn final_state(&self) -> VariablePart {
-        let state = self.state(&self.book);
+        self.final_state_after(&self.book)
+    }
+
+    fn final_state_after(&self, book: &Book) -> VariablePart {
+        let state = self.state(book);
         VariablePart { turn: state.turn.max(1) + 1, is_final: true, ..state }
     }
 
@@ -18,16 +24,19 @@ impl Ledger {
         self.payout_refused |= call == "concludeAndTransferAllAssets";
     }
 
+    /// It is checked before it is parked, so that only a small, real state takes up room.
     pub(super) fn receive_final(&mut self, signed: &Signed) -> Receipt {
-        let state = self.final_state();
-        let overtook_countersign = self.pending.is_some() && signed.state.turn == state.turn + 1;
-        if self.life.is_opening() || (overtook_countersign && self.life.disputed.is_none()) {
-            return Receipt::Early(self.id);
-        }
-        if !self.book.guarantees.is_empty() {
+        let pending = self.pending.as_ref().map(|pending| &pending.book);
+        let overtaken = pending.filter(|book| book.turn + 1 == signed.state.turn);
+        let book = overtaken.unwrap_or(&self.book);
+        if !book.is_unlocked() {
             return Receipt::refused("the ledger still funds a payment channel");
         }
-        match self.with_peer(&self.finale, signed, &state) {
+        let is_early = overtaken.is_some() || self.life.is_opening();
+        let round = if is_early { &Round::new(2) } else { &self.finale };
+        match self.with_peer(round, signed, &self.final_state_after(book)) {
+            Ok(_) if is_early && self.life.disputed.is_some() => return Receipt::Taken,
+            Ok(_) if is_early => return Receipt::Early(self.id),
             Ok(finale) => self.finale = finale,
             Err(reason) => return Receipt::Refused(reason),
         }

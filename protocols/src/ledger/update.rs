@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Book, Ledger};
+use super::{Book, Ledger, MAX_GUARANTEES};
 use crate::{Change, Channels, Context, LedgerUpdate, Message, Receipt, Signature, channel::Round};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +55,9 @@ impl Ledger {
         }
         if self.is_frozen() {
             return Receipt::refused("the ledger is closed or in dispute, and takes no update");
+        }
+        if !self.funded.has(self.me) || update.changes.len() > MAX_GUARANTEES {
+            return Receipt::refused("the ledger is not funded, or the update is too large");
         }
         if !self.life.has_opened() || update.turn > self.book.turn + 1 || ctx.blind {
             return Receipt::Early(self.id);
