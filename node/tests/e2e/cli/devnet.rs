@@ -20,13 +20,17 @@ impl Devnet {
     pub async fn start(chain: &str, dir: &Path) -> Self {
         let mut command = nitro();
         command.args(["devnet", "--chain", chain, "--data-dir"]).arg(dir).stdout(Stdio::null());
+        let log = tempfile::NamedTempFile::new().unwrap();
+        command.stderr(log.reopen().unwrap());
         if chain == "sim" {
             command.env("PATH", dir);
         }
         let mut process = command.spawn().unwrap();
         let file = dir.join("devnet.json");
         let look = || std::future::ready((file.exists(), process.try_wait().unwrap()));
-        until("devnet.json", look, |(is_there, exit)| *is_there || exit.is_some()).await;
+        let (is_there, _) =
+            until("devnet.json", look, |(is_there, exit)| *is_there || exit.is_some()).await;
+        assert!(is_there, "{}", fs::read_to_string(log).unwrap());
         Self { process, manifest: serde_json::from_slice(&fs::read(file).unwrap()).unwrap() }
     }
 

@@ -39,7 +39,6 @@ async fn a_flag_goes_before_a_variable_and_a_variable_before_the_file() {
             3 => node.flags = vec!["--announce".into(), at(3)],
             _ => {}
         }
-        node.env.insert("NITRO_LISTEN", at(0));
         node.start().await;
         assert!(
             node.multiaddr().starts_with(&format!("{}/p2p/", at(port))),

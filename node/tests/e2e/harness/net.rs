@@ -75,7 +75,6 @@ impl Net {
             ("NITRO_CONFIRMATIONS", "0".into()),
             ("NITRO_MAX_DEPOSIT", FUNDS.into()),
             ("NITRO_RPC_ADDR", "127.0.0.1:0".into()),
-            ("NITRO_LISTEN", "/ip4/127.0.0.1/tcp/0".into()),
         ];
         Node::new(name, key, flags, BTreeMap::from(env))
     }

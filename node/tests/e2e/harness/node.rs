@@ -8,7 +8,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
+    net::{TcpSocket, TcpStream},
     process::Child,
 };
 
@@ -29,6 +29,8 @@ pub struct Node {
     /// A program, with its arguments, that runs `nitro` as the same process, like `strace -D`.
     pub wrapper: Vec<String>,
     dir: TempDir,
+    /// Never listens. It keeps the peers' port from being handed out while the node is down.
+    _port: TcpSocket,
     multiaddr: Option<String>,
     process: Option<Child>,
     client: Option<Client>,
@@ -39,8 +41,13 @@ impl Node {
         name: &str,
         key: Signer,
         flags: &[&str],
-        env: BTreeMap<&'static str, String>,
+        mut env: BTreeMap<&'static str, String>,
     ) -> Self {
+        let port = TcpSocket::new_v4().unwrap();
+        port.set_reuseaddr(true).unwrap();
+        port.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let number = port.local_addr().unwrap().port();
+        env.insert("NITRO_LISTEN", format!("/ip4/127.0.0.1/tcp/{number}"));
         Self {
             name: name.into(),
             address: key.address(),
@@ -49,6 +56,7 @@ impl Node {
             env,
             wrapper: Vec::new(),
             dir: TempDir::with_prefix(format!("nitro-{name}-")).unwrap(),
+            _port: port,
             multiaddr: None,
             process: None,
             client: None,
@@ -98,11 +106,6 @@ impl Node {
 
         let client = self.connect().await;
         self.multiaddr = client.get_info().await.unwrap().multiaddrs.into_iter().next();
-        if let Some((bound, _)) = self.multiaddr.as_ref().and_then(|all| all.split_once("/p2p/"))
-            && !self.flags.iter().any(|flag| flag.starts_with("--announce"))
-        {
-            self.env.insert("NITRO_LISTEN", bound.into());
-        }
         self.client = Some(client);
     }
 
