@@ -1,5 +1,7 @@
 //! `nitro demo`.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, bail, ensure};
 use futures::future::try_join_all;
 use nitro_rpc::Subscription;
@@ -11,13 +13,20 @@ use super::{
     shell::describe,
     signals::Signals,
 };
-use crate::{api::*, units::Units};
+use crate::{
+    api::{
+        ChannelStatus::{Complete, Open},
+        *,
+    },
+    units::Units,
+};
 
 const HUBS: [&str; 6] = ["irene", "ivan", "iris", "igor", "ines", "isaac"];
 /// In thousandths of an ETH.
 const DEPOSIT: u64 = 1000;
 const CAPACITY: u64 = 100;
 const PAYMENTS: [u64; 3] = [10, 5, 15];
+const NONE: Amount = Amount::ZERO;
 const PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
@@ -51,6 +60,7 @@ async fn tell(chain: &Chain, members: &[Member]) -> anyhow::Result<()> {
     let mut feeds = Feeds::open(members, chain.units()).await?;
     let units = chain.units();
     let eth = |milli| units.show(milli_eth(milli), ETH);
+    let (capacity, paid) = (milli_eth(CAPACITY), milli_eth(PAYMENTS.iter().sum()));
     let before = try_join_all(members.iter().map(|member| chain.account(member.address))).await?;
     say("\nNodes, each driven over a websocket. What they notify is shown under each step.")?;
     say(table(members.iter().map(|member| {
@@ -60,34 +70,33 @@ async fn tell(chain: &Chain, members: &[Member]) -> anyhow::Result<()> {
 
     say(format!("\n1. Neighbours open ledgers on chain, with {} from each side", eth(DEPOSIT)))?;
     let ledgers = local::link(members, milli_eth(DEPOSIT)).await?;
-    feeds.show_ledgers(&ledgers, ChannelStatus::Open).await?;
+    feeds.show_until(|f| f.ledgers_are(Open, NONE)).await?;
 
     say(format!("\n2. alice opens a channel of {} to bob, with no transaction", eth(CAPACITY)))?;
     let path: Vec<_> = hubs.iter().map(|hub| hub.address).collect();
-    let params = CreatePaymentChannel::new(bob.address, milli_eth(CAPACITY)).intermediaries(path);
+    let params = CreatePaymentChannel::new(bob.address, capacity).intermediaries(path);
     let channel = alice.finish(alice.client.create_payment_channel(params).await?).await?;
-    feeds.show_channel(.., |seen| seen.status == ChannelStatus::Open).await?;
+    feeds.show_until(|f| f.channel_is(Open, NONE) && f.ledgers_are(Open, capacity)).await?;
 
     say("\n3. alice pays bob with vouchers, which no hub sees")?;
     for amount in PAYMENTS {
         let params = Pay::new(channel).amount(milli_eth(amount)).wait_for_payee(true);
         let total = alice.client.pay(params).await?.paid;
-        feeds.show_channel(..1, |seen| seen.paid == total).await?;
-        feeds.show_channel(members.len() - 1.., |seen| seen.paid == total).await?;
+        feeds.show_until(|f| f.is_hub() || f.channel_is(Open, total)).await?;
     }
 
     say("\n4. alice closes the channel, and what she paid moves through the ledgers")?;
     alice.finish(alice.client.close_payment_channel(CloseChannel::new(channel)).await?).await?;
-    feeds.show_channel(.., |seen| seen.status == ChannelStatus::Complete).await?;
+    feeds.show_until(|f| f.channel_is(Complete, paid) && f.ledgers_are(Open, NONE)).await?;
 
     say("\n5. Neighbours close their ledgers, and withdraw on chain")?;
     try_join_all(members.iter().zip(&ledgers).map(|(left, ledger)| async {
         left.finish(left.client.close_ledger_channel(CloseChannel::new(*ledger)).await?).await
     }))
     .await?;
-    feeds.show_ledgers(&ledgers, ChannelStatus::Complete).await?;
+    feeds.show_until(|f| f.ledgers_are(Complete, NONE)).await?;
 
-    audit(chain, members, &before, milli_eth(PAYMENTS.iter().sum())).await
+    audit(chain, members, &before, paid).await
 }
 
 /// Reads every balance from the chain: the first member paid the last, and nobody else.
@@ -127,57 +136,66 @@ async fn audit(
 
 /// Each member's notifications, in the members' order.
 struct Feeds {
-    feeds: Vec<(String, Subscription)>,
+    feeds: Vec<Feed>,
     units: Units,
+}
+
+/// One member's notifications, and what they have said so far.
+struct Feed {
+    name: String,
+    events: Subscription,
+    neighbours: usize,
+    ledgers: HashMap<ChannelId, LedgerChannel>,
+    channel: Option<PaymentChannel>,
 }
 
 impl Feeds {
     async fn open(members: &[Member], units: Units) -> anyhow::Result<Self> {
         let mut feeds = Vec::new();
-        for member in members {
-            feeds.push((member.name.clone(), member.client.subscribe(Subscribe::new()).await?));
+        for (place, member) in members.iter().enumerate() {
+            feeds.push(Feed {
+                name: member.name.clone(),
+                events: member.client.subscribe(Subscribe::new()).await?,
+                neighbours: if place == 0 || place + 1 == members.len() { 1 } else { 2 },
+                ledgers: HashMap::new(),
+                channel: None,
+            });
         }
         Ok(Self { feeds, units })
     }
 
-    /// Shows what these members hear, until each has heard that the payment channel is `wanted`.
-    async fn show_channel(
-        &mut self,
-        places: impl std::ops::RangeBounds<usize>,
-        wanted: impl Fn(&PaymentChannel) -> bool,
-    ) -> anyhow::Result<()> {
-        for place in (0..self.feeds.len()).filter(|place| places.contains(place)) {
-            while !matches!(self.show_next(place).await?, EventData::PaymentChannel(c) if wanted(&c))
-            {
-            }
-        }
-        Ok(())
-    }
-
-    /// Shows what each member hears, until it has heard that its ledgers have this status.
-    async fn show_ledgers(
-        &mut self,
-        all: &[ChannelId],
-        status: ChannelStatus,
-    ) -> anyhow::Result<()> {
-        for place in 0..self.feeds.len() {
-            let mut awaited = all[place.saturating_sub(1)..all.len().min(place + 1)].to_vec();
-            while !awaited.is_empty() {
-                if let EventData::LedgerChannel(ledger) = self.show_next(place).await? {
-                    awaited.retain(|id| (*id, status) != (ledger.channel_id, ledger.status));
+    /// Shows what each member hears, until it has heard `enough`.
+    async fn show_until(&mut self, enough: impl Fn(&Feed) -> bool) -> anyhow::Result<()> {
+        for feed in &mut self.feeds {
+            while !enough(feed) {
+                let next = timeout(PATIENCE, feed.events.next()).await.ok().flatten();
+                let event = next.with_context(|| format!("{} has gone quiet", feed.name))??;
+                let line = format!("  {:<5}  {}", feed.name, describe(&event, &self.units));
+                match event.data {
+                    EventData::PaymentChannel(channel) => feed.channel = Some(channel),
+                    EventData::LedgerChannel(ledger) => {
+                        feed.ledgers.insert(ledger.channel_id, ledger);
+                    }
+                    _ => continue,
                 }
+                say(line)?;
             }
         }
         Ok(())
     }
+}
 
-    async fn show_next(&mut self, place: usize) -> anyhow::Result<EventData> {
-        let (name, feed) = &mut self.feeds[place];
-        let next = timeout(PATIENCE, feed.next()).await.ok().flatten();
-        let event = next.with_context(|| format!("{name} has gone quiet"))??;
-        if !matches!(event.data, EventData::Objective(_)) {
-            say(format!("  {name:<5}  {}", describe(&event, &self.units)))?;
-        }
-        Ok(event.data)
+impl Feed {
+    fn is_hub(&self) -> bool {
+        self.neighbours == 2
+    }
+
+    fn ledgers_are(&self, status: ChannelStatus, locked: Amount) -> bool {
+        let alike = self.ledgers.values().filter(|l| (l.status, l.locked) == (status, locked));
+        alike.count() == self.neighbours
+    }
+
+    fn channel_is(&self, status: ChannelStatus, paid: Amount) -> bool {
+        self.channel.as_ref().is_some_and(|c| (c.status, c.paid) == (status, paid))
     }
 }

@@ -45,7 +45,12 @@ pub(in crate::cli) enum PaymentCommand {
         /// The most that the channel can pay, like 0.1eth or 20usdc
         amount: Quantity,
         /// A hub on the way; repeat it in order from us to the payee
-        #[arg(long, value_name = "ADDRESS", value_delimiter = ',', alias = "intermediaries")]
+        #[arg(
+            long,
+            value_name = "ADDRESS",
+            value_delimiter = ',',
+            visible_alias = "intermediaries"
+        )]
         via: Vec<Address>,
         #[command(flatten)]
         terms: Terms,
@@ -169,7 +174,8 @@ pub(super) async fn ledger(session: &Session, command: LedgerCommand) -> anyhow:
                 CreateLedgerChannel::new(counterparty, ours).their_amount(theirs).asset(asset);
             params.challenge_duration = terms.challenge_duration;
             params.idempotency_key = terms.once.idempotency_key;
-            (client.create_ledger_channel(params).await?, terms.waiting)
+            let started = client.create_ledger_channel(params).await;
+            (started.map_err(|e| session.in_units(asset, e))?, terms.waiting)
         }
     };
     finish::<LedgerChannel>(session, started, waiting).await
@@ -192,7 +198,8 @@ pub(super) async fn payment(session: &Session, command: PaymentCommand) -> anyho
             params.intermediaries = Some(via).filter(|via| !via.is_empty());
             params.challenge_duration = terms.challenge_duration;
             params.idempotency_key = terms.once.idempotency_key;
-            (client.create_payment_channel(params).await?, terms.waiting)
+            let started = client.create_payment_channel(params).await;
+            (started.map_err(|e| session.in_units(asset, e))?, terms.waiting)
         }
     };
     finish::<PaymentChannel>(session, started, waiting).await

@@ -44,7 +44,7 @@ pub(in crate::cli) enum Command {
 
 #[derive(Args)]
 pub(in crate::cli) struct Id {
-    /// Its id, the start of it, or the start of its channel's
+    /// Its id or the start of it; a channel's id means that channel's newest objective
     id: String,
 }
 

@@ -59,7 +59,7 @@ pub(super) async fn pay(session: &Session, args: PayArgs) -> anyhow::Result<()> 
     let params = Pay::new(channel.channel_id).wait_for_payee(args.wait_for_payee);
     let mut params = if args.total { params.total(amount) } else { params.amount(amount) };
     params.idempotency_key = args.payment.once.idempotency_key;
-    let paid = session.client.pay(params).await?;
+    let paid = session.client.pay(params).await.map_err(|e| session.in_units(channel.asset, e))?;
 
     let [amount, total, left] =
         [amount, paid.paid, paid.remaining].map(|amount| session.units.show(amount, channel.asset));
@@ -74,7 +74,8 @@ pub(super) async fn voucher(session: &Session, command: VoucherCommand) -> anyho
             let amount = session.amount(&payment.amount, channel.asset)?;
             let mut params = CreateVoucher::new(channel.channel_id, amount);
             params.idempotency_key = payment.once.idempotency_key;
-            say_json(&session.client.create_voucher(params).await?)
+            let voucher = session.client.create_voucher(params).await;
+            say_json(&voucher.map_err(|e| session.in_units(channel.asset, e))?)
         }
         VoucherCommand::Receive { voucher, once } => {
             let mut params = read_voucher(voucher)?;

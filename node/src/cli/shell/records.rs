@@ -92,7 +92,7 @@ impl Session {
     }
 }
 
-/// The one id that starts as typed. An objective's also answers to the start of its channel's.
+/// The one id that starts as typed. The start of a channel's id names its newest objective.
 pub(super) fn only_match<I: Display + Copy>(
     typed: &str,
     ids: &[I],
@@ -105,16 +105,16 @@ pub(super) fn only_match<I: Display + Copy>(
     if start.is_empty() {
         bail!("the {what}'s id is empty");
     }
-    let matches = |id: &&I| {
-        let id = plain(&id.to_string());
-        let digits = id.rsplit('-').next().unwrap_or_default();
-        if start.contains('-') { id.starts_with(&start) } else { digits.starts_with(&start) }
-    };
-    match ids.iter().filter(matches).collect::<Vec<_>>()[..] {
+    let digits = |id: &I| plain(id.to_string().rsplit('-').next().unwrap_or_default());
+    let compared = |id: &I| if start.contains('-') { plain(&id.to_string()) } else { digits(id) };
+    let mut found: Vec<_> =
+        ids.iter().rev().filter(|id| compared(id).starts_with(&start)).collect();
+    found.dedup_by_key(|id| digits(id));
+    match found[..] {
         [id] => Ok(*id),
         [] => bail!("no {what} has an id that starts with {typed}; {hint}"),
-        ref several @ [first, second, ..] => {
-            bail!("{typed} is the start of {} ids, such as {first} and {second}", several.len())
+        [first, second, ..] => {
+            bail!("{typed} is the start of several ids, such as {first} and {second}")
         }
     }
 }
@@ -129,13 +129,15 @@ mod tests {
         for typed in ["ab1", " 0XAB1\r\n", "0xab1…"] {
             assert_eq!(find(typed, &["0xab12", "0xab34"]).unwrap(), "0xab12");
         }
-        for (typed, fault) in [("ab", "2 ids"), ("b1", "no thing"), ("0x", "empty"), ("", "empty")]
+        for (typed, fault) in
+            [("ab", "several ids"), ("b1", "no thing"), ("0x", "empty"), ("", "empty")]
         {
             let error = find(typed, &["0xab12", "0xab34"]).unwrap_err().to_string();
             assert!(error.contains(fault), "{error}");
         }
         let objectives = ["DirectFund-0xab12", "DirectDefund-0xab12", "VirtualFund-0xcd"];
         assert_eq!(find("directfund-0xa", &objectives).unwrap(), objectives[0]);
+        assert_eq!(find("0xa", &objectives).unwrap(), objectives[1]);
         assert_eq!(find("0xc", &objectives).unwrap(), objectives[2]);
         assert!(find("d", &objectives[..1]).is_err());
     }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::views::View;
 use crate::{
-    api::{Address, Amount, Info},
+    api::{Address, Amount, ErrorKind, Info},
     cli::{
         output::{say, say_json},
         settings::Settings,
@@ -34,6 +34,26 @@ impl Session {
 
     pub(super) fn amount(&self, quantity: &Quantity, asset: Address) -> anyhow::Result<Amount> {
         self.units.amount(quantity, asset).map_err(|fault| anyhow!(fault))
+    }
+
+    /// Gives the figures of a refusal for lack of funds in the asset's own unit.
+    pub(super) fn in_units(&self, asset: Address, mut error: nitro_rpc::Error) -> nitro_rpc::Error {
+        if let nitro_rpc::Error::Call(refusal) = &mut error
+            && refusal.kind == ErrorKind::InsufficientFunds
+        {
+            let word = |word: &str| match word.parse() {
+                Ok(amount) if refusal.data.values().any(|figure| figure == word) => {
+                    self.units.show(amount, asset)
+                }
+                _ => word.to_owned(),
+            };
+            let words = refusal.message.split_inclusive([' ', ',']).map(|piece| {
+                let text = piece.trim_end_matches([' ', ',']);
+                word(text) + &piece[text.len()..]
+            });
+            refusal.message = words.collect();
+        }
+        error
     }
 
     pub(super) async fn connect_peer(&self, multiaddr: &str) -> anyhow::Result<Address> {

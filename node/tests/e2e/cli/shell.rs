@@ -55,7 +55,8 @@ async fn a_channel_is_opened_paid_watched_and_closed_from_the_shell() {
     ] {
         net.run("alice", &line).await.fails_with(cause);
     }
-    let refused = net.run("alice", &format!("pay {id} 1eth --json")).await.fails_with("error: ");
+    let refused =
+        net.run("alice", &format!("pay {id} 1eth --json")).await.fails_with("0.08 ETH left");
     let refused: Value = serde_json::from_str(&refused.stdout).unwrap();
     assert_eq!(refused["error"]["code"], ErrorKind::InsufficientFunds.code());
 
