@@ -10,6 +10,9 @@ async fn pay_across(net: &Net, line: Line) {
         let ledgers = if place == 0 || place == line.ledgers.len() { 1 } else { 2 };
         assert_eq!(net.gain(node, line.asset).await, -ledgers * i128::from(DEPOSIT));
     }
+    for ledger in &line.ledgers {
+        assert_eq!(net.holdings(*ledger, line.asset).await, 2 * i128::from(DEPOSIT));
+    }
     let channel = line.open_channel(100).await;
     for (amount, total) in [(1, 1), (30, 31), (11, 42)] {
         let paid = line.payer().pay_through(channel, amount).await;
