@@ -22,6 +22,28 @@ async fn a_stale_ledger_state_is_answered_with_the_newest() {
 }
 
 #[tokio::test]
+async fn an_answer_that_is_reorganised_away_is_given_again() {
+    let mut route = Route::to_payee().await;
+    route.close().await;
+    route.node.stop().await;
+    route.node.flags.extend(["--confirmations".into(), "4".into()]);
+    route.net.anvil.mine(4).await.unwrap();
+    route.node.start().await;
+
+    let (net, ledger) = (&route.net, route.payer.id());
+    submit(net, route.payer.challenge(1)).await;
+    until_status(net, ledger, |status| status.turn == 3).await;
+    net.anvil.set_automine(false).await.unwrap();
+    net.anvil.reorg(1).await.unwrap();
+    assert_eq!(status(net, ledger).await.turn, 1);
+
+    net.anvil.request::<()>("evm_setIntervalMining", json!([1])).await.unwrap();
+    until_status(net, ledger, |status| status.turn == 3).await;
+    outwait(net, &route.node, &[ledger]).await;
+    assert_eq!(net.gain(&route.node, ETH).await, PAID.into());
+}
+
+#[tokio::test]
 async fn the_payers_turn_1_is_answered_with_the_voucher() {
     for down in UP_AND_DOWN {
         let mut route = Route::to_payee().await;

@@ -92,11 +92,11 @@ async fn cheat(net: &Net, node: &mut Node, down: bool, call: Call) {
     node.start().await;
 }
 
-/// Forces the ledgers shut, unless they are on their way, and waits for the node's payout.
+/// Forces the ledgers shut, unless they are paid out already, and waits for the node's payout.
 async fn leave(net: &Net, node: &Node, ledgers: &[ChannelId]) {
     for &id in ledgers {
-        if node.ledger(id).await.status != ChannelStatus::Complete {
-            node.close_ledger_channel(CloseChannel::new(id).force(true)).await.unwrap();
+        if let Err(error) = node.close_ledger_channel(CloseChannel::new(id).force(true)).await {
+            assert_eq!(node.ledger(id).await.status, ChannelStatus::Complete, "{error}");
         }
     }
     outwait(net, node, ledgers).await;

@@ -1,6 +1,6 @@
 //! A proposal is checked whole, and refused with its fault before anything is signed.
 
-use nitro_protocols::Allocation;
+use nitro_protocols::{Allocation, Hash};
 
 use super::*;
 
@@ -41,7 +41,7 @@ async fn refuse(
     (cause, spoil): &Fault,
     (mut fixed, mut state): (FixedPart, VariablePart),
     propose: impl Fn(FixedPart, VariablePart) -> Message,
-) -> nitro_protocols::Hash {
+) -> Hash {
     fixed.nonce = rand::random();
     spoil(&mut fixed, &mut state);
     let hash = state.hash(fixed.id());
