@@ -1,7 +1,7 @@
 //! Wanted calls land once, whatever happens on the way.
 
 use nitro_chain::{evm::Options, tools::fixtures};
-use nitro_protocols::Amount;
+use nitro_protocols::{Amount, adjudicator::Call};
 use serde_json::json;
 
 use crate::{proxy::Filter, rig::*};
@@ -72,6 +72,40 @@ async fn exactly_one_deposit_lands_wherever_the_node_is_killed() {
     node.settle(&chain).await;
     assert_eq!((chain.paid_for().await, chain.mempool().await), (1, vec![]));
     assert_eq!(node.seen().failures, []);
+}
+
+#[tokio::test]
+async fn a_want_from_before_a_restart_waits_until_the_engine_has_heard_the_news() {
+    let chain = Chain::start().await;
+    chain.set_automine(false).await.unwrap();
+    let (node, ledger) = (chain.node(0).await, chain.ledger(1));
+    let call = deposit(ETH, ledger.id(), 0, 10);
+    node.want(ledger.id(), &call, None);
+    chain.until_mempool(&[Some(&call)]).await;
+    let stored = node.stop().await;
+
+    // Paid out, the channel holds what the deposit expects again.
+    chain.mine(1).await.unwrap();
+    chain.set_automine(true).await.unwrap();
+    let candidate = ledger.signed(Ledger::outcome(vec![], 6, 4), 2, true);
+    chain.make(&Call::ConcludeAndTransferAll { fixed: ledger.0.clone(), candidate }).await;
+    let stored = Seen { journal: Vec::new(), ..stored };
+    let node = Node::start(chain.options(chain.ws_url()), stored).await;
+    node.settle(&chain).await;
+    assert_eq!((chain.paid_for().await, chain.holdings(ETH, ledger.id()).await), (1, Amount::ZERO));
+}
+
+#[tokio::test]
+async fn a_call_that_passes_every_estimate_and_fails_in_every_block_is_slowed_down() {
+    let chain = Chain::start().await;
+    let filter = Filter::start(&chain).await;
+    filter.answer(|method, _| (method == "eth_estimateGas").then(|| Ok("0x30000".into())));
+    let node = Node::start(chain.options(filter.url()), Seen::default()).await;
+    let started = std::time::Instant::now();
+    node.want(channel(1), &deposit(ETH, channel(1), 3, 5), None);
+    // Four are free, and the fifth waits 2 s.
+    until(async || chain.paid_for().await, |count| *count >= 5).await;
+    assert!(started.elapsed().as_secs() >= 2);
 }
 
 #[tokio::test]

@@ -83,8 +83,22 @@ impl Node {
         let stored = Seen { ours, cursor, journal, wants, stalls_on_journal, ..Seen::default() };
         let seen = watch::Sender::new(stored);
         let (engine, mut stalled) = (seen.clone(), Vec::new());
+        let orders = commands.downgrade();
         std::thread::spawn(move || {
             while let Some(input) = lane.recv() {
+                if let ChainInput::Event(ChainEvent::Update(update)) = &input {
+                    // Like the real engine, it wants no deposit into a channel that has paid out.
+                    for report in update.reports.iter().filter(|it| it.latest.payout_seen) {
+                        let channel = report.channel;
+                        let is_deposit = matches!(
+                            engine.borrow().wants.get(&channel),
+                            Some(ChainCommand::Want { call, .. }) if call.name() == "deposit"
+                        );
+                        if let Some(orders) = orders.upgrade().filter(|_| is_deposit) {
+                            orders.send(ChainCommand::Drop { channel }).ok();
+                        }
+                    }
+                }
                 engine.send_modify(|seen| match input {
                     ChainInput::Event(event) => seen.hear(event),
                     ChainInput::Interest { channels, reply } => {
