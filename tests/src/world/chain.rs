@@ -88,8 +88,12 @@ impl World {
             events = process.client.send(&mut self.chain);
         }
         let interest = |channels: &[ChannelId]| process.core.interest(channels).unwrap();
-        let read = process.client.read(&self.chain, clock, interest);
-        if let ChainEvent::Update(update) = &read {
+        let mut read = process.client.read(&self.chain, clock, interest);
+        if let ChainEvent::Update(update) = &mut read {
+            update
+                .reports
+                .iter_mut()
+                .for_each(|report| report.evidence.retain(|_| node.sees_calls));
             process.cursor = update.cursor;
         }
         (process.polled_at, process.wants_poll) = (self.now, false);

@@ -28,6 +28,8 @@ pub struct Node {
     pub is_gone: bool,
     /// Its transactions reach the chain. A liar turns this off, or its core would undo the lie.
     pub transacts: bool,
+    /// Its provider shows what was passed to the adjudicator, and not only the result.
+    pub sees_calls: bool,
     /// All that a subscriber has read who resumes after every restart, and the latest of each.
     pub events: Vec<Arc<Event>>,
     pub payments: BTreeMap<ChannelId, PaymentChannel>,
@@ -62,6 +64,7 @@ impl Node {
             skew: 0,
             is_gone: false,
             transacts: true,
+            sees_calls: true,
             events: Vec::new(),
             payments: BTreeMap::new(),
             ledgers: BTreeMap::new(),

@@ -164,3 +164,18 @@ fn two_nodes_behind_a_mediator_pay_while_the_payee_is_down() {
     assert_eq!(line.paid(B, id), 5.into());
     line.finish_with(&[(A, -5), (I, 0), (B, 5)]);
 }
+
+#[test]
+fn a_payee_that_was_blind_counts_its_parked_voucher_before_it_signs() {
+    let mut line = Line::new(1);
+    let id = line.open(50);
+    line.cut_provider(B, 10 * SECOND, true);
+    line.pay(A, id, 9).unwrap();
+    line.run_for(2 * SECOND);
+    line.corrupt(A);
+    let low = line.signatures(id, line.final_state(id, 1.into()));
+    assert_eq!(line.tell(A, I, low), Some(Ok(())));
+    line.vanish(A);
+    assert_eq!(line.paid(B, id), 0.into());
+    line.finish_with(&[(I, 0), (B, 9)]);
+}

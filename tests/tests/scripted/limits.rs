@@ -115,3 +115,22 @@ fn one_dead_peer_delays_no_other() {
     line.settle();
     assert_eq!(line.status(A, id), Some(Open));
 }
+
+#[test]
+fn ledgers_that_are_proposed_and_withdrawn_are_paced() {
+    let mut line = Line::bare(0, |_| {});
+    line.corrupt(A);
+    let propose_and_withdraw = |line: &mut Line| {
+        let draft = line.draft(&[A, I], 1, Some(0));
+        let (channel, proposal) = (draft.0.id(), line.proposal(draft, None));
+        let verdict = line.tell(A, I, proposal).unwrap();
+        line.tell(A, I, Message::Abort { channel, reason: String::new(), released: true });
+        verdict
+    };
+    let first_refusal = (0..400).find_map(|n| Some((n, propose_and_withdraw(&mut line).err()?)));
+    let (accepted, reason) = first_refusal.expect("400 ledgers were accepted");
+    assert!(accepted >= 256, "{accepted}");
+    assert_mentions(&reason, "too many ledgers");
+    line.run_for(2 * SECOND);
+    assert_eq!(propose_and_withdraw(&mut line), Ok(()));
+}

@@ -13,6 +13,7 @@ mod limits;
 mod line;
 mod opening;
 mod orders;
+mod payouts;
 mod proposals;
 mod records;
 mod restarts;
