@@ -239,7 +239,7 @@ impl World {
 
     fn check_funds(&self, node: NodeId, asset: Address) {
         let (me, dossier) = (self.address(node), &self.judge.nodes[node]);
-        let mut expected = 0;
+        let (mut expected, mut gifts) = (0, self.gifts.get(&asset).copied().map_or(0, small));
         for (&id, view) in self.nodes[node].payments.iter().filter(|(_, view)| view.asset == asset)
         {
             let paid = view.paid;
@@ -251,10 +251,12 @@ impl World {
                 let most = dossier.authorised.get(&id).copied().unwrap_or_default();
                 rule!(paid <= most, node, id, "pays {paid}, and its callers asked for {most}");
                 expected -= small(paid);
+            } else if dossier.unwound.contains(&id) && self.liars().next().is_some() {
+                // A liar has waived what this hub owed it, and the payer's side has paid all the same.
+                gifts += small(paid);
             }
         }
-        let (gain, gifts) =
-            (self.gain(node, asset), self.gifts.get(&asset).copied().map_or(0, small));
+        let gain = self.gain(node, asset);
         let adds_up = (expected..=expected + gifts).contains(&gain);
         assert!(adds_up, "n{node} gains {gain} of {asset}, and its channels come to {expected}");
     }

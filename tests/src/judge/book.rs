@@ -96,6 +96,11 @@ impl Channel {
         self.states.iter().filter(move |state| state.is_whole_at(node))
     }
 
+    /// Whether `node` has been shown everyone's signature on a final state that pays `paid`.
+    pub fn is_agreed_at(&self, node: NodeId, paid: Amount) -> bool {
+        self.whole_at(node).any(|state| state.part.is_final && state.paid() == paid)
+    }
+
     pub fn newest_at(&self, node: NodeId) -> Option<&State> {
         self.whole_at(node).max_by_key(|state| state.part.turn)
     }

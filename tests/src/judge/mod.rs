@@ -8,7 +8,10 @@ mod delivery;
 mod reports;
 mod signing;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use nitro_engine::{
     Config, Millis,
@@ -81,9 +84,11 @@ pub struct Dossier {
     /// Payment channels whose guarantee it signed in its last commit.
     just_added: Vec<ChannelId>,
     /// Payment channels of which it has signed an unwinding.
-    unwound: BTreeSet<ChannelId>,
+    pub unwound: BTreeSet<ChannelId>,
     /// For each payment channel, what the last removal that it signed pays.
     removed_at: BTreeMap<ChannelId, Amount>,
+    /// For each payment channel, the parts of its total that it has told callers are new.
+    deltas: BTreeMap<ChannelId, Vec<Range<Amount>>>,
     /// Each idempotency key that it has been given, and its first answer.
     answers: BTreeMap<String, Option<Reply>>,
 }
@@ -142,6 +147,7 @@ impl Judge {
             just_added: Vec::new(),
             unwound: BTreeSet::new(),
             removed_at: BTreeMap::new(),
+            deltas: BTreeMap::new(),
             answers: BTreeMap::new(),
         });
     }

@@ -79,13 +79,15 @@ impl Judge {
         }
     }
 
-    /// A payer's vouchers come to nothing in a dispute, or if the channel opened for it alone.
+    /// A payer's vouchers come to nothing in a dispute, if the channel never opened at the payee,
+    /// or if a liar on the way waives what it is owed.
     fn was_never_redeemed(&self, node: NodeId, view: &PaymentChannel) -> bool {
         let was = |node: NodeId| self.nodes[node].channels.get(&view.channel_id);
-        let payee = self.node_of(view.payee);
+        let mut others = view.intermediaries.iter().chain([&view.payee]);
         view.status == ChannelStatus::Disputed
             || was(node).is_some_and(|own| own.was_disputed)
-            || payee.is_none_or(|p| self.nodes[p].lies || was(p).is_none_or(|its| !its.was_open))
+            || self.node_of(view.payee).and_then(was).is_none_or(|payees| !payees.was_open)
+            || others.any(|other| self.node_of(*other).is_none_or(|other| self.nodes[other].lies))
     }
 
     fn check_counted(&self, node: NodeId, channel: &Channel, total: Amount, is_live: bool) {
@@ -215,11 +217,14 @@ impl Judge {
                 if delta.is_zero() {
                     return;
                 }
-                let is_new =
-                    received.total.checked_sub(delta) >= Some(self.nodes[node].acknowledged(id));
-                rule!(is_new, node, id, "rule 4: reported a delta twice: {received:?}");
                 // A retry's first answer may have been lost in a crash, long before.
-                let is_live = params.idempotency_key.is_none();
+                let (is_live, dossier) = (params.idempotency_key.is_none(), &mut self.nodes[node]);
+                let span = received.total.saturating_sub(delta)..received.total;
+                let is_counted = is_live && span.start < dossier.acknowledged(id);
+                let spans = dossier.deltas.entry(id).or_default();
+                let overlaps = spans.iter().any(|old| old.start < span.end && span.start < old.end);
+                rule!(!is_counted && !overlaps, node, id, "rule 4: reported twice: {received:?}");
+                spans.push(span);
                 self.check_counted(node, &self.book.channels[&id], received.total, is_live);
                 (id, received.total)
             }

@@ -55,16 +55,14 @@ impl Judge {
             let state = &channel.states[state];
             Signing { judge: self, node, channel, state, index }.check();
             for change in &state.changes {
-                let dossier = &mut self.nodes[node];
-                match *change {
-                    Change::Add { target } => dossier.just_added.push(target),
-                    Change::Remove { target, paid } => {
-                        dossier.removed_at.insert(target, paid);
-                    }
-                    Change::Unwind { target } => {
-                        dossier.unwound.insert(target);
-                        dossier.removed_at.insert(target, Amount::ZERO);
-                    }
+                let (dossier, target) = (&mut self.nodes[node], change.target());
+                let Some(paid) = removal(change) else {
+                    dossier.just_added.push(target);
+                    continue;
+                };
+                dossier.removed_at.insert(target, paid);
+                if paid.is_zero() && !self.book.channels[&target].is_agreed_at(node, paid) {
+                    dossier.unwound.insert(target);
                 }
             }
         }
@@ -181,35 +179,32 @@ impl Signing<'_> {
             let target = &self.judge.book.channels[&change.target()];
             let index = target.fixed.index_of(dossier.address).unwrap();
             let on_target = Signing { channel: target, index, ..*self };
-            match *change {
-                Change::Add { .. } => {
-                    let has_exit = target.whole_at(self.node).any(|state| state.part.turn == 0);
-                    require!(on_target, has_exit, "rule 3: a guarantee without the whole turn 0");
-                    let is_same = target.asset() == self.channel.asset();
-                    require!(on_target, is_same, "rule 2: a guarantee in another asset");
-                }
-                Change::Remove { paid, .. } => on_target.check_removal(paid, None),
-                Change::Unwind { .. } => on_target.check_removal(Amount::ZERO, Some(self.channel)),
+            if let Some(paid) = removal(change) {
+                on_target.check_removal(paid, self.channel);
+                continue;
             }
+            let has_exit = target.whole_at(self.node).any(|state| state.part.turn == 0);
+            require!(on_target, has_exit, "rule 3: a guarantee without the whole turn 0");
+            let is_same = target.asset() == self.channel.asset();
+            require!(on_target, is_same, "rule 2: a guarantee in another asset");
         }
     }
 
-    /// `unwound_in` is the ledger in which the guarantee is unwound, if it is not removed.
-    fn check_removal(&self, paid: Amount, unwound_in: Option<&Channel>) {
+    fn check_removal(&self, paid: Amount, ledger: &Channel) {
         let (dossier, id) = (&self.judge.nodes[self.node], self.channel.id);
         if self.is_payee() {
             let best = dossier.acknowledged(id);
             return require!(self, paid >= best, "rule 6: a removal at {paid}, owed {best}");
         }
-        if self.index == 0 || dossier.finalized_at(self.channel) == Some(paid) {
+        let is_agreed = self.channel.is_agreed_at(self.node, paid) && !dossier.sees_challenge(id);
+        if self.index == 0 || is_agreed || dossier.finalized_at(self.channel) == Some(paid) {
             return;
         }
-        let Some(ledger) = unwound_in else {
-            let is_agreed = (self.channel.whole_at(self.node))
-                .any(|state| state.part.is_final && state.paid() == paid);
-            require!(self, is_agreed, "rule 8: a removal at {paid} without a final signed by all");
-            return require!(self, !dossier.sees_challenge(id), "rule 8: a removal in a challenge");
-        };
+        require!(
+            self,
+            paid.is_zero(),
+            "rule 8: a removal at {paid}, by no final state or in a challenge"
+        );
         let is_payers_side = ledger.fixed.participants.contains(&self.neighbour(-1));
         if is_payers_side && self.channel.signed_by(self.index).any(|state| state.part.turn == 1) {
             require!(self, !self.is_guaranteed_to(1), "rule 8: unwound the payer's side first");
@@ -235,11 +230,11 @@ impl Signing<'_> {
     }
 
     fn has_unwound_to(&self, offset: isize) -> bool {
-        let (me, unwind) = (self.neighbour(0), Change::Unwind { target: self.channel.id });
+        let (me, id) = (self.neighbour(0), self.channel.id);
         let mut signed = self
             .ledgers_to(offset)
             .flat_map(|ledger| ledger.signed_by(ledger.fixed.index_of(me).unwrap()));
-        signed.any(|state| state.changes.contains(&unwind))
+        signed.any(|state| state.changes.iter().any(|c| c.target() == id && removal(c).is_some()))
     }
 
     fn check_payment_funded(&self) {
@@ -288,4 +283,14 @@ impl Signing<'_> {
 
 fn is_redemption(state: &State) -> bool {
     !state.part.is_final && state.part.app_data.len() == 128
+}
+
+/// What a change pays, unless it adds a guarantee. An unwinding and a removal at zero lead to one
+/// state, so a signature cannot say which it means.
+fn removal(change: &Change) -> Option<Amount> {
+    match *change {
+        Change::Add { .. } => None,
+        Change::Remove { paid, .. } => Some(paid),
+        Change::Unwind { .. } => Some(Amount::ZERO),
+    }
 }

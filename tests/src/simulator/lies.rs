@@ -1,5 +1,6 @@
 //! What a liar does beside its core, which goes on following the protocol.
 
+use nitro_engine::api::{CloseChannel, Request};
 use nitro_protocols::{
     Address, Allocation, Amount, Change, ChannelId, Message, VariablePart, Voucher,
     adjudicator::Call,
@@ -10,32 +11,71 @@ use super::Simulation;
 use crate::NodeId;
 
 impl Simulation {
+    /// Tells one lie. One that needs a channel in some state is passed over if there is none.
     pub(super) fn lie(&mut self) {
-        let liars: Vec<_> = self.world.liars().collect();
-        let liar = self.pick(liars).unwrap();
-        // A lie that needs a channel in some state is passed over if there is none.
-        match self.below(100) {
-            0..8 => self.propose(liar),
-            8..22 => self.sign_final(liar),
-            22..36 => self.propose_update(liar),
-            36..46 => self.abort(liar),
-            46..52 => self.send_voucher(liar),
-            52..56 => self.sign_ledger_final(liar),
-            56..60 => self.replay(liar),
-            60..68 => self.withhold(liar),
-            68..82 => self.challenge_stale(liar),
-            82..89 => self.redeem(liar),
-            89..94 => self.conclude(liar),
-            94..97 => self.transfer(liar),
-            _ => self.leave(liar),
-        };
+        for _ in 0..5 {
+            let liar = self.any_liar();
+            let told = match self.below(100) {
+                0..8 => self.propose(liar),
+                8..20 => self.sign_final(liar),
+                20..36 => self.propose_update(liar),
+                36..48 => self.abort(liar),
+                48..53 => self.send_voucher(liar),
+                53..57 => self.sign_ledger_final(liar),
+                57..61 => self.replay(liar),
+                61..64 => self.withhold(liar),
+                64..78 => self.challenge_stale(liar),
+                78..90 => self.redeem(liar),
+                90..95 => self.conclude(liar),
+                95..98 => self.transfer(liar),
+                _ => self.leave(liar),
+            };
+            if told.is_some() {
+                return;
+            }
+        }
     }
 
-    /// One of the liar's channels, with the node of each other participant.
+    /// Stalls a channel halfway through opening or closing, and then tells a few lies about it.
+    pub(super) fn plot(&mut self) {
+        let stalls_opening = self.chance(40);
+        if !stalls_opening {
+            self.open_and_pay();
+        }
+        let liar = self.any_liar();
+        self.withhold(liar);
+        if stalls_opening {
+            self.open_channel();
+        }
+        self.pass_messages();
+        let mut proposals = self.world.mail().iter().map(|mail| &mail.message);
+        let newest = proposals.rfind(|m| matches!(m, Message::Propose { ledger: Some(_), .. }));
+        self.focus = newest.map(Message::channel);
+        if let Some(channel) = self.focus.filter(|_| !stalls_opening) {
+            let payer = self.world.judge.node_of(self.world.channel(channel).fixed.participants[0]);
+            self.world.submit(payer.unwrap(), Request::ClosePayment(CloseChannel::new(channel)));
+            self.pass_messages();
+        }
+        for _ in 0..2 + self.below(5) {
+            self.lie();
+            self.pause();
+        }
+        self.focus = None;
+        if self.chance(50) {
+            self.world.release_held();
+        }
+    }
+
+    fn any_liar(&mut self) -> NodeId {
+        self.pick(self.world.liars().collect::<Vec<_>>()).unwrap()
+    }
+
+    /// One of the liar's channels, and an honest participant of it.
     fn victim(&mut self, liar: NodeId, is_ledger: Option<bool>) -> Option<(ChannelId, NodeId)> {
         let (world, me) = (&self.world, self.world.address(liar));
         let channels = world.judge.book.channels.values().filter(|channel| {
             is_ledger.is_none_or(|is_ledger| is_ledger == channel.is_ledger)
+                && (channel.is_ledger || self.focus.is_none_or(|focus| focus == channel.id))
                 && channel.fixed.participants.contains(&me)
                 && channel.whole_at(liar).next().is_some()
         });
@@ -104,7 +144,9 @@ impl Simulation {
     fn abort(&mut self, liar: NodeId) -> Option<()> {
         let any = self.pick(self.world.judge.book.channels.keys().copied().collect::<Vec<_>>())?;
         let outside = (any, self.any_node());
-        let (channel, victim) = if self.chance(20) { outside } else { self.victim(liar, None)? };
+        let is_ledger = self.chance(20);
+        let (channel, victim) =
+            if self.chance(20) { outside } else { self.victim(liar, Some(is_ledger))? };
         let message = match self.below(5) {
             0 => Message::CloseRequest { channel },
             n => Message::Abort { channel, reason: "a lie".into(), released: n % 2 == 0 },
@@ -122,8 +164,9 @@ impl Simulation {
     fn sign_ledger_final(&mut self, liar: NodeId) -> Option<()> {
         let (ledger, victim) = self.victim(liar, Some(true))?;
         let newest = self.world.channel(ledger).newest_at(liar)?.part.turn;
-        let from = if self.chance(60) { newest } else { self.below(newest + 1) };
-        let mut outcome = self.world.state(ledger, from).outcome;
+        let older = self.below(newest + 1);
+        let from = if self.chance(60) { newest } else { older };
+        let mut outcome = self.world.channel(ledger).turn(from)?.part.outcome.clone();
         if let ([.., one, other], true) = (&mut outcome.0[0].allocations[..], self.chance(30)) {
             std::mem::swap(&mut one.amount, &mut other.amount);
         }
@@ -144,11 +187,11 @@ impl Simulation {
 
     /// Keeps back one kind of message, and with it signatures that the liars alone then hold.
     fn withhold(&mut self, liar: NodeId) -> Option<()> {
-        let kind = self.below(4);
+        let kind = self.below(5);
         self.world.hold(move |mail| {
             mail.from == liar
                 && match &mail.message {
-                    Message::Countersign { .. } | Message::Update(_) => kind == 0,
+                    Message::Countersign { .. } | Message::Update(_) => kind == 0 || kind == 4,
                     Message::Signatures { state, .. } => kind == 1 + state.state.turn.min(2),
                     _ => false,
                 }
@@ -158,7 +201,8 @@ impl Simulation {
 
     /// Any turn that the liars can complete, also one that they have countersigned in private.
     fn challenge_stale(&mut self, liar: NodeId) -> Option<()> {
-        let (channel, _) = self.victim(liar, None)?;
+        let is_ledger = self.chance(50);
+        let (channel, _) = self.victim(liar, Some(is_ledger))?;
         let turns = self.world.channel(channel).states.iter().map(|state| state.part.turn);
         let turn = self.pick(turns.collect::<Vec<_>>())?;
         match self.chance(80) {

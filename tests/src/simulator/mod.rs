@@ -11,7 +11,7 @@ use nitro_protocols::ChannelId;
 use rand::{Rng, seq::IteratorRandom};
 
 pub use self::runner::{Failure, Tally, run_seeds};
-use crate::{NodeId, SECOND, World, trace, world::log};
+use crate::{NodeId, SECOND, Weather, World, trace, world::log};
 
 /// What may go wrong in a run. Each has the faults of those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,13 +39,21 @@ struct Simulation {
     keyed: Vec<(NodeId, Request, CallId)>,
     /// Ledgers whose opening a caller has cancelled, which may take a challenge.
     cancelled: Vec<ChannelId>,
+    /// The one payment channel that the liars are working on, if any.
+    focus: Option<ChannelId>,
 }
 
 /// Runs one seed to its end, and panics if a rule is broken.
 pub fn run(seed: u64, is_traced: bool) -> World {
     let mut simulation = Simulation::new(seed, is_traced);
     simulation.build();
-    for _ in 0..simulation.world.rng.random_range(15..50) {
+    if simulation.chance(50) {
+        simulation.open_and_pay();
+    }
+    if simulation.climate == Climate::Hostile && simulation.chance(70) {
+        simulation.plot();
+    }
+    for _ in 0..simulation.world.rng.random_range(10..40) {
         simulation.act();
         simulation.pause();
     }
@@ -65,14 +73,15 @@ impl Simulation {
         let climate = [Patient, Patient, Hasty, Hasty, Deserted, Hostile, Hostile, Hostile]
             [seed as usize % 8];
         log!(world, "seed {seed} is {climate:?}");
-        let (parents, ends, spared_until, keyed, cancelled) = Default::default();
-        Self { world, climate, parents, ends, spared_until, keyed, cancelled }
+        let (parents, ends, spared_until, keyed, cancelled, focus) = Default::default();
+        Self { world, climate, parents, ends, spared_until, keyed, cancelled, focus }
     }
 
     fn act(&mut self) {
         match self.below(100) {
             0..60 => self.work(),
-            60..80 if self.climate == Climate::Hostile => self.lie(),
+            60..62 if self.climate == Climate::Hostile => self.plot(),
+            60..75 if self.climate == Climate::Hostile => self.lie(),
             60..70 => self.work(),
             _ => self.fault(),
         }
@@ -90,6 +99,12 @@ impl Simulation {
         };
         let pause = self.below(longest);
         self.world.run_for(pause);
+    }
+
+    /// Long enough for an objective to get as far as it can, if no message is lost.
+    fn pass_messages(&mut self) {
+        let Weather { jitter, batching, .. } = self.world.weather;
+        self.world.run_for(10 * self.parents.len() as Millis * (1 + jitter + batching));
     }
 
     fn below(&mut self, bound: u64) -> u64 {

@@ -95,7 +95,7 @@ impl Simulation {
         let liar = self.any_node();
         self.world.corrupt(liar);
         let nodes = self.parents.len();
-        if nodes > 2 && self.chance(50) {
+        if nodes > 2 && self.chance(60) {
             let across = self
                 .pick((0..nodes).filter(|n| self.path(liar, *n).len() == 3).collect::<Vec<_>>());
             let other = self.any_node();

@@ -44,7 +44,7 @@ impl Simulation {
         self.ask(pair[0], Request::CreateLedger { params, wallet: None });
     }
 
-    fn open_channel(&mut self) {
+    pub(super) fn open_channel(&mut self) {
         let [mut payer, mut payee] = self.ends;
         if self.chance(25) {
             (payer, payee) = (self.any_node(), self.any_node());
@@ -57,12 +57,20 @@ impl Simulation {
             return self.world.run_for(SECOND);
         };
         if payer != payee {
-            let most = if self.chance(15) { 120 } else { 40 };
-            let amount = 5 + self.below(most);
+            let most = if self.chance(10) { 120 } else { 20 };
+            let amount = 10 + self.below(most);
             let params = self.world.channel_along(&self.path(payer, payee), amount).asset(asset);
             let params = params.challenge_duration(self.duration()).idempotency_key(self.key());
             self.ask(payer, Request::CreatePayment(params));
         }
+    }
+
+    /// Gives the faults and lies that follow something to lose.
+    pub(super) fn open_and_pay(&mut self) {
+        self.open_channel();
+        self.pass_messages();
+        self.pay();
+        self.pass_messages();
     }
 
     fn pay(&mut self) {

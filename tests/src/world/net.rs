@@ -105,8 +105,10 @@ impl World {
     pub fn connect(&mut self, from: NodeId, to: NodeId) -> usize {
         let connection = self.net.connections.len();
         log!(self, "n{from} connects to n{to} as c{connection}");
-        let (ends, is_open, busy_until) = ([from, to], [true; 2], [0; 2]);
-        self.net.connections.push(Connection { ends, is_open, busy_until, has_lost: false });
+        // A liar's key works while its core is down, but then nobody reads the answers.
+        let (ends, is_open) = ([from, to], [from, to].map(|end| self.nodes[end].is_up()));
+        let has_lost = is_open.contains(&false);
+        self.net.connections.push(Connection { ends, is_open, busy_until: [0; 2], has_lost });
         self.carry(connection, from, Cargo::Connected);
         self.carry(connection, to, Cargo::Connected);
         connection
