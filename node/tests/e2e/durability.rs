@@ -21,7 +21,7 @@ fn synced_before_each_answer(trace: &str) -> Vec<Vec<&str>> {
     let (mut answers, mut synced, mut syncing) = (Vec::new(), Vec::new(), HashMap::new());
     for (thread, call) in trace.lines().filter_map(|line| line.split_once(' ')) {
         let call = call.trim_start();
-        if call.starts_with("fsync(") {
+        if call.starts_with("fdatasync(") {
             syncing.insert(thread, call);
         }
         if call.contains("nitro_pay") {
@@ -44,7 +44,7 @@ async fn a_payment_is_synced_before_its_answer_is_written() {
     let [alice, bob] = &mut line.nodes[..] else { unreachable!() };
     // With no peer to acknowledge vouchers, each commit is a payment's own.
     tokio::join!(alice.stop(), bob.stop());
-    trace(alice, &["-y", "-s512", "-e", "trace=fsync,read,recvfrom,write,writev,sendto"]);
+    trace(alice, &["-y", "-s512", "-e", "trace=fdatasync,read,recvfrom,write,writev,sendto"]);
     alice.start().await;
 
     for paid in 1..=PAYMENTS {
@@ -56,10 +56,7 @@ async fn a_payment_is_synced_before_its_answer_is_written() {
     let read = || async { fs::read_to_string(alice.path("trace")).unwrap() };
     let trace = until("the trace", read, |t| synced_before_each_answer(t).len() == PAYMENTS).await;
     for synced in synced_before_each_answer(&trace) {
-        // The page that holds the voucher, then the log record that points to it.
-        let first = |file| synced.iter().position(|call| call.contains(file));
-        let (page, log) = (first("/slabs/"), first("/metadata/log_"));
-        assert!(page.is_some() && page < log, "{synced:#?}");
+        assert!(synced.iter().any(|call| call.contains("/store/journal")), "{synced:#?}");
     }
 }
 
@@ -135,7 +132,7 @@ async fn a_failed_sync_stops_the_node_and_acknowledges_nothing() {
     let channel = line.open_channel(1000).await;
     let [alice, bob] = &mut line.nodes[..] else { unreachable!() };
     tokio::join!(alice.stop(), bob.stop());
-    trace(alice, &["-e", "trace=fsync", "-e", "inject=fsync:error=EIO:when=100+"]);
+    trace(alice, &["-e", "trace=fdatasync", "-e", "inject=fdatasync:error=EIO:when=30+"]);
     alice.start().await;
     let mut events = alice.connect().await.subscribe(Subscribe::new()).await.unwrap();
 
@@ -143,7 +140,7 @@ async fn a_failed_sync_stops_the_node_and_acknowledges_nothing() {
     while let Ok(answer) = within("an answer", alice.pay(Pay::new(channel).amount(1))).await {
         acknowledged = answer.paid;
     }
-    assert!((1..100).contains(&int(acknowledged)), "{acknowledged}");
+    assert!((1..30).contains(&int(acknowledged)), "{acknowledged}");
     assert_eq!(alice.exit().await.code(), Some(1));
     let reason = loop {
         match within("an event", events.next()).await.unwrap().unwrap().data {

@@ -41,6 +41,10 @@ impl Directory {
         self.path.join("sled")
     }
 
+    pub(super) fn journal(&self) -> PathBuf {
+        self.path.join("journal")
+    }
+
     pub(super) fn witness(&self) -> PathBuf {
         self.path.join("last-commit")
     }

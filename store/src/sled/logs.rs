@@ -16,6 +16,9 @@ use crate::StoreError;
 /// A record is its payload's length in 6 bytes, 2 of checksum, the payload, and 4 of checksum.
 const RECORD_HEAD: usize = 8;
 const CHECKSUM_MASK: u32 = 0xAF;
+/// Where the witness's file holds the end of sled's logs, and that of the journal.
+const LOGS_AT: usize = 0;
+const JOURNAL_AT: usize = 24;
 
 struct Logs(PathBuf);
 
@@ -63,7 +66,7 @@ pub(super) fn prepare(directory: &Directory) -> Result<(), StoreError> {
     let Some(snapshot) = logs.newest("snapshot_").map_err(at(&logs.0))? else {
         return Err(StoreError::Damaged(format!("{} has no snapshot", logs.0.display())));
     };
-    if let Some(end) = Position::read(&directory.witness())? {
+    if let Some(end) = Position::read(&directory.witness(), LOGS_AT)? {
         logs.check(snapshot, end)?;
     }
     // A kill while opening can leave no log newer than the snapshot. sled would then write the
@@ -91,11 +94,12 @@ fn skip_record(log: &[u8]) -> Option<&[u8]> {
     (crc32fast::hash(record) ^ CHECKSUM_MASK == u32::from_le_bytes(*checksum)).then_some(rest)
 }
 
-/// Where the logs ended after a commit.
+/// Where sled's logs ended after a flush, or the journal after a commit.
 #[derive(Clone, Copy)]
-struct Position {
-    log: u64,
-    length: u64,
+pub(super) struct Position {
+    /// The log's number, or the journal's lap.
+    pub(super) log: u64,
+    pub(super) length: u64,
 }
 
 impl Position {
@@ -105,17 +109,19 @@ impl Position {
     }
 
     /// None if the file says nothing, as it may after a power cut.
-    fn read(path: &Path) -> Result<Option<Self>, StoreError> {
+    fn read(path: &Path, offset: usize) -> Result<Option<Self>, StoreError> {
         let bytes = if_found(fs::read(path)).map_err(at(path))?.unwrap_or_default();
-        let [log, length, _] = bytes.as_chunks().0 else { return Ok(None) };
+        let bytes = bytes.get(offset..).unwrap_or_default();
+        let [log, length, _, ..] = bytes.as_chunks().0 else { return Ok(None) };
         let position = Self { log: u64::from_le_bytes(*log), length: u64::from_le_bytes(*length) };
-        Ok((position.to_bytes() == bytes).then_some(position))
+        Ok(bytes.starts_with(&position.to_bytes()).then_some(position))
     }
 }
 
 /// Notes the [`Position`] after each commit. The note needs no sync: it is written once the commit
 /// is durable, so it can only fall short of the truth.
 pub(super) struct Witness {
+    path: PathBuf,
     file: File,
     logs: Logs,
 }
@@ -124,15 +130,23 @@ impl Witness {
     pub(super) fn start(directory: &Directory) -> Result<Self, StoreError> {
         let path = directory.witness();
         let file = File::options().write(true).create(true).truncate(false).open(&path);
-        let witness = Self { file: file.map_err(at(&path))?, logs: Logs::of(directory) };
-        witness.record().map(|()| witness)
+        let file = file.map_err(at(&path))?;
+        Ok(Self { path, file, logs: Logs::of(directory) })
+    }
+
+    pub(super) fn journal_end(directory: &Directory) -> Result<Option<Position>, StoreError> {
+        Position::read(&directory.witness(), JOURNAL_AT)
+    }
+
+    pub(super) fn record_journal(&self, end: Position) -> Result<(), StoreError> {
+        self.file.write_all_at(&end.to_bytes(), JOURNAL_AT as u64).map_err(at(&self.path))
     }
 
     pub(super) fn record(&self) -> Result<(), StoreError> {
         let record = || {
             let log = self.logs.newest("log_")?.ok_or(io::ErrorKind::NotFound)?;
             let length = fs::metadata(self.logs.log(log))?.len();
-            self.file.write_all_at(&Position { log, length }.to_bytes(), 0)
+            self.file.write_all_at(&Position { log, length }.to_bytes(), LOGS_AT as u64)
         };
         record().map_err(at(&self.logs.0))
     }

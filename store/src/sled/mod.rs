@@ -1,20 +1,33 @@
-//! The default back end: one sled tree in a directory.
+//! The default back end: one sled tree in a directory, behind a journal.
 
 mod directory;
+mod journal;
 mod logs;
 
 use std::{io, panic, path::Path};
 
-use self::{directory::Directory, logs::Witness};
+use self::{
+    directory::Directory,
+    journal::{Journal, Lap},
+    logs::Witness,
+};
 use crate::{Batch, Identity, Row, Store, StoreError, Table};
 
 const LEAF_FANOUT: usize = 64;
-const CACHE_BYTES: usize = 32 << 20;
+const CACHE_BYTES: usize = 4 << 20;
 const ZSTD_LEVEL: i32 = 1;
 
+/// Where sled holds the journal's lap, beside the header.
+const LAP: u64 = 1;
+
 type Db = sled::Db<LEAF_FANOUT>;
+/// A table, then a number.
+type Key = [u8; 9];
 
 /// A durable store.
+///
+/// A commit goes to the journal. When that is full, and at each open, sled takes in its writes and
+/// the next lap together, which is what empties the journal.
 ///
 /// sled writes to disk only in `flush`, and all that changed since the last one lands in a single
 /// checksummed log record. With one writer and no background flushing, plain inserts and removals
@@ -26,6 +39,7 @@ pub struct SledStore {
 
 struct Open {
     db: Db,
+    journal: Journal,
     witness: Witness,
     /// Dropped last, as it holds the lock.
     _directory: Directory,
@@ -44,18 +58,42 @@ impl SledStore {
             }
             None => create(&directory, identity)?,
         };
+        let lap = db.get(key_of(Table::Identity, LAP)).map_err(failure)?;
+        let lap = lap.map(|bytes| (*bytes).try_into().map(u64::from_le_bytes)).transpose();
+        let lap = lap.map_err(|_| StoreError::Damaged("the journal's lap is malformed".into()))?;
+        let end = Witness::journal_end(&directory)?;
+        let journal = Journal::open(&directory, Lap(lap.unwrap_or_default()), end)?;
         let witness = Witness::start(&directory)?;
-        Ok(Self { open: Some(Open { db, witness, _directory: directory }) })
+        // A new lap also leaves behind whatever a power cut left of an unfinished commit.
+        let open = or_leak(Open { db, journal, witness, _directory: directory }, Open::checkpoint)?;
+        Ok(Self { open: Some(open) })
     }
 
-    fn db(&self) -> Result<&Db, StoreError> {
-        self.open.as_ref().map(|open| &open.db).ok_or_else(failed_before)
+    fn opened(&self) -> Result<&Open, StoreError> {
+        self.open.as_ref().ok_or_else(failed_before)
+    }
+}
+
+impl Open {
+    fn checkpoint(&mut self) -> Result<(), StoreError> {
+        let (lap, writes) = self.journal.turn();
+        for (key, value) in writes {
+            match value {
+                Some(value) => self.db.insert(key, value),
+                None => self.db.remove(key),
+            }
+            .map_err(failure)?;
+        }
+        self.db.insert(key_of(Table::Identity, LAP), &lap.0.to_le_bytes()[..]).map_err(failure)?;
+        self.db.flush().map_err(failure)?;
+        self.witness.record()
     }
 }
 
 fn create(directory: &Directory, identity: Identity) -> Result<Db, StoreError> {
     let header = identity.header()?;
     directory.begin_creating(&header)?;
+    Journal::create(directory)?;
     let db = open_sled(directory)?;
     let db = or_leak(db, |db| {
         db.insert(key_of(Table::Identity, 0), header).and_then(|_| db.flush()).map_err(failure)?;
@@ -93,46 +131,59 @@ fn open_sled(directory: &Directory) -> Result<Db, StoreError> {
 
 /// Gives `owner` back only if the write succeeds. Dropping sled flushes it: after a panic that
 /// would save half a batch, and after a failed flush it hangs.
-fn or_leak<T>(owner: T, write: impl FnOnce(&T) -> Result<(), StoreError>) -> Result<T, StoreError> {
-    let owner = std::mem::ManuallyDrop::new(owner);
-    write(&owner).map(|()| std::mem::ManuallyDrop::into_inner(owner))
+fn or_leak<T>(
+    owner: T,
+    write: impl FnOnce(&mut T) -> Result<(), StoreError>,
+) -> Result<T, StoreError> {
+    let mut owner = std::mem::ManuallyDrop::new(owner);
+    write(&mut owner).map(|()| std::mem::ManuallyDrop::into_inner(owner))
 }
 
 impl Store for SledStore {
     fn get(&self, table: Table, key: u64) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.db()?.get(key_of(table, key)).map_err(failure)?.map(|value| value.to_vec()))
+        let (Open { db, journal, .. }, key) = (self.opened()?, key_of(table, key));
+        match journal.writes().get(&key) {
+            Some(written) => Ok(written.clone()),
+            None => Ok(db.get(key).map_err(failure)?.map(|value| value.to_vec())),
+        }
     }
 
     fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>, StoreError> {
-        let mut rows = Vec::new();
+        let (Open { db, journal, .. }, first) = (self.opened()?, key_of(table, first));
+        let (newer, mut rows) = (journal.writes(), Vec::new());
         // Given an upper bound, sled reads on to the end of the tree in search of more.
-        for record in self.db()?.range(key_of(table, first)..).take(limit) {
+        for record in db.range(first..) {
             let (key, value) = record.map_err(failure)?;
-            match key.strip_prefix(&[table as u8]).map(<[u8; 8]>::try_from) {
-                Some(Ok(number)) => rows.push((u64::from_be_bytes(number), value.to_vec())),
-                Some(Err(_)) => return Err(StoreError::Damaged(format!("a key of {table:?}"))),
-                None => break,
+            if rows.len() == limit || key.first() != Some(&(table as u8)) {
+                break;
+            }
+            let key = Key::try_from(&*key);
+            let key = key.map_err(|_| StoreError::Damaged(format!("a key of {table:?}")))?;
+            if !newer.contains_key(&key) {
+                rows.push((number_in(key), value.to_vec()));
             }
         }
+        let newer = newer.range(first..=key_of(table, u64::MAX));
+        let puts = newer.filter_map(|(key, value)| Some((number_in(*key), value.clone()?)));
+        rows.extend(puts.take(limit));
+        rows.sort_by_key(|(number, _)| *number);
+        rows.truncate(limit);
         Ok(rows)
     }
 
     fn commit(&mut self, batch: Batch) -> Result<(), StoreError> {
         let writes = batch.into_writes()?;
         if writes.is_empty() {
-            return self.db().map(drop);
+            return self.opened().map(drop);
         }
+        let writes = writes.into_iter().map(|(table, key, value)| (key_of(table, key), value));
         let open = self.open.take().ok_or_else(failed_before)?;
-        self.open = Some(or_leak(open, |Open { db, witness, .. }| {
-            for (table, key, value) in writes {
-                match value {
-                    Some(value) => db.insert(key_of(table, key), value),
-                    None => db.remove(key_of(table, key)),
-                }
-                .map_err(failure)?;
+        self.open = Some(or_leak(open, |open| {
+            if open.journal.is_full() {
+                open.checkpoint()?;
             }
-            db.flush().map_err(failure)?;
-            witness.record()
+            open.journal.append(writes.collect())?;
+            open.witness.record_journal(open.journal.end())
         })?);
         Ok(())
     }
@@ -144,10 +195,14 @@ impl std::fmt::Debug for SledStore {
     }
 }
 
-fn key_of(table: Table, number: u64) -> [u8; 9] {
+fn key_of(table: Table, number: u64) -> Key {
     let mut key = [table as u8; 9];
     key[1..].copy_from_slice(&number.to_be_bytes());
     key
+}
+
+fn number_in([_, number @ ..]: Key) -> u64 {
+    u64::from_be_bytes(number)
 }
 
 fn failure(error: io::Error) -> StoreError {

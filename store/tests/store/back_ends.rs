@@ -149,6 +149,9 @@ fn sled_reuses_the_space_of_deleted_records_and_writes_nothing_in_a_scan() {
         }
         store.commit(batch).unwrap();
         if first % 10_000 == 9900 {
+            // Opening moves the journal's commits into sled.
+            drop(store);
+            store = SledStore::open(&dir, IDENTITY).unwrap();
             let slabs = files(&dir.path().join("sled/slabs"));
             assert_eq!(keys(&store, Table::Event, 0, usize::MAX).len(), 3000);
             assert!(files(&dir.path().join("sled/slabs")) == slabs);

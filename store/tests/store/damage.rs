@@ -11,10 +11,11 @@ use tempfile::TempDir;
 
 use crate::{IDENTITY, files, puts};
 
-/// Files whose records are partly in sled's snapshot and partly in its log, and those records.
+/// Files whose records are in sled's snapshot, in its log and in the journal, and those records.
 fn used_store() -> (BTreeMap<PathBuf, Vec<u8>>, Vec<Row>) {
     let dir = tempfile::tempdir().unwrap();
     SledStore::open(&dir, IDENTITY).unwrap().commit(puts(Table::Channel, 0..200, "old")).unwrap();
+    SledStore::open(&dir, IDENTITY).unwrap().commit(puts(Table::Channel, [7], "later")).unwrap();
     let mut store = SledStore::open(&dir, IDENTITY).unwrap();
     for key in 0..4 {
         store.commit(puts(Table::Channel, [key * 50], "new")).unwrap();
@@ -69,6 +70,46 @@ fn a_missing_folder_is_not_taken_for_a_new_store() {
         let result = read(dir.path());
         assert!(matches!(result, Err(StoreError::Damaged(_))), "{folder}: {result:?}");
     }
+}
+
+#[test]
+fn the_journal_may_lose_only_a_commit_that_never_returned() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut store = SledStore::open(&dir, IDENTITY).unwrap();
+    store.commit(puts(Table::Channel, [1], "first")).unwrap();
+    let (before, first) = (files(dir.path()), store.scan(Table::Channel, 0, 9).unwrap());
+    store.commit(puts(Table::Channel, [1, 2], "second")).unwrap();
+    let after = files(dir.path());
+
+    let journal = Path::new("journal");
+    let end = after[journal].iter().rposition(|byte| *byte != 0).unwrap();
+    let start = before[journal].iter().zip(&after[journal]).position(|(a, b)| a != b).unwrap();
+    for at in [0, start - 9, start, start + 15, start + 30, end] {
+        let mut flipped = after.clone();
+        flipped.get_mut(journal).unwrap()[at] ^= 0x80;
+        let result = read(restore(&flipped).path());
+        assert!(matches!(result, Err(StoreError::Damaged(_))), "{at}: {result:?}");
+
+        // The same bytes, but the second commit's sync never ended.
+        if at >= start {
+            let mut torn = before.clone();
+            torn.insert(journal.into(), flipped[journal].clone());
+            assert_eq!(read(restore(&torn).path()), Ok(first.clone()), "{at}");
+        }
+    }
+}
+
+#[test]
+fn commits_of_an_earlier_lap_are_not_replayed() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut store = SledStore::open(&dir, IDENTITY).unwrap();
+    for value in ["one", "two"] {
+        store.commit(puts(Table::Channel, [1], value)).unwrap();
+    }
+    drop(store);
+    // It takes the place of the first, and ends where the second begins.
+    SledStore::open(&dir, IDENTITY).unwrap().commit(puts(Table::Channel, [1], "new")).unwrap();
+    assert_eq!(read(dir.path()), Ok(vec![(1, nitro_store::codec::encode("new").unwrap())]));
 }
 
 #[test]

@@ -22,7 +22,7 @@ const HUNG: i32 = 4;
 const RECORDS: u64 = 150;
 
 /// No other call changes the disk, so a kill before another is a kill before the next of these.
-const WRITES: &str = "openat write pwrite64 ftruncate fsync flock \
+const WRITES: &str = "openat write pwrite64 ftruncate fsync fdatasync flock \
     mkdir mkdirat rename renameat renameat2 unlink unlinkat";
 
 /// Opens the store, checks that it holds one whole generation, and replaces that with the next.
@@ -136,6 +136,6 @@ fn a_kill_at_any_call_of_the_first_open_leaves_a_usable_directory() {
 
 #[test]
 fn a_failed_write_or_sync_neither_hangs_nor_loses_anything() {
-    let failures = at_each("pwrite64 fsync", "error=ENOSPC", |_| ());
+    let failures = at_each("pwrite64 fsync fdatasync", "error=ENOSPC", |_| ());
     assert!(failures > 8, "{failures}");
 }

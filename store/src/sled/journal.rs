@@ -1,0 +1,163 @@
+//! The commits that sled has not taken in yet.
+//!
+//! A flush of sled's rewrites whole pages and syncs three files or more. A commit here is one
+//! write and one sync, over bytes that the file already has, so that the file system has no
+//! metadata to save.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    hash::{BuildHasher, RandomState},
+    io,
+    os::unix::fs::FileExt,
+    path::PathBuf,
+};
+
+use super::{
+    Key,
+    directory::{Directory, at, if_found},
+    logs::Position,
+};
+use crate::StoreError;
+
+/// When sled takes the commits in, and the file is written from its start again.
+const FULL_BYTES: u64 = 2 << 20;
+const GROWTH_BYTES: u64 = 256 << 10;
+/// In place of a value's length.
+const DELETED: u64 = u64::MAX;
+
+/// The last write to each key: a value to put, or none to delete.
+pub(super) type Writes = BTreeMap<Key, Option<Vec<u8>>>;
+
+/// One pass over the file. sled holds the current one, and only records that name it count.
+///
+/// The high half counts. The low half is random, so that no peer's bytes that an earlier lap left
+/// behind can pass for a record.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Lap(pub(super) u64);
+
+impl Lap {
+    pub(super) fn next(self) -> Self {
+        let random = RandomState::new().hash_one(self.0) >> 32;
+        Self(((self.0 >> 32) + 1) << 32 | random)
+    }
+}
+
+/// A record is its lap, its payload's length, the payload and a CRC-32 of all that. The payload is
+/// a key, a length and a value for each write. Numbers have 8 bytes, little-endian.
+pub(super) struct Journal {
+    path: PathBuf,
+    file: File,
+    file_bytes: u64,
+    lap: Lap,
+    length: u64,
+    writes: Writes,
+}
+
+impl Journal {
+    pub(super) fn create(directory: &Directory) -> Result<(), StoreError> {
+        let path = directory.journal();
+        File::create(&path).and_then(|file| file.sync_all()).map_err(at(&path))
+    }
+
+    /// Reads the commits of `lap`. The last may be torn, unless it is before `end`.
+    pub(super) fn open(
+        directory: &Directory,
+        lap: Lap,
+        end: Option<Position>,
+    ) -> Result<Self, StoreError> {
+        let path = directory.journal();
+        let damaged = |fault| StoreError::Damaged(format!("{} {fault}", path.display()));
+        let bytes = if_found(fs::read(&path)).map_err(at(&path))?;
+        let bytes = bytes.ok_or_else(|| damaged("is missing"))?;
+        let (mut rest, mut writes) = (&bytes[..], Writes::new());
+        while let Some((mut payload, after)) = split_record(rest, lap) {
+            while !payload.is_empty() {
+                let write = take_write(&mut payload);
+                writes.extend([write.ok_or_else(|| damaged("has a malformed commit"))?]);
+            }
+            rest = after;
+        }
+        let length = (bytes.len() - rest.len()) as u64;
+        if end.is_some_and(|end| (end.log, end.length) > (lap.0, length)) {
+            return Err(damaged("has lost commits"));
+        }
+        let file = File::options().write(true).open(&path).map_err(at(&path))?;
+        Ok(Self { path, file, file_bytes: bytes.len() as u64, lap, length, writes })
+    }
+
+    pub(super) fn writes(&self) -> &Writes {
+        &self.writes
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.length >= FULL_BYTES
+    }
+
+    pub(super) fn end(&self) -> Position {
+        Position { log: self.lap.0, length: self.length }
+    }
+
+    /// Returns once the commit is on disk.
+    pub(super) fn append(&mut self, writes: Vec<(Key, Option<Vec<u8>>)>) -> Result<(), StoreError> {
+        self.write(record(self.lap, &writes)).map_err(at(&self.path))?;
+        self.writes.extend(writes);
+        Ok(())
+    }
+
+    fn write(&mut self, mut record: Vec<u8>) -> io::Result<()> {
+        let end = self.length + record.len() as u64;
+        if end > self.file_bytes {
+            self.file_bytes = end.next_multiple_of(GROWTH_BYTES);
+            record.resize((self.file_bytes - self.length) as usize, 0);
+        }
+        self.file.write_all_at(&record, self.length)?;
+        self.file.sync_data()?;
+        self.length = end;
+        Ok(())
+    }
+
+    /// Starts the next lap, and gives it with the writes so far. Both must be durable elsewhere
+    /// before anything is appended.
+    pub(super) fn turn(&mut self) -> (Lap, Writes) {
+        (self.lap, self.length) = (self.lap.next(), 0);
+        (self.lap, std::mem::take(&mut self.writes))
+    }
+}
+
+fn record(lap: Lap, writes: &[(Key, Option<Vec<u8>>)]) -> Vec<u8> {
+    let size = |value: &Option<Vec<u8>>| size_of::<Key>() + 8 + value.as_ref().map_or(0, Vec::len);
+    let length: usize = writes.iter().map(|(_, value)| size(value)).sum();
+    let mut record = Vec::with_capacity(length + 20);
+    record.extend([lap.0, length as u64].map(u64::to_le_bytes).as_flattened());
+    for (key, value) in writes {
+        record.extend(key);
+        record.extend(value.as_ref().map_or(DELETED, |value| value.len() as u64).to_le_bytes());
+        record.extend(value.as_deref().unwrap_or_default());
+    }
+    record.extend(crc32fast::hash(&record).to_le_bytes());
+    record
+}
+
+/// The payload of the whole record of `lap` that `bytes` starts with, and what follows it.
+fn split_record(bytes: &[u8], lap: Lap) -> Option<(&[u8], &[u8])> {
+    let mut rest = bytes;
+    take_number(&mut rest).filter(|named| *named == lap.0)?;
+    let length = usize::try_from(take_number(&mut rest)?).ok()?;
+    let payload = rest.split_off(..length)?;
+    let checksum = crc32fast::hash(&bytes[..bytes.len() - rest.len()]).to_le_bytes();
+    Some((payload, rest.strip_prefix(&checksum)?))
+}
+
+fn take_write(bytes: &mut &[u8]) -> Option<(Key, Option<Vec<u8>>)> {
+    let key = bytes.split_off(..size_of::<Key>())?.try_into().ok()?;
+    let value = match take_number(bytes)? {
+        DELETED => None,
+        length => Some(bytes.split_off(..usize::try_from(length).ok()?)?.to_vec()),
+    };
+    Some((key, value))
+}
+
+fn take_number(bytes: &mut &[u8]) -> Option<u64> {
+    bytes.split_off(..8)?.try_into().ok().map(u64::from_le_bytes)
+}
