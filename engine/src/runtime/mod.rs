@@ -2,6 +2,7 @@
 
 mod handle;
 mod lane;
+mod merging;
 mod notifier;
 mod worker;
 

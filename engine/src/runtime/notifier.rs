@@ -3,12 +3,13 @@
 use std::{
     collections::{HashMap, VecDeque},
     sync::{Arc, OnceLock},
+    time::{Duration, Instant},
 };
 
 use nitro_protocols::ChannelId;
 use tokio::sync::mpsc::{self, error::TrySendError};
 
-use super::Handle;
+use super::{Handle, merging::Merging};
 use crate::{
     api::{Error, ErrorKind, Event, EventData, Subscribe},
     core::Backlog,
@@ -34,6 +35,7 @@ pub(super) struct Notifier {
     subscribers: HashMap<Option<ChannelId>, Vec<Subscriber>>,
     /// At least the number of subscribers: one that has left counts until it is swept.
     count: usize,
+    merging: Merging,
 }
 
 /// Past events, and the live queue if they reach the present.
@@ -51,6 +53,8 @@ impl Notifier {
         if !backlog.is_current {
             return Ok(Attachment { backlog, live: None });
         }
+        // Its backlog covers what is held back.
+        self.release();
         if self.count >= MAX_SUBSCRIBERS {
             self.sweep();
         }
@@ -66,7 +70,28 @@ impl Notifier {
         Ok(Attachment { backlog, live: Some((receiver, farewell)) })
     }
 
-    pub(super) fn publish(&mut self, event: &Arc<Event>) {
+    /// Takes one commit's events, of which there may be none.
+    pub(super) fn publish(&mut self, events: Vec<Arc<Event>>) {
+        let now = Instant::now();
+        let due = self.merging.offer(events, now);
+        let audiences: Vec<_> = due.iter().map(|event| self.deliver(event)).collect();
+        self.merging.pause_after(audiences, now);
+    }
+
+    /// How soon to publish again, even without an event.
+    pub(super) fn due_in(&self) -> Option<Duration> {
+        self.merging.deadline().map(|at| at.saturating_duration_since(Instant::now()))
+    }
+
+    fn release(&mut self) {
+        for event in self.merging.take() {
+            self.deliver(&event);
+        }
+    }
+
+    /// Returns how many subscribers it went to.
+    fn deliver(&mut self, event: &Arc<Event>) -> usize {
+        let mut deliveries = 0;
         for key in [None].into_iter().chain(event.channel_id().map(Some)) {
             let Some(subscribers) = self.subscribers.get_mut(&key) else { continue };
             subscribers.retain(|subscriber| match subscriber.queue.try_send(event.clone()) {
@@ -74,10 +99,13 @@ impl Notifier {
                 Err(TrySendError::Closed(_)) => false,
                 Err(TrySendError::Full(_)) => subscriber.farewell.set(None).is_err(),
             });
+            deliveries += subscribers.len();
         }
+        deliveries
     }
 
-    pub(super) fn close(self, shutdown: &Arc<Event>) {
+    pub(super) fn close(mut self, shutdown: &Arc<Event>) {
+        self.release();
         for subscriber in self.subscribers.into_values().flatten() {
             subscriber.farewell.get_or_init(|| Some(shutdown.clone()));
         }

@@ -82,7 +82,8 @@ impl Worker {
             let link = lanes.link.take(LINK_WEIGHT_PER_BATCH);
             self.step(chain, link, lanes.jobs.take(CALLS_PER_BATCH))?;
             let due = self.core.deadline().map(|at| at.saturating_sub(Timestamp::now().0));
-            lanes.wait(due.map_or(LONGEST_SLEEP, Duration::from_millis).min(LONGEST_SLEEP));
+            let due = [due.map(Duration::from_millis), self.notifier.due_in()];
+            lanes.wait(due.into_iter().flatten().fold(LONGEST_SLEEP, Duration::min));
         }
         // Peers and the chain say again whatever is not acknowledged; callers do not.
         lanes.jobs.close();
@@ -146,9 +147,7 @@ impl Worker {
         for command in effects.link {
             self.to_link.send(command).ok();
         }
-        for event in &effects.events {
-            self.notifier.publish(event);
-        }
+        self.notifier.publish(effects.events);
         for (call, answer) in effects.replies {
             if let Some(caller) = self.callers.remove(&call) {
                 caller.send(answer).ok();
