@@ -1,5 +1,6 @@
 //! The `nitro` command.
 
+mod bench;
 mod demo;
 mod deploy;
 mod devnet;
@@ -50,6 +51,9 @@ enum Command {
     /// Deploy the contracts whose addresses are not given, and print the configuration
     #[command(args = settings::flags(deploy::takes), after_help = deploy::HELP)]
     Deploy(deploy::Args),
+    /// Measure a payer, a hub and a payee on this machine, and check their balances
+    #[command(after_help = bench::HELP)]
+    Bench(bench::Args),
     #[command(flatten)]
     Shell(shell::Command),
 }
@@ -73,9 +77,14 @@ fn execute(matches: &ArgMatches) -> anyhow::Result<()> {
     let flags = matches.subcommand().map_or(matches, |(_, flags)| flags);
     let tells_progress = matches!(command, Command::Run | Command::Deploy(_));
     let _logs = logs::start(if tells_progress { LOGS } else { "error" })?;
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = match command {
+        // Its client shares the machine with the nodes that it measures, and one thread costs least.
+        Command::Bench(_) => tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+        _ => tokio::runtime::Runtime::new()?,
+    };
     let result = runtime.block_on(async {
         match command {
+            Command::Bench(args) => bench::run(args).await,
             Command::Demo(args) => demo::run(args).await,
             Command::Devnet(args) => devnet::run(args).await,
             Command::Run => run::run(flags).await,

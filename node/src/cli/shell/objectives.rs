@@ -102,7 +102,8 @@ async fn follow(session: &Session, id: ObjectiveId, limit: Limit) -> anyhow::Res
     loop {
         let params = WaitObjective::new(id).timeout_ms(LOOK_EVERY_MS);
         let objective = session.client.wait_objective(params).await?;
-        let is_late = limit.timeout.is_some_and(|timeout| began.elapsed() >= timeout.into());
+        let is_late =
+            limit.timeout.is_some_and(|timeout| began.elapsed() >= Duration::from(timeout));
         if objective.status != ObjectiveStatus::Running || is_late {
             return Ok(objective);
         }

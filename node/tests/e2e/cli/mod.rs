@@ -1,5 +1,6 @@
 //! The commands, as a user types them.
 
+mod bench;
 mod demo;
 mod devnet;
 mod settings;

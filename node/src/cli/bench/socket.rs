@@ -1,0 +1,20 @@
+//! A bare websocket, for callers that must not behave as well as the typed client does.
+
+use anyhow::bail;
+use soketto::handshake::{Client, ServerResponse};
+use tokio::io::{AsyncRead, AsyncWrite, BufStream};
+use tokio_util::compat::{Compat, TokioAsyncReadCompatExt};
+
+pub(super) type Sender<S> = soketto::Sender<Compat<BufStream<S>>>;
+pub(super) type Receiver<S> = soketto::Receiver<Compat<BufStream<S>>>;
+
+pub(super) async fn open<S: AsyncRead + AsyncWrite + Unpin>(
+    stream: S,
+    path: &str,
+) -> anyhow::Result<(Sender<S>, Receiver<S>)> {
+    let mut client = Client::new(BufStream::new(stream).compat(), "127.0.0.1", path);
+    match client.handshake().await? {
+        ServerResponse::Accepted { .. } => Ok(client.into_builder().finish()),
+        refusal => bail!("a node refused a websocket: {refusal:?}"),
+    }
+}
