@@ -60,6 +60,8 @@ error_kinds! {
     ShuttingDown = 1016,
     /// The peer could not be reached, or is on another network.
     PeerUnreachable = 1017,
+    /// No path of hubs to the payee was found that can carry the amount.
+    NoRoute = 1030,
 }
 
 /// A failed call: its kind, a message that names the cause, and the figures.

@@ -75,7 +75,7 @@ params! {
         #[serde(deserialize_with = "exact")]
         amount: Amount,
         ;
-        /// In order from the payer.
+        /// In order from the payer. Left out, the node finds them; empty, the channel is direct.
         intermediaries: Vec<Address>,
         asset: Address,
         challenge_duration: Seconds,

@@ -138,6 +138,11 @@ impl Live {
         All { slots: &mut self.slots, delivery }
     }
 
+    /// The peers with which we have a ledger in memory.
+    pub(super) fn neighbours(&self) -> impl Iterator<Item = Address> {
+        self.ledgers.keys().copied()
+    }
+
     /// The ledgers with `peer` that have not ended.
     pub(super) fn ledgers_with(&self, peer: Address) -> impl Iterator<Item = &Ledger> {
         let ids = self.ledgers.get(&peer).into_iter().flatten();

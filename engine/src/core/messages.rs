@@ -21,6 +21,14 @@ impl Core {
                 let expires = self.parking.take(ticket).map(|parked| parked.expires);
                 self.offer(ticket, message, expires)
             }
+            Arrival::Query { from, query } => {
+                self.take_query(from, query);
+                Ok(())
+            }
+            Arrival::Finding { from, finding } => {
+                self.take_finding(from, finding);
+                Ok(())
+            }
             Arrival::Answer { from, message, verdict } => {
                 self.answered(from, &message, verdict);
                 Ok(())

@@ -11,6 +11,7 @@ mod parking;
 mod policy;
 mod ring;
 mod roster;
+mod routing;
 mod views;
 mod waiters;
 
@@ -25,7 +26,7 @@ use rand_chacha::ChaCha20Rng;
 pub use self::log::Backlog;
 use self::{
     calls::FirstAnswer, chain::Sight, crank::Agenda, directory::Directory, live::Live, log::Log,
-    parking::Parking, ring::Ring, waiters::Waiters,
+    parking::Parking, ring::Ring, routing::Routing, waiters::Waiters,
 };
 use crate::{
     Config, Millis,
@@ -77,6 +78,7 @@ pub struct Core {
     delivery: Delivery,
     parking: Parking,
     waiters: Waiters,
+    routing: Routing,
     log: Log,
     answers: Ring<FirstAnswer>,
     /// Why each proposal was refused, so that a repeat is refused too. Strangers have a ring of
@@ -138,6 +140,7 @@ impl Core {
             live: Live::default(),
             agenda: Agenda::default(),
             waiters: Waiters::default(),
+            routing: Routing::default(),
             batch: Batch::default(),
             effects: Effects::default(),
             touched: BTreeSet::new(),
@@ -170,6 +173,7 @@ impl Core {
         self.settle()?;
         self.expire_parked()?;
         self.expire_waiters()?;
+        self.advance_routing()?;
         self.settle()?;
         self.commit()?;
         for (id, query) in mem::take(&mut self.queries) {
@@ -207,6 +211,7 @@ impl Core {
             self.blind_at().filter(|_| !self.ctx.blind),
             self.parking.deadline(),
             self.waiters.deadline(),
+            self.routing.deadline(),
             self.delivery.deadline(),
         ];
         deadlines.into_iter().flatten().min()

@@ -21,7 +21,7 @@ const LEDGER_BURST: u64 = 256;
 pub(super) struct Refusal {
     pub(super) error: Error,
     /// A ledger that is about to change, and may then have room.
-    retry_on: Option<ChannelId>,
+    pub(super) retry_on: Option<ChannelId>,
 }
 
 impl From<Error> for Refusal {
@@ -64,7 +64,7 @@ impl Core {
         }
     }
 
-    fn check_load(&self, peer: Address) -> Result<(), Refusal> {
+    pub(super) fn check_load(&self, peer: Address) -> Result<(), Refusal> {
         let limit = self.config.max_objectives_per_peer;
         at_most(self.live.opening_from(peer), limit, "channels opening for one peer")?;
         Ok(self.check_backlog(peer)?)
@@ -143,7 +143,7 @@ impl Core {
     }
 
     /// As a hub, we lock as much on the right as the peer does on the left.
-    fn check_locked(&self, peer: Address, offer: &Offer) -> Result<(), String> {
+    pub(super) fn check_locked(&self, peer: Address, offer: &Offer) -> Result<(), String> {
         let Some(&limit) = self.config.max_locked.get(&offer.asset()) else { return Ok(()) };
         let ledgers = self.live.ledgers_with(peer).filter(|l| l.asset() == offer.asset());
         let forwarded = ledgers
@@ -168,7 +168,7 @@ impl Core {
     }
 
     /// Of some ledgers with `peer`, the one in which `funder` has most to spare.
-    fn best_ledger<'a>(
+    pub(super) fn best_ledger<'a>(
         &self,
         ledgers: impl Iterator<Item = &'a Ledger>,
         peer: Address,
@@ -186,12 +186,12 @@ impl Core {
         }
         let unfit = || rooms.iter().filter_map(|(room, ledger)| Some((room.err()?, *ledger)));
         let retry_on = unfit().find(|(why, ledger)| self.may_soon_fit(ledger, *why, amount));
-        let error = unfit_error(unfit().map(|(why, _)| why).max(), peer, offer);
+        let error = unfit_error(unfit().map(|(why, _)| why).max(), peer, asset, amount);
         Err(Refusal { error, retry_on: retry_on.map(|(_, ledger)| ledger.id()) })
     }
 
     /// A payer who has seen its own hop change may be a message ahead of this one.
-    fn may_soon_fit(&self, ledger: &Ledger, unfit: Unfit, amount: Amount) -> bool {
+    pub(super) fn may_soon_fit(&self, ledger: &Ledger, unfit: Unfit, amount: Amount) -> bool {
         let mut ending = self.funded_by(ledger).filter(|(_, payment)| payment.life().is_ending());
         match unfit {
             Unfit::Closing => false,
@@ -205,8 +205,12 @@ impl Core {
     }
 }
 
-fn unfit_error(unfit: Option<Unfit>, peer: Address, offer: &Offer) -> Error {
-    let (asset, amount) = (offer.asset(), offer.amount());
+pub(super) fn unfit_error(
+    unfit: Option<Unfit>,
+    peer: Address,
+    asset: Address,
+    amount: Amount,
+) -> Error {
     let no_ledger = |why: &str| {
         let what = if asset == Address::ZERO { String::new() } else { format!(" in {asset}") };
         Error::new(ErrorKind::NoLedger, format!("there is no open ledger with {peer}{what}{why}"))

@@ -48,6 +48,14 @@ impl<T: Clone + Serialize + DeserializeOwned> Ring<T> {
         }
     }
 
+    /// A key that is already there keeps its place, and takes the new value.
+    pub(super) fn set(&mut self, key: Hash, value: T) {
+        match self.rows.get(&key) {
+            Some(row) => drop(self.uncommitted.insert(*row, Entry { key, value })),
+            None => self.insert(key, value),
+        }
+    }
+
     pub(super) fn flush(&mut self, batch: &mut Batch) {
         for (row, entry) in std::mem::take(&mut self.uncommitted) {
             batch.put(self.table, row, &entry);

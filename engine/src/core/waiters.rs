@@ -142,6 +142,9 @@ impl Core {
             }
             Wait::Objective(_) | Wait::Opening(_) => Error::shutting_down(),
         };
-        waiters.map(|(call, (_, wait))| (call, Err(answer(wait)))).collect()
+        waiters
+            .map(|(call, (_, wait))| (call, Err(answer(wait))))
+            .chain(self.dismiss_errands())
+            .collect()
     }
 }

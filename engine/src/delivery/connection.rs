@@ -6,7 +6,7 @@ use nitro_protocols::Address;
 
 use super::{
     schedule::{SECOND, Timers},
-    wire::{Ack, Envelope, Frame, Greeting, Introduction, Label, Letter, Receipt},
+    wire::{Ack, Envelope, Finding, Frame, Greeting, Introduction, Label, Letter, Query, Receipt},
 };
 use crate::{
     Millis,
@@ -33,6 +33,8 @@ pub(super) enum Item {
     Ack(Ack),
     Receipt(Receipt),
     Collected(Label),
+    Query(Query),
+    Finding(Finding),
 }
 
 impl From<Ack> for Item {
@@ -51,6 +53,8 @@ impl Item {
             Self::Ack(ack) => text(&ack.refusal),
             Self::Receipt(receipt) => LABEL_BYTES + text(&receipt.refusal),
             Self::Collected(_) => LABEL_BYTES,
+            Self::Query(_) => 320,
+            Self::Finding(finding) => 64 + 128 * finding.routes.len(),
         };
         (ITEM_BYTES + content) as u64
     }
@@ -58,7 +62,7 @@ impl Item {
     /// An answer needs no ping or room: the other side's window bounds it, and its loss only
     /// brings the question again.
     fn is_answer(&self) -> bool {
-        matches!(self, Self::Ack(_) | Self::Receipt(_) | Self::Collected(_))
+        matches!(self, Self::Ack(_) | Self::Receipt(_) | Self::Collected(_) | Self::Finding(_))
     }
 
     fn add_to(self, frame: &mut Frame) {
@@ -70,6 +74,8 @@ impl Item {
             Self::Ack(ack) => frame.acks.push(ack),
             Self::Receipt(receipt) => frame.receipts.push(receipt),
             Self::Collected(label) => frame.collected.push(label),
+            Self::Query(query) => frame.queries.push(query),
+            Self::Finding(finding) => frame.findings.push(finding),
         }
     }
 }

@@ -22,13 +22,13 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
 
 use self::{
-    connection::Connections,
+    connection::{Connections, Item},
     idle::Idle,
     mailbox::Mailbox,
     peer::PeerState,
     records::Records,
     schedule::{Clock, Timers},
-    wire::{Ack, Contact, Greeting, Label, Mediator},
+    wire::{Ack, Contact, Finding, Greeting, Label, Mediator, Query},
 };
 use crate::{
     Config, Millis,
@@ -57,9 +57,25 @@ pub enum Verdict {
 #[derive(Debug)]
 pub enum Arrival {
     /// It may be early, late or repeated. It is sent again until it is acknowledged.
-    Message { ticket: Ticket, message: Message },
+    Message {
+        ticket: Ticket,
+        message: Message,
+    },
     /// `from` has committed its verdict on a message of ours.
-    Answer { from: Address, message: Message, verdict: Verdict },
+    Answer {
+        from: Address,
+        message: Message,
+        verdict: Verdict,
+    },
+    /// It comes once at most, as does a finding.
+    Query {
+        from: Address,
+        query: Query,
+    },
+    Finding {
+        from: Address,
+        finding: Finding,
+    },
 }
 
 /// Inputs only change what is known of a peer, and mark it. [`Delivery::flush`] then works out
@@ -167,6 +183,19 @@ impl Delivery {
         } else if let Some(id) = self.peers.get(&ticket.from).and_then(PeerState::last_heard) {
             // If this connection is lost, the sender repeats the message on its next route.
             self.connections.push(id, ack);
+        }
+    }
+
+    /// Sends a query once, and says whether there was a connection with room for it.
+    pub fn ask(&mut self, peer: Address, query: &Query) -> bool {
+        let id = self.peers.get(&peer).and_then(PeerState::connection);
+        let open = id.and_then(|id| self.connections.get_mut(id)).filter(|open| open.has_room());
+        open.map(|open| open.push(Item::Query(query.clone()))).is_some()
+    }
+
+    pub fn answer(&mut self, peer: Address, finding: Finding) {
+        if let Some(id) = self.peers.get(&peer).and_then(PeerState::last_heard) {
+            self.connections.push(id, Item::Finding(finding));
         }
     }
 

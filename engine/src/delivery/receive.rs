@@ -93,6 +93,9 @@ impl Delivery {
         let mut arrivals = Vec::new();
         arrivals.extend(frame.acks.into_iter().filter_map(|ack| self.settle(from, ack)));
         arrivals.extend(frame.letters.iter().filter_map(|letter| self.accept(from, letter)));
+        arrivals.extend(frame.queries.into_iter().map(|query| Arrival::Query { from, query }));
+        arrivals
+            .extend(frame.findings.into_iter().map(|finding| Arrival::Finding { from, finding }));
         if self.is_our_mediator(from) {
             frame.mail.iter().for_each(|envelope| self.open(envelope, &mut arrivals));
         }

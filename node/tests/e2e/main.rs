@@ -12,6 +12,7 @@ mod load;
 mod mediator;
 mod operation;
 mod raw;
+mod routes;
 mod shutdown;
 mod story;
 mod wrong_calls;

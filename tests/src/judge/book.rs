@@ -14,7 +14,7 @@ use nitro_protocols::{
 use crate::NodeId;
 
 /// A set of nodes, one bit each.
-type Nodes = u32;
+type Nodes = u64;
 
 #[derive(Debug)]
 pub struct State {

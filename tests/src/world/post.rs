@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nitro_engine::wire::{Frame, Letter};
+use nitro_engine::wire::{Finding, Frame, Letter, Query};
 use nitro_protocols::Message;
 
 use super::World;
@@ -33,6 +33,8 @@ pub(super) struct Post {
     /// The sender and number of a message to lose the next time that it is sent.
     doomed: Option<(NodeId, u64)>,
     forged: u64,
+    queries: Vec<Query>,
+    findings: Vec<(NodeId, Finding)>,
     /// By number, the answer to each forgery that has had one.
     verdicts: BTreeMap<u64, Result<(), String>>,
 }
@@ -41,6 +43,16 @@ impl World {
     /// Every message that a core has committed to its outbox, oldest first.
     pub fn mail(&self) -> &[Mail] {
         &self.post.queued
+    }
+
+    /// Every query for a route that a core has sent, oldest first.
+    pub fn queries(&self) -> &[Query] {
+        &self.post.queries
+    }
+
+    /// Every answer to one, with the node that it is for.
+    pub fn findings(&self) -> &[(NodeId, Finding)] {
+        &self.post.findings
     }
 
     /// From now on, keeps back the messages that match, unless they go through a mediator.
@@ -141,6 +153,8 @@ impl World {
             }
         }
         let post = &mut self.post;
+        post.queries.extend_from_slice(&frame.queries);
+        post.findings.extend(frame.findings.iter().map(|finding| (to, finding.clone())));
         for ack in frame.acks.extract_if(.., |ack| ack.number >= FIRST_FORGED) {
             post.verdicts.insert(ack.number, ack.refusal.map_or(Ok(()), Err));
         }

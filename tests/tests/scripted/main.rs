@@ -17,4 +17,5 @@ mod payouts;
 mod proposals;
 mod records;
 mod restarts;
+mod routes;
 mod seeds;

@@ -8,6 +8,7 @@ use crate::api::{
     CloseChannel, CreateLedgerChannel, CreatePaymentChannel, Error, ErrorKind, Objective,
     ObjectiveId, ObjectiveKind, ObjectiveStatus, Seconds, Started,
 };
+use crate::core::{policy::Refusal, routing::Outset};
 
 impl Core {
     pub(super) fn create_ledger(
@@ -40,20 +41,27 @@ impl Core {
         &mut self,
         params: &CreatePaymentChannel,
     ) -> Result<Started, Fault> {
-        let hubs = params.intermediaries.as_deref().unwrap_or_default();
+        let hubs = params.intermediaries.as_deref();
+        self.open_along(params, hubs.unwrap_or_default()).map_err(|Refusal { error, .. }| {
+            if hubs.is_some() || error.kind == ErrorKind::InvalidParams {
+                return error.into();
+            }
+            Fault::Unrouted(Box::new(Outset { direct: Some(error), attempt: None }))
+        })
+    }
+
+    pub(in crate::core) fn open_along(
+        &mut self,
+        params: &CreatePaymentChannel,
+        hubs: &[Address],
+    ) -> Result<Started, Refusal> {
         let app = self.config.network.payment_app;
         let fixed = self.fixed_part(hubs, params.payee, app, params.challenge_duration)?;
         let asset = params.asset.unwrap_or_default();
         let offer = Offer::new(&self.ctx, &self.terms, fixed, asset, params.amount)
             .map_err(Error::invalid)?;
         self.check_backlog(params.payee)?;
-        let channel = self.fund(offer, None).map_err(|refusal| {
-            let mut error = refusal.error;
-            if error.kind == ErrorKind::NoLedger && params.intermediaries.is_none() {
-                error.message += "; to pay through hubs, name them in intermediaries";
-            }
-            error
-        })?;
+        let channel = self.fund(offer, None)?;
         Ok(self.start(channel, ObjectiveKind::VirtualFund))
     }
 
@@ -68,14 +76,17 @@ impl Core {
             return Err(Error::invalid("a node cannot open a channel with itself"));
         }
         let participants = [&[self.ctx.me()], hubs, &[last]].concat();
-        let challenge_duration =
-            duration.map_or(self.config.challenge_duration.as_secs(), |Seconds(given)| given);
+        let challenge_duration = self.challenge_seconds(duration);
         let mut fixed =
             FixedPart { participants, nonce: self.rng.random(), app, challenge_duration };
         while self.directory.ordinal(fixed.id()).is_some() {
             fixed.nonce = self.rng.random();
         }
         Ok(fixed)
+    }
+
+    pub(in crate::core) fn challenge_seconds(&self, given: Option<Seconds>) -> u64 {
+        given.map_or(self.config.challenge_duration.as_secs(), |Seconds(given)| given)
     }
 
     fn start(&mut self, channel: Channel, kind: ObjectiveKind) -> Started {

@@ -8,10 +8,10 @@ use nitro_protocols::{ChannelId, Hash, keccak};
 use nitro_store::StoreError;
 use serde::{Deserialize, Serialize};
 
-use super::{CallId, Core, live::Slot, waiters::Wait};
+use super::{CallId, Core, live::Slot, routing::Outset, waiters::Wait};
 use crate::{
     Millis,
-    api::{Error, ErrorKind, Reply, Request},
+    api::{Error, ErrorKind, Reply, Request, Started},
 };
 
 const MAX_KEY_BYTES: usize = 256;
@@ -23,6 +23,8 @@ enum Fault {
     Refused(Error),
     /// It would be refused now, but the channel is about to open.
     Early(ChannelId, Error),
+    /// It needs hubs, which its caller has left to us.
+    Unrouted(Box<Outset>),
     Store(StoreError),
 }
 
@@ -43,6 +45,9 @@ impl From<StoreError> for Fault {
 pub(super) struct FirstAnswer {
     request: Hash,
     reply: Reply,
+    /// The reply names a route that is being tried, and no caller has been given it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_tentative: bool,
 }
 
 pub(super) fn unknown_channel(id: ChannelId) -> Error {
@@ -119,6 +124,12 @@ impl Core {
                 self.waiters.add(id, channel, expires, Wait::Opening(Box::new(request)));
                 return Ok(());
             }
+            Err(Fault::Unrouted(outset)) => {
+                let key = keyed(&request).ok().flatten();
+                let Request::CreatePayment(params) = request else { return Ok(()) };
+                let Err(error) = self.seek_route(id, params, key, *outset) else { return Ok(()) };
+                Err(error)
+            }
             Err(Fault::Refused(error) | Fault::Early(_, error)) => Err(error),
             Err(Fault::Store(error)) => return Err(error),
         };
@@ -131,18 +142,47 @@ impl Core {
             self.waiters.check_room()?;
         }
         let Some((key, hash)) = keyed(request)? else { return self.apply(request) };
-        if let Some(first) = self.answers.get(&*self.store, key)? {
-            if first.request != hash {
-                let message = "the idempotency key was used with another method or parameters";
-                return Err(Error::new(ErrorKind::IdempotencyConflict, message).into());
+        let (routed, first) = (self.routing.request_under(key), self.first_answer(key)?);
+        if routed.or(first.as_ref().map(|first| first.request)).is_some_and(|first| first != hash) {
+            let message = "the idempotency key was used with another method or parameters";
+            return Err(Error::new(ErrorKind::IdempotencyConflict, message).into());
+        }
+        match first {
+            Some(first) if !first.is_tentative => return Ok(Some(first.reply)),
+            None if routed.is_none() => {}
+            first => {
+                let attempt = first.and_then(|first| first.reply.try_into().ok());
+                return Err(Fault::Unrouted(Box::new(Outset { direct: None, attempt })));
             }
-            return Ok(Some(first.reply));
         }
         let reply = self.apply(request)?;
         if let Some(reply) = reply.clone() {
-            self.answers.insert(key, FirstAnswer { request: hash, reply });
+            self.answers.set(key, FirstAnswer { request: hash, reply, is_tentative: false });
         }
         Ok(reply)
+    }
+
+    /// A route that was tried and failed leaves its key unused.
+    fn first_answer(&self, key: Hash) -> Result<Option<FirstAnswer>, StoreError> {
+        let first = self.answers.get(&*self.store, key)?;
+        let Some(FirstAnswer { reply: Reply::Started(tried), is_tentative: true, .. }) = &first
+        else {
+            return Ok(first);
+        };
+        let life = self.read(tried.channel_id, |slot| slot.channel().life().clone())?;
+        Ok(first.filter(|_| life.is_some_and(|life| life.has_opened() || life.is_opening())))
+    }
+
+    pub(super) fn remember_route(
+        &mut self,
+        key: Option<(Hash, Hash)>,
+        started: Started,
+        is_tentative: bool,
+    ) {
+        if let Some((key, request)) = key {
+            let reply = Reply::Started(started);
+            self.answers.set(key, FirstAnswer { request, reply, is_tentative });
+        }
     }
 
     /// Gives none for a query, which is answered after the commit.

@@ -70,6 +70,7 @@ impl Core {
             Ok(reply) => Ok(reply),
             Err(Fault::Refused(error) | Fault::Early(_, error)) => Err(error),
             Err(Fault::Store(error)) => return Err(error),
+            Err(Fault::Unrouted(_)) => Err(Error::invalid("that is not a query")),
         };
         self.effects.replies.push((id, answer));
         Ok(())

@@ -6,12 +6,14 @@
 
 mod contact;
 mod envelope;
+mod route;
 
 use bytes::Bytes;
 pub use contact::{Contact, Mediator, SignedContact};
 pub use envelope::{Envelope, Label, Parcel};
 use nitro_protocols::{Address, Hash, Message, Network, keccak};
 use nitro_store::codec;
+pub use route::{Finding, Gaps, Query, Route};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub const VERSION: u8 = 1;
@@ -55,6 +57,11 @@ pub struct Frame {
     /// From a recipient to its mediator, which then deletes these envelopes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub collected: Vec<Label>,
+    /// Between neighbours, in search of a route.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub queries: Vec<Query>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
     /// A number that rises along a connection. Without its `pong` the connection is closed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ping: Option<u64>,
@@ -128,7 +135,8 @@ impl Frame {
         };
         let direct = frame.introductions.len() + frame.letters.len() + frame.acks.len();
         let mediated = frame.deposits.len() + frame.receipts.len() + frame.mail.len();
-        at_most("items in a frame", direct + mediated + frame.collected.len(), MAX_FRAME_ITEMS)?;
+        let others = frame.collected.len() + frame.queries.len() + frame.findings.len();
+        at_most("items in a frame", direct + mediated + others, MAX_FRAME_ITEMS)?;
         Ok(frame)
     }
 }

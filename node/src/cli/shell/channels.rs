@@ -37,14 +37,16 @@ pub(in crate::cli) enum LedgerCommand {
 
 #[derive(Subcommand)]
 pub(in crate::cli) enum PaymentCommand {
-    /// Open a channel to a payee, who shares a ledger with us or with the last hub
-    #[command(after_help = "Example:\n  nitro channel open 0xPAYEE… 0.1eth --via 0xHUB…")]
+    /// Open a channel to a payee, directly or through hubs
+    #[command(
+        after_help = "Examples:\n  nitro channel open 0xPAYEE… 0.1eth\n  nitro channel open 0xPAYEE… 0.1eth --via 0xHUB…"
+    )]
     Open {
         /// The payee's address, or a multiaddr to connect to first
         payee: Party,
         /// The most that the channel can pay, like 0.1eth or 20usdc
         amount: Quantity,
-        /// A hub on the way; repeat it in order from us to the payee
+        /// A hub on the way; repeat it in order from us to the payee. Without it, the node finds a route
         #[arg(
             long,
             value_name = "ADDRESS",

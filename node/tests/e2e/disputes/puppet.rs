@@ -148,6 +148,7 @@ impl Heard {
                 delivery.acknowledge(ticket, Verdict::Taken);
                 self.messages.push(message);
             }
+            Arrival::Query { .. } | Arrival::Finding { .. } => {}
             Arrival::Answer { message, verdict, .. } => self.verdicts.push((message, verdict)),
         }
     }

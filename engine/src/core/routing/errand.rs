@@ -1,0 +1,256 @@
+//! The payer's side: search, propose the channel along a route, and move on if it is refused.
+//!
+//! A channel's id depends on its path, so the call is answered only once the path is settled.
+
+use std::collections::BTreeSet;
+
+use nitro_protocols::{Address, Hash};
+use nitro_store::StoreError;
+
+use super::search::Asker;
+use crate::{
+    Millis,
+    api::{CreatePaymentChannel, Error, ErrorKind, Reply, Started},
+    core::{CallId, Core},
+    wire::{Gaps, Query, Route},
+};
+
+const MAX_CALLS: usize = 1024;
+/// The longest that a call is held.
+const CALL_TIME: Millis = 30_000;
+/// A search that missed an answer is repeated for this long, with pauses that double.
+const SEARCH_TIME: Millis = 10_000;
+const FIRST_PAUSE: Millis = 100;
+/// After this long, a channel that has not opened gives way to another route.
+const ATTEMPT_TIME: Millis = 5_000;
+const MAX_ATTEMPTS: usize = 8;
+
+/// What is known when a call turns out to need a route.
+#[derive(Default)]
+pub(in crate::core) struct Outset {
+    /// Why no ledger with the payee would do.
+    pub(in crate::core) direct: Option<Error>,
+    /// The channel that was being tried under the same key before a restart.
+    pub(in crate::core) attempt: Option<Started>,
+}
+
+pub(super) struct Errand {
+    pub(super) params: CreatePaymentChannel,
+    /// The hashes of the idempotency key and of the request.
+    pub(super) key: Option<(Hash, Hash)>,
+    /// More than one if a retry has joined.
+    calls: Vec<CallId>,
+    began: Millis,
+    pub(super) wake_at: Millis,
+    /// The channel that is opening, and since when. There is never a second.
+    attempt: Option<(Started, Millis)>,
+    pub(super) tried: Vec<Vec<Address>>,
+    pub(super) direct: Option<Error>,
+    /// Why the last attempt failed.
+    pub(super) refusal: Option<String>,
+    pause: Millis,
+
+    // The pass under way, from routes of one hub to routes of three.
+    pass_begins: Millis,
+    hubs: usize,
+    pub(super) is_searching: bool,
+    pub(super) routes: Vec<Route>,
+    pub(super) gaps: Gaps,
+    pub(super) silent: BTreeSet<Address>,
+}
+
+impl Errand {
+    /// Prefers the first hubs that have failed us least, then the shortest routes.
+    fn take_route(&mut self, is_payee_away: bool) -> Option<Vec<Address>> {
+        self.routes.retain(|route| !self.tried.contains(&route.hubs));
+        let failures = |route: &Route| self.tried.iter().filter(|t| t[0] == route.hubs[0]).count();
+        let fitting = (0..).zip(&self.routes).filter(|(_, r)| r.is_payee_away == is_payee_away);
+        let (best, _) = fitting.min_by_key(|(_, route)| failures(route))?;
+        (self.tried.len() < MAX_ATTEMPTS).then(|| self.routes.remove(best).hubs)
+    }
+
+    fn pass_again(&mut self, now: Millis) {
+        (self.pass_begins, self.hubs) = (now.saturating_add(self.pause), 0);
+        (self.wake_at, self.pause) = (self.pass_begins, self.pause * 2);
+        (self.routes, self.gaps, self.silent) = Default::default();
+    }
+}
+
+impl Core {
+    /// Holds a call until it has a route, or refuses it if none could start here.
+    pub(in crate::core) fn seek_route(
+        &mut self,
+        call: CallId,
+        params: CreatePaymentChannel,
+        key: Option<(Hash, Hash)>,
+        Outset { direct, attempt }: Outset,
+    ) -> Result<(), Error> {
+        let errands = &mut self.routing.errands;
+        if errands.values().map(|errand| errand.calls.len()).sum::<usize>() >= MAX_CALLS {
+            let error = Error::new(ErrorKind::Busy, "too many calls are waiting for a route");
+            return Err(error.with("limit", MAX_CALLS));
+        }
+        if let Some(errand) = errands.values_mut().find(|held| key.is_some() && held.key == key) {
+            errand.calls.push(call);
+            return Ok(());
+        }
+        if let Some(direct) = &direct {
+            self.check_first_hop(&self.query_for(&params, 0), direct)?;
+        }
+        let now = self.ctx.now;
+        let errand = Errand {
+            params,
+            key,
+            calls: vec![call],
+            began: now,
+            wake_at: now,
+            attempt: attempt.map(|started| (started, now)),
+            tried: Vec::new(),
+            direct,
+            refusal: None,
+            pause: FIRST_PAUSE,
+            pass_begins: now,
+            hubs: 0,
+            is_searching: false,
+            routes: Vec::new(),
+            gaps: Gaps::default(),
+            silent: BTreeSet::new(),
+        };
+        self.routing.errands.insert(call, errand);
+        Ok(())
+    }
+
+    fn query_for(&self, params: &CreatePaymentChannel, further: usize) -> Query {
+        Query {
+            id: 0,
+            payee: params.payee,
+            asset: params.asset.unwrap_or_default(),
+            amount: params.amount,
+            challenge_duration: self.challenge_seconds(params.challenge_duration),
+            behind: vec![self.ctx.me()],
+            further,
+        }
+    }
+
+    /// Gives the call's answer, once there is one.
+    pub(super) fn advance_errand(
+        &mut self,
+        call: CallId,
+        errand: &mut Errand,
+    ) -> Result<Option<Result<Started, Error>>, StoreError> {
+        let (now, ends) = (self.ctx.now, errand.began.saturating_add(CALL_TIME));
+        errand.wake_at = ends;
+        if let Some((started, since)) = errand.attempt {
+            let life = self.read(started.channel_id, |slot| slot.channel().life().clone())?;
+            match life {
+                Some(life) if life.has_opened() => return Ok(Some(Ok(started))),
+                Some(life) if life.is_opening() => {
+                    errand.wake_at = ends.min(since.saturating_add(ATTEMPT_TIME));
+                    if now < errand.wake_at {
+                        return Ok(None);
+                    }
+                    errand.wake_at = ends;
+                }
+                life => {
+                    errand.refusal = life.and_then(|life| life.aborted).map(|cause| cause.reason);
+                    errand.attempt = None;
+                }
+            }
+        }
+        if now < ends && self.pursue(call, errand) {
+            return Ok(None);
+        }
+        // With no other route, a channel that is slow to open is left to wait like any other.
+        Ok(Some(errand.attempt.map(|(started, _)| started).ok_or_else(|| errand.failure())))
+    }
+
+    /// Takes the next step toward a route, and says whether there is one to wait for.
+    fn pursue(&mut self, call: CallId, errand: &mut Errand) -> bool {
+        let now = self.ctx.now;
+        if now < errand.pass_begins {
+            errand.wake_at = errand.wake_at.min(errand.pass_begins);
+            return true;
+        }
+        if errand.is_searching || self.try_routes(errand, false) {
+            return true;
+        }
+        if errand.tried.len() >= MAX_ATTEMPTS {
+            return false;
+        }
+        while errand.hubs < Query::MAX_HUBS && !errand.is_searching {
+            self.search_further(call, errand);
+        }
+        if errand.is_searching || errand.attempt.is_some() {
+            return errand.is_searching;
+        }
+        if self.try_routes(errand, true) {
+            return true;
+        }
+        let next_pass = now.saturating_add(errand.pause);
+        let is_worth_it =
+            errand.gaps.answer && next_pass < errand.began.saturating_add(SEARCH_TIME);
+        if is_worth_it {
+            errand.pass_again(now);
+        }
+        is_worth_it
+    }
+
+    fn search_further(&mut self, call: CallId, errand: &mut Errand) {
+        let query = self.query_for(&errand.params, errand.hubs);
+        let peers = self.next_hops(&query);
+        errand.silent.extend(peers.iter().filter(|peer| !self.delivery.is_connected(**peer)));
+        errand.gaps.answer |= !errand.silent.is_empty() || self.will_have_room(&query);
+        errand.is_searching = self.search(Asker::Call(call), query, &peers) > 0;
+        errand.hubs += 1;
+    }
+
+    /// Says whether a channel has been proposed.
+    fn try_routes(&mut self, errand: &mut Errand, is_payee_away: bool) -> bool {
+        while let Some(hubs) = errand.take_route(is_payee_away) {
+            match self.open_along(&errand.params, &hubs) {
+                Ok(started) => {
+                    errand.tried.push(hubs);
+                    self.replace_attempt(errand, started);
+                    return true;
+                }
+                // An earlier attempt has yet to give our capacity back.
+                Err(refusal) if refusal.retry_on.is_some() => errand.gaps.answer = true,
+                Err(refusal) => errand.refusal = Some(refusal.error.message),
+            }
+        }
+        false
+    }
+
+    /// One commit gives up the old channel and binds the key to the new one, so no crash can
+    /// leave a key with two.
+    fn replace_attempt(&mut self, errand: &mut Errand, started: Started) {
+        let now = self.ctx.now;
+        if let Some((stalled, _)) = errand.attempt.replace((started, now))
+            && let Some(slot) = self.live.get_mut(stalled.channel_id)
+        {
+            slot.record.channel.cancel(&self.ctx);
+            self.schedule(stalled.channel_id);
+        }
+        errand.wake_at = errand.wake_at.min(now.saturating_add(ATTEMPT_TIME));
+        self.remember_route(errand.key, started, true);
+    }
+
+    pub(super) fn end_errand(&mut self, errand: Errand, answer: Result<Started, Error>) {
+        if let Ok(started) = answer {
+            self.remember_route(errand.key, started, false);
+        }
+        let answer = answer.map(Reply::Started);
+        self.effects.replies.extend(errand.calls.into_iter().map(|call| (call, answer.clone())));
+    }
+
+    /// As the node stops. A caller without a key has no other way to learn of its channel.
+    pub(in crate::core) fn dismiss_errands(&mut self) -> Vec<(CallId, Result<Reply, Error>)> {
+        let answers = |errand: Errand| {
+            let attempt = errand.attempt.filter(|_| errand.key.is_none());
+            let answer = attempt.map(|(started, _)| Reply::Started(started));
+            let answer = answer.ok_or_else(Error::shutting_down);
+            errand.calls.into_iter().map(move |call| (call, answer.clone()))
+        };
+        std::mem::take(&mut self.routing.errands).into_values().flat_map(answers).collect()
+    }
+}

@@ -1,0 +1,102 @@
+//! Answers a neighbour's query by the policy that its proposal would meet, with no figure.
+
+use nitro_protocols::{Address, FixedPart, Offer};
+
+use super::search::Asker;
+use crate::{
+    Millis,
+    api::ErrorKind,
+    core::{Core, policy::Refusal},
+    wire::{Finding, Gaps, Query, Route},
+};
+
+/// A query costs its sender one interval, and another for each neighbour that it makes us ask.
+const QUERY_INTERVAL: Millis = 2;
+const QUERY_BURST: u64 = 1024;
+const MAX_SEARCHES: usize = 16_384;
+
+impl Core {
+    pub(in crate::core) fn take_query(&mut self, from: Address, query: Query) {
+        let mut finding = Finding { id: query.id, ..Finding::default() };
+        // A stranger learns nothing, and is not remembered.
+        if self.live.ledgers_with(from).next().is_some() {
+            finding.is_leaf = self.live.neighbours().all(|peer| peer == from);
+            match self.weigh(from, query, finding.is_leaf) {
+                Ok(Some(route)) => finding.routes.push(route),
+                Ok(None) => return,
+                Err(gaps) => finding.gaps = gaps,
+            }
+        }
+        self.delivery.answer(from, finding);
+    }
+
+    /// Gives none if the answer waits for our own neighbours.
+    fn weigh(
+        &mut self,
+        from: Address,
+        mut query: Query,
+        is_leaf: bool,
+    ) -> Result<Option<Route>, Gaps> {
+        let hubs = query.behind.len().saturating_add(query.further);
+        if is_leaf || hubs > Query::MAX_HUBS || query.behind.last() != Some(&from) {
+            return Err(Gaps::default());
+        }
+        if !self.pace_query(from) || self.routing.searches.len() >= MAX_SEARCHES {
+            return Err(Gaps::ANSWER);
+        }
+        query.behind.push(self.ctx.me());
+        let offer = self.check_incoming(from, &query)?;
+        let Some(further) = query.further.checked_sub(1) else {
+            return self.last_hop(query.payee, &offer).map(Some);
+        };
+        let (asker, peers) = (Asker::Peer(from, query.id), self.next_hops(&query));
+        let asked = self.search(asker, Query { further, ..query }, &peers);
+        *self.routing.paced_to.entry(from).or_default() += asked as u64 * QUERY_INTERVAL;
+        if asked == 0 { Err(Gaps::default()) } else { Ok(None) }
+    }
+
+    fn pace_query(&mut self, peer: Address) -> bool {
+        let now = self.ctx.now;
+        let burst = QUERY_BURST * QUERY_INTERVAL;
+        let paced_to = self.routing.paced_to.entry(peer).or_default();
+        *paced_to = (*paced_to).clamp(now.saturating_sub(burst), now.saturating_add(burst));
+        let has_room = *paced_to < now;
+        *paced_to += if has_room { QUERY_INTERVAL } else { 0 };
+        has_room
+    }
+
+    /// The offer is never signed. Making it also refuses a path that has passed us before.
+    fn check_incoming(&self, from: Address, query: &Query) -> Result<Offer, Gaps> {
+        let fixed = FixedPart {
+            participants: [&query.behind[..], &[query.payee]].concat(),
+            nonce: 0,
+            app: self.config.network.payment_app,
+            challenge_duration: query.challenge_duration,
+        };
+        let offer = Offer::new(&self.ctx, &self.terms, fixed, query.asset, query.amount)
+            .map_err(|_| Gaps::TERMS)?;
+        self.check_load(from).map_err(|_| Gaps::ANSWER)?;
+        self.best_ledger(self.live.ledgers_with(from), from, from, &offer)
+            .map_err(|refusal| unless_soon(&refusal, Gaps::TERMS))?;
+        self.check_locked(from, &offer).map_err(|_| Gaps::TERMS)?;
+        Ok(offer)
+    }
+
+    /// The payee is not asked, since it may be away and reached through its mediator.
+    fn last_hop(&self, payee: Address, offer: &Offer) -> Result<Route, Gaps> {
+        let me = self.ctx.me();
+        match self.best_ledger(self.live.ledgers_with(payee), payee, me, offer) {
+            Ok(_) => {
+                Ok(Route { hubs: vec![me], is_payee_away: !self.delivery.is_connected(payee) })
+            }
+            Err(refusal) if refusal.error.kind == ErrorKind::NoLedger => {
+                Err(unless_soon(&refusal, Gaps::default()))
+            }
+            Err(refusal) => Err(unless_soon(&refusal, Gaps::CAPACITY)),
+        }
+    }
+}
+
+fn unless_soon(refusal: &Refusal, gaps: Gaps) -> Gaps {
+    if refusal.retry_on.is_some() { Gaps::ANSWER } else { gaps }
+}

@@ -1,0 +1,136 @@
+//! One question to several neighbours, and what their answers add up to.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use nitro_protocols::{Address, Amount};
+use rand::Rng;
+
+use crate::{
+    Millis,
+    core::{CallId, Core},
+    wire::{Finding, Gaps, Query, Route},
+};
+
+/// The neighbours that one search asks.
+const FAN_OUT: usize = 32;
+/// For each hub of a route, so that a node gives up before the one that asked it does.
+const WAIT_PER_HUB: Millis = 1500;
+
+#[derive(Clone, Copy)]
+pub(super) enum Asker {
+    Call(CallId),
+    /// With the id of its query.
+    Peer(Address, u64),
+}
+
+pub(super) struct Search {
+    asker: Asker,
+    query: Query,
+    expires: Millis,
+    silent: BTreeSet<Address>,
+    routes: BTreeMap<Address, Vec<Route>>,
+    gaps: Gaps,
+}
+
+impl Search {
+    /// Whether `from` could have found this route: of the length asked, and without a loop.
+    fn allows(&self, from: Address, Route { hubs, .. }: &Route) -> bool {
+        let Query { behind, payee, further, .. } = &self.query;
+        let is_new = |(at, hub): (usize, &Address)| {
+            ![*payee, Address::ZERO].contains(hub)
+                && !behind.contains(hub)
+                && !hubs[..at].contains(hub)
+        };
+        hubs.len() == further + 1 && hubs[0] == from && hubs.iter().enumerate().all(is_new)
+    }
+
+    /// Takes from each neighbour in turn, so that none can crowd out the others.
+    fn best_routes(&self) -> impl Iterator<Item = Route> {
+        let nth = |n| self.routes.values().filter_map(move |routes| routes.get(n));
+        (0..Finding::MAX_ROUTES).flat_map(nth).take(Finding::MAX_ROUTES).cloned()
+    }
+}
+
+impl Core {
+    /// The neighbours toward which we could fund the channel. Wallets come last, or a hub's many
+    /// clients would hide the few hubs among its neighbours.
+    pub(super) fn next_hops(&self, query: &Query) -> Vec<Address> {
+        let (me, limit) = (self.ctx.me(), self.config.max_guarantees);
+        let room = |peer| -> Option<Amount> {
+            let ledgers = self.live.ledgers_with(peer).filter(|l| l.asset() == query.asset);
+            ledgers.filter_map(|ledger| ledger.room(me, query.amount, limit).ok()).max()
+        };
+        let mut ranked: Vec<_> = (self.live.neighbours())
+            .filter(|peer| *peer != query.payee && !query.behind.contains(peer))
+            .filter_map(|peer| Some((self.routing.leaves.get(&peer), Reverse(room(peer)?), peer)))
+            .collect();
+        ranked.sort_unstable();
+        ranked.into_iter().map(|(.., peer)| peer).collect()
+    }
+
+    /// Returns how many of `peers` it has asked. With none, nothing follows.
+    pub(super) fn search(&mut self, asker: Asker, mut query: Query, peers: &[Address]) -> usize {
+        // Random, so that an answer from before a restart is not taken for this one.
+        query.id = self.rng.random();
+        let mut peers = peers.iter().copied();
+        let asked = peers.by_ref().filter(|peer| self.delivery.ask(*peer, &query));
+        let silent: BTreeSet<Address> = asked.take(FAN_OUT).collect();
+        let (id, count) = (query.id, silent.len());
+        if count > 0 {
+            let expires = self.ctx.now.saturating_add(WAIT_PER_HUB * (query.further as u64 + 1));
+            // The next search reaches those left out, if these turn out to be wallets.
+            let may_lead_on =
+                |peer| self.delivery.is_connected(peer) && !self.routing.leaves.contains_key(&peer);
+            let gaps = Gaps { answer: peers.any(may_lead_on), ..Gaps::default() };
+            let routes = BTreeMap::new();
+            self.routing
+                .searches
+                .insert(id, Search { asker, query, expires, silent, routes, gaps });
+            self.routing.expiries.insert((expires, id));
+        }
+        count
+    }
+
+    pub(in crate::core) fn take_finding(&mut self, from: Address, finding: Finding) {
+        let Some(search) = self.routing.searches.get_mut(&finding.id) else { return };
+        if !search.silent.remove(&from) {
+            return;
+        }
+        let routes = finding.routes.into_iter().take(Finding::MAX_ROUTES);
+        let routes = routes.filter(|route| search.allows(from, route)).collect();
+        search.routes.insert(from, routes);
+        search.gaps.add(finding.gaps);
+        if finding.is_leaf {
+            self.routing.leaves.insert(from, self.ctx.now);
+        } else {
+            self.routing.leaves.remove(&from);
+        }
+        if search.silent.is_empty() {
+            self.end_search(finding.id);
+        }
+    }
+
+    pub(super) fn end_search(&mut self, id: u64) {
+        let Some(mut search) = self.routing.searches.remove(&id) else { return };
+        self.routing.expiries.remove(&(search.expires, id));
+        search.gaps.answer |= !search.silent.is_empty();
+        match search.asker {
+            Asker::Call(call) => {
+                let Some(errand) = self.routing.errands.get_mut(&call) else { return };
+                errand.is_searching = false;
+                errand.routes.extend(search.best_routes());
+                errand.gaps.add(search.gaps);
+                errand.silent.extend(search.silent);
+            }
+            Asker::Peer(peer, id) => {
+                let mut routes: Vec<Route> = search.best_routes().collect();
+                routes.iter_mut().for_each(|route| route.hubs.insert(0, self.ctx.me()));
+                let finding = Finding { id, routes, gaps: search.gaps, is_leaf: false };
+                self.delivery.answer(peer, finding);
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Asking neighbours for a way to a payee. Neither question nor answer is stored or sent again.
+
+use nitro_protocols::{Address, Amount};
+use serde::{Deserialize, Serialize};
+
+/// Whether the reader could be a hub of this payment channel.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Query {
+    /// Chosen by the sender, and repeated in the finding.
+    pub id: u64,
+    pub payee: Address,
+    pub asset: Address,
+    pub amount: Amount,
+    pub challenge_duration: u64,
+    /// The payer and the hubs so far, ending with the sender.
+    pub behind: Vec<Address>,
+    /// Exactly how many hubs are to follow the reader.
+    pub further: usize,
+}
+
+/// The one answer to a query. It promises nothing.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Finding {
+    pub id: u64,
+    pub routes: Vec<Route>,
+    pub gaps: Gaps,
+    /// The sender has a ledger with nobody else.
+    pub is_leaf: bool,
+}
+
+/// A map, so that each hub's fee can join it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Route {
+    /// From the sender of the finding to the payee's neighbour.
+    pub hubs: Vec<Address>,
+    /// The last hub has no connection to the payee.
+    #[serde(default)]
+    pub is_payee_away: bool,
+}
+
+/// What stood in the way of further routes, somewhere.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gaps {
+    /// A hub has a ledger with the payee, without room for the amount.
+    pub capacity: bool,
+    /// A hub does not accept the channel from its neighbour.
+    pub terms: bool,
+    /// Asking again soon may find more.
+    pub answer: bool,
+}
+
+impl Query {
+    pub const MAX_HUBS: usize = 3;
+}
+
+impl Finding {
+    pub const MAX_ROUTES: usize = 8;
+}
+
+impl Gaps {
+    pub const CAPACITY: Self = Self { capacity: true, terms: false, answer: false };
+    pub const TERMS: Self = Self { capacity: false, terms: true, answer: false };
+    pub const ANSWER: Self = Self { capacity: false, terms: false, answer: true };
+
+    pub fn add(&mut self, other: Self) {
+        self.capacity |= other.capacity;
+        self.terms |= other.terms;
+        self.answer |= other.answer;
+    }
+}
