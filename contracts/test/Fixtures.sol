@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
+// ERC-20 fixes the names of the constants, and passing a revert on takes assembly.
+/* solhint-disable one-contract-per-file, const-name-snakecase, no-inline-assembly */
 pragma solidity 0.8.17;
 
 // Contracts for tests alone: anyone can mint.
