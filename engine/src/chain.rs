@@ -35,14 +35,15 @@ pub struct ChainUpdate {
     pub cursor: u64,
     pub times: BlockTimes,
     /// Every channel of ours that may have changed, in its latest or its confirmed reading,
-    /// since the last update; and every one named by a [`ChainCommand::Read`] since then.
+    /// since the last update; and those named by a [`ChainCommand::Read`] whose turn has come.
     pub reports: Vec<Report>,
 }
 
 /// From the engine to the chain client.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ChainCommand {
-    /// Report this channel in the next update, whether or not it has changed.
+    /// Report this channel, whether or not it has changed: in the next update if it wants a call,
+    /// and otherwise in turn.
     Read { channel: ChannelId, asset: Address },
     /// Land this call, in place of what the channel wanted before. It stays wanted until it is
     /// replaced or dropped, so a client that sees it land waits, and sends it again only if it is

@@ -7,7 +7,7 @@ use nitro_store::{Batch, Store, StoreError, Table};
 use super::{Core, millis};
 use crate::{
     Millis,
-    chain::{ChainEvent, ChainUpdate},
+    chain::{ChainCommand, ChainEvent, ChainUpdate},
 };
 
 const CURSOR: u64 = 0;
@@ -16,17 +16,32 @@ const JOURNAL: u64 = 1;
 /// Blocks that an idle node reads again after a restart, sooner than sync for each.
 const CURSOR_SLACK: u64 = 64;
 
+/// The least time between two readings of the sweep.
+const SWEEP_GAP: Millis = 1000;
+/// The most time that the sweep makes up for in one update.
+const SWEEP_ARREARS: Millis = 16 * SWEEP_GAP;
+
+/// A slow round of all live channels. A provider can leave a log out without saying so, and the
+/// challenge in it would never be seen.
+#[derive(Default)]
+struct Sweep {
+    left: Vec<ChannelId>,
+    gap: Millis,
+    next_at: Millis,
+}
+
 pub(super) struct Sight {
     /// When the chain was last read, unless the provider has been lost since.
     as_of: Option<Millis>,
     cursor: Option<u64>,
     saved_cursor: Option<u64>,
+    sweep: Sweep,
 }
 
 impl Sight {
     pub(super) fn restore(store: &dyn Store) -> Result<Self, StoreError> {
         let cursor = store.load(Table::Chain, CURSOR)?;
-        Ok(Self { as_of: None, cursor, saved_cursor: cursor })
+        Ok(Self { as_of: None, cursor, saved_cursor: cursor, sweep: Sweep::default() })
     }
 
     /// The cursor goes into the same batch as whatever the blocks before it changed.
@@ -90,7 +105,28 @@ impl Core {
         self.settle()?;
         self.sight.as_of = Some(update.as_of);
         self.check_sight();
+        self.sweep();
         Ok(())
+    }
+
+    fn sweep(&mut self) {
+        let (sweep, now) = (&mut self.sight.sweep, self.ctx.now);
+        // The clock may have been set back.
+        sweep.next_at =
+            sweep.next_at.clamp(now.saturating_sub(SWEEP_ARREARS), now.saturating_add(sweep.gap));
+        while sweep.next_at <= now {
+            if let Some(slot) = sweep.left.pop().and_then(|id| self.live.get(id)) {
+                let (channel, asset) = (slot.channel().id(), slot.channel().asset());
+                self.effects.chain.push(ChainCommand::Read { channel, asset });
+            }
+            if sweep.left.is_empty() {
+                sweep.left.extend(self.live.ids());
+                sweep.left.sort_unstable();
+                let round = millis(self.config.min_challenge_duration) / 4;
+                sweep.gap = (round / sweep.left.len().max(1) as u64).max(SWEEP_GAP);
+            }
+            sweep.next_at = sweep.next_at.saturating_add(sweep.gap);
+        }
     }
 
     fn call_failed(&mut self, id: ChannelId, call: &str, reverted: bool, reason: String) {

@@ -59,15 +59,16 @@ impl Pace {
 pub(super) async fn run(context: &Context, port: ChainPort) {
     let ChainPort { inputs, commands, cursor, journal } = port;
     let pace = Pace::of(context);
+    let mut engine = Engine::new(inputs, &journal);
     let commands = Commands::new(commands);
     let (read_at, last_read) = watch::channel(Instant::now());
     let driver = Driver {
         context,
         pace,
-        engine: Engine(inputs),
         commands: &commands,
-        reader: Reader::new(context, cursor, pace),
-        sender: Sender::new(context, &journal, pace),
+        reader: Reader::new(context, cursor, &mut engine, pace),
+        sender: Sender::new(context, &mut engine, pace),
+        engine,
         heads: Heads::Untried,
         gas_read_at: None,
         read_at,
@@ -162,7 +163,7 @@ impl Driver<'_> {
             }
         }
         self.take_commands();
-        self.reader.read(&self.engine).await
+        self.reader.read(&self.engine, &|channel| self.sender.has_want(channel)).await
     }
 
     async fn send(&mut self, view: &View) -> Result<(), Interrupt> {

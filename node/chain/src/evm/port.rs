@@ -7,6 +7,8 @@ use nitro_engine::{
     chain::{ChainCommand, ChainEvent, ChainInput},
 };
 use nitro_protocols::{Address, ChannelId};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
 use tokio::sync::{mpsc, oneshot};
 
 use super::provider::Fault;
@@ -20,11 +22,31 @@ pub(super) enum Interrupt {
     Stopped(#[from] Stopped),
 }
 
-pub(super) struct Engine(pub LaneSender<ChainInput>);
+pub(super) struct Engine {
+    inputs: LaneSender<ChainInput>,
+    /// The stored journal: a JSON object, with a part for each of its writers.
+    journal: tokio::sync::Mutex<Map<String, Value>>,
+}
 
 impl Engine {
+    /// A journal that cannot be read counts as empty. The chain has the nonce, and a call that has
+    /// landed reverts the second time.
+    pub(super) fn new(inputs: LaneSender<ChainInput>, journal: &[u8]) -> Self {
+        let parts =
+            serde_json::from_slice::<Map<_, _>>(if journal.is_empty() { b"{}" } else { journal });
+        let parts = parts.inspect_err(|error| tracing::warn!(%error, "ignoring the chain journal"));
+        Self { inputs, journal: parts.unwrap_or_default().into() }
+    }
+
+    pub(super) fn load<T: DeserializeOwned + Default>(&mut self, part: &str) -> T {
+        let Some(stored) = self.journal.get_mut().get(part) else { return T::default() };
+        let read = T::deserialize(stored);
+        read.inspect_err(|error| tracing::warn!(%error, part, "ignoring the chain journal"))
+            .unwrap_or_default()
+    }
+
     pub(super) async fn tell(&self, event: ChainEvent) -> Result<(), Stopped> {
-        self.0.send(ChainInput::Event(event)).await
+        self.inputs.send(ChainInput::Event(event)).await
     }
 
     /// The answer comes after the commands that all earlier events cause.
@@ -35,8 +57,12 @@ impl Engine {
         self.ask(|reply| ChainInput::Interest { channels, reply }).await
     }
 
-    pub(super) async fn save(&self, journal: Vec<u8>) -> Result<(), Stopped> {
-        self.ask(|reply| ChainInput::SaveJournal { journal: journal.into(), reply }).await
+    /// Returns once the part is on disk.
+    pub(super) async fn save(&self, part: &str, value: &impl Serialize) -> Result<(), Stopped> {
+        let mut parts = self.journal.lock().await;
+        parts.insert(part.into(), serde_json::to_value(value).unwrap_or_default());
+        let journal = serde_json::to_vec(&*parts).unwrap_or_default().into();
+        self.ask(|reply| ChainInput::SaveJournal { journal, reply }).await
     }
 
     async fn ask<T>(
@@ -44,7 +70,7 @@ impl Engine {
         input: impl FnOnce(oneshot::Sender<T>) -> ChainInput,
     ) -> Result<T, Stopped> {
         let (reply, answer) = oneshot::channel();
-        self.0.send(input(reply)).await?;
+        self.inputs.send(input(reply)).await?;
         answer.await.map_err(|_| Stopped)
     }
 }

@@ -9,6 +9,7 @@ use nitro_protocols::{
     adjudicator::{Call, Evidence, Recorded, Report, Support},
 };
 use proptest::prelude::*;
+use serde_json::json;
 
 use crate::{proxy::Filter, rig::*};
 
@@ -102,13 +103,78 @@ async fn a_nested_checkpoint_is_found_in_either_trace_or_in_the_calldata_or_late
     assert_eq!(nest(3, false).await, state(3));
     without(&["debug_", "trace_"]);
     assert_eq!(nest(4, true).await, state(4));
+    // It could have been a decoy, so the search goes on.
+    node.until_health(|health| health.problems.concat().contains("debug_traceTransaction")).await;
 
     // The status is not held back for want of the state.
-    assert_eq!(nest(5, false).await, []);
-    node.until_health(|health| health.problems.concat().contains("debug_traceTransaction")).await;
+    assert!(!nest(5, false).await.contains(&state(5)[0]));
     without(&[]);
-    node.until_report(ledger.id(), |report| report.evidence == state(5)).await;
+    node.until_report(ledger.id(), |report| report.evidence.contains(&state(5)[0])).await;
     node.until_health(|health| health.problems.is_empty()).await;
+}
+
+#[tokio::test]
+async fn a_call_whose_trace_is_too_large_is_found_after_a_restart_with_another_provider() {
+    let chain = Chain::start().await;
+    let forwarder = chain.deploy(fixtures::FORWARDER).await.unwrap();
+    let filter = Filter::start(&chain).await;
+    filter.answer(|method, _| match method {
+        "debug_traceTransaction" => Some(Ok(json!({"output": "0".repeat(33 << 20)}))),
+        "trace_transaction" => Some(Err("no such method")),
+        _ => None,
+    });
+    let node = Node::start(chain.options(filter.url()), Seen::default()).await;
+    let ledger = chain.ledger(1);
+    node.own(ledger.id(), ETH);
+    let mut data =
+        fixtures::forward(chain.network.adjudicator, &abi::encode(&ledger.checkpoint(3)));
+    data.extend(abi::encode(&ledger.checkpoint(2)));
+    chain.send(peer().address(), forwarder, Amount::ZERO, &data).await.unwrap();
+    node.until_health(|health| health.problems.concat().contains("a trace under 32 MiB")).await;
+    let report = node.until_report(ledger.id(), |report| report.latest.status.turn == 3).await;
+    assert_eq!(report.evidence, [Evidence::State(ledger.support(2))]);
+    let stored = node.stop().await;
+    assert_eq!(stored.cursor, Some(chain.height().await));
+
+    let node = Node::start(chain.options(chain.ws_url()), stored).await;
+    node.until_report(ledger.id(), |it| it.evidence == [Evidence::State(ledger.support(3))]).await;
+    chain.mine(1).await.unwrap();
+    node.settle(&chain).await;
+    let node = Node::start(chain.options(chain.ws_url()), node.stop().await).await;
+    assert_eq!(node.seen().reports, []);
+}
+
+#[tokio::test]
+async fn a_delegated_call_in_a_trace_is_not_taken_for_the_real_one() {
+    let chain = Chain::start().await;
+    let forwarder = chain.deploy(fixtures::FORWARDER).await.unwrap();
+    let filter = Filter::start(&chain).await;
+    let (ledger, adjudicator) = (chain.ledger(1), chain.network.adjudicator);
+    chain.make(&deposit(ETH, ledger.id(), 0, 10)).await;
+    let candidate = ledger.signed(Ledger::outcome(vec![], 6, 4), 2, true);
+    let from = Recorded { state_hash: Hash::ZERO, outcome: candidate.state.outcome.clone() };
+    chain.make(&Call::Conclude { fixed: ledger.0.clone(), candidate }).await;
+    let transfer = |index| {
+        abi::encode(&Call::Transfer {
+            channel: ledger.id(),
+            from: from.clone(),
+            indices: vec![index],
+        })
+    };
+
+    let input = const_hex::encode_prefixed(transfer(0));
+    let decoy = json!({"type": "DELEGATECALL", "to": adjudicator, "input": input});
+    filter.rewrite(move |method, answer| {
+        if method == "debug_traceTransaction" {
+            answer["calls"].as_array_mut().unwrap().insert(0, decoy.clone());
+        }
+    });
+    let node = Node::start(chain.options(filter.url()), Seen::default()).await;
+    node.own(ledger.id(), ETH);
+    let data = fixtures::forward(adjudicator, &transfer(1));
+    chain.send(peer().address(), forwarder, Amount::ZERO, &data).await.unwrap();
+    let report = node.until_report(ledger.id(), |report| report.latest.payout_seen).await;
+    assert_eq!(remainder(&report).outcome, Ledger::outcome(vec![], 6, 0));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use jsonrpsee::{
     RpcModule,
     core::{ClientError, client::ClientT},
     http_client::HttpClient,
-    server::{Server, ServerHandle},
+    server::{Server, ServerConfig, ServerHandle},
     types::ErrorObject,
 };
 use nitro_chain::tools::Anvil;
@@ -87,7 +87,8 @@ impl Filter {
                 });
             registered.unwrap();
         }
-        let server = Server::builder().build("127.0.0.1:0").await.unwrap();
+        let config = ServerConfig::builder().max_response_body_size(u32::MAX).build();
+        let server = Server::builder().set_config(config).build("127.0.0.1:0").await.unwrap();
         Self { address: server.local_addr().unwrap(), rules, _server: server.start(module) }
     }
 

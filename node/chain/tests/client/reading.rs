@@ -152,6 +152,26 @@ async fn idle_channels_cost_no_requests() {
 }
 
 #[tokio::test]
+async fn a_flood_of_reads_is_served_in_turn_behind_logs_and_wants() {
+    let chain = Chain::start().await;
+    let relay = Relay::start(&chain).await;
+    let node = Node::start(chain.options(relay.url("ws")), Seen::default()).await;
+    relay.set(Line::Cut);
+    node.until(|seen| seen.is_lost).await;
+    let (logged, wanted) = (channel(198), channel(199));
+    node.own(logged, ETH);
+    chain.make(&deposit(ETH, logged, 0, 5)).await;
+    node.want(wanted, &deposit(ETH, wanted, 0, 5), None);
+    (0..200).for_each(|name| node.read(channel(name), ETH));
+    relay.set(Line::Up);
+
+    let seen = node.until(|seen| (0..200).all(|name| seen.last(channel(name)).is_some())).await;
+    assert_eq!(seen.largest_update, 32 + 2);
+    let first: Vec<_> = seen.reports[..34].iter().map(|report| report.channel).collect();
+    assert!([channel(0), logged, wanted].iter().all(|id| first.contains(id)));
+}
+
+#[tokio::test]
 async fn a_connection_that_is_cut_or_hangs_is_made_again_and_the_gap_is_read() {
     let chain = Chain::start().await;
     let relay = Relay::start(&chain).await;

@@ -1,6 +1,9 @@
 //! Wanted calls land once, whatever happens on the way.
 
-use nitro_chain::{evm::Options, tools::fixtures};
+use nitro_chain::{
+    evm::{Options, abi},
+    tools::{Anvil, fixtures},
+};
 use nitro_protocols::{Amount, adjudicator::Call};
 use serde_json::json;
 
@@ -106,6 +109,40 @@ async fn a_call_that_passes_every_estimate_and_fails_in_every_block_is_slowed_do
     // Four are free, and the fifth waits 2 s.
     until(async || chain.paid_for().await, |count| *count >= 5).await;
     assert!(started.elapsed().as_secs() >= 2);
+    assert_eq!(node.seen().failures[0], (true, "in its block".into()));
+}
+
+#[tokio::test]
+async fn a_payout_to_a_peer_who_burns_gas_counts_as_reverted() {
+    let chain = Chain::start().await;
+    let node = chain.node(0).await;
+    // A loop without end, and one that counts down from 32,768 at 26 gas a turn.
+    for (nonce, code) in [(1, "0x5b5f56"), (2, "0x6180005b600190038060035700")] {
+        let ledger = chain.ledger(nonce);
+        chain
+            .send(
+                Anvil::key(2).address(),
+                chain.network.adjudicator,
+                10.into(),
+                &abi::encode(&deposit(ETH, ledger.id(), 0, 10)),
+            )
+            .await
+            .unwrap();
+        chain.ask("anvil_setCode", json!([peer().address(), code])).await;
+        chain.mine(1).await.unwrap();
+        let candidate = ledger.signed(Ledger::outcome(vec![], 6, 4), 2, true);
+        node.want(
+            ledger.id(),
+            &Call::ConcludeAndTransferAll { fixed: ledger.0.clone(), candidate },
+            None,
+        );
+        node.until(|seen| seen.failures.len() as u64 == nonce).await;
+        node.drop_want(ledger.id());
+    }
+    let failures = node.seen().failures;
+    assert!(failures[0].0, "{failures:?}");
+    assert_eq!(failures[1], (true, "the payout to both takes too much gas".into()));
+    assert_eq!(chain.paid_for().await, 0);
 }
 
 #[tokio::test]

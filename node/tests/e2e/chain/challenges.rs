@@ -9,6 +9,8 @@ enum Victim {
     Online,
     Restarting,
     MidClose,
+    /// Its provider answers every request for logs with none.
+    Misinformed,
 }
 
 /// alice pays bob, and then shows the chain their ledger from before the payment.
@@ -25,6 +27,7 @@ async fn old_state_is_answered(victim: Victim) {
 
     let [alice, bob] = &mut line.nodes[..] else { unreachable!() };
     alice.kill().await;
+    let filter = proxy::Filter::start(&net.anvil).await;
     match victim {
         Victim::Online => submit(&net, &stale).await,
         Victim::Restarting => {
@@ -32,6 +35,14 @@ async fn old_state_is_answered(victim: Victim) {
             submit(&net, &stale).await;
             net.anvil.advance_time(CHALLENGE_DURATION - 3600).await.unwrap();
             bob.start().await;
+        }
+        Victim::Misinformed => {
+            filter.answer(|method, _| (method == "eth_getLogs").then(|| Ok(json!([]))));
+            bob.stop().await;
+            bob.flags = vec!["--min-challenge-duration=4s".into()];
+            bob.env.insert("NITRO_CHAIN_URL", filter.url());
+            bob.start().await;
+            submit(&net, &stale).await;
         }
         Victim::MidClose => {
             bob.close_ledger_channel(CloseChannel::new(ledger)).await.unwrap();
@@ -41,6 +52,7 @@ async fn old_state_is_answered(victim: Victim) {
     }
     // Turn 1 opened the ledger, turn 2 added the guarantee and turn 3 removed it.
     until("the newest state on chain", || status(&net, ledger), |status| status.turn == 3).await;
+    filter.answer(|_, _| None);
     caught_up(&net, bob).await;
     outwait(&net, bob, ledger).await;
     assert_eq!(net.gain(bob, ETH).await, PAID.into());
@@ -59,6 +71,11 @@ async fn an_old_state_is_answered_after_a_restart() {
 #[tokio::test]
 async fn an_old_state_is_answered_in_the_middle_of_a_close() {
     old_state_is_answered(Victim::MidClose).await;
+}
+
+#[tokio::test]
+async fn an_old_state_is_answered_although_the_provider_leaves_its_log_out() {
+    old_state_is_answered(Victim::Misinformed).await;
 }
 
 #[tokio::test]

@@ -11,6 +11,7 @@ use nitro_protocols::{
     VariablePart,
     adjudicator::{Call, Recorded, SignedPart, Support},
 };
+use serde::{Deserialize, Serialize};
 
 use super::IDS;
 
@@ -20,7 +21,7 @@ const BUDGET_WORDS: usize = 1 << 19;
 const MOST_CALLS_FOUND: usize = 512;
 
 /// What a log of the adjudicator says, besides its channel.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Event {
     Deposited,
     Challenged(Option<Box<Support>>),

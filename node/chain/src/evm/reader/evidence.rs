@@ -2,11 +2,12 @@
 //!
 //! Only a challenge logs its state. The rest comes from the call behind a log. A call that cannot
 //! be found never holds an update back, or a transaction too large to trace would blind the node:
-//! it is looked for again, and reported when it turns up.
+//! it is looked for again, also after a restart, and reported when it turns up.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use futures::{StreamExt, stream};
+use nitro_engine::Stopped;
 use nitro_protocols::{
     Address, ChannelId, Hash,
     adjudicator::{Call, Evidence, Recorded, Support},
@@ -24,18 +25,24 @@ use crate::{
         Context,
         abi::{self, Event},
         eth::PARALLEL,
+        port::Engine,
     },
 };
 
-/// Searches for one transaction's calls. The pause between them doubles.
+const PART: &str = "unsolved";
+/// Searches for one transaction's calls after each start. The pause between them doubles.
 const SEARCHES: u32 = 10;
 /// Confirmed transactions whose calls are still looked for.
 const MOST_OVERDUE: usize = 256;
+/// So that one cheat cannot crowd out the other channels.
+const MOST_OVERDUE_PER_CHANNEL: usize = 8;
 
 /// What one transaction did to one channel.
 struct Case {
     logs: Vec<Log>,
     evidence: Vec<Evidence>,
+    /// The engine has yet to hear of `evidence`.
+    is_untold: bool,
     is_solved: bool,
     searches: u32,
     next_search: Instant,
@@ -54,11 +61,15 @@ pub(super) struct Inquiry<'a> {
     context: &'a Context,
     pause: Duration,
     cases: BTreeMap<Key, Case>,
+    saved: Vec<Key>,
 }
 
 impl<'a> Inquiry<'a> {
-    pub(super) fn new(context: &'a Context, pause: Duration) -> Self {
-        Self { context, pause, cases: BTreeMap::new() }
+    pub(super) fn new(context: &'a Context, engine: &mut Engine, pause: Duration) -> Self {
+        let stored = engine.load::<Vec<Vec<Log>>>(PART).into_iter();
+        let cases: BTreeMap<_, _> =
+            stored.filter_map(|logs| Some((key(logs.first()?), Case::new(logs)))).collect();
+        Self { context, pause, saved: cases.keys().copied().collect(), cases }
     }
 
     pub(super) fn is_due(&self) -> bool {
@@ -66,10 +77,12 @@ impl<'a> Inquiry<'a> {
     }
 
     pub(super) fn problem(&self) -> Option<String> {
-        let ((channel, _, transaction), _) = self.cases.iter().find(|(_, case)| !case.is_solved)?;
+        let is_open = |case: &Case| case.searches < SEARCHES || case.evidence.is_empty();
+        let mut unsolved = self.cases.iter().filter(|(_, case)| !case.is_solved && is_open(case));
+        let ((channel, _, transaction), _) = unsolved.next()?;
         Some(format!(
-            "cannot see what transaction {transaction} did to channel {channel}: \
-             that needs a provider with debug_traceTransaction or trace_transaction"
+            "cannot see what transaction {transaction} did to channel {channel}: that needs a \
+             provider with debug_traceTransaction or trace_transaction, and a trace under 32 MiB"
         ))
     }
 
@@ -88,7 +101,7 @@ impl<'a> Inquiry<'a> {
         let searches = stream::iter(searches).buffer_unordered(PARALLEL);
         searches.take_until(sleep(self.context.provider.timeout())).count().await;
 
-        let late = self.cases.values().filter(|case| case.is_overdue && case.is_solved);
+        let late = self.cases.values().filter(|case| case.is_overdue && case.is_untold);
         late.map(|case| (case.logs[0].channel, case.logs[0].asset)).collect()
     }
 
@@ -110,15 +123,30 @@ impl<'a> Inquiry<'a> {
         evidence
     }
 
-    /// The engine has what was found, and its cursor is at this block.
-    pub(super) fn reported(&mut self, cursor: u64) {
-        let mut overdue = 0;
-        self.cases.retain(|_, case| {
-            case.is_overdue = case.logs[0].block <= cursor;
-            overdue += usize::from(case.is_overdue && !case.is_solved);
-            let is_open = !case.is_solved && case.searches < SEARCHES && overdue <= MOST_OVERDUE;
-            !case.is_overdue || is_open
+    /// Stores the cases that a restart from `cursor` would not come upon, and moves past them.
+    /// What was found must reach the engine next.
+    pub(super) async fn move_to(&mut self, cursor: u64, engine: &Engine) -> Result<(), Stopped> {
+        let mut passed: Vec<_> = self.cases.iter().collect();
+        // One that was solved late stays stored until the engine has its evidence.
+        passed.retain(|(_, it)| it.logs[0].block <= cursor && (!it.is_solved || it.is_overdue));
+        passed.sort_by_key(|(_, case)| Reverse(case.logs[0].block));
+        let mut counts = BTreeMap::<ChannelId, usize>::new();
+        passed.retain(|((channel, ..), _)| {
+            *counts.entry(*channel).and_modify(|count| *count += 1).or_insert(1)
+                <= MOST_OVERDUE_PER_CHANNEL
         });
+        passed.truncate(MOST_OVERDUE);
+        let (keys, logs): (Vec<Key>, Vec<_>) =
+            passed.into_iter().map(|(key, case)| (*key, &case.logs)).unzip();
+        if keys != self.saved {
+            engine.save(PART, &logs).await?;
+        }
+        self.cases.retain(|key, case| {
+            (case.is_overdue, case.is_untold) = (case.logs[0].block <= cursor, false);
+            !case.is_overdue || (!case.is_solved && keys.contains(key))
+        });
+        self.saved = keys;
+        Ok(())
     }
 }
 
@@ -130,7 +158,15 @@ impl Case {
     /// `logs` is not empty.
     fn new(logs: Vec<Log>) -> Self {
         let (evidence, next_search) = (Vec::new(), Instant::now());
-        Self { logs, evidence, is_solved: false, searches: 0, next_search, is_overdue: false }
+        Self {
+            logs,
+            evidence,
+            is_untold: false,
+            is_solved: false,
+            searches: 0,
+            next_search,
+            is_overdue: true,
+        }
     }
 
     fn is_due(&self) -> bool {
@@ -146,14 +182,17 @@ impl Case {
         let Ok(Frame { to, input, .. }) = sent.await else { return };
 
         // Even a direct call can hide others: a payout runs its recipient's code.
-        if to == Some(context.network.adjudicator) && self.explain(abi::decode(&input)) {
+        self.is_solved =
+            to == Some(context.network.adjudicator) && self.explain(abi::decode(&input));
+        if self.is_solved {
             return;
         }
-        // Anyone can plant a call in calldata, so that is only the last resort.
-        match trace(context, hash).await {
-            Some(inputs) => self.explain(inputs.iter().filter_map(|input| abi::decode(input))),
-            None => self.explain(abi::search(&input)),
-        };
+        if let Some(inputs) = trace(context, hash).await {
+            self.is_solved = self.explain(inputs.iter().filter_map(|input| abi::decode(input)));
+        } else {
+            // Anyone can plant a call in calldata, so what is found there settles nothing.
+            self.explain(abi::search(&input));
+        }
     }
 
     /// Takes the evidence of `calls`, in the order made. True if they account for every log.
@@ -195,9 +234,9 @@ impl Case {
                 }
             }
         }
+        self.is_untold |= self.evidence != evidence;
         self.evidence = evidence;
-        self.is_solved = logs_explained >= self.logs.len();
-        self.is_solved
+        logs_explained >= self.logs.len()
     }
 }
 

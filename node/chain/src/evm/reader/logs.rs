@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nitro_engine::chain::ChainEvent;
 use nitro_protocols::{Address, ChannelId, Hash};
+use serde::{Deserialize, Serialize};
 
 use super::View;
 use crate::evm::{
@@ -19,7 +20,7 @@ const LARGEST_PAGE_BLOCKS: u64 = 10_000;
 const PAGES_BEFORE_GROWTH: u32 = 4;
 const CHANNELS_PER_QUESTION: usize = 1024;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Log {
     pub channel: ChannelId,
     pub asset: Address,

@@ -33,6 +33,9 @@ use super::{
     provider::Fault,
 };
 
+/// Channels read in one round only because the engine asks. Peers can make it ask, and a round
+/// that is too large for the provider leaves the node blind.
+const READS_PER_ROUND: usize = 32;
 /// Past cursors kept, to find the way back from a reorganisation of confirmed blocks.
 const MARKS: usize = 256;
 const STALE_AFTER_SECONDS: u64 = 600;
@@ -63,8 +66,9 @@ pub(super) struct Reader<'a> {
     inquiry: Inquiry<'a>,
     view: Option<View>,
     marks: VecDeque<Mark>,
-    /// To be reported at once.
-    asked: BTreeMap<ChannelId, Address>,
+    /// To be reported at once, or as soon as there is room. Oldest first.
+    asked: VecDeque<ChannelId>,
+    asked_assets: BTreeMap<ChannelId, Address>,
     /// To be reported at the next block: their last reading was not yet confirmed, and a
     /// reorganisation could undo it without leaving a log.
     unsettled: BTreeMap<ChannelId, Address>,
@@ -72,21 +76,29 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(context: &'a Context, cursor: Option<u64>, pace: Pace) -> Self {
+    pub(super) fn new(
+        context: &'a Context,
+        cursor: Option<u64>,
+        engine: &mut Engine,
+        pace: Pace,
+    ) -> Self {
         Self {
             context,
             scanner: Scanner::new(context, cursor),
-            inquiry: Inquiry::new(context, pace.retry),
+            inquiry: Inquiry::new(context, engine, pace.retry),
             view: None,
             marks: VecDeque::new(),
-            asked: BTreeMap::new(),
+            asked: VecDeque::new(),
+            asked_assets: BTreeMap::new(),
             unsettled: BTreeMap::new(),
             is_stale: false,
         }
     }
 
     pub(super) fn want_report(&mut self, channel: ChannelId, asset: Address) {
-        self.asked.insert(channel, asset);
+        if self.asked_assets.insert(channel, asset).is_none() {
+            self.asked.push_back(channel);
+        }
     }
 
     pub(super) fn is_asked(&self) -> bool {
@@ -100,7 +112,11 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads up to the newest block, and tells the engine.
-    pub(super) async fn read(&mut self, engine: &Engine) -> Result<View, Interrupt> {
+    pub(super) async fn read(
+        &mut self,
+        engine: &Engine,
+        has_want: &(impl Fn(&ChannelId) -> bool + Sync),
+    ) -> Result<View, Interrupt> {
         let as_of = Timestamp::now().0;
         let head = self.head(as_of / 1000).await?;
         let is_quiet = self.asked.is_empty() && !self.inquiry.is_due();
@@ -108,7 +124,7 @@ impl<'a> Reader<'a> {
             Some(view) if view.head.hash == head.hash && is_quiet => {
                 (View { has_news: false, ..view }, Vec::new())
             }
-            _ => self.advance(head, engine).await?,
+            _ => self.advance(head, engine, has_want).await?,
         };
         let times = BlockTimes { latest: head.timestamp, confirmed: view.confirmed.timestamp };
         let update = ChainUpdate { as_of, cursor: view.confirmed.number, times, reports };
@@ -141,6 +157,7 @@ impl<'a> Reader<'a> {
         &mut self,
         head: Header,
         engine: &Engine,
+        has_want: &(impl Fn(&ChannelId) -> bool + Sync),
     ) -> Result<(View, Vec<Report>), Interrupt> {
         let provider = &self.context.provider;
         self.find_fork(&head).await?;
@@ -153,7 +170,10 @@ impl<'a> Reader<'a> {
         let logs = self.scanner.scan(&view, engine).await?;
 
         let mut channels = BTreeMap::<_, (Address, Vec<&Log>)>::new();
-        let named = self.asked.iter().chain(&self.unsettled);
+        let asked = self.asked.iter().enumerate();
+        let asked = asked.filter(|(place, channel)| *place < READS_PER_ROUND || has_want(channel));
+        let named = asked.filter_map(|(_, channel)| self.asked_assets.get_key_value(channel));
+        let named = named.chain(&self.unsettled);
         channels.extend(named.map(|(channel, asset)| (*channel, (*asset, Vec::new()))));
         for log in &logs {
             channels.entry(log.channel).or_insert((log.asset, Vec::new())).1.push(log);
@@ -171,7 +191,8 @@ impl<'a> Reader<'a> {
             self.scanner.forget();
             return Err(Fault::Refused("the chain was reorganised while it was read".into()).into());
         }
-        self.asked.clear();
+        self.asked.retain(|channel| !channels.contains_key(channel));
+        self.asked_assets.retain(|channel, _| !channels.contains_key(channel));
         self.unsettled.clear();
         for (report, (asset, logs)) in reports.iter().zip(channels.values()) {
             let is_recent = |log: &&Log| log.block > confirmed.number;
@@ -181,7 +202,7 @@ impl<'a> Reader<'a> {
         }
         self.mark(&confirmed, channels.iter().map(|(channel, (asset, _))| (*channel, *asset)));
         self.scanner.move_to(confirmed.number);
-        self.inquiry.reported(confirmed.number);
+        self.inquiry.move_to(confirmed.number, engine).await?;
         Ok((view, reports))
     }
 
@@ -210,7 +231,7 @@ impl<'a> Reader<'a> {
                 break;
             }
             tracing::warn!(block = number, "a confirmed block was reorganised away");
-            self.asked.extend(self.marks.pop_back().into_iter().flat_map(|mark| mark.channels));
+            self.unsettled.extend(self.marks.pop_back().into_iter().flat_map(|mark| mark.channels));
             let beyond_marks = number.saturating_sub(MARKS as u64);
             self.scanner.move_to(self.marks.back().map_or(beyond_marks, |mark| mark.number));
         }

@@ -3,7 +3,7 @@
 use ethers_core::types::Bytes;
 use nitro_protocols::{Address, Hash};
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::{json, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::evm::Context;
 
@@ -16,9 +16,18 @@ pub(super) struct Frame {
     pub to: Option<Address>,
     #[serde(default)]
     pub input: Bytes,
+    #[serde(default, rename = "type", alias = "callType")]
+    kind: Value,
     error: Option<IgnoredAny>,
     /// Left as text: the parser gives up at a depth of 128, and a cheat may nest deeper.
     calls: Option<Vec<Box<RawValue>>>,
+}
+
+impl Frame {
+    /// A `DELEGATECALL` runs the contract's code on the caller's own storage, so it shows nothing.
+    fn calls(&self, contract: Address) -> bool {
+        self.to == Some(contract) && matches!(self.kind.as_str(), Some("CALL" | "call"))
+    }
 }
 
 #[derive(Deserialize)]
@@ -37,7 +46,7 @@ pub(super) async fn trace(context: &Context, transaction: Hash) -> Option<Vec<By
         Ok(root) => walk(root),
         Err(_) => flatten(provider.request("trace_transaction", &params[..1]).await.ok()?),
     };
-    let calls = frames.into_iter().filter(|frame| frame.to == Some(network.adjudicator));
+    let calls = frames.into_iter().filter(|frame| frame.calls(network.adjudicator));
     Some(calls.map(|frame| frame.input).collect::<Vec<_>>()).filter(|calls| !calls.is_empty())
 }
 

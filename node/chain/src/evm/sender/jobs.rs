@@ -15,6 +15,9 @@ use crate::evm::{
     token::{Trial, approve},
 };
 
+/// Several times what it takes to conclude and pay two plain accounts.
+const MOST_PAYOUT_GAS: u64 = 600_000;
+
 /// A transaction without its nonce and fees.
 #[derive(Debug, Clone)]
 pub(super) struct Job {
@@ -147,6 +150,9 @@ impl Sender<'_> {
             }
         }
         let job = self.job(Some(channel), want.action.clone(), head).await?;
+        if want.runs_peer_code() && job.gas > MOST_PAYOUT_GAS {
+            return Err(Fault::Refused("the payout to both takes too much gas".into()));
+        }
         Ok((Some(Job { deadline: want.deadline, ..job }), deposit))
     }
 

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use nitro_engine::Stopped;
 use nitro_protocols::{ChannelId, Hash};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use crate::evm::fees::Fees;
+use crate::evm::{fees::Fees, port::Engine};
 
+const PART: &str = "slots";
 /// If an older attempt lands after all, its call is seen to revert and is not sent again.
 const ATTEMPTS_KEPT: usize = 32;
 
-/// Stored as JSON. The calls are not in it: the engine wants them again after a restart.
-#[derive(Debug, Default, Serialize, Deserialize)]
+/// The calls are not in it: the engine wants them again after a restart.
+#[derive(Debug)]
 pub(super) struct Journal {
     pub slots: BTreeMap<u64, Slot>,
 }
@@ -54,19 +56,12 @@ pub(super) enum Fate {
 }
 
 impl Journal {
-    pub(super) fn read(stored: &[u8]) -> Self {
-        if stored.is_empty() {
-            return Self::default();
-        }
-        serde_json::from_slice(stored).unwrap_or_else(|error| {
-            // The chain has the nonce, and a call that has landed reverts the second time.
-            tracing::warn!(%error, "ignoring the journal of transactions");
-            Self::default()
-        })
+    pub(super) fn load(engine: &mut Engine) -> Self {
+        Self { slots: engine.load(PART) }
     }
 
-    pub(super) fn write(&self) -> Vec<u8> {
-        serde_json::to_vec(self).unwrap_or_default()
+    pub(super) async fn save(&self, engine: &Engine) -> Result<(), Stopped> {
+        engine.save(PART, &self.slots).await
     }
 
     /// The newest attempt of each nonce that is not yet used.

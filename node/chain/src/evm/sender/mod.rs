@@ -52,6 +52,11 @@ struct Want {
 }
 
 impl Want {
+    /// When such a call fails, the engine concludes and takes only its own share.
+    fn runs_peer_code(&self) -> bool {
+        matches!(self.call, Call::ConcludeAndTransferAll { .. })
+    }
+
     fn is_resting(&self, head: &Header) -> bool {
         let failed = self.failed_at.filter(|(block, _)| *block == head.hash);
         let until = failed.map(|(_, until)| until).max(self.barred_until);
@@ -77,11 +82,11 @@ pub(super) struct Sender<'a> {
 }
 
 impl<'a> Sender<'a> {
-    pub(super) fn new(context: &'a Context, journal: &[u8], pace: Pace) -> Self {
+    pub(super) fn new(context: &'a Context, engine: &mut Engine, pace: Pace) -> Self {
         Self {
             context,
             retry: pace.retry,
-            journal: Journal::read(journal),
+            journal: Journal::load(engine),
             wants: BTreeMap::new(),
             wants_seen: 0,
             planned: None,
@@ -118,6 +123,10 @@ impl<'a> Sender<'a> {
         if self.wants.remove(&channel).is_some() {
             self.planned = None;
         }
+    }
+
+    pub(super) fn has_want(&self, channel: &ChannelId) -> bool {
+        self.wants.contains_key(channel)
     }
 
     pub(super) fn is_busy(&self) -> bool {
@@ -176,7 +185,7 @@ impl<'a> Sender<'a> {
         let jobs = self.jobs(candidates, head, &market, balance).await?;
         let outgoing = self.queue(jobs, next_nonce, head, &market, balance).await?;
         if outgoing.iter().any(|transaction| transaction.is_new) {
-            engine.save(self.journal.write()).await?;
+            self.journal.save(engine).await?;
         }
         Ok(self.broadcast(outgoing, head).await?)
     }
@@ -189,6 +198,7 @@ impl<'a> Sender<'a> {
         if confirmed.number < head.number && self.journal.slots.range(..next).next().is_some() {
             next_confirmed = provider.nonce(account.address(), confirmed.at()).await?;
         }
+        let mut reverted = Vec::new();
         for (&nonce, slot) in &mut self.journal.slots {
             match slot.fate {
                 Fate::Mined { .. } if nonce >= next => slot.fate = Fate::Unsent,
@@ -202,9 +212,14 @@ impl<'a> Sender<'a> {
                     let is_news = !matches!(before, Fate::Mined { .. });
                     if let Some(want) = want.filter(|want| is_news && Some(want.digest) != done) {
                         strike(want, self.retry);
+                        let own = mined.filter(|(attempt, _)| attempt.digest == want.digest);
+                        reverted.extend(own.and_then(|(attempt, _)| attempt.channel));
                     }
                 }
             }
+        }
+        for channel in reverted {
+            self.fail(channel, Fault::Reverted("in its block".into()), head);
         }
         let wants = &self.wants;
         self.journal.slots.retain(|nonce, slot| match slot.fate {
@@ -228,7 +243,8 @@ impl<'a> Sender<'a> {
         if want.failure.replace(fault.clone()).as_ref() != Some(&fault) {
             let (reverted, reason) = match fault {
                 Fault::Reverted(reason) => (true, reason),
-                fault => (false, fault.to_string()),
+                // The peer's code can also run out of gas, or burn more than we have.
+                fault => (want.runs_peer_code(), fault.to_string()),
             };
             let call = want.call.name();
             self.failures.push(ChainEvent::CallFailed { channel, call, reverted, reason });

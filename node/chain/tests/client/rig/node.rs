@@ -34,6 +34,7 @@ pub(crate) struct Seen {
     pub is_lost: bool,
     pub scanned: Vec<u64>,
     pub reports: Vec<Report>,
+    pub largest_update: usize,
     /// Whether each reverted, and why.
     pub failures: Vec<(bool, String)>,
     /// The store never answers a journal's write, like a node killed during it.
@@ -50,6 +51,7 @@ impl Seen {
             ChainEvent::Update(update) => {
                 (self.cursor, self.is_lost) = (Some(update.cursor), false);
                 self.updates += 1;
+                self.largest_update = self.largest_update.max(update.reports.len());
                 self.reports.extend(update.reports);
             }
             ChainEvent::Scanned { cursor } => {
