@@ -10,6 +10,7 @@ pub mod chain;
 mod config;
 mod core;
 mod delivery;
+pub mod go_nitro;
 pub mod link;
 mod runtime;
 

@@ -4,7 +4,7 @@ use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
 
 use nitro_chain::sim::SharedChain;
 use nitro_engine::Config;
-use nitro_protocols::{Network, Signer};
+use nitro_protocols::{Dialect, Network, Signer};
 use zeroize::Zeroizing;
 
 use crate::{
@@ -24,8 +24,13 @@ use crate::{
 pub struct Builder {
     pub(crate) data_dir: DataDir,
     pub(crate) key: Option<Zeroizing<String>>,
+    pub(crate) gas_key: Option<Zeroizing<String>>,
+    pub(crate) dialect: Dialect,
     pub(crate) chain: ChainSettings,
     pub(crate) rpc_addr: Option<SocketAddr>,
+    pub(crate) tls_cert: Option<PathBuf>,
+    pub(crate) tls_key: Option<PathBuf>,
+    pub(crate) go_nitro_rpc: bool,
     pub(crate) max_connections: u32,
     pub(crate) listen: Vec<String>,
     pub(crate) announce: Vec<String>,
@@ -71,8 +76,13 @@ impl Builder {
         Self {
             data_dir: DataDir::new(data_dir),
             key: None,
+            gas_key: None,
+            dialect: Dialect::Native,
             chain: ChainSettings::default(),
             rpc_addr: None,
+            tls_cert: None,
+            tls_key: None,
+            go_nitro_rpc: false,
             max_connections: 1000,
             listen: Vec::new(),
             announce: Vec::new(),
@@ -88,6 +98,11 @@ impl Builder {
     setters! { b;
         /// The private key in hex, in place of the key file.
         key(hex: &str) => b.key = Some(Zeroizing::new(hex.to_owned()));
+        /// The key in hex that pays gas and deposits, in place of the gas key file. With neither,
+        /// the node's own key pays. Payouts always go to the node's own.
+        gas_key(hex: &str) => b.gas_key = Some(Zeroizing::new(hex.to_owned()));
+        /// The peer protocol and outcome layout. A data directory keeps the one that it began with.
+        dialect(dialect: Dialect) => b.dialect = dialect;
         /// The chain's provider, over `ws`, `wss`, `http` or `https`.
         chain_url(url: impl Into<String>) => b.chain.url = Some(url.into());
         /// The address of the `NitroAdjudicator`.
@@ -105,6 +120,12 @@ impl Builder {
 
         /// Serves JSON-RPC at this address. Port 0 takes a free one.
         rpc_addr(addr: SocketAddr) => b.rpc_addr = Some(addr);
+        /// The PEM file of the certificate chain with which to serve RPC over TLS.
+        tls_cert(path: impl Into<PathBuf>) => b.tls_cert = Some(path.into());
+        /// The PEM file of that certificate's private key.
+        tls_key(path: impl Into<PathBuf>) => b.tls_key = Some(path.into());
+        /// Whether to serve go-nitro's API too, which any program on this machine may then use.
+        go_nitro_rpc(serve: bool) => b.go_nitro_rpc = serve;
         /// How many RPC connections may be open at once.
         max_connections(count: u32) => b.max_connections = count;
 
@@ -153,13 +174,19 @@ impl Builder {
     /// Checks the settings, the chain and the store, and only then writes anything and starts.
     ///
     /// It needs a Tokio runtime. Dropping the future abandons the start.
-    pub async fn start(self) -> Result<Node, Error> {
+    pub async fn start(mut self) -> Result<Node, Error> {
         self.check()?;
+        crate::go_nitro::prepare(&mut self)?;
         crate::start::start(self).await
     }
 
     pub(crate) fn signer(&self) -> Result<Secret<Signer>, Error> {
         self.data_dir.key(self.key.as_ref().map(|key| key.as_str()))
+    }
+
+    /// The key that pays gas and deposits, if it is not the node's own.
+    pub(crate) fn gas_signer(&self) -> Result<Option<Signer>, Error> {
+        self.data_dir.gas_key(self.gas_key.as_ref().map(|key| key.as_str()))
     }
 
     /// Refuses what can be seen to be wrong without the disk or the network.

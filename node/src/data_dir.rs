@@ -14,6 +14,8 @@ use zeroize::Zeroizing;
 use crate::Error;
 
 const KEY: &str = "node.key";
+const GAS_KEY: &str = "gas.key";
+const CONFIG: &str = "nitro.toml";
 const TOKEN: &str = "admin.token";
 const RPC_URL: &str = "rpc.url";
 const STORE: &str = "store";
@@ -86,6 +88,49 @@ impl DataDir {
         }
         let value = text.value.parse().map_err(|e| Error::DataDir(format!("{shown}: {e}")))?;
         Ok(Secret { value, unsaved: text.unsaved })
+    }
+
+    /// The gas key given, else the one in its file, if there is one.
+    pub(crate) fn gas_key(&self, given: Option<&str>) -> Result<Option<Signer>, Error> {
+        if let Some(text) = given {
+            let invalid = |e| Error::Config(format!("the gas key is invalid: {e}"));
+            return text.parse().map(Some).map_err(invalid);
+        }
+        let path = self.0.join(GAS_KEY);
+        let key = read(&path)?.map(|text| text.parse()).transpose();
+        key.map_err(|e| Error::DataDir(format!("{}: {e}", path.display())))
+    }
+
+    /// Saves a new node's keys and configuration, and gives the path of that. It writes nothing
+    /// if any file holds something else, and may be repeated if it was cut short.
+    pub(crate) fn import(
+        &self,
+        key: &Signer,
+        gas_key: Option<&Signer>,
+        config: &str,
+    ) -> Result<PathBuf, Error> {
+        let taken = |path: PathBuf| {
+            let shown = path.display();
+            Error::DataDir(format!("{shown} exists already: import into a new data directory"))
+        };
+        if self.store().exists() {
+            return Err(taken(self.store()));
+        }
+        let hex = |key: &Signer| Zeroizing::new(const_hex::encode(key.secret().as_slice()));
+        let config = Zeroizing::new(config.to_owned());
+        let mut new = Vec::new();
+        for (name, text) in
+            [(KEY, Some(hex(key))), (GAS_KEY, gas_key.map(hex)), (CONFIG, Some(config))]
+        {
+            let path = self.0.join(name);
+            match read(&path)? {
+                None => new.push(Secret { value: (), unsaved: text.map(|text| (path, text)) }),
+                found if found == text => {}
+                Some(_) => return Err(taken(path)),
+            }
+        }
+        new.iter().try_for_each(Secret::save)?;
+        Ok(self.0.join(CONFIG))
     }
 
     /// The token in the token file, else a new one.

@@ -19,6 +19,7 @@ mod challenge;
 mod cli;
 mod data_dir;
 mod error;
+mod go_nitro;
 mod host;
 mod limits;
 mod node;
@@ -31,6 +32,7 @@ pub use cli::main;
 pub use error::Error;
 pub use host::{Health, HealthStatus};
 pub use nitro_engine::{Handle, Subscription};
+pub use nitro_protocols::Dialect;
 pub use node::Node;
 
 /// What calls take and give. These are also the types of `nitro-rpc`.

@@ -8,7 +8,7 @@ use std::{
 use nitro_engine::{Config, Engine, Ports};
 use nitro_p2p::Transport;
 use nitro_protocols::Signer;
-use nitro_rpc::server::{Limits, Server};
+use nitro_rpc::server::{Extras, Limits, Server, Tls};
 use nitro_store::{Identity, SledStore};
 use tokio::net::TcpListener;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -31,7 +31,9 @@ pub(crate) async fn start(builder: Builder) -> Result<Node, Error> {
     let signer = key.value.clone();
     let mut config = builder.engine.clone();
     name_peers(&builder, signer.address(), &mut config)?;
-    let chain = Chain::connect(&builder.chain, &config.tokens, &signer).await?;
+    let extras = Extras { tls: tls(&builder)?, go_nitro: builder.go_nitro_rpc };
+    let gas_key = builder.gas_signer()?.unwrap_or_else(|| signer.clone());
+    let chain = Chain::connect(&builder.chain, &config.tokens, &gas_key).await?;
     complete(&builder, &chain, &mut config)?;
     let (network, peers) = (config.network, config.peers.clone());
     let options = nitro_p2p::Options {
@@ -41,7 +43,7 @@ pub(crate) async fn start(builder: Builder) -> Result<Node, Error> {
     };
     options.check().map_err(|error| Error::Config(error.to_string()))?;
     let listener = match builder.rpc_addr {
-        Some(addr) => Some(bind(addr).await?),
+        Some(addr) => Some(bind(addr, &extras).await?),
         None => None,
     };
 
@@ -62,8 +64,9 @@ pub(crate) async fn start(builder: Builder) -> Result<Node, Error> {
         chain: chain.health,
         started: CancellationToken::new(),
     });
-    let rpc =
-        listener.zip(token).map(|(socket, token)| serve(&builder, socket, token, &engine, &host));
+    let rpc = listener
+        .zip(token)
+        .map(|(socket, token)| serve(&builder, socket, token, extras, &engine, &host));
     let rpc = rpc.transpose()?;
 
     let chain_ended = CancellationToken::new();
@@ -130,12 +133,34 @@ async fn start_engine(
     opened.map_err(|error| Error::Store(format!("the store did not open: {error}")))?
 }
 
+fn tls(builder: &Builder) -> Result<Option<Tls>, Error> {
+    let read = |setting: &str, path: &std::path::Path| {
+        let unread = |cause| Error::Config(format!("{setting} {}: {cause}", path.display()));
+        std::fs::read(path).map(Zeroizing::new).map_err(unread)
+    };
+    match (&builder.tls_cert, &builder.tls_key) {
+        (None, None) => Ok(None),
+        (Some(cert), Some(key)) => {
+            let (cert, key) = (read("tls-cert", cert)?, read("tls-key", key)?);
+            Tls::from_pem(&cert, &key).map(Some).map_err(Error::Config)
+        }
+        _ => Err(Error::Config("tls-cert and tls-key go together: give both or neither".into())),
+    }
+}
+
 /// The socket, and the URL at which this machine reaches it.
-async fn bind(addr: SocketAddr) -> Result<(TcpListener, String), Error> {
+async fn bind(addr: SocketAddr, extras: &Extras) -> Result<(TcpListener, String), Error> {
     let refused = |cause| Error::Listen(format!("cannot serve RPC at {addr}: {cause}"));
     let listener = TcpListener::bind(addr).await.map_err(refused)?;
     let mut local = listener.local_addr().map_err(refused)?;
-    if !local.ip().is_loopback() {
+    if extras.go_nitro {
+        if !local.ip().is_loopback() && !local.ip().is_unspecified() {
+            let cause = format!("go-nitro-rpc serves loopback only, which rpc-addr {addr} is not");
+            return Err(Error::Config(cause));
+        }
+        tracing::warn!("with go-nitro-rpc, any program on this machine can spend the node's funds");
+    }
+    if !local.ip().is_loopback() && extras.tls.is_none() {
         tracing::warn!(%local, "RPC is open to the network, and its token travels unencrypted");
     }
     match local {
@@ -150,12 +175,14 @@ fn serve(
     builder: &Builder,
     (listener, url): (TcpListener, String),
     token: Secret<Zeroizing<String>>,
+    extras: Extras,
     engine: &Engine,
     host: &Arc<Host>,
 ) -> Result<Rpc, Error> {
     token.save()?;
     let limits = Limits { connections: builder.max_connections as usize, ..Limits::default() };
-    let server = Server::start(listener, engine.handle(), host.clone(), &token.value, limits);
+    let server =
+        Server::start(listener, engine.handle(), host.clone(), &token.value, limits, extras);
     builder.data_dir.record_rpc_url(&url)?;
     Ok(Rpc { server, url, token: token.value, data_dir: builder.data_dir.clone() })
 }

@@ -12,6 +12,7 @@ mod amount;
 mod channel;
 mod crypto;
 mod defence;
+mod dialect;
 mod ids;
 mod ledger;
 mod message;
@@ -27,6 +28,7 @@ pub use channel::{
     Waiting,
 };
 pub use crypto::{InvalidKey, Signer, keccak};
+pub use dialect::Dialect;
 pub use ids::{Address, ChannelId, Hash, ParseHexError, Signature};
 pub use ledger::{Balances, Ledger, MAX_GUARANTEES, Unfit};
 pub use message::{Change, LedgerUpdate, Message, Signed};

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::Address;
+use crate::{Address, Dialect};
 
 /// The chain and contracts that a node's channels live on.
 ///
@@ -11,14 +11,22 @@ pub struct Network {
     pub chain_id: u64,
     pub adjudicator: Address,
     pub consensus_app: Address,
+    /// Zero in go-nitro's dialect, which has none.
     pub payment_app: Address,
 }
 
 impl Network {
+    pub fn dialect(&self) -> Dialect {
+        Dialect::of_payment_app(self.payment_app)
+    }
+
     /// Names the first difference, as what differs, our value and the other's.
     pub fn mismatch(&self, other: &Self) -> Option<(&'static str, String, String)> {
         if self.chain_id != other.chain_id {
             return Some(("chain", self.chain_id.to_string(), other.chain_id.to_string()));
+        }
+        if self.dialect() != other.dialect() {
+            return Some(("dialect", self.dialect().to_string(), other.dialect().to_string()));
         }
         [
             ("adjudicator", self.adjudicator, other.adjudicator),

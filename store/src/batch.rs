@@ -23,6 +23,8 @@ pub enum Table {
     /// The latest proposals that were refused to neighbours.
     Refusal = 10,
     StrangerRefusal = 14,
+    /// In go-nitro's dialect: lines to send, messages that came early, and peers' multiaddrs.
+    GoNitro = 16,
 }
 
 /// One write: a value to put, or none to delete.

@@ -99,7 +99,8 @@ impl World {
     }
 
     fn is_honest(&self, node: NodeId) -> bool {
-        !self.judge.nodes[node].lies && !self.nodes[node].is_gone
+        let lies = self.judge.nodes[node].lies && self.dialect.is_native();
+        !lies && !self.nodes[node].is_gone
     }
 
     fn is_all_honest(&self) -> bool {

@@ -62,14 +62,13 @@ impl Core {
 
     pub(super) fn settle(&mut self) -> Result<(), StoreError> {
         loop {
-            for (to, message) in self.ctx.outbox.drain(..) {
-                self.delivery.send(to, message);
-            }
+            self.dispatch()?;
             for id in mem::take(&mut self.ctx.woken) {
                 self.wake(id)?;
             }
             if let Some(id) = self.agenda.changed.pop_first() {
                 self.retry_parked(id)?;
+                self.retry_held(id)?;
                 self.review_waiters(id)?;
             } else if let Some((_, id)) = self.agenda.due.pop_first() {
                 self.crank(id);

@@ -7,8 +7,8 @@ use nitro_protocols::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::views::Shown;
-use crate::{Millis, delivery::Delivery};
+use super::{post::Post, views::Shown};
+use crate::Millis;
 
 /// A channel as it is stored.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,7 +113,7 @@ impl Live {
     pub(super) fn change<T>(
         &mut self,
         id: ChannelId,
-        delivery: &Delivery,
+        delivery: &Post,
         change: impl FnOnce(&mut Slot, &mut dyn Channels) -> T,
     ) -> Option<T> {
         let mut slot = self.slots.remove(&id)?;
@@ -134,7 +134,7 @@ impl Live {
         }
     }
 
-    pub(super) fn all<'a>(&'a mut self, delivery: &'a Delivery) -> impl Channels + 'a {
+    pub(super) fn all<'a>(&'a mut self, delivery: &'a Post) -> impl Channels + 'a {
         All { slots: &mut self.slots, delivery }
     }
 
@@ -162,7 +162,7 @@ impl Live {
 
 struct All<'a> {
     slots: &'a mut HashMap<ChannelId, Box<Slot>>,
-    delivery: &'a Delivery,
+    delivery: &'a Post,
 }
 
 impl Channels for All<'_> {

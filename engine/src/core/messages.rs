@@ -41,6 +41,7 @@ impl Core {
     }
 
     pub(super) fn expire_parked(&mut self) -> Result<(), StoreError> {
+        self.expire_held()?;
         self.retry(self.parking.expired(self.ctx.now))
     }
 
@@ -68,10 +69,7 @@ impl Core {
         let receipt = if is_proposal && self.directory.ordinal(id).is_some() {
             Receipt::Taken
         } else if self.load(id)? {
-            let receipt = self.live.change(id, &self.delivery, |slot, others| {
-                slot.record.channel.receive(&mut self.ctx, others, from, &message)
-            });
-            receipt.unwrap_or(Receipt::Early(id))
+            self.receive(from, id, &message)
         } else {
             let can_wait = now < expires && self.parking.has_room(from);
             self.unknown(from, id, &message, can_wait)?
@@ -93,9 +91,27 @@ impl Core {
         Ok(())
     }
 
+    /// Gives a message to its channel, which is in memory.
+    pub(super) fn receive(&mut self, from: Address, id: ChannelId, message: &Message) -> Receipt {
+        let receipt = self.live.change(id, &self.delivery, |slot, others| {
+            slot.record.channel.receive(&mut self.ctx, others, from, message)
+        });
+        receipt.unwrap_or(Receipt::Early(id))
+    }
+
+    /// Why this proposal was refused before, if it was.
+    pub(super) fn refusal(
+        &self,
+        from: Address,
+        id: ChannelId,
+    ) -> Result<Option<String>, StoreError> {
+        let found = |ring: &super::Ring<String>| ring.get(&*self.store, refusal_key(from, id));
+        self.refusals.iter().find_map(|ring| found(ring).transpose()).transpose()
+    }
+
     /// Handles a message about a channel that we do not have. Its sender releases its reservation
     /// on a refusal, so no copy of the proposal may be accepted afterwards.
-    fn unknown(
+    pub(super) fn unknown(
         &mut self,
         from: Address,
         id: ChannelId,
@@ -107,10 +123,8 @@ impl Core {
             usize::from(self.live.ledgers_with(from).any(|ledger| ledger.life().has_opened()));
         match message {
             Message::Propose { fixed, state, ledger } => {
-                for ring in &self.refusals {
-                    if let Some(reason) = ring.get(&*self.store, key)? {
-                        return Ok(Receipt::Refused(reason));
-                    }
+                if let Some(reason) = self.refusal(from, id)? {
+                    return Ok(Receipt::Refused(reason));
                 }
                 let receipt = self.consider(from, fixed, state, *ledger, can_wait);
                 if let Receipt::Refused(reason) = &receipt {
@@ -128,7 +142,7 @@ impl Core {
         }
     }
 
-    fn answered(&mut self, from: Address, message: &Message, verdict: Verdict) {
+    pub(super) fn answered(&mut self, from: Address, message: &Message, verdict: Verdict) {
         let refusal = match verdict {
             Verdict::Refused(reason) => Some(reason),
             Verdict::Taken if matches!(message, Message::Voucher(_)) => None,

@@ -4,11 +4,13 @@ mod calls;
 mod chain;
 mod crank;
 mod directory;
+mod go_nitro;
 mod live;
 mod log;
 mod messages;
 mod parking;
 mod policy;
+mod post;
 mod ring;
 mod roster;
 mod routing;
@@ -26,13 +28,12 @@ use rand_chacha::ChaCha20Rng;
 pub use self::log::Backlog;
 use self::{
     calls::FirstAnswer, chain::Sight, crank::Agenda, directory::Directory, live::Live, log::Log,
-    parking::Parking, ring::Ring, routing::Routing, waiters::Waiters,
+    parking::Parking, post::Post, ring::Ring, routing::Routing, waiters::Waiters,
 };
 use crate::{
     Config, Millis,
     api::{Error, Event, EventData, Reply, Request},
     chain::{ChainCommand, ChainEvent},
-    delivery::Delivery,
     link::{LinkCommand, LinkEvent},
 };
 
@@ -75,7 +76,7 @@ pub struct Core {
     directory: Directory,
     live: Live,
     agenda: Agenda,
-    delivery: Delivery,
+    delivery: Post,
     parking: Parking,
     waiters: Waiters,
     routing: Routing,
@@ -115,7 +116,7 @@ impl Core {
                     ..=config.max_challenge_duration.as_secs(),
                 tokens: config.tokens.clone(),
             },
-            delivery: Delivery::restore(&config, signer.clone(), &*store, rng.random(), now)?,
+            delivery: Post::restore(&config, signer.clone(), &*store, rng.random(), now)?,
             ctx: Context {
                 signer,
                 now,
@@ -161,11 +162,7 @@ impl Core {
         for input in inputs {
             match input {
                 Input::Call(id, request) => self.call(id, request, None)?,
-                Input::Link(event) => {
-                    for arrival in self.delivery.handle(now, event) {
-                        self.arrive(arrival)?;
-                    }
-                }
+                Input::Link(event) => self.link_event(event)?,
                 Input::Chain(event) => self.chain_event(event)?,
                 Input::Journal(journal) => self.save_journal(&journal),
             }

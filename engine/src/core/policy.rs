@@ -85,6 +85,7 @@ impl Core {
         state: &Signed,
     ) -> Result<Channel, Refusal> {
         at_most(self.live.opening_ledgers(), MAX_OPENING_LEDGERS, "ledgers opening at once")?;
+        self.check_only_ledger(from)?;
         let limit = self.config.max_ledgers_per_peer;
         at_most(self.live.ledgers_with(from).count(), limit, "ledgers with one peer")?;
         let ledger = Ledger::from_proposal(&self.ctx, &self.terms, from, fixed, state)?;

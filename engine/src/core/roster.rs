@@ -6,8 +6,9 @@ use nitro_store::{StoreError, Table};
 use super::{
     Core,
     live::{Record, Slot},
+    post::Post,
 };
-use crate::{chain::ChainCommand, delivery::Delivery};
+use crate::chain::ChainCommand;
 
 impl Core {
     /// Brings back every channel that was under way.
@@ -107,7 +108,7 @@ impl Slot {
         })
     }
 
-    fn keep_in_reach(&mut self, delivery: &mut Delivery) {
+    fn keep_in_reach(&mut self, delivery: &mut Post) {
         if self.phase().has_ended() {
             self.reaching.take().into_iter().for_each(|peer| delivery.release(peer));
         } else if self.reaching.is_none()

@@ -67,6 +67,18 @@ impl FromStr for Target {
     }
 }
 
+/// Those of `multiaddrs` that name `peer`, and its peer id.
+pub(crate) fn places_of(peer: Address, multiaddrs: &[String]) -> Option<(PeerId, Vec<Multiaddr>)> {
+    let targets = multiaddrs.iter().filter_map(|text| text.parse::<Target>().ok());
+    let targets: Vec<_> = targets.filter(|target| target.address == peer).collect();
+    Some((targets.first()?.peer_id, targets.into_iter().map(|target| target.multiaddr).collect()))
+}
+
+/// There is room for only a few places of a node, so those that others can use sort first.
+pub(crate) fn preference(place: &Multiaddr) -> impl Ord + use<> {
+    (socket(place).map(|at| at.ip().is_loopback()), place.to_vec())
+}
+
 pub(crate) fn to_announce(text: &str, ours: Option<PeerId>) -> Result<Multiaddr, Error> {
     dialable(text, own(text, ours)?)
 }

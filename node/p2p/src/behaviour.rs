@@ -4,6 +4,7 @@
 use std::{
     collections::VecDeque,
     convert::Infallible,
+    pin::Pin,
     task::{Context, Poll},
 };
 
@@ -15,8 +16,9 @@ use libp2p::{
         NetworkBehaviour, StreamUpgradeError, SubstreamProtocol, ToSwarm, handler::ConnectionEvent,
     },
 };
+use tokio::time::{Sleep, sleep};
 
-use crate::Error;
+use crate::{Error, swarm::HANDSHAKE_WITHIN};
 
 const PROTOCOL: StreamProtocol = StreamProtocol::new("/nitro-rs/peer/1");
 
@@ -45,7 +47,7 @@ impl NetworkBehaviour for Streams {
         _: &Multiaddr,
         _: &Multiaddr,
     ) -> Result<Handler, ConnectionDenied> {
-        Ok(Handler::Accepting)
+        Ok(Handler::Accepting(Box::pin(sleep(HANDSHAKE_WITHIN))))
     }
 
     fn handle_established_outbound_connection(
@@ -78,7 +80,8 @@ impl NetworkBehaviour for Streams {
 /// The side that dialled opens the stream. Any other stream is dropped.
 pub(crate) enum Handler {
     MustOpen,
-    Accepting,
+    /// Until a deadline, since other streams would keep the connection from ever being idle.
+    Accepting(Pin<Box<Sleep>>),
     Ready(Box<Result<Stream, Error>>),
     Quiet,
 }
@@ -97,8 +100,13 @@ impl ConnectionHandler for Handler {
 
     fn poll(
         &mut self,
-        _: &mut Context<'_>,
+        cx: &mut Context<'_>,
     ) -> Poll<ConnectionHandlerEvent<Upgrade, (), Self::ToBehaviour>> {
+        if let Self::Accepting(deadline) = self
+            && deadline.as_mut().poll(cx).is_ready()
+        {
+            *self = Self::Ready(Box::new(Err(other_dialect("opened no stream of"))));
+        }
         match std::mem::replace(self, Self::Quiet) {
             Self::MustOpen => {
                 let protocol = self.listen_protocol();
@@ -118,18 +126,22 @@ impl ConnectionHandler for Handler {
 
     fn on_connection_event(&mut self, event: ConnectionEvent<Upgrade, Upgrade>) {
         let stream = match event {
-            ConnectionEvent::FullyNegotiatedInbound(open) if matches!(self, Self::Accepting) => {
+            ConnectionEvent::FullyNegotiatedInbound(open) if matches!(self, Self::Accepting(_)) => {
                 Ok(open.protocol)
             }
             ConnectionEvent::FullyNegotiatedOutbound(open) => Ok(open.protocol),
             ConnectionEvent::DialUpgradeError(failure) => Err(match failure.error {
-                StreamUpgradeError::NegotiationFailed => {
-                    Error::Mismatch(format!("the peer does not speak {PROTOCOL}"))
-                }
+                StreamUpgradeError::NegotiationFailed => other_dialect("does not speak"),
                 other => Error::Unreachable(other.to_string()),
             }),
             _ => return,
         };
         *self = Self::Ready(Box::new(stream));
     }
+}
+
+fn other_dialect(fault: &str) -> Error {
+    Error::Mismatch(format!(
+        "the peer {fault} {PROTOCOL}: this node's dialect is native, and the peer's may be go-nitro"
+    ))
 }

@@ -1,24 +1,20 @@
 //! The task that owns the swarm: it dials, starts a session on each stream, and routes frames.
 //! It never waits for a peer.
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::Duration,
-};
+use std::collections::HashMap;
 
-use futures::{FutureExt, StreamExt};
+use futures::StreamExt;
 use libp2p::{
     Multiaddr, PeerId,
-    core::transport::ListenerId,
     swarm::{
         self, DialError, SwarmEvent,
         dial_opts::{DialOpts, PeerCondition},
     },
 };
-use nitro_engine::link::{ConnectionId, LinkCommand, LinkEvent, LinkPort};
-use nitro_protocols::{Address, Network};
+use nitro_engine::link::{ConnectionId, LinkCommand};
+use nitro_protocols::Network;
 use tokio::{
-    sync::{broadcast, mpsc, oneshot, watch},
+    sync::{mpsc, oneshot, watch},
     task::JoinSet,
 };
 use tokio_util::{compat::FuturesAsyncReadCompatExt, sync::CancellationToken};
@@ -27,14 +23,10 @@ use crate::{
     Error,
     address::{self, Target},
     behaviour::Opened,
+    front::Front,
     session::{self, Outcome, Outlet, Session},
     swarm::{BehaviourEvent, Swarm, cause},
 };
-
-/// A machine may have no address of some family yet. It is announced when it comes.
-const ADDRESSES_WITHIN: Duration = Duration::from_secs(2);
-const MAX_WARNED: usize = 1024;
-const QUEUED_REMEMBERED: usize = 4096;
 
 /// The operator asks to reach a node.
 #[derive(Debug)]
@@ -45,85 +37,49 @@ pub(crate) struct Request {
 
 /// A connection, from its dial or its stream to its end.
 #[derive(Default)]
-struct Link {
+pub(crate) struct Link {
     /// Empty if the peer dialled.
-    dialled: Vec<Multiaddr>,
-    outcome: watch::Sender<Outcome>,
-    session: Option<ConnectionId>,
+    pub(crate) dialled: Vec<Multiaddr>,
+    pub(crate) outcome: watch::Sender<Outcome>,
+    pub(crate) session: Option<ConnectionId>,
 }
 
 pub(crate) struct Driver {
     swarm: Swarm,
-    port: LinkPort,
+    front: Front,
     network: Network,
-    announce: Vec<Multiaddr>,
-    multiaddrs: watch::Sender<Vec<String>>,
-    remembered: broadcast::Sender<Address>,
     links: HashMap<swarm::ConnectionId, Link>,
     outlets: HashMap<ConnectionId, Outlet>,
     sessions: JoinSet<(swarm::ConnectionId, Error)>,
     last_session: u64,
-    /// The mismatches already logged, since every dial finds them again.
-    warned: HashSet<String>,
 }
 
 impl Driver {
-    pub(crate) fn new(
-        swarm: Swarm,
-        port: LinkPort,
-        network: Network,
-        announce: Vec<Multiaddr>,
-    ) -> Self {
+    pub(crate) fn new(swarm: Swarm, front: Front, network: Network) -> Self {
         Self {
             swarm,
-            port,
+            front,
             network,
-            announce,
-            multiaddrs: watch::Sender::default(),
-            remembered: broadcast::Sender::new(QUEUED_REMEMBERED),
             links: HashMap::new(),
             outlets: HashMap::new(),
             sessions: JoinSet::new(),
             last_session: 0,
-            warned: HashSet::new(),
         }
-    }
-
-    pub(crate) fn multiaddrs(&self) -> watch::Receiver<Vec<String>> {
-        self.multiaddrs.subscribe()
-    }
-
-    pub(crate) fn remembered(&self) -> broadcast::WeakSender<Address> {
-        self.remembered.downgrade()
-    }
-
-    /// Runs the swarm until it knows the listeners' addresses.
-    pub(crate) async fn start(&mut self, mut listeners: Vec<ListenerId>) {
-        let deadline = tokio::time::Instant::now() + ADDRESSES_WITHIN;
-        while !listeners.is_empty()
-            && let Ok(Some(event)) = tokio::time::timeout_at(deadline, self.swarm.next()).await
-        {
-            if let SwarmEvent::NewListenAddr { listener_id, .. } = &event {
-                listeners.retain(|id| id != listener_id);
-            }
-            self.on_swarm(event).await;
-        }
-        // A wildcard has an address for each interface.
-        while let Some(Some(event)) = self.swarm.next().now_or_never() {
-            self.on_swarm(event).await;
-        }
-        self.publish_multiaddrs().await;
     }
 
     pub(crate) async fn run(
         mut self,
+        early: Vec<SwarmEvent<BehaviourEvent>>,
         mut requests: mpsc::Receiver<Request>,
         stop: CancellationToken,
     ) {
+        for event in early {
+            self.on_swarm(event).await;
+        }
         loop {
             tokio::select! {
                 () = stop.cancelled() => break,
-                command = self.port.commands.recv() => match command {
+                command = self.front.port.commands.recv() => match command {
                     Some(command) => self.on_command(command),
                     None => break,
                 },
@@ -147,12 +103,9 @@ impl Driver {
                 }
             }
             LinkCommand::Close { connection } => drop(self.outlets.remove(&connection)),
-            LinkCommand::Remembered { peer } => drop(self.remembered.send(peer)),
+            LinkCommand::Remembered { peer } => drop(self.front.remembered.send(peer)),
             LinkCommand::Dial { peer, multiaddrs } => {
-                let targets = multiaddrs.iter().filter_map(|text| text.parse::<Target>().ok());
-                let targets: Vec<_> = targets.filter(|target| target.address == peer).collect();
-                if let Some(peer_id) = targets.first().map(|target| target.peer_id) {
-                    let multiaddrs = targets.into_iter().map(|target| target.multiaddr).collect();
+                if let Some((peer_id, multiaddrs)) = address::places_of(peer, &multiaddrs) {
                     self.dial(peer_id, multiaddrs, PeerCondition::DisconnectedAndNotDialing);
                 }
             }
@@ -199,14 +152,7 @@ impl Driver {
             {
                 self.end(id, session::hung_up());
             }
-            SwarmEvent::NewListenAddr { .. } | SwarmEvent::ExpiredListenAddr { .. } => {
-                self.publish_multiaddrs().await;
-            }
-            SwarmEvent::ListenerError { error, .. }
-            | SwarmEvent::ListenerClosed { reason: Err(error), .. } => {
-                tracing::warn!(%error, "cannot accept a peer");
-            }
-            _ => {}
+            other => self.front.on_listener(&mut self.swarm, other).await,
         }
     }
 
@@ -215,7 +161,12 @@ impl Driver {
         let peer = address::address_of_peer(peer_id).ok_or_else(foreign);
         let (peer, stream) = match peer.and_then(|peer| Ok((peer, stream?))) {
             Ok(both) => both,
-            Err(error) => return self.end(id, error),
+            Err(error) => {
+                if !self.links.contains_key(&id) && self.front.is_news("an unknown caller") {
+                    tracing::warn!(%peer_id, %error, "cannot use a peer that has connected");
+                }
+                return self.end(id, error);
+            }
         };
         self.last_session += 1;
         let connection = ConnectionId(self.last_session);
@@ -227,7 +178,7 @@ impl Driver {
             peer,
             connection,
             network: self.network,
-            events: self.port.events.clone(),
+            events: self.front.port.events.clone(),
             outcome: link.outcome.clone(),
             silence: session::SILENCE,
         };
@@ -239,38 +190,11 @@ impl Driver {
         self.swarm.close_connection(id);
         let Some(link) = self.links.remove(&id) else { return };
         link.session.map(|connection| self.outlets.remove(&connection));
-        if self.warned.len() >= MAX_WARNED {
-            self.warned.clear();
-        }
-        let (at, connection) = (&link.dialled, link.session.map(|connection| connection.0));
-        match &error {
-            Error::Mismatch(text) if !at.is_empty() && self.warned.insert(text.clone()) => {
-                tracing::warn!(?at, %error, "cannot use a peer");
-            }
-            _ => tracing::debug!(?at, connection, %error, "a connection has ended"),
-        }
-        if link.outcome.borrow().is_none() {
-            link.outcome.send_replace(Some(Err(error)));
-        }
-    }
-
-    async fn publish_multiaddrs(&mut self) {
-        let mut places = self.announce.clone();
-        if places.is_empty() {
-            places.extend(self.swarm.listeners().cloned());
-            // A contact has room for only a few, so those that others can use come first.
-            let is_loopback = |place: &_| address::socket(place).map(|at| at.ip().is_loopback());
-            places.sort_by_key(|place| (is_loopback(place), place.to_vec()));
-        }
-        let peer_id = self.swarm.local_peer_id();
-        let multiaddrs: Vec<_> = places.iter().map(|at| format!("{at}/p2p/{peer_id}")).collect();
-        if self.multiaddrs.send_replace(multiaddrs.clone()) != multiaddrs {
-            self.port.events.send(LinkEvent::Listening { multiaddrs }).await.ok();
-        }
+        self.front.report(link, error);
     }
 }
 
-fn dial_fault(error: &DialError) -> Error {
+pub(crate) fn dial_fault(error: &DialError) -> Error {
     match error {
         DialError::WrongPeerId { obtained, address } => {
             Error::Mismatch(format!("the node at {address} has another peer id: {obtained}"))

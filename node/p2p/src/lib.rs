@@ -6,6 +6,8 @@
 mod address;
 mod behaviour;
 mod driver;
+mod front;
+mod go_nitro;
 mod session;
 mod swarm;
 
@@ -24,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     address::Target,
     driver::{Driver, Request},
+    front::Front,
 };
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(15);
@@ -77,20 +80,27 @@ pub struct Transport {
 impl Transport {
     /// Returns once every port is bound.
     pub async fn start(options: Options, signer: &Signer, port: LinkPort) -> Result<Self, Error> {
-        let mut swarm = swarm::build(signer)?;
-        let peer_id = *swarm.local_peer_id();
+        let peer_id = address::keypair(signer).public().to_peer_id();
         let announce =
             options.announce.iter().map(|text| address::to_announce(text, Some(peer_id)));
-        let announce = announce.collect::<Result<_, _>>()?;
-        let listeners = swarm::listen(&mut swarm, &options.listen)?;
-
         let events = port.events.clone();
-        let mut driver = Driver::new(swarm, port, options.network, announce);
-        driver.start(listeners).await;
-        let (multiaddrs, remembered) = (driver.multiaddrs(), driver.remembered());
+        let mut front = Front::new(port, announce.collect::<Result<_, _>>()?);
+        let (multiaddrs, remembered) = (front.multiaddrs.subscribe(), front.remembered.downgrade());
         let (requests, inbox) = mpsc::channel(QUEUED_REQUESTS);
         let stop = CancellationToken::new();
-        tokio::spawn(driver.run(inbox, stop.clone()));
+        if options.network.dialect().is_native() {
+            let mut swarm = swarm::build(signer)?;
+            let listeners = swarm::listen(&mut swarm, &options.listen)?;
+            let early = front.start(&mut swarm, listeners).await;
+            let driver = Driver::new(swarm, front, options.network);
+            tokio::spawn(driver.run(early, inbox, stop.clone()));
+        } else {
+            let mut swarm = go_nitro::build(signer)?;
+            let listeners = swarm::listen(&mut swarm, &options.listen)?;
+            let early = front.start(&mut swarm, listeners).await;
+            let driver = go_nitro::Driver::new(swarm, front, signer)?;
+            tokio::spawn(driver.run(early, inbox, stop.clone()));
+        }
         Ok(Self { peer_id, multiaddrs, requests, events, remembered, stop })
     }
 

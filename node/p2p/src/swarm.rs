@@ -3,10 +3,16 @@
 use std::{error::Error as StdError, net::TcpListener, time::Duration};
 
 use libp2p::{
-    Transport,
+    PeerId, Transport,
     connection_limits::{self, ConnectionLimits},
-    core::{transport::ListenerId, upgrade::Version},
-    dns, noise,
+    core::{
+        muxing::StreamMuxerBox,
+        transport::{Boxed, ListenerId},
+        upgrade::Version,
+    },
+    dns,
+    identity::Keypair,
+    noise,
     swarm::{self, NetworkBehaviour},
     tcp, yamux,
 };
@@ -35,33 +41,42 @@ pub(crate) type Swarm = libp2p::Swarm<Behaviour>;
 
 pub(crate) fn build(signer: &Signer) -> Result<Swarm, Error> {
     let key = address::keypair(signer);
-    let noise = noise::Config::new(&key).map_err(|error| Error::Listen(error.to_string()))?;
+    let behaviour = Behaviour { limits: limits(), streams: Streams::default() };
+    let config =
+        swarm::Config::with_tokio_executor().with_idle_connection_timeout(HANDSHAKE_WITHIN);
+    Ok(Swarm::new(transport(&key, MAX_STREAMS)?, behaviour, key.public().to_peer_id(), config))
+}
+
+pub(crate) fn transport(
+    key: &Keypair,
+    max_streams: usize,
+) -> Result<Boxed<(PeerId, StreamMuxerBox)>, Error> {
+    let noise = noise::Config::new(key).map_err(|error| Error::Listen(error.to_string()))?;
     let mut yamux = yamux::Config::default();
-    yamux.set_max_num_streams(MAX_STREAMS);
+    yamux.set_max_num_streams(max_streams);
     let tcp = || tcp::tokio::Transport::new(tcp::Config::new().nodelay(true));
     let sockets = dns::tokio::Transport::system(tcp()).unwrap_or_else(|error| {
         tracing::warn!(%error, "no name server is configured, so only local host names resolve");
         dns::tokio::Transport::custom(tcp(), Default::default(), Default::default())
     });
     let transport = sockets.upgrade(Version::V1).authenticate(noise).multiplex(yamux);
+    Ok(transport.timeout(HANDSHAKE_WITHIN).boxed())
+}
 
+pub(crate) fn limits() -> connection_limits::Behaviour {
     let limits = ConnectionLimits::default()
         .with_max_pending_incoming(Some(MAX_INBOUND_HANDSHAKES))
         .with_max_pending_outgoing(Some(MAX_DIALS))
         .with_max_established_incoming(Some(MAX_CONNECTIONS_EACH_WAY))
         .with_max_established_outgoing(Some(MAX_CONNECTIONS_EACH_WAY))
         .with_max_established_per_peer(Some(MAX_CONNECTIONS_PER_PEER));
-    let behaviour = Behaviour {
-        limits: connection_limits::Behaviour::new(limits),
-        streams: Streams::default(),
-    };
-    let config =
-        swarm::Config::with_tokio_executor().with_idle_connection_timeout(HANDSHAKE_WITHIN);
-    let transport = transport.timeout(HANDSHAKE_WITHIN).boxed();
-    Ok(Swarm::new(transport, behaviour, key.public().to_peer_id(), config))
+    connection_limits::Behaviour::new(limits)
 }
 
-pub(crate) fn listen(swarm: &mut Swarm, multiaddrs: &[String]) -> Result<Vec<ListenerId>, Error> {
+pub(crate) fn listen(
+    swarm: &mut libp2p::Swarm<impl NetworkBehaviour>,
+    multiaddrs: &[String],
+) -> Result<Vec<ListenerId>, Error> {
     let mut listeners = Vec::new();
     for text in multiaddrs {
         let (place, socket) = address::to_listen(text, Some(*swarm.local_peer_id()))?;

@@ -10,10 +10,10 @@ use super::{
     output::{say, say_json},
     settings::Settings,
 };
-use crate::builder::ChainSettings;
+use crate::{builder::ChainSettings, data_dir::Secret};
 
 pub(super) const HELP: &str = "\
-The key pays for the gas. It is NITRO_KEY, or else node.key in the data directory. Nodes can only \
+The key pays for the gas. It is the gas key if there is one, else NITRO_KEY or node.key. Nodes can only \
 share channels if they use the same three contracts, so deploy once and hand out the addresses.
 
 Example:
@@ -36,7 +36,8 @@ pub(super) fn takes(name: &str) -> bool {
 
 pub(super) async fn run(args: Args, settings: &Settings) -> anyhow::Result<()> {
     let builder = settings.builder()?;
-    let (url, key) = (builder.chain.url()?, builder.signer()?);
+    let key = builder.gas_signer()?.map_or_else(|| builder.signer(), |key| Ok(Secret::known(key)));
+    let (url, key) = (builder.chain.url()?, key?);
     let ChainSettings { adjudicator, consensus_app, payment_app, .. } = builder.chain;
     if key.is_new() && [adjudicator, consensus_app, payment_app].contains(&None) {
         let file = builder.data_dir.key_file();

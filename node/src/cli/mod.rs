@@ -4,6 +4,7 @@ mod bench;
 mod demo;
 mod deploy;
 mod devnet;
+mod import;
 mod local;
 mod logs;
 mod output;
@@ -54,6 +55,9 @@ enum Command {
     /// Measure a payer, a hub and a payee on this machine, and check their balances
     #[command(after_help = bench::HELP)]
     Bench(bench::Args),
+    /// Bring over another node's configuration and keys
+    #[command(subcommand)]
+    Import(import::Source),
     #[command(flatten)]
     Shell(shell::Command),
 }
@@ -89,6 +93,10 @@ fn execute(matches: &ArgMatches) -> anyhow::Result<()> {
             Command::Devnet(args) => devnet::run(args).await,
             Command::Run => run::run(flags).await,
             Command::Deploy(args) => deploy::run(args, &Settings::read(flags)?).await,
+            Command::Import(source) => {
+                let flags = flags.subcommand().map_or(flags, |(_, flags)| flags);
+                import::run(source, &Settings::read(flags)?)
+            }
             Command::Shell(command) => shell::run(command, flags).await,
         }
     });

@@ -6,6 +6,7 @@ mod chain;
 mod cli;
 mod disputes;
 mod durability;
+mod go_nitro;
 mod harness;
 mod kills;
 mod load;

@@ -95,7 +95,7 @@ impl Channel {
         either!(self, channel => &channel.life)
     }
 
-    fn fixed(&self) -> &FixedPart {
+    pub fn fixed(&self) -> &FixedPart {
         either!(self, channel => &channel.fixed)
     }
 

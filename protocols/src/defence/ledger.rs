@@ -53,7 +53,7 @@ impl Ledger {
             return;
         }
         let is_newer = state.turn > self.book.turn || !self.signatures.is_complete();
-        let book = Book::read(&self.fixed, self.asset, state.turn, &state.outcome);
+        let book = self.read(state.turn, &state.outcome);
         let Some(book) = book.filter(|book| is_newer && self.state(book) == *state) else { return };
         let mut round = Round::new(2);
         round.adopt(&self.fixed, state.hash(self.id), signatures);
@@ -63,7 +63,7 @@ impl Ledger {
     }
 
     fn read_book(&self, outcome: &Outcome) -> Option<Book> {
-        Book::read(&self.fixed, self.asset, 0, outcome)
+        self.read(0, outcome)
     }
 
     /// Keeps the balances to show, since a payout zeroes them on chain.
@@ -101,7 +101,7 @@ impl Ledger {
     fn owes_us(&self, reading: &Reading) -> bool {
         let recorded = reading.final_record().and_then(|record| self.read_book(&record.outcome));
         let book = if reading.finalized { recorded.as_ref() } else { Some(&self.book) };
-        match book.filter(|book| book.is_unlocked()) {
+        match book.filter(|book| book.is_unlocked() || !self.dialect.is_native()) {
             Some(book) => {
                 let ahead = if self.leads() { Amount::ZERO } else { book.balances[0] };
                 reading.holdings > ahead && !book.balances[self.me].is_zero()

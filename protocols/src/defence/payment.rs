@@ -67,7 +67,7 @@ impl Payment {
         fundings: Fundings,
         plan: &mut Plan,
     ) {
-        if self.life.disputed.is_none() {
+        if self.life.disputed.is_none() || !self.is_enforceable() {
             return;
         }
         if fundings.any_stands() {

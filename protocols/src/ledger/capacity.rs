@@ -1,7 +1,7 @@
 //! What a ledger can still fund, and how each guarantee stands.
 
 use super::{Ledger, book::Guarantee};
-use crate::{Address, Amount, ChannelId, Context, channel::Reading};
+use crate::{Address, Allocation, Amount, ChannelId, Context, channel::Reading};
 
 /// With more, a ledger's challenge nears the usual limit on a transaction's size.
 pub const MAX_GUARANTEES: usize = 256;
@@ -37,7 +37,8 @@ impl Funding {
 
 fn targets(reading: &Reading) -> impl Iterator<Item = ChannelId> {
     let allocations = reading.final_record().map(|recorded| recorded.outcome.allocations());
-    let guarantees = allocations.into_iter().flat_map(|all| all.iter().rev().skip(2));
+    let guarantees =
+        allocations.into_iter().flatten().rev().filter(|a| a.kind != Allocation::SIMPLE);
     guarantees.map(|guarantee| ChannelId(guarantee.destination.0))
 }
 

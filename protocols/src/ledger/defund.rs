@@ -75,7 +75,7 @@ impl Ledger {
             count => Waiting::Channels { count },
         });
         let wait = if self.life.has_opened() { ctx.timeout } else { ctx.grace() };
-        if !ctx.blind && plan.is_due(ctx, ctx.expiry(since, wait)) {
+        if !ctx.blind && self.is_enforceable() && plan.is_due(ctx, ctx.expiry(since, wait)) {
             self.dispute(ctx, &plan.timed_out(ctx));
         }
     }
@@ -90,7 +90,7 @@ impl Ledger {
         let Some(since) = self.life.closing_since.filter(|_| self.finale.is_complete()) else {
             return false;
         };
-        self.asked_to_close
+        self.submits_first()
             || !self.life.has_opened()
             || plan.is_due(ctx, ctx.expiry(since, LANDING_GRACES * ctx.grace()))
     }

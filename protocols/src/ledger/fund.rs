@@ -30,6 +30,7 @@ impl Ledger {
             fixed,
             me,
             asset,
+            dialect: terms.network.dialect(),
             life: Life::new(ctx.now),
             shares,
             book: Book::opening(0, shares),

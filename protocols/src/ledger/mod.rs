@@ -4,6 +4,7 @@ mod book;
 mod capacity;
 mod defund;
 mod fund;
+mod go_nitro;
 mod update;
 
 pub(crate) use book::{Book, Guarantees};
@@ -13,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use update::Pending;
 
 use crate::{
-    Address, Amount, ChannelId, Channels, Context, FixedPart, Life, Message, Plan, Receipt, Signed,
-    VariablePart,
+    Address, Amount, ChannelId, Channels, Context, Dialect, FixedPart, Life, Message, Outcome,
+    Plan, Receipt, Signed, VariablePart,
     channel::{Round, Watch},
 };
 
@@ -25,6 +26,8 @@ pub struct Ledger {
     pub(crate) fixed: FixedPart,
     pub(crate) me: usize,
     pub(crate) asset: Address,
+    #[serde(default, skip_serializing_if = "Dialect::is_native")]
+    pub(crate) dialect: Dialect,
     pub(crate) life: Life,
     /// What each party deposits.
     pub(crate) shares: [Amount; 2],
@@ -104,7 +107,23 @@ impl Ledger {
     }
 
     pub(crate) fn state(&self, book: &Book) -> VariablePart {
-        book.state(&self.fixed, self.asset)
+        let state = book.state(&self.fixed, self.asset);
+        match self.dialect {
+            Dialect::Native => state,
+            Dialect::GoNitro => {
+                VariablePart { outcome: state.outcome.with_guarantees_last(), ..state }
+            }
+        }
+    }
+
+    /// Reads an outcome back, if it has exactly the layout that we would give it.
+    pub(crate) fn read(&self, turn: u64, outcome: &Outcome) -> Option<Book> {
+        let native = match self.dialect {
+            Dialect::Native => outcome,
+            Dialect::GoNitro => &outcome.clone().with_guarantees_first(),
+        };
+        let book = Book::read(&self.fixed, self.asset, turn, native);
+        book.filter(|book| self.state(book).outcome == *outcome)
     }
 
     /// Signs a state, and sends the signature to the peer.
@@ -176,6 +195,7 @@ impl Ledger {
             }
             plan = Plan::default();
         }
+        self.drop_abandoned(ctx, others);
         self.propose_update(ctx, others);
         self.defund(ctx, &mut plan);
         self.defend(ctx, others, &mut plan);

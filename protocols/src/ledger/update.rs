@@ -31,6 +31,9 @@ impl Ledger {
             return;
         }
         changes.sort_by_key(Change::target);
+        if !self.dialect.is_native() {
+            changes.truncate(1);
+        }
         // Reservations are checked against the book when they are made, so this holds.
         let Ok(book) = self.book.apply(&changes, &self.reserved) else { return };
         let signature = ctx.signer.sign(self.state(&book).hash(self.id));

@@ -38,7 +38,7 @@ impl Payment {
     pub(super) fn defund(&mut self, ctx: &mut Context, fundings: Fundings, plan: &mut Plan) {
         self.close_if_idle(ctx, plan);
         let Some(since) = self.life.closing(ctx) else { return };
-        if self.life.disputed.is_none() && !self.unwinding && fundings.any_stands() {
+        if self.is_negotiable() && !self.unwinding && fundings.any_stands() {
             self.request_final(ctx);
             self.sign_final(ctx);
         }
@@ -50,7 +50,7 @@ impl Payment {
         );
 
         let standing = self.hops_with(fundings).filter(|(_, funding)| funding.stands()).last();
-        let Some((hop, _)) = standing.filter(|_| self.life.disputed.is_none()) else { return };
+        let Some((hop, _)) = standing.filter(|_| self.is_negotiable()) else { return };
         plan.waiting = Some(if ctx.blind {
             Waiting::Chain
         } else if self.agreed().is_some() || self.life.aborted.is_some() {
@@ -60,7 +60,7 @@ impl Payment {
             let round = self.finale.as_ref().map_or(&unsigned, |finale| &finale.relay.round);
             round.waiting(&self.fixed, self.me, "the final state")
         });
-        if !ctx.blind && plan.is_due(ctx, ctx.expiry(since, ctx.timeout)) {
+        if !ctx.blind && self.is_enforceable() && plan.is_due(ctx, ctx.expiry(since, ctx.timeout)) {
             self.life.dispute(ctx, &plan.timed_out(ctx));
         }
     }
@@ -76,6 +76,9 @@ impl Payment {
     }
 
     fn request_final(&mut self, ctx: &mut Context) {
+        if !self.is_enforceable() {
+            return self.ask_payer_to_close(ctx);
+        }
         // An abort reaches the payer by itself.
         let is_needed = self.finale.is_none() && self.life.aborted.is_none();
         if let Some(hop) = self.hop(Side::Left).filter(|_| is_needed && !self.close_request_sent) {

@@ -141,7 +141,7 @@ impl Payment {
         }
     }
 
-    fn sign_opening(&mut self, ctx: &mut Context, fundings: Fundings, plan: &mut Plan) {
+    pub(super) fn sign_opening(&mut self, ctx: &mut Context, fundings: Fundings, plan: &mut Plan) {
         if !self.proposed.round.has(self.me) {
             let signature = ctx.signer.sign(self.opening_state(0).hash(self.id));
             self.proposed.round.put(self.me, signature);

@@ -108,7 +108,7 @@ impl Payment {
     /// What a guarantee may be removed by. Once the channel is disputed, a final state is not
     /// enough: another outcome might finalise first, and settle a hub's other hop.
     fn settlement(&self) -> Option<Amount> {
-        if self.life.disputed.is_some() { self.paid_on_chain() } else { self.agreed() }
+        if self.is_negotiable() { self.agreed() } else { self.paid_on_chain() }
     }
 
     /// The change to propose, as the leader of `ledger`.
@@ -116,7 +116,8 @@ impl Payment {
         let (target, side) = (self.id, self.side_of(ledger)?);
         if funding == Funding::Reserved {
             // Without the whole of turn 0 there would be no way out of the guarantee.
-            let is_ready = self.life.is_opening() && self.proposed.round.is_complete();
+            let is_promised = self.life.is_opening() || !self.is_enforceable();
+            let is_ready = is_promised && self.proposed.round.is_complete();
             return is_ready.then_some(Change::Add { target });
         }
         if let Some(paid) = self.settlement() {
@@ -126,7 +127,7 @@ impl Payment {
             Side::Left => self.waives(),
             Side::Right => self.hop(side)?.peer_released,
         };
-        right_waives.then_some(Change::Unwind { target })
+        (right_waives && self.is_enforceable()).then_some(Change::Unwind { target })
     }
 
     /// Whether to countersign a change, as the follower of `ledger`.

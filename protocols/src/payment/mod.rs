@@ -2,6 +2,7 @@
 
 mod defund;
 mod fund;
+mod go_nitro;
 mod hop;
 mod relay;
 mod unwind;
@@ -122,7 +123,8 @@ impl Payment {
 
     pub(crate) fn outcome(&self, paid: Amount) -> Outcome {
         let kept = self.amount.saturating_sub(paid);
-        Outcome::payment(self.asset, (self.payer(), kept), (self.payee(), paid))
+        let outcome = Outcome::payment(self.asset, (self.payer(), kept), (self.payee(), paid));
+        if self.is_enforceable() { outcome } else { outcome.with_plain_allocations() }
     }
 
     pub(crate) fn opening_state(&self, turn: u64) -> VariablePart {
@@ -134,6 +136,9 @@ impl Payment {
     }
 
     pub(crate) fn receive(&mut self, ctx: &Context, sender: usize, message: &Message) -> Receipt {
+        if !self.is_enforceable() {
+            return self.receive_broadcast(ctx, sender, message);
+        }
         let side = [(sender + 1 == self.me, Side::Left), (sender == self.me + 1, Side::Right)];
         let side = side.into_iter().find_map(|(is_neighbour, side)| is_neighbour.then_some(side));
         let end_to_end = sender == 0 && self.is_payee();

@@ -12,11 +12,18 @@ use crate::{Context, Message, Signed, VariablePart, channel::Round};
 pub(crate) struct Relay {
     pub(crate) round: Round,
     sent: [bool; 2],
+    /// In go-nitro's dialect: how many participants, from the payer on, have our signature.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(super) reached: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl Relay {
     pub(super) fn new(participants: usize) -> Self {
-        Self { round: Round::new(participants), sent: [false; 2] }
+        Self { round: Round::new(participants), sent: [false; 2], reached: 0 }
     }
 
     /// Our signature and all those from behind us, once we have them and `to` has not.
@@ -65,6 +72,9 @@ impl Payment {
         select: fn(&mut Self) -> Option<&mut Relay>,
         state: impl Fn(&Self) -> VariablePart,
     ) {
+        if !self.is_enforceable() {
+            return self.broadcast(ctx, select, state);
+        }
         for side in Side::BOTH {
             let me = self.me;
             let Some(hop) = self.hop(side).copied() else { continue };

@@ -11,6 +11,7 @@ impl Payment {
     /// Whether we give up, for good, whatever our left-hand guarantee might pay us.
     pub(super) fn waives(&self) -> bool {
         self.life.aborted.is_some()
+            && self.is_enforceable()
             && match self.hop(Side::Right) {
                 // A payee that never opens counts no voucher.
                 None => !self.life.has_opened(),
@@ -49,6 +50,9 @@ impl Payment {
         others: &mut dyn Channels,
         mut fundings: Fundings,
     ) -> Fundings {
+        if !self.is_enforceable() {
+            return self.keep_promise(ctx, others, fundings);
+        }
         let Some(reason) = self.life.aborted.as_ref().map(|cause| cause.reason.clone()) else {
             return fundings;
         };

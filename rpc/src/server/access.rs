@@ -44,7 +44,7 @@ fn bearer<B>(request: &Request<B>) -> Option<&str> {
 }
 
 /// A browser lets any page open a websocket to any host, and names that page in `Origin`.
-fn is_same_origin<B>(request: &Request<B>) -> bool {
+pub(super) fn is_same_origin<B>(request: &Request<B>) -> bool {
     let host = request.headers().get(HOST).and_then(|host| host.to_str().ok());
     request.headers().get_all(ORIGIN).iter().all(|origin| {
         let origin = origin.to_str().ok().and_then(|origin| origin.split_once("://"));

@@ -29,6 +29,10 @@ pub(super) enum Fault {
     WrongToken,
     #[error("a page from another origin may not call this node")]
     ForeignOrigin,
+    #[error("go-nitro's API is served only to programs on this machine, at localhost or 127.0.0.1")]
+    NotLoopback,
+    #[error("go-nitro's API is off: start the node with --go-nitro-rpc")]
+    GoNitroOff,
     #[error("there is no such path: the API is at / and the node's health at /health")]
     NoPath,
     #[error("send calls by POST or over a websocket")]
@@ -42,8 +46,8 @@ impl Fault {
             Self::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             Self::TooMany { .. } => StatusCode::SERVICE_UNAVAILABLE,
             Self::NoToken | Self::WrongToken => StatusCode::UNAUTHORIZED,
-            Self::ForeignOrigin => StatusCode::FORBIDDEN,
-            Self::NoPath => StatusCode::NOT_FOUND,
+            Self::ForeignOrigin | Self::NotLoopback => StatusCode::FORBIDDEN,
+            Self::NoPath | Self::GoNitroOff => StatusCode::NOT_FOUND,
             Self::WrongVerb => StatusCode::METHOD_NOT_ALLOWED,
         }
     }
@@ -51,11 +55,15 @@ impl Fault {
     fn code(&self) -> i32 {
         match self {
             Self::NotJson(_) => error::PARSE_ERROR_CODE,
-            Self::Invalid(_) | Self::NoPath | Self::WrongVerb => error::INVALID_REQUEST_CODE,
+            Self::Invalid(_) | Self::NoPath | Self::GoNitroOff | Self::WrongVerb => {
+                error::INVALID_REQUEST_CODE
+            }
             Self::NoMethod(_) => error::METHOD_NOT_FOUND_CODE,
             Self::TooLarge { .. } => error::OVERSIZED_REQUEST_CODE,
             Self::TooMany { .. } => ErrorKind::Busy.code(),
-            Self::NoToken | Self::WrongToken | Self::ForeignOrigin => UNAUTHORIZED_CODE,
+            Self::NoToken | Self::WrongToken | Self::ForeignOrigin | Self::NotLoopback => {
+                UNAUTHORIZED_CODE
+            }
         }
     }
 

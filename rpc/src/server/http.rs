@@ -2,6 +2,7 @@
 
 use std::{
     convert::Infallible,
+    net::IpAddr,
     pin::pin,
     sync::{Arc, Mutex},
     time::Duration,
@@ -15,11 +16,19 @@ use http_body_util::BodyExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::OnUpgrade};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use jsonrpsee::types::Id;
+use nitro_engine::Subscription;
 use serde_json::value::RawValue;
 use soketto::handshake::http::{Server as Handshake, is_upgrade_request};
 use tokio::{net::TcpStream, time::timeout};
 
-use super::{Shared, fault::Fault, request::Request, websocket};
+use super::{
+    Shared,
+    fault::Fault,
+    go_nitro::{self, Route},
+    request::Request,
+    tls::Socket,
+    websocket,
+};
 
 /// Of a request's line and headers.
 const HEAD_BYTES: usize = 64 << 10;
@@ -32,24 +41,36 @@ struct Connection {
     shared: Arc<Shared>,
     /// False beyond the limit on connections.
     has_place: bool,
-    upgrade: Mutex<Option<OnUpgrade>>,
+    peer: Option<IpAddr>,
+    /// With the events to push, if it is go-nitro's websocket.
+    upgrade: Mutex<Option<(OnUpgrade, Option<Subscription>)>>,
 }
 
 pub(super) async fn serve(socket: TcpStream, shared: Arc<Shared>, has_place: bool) {
     socket.set_nodelay(true).ok();
-    let connection = Connection { shared, has_place, upgrade: Mutex::default() };
+    let peer = socket.peer_addr().ok().map(|peer| peer.ip());
+    let socket = match &shared.tls {
+        Some(tls) => shared.stopping.run_until_cancelled(tls.accept(socket)).await.flatten(),
+        None => Some(Socket::Left(socket)),
+    };
+    let Some(socket) = socket else { return };
+    let connection = Connection { shared, has_place, peer, upgrade: Mutex::default() };
     if let Err(error) = connection.serve_requests(socket).await {
         return tracing::debug!(%error, "an RPC connection failed");
     }
-    if let Ok(Some(upgrade)) = connection.upgrade.into_inner()
+    if let Ok(Some((upgrade, events))) = connection.upgrade.into_inner()
         && let Ok(socket) = upgrade.await
     {
-        websocket::serve(socket, &connection.shared).await;
+        let shared = &connection.shared;
+        match shared.go_nitro.as_ref().zip(events) {
+            Some((api, events)) => go_nitro::push(socket, api, events, shared.limits).await,
+            None => websocket::serve(socket, shared).await,
+        }
     }
 }
 
 impl Connection {
-    async fn serve_requests(&self, socket: TcpStream) -> hyper::Result<()> {
+    async fn serve_requests(&self, socket: Socket) -> hyper::Result<()> {
         let mut builder = http1::Builder::new();
         builder
             .timer(TokioTimer::new())
@@ -81,6 +102,9 @@ impl Connection {
     async fn route(&self, request: &mut HttpRequest) -> Result<Response, Fault> {
         let Shared { host, access, limits, .. } = &*self.shared;
         let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
+        if let Some(route) = Route::of(request.uri().path()) {
+            return self.go_nitro(route, request).await;
+        }
         match request.uri().path() {
             "/health" | "/health/" if is_read => {
                 let health = host.health();
@@ -96,17 +120,44 @@ impl Connection {
         } else if request.method() == Method::POST {
             self.call(request.body_mut()).await
         } else if is_upgrade_request(request) {
-            self.accept_websocket(request)
+            self.accept_websocket(request, None)
         } else {
             Err(Fault::WrongVerb)
         }
     }
 
+    async fn go_nitro(&self, route: Route, request: &mut HttpRequest) -> Result<Response, Fault> {
+        let api = self.shared.go_nitro.as_ref().ok_or(Fault::GoNitroOff)?;
+        go_nitro::admit(self.peer, request)?;
+        match route {
+            Route::Health if self.shared.host.health().ready => {
+                Ok(closing(Response::new("OK".into())))
+            }
+            Route::Health => Ok(closing(json(StatusCode::SERVICE_UNAVAILABLE, String::new()))),
+            _ if !self.has_place => {
+                Err(Fault::TooMany { what: "connections", limit: self.shared.limits.connections })
+            }
+            Route::Call if request.method() == Method::POST => {
+                Ok(json(StatusCode::OK, api.respond(&self.body(request.body_mut()).await?).await))
+            }
+            Route::Subscribe if is_upgrade_request(request) => {
+                let events =
+                    api.subscribe().await.map_err(|error| Fault::Invalid(error.message))?;
+                self.accept_websocket(request, Some(events))
+            }
+            _ => Err(Fault::WrongVerb),
+        }
+    }
+
+    async fn body(&self, body: &mut Incoming) -> Result<Vec<u8>, Fault> {
+        let limits = self.shared.limits;
+        let body = timeout(limits.silence(), read(body, limits.request_bytes)).await;
+        body.map_err(|_| Fault::Invalid("the request's body never arrived".into()))?
+    }
+
     async fn call(&self, body: &mut Incoming) -> Result<Response, Fault> {
         let Shared { dispatcher, limits, .. } = &*self.shared;
-        let body = timeout(limits.silence(), read(body, limits.request_bytes)).await;
-        let body =
-            body.map_err(|_| Fault::Invalid("the request's body never arrived".into()))??;
+        let body = self.body(body).await?;
         let request = Request::read(&body, limits.calls_in_flight as usize);
         Ok(match dispatcher.answer(request, None).await {
             Some(answer) => json(StatusCode::OK, text(answer)),
@@ -114,11 +165,15 @@ impl Connection {
         })
     }
 
-    fn accept_websocket(&self, request: &mut HttpRequest) -> Result<Response, Fault> {
+    fn accept_websocket(
+        &self,
+        request: &mut HttpRequest,
+        events: Option<Subscription>,
+    ) -> Result<Response, Fault> {
         let response = Handshake::new().receive_request(request);
         let response = response.map_err(|error| Fault::Invalid(format!("websocket: {error}")))?;
         if let Ok(mut upgrade) = self.upgrade.lock() {
-            *upgrade = Some(hyper::upgrade::on(request));
+            *upgrade = Some((hyper::upgrade::on(request), events));
         }
         Ok(response.map(|()| String::new()))
     }

@@ -6,9 +6,11 @@
 mod access;
 mod dispatch;
 mod fault;
+mod go_nitro;
 mod http;
 mod methods;
 mod request;
+mod tls;
 mod websocket;
 
 use std::{sync::Arc, time::Duration};
@@ -18,6 +20,7 @@ use nitro_engine::Handle;
 use tokio::{net::TcpListener, sync::Semaphore, task::JoinSet};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
+pub use self::tls::Tls;
 use self::{access::Access, dispatch::Dispatcher};
 use crate::{Address, CallError, Info};
 
@@ -79,11 +82,21 @@ impl Limits {
     }
 }
 
+/// What the port offers besides the API in the clear.
+#[derive(Debug, Clone, Default)]
+pub struct Extras {
+    pub tls: Option<Tls>,
+    /// go-nitro's API, at `/api/v1`.
+    pub go_nitro: bool,
+}
+
 /// What every connection uses.
 struct Shared {
     dispatcher: Dispatcher,
     host: Arc<dyn Host>,
     access: Access,
+    tls: Option<Tls>,
+    go_nitro: Option<go_nitro::Api>,
     limits: Limits,
     stopping: CancellationToken,
 }
@@ -102,9 +115,13 @@ impl Server {
         host: Arc<dyn Host>,
         token: &str,
         limits: Limits,
+        extras: Extras,
     ) -> Self {
         let stopping = CancellationToken::new();
+        let go_nitro = || go_nitro::Api::new(engine.clone(), host.info().address, token);
         let shared = Shared {
+            go_nitro: extras.go_nitro.then(go_nitro),
+            tls: extras.tls,
             dispatcher: Dispatcher::new(methods::of(engine, host.clone())),
             host,
             access: Access::new(token),

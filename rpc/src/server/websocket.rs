@@ -46,17 +46,26 @@ type Sender = soketto::Sender<Socket>;
 type Receiver = soketto::Receiver<Socket>;
 type Message = Result<Vec<u8>, Fault>;
 
-pub(super) async fn serve(socket: Upgraded, shared: &Shared) {
-    let limits = shared.limits;
+/// The queue of what to send, the task that sends it, and what the client sends.
+pub(super) fn open(
+    socket: Upgraded,
+    limits: Limits,
+) -> (mpsc::Sender<Box<RawValue>>, AbortOnDropHandle<()>, impl Stream<Item = Message>) {
     let mut builder = Builder::new(BufStream::new(TokioIo::new(socket)).compat(), Mode::Server);
     builder.set_max_message_size(limits.request_bytes.saturating_mul(OVERSIZE_READ));
     let (sender, receiver) = builder.finish();
     let (queue, queued) = mpsc::channel(QUEUE);
-    let mut writer = AbortOnDropHandle::new(tokio::spawn(write(sender, queued, limits)));
-    let mut messages = pin!(stream::unfold(receiver, async |mut receiver| {
+    let writer = AbortOnDropHandle::new(tokio::spawn(write(sender, queued, limits)));
+    let messages = stream::unfold(receiver, move |mut receiver| async move {
         Some((read(&mut receiver, limits).await?, receiver))
-    }));
+    });
+    (queue, writer, messages)
+}
 
+pub(super) async fn serve(socket: Upgraded, shared: &Shared) {
+    let limits = shared.limits;
+    let (queue, mut writer, messages) = open(socket, limits);
+    let mut messages = pin!(messages);
     let session = shared.dispatcher.session(MethodSink::new(queue), limits.subscriptions);
     tokio::select! {
         biased;

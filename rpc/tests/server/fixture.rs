@@ -97,7 +97,14 @@ impl Node {
             Engine::start(Config::new(NETWORK), signer, store, host.clone()).unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let addr = listener.local_addr().unwrap();
-        let server = Server::start(listener, engine.handle(), host.clone(), TOKEN, limits);
+        let server = Server::start(
+            listener,
+            engine.handle(),
+            host.clone(),
+            TOKEN,
+            limits,
+            Default::default(),
+        );
         Self { addr, host, server, engine, _ports }
     }
 

@@ -26,7 +26,7 @@ use std::{
 
 use nitro_chain::sim::Chain;
 use nitro_engine::{Config, Millis};
-use nitro_protocols::{Address, Amount, Signer, adjudicator::Call};
+use nitro_protocols::{Address, Amount, Dialect, Signer, adjudicator::Call};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -63,6 +63,7 @@ pub struct World {
     pub chain: Chain,
     pub judge: Judge,
     pub weather: Weather,
+    pub(crate) dialect: Dialect,
     /// For the nodes that start from now on.
     pub confirmations: u64,
     /// Whether a block comes every second, even without a transaction.
@@ -93,6 +94,7 @@ impl World {
             judge: Judge::new(&chain.network()),
             chain,
             weather: Weather::default(),
+            dialect: Dialect::Native,
             confirmations: 2,
             is_mining: true,
             now: START,
@@ -110,10 +112,19 @@ impl World {
         }
     }
 
+    /// The judge reads only the native wire and layout, so in another dialect no rule binds a
+    /// node's single steps. [`World::finish`] still holds each to its channels and its money.
+    pub fn speaking(dialect: Dialect, seed: u64) -> Self {
+        Self { dialect, ..Self::new(seed) }
+    }
+
     /// Adds a node with a full wallet. It is down until [`World::start`].
     pub fn add(&mut self) -> NodeId {
         let signer = Signer::from_bytes(&self.rng.random()).unwrap();
         let mut config = Config::new(self.chain.network());
+        if !self.dialect.is_native() {
+            config.network.payment_app = Address::ZERO;
+        }
         config.challenge_duration = Duration::from_millis(CHALLENGE);
         config.min_challenge_duration = config.challenge_duration;
         config.max_challenge_duration = 2 * config.challenge_duration;
@@ -126,6 +137,7 @@ impl World {
         }
         log!(self, "n{} is {}", self.nodes.len(), signer.address());
         self.judge.add(signer.address(), config.clone());
+        self.judge.nodes[self.nodes.len()].lies = !self.dialect.is_native();
         self.nodes.push(Node::new(signer, config));
         self.nodes.len() - 1
     }

@@ -140,7 +140,9 @@ impl World {
                     let listens =
                         self.nodes[to].is_up() && self.nodes[to].config.mediator.is_none();
                     let is_cut = self.net.cuts.contains(&pair(node, to));
-                    if listens && !is_cut && to != node && multiaddrs.contains(&multiaddr(to)) {
+                    // go-nitro's DHT finds any node.
+                    let is_found = multiaddrs.contains(&multiaddr(to)) || !self.dialect.is_native();
+                    if listens && !is_cut && to != node && is_found {
                         self.connect(node, to);
                     }
                 }
@@ -162,7 +164,10 @@ impl World {
     fn send(&mut self, connection: usize, from: NodeId, bytes: Bytes) {
         self.digest.write(&bytes);
         let to = self.net.connections[connection].peer(from);
-        let mut frame = Frame::decode(&bytes).expect("a node sent a frame that does not decode");
+        let mut frame = match self.dialect.is_native() {
+            true => Frame::decode(&bytes).expect("a node sent a frame that does not decode"),
+            false => Frame::default(),
+        };
         self.judge.sent(from, connection, &frame);
         let count = (frame.letters.len(), frame.acks.len());
         self.intercept(from, to, &mut frame);

@@ -9,8 +9,9 @@ use nitro_engine::{
     link::LinkEvent,
 };
 use nitro_protocols::{ChannelId, Signer};
-use nitro_store::{MemoryStore, Table};
+use nitro_store::{MemoryStore, Store, Table};
 use rand::Rng;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Crash, Happening, World, disk::Disk, net};
 use crate::{NodeId, trace};
@@ -95,7 +96,18 @@ impl Node {
 
     /// Whether it holds a message, its own or another's, that has not been acknowledged.
     pub fn has_mail(&self) -> bool {
-        !self.disk.is_empty(Table::Outbox) || !self.disk.is_empty(Table::Mailbox)
+        /// The kinds of record in go-nitro's dialect.
+        #[derive(Deserialize)]
+        enum Row {
+            Queued(IgnoredAny),
+            Held(IgnoredAny),
+            Peer(IgnoredAny),
+        }
+        let (store, mut has_lines): (&dyn Store, _) = (&self.disk.records, false);
+        store
+            .for_each(Table::GoNitro, |_, row| has_lines |= matches!(row, Row::Queued(_)))
+            .unwrap();
+        has_lines || !self.disk.is_empty(Table::Outbox) || !self.disk.is_empty(Table::Mailbox)
     }
 
     pub(super) fn clock(&self, now: Millis) -> Millis {
@@ -166,6 +178,11 @@ impl World {
         cue.planned = Some((cue.commits + nth, crash, downtime));
     }
 
+    /// Calls off a crash in a commit that has not come yet.
+    pub fn spare(&mut self, id: NodeId) {
+        self.nodes[id].disk.cue().planned = None;
+    }
+
     /// Kills and starts a node, and lets it catch up and reconnect.
     pub fn restart(&mut self, id: NodeId) {
         self.crash(id);
@@ -182,7 +199,7 @@ impl World {
 
     /// Ends every fault of this node, unless it is gone.
     pub(crate) fn revive(&mut self, id: NodeId) {
-        self.nodes[id].disk.cue().planned = None;
+        self.spare(id);
         self.nodes[id].outage_ends = 0;
         self.start(id);
     }

@@ -7,6 +7,7 @@
 mod closing;
 mod disputes;
 mod ending;
+mod go_nitro;
 mod hub;
 mod ledgers;
 mod limits;

@@ -28,6 +28,7 @@ impl Core {
             return Err(Error::new(ErrorKind::UnknownPeer, message).with("peer", peer).into());
         }
         self.check_backlog(peer)?;
+        self.check_only_ledger(peer)?;
         if let Some(available) = wallet.filter(|available| *available < amount) {
             let message =
                 format!("the wallet holds {available}, less than the {amount} to deposit");
@@ -43,7 +44,8 @@ impl Core {
     ) -> Result<Started, Fault> {
         let hubs = params.intermediaries.as_deref();
         self.open_along(params, hubs.unwrap_or_default()).map_err(|Refusal { error, .. }| {
-            if hubs.is_some() || error.kind == ErrorKind::InvalidParams {
+            let seeks_route = hubs.is_none() && self.config.network.dialect().is_native();
+            if !seeks_route || error.kind == ErrorKind::InvalidParams {
                 return error.into();
             }
             Fault::Unrouted(Box::new(Outset { direct: Some(error), attempt: None }))
@@ -108,7 +110,9 @@ impl Core {
             let message = format!("channel {id} is already {status}");
             return Err(Error::new(ErrorKind::WrongStatus, message).with("status", status).into());
         }
-        if !force {
+        if force {
+            self.check_forceable(id)?;
+        } else {
             self.check_unused(id)?;
         }
         let slot = self.live.get_mut(id).ok_or_else(|| unknown_channel(id))?;

@@ -152,7 +152,10 @@ impl Client {
         let chain_id = provider.chain_id().await.map_err(|fault| provider.error(fault))?;
         let addresses = [adjudicator, consensus_app, payment_app];
         for (contract, address) in Contract::ALL.into_iter().zip(addresses) {
-            contract.check(&provider, chain_id, address).await?;
+            // go-nitro's dialect has no payment app.
+            if (contract, address) != (Contract::PaymentApp, Address::ZERO) {
+                contract.check(&provider, chain_id, address).await?;
+            }
         }
         let mut tokens = Vec::<Token>::new();
         for address in options.tokens {

@@ -11,16 +11,23 @@ type Values = BTreeMap<&'static str, Vec<String>>;
 
 /// The text of each setting in the file, as its flag would take it.
 pub(super) fn read(path: &Path) -> anyhow::Result<Values> {
-    let shown = path.display();
-    let text = fs::read_to_string(path).with_context(|| format!("cannot read {shown}"))?;
-    parse(&text).with_context(|| shown.to_string())
+    values(read_toml(path)?).with_context(|| path.display().to_string())
 }
 
-fn parse(text: &str) -> anyhow::Result<Values> {
-    let table: Table = text.parse().map_err(|error: toml::de::Error| {
+pub(in crate::cli) fn read_toml(path: &Path) -> anyhow::Result<Table> {
+    let shown = path.display();
+    let text = fs::read_to_string(path).with_context(|| format!("cannot read {shown}"))?;
+    table(&text).with_context(|| shown.to_string())
+}
+
+fn table(text: &str) -> anyhow::Result<Table> {
+    text.parse().map_err(|error: toml::de::Error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
-    })?;
+    })
+}
+
+fn values(table: Table) -> anyhow::Result<Values> {
     let mut values = Values::new();
     for (key, value) in table {
         let setting = setting(&key)?;
@@ -62,6 +69,10 @@ fn scalar(key: &str, value: Value) -> anyhow::Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn parse(text: &str) -> anyhow::Result<Values> {
+        values(table(text)?)
+    }
 
     #[test]
     fn a_file_is_read_as_editors_save_it() {

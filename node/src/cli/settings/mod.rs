@@ -10,7 +10,8 @@ use std::{
 
 use anyhow::{Context, anyhow, bail};
 use clap::{Arg, ArgAction, ArgMatches};
-use table::{DATA_DIR, GROUPS, LISTEN, NO_LISTEN, Setting, Takes, Unset};
+pub(super) use file::read_toml;
+use table::{DATA_DIR, GROUPS, LISTEN, NO_LISTEN, Setting, TLS_CERT, TLS_KEY, Takes, Unset};
 
 use super::variable;
 use crate::{Builder, data_dir::trim};
@@ -106,17 +107,22 @@ impl Settings {
     }
 
     pub(super) fn data_dir(&self) -> anyhow::Result<PathBuf> {
-        let Some((source, dir)) = self.one(DATA_DIR) else { return expand_home("~/.nitro") };
-        if dir.is_empty() {
-            bail!("{} is empty", source.spell(DATA_DIR));
+        self.path(DATA_DIR)?.map_or_else(|| expand_home("~/.nitro"), Ok)
+    }
+
+    fn path(&self, name: &str) -> anyhow::Result<Option<PathBuf>> {
+        let Some((source, path)) = self.one(name) else { return Ok(None) };
+        if path.is_empty() {
+            bail!("{} is empty", source.spell(name));
         }
-        // A file means the same directory from wherever it is read.
+        // A file means the same path from wherever it is read.
         let base = if let Source::File(path) = source { path.parent() } else { None };
-        Ok(base.unwrap_or(Path::new("")).join(expand_home(dir)?))
+        Ok(Some(base.unwrap_or(Path::new("")).join(expand_home(path)?)))
     }
 
     pub(super) fn builder(&self) -> anyhow::Result<Builder> {
         let mut builder = Builder::new(self.data_dir()?);
+        (builder.tls_cert, builder.tls_key) = (self.path(TLS_CERT)?, self.path(TLS_KEY)?);
         let listens = self.listens()?;
         for setting in all().filter(|setting| listens || setting.name != LISTEN) {
             let Some((source, values)) = self.0.get(setting.name) else { continue };
@@ -127,10 +133,12 @@ impl Settings {
             }
         }
         // An empty key is a script's mistake: a node must not start under a new one instead.
-        if let Some(key) = std::env::var_os("NITRO_KEY") {
-            let key = zeroize::Zeroizing::new(key.to_string_lossy().into_owned());
-            key.parse::<nitro_protocols::Signer>().context("NITRO_KEY is invalid")?;
-            builder = builder.key(&key);
+        for (name, slot) in
+            [("NITRO_KEY", &mut builder.key), ("NITRO_GAS_KEY", &mut builder.gas_key)]
+        {
+            let Some(key) = std::env::var_os(name) else { continue };
+            let key = slot.insert(zeroize::Zeroizing::new(key.to_string_lossy().into_owned()));
+            key.parse::<nitro_protocols::Signer>().with_context(|| format!("{name} is invalid"))?;
         }
         Ok(builder)
     }

@@ -12,6 +12,8 @@ use crate::{
 };
 
 pub(super) const DATA_DIR: &str = "data-dir";
+pub(super) const TLS_CERT: &str = "tls-cert";
+pub(super) const TLS_KEY: &str = "tls-key";
 pub(super) const LISTEN: &str = "listen";
 pub(super) const NO_LISTEN: &str = "no-listen";
 
@@ -64,6 +66,35 @@ const NODE: &[Setting] = &[
         help: "Where to serve JSON-RPC and /health; port 0 takes a free one",
         default: Unset::Apply("127.0.0.1:4005"),
         apply: |b, text| Ok(b.rpc_addr(socket_addr(text)?)),
+    },
+    // These two are read as paths, like the data directory.
+    Setting {
+        name: TLS_CERT,
+        takes: One("FILE"),
+        help: "Serve RPC over TLS, with this certificate chain in PEM",
+        default: Nothing,
+        apply: |b, _| Ok(b),
+    },
+    Setting {
+        name: TLS_KEY,
+        takes: One("FILE"),
+        help: "The certificate's private key, in PEM",
+        default: Nothing,
+        apply: |b, _| Ok(b),
+    },
+    Setting {
+        name: "go-nitro-rpc",
+        takes: Switch,
+        help: "Also serve go-nitro's API at /api/v1, to any program on this machine",
+        default: Nothing,
+        apply: |b, text| Ok(b.go_nitro_rpc(switch(text)?)),
+    },
+    Setting {
+        name: "dialect",
+        takes: One("NAME"),
+        help: "native, or go-nitro to have peers that run it; a data directory keeps its first",
+        default: Builtin(|b| b.dialect.to_string()),
+        apply: |b, text| Ok(b.dialect(parse(text)?)),
     },
 ];
 

@@ -1,0 +1,24 @@
+//! What go-nitro's dialect changes about a start.
+
+use crate::{Builder, Error, api::Address};
+
+/// Refuses the settings that the dialect has no use for. Its payment channels name no app, and
+/// that is how the rest of the node, and the store, know the dialect.
+pub(crate) fn prepare(builder: &mut Builder) -> Result<(), Error> {
+    if builder.dialect.is_native() {
+        if builder.chain.payment_app == Some(Address::ZERO) {
+            return Err(Error::Config("payment-app cannot be the zero address".into()));
+        }
+        return Ok(());
+    }
+    if builder.mediator.is_some() || builder.engine.serve_mailbox {
+        let cause = "go-nitro's dialect has no mailboxes: drop mediator and serve-mailbox";
+        return Err(Error::Config(cause.into()));
+    }
+    builder.chain.payment_app = Some(Address::ZERO);
+    tracing::warn!(
+        "in go-nitro's dialect payment channels cannot be enforced on chain: what they hold is \
+         lost if a participant never signs their close"
+    );
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! How a ledger differs in go-nitro's dialect.
+
+use super::Ledger;
+use crate::{Allocation, ChannelId, Channels, Context, Outcome};
+
+/// `reclaim` refuses this type, so the chain never gives such a guarantee back.
+const GUARANTEE: u8 = 1;
+
+impl Outcome {
+    /// A native ledger outcome as go-nitro lays it out: the balances, then the guarantees.
+    pub(super) fn with_guarantees_last(self) -> Self {
+        self.rearranged(GUARANTEE, true)
+    }
+
+    pub(super) fn with_guarantees_first(self) -> Self {
+        self.rearranged(Allocation::GUARANTEE, false)
+    }
+
+    fn rearranged(mut self, kind: u8, guarantees_last: bool) -> Self {
+        for asset in &mut self.0 {
+            let guarantees = asset.allocations.iter_mut().filter(|a| a.kind != Allocation::SIMPLE);
+            guarantees.for_each(|guarantee| guarantee.kind = kind);
+            asset.allocations.sort_by_key(|entry| (entry.kind == kind) == guarantees_last);
+        }
+        self
+    }
+}
+
+impl Ledger {
+    /// Whether all that the ledger holds could be claimed on chain.
+    pub fn is_enforceable(&self) -> bool {
+        self.dialect.is_native() || self.book.guarantees.is_empty()
+    }
+
+    /// go-nitro's leader always submits the final state, and panics if another was quicker.
+    pub(super) fn submits_first(&self) -> bool {
+        if self.dialect.is_native() { self.asked_to_close } else { self.leads() }
+    }
+
+    /// The peer cannot tell us that it has given a channel up, so a reservation stands until the
+    /// ledger is closing, when a jammed queue of updates no longer matters.
+    pub(super) fn drop_abandoned(&mut self, ctx: &mut Context, others: &dyn Channels) {
+        if self.dialect.is_native() || !self.life.close_wanted || self.pending.is_some() {
+            return;
+        }
+        let is_abandoned = |target: &ChannelId| {
+            others.payment(*target).is_some_and(|payment| payment.life.aborted.is_some())
+        };
+        for target in self.reserved.keys().copied().filter(is_abandoned).collect::<Vec<_>>() {
+            self.release(target);
+            ctx.wake(target);
+        }
+    }
+}

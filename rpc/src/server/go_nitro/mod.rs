@@ -1,0 +1,97 @@
+//! go-nitro's JSON-RPC API, on the same engine.
+//!
+//! It gives a token to whoever asks and notifications to whoever listens. So what guards it is
+//! [`admit`]: only a program on this machine gets that far.
+
+mod methods;
+mod notifications;
+mod request;
+mod shapes;
+
+use std::{collections::BTreeSet, net::IpAddr, sync::Mutex};
+
+use http::{Request, header::HOST, uri::Authority};
+use nitro_engine::Handle;
+use nitro_protocols::keccak;
+
+pub(super) use self::notifications::push;
+use super::{access::is_same_origin, fault::Fault};
+use crate::{Address, ChannelId};
+
+pub(super) enum Route {
+    Call,
+    Health,
+    Subscribe,
+}
+
+impl Route {
+    pub(super) fn of(path: &str) -> Option<Self> {
+        match path.strip_prefix("/api/v1")?.trim_end_matches('/') {
+            "" => Some(Self::Call),
+            "/health" => Some(Self::Health),
+            "/subscribe" => Some(Self::Subscribe),
+            _ => None,
+        }
+    }
+}
+
+pub(super) struct Api {
+    engine: Handle,
+    me: Address,
+    /// It outlives a restart, as go-nitro's does, and opens nothing but this API.
+    token: String,
+    /// Closing ledgers that a client has asked about as payment channels. It waits to hear of
+    /// their end in the same way.
+    mistaken: Mutex<BTreeSet<ChannelId>>,
+}
+
+impl Api {
+    pub(super) fn new(engine: Handle, me: Address, admin_token: &str) -> Self {
+        let token = keccak(format!("go-nitro {admin_token}").as_bytes()).to_string();
+        Self { engine, me, token, mistaken: Mutex::default() }
+    }
+}
+
+/// A page in a browser is also on this machine. It shows itself by its `Origin`, or, if it has
+/// pointed its own name at loopback, by the `Host`. A proxy would lend anyone its address.
+pub(super) fn admit<B>(peer: Option<IpAddr>, request: &Request<B>) -> Result<(), Fault> {
+    let is_loopback = |ip: IpAddr| ip.to_canonical().is_loopback();
+    let headers = request.headers();
+    let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let names_loopback = host.is_some_and(|host| {
+        let name = host.host().trim_matches(['[', ']']);
+        name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(is_loopback)
+    });
+    let is_proxied = ["forwarded", "x-forwarded-for", "x-real-ip"]
+        .iter()
+        .any(|name| headers.contains_key(*name));
+    if !peer.is_some_and(is_loopback) || !names_loopback || is_proxied {
+        return Err(Fault::NotLoopback);
+    }
+    if is_same_origin(request) { Ok(()) } else { Err(Fault::ForeignOrigin) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_program_on_this_machine_is_admitted() {
+        let local = ("host", "127.0.0.1:4005");
+        for (peer, headers, is_admitted) in [
+            ("127.0.0.1", &[local][..], true),
+            ("::ffff:127.0.0.1", &[("host", "LocalHost")], true),
+            ("::1", &[("host", "[::1]:4005"), ("origin", "https://[::1]:4005")], true),
+            ("192.0.2.7", &[local], false),
+            ("127.0.0.1", &[], false),
+            ("127.0.0.1", &[local, ("origin", "https://page.example")], false),
+            ("127.0.0.1", &[local, ("origin", "null")], false),
+            ("127.0.0.1", &[local, ("x-forwarded-for", "192.0.2.7")], false),
+            ("127.0.0.1", &[("host", "page.example"), ("origin", "http://page.example")], false),
+        ] {
+            let request = headers.iter().fold(Request::builder(), |r, (k, v)| r.header(*k, *v));
+            let verdict = admit(peer.parse().ok(), &request.body(()).unwrap());
+            assert_eq!(verdict.is_ok(), is_admitted, "{peer} {headers:?}");
+        }
+    }
+}
