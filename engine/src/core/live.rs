@@ -150,6 +150,10 @@ impl Live {
         ledgers.filter(|ledger| !ledger.life().phase.has_ended())
     }
 
+    pub(super) fn is_neighbour(&self, peer: Address) -> bool {
+        self.ledgers_with(peer).any(|ledger| ledger.life().has_opened())
+    }
+
     pub(super) fn opening_from(&self, peer: Address) -> usize {
         self.opening.get(&peer).copied().unwrap_or_default()
     }

@@ -119,8 +119,7 @@ impl Core {
         can_wait: bool,
     ) -> Result<Receipt, StoreError> {
         let key = refusal_key(from, id);
-        let ring =
-            usize::from(self.live.ledgers_with(from).any(|ledger| ledger.life().has_opened()));
+        let ring = usize::from(self.live.is_neighbour(from));
         match message {
             Message::Propose { fixed, state, ledger } => {
                 if let Some(reason) = self.refusal(from, id)? {

@@ -85,8 +85,8 @@ pub struct Core {
     /// Why each proposal was refused, so that a repeat is refused too. Strangers have a ring of
     /// their own, or they could flush out the neighbours'.
     refusals: [Ring<String>; 2],
-    /// The time that peers' ledgers have used up, at one interval each.
-    ledgers_paced_to: Millis,
+    /// The time that strangers' and neighbours' ledgers have used up, at one interval each.
+    ledgers_paced_to: [Millis; 2],
 
     // The step under way.
     batch: Batch,
@@ -137,7 +137,7 @@ impl Core {
                 Ring::restore(&*store, Table::Refusal, RETAINED_REFUSALS)?,
             ],
             parking: Parking::new(config.max_parked_per_peer),
-            ledgers_paced_to: 0,
+            ledgers_paced_to: [0; 2],
             live: Live::default(),
             agenda: Agenda::default(),
             waiters: Waiters::default(),

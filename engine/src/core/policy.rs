@@ -102,13 +102,14 @@ impl Core {
             return Err(reason.into());
         }
         let burst_start = self.ctx.now.saturating_sub(LEDGER_BURST * LEDGER_INTERVAL);
-        self.ledgers_paced_to = self.ledgers_paced_to.clamp(burst_start, self.ctx.now);
-        if self.ledgers_paced_to + LEDGER_INTERVAL > self.ctx.now {
+        let paced_to = &mut self.ledgers_paced_to[usize::from(self.live.is_neighbour(from))];
+        *paced_to = (*paced_to).clamp(burst_start, self.ctx.now);
+        if *paced_to + LEDGER_INTERVAL > self.ctx.now {
             return Err(
                 String::from("too many ledgers are being proposed; try again shortly").into()
             );
         }
-        self.ledgers_paced_to += LEDGER_INTERVAL;
+        *paced_to += LEDGER_INTERVAL;
         Ok(Channel::Ledger(Box::new(ledger)))
     }
 

@@ -23,8 +23,11 @@ impl Ledger {
         report: &Report,
     ) {
         // Short of a challenge, only a final state that we signed can finalise the ledger.
-        let is_ending = report.latest.status.finalizes_at != 0 || report.latest.payout_seen;
-        if report.challenged || (is_ending && !self.finale.has(self.me)) {
+        let deadline = report.latest.status.finalizes_at;
+        let is_ending = deadline != 0 || report.latest.payout_seen;
+        // A conclusion has no deadline ahead, so this finds a challenge whose log was left out.
+        let is_running = ctx.times.is_some_and(|times| deadline > times.latest);
+        if report.challenged || is_running || (is_ending && !self.finale.has(self.me)) {
             self.dispute(ctx, CHALLENGED);
         }
         if self.life.disputed.is_some() {

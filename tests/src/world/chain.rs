@@ -90,10 +90,9 @@ impl World {
         let interest = |channels: &[ChannelId]| process.core.interest(channels).unwrap();
         let mut read = process.client.read(&self.chain, clock, interest);
         if let ChainEvent::Update(update) = &mut read {
-            update
-                .reports
-                .iter_mut()
-                .for_each(|report| report.evidence.retain(|_| node.sees_calls));
+            for report in update.reports.iter_mut().filter(|_| !node.sees_calls) {
+                (report.evidence, report.challenged) = (Vec::new(), false);
+            }
             process.cursor = update.cursor;
         }
         (process.polled_at, process.wants_poll) = (self.now, false);

@@ -29,7 +29,7 @@ pub struct Node {
     pub is_gone: bool,
     /// Its transactions reach the chain. A liar turns this off, or its core would undo the lie.
     pub transacts: bool,
-    /// Its provider shows what was passed to the adjudicator, and not only the result.
+    /// Its provider shows the logs and calls behind a reading, and not only the result.
     pub sees_calls: bool,
     /// All that a subscriber has read who resumes after every restart, and the latest of each.
     pub events: Vec<Arc<Event>>,

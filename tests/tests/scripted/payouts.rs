@@ -80,3 +80,18 @@ fn a_deposit_that_lands_after_an_empty_payout_is_taken_back() {
     assert_eq!(line.gain(A, Address::ZERO), -10);
     line.run_until("the deposit to come back", |world| world.gain(A, Address::ZERO) == 0);
 }
+
+#[test]
+fn a_challenge_without_its_log_is_not_taken_for_the_close_that_we_signed() {
+    let mut line = Line::new(0);
+    let (id, ledger) = (line.open_and_pay(7), line.ledgers[0]);
+    line.close_and_rest(A, id);
+    line.vanish(A);
+    line.nodes[I].sees_calls = false;
+    line.close(I, ledger).unwrap();
+    line.challenge(A, ledger, 1).unwrap();
+    line.poll(I);
+    line.settle();
+    assert_eq!(line.status(I, ledger), Some(Disputed));
+    line.finish_with(&[(I, 7)]);
+}

@@ -77,9 +77,7 @@ impl<'a> Inquiry<'a> {
     }
 
     pub(super) fn problem(&self) -> Option<String> {
-        let is_open = |case: &Case| case.searches < SEARCHES || case.evidence.is_empty();
-        let mut unsolved = self.cases.iter().filter(|(_, case)| !case.is_solved && is_open(case));
-        let ((channel, _, transaction), _) = unsolved.next()?;
+        let ((channel, _, transaction), _) = self.cases.iter().find(|(_, case)| !case.is_solved)?;
         Some(format!(
             "cannot see what transaction {transaction} did to channel {channel}: that needs a \
              provider with debug_traceTransaction or trace_transaction, and a trace under 32 MiB"

@@ -103,7 +103,13 @@ impl Sender<'_> {
         result: Result<T, Fault>,
         head: &Header,
     ) -> Result<Option<T>, Fault> {
+        let runs_peer_code = self.wants.get(&channel).is_some_and(|want| want.runs_peer_code());
         match result {
+            // The peer's code can also fail by running out of gas.
+            Err(Fault::Refused(reason)) if runs_peer_code => {
+                self.fail(channel, Fault::Reverted(reason), head);
+                Ok(None)
+            }
             Err(fault @ (Fault::Reverted(_) | Fault::Refused(_))) => {
                 self.fail(channel, fault, head);
                 Ok(None)

@@ -243,8 +243,7 @@ impl<'a> Sender<'a> {
         if want.failure.replace(fault.clone()).as_ref() != Some(&fault) {
             let (reverted, reason) = match fault {
                 Fault::Reverted(reason) => (true, reason),
-                // The peer's code can also run out of gas, or burn more than we have.
-                fault => (want.runs_peer_code(), fault.to_string()),
+                fault => (false, fault.to_string()),
             };
             let call = want.call.name();
             self.failures.push(ChainEvent::CallFailed { channel, call, reverted, reason });
