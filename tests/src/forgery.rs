@@ -136,6 +136,10 @@ impl World {
     /// Challenges with the payee's redemption of `voucher`.
     pub fn redeem(&mut self, liar: NodeId, voucher: Voucher) -> Result<(), Revert> {
         self.corrupt(liar);
+        self.challenge_with(liar, voucher.channel, self.redemption(voucher))
+    }
+
+    pub(crate) fn redemption(&self, voucher: Voucher) -> Support {
         let channel = voucher.channel;
         let redemption = VariablePart {
             app_data: voucher.app_data(),
@@ -143,11 +147,7 @@ impl World {
             ..self.final_state(channel, voucher.total)
         };
         let proof = vec![self.part(channel, self.state(channel, 1))];
-        self.challenge_with(
-            liar,
-            channel,
-            Support { proof, candidate: self.part(channel, redemption) },
-        )
+        Support { proof, candidate: self.part(channel, redemption) }
     }
 
     pub fn conclude(

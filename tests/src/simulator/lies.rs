@@ -1,11 +1,10 @@
 //! What a liar does beside its core, which goes on following the protocol.
 
-use nitro_engine::api::{CloseChannel, Request};
-use nitro_protocols::{
-    Address, Allocation, Amount, Change, ChannelId, Message, VariablePart, Voucher,
-    adjudicator::Call,
+use nitro_engine::{
+    api::{ChannelStatus, CloseChannel, ReceiveVoucher, Request},
+    wire::Letter,
 };
-use rand::Rng;
+use nitro_protocols::{Address, Allocation, Amount, Change, ChannelId, Message, VariablePart};
 
 use super::Simulation;
 use crate::NodeId;
@@ -17,18 +16,16 @@ impl Simulation {
             let liar = self.any_liar();
             let told = match self.below(100) {
                 0..8 => self.propose(liar),
-                8..20 => self.sign_final(liar),
-                20..36 => self.propose_update(liar),
+                8..14 => self.underpay(liar),
+                14..22 => self.sign_final(liar),
+                22..36 => self.propose_update(liar),
                 36..48 => self.abort(liar),
                 48..53 => self.send_voucher(liar),
                 53..57 => self.sign_ledger_final(liar),
-                57..61 => self.replay(liar),
-                61..64 => self.withhold(liar),
-                64..78 => self.challenge_stale(liar),
-                78..90 => self.redeem(liar),
-                90..95 => self.conclude(liar),
-                95..98 => self.transfer(liar),
-                _ => self.leave(liar),
+                57..62 => self.replay(liar),
+                62..64 => self.withhold(liar),
+                64..98 => self.cheat(liar),
+                _ => return self.world.vanish(liar),
             };
             if told.is_some() {
                 return;
@@ -51,7 +48,7 @@ impl Simulation {
         let mut proposals = self.world.mail().iter().map(|mail| &mail.message);
         let newest = proposals.rfind(|m| matches!(m, Message::Propose { ledger: Some(_), .. }));
         self.focus = newest.map(Message::channel);
-        if let Some(channel) = self.focus.filter(|_| !stalls_opening) {
+        if let Some(channel) = self.focus.filter(|_| !stalls_opening && self.chance(70)) {
             let payer = self.world.judge.node_of(self.world.channel(channel).fixed.participants[0]);
             self.world.submit(payer.unwrap(), Request::ClosePayment(CloseChannel::new(channel)));
             self.pass_messages();
@@ -66,12 +63,16 @@ impl Simulation {
         }
     }
 
-    fn any_liar(&mut self) -> NodeId {
+    pub(super) fn any_liar(&mut self) -> NodeId {
         self.pick(self.world.liars().collect::<Vec<_>>()).unwrap()
     }
 
     /// One of the liar's channels, and an honest participant of it.
-    fn victim(&mut self, liar: NodeId, is_ledger: Option<bool>) -> Option<(ChannelId, NodeId)> {
+    pub(super) fn victim(
+        &mut self,
+        liar: NodeId,
+        is_ledger: Option<bool>,
+    ) -> Option<(ChannelId, NodeId)> {
         let (world, me) = (&self.world, self.world.address(liar));
         let channels = world.judge.book.channels.values().filter(|channel| {
             is_ledger.is_none_or(|is_ledger| is_ledger == channel.is_ledger)
@@ -87,7 +88,7 @@ impl Simulation {
         self.pick(pairs.collect::<Vec<_>>())
     }
 
-    fn some_of(&mut self, channel: ChannelId) -> Amount {
+    pub(super) fn some_of(&mut self, channel: ChannelId) -> Amount {
         let total = self.world.channel(channel).turn(0).unwrap().total();
         let some = Amount::from(self.below(12)).min(total);
         self.pick([Amount::ZERO, some, some, total]).unwrap()
@@ -116,6 +117,18 @@ impl Simulation {
         }
         let proposal = self.world.proposal((fixed, state), (!is_ledger).then_some(ledger));
         self.send(liar, peer, proposal)
+    }
+
+    /// As the payer, a final state just below its last voucher.
+    fn underpay(&mut self, liar: NodeId) -> Option<()> {
+        let me = self.world.address(liar);
+        let views = self.world.nodes[liar].payments.values();
+        let paying = views.filter(|view| view.payer == me && view.status == ChannelStatus::Open);
+        let lower =
+            paying.filter_map(|view| Some((view.channel_id, view.paid.checked_sub(1.into())?)));
+        let (channel, paid) = self.pick(lower.collect::<Vec<_>>())?;
+        let next = self.world.judge.node_of(self.world.channel(channel).fixed.participants[1])?;
+        self.send(liar, next, self.world.signatures(channel, self.world.final_state(channel, paid)))
     }
 
     /// A final state at any balance, or turn 1 at any time.
@@ -156,8 +169,14 @@ impl Simulation {
 
     fn send_voucher(&mut self, liar: NodeId) -> Option<()> {
         let (channel, victim) = self.victim(liar, Some(false))?;
-        let total = self.below(60);
-        self.send(liar, victim, Message::Voucher(self.world.voucher(liar, channel, total)))
+        let total = self.below(30);
+        let voucher = self.world.voucher(liar, channel, total);
+        if self.chance(50) {
+            return self.send(liar, victim, Message::Voucher(voucher));
+        }
+        let params = ReceiveVoucher::new(channel, voucher.total, voucher.signature);
+        self.world.submit(victim, Request::receive_voucher(params));
+        Some(())
     }
 
     /// The newest outcome with its guarantees still in it, an old one, or one with swapped balances.
@@ -177,12 +196,16 @@ impl Simulation {
         )
     }
 
-    /// An old message under a new number, to anyone.
+    /// An old message under a new number, to anyone, perhaps with one byte changed.
     fn replay(&mut self, liar: NodeId) -> Option<()> {
         let seen = self.world.mail().iter().filter(|mail| mail.from == liar || mail.to == liar);
         let mail = self.pick(seen.cloned().collect::<Vec<_>>())?;
         let victim = if mail.from == liar && self.chance(70) { mail.to } else { self.any_node() };
-        self.send(liar, victim, mail.message)
+        let mut body = Letter::new(0, &mail.message).body.to_vec();
+        if self.chance(50) {
+            *self.pick(&mut body)? = self.pick([0, 1, 2, 7, 0x7f])?;
+        }
+        self.send(liar, victim, Letter { number: 0, body: body.into() }.message().ok()?)
     }
 
     /// Keeps back one kind of message, and with it signatures that the liars alone then hold.
@@ -196,69 +219,6 @@ impl Simulation {
                     _ => false,
                 }
         });
-        Some(())
-    }
-
-    /// Any turn that the liars can complete, also one that they have countersigned in private.
-    fn challenge_stale(&mut self, liar: NodeId) -> Option<()> {
-        let is_ledger = self.chance(50);
-        let (channel, _) = self.victim(liar, Some(is_ledger))?;
-        let turns = self.world.channel(channel).states.iter().map(|state| state.part.turn);
-        let turn = self.pick(turns.collect::<Vec<_>>())?;
-        match self.chance(80) {
-            true => self.world.challenge(liar, channel, turn).ok()?,
-            false => self.world.checkpoint(liar, channel, turn).ok()?,
-        }
-        self.after_cheating(liar)
-    }
-
-    /// A voucher that the payee was given, or one that a colluding payer makes up.
-    fn redeem(&mut self, liar: NodeId) -> Option<()> {
-        let (channel, _) = self.victim(liar, Some(false))?;
-        let payer = self.world.judge.node_of(self.world.channel(channel).fixed.participants[0])?;
-        self.world.channel(channel).turn(1)?;
-        let voucher = match self.world.judge.nodes[payer].lies {
-            true => Voucher::sign(channel, self.some_of(channel), &self.world.nodes[payer].signer),
-            false => {
-                self.pick(self.world.channel(channel).vouchers_at(liar).collect::<Vec<_>>())?
-            }
-        };
-        self.world.redeem(liar, voucher).ok()?;
-        self.after_cheating(liar)
-    }
-
-    fn conclude(&mut self, liar: NodeId) -> Option<()> {
-        let (channel, _) = self.victim(liar, None)?;
-        let finals = self.world.channel(channel).states.iter().filter(|state| state.part.is_final);
-        let state = self.pick(finals.map(|state| state.part.clone()).collect::<Vec<_>>())?;
-        self.world.conclude(liar, channel, state).ok()?;
-        self.after_cheating(liar)
-    }
-
-    /// Moves one allocation out of a finalised channel, if the adjudicator lets it.
-    fn transfer(&mut self, liar: NodeId) -> Option<()> {
-        let (channel, _) = self.victim(liar, None)?;
-        let (_, from) = self.world.channel(channel).recorded(&self.world.chain.status(channel))?;
-        let indices = vec![self.world.rng.random_range(0..from.outcome.allocations().len() as u64)];
-        self.world.transact(liar, &Call::Transfer { channel, from, indices }).ok()
-    }
-
-    fn leave(&mut self, liar: NodeId) -> Option<()> {
-        self.world.vanish(liar);
-        Some(())
-    }
-
-    /// Mostly the liars' cores are kept from undoing the cheat, so the victim must do it.
-    fn after_cheating(&mut self, liar: NodeId) -> Option<()> {
-        if self.chance(80) {
-            let liars: Vec<_> = self.world.liars().collect();
-            liars.into_iter().for_each(|liar| self.world.nodes[liar].transacts = false);
-        }
-        match self.below(10) {
-            0..2 => self.world.vanish(liar),
-            2..4 => self.reorganise(),
-            _ => {}
-        }
         Some(())
     }
 

@@ -1,5 +1,6 @@
 //! Scripts a [`World`] from a seed: a topology, a workload, faults and lies.
 
+mod cheats;
 mod faults;
 mod lies;
 mod runner;
@@ -57,6 +58,9 @@ pub fn run(seed: u64, is_traced: bool) -> World {
         simulation.act();
         simulation.pause();
     }
+    if simulation.chance(50) {
+        simulation.wind_down();
+    }
     simulation.world.finish();
     if simulation.climate == Climate::Patient {
         let needless = simulation.world.challenges().find(|id| !simulation.cancelled.contains(id));
@@ -84,6 +88,39 @@ impl Simulation {
             60..75 if self.climate == Climate::Hostile => self.lie(),
             60..70 => self.work(),
             _ => self.fault(),
+        }
+    }
+
+    /// Closes everything with the faults still on, and strikes whenever the chain has just moved
+    /// or a challenge is about to finalise.
+    fn wind_down(&mut self) {
+        for _ in 0..5 + self.below(15) {
+            if self.chance(50) {
+                self.close_something();
+            }
+            self.await_chain();
+            match self.below(10) {
+                0..3 => self.reorganise(),
+                3..7 if self.climate == Climate::Hostile => {
+                    let liar = self.any_liar();
+                    (0..4).find_map(|_| self.cheat(liar));
+                }
+                _ => self.fault(),
+            }
+        }
+    }
+
+    fn await_chain(&mut self) {
+        let (chain, newest) = (&self.world.chain, |world: &World| {
+            world.chain.transactions().next_back().map(|sent| sent.block)
+        });
+        let deadlines =
+            self.world.challenges().map(|channel| chain.status(channel).finalizes_at * SECOND);
+        let next = deadlines.filter(|at| *at > self.world.now + SECOND).min();
+        let (before, end) =
+            (newest(&self.world), next.map_or(self.world.now + 3 * SECOND, |at| at - SECOND));
+        while newest(&self.world) == before && self.world.now < end {
+            self.world.run_for(SECOND / 2);
         }
     }
 

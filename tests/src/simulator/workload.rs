@@ -112,6 +112,13 @@ impl Simulation {
         );
     }
 
+    pub(super) fn close_something(&mut self) {
+        match self.payments(|view| view.status == ChannelStatus::Open).is_empty() {
+            true => self.close_ledger(),
+            false => self.close_channel(),
+        }
+    }
+
     fn close_channel(&mut self) {
         let Some((node, view)) = self.pick(self.payments(|view| !view.status.is_final())) else {
             return;
