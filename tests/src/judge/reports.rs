@@ -1,8 +1,8 @@
 //! What an honest node may tell its subscribers and callers.
 
 use nitro_engine::api::{
-    ChannelStatus, Event, EventData, LedgerChannel, Objective, ObjectiveStatus, PaymentChannel,
-    Reply, Request,
+    ChannelStatus, Error, ErrorKind, Event, EventData, LedgerChannel, Objective, ObjectiveStatus,
+    PaymentChannel, Reply, Request,
 };
 use nitro_protocols::{Amount, ChannelId, Voucher};
 
@@ -231,6 +231,14 @@ impl Judge {
             _ => return,
         };
         self.acknowledge(node, id, total);
+    }
+
+    /// A call that was refused has not used up its key, so a repeat may yet pay.
+    pub(crate) fn refused(&mut self, node: NodeId, request: &Request, error: &Error) {
+        let key = idempotency_key(request).filter(|_| error.kind != ErrorKind::NotConfirmed);
+        if let Some(key) = key.filter(|key| self.nodes[node].answers.get(*key) == Some(&None)) {
+            self.nodes[node].answers.remove(key);
+        }
     }
 
     /// `node` has confirmed a payment of `total` in all, so it must never settle for less.

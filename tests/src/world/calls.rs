@@ -92,8 +92,9 @@ impl World {
     pub(super) fn answer(&mut self, node: NodeId, call: CallId, answer: Result<Reply, Error>) {
         log!(self, "n{node} answers ({}) {}", call.0, trace::answer(&answer));
         let (_, request) = self.calls.waiting.remove(&call).expect("a call was answered twice");
-        if let Ok(reply) = &answer {
-            self.judge.answered(node, &request, reply);
+        match &answer {
+            Ok(reply) => self.judge.answered(node, &request, reply),
+            Err(error) => self.judge.refused(node, &request, error),
         }
         self.calls.answers.insert(call, answer);
     }

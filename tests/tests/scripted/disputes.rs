@@ -147,3 +147,21 @@ fn a_peer_that_refuses_its_payout_does_not_block_ours() {
     line.close(A, ledger).unwrap();
     line.finish_with(&[(A, 0)]);
 }
+
+#[test]
+fn a_payer_reports_what_its_ledger_paid_when_a_hub_waives_and_also_concludes() {
+    let mut line = Line::new(1);
+    let (channel, ledger) = (line.open_and_pay(5), line.ledgers[0]);
+    line.corrupt(B);
+    line.turn_cheat(I);
+    line.hold(|mail| mail.from == I);
+    line.tell(I, A, Message::Abort { channel, reason: "waived".into(), released: true });
+    line.vanish(I);
+    line.drop_held();
+    let agreed = line.final_state(channel, 5.into());
+    line.conclude(I, channel, agreed).unwrap();
+    line.challenge(I, ledger, 3).unwrap();
+    line.mine(2);
+    line.finish_with(&[(A, 0)]);
+    assert_eq!(line.paid(A, channel), 0.into());
+}
