@@ -29,6 +29,9 @@ pub(crate) struct Hop {
     removal: Option<Amount>,
     /// The peer has too, while the ledger was undisputed.
     removed: bool,
+    /// The chain has shown the peer's signature on the removal, in a dispute.
+    #[serde(default)]
+    removed_on_chain: bool,
     /// The `released` of the last abort that we sent the peer.
     pub(super) told: Option<bool>,
     pub(super) peer_released: bool,
@@ -43,6 +46,7 @@ impl Hop {
             added: false,
             removal: None,
             removed: false,
+            removed_on_chain: false,
             told: None,
             peer_released: false,
         }
@@ -54,7 +58,7 @@ impl Hop {
 
     /// What crossed this hop, once its guarantee is gone.
     pub(super) fn paid(&self, on_chain: Option<Amount>) -> Amount {
-        let on_chain = on_chain.filter(|_| self.added && !self.removed);
+        let on_chain = on_chain.filter(|_| self.added && !self.removed && !self.removed_on_chain);
         on_chain.or(self.removal).unwrap_or_default()
     }
 }
@@ -147,6 +151,8 @@ impl Payment {
     pub(crate) fn signed(&mut self, ledger: ChannelId, change: &Change, cosigned: bool) {
         let Some(side) = self.side_of(ledger) else { return };
         let Some(hop) = &mut self.hops[side as usize] else { return };
+        // We sign a removal once, so a second word of it is the peer's signature.
+        hop.removed_on_chain |= hop.removal.is_some() && !cosigned;
         match *change {
             Change::Add { .. } => {
                 // If we gave up long ago, the time to unwind this guarantee starts only now.
