@@ -118,7 +118,8 @@ impl Courier {
         state.enqueue(number, item, records);
     }
 
-    /// Keeps an early item, once. Of a sender's vouchers for a channel it keeps only the best.
+    /// Keeps an early item, once. Of a sender's vouchers for a channel it keeps only the best,
+    /// and of its turns 0 the first, since each new one has all of them tried again.
     pub(crate) fn hold(&mut self, held: Held) {
         let mut outbid = None;
         for (number, old) in self.inbox.about(held.item.channel()) {
@@ -128,7 +129,7 @@ impl Courier {
                     outbid = Some(number);
                 }
                 (Item::Voucher(_), Item::Voucher(_)) => return,
-                (old, new) if old == new => return,
+                (old, new) if old == new || (old.is_turn_0() && new.is_turn_0()) => return,
                 _ => {}
             }
         }

@@ -51,6 +51,19 @@ mixes! {
     ours_go_go: [Ours, Go, Go];
 }
 
+/// It alone starts no go-nitro, so it can run where the tools can be fetched.
+#[tokio::test]
+async fn the_chain_keeps_mining() {
+    with_chain(async |net| {
+        let head = async || {
+            net.anvil.request::<Amount>("eth_blockNumber", serde_json::json!([])).await.unwrap()
+        };
+        let first = head().await;
+        until("a new block", head, |number| *number > first).await;
+    })
+    .await;
+}
+
 #[tokio::test]
 async fn go_nitro_survives_our_refusals() {
     with_chain(async |net| {

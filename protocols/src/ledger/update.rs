@@ -33,6 +33,9 @@ impl Ledger {
         changes.sort_by_key(Change::target);
         if !self.dialect.is_native() {
             changes.truncate(1);
+            if let Some(payment) = others.payment(changes[0].target()) {
+                payment.relay_grounds(ctx, self.counterparty(), changes[0]);
+            }
         }
         // Reservations are checked against the book when they are made, so this holds.
         let Ok(book) = self.book.apply(&changes, &self.reserved) else { return };

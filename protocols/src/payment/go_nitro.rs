@@ -6,8 +6,8 @@
 
 use super::{Finale, Fundings, Hop, Payment, Relay};
 use crate::{
-    Channels, Context, Dialect, Message, Outcome, Plan, Receipt, Signed, VariablePart,
-    ledger::Funding,
+    Address, Change, Channels, Context, Dialect, Message, Outcome, Plan, Receipt, Signed,
+    VariablePart, ledger::Funding,
 };
 
 impl Outcome {
@@ -48,7 +48,8 @@ impl Payment {
                 self.life.want_close();
                 Receipt::Taken
             }
-            // Without the sender's signature, turn 0 can never fund anything.
+            // Turn 0 funds nothing without the sender's signature. Should it sign after all, a
+            // leader's queue may jam, which no message of this dialect can prevent.
             Message::Abort { reason, .. } if !self.proposed.round.has(sender) => {
                 self.life.abort(ctx, reason);
                 self.hops.iter_mut().flatten().for_each(|hop| hop.peer_released = true);
@@ -144,6 +145,19 @@ impl Payment {
     fn relay_funding(&self, ctx: &mut Context, to: usize) {
         let state = self.funded.round.signed(self.opening_state(1), 0..self.len());
         ctx.send(self.fixed.participants[to], Message::Signatures { channel: self.id, state });
+    }
+
+    /// Shows a ledger's follower the signatures that a change rests on. Otherwise a third
+    /// participant could jam the ledger, by giving its signature to the leader alone.
+    pub(crate) fn relay_grounds(&self, ctx: &mut Context, follower: Address, change: Change) {
+        let (relay, state) = match (change, &self.finale) {
+            _ if self.len() == 2 => return,
+            (Change::Add { .. }, _) => (&self.proposed, self.opening_state(0)),
+            (_, Some(finale)) => (&finale.relay, self.final_state(finale.paid)),
+            (_, None) => return,
+        };
+        let state = relay.round.signed(state, 0..self.len());
+        ctx.send(follower, Message::Signatures { channel: self.id, state });
     }
 
     pub(super) fn ask_payer_to_close(&mut self, ctx: &mut Context) {

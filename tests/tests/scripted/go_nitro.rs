@@ -1,6 +1,8 @@
 //! go-nitro's dialect between our own cores.
 
-use nitro_protocols::Dialect;
+use nitro_engine::go_nitro::wire;
+use nitro_protocols::{Allocation, Dialect, FixedPart, Outcome, Signed, VariablePart};
+use nitro_store::{Store, Table};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -30,9 +32,8 @@ fn weather_a_storm(seed: u64) {
             0 => (node, ChannelId::ZERO),
             count => channels[rng.random_range(0..count)],
         };
-        let is_steady = |line: &Line, node: NodeId| line.nodes[node].is_up();
         match rng.random_range(0..12) {
-            0..=2 if node != other && is_steady(&line, node) => {
+            0..=2 if node != other && line.nodes[node].is_up() => {
                 let mut path: Vec<_> = (node.min(other)..=node.max(other)).collect();
                 if node > other {
                     path.reverse();
@@ -43,7 +44,7 @@ fn weather_a_storm(seed: u64) {
             3..=6 => drop(line.submit(payer, Request::Pay(Pay::new(channel).amount(1)))),
             7 => drop(line.submit(node, Request::ClosePayment(CloseChannel::new(channel)))),
             8 => line.crash_for(node, rng.random_range(1..3 * SECOND)),
-            9 if is_steady(&line, node) => {
+            9 if line.nodes[node].is_up() => {
                 let crash = if rng.random() { Crash::BeforeCommit } else { Crash::AfterCommit };
                 line.crash_in_commit(node, rng.random_range(1..4), crash, SECOND);
                 line.run_for(200);
@@ -140,6 +141,48 @@ fn a_payment_channel_never_goes_to_the_chain_and_a_forced_ledger_loses_only_its_
         line.wait_for(A, ledger, Complete);
         assert_eq!(line.gain(A, Address::ZERO), -50);
     }
+}
+
+#[test]
+fn a_message_outlasts_an_outage_of_the_chain() {
+    for parity in 0..2 {
+        let mut line = line(0, parity, 1);
+        let id = line.open_and_pay(42);
+        line.cut_provider(A, 3 * TIMEOUT, true);
+        line.run_for(SECOND);
+        line.close_and_rest(1, id);
+        line.assert_all(id, Complete);
+        line.finish();
+    }
+}
+
+#[test]
+fn a_signature_that_reaches_only_the_leader_does_not_jam_its_ledger() {
+    let mut line = line(1, 0, 1);
+    let id = line.open_and_pay(42);
+    line.partition(I, B);
+    line.close(A, id).unwrap();
+    line.wait_for(A, id, Complete);
+    line.finish();
+    assert_eq!(gains(&line), [-42, 0, 42]);
+}
+
+#[test]
+fn a_participant_further_off_has_one_turn_0_held() {
+    let mut line = line(1, 0, 1);
+    let rows = |line: &Line| line.nodes[B].store().scan(Table::GoNitro, 0, 100).unwrap().len();
+    let (before, participants) = (rows(&line), [A, I, B].map(|node| line.address(node)).to_vec());
+    let fixed = FixedPart { participants, nonce: 1, app: Address::ZERO, challenge_duration: 1 };
+    for amount in 1..20 {
+        let outcome = Outcome::single(TOKEN, vec![Allocation::simple(TOKEN, amount.into())]);
+        let signed = Signed { state: VariablePart::new(outcome, 0, false), signatures: Vec::new() };
+        let objective = wire::Objective::VirtualFund;
+        let item = wire::Item::State { objective, fixed: fixed.clone(), signed };
+        let bytes = wire::encode(line.address(A), line.address(B), &item);
+        line.inject(A, B, bytes);
+    }
+    line.settle();
+    assert_eq!(rows(&line), before + 1);
 }
 
 #[test]

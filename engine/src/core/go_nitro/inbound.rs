@@ -1,7 +1,7 @@
 //! What go-nitro sends, as the messages that channels take. Every check stays with the channel.
 
 use nitro_protocols::{
-    Address, Change, ChannelId, FixedPart, LedgerUpdate, Message, Receipt, Signed,
+    Address, Change, ChannelId, FixedPart, LedgerUpdate, MAX_PARTICIPANTS, Message, Receipt, Signed,
 };
 use nitro_store::StoreError;
 
@@ -57,7 +57,12 @@ impl Core {
         if expires.is_none() && item.is_turn_0() {
             self.agenda.note_change(id);
         }
-        let expires = expires.unwrap_or(now.saturating_add(self.ctx.timeout));
+        let mut expires = expires.unwrap_or(now.saturating_add(self.ctx.timeout));
+        // Nobody sends it again, so the time that we could not act on it must not count.
+        if self.directory.ordinal(id).is_some() {
+            let since = if self.ctx.blind { now } else { self.ctx.awake_since };
+            expires = expires.max(since.saturating_add(self.ctx.timeout));
+        }
         // What earlier items and calls have caused goes first.
         self.translate(None)?;
         let receipt = match &item {
@@ -143,6 +148,9 @@ impl Core {
         can_wait: bool,
     ) -> Result<Receipt, StoreError> {
         let id = fixed.id();
+        if fixed.participants.len() > MAX_PARTICIPANTS {
+            return Ok(Receipt::Refused("it has too many participants".into()));
+        }
         let (me, sender) = (fixed.index_of(self.ctx.me()), fixed.index_of(from));
         let Some(me) = me.filter(|me| *me > 0 && sender.is_some()) else {
             return Ok(Receipt::Refused("it is not from one participant to a later one".into()));
