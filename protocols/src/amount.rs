@@ -43,6 +43,14 @@ impl Amount {
         self.0.checked_mul(other.0).map(Self)
     }
 
+    pub fn checked_div(self, other: Self) -> Option<Self> {
+        self.0.checked_div(other.0).map(Self)
+    }
+
+    pub fn to_u64(self) -> Option<u64> {
+        self.0.try_into().ok()
+    }
+
     pub fn saturating_add(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }

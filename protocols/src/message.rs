@@ -28,6 +28,12 @@ pub enum Message {
         signature: Signature,
     },
     Voucher(Voucher),
+    /// A voucher, and what the last `amount` of its total is for. No later voucher replaces it.
+    Referenced {
+        voucher: Voucher,
+        amount: Amount,
+        reference: String,
+    },
     /// Asks the payer for a final state. It travels toward the payer.
     CloseRequest {
         channel: ChannelId,
@@ -85,6 +91,7 @@ impl Message {
             Self::Propose { fixed, .. } => fixed.id(),
             Self::Update(LedgerUpdate { ledger, .. }) | Self::Countersign { ledger, .. } => *ledger,
             Self::Voucher(Voucher { channel, .. })
+            | Self::Referenced { voucher: Voucher { channel, .. }, .. }
             | Self::Signatures { channel, .. }
             | Self::CloseRequest { channel }
             | Self::Abort { channel, .. } => *channel,

@@ -58,6 +58,21 @@ pub(crate) trait Api {
     #[method(name = "receiveVoucher")]
     async fn receive_voucher(&self, params: Params<ReceiveVoucher>) -> Result<Received, Refusal>;
 
+    #[method(name = "charge")]
+    async fn charge(&self, params: Params<Charge>) -> Result<Credit, Refusal>;
+
+    #[method(name = "refund")]
+    async fn refund(&self, params: Params<Refund>) -> Result<Credit, Refusal>;
+
+    #[method(name = "signRequest")]
+    async fn sign_request(&self, params: Params<SignRequest>) -> Result<SignedRequest, Refusal>;
+
+    #[method(name = "listPayments")]
+    async fn list_payments(&self, params: Params<ListPayments>) -> Result<Page<Payment>, Refusal>;
+
+    #[method(name = "authorize")]
+    async fn authorize(&self, params: Params<Authorize>) -> Result<Authorized, Refusal>;
+
     #[method(name = "getPaymentChannel")]
     async fn get_payment_channel(
         &self,

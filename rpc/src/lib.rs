@@ -15,15 +15,18 @@ mod api;
 mod client;
 mod params;
 #[doc(hidden)]
+pub mod scheme;
+#[doc(hidden)]
 pub mod server;
 mod types;
 
 pub use client::{Client, Error, Subscription};
 pub use nitro_engine::api::{
-    Address, Amount, CancelObjective, ChannelId, ChannelStatus, CloseChannel, CreateLedgerChannel,
-    CreatePaymentChannel, CreateVoucher, Dispute, Error as CallError, ErrorKind, Event, EventData,
-    GetChannel, GetObjective, LedgerChannel, List, Objective, ObjectiveId, ObjectiveKind,
-    ObjectiveStatus, Page, Paid, Pay, PaymentChannel, Peer, ReceiveVoucher, Received, Seconds,
-    Signature, Started, Subscribe, Timestamp, Voucher, WaitObjective,
+    Address, Amount, Authorize, CancelObjective, ChannelId, ChannelStatus, Charge, CloseChannel,
+    CreateLedgerChannel, CreatePaymentChannel, CreateVoucher, Credit, Dispute, Error as CallError,
+    ErrorKind, Event, EventData, GetChannel, GetObjective, LedgerChannel, List, ListPayments,
+    Objective, ObjectiveId, ObjectiveKind, ObjectiveStatus, Page, Paid, Pay, Payment,
+    PaymentChannel, Peer, Proof, ReceiveVoucher, Received, Refund, Seconds, SignRequest, Signature,
+    SignedRequest, SignedTotal, Started, Subscribe, Timestamp, Voucher, WaitObjective,
 };
-pub use types::{ConnectPeer, Connected, Contracts, Info, Token};
+pub use types::{Authorized, ConnectPeer, Connected, Contracts, Info, Token};

@@ -3,7 +3,7 @@
 use nitro_protocols::Network;
 use serde::{Deserialize, Serialize};
 
-use crate::Address;
+use crate::{Address, Amount, ChannelId};
 
 /// Who a node is, and which chain it works on.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +56,23 @@ pub struct ConnectPeer {
 #[non_exhaustive]
 pub struct Connected {
     pub address: Address,
+}
+
+/// The answer to a 402.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Authorized {
+    /// The value of the `Authorization` header, good for one request.
+    pub authorization: String,
+    pub channel_id: ChannelId,
+    pub request_id: String,
+    /// The most that the seller may charge.
+    pub amount: Amount,
+    /// What the call paid, beyond the credit that the channel had.
+    pub added: Amount,
+    /// Zero for a price per request.
+    pub per_byte: Amount,
 }
 
 impl Info {

@@ -22,6 +22,10 @@ pub enum Table {
     Event = 9,
     /// The latest proposals that were refused to neighbours.
     Refusal = 10,
+    /// The latest charges, each under its request id.
+    Charge = 11,
+    /// The latest payments that came with a reference.
+    Reference = 12,
     StrangerRefusal = 14,
     /// In go-nitro's dialect: lines to send, messages that came early, and peers' multiaddrs.
     GoNitro = 16,

@@ -50,6 +50,9 @@ pub(crate) fn message(message: &Message) -> String {
         }
         Message::Countersign { turn, .. } => format!("countersign {turn}"),
         Message::Voucher(voucher) => format!("voucher {}", voucher.total),
+        Message::Referenced { voucher, reference, .. } => {
+            format!("voucher {} for {reference:?}", voucher.total)
+        }
         Message::CloseRequest { .. } => "close request".into(),
         Message::Abort { reason, released, .. } => format!("abort, released {released}: {reason}"),
     };

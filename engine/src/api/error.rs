@@ -60,6 +60,18 @@ error_kinds! {
     ShuttingDown = 1016,
     /// The peer could not be reached, or is on another network.
     PeerUnreachable = 1017,
+    /// The channel's total, less what it has spent, does not cover the charge.
+    InsufficientCredit = 1020,
+    /// A signed request was replayed, or its id was used for another amount.
+    AlreadyCharged = 1021,
+    /// The price is above what the payer allows.
+    PriceTooHigh = 1022,
+    /// The challenge cannot be read, or is for another site, network, asset or payee.
+    UnacceptableTerms = 1023,
+    /// No charge with that request id is retained.
+    UnknownCharge = 1024,
+    /// The signed request answers a challenge that is too old.
+    ProofExpired = 1025,
     /// No path of hubs to the payee was found that can carry the amount.
     NoRoute = 1030,
 }

@@ -4,7 +4,7 @@ use nitro_protocols::ChannelId;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{LedgerChannel, Objective, PaymentChannel};
+use super::{LedgerChannel, Objective, Payment, PaymentChannel, Subscribe};
 
 /// A notification. In JSON it is `{seq, type, data}`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -25,10 +25,25 @@ pub enum EventData {
     PaymentChannel(PaymentChannel),
     LedgerChannel(LedgerChannel),
     Objective(Objective),
+    /// A payment came with a reference.
+    Payment(Payment),
     /// The node is stopping. It is a subscription's last event.
     Shutdown {
         reason: String,
     },
+}
+
+/// What a subscriber follows, unless it follows everything.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Topic {
+    Channel(ChannelId),
+    Reference(String),
+}
+
+impl Subscribe {
+    pub(crate) fn topic(&self) -> Option<Topic> {
+        self.channel_id.map(Topic::Channel).or(self.reference.clone().map(Topic::Reference))
+    }
 }
 
 impl Event {
@@ -36,12 +51,21 @@ impl Event {
         Self { seq, data, json: OnceLock::new() }
     }
 
+    /// The channel whose subscribers get it. A reference may arrive after its channel's last
+    /// event, so a `Payment` is not one of the channel's.
     pub fn channel_id(&self) -> Option<ChannelId> {
         match &self.data {
             EventData::PaymentChannel(channel) => Some(channel.channel_id),
             EventData::LedgerChannel(channel) => Some(channel.channel_id),
             EventData::Objective(objective) => Some(objective.channel_id),
-            EventData::Shutdown { .. } => None,
+            EventData::Payment(_) | EventData::Shutdown { .. } => None,
+        }
+    }
+
+    pub(crate) fn topic(&self) -> Option<Topic> {
+        match &self.data {
+            EventData::Payment(payment) => Some(Topic::Reference(payment.reference.clone())),
+            _ => self.channel_id().map(Topic::Channel),
         }
     }
 

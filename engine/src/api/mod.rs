@@ -1,5 +1,6 @@
 //! What callers send and get back. These types are also the JSON of the RPC API.
 
+mod credit;
 mod error;
 mod event;
 mod params;
@@ -7,7 +8,9 @@ mod request;
 mod time;
 mod views;
 
+pub use credit::*;
 pub use error::{Error, ErrorKind};
+pub(crate) use event::Topic;
 pub use event::{Event, EventData};
 pub use nitro_protocols::{Address, Amount, ChannelId, Signature};
 pub use params::*;

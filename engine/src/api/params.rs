@@ -7,11 +7,17 @@ use serde_json::value::RawValue;
 use super::{ObjectiveId, Seconds, Voucher};
 
 /// Reads an amount from the JSON text itself, since a parser turns a large integer into a float.
-fn exact<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Amount, D::Error> {
+pub(super) fn exact<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Amount, D::Error> {
+    // Some parameters are also part of a stored answer.
+    if !deserializer.is_human_readable() {
+        return Amount::deserialize(deserializer);
+    }
     exact_or_null(deserializer)?.ok_or_else(|| de::Error::custom("an amount cannot be null"))
 }
 
-fn exact_or_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Amount>, D::Error> {
+pub(super) fn exact_or_null<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Amount>, D::Error> {
     let Some(raw) = Option::<Box<RawValue>>::deserialize(deserializer)? else { return Ok(None) };
     let text = serde_json::from_str::<String>(raw.get());
     text.as_deref().unwrap_or(raw.get()).parse().map(Some).map_err(de::Error::custom)
@@ -52,6 +58,7 @@ macro_rules! params {
         }
     };
 }
+pub(super) use params;
 
 params! {
     CreateLedgerChannel {
@@ -108,6 +115,8 @@ params! {
         total: Amount,
         /// Answer only once the payee has stored the payment.
         wait_for_payee: bool,
+        /// What the payment is for. The payee can look it up.
+        reference: String,
         idempotency_key: String,
     }
 }
@@ -171,6 +180,8 @@ params! {
         ;
         /// Only this channel and its objectives.
         channel_id: ChannelId,
+        /// Only the payments received with this reference.
+        reference: String,
         /// Resume after the event with this `seq`.
         after: u64,
     }

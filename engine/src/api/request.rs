@@ -22,6 +22,15 @@ pub enum Request {
         params: ReceiveVoucher,
         signer: Option<Address>,
     },
+    /// The signers are recovered by [`Request::charge`].
+    Charge {
+        params: Box<Charge>,
+        voucher_signer: Option<Address>,
+        proof_signer: Option<Address>,
+    },
+    Refund(Refund),
+    SignRequest(Box<SignRequest>),
+    ListReferenced(ListPayments),
     GetPayment(GetChannel),
     GetLedger(GetChannel),
     GetObjective(GetObjective),
@@ -33,6 +42,16 @@ pub enum Request {
 }
 
 impl Request {
+    pub fn charge(params: Charge) -> Self {
+        let id = params.channel_id;
+        let voucher_signer = params.voucher.as_ref().and_then(|voucher| {
+            voucher.signature.recover(nitro_protocols::Voucher::hash(id, voucher.total))
+        });
+        let proof = params.proof.as_ref();
+        let proof_signer = proof.and_then(|p| p.signature.recover(p.hash(id, &params.request_id)));
+        Self::Charge { params: params.into(), voucher_signer, proof_signer }
+    }
+
     pub fn receive_voucher(params: ReceiveVoucher) -> Self {
         let hash = nitro_protocols::Voucher::hash(params.channel_id, params.total);
         Self::ReceiveVoucher { signer: params.signature.recover(hash), params }
@@ -65,6 +84,9 @@ replies! {
     Paid(Paid),
     Voucher(Voucher),
     Received(Received),
+    Credit(Credit),
+    SignedRequest(Box<SignedRequest>),
+    Referenced(Page<Payment>),
     Payment(Box<PaymentChannel>),
     Ledger(Box<LedgerChannel>),
     Objective(Box<Objective>),

@@ -17,6 +17,9 @@ pub(super) struct Record {
     pub(super) updated_at: Millis,
     /// When its closing objective began.
     pub(super) closing_at: Option<Millis>,
+    /// How much of what has been paid has gone to requests and references.
+    #[serde(default)]
+    pub(super) spent: Amount,
 }
 
 #[derive(Debug)]
@@ -35,6 +38,8 @@ pub(super) struct Slot {
     pub(super) reaching: Option<Address>,
     /// The highest total that the payee has acknowledged in this run.
     pub(super) acknowledged: Amount,
+    /// The totals of this run's payments whose reference the payee has not acknowledged.
+    pub(super) unconfirmed: BTreeSet<Amount>,
     /// Why the payee refused a voucher.
     pub(super) voucher_refusal: Option<String>,
 }
@@ -50,6 +55,7 @@ impl Slot {
             call_failure: None,
             reaching: None,
             acknowledged: Amount::ZERO,
+            unconfirmed: BTreeSet::new(),
             voucher_refusal: None,
         }
     }

@@ -9,6 +9,8 @@ use crate::api::{Error, ErrorKind, Event, EventData, Subscribe};
 
 /// Events read for one subscriber in one step, so that catching up delays nobody for long.
 const PAGE: usize = 256;
+/// The payments that a new subscriber to their reference is told of.
+const PAST_PAYMENTS: usize = 1000;
 
 /// Past events for a subscriber.
 #[derive(Debug)]
@@ -95,6 +97,18 @@ impl Core {
     pub fn backlog(&self, params: &Subscribe) -> Result<Result<Backlog, Error>, StoreError> {
         let last = self.log.committed;
         let mut events = Vec::new();
+        if let Some(reference) = &params.reference {
+            if params.channel_id.is_some() {
+                return Ok(Err(Error::invalid("give at most one of channelId and reference")));
+            }
+            if let Err(error) = super::references::check(reference) {
+                return Ok(Err(error));
+            }
+            let past = self.payments(reference, 0, PAST_PAYMENTS)?.items.into_iter();
+            events.extend(
+                past.map(|payment| Arc::new(Event::new(last, EventData::Payment(payment)))),
+            );
+        }
         if let Some(id) = params.channel_id {
             let Some(view) = self.read(id, |slot| slot.view())? else {
                 return Ok(Err(super::calls::unknown_channel(id)));
@@ -110,9 +124,10 @@ impl Core {
         let page: Vec<(u64, EventData)> = self.store.load_page(Table::Event, after + 1, PAGE)?;
         let seq = page.last().map_or(last, |(seq, _)| *seq);
         // The end of an earlier run names no channel, and must not end this subscription.
+        let only = params.topic();
         let events = (page.into_iter().map(|(seq, data)| Arc::new(Event::new(seq, data))))
             .filter(|event| {
-                event.channel_id().is_some_and(|id| params.channel_id.is_none_or(|only| only == id))
+                event.topic().is_some_and(|topic| only.as_ref().is_none_or(|only| *only == topic))
             })
             .collect();
         Ok(Ok(Backlog { events, seq, is_current: seq >= last }))

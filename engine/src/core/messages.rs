@@ -69,7 +69,10 @@ impl Core {
         let receipt = if is_proposal && self.directory.ordinal(id).is_some() {
             Receipt::Taken
         } else if self.load(id)? {
-            self.receive(from, id, &message)
+            match self.receive(from, id, &message) {
+                Receipt::Taken => self.take_reference(&message),
+                receipt => receipt,
+            }
         } else {
             let can_wait = now < expires && self.parking.has_room(from);
             self.unknown(from, id, &message, can_wait)?
@@ -144,7 +147,11 @@ impl Core {
     pub(super) fn answered(&mut self, from: Address, message: &Message, verdict: Verdict) {
         let refusal = match verdict {
             Verdict::Refused(reason) => Some(reason),
-            Verdict::Taken if matches!(message, Message::Voucher(_)) => None,
+            Verdict::Taken
+                if matches!(message, Message::Voucher(_) | Message::Referenced { .. }) =>
+            {
+                None
+            }
             Verdict::Taken => return,
         };
         let id = message.channel();
@@ -156,7 +163,13 @@ impl Core {
             (Message::Voucher(voucher), None) => {
                 slot.acknowledged = slot.acknowledged.max(voucher.total);
             }
-            (Message::Voucher(_), refusal) => slot.voucher_refusal = refusal,
+            (Message::Referenced { voucher, .. }, None) => {
+                slot.unconfirmed.remove(&voucher.total);
+                slot.acknowledged = slot.acknowledged.max(voucher.total);
+            }
+            (Message::Voucher(_) | Message::Referenced { .. }, refusal) => {
+                slot.voucher_refusal = refusal
+            }
             (Message::Propose { .. }, Some(reason)) => {
                 slot.record.channel.refused(&self.ctx, from, &reason);
                 self.schedule(id);

@@ -11,6 +11,7 @@ mod messages;
 mod parking;
 mod policy;
 mod post;
+mod references;
 mod ring;
 mod roster;
 mod routing;
@@ -27,8 +28,18 @@ use rand_chacha::ChaCha20Rng;
 
 pub use self::log::Backlog;
 use self::{
-    calls::FirstAnswer, chain::Sight, crank::Agenda, directory::Directory, live::Live, log::Log,
-    parking::Parking, post::Post, ring::Ring, routing::Routing, waiters::Waiters,
+    calls::{Charged, FirstAnswer},
+    chain::Sight,
+    crank::Agenda,
+    directory::Directory,
+    live::Live,
+    log::Log,
+    parking::Parking,
+    post::Post,
+    references::References,
+    ring::Ring,
+    routing::Routing,
+    waiters::Waiters,
 };
 use crate::{
     Config, Millis,
@@ -82,6 +93,8 @@ pub struct Core {
     routing: Routing,
     log: Log,
     answers: Ring<FirstAnswer>,
+    charges: Ring<Charged>,
+    references: References,
     /// Why each proposal was refused, so that a repeat is refused too. Strangers have a ring of
     /// their own, or they could flush out the neighbours'.
     refusals: [Ring<String>; 2],
@@ -136,6 +149,13 @@ impl Core {
                 Ring::restore(&*store, Table::StrangerRefusal, RETAINED_REFUSALS)?,
                 Ring::restore(&*store, Table::Refusal, RETAINED_REFUSALS)?,
             ],
+            // The last charge is what tells that earlier ones have been forgotten.
+            charges: Ring::restore(
+                &*store,
+                Table::Charge,
+                config.retained_idempotency_keys.max(1),
+            )?,
+            references: References::restore(&*store)?,
             parking: Parking::new(config.max_parked_per_peer),
             ledgers_paced_to: [0; 2],
             live: Live::default(),
@@ -184,6 +204,7 @@ impl Core {
         self.effects.events = self.log.flush(&mut self.batch);
         self.answers.flush(&mut self.batch);
         self.refusals.iter_mut().for_each(|ring| ring.flush(&mut self.batch));
+        self.charges.flush(&mut self.batch);
         self.sight.flush(&mut self.batch);
         self.effects.link = self.delivery.flush(self.ctx.now, &*self.store, &mut self.batch)?;
         if !self.batch.is_empty() {

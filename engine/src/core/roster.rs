@@ -1,6 +1,6 @@
 //! Moves channels between memory and the store, so that memory follows what is under way.
 
-use nitro_protocols::{Address, Channel, ChannelId};
+use nitro_protocols::{Address, Amount, Channel, ChannelId};
 use nitro_store::{StoreError, Table};
 
 use super::{
@@ -33,7 +33,12 @@ impl Core {
         if channel.as_ledger().is_some() {
             self.effects.chain.push(ChainCommand::Read { channel: id, asset });
         }
-        let slot = Slot::new(Record { channel, updated_at: self.ctx.now, closing_at: None });
+        let slot = Slot::new(Record {
+            channel,
+            updated_at: self.ctx.now,
+            closing_at: None,
+            spent: Amount::ZERO,
+        });
         self.directory.put(slot.row(), &mut self.batch);
         self.live.insert(slot);
         // At once, so that it is reported as proposed whatever else this batch does to it.

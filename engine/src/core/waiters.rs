@@ -62,7 +62,8 @@ impl Slot {
     fn payee_holds(&self, paid: &Paid) -> bool {
         let Some(payment) = self.channel().as_payment() else { return false };
         let settled = self.phase().has_ended().then(|| payment.paid()).or(payment.agreed());
-        settled.unwrap_or(self.acknowledged) >= paid.paid
+        let lacks_reference = self.unconfirmed.contains(&paid.paid) && !self.phase().has_ended();
+        settled.unwrap_or(self.acknowledged) >= paid.paid && !lacks_reference
     }
 
     fn ends(&self, wait: &Wait) -> bool {

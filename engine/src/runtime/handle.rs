@@ -68,6 +68,26 @@ impl Handle {
         self.call(Request::receive_voucher(params)).await
     }
 
+    /// Spends of a channel's credit, once for each request id.
+    pub async fn charge(&self, params: Charge) -> Result<Credit, Error> {
+        self.call(Request::charge(params)).await
+    }
+
+    /// Credits a charge back, once.
+    pub async fn refund(&self, params: Refund) -> Result<Credit, Error> {
+        self.call(Request::Refund(params)).await
+    }
+
+    /// Pays what the channel's credit lacks for a request, and signs that request.
+    pub async fn sign_request(&self, params: SignRequest) -> Result<SignedRequest, Error> {
+        self.call::<Box<_>>(Request::SignRequest(params.into())).await.map(|signed| *signed)
+    }
+
+    /// The payments received with a reference.
+    pub async fn list_payments(&self, params: ListPayments) -> Result<Page<Payment>, Error> {
+        self.call(Request::ListReferenced(params)).await
+    }
+
     pub async fn get_payment_channel(&self, params: GetChannel) -> Result<PaymentChannel, Error> {
         self.call::<Box<_>>(Request::GetPayment(params)).await.map(|channel| *channel)
     }
@@ -117,7 +137,7 @@ impl Handle {
 
     pub async fn subscribe(&self, params: Subscribe) -> Result<Subscription, Error> {
         let attachment = self.attach(params.clone()).await?;
-        Ok(Subscription::new(self.clone(), params.channel_id, attachment))
+        Ok(Subscription::new(self.clone(), params, attachment))
     }
 
     pub(super) async fn attach(&self, params: Subscribe) -> Result<Attachment, Error> {

@@ -6,12 +6,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nitro_protocols::ChannelId;
 use tokio::sync::mpsc::{self, error::TrySendError};
 
 use super::{Handle, merging::Merging};
 use crate::{
-    api::{Error, ErrorKind, Event, EventData, Subscribe},
+    api::{Error, ErrorKind, Event, EventData, Subscribe, Topic},
     core::Backlog,
 };
 
@@ -31,8 +30,8 @@ struct Subscriber {
 /// sent afterwards; dropping it, even in a panic, ends every subscription.
 #[derive(Default)]
 pub(super) struct Notifier {
-    /// By channel, or under none for those who want everything.
-    subscribers: HashMap<Option<ChannelId>, Vec<Subscriber>>,
+    /// By topic, or under none for those who want everything.
+    subscribers: HashMap<Option<Topic>, Vec<Subscriber>>,
     /// At least the number of subscribers: one that has left counts until it is swept.
     count: usize,
     merging: Merging,
@@ -47,7 +46,7 @@ pub(super) struct Attachment {
 impl Notifier {
     pub(super) fn attach(
         &mut self,
-        channel: Option<ChannelId>,
+        topic: Option<Topic>,
         backlog: Backlog,
     ) -> Result<Attachment, Error> {
         if !backlog.is_current {
@@ -65,7 +64,7 @@ impl Notifier {
         let (queue, receiver) = mpsc::channel(QUEUE);
         let farewell = Farewell::default();
         let subscriber = Subscriber { queue, farewell: farewell.clone() };
-        self.subscribers.entry(channel).or_default().push(subscriber);
+        self.subscribers.entry(topic).or_default().push(subscriber);
         self.count += 1;
         Ok(Attachment { backlog, live: Some((receiver, farewell)) })
     }
@@ -92,7 +91,7 @@ impl Notifier {
     /// Returns how many subscribers it went to.
     fn deliver(&mut self, event: &Arc<Event>) -> usize {
         let mut deliveries = 0;
-        for key in [None].into_iter().chain(event.channel_id().map(Some)) {
+        for key in [None].into_iter().chain(event.topic().map(Some)) {
             let Some(subscribers) = self.subscribers.get_mut(&key) else { continue };
             subscribers.retain(|subscriber| match subscriber.queue.try_send(event.clone()) {
                 Ok(()) => true,
@@ -123,7 +122,7 @@ impl Notifier {
 /// A stream of events. It always ends, with a `shutdown` event or with an error.
 pub struct Subscription {
     handle: Handle,
-    channel: Option<ChannelId>,
+    params: Subscribe,
     past: VecDeque<Arc<Event>>,
     live: Option<(mpsc::Receiver<Arc<Event>>, Farewell)>,
     /// Nothing up to here is still to come, once `past` is empty.
@@ -132,9 +131,9 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    pub(super) fn new(handle: Handle, channel: Option<ChannelId>, attachment: Attachment) -> Self {
+    pub(super) fn new(handle: Handle, params: Subscribe, attachment: Attachment) -> Self {
         let Attachment { backlog, live } = attachment;
-        Self { handle, channel, past: backlog.events.into(), live, seq: backlog.seq, ended: false }
+        Self { handle, params, past: backlog.events.into(), live, seq: backlog.seq, ended: false }
     }
 
     /// The next event, or none after the end. Dropping this future loses nothing.
@@ -158,9 +157,9 @@ impl Subscription {
                     None => Ok(self.cut_short()),
                 });
             }
-            let params = Subscribe { channel_id: self.channel, after: Some(self.seq) };
-            match self.handle.attach(params).await {
-                Ok(attachment) => *self = Self::new(self.handle.clone(), self.channel, attachment),
+            let params = self.params.clone().after(self.seq);
+            match self.handle.attach(params.clone()).await {
+                Ok(attachment) => *self = Self::new(self.handle.clone(), params, attachment),
                 Err(error) => {
                     self.ended = true;
                     let stopping = error.kind == ErrorKind::ShuttingDown;

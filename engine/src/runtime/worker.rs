@@ -135,7 +135,7 @@ impl Worker {
         }
         for (params, reply) in attaches {
             let backlog = self.core.backlog(&params)?;
-            reply.send(backlog.and_then(|past| self.notifier.attach(params.channel_id, past))).ok();
+            reply.send(backlog.and_then(|past| self.notifier.attach(params.topic(), past))).ok();
         }
         Ok(())
     }

@@ -168,7 +168,10 @@ impl Ledger {
                 }
                 Receipt::Taken
             }
-            Message::Propose { .. } | Message::Voucher(_) | Message::CloseRequest { .. } => {
+            Message::Propose { .. }
+            | Message::Voucher(_)
+            | Message::Referenced { .. }
+            | Message::CloseRequest { .. } => {
                 Receipt::refused("a ledger channel takes no such message")
             }
         }

@@ -144,6 +144,9 @@ impl Payment {
         let end_to_end = sender == 0 && self.is_payee();
         match (message, side) {
             (Message::Voucher(voucher), _) if end_to_end => self.receive_voucher(ctx, voucher),
+            (Message::Referenced { voucher, .. }, _) if end_to_end => {
+                self.receive_referenced(ctx, voucher)
+            }
             (Message::Signatures { state, .. }, Some(side)) if state.state.is_final => {
                 self.receive_final(side, state).into()
             }

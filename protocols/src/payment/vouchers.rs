@@ -92,6 +92,17 @@ impl Payment {
         Ok(delta)
     }
 
+    /// The final state may have overtaken the voucher, and yet pay for its reference.
+    pub(super) fn receive_referenced(&mut self, ctx: &Context, voucher: &Voucher) -> Receipt {
+        let will_pay = self.finale.as_ref().is_some_and(|finale| voucher.total <= finale.paid);
+        match self.receive_voucher(ctx, voucher) {
+            Receipt::Refused(_) if will_pay && !self.life.phase.has_ended() => {
+                Receipt::Early(self.id)
+            }
+            receipt => receipt,
+        }
+    }
+
     pub(super) fn receive_voucher(&mut self, ctx: &Context, voucher: &Voucher) -> Receipt {
         match self.count(ctx, voucher, voucher.signer()) {
             Ok(_) => Receipt::Taken,

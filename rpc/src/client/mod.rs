@@ -88,6 +88,16 @@ impl Client {
         /// Pays, but hands the voucher to the caller instead of sending it.
         create_voucher(CreateVoucher) -> Voucher;
         receive_voucher(ReceiveVoucher) -> Received;
+        /// Spends of a channel's credit, once for each request id.
+        charge(Charge) -> Credit;
+        /// Credits a charge back, once.
+        refund(Refund) -> Credit;
+        /// Pays what the channel's credit lacks for a request, and signs that request.
+        sign_request(SignRequest) -> SignedRequest;
+        /// The payments received with a reference.
+        list_payments(ListPayments) -> Page<Payment>;
+        /// Answers a 402: opens or reuses a channel, pays, and gives the header to send.
+        authorize(Authorize) -> Authorized;
         get_payment_channel(GetChannel) -> PaymentChannel;
         get_ledger_channel(GetChannel) -> LedgerChannel;
         list_payment_channels(List<ChannelStatus>) -> Page<PaymentChannel>;

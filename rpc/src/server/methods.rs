@@ -8,7 +8,7 @@ use jsonrpsee::{
 use nitro_engine::Handle;
 use serde::Serialize;
 
-use super::Host;
+use super::{Host, buyer::Buyer};
 use crate::{
     api::{ApiServer, Dropped, Refusal},
     params::{NoParams, Params},
@@ -16,12 +16,13 @@ use crate::{
 };
 
 pub(super) fn of(engine: Handle, host: Arc<dyn Host>) -> Methods {
-    Node { engine, host }.into_rpc().into()
+    Node { buyer: Buyer::new(engine.clone()), engine, host }.into_rpc().into()
 }
 
 struct Node {
     engine: Handle,
     host: Arc<dyn Host>,
+    buyer: Buyer,
 }
 
 /// Implements the API: the methods listed go to the engine's of the same name, the rest follow.
@@ -48,6 +49,10 @@ implement! {
     pay(Pay) -> Paid;
     create_voucher(CreateVoucher) -> Voucher;
     receive_voucher(ReceiveVoucher) -> Received;
+    charge(Charge) -> Credit;
+    refund(Refund) -> Credit;
+    sign_request(SignRequest) -> SignedRequest;
+    list_payments(ListPayments) -> Page<Payment>;
     get_payment_channel(GetChannel) -> PaymentChannel;
     get_ledger_channel(GetChannel) -> LedgerChannel;
     list_payment_channels(List<ChannelStatus>) -> Page<PaymentChannel>;
@@ -61,6 +66,10 @@ implement! {
 
         async fn connect_peer(&self, params: Params<ConnectPeer>) -> Result<Connected, Refusal> {
             Ok(Connected { address: self.host.connect_peer(&params.0?.multiaddr).await? })
+        }
+
+        async fn authorize(&self, params: Params<Authorize>) -> Result<Authorized, Refusal> {
+            Ok(self.buyer.authorize(self.host.info(), params.0?).await?)
         }
 
         async fn list_peers(&self, params: Params<NoParams>) -> Result<Vec<Peer>, Refusal> {

@@ -4,6 +4,7 @@
 //! limit from a client that has stopped reading, and cannot be stopped while that client stalls.
 
 mod access;
+mod buyer;
 mod dispatch;
 mod fault;
 mod go_nitro;

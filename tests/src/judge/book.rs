@@ -202,7 +202,7 @@ impl Book {
                 let mut tries = proposed.iter().map(|s| self.read_part(node, id, s, [*signature]));
                 tries.find(|e| !e.is_forged).unwrap_or(Entry { is_forged: true, fresh: Vec::new() })
             }
-            Message::Voucher(voucher) => {
+            Message::Voucher(voucher) | Message::Referenced { voucher, .. } => {
                 Entry { is_forged: !self.read_voucher(node, voucher), ..Entry::default() }
             }
             Message::CloseRequest { .. } | Message::Abort { .. } => Entry::default(),

@@ -17,6 +17,7 @@ mod orders;
 mod payouts;
 mod proposals;
 mod records;
+mod references;
 mod restarts;
 mod routes;
 mod seeds;

@@ -1,5 +1,6 @@
 //! Callers' requests. One that is refused changes nothing, and one with a key takes effect once.
 
+mod credit;
 mod lifecycle;
 mod payments;
 mod queries;
@@ -8,6 +9,7 @@ use nitro_protocols::{ChannelId, Hash, keccak};
 use nitro_store::StoreError;
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::credit::Charged;
 use super::{CallId, Core, live::Slot, routing::Outset, waiters::Wait};
 use crate::{
     Millis,
@@ -82,6 +84,9 @@ fn keyed(request: &Request) -> Result<Option<(Hash, Hash)>, Error> {
         Request::ReceiveVoucher { params: p, .. } => {
             hashes("receiveVoucher", &p.idempotency_key, p)
         }
+        Request::Charge { params: p, .. } => hashes("charge", &p.idempotency_key, p),
+        Request::Refund(p) => hashes("refund", &p.idempotency_key, p),
+        Request::SignRequest(p) => hashes("signRequest", &p.idempotency_key, p),
         _ => None,
     };
     match found {
@@ -200,6 +205,11 @@ impl Core {
             Request::ReceiveVoucher { params, signer } => {
                 Reply::Received(self.receive_voucher(params, *signer)?)
             }
+            Request::Charge { params, voucher_signer, proof_signer } => {
+                Reply::Credit(self.charge(params, *voucher_signer, *proof_signer)?)
+            }
+            Request::Refund(params) => Reply::Credit(self.refund(params)?),
+            Request::SignRequest(params) => Reply::SignedRequest(self.sign_request(params)?.into()),
             _ => return Ok(None),
         }))
     }

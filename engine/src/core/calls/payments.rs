@@ -8,7 +8,10 @@ use crate::{
     api::{
         self, ChannelStatus, CreateVoucher, Error, ErrorKind, Paid, Pay, ReceiveVoucher, Received,
     },
-    core::live::{Live, Slot},
+    core::{
+        live::{Live, Slot},
+        references,
+    },
 };
 
 fn payment_in(live: &mut Live, id: ChannelId) -> Result<&mut Payment, Error> {
@@ -16,16 +19,16 @@ fn payment_in(live: &mut Live, id: ChannelId) -> Result<&mut Payment, Error> {
     payment.ok_or_else(|| unknown_channel(id))
 }
 
-fn wrong_role(role: &str, holder: Address) -> Error {
+pub(super) fn wrong_role(role: &str, holder: Address) -> Error {
     let message = format!("only the channel's {role}, {holder}, can make this call");
     Error::new(ErrorKind::WrongRole, message).with(role, holder)
 }
 
-fn wrong_status(status: ChannelStatus, error: VoucherError) -> Error {
+pub(super) fn wrong_status(status: ChannelStatus, error: VoucherError) -> Error {
     Error::new(ErrorKind::WrongStatus, format!("{error} (status: {status})")).with("status", status)
 }
 
-fn above_zero(amount: Amount, name: &str) -> Result<Amount, Error> {
+pub(super) fn above_zero(amount: Amount, name: &str) -> Result<Amount, Error> {
     if amount.is_zero() {
         Err(Error::invalid(format!("{name} must be above zero")))
     } else {
@@ -39,7 +42,7 @@ fn balance(payment: &Payment) -> Paid {
 
 /// By how much a call raises what has been paid.
 #[derive(Clone, Copy)]
-enum Raise {
+pub(super) enum Raise {
     By(Amount),
     To(Amount),
 }
@@ -51,8 +54,33 @@ impl Core {
             (None, Some(total)) => Raise::To(above_zero(total, "total")?),
             _ => return Err(Error::invalid("give exactly one of amount and total").into()),
         };
+        if let Some(reference) = &params.reference {
+            return self.pay_for(params.channel_id, raise, reference);
+        }
         let paid = self.issue(params.channel_id, raise)?;
         self.resend(params.channel_id, paid.paid)?;
+        Ok(paid)
+    }
+
+    fn pay_for(&mut self, id: ChannelId, raise: Raise, reference: &str) -> Result<Paid, Fault> {
+        references::check(reference)?;
+        if !self.config.network.dialect().is_native() {
+            return Err(Error::invalid("go-nitro's dialect cannot carry a reference").into());
+        }
+        self.require(id, false)?;
+        let payment = payment_in(&mut self.live, id)?;
+        let (payee, before) = (payment.payee(), payment.paid());
+        self.check_backlog(payee)?;
+        let paid = self.issue(id, raise)?;
+        if paid.paid > before {
+            self.send_reference(
+                id,
+                payee,
+                (paid.paid.saturating_sub(before), paid.paid),
+                reference,
+            );
+        }
+        self.schedule(id);
         Ok(paid)
     }
 
@@ -76,7 +104,7 @@ impl Core {
         Ok(api::Voucher { channel_id, total, signature })
     }
 
-    fn issue(&mut self, id: ChannelId, raise: Raise) -> Result<Paid, Fault> {
+    pub(super) fn issue(&mut self, id: ChannelId, raise: Raise) -> Result<Paid, Fault> {
         let status = self.require(id, false)?.status();
         let payment = payment_in(&mut self.live, id)?;
         if !payment.is_payer() {

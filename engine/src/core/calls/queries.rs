@@ -7,10 +7,10 @@ use super::{CallId, Core, Fault, unknown_channel, wrong_kind};
 use crate::{
     Millis,
     api::{
-        ChannelStatus, Error, ErrorKind, LedgerChannel, List, Objective, ObjectiveId,
-        ObjectiveStatus, Page, PaymentChannel, Reply, Request, WaitObjective,
+        ChannelStatus, Error, ErrorKind, LedgerChannel, List, ListPayments, Objective, ObjectiveId,
+        ObjectiveStatus, Page, Payment, PaymentChannel, Reply, Request, WaitObjective,
     },
-    core::{live::Slot, waiters::Wait},
+    core::{live::Slot, references, waiters::Wait},
 };
 
 const DEFAULT_PAGE: usize = 100;
@@ -64,6 +64,7 @@ impl Core {
             }
             Request::ListLedgers(list) => self.channels(&list, true, as_ledger).map(Reply::Ledgers),
             Request::ListObjectives(list) => self.objectives(&list).map(Reply::Objectives),
+            Request::ListReferenced(list) => self.referenced(list).map(Reply::Referenced),
             _ => Ok(Reply::Peers(self.delivery.peers())),
         };
         let answer = match answer {
@@ -74,6 +75,13 @@ impl Core {
         };
         self.effects.replies.push((id, answer));
         Ok(())
+    }
+
+    fn referenced(&self, params: ListPayments) -> Result<Page<Payment>, Fault> {
+        let ListPayments { reference, after, limit } = params;
+        references::check(&reference)?;
+        let (first, limit) = bounds(&List::<()> { status: None, after, limit })?;
+        Ok(self.payments(&reference, first as u64, limit)?)
     }
 
     fn channel<T>(

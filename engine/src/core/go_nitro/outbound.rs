@@ -26,7 +26,9 @@ impl Core {
                 Message::Countersign { signature, .. } => {
                     answered.map(|proposal| Item::Proposal(Proposal { signature, ..*proposal }))
                 }
-                Message::Voucher(voucher) => Some(Item::Voucher(voucher)),
+                Message::Voucher(voucher) | Message::Referenced { voucher, .. } => {
+                    Some(Item::Voucher(voucher))
+                }
                 Message::CloseRequest { channel } => Some(Item::CloseRequest(channel)),
                 // Once we have signed, the peer's objective may be over, or may still be driven
                 // by a third party. It survives a rejection in neither case.

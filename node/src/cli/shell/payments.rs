@@ -27,6 +27,9 @@ pub(in crate::cli) struct PayArgs {
     /// Return only once the payee has stored the payment
     #[arg(long)]
     wait_for_payee: bool,
+    /// Tell the payee what the payment is for, like an order number
+    #[arg(long, value_name = "TEXT")]
+    reference: Option<String>,
 }
 
 #[derive(Args)]
@@ -58,6 +61,7 @@ pub(super) async fn pay(session: &Session, args: PayArgs) -> anyhow::Result<()> 
     let amount = session.amount(&args.payment.amount, channel.asset)?;
     let params = Pay::new(channel.channel_id).wait_for_payee(args.wait_for_payee);
     let mut params = if args.total { params.total(amount) } else { params.amount(amount) };
+    params.reference = args.reference;
     params.idempotency_key = args.payment.once.idempotency_key;
     let paid = session.client.pay(params).await.map_err(|e| session.in_units(channel.asset, e))?;
 

@@ -92,6 +92,10 @@ pub(in crate::cli) fn describe(event: &Event, units: &Units) -> String {
             (format!("ledger  {}", short(l.channel_id)), l.status.to_string(), rest)
         }
         EventData::Objective(o) => (short(o.objective_id), o.status.to_string(), detail(o)),
+        EventData::Payment(p) => {
+            let rest = format!("{} for {:?}", units.show(p.amount, p.asset), p.reference);
+            (format!("channel {}", short(p.channel_id)), "Paid".into(), rest)
+        }
         EventData::Shutdown { reason } => return escape(format!("shutdown: {reason}")),
         other => return escape(format!("{other:?}")),
     };

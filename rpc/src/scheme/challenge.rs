@@ -1,0 +1,163 @@
+//! `WWW-Authenticate: Payment …`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{INTENT, METHOD, Terms, decode, encode};
+use crate::Timestamp;
+
+/// A challenge's parameters, as a credential echoes them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Challenge {
+    pub id: String,
+    pub realm: String,
+    pub method: String,
+    pub intent: String,
+    pub request: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opaque: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Opaque {
+    issued_at: Timestamp,
+}
+
+impl Challenge {
+    /// One that still lacks its id.
+    pub fn new(realm: &str, terms: &Terms, issued_at: Timestamp, expires: Timestamp) -> Self {
+        Self {
+            id: String::new(),
+            realm: realm.into(),
+            method: METHOD.into(),
+            intent: INTENT.into(),
+            request: encode(terms),
+            expires: Some(expires.to_string()),
+            digest: None,
+            opaque: Some(encode(&Opaque { issued_at })),
+            description: None,
+        }
+    }
+
+    /// The first of ours among the challenges of a header.
+    pub fn find(header: &str) -> Option<Self> {
+        let mut payments = challenges(header).into_iter();
+        payments.find_map(|(scheme, params)| {
+            let challenge: Self = serde_json::from_value(serde_json::json!(params)).ok()?;
+            let is_ours = challenge.method == METHOD && challenge.intent == INTENT;
+            (scheme == "payment" && is_ours && !challenge.id.is_empty()).then_some(challenge)
+        })
+    }
+
+    pub fn terms(&self) -> Result<Terms, String> {
+        decode(&self.request).map_err(|fault| format!("the terms cannot be read: {fault}"))
+    }
+
+    pub fn issued_at(&self) -> Result<Timestamp, String> {
+        let opaque = decode::<Opaque>(self.opaque.as_deref().unwrap_or_default());
+        Ok(opaque.map_err(|fault| format!("the challenge has no issuedAt: {fault}"))?.issued_at)
+    }
+
+    /// What its id is the HMAC of.
+    pub fn binding(&self) -> String {
+        let required = [&self.realm, &self.method, &self.intent, &self.request].map(String::as_str);
+        let optional = [&self.expires, &self.digest, &self.opaque];
+        let optional = optional.map(|slot| slot.as_deref().unwrap_or_default());
+        [&required[..], &optional].concat().join("|")
+    }
+
+    pub fn header(&self) -> String {
+        let params = [
+            ("id", Some(&self.id)),
+            ("realm", Some(&self.realm)),
+            ("method", Some(&self.method)),
+            ("intent", Some(&self.intent)),
+            ("request", Some(&self.request)),
+            ("expires", self.expires.as_ref()),
+            ("digest", self.digest.as_ref()),
+            ("opaque", self.opaque.as_ref()),
+            ("description", self.description.as_ref()),
+        ];
+        let params = params.into_iter().filter_map(|(name, value)| {
+            Some(format!("{name}=\"{}\"", value?.replace('\\', r"\\").replace('"', "\\\"")))
+        });
+        format!("Payment {}", params.collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// Each scheme with its parameters. Names are in lower case.
+fn challenges(header: &str) -> Vec<(String, BTreeMap<String, String>)> {
+    let mut found: Vec<(String, BTreeMap<_, _>)> = Vec::new();
+    for (head, value) in elements(header) {
+        let mut words: Vec<_> = head.split_whitespace().map(str::to_ascii_lowercase).collect();
+        let param = value.and_then(|value| Some((words.pop()?, value)));
+        found.extend(words.into_iter().next().map(|scheme| (scheme, BTreeMap::new())));
+        if let Some((_, params)) = found.last_mut() {
+            params.extend(param);
+        }
+    }
+    found
+}
+
+/// What lies between the commas: the text before `=`, and the unquoted value after it.
+fn elements(header: &str) -> Vec<(String, Option<String>)> {
+    let (mut all, mut head, mut value) = (Vec::new(), String::new(), None::<String>);
+    let (mut chars, mut is_quoted) = (header.chars(), false);
+    while let Some(c) = chars.next() {
+        match (c, &mut value) {
+            (',', _) if !is_quoted => all.push((std::mem::take(&mut head), value.take())),
+            ('=', None) => value = Some(String::new()),
+            (_, None) => head.push(c),
+            ('"', Some(_)) => is_quoted = !is_quoted,
+            ('\\', Some(text)) if is_quoted => text.extend(chars.next()),
+            (_, Some(text)) if is_quoted || !c.is_whitespace() => text.push(c),
+            (_, Some(_)) => {}
+        }
+    }
+    all.push((head, value));
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        Address,
+        scheme::{Details, Price},
+    };
+
+    fn sample(realm: &str) -> Challenge {
+        let price = Price { asset: Address::ZERO, per_request: 5.into(), per_byte: 2.into() };
+        let terms = Terms::new(price, Address([1; 20]), Details::default());
+        Challenge { id: "x".into(), ..Challenge::new(realm, &terms, Timestamp(7), Timestamp(9)) }
+    }
+
+    #[test]
+    fn ours_is_found_among_other_schemes_and_methods() {
+        let ours = sample(r#"a, "b" \ Payment id=c"#);
+        let others = r#"Negotiate YII=, Basic realm="x, Payment id=1", Bearer,
+            PAYMENT id=a, realm=r, method=tempo, intent=session, request=e30"#;
+        let header = format!("{others}, {}, new = 1, Digest realm=z", ours.header());
+        assert_eq!(Challenge::find(&header.replace("method=", "Method = ")), Some(ours.clone()));
+        assert_eq!(Challenge::find(others), None);
+        assert_eq!(Challenge::find(&Challenge { id: String::new(), ..ours }.header()), None);
+    }
+
+    #[test]
+    fn the_terms_are_canonical_json() {
+        let challenge = sample("r");
+        let mut sorted: serde_json::Value = decode(&challenge.request).unwrap();
+        sorted.sort_all_objects();
+        assert_eq!(encode(&sorted), challenge.request);
+        assert_eq!(challenge.terms().unwrap().price().of(10), 25.into());
+        assert_eq!(challenge.issued_at(), Ok(Timestamp(7)));
+    }
+}
