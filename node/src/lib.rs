@@ -19,12 +19,15 @@ mod challenge;
 mod cli;
 mod data_dir;
 mod error;
+mod fetch;
 mod go_nitro;
 mod host;
 mod limits;
 mod node;
+mod paywall;
 mod start;
 mod units;
+mod web;
 
 pub use builder::Builder;
 #[doc(hidden)]
@@ -38,11 +41,12 @@ pub use node::Node;
 /// What calls take and give. These are also the types of `nitro-rpc`.
 pub mod api {
     pub use nitro_rpc::{
-        Address, Amount, CallError, CancelObjective, ChannelId, ChannelStatus, CloseChannel,
-        Contracts, CreateLedgerChannel, CreatePaymentChannel, CreateVoucher, Dispute, ErrorKind,
-        Event, EventData, GetChannel, GetObjective, Info, LedgerChannel, List, Objective,
-        ObjectiveId, ObjectiveKind, ObjectiveStatus, Page, Paid, Pay, PaymentChannel, Peer,
-        ReceiveVoucher, Received, Seconds, Signature, Started, Subscribe, Timestamp, Token,
+        Address, Amount, CallError, CancelObjective, ChannelId, ChannelStatus, Charge,
+        CloseChannel, Contracts, CreateLedgerChannel, CreatePaymentChannel, CreateVoucher, Credit,
+        Dispute, ErrorKind, Event, EventData, GetChannel, GetObjective, Info, LedgerChannel, List,
+        ListPayments, Objective, ObjectiveId, ObjectiveKind, ObjectiveStatus, Page, Paid, Pay,
+        Payment, PaymentChannel, Peer, Proof, ReceiveVoucher, Received, Refund, Seconds,
+        SignRequest, Signature, SignedRequest, SignedTotal, Started, Subscribe, Timestamp, Token,
         Voucher, WaitObjective,
     };
 }

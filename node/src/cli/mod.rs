@@ -79,7 +79,10 @@ pub fn main() -> ExitCode {
 fn execute(matches: &ArgMatches) -> anyhow::Result<()> {
     let command = Cli::from_arg_matches(matches)?.command;
     let flags = matches.subcommand().map_or(matches, |(_, flags)| flags);
-    let tells_progress = matches!(command, Command::Run | Command::Deploy(_));
+    let tells_progress = matches!(
+        command,
+        Command::Run | Command::Deploy(_) | Command::Shell(shell::Command::Paywall(_))
+    );
     let _logs = logs::start(if tells_progress { LOGS } else { "error" })?;
     let runtime = match command {
         // Its client shares the machine with the nodes that it measures, and one thread costs least.

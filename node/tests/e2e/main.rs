@@ -12,6 +12,7 @@ mod kills;
 mod load;
 mod mediator;
 mod operation;
+mod paywall;
 mod raw;
 mod routes;
 mod shutdown;

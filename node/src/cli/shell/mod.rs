@@ -1,9 +1,11 @@
 //! The RPC API from a shell.
 
 mod channels;
+mod fetch;
 mod info;
 mod objectives;
 mod payments;
+mod paywall;
 mod records;
 mod session;
 mod views;
@@ -39,6 +41,10 @@ pub(super) enum Command {
     Objective(objectives::Command),
     /// Print each change as it happens
     Watch(watch::Args),
+    /// Sell an HTTP server's responses, by the request or by the byte
+    Paywall(paywall::Args),
+    /// Fetch a URL, and pay if it asks
+    Fetch(fetch::Args),
 }
 
 /// Gives each shell command the flags that find its node, and `--json`.
@@ -84,6 +90,8 @@ async fn dispatch(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
         Command::Pay(args) => payments::pay(session, args).await,
         Command::Voucher(command) => payments::voucher(session, command).await,
         Command::Objective(command) => objectives::run(session, command).await,
+        Command::Paywall(args) => paywall::run(session, args, flags).await,
+        Command::Fetch(args) => fetch::run(session, args).await,
         Command::Watch(args) => watch::run(session, args).await,
     }
 }

@@ -74,7 +74,7 @@ impl Session {
     }
 }
 
-async fn connect(flags: &ArgMatches) -> anyhow::Result<Client> {
+pub(super) async fn connect(flags: &ArgMatches) -> anyhow::Result<Client> {
     let settings = Settings::read(flags)?;
     let flag = |name| flags.get_one::<String>(name).cloned();
     // A flag that names a node goes before the variables that name another.

@@ -32,7 +32,7 @@ pub fn nitro() -> Command {
     isolated(env!("CARGO_BIN_EXE_nitro"))
 }
 
-fn isolated(program: impl AsRef<OsStr>) -> Command {
+pub fn isolated(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         let text = name.to_string_lossy();

@@ -1,0 +1,230 @@
+//! Paying for one URL, within its limit.
+
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use bytes::Bytes;
+use http::{Method, StatusCode, header};
+use nitro_rpc::{
+    Amount, Authorize, Authorized, ErrorKind, Refund,
+    scheme::{self, Challenge, Price},
+};
+use sha2::{Digest, Sha256};
+use url::{Host, Origin, Url};
+
+use super::{Fetcher, Request, Response, refusal};
+use crate::web;
+
+/// Credentials for one request, before its 402 is taken as final.
+const ATTEMPTS: u32 = 4;
+const PAUSE: Duration = Duration::from_millis(100);
+/// The bytes that one top-up pays for. What a body of unknown length does not use stays as credit.
+const LEAST_OF_UNKNOWN: u64 = 1 << 10;
+const LEAST: u64 = 64 << 10;
+const MOST: u64 = 32 << 20;
+
+pub(super) struct Purchase<'a> {
+    fetcher: &'a Fetcher,
+    /// The only one that is paid.
+    origin: Origin,
+    limit: Amount,
+    /// What the seller may charge.
+    cost: Amount,
+    /// What has left our side of the channels. Credit makes it less than the cost.
+    paid: Amount,
+    challenge: String,
+    meter: Option<Meter>,
+}
+
+/// A response that is paid by the byte.
+struct Meter {
+    price: Price,
+    request_id: String,
+    latest: Authorized,
+    bytes: u64,
+}
+
+fn challenge_of(response: &Response) -> String {
+    let values = response.headers().get_all(header::WWW_AUTHENTICATE).iter();
+    values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect::<Vec<_>>().join(", ")
+}
+
+fn is_private(url: &Url) -> bool {
+    url.scheme() == "https"
+        || match url.host() {
+            Some(Host::Ipv4(ip)) => ip.is_loopback(),
+            Some(Host::Ipv6(ip)) => ip.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        }
+}
+
+impl<'a> Purchase<'a> {
+    pub(super) fn new(fetcher: &'a Fetcher, url: &Url) -> Self {
+        let (origin, limit) = (url.origin(), fetcher.max_price.min(fetcher.budget));
+        let (cost, paid, challenge) = Default::default();
+        Self { fetcher, origin, limit, cost, paid, challenge, meter: None }
+    }
+
+    /// What was paid, and what counts against the budget.
+    pub(super) fn totals(&self) -> (Amount, Amount) {
+        (self.paid, self.paid.max(self.cost))
+    }
+
+    /// Sends the request again, with payment.
+    pub(super) async fn buy(
+        &mut self,
+        request: &Request,
+        asked: Response,
+    ) -> anyhow::Result<Response> {
+        self.challenge = challenge_of(&asked);
+        if Challenge::find(&self.challenge).is_none() {
+            return Err(refusal(asked).await.context("the server takes no Nitro payment"));
+        }
+        if request.url.origin() != self.origin {
+            bail!("a redirect led to {}, which asks for payment: fetch it by name", request.url);
+        }
+        if !is_private(&request.url) && !self.fetcher.allow_http {
+            bail!("others could take a payment over plain HTTP: use https, or --allow-http");
+        }
+        let (response, latest) = self.pay(request, 1, None).await?;
+        self.meter = latest.filter(|paid| !paid.per_byte.is_zero()).map(|latest| Meter {
+            price: Price { per_byte: latest.per_byte, ..Price::default() },
+            request_id: latest.request_id.clone(),
+            latest,
+            bytes: 1,
+        });
+        Ok(response)
+    }
+
+    /// Refuses a body that would be cut off anyway.
+    pub(super) fn check_length(&self, length: Option<u64>) -> anyhow::Result<()> {
+        let (Some(meter), Some(length)) = (&self.meter, length) else { return Ok(()) };
+        let cost =
+            self.cost.saturating_add(meter.price.of_bytes(length.saturating_sub(meter.bytes)));
+        if cost > self.limit { Err(self.too_dear(cost, "it costs")) } else { Ok(()) }
+    }
+
+    /// Pays for more bytes, once those paid for have come.
+    pub(super) async fn keep_up(
+        &mut self,
+        request: &Request,
+        received: u64,
+        length: Option<u64>,
+    ) -> anyhow::Result<()> {
+        let Some(meter) = self.meter.as_ref().filter(|meter| received >= meter.bytes) else {
+            return Ok(());
+        };
+        let least = if length.is_some() { LEAST } else { LEAST_OF_UNKNOWN };
+        let bytes = (received / 2)
+            .clamp(least, MOST)
+            .min(length.unwrap_or(u64::MAX).saturating_sub(meter.bytes))
+            .min(meter.price.bytes_for(self.limit.saturating_sub(self.totals().1)));
+        if bytes == 0 {
+            return Err(self.too_dear(self.cost, "it costs more than"));
+        }
+        let mut headers = request.headers.clone();
+        headers.remove(header::CONTENT_LENGTH);
+        let url = request.url.clone();
+        let top_up = Request { method: Method::HEAD, url, headers, body: Bytes::new() };
+        let (response, latest) = self.pay(&top_up, bytes, Some(meter.request_id.clone())).await?;
+        match (latest, &mut self.meter) {
+            (Some(latest), Some(meter)) if response.status().is_success() => {
+                (meter.latest, meter.bytes) = (latest, meter.bytes.saturating_add(bytes));
+                Ok(())
+            }
+            _ => Err(refusal(response).await.context("a top-up was refused")),
+        }
+    }
+
+    /// Counts what was paid beyond the body as credit. If the seller disagrees, the next 402 says.
+    pub(super) async fn settle(&mut self, received: u64) {
+        if let Some(Meter { price, latest, bytes, .. }) = self.meter.take() {
+            let unused = price.of_bytes(bytes.saturating_sub(received));
+            self.take_back(&latest, unused.min(latest.amount)).await;
+        }
+    }
+
+    /// The response, and its payment unless that was credited back.
+    async fn pay(
+        &mut self,
+        request: &Request,
+        bytes: u64,
+        extends: Option<String>,
+    ) -> anyhow::Result<(Response, Option<Authorized>)> {
+        let mut params = self.params(request).bytes(bytes);
+        params.extends = extends;
+        let (mut refused, mut attempt) = (None::<(Authorized, anyhow::Error)>, 0);
+        loop {
+            params.challenge.clone_from(&self.challenge);
+            params.max_pay = Some(self.limit.saturating_sub(self.paid));
+            params.replaces = refused.as_ref().map(|(old, _)| old.authorization.clone());
+            let payment = match (self.fetcher.node.authorize(params.clone()).await, refused) {
+                (Ok(payment), _) => payment,
+                (Err(error), None) => return Err(self.explained(error)),
+                (Err(error), Some((old, why))) => {
+                    self.refund(&old, old.amount).await;
+                    return Err(why.context(self.explained(error)));
+                }
+            };
+            self.paid = self.paid.saturating_add(payment.added);
+            self.cost = self.cost.saturating_add(payment.amount);
+            let response = self.fetcher.send(request, Some(&payment.authorization)).await?;
+            if response.headers().get(web::CHARGED).is_some_and(|charged| charged == "0") {
+                self.take_back(&payment, payment.amount).await;
+                return Ok((response, None));
+            }
+            if response.status() != StatusCode::PAYMENT_REQUIRED {
+                return Ok((response, Some(payment)));
+            }
+            attempt += 1;
+            if attempt == ATTEMPTS {
+                self.take_back(&payment, payment.amount).await;
+                return Ok((response, None));
+            }
+            self.cost = self.cost.saturating_sub(payment.amount);
+            self.challenge = challenge_of(&response);
+            refused = Some((payment, refusal(response).await));
+            tokio::time::sleep(PAUSE * (attempt - 1)).await;
+        }
+    }
+
+    fn params(&self, request: &Request) -> Authorize {
+        let (method, url) = (request.method.to_string(), request.url.to_string());
+        let mut params =
+            Authorize::new(String::new(), method, url, self.limit.saturating_sub(self.cost))
+                .asset(self.fetcher.asset)
+                .digest(scheme::digest(&Sha256::digest(&request.body)));
+        (params.payee, params.deposit) = (self.fetcher.payee, self.fetcher.deposit);
+        params
+    }
+
+    async fn take_back(&mut self, payment: &Authorized, amount: Amount) {
+        self.cost = self.cost.saturating_sub(amount);
+        self.refund(payment, amount).await;
+    }
+
+    /// If this fails, some credit goes unused, which is no reason to fail the download.
+    async fn refund(&self, payment: &Authorized, amount: Amount) {
+        if !amount.is_zero() {
+            let refund = Refund::new(payment.channel_id, payment.request_id.clone()).amount(amount);
+            self.fetcher.node.refund(refund).await.ok();
+        }
+    }
+
+    fn explained(&self, error: nitro_rpc::Error) -> anyhow::Error {
+        if let nitro_rpc::Error::Call(refusal) = &error
+            && refusal.kind == ErrorKind::PriceTooHigh
+            && let Some(amount) = refusal.data.get("amount").and_then(|a| a.as_str()?.parse().ok())
+        {
+            return self.too_dear(self.totals().1.saturating_add(amount), "it costs");
+        }
+        anyhow::Error::from(error).context("cannot pay")
+    }
+
+    fn too_dear(&self, cost: Amount, costs: &str) -> anyhow::Error {
+        let Fetcher { units, asset, max_price, budget, .. } = self.fetcher;
+        let [cost, limit] = [cost, self.limit].map(|amount| units.show(amount, *asset));
+        let flag = if budget < max_price { "--budget leaves" } else { "--max-price allows" };
+        anyhow!("{costs} {cost}, and {flag} {limit}")
+    }
+}

@@ -1,0 +1,63 @@
+//! Vouchers in the query, as go-nitro's payment proxy takes them.
+
+use http::Uri;
+use nitro_rpc::{Amount, Charge, ReceiveVoucher, scheme::Price};
+use percent_encoding::percent_decode_str;
+
+use super::{Paywall, offer::Unpaid, sale::unpaid, till::Sale};
+
+const NAMES: [&str; 3] = ["channelId", "amount", "signature"];
+
+/// A query that holds a voucher.
+pub(super) struct Query {
+    values: [String; 3],
+    /// The other parameters, as they were written.
+    pub(super) rest: String,
+}
+
+pub(super) fn split(uri: &Uri) -> Option<Query> {
+    let decode = |text| percent_decode_str(text).decode_utf8_lossy();
+    let (mut values, mut rest) = ([None, None, None], Vec::new());
+    for pair in uri.query()?.split('&') {
+        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        match NAMES.iter().position(|known| *known == decode(name)) {
+            Some(place) => values[place] = Some(decode(value).into_owned()),
+            None => rest.push(pair),
+        }
+    }
+    let [channel, total, signature] = values;
+    Some(Query { values: [channel?, total?, signature?], rest: rest.join("&") })
+}
+
+pub(super) fn too_little(added: Amount, cost: Amount) -> Unpaid {
+    Unpaid::Refused("payment-insufficient", format!("the voucher adds {added}, less than {cost}"))
+}
+
+impl Query {
+    fn voucher(&self) -> anyhow::Result<ReceiveVoucher> {
+        let [channel, total, signature] = &self.values;
+        Ok(ReceiveVoucher::new(channel.parse()?, total.parse()?, signature.parse()?))
+    }
+}
+
+impl Paywall {
+    /// Nothing shows who holds such a voucher, so it buys only with what it adds itself. That also
+    /// makes a replay worthless.
+    pub(super) async fn charge_bearer(&self, query: &Query, price: Price) -> Result<Sale, Unpaid> {
+        let malformed =
+            |fault: anyhow::Error| Unpaid::Refused("malformed-credential", fault.to_string());
+        let voucher = query.voucher().map_err(malformed)?;
+        let (channel, total) = (voucher.channel_id, voucher.total);
+        let received = self.till.client().receive_voucher(voucher).await;
+        let (added, least) = (received.map_err(|error| unpaid(channel, error))?.delta, price.of(1));
+        if added < least {
+            return Err(too_little(added, least));
+        }
+        let amount = if price.per_byte.is_zero() { least } else { added };
+        let charge = Charge::new(channel, format!("voucher {total}"), amount).asset(price.asset);
+        match self.till.charge(charge).await.map_err(|error| unpaid(channel, error))? {
+            sale if sale.credit.repeated => Err(Unpaid::unverified("the voucher has been used")),
+            sale => Ok(sale),
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! What a request costs, however its path is spelt.
+
+use std::str::FromStr;
+
+use http::Method;
+use nitro_rpc::scheme::Price;
+use percent_encoding::percent_decode_str;
+
+use crate::{
+    data_dir::trim,
+    units::{Quantity, Units},
+};
+
+/// More layers of percent-encoding than any chain of servers takes off.
+const MAX_DECODINGS: usize = 4;
+
+/// `[METHOD] PATH=PRICE`, as typed.
+#[derive(Debug, Clone)]
+pub(crate) struct Rule {
+    method: Option<Method>,
+    pattern: String,
+    per_request: Option<Quantity>,
+    per_byte: Option<Quantity>,
+}
+
+pub(crate) struct Prices(Vec<Route>);
+
+struct Route {
+    method: Option<Method>,
+    pattern: String,
+    plain_pattern: String,
+    price: Option<Price>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Access {
+    Free,
+    Priced(Price),
+    /// The path is priced, but only for these.
+    OtherMethods(Vec<Method>),
+    /// Servers disagree on what the path names.
+    Ambiguous,
+}
+
+impl FromStr for Rule {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let form = "a price is like 'GET /v1/*=5gwei' or '/files/*=2wei/byte'";
+        let (route, price) = trim(text).rsplit_once('=').ok_or(form)?;
+        let (method, pattern) = match route.trim().split_once(char::is_whitespace) {
+            Some((method, path)) if !method.starts_with('/') => (method, path.trim()),
+            _ => ("*", route.trim()),
+        };
+        let pattern = if pattern.is_empty() { "*" } else { pattern };
+        if !pattern.starts_with(['/', '*']) || pattern.contains(['?', '#']) {
+            return Err(format!("a path starts with / and has no query; {form}"));
+        }
+        let method = (method != "*").then(|| method.to_ascii_uppercase().parse());
+        let method = method.transpose().map_err(|_| format!("that is no method; {form}"))?;
+        let mut rule = Self { method, pattern: pattern.into(), per_request: None, per_byte: None };
+        for part in price.split('+') {
+            let (amount, unit) = part.split_once('/').unwrap_or((part, "request"));
+            let slot = match unit.trim().to_ascii_lowercase().as_str() {
+                "request" => &mut rule.per_request,
+                "byte" => &mut rule.per_byte,
+                _ => return Err(format!("a price is per request or per byte; {form}")),
+            };
+            if slot.replace(amount.parse()?).is_some() {
+                return Err("a price has one part per request and one per byte, at most".into());
+            }
+        }
+        Ok(rule)
+    }
+}
+
+impl Rule {
+    fn route(&self, units: &Units) -> Result<Route, String> {
+        let parts = [&self.per_request, &self.per_byte];
+        let named = parts.into_iter().flatten().find_map(|part| units.asset_of(part).transpose());
+        let asset = named.transpose()?.unwrap_or_default();
+        let [per_request, per_byte] =
+            parts.map(|part| part.as_ref().map(|part| units.amount(part, asset)).transpose());
+        let (per_request, per_byte) =
+            (per_request?.unwrap_or_default(), per_byte?.unwrap_or_default());
+        let price = Some(Price { asset, per_request, per_byte }).filter(|p| !p.of(1).is_zero());
+        let pattern = format!("/{}", self.pattern.trim_start_matches('/'));
+        let plain_pattern = plain(&pattern).ok_or(format!("no request may ask for {pattern}"))?;
+        Ok(Route { method: self.method.clone(), pattern, plain_pattern, price })
+    }
+}
+
+impl Prices {
+    pub(crate) fn new(rules: &[Rule], units: &Units) -> Result<Self, String> {
+        rules.iter().map(|rule| rule.route(units)).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(super) fn access(&self, method: &Method, path: &str) -> Access {
+        let Some(plain) = plain(path).filter(|_| path.starts_with('/')) else {
+            return Access::Ambiguous;
+        };
+        let spellings = [format!("{plain}/"), plain];
+        let as_written = self.first(method, |route| glob(&route.pattern, path));
+        let as_meant = self
+            .first(method, |route| spellings.iter().any(|path| glob(&route.plain_pattern, path)));
+        // Either may be what the upstream sees.
+        std::cmp::max_by_key(as_written, as_meant, |access| match access {
+            Access::Free => (0, None),
+            Access::Priced(price) => (1, Some((price.per_byte, price.per_request))),
+            _ => (2, None),
+        })
+    }
+
+    fn first(&self, method: &Method, matches: impl Fn(&Route) -> bool) -> Access {
+        let is_for = |ruled: &Method| {
+            let is = |name: &str| method.as_str().eq_ignore_ascii_case(name);
+            is(ruled.as_str()) || (ruled == Method::GET && is("HEAD"))
+        };
+        let mut others = Vec::new();
+        for route in self.0.iter().filter(|route| matches(route)) {
+            match &route.method {
+                Some(ruled) if !is_for(ruled) => others.extend(route.price.map(|_| ruled.clone())),
+                _ => return route.price.map_or(Access::Free, Access::Priced),
+            }
+        }
+        if others.is_empty() { Access::Free } else { Access::OtherMethods(others) }
+    }
+}
+
+/// The path as a lenient server reads it, or none if it may step out of its directory.
+fn plain(path: &str) -> Option<String> {
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let path = (0..MAX_DECODINGS).fold(path.to_owned(), |path, _| decode(&path));
+    if decode(&path) != path || path.contains(|c: char| c == '\\' || c.is_control()) {
+        return None;
+    }
+    let mut plain = String::new();
+    for segment in path.split('/') {
+        match segment.split([';', '?', '#']).next().unwrap_or_default().trim() {
+            "" => {}
+            "." | ".." => return None,
+            name => plain.extend(["/", &name.to_lowercase()]),
+        }
+    }
+    Some(plain)
+}
+
+fn glob(pattern: &str, text: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let text = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
+    let after =
+        |text: &'_ str, at: usize, part: &str| Some(at + text[at..].find(part)? + part.len());
+    text.is_some_and(|text| {
+        middle.split('*').try_fold(0, |at, part| after(text, at, part)).is_some()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn prices(rules: &[&str]) -> Result<Prices, String> {
+        let rules = rules.iter().map(|rule| rule.parse()).collect::<Result<Vec<_>, _>>()?;
+        Prices::new(&rules, &Units::default())
+    }
+
+    fn priced(per_request: u64, per_byte: u64) -> Access {
+        let (per_request, per_byte) = (per_request.into(), per_byte.into());
+        Access::Priced(Price { per_request, per_byte, ..Price::default() })
+    }
+
+    #[test]
+    fn no_spelling_of_a_priced_path_is_free() {
+        let prices =
+            prices(&["/v1/open=0", " get  /v1/* = 5 wei", "/a b/=7", "/*/x*.iso=1+2/Byte"]);
+        let prices = prices.unwrap();
+        let get = |path| prices.access(&Method::GET, path);
+        for path in ["/v1/x", "//v1/x", "/V1/x", "/%761/x", "/v1%2fx", "/%25761/", "/v1;a/x", "/v1"]
+        {
+            assert_eq!(get(path), priced(5, 0), "{path}");
+        }
+        for path in ["/x/../v1/x", "/./v1", "/x/%2e%2E/v1", "/x/..;/v1", "/v1%5cx", "/v1%00", "*"] {
+            assert_eq!(get(path), Access::Ambiguous, "{path}");
+        }
+        assert_eq!([get("/v1/open"), get("/v2"), get("/")], [const { Access::Free }; 3]);
+        assert_eq!(get("/v1/OPEN"), priced(5, 0));
+        assert_eq!(get("/a%20b"), priced(7, 0));
+        assert_eq!([get("/d/x1.ISO/"), get("/d/y.iso")], [priced(1, 2), Access::Free]);
+        assert_eq!(prices.access(&Method::HEAD, "/v1/x"), priced(5, 0));
+        assert_eq!(prices.access(&Method::POST, "/v1/x"), Access::OtherMethods(vec![Method::GET]));
+    }
+
+    #[test]
+    fn a_doubtful_rule_is_refused() {
+        for (rule, fault) in [
+            ("5gwei", "is like"),
+            ("GET v1=5", "starts with /"),
+            ("/a?b=1", "no query"),
+            ("/a=1/kb", "per request or per byte"),
+            ("/a=1+2", "at most"),
+            ("/a=1dai", "not a unit"),
+            ("/a/../b=1", "no request"),
+        ] {
+            let error = prices(&[rule]).err().unwrap();
+            assert!(error.contains(fault), "{rule}: {error}");
+        }
+    }
+}

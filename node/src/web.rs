@@ -1,0 +1,84 @@
+//! The HTTP client of the paywall and of `fetch`.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, bail};
+use bytes::Bytes;
+use http::HeaderName;
+use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{self, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use rustls::{
+    ClientConfig, RootCertStore,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, pem::PemObject},
+};
+use rustls_platform_verifier::BuilderVerifierExt;
+use url::Url;
+
+/// `0` on a response whose payment was credited back.
+pub(crate) const CHARGED: HeaderName = HeaderName::from_static("nitro-charged");
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) type Body = UnsyncBoxBody<Bytes, std::io::Error>;
+pub(crate) type Client = legacy::Client<HttpsConnector<HttpConnector>, Body>;
+
+pub(crate) fn full(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
+}
+
+#[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
+/// A client that trusts the PEM certificates in `roots`, or else the system's.
+pub(crate) fn client(roots: Option<&[u8]>) -> anyhow::Result<Client> {
+    let tls =
+        ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let tls = match roots {
+        Some(pem) => {
+            let mut store = RootCertStore::empty();
+            store.add_parsable_certificates(certificates(pem)?);
+            tls.with_root_certificates(store)
+        }
+        None => tls.with_platform_verifier(),
+    };
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    let connector = HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth());
+    let connector = connector.https_or_http().enable_http1().wrap_connector(tcp);
+    Ok(legacy::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector))
+}
+
+pub(crate) fn certificates(pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let chain = CertificateDer::pem_slice_iter(without_bom(pem)).collect::<Result<Vec<_>, _>>();
+    chain.ok().filter(|chain| !chain.is_empty()).context("the file holds no certificate in PEM")
+}
+
+pub(crate) fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
+
+/// A URL as typed. Without a scheme it is `http`.
+pub(crate) fn url(text: &str) -> anyhow::Result<Url> {
+    let text = crate::data_dir::trim(text);
+    let has_scheme = text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(['/', '?']));
+    checked(if has_scheme { text.parse() } else { format!("http://{text}").parse() }?)
+}
+
+pub(crate) fn checked(mut url: Url) -> anyhow::Result<Url> {
+    if !matches!(url.scheme(), "http" | "https") {
+        bail!("a URL starts with http:// or https://");
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        bail!("a URL cannot hold a user name or password");
+    }
+    url.set_fragment(None);
+    Ok(url)
+}
