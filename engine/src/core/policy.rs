@@ -169,7 +169,8 @@ impl Core {
         channels.filter_map(|channel| Some((channel, channel.as_payment()?)))
     }
 
-    /// Of some ledgers with `peer`, the one in which `funder` has most to spare.
+    /// Of some ledgers with `peer`, the one in which `funder` has most to spare. One that is about
+    /// to be updated anyway goes first, so that a burst of channels shares its signatures.
     pub(super) fn best_ledger<'a>(
         &self,
         ledgers: impl Iterator<Item = &'a Ledger>,
@@ -182,8 +183,8 @@ impl Core {
             .filter(|ledger| ledger.asset() == asset)
             .map(|ledger| (ledger.room(funder, amount, limit), ledger))
             .collect();
-        if let Some((_, id)) = rooms.iter().filter_map(|(room, l)| Some((room.ok()?, l.id()))).max()
-        {
+        let fit = rooms.iter().filter_map(|(room, l)| Some((l.is_adding(), room.ok()?, l.id())));
+        if let Some((.., id)) = fit.max() {
             return Ok(id);
         }
         let unfit = || rooms.iter().filter_map(|(room, ledger)| Some((room.err()?, *ledger)));

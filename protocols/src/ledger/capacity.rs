@@ -65,6 +65,11 @@ impl Ledger {
         }
     }
 
+    /// Whether it has promised a guarantee that is not in the book yet.
+    pub fn is_adding(&self) -> bool {
+        !self.reserved.is_empty()
+    }
+
     /// The payment channels that the ledger funds, or has promised to.
     pub fn targets(&self) -> impl Iterator<Item = ChannelId> {
         self.book.guarantees.keys().chain(self.reserved.keys()).copied()
