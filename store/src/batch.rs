@@ -2,12 +2,10 @@ use serde::Serialize;
 
 use crate::{StoreError, codec};
 
-/// The kinds of record. The numbers are part of the stored format.
+/// The kinds of record. The numbers are part of the stored format, and 255 is taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(u8)]
 pub enum Table {
-    /// The format version and what the store is bound to.
-    Identity = 0,
     /// The chain cursor and the transactions in flight.
     Chain = 1,
     /// One short row for each channel id ever seen.

@@ -5,7 +5,6 @@
 //! metadata to save.
 
 use std::{
-    collections::BTreeMap,
     fs::{self, File},
     hash::{BuildHasher, RandomState},
     io,
@@ -17,17 +16,13 @@ use super::{
     Key,
     directory::{Directory, at, if_found},
     logs::Position,
+    writes::{self, Writes, take_number},
 };
 use crate::StoreError;
 
 /// When sled takes the commits in, and the file is written from its start again.
 const FULL_BYTES: u64 = 2 << 20;
 const GROWTH_BYTES: u64 = 256 << 10;
-/// In place of a value's length.
-const DELETED: u64 = u64::MAX;
-
-/// The last write to each key: a value to put, or none to delete.
-pub(super) type Writes = BTreeMap<Key, Option<Vec<u8>>>;
 
 /// One pass over the file. sled holds the current one, and only records that name it count.
 ///
@@ -43,8 +38,7 @@ impl Lap {
     }
 }
 
-/// A record is its lap, its payload's length, the payload and a CRC-32 of all that. The payload is
-/// a key, a length and a value for each write. Numbers have 8 bytes, little-endian.
+/// A record is its lap, its payload's length, the payload of writes, and a CRC-32 of all that.
 pub(super) struct Journal {
     path: PathBuf,
     file: File,
@@ -71,11 +65,9 @@ impl Journal {
         let bytes = if_found(fs::read(&path)).map_err(at(&path))?;
         let bytes = bytes.ok_or_else(|| damaged("is missing"))?;
         let (mut rest, mut writes) = (&bytes[..], Writes::new());
-        while let Some((mut payload, after)) = split_record(rest, lap) {
-            while !payload.is_empty() {
-                let write = take_write(&mut payload);
-                writes.extend([write.ok_or_else(|| damaged("has a malformed commit"))?]);
-            }
+        while let Some((payload, after)) = split_record(rest, lap) {
+            writes
+                .extend(writes::decode(payload).ok_or_else(|| damaged("has a malformed commit"))?);
             rest = after;
         }
         let length = (bytes.len() - rest.len()) as u64;
@@ -126,15 +118,10 @@ impl Journal {
 }
 
 fn record(lap: Lap, writes: &[(Key, Option<Vec<u8>>)]) -> Vec<u8> {
-    let size = |value: &Option<Vec<u8>>| size_of::<Key>() + 8 + value.as_ref().map_or(0, Vec::len);
-    let length: usize = writes.iter().map(|(_, value)| size(value)).sum();
-    let mut record = Vec::with_capacity(length + 20);
-    record.extend([lap.0, length as u64].map(u64::to_le_bytes).as_flattened());
-    for (key, value) in writes {
-        record.extend(key);
-        record.extend(value.as_ref().map_or(DELETED, |value| value.len() as u64).to_le_bytes());
-        record.extend(value.as_deref().unwrap_or_default());
-    }
+    let mut payload = Vec::new();
+    writes.iter().for_each(|(key, value)| writes::encode(key, value.as_deref(), &mut payload));
+    let head = [lap.0, payload.len() as u64].map(u64::to_le_bytes);
+    let mut record = [head.as_flattened(), &payload].concat();
     record.extend(crc32fast::hash(&record).to_le_bytes());
     record
 }
@@ -147,17 +134,4 @@ fn split_record(bytes: &[u8], lap: Lap) -> Option<(&[u8], &[u8])> {
     let payload = rest.split_off(..length)?;
     let checksum = crc32fast::hash(&bytes[..bytes.len() - rest.len()]).to_le_bytes();
     Some((payload, rest.strip_prefix(&checksum)?))
-}
-
-fn take_write(bytes: &mut &[u8]) -> Option<(Key, Option<Vec<u8>>)> {
-    let key = bytes.split_off(..size_of::<Key>())?.try_into().ok()?;
-    let value = match take_number(bytes)? {
-        DELETED => None,
-        length => Some(bytes.split_off(..usize::try_from(length).ok()?)?.to_vec()),
-    };
-    Some((key, value))
-}
-
-fn take_number(bytes: &mut &[u8]) -> Option<u64> {
-    bytes.split_off(..8)?.try_into().ok().map(u64::from_le_bytes)
 }

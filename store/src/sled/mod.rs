@@ -1,8 +1,10 @@
 //! The default back end: one sled tree in a directory, behind a journal.
 
+mod bundles;
 mod directory;
 mod journal;
 mod logs;
+mod writes;
 
 use std::{io, panic, path::Path};
 
@@ -13,12 +15,13 @@ use self::{
 };
 use crate::{Batch, Identity, Row, Store, StoreError, Table};
 
-const LEAF_FANOUT: usize = 64;
+const LEAF_FANOUT: usize = 16;
 const CACHE_BYTES: usize = 4 << 20;
 const ZSTD_LEVEL: i32 = 1;
 
-/// Where sled holds the journal's lap, beside the header.
-const LAP: u64 = 1;
+/// The two keys in sled that are not bundles. They sort after every table.
+const HEADER: &[u8] = b"\xffheader";
+const LAP: &[u8] = b"\xfflap";
 
 type Db = sled::Db<LEAF_FANOUT>;
 /// A table, then a number.
@@ -58,7 +61,7 @@ impl SledStore {
             }
             None => create(&directory, identity)?,
         };
-        let lap = db.get(key_of(Table::Identity, LAP)).map_err(failure)?;
+        let lap = db.get(LAP).map_err(failure)?;
         let lap = lap.map(|bytes| (*bytes).try_into().map(u64::from_le_bytes)).transpose();
         let lap = lap.map_err(|_| StoreError::Damaged("the journal's lap is malformed".into()))?;
         let end = Witness::journal_end(&directory)?;
@@ -77,14 +80,8 @@ impl SledStore {
 impl Open {
     fn checkpoint(&mut self) -> Result<(), StoreError> {
         let (lap, writes) = self.journal.turn();
-        for (key, value) in writes {
-            match value {
-                Some(value) => self.db.insert(key, value),
-                None => self.db.remove(key),
-            }
-            .map_err(failure)?;
-        }
-        self.db.insert(key_of(Table::Identity, LAP), &lap.0.to_le_bytes()[..]).map_err(failure)?;
+        bundles::apply(&self.db, writes)?;
+        self.db.insert(LAP, &lap.0.to_le_bytes()[..]).map_err(failure)?;
         self.db.flush().map_err(failure)?;
         self.witness.record()
     }
@@ -96,7 +93,7 @@ fn create(directory: &Directory, identity: Identity) -> Result<Db, StoreError> {
     Journal::create(directory)?;
     let db = open_sled(directory)?;
     let db = or_leak(db, |db| {
-        db.insert(key_of(Table::Identity, 0), header).and_then(|_| db.flush()).map_err(failure)?;
+        db.insert(HEADER, header).and_then(|_| db.flush()).map_err(failure)?;
         Ok(())
     })?;
     directory.finish_creating()?;
@@ -106,7 +103,7 @@ fn create(directory: &Directory, identity: Identity) -> Result<Db, StoreError> {
 fn reopen(directory: &Directory, identity: Identity) -> Result<Db, StoreError> {
     logs::prepare(directory)?;
     let db = open_sled(directory)?;
-    match db.get(key_of(Table::Identity, 0)).map_err(failure)? {
+    match db.get(HEADER).map_err(failure)? {
         Some(header) => identity.check(&header).map(|()| db),
         None => Err(StoreError::Damaged("its records are gone".into())),
     }
@@ -144,25 +141,17 @@ impl Store for SledStore {
         let (Open { db, journal, .. }, key) = (self.opened()?, key_of(table, key));
         match journal.writes().get(&key) {
             Some(written) => Ok(written.clone()),
-            None => Ok(db.get(key).map_err(failure)?.map(|value| value.to_vec())),
+            None => bundles::get(db, key),
         }
     }
 
     fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>, StoreError> {
         let (Open { db, journal, .. }, first) = (self.opened()?, key_of(table, first));
         let (newer, mut rows) = (journal.writes(), Vec::new());
-        // Given an upper bound, sled reads on to the end of the tree in search of more.
-        for record in db.range(first..) {
-            let (key, value) = record.map_err(failure)?;
-            if rows.len() == limit || key.first() != Some(&(table as u8)) {
-                break;
-            }
-            let key = Key::try_from(&*key);
-            let key = key.map_err(|_| StoreError::Damaged(format!("a key of {table:?}")))?;
-            if !newer.contains_key(&key) {
-                rows.push((number_in(key), value.to_vec()));
-            }
-        }
+        bundles::scan(db, first, |key, value| {
+            rows.extend((!newer.contains_key(&key)).then(|| (number_in(key), value)));
+            rows.len() < limit
+        })?;
         let newer = newer.range(first..=key_of(table, u64::MAX));
         let puts = newer.filter_map(|(key, value)| Some((number_in(*key), value.clone()?)));
         rows.extend(puts.take(limit));

@@ -14,7 +14,7 @@ use crate::{IDENTITY, files, puts};
 /// Files whose records are in sled's snapshot, in its log and in the journal, and those records.
 fn used_store() -> (BTreeMap<PathBuf, Vec<u8>>, Vec<Row>) {
     let dir = tempfile::tempdir().unwrap();
-    SledStore::open(&dir, IDENTITY).unwrap().commit(puts(Table::Channel, 0..200, "old")).unwrap();
+    SledStore::open(&dir, IDENTITY).unwrap().commit(puts(Table::Channel, 0..900, "old")).unwrap();
     SledStore::open(&dir, IDENTITY).unwrap().commit(puts(Table::Channel, [7], "later")).unwrap();
     let mut store = SledStore::open(&dir, IDENTITY).unwrap();
     for key in 0..4 {

@@ -19,7 +19,7 @@ const DIR: &str = "NITRO_TEST_STORE";
 const STORE_FAILED: i32 = 3;
 const HUNG: i32 = 4;
 /// Enough to span several of sled's pages.
-const RECORDS: u64 = 150;
+const RECORDS: u64 = 600;
 
 /// No other call changes the disk, so a kill before another is a kill before the next of these.
 const WRITES: &str = "openat write pwrite64 ftruncate fsync fdatasync flock \

@@ -1,0 +1,77 @@
+//! How records lie in sled: neighbours together, compressed, under the first one's key.
+//!
+//! sled keeps all that it has written in memory until it is closed, whatever the size of its
+//! cache. Neighbours repeat each other's field names and addresses, so a bundle takes a fraction.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Db, Key, failure,
+    writes::{self, Writes},
+};
+use crate::StoreError;
+
+/// The last byte of a key is its number's lowest, so a bundle has up to 16 records.
+const BUNDLE_MASK: u8 = 0xF0;
+const ZSTD_LEVEL: i32 = 1;
+
+fn bundle_of([high @ .., low]: Key) -> Key {
+    let mut key = [low & BUNDLE_MASK; size_of::<Key>()];
+    key[..high.len()].copy_from_slice(&high);
+    key
+}
+
+fn unpack(bundle: &[u8]) -> Result<BTreeMap<Key, Vec<u8>>, StoreError> {
+    let records = zstd::decode_all(bundle).ok().and_then(|bytes| writes::decode(&bytes));
+    let records = records.ok_or_else(|| StoreError::Damaged("a bundle is malformed".into()))?;
+    Ok(records.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
+}
+
+fn read(db: &Db, bundle: Key) -> Result<BTreeMap<Key, Vec<u8>>, StoreError> {
+    db.get(bundle).map_err(failure)?.map_or(Ok(BTreeMap::new()), |bundle| unpack(&bundle))
+}
+
+pub(super) fn get(db: &Db, key: Key) -> Result<Option<Vec<u8>>, StoreError> {
+    Ok(read(db, bundle_of(key))?.remove(&key))
+}
+
+/// Visits the records of a table from `first` on, in order, for as long as `visit` asks for more.
+pub(super) fn scan(
+    db: &Db,
+    first: Key,
+    mut visit: impl FnMut(Key, Vec<u8>) -> bool,
+) -> Result<(), StoreError> {
+    // Given an upper bound, sled reads on to the end of the tree in search of more.
+    for entry in db.range(bundle_of(first)..) {
+        let (key, bundle) = entry.map_err(failure)?;
+        if key.first() != first.first() {
+            break;
+        }
+        if !unpack(&bundle)?.split_off(&first).into_iter().all(|(key, value)| visit(key, value)) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn apply(db: &Db, writes: Writes) -> Result<(), StoreError> {
+    let mut compressor = zstd::bulk::Compressor::new(ZSTD_LEVEL).map_err(failure)?;
+    let mut writes = writes.into_iter().peekable();
+    while let Some(bundle) = writes.peek().map(|(key, _)| bundle_of(*key)) {
+        let mut records = read(db, bundle)?;
+        while let Some((key, value)) = writes.next_if(|(key, _)| bundle_of(*key) == bundle) {
+            match value {
+                Some(value) => records.insert(key, value),
+                None => records.remove(&key),
+            };
+        }
+        let mut bytes = Vec::new();
+        records.iter().for_each(|(key, value)| writes::encode(key, Some(value), &mut bytes));
+        match records.is_empty() {
+            true => db.remove(bundle),
+            false => db.insert(bundle, compressor.compress(&bytes).map_err(failure)?),
+        }
+        .map_err(failure)?;
+    }
+    Ok(())
+}

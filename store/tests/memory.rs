@@ -1,0 +1,36 @@
+//! It measures its whole process, so it is a program of its own.
+
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used)]
+
+use nitro_protocols::{Address, Network};
+use nitro_store::{Batch, Identity, SledStore, Store, Table};
+
+fn peak_mib() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let kib = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+    kib.parse::<u64>().unwrap() / 1024
+}
+
+#[test]
+fn records_that_resemble_each_other_take_a_fraction_of_their_size_in_memory() {
+    let (dir, none) = (tempfile::tempdir().unwrap(), Address::ZERO);
+    let network =
+        Network { chain_id: 1, adjudicator: none, consensus_app: none, payment_app: none };
+    let mut store = SledStore::open(&dir, Identity { address: none, network }).unwrap();
+    let record = |key: u64| format!("{key:1024}");
+    let mut write_mib = |mib: u64| {
+        let mut batch = Batch::default();
+        (mib << 10..(mib + 1) << 10).for_each(|key| batch.put(Table::Channel, key, &record(key)));
+        store.commit(batch).unwrap();
+    };
+    (0..16).for_each(&mut write_mib);
+    let before = peak_mib();
+    (16..80).for_each(&mut write_mib);
+    assert!(peak_mib() < before + 16, "from {before} to {} MiB", peak_mib());
+
+    let (store, mut count): (Box<dyn Store>, _) = (Box::new(store), 0);
+    let check = |key, found: String| count += u64::from(found == record(key));
+    store.for_each(Table::Channel, check).unwrap();
+    assert_eq!(count, 80 << 10);
+}
