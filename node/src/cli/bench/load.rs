@@ -59,7 +59,7 @@ impl Load {
             }
             anyhow::Ok(())
         };
-        let callers: FuturesUnordered<_> = (0..self.in_flight).map(|n| caller(n)).collect();
+        let callers: FuturesUnordered<_> = (0..self.in_flight).map(caller).collect();
         // One watch for all, since a timer for each call would be a cost of its own.
         let stalled = async {
             let mut seen = None;

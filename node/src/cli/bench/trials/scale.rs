@@ -52,17 +52,21 @@ pub(super) async fn channels(site: &Site, effort: Effort) -> anyhow::Result<Stri
 
 pub(super) async fn history(site: &Site, effort: Effort) -> anyhow::Result<String> {
     let mut nodes = Nodes::start(site, 1, None).await?;
-    let (mut stages, mut done) = (Vec::new(), (0, 0));
+    let (mut stages, mut done, mut growth) = (Vec::new(), (0, 0), String::new());
     for share in [10, 1] {
         let size = (effort.size(PAYMENTS / share), effort.size(CLOSED_CHANNELS / share));
         work::cycles(&nodes, Load::counted(Nodes::PACE.cycles, size.1 - done.1)).await?;
+        let before = store_bytes(&nodes)?;
         work::payments(&nodes, Load::counted(Nodes::PACE.payments, size.0 - done.0)).await?;
+        let [before, after] = [before, store_bytes(&nodes)?].map(Some).map(mebibytes);
+        let count = grouped((size.0 - done.0) as f64);
+        growth = format!("The last {count} payments took the store from {before} to {after}.");
         done = size;
         let name = format!("{} paid, {} closed", grouped(size.0 as f64), grouped(size.1 as f64));
         stages.push(measure(name, &mut nodes, effort).await?);
     }
     nodes.settle(site).await?;
-    Ok(compare("HISTORY", &stages))
+    Ok(format!("{}\n{growth}", compare("HISTORY", &stages)))
 }
 
 async fn measure(name: String, nodes: &mut Nodes, effort: Effort) -> anyhow::Result<Stage> {
@@ -75,10 +79,13 @@ async fn measure(name: String, nodes: &mut Nodes, effort: Effort) -> anyhow::Res
         median(samples).context("nothing was measured")
     };
     let (payments, cycles) = (rounds(Work::Payments).await?, rounds(Work::Cycles).await?);
-    let memory = work::memory(nodes);
-    let files = process::files(&nodes.payer.store())?;
-    let store_bytes = files.iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum();
+    let (memory, store_bytes) = (work::memory(nodes), store_bytes(nodes)?);
     Ok(Stage { name, payments, cycles, memory, store_bytes, restart: nodes.restart().await? })
+}
+
+fn store_bytes(nodes: &Nodes) -> anyhow::Result<u64> {
+    let files = process::files(&nodes.payer.store())?;
+    Ok(files.iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum())
 }
 
 fn compare(heading: &str, stages: &[Stage]) -> String {
