@@ -38,8 +38,9 @@ pub(super) struct Slot {
     pub(super) reaching: Option<Address>,
     /// The highest total that the payee has acknowledged in this run.
     pub(super) acknowledged: Amount,
-    /// The totals of this run's payments whose reference the payee has not acknowledged.
-    pub(super) unconfirmed: BTreeSet<Amount>,
+    /// The totals of this run's payments whose reference the payee has not taken, and why it
+    /// refused any.
+    pub(super) unconfirmed: BTreeMap<Amount, Option<String>>,
     /// Why the payee refused a voucher.
     pub(super) voucher_refusal: Option<String>,
 }
@@ -55,7 +56,7 @@ impl Slot {
             call_failure: None,
             reaching: None,
             acknowledged: Amount::ZERO,
-            unconfirmed: BTreeSet::new(),
+            unconfirmed: BTreeMap::new(),
             voucher_refusal: None,
         }
     }

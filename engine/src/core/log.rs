@@ -104,10 +104,21 @@ impl Core {
             if let Err(error) = super::references::check(reference) {
                 return Ok(Err(error));
             }
-            let past = self.payments(reference, 0, PAST_PAYMENTS)?.items.into_iter();
-            events.extend(
-                past.map(|payment| Arc::new(Event::new(last, EventData::Payment(payment)))),
-            );
+            if params.after.is_none() {
+                let past = self.payments(reference, 0, PAST_PAYMENTS)?;
+                if past.next.is_some() {
+                    let message = "too many payments have this reference: list them, \
+                                   then subscribe after the list's seq";
+                    let error = Error::new(ErrorKind::Busy, message);
+                    return Ok(Err(error.with("limit", PAST_PAYMENTS)));
+                }
+                // Whoever is cut off among them must not resume beyond the rest.
+                let count = past.items.len();
+                events.extend(past.items.into_iter().zip(1..).map(|(payment, place)| {
+                    let seq = if place == count { last } else { 0 };
+                    Arc::new(Event::new(seq, EventData::Payment(payment)))
+                }));
+            }
         }
         if let Some(id) = params.channel_id {
             let Some(view) = self.read(id, |slot| slot.view())? else {

@@ -167,9 +167,10 @@ impl Core {
                 slot.unconfirmed.remove(&voucher.total);
                 slot.acknowledged = slot.acknowledged.max(voucher.total);
             }
-            (Message::Voucher(_) | Message::Referenced { .. }, refusal) => {
-                slot.voucher_refusal = refusal
+            (Message::Referenced { voucher, .. }, refusal) => {
+                slot.unconfirmed.insert(voucher.total, refusal);
             }
+            (Message::Voucher(_), refusal) => slot.voucher_refusal = refusal,
             (Message::Propose { .. }, Some(reason)) => {
                 slot.record.channel.refused(&self.ctx, from, &reason);
                 self.schedule(id);

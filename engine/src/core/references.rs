@@ -70,7 +70,7 @@ impl Core {
     ) {
         let Some(slot) = self.live.get_mut(id) else { return };
         slot.record.spent = slot.record.spent.saturating_add(amount);
-        slot.unconfirmed.insert(total);
+        slot.unconfirmed.insert(total, None);
         let voucher = Voucher::sign(id, total, &self.ctx.signer);
         let message = Message::Referenced { voucher, amount, reference: reference.into() };
         self.ctx.outbox.push((payee, message));

@@ -62,15 +62,22 @@ impl Slot {
     fn payee_holds(&self, paid: &Paid) -> bool {
         let Some(payment) = self.channel().as_payment() else { return false };
         let settled = self.phase().has_ended().then(|| payment.paid()).or(payment.agreed());
-        let lacks_reference = self.unconfirmed.contains(&paid.paid) && !self.phase().has_ended();
+        let lacks_reference = (self.unconfirmed.get(&paid.paid))
+            .is_some_and(|refusal| refusal.is_some() || !self.phase().has_ended());
         settled.unwrap_or(self.acknowledged) >= paid.paid && !lacks_reference
+    }
+
+    fn refusal_of(&self, paid: &Paid) -> Option<&String> {
+        self.unconfirmed.get(&paid.paid).unwrap_or(&self.voucher_refusal).as_ref()
     }
 
     fn ends(&self, wait: &Wait) -> bool {
         match wait {
             Wait::Objective(id) => self.objective_status(*id) != Some(ObjectiveStatus::Running),
             Wait::Payee(paid) => {
-                self.payee_holds(paid) || self.voucher_refusal.is_some() || self.phase().has_ended()
+                self.payee_holds(paid)
+                    || self.refusal_of(paid).is_some()
+                    || self.phase().has_ended()
             }
             Wait::Opening(_) => !self.channel().life().is_opening(),
         }
@@ -123,7 +130,7 @@ impl Core {
         if slot.is_some_and(|slot| slot.payee_holds(&paid)) {
             return Ok(Reply::Paid(paid));
         }
-        Err(match slot.and_then(|slot| slot.voucher_refusal.as_ref()) {
+        Err(match slot.and_then(|slot| slot.refusal_of(&paid)) {
             Some(reason) => not_confirmed(paid, &format!("the payee refused it: {reason}")),
             None if slot.is_none_or(|slot| slot.phase().has_ended()) => {
                 not_confirmed(paid, "the channel ended without it")

@@ -1,6 +1,13 @@
 //! Calling the upstream, with nothing that a client could forge or that concerns only one hop.
 
-use std::{error::Error, io};
+use std::{
+    error::Error,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+};
 
 use futures::{TryStreamExt, stream};
 use http::{HeaderMap, HeaderName, StatusCode, Uri, Version, header, request::Parts};
@@ -45,6 +52,22 @@ pub(super) struct Paid {
     pub(super) channel: ChannelId,
     /// Of the body that the payer signed for.
     pub(super) digest: Option<String>,
+    pub(super) upload: Upload,
+}
+
+/// Whether the client has done its part. Until then it can make the upstream fail at will, after
+/// it has been served, so a failure earns it no refund.
+#[derive(Clone, Default)]
+pub(super) struct Upload(Arc<AtomicBool>);
+
+impl Upload {
+    fn finish(&self) {
+        self.0.store(true, SeqCst);
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.0.load(SeqCst)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -75,9 +98,13 @@ impl Paywall {
         paid: Option<Paid>,
     ) -> Result<http::Response<Incoming>, Failure> {
         let (head, body) = request.into_parts();
-        let mut request = http::Request::new(match paid.as_ref().and_then(|p| p.digest.clone()) {
-            _ if body.is_end_stream() => web::full(""),
-            digest => checked(body, digest),
+        let (digest, upload) =
+            paid.as_ref().map(|p| (p.digest.clone(), p.upload.clone())).unwrap_or_default();
+        let mut request = http::Request::new(if body.is_end_stream() {
+            upload.finish();
+            web::full("")
+        } else {
+            checked(body, digest, upload.clone())
         });
         *request.uri_mut() = self.upstream_uri(&head.uri).ok_or(Failure::Failed)?;
         *request.headers_mut() = self.upstream_headers(&head, caller, paid);
@@ -88,6 +115,10 @@ impl Paywall {
             return Err(Failure::TimedOut);
         };
         let mut response = answer.map_err(|error| {
+            // The upstream has seen nothing.
+            if error.is_connect() {
+                upload.finish();
+            }
             let causes = std::iter::successors(error.source(), |cause| (*cause).source());
             let mut inner = causes.filter_map(|cause| cause.downcast_ref::<io::Error>()?.get_ref());
             if inner.any(|cause| cause.is::<Failure>()) {
@@ -147,23 +178,33 @@ fn end_to_end(headers: &HeaderMap, barred: &[&str]) -> HeaderMap {
 
 /// The body without its trailers. Given a digest, each chunk waits for the next, so that the last
 /// can be withheld if the whole does not match.
-fn checked(body: Incoming, digest: Option<String>) -> Body {
-    let chunks = body.into_data_stream().map_err(io::Error::other);
+fn checked(body: Incoming, digest: Option<String>, upload: Upload) -> Body {
     let Some(digest) = digest else {
-        return StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync();
+        let frames = stream::try_unfold((body, upload), |(mut body, upload)| async move {
+            let frame = body.frame().await.transpose().map_err(io::Error::other)?;
+            let data = frame.and_then(|frame| frame.into_data().ok());
+            if data.is_none() || body.is_end_stream() {
+                upload.finish();
+            }
+            Ok(data.map(|data| (Frame::data(data), (body, upload))))
+        });
+        return StreamBody::new(frames).boxed_unsync();
     };
-    let start = Some((chunks, Sha256::new(), None, digest));
+    let chunks = body.into_data_stream().map_err(io::Error::other);
+    let start = Some((chunks, Sha256::new(), None, (digest, upload)));
     let frames = stream::try_unfold(start, |state| async move {
-        let Some((mut chunks, mut hash, mut held, digest)) = state else { return Ok(None) };
+        let Some((mut chunks, mut hash, mut held, goal)) = state else { return Ok(None) };
         while let Some(chunk) = chunks.try_next().await? {
             hash.update(&chunk);
             if let Some(earlier) = held.replace(chunk) {
-                return Ok(Some((Frame::data(earlier), Some((chunks, hash, held, digest)))));
+                return Ok(Some((Frame::data(earlier), Some((chunks, hash, held, goal)))));
             }
         }
+        let (digest, upload) = goal;
         if scheme::digest(&hash.finalize()) != digest {
             return Err(io::Error::other(Failure::FalseBody));
         }
+        upload.finish();
         Ok(held.map(|last| (Frame::data(last), None)))
     });
     StreamBody::new(frames).boxed_unsync()

@@ -15,7 +15,7 @@ use hyper::body::Incoming;
 use nitro_rpc::{Amount, scheme::Price};
 use tokio::{sync::mpsc, time::timeout};
 
-use super::{Caller, Paywall, Response, till::Sale};
+use super::{Caller, Paywall, Response, forward::Upload, till::Sale};
 use crate::web;
 
 const READ_WITHIN: Duration = Duration::from_secs(60);
@@ -32,6 +32,7 @@ pub(super) struct Meter {
     paywall: Arc<Paywall>,
     price: Price,
     first: Sale,
+    upload: Upload,
     /// The top-up in use.
     latest: Option<Sale>,
     /// Charged for bytes, and not yet sent.
@@ -58,7 +59,13 @@ impl Streams {
 }
 
 impl Meter {
-    pub(super) fn new(paywall: &Arc<Paywall>, price: Price, first: Sale, can_top_up: bool) -> Self {
+    pub(super) fn new(
+        paywall: &Arc<Paywall>,
+        price: Price,
+        first: Sale,
+        upload: Upload,
+        can_top_up: bool,
+    ) -> Self {
         let (inlet, top_ups) = mpsc::channel(QUEUED_TOP_UPS);
         let mut streams = paywall.streams.lock();
         let is_listed =
@@ -67,7 +74,16 @@ impl Meter {
             streams.insert(first.request_id.clone(), (price, inlet));
         }
         let left = first.credit.amount.saturating_sub(price.per_request);
-        Self { paywall: paywall.clone(), price, first, latest: None, left, top_ups, is_listed }
+        Self {
+            paywall: paywall.clone(),
+            price,
+            first,
+            upload,
+            latest: None,
+            left,
+            top_ups,
+            is_listed,
+        }
     }
 
     /// How many of `wanted` bytes may go, once at least one is paid for.
@@ -92,7 +108,7 @@ impl Meter {
         while let Some(unused) = self.top_ups.recv().await {
             till.refund(&unused, unused.credit.amount).await;
         }
-        let is_broken = stop == Some(Stop::UpstreamBroke);
+        let is_broken = stop == Some(Stop::UpstreamBroke) && self.upload.is_finished();
         let mut of_first = if is_broken { self.price.per_request } else { Amount::ZERO };
         match &self.latest {
             Some(latest) => drop(till.refund(latest, self.left).await),

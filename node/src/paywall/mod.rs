@@ -105,7 +105,7 @@ impl Paywall {
             }
             Access::Ambiguous => problem(
                 StatusCode::BAD_REQUEST,
-                "a path starts with / and has no . or .. segment, backslash or control character",
+                "the path can be read in more than one way: spell it plainly, with no . or .. segment",
             ),
         }
     }

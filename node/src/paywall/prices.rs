@@ -104,11 +104,16 @@ impl Prices {
         let as_meant = self
             .first(method, |route| spellings.iter().any(|path| glob(&route.plain_pattern, path)));
         // Either may be what the upstream sees.
-        std::cmp::max_by_key(as_written, as_meant, |access| match access {
-            Access::Free => (0, None),
-            Access::Priced(price) => (1, Some((price.per_byte, price.per_request))),
-            _ => (2, None),
-        })
+        let covers = |a: Price, b: Price| {
+            a.asset == b.asset && a.per_request >= b.per_request && a.per_byte >= b.per_byte
+        };
+        match (as_written, as_meant) {
+            (Access::Priced(a), Access::Priced(b)) if covers(a, b) => Access::Priced(a),
+            (Access::Priced(a), Access::Priced(b)) if covers(b, a) => Access::Priced(b),
+            (Access::Priced(_), Access::Priced(_)) => Access::Ambiguous,
+            (Access::Free, other) | (other, Access::Free) => other,
+            (Access::Priced(_), barred) | (barred, _) => barred,
+        }
     }
 
     fn first(&self, method: &Method, matches: impl Fn(&Route) -> bool) -> Access {
@@ -189,6 +194,13 @@ mod tests {
         assert_eq!([get("/d/x1.ISO/"), get("/d/y.iso")], [priced(1, 2), Access::Free]);
         assert_eq!(prices.access(&Method::HEAD, "/v1/x"), priced(5, 0));
         assert_eq!(prices.access(&Method::POST, "/v1/x"), Access::OtherMethods(vec![Method::GET]));
+    }
+
+    #[test]
+    fn no_spelling_buys_a_rule_that_may_be_cheaper() {
+        let prices = prices(&["/v1/*=1000", "/*=1/byte"]).unwrap();
+        assert_eq!(prices.access(&Method::GET, "/v1/x"), priced(1000, 0));
+        assert_eq!(prices.access(&Method::GET, "//v1/x"), Access::Ambiguous);
     }
 
     #[test]

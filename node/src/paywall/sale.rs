@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     Caller, Paywall, Request, Response,
-    forward::{Failure, Paid},
+    forward::{Failure, Paid, Upload},
     go_nitro,
     meter::Meter,
     offer::{self, Unpaid, problem},
@@ -71,7 +71,8 @@ impl Paywall {
             Err(why) => return self.refuse(&head, price, why),
         };
 
-        let paid = Paid { payer: sale.credit.payer, channel: sale.channel, digest };
+        let (payer, upload) = (sale.credit.payer, Upload::default());
+        let paid = Paid { payer, channel: sale.channel, digest, upload: upload.clone() };
         let request = Request::from_parts(head.clone(), body);
         let failed = match self.call_upstream(request, &caller, Some(paid)).await {
             Err(Failure::FalseBody) => self.refuse(&head, price, Unpaid::unverified(FALSE_BODY)),
@@ -82,7 +83,7 @@ impl Paywall {
             Ok(response) => {
                 let cost = price.of(response.body().size_hint().lower());
                 if can_top_up || cost <= sale.credit.amount {
-                    let meter = Meter::new(&self, price, sale.clone(), can_top_up);
+                    let meter = Meter::new(&self, price, sale.clone(), upload, can_top_up);
                     let mut response = self.relay(response, caller, Some(meter)).await;
                     offer::stamp(&mut response, &sale);
                     return response;
@@ -90,6 +91,10 @@ impl Paywall {
                 self.refuse(&head, price, go_nitro::too_little(sale.credit.amount, cost))
             }
         };
+        if !upload.is_finished() {
+            self.till.refund(&sale, sale.credit.amount.saturating_sub(price.of(1))).await;
+            return failed;
+        }
         self.credited(failed, &sale).await
     }
 

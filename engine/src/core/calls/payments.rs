@@ -55,31 +55,26 @@ impl Core {
             _ => return Err(Error::invalid("give exactly one of amount and total").into()),
         };
         if let Some(reference) = &params.reference {
-            return self.pay_for(params.channel_id, raise, reference);
+            // A higher total that came first would leave nothing for the reference to name.
+            let why = "a reference goes with amount, not total; to retry, add an idempotencyKey";
+            let Raise::By(amount) = raise else { return Err(Error::invalid(why).into()) };
+            return self.pay_for(params.channel_id, amount, reference);
         }
         let paid = self.issue(params.channel_id, raise)?;
         self.resend(params.channel_id, paid.paid)?;
         Ok(paid)
     }
 
-    fn pay_for(&mut self, id: ChannelId, raise: Raise, reference: &str) -> Result<Paid, Fault> {
+    fn pay_for(&mut self, id: ChannelId, amount: Amount, reference: &str) -> Result<Paid, Fault> {
         references::check(reference)?;
         if !self.config.network.dialect().is_native() {
             return Err(Error::invalid("go-nitro's dialect cannot carry a reference").into());
         }
         self.require(id, false)?;
-        let payment = payment_in(&mut self.live, id)?;
-        let (payee, before) = (payment.payee(), payment.paid());
+        let payee = payment_in(&mut self.live, id)?.payee();
         self.check_backlog(payee)?;
-        let paid = self.issue(id, raise)?;
-        if paid.paid > before {
-            self.send_reference(
-                id,
-                payee,
-                (paid.paid.saturating_sub(before), paid.paid),
-                reference,
-            );
-        }
+        let paid = self.issue(id, Raise::By(amount))?;
+        self.send_reference(id, payee, (amount, paid.paid), reference);
         self.schedule(id);
         Ok(paid)
     }

@@ -66,6 +66,9 @@ async fn references_are_never_merged_and_can_be_looked_up_and_subscribed_to() {
     let long = Pay::new(id).amount(1).reference("x".repeat(257));
     assert_eq!(kind(alice.pay(long).await), ErrorKind::InvalidParams);
 
+    let by_total = Pay::new(id).total(1).reference("order 1");
+    assert_eq!(kind(alice.pay(by_total).await), ErrorKind::InvalidParams);
+
     alice.pay(pay(42).wait_for_payee(true)).await.unwrap();
     assert_eq!(amounts(&bob, 42).await, [42]);
     let mut events = bob.subscribe(Subscribe::new().reference("order 42")).await.unwrap();
@@ -89,4 +92,7 @@ async fn references_are_never_merged_and_can_be_looked_up_and_subscribed_to() {
         until("a reference", || amounts(&bob, order), |all| *all == [i128::from(order)]).await;
     }
     assert_eq!(amounts(&bob, 42).await, [42, 8]);
+    let mut late = bob.subscribe(Subscribe::new().reference("order 42")).await.unwrap();
+    let seqs = [late.next().await, late.next().await].map(|event| event.unwrap().unwrap().seq);
+    assert!(seqs[0] == 0 && seqs[1] > 0, "resuming after the first would skip the second");
 }

@@ -52,7 +52,7 @@ async fn fetch_keeps_to_its_limits_and_uses_its_credit() {
     let three = market.fetch(&url, &format!("{url} {url} --max-price 5 --budget 14")).await;
     assert_eq!(three.fails_with("--budget leaves 4 wei").stdout, "hellohello");
 
-    market.fetch(&paywall.at("/v1/status/500"), "--budget 5").await.fails_with("500");
+    market.fetch(&paywall.at("/v1/status/500"), "--budget 5 -d text").await.fails_with("500");
     market.fetch(&url, "--budget 5").await.ok();
     assert_eq!(paid(alice).await, 35, "a failed call pays for the next");
 

@@ -122,6 +122,8 @@ async fn the_upstream_learns_the_payer_and_sees_no_payment_or_forgery() {
         assert_eq!((answer.unwrap().status, upstream.count()), (status, count), "{body}");
     }
     assert_eq!(upstream.last().1, "signed");
+    // Two requests were never charged. The false body was, as the upstream saw its start.
+    assert_eq!(credit(&market.bob, channels(&market.alice).await[0].channel_id).await, 10);
     let preflight = [("access-control-request-method", "GET")];
     let preflight = browser.send("OPTIONS", &url, &preflight, "").await.unwrap();
     assert_eq!((preflight.status, preflight.header("access-control-allow-origin")), (204, "*"));
