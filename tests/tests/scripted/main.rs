@@ -18,6 +18,7 @@ mod payouts;
 mod proposals;
 mod records;
 mod references;
+mod released;
 mod restarts;
 mod routes;
 mod seeds;

@@ -1,0 +1,79 @@
+//! A store that a release wrote opens, whole, in this version.
+
+use std::{fs, path::Path};
+
+use nitro_chain::sim::Chain;
+use nitro_engine::{CallId, Config, Core, Input};
+use nitro_protocols::Signer;
+use nitro_store::{Identity, SledStore};
+use serde_json::{Value, json};
+
+use crate::line::*;
+
+struct Reopened {
+    core: Core,
+    now: u64,
+    /// What the node that wrote the store last answered.
+    listed: Value,
+}
+
+impl Reopened {
+    fn new(dir: &Path) -> Self {
+        let read = |name: &str| fs::read_to_string(dir.join(name)).unwrap();
+        let signer: Signer = read("node.key").parse().unwrap();
+        let listed: Value = serde_json::from_str(&read("listed.json")).unwrap();
+        let Timestamp(now) = serde_json::from_value(listed["now"].clone()).unwrap();
+        let network = Chain::new(0).network();
+        let identity = Identity { address: signer.address(), network };
+        let store = SledStore::open(dir.join("store"), identity).unwrap();
+        let core = Core::open(Config::new(network), signer, Box::new(store), [0; 32], now).unwrap();
+        Self { core, now, listed }
+    }
+
+    fn call<T: TryFrom<Reply>>(&mut self, request: Request) -> T {
+        let mut effects = self.core.step(self.now, vec![Input::Call(CallId(0), request)]).unwrap();
+        effects.replies.remove(0).1.unwrap().try_into().ok().unwrap()
+    }
+
+    /// Later versions may add fields, and the next step is worked out afresh from the chain.
+    fn assert_lists(&self, what: &str, found: Value) {
+        let listed = self.listed[what].as_array().unwrap();
+        assert!(!listed.is_empty() && found.as_array().unwrap().len() == listed.len(), "{what}");
+        for (index, item) in listed.iter().enumerate() {
+            for (field, value) in item.as_object().unwrap() {
+                if !["waitingFor", "dispute", "updatedAt"].contains(&field.as_str()) {
+                    assert_eq!(found[index][field], *value, "{field} of {item}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn stores_of_format_1_open_with_their_channels_events_and_keys() {
+    let dir = tempfile::tempdir().unwrap();
+    let archive = flate2::read::GzDecoder::new(&include_bytes!("../../fixtures/format-1.tgz")[..]);
+    tar::Archive::new(archive).unpack(dir.path()).unwrap();
+
+    for name in ["alice", "irene", "bob"] {
+        let mut node = Reopened::new(&dir.path().join(name));
+        let ledgers: Page<LedgerChannel> = node.call(Request::ListLedgers(List::new()));
+        node.assert_lists("ledgers", json!(ledgers.items));
+        let channels: Page<PaymentChannel> = node.call(Request::ListPayments(List::new()));
+        node.assert_lists("channels", json!(channels.items));
+        let objectives: Page<Objective> = node.call(Request::ListObjectives(List::new()));
+        node.assert_lists("objectives", json!(objectives.items));
+
+        let events = node.core.backlog(&Subscribe::new().after(0_u64)).unwrap().unwrap().events;
+        for channel in &channels.items {
+            assert!(events.iter().any(|event| event.channel_id() == Some(channel.channel_id)));
+        }
+        if name == "alice" {
+            let first = Pay::new(channels.items[0].channel_id)
+                .amount(7)
+                .idempotency_key("first")
+                .wait_for_payee(false);
+            assert_eq!(node.call::<Paid>(Request::Pay(first)).paid, 7.into());
+        }
+    }
+}
