@@ -24,8 +24,7 @@ pub(super) enum Unpaid {
     /// With how the channel stands, so that the payer can make up the difference.
     Short {
         channel: ChannelId,
-        total: Option<Amount>,
-        spent: Option<Amount>,
+        total_and_spent: Box<[Option<Amount>; 2]>,
         detail: String,
     },
     NodeAway,
@@ -42,7 +41,8 @@ impl Paywall {
         let mut details = self.till.details(price.asset);
         let (kind, detail) = match why {
             Unpaid::Refused(kind, detail) => (kind, detail),
-            Unpaid::Short { channel, total, spent, detail } => {
+            Unpaid::Short { channel, total_and_spent, detail } => {
+                let [total, spent] = *total_and_spent;
                 (details.channel_id, details.total, details.spent) = (Some(channel), total, spent);
                 ("payment-insufficient", detail)
             }

@@ -38,7 +38,9 @@ pub(super) fn unpaid(channel: ChannelId, error: Error) -> Unpaid {
     let figure = |name: &str| refusal.data.get(name)?.as_str()?.parse().ok();
     let (total, spent, detail) = (figure("total"), figure("spent"), refusal.message);
     match refusal.kind {
-        ErrorKind::InsufficientCredit => Unpaid::Short { channel, total, spent, detail },
+        ErrorKind::InsufficientCredit => {
+            Unpaid::Short { channel, total_and_spent: Box::new([total, spent]), detail }
+        }
         ErrorKind::PriceTooHigh => Unpaid::Refused("payment-insufficient", detail),
         ErrorKind::ProofExpired => Unpaid::Refused("payment-expired", detail),
         _ => Unpaid::unverified(detail),
