@@ -35,6 +35,8 @@ fn live(dir: &Path) -> Result<(), StoreError> {
     assert!(held.eq(counter.into_iter().flat_map(keys)), "half of a batch was saved");
     println!("\nholds {generation}");
 
+    // It fills the journal, so the next commit first moves it into sled.
+    store.commit(puts(Table::Mailbox, [0], &" ".repeat(2 << 20)))?;
     let mut batch = puts(Table::Event, keys(generation + 1), "event");
     keys(generation).for_each(|key| batch.delete(Table::Event, key));
     batch.put(Table::Chain, 0, &(generation + 1));
