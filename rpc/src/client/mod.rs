@@ -1,12 +1,16 @@
 //! The typed client.
 
 mod error;
+mod socket;
 mod subscription;
 
 use std::{fmt, sync::Arc, time::Duration};
 
 use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
-use jsonrpsee::ws_client::{PingConfig, WsClient, WsClientBuilder};
+use jsonrpsee::{
+    core::ClientError,
+    ws_client::{PingConfig, WsClient, WsClientBuilder},
+};
 use url::Url;
 
 pub use self::{error::Error, subscription::Subscription};
@@ -46,14 +50,21 @@ impl Client {
         let mut bearer = HeaderValue::try_from(format!("Bearer {}", trim(token)))
             .map_err(|_| Error::Unauthorized)?;
         bearer.set_sensitive(true);
-        let connecting = WsClientBuilder::new()
+        let builder = WsClientBuilder::new()
             .set_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]))
             // One attempt, so that the token never follows a redirection.
             .max_redirections(1)
             .request_timeout(CALL_TIMEOUT)
             .max_buffer_capacity_per_subscription(UNREAD_EVENTS)
-            .enable_ws_ping(PingConfig::new().max_failures(3))
-            .build(&url);
+            .enable_ws_ping(PingConfig::new().max_failures(3));
+        let connecting = async {
+            if url.scheme() == "wss" {
+                return builder.build(&url).await;
+            }
+            let socket = socket::connect(&url).await;
+            let socket = socket.map_err(|error| ClientError::Transport(error.into()))?;
+            builder.build_with_stream(&url, socket).await
+        };
         match tokio::time::timeout(CONNECT_TIMEOUT, connecting).await {
             Ok(Ok(socket)) => Ok(Self { socket: Arc::new(socket) }),
             Ok(Err(error)) => Err(Error::of_handshake(&url, error)),
