@@ -6,8 +6,14 @@ use crate::{Hash, keccak};
 
 const WORD: usize = 32;
 
-#[derive(Default)]
 pub(crate) struct Writer(Vec<u8>);
+
+impl Default for Writer {
+    /// With room for a payment channel's state.
+    fn default() -> Self {
+        Self(Vec::with_capacity(30 * WORD))
+    }
+}
 
 /// A head word that will hold the distance from `base` to a dynamic value.
 #[must_use]
