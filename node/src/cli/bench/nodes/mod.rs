@@ -119,7 +119,7 @@ impl Nodes {
 }
 
 impl Line for Nodes {
-    const PACE: Pace = Pace { payments: 1024, vouchers: 256, cycles: 64, most_payments: u64::MAX };
+    const PACE: Pace = Pace { payments: 1024, vouchers: 1024, cycles: 64, most_payments: u64::MAX };
 
     fn pids(&self) -> Vec<u32> {
         vec![self.payer.pid(), self.hub.pid(), self.payee.pid()]
