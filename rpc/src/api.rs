@@ -108,6 +108,12 @@ pub(crate) trait Api {
     async fn subscribe_events(&self, params: Params<Subscribe>);
 }
 
+#[rpc(server)]
+pub(crate) trait Discovery {
+    #[method(name = "rpc.discover")]
+    async fn discover(&self, params: Params<NoParams>) -> Result<&'static RawValue, Refusal>;
+}
+
 /// A failed call on its way to becoming a JSON-RPC error.
 pub(crate) struct Refusal(pub(crate) CallError);
 

@@ -8,15 +8,19 @@ use jsonrpsee::{
 use nitro_engine::Handle;
 use serde::Serialize;
 
-use super::{Host, buyer::Buyer};
+use super::{Host, buyer::Buyer, discover::Document};
 use crate::{
-    api::{ApiServer, Dropped, Refusal},
+    api::{ApiServer, DiscoveryServer, Dropped, Refusal},
     params::{NoParams, Params},
     *,
 };
 
 pub(super) fn of(engine: Handle, host: Arc<dyn Host>) -> Methods {
-    Node { buyer: Buyer::new(engine.clone()), engine, host }.into_rpc().into()
+    let node = Node { buyer: Buyer::new(engine.clone()), engine, host };
+    let mut methods: Methods = node.into_rpc().into();
+    // It fails only for a name that is taken, and all the others start with `nitro_`.
+    methods.merge(Document.into_rpc()).ok();
+    methods
 }
 
 struct Node {

@@ -5,6 +5,7 @@
 
 mod access;
 mod buyer;
+mod discover;
 mod dispatch;
 mod fault;
 mod go_nitro;
@@ -170,4 +171,9 @@ async fn listen(listener: TcpListener, shared: Arc<Shared>) {
     let all_closed = async { while connections.join_next().await.is_some() {} };
     tokio::time::timeout(STOP_DEADLINE, all_closed).await.ok();
     connections.shutdown().await;
+}
+
+/// The name of every method that a server answers.
+pub fn method_names(engine: Handle, host: Arc<dyn Host>) -> Vec<&'static str> {
+    methods::of(engine, host).method_names().collect()
 }

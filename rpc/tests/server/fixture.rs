@@ -112,6 +112,10 @@ impl Node {
         Client::connect(&format!("ws://{}", self.addr), TOKEN).await.unwrap()
     }
 
+    pub(crate) fn method_names(&self) -> Vec<&'static str> {
+        nitro_rpc::server::method_names(self.engine.handle(), self.host.clone())
+    }
+
     pub(crate) async fn stop(self) {
         in_time(self.engine.stop()).await.unwrap();
         in_time(self.server.stop()).await;

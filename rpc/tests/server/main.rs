@@ -4,6 +4,7 @@
 mod access;
 mod calls;
 mod client;
+mod discover;
 mod fixture;
 mod limits;
 mod raw;

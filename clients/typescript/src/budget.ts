@@ -1,0 +1,36 @@
+import type { Authorized } from './api.js';
+import { NitroError } from './errors.js';
+
+export const least = (a: bigint, b: bigint) => (a < b ? a : b);
+
+/** What concurrent requests may pay between them. */
+export class Budget {
+  paid = 0n;
+  #reserved = 0n;
+  readonly #inFlight = new Set<Promise<unknown>>();
+
+  constructor(readonly limit: bigint) {}
+
+  /** Lets `authorize` pay up to `wanted`, or what is left. */
+  async spend(wanted: bigint, authorize: (maxPay: bigint) => Promise<Authorized>) {
+    const free = () => this.limit - this.paid - this.#reserved;
+    // Most calls pay far less than they reserve, so waiting for them may make room.
+    while (free() < wanted && this.#inFlight.size > 0) await Promise.race(this.#inFlight);
+    const maxPay = least(wanted, free());
+    this.#reserved += maxPay;
+    const answer = authorize(maxPay);
+    // Without an answer, all of it may have been paid.
+    const paid = answer.then(
+      ({ added }) => added,
+      (error) => (error instanceof NitroError ? 0n : maxPay),
+    );
+    const settled = paid.then((amount) => {
+      this.paid += amount;
+      this.#reserved -= maxPay;
+      this.#inFlight.delete(settled);
+    });
+    this.#inFlight.add(settled);
+    await settled;
+    return answer;
+  }
+}

@@ -1,0 +1,154 @@
+import { type CallOptions, Methods, type Retry, type SubscribeParams } from './api.js';
+import { ConnectionError, isInterruption, NitroError } from './errors.js';
+import { Link } from './link.js';
+import { Subscription } from './subscription.js';
+
+export interface ClientOptions {
+  /** Like `ws://127.0.0.1:4005`. */
+  url: string | URL;
+  /** The text of `admin.token`. */
+  token: string;
+  /** How long a call waits for the connection to come back. A minute by default. */
+  reconnectTimeoutMs?: number;
+  /** A connection is replaced after two or three times this much silence. 15 s by default. */
+  heartbeatMs?: number;
+}
+
+const FIRST_PAUSE_MS = 100;
+const LONGEST_PAUSE_MS = 5000;
+/** Beyond this, the request itself may be what ends each connection. */
+const MAX_SENDS = 10;
+
+/** A node's API on one websocket, which is replaced whenever it breaks. */
+export class Client extends Methods {
+  readonly #reconnectTimeoutMs: number;
+  readonly #open: () => Promise<Link>;
+  readonly #waiting = new Set<() => void>();
+  #link?: Link;
+  /** Why there will be no further connection. */
+  #end?: Error;
+  #redial?: ReturnType<typeof setTimeout>;
+
+  /** Fails at once if the node cannot be reached. Only later connections are retried. */
+  static async connect(options: ClientOptions): Promise<Client> {
+    const client = new Client(options);
+    client.#use(await client.#open());
+    return client;
+  }
+
+  private constructor({
+    url,
+    token,
+    reconnectTimeoutMs = 60_000,
+    heartbeatMs = 15_000,
+  }: ClientOptions) {
+    super();
+    const address = new URL(String(url).trim());
+    address.protocol = address.protocol.replace('http', 'ws');
+    this.#open = () => Link.open(address, token.trim(), heartbeatMs);
+    this.#reconnectTimeoutMs = reconnectTimeoutMs;
+  }
+
+  /** Every event from now on, or from `after`, once and in order, across reconnections. */
+  subscribe(params: SubscribeParams = {}): Promise<Subscription> {
+    return Subscription.start(this, params, {
+      connected: (signal) => this.#connected(signal),
+      retrying: (action) => this.#retrying(action, 'freely'),
+      isClosed: () => this.#end !== undefined && !(this.#end instanceof NitroError),
+    });
+  }
+
+  /** Fails the calls in flight, and ends every subscription. */
+  close(): void {
+    this.#stop(new ConnectionError('the client is closed'));
+  }
+
+  protected async call(method: string, params: object, retry: Retry, options?: CallOptions) {
+    const given = params as { idempotencyKey?: string; total?: unknown; reference?: string };
+    // A total is safe to repeat, and would only push other keys out of the node.
+    const isTotal = method === 'nitro_pay' && given.total != null && given.reference == null;
+    const needsKey = retry === 'withKey' && !isTotal;
+    const idempotencyKey = given.idempotencyKey ?? (needsKey ? randomKey() : undefined);
+    const keyed = { ...params, idempotencyKey };
+    try {
+      return await this.#retrying((link) => link.request(method, keyed), retry, options?.signal);
+    } catch (error) {
+      throw error instanceof ConnectionError
+        ? new ConnectionError(error.message, idempotencyKey)
+        : error;
+    }
+  }
+
+  async #retrying<T>(action: (link: Link) => Promise<T>, retry: Retry, signal?: AbortSignal) {
+    for (let sends = 1; ; sends++) {
+      const link = this.#link ?? (await this.#connected(signal, this.#reconnectTimeoutMs));
+      signal?.throwIfAborted();
+      try {
+        return await unlessAborted(action(link), signal);
+      } catch (error) {
+        if (!isInterruption(error) || retry === 'never' || sends === MAX_SENDS) throw error;
+        await unlessAborted(link.ended, signal);
+      }
+    }
+  }
+
+  async #connected(signal?: AbortSignal, timeoutMs?: number): Promise<Link> {
+    let [check, timer] = [() => {}, undefined as ReturnType<typeof setTimeout> | undefined];
+    const connection = new Promise<Link>((resolve, reject) => {
+      check = () => (this.#end ? reject(this.#end) : this.#link && resolve(this.#link));
+      const giveUp = () =>
+        reject(new ConnectionError(`no connection to the node for ${timeoutMs} ms`));
+      if (timeoutMs !== undefined && timeoutMs < 2 ** 31) timer = setTimeout(giveUp, timeoutMs);
+    });
+    this.#waiting.add(check);
+    check();
+    try {
+      return await unlessAborted(connection, signal);
+    } finally {
+      clearTimeout(timer);
+      this.#waiting.delete(check);
+    }
+  }
+
+  #use(link: Link): void {
+    if (this.#end) return link.close(this.#end);
+    this.#link = link;
+    void link.ended.then(() => {
+      this.#link = undefined;
+      this.#dialAfter(FIRST_PAUSE_MS);
+    });
+    this.#waiting.forEach((check) => check());
+  }
+
+  #dialAfter(pauseMs: number): void {
+    if (this.#end) return;
+    const failed = (error: unknown) => {
+      if (error instanceof NitroError) this.#stop(error);
+      else this.#dialAfter(Math.min(2 * pauseMs, LONGEST_PAUSE_MS));
+    };
+    const dial = () => void this.#open().then((link) => this.#use(link), failed);
+    this.#redial = setTimeout(dial, pauseMs * (0.5 + Math.random() / 2));
+  }
+
+  #stop(cause: Error): void {
+    this.#end ??= cause;
+    clearTimeout(this.#redial);
+    this.#link?.close(cause);
+    this.#link = undefined;
+    this.#waiting.forEach((check) => check());
+  }
+}
+
+function randomKey(): string {
+  return crypto.getRandomValues(new BigUint64Array(2)).join('-');
+}
+
+function unlessAborted<T>(promise: Promise<T>, signal?: AbortSignal): Promise<T> {
+  if (!signal) return promise;
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal.reason as Error);
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort);
+    void promise.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}

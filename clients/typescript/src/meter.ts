@@ -1,0 +1,115 @@
+// A body that is priced by the byte, and paid for as it arrives.
+
+import type { Authorized } from './api.js';
+import { least } from './budget.js';
+import { ErrorCode, NitroError } from './errors.js';
+import type { Purchase } from './purchase.js';
+
+const KIB = 1024;
+const MOST_AHEAD = 32 * KIB * KIB;
+/** A seller cuts off a stream that is not topped up, so a reader's pauses are bridged. */
+const BUFFERED = 4 * KIB * KIB;
+
+class Meter {
+  #received = 0;
+  #paidBytes = 1;
+  readonly #payments: [Authorized, bytes: number][];
+  /** Why nothing more is paid. The body may still end within what has been. */
+  #stop?: { error?: unknown };
+
+  constructor(
+    readonly purchase: Purchase,
+    readonly first: Authorized,
+    readonly length: number,
+    readonly send: typeof fetch,
+  ) {
+    this.#payments = [[first, 1]];
+  }
+
+  async read(body: ReadableStreamDefaultReader<Uint8Array>): Promise<Uint8Array | undefined> {
+    await this.#topUp().catch((error: unknown) => (this.#stop = { error }));
+    try {
+      const { value } = await body.read();
+      this.#received += value?.length ?? 0;
+      if (!value) await this.settle();
+      return value;
+    } catch (error) {
+      await this.settle();
+      throw this.#stop?.error ?? error;
+    }
+  }
+
+  /** The seller has credited back the bytes that it did not send. */
+  async settle(): Promise<void> {
+    this.#stop ??= {};
+    let unused = this.#paidBytes - this.#received;
+    for (const [payment, bytes] of this.#payments.splice(0).reverse()) {
+      if (unused <= 0) return;
+      await this.purchase.refund(payment, BigInt(Math.min(unused, bytes)) * payment.perByte);
+      unused -= bytes;
+    }
+  }
+
+  /** Stays ahead by half of what has arrived, which bounds what a seller can take and not deliver. */
+  async #topUp(): Promise<void> {
+    const { purchase, first } = this;
+    const floor = this.length < Infinity ? 64 * KIB : KIB;
+    const ahead = Math.min(Math.max(floor, Math.floor(this.#received / 2)), MOST_AHEAD);
+    const wanted = Math.min(this.#received + ahead, this.length) - this.#paidBytes;
+    if (this.#stop || wanted <= 0 || this.#paidBytes - this.#received > ahead / 2) return;
+
+    const { limits, cost, budget, url, signal } = purchase;
+    const affordable = least(limits.maxPrice - cost, budget.limit - budget.paid) / first.perByte;
+    // With nothing left, the node may still find credit, or else says what is missing.
+    const bytes = affordable > 0n ? Number(least(BigInt(wanted), affordable)) : wanted;
+    const head = (authorization: string) =>
+      this.send(url, { method: 'HEAD', headers: { authorization }, cache: 'no-store', signal });
+    const [{ status }, payment] = await purchase.pay(
+      'HEAD',
+      { extends: first.requestId, bytes },
+      head,
+    );
+    if (payment && status === 204) {
+      this.#payments.push([payment, bytes]);
+      this.#paidBytes += bytes;
+      return;
+    }
+    if (payment) await purchase.refund(payment);
+    this.#stop = {};
+  }
+}
+
+export async function metered(
+  response: Response,
+  purchase: Purchase,
+  first: Authorized,
+  send: typeof fetch,
+): Promise<Response> {
+  const announced = response.headers.get('content-length');
+  const length = announced?.match(/^\d{1,15}$/) ? Number(announced) : Infinity;
+  const meter = new Meter(purchase, first, length, send);
+  const body = response.body?.getReader();
+  if (!body) return meter.settle().then(() => response);
+
+  const cancel = (reason?: unknown) => body.cancel(reason).finally(() => meter.settle());
+  const amount = first.amount + BigInt(length < Infinity ? length - 1 : 0) * first.perByte;
+  const limit = purchase.limits.maxPrice;
+  if (amount > limit) {
+    await cancel();
+    const message = `the response costs ${amount}, and only ${limit} is allowed`;
+    throw new NitroError(ErrorCode.PriceTooHigh, message, {
+      amount: `${amount}`,
+      limit: `${limit}`,
+    });
+  }
+  const pull = async (controller: ReadableStreamDefaultController<Uint8Array>) => {
+    const chunk = await meter.read(body);
+    if (chunk) controller.enqueue(chunk);
+    else controller.close();
+  };
+  const stream = new ReadableStream(
+    { pull, cancel },
+    new ByteLengthQueuingStrategy({ highWaterMark: BUFFERED }),
+  );
+  return Object.defineProperty(new Response(stream, response), 'url', { value: response.url });
+}

@@ -1,0 +1,112 @@
+import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
+import http from 'node:http';
+import { test } from 'node:test';
+
+import { ErrorCode, payingFetch } from 'nitro-rs-client';
+
+import { connect, devnet, finallyDo, listen, nitro, until } from './rig.js';
+
+const FILE = randomBytes(1_000_000);
+const tooDear = { code: ErrorCode.PriceTooHigh };
+let served = 0;
+
+const upstream = http.createServer((request, response) => {
+  served += 1;
+  if (request.url === '/v1/echo') return void request.pipe(response);
+  if (request.url === '/files/sized') return void response.end(FILE);
+  if (request.url === '/files/chunked')
+    return void response.write(FILE.subarray(0, 50_000), () => response.end());
+  if (request.url === '/moved')
+    return void response.writeHead(302, { location: '/v1/payer' }).end();
+  response
+    .writeHead(request.url === '/v1/broken' ? 500 : 200)
+    .end(request.headers['nitro-payer'] ?? 'free');
+});
+finallyDo(() => upstream.closeAllConnections());
+
+const nodes = await devnet();
+const alice = await connect(nodes.alice);
+const output = nitro(
+  ...['paywall', '--data-dir', nodes.bob.dataDir, '--upstream', `http://${await listen(upstream)}`],
+  ...['--listen', '127.0.0.1:0', '--price', '/v1/*=5wei', '--price', '/files/*=2wei/byte'],
+);
+const ownHost = `:${(upstream.address() as { port: number }).port}`;
+const site = await until('the paywall', () =>
+  output()
+    .match(/http:\/\/127\.0\.0\.1:\d+/g)
+    ?.find((url) => !url.endsWith(ownHost)),
+);
+
+async function totalPaid(): Promise<bigint> {
+  return (await alice.listPaymentChannels()).items.reduce((sum, { paid }) => sum + paid, 0n);
+}
+
+test('it pays the price once, and only when asked', async () => {
+  const paying = payingFetch(alice, { maxPrice: 5, budget: 100 });
+  assert.equal(await (await paying(`${site}/about`)).text(), 'free');
+  assert.equal(await (await paying(`${site}/v1/payer`)).text(), nodes.alice.address);
+  const request = new Request(`${site}/v1/echo`, { method: 'POST', body: 'hello' });
+  assert.equal(await (await paying(request)).text(), 'hello');
+  assert.equal(await (await paying(`${site}/moved`)).text(), nodes.alice.address);
+  assert.deepEqual([paying.paid, await totalPaid()], [15n, 15n]);
+});
+
+test('a price above the maximum, or another payee, costs nothing', async () => {
+  const before = [served, await totalPaid()];
+  await assert.rejects(payingFetch(alice, { maxPrice: 4, budget: 100 })(`${site}/v1/a`), tooDear);
+  const onlyIrene = payingFetch(alice, { maxPrice: 5, budget: 100, payee: nodes.irene.address });
+  await assert.rejects(onlyIrene(`${site}/v1/a`), { code: ErrorCode.UnacceptableTerms });
+  assert.deepEqual([served, await totalPaid()], before);
+  for (const budget of [-1, 0.5, '', '5gwei'])
+    assert.throws(() => payingFetch(alice, { maxPrice: 1, budget }), RangeError);
+});
+
+test('concurrent requests use the whole budget and no more', async () => {
+  const before = await totalPaid();
+  const paying = payingFetch(alice, { maxPrice: 30, budget: 52 });
+  const get = () =>
+    paying(`${site}/v1/a`).then(async (response) => (await response.text()) && response.status);
+  const results = await Promise.all(
+    Array.from({ length: 20 }, () => get().catch(({ code }) => code as number)),
+  );
+  assert.deepEqual(results.sort(), [
+    ...Array<number>(10).fill(1022),
+    ...Array<number>(10).fill(200),
+  ]);
+  assert.deepEqual([paying.paid, (await totalPaid()) - before], [50n, 50n]);
+});
+
+test('what a failed request paid goes toward the next', async () => {
+  const paying = payingFetch(alice, { maxPrice: 5, budget: 5 });
+  assert.equal((await paying(`${site}/v1/broken`)).status, 500);
+  assert.equal((await paying(`${site}/v1/a`)).status, 200);
+  assert.equal(paying.paid, 5n);
+});
+
+test('a seller that keeps asking gets the maximum price at most', async () => {
+  const before = await totalPaid();
+  const refusal = await fetch(`${site}/v1/a`);
+  const greedy = () => Promise.resolve(new Response(null, refusal));
+  const paying = payingFetch(alice, { maxPrice: 5, budget: 100, fetch: greedy });
+  assert.equal((await paying(`${site}/v1/a`)).status, 402);
+  assert.equal((await totalPaid()) - before, 5n);
+  await assert.rejects(paying('http://seller.invalid/'), /plain HTTP/);
+});
+
+test('a body priced by the byte is paid for as it arrives', async () => {
+  const paying = payingFetch(alice, { maxPrice: 2_000_000, budget: 3_000_000 });
+  assert.ok(FILE.equals(Buffer.from(await (await paying(`${site}/files/sized`)).arrayBuffer())));
+  assert.ok(paying.paid > 1_999_990n && paying.paid <= 2_000_000n, `${paying.paid}`);
+  assert.equal((await (await paying(`${site}/files/chunked`)).arrayBuffer()).byteLength, 50_000);
+  assert.ok(paying.paid <= 2_150_000n, `${paying.paid}`);
+});
+
+test('a body that costs too much is not paid for beyond the limits', async () => {
+  const sized = payingFetch(alice, { maxPrice: 1_999_999, budget: 3_000_000 });
+  await assert.rejects(sized(`${site}/files/sized`), tooDear);
+  assert.ok(sized.paid <= 2n);
+  const chunked = payingFetch(alice, { maxPrice: 10_000, budget: 10_000 });
+  await assert.rejects((await chunked(`${site}/files/chunked`)).arrayBuffer(), tooDear);
+  assert.ok(chunked.paid <= 10_000n);
+});
