@@ -60,7 +60,10 @@ impl Simulation {
             let most = if self.chance(10) { 120 } else { 20 };
             let amount = 10 + self.below(most);
             let params = self.world.channel_along(&self.path(payer, payee), amount).asset(asset);
-            let params = params.challenge_duration(self.duration()).idempotency_key(self.key());
+            let mut params = params.challenge_duration(self.duration()).idempotency_key(self.key());
+            if self.chance(25) {
+                params.intermediaries = None;
+            }
             self.ask(payer, Request::CreatePayment(params));
         }
     }
