@@ -326,3 +326,20 @@ fn false_findings_cost_no_more_than_an_attempt() {
     line.assert_open_through(started, &[2, 3]);
     assert_eq!(line.nodes[A].payments.len(), 2);
 }
+
+#[test]
+fn a_hubs_many_false_routes_do_not_hide_a_longer_one() {
+    let edges = [(0, 1, 500), (0, 2, 50), (2, 3, 50), (3, 4, 50), (4, 5, 50)];
+    let mut line = network(&edges, |_| {});
+    let call = line.ask(line.unrouted(50));
+    line.run_until("the query for two hubs", |world| {
+        world.queries().iter().any(|q| q.further == 1)
+    });
+    let route = |n| Route { hubs: vec![line.address(1), Address([n; 20])], is_payee_away: false };
+    let (id, routes) = (line.queries().last().unwrap().id, (1..=8).map(route).collect());
+    let finding = Finding { id, routes, ..Finding::default() };
+    line.inject(1, A, Frame { findings: vec![finding], ..Frame::default() }.encode());
+    let started = line.answer(call).unwrap();
+    line.assert_open_through(started, &[2, 3, 4]);
+    assert_eq!(line.nodes[A].payments.len(), 3);
+}

@@ -60,12 +60,14 @@ pub(super) struct Errand {
 }
 
 impl Errand {
-    /// Prefers the first hubs that have failed us least, then the shortest routes.
-    fn take_route(&mut self, is_payee_away: bool) -> Option<Vec<Address>> {
+    /// Of the routes that `fits` lets through, the shortest whose hubs have failed us least.
+    fn take_route(&mut self, fits: impl Fn(&Route, usize) -> bool) -> Option<Vec<Address>> {
         self.routes.retain(|route| !self.tried.contains(&route.hubs));
-        let failures = |route: &Route| self.tried.iter().filter(|t| t[0] == route.hubs[0]).count();
-        let fitting = (0..).zip(&self.routes).filter(|(_, r)| r.is_payee_away == is_payee_away);
-        let (best, _) = fitting.min_by_key(|(_, route)| failures(route))?;
+        let failures = |route: &Route| {
+            self.tried.iter().flatten().filter(|hub| route.hubs.contains(hub)).count()
+        };
+        let fitting = (0..).zip(&self.routes).filter(|(_, route)| fits(route, failures(route)));
+        let (best, _) = fitting.min_by_key(|(_, route)| (failures(route), route.is_payee_away))?;
         (self.tried.len() < MAX_ATTEMPTS).then(|| self.routes.remove(best).hubs)
     }
 
@@ -171,7 +173,9 @@ impl Core {
             errand.wake_at = errand.wake_at.min(errand.pass_begins);
             return true;
         }
-        if errand.is_searching || self.try_routes(errand, false) {
+        // The others wait for the whole search, or one hub's false routes could use up the attempts.
+        let is_promising = |route: &Route, failures| !route.is_payee_away && failures < 2;
+        if errand.is_searching || self.try_routes(errand, is_promising) {
             return true;
         }
         if errand.tried.len() >= MAX_ATTEMPTS {
@@ -180,11 +184,14 @@ impl Core {
         while errand.hubs < Query::MAX_HUBS && !errand.is_searching {
             self.search_further(call, errand);
         }
-        if errand.is_searching || errand.attempt.is_some() {
-            return errand.is_searching;
-        }
-        if self.try_routes(errand, true) {
+        let is_stalled = errand.attempt.is_some();
+        if errand.is_searching
+            || self.try_routes(errand, |route, _| !(is_stalled && route.is_payee_away))
+        {
             return true;
+        }
+        if is_stalled {
+            return false;
         }
         let next_pass = now.saturating_add(errand.pause);
         let is_worth_it =
@@ -205,8 +212,8 @@ impl Core {
     }
 
     /// Says whether a channel has been proposed.
-    fn try_routes(&mut self, errand: &mut Errand, is_payee_away: bool) -> bool {
-        while let Some(hubs) = errand.take_route(is_payee_away) {
+    fn try_routes(&mut self, errand: &mut Errand, fits: impl Fn(&Route, usize) -> bool) -> bool {
+        while let Some(hubs) = errand.take_route(&fits) {
             match self.open_along(&errand.params, &hubs) {
                 Ok(started) => {
                     errand.tried.push(hubs);
