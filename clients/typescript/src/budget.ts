@@ -1,5 +1,5 @@
 import type { Authorized } from './api.js';
-import { NitroError } from './errors.js';
+import { ConnectionError } from './errors.js';
 
 export const least = (a: bigint, b: bigint) => (a < b ? a : b);
 
@@ -22,7 +22,7 @@ export class Budget {
     // Without an answer, all of it may have been paid.
     const paid = answer.then(
       ({ added }) => added,
-      (error) => (error instanceof NitroError ? 0n : maxPay),
+      (error) => (error instanceof ConnectionError && error.wasSent ? maxPay : 0n),
     );
     const settled = paid.then((amount) => {
       this.paid += amount;

@@ -1,3 +1,4 @@
+import { unlessAborted } from './abort.js';
 import { type CallOptions, Methods, type Retry, type SubscribeParams } from './api.js';
 import { ConnectionError, isInterruption, NitroError } from './errors.js';
 import { Link } from './link.js';
@@ -64,17 +65,22 @@ export class Client extends Methods {
   }
 
   protected async call(method: string, params: object, retry: Retry, options?: CallOptions) {
-    const given = params as { idempotencyKey?: string; total?: unknown; reference?: string };
+    const given = params as { idempotencyKey?: string; total?: unknown };
     // A total is safe to repeat, and would only push other keys out of the node.
-    const isTotal = method === 'nitro_pay' && given.total != null && given.reference == null;
+    const isTotal = method === 'nitro_pay' && given.total != null;
     const needsKey = retry === 'withKey' && !isTotal;
     const idempotencyKey = given.idempotencyKey ?? (needsKey ? randomKey() : undefined);
     const keyed = { ...params, idempotencyKey };
+    let wasSent = false;
+    const send = (link: Link) => {
+      wasSent = true;
+      return link.request(method, keyed);
+    };
     try {
-      return await this.#retrying((link) => link.request(method, keyed), retry, options?.signal);
+      return await this.#retrying(send, retry, options?.signal);
     } catch (error) {
       throw error instanceof ConnectionError
-        ? new ConnectionError(error.message, idempotencyKey)
+        ? new ConnectionError(error.message, idempotencyKey, wasSent)
         : error;
     }
   }
@@ -141,14 +147,4 @@ export class Client extends Methods {
 
 function randomKey(): string {
   return crypto.getRandomValues(new BigUint64Array(2)).join('-');
-}
-
-function unlessAborted<T>(promise: Promise<T>, signal?: AbortSignal): Promise<T> {
-  if (!signal) return promise;
-  return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason as Error);
-    if (signal.aborted) abort();
-    signal.addEventListener('abort', abort);
-    void promise.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-  });
 }

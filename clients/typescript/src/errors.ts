@@ -29,7 +29,7 @@ export class NitroError extends Error {
   }
 }
 
-/** There was no answer, so the call may or may not have taken effect. */
+/** There was no answer, so a call that was sent may or may not have taken effect. */
 export class ConnectionError extends Error {
   override name = 'ConnectionError';
 
@@ -37,6 +37,7 @@ export class ConnectionError extends Error {
   constructor(
     message: string,
     readonly idempotencyKey?: string,
+    readonly wasSent = true,
   ) {
     super(message);
   }

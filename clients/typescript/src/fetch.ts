@@ -26,6 +26,9 @@ export type PayingFetch = typeof fetch & {
   readonly paid: bigint;
 };
 
+/** From one priced URL to another. All of them together stay within `maxPrice`. */
+const MAX_REDIRECTS = 10;
+
 /** A `fetch` that answers a 402 with a payment, and never pays beyond its limits. */
 export function payingFetch(node: Methods, options: PayingOptions): PayingFetch {
   const { asset, payee, deposit, allowHttp } = options;
@@ -50,11 +53,20 @@ export function payingFetch(node: Methods, options: PayingOptions): PayingFetch 
     const { method, signal, credentials, redirect } = request;
     const purchase = new Purchase(node, budget, limits, url, signal, challenge);
     const digest = await digestOf(body ?? new ArrayBuffer(0));
-    const [response, payment] = await purchase.pay(method, { digest }, (authorization) => {
+    const resend = (authorization: string) => {
       headers.set('authorization', authorization);
-      return send(url, { ...init, method, headers, body, signal, credentials, redirect });
-    });
-    return payment?.perByte ? metered(response, purchase, payment, send) : response;
+      return send(purchase.url, { ...init, method, headers, body, signal, credentials, redirect });
+    };
+    for (let redirects = 0; ; redirects++) {
+      const [response, payment] = await purchase.pay(method, { digest }, resend);
+      if (!response.redirected)
+        return payment?.perByte ? metered(response, purchase, payment, send) : response;
+      const next = challengeOf(response);
+      if (!next || !isSameRequest(request, response) || redirects === MAX_REDIRECTS)
+        return response;
+      await response.body?.cancel();
+      [purchase.url, purchase.challenge] = [response.url, next];
+    }
   };
   return Object.defineProperty(paying, 'paid', { get: () => budget.paid }) as PayingFetch;
 }

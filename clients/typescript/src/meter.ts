@@ -9,6 +9,8 @@ const KIB = 1024;
 const MOST_AHEAD = 32 * KIB * KIB;
 /** A seller cuts off a stream that is not topped up, so a reader's pauses are bridged. */
 const BUFFERED = 4 * KIB * KIB;
+/** With nothing more to pay, a body that has not ended this soon is waiting for a top-up. */
+const END_WITHIN_MS = 2000;
 
 class Meter {
   #received = 0;
@@ -28,14 +30,22 @@ class Meter {
 
   async read(body: ReadableStreamDefaultReader<Uint8Array>): Promise<Uint8Array | undefined> {
     await this.#topUp().catch((error: unknown) => (this.#stop = { error }));
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const starved = new Promise<never>((_, reject) => {
+      const isSpent = this.#stop?.error && this.#received >= this.#paidBytes;
+      if (isSpent) timer = setTimeout(reject, END_WITHIN_MS);
+    });
     try {
-      const { value } = await body.read();
+      const { value } = await Promise.race([body.read(), starved]);
       this.#received += value?.length ?? 0;
       if (!value) await this.settle();
       return value;
     } catch (error) {
+      await body.cancel().catch(() => {});
       await this.settle();
       throw this.#stop?.error ?? error;
+    } finally {
+      clearTimeout(timer);
     }
   }
 

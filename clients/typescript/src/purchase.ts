@@ -1,5 +1,6 @@
 // The payments for one URL.
 
+import { unlessAborted } from './abort.js';
 import type { Authorized, AuthorizeParams, Methods } from './api.js';
 import type { Budget } from './budget.js';
 
@@ -23,9 +24,9 @@ export class Purchase {
     readonly node: Methods,
     readonly budget: Budget,
     readonly limits: Limits,
-    readonly url: string,
+    public url: string,
     readonly signal: AbortSignal,
-    private challenge: string,
+    public challenge: string,
   ) {}
 
   /** Pays and sends until the seller accepts. Gives no payment with the response if it never does. */
@@ -38,11 +39,13 @@ export class Purchase {
     for (let refusals = 1; ; refusals++) {
       const payment = await this.#authorize({ method, ...details, replaces });
       const response = await send(payment.authorization);
+      // After a redirect, the answer is to another request than the one paid for.
       const challenge = response.redirected ? undefined : challengeOf(response);
+      const isFree = !response.redirected && response.headers.get('nitro-charged') === '0';
       if (challenge && refusals < MAX_REFUSALS) {
         await response.body?.cancel();
         [this.challenge, replaces] = [challenge, payment.authorization];
-      } else if (challenge || response.headers.get('nitro-charged') === '0') {
+      } else if (challenge || isFree) {
         await this.refund(payment);
         return [response];
       } else {
@@ -59,11 +62,15 @@ export class Purchase {
 
   async #authorize(request: Details & Pick<AuthorizeParams, 'method' | 'replaces'>) {
     const { challenge, url, limits, signal } = this;
-    signal.throwIfAborted();
     const params = { ...limits, ...request, challenge, url, maxPrice: limits.maxPrice - this.cost };
-    const payment = await this.budget.spend(limits.maxPrice - this.#added, (maxPay) =>
-      this.node.authorize({ ...params, maxPay }, { signal }),
-    );
+    // An abort does not stop the node, so the budget still waits for what it paid.
+    const paying = this.budget.spend(limits.maxPrice - this.#added, async (maxPay) => {
+      signal.throwIfAborted();
+      const payment = await this.node.authorize({ ...params, maxPay });
+      if (signal.aborted) await this.refund(payment);
+      return payment;
+    });
+    const payment = await unlessAborted(paying, signal);
     this.#added += payment.added;
     return payment;
   }

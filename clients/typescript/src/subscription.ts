@@ -52,8 +52,8 @@ export class Subscription implements AsyncIterable<Update> {
   }
 
   /**
-   * Resuming needs a `seq`, even if the connection breaks before the first event. The node would
-   * send past payments all under one `seq`, so those are listed instead.
+   * Resuming needs a `seq`, even if the connection breaks before the first event. Past payments
+   * have none of their own, so they are listed.
    */
   async #findStart(api: Methods): Promise<void> {
     const { reference } = this.#params;
@@ -89,10 +89,10 @@ export class Subscription implements AsyncIterable<Update> {
       if (!canResume) this.#failure = event;
       return this.#detach?.();
     }
+    this.#params.after = event.seq;
     // The connection ends next, and that is what resumes it.
     if (event.type === 'shutdown' || event.type === 'error') return;
     this.#unread.push(event);
-    this.#params.after = event.seq;
     if (this.#unread.length >= MAX_UNREAD) this.#detach?.();
     this.#wake();
   }

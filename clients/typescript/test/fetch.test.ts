@@ -17,7 +17,7 @@ const upstream = http.createServer((request, response) => {
   if (request.url === '/files/sized') return void response.end(FILE);
   if (request.url === '/files/chunked')
     return void response.write(FILE.subarray(0, 50_000), () => response.end());
-  if (request.url === '/moved')
+  if (request.url?.endsWith('/moved'))
     return void response.writeHead(302, { location: '/v1/payer' }).end();
   response
     .writeHead(request.url === '/v1/broken' ? 500 : 200)
@@ -28,15 +28,17 @@ finallyDo(() => upstream.closeAllConnections());
 const nodes = await devnet();
 const alice = await connect(nodes.alice);
 const output = nitro(
-  ...['paywall', '--data-dir', nodes.bob.dataDir, '--upstream', `http://${await listen(upstream)}`],
+  ...[
+    'paywall',
+    '--json',
+    '--data-dir',
+    nodes.bob.dataDir,
+    '--upstream',
+    `http://${await listen(upstream)}`,
+  ],
   ...['--listen', '127.0.0.1:0', '--price', '/v1/*=5wei', '--price', '/files/*=2wei/byte'],
 );
-const ownHost = `:${(upstream.address() as { port: number }).port}`;
-const site = await until('the paywall', () =>
-  output()
-    .match(/http:\/\/127\.0\.0\.1:\d+/g)
-    ?.find((url) => !url.endsWith(ownHost)),
-);
+const site = await until('the paywall', () => output().match(/"url":\s*"(http:[^"]+?)\/?"/)?.[1]);
 
 async function totalPaid(): Promise<bigint> {
   return (await alice.listPaymentChannels()).items.reduce((sum, { paid }) => sum + paid, 0n);
@@ -81,6 +83,34 @@ test('what a failed request paid goes toward the next', async () => {
   const paying = payingFetch(alice, { maxPrice: 5, budget: 5 });
   assert.equal((await paying(`${site}/v1/broken`)).status, 500);
   assert.equal((await paying(`${site}/v1/a`)).status, 200);
+  assert.equal(paying.paid, 5n);
+});
+
+test('a paid redirect to another priced path stays within one maximum price', async () => {
+  const paying = payingFetch(alice, { maxPrice: 10, budget: 100 });
+  assert.equal(await (await paying(`${site}/v1/moved`)).text(), nodes.alice.address);
+  assert.equal(paying.paid, 10n);
+  await assert.rejects(
+    payingFetch(alice, { maxPrice: 9, budget: 100 })(`${site}/v1/moved`),
+    tooDear,
+  );
+});
+
+test('an abort or an outage uses up only what was paid', async () => {
+  const controller = new AbortController();
+  const node = await connect(nodes.alice);
+  const authorize = node.authorize.bind(node);
+  node.authorize = (params) => {
+    controller.abort();
+    return authorize(params);
+  };
+  const paying = payingFetch(node, { maxPrice: 100, budget: 100 });
+  await assert.rejects(paying(`${site}/v1/a`, { signal: controller.signal }), {
+    name: 'AbortError',
+  });
+  assert.equal((await paying(`${site}/v1/a`)).status, 200);
+  node.close();
+  await assert.rejects(paying(`${site}/v1/a`), { name: 'ConnectionError' });
   assert.equal(paying.paid, 5n);
 });
 

@@ -24,14 +24,16 @@ const cleanups: (() => void)[] = [];
 
 export const finallyDo = (cleanup: () => void) => cleanups.push(cleanup);
 
-after(() => {
+function cleanUp(): void {
   cleanups.forEach((cleanup) => cleanup());
   children.forEach((child) => child.kill('SIGKILL'));
-});
-process.on('exit', () => {
-  children.forEach((child) => child.kill('SIGKILL'));
   fs.rmSync(dir, { recursive: true, force: true, maxRetries: 5 });
-});
+}
+
+after(cleanUp);
+// No hook runs after a failure outside a test, or after the runner's timeout.
+process.on('uncaughtExceptionMonitor', cleanUp).on('exit', cleanUp);
+process.on('SIGTERM', () => process.exit(1));
 
 /** Gives what the process has written so far, and throws once it has ended. */
 export function nitro(...args: string[]): () => string {
