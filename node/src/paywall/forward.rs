@@ -1,13 +1,6 @@
 //! Calling the upstream, with nothing that a client could forge or that concerns only one hop.
 
-use std::{
-    error::Error,
-    io,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
-    },
-};
+use std::{error::Error, io, time::Duration};
 
 use futures::{TryStreamExt, stream};
 use http::{HeaderMap, HeaderName, StatusCode, Uri, Version, header, request::Parts};
@@ -19,7 +12,8 @@ use nitro_rpc::{
     scheme::{self, Credential},
 };
 use sha2::{Digest, Sha256};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 use url::Position;
 
 use super::{
@@ -58,15 +52,22 @@ pub(super) struct Paid {
 /// Whether the client has done its part. Until then it can make the upstream fail at will, after
 /// it has been served, so a failure earns it no refund.
 #[derive(Clone, Default)]
-pub(super) struct Upload(Arc<AtomicBool>);
+pub(super) struct Upload(CancellationToken);
 
 impl Upload {
     fn finish(&self) {
-        self.0.store(true, SeqCst);
+        self.0.cancel();
     }
 
     pub(super) fn is_finished(&self) -> bool {
-        self.0.load(SeqCst)
+        self.0.is_cancelled()
+    }
+
+    /// The upstream's time starts anew after the upload, or a client could use it up for a refund.
+    async fn overdue(&self, patience: Duration) {
+        if timeout(patience, self.0.cancelled()).await.is_ok() {
+            sleep(patience).await;
+        }
     }
 }
 
@@ -110,9 +111,11 @@ impl Paywall {
         *request.headers_mut() = self.upstream_headers(&head, caller, paid);
         *request.method_mut() = head.method;
 
-        let call = timeout(self.options.upstream_timeout, self.client.request(request));
-        let Some(Ok(answer)) = caller.cut.run_until_cancelled(call).await else {
-            return Err(Failure::TimedOut);
+        let answer = tokio::select! {
+            biased;
+            () = caller.cut.cancelled() => return Err(Failure::TimedOut),
+            answer = self.client.request(request) => answer,
+            () = upload.overdue(self.options.upstream_timeout) => return Err(Failure::TimedOut),
         };
         let mut response = answer.map_err(|error| {
             // The upstream has seen nothing.
@@ -208,4 +211,26 @@ fn checked(body: Incoming, digest: Option<String>, upload: Upload) -> Body {
         Ok(held.map(|last| (Frame::data(last), None)))
     });
     StreamBody::new(frames).boxed_unsync()
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_late_upload_takes_none_of_the_upstreams_time() {
+        let (upload, start, patience) =
+            (Upload::default(), Instant::now(), Duration::from_secs(60));
+        upload.overdue(patience).await;
+        assert_eq!(start.elapsed().as_secs(), 60);
+
+        let late = async {
+            tokio::time::advance(Duration::from_secs(59)).await;
+            upload.finish();
+        };
+        tokio::join!(biased; upload.overdue(patience), late);
+        assert_eq!(start.elapsed().as_secs(), 60 + 59 + 60);
+    }
 }

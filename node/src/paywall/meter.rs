@@ -9,16 +9,21 @@ use std::{
 
 use bytes::Bytes;
 use futures::stream;
-use http_body::{Body as _, Frame};
+use http_body::{Body, Frame};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Incoming;
 use nitro_rpc::{Amount, scheme::Price};
-use tokio::{sync::mpsc, time::timeout};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, timeout},
+};
 
 use super::{Caller, Paywall, Response, forward::Upload, till::Sale};
 use crate::web;
 
 const READ_WITHIN: Duration = Duration::from_secs(60);
+/// A client that holds a response up for longer can make the upstream give up, to earn a refund.
+const BLAMELESS_DELAY: Duration = Duration::from_secs(1);
 const QUEUED_TOP_UPS: usize = 16;
 
 type Chunks = mpsc::Sender<io::Result<Frame<Bytes>>>;
@@ -41,10 +46,10 @@ pub(super) struct Meter {
     is_listed: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Stop {
     UpstreamBroke,
-    /// The client left, stopped reading or stopped paying.
+    /// The client left, stopped reading or paying, or held up an upstream that then broke.
     Client,
 }
 
@@ -159,9 +164,16 @@ impl Paywall {
     }
 }
 
-async fn pump(mut body: Incoming, chunks: &Chunks, meter: &mut Option<Meter>) -> Result<(), Stop> {
+async fn pump(
+    mut body: impl Body<Data = Bytes> + Unpin,
+    chunks: &Chunks,
+    meter: &mut Option<Meter>,
+) -> Result<(), Stop> {
+    let mut delay = Duration::ZERO;
     while let Some(frame) = body.frame().await {
-        let Ok(mut data) = frame.map_err(|_| Stop::UpstreamBroke)?.into_data() else { continue };
+        let blame = if delay > BLAMELESS_DELAY { Stop::Client } else { Stop::UpstreamBroke };
+        let Ok(mut data) = frame.map_err(|_| blame)?.into_data() else { continue };
+        let came = Instant::now();
         while !data.is_empty() {
             // Room first, so that nothing is counted that cannot be sent.
             let room = timeout(READ_WITHIN, chunks.reserve()).await.ok().and_then(Result::ok);
@@ -172,6 +184,30 @@ async fn pump(mut body: Incoming, chunks: &Chunks, meter: &mut Option<Meter>) ->
             };
             room.send(Ok(Frame::data(data.split_to(allowed))));
         }
+        delay += came.elapsed();
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_break_is_the_clients_fault_once_it_has_held_the_upstream_up() {
+        for (pause, blame) in [(100, Stop::UpstreamBroke), (600, Stop::Client)] {
+            let frame = || Ok(Frame::data(Bytes::from("x")));
+            let body = StreamBody::new(stream::iter([frame(), frame(), frame(), Err(())]));
+            let (chunks, mut queued): (Chunks, _) = mpsc::channel(1);
+            let read = async {
+                for _ in 0..3 {
+                    tokio::time::advance(Duration::from_millis(pause)).await;
+                    queued.recv().await.unwrap().unwrap();
+                }
+            };
+            let mut meter = None;
+            let (end, ()) = tokio::join!(biased; pump(body, &chunks, &mut meter), read);
+            assert_eq!(end, Err(blame));
+        }
+    }
 }
