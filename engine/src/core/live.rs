@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::{post::Post, views::Shown};
 use crate::Millis;
 
+const MAX_REFUSED_REFERENCES: usize = 1024;
+
 /// A channel as it is stored.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Record {
@@ -20,6 +22,9 @@ pub(super) struct Record {
     /// How much of what has been paid has gone to requests and references.
     #[serde(default)]
     pub(super) spent: Amount,
+    /// The totals of our latest payments whose reference the payee refused.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) refused: BTreeSet<Amount>,
 }
 
 #[derive(Debug)]
@@ -38,8 +43,7 @@ pub(super) struct Slot {
     pub(super) reaching: Option<Address>,
     /// The highest total that the payee has acknowledged in this run.
     pub(super) acknowledged: Amount,
-    /// The totals of this run's payments whose reference the payee has not taken, and why it
-    /// refused any.
+    /// The totals of the payments whose reference the payee has not taken, and why it refused any.
     pub(super) unconfirmed: BTreeMap<Amount, Option<String>>,
     /// Why the payee refused a voucher.
     pub(super) voucher_refusal: Option<String>,
@@ -47,7 +51,9 @@ pub(super) struct Slot {
 
 impl Slot {
     pub(super) fn new(record: Record) -> Self {
+        let refusal = |total: &Amount| (*total, Some("it did not take the reference".into()));
         Self {
+            unconfirmed: record.refused.iter().map(refusal).collect(),
             record,
             saved: None,
             shown: None,
@@ -56,8 +62,16 @@ impl Slot {
             call_failure: None,
             reaching: None,
             acknowledged: Amount::ZERO,
-            unconfirmed: BTreeMap::new(),
             voucher_refusal: None,
+        }
+    }
+
+    /// It is stored, so that a retry after a restart is not confirmed by the voucher alone.
+    pub(super) fn note_refused_reference(&mut self, total: Amount, reason: String) {
+        self.unconfirmed.insert(total, Some(reason));
+        self.record.refused.insert(total);
+        if self.record.refused.len() > MAX_REFUSED_REFERENCES {
+            self.record.refused.pop_first();
         }
     }
 

@@ -167,8 +167,9 @@ impl Core {
                 slot.unconfirmed.remove(&voucher.total);
                 slot.acknowledged = slot.acknowledged.max(voucher.total);
             }
-            (Message::Referenced { voucher, .. }, refusal) => {
-                slot.unconfirmed.insert(voucher.total, refusal);
+            (Message::Referenced { voucher, .. }, Some(reason)) => {
+                slot.note_refused_reference(voucher.total, reason);
+                self.schedule(id);
             }
             (Message::Voucher(_), refusal) => slot.voucher_refusal = refusal,
             (Message::Propose { .. }, Some(reason)) => {

@@ -38,6 +38,7 @@ impl Core {
             updated_at: self.ctx.now,
             closing_at: None,
             spent: Amount::ZERO,
+            refused: Default::default(),
         });
         self.directory.put(slot.row(), &mut self.batch);
         self.live.insert(slot);
