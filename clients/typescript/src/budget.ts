@@ -1,7 +1,11 @@
 import type { Authorized } from './api.js';
-import { ConnectionError } from './errors.js';
+import { ConnectionError, isInterruption } from './errors.js';
 
 export const least = (a: bigint, b: bigint) => (a < b ? a : b);
+
+/** A node that stops may have stored the payment first. */
+const mayHavePaid = (error: unknown) =>
+  error instanceof ConnectionError ? error.wasSent : isInterruption(error);
 
 /** What concurrent requests may pay between them. */
 export class Budget {
@@ -22,7 +26,7 @@ export class Budget {
     // Without an answer, all of it may have been paid.
     const paid = answer.then(
       ({ added }) => added,
-      (error) => (error instanceof ConnectionError && error.wasSent ? maxPay : 0n),
+      (error) => (mayHavePaid(error) ? maxPay : 0n),
     );
     const settled = paid.then((amount) => {
       this.paid += amount;

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import http from 'node:http';
 import { test } from 'node:test';
 
-import { ErrorCode, payingFetch } from 'nitro-rs-client';
+import { type Client, ErrorCode, NitroError, payingFetch } from 'nitro-rs-client';
 
 import { connect, devnet, finallyDo, listen, nitro, until } from './rig.js';
 
@@ -112,6 +112,13 @@ test('an abort or an outage uses up only what was paid', async () => {
   node.close();
   await assert.rejects(paying(`${site}/v1/a`), { name: 'ConnectionError' });
   assert.equal(paying.paid, 5n);
+});
+
+test('a payment that a stopping node may have stored counts against the budget', async () => {
+  const authorize = () => Promise.reject(new NitroError(ErrorCode.ShuttingDown, 'stopping'));
+  const paying = payingFetch({ authorize } as unknown as Client, { maxPrice: 7, budget: 100 });
+  await assert.rejects(paying(`${site}/v1/a`), { code: ErrorCode.ShuttingDown });
+  assert.equal(paying.paid, 7n);
 });
 
 test('a seller that keeps asking gets the maximum price at most', async () => {
