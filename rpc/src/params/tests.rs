@@ -23,6 +23,8 @@ fn pay(json: &str) -> Result<Pay, CallError> {
 
 /// Whether `json` is read. What is read can be written again, and a refusal is short.
 fn reads<T: Serialize + DeserializeOwned + PartialEq + Debug>(json: &str) -> bool {
+    let used = allocation_counter::measure(|| drop(parse::<T>(json))).bytes_max;
+    assert!(used <= 4096 + 16 * json.len() as u64, "{used} bytes for {}", json.len());
     match parse::<T>(json) {
         Ok(params) => {
             assert_eq!(parse(&serde_json::to_string(&params).unwrap()), Ok(params));
@@ -54,6 +56,24 @@ const DECODERS: &[(Decoder, &str)] = &[
     (reads::<Pay>, r#"[{"channelId":$ID,"amount":1,"total":"2","waitForPayee":true}]"#),
     (reads::<CreateVoucher>, r#"{"channelId":$ID,"amount":1,"idempotencyKey":"é"}"#),
     (reads::<ReceiveVoucher>, r#"{"channelId":$ID,"total":1,"signature":$SIGNATURE}"#),
+    (
+        reads::<Charge>,
+        r#"{"channelId":$ID,"requestId":"r","amount":1,"asset":$ADDRESS,"idempotencyKey":"k",
+            "voucher":{"total":1,"signature":$SIGNATURE},
+            "proof":{"request":"r","limit":1,"issuedAt":7,"signature":$SIGNATURE}}"#,
+    ),
+    (reads::<Refund>, r#"{"channelId":$ID,"requestId":"r","amount":1,"idempotencyKey":"k"}"#),
+    (
+        reads::<SignRequest>,
+        r#"{"channelId":$ID,"amount":1,"request":"r","issuedAt":"2026-01-15T12:05:00.000Z",
+            "maxPay":2,"replaces":"q","spent":3,"shortfall":4,"idempotencyKey":"k"}"#,
+    ),
+    (
+        reads::<Authorize>,
+        r#"{"challenge":"c","method":"GET","url":"u","maxPrice":1,"maxPay":2,"asset":$ADDRESS,
+            "payee":$ADDRESS,"digest":"d","bytes":3,"extends":"e","replaces":"r","deposit":4}"#,
+    ),
+    (reads::<ListPayments>, r#"{"reference":"order 42","after":"7","limit":5}"#),
     (reads::<GetChannel>, r#"{"channelId":$ID}"#),
     (reads::<GetObjective>, r#"{"objectiveId":$OBJECTIVE}"#),
     (reads::<WaitObjective>, r#"{"objectiveId":$OBJECTIVE,"timeoutMs":5}"#),

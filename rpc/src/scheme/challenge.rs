@@ -128,10 +128,12 @@ fn elements(header: &str) -> Vec<(String, Option<String>)> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
+
     use super::*;
     use crate::{
         Address,
-        scheme::{Details, Price},
+        scheme::{Credential, Details, Price, encode_bytes},
     };
 
     fn sample(realm: &str) -> Challenge {
@@ -149,6 +151,26 @@ mod tests {
         assert_eq!(Challenge::find(&header.replace("method=", "Method = ")), Some(ours.clone()));
         assert_eq!(Challenge::find(others), None);
         assert_eq!(Challenge::find(&Challenge { id: String::new(), ..ours }.header()), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_header_that_ends_in_noise_is_read_whole_or_not_at_all(end: Index, noise in "\\PC{0,40}") {
+            let header = sample("r").header();
+            let header = format!("{}{noise}", &header[..end.index(header.len() + 1)]);
+            if let Some(found) = Challenge::find(&header) {
+                drop((found.terms(), found.issued_at()));
+                prop_assert_eq!(Challenge::find(&found.header()), Some(found));
+            }
+            prop_assert!(decode::<Credential>(&noise).is_err());
+            prop_assert!(decode::<Credential>(encode_bytes(header.as_bytes())).is_err());
+        }
     }
 
     #[test]

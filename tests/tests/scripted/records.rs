@@ -14,9 +14,22 @@ use proptest::{
 
 use crate::line::*;
 
-const TABLES: [Table; 10] = {
+const TABLES: [Table; 12] = {
     use Table::*;
-    [Chain, Index, Channel, Idempotency, Contact, Mailbox, Delivery, Outbox, Event, Refusal]
+    [
+        Chain,
+        Index,
+        Channel,
+        Idempotency,
+        Contact,
+        Mailbox,
+        Delivery,
+        Outbox,
+        Event,
+        Refusal,
+        Charge,
+        Reference,
+    ]
 };
 
 /// A sound store that gives other bytes for one record, and forgets what is written.
@@ -65,6 +78,13 @@ impl Specimen {
         let mut line = Line::with(1, |world| world.put_behind(B, I));
         let [closed, open, disputed] = [10; 3].map(|amount| line.open(amount));
         line.close_and_rest(A, closed);
+        let create = CreatePaymentChannel::new(line.address(I), 10.into()).intermediaries([]);
+        let sale = line.call::<Started>(A, Request::CreatePayment(create)).unwrap().channel_id;
+        line.settle();
+        line.pay(A, sale, 1).unwrap();
+        line.call::<Paid>(A, Request::Pay(Pay::new(sale).amount(1).reference("order"))).unwrap();
+        line.settle();
+        line.call::<Credit>(I, Request::charge(Charge::new(sale, "r".into(), 1.into()))).unwrap();
         line.submit(
             I,
             Request::ClosePayment(CloseChannel::new(disputed).force(true).idempotency_key("k")),

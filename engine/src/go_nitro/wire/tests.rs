@@ -119,6 +119,26 @@ fn a_bad_line_names_its_fault() {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: prop::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn a_line_that_is_cut_short_is_refused_in_bounded_memory(
+        sample in prop::sample::select(samples()),
+        end: prop::sample::Index,
+        noise: Vec<u8>,
+    ) {
+        let cut = &sample.as_bytes()[..end.index(sample.trim_end().len())];
+        for line in [cut, &noise, &[cut, &noise].concat()] {
+            let used = allocation_counter::measure(|| drop(decode(ALICE, BOB, line))).bytes_max;
+            prop_assert!(used <= 16_384 + 32 * line.len() as u64, "{used} for {}", line.len());
+        }
+        prop_assert!(decode(ALICE, BOB, cut).is_err());
+    }
+
     #[test]
     fn a_damaged_line_is_refused_or_read_whole(
         sample in prop::sample::select(samples()),

@@ -105,6 +105,14 @@ mod tests {
         let (good, _) = record(1);
         assert_eq!(read(&good), Some(Entry { peer_id: good.publisher.unwrap(), seconds: 17 }));
         assert_eq!(read(&Record { key: record(2).0.key, ..good.clone() }), None);
+        for end in 0..good.value.len() {
+            let (mut changed, cut) = (good.value.clone(), good.value[..end].to_vec());
+            changed[end] ^= 0x80;
+            assert_eq!(
+                [cut, changed].map(|value| read(&Record { value, ..good.clone() })),
+                [None, None]
+            );
+        }
         let forgeries: [fn(&mut Value, Value); 4] = [
             |value, other| value.by_address = other.by_address,
             |value, other| value.by_peer_id = other.by_peer_id,

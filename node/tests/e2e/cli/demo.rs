@@ -31,9 +31,11 @@ async fn the_demo_on_sim_needs_no_other_program_and_says_that_it_is_a_model() {
 
 #[tokio::test]
 async fn the_demo_on_anvil_adds_up_apart_from_gas() {
-    let output = demo(&["--chain", "anvil"], None).await;
-    assert!(output.contains("a real EVM"), "{output}");
-    assert_eq!(lines_with(&output, &["alice", " 999.96", "-0.03 ETH"]).len(), 1, "{output}");
+    for hubs in ["0", "1", "2"] {
+        let output = demo(&["--chain", "anvil", "--intermediaries", hubs], None).await;
+        assert!(output.contains("a real EVM"), "{output}");
+        assert_eq!(lines_with(&output, &["alice", " 999.96", "-0.03 ETH"]).len(), 1, "{output}");
+    }
 }
 
 #[tokio::test]

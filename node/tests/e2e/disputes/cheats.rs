@@ -89,11 +89,15 @@ async fn a_challenge_on_a_closed_channel_is_answered_with_its_final_state() {
 
 #[tokio::test]
 async fn a_state_countersigned_in_private_is_adopted_from_the_chain() {
-    for way in ["challenge", "checkpoint", "nested checkpoint"] {
+    let ways = ["challenge", "checkpoint", "nested checkpoint"];
+    for (way, down) in ways.into_iter().flat_map(|way| UP_AND_DOWN.map(|down| (way, down))) {
         let mut route = Route::laid_through_hub().await;
         route.agree(route.state(0)).await;
         let secret = route.payee().after(route.add());
         route.payee_mut().keep(secret).await;
+        if down {
+            route.node.kill().await;
+        }
 
         let payee = route.payee();
         let (fixed, support) = (payee.fixed.clone(), unproved(&payee.turns[2]));
@@ -102,7 +106,11 @@ async fn a_state_countersigned_in_private_is_adopted_from_the_chain() {
             "checkpoint" => submit(&route.net, Call::Checkpoint { fixed, support }).await,
             _ => submit_nested(&route.net, Call::Checkpoint { fixed, support }).await,
         }
-        let read = || route.node.ledger(payee.id());
+        let id = payee.id();
+        if down {
+            route.node.start().await;
+        }
+        let read = || route.node.ledger(id);
         until(way, read, |ledger| ledger.locked == FUNDS.into()).await;
         assert_eq!(route.leave().await, 0, "{way}");
     }

@@ -48,6 +48,11 @@ async fn each_of_four_leaves_alone() {
 }
 
 #[tokio::test]
+async fn each_of_four_leaves_alone_in_a_token() {
+    each_role_survives(2, true).await;
+}
+
+#[tokio::test]
 async fn a_close_that_times_out_goes_to_the_chain_by_itself() {
     let net = Net::start().await;
     let mut line = net.line(1, ETH, &[]).await;
