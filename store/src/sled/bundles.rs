@@ -54,9 +54,10 @@ pub(super) fn scan(
     Ok(())
 }
 
-pub(super) fn apply(db: &Db, writes: Writes) -> Result<(), StoreError> {
+/// Gives the number of bytes inserted.
+pub(super) fn apply(db: &Db, writes: Writes) -> Result<usize, StoreError> {
     let mut compressor = zstd::bulk::Compressor::new(ZSTD_LEVEL).map_err(failure)?;
-    let mut writes = writes.into_iter().peekable();
+    let (mut writes, mut inserted) = (writes.into_iter().peekable(), 0);
     while let Some(bundle) = writes.peek().map(|(key, _)| bundle_of(*key)) {
         let mut records = read(db, bundle)?;
         while let Some((key, value)) = writes.next_if(|(key, _)| bundle_of(*key) == bundle) {
@@ -67,11 +68,13 @@ pub(super) fn apply(db: &Db, writes: Writes) -> Result<(), StoreError> {
         }
         let mut bytes = Vec::new();
         records.iter().for_each(|(key, value)| writes::encode(key, Some(value), &mut bytes));
-        match records.is_empty() {
-            true => db.remove(bundle),
-            false => db.insert(bundle, compressor.compress(&bytes).map_err(failure)?),
+        if records.is_empty() {
+            db.remove(bundle).map_err(failure)?;
+        } else {
+            let value = compressor.compress(&bytes).map_err(failure)?;
+            inserted += value.len();
+            db.insert(bundle, value).map_err(failure)?;
         }
-        .map_err(failure)?;
     }
-    Ok(())
+    Ok(inserted)
 }

@@ -17,6 +17,8 @@ use crate::{Batch, Identity, Row, Store, StoreError, Table};
 
 const LEAF_FANOUT: usize = 16;
 const CACHE_BYTES: usize = 4 << 20;
+/// sled evicts no page that it has written, so it is opened anew after this much.
+const MOST_PINNED_BYTES: usize = 6 << 20;
 const ZSTD_LEVEL: i32 = 1;
 
 /// The two keys in sled that are not bundles. They sort after every table.
@@ -44,8 +46,11 @@ struct Open {
     db: Db,
     journal: Journal,
     witness: Witness,
+    identity: Identity,
+    /// Inserted since `db` was opened.
+    pinned_bytes: usize,
     /// Dropped last, as it holds the lock.
-    _directory: Directory,
+    directory: Directory,
 }
 
 impl SledStore {
@@ -67,9 +72,9 @@ impl SledStore {
         let end = Witness::journal_end(&directory)?;
         let journal = Journal::open(&directory, Lap(lap.unwrap_or_default()), end)?;
         let witness = Witness::start(&directory)?;
+        let open = Open { db, journal, witness, identity, pinned_bytes: 0, directory };
         // A new lap also leaves behind whatever a power cut left of an unfinished commit.
-        let open = or_leak(Open { db, journal, witness, _directory: directory }, Open::checkpoint)?;
-        Ok(Self { open: Some(open) })
+        Ok(Self { open: Some(or_leak(open, Open::checkpoint)?) })
     }
 
     fn opened(&self) -> Result<&Open, StoreError> {
@@ -80,10 +85,16 @@ impl SledStore {
 impl Open {
     fn checkpoint(&mut self) -> Result<(), StoreError> {
         let (lap, writes) = self.journal.turn();
-        bundles::apply(&self.db, writes)?;
+        self.pinned_bytes += bundles::apply(&self.db, writes)?;
         self.db.insert(LAP, &lap.0.to_le_bytes()[..]).map_err(failure)?;
         self.db.flush().map_err(failure)?;
         self.witness.record()
+    }
+
+    /// sled holds nothing unflushed between checkpoints, so the disk sees what it would of a restart.
+    fn renew(self) -> Result<Self, StoreError> {
+        drop(self.db);
+        Ok(Self { db: reopen(&self.directory, self.identity)?, pinned_bytes: 0, ..self })
     }
 }
 
@@ -166,7 +177,10 @@ impl Store for SledStore {
             return self.opened().map(drop);
         }
         let writes = writes.into_iter().map(|(table, key, value)| (key_of(table, key), value));
-        let open = self.open.take().ok_or_else(failed_before)?;
+        let mut open = self.open.take().ok_or_else(failed_before)?;
+        if open.journal.is_full() && open.pinned_bytes >= MOST_PINNED_BYTES {
+            open = open.renew()?;
+        }
         self.open = Some(or_leak(open, |open| {
             if open.journal.is_full() {
                 open.checkpoint()?;
