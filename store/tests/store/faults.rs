@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use nitro_store::{SledStore, Store, StoreError, Table};
+use nitro_store::{Batch, SledStore, Store, StoreError, Table};
 
 use crate::{IDENTITY, puts};
 
@@ -26,7 +26,7 @@ const WRITES: &str = "openat write pwrite64 ftruncate fsync fdatasync flock \
     mkdir mkdirat rename renameat renameat2 unlink unlinkat";
 
 /// Opens the store, checks that it holds one whole generation, and replaces that with the next.
-fn live(dir: &Path) -> Result<(), StoreError> {
+fn live(dir: &Path, renews: bool) -> Result<(), StoreError> {
     let mut store: Box<dyn Store> = Box::new(SledStore::open(dir, IDENTITY)?);
     let counter = store.load::<u64>(Table::Chain, 0)?;
     let generation = counter.unwrap_or_default();
@@ -35,6 +35,13 @@ fn live(dir: &Path) -> Result<(), StoreError> {
     assert!(held.eq(counter.into_iter().flat_map(keys)), "half of a batch was saved");
     println!("\nholds {generation}");
 
+    if renews {
+        // Too much for sled to keep in memory, however it is compressed.
+        let noise = std::iter::successors(Some(1u64), |n| Some(n.wrapping_mul(!0x1234_5678_9abc)));
+        let mut batch = Batch::default();
+        batch.put(Table::Outbox, 0, &noise.take(1 << 20).collect::<Vec<_>>());
+        store.commit(batch)?;
+    }
     // It fills the journal, so the next commit first moves it into sled.
     store.commit(puts(Table::Mailbox, [0], &" ".repeat(2 << 20)))?;
     let mut batch = puts(Table::Event, keys(generation + 1), "event");
@@ -45,13 +52,13 @@ fn live(dir: &Path) -> Result<(), StoreError> {
     Ok(())
 }
 
-fn become_the_child_if_asked() {
+fn become_the_child_if_asked(renews: bool) {
     let Some(dir) = env::var_os(DIR) else { return };
     thread::spawn(|| {
         thread::sleep(Duration::from_secs(120));
         process::exit(HUNG);
     });
-    process::exit(live(dir.as_ref()).map_or(STORE_FAILED, |()| 0));
+    process::exit(live(dir.as_ref(), renews).map_or(STORE_FAILED, |()| 0));
 }
 
 /// A directory, and the newest generation that a process has said is in it.
@@ -105,7 +112,7 @@ impl Subject {
 
 /// How many faults there were. `prepare` is called before each, and may swap the directory.
 fn at_each(calls: &str, fault: &str, prepare: impl Fn(&mut Subject)) -> usize {
-    become_the_child_if_asked();
+    become_the_child_if_asked(false);
     let mut subject = Subject::new();
     subject.recover();
     let mut faults = 0;
@@ -134,6 +141,14 @@ fn a_kill_at_any_call_of_an_open_or_a_commit_loses_nothing() {
 fn a_kill_at_any_call_of_the_first_open_leaves_a_usable_directory() {
     let kills = at_each(WRITES, "signal=KILL", |subject| *subject = Subject::new());
     assert!(kills > 100, "{kills}");
+}
+
+#[test]
+fn a_kill_while_sled_is_opened_anew_loses_nothing() {
+    become_the_child_if_asked(true);
+    // Each open renames one snapshot.
+    assert_eq!(at_each("rename renameat renameat2", "signal=KILL", |_| ()), 2);
+    assert!(at_each("flock unlink unlinkat", "signal=KILL", |_| ()) > 4);
 }
 
 #[test]
