@@ -79,6 +79,9 @@ pub fn main() -> ExitCode {
 fn execute(matches: &ArgMatches) -> anyhow::Result<()> {
     let command = Cli::from_arg_matches(matches)?.command;
     let flags = matches.subcommand().map_or(matches, |(_, flags)| flags);
+    if matches!(command, Command::Run) {
+        run::hide_programs();
+    }
     let tells_progress = matches!(
         command,
         Command::Run | Command::Deploy(_) | Command::Shell(shell::Command::Paywall(_))

@@ -45,3 +45,19 @@ fn allow_more_files() {
         setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).ok();
     }
 }
+
+/// sled runs `sync` whenever it opens, also in a running node, and any hung mount on the machine
+/// would then keep the engine from answering a challenge. Safe Rust can change a variable only by
+/// starting afresh. If that fails, the node runs all the same.
+pub(super) fn hide_programs() {
+    use std::{env, os::unix::process::CommandExt, process::Command};
+
+    const NOWHERE: &str = "/nonexistent";
+    if env::var_os("PATH").is_none_or(|path| path != NOWHERE)
+        && let Ok(program) = env::current_exe()
+    {
+        let mut args = env::args_os();
+        let name = args.next().unwrap_or_default();
+        drop(Command::new(program).arg0(name).args(args).env("PATH", NOWHERE).exec());
+    }
+}

@@ -169,3 +169,16 @@ async fn a_node_serves_a_thousand_connections() {
         assert!(matches!(event.data, EventData::Shutdown { .. }));
     }
 }
+
+#[tokio::test]
+async fn a_node_never_waits_for_the_sync_program() {
+    let (net, programs) = (Net::start().await, tempfile::tempdir().unwrap());
+    let mut node = net.node("alice", &[]).await;
+    let sync = programs.path().join("sync");
+    std::fs::write(&sync, "#!/bin/sh\n: > \"$0.ran\"\n").unwrap();
+    std::fs::set_permissions(&sync, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
+    node.stop().await;
+    node.env.insert("PATH", programs.path().to_str().unwrap().into());
+    node.start().await;
+    assert!(!sync.with_extension("ran").exists());
+}

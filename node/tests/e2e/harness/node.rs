@@ -74,8 +74,7 @@ impl Node {
             }
         };
         command.arg("run").arg("--data-dir").arg(self.data_dir());
-        // Opening sled runs the `sync` program if it finds one, which waits for the whole machine.
-        command.args(&self.flags).env("PATH", self.dir.path()).envs(&self.env);
+        command.args(&self.flags).envs(&self.env);
         command
     }
 
