@@ -1,7 +1,7 @@
 //! Virtual defund: the payer resolves its vouchers into a final state, which is signed from left
 //! to right and comes back whole. Each hop then removes its guarantee by it.
 
-use super::{Finale, Fundings, Payment, Relay, Side};
+use super::{Finale, Fundings, Payment, Side};
 use crate::{Amount, Context, Message, Plan, Signed, Waiting, channel::Round};
 
 impl Payment {
@@ -16,7 +16,8 @@ impl Payment {
     }
 
     pub(super) fn receive_final(&mut self, side: Side, signed: &Signed) -> Result<(), String> {
-        if !self.funded.round.has(self.me) {
+        // An honest payer closes only once it has our turn 1.
+        if !self.funded.was_sent(if self.is_payer() { Side::Right } else { Side::Left }) {
             return Err("the channel was never funded here".into());
         }
         let finale = match &self.finale {
@@ -25,12 +26,13 @@ impl Payment {
                 let paid = signed.state.outcome.allocations().get(1).map(|payee| payee.amount);
                 let paid = paid.filter(|paid| *paid <= self.amount);
                 let paid = paid.ok_or("the final state pays more than the channel holds")?;
-                Finale { paid, relay: Relay::new(self.len()) }
+                Finale::new(paid, self.len())
             }
             None => return Err("a final state starts at the payer".into()),
         };
         let relay = self.absorbed(&finale.relay, side, signed, &self.final_state(finale.paid))?;
-        self.finale = Some(Finale { relay, ..finale });
+        let came_late = finale.came_late || (self.agreed().is_none() && !self.is_negotiable());
+        self.finale = Some(Finale { relay, came_late, ..finale });
         self.life.want_close();
         Ok(())
     }
@@ -90,7 +92,7 @@ impl Payment {
     /// A final state is kept only after our own turn 1, and only with every signature to our left.
     fn sign_final(&mut self, ctx: &mut Context) {
         if self.is_payer() && self.finale.is_none() && self.funded.round.is_complete() {
-            self.finale = Some(Finale { paid: self.total, relay: Relay::new(self.len()) });
+            self.finale = Some(Finale::new(self.total, self.len()));
         }
         let Some(paid) = self.finale.as_ref().map(|finale| finale.paid) else { return };
         // While blind, the payee may have parked a voucher that it has yet to count.

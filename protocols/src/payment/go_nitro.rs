@@ -95,7 +95,7 @@ impl Payment {
                 let Some(paid) = paid.filter(|paid| *paid <= self.amount) else {
                     return Receipt::refused("the final state pays more than the channel holds");
                 };
-                Finale { paid, relay: Relay::new(self.len()) }
+                Finale::new(paid, self.len())
             }
             None if self.is_payer() => {
                 return Receipt::refused("a final state starts at the payer");

@@ -61,6 +61,15 @@ pub struct Payment {
 pub(crate) struct Finale {
     pub(crate) paid: Amount,
     pub(crate) relay: Relay,
+    /// Signatures came during a dispute, perhaps too late for the chain to take them.
+    #[serde(default)]
+    came_late: bool,
+}
+
+impl Finale {
+    fn new(paid: Amount, participants: usize) -> Self {
+        Self { paid, relay: Relay::new(participants), came_late: false }
+    }
 }
 
 impl Payment {
@@ -102,7 +111,8 @@ impl Payment {
     pub fn paid(&self) -> Amount {
         // A hub's signature alone binds nobody, and it sees no voucher to check the payer by.
         let is_resolved = |finale: &&Finale| {
-            finale.relay.round.is_complete() || (self.is_payer() && finale.relay.round.has(0))
+            let round = &finale.relay.round;
+            if self.is_payer() { round.has(0) } else { round.is_complete() && !finale.came_late }
         };
         let finale = self.finale.as_ref().filter(is_resolved).map(|finale| finale.paid);
         self.settled.or(self.paid_on_chain()).or(finale).unwrap_or(self.total)

@@ -199,3 +199,30 @@ fn an_old_ledger_state_that_finalises_is_left_through_a_channel_that_never_opene
     line.warp(2 * CHALLENGE);
     line.finish_with(&[(I, 0), (B, 0)]);
 }
+
+#[test]
+fn it_signs_no_final_state_while_its_turn_1_has_not_left() {
+    let mut line = colluding(Line::new(1));
+    line.hold(|mail| mail.to == I && is_turn(mail, 1));
+    let id = line.propose(50).channel_id;
+    let verdict = line.tell(A, I, line.signatures(id, line.final_state(id, 50.into())));
+    assert_mentions(&refusal(verdict), "never funded");
+    line.tell(B, I, abort(id));
+    assert!(!line.has_signed(I, id, 2));
+    leave_the_hub_alone(&mut line);
+}
+
+#[test]
+fn it_shows_no_payment_by_a_final_state_that_may_miss_the_deadline() {
+    let mut line = colluding(Line::new(1));
+    let id = line.open_and_pay(7);
+    line.hold(|mail| mail.from == B && is_turn(mail, 2));
+    line.close(A, id).unwrap();
+    line.settle();
+    line.force(I, id).unwrap();
+    line.run_for(10 * SECOND);
+    line.nodes[I].transacts = false;
+    line.release_held();
+    line.settle();
+    assert_eq!((line.status(I, id), line.paid(I, id)), (Some(Disputed), Amount::ZERO));
+}
