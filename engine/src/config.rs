@@ -34,6 +34,8 @@ pub struct Config {
     pub max_parked_per_peer: usize,
     pub retained_events: u64,
     pub retained_idempotency_keys: u64,
+    /// How long an ended channel stays listed. For ever, if none.
+    pub retention: Option<Duration>,
     /// Hold messages for the nodes that name this one as their mediator.
     pub serve_mailbox: bool,
     /// The node that holds our messages, and the multiaddr that reaches it.
@@ -62,6 +64,7 @@ impl Config {
             max_parked_per_peer: 256,
             retained_events: 50_000,
             retained_idempotency_keys: 100_000,
+            retention: None,
             serve_mailbox: false,
             mediator: None,
             peers: Vec::new(),

@@ -26,11 +26,15 @@ pub struct Builder {
     pub(crate) key: Option<Zeroizing<String>>,
     pub(crate) gas_key: Option<Zeroizing<String>>,
     pub(crate) dialect: Dialect,
+    pub(crate) store: Option<Zeroizing<String>>,
+    pub(crate) standby: bool,
     pub(crate) chain: ChainSettings,
     pub(crate) rpc_addr: Option<SocketAddr>,
     pub(crate) tls_cert: Option<PathBuf>,
     pub(crate) tls_key: Option<PathBuf>,
     pub(crate) go_nitro_rpc: bool,
+    pub(crate) hosts: Vec<String>,
+    pub(crate) origins: Vec<String>,
     pub(crate) max_connections: u32,
     pub(crate) listen: Vec<String>,
     pub(crate) announce: Vec<String>,
@@ -78,11 +82,15 @@ impl Builder {
             key: None,
             gas_key: None,
             dialect: Dialect::Native,
+            store: None,
+            standby: false,
             chain: ChainSettings::default(),
             rpc_addr: None,
             tls_cert: None,
             tls_key: None,
             go_nitro_rpc: false,
+            hosts: Vec::new(),
+            origins: Vec::new(),
             max_connections: 1000,
             listen: Vec::new(),
             announce: Vec::new(),
@@ -103,6 +111,10 @@ impl Builder {
         gas_key(hex: &str) => b.gas_key = Some(Zeroizing::new(hex.to_owned()));
         /// The peer protocol and outcome layout. A data directory keeps the one that it began with.
         dialect(dialect: Dialect) => b.dialect = dialect;
+        /// A `postgres://` URL at which to keep the store, in place of the data directory.
+        store(url: &str) => b.store = Some(Zeroizing::new(url.to_owned()));
+        /// Whether to wait while another node has the PostgreSQL store, and take over from it.
+        standby(wait: bool) => b.standby = wait;
         /// The chain's provider, over `ws`, `wss`, `http` or `https`.
         chain_url(url: impl Into<String>) => b.chain.url = Some(url.into());
         /// The address of the `NitroAdjudicator`.
@@ -126,6 +138,10 @@ impl Builder {
         tls_key(path: impl Into<PathBuf>) => b.tls_key = Some(path.into());
         /// Whether to serve go-nitro's API too, which any program on this machine may then use.
         go_nitro_rpc(serve: bool) => b.go_nitro_rpc = serve;
+        /// Adds a name by which clients reach the RPC port. Addresses and `localhost` always work.
+        allow_host(name: impl Into<String>) => b.hosts.push(name.into());
+        /// Adds a web origin, like `https://shop.example`, whose pages may call with a token.
+        allow_origin(origin: impl Into<String>) => b.origins.push(origin.into());
         /// How many RPC connections may be open at once.
         max_connections(count: u32) => b.max_connections = count;
 
@@ -167,6 +183,8 @@ impl Builder {
         max_parked_per_peer(count: usize) => b.engine.max_parked_per_peer = count;
         /// How many events to keep for subscribers who resume.
         retained_events(count: u64) => b.engine.retained_events = count;
+        /// How long an ended channel stays listed. For ever by default.
+        retention(duration: Duration) => b.engine.retention = Some(duration);
         /// How many idempotency keys to remember.
         retained_idempotency_keys(count: u64) => b.engine.retained_idempotency_keys = count;
     }

@@ -17,6 +17,7 @@ mod builder;
 mod chain;
 mod challenge;
 mod cli;
+mod dashboard;
 mod data_dir;
 mod error;
 mod fetch;
@@ -26,6 +27,7 @@ mod limits;
 mod node;
 mod paywall;
 mod start;
+mod storage;
 mod units;
 mod web;
 

@@ -31,7 +31,14 @@ pub(crate) async fn start(builder: Builder) -> Result<Node, Error> {
     let signer = key.value.clone();
     let mut config = builder.engine.clone();
     name_peers(&builder, signer.address(), &mut config)?;
-    let extras = Extras { tls: tls(&builder)?, go_nitro: builder.go_nitro_rpc };
+    let extras = Extras {
+        tls: tls(&builder)?,
+        go_nitro: builder.go_nitro_rpc,
+        hosts: builder.hosts.clone(),
+        origins: builder.origins.clone(),
+        pages: crate::dashboard::PAGES,
+        backups: None,
+    };
     let gas_key = builder.gas_signer()?.unwrap_or_else(|| signer.clone());
     let chain = Chain::connect(&builder.chain, &config.tokens, &gas_key).await?;
     complete(&builder, &chain, &mut config)?;

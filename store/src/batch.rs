@@ -27,6 +27,14 @@ pub enum Table {
     StrangerRefusal = 14,
     /// In go-nitro's dialect: lines to send, messages that came early, and peers' multiaddrs.
     GoNitro = 16,
+    /// Access tokens: their hashes, scopes and what each has spent.
+    Token = 18,
+    /// Record 0 marks a store that was restored from a backup.
+    Recovery = 19,
+    /// Terms that the operator has set for one peer.
+    Terms = 20,
+    /// Transfers out of the wallet, and the totals of fees and gas.
+    Accounts = 21,
 }
 
 /// One write: a value to put, or none to delete.

@@ -4,6 +4,7 @@ mod calls;
 mod chain;
 mod crank;
 mod directory;
+mod figures;
 mod go_nitro;
 mod live;
 mod log;
@@ -15,6 +16,7 @@ mod references;
 mod ring;
 mod roster;
 mod routing;
+mod tokens;
 mod views;
 mod waiters;
 
@@ -39,6 +41,7 @@ use self::{
     references::References,
     ring::Ring,
     routing::Routing,
+    tokens::Tokens,
     waiters::Waiters,
 };
 use crate::{
@@ -95,6 +98,7 @@ pub struct Core {
     answers: Ring<FirstAnswer>,
     charges: Ring<Charged>,
     references: References,
+    tokens: Tokens,
     /// Why each proposal was refused, so that a repeat is refused too. Strangers have a ring of
     /// their own, or they could flush out the neighbours'.
     refusals: [Ring<String>; 2],
@@ -156,6 +160,7 @@ impl Core {
                 config.retained_idempotency_keys.max(1),
             )?,
             references: References::restore(&*store)?,
+            tokens: Tokens::restore(&*store)?,
             parking: Parking::new(config.max_parked_per_peer),
             ledgers_paced_to: [0; 2],
             live: Live::default(),
@@ -205,6 +210,7 @@ impl Core {
         self.answers.flush(&mut self.batch);
         self.refusals.iter_mut().for_each(|ring| ring.flush(&mut self.batch));
         self.charges.flush(&mut self.batch);
+        self.tokens.flush(&mut self.batch);
         self.sight.flush(&mut self.batch);
         self.effects.link = self.delivery.flush(self.ctx.now, &*self.store, &mut self.batch)?;
         if !self.batch.is_empty() {

@@ -12,6 +12,7 @@ mod run;
 mod settings;
 mod shell;
 mod signals;
+mod upkeep;
 
 use std::{ffi::OsString, process::ExitCode, time::Duration};
 
@@ -59,6 +60,8 @@ enum Command {
     #[command(subcommand)]
     Import(import::Source),
     #[command(flatten)]
+    Upkeep(upkeep::Command),
+    #[command(flatten)]
     Shell(shell::Command),
 }
 
@@ -103,6 +106,7 @@ fn execute(matches: &ArgMatches) -> anyhow::Result<()> {
                 let flags = flags.subcommand().map_or(flags, |(_, flags)| flags);
                 import::run(source, &Settings::read(flags)?)
             }
+            Command::Upkeep(command) => upkeep::run(command, flags).await,
             Command::Shell(command) => shell::run(command, flags).await,
         }
     });

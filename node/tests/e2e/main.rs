@@ -2,8 +2,10 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
 
+mod access;
 mod chain;
 mod cli;
+mod dashboard;
 mod disputes;
 mod durability;
 mod go_nitro;
@@ -14,7 +16,10 @@ mod mediator;
 mod operation;
 mod paywall;
 mod raw;
+mod recovery;
 mod routes;
+mod setup;
 mod shutdown;
+mod storage;
 mod story;
 mod wrong_calls;

@@ -105,6 +105,10 @@ impl Connection {
         if let Some(route) = Route::of(request.uri().path()) {
             return self.go_nitro(route, request).await;
         }
+        let page = self.shared.pages.iter().find(|page| page.path == request.uri().path());
+        if let Some(page) = page.filter(|_| is_read && !is_upgrade_request(request)) {
+            return Ok(closing(super::pages::respond(page)));
+        }
         match request.uri().path() {
             "/health" | "/health/" if is_read => {
                 let health = host.health();

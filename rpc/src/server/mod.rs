@@ -11,6 +11,7 @@ mod fault;
 mod go_nitro;
 mod http;
 mod methods;
+mod pages;
 mod request;
 mod tls;
 mod websocket;
@@ -90,6 +91,28 @@ pub struct Extras {
     pub tls: Option<Tls>,
     /// go-nitro's API, at `/api/v1`.
     pub go_nitro: bool,
+    /// Names for this node in a `Host` header, besides addresses and `localhost`.
+    pub hosts: Vec<String>,
+    /// Web pages that may call, besides the node's own.
+    pub origins: Vec<String>,
+    /// Served to anyone: they hold no data.
+    pub pages: &'static [Page],
+    /// What `GET /backup` sends to an admin.
+    pub backups: Option<Arc<dyn Backups>>,
+}
+
+/// A file of the dashboard.
+#[derive(Debug, Clone, Copy)]
+pub struct Page {
+    pub path: &'static str,
+    pub content_type: &'static str,
+    pub body: &'static str,
+}
+
+/// Copies a running node's store.
+pub trait Backups: std::fmt::Debug + Send + Sync + 'static {
+    /// One consistent copy, in pieces. An error ends it early.
+    fn snapshot(&self) -> tokio::sync::mpsc::Receiver<Result<Vec<u8>, String>>;
 }
 
 /// What every connection uses.
@@ -99,6 +122,7 @@ struct Shared {
     access: Access,
     tls: Option<Tls>,
     go_nitro: Option<go_nitro::Api>,
+    pages: &'static [Page],
     limits: Limits,
     stopping: CancellationToken,
 }
@@ -124,6 +148,7 @@ impl Server {
         let shared = Shared {
             go_nitro: extras.go_nitro.then(go_nitro),
             tls: extras.tls,
+            pages: extras.pages,
             dispatcher: Dispatcher::new(methods::of(engine, host.clone())),
             host,
             access: Access::new(token),

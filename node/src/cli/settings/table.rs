@@ -61,6 +61,20 @@ const NODE: &[Setting] = &[
         apply: |b, _| Ok(b),
     },
     Setting {
+        name: "store",
+        takes: One("URL"),
+        help: "Keep the store in PostgreSQL, at this postgres:// URL",
+        default: Nothing,
+        apply: |b, text| Ok(b.store(text)),
+    },
+    Setting {
+        name: "standby",
+        takes: Switch,
+        help: "Wait while another node has the PostgreSQL store, and take over when it dies",
+        default: Nothing,
+        apply: |b, text| Ok(b.standby(switch(text)?)),
+    },
+    Setting {
         name: "rpc-addr",
         takes: One("HOST:PORT"),
         help: "Where to serve JSON-RPC and /health; port 0 takes a free one",
@@ -81,6 +95,20 @@ const NODE: &[Setting] = &[
         help: "The certificate's private key, in PEM",
         default: Nothing,
         apply: |b, _| Ok(b),
+    },
+    Setting {
+        name: "allow-host",
+        takes: Many("NAME"),
+        help: "A name by which clients reach the RPC port; addresses and localhost always work",
+        default: Nothing,
+        apply: |b, text| Ok(b.allow_host(text)),
+    },
+    Setting {
+        name: "allow-origin",
+        takes: Many("ORIGIN"),
+        help: "A web origin whose pages may call, like https://shop.example",
+        default: Nothing,
+        apply: |b, text| Ok(b.allow_origin(text)),
     },
     Setting {
         name: "go-nitro-rpc",
@@ -292,6 +320,13 @@ const LIMITS: &[Setting] = &[
         help: "RPC connections open at once",
         default: Builtin(|b| b.max_connections.to_string()),
         apply: |b, text| Ok(b.max_connections(count(text)?)),
+    },
+    Setting {
+        name: "retention",
+        takes: One("DURATION"),
+        help: "Prune ended channels and old events after this long",
+        default: Nothing,
+        apply: |b, text| Ok(b.retention(duration(text)?)),
     },
     Setting {
         name: "retained-events",

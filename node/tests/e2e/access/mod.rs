@@ -1,0 +1,1 @@
+//! Tokens, metrics and history, on real nodes.

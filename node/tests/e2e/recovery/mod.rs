@@ -1,0 +1,1 @@
+//! Nodes that start from a backup or an old copy of their directory.

@@ -1,0 +1,1 @@
+//! Keys, logs, `init` and `doctor`.

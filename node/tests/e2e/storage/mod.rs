@@ -1,0 +1,1 @@
+//! Backups, PostgreSQL and full disks.
