@@ -8,6 +8,10 @@ export default [
   { ignores: ['target', '**/dist'] },
   js.configs.recommended,
   { files: ['**/*.{js,mjs}'], languageOptions: { globals: globals.node } },
+  {
+    files: ['node/src/dashboard/**/*.js', 'node/tests/e2e/dashboard/*.mjs'],
+    languageOptions: { globals: globals.browser },
+  },
   ...typescript.configs.recommendedTypeChecked.map((config) => ({ ...config, files: ['**/*.ts'] })),
   {
     files: ['**/*.ts'],

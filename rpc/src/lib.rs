@@ -20,6 +20,8 @@ pub mod scheme;
 pub mod server;
 mod types;
 
+#[doc(hidden)]
+pub use client::http_url;
 pub use client::{Client, Error, Subscription};
 pub use nitro_engine::api::{
     Address, Amount, Authorize, CancelObjective, ChannelId, ChannelStatus, Charge, CloseChannel,

@@ -146,3 +146,10 @@ fn websocket_url(text: &str) -> Result<Url, Error> {
     url.set_password(None).and(url.set_username("")).map_err(|()| invalid(&"no host"))?;
     Ok(url)
 }
+
+/// The URL of `path` at the node that [`Client::connect`] finds at `node`.
+pub fn http_url(node: &str, path: &str) -> Result<String, Error> {
+    let mut url = websocket_url(node)?;
+    url.set_fragment(None);
+    Ok(format!("{}/{path}", url.as_str().replacen("ws", "http", 1).trim_end_matches('/')))
+}

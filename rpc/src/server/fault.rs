@@ -37,6 +37,8 @@ pub(super) enum Fault {
     NoPath,
     #[error("send calls by POST or over a websocket")]
     WrongVerb,
+    #[error("the store cannot be copied: {0}")]
+    BackupFailed(String),
 }
 
 impl Fault {
@@ -49,6 +51,7 @@ impl Fault {
             Self::ForeignOrigin | Self::NotLoopback => StatusCode::FORBIDDEN,
             Self::NoPath | Self::GoNitroOff => StatusCode::NOT_FOUND,
             Self::WrongVerb => StatusCode::METHOD_NOT_ALLOWED,
+            Self::BackupFailed(_) => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }
 
@@ -58,6 +61,7 @@ impl Fault {
             Self::Invalid(_) | Self::NoPath | Self::GoNitroOff | Self::WrongVerb => {
                 error::INVALID_REQUEST_CODE
             }
+            Self::BackupFailed(_) => error::INTERNAL_ERROR_CODE,
             Self::NoMethod(_) => error::METHOD_NOT_FOUND_CODE,
             Self::TooLarge { .. } => error::OVERSIZED_REQUEST_CODE,
             Self::TooMany { .. } => ErrorKind::Busy.code(),

@@ -9,10 +9,10 @@ use std::{
 };
 
 use http::{
-    HeaderValue, Method, StatusCode,
+    HeaderValue, Method, StatusCode, Version,
     header::{ALLOW, CONNECTION, CONTENT_TYPE, WWW_AUTHENTICATE},
 };
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Either};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::OnUpgrade};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use jsonrpsee::types::Id;
@@ -22,7 +22,7 @@ use soketto::handshake::http::{Server as Handshake, is_upgrade_request};
 use tokio::{net::TcpStream, time::timeout};
 
 use super::{
-    Shared,
+    Shared, backup,
     fault::Fault,
     go_nitro::{self, Route},
     request::Request,
@@ -36,6 +36,7 @@ const SKIP_REFUSED_BODY: Duration = Duration::from_secs(5);
 
 type HttpRequest = http::Request<Incoming>;
 type Response = http::Response<String>;
+type Body = Either<String, backup::Body>;
 
 struct Connection {
     shared: Arc<Shared>,
@@ -88,15 +89,29 @@ impl Connection {
         }
     }
 
-    async fn respond(&self, mut request: HttpRequest) -> Result<Response, Infallible> {
-        let fault = match self.route(&mut request).await {
+    async fn respond(&self, mut request: HttpRequest) -> Result<http::Response<Body>, Infallible> {
+        let routed = match (request.method(), request.uri().path()) {
+            (&Method::GET, "/backup") => self.backup(&request).await.map(|r| r.map(Either::Right)),
+            _ => self.route(&mut request).await.map(|r| r.map(Either::Left)),
+        };
+        let fault = match routed {
             Ok(response) => return Ok(response),
             Err(fault) => fault,
         };
         // Closing on an unread body resets the connection, and its sender might miss the answer.
         let skip_body = async { while let Some(Ok(_)) = request.body_mut().frame().await {} };
         timeout(SKIP_REFUSED_BODY, skip_body).await.ok();
-        Ok(refusal(fault))
+        Ok(refusal(fault).map(Either::Left))
+    }
+
+    async fn backup(&self, request: &HttpRequest) -> Result<http::Response<backup::Body>, Fault> {
+        let Shared { access, backups, limits, .. } = &*self.shared;
+        access.check(request)?;
+        if request.version() < Version::HTTP_11 {
+            let why = "a backup needs HTTP/1.1, which can tell a whole one from one cut short";
+            return Err(Fault::Invalid(why.into()));
+        }
+        backup::respond(backups.as_deref().ok_or(Fault::NoPath)?, limits.silence()).await
     }
 
     async fn route(&self, request: &mut HttpRequest) -> Result<Response, Fault> {

@@ -4,6 +4,7 @@
 //! limit from a client that has stopped reading, and cannot be stopped while that client stalls.
 
 mod access;
+mod backup;
 mod buyer;
 mod discover;
 mod dispatch;
@@ -123,6 +124,7 @@ struct Shared {
     tls: Option<Tls>,
     go_nitro: Option<go_nitro::Api>,
     pages: &'static [Page],
+    backups: Option<Arc<dyn Backups>>,
     limits: Limits,
     stopping: CancellationToken,
 }
@@ -149,6 +151,7 @@ impl Server {
             go_nitro: extras.go_nitro.then(go_nitro),
             tls: extras.tls,
             pages: extras.pages,
+            backups: extras.backups,
             dispatcher: Dispatcher::new(methods::of(engine, host.clone())),
             host,
             access: Access::new(token),

@@ -8,15 +8,17 @@ mod payments;
 mod paywall;
 mod records;
 mod session;
+mod target;
 mod views;
 mod watch;
 
 use clap::{Arg, ArgAction, ArgMatches, Subcommand};
 use serde_json::json;
 use session::Session;
+pub(super) use target::Target;
 pub(super) use watch::describe;
 
-use super::{output::say_json, settings};
+use super::output::say_json;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -49,16 +51,9 @@ pub(super) enum Command {
 
 /// Gives each shell command the flags that find its node, and `--json`.
 pub(super) fn with_common_flags(cli: clap::Command) -> clap::Command {
-    let flag = |name: &'static str, help| Arg::new(name).long(name).help(help).help_heading("Node");
-    let mut flags = settings::flags(|name| name == "data-dir");
-    flags.extend([
-        flag("rpc-url", "The node's URL, in place of --data-dir [env: NITRO_RPC_URL]")
-            .value_name("URL"),
-        flag("token", "The node's token, for --rpc-url [env: NITRO_TOKEN]").value_name("TOKEN"),
-        flag("json", "Print JSON, with amounts in the smallest unit")
-            .action(ArgAction::SetTrue)
-            .help_heading(None),
-    ]);
+    let json = Arg::new("json").long("json").action(ArgAction::SetTrue);
+    let mut flags = Target::flags();
+    flags.push(json.help("Print JSON, with amounts in the smallest unit"));
     cli.mut_subcommands(|command| {
         let is_ours = Command::has_subcommand(command.get_name());
         command.args(flags.iter().filter(|_| is_ours).map(|flag| flag.clone().global(true)))

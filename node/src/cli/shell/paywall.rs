@@ -8,7 +8,7 @@ use http::uri::Authority;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use super::session::{Session, connect};
+use super::{Target, session::Session};
 use crate::{
     api::Seconds,
     cli::signals::Signals,
@@ -72,7 +72,7 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> an
         .print(&json!({"url": url, "payee": payee}), || format!("Selling at {url}, for {payee}"))?;
     tokio::select! {
         () = paywall.serve(listener, signals.next()) => Ok(()),
-        never = paywall.till.tend(async || connect(flags).await) => match never {},
+        never = paywall.till.tend(async || Target::find(flags)?.connect().await) => match never {},
     }
 }
 

@@ -1,19 +1,14 @@
-//! Finding the node, and printing what it says.
+//! Talking to the node, and printing what it says.
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::anyhow;
 use clap::ArgMatches;
 use nitro_rpc::{Client, ConnectPeer};
 use serde::Serialize;
 
-use super::views::View;
+use super::{Target, views::View};
 use crate::{
     api::{Address, Amount, ErrorKind, Info},
-    cli::{
-        output::{say, say_json},
-        settings::Settings,
-        variable,
-    },
-    data_dir::DataDir,
+    cli::output::{say, say_json},
     units::{Quantity, Units},
 };
 
@@ -26,7 +21,7 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) async fn open(flags: &ArgMatches) -> anyhow::Result<Self> {
-        let client = connect(flags).await?;
+        let client = Target::find(flags)?.connect().await?;
         let info = client.get_info().await?;
         let units = info.tokens.iter().cloned().collect();
         Ok(Self { client, info, units, json: flags.get_flag("json") })
@@ -71,39 +66,5 @@ impl Session {
 
     pub(super) fn page(&self, item: &impl View) -> anyhow::Result<()> {
         self.print(item, || item.page(&self.units))
-    }
-}
-
-pub(super) async fn connect(flags: &ArgMatches) -> anyhow::Result<Client> {
-    let settings = Settings::read(flags)?;
-    let flag = |name| flags.get_one::<String>(name).cloned();
-    // A flag that names a node goes before the variables that name another.
-    let names_dir = flag("data-dir").or(flag("config")).is_some();
-    let inherited = |name| variable(name).filter(|_| !names_dir);
-    let token = flag("token").or_else(|| inherited("NITRO_TOKEN"));
-    let saved_token = || -> anyhow::Result<String> {
-        let dir = DataDir::new(settings.data_dir()?);
-        let token = dir.token()?;
-        if token.is_new() {
-            bail!("{} is missing: give the token with --token", dir.token_file().display());
-        }
-        Ok(token.value.to_string())
-    };
-
-    if let Some(url) = flag("rpc-url").or_else(|| inherited("NITRO_RPC_URL")) {
-        // The default node's token must not go to whatever a URL names.
-        if token.is_none() && !settings.names_data_dir() {
-            bail!("--rpc-url needs --token or NITRO_TOKEN: it is in the node's admin.token");
-        }
-        return Ok(Client::connect(&url, &token.map_or_else(saved_token, Ok)?).await?);
-    }
-    let dir = DataDir::new(settings.data_dir()?);
-    let absent = format!("no node is running in {}", dir.path().display());
-    let url = dir.rpc_url()?.with_context(|| {
-        format!("{absent}: start one with `nitro run`, or name one with --data-dir or --rpc-url")
-    })?;
-    match Client::connect(&url, &token.map_or_else(saved_token, Ok)?).await {
-        Err(error @ nitro_rpc::Error::Connection(_)) => Err(error).context(absent),
-        connected => Ok(connected?),
     }
 }
