@@ -11,7 +11,7 @@ use crate::{
     Error, Node,
     api::{Address, Amount, Token},
     challenge::Challenge,
-    data_dir::{DataDir, Secret},
+    data_dir::{DataDir, Passphrase, Secret},
     limits::Limit,
 };
 
@@ -24,6 +24,9 @@ use crate::{
 pub struct Builder {
     pub(crate) data_dir: DataDir,
     pub(crate) key: Option<Zeroizing<String>>,
+    pub(crate) passphrase: Passphrase,
+    /// The key once it has been read, so that a keystore is opened only once.
+    unlocked: Option<Secret<Signer>>,
     pub(crate) gas_key: Option<Zeroizing<String>>,
     pub(crate) dialect: Dialect,
     pub(crate) store: Option<Zeroizing<String>>,
@@ -80,6 +83,8 @@ impl Builder {
         Self {
             data_dir: DataDir::new(data_dir),
             key: None,
+            passphrase: Passphrase::default(),
+            unlocked: None,
             gas_key: None,
             dialect: Dialect::Native,
             store: None,
@@ -106,6 +111,8 @@ impl Builder {
     setters! { b;
         /// The private key in hex, in place of the key file.
         key(hex: &str) => b.key = Some(Zeroizing::new(hex.to_owned()));
+        /// The passphrase of the keystore in the data directory. A new key is encrypted with it.
+        key_passphrase(text: &str) => b.passphrase.given = Some(Zeroizing::new(text.to_owned()));
         /// The key in hex that pays gas and deposits, in place of the gas key file. With neither,
         /// the node's own key pays. Payouts always go to the node's own.
         gas_key(hex: &str) => b.gas_key = Some(Zeroizing::new(hex.to_owned()));
@@ -195,11 +202,31 @@ impl Builder {
     pub async fn start(mut self) -> Result<Node, Error> {
         self.check()?;
         crate::go_nitro::prepare(&mut self)?;
-        crate::start::start(self).await
+        // A keystore can take seconds to open.
+        let unlocked = tokio::task::spawn_blocking(move || self.unlock()).await;
+        let unlocked =
+            unlocked.map_err(|e| Error::DataDir(format!("the key was not read: {e}")))?;
+        crate::start::start(unlocked?).await
+    }
+
+    /// Reads the key now, for all that follows.
+    pub(crate) fn unlock(mut self) -> Result<Self, Error> {
+        let key = self.signer()?;
+        self.unlocked = Some(key);
+        Ok(self)
     }
 
     pub(crate) fn signer(&self) -> Result<Secret<Signer>, Error> {
-        self.data_dir.key(self.key.as_ref().map(|key| key.as_str()))
+        let given = self.key.as_ref().map(|key| key.as_str());
+        self.unlocked.clone().map_or_else(|| self.data_dir.unlock(given, &self.passphrase), Ok)
+    }
+
+    /// The node's address, unless it has no key yet.
+    pub(crate) fn address(&self) -> Result<Option<Address>, Error> {
+        match self.key {
+            Some(_) => Ok(Some(self.signer()?.value.address())),
+            None => self.data_dir.address(&self.passphrase),
+        }
     }
 
     /// The key that pays gas and deposits, if it is not the node's own.
@@ -208,7 +235,7 @@ impl Builder {
     }
 
     /// Refuses what can be seen to be wrong without the disk or the network.
-    fn check(&self) -> Result<(), Error> {
+    pub(crate) fn check(&self) -> Result<(), Error> {
         self.challenge.check()?;
         let engine = &self.engine;
         let never_zero = [

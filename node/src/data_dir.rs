@@ -1,5 +1,8 @@
 //! The files in a node's data directory.
 
+mod keys;
+mod keystore;
+
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, Write},
@@ -7,6 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub(crate) use keystore::{Keystore, Passphrase};
 use nitro_protocols::Signer;
 use tempfile::NamedTempFile;
 use zeroize::Zeroizing;
@@ -14,6 +18,7 @@ use zeroize::Zeroizing;
 use crate::Error;
 
 const KEY: &str = "node.key";
+const KEYSTORE: &str = "keystore.json";
 const GAS_KEY: &str = "gas.key";
 const CONFIG: &str = "nitro.toml";
 const TOKEN: &str = "admin.token";
@@ -25,6 +30,7 @@ pub(crate) struct DataDir(PathBuf);
 
 /// A secret that was found, or that was made and is not on disk yet. A start that is refused
 /// must leave nothing behind, so making and saving are two steps.
+#[derive(Clone)]
 pub(crate) struct Secret<T> {
     pub(crate) value: T,
     unsaved: Option<(PathBuf, Zeroizing<String>)>,
@@ -67,38 +73,16 @@ impl DataDir {
         self.0.join(KEY)
     }
 
+    pub(crate) fn keystore_file(&self) -> PathBuf {
+        self.0.join(KEYSTORE)
+    }
+
+    pub(crate) fn config_file(&self) -> PathBuf {
+        self.0.join(CONFIG)
+    }
+
     pub(crate) fn token_file(&self) -> PathBuf {
         self.0.join(TOKEN)
-    }
-
-    /// The key given, else the one in the key file, else a new one.
-    pub(crate) fn key(&self, given: Option<&str>) -> Result<Secret<Signer>, Error> {
-        if let Some(text) = given {
-            let key = text.parse().map_err(|e| Error::Config(format!("the key is invalid: {e}")));
-            return key.map(Secret::known);
-        }
-        let path = self.key_file();
-        let text = found_or_new(path.clone())?;
-        let shown = path.display();
-        if text.is_new() && self.store().exists() {
-            return Err(Error::DataDir(format!(
-                "{} holds a store but no key: put back {shown}, or give the key as NITRO_KEY",
-                self.0.display()
-            )));
-        }
-        let value = text.value.parse().map_err(|e| Error::DataDir(format!("{shown}: {e}")))?;
-        Ok(Secret { value, unsaved: text.unsaved })
-    }
-
-    /// The gas key given, else the one in its file, if there is one.
-    pub(crate) fn gas_key(&self, given: Option<&str>) -> Result<Option<Signer>, Error> {
-        if let Some(text) = given {
-            let invalid = |e| Error::Config(format!("the gas key is invalid: {e}"));
-            return text.parse().map(Some).map_err(invalid);
-        }
-        let path = self.0.join(GAS_KEY);
-        let key = read(&path)?.map(|text| text.parse()).transpose();
-        key.map_err(|e| Error::DataDir(format!("{}: {e}", path.display())))
     }
 
     /// Saves a new node's keys and configuration, and gives the path of that. It writes nothing
@@ -113,10 +97,10 @@ impl DataDir {
             let shown = path.display();
             Error::DataDir(format!("{shown} exists already: import into a new data directory"))
         };
-        if self.store().exists() {
-            return Err(taken(self.store()));
+        if let Some(path) = [self.store(), self.keystore_file()].into_iter().find(|it| it.exists())
+        {
+            return Err(taken(path));
         }
-        let hex = |key: &Signer| Zeroizing::new(const_hex::encode(key.secret().as_slice()));
         let config = Zeroizing::new(config.to_owned());
         let mut new = Vec::new();
         for (name, text) in
@@ -130,7 +114,7 @@ impl DataDir {
             }
         }
         new.iter().try_for_each(Secret::save)?;
-        Ok(self.0.join(CONFIG))
+        Ok(self.config_file())
     }
 
     /// The token in the token file, else a new one.
@@ -169,6 +153,10 @@ pub(crate) fn publish(path: &Path, text: &str) -> Result<(), Error> {
 /// Text without the space and byte order mark that editors put around it.
 pub(crate) fn trim(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
+fn hex(key: &Signer) -> Zeroizing<String> {
+    Zeroizing::new(const_hex::encode(key.secret().as_slice()))
 }
 
 fn found_or_new(path: PathBuf) -> Result<Secret<Zeroizing<String>>, Error> {

@@ -8,4 +8,6 @@ mod health;
 pub mod sim;
 pub mod tools;
 
+/// For `eth-keystore`, which takes an older `rand` than the node has.
+pub use ethers_core::rand::rngs::OsRng;
 pub use health::Health;

@@ -13,7 +13,7 @@ use super::{
 use crate::{builder::ChainSettings, data_dir::Secret};
 
 pub(super) const HELP: &str = "\
-The key pays for the gas. It is the gas key if there is one, else NITRO_KEY or node.key. Nodes can only \
+The key pays for the gas. It is the gas key if there is one, else the node's own. Nodes can only \
 share channels if they use the same three contracts, so deploy once and hand out the addresses.
 
 Example:
@@ -31,7 +31,8 @@ pub(super) struct Args {
 
 /// Whether this setting of a node is also one of `deploy`.
 pub(super) fn takes(name: &str) -> bool {
-    matches!(name, "data-dir" | "chain-url" | "adjudicator" | "consensus-app" | "payment-app")
+    matches!(name, "data-dir" | "key-passphrase-file" | "chain-url")
+        || matches!(name, "adjudicator" | "consensus-app" | "payment-app")
 }
 
 pub(super) async fn run(args: Args, settings: &Settings) -> anyhow::Result<()> {

@@ -4,6 +4,7 @@
 
 use std::{
     io::{self, IsTerminal, Write},
+    str::FromStr,
     sync::mpsc::{self, SyncSender},
     thread,
     time::Duration,
@@ -15,6 +16,25 @@ use tracing_subscriber::{EnvFilter, filter::filter_fn, prelude::*};
 
 const QUEUED_LINES: usize = 8192;
 const FLUSH_DEADLINE: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+impl FromStr for Format {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_lowercase().as_str() {
+            "text" => Ok(Self::Text),
+            "json" => Ok(Self::Json),
+            _ => Err("it takes text or json"),
+        }
+    }
+}
 
 enum Entry {
     Line(Vec<u8>),
@@ -28,7 +48,7 @@ pub(super) struct Logs(Queue);
 struct Queue(SyncSender<Entry>);
 
 /// Starts logging what `NITRO_LOG` or `RUST_LOG` asks for, or else `default`.
-pub(super) fn start(default: &str) -> anyhow::Result<Logs> {
+pub(super) fn start(default: &str, format: Format) -> anyhow::Result<Logs> {
     let asked = ["NITRO_LOG", "RUST_LOG"].into_iter().find_map(|name| {
         let filter = super::variable(name)?;
         Some(EnvFilter::try_new(filter).with_context(|| format!("{name} is not a log filter")))
@@ -46,20 +66,30 @@ pub(super) fn start(default: &str) -> anyhow::Result<Logs> {
     })?;
     let queue = Queue(entries);
     let writer = queue.clone();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_ansi(io::stderr().is_terminal() && super::variable("NO_COLOR").is_none())
-        .with_target(false)
-        .with_writer(move || writer.clone())
-        .finish()
+    let lines = tracing_subscriber::fmt::layer().with_writer(move || writer.clone());
+    let has_colour = io::stderr().is_terminal() && super::variable("NO_COLOR").is_none();
+    let lines = match format {
+        Format::Text => lines.with_ansi(has_colour).with_target(false).boxed(),
+        Format::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(filter)
         .with(filter_fn(|line| !may_hold_secrets(line)))
         .try_init()?;
     Ok(Logs(queue))
 }
 
+/// The error that ends a node, as a line of its JSON log. No filter or full queue can drop it.
+pub(super) fn last_line(error: &anyhow::Error) -> serde_json::Value {
+    let timestamp = humantime::format_rfc3339_micros(std::time::SystemTime::now()).to_string();
+    let message = format!("{error:#}");
+    serde_json::json!({"timestamp": timestamp, "level": "ERROR", "message": message, "target": "nitro"})
+}
+
 /// These libraries log whole URLs and headers, with the provider's credentials and our token.
 fn may_hold_secrets(line: &Metadata<'_>) -> bool {
-    let libraries = ["jsonrpsee", "soketto", "hyper", "h2", "rustls", "log"];
+    let libraries = ["jsonrpsee", "soketto", "hyper", "h2", "rustls", "log", "tokio_postgres"];
     *line.level() > Level::INFO && libraries.iter().any(|name| line.target().starts_with(name))
 }
 

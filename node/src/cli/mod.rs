@@ -10,12 +10,14 @@ mod logs;
 mod output;
 mod run;
 mod settings;
+mod setup;
 mod shell;
 mod signals;
 mod upkeep;
 
 use std::{ffi::OsString, process::ExitCode, time::Duration};
 
+use anyhow::Context;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use output::{ClosedPipe, escape, note};
 use settings::Settings;
@@ -60,6 +62,8 @@ enum Command {
     #[command(subcommand)]
     Import(import::Source),
     #[command(flatten)]
+    Setup(setup::Command),
+    #[command(flatten)]
     Upkeep(upkeep::Command),
     #[command(flatten)]
     Shell(shell::Command),
@@ -67,11 +71,17 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let command = shell::with_common_flags(Cli::command());
+    let command = command();
     let args = command_first(&command, std::env::args_os().collect());
-    match execute(&command.get_matches_from(args)) {
+    let matches = command.get_matches_from(args);
+    let mut format = logs::Format::default();
+    match execute(&matches, &mut format) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) if format == logs::Format::Json => {
+            note(logs::last_line(&error));
+            ExitCode::FAILURE
+        }
         Err(error) => {
             note(format_args!("error: {}", escape(format_args!("{error:#}"))));
             ExitCode::FAILURE
@@ -79,17 +89,23 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn execute(matches: &ArgMatches) -> anyhow::Result<()> {
+fn command() -> clap::Command {
+    shell::with_common_flags(Cli::command())
+}
+
+fn execute(matches: &ArgMatches, format: &mut logs::Format) -> anyhow::Result<()> {
     let command = Cli::from_arg_matches(matches)?.command;
     let flags = matches.subcommand().map_or(matches, |(_, flags)| flags);
     if matches!(command, Command::Run) {
         run::hide_programs();
     }
+    let node = matches!(command, Command::Run).then(|| Settings::read(flags)).transpose()?;
+    *format = node.as_ref().map(Settings::log_format).unwrap_or_default();
     let tells_progress = matches!(
         command,
         Command::Run | Command::Deploy(_) | Command::Shell(shell::Command::Paywall(_))
     );
-    let _logs = logs::start(if tells_progress { LOGS } else { "error" })?;
+    let _logs = logs::start(if tells_progress { LOGS } else { "error" }, *format)?;
     let runtime = match command {
         // Its client shares the machine with the nodes that it measures, and one thread costs least.
         Command::Bench(_) => tokio::runtime::Builder::new_current_thread().enable_all().build()?,
@@ -100,12 +116,13 @@ fn execute(matches: &ArgMatches) -> anyhow::Result<()> {
             Command::Bench(args) => bench::run(args).await,
             Command::Demo(args) => demo::run(args).await,
             Command::Devnet(args) => devnet::run(args).await,
-            Command::Run => run::run(flags).await,
+            Command::Run => run::run(&node.context("a node has settings")?).await,
             Command::Deploy(args) => deploy::run(args, &Settings::read(flags)?).await,
             Command::Import(source) => {
                 let flags = flags.subcommand().map_or(flags, |(_, flags)| flags);
                 import::run(source, &Settings::read(flags)?)
             }
+            Command::Setup(command) => setup::run(command, flags).await,
             Command::Upkeep(command) => upkeep::run(command, flags).await,
             Command::Shell(command) => shell::run(command, flags).await,
         }
@@ -142,7 +159,7 @@ mod tests {
 
     #[test]
     fn the_commands_are_consistent() {
-        shell::with_common_flags(Cli::command()).debug_assert();
+        command().debug_assert();
     }
 
     #[test]

@@ -1,6 +1,5 @@
 //! `nitro run`.
 
-use clap::ArgMatches;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::{settings::Settings, signals::Signals};
@@ -9,16 +8,23 @@ pub(super) const HELP: &str = "\
 Each option is also a variable (--chain-url is NITRO_CHAIN_URL) and a key of the --config file. \
 A flag goes before a variable, and a variable before the file.
 
-NITRO_KEY gives the private key in hex, in place of node.key in the data directory. NITRO_LOG=debug \
-logs more. Durations are like 90s, 15m, 24h or 7d.
+NITRO_KEY gives the private key in hex, in place of the one in the data directory. \
+NITRO_KEY_PASSPHRASE opens the keystore there, or encrypts a new key. NITRO_LOG=debug logs more. \
+Durations are like 90s, 15m, 24h or 7d.
 
 Example:
   nitro deploy --chain-url ws://127.0.0.1:8545 > nitro.toml
   nitro run --chain-url ws://127.0.0.1:8545 --config nitro.toml";
 
-pub(super) async fn run(flags: &ArgMatches) -> anyhow::Result<()> {
+pub(super) async fn run(settings: &Settings) -> anyhow::Result<()> {
     let mut signals = Signals::catch()?;
-    let builder = Settings::read(flags)?.builder()?;
+    // Here and not on another thread, so that no signal leaves a prompt's terminal without echo.
+    let builder = settings.builder()?.unlock()?;
+    if builder.passphrase.given.is_some() && builder.data_dir.key_file().exists() {
+        tracing::warn!(
+            "node.key is not encrypted: `nitro key encrypt` replaces it with a keystore"
+        );
+    }
     allow_more_files();
     let Some(node) = signals.unless_told(builder.start()).await.transpose()? else {
         tracing::info!("stopped while starting");

@@ -11,10 +11,17 @@ use std::{
 use anyhow::{Context, anyhow, bail};
 use clap::{Arg, ArgAction, ArgMatches};
 pub(super) use file::read_toml;
-use table::{DATA_DIR, GROUPS, LISTEN, NO_LISTEN, Setting, TLS_CERT, TLS_KEY, Takes, Unset};
+use table::{
+    DATA_DIR, GROUPS, LISTEN, LOG_FORMAT, NO_LISTEN, PASSPHRASE_FILE, Setting, TLS_CERT, TLS_KEY,
+    Takes, Unset,
+};
+use zeroize::Zeroizing;
 
-use super::variable;
-use crate::{Builder, data_dir::trim};
+use super::{logs::Format, variable};
+use crate::{
+    Builder,
+    data_dir::{DataDir, Passphrase, trim},
+};
 
 const CONFIG: &str = "config";
 
@@ -37,13 +44,21 @@ impl Source {
     }
 }
 
-/// The text given for each setting.
-pub(super) struct Settings(BTreeMap<&'static str, (Source, Vec<String>)>);
+pub(super) struct Settings {
+    /// The text given for each setting.
+    given: BTreeMap<&'static str, (Source, Vec<String>)>,
+    /// Why the data directory's own file cannot be read. A command that only looks for the
+    /// running node must still work.
+    unread: Option<String>,
+}
 
 /// `--config`, and the flags of the settings that `wanted` names.
 pub(super) fn flags(wanted: impl Fn(&str) -> bool) -> Vec<Arg> {
     let config = Arg::new(CONFIG).long(CONFIG).value_name("FILE").help_heading("Node");
-    let mut flags = vec![config.help("A TOML file of the node's settings")];
+    let mut flags =
+        vec![config.help(
+            "A TOML file of the node's settings [default: nitro.toml in the data directory]",
+        )];
     for (heading, settings) in GROUPS {
         let settings = settings.iter().filter(|setting| wanted(setting.name));
         flags.extend(settings.map(|setting| flag(setting).help_heading(heading)));
@@ -80,6 +95,15 @@ fn variable_name(name: &str) -> String {
 
 impl Settings {
     pub(super) fn read(matches: &ArgMatches) -> anyhow::Result<Self> {
+        let (mut settings, names_file) = Self::read_named(matches)?;
+        if !names_file && let Err(fault) = settings.add_own_file() {
+            settings.unread = Some(format!("{fault:#}"));
+        }
+        Ok(settings)
+    }
+
+    /// Without the data directory's own file. It also says whether a file was named.
+    pub(super) fn read_named(matches: &ArgMatches) -> anyhow::Result<(Self, bool)> {
         let outside = |name: &str| {
             let flag = matches.try_get_many::<String>(name).ok().flatten();
             flag.map(|values| (Source::Flag, values.cloned().collect::<Vec<_>>()))
@@ -91,19 +115,67 @@ impl Settings {
                 given.insert(setting.name, (Source::Default, vec![value.to_owned()]));
             }
         }
-        if let Some(path) = outside(CONFIG).and_then(|(_, mut paths)| paths.pop()) {
-            let path = expand_home(&path)?;
+        let named = outside(CONFIG).and_then(|(_, mut paths)| paths.pop());
+        if let Some(path) = &named {
+            let path = expand_home(path)?;
             for (name, values) in file::read(&path)? {
                 given.insert(name, (Source::File(path.clone()), values));
             }
         }
         given.extend(all().filter_map(|setting| Some((setting.name, outside(setting.name)?))));
-        Ok(Self(given))
+        Ok((Self { given, unread: None }, named.is_some()))
+    }
+
+    fn add_own_file(&mut self) -> anyhow::Result<()> {
+        let dir = self.data_dir()?;
+        let path = DataDir::new(&dir).config_file();
+        if !path.exists() {
+            return Ok(());
+        }
+        let mut values = file::read(&path)?;
+        if let Some(named) = values.remove(DATA_DIR).and_then(|mut paths| paths.pop())
+            && dir.join(expand_home(trim(&named))?).canonicalize().ok() != dir.canonicalize().ok()
+        {
+            // It is another node's file, and only lies here.
+            return Ok(());
+        }
+        for (name, values) in values {
+            if self.given.get(name).is_none_or(|(source, _)| *source == Source::Default) {
+                self.given.insert(name, (Source::File(path.clone()), values));
+            }
+        }
+        Ok(())
+    }
+
+    /// A malformed one is refused with the other settings.
+    pub(super) fn log_format(&self) -> Format {
+        self.one(LOG_FORMAT).and_then(|(_, text)| text.parse().ok()).unwrap_or_default()
+    }
+
+    /// Spaces may be part of a passphrase, so only a line's end is taken off.
+    fn passphrase(&self) -> anyhow::Result<Passphrase> {
+        let variable = std::env::var_os("NITRO_KEY_PASSPHRASE").map(|text| text.into_string());
+        let variable =
+            variable.transpose().map_err(|_| anyhow!("NITRO_KEY_PASSPHRASE is not UTF-8"));
+        let variable = variable?.map(Zeroizing::new);
+        let is_flag = self.one(PASSPHRASE_FILE).is_some_and(|(source, _)| *source == Source::Flag);
+        let has_variable = variable.as_ref().is_some_and(|text| !text.is_empty());
+        let given = match self.path(PASSPHRASE_FILE)?.filter(|_| is_flag || !has_variable) {
+            None => variable,
+            Some(path) => {
+                let text = std::fs::read_to_string(&path).map(Zeroizing::new);
+                // The path is not shown, as a passphrase is easily given in its place.
+                let text = text.with_context(|| format!("cannot read the {PASSPHRASE_FILE}"))?;
+                let line = text.trim_start_matches('\u{feff}').lines().next().unwrap_or_default();
+                Some(Zeroizing::new(line.to_owned()))
+            }
+        };
+        Ok(Passphrase { given, may_ask: true })
     }
 
     /// Whether the user chose the data directory, in any way.
     pub(super) fn names_data_dir(&self) -> bool {
-        self.0.contains_key(DATA_DIR)
+        self.given.contains_key(DATA_DIR)
     }
 
     pub(super) fn data_dir(&self) -> anyhow::Result<PathBuf> {
@@ -121,11 +193,15 @@ impl Settings {
     }
 
     pub(super) fn builder(&self) -> anyhow::Result<Builder> {
+        if let Some(fault) = &self.unread {
+            bail!("{fault}");
+        }
         let mut builder = Builder::new(self.data_dir()?);
+        builder.passphrase = self.passphrase()?;
         (builder.tls_cert, builder.tls_key) = (self.path(TLS_CERT)?, self.path(TLS_KEY)?);
         let listens = self.listens()?;
         for setting in all().filter(|setting| listens || setting.name != LISTEN) {
-            let Some((source, values)) = self.0.get(setting.name) else { continue };
+            let Some((source, values)) = self.given.get(setting.name) else { continue };
             for value in values.iter().flat_map(|text| split(text, setting.takes)) {
                 builder = (setting.apply)(builder, value).map_err(|fault| {
                     anyhow!("invalid value '{value}' for {}: {fault}", source.spell(setting.name))
@@ -137,7 +213,7 @@ impl Settings {
             [("NITRO_KEY", &mut builder.key), ("NITRO_GAS_KEY", &mut builder.gas_key)]
         {
             let Some(key) = std::env::var_os(name) else { continue };
-            let key = slot.insert(zeroize::Zeroizing::new(key.to_string_lossy().into_owned()));
+            let key = slot.insert(Zeroizing::new(key.to_string_lossy().into_owned()));
             key.parse::<nitro_protocols::Signer>().with_context(|| format!("{name} is invalid"))?;
         }
         Ok(builder)
@@ -146,7 +222,7 @@ impl Settings {
     /// `listen` and `no-listen` are one choice, made by the source that goes first.
     fn listens(&self) -> anyhow::Result<bool> {
         let off = self.one(NO_LISTEN).filter(|(_, text)| table::switch(text) == Ok(true));
-        match (self.0.get(LISTEN), off) {
+        match (self.given.get(LISTEN), off) {
             (Some((on, _)), Some((off, _))) if on == off => {
                 bail!("{} contradicts {}", on.spell(LISTEN), off.spell(NO_LISTEN))
             }
@@ -156,7 +232,7 @@ impl Settings {
     }
 
     fn one(&self, name: &str) -> Option<(&Source, &str)> {
-        let (source, values) = self.0.get(name)?;
+        let (source, values) = self.given.get(name)?;
         Some((source, trim(values.last()?)))
     }
 }

@@ -8,10 +8,13 @@ use nitro_chain::evm::{DEFAULT_CONFIRMATIONS, DEFAULT_MAX_FEE_PER_GAS};
 use crate::{
     Builder,
     api::{Address, Seconds},
+    cli::logs::Format,
     units::Units,
 };
 
 pub(super) const DATA_DIR: &str = "data-dir";
+pub(super) const PASSPHRASE_FILE: &str = "key-passphrase-file";
+pub(super) const LOG_FORMAT: &str = "log-format";
 pub(super) const TLS_CERT: &str = "tls-cert";
 pub(super) const TLS_KEY: &str = "tls-key";
 pub(super) const LISTEN: &str = "listen";
@@ -59,6 +62,22 @@ const NODE: &[Setting] = &[
         default: Builtin(|_| "~/.nitro".into()),
         // It is read first, to make the builder.
         apply: |b, _| Ok(b),
+    },
+    Setting {
+        name: PASSPHRASE_FILE,
+        takes: One("FILE"),
+        help: "Holds the passphrase of the node's keystore, on its first line",
+        default: Nothing,
+        // It is read as a path, like the data directory.
+        apply: |b, _| Ok(b),
+    },
+    Setting {
+        name: LOG_FORMAT,
+        takes: One("FORMAT"),
+        help: "text, or json for one object a line",
+        default: Builtin(|_| "text".into()),
+        // Logs start before there is a builder.
+        apply: |b, text| parse::<Format>(text).map(|_| b),
     },
     Setting {
         name: "store",

@@ -1,0 +1,137 @@
+//! The node's key on disk: in the clear in `node.key`, or encrypted in `keystore.json`.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+};
+
+use nitro_protocols::Signer;
+use zeroize::Zeroizing;
+
+use super::{DataDir, GAS_KEY, Keystore, Passphrase, Secret, found_or_new, hex, read};
+use crate::{Error, api::Address};
+
+fn at(path: &Path, fault: impl std::fmt::Display) -> Error {
+    Error::DataDir(format!("{}: {fault}", path.display()))
+}
+
+fn plain_key(path: &Path) -> Result<Option<Signer>, Error> {
+    read(path)?.map(|text| text.parse().map_err(|fault| at(path, fault))).transpose()
+}
+
+impl DataDir {
+    /// [`DataDir::unlock`], for a node without a passphrase.
+    pub(crate) fn key(&self, given: Option<&str>) -> Result<Secret<Signer>, Error> {
+        self.unlock(given, &Passphrase::default())
+    }
+
+    /// The key given, else the one on disk, else a new one.
+    pub(crate) fn unlock(
+        &self,
+        given: Option<&str>,
+        passphrase: &Passphrase,
+    ) -> Result<Secret<Signer>, Error> {
+        if let Some(text) = given {
+            let key = text.parse().map_err(|e| Error::Config(format!("the key is invalid: {e}")));
+            return key.map(Secret::known);
+        }
+        if let Some(key) = self.saved_key(passphrase)? {
+            return Ok(Secret::known(key));
+        }
+        if self.store().exists() {
+            return Err(Error::DataDir(format!(
+                "{} holds a store but no key: put back {} or {}, or give the key as NITRO_KEY",
+                self.0.display(),
+                self.key_file().display(),
+                self.keystore_file().display()
+            )));
+        }
+        let path = self.key_file();
+        let key = found_or_new(path.clone())?.value.parse().map_err(|fault| at(&path, fault))?;
+        self.unsaved_key(key, passphrase)
+    }
+
+    /// The file that holds the node's key, if one does.
+    pub(crate) fn saved_key_file(&self) -> Option<PathBuf> {
+        // A link to a volume that is not mounted yet still stands for a key.
+        [self.keystore_file(), self.key_file()].into_iter().find(|it| it.symlink_metadata().is_ok())
+    }
+
+    /// The address of the key on disk. A keystore that names it needs no passphrase.
+    pub(crate) fn address(&self, passphrase: &Passphrase) -> Result<Option<Address>, Error> {
+        match self.keystore()?.and_then(|keystore| keystore.address) {
+            Some(address) => Ok(Some(address)),
+            None => Ok(self.saved_key(passphrase)?.map(|key| key.address())),
+        }
+    }
+
+    /// A key that is yet to be saved: as a keystore if a passphrase is given.
+    pub(crate) fn unsaved_key(
+        &self,
+        key: Signer,
+        passphrase: &Passphrase,
+    ) -> Result<Secret<Signer>, Error> {
+        let Some(passphrase) = &passphrase.given else {
+            return Ok(Secret { unsaved: Some((self.key_file(), hex(&key))), value: key });
+        };
+        let keystore = Keystore::seal(&key, passphrase).map_err(Error::Config)?;
+        Ok(self.unsaved_keystore(key, keystore))
+    }
+
+    /// The keystore of `key`, yet to be saved.
+    pub(crate) fn unsaved_keystore(&self, key: Signer, mut keystore: Keystore) -> Secret<Signer> {
+        keystore.address = Some(key.address());
+        let text = Zeroizing::new(keystore.to_string());
+        Secret { value: key, unsaved: Some((self.keystore_file(), text)) }
+    }
+
+    /// Replaces `node.key` with a keystore. It may be repeated if it was cut short.
+    pub(crate) fn encrypt_key(&self, passphrase: &Passphrase) -> Result<Address, Error> {
+        let path = self.key_file();
+        let key = plain_key(&path)?.ok_or_else(|| at(&path, "there is no such file"))?;
+        let passphrase =
+            Passphrase { given: Some(passphrase.of(&self.keystore_file())?), may_ask: false };
+        if self.keystore()?.is_none() {
+            self.unsaved_key(key.clone(), &passphrase)?.save()?;
+        }
+        // The only other copy goes once the keystore on disk has given this very key back.
+        self.saved_key(&passphrase)?;
+        let remove = fs::remove_file(&path).and_then(|()| File::open(&self.0)?.sync_all());
+        remove.map_err(|cause| Error::file("remove", &path, cause))?;
+        Ok(key.address())
+    }
+
+    /// The gas key given, else the one in its file, if there is one.
+    pub(crate) fn gas_key(&self, given: Option<&str>) -> Result<Option<Signer>, Error> {
+        if let Some(text) = given {
+            let invalid = |e| Error::Config(format!("the gas key is invalid: {e}"));
+            return text.parse().map(Some).map_err(invalid);
+        }
+        plain_key(&self.0.join(GAS_KEY))
+    }
+
+    fn keystore(&self) -> Result<Option<Keystore>, Error> {
+        let path = self.keystore_file();
+        read(&path)?.map(|text| Keystore::parse(&text).map_err(|it| at(&path, it))).transpose()
+    }
+
+    fn saved_key(&self, passphrase: &Passphrase) -> Result<Option<Signer>, Error> {
+        let (path, plain) = (self.keystore_file(), plain_key(&self.key_file())?);
+        let Some(keystore) = self.keystore()? else {
+            return match self.saved_key_file() {
+                Some(link) if plain.is_none() => Err(at(&link, "it links to nothing")),
+                _ => Ok(plain),
+            };
+        };
+        let key = keystore.open(&passphrase.of(&path)?).map_err(|fault| at(&path, fault))?;
+        match plain.map(|plain| plain.address()) {
+            Some(other) if other != key.address() => Err(Error::DataDir(format!(
+                "{} holds the key of {}, and {} that of {other}: move one of them away",
+                path.display(),
+                key.address(),
+                self.key_file().display()
+            ))),
+            _ => Ok(Some(key)),
+        }
+    }
+}
