@@ -4,6 +4,7 @@ use std::{fmt, ops::Deref, sync::Arc, time::Duration};
 
 use nitro_engine::{Engine, Handle};
 use nitro_rpc::server::{Host as _, Server};
+use nitro_store::Loss;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use zeroize::Zeroizing;
@@ -28,6 +29,7 @@ pub struct Node {
     pub(crate) handle: Handle,
     pub(crate) host: Arc<Host>,
     pub(crate) rpc: Option<Rpc>,
+    pub(crate) loss: Loss,
     pub(crate) chain_ended: CancellationToken,
     pub(crate) _tasks: [AbortOnDropHandle<()>; 2],
 }
@@ -70,7 +72,10 @@ impl Node {
     /// Waits for a fault that the node cannot run with, such as a store that fails to write.
     pub async fn failed(&self) -> Error {
         // The engine's end also ends the chain client, so the engine has the cause if there is one.
-        self.chain_ended.run_until_cancelled(self.engine.ended()).await;
+        tokio::select! {
+            cause = self.loss.cause() => return cause.into(),
+            _ = self.chain_ended.run_until_cancelled(self.engine.ended()) => {}
+        }
         match self.engine.stop().await {
             Err(error) => error.into(),
             Ok(()) => Error::Chain("the chain client ended, so no channel is defended".into()),
@@ -80,7 +85,8 @@ impl Node {
     /// Stops intake, answers the calls that are queued, tells the subscribers and closes the
     /// store, within 4 seconds. The error is that of [`Node::failed`], if the node had failed.
     pub async fn stop(mut self) -> Result<(), Error> {
-        let (began, had_failed) = (Instant::now(), self.chain_ended.is_cancelled());
+        let began = Instant::now();
+        let had_failed = self.chain_ended.is_cancelled() || self.loss.now().is_some();
         timeout_at(began + DRAIN_DEADLINE, self.engine.stop()).await.ok();
         let rpc = self.rpc.take();
         let close_rpc = async {

@@ -5,11 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use nitro_engine::{Config, Engine, Ports};
+use nitro_engine::{Config, Engine};
 use nitro_p2p::Transport;
-use nitro_protocols::Signer;
 use nitro_rpc::server::{Extras, Limits, Server, Tls};
-use nitro_store::{Identity, SledStore};
 use tokio::net::TcpListener;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use zeroize::Zeroizing;
@@ -22,16 +20,18 @@ use crate::{
     host::Host,
     limits,
     node::Rpc,
+    storage::{self, Opened},
     units::Units,
 };
 
 pub(crate) async fn start(builder: Builder) -> Result<Node, Error> {
     let key = builder.signer()?;
+    storage::check(&builder, &key).await?;
     let token = builder.rpc_addr.map(|_| builder.data_dir.token()).transpose()?;
     let signer = key.value.clone();
     let mut config = builder.engine.clone();
     name_peers(&builder, signer.address(), &mut config)?;
-    let extras = Extras {
+    let mut extras = Extras {
         tls: tls(&builder)?,
         go_nitro: builder.go_nitro_rpc,
         hosts: builder.hosts.clone(),
@@ -54,7 +54,12 @@ pub(crate) async fn start(builder: Builder) -> Result<Node, Error> {
         None => None,
     };
 
-    let (engine, ports) = start_engine(&builder, config, key, &chain).await?;
+    let socket = listener.as_ref().map(|(socket, _)| socket);
+    let Opened { store, backups, loss } = storage::open(&builder, key, network, socket).await?;
+    extras.backups = Some(backups);
+    let (key, wallet) = (signer.clone(), chain.wallet.clone());
+    let (engine, ports) =
+        storage::blocking(move || Ok(Engine::start(config, key, store, wallet)?)).await?;
     let transport = match Transport::start(options, &signer, ports.link).await {
         Ok(transport) => transport,
         Err(error) => {
@@ -87,7 +92,7 @@ pub(crate) async fn start(builder: Builder) -> Result<Node, Error> {
         tokio::spawn(async move { warming.warm_up(peers).await }),
     ];
     let _tasks = tasks.map(AbortOnDropHandle::new);
-    Ok(Node { handle: engine.handle(), engine, host, rpc, chain_ended, _tasks })
+    Ok(Node { handle: engine.handle(), engine, host, rpc, loss, chain_ended, _tasks })
 }
 
 fn name_peers(builder: &Builder, own: Address, config: &mut Config) -> Result<(), Error> {
@@ -120,24 +125,6 @@ fn complete(builder: &Builder, chain: &Chain, config: &mut Config) -> Result<(),
     config.max_locked = by_asset("max-locked", &builder.max_locked)?;
     builder.challenge.apply(config);
     Ok(())
-}
-
-async fn start_engine(
-    builder: &Builder,
-    config: Config,
-    key: Secret<Signer>,
-    chain: &Chain,
-) -> Result<(Engine, Ports), Error> {
-    let (dir, wallet) = (builder.data_dir.store(), chain.wallet.clone());
-    let open = move || {
-        // A new key means a new store, which must never exist without it.
-        key.save()?;
-        let identity = Identity { address: key.value.address(), network: config.network };
-        let store = SledStore::open(dir, identity)?;
-        Ok(Engine::start(config, key.value, Box::new(store), wallet)?)
-    };
-    let opened = tokio::task::spawn_blocking(open).await;
-    opened.map_err(|error| Error::Store(format!("the store did not open: {error}")))?
 }
 
 fn tls(builder: &Builder) -> Result<Option<Tls>, Error> {

@@ -2,10 +2,23 @@ use serde::Serialize;
 
 use crate::{StoreError, codec};
 
-/// The kinds of record. The numbers are part of the stored format, and 255 is taken.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[repr(u8)]
-pub enum Table {
+/// Declares [`Table`] together with its list, so that no copy of a store can miss a table.
+macro_rules! tables {
+    ($($(#[$doc:meta])* $name:ident = $number:literal,)*) => {
+        /// The kinds of record. The numbers are part of the stored format, and 255 is taken.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[repr(u8)]
+        pub enum Table {
+            $($(#[$doc])* $name = $number,)*
+        }
+
+        impl Table {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+        }
+    };
+}
+
+tables! {
     /// The chain cursor and the transactions in flight.
     Chain = 1,
     /// One short row for each channel id ever seen.
@@ -62,6 +75,14 @@ impl Batch {
 
     pub fn is_empty(&self) -> bool {
         self.writes.is_empty() && self.failure.is_none()
+    }
+
+    pub(crate) fn of(writes: Vec<Write>) -> Self {
+        Self { writes, failure: None }
+    }
+
+    pub(crate) fn writes(&self) -> &[Write] {
+        &self.writes
     }
 
     pub(crate) fn into_writes(self) -> Result<Vec<Write>, StoreError> {

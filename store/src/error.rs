@@ -13,4 +13,14 @@ pub enum StoreError {
     NewerFormat { found: u32, known: u32 },
     #[error("the store belongs to {what} {stored}, but this node was started with {what} {given}")]
     Mismatch { what: &'static str, stored: String, given: String },
+    /// The store is not where it is wanted, or not in a state for what is asked of it.
+    #[error("{0}")]
+    Refused(String),
+    #[error("another node is using the store at {0}")]
+    InUse(String),
+    #[error("another node has taken over the store at {0}, so this one can commit nothing more")]
+    Fenced(String),
+    /// A backup cannot be read or written.
+    #[error("{0}")]
+    Backup(String),
 }

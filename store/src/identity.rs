@@ -1,4 +1,6 @@
-//! The format version, and what a store is bound to.
+//! The format version, what a store is bound to, and whether a node may run on it.
+
+use std::fmt::Display;
 
 use nitro_protocols::{Address, Network};
 use serde::{Deserialize, Serialize};
@@ -6,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{StoreError, codec};
 
 /// Raise it whenever an older node would misread what a newer one writes.
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
 /// Whose channels a store holds. With another key or on other contracts they would look funded
 /// and be worth nothing.
@@ -16,33 +18,86 @@ pub struct Identity {
     pub network: Network,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Header<T> {
-    format: u32,
-    identity: T,
-}
-
 impl Identity {
-    pub(crate) fn header(&self) -> Result<Vec<u8>, StoreError> {
-        let header = Header { format: FORMAT, identity: self };
-        codec::encode(&header).map_err(|error| StoreError::Io(error.to_string()))
-    }
-
-    /// Refuses the header of a newer format, or of another identity.
-    pub(crate) fn check(&self, header: &[u8]) -> Result<(), StoreError> {
-        let damaged = |error| StoreError::Damaged(format!("its identity is unreadable: {error}"));
-        // A newer format may describe its identity differently.
-        let Header::<Option<serde::de::IgnoredAny>> { format, .. } =
-            codec::decode(header).map_err(damaged)?;
-        if format > FORMAT {
-            return Err(StoreError::NewerFormat { found: format, known: FORMAT });
-        }
-        let Header::<Self> { identity: stored, .. } = codec::decode(header).map_err(damaged)?;
-        let key = (stored.address != self.address)
-            .then(|| ("key", stored.address.to_string(), self.address.to_string()));
-        match key.or_else(|| stored.network.mismatch(&self.network)) {
+    /// Refuses an identity other than this stored one.
+    pub(crate) fn check(&self, given: Self) -> Result<(), StoreError> {
+        let key = (self.address != given.address)
+            .then(|| ("key", self.address.to_string(), given.address.to_string()));
+        match key.or_else(|| self.network.mismatch(&given.network)) {
             Some((what, stored, given)) => Err(StoreError::Mismatch { what, stored, given }),
             None => Ok(()),
         }
+    }
+}
+
+/// A node runs only on a live store. The two ends of a move share a random number.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum State {
+    #[default]
+    Live,
+    /// A directory whose node keeps its records in PostgreSQL.
+    Elsewhere,
+    Restoring,
+    Arriving(u64),
+    Retired(u64),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub(crate) format: u32,
+    pub(crate) identity: Identity,
+    #[serde(default)]
+    pub(crate) state: State,
+}
+
+impl Header {
+    pub(crate) fn new(identity: Identity, state: State) -> Self {
+        Self { format: FORMAT, identity, state }
+    }
+
+    pub(crate) fn encode(&self) -> Result<Vec<u8>, StoreError> {
+        codec::encode(self).map_err(|error| StoreError::Io(error.to_string()))
+    }
+
+    /// Refuses a newer format.
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, StoreError> {
+        // A newer format may describe the rest differently.
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+
+        let damaged = |error| StoreError::Damaged(format!("its identity is unreadable: {error}"));
+        let Version { format } = codec::decode(bytes).map_err(damaged)?;
+        if format > FORMAT {
+            return Err(StoreError::NewerFormat { found: format, known: FORMAT });
+        }
+        codec::decode(bytes).map_err(damaged)
+    }
+
+    /// Refuses unless a node of this identity may run on the store at `place`.
+    pub(crate) fn admit(&self, given: Identity, place: &dyn Display) -> Result<(), StoreError> {
+        self.identity.check(given)?;
+        self.check_live(place)
+    }
+
+    pub(crate) fn check_live(&self, place: &dyn Display) -> Result<(), StoreError> {
+        Err(StoreError::Refused(match self.state {
+            State::Live => return Ok(()),
+            State::Elsewhere => {
+                format!("this node's store is in PostgreSQL, not in {place}: name it with --store")
+            }
+            State::Restoring => {
+                format!("a restore into {place} was cut short: run `nitro restore` again")
+            }
+            State::Arriving(_) => {
+                format!("a move to {place} was cut short: run `nitro store move` again")
+            }
+            State::Retired(_) => format!(
+                "the store at {place} is retired: `nitro store move` took it elsewhere, \
+                 so give or drop --store to match"
+            ),
+        }))
     }
 }

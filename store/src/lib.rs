@@ -6,19 +6,27 @@
 //!
 //! Internal to the node: programs use `nitro-node` and `nitro-rpc`.
 
+pub mod backup;
 mod batch;
+mod claim;
 pub mod codec;
 mod error;
+mod home;
 mod identity;
 mod memory;
+pub mod moving;
+mod postgres;
 mod sled;
+mod writes;
 
 use serde::de::DeserializeOwned;
 
 pub use batch::{Batch, Table};
 pub use error::StoreError;
+pub use home::{Held, Home};
 pub use identity::Identity;
 pub use memory::MemoryStore;
+pub use postgres::{Database, Loss};
 
 pub use self::sled::SledStore;
 
@@ -35,6 +43,12 @@ pub trait Store: Send {
     /// Applies all of the batch or none, and returns once it is on disk. After an error it is
     /// unknown which happened, and the store must not be used again.
     fn commit(&mut self, batch: Batch) -> Result<(), StoreError>;
+
+    /// Fails if another writer has taken over. It stands in for a commit with nothing to write, so
+    /// that a node which wakes from a pause says nothing on the strength of what it remembers.
+    fn confirm(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
 }
 
 const PAGE: usize = 1024;

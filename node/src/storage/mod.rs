@@ -1,1 +1,69 @@
 //! Where a node keeps its store.
+
+mod backups;
+mod standby;
+
+use std::sync::Arc;
+
+use nitro_protocols::{Network, Signer};
+use nitro_rpc::server::Backups;
+use nitro_store::{Home, Identity, Loss, Store, backup};
+use tokio::net::TcpListener;
+
+use crate::{Builder, Error, data_dir::Secret};
+
+/// A store that this node alone may write.
+pub(crate) struct Opened {
+    pub(crate) store: Box<dyn Store>,
+    pub(crate) backups: Arc<dyn Backups>,
+    pub(crate) loss: Loss,
+}
+
+pub(crate) fn home(builder: &Builder) -> Result<Home, Error> {
+    let database = builder.store.as_ref().map(|url| url.parse()).transpose();
+    let database = database.map_err(|error| Error::Config(format!("{error}")))?;
+    Ok(Home { dir: builder.data_dir.store(), database })
+}
+
+/// Refuses settings with which the node could not use its store. It writes nothing.
+pub(crate) async fn check(builder: &Builder, key: &Secret<Signer>) -> Result<(), Error> {
+    let database = home(builder)?.database;
+    if builder.standby && database.is_none() {
+        return Err(Error::Config("standby needs a store in PostgreSQL: give --store too".into()));
+    }
+    let Some(database) = database.filter(|_| key.is_new()) else { return Ok(()) };
+    let shown = database.to_string();
+    if builder.standby || blocking(move || Ok(database.has_store()?)).await? {
+        return Err(Error::DataDir(format!(
+            "{} holds no key for the store at {shown}: copy in that of the store's node, or give \
+             it as NITRO_KEY",
+            builder.data_dir.path().display()
+        )));
+    }
+    Ok(())
+}
+
+/// A standby waits here, and meanwhile says so to whoever calls at `rpc`.
+pub(crate) async fn open(
+    builder: &Builder,
+    key: Secret<Signer>,
+    network: Network,
+    rpc: Option<&TcpListener>,
+) -> Result<Opened, Error> {
+    let (home, identity) = (home(builder)?, Identity { address: key.value.address(), network });
+    let (store, loss) = if builder.standby {
+        standby::wait(home, identity, rpc).await?
+    } else {
+        // A new key means a new store, which must never exist without it.
+        blocking(move || key.save().and_then(|()| Ok(home.open(identity)?))).await?
+    };
+    let (store, snapshots) = backup::observe(store, identity);
+    Ok(Opened { store, backups: Arc::new(backups::Live(snapshots)), loss })
+}
+
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| Error::Store(format!("the store did not open: {error}")))?
+}

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    Db, Key, failure,
-    writes::{self, Writes},
+use super::{Db, failure};
+use crate::{
+    StoreError,
+    writes::{self, Key, Writes},
 };
-use crate::StoreError;
 
 /// The last byte of a key is its number's lowest, so a bundle has up to 16 records.
 const BUNDLE_MASK: u8 = 0xF0;

@@ -5,36 +5,48 @@ use std::{
     io::{self, ErrorKind, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use crate::StoreError;
+use crate::{StoreError, identity::Header};
 
 /// The header is kept beside sled as well as in it, because opening sled rewrites its files.
 const HEADER: &str = "identity";
 /// The header until the store is whole. While this file exists, nothing was ever committed.
 const DRAFT: &str = "identity.new";
+/// The header that is about to replace the present one.
+const NEXT: &str = "identity.next";
 
 /// A killed node holds its locks until it is gone, and so does a child that it was starting.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 const LOCK_RETRY: Duration = Duration::from_millis(10);
 
-pub(super) struct Directory {
+pub(crate) struct Directory {
     path: PathBuf,
     locked: File,
 }
 
 impl Directory {
-    pub(super) fn lock(path: &Path) -> Result<Self, StoreError> {
+    pub(crate) fn lock(path: &Path) -> Result<Arc<Self>, StoreError> {
         DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(at(path))?;
         // sled keeps using the path, whatever the working directory becomes.
         let path = path.canonicalize().map_err(at(path))?;
         let locked = File::open(&path).map_err(at(&path))?;
         match once_unlocked(|| Ok(locked.try_lock()?)) {
-            Ok(()) => Ok(Self { path, locked }),
+            Ok(()) => Ok(Arc::new(Self { path, locked })),
             Err(error) if error.kind() == ErrorKind::WouldBlock => Err(StoreError::Locked(path)),
             Err(error) => Err(at(&path)(error)),
         }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// All that makes up a store.
+    pub(super) fn parts(&self) -> [PathBuf; 4] {
+        [self.path.join(HEADER), self.witness(), self.journal(), self.sled()]
     }
 
     pub(super) fn sled(&self) -> PathBuf {
@@ -50,7 +62,7 @@ impl Directory {
     }
 
     /// None if the store is yet to be created.
-    pub(super) fn header(&self) -> Result<Option<Vec<u8>>, StoreError> {
+    pub(super) fn read_header(&self) -> Result<Option<Header>, StoreError> {
         let path = self.path.join(HEADER);
         let header = if_found(fs::read(&path)).map_err(at(&path))?;
         let exists = |path: PathBuf| path.try_exists().map_err(at(&path));
@@ -58,32 +70,55 @@ impl Directory {
         if header.is_none() && (exists(self.witness())? || exists(self.sled())? && !is_unfinished) {
             return Err(StoreError::Damaged(format!("{} is missing", path.display())));
         }
-        Ok(header)
+        header.as_deref().map(Header::decode).transpose()
     }
 
-    /// Clears away what an interrupted creation left, which sled may be unable to open.
-    pub(super) fn begin_creating(&self, header: &[u8]) -> Result<(), StoreError> {
-        let begin = || {
-            let mut draft = File::create(self.path.join(DRAFT))?;
-            draft.write_all(header)?;
-            draft.sync_all()?;
-            self.locked.sync_all()?;
-            if_found(fs::remove_dir_all(self.sled())).map(drop)
-        };
-        begin().map_err(at(&self.path))
+    pub(super) fn write_header(&self, header: &Header) -> Result<(), StoreError> {
+        self.stage(NEXT, header)?;
+        self.promote(NEXT)
+    }
+
+    pub(super) fn begin_creating(&self, header: &Header) -> Result<(), StoreError> {
+        self.stage(DRAFT, header)
     }
 
     pub(super) fn finish_creating(&self) -> Result<(), StoreError> {
-        let finish = || {
-            // sled syncs neither its settings nor the directory entry of its logs.
-            sync(&self.sled().join("durability_cookie"))?;
-            sync(&self.sled())?;
-            self.locked.sync_all()?;
-            fs::rename(self.path.join(DRAFT), self.path.join(HEADER))?;
+        self.promote(DRAFT)
+    }
+
+    /// Removes the records, or what an interrupted creation left, which sled may be unable to open.
+    pub(super) fn clear(&self) -> Result<(), StoreError> {
+        let clear = || {
+            if_found(fs::remove_file(self.witness()))?;
+            if_found(fs::remove_dir_all(self.sled())).map(drop)
+        };
+        clear().map_err(at(&self.path))
+    }
+
+    /// sled syncs neither its settings nor the directory entry of its logs.
+    pub(super) fn sync_new_files(&self) -> Result<(), StoreError> {
+        let paths = [self.sled().join("durability_cookie"), self.sled(), self.path.clone()];
+        paths.iter().try_for_each(|path| sync(path).map_err(at(path)))
+    }
+
+    fn stage(&self, name: &str, header: &Header) -> Result<(), StoreError> {
+        let header = header.encode()?;
+        let stage = || {
+            let mut file = File::create(self.path.join(name))?;
+            file.write_all(&header)?;
+            file.sync_all()?;
+            self.locked.sync_all()
+        };
+        stage().map_err(at(&self.path))
+    }
+
+    fn promote(&self, name: &str) -> Result<(), StoreError> {
+        let promote = || {
+            fs::rename(self.path.join(name), self.path.join(HEADER))?;
             self.locked.sync_all()?;
             self.path.parent().map_or(Ok(()), sync)
         };
-        finish().map_err(at(&self.path))
+        promote().map_err(at(&self.path))
     }
 }
 

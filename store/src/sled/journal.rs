@@ -13,12 +13,13 @@ use std::{
 };
 
 use super::{
-    Key,
     directory::{Directory, at, if_found},
     logs::Position,
-    writes::{self, Writes, take_number},
 };
-use crate::StoreError;
+use crate::{
+    StoreError,
+    writes::{self, Key, Writes, take_number},
+};
 
 /// When sled takes the commits in, and the file is written from its start again.
 const FULL_BYTES: u64 = 2 << 20;

@@ -4,16 +4,22 @@ mod bundles;
 mod directory;
 mod journal;
 mod logs;
-mod writes;
+mod rollback;
 
-use std::{io, panic, path::Path};
+use std::{io, panic, path::Path, sync::Arc};
 
+pub(crate) use self::directory::Directory;
 use self::{
-    directory::Directory,
     journal::{Journal, Lap},
     logs::Witness,
+    rollback::Copy,
 };
-use crate::{Batch, Identity, Row, Store, StoreError, Table};
+use crate::{
+    Batch, Identity, Row, Store, StoreError, Table,
+    claim::Claim,
+    identity::{FORMAT, Header, State},
+    writes::{key_of, number_in},
+};
 
 const LEAF_FANOUT: usize = 16;
 const CACHE_BYTES: usize = 4 << 20;
@@ -26,8 +32,6 @@ const HEADER: &[u8] = b"\xffheader";
 const LAP: &[u8] = b"\xfflap";
 
 type Db = sled::Db<LEAF_FANOUT>;
-/// A table, then a number.
-type Key = [u8; 9];
 
 /// A durable store.
 ///
@@ -50,22 +54,38 @@ struct Open {
     /// Inserted since `db` was opened.
     pinned_bytes: usize,
     /// Dropped last, as it holds the lock.
-    directory: Directory,
+    directory: Arc<Directory>,
 }
 
 impl SledStore {
     /// Opens the store in `dir`, or creates it there. This blocks.
     ///
-    /// A store that is in use, of a newer format or of another identity is left untouched.
+    /// A store that is in use, of a newer format or of another identity is left untouched. One of
+    /// an older format is migrated, and a copy of it is kept.
     pub fn open(dir: impl AsRef<Path>, identity: Identity) -> Result<Self, StoreError> {
         let directory = Directory::lock(dir.as_ref())?;
-        let db = match directory.header()? {
-            Some(header) => {
-                identity.check(&header)?;
-                reopen(&directory, identity)?
-            }
-            None => create(&directory, identity)?,
+        let Some(header) = directory.header()? else {
+            let header = Header::new(identity, State::Live);
+            directory.begin_creating(&header)?;
+            let db = create(&directory, &header)?;
+            directory.finish_creating()?;
+            return Self::of(db, directory, identity);
         };
+        header.admit(identity, &dir.as_ref().display())?;
+        let is_older = header.format < FORMAT;
+        let copy = is_older.then(|| Copy::make(&directory, header.format)).transpose()?;
+        let store = Self::of(reopen(&directory, identity)?, directory.clone(), identity)?;
+        if let Some(copy) = copy {
+            let copy = copy.keep()?;
+            // Format 2 only adds kinds of record, so none has to change.
+            directory.relabel(&Header::new(identity, State::Live))?;
+            let (from, copy) = (header.format, copy.display());
+            tracing::info!(from, to = FORMAT, %copy, "migrated the store to a newer format");
+        }
+        Ok(store)
+    }
+
+    fn of(db: Db, directory: Arc<Directory>, identity: Identity) -> Result<Self, StoreError> {
         let lap = db.get(LAP).map_err(failure)?;
         let lap = lap.map(|bytes| (*bytes).try_into().map(u64::from_le_bytes)).transpose();
         let lap = lap.map_err(|_| StoreError::Damaged("the journal's lap is malformed".into()))?;
@@ -98,16 +118,36 @@ impl Open {
     }
 }
 
-fn create(directory: &Directory, identity: Identity) -> Result<Db, StoreError> {
-    let header = identity.header()?;
-    directory.begin_creating(&header)?;
+impl Claim for Arc<Directory> {
+    fn header(&self) -> Result<Option<Header>, StoreError> {
+        self.read_header()
+    }
+
+    fn relabel(&self, header: &Header) -> Result<(), StoreError> {
+        self.write_header(header)
+    }
+
+    fn records(&self, identity: Identity) -> Result<Box<dyn Store>, StoreError> {
+        Ok(Box::new(SledStore::of(reopen(self, identity)?, self.clone(), identity)?))
+    }
+
+    fn reset(&self, header: &Header) -> Result<Box<dyn Store>, StoreError> {
+        self.write_header(header)?;
+        let db = create(self, header)?;
+        Ok(Box::new(SledStore::of(db, self.clone(), header.identity)?))
+    }
+}
+
+fn create(directory: &Directory, header: &Header) -> Result<Db, StoreError> {
+    let header = Header::new(header.identity, State::Live).encode()?;
+    directory.clear()?;
     Journal::create(directory)?;
     let db = open_sled(directory)?;
     let db = or_leak(db, |db| {
         db.insert(HEADER, header).and_then(|_| db.flush()).map_err(failure)?;
         Ok(())
     })?;
-    directory.finish_creating()?;
+    directory.sync_new_files()?;
     Ok(db)
 }
 
@@ -115,7 +155,7 @@ fn reopen(directory: &Directory, identity: Identity) -> Result<Db, StoreError> {
     logs::prepare(directory)?;
     let db = open_sled(directory)?;
     match db.get(HEADER).map_err(failure)? {
-        Some(header) => identity.check(&header).map(|()| db),
+        Some(header) => Header::decode(&header)?.identity.check(identity).map(|()| db),
         None => Err(StoreError::Damaged("its records are gone".into())),
     }
 }
@@ -196,16 +236,6 @@ impl std::fmt::Debug for SledStore {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("SledStore").finish_non_exhaustive()
     }
-}
-
-fn key_of(table: Table, number: u64) -> Key {
-    let mut key = [table as u8; 9];
-    key[1..].copy_from_slice(&number.to_be_bytes());
-    key
-}
-
-fn number_in([_, number @ ..]: Key) -> u64 {
-    u64::from_be_bytes(number)
 }
 
 fn failure(error: io::Error) -> StoreError {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use nitro_store::{Batch, MemoryStore, SledStore, Store, StoreError, Table};
 use proptest::{collection::vec, option, prelude::*, sample::select, test_runner::TestRunner};
 
-use crate::{IDENTITY, files, puts, seeded};
+use crate::{IDENTITY, files, home, puts, seeded, server::Postgres};
 
 /// Opens the same records again, once the store before is dropped.
 type Open<'a> = &'a dyn Fn() -> Box<dyn Store>;
@@ -27,6 +27,16 @@ macro_rules! on_every_back_end {
             fn $test() {
                 let dir = tempfile::tempdir().unwrap();
                 super::$test(&|| Box::new(SledStore::open(&dir, IDENTITY).unwrap()));
+            })*
+        }
+
+        mod postgres {
+            use super::*;
+            $(#[test]
+            fn $test() {
+                let (server, dir) = (Postgres::start(), tempfile::tempdir().unwrap());
+                let home = home(&dir, Some(&server.url()));
+                super::$test(&|| home.open(IDENTITY).unwrap().0);
             })*
         }
     };

@@ -13,7 +13,7 @@ use std::{
 
 use nitro_store::{Batch, SledStore, Store, StoreError, Table};
 
-use crate::{IDENTITY, puts};
+use crate::{IDENTITY, migration, puts};
 
 const DIR: &str = "NITRO_TEST_STORE";
 const STORE_FAILED: i32 = 3;
@@ -155,4 +155,20 @@ fn a_kill_while_sled_is_opened_anew_loses_nothing() {
 fn a_failed_write_or_sync_neither_hangs_nor_loses_anything() {
     let failures = at_each("pwrite64 fsync fdatasync", "error=ENOSPC", |_| ());
     assert!(failures > 8, "{failures}");
+}
+
+#[test]
+fn a_kill_while_migrating_never_leaves_the_new_format_without_a_whole_copy() {
+    let kills = at_each("mkdir mkdirat rename renameat renameat2", "signal=KILL", |subject| {
+        let (dir, copy) = (subject.dir.path(), subject.dir.path().join("format-1"));
+        if dir.join("downgraded").exists() {
+            assert_eq!(migration::header(&copy).format, 1);
+            let copy: Box<dyn Store> = Box::new(SledStore::open(&copy, IDENTITY).unwrap());
+            assert!(copy.load::<u64>(Table::Chain, 0).unwrap().is_some());
+        }
+        std::fs::remove_dir_all(copy).ok();
+        std::fs::write(dir.join("downgraded"), "").unwrap();
+        migration::label_as_format_1(dir);
+    });
+    assert!(kills > 6, "{kills}");
 }

@@ -1,11 +1,16 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod back_ends;
+mod backups;
 mod codec;
 mod damage;
 #[cfg(target_os = "linux")]
 mod faults;
+mod fencing;
+mod migration;
 mod opening;
+mod postgres;
+mod server;
 
 use std::{
     collections::BTreeMap,
@@ -14,7 +19,7 @@ use std::{
 };
 
 use nitro_protocols::{Address, Network};
-use nitro_store::{Batch, Identity, Table};
+use nitro_store::{Batch, Home, Identity, Store, StoreError, Table};
 use proptest::test_runner::{Config, RngSeed};
 
 const IDENTITY: Identity = Identity {
@@ -35,6 +40,26 @@ fn puts(table: Table, keys: impl IntoIterator<Item = u64>, value: &str) -> Batch
     let mut batch = Batch::default();
     keys.into_iter().for_each(|key| batch.put(table, key, value));
     batch
+}
+
+fn home(dir: impl AsRef<Path>, url: Option<&str>) -> Home {
+    Home { dir: dir.as_ref().into(), database: url.map(|url| url.parse().unwrap()) }
+}
+
+/// Why the store does not open.
+#[track_caller]
+fn refusal(home: &Home) -> StoreError {
+    home.open(IDENTITY).err().expect("a refusal")
+}
+
+type Records = BTreeMap<(Table, u64), Vec<u8>>;
+
+fn records(store: &dyn Store) -> Records {
+    let rows = |&table| {
+        let rows = store.scan(table, 0, usize::MAX).unwrap();
+        rows.into_iter().map(move |(key, value)| ((table, key), value))
+    };
+    Table::ALL.iter().flat_map(rows).collect()
 }
 
 /// Every file under `dir` with its bytes, by its path from there.

@@ -2,21 +2,34 @@
 
 use std::collections::BTreeMap;
 
-use super::Key;
+use crate::Table;
+
+/// A table, then a number.
+pub(crate) type Key = [u8; 9];
 
 /// In place of a value's length.
 const DELETED: u64 = u64::MAX;
 
 /// The last write to each key: a value to put, or none to delete.
-pub(super) type Writes = BTreeMap<Key, Option<Vec<u8>>>;
+pub(crate) type Writes = BTreeMap<Key, Option<Vec<u8>>>;
 
-pub(super) fn encode(key: &Key, value: Option<&[u8]>, bytes: &mut Vec<u8>) {
+pub(crate) fn key_of(table: Table, number: u64) -> Key {
+    let mut key = [table as u8; 9];
+    key[1..].copy_from_slice(&number.to_be_bytes());
+    key
+}
+
+pub(crate) fn number_in([_, number @ ..]: Key) -> u64 {
+    u64::from_be_bytes(number)
+}
+
+pub(crate) fn encode(key: &Key, value: Option<&[u8]>, bytes: &mut Vec<u8>) {
     bytes.extend(key);
     bytes.extend(value.map_or(DELETED, |value| value.len() as u64).to_le_bytes());
     bytes.extend(value.unwrap_or_default());
 }
 
-pub(super) fn decode(mut bytes: &[u8]) -> Option<Writes> {
+pub(crate) fn decode(mut bytes: &[u8]) -> Option<Writes> {
     let mut writes = Writes::new();
     while !bytes.is_empty() {
         let key = bytes.split_off(..size_of::<Key>())?.try_into().ok()?;
@@ -29,6 +42,6 @@ pub(super) fn decode(mut bytes: &[u8]) -> Option<Writes> {
     Some(writes)
 }
 
-pub(super) fn take_number(bytes: &mut &[u8]) -> Option<u64> {
+pub(crate) fn take_number(bytes: &mut &[u8]) -> Option<u64> {
     bytes.split_off(..8)?.try_into().ok().map(u64::from_le_bytes)
 }

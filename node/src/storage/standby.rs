@@ -1,0 +1,63 @@
+//! Waiting to take over from the node that has the store.
+
+use std::{convert::Infallible, time::Duration};
+
+use futures::{StreamExt, stream};
+use http::{HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use nitro_store::{Held, Home, Identity};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, web};
+
+const HEALTH: &str = r#"{"status":"standby","problems":[]}"#;
+const CALLERS_AT_ONCE: usize = 64;
+const CALLER_PATIENCE: Duration = Duration::from_secs(5);
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+
+/// Dropping the future ends the wait.
+pub(super) async fn wait(
+    home: Home,
+    identity: Identity,
+    rpc: Option<&TcpListener>,
+) -> Result<Held, Error> {
+    let abandoned = CancellationToken::new();
+    let _guard = abandoned.clone().drop_guard();
+    let taken = super::blocking(move || {
+        let taken = home.stand_by(identity, || !abandoned.is_cancelled())?;
+        taken.ok_or_else(|| Error::Store("the wait was abandoned".into()))
+    });
+    let callers = stream::iter(rpc).flat_map(stream::repeat).then(accept);
+    tokio::select! {
+        taken = taken => taken,
+        () = callers.for_each_concurrent(CALLERS_AT_ONCE, turn_away), if rpc.is_some() => {
+            Err(Error::Listen("the RPC port has closed".into()))
+        }
+    }
+}
+
+async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => return socket,
+            Err(_) => sleep(PAUSE_AFTER_FAILED_ACCEPT).await,
+        }
+    }
+}
+
+async fn turn_away(socket: TcpStream) {
+    let unavailable = service_fn(|_| async {
+        let mut response = Response::new(web::full(HEALTH));
+        *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        Ok::<_, Infallible>(response)
+    });
+    let serving =
+        http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(socket), unavailable);
+    timeout(CALLER_PATIENCE, serving).await.ok();
+}

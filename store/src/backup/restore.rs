@@ -1,0 +1,115 @@
+//! Reading a backup, and making a store of it.
+
+use std::{
+    collections::BTreeMap,
+    io::{Read, Seek, SeekFrom},
+};
+
+use serde::Serialize;
+use zeroize::Zeroizing;
+
+use super::{
+    Files,
+    frames::{self, Head, malformed},
+    seal::{Key, Opener},
+    unread,
+};
+use crate::{
+    Batch, Home, Identity, StoreError, Table,
+    claim::Claim,
+    codec,
+    identity::{Header, State},
+    postgres::{Manner, Session},
+    sled::Directory,
+};
+
+/// Tells the engine that the channels may have moved on since.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Restored {
+    taken_at: u64,
+}
+
+/// A backup that has been read to its end and found whole.
+pub struct Backup<F> {
+    file: F,
+    key: Key,
+    pub identity: Identity,
+    /// In Unix milliseconds.
+    pub taken_at: u64,
+    pub files: Files,
+}
+
+impl<F: Read + Seek> Backup<F> {
+    pub fn open(
+        mut file: F,
+        passphrase: impl FnOnce() -> Result<Zeroizing<String>, StoreError>,
+    ) -> Result<Self, StoreError> {
+        let key = Key::read(&mut file, passphrase)?;
+        let (files, Head { identity, taken_at, .. }) = read(&key, &mut file, |_| Ok(()))?;
+        Ok(Self { file, key, identity, taken_at, files })
+    }
+
+    /// Makes a store where there is none, or only what an earlier restore left unfinished.
+    ///
+    /// `put_files` is called once the place is taken and no node can start on it, so that the key
+    /// is never there without a store, nor the finished store without its key.
+    pub fn restore(
+        &mut self,
+        home: &Home,
+        put_files: impl FnOnce(&Files) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let restoring = Header::new(self.identity, State::Restoring);
+        let claim = claim(home, &restoring)?;
+        let mut store = claim.reset(&restoring)?;
+        put_files(&self.files)?;
+        read(&self.key, &mut self.file, |batch| store.commit(batch))?;
+        let mut mark = Batch::default();
+        mark.put(Table::Recovery, 0, &Restored { taken_at: self.taken_at });
+        store.commit(mark)?;
+        claim.relabel(&Header::new(self.identity, State::Live))
+    }
+}
+
+fn claim(home: &Home, restoring: &Header) -> Result<Box<dyn Claim>, StoreError> {
+    let check_vacant = |claim: &dyn Claim| match claim.header()? {
+        Some(header) if header != *restoring => Err(StoreError::Refused(format!(
+            "there is a store at {home} already, and a restore never replaces one"
+        ))),
+        _ => Ok(()),
+    };
+    let claim: Box<dyn Claim> = match &home.database {
+        None => Box::new(Directory::lock(&home.dir)?),
+        Some(database) => {
+            home.defers(Some(restoring.identity))?;
+            let session = Session::connect(database)?;
+            session.create(restoring)?;
+            check_vacant(&session)?;
+            session.take(Manner::Upkeep)?;
+            home.defer(restoring.identity)?;
+            Box::new(session)
+        }
+    };
+    check_vacant(&*claim).map(|()| claim)
+}
+
+fn read(
+    key: &Key,
+    file: &mut (impl Read + Seek),
+    mut apply: impl FnMut(Batch) -> Result<(), StoreError>,
+) -> Result<(Files, Head), StoreError> {
+    file.seek(SeekFrom::Start(Key::offset())).map_err(unread)?;
+    let plain = &mut Opener::new(key, file);
+    let files = Zeroizing::new(frames::unpack(&Zeroizing::new(frames::read(plain)?))?);
+    let files: BTreeMap<String, String> = codec::decode(&files).map_err(|_| malformed())?;
+    let files = files.into_iter().map(|(name, text)| (name, text.into())).collect();
+    let head = Head::read(plain)?;
+    while let Some(batch) = frames::read_batch(plain)? {
+        apply(batch)?;
+    }
+    // This reads the last chunk, if that is an empty one.
+    match plain.read(&mut [0]).map_err(unread)? {
+        0 => Ok((files, head)),
+        _ => Err(malformed()),
+    }
+}

@@ -1,0 +1,139 @@
+//! Where a node's store is, and the checks that keep a node from ever having two.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use crate::{
+    Database, Identity, Loss, SledStore, Store, StoreError,
+    claim::Claim,
+    identity::{Header, State},
+    postgres::{Manner, Session},
+    sled::Directory,
+};
+
+/// A store that this node alone may write, and word of when that ends.
+pub type Held = (Box<dyn Store>, Loss);
+
+/// A node's store directory, and the database that holds the records in its place.
+///
+/// With a database the directory holds only a header, which says that the records are elsewhere.
+/// Every method blocks.
+#[derive(Debug, Clone)]
+pub struct Home {
+    pub dir: PathBuf,
+    pub database: Option<Database>,
+}
+
+impl Home {
+    /// Opens the store, or creates it if the node has never had one.
+    pub fn open(&self, identity: Identity) -> Result<Held, StoreError> {
+        let Some(database) = &self.database else {
+            return Ok((Box::new(SledStore::open(&self.dir, identity)?), Loss::never()));
+        };
+        let has_had_one = self.defers(Some(identity))?;
+        let session = Session::connect(database)?;
+        if !has_had_one {
+            session.create(&Header::new(identity, State::Live))?;
+        }
+        self.join(&session, identity)?;
+        session.take(Manner::Start)?;
+        run_on(&session, identity)
+    }
+
+    /// Waits for the node that has the database to die, and takes over. It gives up, with none,
+    /// once it is no longer wanted.
+    pub fn stand_by(
+        &self,
+        identity: Identity,
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<Option<Held>, StoreError> {
+        let no_database = || StoreError::Refused("standby needs a store in PostgreSQL".into());
+        let database = self.database.as_ref().ok_or_else(no_database)?;
+        self.defers(Some(identity))?;
+        let session = Session::connect(database)?;
+        self.join(&session, identity)?;
+        let taken = session.outlast(identity, is_wanted)?;
+        taken.map(|session| run_on(&session, identity)).transpose()
+    }
+
+    /// Checks that the database has this node's store, and notes that in the directory.
+    fn join(&self, session: &Arc<Session>, identity: Identity) -> Result<(), StoreError> {
+        let header = session.header()?.ok_or_else(|| self.no_store())?;
+        header.admit(identity, session.database())?;
+        self.defer(identity)
+    }
+
+    /// Whether the directory says that the records are elsewhere. It refuses if they are there.
+    pub(crate) fn defers(&self, identity: Option<Identity>) -> Result<bool, StoreError> {
+        if !self.dir.exists() {
+            return Ok(false);
+        }
+        let header = Directory::lock(&self.dir)?.header()?;
+        header.map_or(Ok(false), |header| check_defers(&self.dir, &header, identity).map(|()| true))
+    }
+
+    pub(crate) fn defer(&self, identity: Identity) -> Result<(), StoreError> {
+        let directory = Directory::lock(&self.dir)?;
+        match directory.header()? {
+            Some(header) => check_defers(&self.dir, &header, Some(identity)),
+            None => directory.relabel(&Header::new(identity, State::Elsewhere)),
+        }
+    }
+
+    /// The live store of a stopped node, which is neither created nor migrated.
+    pub fn open_stopped(&self) -> Result<(Box<dyn Store>, Identity), StoreError> {
+        let claim: Box<dyn Claim> = match &self.database {
+            Some(database) => {
+                self.defers(None)?;
+                let session = Session::connect(database)?;
+                session.header()?.ok_or_else(|| self.no_store())?;
+                session.take(Manner::Upkeep)?;
+                Box::new(session)
+            }
+            None if self.dir.exists() => Box::new(Directory::lock(&self.dir)?),
+            None => return Err(self.no_store()),
+        };
+        let header = claim.header()?.ok_or_else(|| self.no_store())?;
+        header.check_live(self)?;
+        Ok((claim.records(header.identity)?, header.identity))
+    }
+
+    pub(crate) fn no_store(&self) -> StoreError {
+        let advice = "check --store; only a new node that is no standby creates one";
+        StoreError::Refused(match &self.database {
+            Some(database) => format!("there is no store at {database}: {advice}"),
+            None => format!("there is no store at {self}"),
+        })
+    }
+}
+
+/// Where the records are, without any password.
+impl std::fmt::Display for Home {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.database {
+            Some(database) => database.fmt(f),
+            None => self.dir.display().fmt(f),
+        }
+    }
+}
+
+fn run_on(session: &Arc<Session>, identity: Identity) -> Result<Held, StoreError> {
+    // Whoever had the store until now may have moved it.
+    session.admit(identity)?;
+    Ok((session.records(identity)?, session.loss()))
+}
+
+fn check_defers(dir: &Path, header: &Header, given: Option<Identity>) -> Result<(), StoreError> {
+    given.map_or(Ok(()), |given| header.identity.check(given))?;
+    match header.state {
+        State::Elsewhere | State::Retired(_) | State::Arriving(_) => Ok(()),
+        State::Restoring => header.check_live(&dir.display()),
+        State::Live => Err(StoreError::Refused(format!(
+            "this node's store is in {}, not in PostgreSQL: drop --store, or take it there with \
+             `nitro store move`",
+            dir.display()
+        ))),
+    }
+}

@@ -1,0 +1,126 @@
+//! One connection, for callers that block.
+
+use std::{
+    error::Error as _,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use tokio::{
+    runtime::{Handle, Runtime},
+    time::timeout,
+};
+use tokio_postgres::{Client, Error, error::SqlState};
+
+use super::{Database, lease::Lease};
+use crate::StoreError;
+
+/// How long the database may leave a login, a look at the lease or a heartbeat unanswered.
+pub(super) const SILENCE: Duration = Duration::from_secs(30);
+
+/// Whatever the server's defaults are. `remote_apply` is stronger than `on`, and stays.
+const SETTINGS: &str = "
+    SET default_transaction_isolation = 'read committed';
+    SET statement_timeout = 0;
+    SET lock_timeout = 0;
+    SET jit = off;
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') <> 'remote_apply'";
+
+/// It has a thread of its own, so that nothing else that the node does can delay a heartbeat.
+pub(crate) struct Session {
+    pub(super) database: Database,
+    pub(super) client: Arc<Client>,
+    /// Set once the store is taken.
+    pub(super) lease: OnceLock<Arc<Lease>>,
+    pub(super) tasks: Handle,
+    runtime: Option<Runtime>,
+}
+
+impl Session {
+    pub(crate) fn connect(database: &Database) -> Result<Arc<Self>, StoreError> {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("postgres")
+            .enable_all()
+            .build()
+            .map_err(|error| StoreError::Io(format!("no thread for PostgreSQL: {error}")))?;
+        let client = Arc::new(runtime.block_on(connect(database))?);
+        let (database, tasks) = (database.clone(), runtime.handle().clone());
+        let lease = OnceLock::new();
+        Ok(Arc::new(Self { database, client, lease, tasks, runtime: Some(runtime) }))
+    }
+
+    pub(crate) fn database(&self) -> &Database {
+        &self.database
+    }
+
+    /// Waits for a statement. Under a lease, a failure of either is the end of both.
+    pub(super) fn run<T>(
+        &self,
+        statement: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, StoreError> {
+        self.tasks.block_on(async {
+            match self.lease.get() {
+                Some(lease) => lease.guard(statement).await,
+                None => answer(&self.database, SILENCE, statement).await,
+            }
+        })
+    }
+}
+
+/// Closes the connection, which frees the store.
+impl Drop for Session {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+pub(super) async fn connect(database: &Database) -> Result<Client, StoreError> {
+    let tls = database.trust.connector().map_err(StoreError::Refused)?;
+    let connecting = async {
+        let (client, connection) = database.config.connect(tls).await?;
+        // Its failure is that of the statements.
+        tokio::spawn(connection);
+        client.batch_execute(SETTINGS).await.map(|()| client)
+    };
+    answer(database, SILENCE, connecting).await
+}
+
+pub(super) async fn answer<T>(
+    database: &Database,
+    patience: Duration,
+    statement: impl Future<Output = Result<T, Error>>,
+) -> Result<T, StoreError> {
+    match timeout(patience, statement).await {
+        Ok(result) => result.map_err(|error| failure(database, &error)),
+        Err(_) => Err(StoreError::Io(format!("{database} does not answer"))),
+    }
+}
+
+pub(super) fn failure(database: &Database, error: &Error) -> StoreError {
+    const DAMAGE: [SqlState; 5] = [
+        SqlState::DATA_CORRUPTED,
+        SqlState::INDEX_CORRUPTED,
+        SqlState::UNDEFINED_TABLE,
+        SqlState::UNDEFINED_COLUMN,
+        SqlState::UNDEFINED_FILE,
+    ];
+    let cause = format!("{database}: {}", describe(error));
+    if error.code().is_some_and(|code| DAMAGE.contains(code)) {
+        StoreError::Damaged(cause)
+    } else {
+        StoreError::Io(cause)
+    }
+}
+
+/// The server's message without its detail, which may quote records.
+pub(super) fn describe(error: &Error) -> String {
+    match (error.as_db_error(), error.source()) {
+        (Some(refusal), _) => refusal.message().to_owned(),
+        (None, Some(cause)) => format!("{error}: {cause}"),
+        (None, None) => error.to_string(),
+    }
+}

@@ -1,0 +1,121 @@
+//! Taking the store: at once if it is free, or from a node that has died or is paused.
+
+use std::{
+    sync::Arc,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use tokio_postgres::SimpleQueryMessage;
+
+use super::{Session, lease::RENEWED};
+use crate::{Identity, StoreError};
+
+const POLL: Duration = Duration::from_millis(100);
+const RECONNECT: Duration = Duration::from_millis(500);
+/// A node that has just been killed may have one renewal on its way.
+const RENEWALS_OF_THE_LIVING: usize = 2;
+/// Longer than a lease.
+const PATIENCE: Duration = Duration::from_secs(6);
+
+/// The advisory lock is this, which spells `nitr`, and the id of the table.
+const LOCK_CLASS: i32 = 0x6e69_7472;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Manner {
+    /// Displaces a node whose lease has run out.
+    Start,
+    /// Displaces nobody.
+    Upkeep,
+}
+
+impl Session {
+    /// Refuses if a living node has the store.
+    pub(crate) fn take(&self, manner: Manner) -> Result<(), StoreError> {
+        let (began, mut leases) = (Instant::now(), Vec::<String>::new());
+        while !self.try_to_take(manner)? {
+            let lease = self.client.query_one("SELECT lease_until::text FROM nitro_store", &[]);
+            leases.push(self.field(&self.run(lease)?, 0)?);
+            leases.dedup();
+            if leases.len() > RENEWALS_OF_THE_LIVING || began.elapsed() > PATIENCE {
+                return Err(StoreError::InUse(self.database.to_string()));
+            }
+            sleep(POLL);
+        }
+        Ok(())
+    }
+
+    /// Waits for as long as it takes, also through a restart of the database. Gives the session
+    /// that has the store, or none if it is no longer wanted.
+    pub(crate) fn outlast(
+        self: Arc<Self>,
+        identity: Identity,
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<Option<Arc<Self>>, StoreError> {
+        let (database, mut session, mut told) = (self.database.clone(), Ok(self), None);
+        while is_wanted() {
+            let taken = session.clone().and_then(|session| {
+                // A newer version may have migrated the store meanwhile.
+                session.admit(identity)?;
+                session.try_to_take(Manner::Start)
+            });
+            if told.replace(taken.clone()).as_ref() != Some(&taken) {
+                match &taken {
+                    Ok(true) => tracing::info!(store = %database, "taking over"),
+                    Ok(false) => tracing::info!(store = %database, "standing by"),
+                    Err(error) => tracing::warn!(%error, "cannot take over as things are"),
+                }
+            }
+            match taken {
+                Ok(true) => return session.map(Some),
+                Ok(false) => sleep(POLL),
+                Err(StoreError::Io(_)) => {
+                    drop(session);
+                    sleep(RECONNECT);
+                    session = Self::connect(&database);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
+    fn try_to_take(&self, manner: Manner) -> Result<bool, StoreError> {
+        // One message, so that no pause can come between the lock and the lease.
+        let take = format!(
+            "WITH attempt AS MATERIALIZED (
+                SELECT pg_try_advisory_lock({LOCK_CLASS}, 'nitro_store'::regclass::oid::int) AS won
+            )
+            UPDATE nitro_store SET epoch = epoch + 1, holder = pg_backend_pid(), {RENEWED}
+            FROM attempt WHERE won RETURNING epoch"
+        );
+        let asked = Instant::now();
+        let messages = self.run(self.client.simple_query(&take))?;
+        let epoch = messages.iter().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => row.try_get(0).ok()??.parse().ok(),
+            _ => None,
+        });
+        match epoch {
+            Some(epoch) => self.hold(epoch, asked)?,
+            None if manner == Manner::Start => self.evict()?,
+            None => {}
+        }
+        Ok(epoch.is_some())
+    }
+
+    /// Ends the connection of a holder whose lease has run out, and with it any commit that it has
+    /// half sent. One that is waiting for the database, and not the database for it, is spared.
+    fn evict(&self) -> Result<(), StoreError> {
+        let evict = format!(
+            "SELECT pg_terminate_backend(holder) FROM nitro_store
+            WHERE CASE WHEN lease_until < clock_timestamp() THEN EXISTS (
+                SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
+                WHERE pid = holder AND granted AND locktype = 'advisory' AND database = datid
+                    AND datname = current_database()
+                    AND classid = {LOCK_CLASS} AND objid = 'nitro_store'::regclass
+                    AND (wait_event_type = 'Client' OR coalesce(state, 'disabled') = 'disabled')
+            ) END"
+        );
+        self.run(self.client.batch_execute(&evict))
+    }
+}

@@ -1,0 +1,97 @@
+//! What is particular to PostgreSQL, apart from fencing.
+
+use nitro_protocols::Address;
+use nitro_store::{Database, Identity, StoreError, Table, moving};
+
+use crate::{
+    IDENTITY, home, puts, records, refusal,
+    server::{PASSWORD, Postgres},
+};
+
+#[test]
+fn damage_is_reported_and_never_taken_for_a_new_store() {
+    let server = Postgres::start();
+    let url = server.url();
+    for damage in [
+        "DELETE FROM nitro_records WHERE key = (SELECT max(key) FROM nitro_records)",
+        "TRUNCATE nitro_records",
+        "DROP TABLE nitro_records",
+        "DELETE FROM nitro_store",
+        "DROP TABLE nitro_store",
+        "UPDATE nitro_store SET header = 'nonsense'",
+        "UPDATE nitro_records SET value = value || 'x'",
+        "UPDATE nitro_records SET key = key + 100",
+    ] {
+        server.sql(&url, "DROP TABLE IF EXISTS nitro_store, nitro_records");
+        let (first, second) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let (mut store, _) = home(&first, Some(&url)).open(IDENTITY).unwrap();
+        store.commit(puts(Table::Channel, 0..9, "x")).unwrap();
+        drop(store);
+        server.sql(&url, damage);
+        for dir in [first, second] {
+            let opened = home(&dir, Some(&url)).open(IDENTITY);
+            let read = opened.and_then(|(store, _)| store.scan(Table::Channel, 0, 99));
+            assert!(matches!(read, Err(StoreError::Damaged(_))), "{damage}: {read:?}");
+        }
+    }
+}
+
+#[test]
+fn a_node_never_gets_a_second_store_by_a_wrong_setting() {
+    let server = Postgres::start();
+    let (url, empty) = (server.url(), server.create("empty"));
+    let [hub, standby, other] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    let says = |error: StoreError, cause| assert!(error.to_string().contains(cause), "{error}");
+
+    let held = home(&hub, Some(&url)).open(IDENTITY).unwrap();
+    says(refusal(&home(&hub, None)), "name it with --store");
+    says(refusal(&home(&hub, Some(&empty))), "there is no store at");
+    let stand_by = |url: &str, identity| home(&standby, Some(url)).stand_by(identity, || false);
+    says(stand_by(&empty, IDENTITY).err().unwrap(), "there is no store at");
+    let stranger = Identity { address: Address([9; 20]), ..IDENTITY };
+    says(stand_by(&url, stranger).err().unwrap(), "belongs to key");
+    assert!(stand_by(&url, IDENTITY).unwrap().is_none());
+    says(refusal(&home(&standby, None)), "name it with --store");
+
+    drop(home(&other, None).open(IDENTITY).unwrap());
+    says(refusal(&home(&other, Some(&empty))), "drop --store");
+    assert_eq!(empty.parse::<Database>().unwrap().has_store(), Ok(false));
+    drop(held);
+    says(moving::to_postgres(other.path(), &url.parse().unwrap()).unwrap_err(), "never replaces");
+    says(moving::to_sled(&url.parse().unwrap(), other.path()).unwrap_err(), "never replaces");
+}
+
+#[test]
+fn commits_are_synchronous_whatever_the_server_prefers() {
+    let lazy = "synchronous_commit = off\nwal_writer_delay = 10s\nwal_writer_flush_after = 1GB";
+    let mut server = Postgres::with_files(&[("postgresql.conf", lazy)]);
+    let dir = tempfile::tempdir().unwrap();
+    let home = home(&dir, Some(&server.url()));
+    let (mut store, loss) = home.open(IDENTITY).unwrap();
+    store.commit(puts(Table::Channel, [1], "x")).unwrap();
+    let committed = records(&*store);
+
+    server.restart();
+    let failure = store.commit(puts(Table::Channel, [2], "x")).unwrap_err();
+    assert!(matches!(failure, StoreError::Io(_)), "{failure}");
+    assert_eq!(loss.now(), Some(failure));
+    assert_eq!(records(&*home.open(IDENTITY).unwrap().0), committed);
+}
+
+#[test]
+fn no_message_shows_the_password() {
+    for url in [
+        format!("mysql://u:{PASSWORD}@127.0.0.1/db"),
+        format!("host=127.0.0.1 password={PASSWORD}"),
+        format!("postgres://u:p@{PASSWORD}@127.0.0.1/db"),
+        format!("postgres://127.0.0.1/db?password=p@{PASSWORD}"),
+        format!("postgres://u:{PASSWORD}/db"),
+        format!("postgres://u:{PASSWORD}@/db"),
+        format!("postgres://u:{PASSWORD}@127.0.0.1/db?sslmode=sometimes"),
+    ] {
+        let error = url.parse::<Database>().unwrap_err().to_string();
+        assert!(error.contains("URL is invalid") && !error.contains(PASSWORD), "{error}");
+    }
+    let pasted = format!("\u{feff} PostgreSQL://u:{PASSWORD}@[::1]/db?sslmode=Require\r\n");
+    assert_eq!(format!("{:?}", pasted.parse::<Database>().unwrap()), "postgres://[::1]:5432/db");
+}
