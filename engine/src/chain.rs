@@ -4,13 +4,18 @@
 //! and the engine names the call that each channel wants now. So a restart, a repeat or a
 //! reorganisation needs no special case in the engine.
 
+mod wallet;
+
 use bytes::Bytes;
 use nitro_protocols::{
-    Address, Amount, ChannelId,
+    Address, ChannelId,
     adjudicator::{BlockTimes, Call, Report},
 };
 use tokio::sync::{mpsc, oneshot};
 
+pub use self::wallet::{
+    Funds, Holding, Order, Purse, Transfer, TransferStatus, Wallet, WalletError,
+};
 use crate::{LaneSender, Millis};
 
 /// From the chain client to the engine.
@@ -79,11 +84,4 @@ pub struct ChainPort {
     pub cursor: Option<u64>,
     /// The last journal committed, or empty.
     pub journal: Bytes,
-}
-
-/// Lets a call that the wallet cannot cover fail at once.
-#[async_trait::async_trait]
-pub trait Wallet: Send + Sync {
-    /// What this node's account holds of `asset`, or none if the chain does not answer promptly.
-    async fn balance(&self, asset: Address) -> Option<Amount>;
 }

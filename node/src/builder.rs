@@ -60,6 +60,8 @@ pub(crate) struct ChainSettings {
     pub(crate) payment_app: Option<Address>,
     pub(crate) confirmations: Option<u64>,
     pub(crate) max_fee_per_gas: Option<Amount>,
+    /// The node's own key, once it has been read.
+    pub(crate) own_key: Option<Signer>,
 }
 
 /// Setters, as `name(parameters) => statement` with the builder named first.
@@ -212,6 +214,7 @@ impl Builder {
     /// Reads the key now, for all that follows.
     pub(crate) fn unlock(mut self) -> Result<Self, Error> {
         let key = self.signer()?;
+        self.chain.own_key = Some(key.value.clone());
         self.unlocked = Some(key);
         Ok(self)
     }

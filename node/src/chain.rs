@@ -24,14 +24,16 @@ pub(crate) struct Chain {
 }
 
 impl Chain {
-    /// Checks the provider, the contracts and the tokens.
+    /// Checks the provider, the contracts and the tokens. `signer` pays gas.
     pub(crate) async fn connect(
         settings: &ChainSettings,
         tokens: &[Address],
         signer: &Signer,
     ) -> Result<Self, Error> {
         if let Some((chain, tokens)) = &settings.sim {
-            let client = chain.client(signer.address());
+            let client = chain
+                .client(signer.address())
+                .paid_at(settings.own_key.as_ref().unwrap_or(signer).address());
             return Ok(Self {
                 network: client.network(),
                 tokens: tokens.clone(),
@@ -77,6 +79,7 @@ fn options(settings: &ChainSettings, tokens: &[Address]) -> Result<evm::Options,
     );
     options.confirmations = settings.confirmations;
     options.max_fee_per_gas = settings.max_fee_per_gas;
+    options.own_key.clone_from(&settings.own_key);
     // The native asset is always allowed.
     options.tokens = tokens.iter().copied().filter(|token| *token != Address::ZERO).collect();
     Ok(options)

@@ -5,6 +5,7 @@
 mod effects;
 pub mod evm;
 mod health;
+mod orders;
 pub mod sim;
 pub mod tools;
 

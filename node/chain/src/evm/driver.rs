@@ -1,6 +1,6 @@
 //! The client's loop: read, tell the engine, send, wait.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use jsonrpsee::core::client::Subscription;
@@ -22,10 +22,9 @@ use super::{
     provider::Fault,
     reader::{Reader, View},
     sender::Sender,
+    wallet::reserve::DISPUTE_GAS,
 };
 
-/// Enough to challenge a small ledger and a payment channel, reclaim and withdraw.
-const DISPUTE_GAS: u64 = 1_000_000;
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(5);
 /// Without a complete reading for this long, health says that the client is behind.
 const BEHIND_AFTER_SECONDS: u64 = 30;
@@ -67,8 +66,9 @@ pub(super) async fn run(context: &Context, port: ChainPort) {
         pace,
         commands: &commands,
         reader: Reader::new(context, cursor, &mut engine, pace),
-        sender: Sender::new(context, &mut engine, pace),
-        engine,
+        sender: Sender::new(context, &context.account, &mut engine, pace),
+        own: context.own.as_ref().map(|own| Sender::new(context, own, &mut engine, pace)),
+        engine: context.book.open(engine),
         heads: Heads::Untried,
         gas_read_at: None,
         read_at,
@@ -113,10 +113,12 @@ impl Heads {
 struct Driver<'a> {
     context: &'a Context,
     pace: Pace,
-    engine: Engine,
+    engine: Arc<Engine>,
     commands: &'a Commands,
     reader: Reader<'a>,
     sender: Sender<'a>,
+    /// Of the node's own account, if another pays gas. It sends only transfers.
+    own: Option<Sender<'a>>,
     heads: Heads,
     gas_read_at: Option<Instant>,
     read_at: watch::Sender<Instant>,
@@ -178,6 +180,9 @@ impl Driver<'_> {
         for (channel, asset) in self.sender.take_stale_deposits() {
             self.reader.want_report(channel, asset);
         }
+        if let Some(own) = &mut self.own {
+            own.send(view, &self.engine).await?;
+        }
         Ok(())
     }
 
@@ -185,6 +190,7 @@ impl Driver<'_> {
         while let Some(command) = self.commands.queued() {
             self.command(command);
         }
+        self.sender.publish_deposits();
     }
 
     fn command(&mut self, command: ChainCommand) {
@@ -260,13 +266,14 @@ impl Driver<'_> {
             return Ok(());
         }
         let pause = match self.heads {
-            _ if self.sender.is_busy() => busy,
+            _ if self.sender.is_busy() || self.own.as_ref().is_some_and(Sender::is_busy) => busy,
             Heads::Live(_) => announced,
             _ => idle,
         };
         tokio::select! {
             command = self.commands.next() => self.command(command?),
             () = self.heads.next() => {}
+            () = self.context.book.accepted.notified() => {}
             () = sleep(pause - least) => {}
         }
         Ok(())

@@ -13,6 +13,7 @@ use super::{
     provider::{Fault, Provider},
 };
 
+pub(crate) const PLAIN_TRANSFER_GAS: u64 = 21_000;
 /// Requests in flight at once.
 pub(crate) const PARALLEL: usize = 16;
 
@@ -74,6 +75,19 @@ pub(crate) struct Receipt {
     pub status: u64,
     pub block_number: Option<U64>,
     pub contract_address: Option<Address>,
+    gas_used: Option<Amount>,
+    effective_gas_price: Option<Amount>,
+    /// What an OP Stack chain charges besides, for its data.
+    l1_fee: Option<Amount>,
+}
+
+impl Receipt {
+    /// In wei. Before EIP-1559 a receipt names no price, and the one `offered` was paid.
+    pub(crate) fn fee(&self, offered: Amount) -> Amount {
+        let price = self.effective_gas_price.unwrap_or(offered);
+        let gas = self.gas_used.and_then(|gas| gas.checked_mul(price));
+        gas.unwrap_or_default().saturating_add(self.l1_fee.unwrap_or_default())
+    }
 }
 
 /// What a transaction does. Without `to`, it creates a contract.
@@ -183,6 +197,10 @@ impl Provider {
         const MOST: u64 = 1 << 24;
         let params = [action.to_json(from), head.at().into()];
         let estimate = self.number("eth_estimateGas", &params).await?;
+        // No code runs, so nothing can change it.
+        if estimate == PLAIN_TRANSFER_GAS {
+            return Ok(estimate);
+        }
         let padded = estimate.saturating_add(estimate / 4 + 25_000);
         Ok(padded.min(MOST).min(head.gas_limit).max(estimate))
     }

@@ -36,6 +36,16 @@ pub(super) fn patience(urgency: Urgency) -> u64 {
 }
 
 impl Market {
+    /// What a unit of gas costs now.
+    pub(super) fn price(&self) -> Amount {
+        self.base.saturating_add(self.tip).min(self.cap)
+    }
+
+    /// What to reckon with for gas that is spent later.
+    pub(super) fn price_with_margin(&self) -> Amount {
+        percent(self.price(), 200).min(self.cap)
+    }
+
     /// Only a call with a deadline may reach the cap, so that it can always outbid the others.
     pub(super) fn ceiling(&self, urgency: Urgency) -> Amount {
         if urgency.is_some() { self.cap } else { percent(self.cap, 80) }

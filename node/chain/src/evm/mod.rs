@@ -15,6 +15,7 @@ mod provider;
 mod reader;
 mod sender;
 mod token;
+mod wallet;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -22,10 +23,18 @@ use nitro_engine::chain::{ChainPort, Wallet};
 use nitro_protocols::{Address, Amount, Network, Signer};
 use tokio::sync::watch;
 
-use self::{account::Account, code::Contract, eth::At, provider::Provider};
+use self::{
+    account::Account,
+    code::Contract,
+    eth::{At, Header},
+    fees::Market,
+    provider::{Fault, Provider},
+    wallet::book::Book,
+};
 pub use self::{
     deploy::{Existing, deploy},
     token::Token,
+    wallet::book::restored_journal,
 };
 use crate::Health;
 
@@ -33,7 +42,6 @@ pub const DEFAULT_CONFIRMATIONS: u64 = 12;
 /// 500 gwei.
 pub const DEFAULT_MAX_FEE_PER_GAS: u64 = 500_000_000_000;
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
-const WALLET_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Whether anvil, Hardhat or `geth --dev` uses this chain id.
 pub fn is_development(chain_id: u64) -> bool {
@@ -73,6 +81,8 @@ pub struct Options {
     pub max_fee_per_gas: Option<Amount>,
     /// The ERC-20 tokens allowed.
     pub tokens: Vec<Address>,
+    /// The node's own key, which receives payouts, if another pays gas.
+    pub own_key: Option<Signer>,
     /// For one request.
     pub timeout: Duration,
 }
@@ -92,6 +102,7 @@ impl Options {
             confirmations: None,
             max_fee_per_gas: None,
             tokens: Vec::new(),
+            own_key: None,
             timeout: DEFAULT_TIMEOUT,
         }
     }
@@ -107,7 +118,14 @@ impl fmt::Debug for Options {
 /// What the parts of a client share.
 struct Context {
     provider: Provider,
+    /// It pays gas and deposits.
     account: Account,
+    /// The node's own account, if that is another.
+    own: Option<Account>,
+    tokens: Vec<Address>,
+    book: Book,
+    /// Held while an order is checked against the balance.
+    accepting: tokio::sync::Mutex<()>,
     network: Network,
     confirmations: u64,
     max_fee_per_gas: Amount,
@@ -118,14 +136,19 @@ impl Context {
     fn is_development(&self) -> bool {
         is_development(self.network.chain_id)
     }
+
+    async fn market(&self, head: &Header) -> Result<Market, Fault> {
+        let (base, tip) =
+            (head.base_fee_per_gas.unwrap_or_default(), self.provider.tip(head).await?);
+        Ok(Market { base, tip, cap: self.max_fee_per_gas })
+    }
 }
 
-#[async_trait::async_trait]
-impl Wallet for Context {
-    async fn balance(&self, asset: Address) -> Option<Amount> {
-        let balance = self.provider.balance(asset, self.account.address(), At::Latest);
-        tokio::time::timeout(WALLET_TIMEOUT, balance).await.ok()?.ok()
-    }
+/// A provider's chain id, and the time of its newest block in seconds.
+pub async fn glance(url: &str) -> Result<(u64, u64), Error> {
+    let provider = Provider::new(url, DEFAULT_TIMEOUT)?;
+    let read = tokio::try_join!(provider.chain_id(), provider.header(At::Latest));
+    read.map(|(chain_id, head)| (chain_id, head.timestamp)).map_err(|fault| provider.error(fault))
 }
 
 /// Serves one engine from one provider.
@@ -164,8 +187,13 @@ impl Client {
             }
         }
         let confirmations = if is_development(chain_id) { 0 } else { DEFAULT_CONFIRMATIONS };
+        let own = options.own_key.filter(|own| own.address() != signer.address());
         let context = Context {
             provider,
+            own: own.map(|own| Account::new(own, chain_id)),
+            tokens: tokens.iter().map(|token| token.address).collect(),
+            book: Book::default(),
+            accepting: Default::default(),
             account: Account::new(signer, chain_id),
             network: Network { chain_id, adjudicator, consensus_app, payment_app },
             confirmations: options.confirmations.unwrap_or(confirmations),

@@ -59,8 +59,13 @@ impl Engine {
 
     /// Returns once the part is on disk.
     pub(super) async fn save(&self, part: &str, value: &impl Serialize) -> Result<(), Stopped> {
+        self.save_all(vec![(part, serde_json::to_value(value).unwrap_or_default())]).await
+    }
+
+    /// Writes all of them or none.
+    pub(super) async fn save_all(&self, changed: Vec<(&str, Value)>) -> Result<(), Stopped> {
         let mut parts = self.journal.lock().await;
-        parts.insert(part.into(), serde_json::to_value(value).unwrap_or_default());
+        parts.extend(changed.into_iter().map(|(part, value)| (part.into(), value)));
         let journal = serde_json::to_vec(&*parts).unwrap_or_default().into();
         self.ask(|reply| ChainInput::SaveJournal { journal, reply }).await
     }

@@ -97,6 +97,19 @@ impl Chain {
         self.funds.rewrite((asset, owner.to_word()), |had| had.saturating_add(amount));
     }
 
+    pub(super) fn tokens(&self) -> Vec<Address> {
+        self.assets.iter().copied().filter(|asset| *asset != Address::ZERO).collect()
+    }
+
+    /// Moves what `from` holds to another account, in a new block.
+    pub(super) fn transfer(&mut self, asset: Address, from: Address, to: Address, amount: Amount) {
+        self.mine(self.time());
+        let left = self.balance(asset, from).saturating_sub(amount);
+        self.funds.set((asset, from.to_word()), self.height(), left);
+        let held = self.balance(asset, to).saturating_add(amount);
+        self.funds.set((asset, to.to_word()), self.height(), held);
+    }
+
     /// Makes `account` a contract that reverts when it is sent the native asset.
     pub fn refuse_ether(&mut self, account: Address) {
         self.refusers.insert(account);

@@ -7,7 +7,7 @@ use nitro_engine::{
     chain::{ChainCommand, ChainEvent, ChainUpdate},
 };
 use nitro_protocols::{
-    Address, ChannelId,
+    Address, Amount, ChannelId,
     adjudicator::{BlockTimes, Call, Evidence, OnChain, Report, Support},
 };
 
@@ -60,6 +60,18 @@ impl Client {
     /// The calls that are wanted, landed or not.
     pub fn wants(&self) -> impl Iterator<Item = (ChannelId, &Call)> {
         self.wants.iter().map(|(channel, want)| (*channel, &want.call))
+    }
+
+    /// By asset, the deposits that were tried and have not landed.
+    pub(super) fn waiting_deposits(&self) -> BTreeMap<Address, Amount> {
+        let mut sums = BTreeMap::<Address, Amount>::new();
+        for want in self.wants.values().filter(|want| want.failure.is_some()) {
+            if let Call::Deposit { asset, amount, .. } = want.call {
+                let sum = sums.entry(asset).or_default();
+                *sum = sum.saturating_add(amount);
+            }
+        }
+        sums
     }
 
     /// [`Client::send`], then [`Client::read`].

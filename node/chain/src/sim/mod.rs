@@ -12,6 +12,7 @@ mod history;
 mod shared;
 #[cfg(test)]
 mod tests;
+mod wallet;
 
 pub use chain::{Chain, Transaction};
 pub use client::Client;

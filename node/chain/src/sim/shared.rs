@@ -1,16 +1,20 @@
 //! A [`Chain`] on the wall clock, for nodes that share a process.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use nitro_engine::{
     Stopped,
     api::Timestamp,
-    chain::{ChainInput, ChainPort, Wallet},
+    chain::{ChainInput, ChainPort, Transfer, Wallet},
 };
 use nitro_protocols::{Address, Amount, ChannelId, Network};
 use tokio::sync::{oneshot, watch};
 
-use super::{Chain, Client};
+use super::{Chain, Client, wallet::Accounts};
 use crate::Health;
 
 /// How often an idle driver looks at the clock.
@@ -18,7 +22,11 @@ const TICK: Duration = Duration::from_secs(1);
 
 /// A chain in memory that mines each call at once, and an empty block every second.
 #[derive(Debug, Clone)]
-pub struct SharedChain(watch::Sender<Chain>);
+pub struct SharedChain {
+    pub(super) blocks: watch::Sender<Chain>,
+    /// By node and id. They last as long as the money that they moved.
+    pub(super) transfers: Arc<Mutex<BTreeMap<(Address, String), Transfer>>>,
+}
 
 impl Default for SharedChain {
     fn default() -> Self {
@@ -32,34 +40,36 @@ fn wall_seconds() -> u64 {
 
 impl SharedChain {
     pub fn new() -> Self {
-        Self(watch::Sender::new(Chain::new(wall_seconds())))
+        Self { blocks: watch::Sender::new(Chain::new(wall_seconds())), transfers: Arc::default() }
     }
 
     pub fn network(&self) -> Network {
-        self.0.borrow().network()
+        self.blocks.borrow().network()
     }
 
     pub fn fund(&self, asset: Address, owner: Address, amount: Amount) {
-        self.0.send_modify(|chain| chain.fund(asset, owner, amount));
+        self.blocks.send_modify(|chain| chain.fund(asset, owner, amount));
     }
 
     pub fn balance(&self, asset: Address, owner: Address) -> Amount {
-        self.0.borrow().balance(asset, owner)
+        self.blocks.borrow().balance(asset, owner)
     }
 
     pub fn holdings(&self, asset: Address, channel: ChannelId) -> Amount {
-        self.0.borrow().holdings(asset, channel)
+        self.blocks.borrow().holdings(asset, channel)
     }
 
     /// The chain client of the node that has this account.
     pub fn client(&self, account: Address) -> Driver {
-        Driver { account: Account { chain: self.clone(), account }, health: Default::default() }
+        let accounts =
+            Accounts { chain: self.clone(), gas: account, own: account, deposits: Arc::default() };
+        Driver { accounts, health: Default::default() }
     }
 
     /// Brings block time up to the clock, acts, and wakes the drivers if there is a new block.
     fn advance<T: Default>(&self, act: impl FnOnce(&mut Chain) -> T) -> T {
         let mut result = T::default();
-        self.0.send_if_modified(|chain| {
+        self.blocks.send_if_modified(|chain| {
             let (height, now) = (chain.height(), wall_seconds());
             if now > chain.time() {
                 chain.mine(now);
@@ -71,33 +81,26 @@ impl SharedChain {
     }
 }
 
-#[derive(Debug, Clone)]
-struct Account {
-    chain: SharedChain,
-    account: Address,
-}
-
-#[async_trait::async_trait]
-impl Wallet for Account {
-    async fn balance(&self, asset: Address) -> Option<Amount> {
-        Some(self.chain.balance(asset, self.account))
-    }
-}
-
 /// Serves one engine from a [`SharedChain`].
 #[derive(Debug)]
 pub struct Driver {
-    account: Account,
+    accounts: Accounts,
     health: watch::Sender<Health>,
 }
 
 impl Driver {
+    /// For a node whose payouts go to another account than the one that deposits.
+    pub fn paid_at(mut self, own: Address) -> Self {
+        self.accounts.own = own;
+        self
+    }
+
     pub fn network(&self) -> Network {
-        self.account.chain.network()
+        self.accounts.chain.network()
     }
 
     pub fn wallet(&self) -> Arc<dyn Wallet> {
-        Arc::new(self.account.clone())
+        Arc::new(self.accounts.clone())
     }
 
     pub fn health(&self) -> watch::Receiver<Health> {
@@ -106,8 +109,8 @@ impl Driver {
 
     /// Ends when the engine stops.
     pub async fn run(self, mut port: ChainPort) {
-        let mut client = Client::new(self.account.account, 1, port.cursor);
-        let mut blocks = self.account.chain.0.subscribe();
+        let mut client = Client::new(self.accounts.gas, 1, port.cursor);
+        let mut blocks = self.accounts.chain.blocks.subscribe();
         loop {
             while let Ok(command) = port.commands.try_recv() {
                 client.command(command);
@@ -127,17 +130,18 @@ impl Driver {
     }
 
     async fn poll(&self, client: &mut Client, port: &ChainPort) -> Result<(), Stopped> {
-        let Account { chain, account } = &self.account;
+        let Accounts { chain, gas: account, deposits, .. } = &self.accounts;
         let now = Timestamp::now().0;
         let (mut events, head, channels) =
             chain.advance(|chain| (client.send(chain), chain.height(), client.touched(chain)));
+        deposits.send_replace(client.waiting_deposits());
         let mut ours = Vec::new();
         if !channels.is_empty() {
             let (reply, answer) = oneshot::channel();
             port.inputs.send(ChainInput::Interest { channels, reply }).await?;
             ours = answer.await.map_err(|_| Stopped)?;
         }
-        events.push(client.read_up_to(&chain.0.borrow(), head, now, ours));
+        events.push(client.read_up_to(&chain.blocks.borrow(), head, now, ours));
         for event in events {
             port.inputs.send(ChainInput::Event(event)).await?;
         }

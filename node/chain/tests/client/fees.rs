@@ -112,9 +112,12 @@ async fn a_deposit_does_not_spend_the_gas_of_a_defence() {
     let balance = GWEI * GWEI;
     chain.set_balance(us().address(), balance.into()).await.unwrap();
     let (node, ledger) = (capped_node(&chain, chain.ws_url()).await, chain.ledger(1));
-    let nearly_all = deposit(ETH, channel(1), 0, balance - 250_000 * GWEI);
+    let amount = balance - 3_000_000 * GWEI;
+    let nearly_all = deposit(ETH, channel(1), 0, amount);
     node.want(channel(1), &nearly_all, None);
     chain.until_mempool(&[Some(&nearly_all)]).await;
+    // What it left for a dispute is gone, and the rest pays for only one of the two.
+    chain.set_balance(us().address(), (amount + 250_000 * GWEI).into()).await.unwrap();
 
     let defence = ledger.checkpoint(2);
     node.want(ledger.id(), &defence, Some(u64::MAX));

@@ -8,3 +8,4 @@ mod proxy;
 mod reading;
 mod rig;
 mod sending;
+mod wallet;

@@ -44,6 +44,8 @@ impl Sender<'_> {
             {
                 self.fail(channel, refusal, head);
                 self.planned = None;
+            } else if self.journal.pending_with(digest).is_none() {
+                self.cancel_transfer(digest, format!("the provider refused it: {refusal}"));
             }
             if !self.journal.slots.contains_key(&nonce) {
                 // They would wait behind the gap. The next plan closes it.

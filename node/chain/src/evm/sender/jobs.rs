@@ -13,6 +13,7 @@ use crate::evm::{
     fees::Market,
     provider::Fault,
     token::{Trial, approve},
+    wallet::reserve::{DISPUTE_GAS, cost},
 };
 
 /// Several times what it takes to conclude and pay two plain accounts.
@@ -59,7 +60,7 @@ impl Sender<'_> {
         candidates: Vec<ChannelId>,
         head: &Header,
         market: &Market,
-        mut balance: Amount,
+        balance: &mut Amount,
     ) -> Result<Vec<Job>, Fault> {
         let mut jobs = Vec::new();
         let mut allowance_used = BTreeMap::<Address, Amount>::new();
@@ -80,7 +81,7 @@ impl Sender<'_> {
                     }
                     allowance_used.insert(token, used.saturating_add(amount));
                 }
-                jobs.extend(job.filter(|job| self.afford(job, head, market, &mut balance)));
+                jobs.extend(job.filter(|job| self.afford(job, head, market, balance)));
             }
             if jobs.len() >= MOST_PENDING {
                 break;
@@ -90,7 +91,7 @@ impl Sender<'_> {
         for all in unapproved.values().filter(|all| !allowance_used.contains_key(&all.token)) {
             let approval = self.approval(all, head).await;
             let approval = self.unless_failed(all.channel, approval, head)?;
-            jobs.extend(approval.filter(|job| self.afford(job, head, market, &mut balance)));
+            jobs.extend(approval.filter(|job| self.afford(job, head, market, balance)));
         }
         jobs.truncate(MOST_PENDING);
         Ok(jobs)
@@ -129,18 +130,25 @@ impl Sender<'_> {
 
     /// Takes the job's cost out of `balance`. A deposit thus never spends the gas of a defence.
     fn afford(&mut self, job: &Job, head: &Header, market: &Market, balance: &mut Amount) -> bool {
-        let price = market.base.saturating_add(market.tip).min(market.cap);
-        let gas = price.checked_mul(job.gas.into()).unwrap_or(Amount::MAX);
-        let left = balance.checked_sub(gas.saturating_add(job.action.value));
+        let needed = cost(job.gas, market.price()).saturating_add(job.action.value);
+        let mut left = balance.checked_sub(needed);
+        let mut lack = "the funds for this call and its gas";
+        // One that is in the mempool is not taken out because fees have risen.
+        if !job.action.value.is_zero() && self.journal.pending_with(job.digest).is_none() {
+            let kept = cost(DISPUTE_GAS, market.price()).saturating_add(self.leaving());
+            if left.take_if(|left| *left < kept).is_some() {
+                lack = "the funds for this deposit and the gas to get it back";
+            }
+        }
         if let (None, Some(channel)) = (left, job.channel) {
-            self.fail(channel, self.lacks("the funds for this call and its gas"), head);
+            self.fail(channel, self.lacks(lack), head);
         }
         *balance = left.unwrap_or(*balance);
         left.is_some()
     }
 
     fn lacks(&self, what: &str) -> Fault {
-        Fault::Refused(format!("the account {} lacks {what}", self.context.account.address()))
+        Fault::Refused(format!("the account {} lacks {what}", self.account.address()))
     }
 
     async fn try_want(&self, channel: ChannelId, head: &Header) -> Result<Tried, Fault> {
@@ -171,8 +179,8 @@ impl Sender<'_> {
         amount: Amount,
         head: &Header,
     ) -> Result<Amount, Fault> {
-        let Context { provider, account, network, .. } = self.context;
-        let (owner, adjudicator, at) = (account.address(), network.adjudicator, head.at());
+        let Context { provider, network, .. } = self.context;
+        let (owner, adjudicator, at) = (self.account.address(), network.adjudicator, head.at());
         let held = [token.to_word(), channel.to_word()];
         let allowed = [owner.to_word(), adjudicator.to_word()];
         let (held, allowance, balance) = tokio::try_join!(
@@ -210,9 +218,8 @@ impl Sender<'_> {
         action: Action,
         head: &Header,
     ) -> Result<Job, Fault> {
-        let Context { provider, account, .. } = self.context;
         let digest = digest(&action);
-        let estimate = provider.gas_limit(account.address(), &action, head).await;
+        let estimate = self.context.provider.gas_limit(self.account.address(), &action, head).await;
         let gas = match (estimate, self.journal.pending_with(digest)) {
             // A provider's whim is no reason to take a defence out of the mempool.
             (Err(fault), Some((_, sent))) if !matches!(fault, Fault::Reverted(_)) => sent.gas,

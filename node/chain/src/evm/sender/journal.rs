@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 
 use nitro_engine::Stopped;
-use nitro_protocols::{ChannelId, Hash};
+use nitro_protocols::{Amount, ChannelId, Hash};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::time::Instant;
 
-use crate::evm::{fees::Fees, port::Engine};
+use crate::evm::{fees::Fees, port::Engine, wallet::book::Book};
 
 const PART: &str = "slots";
+const OWN_PART: &str = "own-slots";
+const GAS_PART: &str = "gas";
 /// If an older attempt lands after all, its call is seen to revert and is not sent again.
 const ATTEMPTS_KEPT: usize = 32;
 
@@ -17,6 +20,9 @@ const ATTEMPTS_KEPT: usize = 32;
 #[derive(Debug)]
 pub(super) struct Journal {
     pub slots: BTreeMap<u64, Slot>,
+    /// What channels have cost, in wei. None for an account that serves no channel.
+    gas_spent: Option<Amount>,
+    pub is_saved: bool,
 }
 
 /// The transactions signed with one nonce, of which one at most can land.
@@ -24,6 +30,9 @@ pub(super) struct Journal {
 pub(super) struct Slot {
     /// Oldest first.
     pub attempts: Vec<Attempt>,
+    /// Its fee is in the total, which is always written with it.
+    #[serde(default)]
+    pub is_counted: bool,
     #[serde(skip)]
     pub fate: Fate,
 }
@@ -31,7 +40,7 @@ pub(super) struct Slot {
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Attempt {
     pub hash: Hash,
-    /// The channel served. None for a transaction that only uses up its nonce.
+    /// The channel served. None for a transfer, or a transaction that only uses up its nonce.
     pub channel: Option<ChannelId>,
     /// Of what the transaction does, apart from its nonce and fees.
     pub digest: Hash,
@@ -56,12 +65,38 @@ pub(super) enum Fate {
 }
 
 impl Journal {
-    pub(super) fn load(engine: &mut Engine) -> Self {
-        Self { slots: engine.load(PART) }
+    pub(super) fn load(engine: &mut Engine, book: &Book, pays_gas: bool) -> Self {
+        let gas_spent = pays_gas.then(|| engine.load(GAS_PART));
+        gas_spent.map(|spent| book.gas_spent.send_replace(spent));
+        Self {
+            slots: engine.load(if pays_gas { PART } else { OWN_PART }),
+            gas_spent,
+            is_saved: true,
+        }
     }
 
-    pub(super) async fn save(&self, engine: &Engine) -> Result<(), Stopped> {
-        engine.save(PART, &self.slots).await
+    /// Writes it with the transfers, if either has changed.
+    pub(super) async fn save(&mut self, book: &Book) -> Result<(), Stopped> {
+        if self.is_saved && book.is_saved() {
+            return Ok(());
+        }
+        let parts = match self.gas_spent {
+            Some(spent) => vec![(PART, json!(self.slots)), (GAS_PART, json!(spent))],
+            None => vec![(OWN_PART, json!(self.slots))],
+        };
+        book.save(parts).await?;
+        self.gas_spent.map(|spent| book.gas_spent.send_replace(spent));
+        self.is_saved = true;
+        Ok(())
+    }
+
+    /// Adds what a nonce has cost, unless that was done before a restart.
+    pub(super) fn count(&mut self, nonce: u64, fee: Amount) {
+        if let Some(slot) = self.slots.get_mut(&nonce).filter(|slot| !slot.is_counted) {
+            slot.is_counted = true;
+            self.gas_spent = self.gas_spent.map(|spent| spent.saturating_add(fee));
+            self.is_saved = false;
+        }
     }
 
     /// The newest attempt of each nonce that is not yet used.
@@ -93,6 +128,7 @@ impl Journal {
         }
         slot.attempts.push(attempt);
         slot.fate = Fate::Unsent;
+        self.is_saved = false;
     }
 
     /// Takes back a nonce's newest attempt, which no mempool has.

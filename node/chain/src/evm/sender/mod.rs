@@ -6,33 +6,38 @@
 //!
 //! A deposit lands once whatever happens to the journal, as it names the holdings it expects.
 //! The journal keeps a restart from paying for a second try, and lets it outbid the first.
+//! The wallet's [`transfers`] share the queue, and give way to a defence.
 
 mod broadcast;
 mod jobs;
 mod journal;
 mod queue;
+mod settle;
+mod transfers;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use nitro_engine::chain::ChainEvent;
 use nitro_protocols::{Address, ChannelId, Hash, adjudicator::Call, keccak};
 use tokio::time::Instant;
 
-use self::journal::{Attempt, Fate, Journal, Slot};
+use self::journal::Journal;
 use super::{
     Context, abi,
+    account::Account,
     driver::Pace,
     eth::{Action, Header},
-    fees::Market,
     port::{Engine, Interrupt},
-    provider::{Fault, Provider},
+    provider::Fault,
     reader::View,
+    wallet::book::Deposits,
 };
 
 /// Transactions in the mempool at once. Calls with a deadline come first.
 const MOST_PENDING: usize = 64;
-/// Transactions that a call may cost before it is slowed down: two approvals and a lost race.
-const FREE_STRIKES: u32 = 3;
 const PROBLEMS_SHOWN: usize = 8;
 
 struct Want {
@@ -70,26 +75,40 @@ fn digest(action: &Action) -> Hash {
 
 pub(super) struct Sender<'a> {
     context: &'a Context,
+    account: &'a Account,
     retry: Duration,
     journal: Journal,
     wants: BTreeMap<ChannelId, Want>,
     wants_seen: u64,
     /// The block and time of the last plan, while nothing else has changed.
     planned: Option<(Hash, Instant)>,
+    /// The changes that the book of transfers had had by then.
+    changes_planned: u64,
+    /// Since when each confirmed nonce of a transfer has had no receipt.
+    unexplained: BTreeMap<u64, Instant>,
     failures: Vec<ChainEvent>,
     stale_deposits: Vec<(ChannelId, Address)>,
     is_capped: bool,
 }
 
 impl<'a> Sender<'a> {
-    pub(super) fn new(context: &'a Context, engine: &mut Engine, pace: Pace) -> Self {
+    pub(super) fn new(
+        context: &'a Context,
+        account: &'a Account,
+        engine: &mut Engine,
+        pace: Pace,
+    ) -> Self {
+        let pays_gas = account.address() == context.account.address();
         Self {
             context,
+            account,
             retry: pace.retry,
-            journal: Journal::load(engine),
+            journal: Journal::load(engine, &context.book, pays_gas),
             wants: BTreeMap::new(),
             wants_seen: 0,
             planned: None,
+            changes_planned: 0,
+            unexplained: BTreeMap::new(),
             failures: Vec::new(),
             stale_deposits: Vec::new(),
             is_capped: false,
@@ -133,6 +152,26 @@ impl<'a> Sender<'a> {
         self.planned.is_none() || self.journal.pending().next().is_some()
     }
 
+    fn deposits(&self) -> Deposits {
+        let done: BTreeSet<_> = self.journal.done().collect();
+        let mut deposits = Deposits::default();
+        for want in self.wants.values().filter(|want| !done.contains(&want.digest)) {
+            if let Call::Deposit { asset, amount, .. } = want.call {
+                let sum = deposits.amounts.entry(asset).or_default();
+                *sum = sum.saturating_add(amount);
+                deposits.count += 1;
+            }
+        }
+        deposits
+    }
+
+    /// Tells the wallet what it must leave for deposits.
+    pub(super) fn publish_deposits(&self) {
+        if self.account.address() == self.context.account.address() {
+            self.context.book.deposits.send_replace(self.deposits());
+        }
+    }
+
     pub(super) fn take_stale_deposits(&mut self) -> Vec<(ChannelId, Address)> {
         std::mem::take(&mut self.stale_deposits)
     }
@@ -150,12 +189,15 @@ impl<'a> Sender<'a> {
     }
 
     pub(super) async fn send(&mut self, view: &View, engine: &Engine) -> Result<(), Interrupt> {
-        let head = view.head.hash;
+        let (head, changes) = (view.head.hash, self.context.book.changes());
+        if std::mem::replace(&mut self.changes_planned, changes) != changes {
+            self.planned = None;
+        }
         if self.planned.is_some_and(|(block, at)| block == head && at.elapsed() < self.retry) {
             return Ok(());
         }
         self.planned = Some((head, Instant::now()));
-        let result = self.round(view, engine).await;
+        let result = self.round(view).await;
         if result.is_err() {
             self.planned = None;
         }
@@ -165,72 +207,29 @@ impl<'a> Sender<'a> {
         result
     }
 
-    async fn round(&mut self, view: &View, engine: &Engine) -> Result<(), Interrupt> {
+    async fn round(&mut self, view: &View) -> Result<(), Interrupt> {
         self.is_capped = false;
-        if self.wants.is_empty() && self.journal.slots.is_empty() {
-            return Ok(());
+        let Context { provider, book, .. } = self.context;
+        let has_transfers = !self.open_transfers().is_empty();
+        if self.wants.is_empty() && self.journal.slots.is_empty() && !has_transfers {
+            return Ok(self.journal.save(book).await?);
         }
-        let Context { provider, account, max_fee_per_gas, .. } = self.context;
         let head = &view.head;
         let next_nonce = self.settle(view).await?;
+        self.publish_deposits();
         let candidates = self.candidates(head);
-        if candidates.is_empty() && self.journal.pending().next().is_none() {
-            return Ok(());
+        if candidates.is_empty() && self.journal.pending().next().is_none() && !has_transfers {
+            return Ok(self.journal.save(book).await?);
         }
-        let balance = provider.balance(Address::ZERO, account.address(), head.at());
-        let (balance, tip) = tokio::try_join!(balance, provider.tip(head))?;
-        let base = head.base_fee_per_gas.unwrap_or_default();
-        let market = Market { base, tip, cap: *max_fee_per_gas };
+        let balance = provider.balance(Address::ZERO, self.account.address(), head.at());
+        let (balance, market) = tokio::try_join!(balance, self.context.market(head))?;
 
-        let jobs = self.jobs(candidates, head, &market, balance).await?;
-        let outgoing = self.queue(jobs, next_nonce, head, &market, balance).await?;
-        if outgoing.iter().any(|transaction| transaction.is_new) {
-            self.journal.save(engine).await?;
-        }
+        let mut left = balance;
+        let jobs = self.jobs(candidates, head, &market, &mut left).await?;
+        let transfers = self.transfer_jobs(head, &market, (balance, left), next_nonce).await?;
+        let outgoing = self.queue((jobs, transfers), next_nonce, head, &market, balance).await?;
+        self.journal.save(book).await?;
         Ok(self.broadcast(outgoing, head).await?)
-    }
-
-    /// Brings each nonce's fate up to the head, and gives the first that is unused there.
-    async fn settle(&mut self, View { head, confirmed, .. }: &View) -> Result<u64, Fault> {
-        let Context { provider, account, .. } = self.context;
-        let next = provider.nonce(account.address(), head.at()).await?;
-        let mut next_confirmed = next;
-        if confirmed.number < head.number && self.journal.slots.range(..next).next().is_some() {
-            next_confirmed = provider.nonce(account.address(), confirmed.at()).await?;
-        }
-        let mut reverted = Vec::new();
-        for (&nonce, slot) in &mut self.journal.slots {
-            match slot.fate {
-                Fate::Mined { .. } if nonce >= next => slot.fate = Fate::Unsent,
-                Fate::Mined { is_confirmed: true, .. } => {}
-                _ if nonce >= next => {}
-                before => {
-                    let mined = mined(provider, slot).await?;
-                    let done = mined.filter(|(_, succeeded)| *succeeded).map(|(it, _)| it.digest);
-                    slot.fate = Fate::Mined { done, is_confirmed: nonce < next_confirmed };
-                    let want = mined.and_then(|(attempt, _)| self.wants.get_mut(&attempt.channel?));
-                    let is_news = !matches!(before, Fate::Mined { .. });
-                    if let Some(want) = want.filter(|want| is_news && Some(want.digest) != done) {
-                        strike(want, self.retry);
-                        let own = mined.filter(|(attempt, _)| attempt.digest == want.digest);
-                        reverted.extend(own.and_then(|(attempt, _)| attempt.channel));
-                    }
-                }
-            }
-        }
-        for channel in reverted {
-            self.fail(channel, Fault::Reverted("in its block".into()), head);
-        }
-        let wants = &self.wants;
-        self.journal.slots.retain(|nonce, slot| match slot.fate {
-            Fate::Mined { done, is_confirmed: true } => {
-                let mut served = slot.attempts.iter().filter_map(|it| wants.get(&it.channel?));
-                served.any(|want| Some(want.digest) == done)
-            }
-            // Further ahead, it belongs to a chain that has been reset.
-            _ => *nonce < next.saturating_add(2 * MOST_PENDING as u64),
-        });
-        Ok(next)
     }
 
     /// Rests a want until the chain moves. The engine hears of each reason once.
@@ -249,26 +248,4 @@ impl<'a> Sender<'a> {
             self.failures.push(ChainEvent::CallFailed { channel, call, reverted, reason });
         }
     }
-}
-
-/// A recipient or a token can pass every estimate and fail in every block, to drain our gas.
-fn strike(want: &mut Want, retry: Duration) {
-    want.strikes += 1;
-    if want.strikes > FREE_STRIKES && want.deadline.is_none() {
-        let pause = retry * (1 << (want.strikes - FREE_STRIKES).min(12));
-        want.barred_until = Some(Instant::now() + pause);
-    }
-}
-
-/// The attempt that used a nonce, if it was one of ours, and whether it succeeded.
-async fn mined(provider: &Provider, slot: &Slot) -> Result<Option<(Attempt, bool)>, Fault> {
-    for attempt in slot.attempts.iter().rev() {
-        match provider.receipt(attempt.hash).await {
-            Ok(Some(receipt)) => return Ok(Some((*attempt, receipt.status == 1))),
-            // A node that is still indexing refuses every hash that it does not know.
-            Ok(None) | Err(Fault::Refused(_)) => {}
-            Err(fault) => return Err(fault),
-        }
-    }
-    Ok(None)
 }

@@ -9,14 +9,13 @@ use super::{
     Sender, digest,
     jobs::Job,
     journal::{Attempt, Fate},
+    transfers::{self, Held},
 };
 use crate::evm::{
-    eth::{Action, Header},
+    eth::{Action, Header, PLAIN_TRANSFER_GAS},
     fees::{Fees, Market, Urgency, patience},
     provider::Fault,
 };
-
-const PLAIN_TRANSFER_GAS: u64 = 21_000;
 
 pub(super) struct Outgoing {
     pub nonce: u64,
@@ -40,13 +39,13 @@ impl Sender<'_> {
     /// Signs and journals what must be sent now, in order of nonce.
     pub(super) async fn queue(
         &mut self,
-        jobs: Vec<Job>,
+        (jobs, transfers): (Vec<Job>, Vec<Held>),
         next_nonce: u64,
         head: &Header,
         market: &Market,
         balance: Amount,
     ) -> Result<Vec<Outgoing>, Fault> {
-        let mut queue = self.assign(jobs, next_nonce, head, market);
+        let mut queue = self.assign(jobs, transfers, next_nonce, head, market);
         let filler = match queue.values().any(Option::is_none) {
             true => Some(self.filler(head).await?),
             false => None,
@@ -62,11 +61,12 @@ impl Sender<'_> {
                 Step::Repeat(sent) => (sent.gas, sent.fees, sent.offered_at, false),
                 Step::Offer(fees) => (job.gas, fees, head.timestamp, true),
             };
-            let raw = self.context.account.sign(&job.action, nonce, gas, fees, head)?;
+            let raw = self.account.sign(&job.action, nonce, gas, fees, head)?;
             let Job { channel, digest, .. } = *job;
             let attempt = Attempt { hash: keccak(&raw), channel, digest, gas, fees, offered_at };
             if is_new {
                 self.journal.push(nonce, attempt);
+                self.note_signed(digest, nonce, attempt.hash);
             }
             outgoing.push(Outgoing { nonce, raw, attempt, is_new });
         }
@@ -78,11 +78,12 @@ impl Sender<'_> {
     fn assign(
         &self,
         jobs: Vec<Job>,
+        transfers: Vec<Held>,
         next: u64,
         head: &Header,
         market: &Market,
     ) -> BTreeMap<u64, Option<Job>> {
-        let mut end = self.journal.pending().last().map_or(next, |(nonce, _)| nonce + 1);
+        let end = self.journal.pending().last().map_or(next, |(nonce, _)| nonce + 1);
         let mut queue: BTreeMap<_, _> = (next..end).map(|nonce| (nonce, None)).collect();
         let mut fresh = Vec::new();
         for job in jobs {
@@ -91,23 +92,28 @@ impl Sender<'_> {
                 None => fresh.push(job),
             }
         }
-        for job in fresh {
+        let add = |queue: &mut BTreeMap<u64, Option<Job>>, job: Job| {
             let urgency = urgency(job.deadline, head);
             let can_take = |nonce| {
                 let old = self.journal.newest(nonce).map(|(old, _)| old.fees);
                 old.is_none_or(|old| market.raise(old, urgency).replace(old))
             };
             let free = queue.iter().find(|(nonce, job)| job.is_none() && can_take(**nonce));
-            let nonce = free.map_or(end, |(nonce, _)| *nonce);
-            queue.insert(nonce, Some(job));
-            end = end.max(nonce.saturating_add(1));
-        }
+            let end = queue.last_key_value().map_or(next, |(last, _)| last.saturating_add(1));
+            queue.insert(free.map_or(end, |(nonce, _)| *nonce), Some(job));
+        };
+        // A defence may take the nonce that a transfer holds. No other call may.
+        let (defences, routine): (Vec<_>, Vec<_>) =
+            fresh.into_iter().partition(|job| job.deadline.is_some());
+        defences.into_iter().for_each(|job| add(&mut queue, job));
+        let transfer = transfers::place(&mut queue, next, transfers);
+        routine.into_iter().chain(transfer).for_each(|job| add(&mut queue, job));
         queue
     }
 
     /// Uses up a nonce, so that what was sent with it cannot land and what follows it can.
-    async fn filler(&self, head: &Header) -> Result<Job, Fault> {
-        let action = Action::call(self.context.account.address(), Vec::new());
+    pub(super) async fn filler(&self, head: &Header) -> Result<Job, Fault> {
+        let action = Action::call(self.account.address(), Vec::new());
         match self.job(None, action.clone(), head).await {
             Err(Fault::Refused(_) | Fault::Reverted(_)) => {
                 let digest = digest(&action);

@@ -1,13 +1,13 @@
 //! A client whose engine does what a test says.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use nitro_chain::{
     Health,
     evm::{Client, Options},
 };
 use nitro_engine::{
-    chain::{ChainCommand, ChainEvent, ChainInput, ChainPort},
+    chain::{ChainCommand, ChainEvent, ChainInput, ChainPort, Wallet},
     lane,
 };
 use nitro_protocols::{
@@ -67,6 +67,7 @@ impl Seen {
 }
 
 pub(crate) struct Node {
+    pub wallet: Arc<dyn Wallet>,
     commands: mpsc::UnboundedSender<ChainCommand>,
     seen: watch::Sender<Seen>,
     health: watch::Receiver<Health>,
@@ -120,6 +121,7 @@ impl Node {
         let node = Self {
             commands,
             seen,
+            wallet: client.wallet(),
             health: client.health(),
             client: tokio::spawn(client.run(port)),
         };

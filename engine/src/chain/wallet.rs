@@ -1,0 +1,162 @@
+//! The money that a node holds outside its channels.
+//!
+//! Wherever a call takes `ledgers`, that has one entry for each ledger that is not yet paid out:
+//! the number of its guarantees. The gas that leaving them all alone would cost is the reserve.
+//! An empty list keeps none.
+
+use nitro_protocols::{Address, Amount, Hash};
+use serde::{Deserialize, Serialize};
+
+/// A chain client's accounts. One that only reads balances need not implement the rest.
+#[async_trait::async_trait]
+pub trait Wallet: Send + Sync {
+    /// What the gas account holds of `asset`, or none if the chain does not answer promptly.
+    async fn balance(&self, asset: Address) -> Option<Amount>;
+
+    /// The most that a deposit can take of that, and leave the gas to get it back. It lets a call
+    /// that the wallet cannot cover fail at once.
+    async fn depositable(&self, asset: Address) -> Option<Amount> {
+        self.balance(asset).await
+    }
+
+    /// What the accounts hold of `asset` at the newest block, and what is spoken for.
+    async fn funds(&self, _asset: Address, _ledgers: &[usize]) -> Result<Funds, WalletError> {
+        Err(WalletError::unsupported())
+    }
+
+    /// Accepts an order, and answers once that is on disk. [`Wallet::transfer`] follows it.
+    ///
+    /// An id that is known gives its transfer as it stands, and sends nothing. A refused order
+    /// leaves its id unused. One that is dropped, or that ends in [`WalletError::Unavailable`],
+    /// may have been accepted: repeat it.
+    async fn send(&self, _order: Order, _ledgers: &[usize]) -> Result<Transfer, WalletError> {
+        Err(WalletError::unsupported())
+    }
+
+    /// The transfer of this id, as it stands on disk.
+    async fn transfer(&self, _id: &str) -> Result<Option<Transfer>, WalletError> {
+        Err(WalletError::unsupported())
+    }
+
+    /// In wei, what confirmed transactions for channels have cost. Transfers are not in it.
+    async fn gas_spent(&self) -> Result<Amount, WalletError> {
+        Err(WalletError::unsupported())
+    }
+}
+
+/// Without a gas key, both are the same account.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purse {
+    /// Of the node's own key. Payouts arrive here.
+    #[default]
+    Own,
+    /// It pays gas and deposits.
+    Gas,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Funds {
+    pub own: Holding,
+    /// The same as `own` without a gas key.
+    pub gas: Holding,
+}
+
+/// What one account has of one asset.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Holding {
+    pub account: Address,
+    pub balance: Amount,
+    /// For the deposits that channels want now, with their gas.
+    pub deposits: Amount,
+    /// To defend the ledgers. Only the gas account keeps one, in the native asset.
+    pub reserve: Amount,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Order {
+    /// The caller's name for it: 1 to 256 bytes, without control characters.
+    pub id: String,
+    pub from: Purse,
+    pub to: Address,
+    pub asset: Address,
+    /// None for all that can be spared.
+    pub amount: Option<Amount>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Transfer {
+    pub order: Order,
+    pub from: Address,
+    /// Fixed when the order is accepted.
+    pub amount: Amount,
+    pub status: TransferStatus,
+    /// The transaction that is in a block, or else the newest offered. A higher fee changes it.
+    pub hash: Option<Hash>,
+    /// What it waits for, or why it did not succeed.
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TransferStatus {
+    /// Accepted, and not yet signed.
+    Queued,
+    /// Signed, and in no block yet.
+    Pending,
+    /// In a block that is not yet confirmed.
+    Mined,
+    Confirmed,
+    /// The amount has not left, and never will.
+    Failed,
+    /// The node cannot tell whether it landed. It is never sent again.
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum WalletError {
+    /// The id, asset, amount or recipient cannot be used.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the id {0:?} was used for another transfer")]
+    IdReused(String),
+    /// One transfer at a time is on its way to a block.
+    #[error("the transfer {0:?} is not in a block yet")]
+    Busy(String),
+    /// The figures are in `asset`, which is the native one if a token's transfer lacks gas.
+    #[error(
+        "{} holds {}, of which {} is kept to defend channels and {} for deposits, so it cannot \
+         spare {amount} and {fee} for gas",
+        holding.account, holding.balance, holding.reserve, holding.deposits
+    )]
+    Insufficient { asset: Address, holding: Box<Holding>, amount: Amount, fee: Amount },
+    /// The chain does not answer, or the node is stopping.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl Funds {
+    pub fn of(&self, purse: Purse) -> Holding {
+        match purse {
+            Purse::Own => self.own,
+            Purse::Gas => self.gas,
+        }
+    }
+}
+
+impl Holding {
+    /// Before the gas of sending it.
+    pub fn spare(&self) -> Amount {
+        self.balance.saturating_sub(self.deposits).saturating_sub(self.reserve)
+    }
+}
+
+impl TransferStatus {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Confirmed | Self::Failed | Self::Unknown)
+    }
+}
+
+impl WalletError {
+    fn unsupported() -> Self {
+        Self::Unavailable("this wallet only reads a balance".into())
+    }
+}

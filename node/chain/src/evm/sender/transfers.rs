@@ -1,0 +1,221 @@
+//! Lands the wallet's transfers. Unlike a channel's call, a transfer that is sent twice lands
+//! twice, so each holds on to its nonce until a confirmed block shows what became of that.
+
+use std::collections::BTreeMap;
+
+use nitro_engine::chain::TransferStatus::{self, *};
+use nitro_protocols::{Address, Amount, Hash};
+use tokio::time::Instant;
+
+use super::{
+    MOST_PENDING, Sender,
+    jobs::Job,
+    settle::{mined, receipt},
+};
+use crate::evm::{
+    eth::Header,
+    fees::Market,
+    provider::Fault,
+    wallet::{
+        book::{Record, fuel_id},
+        reserve::cost,
+    },
+};
+
+/// The block time after which a transfer that holds no nonce is no longer sent.
+const EXPIRY_SECONDS: u64 = 3600;
+/// Retries for which a provider may name no receipt for a confirmed nonce.
+const RETRIES_FOR_RECEIPT: u32 = 8;
+
+/// A transfer's job, and the nonce that it holds, if any.
+pub(super) type Held = (Option<u64>, Job);
+
+impl Sender<'_> {
+    pub(super) fn open_transfers(&self) -> Vec<Record> {
+        let from = self.account.address();
+        self.context.book.select(|it| it.transfer.from == from && !it.transfer.status.is_final())
+    }
+
+    /// The native asset that transfers in the mempool take.
+    pub(super) fn leaving(&self) -> Amount {
+        let pending = self.open_transfers().into_iter().filter(|it| it.transfer.status == Pending);
+        Amount::saturating_sum(pending.map(|record| record.action().value))
+    }
+
+    /// Brings each transfer that holds a nonce up to the head.
+    pub(super) async fn settle_transfers(
+        &mut self,
+        next: u64,
+        next_confirmed: u64,
+    ) -> Result<(), Fault> {
+        for mut record in self.open_transfers() {
+            let Some(nonce) = record.nonce else { continue };
+            if nonce < next {
+                self.settle_used(&mut record, nonce, nonce < next_confirmed).await?;
+            } else if nonce >= next.saturating_add(2 * MOST_PENDING as u64) {
+                record.set(Unknown, Some("the chain has been reset since it was sent".into()));
+            } else {
+                record.transfer.status = Pending;
+            }
+            if record.transfer.status.is_final() {
+                let (id, status) = (record.id(), record.transfer.status);
+                tracing::info!(id = ?id, ?status, "a transfer has ended");
+            }
+            self.context.book.update(record.digest(), |old| *old = record);
+        }
+        Ok(())
+    }
+
+    async fn settle_used(
+        &mut self,
+        record: &mut Record,
+        nonce: u64,
+        is_confirmed: bool,
+    ) -> Result<(), Fault> {
+        let provider = &self.context.provider;
+        for hash in record.hashes.clone().into_iter().rev() {
+            let Some(receipt) = receipt(provider, hash).await? else { continue };
+            record.transfer.hash = Some(hash);
+            match (is_confirmed, receipt.status == 1) {
+                (false, _) => record.transfer.status = Mined,
+                (true, true) => record.set(Confirmed, None),
+                (true, false) => record.set(Failed, Some("it reverted in its block".into())),
+            }
+            return Ok(());
+        }
+        record.transfer.status = Pending;
+        if !is_confirmed {
+            return Ok(());
+        }
+        let winner = match self.journal.slots.get(&nonce) {
+            Some(slot) => mined(provider, slot).await?,
+            None => None,
+        };
+        if winner.is_some_and(|(attempt, _)| attempt.digest != record.digest()) {
+            (record.nonce, record.hashes, record.transfer.hash) = (None, Vec::new(), None);
+            record.transfer.status = if record.is_cancelled { Failed } else { Queued };
+        } else if self.unexplained.entry(nonce).or_insert_with(Instant::now).elapsed()
+            > self.retry * RETRIES_FOR_RECEIPT
+        {
+            let reason = format!(
+                "nonce {nonce} is used, and the provider names none of this node's transactions \
+                 for it: look at the account on chain"
+            );
+            record.set(Unknown, Some(reason));
+        }
+        Ok(())
+    }
+
+    /// The transfers that should be in the mempool. The account holds `balance`, and the channels'
+    /// calls leave `left` of that.
+    pub(super) async fn transfer_jobs(
+        &self,
+        head: &Header,
+        market: &Market,
+        (balance, left): (Amount, Amount),
+        next_nonce: u64,
+    ) -> Result<Vec<Held>, Fault> {
+        let mut held = Vec::new();
+        for record in self.open_transfers() {
+            let (action, digest) = (record.action(), record.digest());
+            let job = Job { channel: None, action, digest, gas: record.gas, deadline: None };
+            match record.nonce {
+                Some(nonce) if nonce < next_nonce => {}
+                Some(_) if record.is_cancelled || balance < job.action.value => {
+                    self.cancel_transfer(digest, "the account no longer holds the amount".into());
+                    held.push((record.nonce, self.filler(head).await?));
+                }
+                Some(_) => held.push((record.nonce, job)),
+                None if head.number < record.block => {}
+                None => match self.obstacle(&record, head, market, (balance, left)).await {
+                    Ok(None) => held.push((None, job)),
+                    Ok(Some((status, reason))) => {
+                        self.context.book.update(digest, |it| it.set(status, Some(reason.into())));
+                    }
+                    // The channels' calls go on without it.
+                    Err(fault) => tracing::debug!(%fault, "cannot check a transfer"),
+                },
+            }
+        }
+        Ok(held)
+    }
+
+    /// Why a transfer is not signed now, and whether it waits or has failed.
+    async fn obstacle(
+        &self,
+        record: &Record,
+        head: &Header,
+        market: &Market,
+        (balance, left): (Amount, Amount),
+    ) -> Result<Option<(TransferStatus, &'static str)>, Fault> {
+        let (asset, amount) = (record.transfer.order.asset, record.transfer.amount);
+        let deposits = self.deposits().amounts;
+        let wanted = |asset| deposits.get(&asset).copied().unwrap_or_default();
+        let value = record.action().value;
+        let kept = Amount::saturating_sum([value, record.keep, wanted(Address::ZERO)]);
+        let holds_enough = asset == Address::ZERO || {
+            let held = self.context.provider.balance(asset, self.account.address(), head.at());
+            held.await? >= amount.saturating_add(wanted(asset))
+        };
+        let fuel = fuel_id(record.id());
+        let fuel =
+            self.context.book.select(|it| it.id() == fuel).pop().map(|it| it.transfer.status);
+        let fee = cost(record.gas, market.price());
+        Ok(Some(if head.timestamp > record.time.saturating_add(EXPIRY_SECONDS) {
+            (Failed, "it could not be sent within an hour")
+        } else if !holds_enough || balance < kept {
+            (Failed, "the account can no longer spare the amount")
+        } else if balance >= kept.saturating_add(fee) && left >= value.saturating_add(fee) {
+            return Ok(None);
+        } else if matches!(fuel, Some(Failed | Unknown)) {
+            (Failed, "the gas account could not send it the gas")
+        } else {
+            (Queued, "it waits for gas, or for fees to fall")
+        }))
+    }
+
+    /// Notes a transaction before it is sent, if it is a transfer's.
+    pub(super) fn note_signed(&self, digest: Hash, nonce: u64, hash: Hash) {
+        self.context.book.update(digest, |record| {
+            (record.nonce, record.transfer.hash) = (Some(nonce), Some(hash));
+            record.set(Pending, None);
+            if !record.hashes.contains(&hash) {
+                record.hashes.push(hash);
+            }
+        });
+    }
+
+    /// Even a refused transaction may have reached a mempool, so it has failed only once its nonce
+    /// is used up.
+    pub(super) fn cancel_transfer(&self, digest: Hash, reason: String) {
+        self.context.book.update(digest, |record| {
+            if !std::mem::replace(&mut record.is_cancelled, true) {
+                record.transfer.reason = Some(reason);
+            }
+        });
+    }
+}
+
+/// Gives transfers the nonces that they hold, unless a defence has taken one or would wait behind
+/// it. Returns a transfer that holds none.
+pub(super) fn place(
+    queue: &mut BTreeMap<u64, Option<Job>>,
+    next: u64,
+    transfers: Vec<Held>,
+) -> Option<Job> {
+    let is_defence = |job: &Option<Job>| job.as_ref().is_some_and(|job| job.deadline.is_some());
+    let mut new = None;
+    for (nonce, job) in transfers {
+        match nonce {
+            None => new = new.or(Some(job)),
+            Some(nonce) if queue.range(nonce..).any(|(_, job)| is_defence(job)) => {}
+            Some(nonce) => {
+                for below in next..nonce {
+                    queue.entry(below).or_default();
+                }
+                queue.entry(nonce).or_default().get_or_insert(job);
+            }
+        }
+    }
+    new.filter(|_| !queue.values().any(is_defence))
+}

@@ -1,0 +1,189 @@
+//! The client as a [`Wallet`]. An order is checked and written to the [book] in its caller's task,
+//! and the [sender](super::sender) of its account takes it from there.
+
+pub(super) mod book;
+pub(super) mod reserve;
+
+use std::time::Duration;
+
+use nitro_engine::chain::{
+    Funds, Holding, Order, Purse, Transfer, TransferStatus, Wallet, WalletError,
+};
+use nitro_protocols::{Address, Amount};
+use tokio::time::timeout;
+
+use self::{
+    book::{Record, action, fuel_id},
+    reserve::{DEPOSIT_GAS, DISPUTE_GAS, cost, defence_gas},
+};
+use super::{
+    Context, abi,
+    eth::{Action, At, Header},
+    fees::Market,
+    provider::Fault,
+};
+use crate::orders;
+
+const PROMPTLY: Duration = Duration::from_secs(5);
+const NATIVE: Address = Address::ZERO;
+
+impl From<Fault> for WalletError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Reverted(reason) => Self::Invalid(format!("it would revert: {reason}")),
+            fault => Self::Unavailable(format!("the chain provider failed: {fault}")),
+        }
+    }
+}
+
+fn not_running<E>(_: E) -> WalletError {
+    WalletError::Unavailable("the chain client is not running".into())
+}
+
+#[async_trait::async_trait]
+impl Wallet for Context {
+    async fn balance(&self, asset: Address) -> Option<Amount> {
+        let balance = self.provider.balance(asset, self.account.address(), At::Latest);
+        timeout(PROMPTLY, balance).await.ok()?.ok()
+    }
+
+    async fn depositable(&self, asset: Address) -> Option<Amount> {
+        if asset != NATIVE {
+            return self.balance(asset).await;
+        }
+        let (balance, quote) = tokio::join!(self.balance(asset), timeout(PROMPTLY, self.quote()));
+        let price = quote.ok()?.ok()?.market.price();
+        Some(balance?.saturating_sub(cost(DISPUTE_GAS + DEPOSIT_GAS, price)))
+    }
+
+    async fn funds(&self, asset: Address, ledgers: &[usize]) -> Result<Funds, WalletError> {
+        orders::check_asset(asset, &self.tokens)?;
+        Ok(self.quote().await?.funds(asset, ledgers).await?)
+    }
+
+    async fn send(&self, order: Order, ledgers: &[usize]) -> Result<Transfer, WalletError> {
+        self.until_running().await?;
+        let _turn = self.accepting.lock().await;
+        if self.book.select(|record| record.id() == order.id).is_empty() {
+            orders::check(&order, self.address(order.from), &self.network, &self.tokens)?;
+            // Until it is in a block, no balance shows what it takes.
+            let is_ours = |from| [Purse::Own, Purse::Gas].map(|it| self.address(it)).contains(from);
+            let unmined = self.book.select(Record::is_unmined);
+            if let Some(other) = unmined.iter().rfind(|it| is_ours(&it.transfer.from)) {
+                return Err(WalletError::Busy(other.id().into()));
+            }
+            self.book.add(self.quote().await?.records(&order, ledgers).await?);
+        }
+        self.book.save(Vec::new()).await.map_err(not_running)?;
+        orders::repeated(&order, self.transfer(&order.id).await?.ok_or(()).map_err(not_running)?)
+    }
+
+    async fn transfer(&self, id: &str) -> Result<Option<Transfer>, WalletError> {
+        self.until_running().await?;
+        let saved = self.book.saved.borrow();
+        Ok(saved.iter().flatten().find(|it| it.id() == id).map(|it| it.transfer.clone()))
+    }
+
+    async fn gas_spent(&self) -> Result<Amount, WalletError> {
+        self.until_running().await?;
+        Ok(*self.book.gas_spent.borrow())
+    }
+}
+
+impl Context {
+    fn address(&self, purse: Purse) -> Address {
+        self.own.as_ref().filter(|_| purse == Purse::Own).unwrap_or(&self.account).address()
+    }
+
+    async fn until_running(&self) -> Result<(), WalletError> {
+        let mut saved = self.book.saved.subscribe();
+        timeout(PROMPTLY, saved.wait_for(Option::is_some)).await.map(drop).map_err(not_running)
+    }
+
+    async fn quote(&self) -> Result<Quote<'_>, Fault> {
+        let head = self.provider.header(At::Latest).await?;
+        Ok(Quote { context: self, market: self.market(&head).await?, head })
+    }
+}
+
+/// The chain at one block.
+struct Quote<'a> {
+    context: &'a Context,
+    head: Header,
+    market: Market,
+}
+
+impl Quote<'_> {
+    async fn funds(&self, asset: Address, ledgers: &[usize]) -> Result<Funds, Fault> {
+        let holding = async |purse| {
+            let account = self.context.address(purse);
+            let balance = self.context.provider.balance(asset, account, self.head.at()).await?;
+            Ok::<_, Fault>(Holding { account, balance, ..Holding::default() })
+        };
+        let wanted = self.context.book.deposits.borrow().clone();
+        let mut gas = holding(Purse::Gas).await?;
+        gas.deposits = wanted.amounts.get(&asset).copied().unwrap_or_default();
+        if asset == NATIVE {
+            let price = self.market.price_with_margin();
+            gas.deposits = gas.deposits.saturating_add(cost(wanted.count * DEPOSIT_GAS, price));
+            gas.reserve = cost(defence_gas(ledgers), price);
+        }
+        let own = if self.context.own.is_some() { holding(Purse::Own).await? } else { gas };
+        Ok(Funds { own, gas })
+    }
+
+    /// The order's record, after that of its gas if the gas account has to bring it.
+    async fn records(&self, order: &Order, ledgers: &[usize]) -> Result<Vec<Record>, WalletError> {
+        let native = self.funds(NATIVE, ledgers).await?;
+        let payer = native.of(order.from);
+        if order.asset == NATIVE {
+            return Ok(vec![self.native(order.clone(), payer).await?]);
+        }
+        let tokens = self.funds(order.asset, ledgers).await?.of(order.from);
+        let amount = orders::cover(order.asset, tokens, order.amount, Amount::ZERO)?;
+        let action = action(order.asset, order.to, amount);
+        let returned = self.context.provider.call(payer.account, &action, self.head.at()).await?;
+        if abi::first_word(&returned) != Some(Amount::from(1).to_word()) {
+            return Err(WalletError::Invalid("the token's `transfer` refuses it".into()));
+        }
+        let (gas, fee) = self.gas(payer.account, &action).await?;
+        let mut records = Vec::new();
+        if payer.account != native.gas.account && payer.balance < fee {
+            let (id, amount) = (fuel_id(&order.id), fee.checked_sub(payer.balance));
+            let fuel = Order { id, from: Purse::Gas, to: payer.account, asset: NATIVE, amount };
+            records.push(self.native(fuel, native.gas).await?);
+        } else {
+            orders::cover(NATIVE, payer, Some(Amount::ZERO), fee)?;
+        }
+        records.push(self.record(order.clone(), payer, amount, gas));
+        Ok(records)
+    }
+
+    async fn native(&self, order: Order, payer: Holding) -> Result<Record, WalletError> {
+        // The gas is needed to know the amount, and hardly depends on it.
+        let trial = order.amount.unwrap_or(1.into()).min(payer.balance);
+        let (gas, fee) = self.gas(payer.account, &action(NATIVE, order.to, trial)).await?;
+        let amount = orders::cover(NATIVE, payer, order.amount, fee)?;
+        Ok(self.record(order, payer, amount, gas))
+    }
+
+    /// The gas limit, and what to set aside for it: twice a first offer, so that it can be raised.
+    async fn gas(&self, from: Address, action: &Action) -> Result<(u64, Amount), Fault> {
+        let gas = self.context.provider.gas_limit(from, action, &self.head).await?;
+        Ok((gas, cost(gas.saturating_mul(2), self.market.offer(None).max)))
+    }
+
+    fn record(&self, order: Order, payer: Holding, amount: Amount, gas: u64) -> Record {
+        let (from, status) = (payer.account, TransferStatus::Queued);
+        Record {
+            transfer: Transfer { order, from, amount, status, hash: None, reason: None },
+            gas,
+            keep: payer.reserve,
+            block: self.head.number,
+            time: self.head.timestamp,
+            nonce: None,
+            hashes: Vec::new(),
+            is_cancelled: false,
+        }
+    }
+}

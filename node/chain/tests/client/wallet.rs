@@ -1,0 +1,288 @@
+//! Money leaves the wallet once, and never at the cost of a channel.
+
+use nitro_chain::{
+    evm::{Options, restored_journal},
+    sim::SharedChain,
+    tools::{Anvil, fixtures},
+};
+use nitro_engine::chain::{
+    Order, Purse, Transfer,
+    TransferStatus::{self, *},
+    WalletError,
+};
+use nitro_protocols::{Address, Amount, Signer};
+use serde_json::{Value, json};
+
+use crate::{
+    proxy::{Filter, quantity},
+    rig::*,
+};
+
+const OUTSIDE: Address = Address([0xee; 20]);
+const ETHER: u64 = GWEI * GWEI;
+
+fn order(id: &str, asset: Address, amount: Option<u64>) -> Order {
+    Order { id: id.into(), from: Purse::Own, to: OUTSIDE, asset, amount: amount.map(Amount::from) }
+}
+
+async fn until_status(node: &Node, id: &str, status: TransferStatus) -> Transfer {
+    let read = async || node.wallet.transfer(id).await.unwrap().unwrap();
+    until(read, |transfer| transfer.status == status).await
+}
+
+async fn received(chain: &Chain, asset: Address) -> Amount {
+    chain.balance(asset, OUTSIDE).await.unwrap()
+}
+
+async fn restart(chain: &Chain, stored: Seen) -> Node {
+    Node::start(chain.options(chain.ws_url()), stored).await
+}
+
+#[tokio::test]
+async fn a_transfer_lands_once_across_kills_and_higher_fees() {
+    let chain = Chain::start().await;
+    chain.set_automine(false).await.unwrap();
+    let rent = order("rent", ETH, Some(500));
+
+    // Killed before its caller is answered.
+    let node = restart(&chain, Seen { stalls_on_journal: true, ..Seen::default() }).await;
+    tokio::select! {
+        answer = node.wallet.send(rent.clone(), &[]) => panic!("not on disk, yet {answer:?}"),
+        _ = node.until(|seen| !seen.journal.is_empty()) => {}
+    }
+    assert_eq!(node.wallet.transfer("rent").await, Ok(None));
+    let queued = node.stop().await;
+    assert!(chain.mempool().await.is_empty());
+
+    let node = restart(&chain, queued.clone()).await;
+    node.wallet.send(rent.clone(), &[]).await.unwrap();
+    let first = chain.until_mempool(&[None]).await.remove(0);
+    let busy = node.wallet.send(order("next", ETH, Some(500)), &[]).await;
+    assert_eq!(busy, Err(WalletError::Busy("rent".into())));
+
+    // A block too small for it passes, and the offer is raised.
+    let stored = node.stop().await;
+    chain.ask("evm_setBlockGasLimit", json!(["0x5000"])).await;
+    chain.advance_time(70).await.unwrap();
+    chain.ask("evm_setBlockGasLimit", json!(["0x1c9c380"])).await;
+    let node = restart(&chain, stored).await;
+    let is_raised = |pool: &Vec<Value>| pool.len() == 1 && pool[0]["hash"] != first["hash"];
+    let raised = until(async || chain.mempool().await, is_raised).await.remove(0);
+    assert_eq!(raised["nonce"], first["nonce"]);
+
+    // It lands while the node is down.
+    let stored = node.stop().await;
+    chain.mine(1).await.unwrap();
+    chain.set_automine(true).await.unwrap();
+    let node = restart(&chain, stored).await;
+    let landed = until_status(&node, "rent", Confirmed).await;
+    assert_eq!(json!(landed.hash), raised["hash"]);
+    let node = restart(&chain, node.stop().await).await;
+    assert_eq!(node.wallet.send(rent, &[]).await, Ok(landed));
+    let other = node.wallet.send(order("rent", ETH, Some(501)), &[]).await;
+    assert_eq!(other, Err(WalletError::IdReused("rent".into())));
+    assert_eq!(node.wallet.gas_spent().await, Ok(Amount::ZERO));
+    node.stop().await;
+
+    // A backup from before it was signed does not send it again.
+    let node = restart(&chain, Seen { journal: restored_journal(&queued.journal), ..queued }).await;
+    until_status(&node, "rent", Unknown).await;
+    node.settle(&chain).await;
+    assert_eq!((received(&chain, ETH).await, chain.paid_for().await), (500.into(), 1));
+
+    node.wallet.send(order("next", ETH, Some(500)), &[]).await.unwrap();
+    until_status(&node, "next", Confirmed).await;
+    assert_eq!(received(&chain, ETH).await, 1000.into());
+}
+
+#[tokio::test]
+async fn a_defence_takes_a_transfers_place_and_the_transfer_follows_once_that_is_confirmed() {
+    let chain = Chain::start().await;
+    chain.set_automine(false).await.unwrap();
+    let (node, ledger) = (chain.node(2).await, chain.ledger(1));
+    node.wallet.send(order("a", ETH, Some(7)), &[0]).await.unwrap();
+    chain.until_mempool(&[None]).await;
+
+    let call = ledger.checkpoint(2);
+    node.want(ledger.id(), &call, Some(chain.block_time().await.unwrap() + DURATION));
+    assert_eq!(quantity(&chain.until_mempool(&[Some(&call)]).await[0]["nonce"]), 0);
+    chain.mine(1).await.unwrap();
+    node.settle(&chain).await;
+    assert!(chain.mempool().await.is_empty(), "a reorganisation could still land the first");
+
+    chain.mine(1).await.unwrap();
+    assert_eq!(quantity(&chain.until_mempool(&[None]).await[0]["nonce"]), 1);
+    chain.mine(1).await.unwrap();
+    until_status(&node, "a", Mined).await;
+    chain.mine(1).await.unwrap();
+    until_status(&node, "a", Confirmed).await;
+    assert_eq!((received(&chain, ETH).await, chain.paid_for().await), (7.into(), 2));
+}
+
+#[tokio::test]
+async fn a_transfer_without_a_receipt_is_not_sent_again() {
+    let chain = Chain::start().await;
+    let filter = Filter::start(&chain).await;
+    filter.answer(|method, _| (method == "eth_getTransactionReceipt").then_some(Ok(Value::Null)));
+    let node = Node::start(chain.options(filter.url()), Seen::default()).await;
+    node.wallet.send(order("a", ETH, Some(7)), &[]).await.unwrap();
+    assert!(until_status(&node, "a", Unknown).await.hash.is_some());
+    assert_eq!((received(&chain, ETH).await, chain.paid_for().await), (7.into(), 1));
+}
+
+#[tokio::test]
+async fn a_refused_transfer_has_failed_only_once_its_nonce_is_used_up() {
+    let chain = Chain::start().await;
+    let filter = Filter::start(&chain).await;
+    filter.refuse(|method, params| {
+        let is_it =
+            method == "eth_sendRawTransaction" && params[0].to_string().contains("eeeeeeee");
+        is_it.then_some("the recipient is blocked")
+    });
+    let node = Node::start(chain.options(filter.url()), Seen::default()).await;
+    node.wallet.send(order("a", ETH, Some(7)), &[]).await.unwrap();
+    assert!(until_status(&node, "a", Failed).await.reason.unwrap().contains("blocked"));
+    assert_eq!((received(&chain, ETH).await, chain.paid_for().await), (Amount::ZERO, 1));
+}
+
+#[tokio::test]
+async fn all_that_can_be_spared_leaves_the_reserve_and_the_wanted_deposits() {
+    let chain = Chain::start().await;
+    chain.set_balance(us().address(), ETHER.into()).await.unwrap();
+    let node = chain.node(0).await;
+    // It waits for the peer's deposit.
+    node.want(channel(1), &deposit(ETH, channel(1), 3, ETHER / 2), None);
+    node.settle(&chain).await;
+
+    let refusal = node.wallet.send(order("a", ETH, Some(ETHER / 2)), &[64]).await.unwrap_err();
+    let WalletError::Insufficient { holding, .. } = &refusal else { panic!("{refusal}") };
+    assert_eq!(**holding, node.wallet.funds(ETH, &[64]).await.unwrap().own);
+    let price = quantity(&chain.ask("eth_gasPrice", json!([])).await);
+    assert!(holding.reserve > (26_300_000 * price).into() && holding.deposits > (ETHER / 2).into());
+    assert!(refusal.to_string().contains(&holding.reserve.to_string()));
+
+    let sent = node.wallet.send(order("a", ETH, None), &[64]).await.unwrap().amount;
+    until_status(&node, "a", Confirmed).await;
+    assert_eq!(received(&chain, ETH).await, sent);
+    let left = chain.balance(ETH, us().address()).await.unwrap();
+    let dust = left.checked_sub(holding.reserve.saturating_add(holding.deposits)).unwrap();
+    assert!(dust < (100_000 * price).into(), "{dust}");
+
+    chain.make(&deposit(ETH, channel(1), 0, 3)).await;
+    node.until_held(channel(1), ETHER / 2 + 3).await;
+    node.settle(&chain).await;
+    // Told otherwise, it keeps nothing.
+    node.wallet.send(order("b", ETH, None), &[]).await.unwrap();
+    until_status(&node, "b", Confirmed).await;
+    assert!(chain.balance(ETH, us().address()).await.unwrap() < (100_000 * price).into());
+}
+
+#[tokio::test]
+async fn payouts_can_be_sent_from_an_own_account_that_has_no_gas() {
+    let chain = Chain::start().await;
+    let own = Signer::from_bytes(&[9; 32]).unwrap();
+    let token = chain.deploy(fixtures::TOKEN).await.unwrap();
+    chain.mint(token, own.address(), 900.into()).await.unwrap();
+    chain.mint(token, us().address(), 50.into()).await.unwrap();
+    let options = chain.options(chain.ws_url());
+    let options = Options { own_key: Some(own.clone()), tokens: vec![token], ..options };
+    let node = Node::start(options, Seen::default()).await;
+    let funds = node.wallet.funds(token, &[1]).await.unwrap();
+    assert_eq!((funds.own.account, funds.own.balance), (own.address(), 900.into()));
+    assert_eq!((funds.gas.account, funds.gas.balance), (us().address(), 50.into()));
+
+    node.wallet.send(order("a", token, None), &[1]).await.unwrap();
+    until_status(&node, "a", Confirmed).await;
+    node.wallet.send(Order { from: Purse::Gas, ..order("b", token, Some(5)) }, &[1]).await.unwrap();
+    until_status(&node, "b", Confirmed).await;
+    assert_eq!(received(&chain, token).await, 905.into());
+
+    // The reserve is the gas account's to keep.
+    chain.set_balance(own.address(), ETHER.into()).await.unwrap();
+    node.wallet.send(order("c", ETH, None), &[256]).await.unwrap();
+    until_status(&node, "c", Confirmed).await;
+    assert!(received(&chain, ETH).await > (ETHER / 1000 * 999).into());
+    assert_eq!(node.wallet.gas_spent().await, Ok(Amount::ZERO));
+}
+
+#[tokio::test]
+async fn an_order_that_would_lose_its_money_is_refused_and_costs_nothing() {
+    let chain = Chain::start().await;
+    let token = chain.deploy(fixtures::TOKEN).await.unwrap();
+    let refuser = chain.deploy(fixtures::REFUSER).await.unwrap();
+    let options = Options { tokens: vec![token], ..chain.options(chain.ws_url()) };
+    let node = Node::start(options, Seen::default()).await;
+    let to = |to, asset| Order { to, ..order("a", asset, Some(1)) };
+    for (order, cause) in [
+        (to(Address::ZERO, ETH), "the zero address"),
+        (to(chain.network.adjudicator, ETH), "the adjudicator"),
+        (to(token, token), "a token's own contract"),
+        (to(us().address(), ETH), "the account that would send it"),
+        (to(refuser, ETH), "would revert"),
+        (to(OUTSIDE, refuser), "is not allowed"),
+        (order("a", token, None), "holds 0"),
+        (order("a", ETH, Some(0)), "more than zero"),
+        (order("", ETH, Some(1)), "id is 1 to 256 bytes"),
+    ] {
+        let refusal = node.wallet.send(order, &[]).await.unwrap_err().to_string();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+    assert_eq!((node.wallet.transfer("a").await, chain.paid_for().await), (Ok(None), 0));
+}
+
+#[tokio::test]
+async fn the_gas_of_channels_is_counted_once_also_from_a_journal_of_format_1() {
+    let chain = Chain::start().await;
+    chain.set_automine(false).await.unwrap();
+    let (node, call) = (chain.node(0).await, deposit(ETH, channel(1), 0, 5));
+    node.want(channel(1), &call, None);
+    chain.until_mempool(&[Some(&call)]).await;
+    let mut stored = node.stop().await;
+    let attempts =
+        &serde_json::from_slice::<Value>(&stored.journal).unwrap()["slots"]["0"]["attempts"];
+    stored.journal = json!({"slots": {"0": {"attempts": attempts}}}).to_string().into();
+    chain.mine(1).await.unwrap();
+    chain.set_automine(true).await.unwrap();
+
+    for name in 2..5 {
+        let node = restart(&chain, stored).await;
+        node.want(channel(name), &deposit(ETH, channel(name), 0, 5), None);
+        node.until_held(channel(name), 5).await;
+        node.settle(&chain).await;
+        let paid = chain.fees_paid(us().address()).await.unwrap();
+        assert_eq!(node.wallet.gas_spent().await, Ok(paid));
+        stored = node.stop().await;
+    }
+}
+
+#[tokio::test]
+async fn a_deposit_leaves_the_gas_to_get_it_back() {
+    let chain = Chain::start().await;
+    chain.set_balance(us().address(), ETHER.into()).await.unwrap();
+    let node = chain.node(0).await;
+    let price = quantity(&chain.ask("eth_gasPrice", json!([])).await);
+    node.want(channel(1), &deposit(ETH, channel(1), 0, ETHER - 300_000 * price), None);
+    let seen = node.until(|seen| !seen.failures.is_empty()).await;
+    assert!(seen.failures[0].1.contains("the gas to get it back"), "{:?}", seen.failures);
+    assert_eq!(chain.paid_for().await, 0);
+
+    let most = node.wallet.depositable(ETH).await.unwrap().to_u64().unwrap();
+    node.want(channel(1), &deposit(ETH, channel(1), 0, most), None);
+    node.until_held(channel(1), most).await;
+}
+
+#[tokio::test]
+async fn the_model_sends_once_for_an_id_from_either_account() {
+    let (chain, own, gas) = (SharedChain::new(), Anvil::key(2).address(), us().address());
+    chain.fund(ETH, own, 100.into());
+    chain.fund(ETH, gas, 10.into());
+    for _ in 0..2 {
+        let wallet = chain.client(gas).paid_at(own).wallet();
+        assert_eq!(wallet.send(order("a", ETH, Some(60)), &[]).await.unwrap().status, Confirmed);
+        wallet.send(Order { from: Purse::Gas, ..order("b", ETH, None) }, &[]).await.unwrap();
+        let refusal = wallet.send(order("c", ETH, Some(41)), &[]).await;
+        assert!(matches!(refusal, Err(WalletError::Insufficient { .. })));
+        assert_eq!(wallet.funds(ETH, &[]).await.unwrap().own.balance, 40.into());
+        assert_eq!(chain.balance(ETH, OUTSIDE), 70.into());
+    }
+}
