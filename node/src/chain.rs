@@ -63,7 +63,7 @@ impl ChainSettings {
     }
 }
 
-fn options(settings: &ChainSettings, tokens: &[Address]) -> Result<evm::Options, Error> {
+pub(crate) fn options(settings: &ChainSettings, tokens: &[Address]) -> Result<evm::Options, Error> {
     let contract = |name: &str, address: Option<Address>| {
         address.ok_or_else(|| {
             Error::Config(format!(

@@ -117,6 +117,12 @@ impl DataDir {
         Ok(self.config_file())
     }
 
+    /// Never replaces one.
+    pub(crate) fn create_config(&self, text: &str) -> Result<(), Error> {
+        Secret { value: (), unsaved: Some((self.config_file(), Zeroizing::new(text.into()))) }
+            .save()
+    }
+
     /// The token in the token file, else a new one.
     pub(crate) fn token(&self) -> Result<Secret<Zeroizing<String>>, Error> {
         let token = found_or_new(self.token_file())?;

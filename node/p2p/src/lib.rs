@@ -8,6 +8,7 @@ mod behaviour;
 mod driver;
 mod front;
 mod go_nitro;
+mod probe;
 mod session;
 mod swarm;
 
@@ -20,6 +21,7 @@ use nitro_engine::{
     link::{LinkEvent, LinkPort},
 };
 use nitro_protocols::{Address, Network, Signer};
+pub use probe::{Probed, probe};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 

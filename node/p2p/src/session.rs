@@ -150,7 +150,7 @@ impl Session {
     }
 }
 
-fn broken(cause: impl Display) -> Error {
+pub(crate) fn broken(cause: impl Display) -> Error {
     Error::Unreachable(cause.to_string())
 }
 

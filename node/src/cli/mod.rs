@@ -30,6 +30,10 @@ Try it:
   nitro demo      watch three nodes open a channel, pay, close and withdraw
   nitro devnet    keep three such nodes running, and drive them yourself
 
+On a real chain:
+  nitro init      write a configuration for a hub, and then `nitro run`
+  nitro doctor    see what is still missing
+
 Amounts are like 0.01eth, 5gwei or 0.25usdc; a bare number counts the smallest unit.
 The start of an id is enough, as long as only one id starts that way.";
 

@@ -2,6 +2,7 @@
 
 mod file;
 mod table;
+mod writing;
 
 use std::{
     collections::BTreeMap,

@@ -1,13 +1,27 @@
 //! The commands that get a node ready to run.
 
+mod checks;
+mod doctor;
+mod init;
 mod key;
+
+use std::path::PathBuf;
 
 use clap::{ArgMatches, Subcommand};
 
-use super::{output::say, settings::Settings};
+use super::{
+    output::{escape, say},
+    settings::{self, Settings},
+};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
+    /// Write a node's configuration and key, from a chain's URL and a hub's multiaddr
+    #[command(args = settings::flags(|_| true), after_help = init::HELP)]
+    Init(init::Args),
+    /// Say what stands between this node and a payment
+    #[command(args = settings::flags(|_| true), after_help = doctor::HELP)]
+    Doctor(doctor::Args),
     /// Import, encrypt and show the node's key
     #[command(subcommand)]
     Key(key::Command),
@@ -21,6 +35,8 @@ pub(super) enum Command {
 
 pub(super) async fn run(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
     match command {
+        Command::Init(args) => init::run(args, flags).await,
+        Command::Doctor(args) => doctor::run(args, flags).await,
         Command::Key(command) => {
             let flags = flags.subcommand().map_or(flags, |(_, flags)| flags);
             key::run(command, &Settings::read(flags)?)
@@ -31,5 +47,20 @@ pub(super) async fn run(command: Command, flags: &ArgMatches) -> anyhow::Result<
             clap_complete::generate(shell, &mut super::command(), "nitro", &mut script);
             say(String::from_utf8_lossy(&script).trim_end())
         }
+    }
+}
+
+/// A command for this node, to be pasted into a shell.
+fn nitro(settings: &Settings, words: &str) -> String {
+    let dir = settings.data_dir().ok().filter(|_| settings.names_data_dir());
+    let Some(dir) = dir.map(escape_path) else { return format!("nitro {words}") };
+    format!("nitro {words} --data-dir {dir}")
+}
+
+fn escape_path(path: PathBuf) -> String {
+    let path = escape(path.display());
+    match path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        true => path,
+        false => format!("'{}'", path.replace('\'', r"'\''")),
     }
 }

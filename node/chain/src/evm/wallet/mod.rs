@@ -17,7 +17,7 @@ use self::{
     reserve::{DEPOSIT_GAS, DISPUTE_GAS, cost, defence_gas},
 };
 use super::{
-    Context, abi,
+    Client, Context, abi,
     eth::{Action, At, Header},
     fees::Market,
     provider::Fault,
@@ -102,33 +102,48 @@ impl Context {
 
     async fn quote(&self) -> Result<Quote<'_>, Fault> {
         let head = self.provider.header(At::Latest).await?;
-        Ok(Quote { context: self, market: self.market(&head).await?, head })
+        let accounts = [Purse::Own, Purse::Gas].map(|purse| self.address(purse));
+        Ok(Quote { context: self, accounts, market: self.market(&head).await?, head })
+    }
+}
+
+impl Client {
+    /// [`Wallet::funds`] of a node whose keys are not at hand: its own account, then its gas account.
+    pub async fn funds_of(
+        &self,
+        accounts: [Address; 2],
+        asset: Address,
+        ledgers: &[usize],
+    ) -> Result<Funds, WalletError> {
+        Ok(Quote { accounts, ..self.context.quote().await? }.funds(asset, ledgers).await?)
     }
 }
 
 /// The chain at one block.
 struct Quote<'a> {
     context: &'a Context,
+    /// The node's own, then the one that pays gas.
+    accounts: [Address; 2],
     head: Header,
     market: Market,
 }
 
 impl Quote<'_> {
     async fn funds(&self, asset: Address, ledgers: &[usize]) -> Result<Funds, Fault> {
-        let holding = async |purse| {
-            let account = self.context.address(purse);
+        let holding = async |account| {
             let balance = self.context.provider.balance(asset, account, self.head.at()).await?;
             Ok::<_, Fault>(Holding { account, balance, ..Holding::default() })
         };
         let wanted = self.context.book.deposits.borrow().clone();
-        let mut gas = holding(Purse::Gas).await?;
+        let [own, payer] = self.accounts;
+        let mut gas = holding(payer).await?;
         gas.deposits = wanted.amounts.get(&asset).copied().unwrap_or_default();
         if asset == NATIVE {
             let price = self.market.price_with_margin();
             gas.deposits = gas.deposits.saturating_add(cost(wanted.count * DEPOSIT_GAS, price));
             gas.reserve = cost(defence_gas(ledgers), price);
         }
-        let own = if self.context.own.is_some() { holding(Purse::Own).await? } else { gas };
+        let own = if own == payer { gas } else { holding(own).await? };
         Ok(Funds { own, gas })
     }
 

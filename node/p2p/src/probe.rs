@@ -1,0 +1,76 @@
+//! Asking a node what it tells every peer, without being one.
+
+use futures::{SinkExt, StreamExt};
+use libp2p::swarm::{SwarmEvent, dial_opts::DialOpts};
+use nitro_engine::wire::{Frame, Hello, MAX_FRAME_BYTES};
+use nitro_protocols::{Address, Network, Signer};
+use tokio_util::{
+    codec::{Framed, LengthDelimitedCodec},
+    compat::FuturesAsyncReadCompatExt,
+};
+
+use crate::{
+    CONNECT_WITHIN, Error,
+    address::Target,
+    driver::dial_fault,
+    session::{broken, hung_up},
+    swarm::{self, BehaviourEvent},
+};
+
+/// What a node of the native dialect says of itself. Only its address is proved.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Probed {
+    pub address: Address,
+    /// As it was dialled, in its usual spelling.
+    pub multiaddr: String,
+    pub network: Network,
+    pub serves_mailbox: bool,
+}
+
+/// Connects, listens and leaves. The key should be no node's, or the peer would send its mail here.
+pub async fn probe(multiaddr: &str, key: &Signer) -> Result<Probed, Error> {
+    let target: Target = multiaddr.parse()?;
+    let late = || broken(format_args!("no answer within {CONNECT_WITHIN:?}"));
+    match tokio::time::timeout(CONNECT_WITHIN, ask(&target, key))
+        .await
+        .unwrap_or_else(|_| Err(late()))
+    {
+        Err(Error::Unreachable(cause)) => Err(target.unreachable(cause)),
+        answer => answer,
+    }
+}
+
+async fn ask(target: &Target, key: &Signer) -> Result<Probed, Error> {
+    let mut swarm = swarm::build(key)?;
+    let dial = DialOpts::peer_id(target.peer_id).addresses(vec![target.multiaddr.clone()]);
+    swarm.dial(dial.build()).map_err(|error| dial_fault(&error))?;
+    let stream = loop {
+        match swarm.select_next_some().await {
+            SwarmEvent::Behaviour(BehaviourEvent::Streams(opened)) => break opened.stream?,
+            SwarmEvent::OutgoingConnectionError { error, .. } => return Err(dial_fault(&error)),
+            SwarmEvent::ConnectionClosed { .. } => return Err(hung_up()),
+            _ => {}
+        }
+    };
+    let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_codec();
+    let mut stream = Framed::new(stream.compat(), codec);
+    let unreadable = |error: nitro_engine::wire::WireError| Error::Mismatch(error.to_string());
+    let hello = stream.next().await.ok_or_else(hung_up)?.map_err(broken)?;
+    let Hello { network } = Hello::decode(&hello).map_err(unreadable)?;
+    // It greets only those who are on its network.
+    stream.send(Hello { network }.encode()).await.map_err(broken)?;
+    loop {
+        let frame = stream.next().await.ok_or_else(hung_up)?.map_err(broken)?;
+        if !frame.is_empty()
+            && let Some(greeting) = Frame::decode(&frame).map_err(unreadable)?.greeting
+        {
+            let (address, multiaddr) = (target.address, target.multiaddr.to_string());
+            return Ok(Probed {
+                address,
+                multiaddr,
+                network,
+                serves_mailbox: greeting.serves_mailbox,
+            });
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Settings on their way into a file.
+
+use std::fmt::Write;
+
+use anyhow::Context;
+use toml::Value;
+
+use super::{
+    Settings, Source, all, split,
+    table::{self, DATA_DIR, LISTEN, NO_LISTEN, PASSPHRASE_FILE, TLS_CERT, TLS_KEY, Takes},
+};
+
+impl Settings {
+    /// Whether the user gave it, in any way.
+    pub(in crate::cli) fn has(&self, name: &str) -> bool {
+        self.given.get(name).is_some_and(|(source, _)| *source != Source::Default)
+    }
+
+    /// Sets it, unless the user has.
+    pub(in crate::cli) fn suggest(&mut self, name: &'static str, value: impl ToString) {
+        if !self.has(name) {
+            self.given.insert(name, (Source::Flag, vec![value.to_string()]));
+        }
+    }
+
+    /// Adds a value to a setting that repeats.
+    pub(in crate::cli) fn add(&mut self, name: &'static str, value: String) {
+        let (_, values) = self.given.entry(name).or_insert((Source::Flag, Vec::new()));
+        if !values.contains(&value) {
+            values.push(value);
+        }
+    }
+
+    /// A file for the data directory that means the same from wherever it is read.
+    pub(in crate::cli) fn to_toml(&self) -> anyhow::Result<String> {
+        let outvoted = if self.listens()? { NO_LISTEN } else { LISTEN };
+        let mut file = format!("{DATA_DIR} = \".\"");
+        for setting in all().filter(|it| ![DATA_DIR, outvoted].contains(&it.name)) {
+            let name = setting.name;
+            let Some((_, texts)) = self.given.get(name).filter(|_| self.has(name)) else {
+                continue;
+            };
+            let texts: Vec<_> = texts.iter().flat_map(|text| split(text, setting.takes)).collect();
+            let last = texts.last().copied().unwrap_or_default();
+            let value: Value = match setting.takes {
+                _ if [PASSPHRASE_FILE, TLS_CERT, TLS_KEY].contains(&name) => {
+                    let path = std::path::absolute(self.path(name)?.unwrap_or_default())?;
+                    path.to_str()
+                        .with_context(|| format!("the path of {name} is not UTF-8"))?
+                        .into()
+                }
+                Takes::One(_) => last.into(),
+                Takes::Switch => (table::switch(last) == Ok(true)).into(),
+                Takes::Many(_) | Takes::Amounts => texts.into(),
+            };
+            write!(file, "\n{name} = {value}")?;
+        }
+        Ok(file)
+    }
+}

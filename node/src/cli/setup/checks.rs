@@ -1,0 +1,50 @@
+//! What a start would refuse, found without one.
+
+use anyhow::{Context, anyhow, bail};
+use nitro_chain::evm;
+use nitro_protocols::{Network, Signer};
+
+use crate::{Builder, api::Token, limits, units::Units};
+
+/// A key that holds nothing and that no peer knows.
+pub(super) fn stranger() -> anyhow::Result<Signer> {
+    Ok(Signer::from_bytes(&rand::random())?)
+}
+
+/// All that needs no network.
+pub(super) fn settings(builder: &Builder) -> anyhow::Result<()> {
+    builder.check()?;
+    for multiaddr in builder.peers.iter().chain(&builder.mediator) {
+        nitro_p2p::address_of(multiaddr)?;
+    }
+    let (listen, announce) = (builder.listen.clone(), builder.announce.clone());
+    nitro_p2p::Options { listen, announce, network: builder.engine.network }.check()?;
+    if builder.tls_cert.is_some() != builder.tls_key.is_some() {
+        bail!("tls-cert and tls-key go together: give both or neither");
+    }
+    for path in builder.tls_cert.iter().chain(&builder.tls_key) {
+        std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    }
+    Ok(())
+}
+
+/// The contracts' code, the tokens, and the limits that are given in their units.
+pub(super) async fn chain(builder: &Builder) -> anyhow::Result<(evm::Client, Units)> {
+    let options = crate::chain::options(&builder.chain, &builder.engine.tokens)?;
+    let client = evm::Client::connect(options, stranger()?).await?;
+    let token =
+        |token: &evm::Token| Token::new(token.address, token.symbol.clone(), token.decimals);
+    let units: Units = client.tokens().iter().map(token).collect();
+    for (name, given) in
+        [("max-deposit", &builder.max_deposit), ("max-locked", &builder.max_locked)]
+    {
+        limits::by_asset(given, &units).map_err(|fault| anyhow!("{name}: {fault}"))?;
+    }
+    Ok((client, units))
+}
+
+/// In words, how a peer's network differs from ours.
+pub(super) fn mismatch(ours: &Network, theirs: &Network) -> Option<String> {
+    let (what, ours, theirs) = ours.mismatch(theirs)?;
+    Some(format!("its {what} is {theirs}, and ours is {ours}"))
+}

@@ -1,0 +1,150 @@
+//! The provider, the contracts, the clock and the accounts.
+
+use std::time::Duration;
+
+use humantime::format_duration;
+use nitro_chain::evm;
+use nitro_protocols::Network;
+
+use super::{Patient, Report, Status, checks};
+use crate::{
+    Builder,
+    api::{Address, Timestamp},
+    units::Units,
+};
+
+/// No block is this far in the future.
+const MOST_BEHIND_SECONDS: u64 = 60;
+/// A public chain is not idle for this long.
+const MOST_AHEAD_SECONDS: u64 = 600;
+
+/// Gives the network of the settings, if they pass.
+pub(super) async fn examine(
+    patient: &Patient<'_>,
+    address: Option<Address>,
+    report: &mut Report,
+) -> Option<Network> {
+    let configured = patient.builder.as_ref().and_then(|it| Some((it, it.chain.url().ok()?)));
+    let Some((builder, url)) = configured else {
+        report.skip(&["provider", "clock", "contracts", "gas", "funds"], "it needs chain-url");
+        return None;
+    };
+    match evm::glance(url).await {
+        Ok((chain_id, block_time)) => {
+            report.ok("provider", format_args!("it answers, on chain {chain_id}"));
+            clock(chain_id, block_time, report);
+        }
+        Err(error) => {
+            report.fault(
+                "provider",
+                Status::Blocked,
+                error,
+                "start the provider, or correct chain-url",
+            );
+            report.skip(&["clock", "contracts", "gas", "funds"], "it needs the provider");
+            return None;
+        }
+    }
+    if crate::chain::options(&builder.chain, &[]).is_err() {
+        report.skip(&["contracts", "gas", "funds"], "it needs the contracts' addresses");
+        return None;
+    }
+    let (client, units) = match checks::chain(builder).await {
+        Ok(connected) => connected,
+        Err(error) => {
+            let next =
+                "use the chain, the contracts and the tokens that the hub's `nitro info` shows";
+            report.fault("contracts", Status::Blocked, format!("{error:#}"), next);
+            report.skip(&["gas", "funds"], "it needs the contracts");
+            return None;
+        }
+    };
+    report.ok("contracts", "each address holds the pinned code");
+    if let Some(address) = address {
+        if let Err(error) = accounts(patient, builder, (&client, &units), address, report).await {
+            report.fault(
+                "gas",
+                Status::Blocked,
+                format!("{error:#}"),
+                "try again, or with another provider",
+            );
+        }
+    } else {
+        report.skip(&["gas", "funds"], "it needs the key");
+    }
+    Some(client.network())
+}
+
+/// Deadlines go by block time, so a wrong clock only misleads: it blocks nothing.
+fn clock(chain_id: u64, block_time: u64, report: &mut Report) {
+    let now = Timestamp::now().0 / 1000;
+    let gap = format_duration(Duration::from_secs(now.abs_diff(block_time)));
+    if block_time > now + MOST_BEHIND_SECONDS {
+        let message = format!("this machine's clock is {gap} behind the newest block");
+        report.fault(
+            "clock",
+            Status::Warning,
+            message,
+            "set the clock, as with `timedatectl set-ntp true`",
+        );
+    } else if now <= block_time + MOST_AHEAD_SECONDS {
+        report.ok("clock", format_args!("it is within {gap} of the newest block"));
+    } else if evm::is_development(chain_id) {
+        report.skip(&["clock"], "this development chain is idle");
+    } else {
+        let message = format!("by this machine's clock, the newest block is {gap} old");
+        report.fault(
+            "clock",
+            Status::Warning,
+            message,
+            "set the clock; if it is right, the provider is behind",
+        );
+    }
+}
+
+async fn accounts(
+    patient: &Patient<'_>,
+    builder: &Builder,
+    (client, units): (&evm::Client, &Units),
+    own: Address,
+    report: &mut Report,
+) -> anyhow::Result<()> {
+    let payer = builder.gas_signer()?.map_or(own, |key| key.address());
+    let live = patient.running.as_ref().map(|running| running.guarantees()).unwrap_or_default();
+    let (ledgers, what) = match live.is_empty() {
+        true => (vec![0], "to defend a ledger"),
+        false => (live.clone(), "to defend its ledgers"),
+    };
+    let mut all = Vec::new();
+    for asset in units.assets() {
+        all.push((asset, client.funds_of([own, payer], asset, &ledgers).await?));
+    }
+
+    let gas = all.first().map(|(_, funds)| funds.gas).unwrap_or_default();
+    let ether = |amount| units.show(amount, Address::ZERO);
+    let message =
+        format!("{payer} holds {}, and needs {} {what}", ether(gas.balance), ether(gas.reserve));
+    if gas.balance >= gas.reserve {
+        report.ok("gas", message);
+    } else {
+        // Payments over a ledger that is open take no gas.
+        let status = if live.is_empty() { Status::Blocked } else { Status::Warning };
+        let short = ether(gas.reserve.saturating_sub(gas.balance));
+        report.fault("gas", status, message, format!("send at least {short} to {payer}"));
+    }
+
+    let spare: Vec<_> = all.iter().map(|(asset, it)| units.show(it.gas.spare(), *asset)).collect();
+    let mut message = format!("{} can be deposited", spare.join(" and "));
+    if payer != own {
+        let held: Vec<_> =
+            all.iter().map(|(asset, it)| units.show(it.own.balance, *asset)).collect();
+        message += &format!("; {own}, which gets the payouts, holds {}", held.join(" and "));
+    }
+    if live.is_empty() && all.iter().all(|(_, funds)| funds.gas.spare().is_zero()) {
+        let next = format!("send {payer} what this node should pay out, or a hub's fee");
+        report.fault("funds", Status::Warning, message, next);
+    } else {
+        report.ok("funds", message);
+    }
+    Ok(())
+}

@@ -1,0 +1,183 @@
+//! The running node, and its peers.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Context, anyhow};
+use bytes::Bytes;
+use futures::future::join_all;
+use http_body_util::{BodyExt, Empty};
+use hyper_util::{client::legacy, rt::TokioExecutor};
+use nitro_protocols::Network;
+use nitro_rpc::Client;
+use serde_json::Value;
+
+use super::{Patient, Report, Status, checks};
+use crate::{
+    api::{ChannelStatus, Info, LedgerChannel, List, Page, PaymentChannel, Peer},
+    data_dir::DataDir,
+};
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(15);
+
+/// What a running node says of itself.
+pub(super) struct Running {
+    pub(super) info: Info,
+    health: Value,
+    pub(super) peers: Vec<Peer>,
+    /// Those that have not ended.
+    pub(super) ledgers: Vec<LedgerChannel>,
+    channels: Vec<PaymentChannel>,
+}
+
+impl Running {
+    pub(super) async fn find(dir: &DataDir) -> anyhow::Result<Self> {
+        let url = dir
+            .rpc_url()?
+            .with_context(|| format!("no node is running in {}", dir.path().display()))?;
+        let asked = tokio::time::timeout(ANSWER_WITHIN, Self::ask(dir, &url)).await;
+        let asked = asked.unwrap_or_else(|_| Err(anyhow!("no answer within {ANSWER_WITHIN:?}")));
+        asked.with_context(|| format!("the node last served at {url}"))
+    }
+
+    async fn ask(dir: &DataDir, url: &str) -> anyhow::Result<Self> {
+        let client = Client::connect(url, &dir.token()?.value).await?;
+        let http = legacy::Client::builder(TokioExecutor::new()).build_http::<Empty<Bytes>>();
+        let health = http.get(format!("{}/health", url.replacen("ws", "http", 1)).parse()?).await?;
+        Ok(Self {
+            health: serde_json::from_slice(&health.into_body().collect().await?.to_bytes())?,
+            info: client.get_info().await?,
+            peers: client.list_peers().await?,
+            ledgers: live(async |list| client.list_ledger_channels(list).await).await?,
+            channels: live(async |list| client.list_payment_channels(list).await).await?,
+        })
+    }
+
+    /// How many each ledger has.
+    pub(super) fn guarantees(&self) -> Vec<usize> {
+        let mut counts: BTreeMap<_, _> = self.ledgers.iter().map(|it| (it.channel_id, 0)).collect();
+        for ledger in self.channels.iter().flat_map(|channel| &channel.ledger_ids) {
+            counts.entry(*ledger).and_modify(|count| *count += 1);
+        }
+        counts.into_values().collect()
+    }
+
+    fn network(&self) -> Network {
+        let contracts = &self.info.contracts;
+        Network {
+            chain_id: self.info.chain_id,
+            adjudicator: contracts.adjudicator,
+            consensus_app: contracts.consensus_app,
+            payment_app: contracts.payment_app,
+        }
+    }
+}
+
+async fn live<T>(
+    list: impl AsyncFn(List<ChannelStatus>) -> Result<Page<T>, nitro_rpc::Error>,
+) -> anyhow::Result<Vec<T>> {
+    use ChannelStatus::{Closing, Disputed, Open, Proposed};
+    let mut items = Vec::new();
+    for status in [Proposed, Open, Closing, Disputed] {
+        let mut params = Some(List::default().status(status));
+        while let Some(this) = params {
+            let page = list(this.clone()).await?;
+            items.extend(page.items);
+            params = page.next.map(|next| this.after(next));
+        }
+    }
+    Ok(items)
+}
+
+pub(super) fn examine(
+    patient: &Patient<'_>,
+    absence: Option<anyhow::Error>,
+    configured: Option<Network>,
+    report: &mut Report,
+) {
+    const CHECK: &str = "node";
+    let Some(running) = &patient.running else {
+        let message = absence.map(|absence| format!("{absence:#}")).unwrap_or_default();
+        return report.fault(CHECK, Status::Blocked, message, patient.command("run"));
+    };
+    let chain = &running.health["chain"];
+    match running.health["status"].as_str() {
+        Some("ok" | "degraded") => {
+            report.ok(CHECK, format_args!("it is running, and has read block {}", chain["head"]));
+        }
+        Some("starting") => {
+            let message = format!("it is starting, with {} blocks to read", chain["lagBlocks"]);
+            report.fault(CHECK, Status::Blocked, message, "wait for `ready` in its log");
+        }
+        _ => {
+            let message = format!("it has not read the chain for {} s", chain["lagSeconds"]);
+            report.fault(
+                CHECK,
+                Status::Blocked,
+                message,
+                "mend the provider, or restart with another chain-url",
+            );
+        }
+    }
+    for problem in &running.info.problems {
+        let next = match problem.contains("gas") || problem.contains("lacks") {
+            true => "fund the account, or raise max-fee-per-gas if that is what holds it back",
+            false => "see the node's log",
+        };
+        report.fault(CHECK, Status::Warning, problem, next);
+    }
+    if let Some(mismatch) = configured.and_then(|ours| checks::mismatch(&ours, &running.network()))
+    {
+        let message = format!("it runs with other settings than these: {mismatch}");
+        report.fault(CHECK, Status::Warning, message, "make them agree before its next start");
+    }
+}
+
+/// One that is out of reach blocks a payment only if all are.
+pub(super) async fn peers(patient: &Patient<'_>, configured: Option<Network>, report: &mut Report) {
+    const CHECK: &str = "peers";
+    let running = patient.running.as_ref();
+    let known = running.map_or(&[][..], |running| &running.peers);
+    let connected: Vec<_> = known.iter().filter(|it| it.connected).map(|it| it.address).collect();
+    let network = running.map(Running::network).or(configured);
+    let is_native = patient.builder.as_ref().is_none_or(|builder| builder.dialect.is_native());
+    if !is_native && running.is_none() {
+        return report.skip(&[CHECK], "in go-nitro's dialect it needs the running node");
+    }
+
+    let named = patient.builder.iter().flat_map(|it| it.peers.iter().chain(&it.mediator));
+    let mut absent: BTreeMap<_, _> =
+        named.filter_map(|at| Some((nitro_p2p::address_of(at).ok()?, at))).collect();
+    let own = running.map(|running| running.info.address);
+    absent.retain(|address, _| is_native && !connected.contains(address) && own != Some(*address));
+    let tries = join_all(absent.into_iter().map(|(address, multiaddr)| async move {
+        let peer = nitro_p2p::probe(multiaddr, &checks::stranger()?).await?;
+        match network.and_then(|ours| checks::mismatch(&ours, &peer.network)) {
+            Some(mismatch) => Err(anyhow!("{address} is on another network: {mismatch}")),
+            None => Ok(address),
+        }
+    }));
+    let tries = tries.await;
+    let reachable = tries.iter().flatten().count();
+    let status = if connected.len() + reachable == 0 { Status::Blocked } else { Status::Warning };
+    if !connected.is_empty() {
+        report.ok(CHECK, format_args!("{} connected", connected.len()));
+    } else if tries.is_empty() {
+        let message =
+            if running.is_some() { "no peer is connected" } else { "no peer is configured" };
+        report.fault(CHECK, status, message, patient.join());
+    }
+    for tried in tries {
+        match tried {
+            Ok(address) if running.is_none() => report.ok(CHECK, format_args!("{address} answers")),
+            Ok(address) => {
+                let message = format!("{address} answers, and the node is not connected to it");
+                report.fault(CHECK, status, message, patient.command("peer connect MULTIADDR"));
+            }
+            Err(error) => {
+                let next =
+                    "ask its operator for what its `nitro info` shows, and correct the settings";
+                report.fault(CHECK, status, format!("{error:#}"), next);
+            }
+        }
+    }
+}
