@@ -21,6 +21,8 @@ const NAMES: [&str; 3] = ["alice", "irene", "bob"];
 /// From each side of each ledger.
 const DEPOSIT_ETH: u64 = 10;
 const MANIFEST: &str = "devnet.json";
+/// For a shell to source.
+const VARIABLES: &str = "devnet.sh";
 /// Marks a node's directory as worth nothing once its devnet has ended.
 const DISPOSABLE: &str = "made-by-devnet";
 
@@ -51,13 +53,14 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     else {
         return Ok(());
     };
+    publish(&dir.join(VARIABLES), &variables(&members, &dir))?;
     publish(&dir.join(MANIFEST), &manifest(&chain, &members, &dir)?)?;
     // A script may well read no more than `devnet.json`.
     say(welcome(&members, &dir)).ok();
 
     let failures = members.iter().map(|member| Box::pin(member.node.failed()));
     let failure = signals.unless_told(select_all(failures)).await.map(|(error, ..)| error);
-    fs::remove_file(dir.join(MANIFEST)).ok();
+    withdraw(&dir);
     let stopped = local::stop(members).await;
     failure.map_or(stopped, |error| Err(error.into()))
 }
@@ -77,7 +80,7 @@ fn claim(dir: &Path) -> anyhow::Result<File> {
             bail!("{} was not made by a devnet, and may hold a key", home.display());
         }
     }
-    fs::remove_file(dir.join(MANIFEST)).ok();
+    withdraw(dir);
     for home in &homes {
         if home.exists() {
             fs::remove_dir_all(home)?;
@@ -85,6 +88,13 @@ fn claim(dir: &Path) -> anyhow::Result<File> {
         publish(&home.join(DISPOSABLE), "The next `nitro devnet` here deletes this directory.")?;
     }
     Ok(lock)
+}
+
+/// Removes the files that tell of a running devnet.
+fn withdraw(dir: &Path) {
+    for file in [MANIFEST, VARIABLES] {
+        fs::remove_file(dir.join(file)).ok();
+    }
 }
 
 async fn start(kind: Kind, dir: &Path) -> anyhow::Result<(Chain, Vec<Member>)> {
@@ -103,6 +113,7 @@ fn manifest(chain: &Chain, members: &[Member], dir: &Path) -> anyhow::Result<Str
             "address": member.address,
             "rpc": rpc,
             "token": token,
+            "dashboard": dashboard_link(member),
             "multiaddr": member.node.info().multiaddrs.first(),
             "dataDir": dir.join(&member.name).to_string_lossy(),
         });
@@ -121,28 +132,45 @@ fn manifest(chain: &Chain, members: &[Member], dir: &Path) -> anyhow::Result<Str
     }))?)
 }
 
+/// The token is in the fragment, which a browser sends to no server.
+fn dashboard_link(member: &Member) -> String {
+    let (rpc, token) = member.node.rpc().unwrap_or_default();
+    format!("{}/#token={token}", rpc.replacen("ws", "http", 1))
+}
+
+fn variables(members: &[Member], dir: &Path) -> String {
+    let address =
+        |member: &Member| format!("export {}={}\n", member.name.to_uppercase(), member.address);
+    let addresses: String = members.iter().map(address).collect();
+    let alice = quoted(&dir.join(NAMES[0]));
+    format!("unset NITRO_RPC_URL NITRO_TOKEN\nexport NITRO_DATA_DIR={alice}\n{addresses}")
+}
+
 fn welcome(members: &[Member], dir: &Path) -> String {
     let nodes = table(members.iter().map(|member| {
         let url = member.node.rpc().unwrap_or_default().0;
         [format!("  {}", member.name), member.address.to_string(), url.into()]
     }));
-    let (irene, bob) = (members[1].address, members[2].address);
+    let link = |member: &Member| format!("  {:5}  {}\n", member.name, dashboard_link(member));
+    let links: String = members.iter().map(link).collect();
     format!(
         "Ready, with {DEPOSIT_ETH} ETH on each side of the ledgers alice–irene and irene–bob.
 
 {nodes}
 
-Their tokens are in {manifest}. In another terminal, try:
+Their dashboards:
 
-  export NITRO_DATA_DIR={alice}
-  nitro ledger list
-  nitro channel open {bob} 0.1eth --via {irene}
-  nitro pay CHANNEL 0.01eth
-  nitro channel close CHANNEL
+{links}
+Their tokens are in {manifest}. To pay bob as alice, in another terminal:
+
+  . {variables}
+  ID=$(nitro channel open $BOB 0.1eth | awk '/^Channel/ {{print $2}}')
+  nitro pay $ID 0.01eth
+  nitro channel close $ID
 
 Ctrl-C stops the nodes and ends the chain.",
         manifest = quoted(&dir.join(MANIFEST)),
-        alice = quoted(&dir.join(NAMES[0])),
+        variables = quoted(&dir.join(VARIABLES)),
     )
 }
 

@@ -5,7 +5,6 @@
 mod access;
 mod chain;
 mod cli;
-mod dashboard;
 mod disputes;
 mod durability;
 mod go_nitro;

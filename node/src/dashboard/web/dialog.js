@@ -1,0 +1,193 @@
+// The form of one action, in a modal dialog.
+
+/** @import { Child } from './dom.js' */
+
+/**
+ * @typedef {object} Field
+ * @property {string} name
+ * @property {string} label
+ * @property {string} [hint]
+ * @property {string} [value]
+ * @property {boolean} [isExtra] It goes under "More options".
+ * @property {[value: string, label: string][]} [choices] The only values.
+ * @property {[value: string, label: string][]} [suggestions]
+ * @property {(form: Form) => string} [echo] How the value is understood, shown while typing.
+ */
+
+/**
+ * @typedef {object} Action
+ * @property {string} title
+ * @property {Child[]} intro
+ * @property {Field[]} [fields]
+ * @property {string} verb
+ * @property {boolean} [isDangerous]
+ * @property {{ label: string, run(): void }} [instead]
+ * @property {(form: Form) => Promise<string>} run Gives what to tell the user.
+ */
+
+import { h } from './dom.js';
+import { notify } from './notices.js';
+import { shortened } from './views/parts.js';
+
+const SLOW_MS = 4000;
+
+class FieldError extends Error {
+  /**
+   * @param {string} field
+   * @param {string} message
+   */
+  constructor(field, message) {
+    super(message);
+    this.field = field;
+  }
+}
+
+export class Form {
+  /** The idempotency key. However often the form is sent with it, the node acts once. */
+  key = newKey();
+  #element;
+
+  /** @param {HTMLFormElement} element */
+  constructor(element) {
+    this.#element = element;
+  }
+
+  /** @param {string} name */
+  text(name) {
+    return String(new FormData(this.#element).get(name) ?? '').trim();
+  }
+
+  /**
+   * What `read` throws is shown at the field.
+   * @template T
+   * @param {string} name
+   * @param {(text: string) => T} read
+   */
+  value(name, read) {
+    try {
+      return read(this.text(name));
+    } catch (error) {
+      throw new FieldError(name, sentence(error));
+    }
+  }
+
+  /** For when the node has acted and failed, so that the next try is a new one. */
+  renewKey() {
+    this.key = newKey();
+  }
+}
+
+export function closeDialog() {
+  document.querySelectorAll('dialog').forEach((dialog) => dialog.close());
+}
+
+/** @param {Action} action */
+export function ask({ title, intro, fields = [], verb, isDangerous, instead, run }) {
+  closeDialog();
+  const extras = fields.filter((field) => field.isExtra);
+  const outcome = h('p.problem', { role: 'alert' });
+  const submit = h(isDangerous ? 'button.danger' : 'button.primary', { type: 'submit' }, verb);
+  const back = { type: 'button', onclick: closeDialog, autofocus: fields.length === 0 };
+  const element = h(
+    'form',
+    { novalidate: true, oninput: echo, onsubmit: send },
+    h('h2', { id: 'dialog-title' }, title),
+    h('p.quiet', { id: 'dialog-intro' }, intro),
+    fields.filter((field) => !field.isExtra).map(control),
+    extras.length > 0 && h('details', {}, h('summary', {}, 'More options'), extras.map(control)),
+    outcome,
+    h(
+      'footer',
+      {},
+      instead && h('button.plain', { type: 'button', onclick: instead.run }, instead.label),
+      h('button', back, 'Back'),
+      submit,
+    ),
+  );
+  const form = new Form(/** @type {HTMLFormElement} */ (element));
+  const labels = { 'aria-labelledby': 'dialog-title', 'aria-describedby': 'dialog-intro' };
+  const dialog = /** @type {HTMLDialogElement} */ (
+    h('dialog', { ...labels, onclose: () => dialog.remove() }, element)
+  );
+  document.body.append(dialog);
+  dialog.showModal();
+  echo();
+
+  function echo() {
+    for (const field of fields) {
+      try {
+        annotate(field.name, field.echo?.(form) || (field.hint ?? ''), false);
+      } catch {
+        annotate(field.name, field.hint ?? '', false);
+      }
+    }
+  }
+
+  /**
+   * @param {string} name
+   * @param {string} text
+   * @param {boolean} isWrong
+   */
+  function annotate(name, text, isWrong) {
+    const input = /** @type {HTMLElement} */ (element.querySelector(`[name=${name}]`));
+    input.ariaInvalid = String(isWrong);
+    element.querySelector(`#${name}-note`)?.replaceChildren(text);
+    if (!isWrong) return;
+    input.closest('details')?.setAttribute('open', '');
+    input.focus();
+  }
+
+  /** @param {Event} event */
+  async function send(event) {
+    event.preventDefault();
+    if (submit.ariaDisabled === 'true' || !dialog.open) return;
+    submit.ariaDisabled = 'true';
+    outcome.replaceChildren();
+    const waiting =
+      'Waiting for the node. This will be done only once, also if the connection drops.';
+    const slow = setTimeout(() => outcome.replaceChildren(h('span.quiet', {}, waiting)), SLOW_MS);
+    try {
+      notify(await run(form));
+      dialog.close();
+    } catch (error) {
+      outcome.replaceChildren();
+      if (!dialog.open) notify(`${title}: ${sentence(error)}`);
+      else if (error instanceof FieldError) annotate(error.field, error.message, true);
+      else outcome.replaceChildren(sentence(error));
+      if (outcome.textContent) submit.scrollIntoView({ block: 'nearest' });
+    } finally {
+      clearTimeout(slow);
+      submit.ariaDisabled = 'false';
+    }
+  }
+}
+
+/** @param {Field} field */
+function control({ name, label, value, choices, suggestions }) {
+  const common = { id: `${name}-field`, name, 'aria-describedby': `${name}-note` };
+  const typed = { autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false', value };
+  const options = (choices ?? suggestions ?? []).map(([value, text]) =>
+    h('option', { value }, text),
+  );
+  return h(
+    'div.field',
+    {},
+    h('label', { for: common.id }, label),
+    choices
+      ? h('select', common, options)
+      : h('input', { ...common, ...typed, list: suggestions && `${name}-list` }),
+    suggestions && h('datalist', { id: `${name}-list` }, options),
+    h('small', { id: `${name}-note`, 'aria-live': 'polite' }),
+  );
+}
+
+/** `randomUUID` is missing on a page that is served without TLS from another machine. */
+function newKey() {
+  return `dashboard ${crypto.getRandomValues(new BigUint64Array(2)).join('-')}`;
+}
+
+/** @param {unknown} error */
+export function sentence(error) {
+  const text = shortened(error instanceof Error ? error.message : String(error));
+  return text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/\.?$/, '.');
+}

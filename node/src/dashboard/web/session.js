@@ -1,0 +1,92 @@
+// Stays connected with one token, and carries the user's calls across reconnections.
+
+import { Feed } from './feed.js';
+import { Refusal, Socket } from './socket.js';
+import { State } from './state.js';
+
+const POLL_MS = 2000;
+const FIRST_PAUSE_MS = 250;
+const LONGEST_PAUSE_MS = 5000;
+/** The token is wrong, revoked or expired, or may not read. */
+const DENIED = new Set([-32001, 1050]);
+
+/** @type {(ms: number) => Promise<undefined>} */
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+export class Session {
+  state = new State();
+  /** @type {Feed | undefined} */
+  feed;
+  /** @type {Socket | undefined} */
+  #socket;
+  #isOver = false;
+  #token;
+
+  /**
+   * @param {string} token
+   * @param {() => void} changed
+   */
+  constructor(token, changed) {
+    this.#token = token;
+    this.changed = changed;
+  }
+
+  /** @returns {Promise<Refusal | undefined>} Why the node will not have it, or nothing after `end`. */
+  async run() {
+    for (let pause = FIRST_PAUSE_MS; !this.#isOver; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
+      const cause = await this.#connect().catch((/** @type {unknown} */ error) => error);
+      this.#socket?.close();
+      if (this.#isOver) break;
+      if (cause instanceof Refusal && DENIED.has(cause.code)) {
+        this.end();
+        return cause;
+      }
+      if (this.state.connection === 'live') pause = FIRST_PAUSE_MS;
+      this.state.connection = 'lost';
+      this.changed();
+      await sleep(pause);
+    }
+    return undefined;
+  }
+
+  end() {
+    this.#isOver = true;
+    this.#socket?.close();
+  }
+
+  /**
+   * Sends the call again after each reconnection, until the node answers. So one that changes
+   * something needs an idempotency key.
+   * @template [T=unknown]
+   * @param {string} method
+   * @param {object} params
+   * @returns {Promise<T>}
+   */
+  async call(method, params) {
+    // Otherwise money would move long after a click that seemed to do nothing.
+    if (this.state.connection !== 'live') {
+      throw new Error('the node cannot be reached, so nothing was sent');
+    }
+    while (this.#socket && !this.#isOver) {
+      try {
+        return await this.#socket.call(method, params);
+      } catch (error) {
+        if (error instanceof Refusal) throw error;
+        await sleep(FIRST_PAUSE_MS);
+      }
+    }
+    throw new Error('the session ended before the node answered: check whether this was done');
+  }
+
+  /** @returns {Promise<Error | undefined>} Why the connection ended. */
+  async #connect() {
+    const socket = (this.#socket = await Socket.open(this.#token));
+    if (this.#isOver) return undefined;
+    const feed = (this.feed = new Feed(socket, this.state, this.changed));
+    await feed.start();
+    this.state.connection = 'live';
+    this.changed();
+    const polling = setInterval(() => feed.poll().catch((error) => socket.close(error)), POLL_MS);
+    return socket.ended.finally(() => clearInterval(polling));
+  }
+}

@@ -1,0 +1,42 @@
+// All that the page knows of the node.
+
+/** @import { Health, Info, LedgerChannel, Objective, Payment, PaymentChannel, Peer } from './types.js' */
+/** @typedef {'read' | 'receive' | 'pay' | 'admin'} Scope */
+
+import { Flow } from './flow.js';
+import { Records } from './records.js';
+import { Units } from './units.js';
+
+export class State {
+  /** @type {'connecting' | 'live' | 'lost'} */
+  connection = 'connecting';
+  /** The last event taken in, once the lists have been read. @type {number | undefined} */
+  seq;
+  /** @type {Info | undefined} */
+  info;
+  /** @type {Health | undefined} */
+  health;
+  /** What the token allows. @type {Scope[]} */
+  scopes = [];
+  units = new Units([]);
+  /** @type {Peer[]} */
+  peers = [];
+  /** @type {Records<LedgerChannel>} */
+  ledgers = new Records('nitro_listLedgerChannels', (ledger) => ledger.channelId);
+  /** @type {Records<PaymentChannel>} */
+  channels = new Records('nitro_listPaymentChannels', (channel) => channel.channelId);
+  /** @type {Records<Objective>} */
+  objectives = new Records('nitro_listObjectives', (objective) => objective.objectiveId);
+  /** The latest that came with a reference, oldest first. @type {Payment[]} */
+  payments = [];
+  flow = new Flow();
+
+  get me() {
+    return this.info?.address ?? '';
+  }
+
+  /** @param {Scope} scope */
+  allows(scope) {
+    return this.scopes.includes(scope);
+  }
+}

@@ -1,0 +1,117 @@
+// Amounts as people type and read them, by the rules of the `nitro` command.
+
+/** @import { Address, Token } from './types.js' */
+
+export const ETH = `0x${'0'.repeat(40)}`;
+const NATIVE_UNITS = new Map([
+  ['eth', 18],
+  ['ether', 18],
+  ['gwei', 9],
+  ['wei', 0],
+]);
+const LIMIT = 1n << 256n;
+
+export class Units {
+  /** @param {Token[]} tokens */
+  constructor(tokens) {
+    this.tokens = tokens.filter((token) => token.address !== ETH);
+    this.assets = [ETH, ...this.tokens.map((token) => token.address)];
+  }
+
+  /** @param {Address} asset */
+  symbol(asset) {
+    return asset === ETH ? 'ETH' : (this.#token(asset)?.symbol ?? asset);
+  }
+
+  /**
+   * Exact, and in a form that can be typed back.
+   * @param {bigint} amount
+   * @param {Address} asset
+   */
+  show(amount, asset) {
+    const digits = String(amount);
+    const token = this.#token(asset);
+    if (!token && asset !== ETH) return digits;
+    const native = amount === 0n || digits.length > 14 ? 'ETH' : digits.length > 6 ? 'gwei' : 'wei';
+    const unit = token?.symbol ?? native;
+    const places = this.#decimals(asset, unit.toLowerCase()) ?? 0;
+    const padded = digits.padStart(places + 1, '0');
+    const point = padded.length - places;
+    const fraction = padded.slice(point).replace(/0+$/, '');
+    return `${padded.slice(0, point)}${fraction && '.'}${fraction} ${unit}`;
+  }
+
+  /**
+   * Nothing is rounded or guessed: what is doubtful throws.
+   * @param {string} typed
+   * @param {Address} [asset] Left out, the unit names it.
+   * @returns {{ amount: bigint, asset: Address }}
+   */
+  read(typed, asset) {
+    const text = typed.trim();
+    const { whole, fraction, unit } = split(text);
+    asset ??= unit ? this.#named(unit) : ETH;
+    const places = unit ? this.#decimals(asset, unit) : 0;
+    if (places === undefined) {
+      const [meant, here] = [this.symbol(this.#named(unit)), this.symbol(asset)];
+      throw new Error(`${text} is an amount of ${meant}, but the asset here is ${here}`);
+    }
+    if (fraction.length > places) {
+      throw new Error(`${text} is too fine: that unit has ${places} decimals`);
+    }
+    const amount = BigInt(whole + fraction.padEnd(places, '0'));
+    if (amount >= LIMIT) throw new Error('that is too large: an amount has at most 256 bits');
+    return { amount, asset };
+  }
+
+  /** @param {string} unit */
+  #named(unit) {
+    const [asset, other] = this.assets.filter((a) => this.#decimals(a, unit) !== undefined);
+    if (other) throw new Error(`'${unit}' is a unit of two assets: choose one under More options`);
+    if (asset) return asset;
+    const known = ['eth', 'gwei', 'wei', ...this.tokens.map(({ symbol }) => symbol.toLowerCase())];
+    throw new Error(`'${unit}' is not a unit that this node knows: ${known.join(', ')}`);
+  }
+
+  /** @param {Address} asset */
+  #token(asset) {
+    return this.tokens.find((token) => token.address === asset);
+  }
+
+  /**
+   * @param {Address} asset
+   * @param {string} unit
+   */
+  #decimals(asset, unit) {
+    if (asset === ETH) return NATIVE_UNITS.get(unit);
+    const token = this.#token(asset);
+    return token?.symbol.toLowerCase() === unit ? token.decimals : undefined;
+  }
+}
+
+/** @param {string} text */
+function split(text) {
+  if (/^0x[0-9a-f]+$/i.test(text)) return { whole: String(BigInt(text)), fraction: '', unit: '' };
+  const [, digits = '', unit = ''] = /^([\d._,]*)\s*(.*)$/s.exec(text) ?? [];
+  const number = digits.replaceAll('_', '');
+  if (number.includes(',')) {
+    throw new Error('a comma is ambiguous: write 1000 for a thousand and 0.5 for a half');
+  }
+  const [whole = '', fraction = '', extra] = number.split('.');
+  if (extra !== undefined || !(whole + fraction)) {
+    throw new Error('an amount is a number and a unit, like 0.01eth, 5gwei or 0.25usdc');
+  }
+  if (!unit && number.includes('.')) {
+    throw new Error(`a bare number counts the smallest unit, so add a unit, like ${number}eth`);
+  }
+  return { whole, fraction: fraction.replace(/0+$/, ''), unit: unit.toLowerCase() };
+}
+
+/**
+ * For drawing only.
+ * @param {bigint} part
+ * @param {bigint} whole
+ */
+export function percent(part, whole) {
+  return whole > 0n ? Number((part * 10_000n) / whole) / 100 : 0;
+}

@@ -1,0 +1,193 @@
+// The small things that several panels show.
+
+/** @import { Child } from '../dom.js' */
+/** @import { Session } from '../session.js' */
+/** @import { Scope } from '../state.js' */
+/** @import { Address } from '../types.js' */
+
+import { h } from '../dom.js';
+import { notify } from '../notices.js';
+import { percent } from '../units.js';
+
+/** @type {Record<string, string>} */
+const TONES = { Open: 'good', Proposed: 'busy', Closing: 'busy', Disputed: 'bad', Failed: 'bad' };
+/** @type {[unit: string, seconds: number][]} */
+const TIME_UNITS = [
+  ['d', 86_400],
+  ['h', 3600],
+  ['min', 60],
+  ['s', 1],
+];
+
+/** @param {string} id */
+export function short(id) {
+  return `${id.slice(0, 6)}…${id.slice(-4)}`;
+}
+
+/** @param {string} text */
+export function shortened(text) {
+  return text.replace(/\b0x[0-9a-f]{40,64}\b/gi, short);
+}
+
+/**
+ * @param {string} name
+ * @param {Child[]} tools
+ * @param {(Child | Child[])[]} body
+ */
+export function panel(name, tools, ...body) {
+  const id = name.toLowerCase().replaceAll(' ', '-');
+  return h(
+    'section.panel',
+    { id, 'data-key': id, 'aria-labelledby': `${id}-title` },
+    h('header', {}, h('h2', { id: `${id}-title` }, name), h('div.tools', {}, tools)),
+    ...body,
+  );
+}
+
+/**
+ * The first line of a row.
+ * @param {Child[]} tools They keep to its right.
+ * @param {(Child | Child[])[]} lead
+ */
+export function heading(tools, ...lead) {
+  return h('div.heading', {}, h('div.line', {}, ...lead), h('div.tools', {}, tools));
+}
+
+/** @param {Child[]} text */
+export function empty(...text) {
+  return h('p.empty', {}, text);
+}
+
+/**
+ * A button for an action, if the token allows it.
+ * @param {Session} session
+ * @param {Scope} scope
+ * @param {{ text: string, label?: string, style?: string }} look
+ * @param {() => void} onclick
+ */
+export function action({ state }, scope, { text, label, style = 'small' }, onclick) {
+  const attributes = { type: 'button', 'data-key': text, 'aria-label': label, onclick };
+  return state.allows(scope) && h(`button.${style}`, attributes, text);
+}
+
+/**
+ * Shortened. A click copies the whole.
+ * @param {string} text
+ * @param {string} [shown]
+ */
+export function copyable(text, shown = short(text)) {
+  const onclick = async () => {
+    try {
+      await navigator.clipboard.writeText(text);
+      notify(`Copied ${text}`);
+    } catch {
+      prompt('Copy it from here:', text);
+    }
+  };
+  return h(
+    'button.id',
+    { type: 'button', title: text, 'aria-label': `${shown}, copy`, onclick },
+    shown,
+  );
+}
+
+/**
+ * With colours of its own, by which to know it again.
+ * @param {Address} address
+ */
+export function party(address) {
+  const mark = h(
+    'svg.mark',
+    { viewBox: '0 0 2 2', 'aria-hidden': 'true' },
+    [0, 1, 2, 3].map((n) => {
+      const hue = parseInt(address.slice(2 + 4 * n, 6 + 4 * n), 16) % 360;
+      return h('rect', { x: n % 2, y: n >> 1, width: 1, height: 1, fill: `hsl(${hue} 58% 58%)` });
+    }),
+  );
+  return h('span.party', {}, mark, copyable(address));
+}
+
+/**
+ * Exact. The decimals after the fourth are set smaller.
+ * @param {Session} session
+ * @param {bigint} value
+ * @param {Address} asset
+ */
+export function amount({ state }, value, asset) {
+  const [, main, fine, unit] =
+    /^(\d+(?:\.\d{1,4})?)(\d*)(.*)$/s.exec(state.units.show(value, asset)) ?? [];
+  return h('span.amount', {}, main, h('span.fine', {}, fine), h('bdi.unit', {}, unit));
+}
+
+/**
+ * @param {string} text
+ * @param {string} [tone]
+ */
+export function badge(text, tone = TONES[text] ?? 'plain') {
+  return h(`span.badge.${tone}`, { 'data-key': text }, text);
+}
+
+/** @param {{ status: string, enforceable: boolean }} channel */
+export function statusBadges({ status, enforceable }) {
+  return [badge(status), status === 'Open' && !enforceable && badge('Not enforceable', 'busy')];
+}
+
+/**
+ * Shares of a whole, side by side. Text beside it gives the figures.
+ * @param {[kind: string, value: bigint][]} parts
+ */
+export function bar(parts) {
+  const whole = parts.reduce((sum, [, value]) => sum + value, 0n);
+  // Any share at all stays visible.
+  const widths = parts.map(([, value]) => (value > 0n ? Math.max(percent(value, whole), 0.6) : 0));
+  const total = widths.reduce((sum, width) => sum + width, 0) || 1;
+  return h(
+    'svg.bar',
+    { viewBox: `0 0 ${total} 1`, preserveAspectRatio: 'none', 'aria-hidden': 'true' },
+    parts.map(([kind], at) => {
+      const x = widths.slice(0, at).reduce((sum, width) => sum + width, 0);
+      return h(`rect.${kind}`, { x, width: widths[at], height: 1 });
+    }),
+  );
+}
+
+/** @param {[name: string, value: Child, kind?: string][]} entries */
+export function figures(entries) {
+  return h(
+    'dl.figures',
+    {},
+    entries.map(([name, value, kind]) => {
+      return h('div', {}, h(kind ? `dt.key.${kind}` : 'dt', {}, name), h('dd', {}, value));
+    }),
+  );
+}
+
+/**
+ * The node's or a peer's words, with ids shortened. Their direction cannot turn the text around them.
+ * @param {string} text
+ */
+export function words(text) {
+  return h('bdi', { title: text }, shortened(text));
+}
+
+/**
+ * In its two largest units, like `2 h 5 min`.
+ * @param {number} ms
+ */
+export function duration(ms, unitCount = 2) {
+  let left = Math.max(0, Math.floor(ms / 1000));
+  const units = TIME_UNITS.filter(([, size]) => size <= Math.max(left, 1)).slice(0, unitCount);
+  const parts = units.map(([unit, size]) => {
+    const count = Math.floor(left / size);
+    left %= size;
+    return `${count} ${unit}`;
+  });
+  return parts.join(' ');
+}
+
+/** @param {string} timestamp */
+export function ago(timestamp) {
+  const ms = Date.now() - Date.parse(timestamp);
+  const text = ms < 5000 ? 'just now' : `${duration(ms, 1)} ago`;
+  return h('time.quiet', { datetime: timestamp, title: timestamp }, text);
+}

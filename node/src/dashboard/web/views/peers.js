@@ -1,0 +1,57 @@
+/** @import { Session } from '../session.js' */
+/** @import { LedgerChannel, Peer } from '../types.js' */
+
+import { connectPeer, openChannel } from '../actions.js';
+import { h } from '../dom.js';
+import { Listing } from './listing.js';
+import { action, badge, copyable, empty, panel, party, short, words } from './parts.js';
+
+const listing = new Listing('peers', 5);
+
+/**
+ * @param {Session} session
+ * @param {LedgerChannel[]} ledgers
+ */
+export function peers(session, ledgers) {
+  const neighbours = new Set(ledgers.map((ledger) => ledger.counterparty));
+  const multiaddr = session.state.info?.multiaddrs[0];
+  return panel(
+    'Peers',
+    [action(session, 'admin', { text: 'Connect peer' }, () => connectPeer(session))],
+    listing.show(session, session.state.peers, {
+      none: empty('No peers yet. Connect to a hub by its multiaddr.'),
+      row: (peer) => row(session, peer, neighbours.has(peer.address)),
+      text: (peer) => `${peer.address} ${peer.connected ? 'online' : 'offline'}`,
+    }),
+    multiaddr &&
+      h('p.pager.quiet', {}, 'Others reach this node at', copyable(multiaddr, 'its multiaddr')),
+  );
+}
+
+/**
+ * @param {Session} session
+ * @param {Peer} peer
+ * @param {boolean} hasLedger
+ */
+function row(session, { address, connected, mediator, queued, mailboxRefusal }, hasLedger) {
+  const look = { text: 'Channel…', label: `Open a channel to ${short(address)}` };
+  return h(
+    'li',
+    { 'data-key': address },
+    h(
+      'div.line',
+      {},
+      h('span.who', {}, party(address)),
+      connected ? badge('Online', 'good') : badge('Offline'),
+      hasLedger && badge('Ledger'),
+      h(
+        'div.tools',
+        {},
+        action(session, 'pay', look, () => openChannel(session, address)),
+      ),
+    ),
+    queued > 0 && h('p.quiet', {}, `${queued} message${queued > 1 ? 's wait' : ' waits'} for it`),
+    mediator && h('p.quiet', {}, 'Its mediator is ', party(mediator)),
+    mailboxRefusal && h('p.problem', {}, 'Its mediator refuses messages: ', words(mailboxRefusal)),
+  );
+}

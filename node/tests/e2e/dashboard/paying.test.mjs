@@ -1,0 +1,158 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+
+import { button, devnet, nitro, panel, Relay, shows, submit, tab, until, visit } from './rig.mjs';
+
+test('a channel is opened, paid and closed, and both ends see it without reloading', async (t) => {
+  const { alice, bob, output, log } = await devnet(t);
+  assert(output().includes(alice.dashboard) && output().includes(bob.dashboard));
+  const [payer, payee] = [await tab(t, alice), await tab(t, bob)];
+  let loads = 0;
+  for (const page of [payer, payee]) page.on('load', () => (loads += 1));
+  await Promise.all([visit(payer, alice.dashboard), visit(payee, bob.dashboard)]);
+  assert.equal(payer.url(), new URL('/', alice.dashboard).href);
+  await shows(panel(payer, 'Ledgers'), 'Mine 10 ETH Locked 0 ETH Theirs 10 ETH');
+  await shows(panel(payer, 'Summary'), /Block [\d,]+ In sync/);
+
+  await button(payer, 'Open channel').click();
+  const form = await submit(payer, { Payee: bob.address.slice(0, 20), Amount: '1eth' }, 'Open');
+  await shows(form, 'An address is 0x and 40 hex digits');
+  await submit(payer, { Payee: ` ${bob.address.toLowerCase()} `, Amount: '2.5' }, 'Open');
+  await shows(form, 'add a unit, like 2.5eth');
+  await submit(payer, { Amount: '2.5 ETH' }, 'Open');
+  await shows(panel(payer, 'Ledgers'), 'Mine 7.5 ETH Locked 2.5 ETH Theirs 10 ETH');
+
+  await button(payer, /^Pay over/).click();
+  await submit(payer, { Amount: '3eth' }, 'Pay');
+  await shows(form.getByRole('alert'), '2.5 ETH');
+  // No float holds this amount.
+  await form.getByLabel('Amount').fill('1.000000000000000001eth');
+  await button(form, 'Pay').evaluate((/** @type {HTMLElement} */ pay) => [
+    pay.click(),
+    pay.click(),
+  ]);
+  const paid = '1.000000000000000001 ETH';
+  await shows(panel(payer, 'Payment channels'), `Paid ${paid} Remaining 1.499999999999999999 ETH`);
+  await shows(panel(payee, 'Payment channels'), `Received ${paid}`);
+  await shows(panel(payer, 'Payments'), `Sent ${paid} Received 0 ETH`);
+  await shows(panel(payee, 'Payments'), `Sent 0 ETH Received ${paid}`);
+  assert.equal(await panel(payee, 'Payments').locator('svg g').count(), 1);
+
+  await button(panel(payer, 'Payment channels'), /^Close/).click();
+  await submit(payer, {}, 'Close');
+  await shows(panel(payer, 'Ledgers'), 'Mine 8.999999999999999999 ETH Locked 0 ETH');
+  await shows(panel(payee, 'Ledgers'), 'Mine 11.000000000000000001 ETH Locked 0 ETH');
+  await shows(panel(payer, 'Payment channels'), 'No payment channels');
+  assert.equal(loads, 2);
+  assert(![alice, bob].some(({ token }) => log().includes(token)));
+
+  await payer.reload();
+  await button(panel(payer, 'Payment channels'), 'Ended').click();
+  await shows(panel(payer, 'Payment channels'), new RegExp(`Complete .* Paid ${paid}`));
+  await shows(panel(payer, 'Payments'), `Sent ${paid}`);
+  await payer.setViewportSize({ width: 340, height: 700 });
+  assert.equal(await payer.evaluate(() => document.documentElement.scrollWidth), 340);
+});
+
+test('a ledger of tokens is opened by keyboard, and forced closed only once confirmed', async (t) => {
+  const { alice, bob } = await devnet(t);
+  const page = await tab(t, alice);
+  await visit(page, alice.dashboard);
+  await button(page, 'Connect peer').click();
+  const form = await submit(page, { Multiaddr: 'hub.example' }, 'Connect');
+  await shows(form.getByRole('alert'), /multiaddr/i);
+  await submit(page, { Multiaddr: bob.multiaddr }, 'Connect');
+  await shows(page.locator('#notices'), 'Connected to');
+
+  await button(page, 'Open ledger').press('Enter');
+  for (const text of [bob.multiaddr, '\t', '250.5usdc', '\t', '100 USDC', '\n']) {
+    await (text === '\t' ? page.keyboard.press('Tab') : page.keyboard.type(text));
+  }
+  const ledger = panel(page, 'Ledgers').getByRole('listitem').filter({ hasText: 'USDC' });
+  await shows(ledger, /Open .* Mine 250.5 USDC Locked 0 USDC Theirs 100 USDC/);
+
+  await button(ledger, /^Close/).click();
+  await submit(page, {}, 'Force instead…');
+  await shows(form, 'cannot be undone');
+  await page.keyboard.press('Enter');
+  await form.waitFor({ state: 'detached' });
+  assert.equal((await nitro(alice, 'ledger', 'list', '--status', 'open')).length, 2);
+
+  await button(ledger, /^Close/).click();
+  await submit(page, {}, 'Force instead…');
+  await submit(page, {}, 'Force close');
+  await shows(panel(page, 'Disputes'), /Ledger with .* Challenge (ends in \d+ s|has ended)/);
+  await shows(panel(page, 'In progress'), /Closing ledger .* Waiting for /);
+});
+
+test('a payment whose answer is lost is made once, and the page catches up by seq', async (t) => {
+  const { alice, bob } = await devnet(t);
+  const { channelId } = await nitro(alice, 'channel', 'open', bob.address, '100wei');
+  const page = await tab(t, alice);
+  const relay = await Relay.before(page);
+  await visit(page, alice.dashboard);
+  relay.rewrite = (text) => {
+    if (relay.callOf(text)?.method !== 'nitro_pay') return text;
+    relay.rewrite = (text) => text;
+    relay.cut();
+    return undefined;
+  };
+  await button(page, /^Pay over/).click();
+  const form = await submit(page, { Amount: '7wei' }, 'Pay');
+  await shows(page.locator('.banners'), 'cannot be reached');
+  await nitro(alice, 'pay', channelId, '20wei');
+  const lists = relay.paramsOf('nitro_listPaymentChannels').length;
+  relay.isDown = false;
+
+  await form.waitFor({ state: 'detached' });
+  await shows(panel(page, 'Payment channels'), 'Paid 27 wei');
+  assert.equal((await nitro(alice, 'channel', 'show', channelId)).paid, '27');
+  const [first, second] = relay.paramsOf('nitro_pay');
+  assert.deepEqual(second, first);
+  assert.equal(relay.paramsOf('nitro_listPaymentChannels').length, lists);
+
+  await relay.cut();
+  await shows(page.locator('.banners'), 'cannot be reached');
+  await button(page, /^Pay over/).click();
+  await submit(page, { Amount: '1wei' }, 'Pay');
+  await shows(form.getByRole('alert'), 'nothing was sent');
+
+  // Back after so long that the node has forgotten the events.
+  await nitro(alice, 'pay', channelId, '3wei');
+  relay.rewrite = (text) => {
+    const call = relay.callOf(text);
+    if (call?.method !== 'nitro_subscribe') return call && text;
+    relay.rewrite = (text) =>
+      relay.paramsOf('nitro_listPaymentChannels').length > lists || relay.callOf(text)
+        ? text
+        : undefined;
+    return JSON.stringify({ id: call.id, error: { code: 1013, message: 'no longer retained' } });
+  };
+  relay.isDown = false;
+  await until(
+    () => relay.paramsOf('nitro_listPaymentChannels').length,
+    (count) => count > lists,
+  );
+  await shows(panel(page, 'Payment channels'), 'Paid 30 wei');
+});
+
+test('an open that waits says for whom, and can be given up', async (t) => {
+  const [{ alice }, elsewhere] = await Promise.all([devnet(t), devnet(t)]);
+  await nitro(alice, 'peer', 'connect', elsewhere.bob.multiaddr);
+  await elsewhere.stop();
+  const page = await tab(t, alice);
+  await visit(page, alice.dashboard);
+  await shows(panel(page, 'Peers'), 'Offline');
+  await button(page, 'Open ledger').click();
+  await submit(page, { Peer: elsewhere.bob.address, 'Your deposit': '1eth' }, 'Deposit');
+  const waiting = new RegExp(
+    `Opening ledger .* Waiting for signatures .* from ${elsewhere.bob.address.slice(0, 6)}`,
+    'i',
+  );
+  await shows(panel(page, 'In progress'), waiting);
+
+  await button(panel(page, 'In progress'), /^Cancel/).click();
+  await submit(page, {}, 'Give up');
+  await shows(panel(page, 'In progress'), 'Nothing is being opened');
+  await shows(panel(page, 'Recent activity'), 'Could not open ledger');
+});
