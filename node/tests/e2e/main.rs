@@ -11,6 +11,7 @@ mod go_nitro;
 mod harness;
 mod kills;
 mod load;
+mod manual;
 mod mediator;
 mod operation;
 mod paywall;
