@@ -19,6 +19,7 @@ mod message;
 mod network;
 mod outcome;
 mod payment;
+mod recovery;
 mod state;
 mod voucher;
 
@@ -35,5 +36,6 @@ pub use message::{Change, LedgerUpdate, Message, Signed};
 pub use network::Network;
 pub use outcome::{Allocation, AssetOutcome, Outcome};
 pub use payment::{Offer, Payment, VoucherError};
+pub use recovery::{Doubts, Exhibit, Recovery, Scope, Stale, Standing};
 pub use state::{FixedPart, VariablePart, challenge_hash};
 pub use voucher::Voucher;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, ChannelId, FixedPart, Signature, VariablePart, Voucher};
+use crate::{Amount, ChannelId, FixedPart, Recovery, Signature, VariablePart, Voucher};
 
 /// A message between two participants. Each may arrive early, late or twice.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,6 +46,8 @@ pub enum Message {
         /// follower: it agrees to remove the guarantee at zero.
         released: bool,
     },
+    /// Between a node that may have lost state and its peers.
+    Recovery(Recovery),
 }
 
 /// A state with some of its signatures, each under its signer's index.
@@ -89,6 +91,7 @@ impl Message {
     pub fn channel(&self) -> ChannelId {
         match self {
             Self::Propose { fixed, .. } => fixed.id(),
+            Self::Recovery(recovery) => recovery.channel(),
             Self::Update(LedgerUpdate { ledger, .. }) | Self::Countersign { ledger, .. } => *ledger,
             Self::Voucher(Voucher { channel, .. })
             | Self::Referenced { voucher: Voucher { channel, .. }, .. }

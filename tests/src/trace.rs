@@ -5,7 +5,7 @@ use nitro_engine::{
     chain::{ChainCommand, ChainEvent},
 };
 use nitro_protocols::{
-    Amount, Change, ChannelId, Message, Signed, VariablePart,
+    Amount, Change, ChannelId, Message, Recovery, Signed, VariablePart,
     adjudicator::{Call, OnChain},
 };
 
@@ -53,6 +53,17 @@ pub(crate) fn message(message: &Message) -> String {
         Message::Referenced { voucher, reference, .. } => {
             format!("voucher {} for {reference:?}", voucher.total)
         }
+        Message::Recovery(Recovery::Check { standings, scope }) => {
+            format!("check of {} channels, {scope:?}", standings.len())
+        }
+        Message::Recovery(Recovery::Ask { round, .. }) => format!("ask, round {round:?}"),
+        Message::Recovery(Recovery::Show { round, exhibit }) => {
+            let states: Vec<_> = exhibit.states.iter().map(signed).collect();
+            let (voucher, hop) = (exhibit.voucher.map(|voucher| voucher.total), exhibit.hop());
+            let holds = hop.map(|(_, holds)| holds);
+            format!("show, round {round:?}: {}, {voucher:?}, {holds:?}", states.join(", "))
+        }
+        Message::Recovery(Recovery::Renew { turn, .. }) => format!("renew at {turn}"),
         Message::CloseRequest { .. } => "close request".into(),
         Message::Abort { reason, released, .. } => format!("abort, released {released}: {reason}"),
     };

@@ -65,7 +65,7 @@ impl Core {
     /// Those of `ids` that are ours, open or closed, each with its asset.
     pub fn interest(&self, ids: &[ChannelId]) -> Result<Vec<(ChannelId, Address)>, StoreError> {
         let asset =
-            |id: &ChannelId| self.read(*id, |slot| (*id, slot.channel().asset())).transpose();
+            |id: &ChannelId| self.read_kept(*id, |slot| (*id, slot.channel().asset())).transpose();
         ids.iter().filter_map(asset).collect()
     }
 

@@ -18,6 +18,24 @@ pub(super) struct Row {
     pub(super) defund: Option<ObjectiveStatus>,
     /// It is read from the store only when something concerns it.
     pub(super) dormant: bool,
+    #[serde(default, skip_serializing_if = "Kept::is_all")]
+    pub(super) kept: Kept,
+}
+
+/// What retention has left of a channel.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Kept {
+    #[default]
+    All,
+    /// Callers no longer see it, but the chain or a peer may need its record.
+    Record,
+    Id,
+}
+
+impl Kept {
+    pub(super) fn is_all(&self) -> bool {
+        *self == Self::All
+    }
 }
 
 /// A channel's place in it is also the key of its record. No id is ever forgotten, since old
@@ -49,7 +67,15 @@ impl Directory {
         self.ordinals.get(&id).copied()
     }
 
-    pub(super) fn put(&mut self, row: Row, batch: &mut Batch) -> usize {
+    pub(super) fn kept(&self, id: ChannelId) -> Option<Kept> {
+        Some(self.rows[self.ordinal(id)?].kept)
+    }
+
+    /// A pruned channel is listed again only if it has something to do.
+    pub(super) fn put(&mut self, mut row: Row, batch: &mut Batch) -> usize {
+        if row.dormant {
+            row.kept = row.kept.max(self.kept(row.id).unwrap_or_default());
+        }
         let ordinal = *self.ordinals.entry(row.id).or_insert(self.rows.len());
         match self.rows.get_mut(ordinal) {
             Some(old) if *old == row => return ordinal,

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use nitro_store::{Batch, Store, StoreError, Table};
 
 use super::Core;
-use crate::api::{Error, ErrorKind, Event, EventData, Subscribe};
+use crate::{
+    Millis,
+    api::{Error, ErrorKind, Event, EventData, Subscribe},
+};
 
 /// Events read for one subscriber in one step, so that catching up delays nobody for long.
 const PAGE: usize = 256;
@@ -65,6 +68,41 @@ impl Log {
             self.first += 1;
         }
         std::mem::take(&mut self.fresh)
+    }
+
+    /// After a restore, subscribers may hold numbers beyond the last. So the old events go, and
+    /// numbers carry on from the clock, which is ahead of any count.
+    pub(super) fn start_afresh(&mut self, now: Millis, batch: &mut Batch) {
+        (self.first..=self.last).for_each(|seq| batch.delete(Table::Event, seq));
+        self.last = self.last.max(now.saturating_mul(1000).min(1 << 52));
+        self.first = self.last + 1;
+        self.push(EventData::Shutdown { reason: "the node was restored from a backup".into() });
+    }
+
+    /// Deletes up to `limit` events from before `cutoff`, and says whether there may be more.
+    pub(super) fn prune(
+        &mut self,
+        store: &dyn Store,
+        cutoff: Millis,
+        limit: usize,
+        batch: &mut Batch,
+    ) -> Result<bool, StoreError> {
+        let start = self.first;
+        for (seq, data) in store.load_page(Table::Event, self.first, limit)? {
+            let at = match data {
+                EventData::PaymentChannel(view) => view.updated_at.0,
+                EventData::LedgerChannel(view) => view.updated_at.0,
+                EventData::Objective(view) => view.updated_at.0,
+                EventData::Payment(payment) => payment.created_at.0,
+                _ => 0,
+            };
+            if at > cutoff || seq >= self.committed {
+                break;
+            }
+            batch.delete(Table::Event, seq);
+            self.first = seq + 1;
+        }
+        Ok(self.first - start == limit as u64)
     }
 
     pub(super) fn mark_committed(&mut self) {

@@ -3,7 +3,7 @@
 use nitro_protocols::{Address, ChannelId, Hash, Message, Receipt, keccak};
 use nitro_store::StoreError;
 
-use super::{Core, parking::Parked};
+use super::{Core, parking::Parked, recovery::UNKNOWN};
 use crate::{
     Millis,
     delivery::{Arrival, Ticket, Verdict},
@@ -29,8 +29,19 @@ impl Core {
                 self.take_finding(from, finding);
                 Ok(())
             }
+            Arrival::Answer { from, message: Message::Recovery(sent), verdict } => {
+                self.recovery_answered(from, &sent, verdict);
+                Ok(())
+            }
             Arrival::Answer { from, message, verdict } => {
+                if matches!(&verdict, Verdict::Refused(reason) if reason == UNKNOWN) {
+                    self.remind(from, message.channel())?;
+                }
                 self.answered(from, &message, verdict);
+                Ok(())
+            }
+            Arrival::LostRun { from } => {
+                self.note_lost_run(from);
                 Ok(())
             }
         }
@@ -68,6 +79,8 @@ impl Core {
         let expires = expires.unwrap_or(now.saturating_add(patience));
         let receipt = if is_proposal && self.directory.ordinal(id).is_some() {
             Receipt::Taken
+        } else if let Some(receipt) = self.recovery_message(from, &message)? {
+            receipt
         } else if self.load(id)? {
             match self.receive(from, id, &message) {
                 Receipt::Taken => self.take_reference(&message),
@@ -136,12 +149,19 @@ impl Core {
             }
             // It has overtaken its proposal.
             Message::Abort { .. } => {
-                self.refusals[ring].insert(key, "the proposal was withdrawn".into());
+                self.withdraw_proposal(from, id);
+                self.ask_if_forgotten(from, id);
                 Ok(Receipt::Taken)
             }
             // Anything else rests on a signature of ours, so it cannot be early.
-            _ => Ok(Receipt::Refused("the channel is unknown".into())),
+            _ => Ok(Receipt::Refused(UNKNOWN.into())),
         }
+    }
+
+    /// No proposal of this channel from this peer is accepted any more.
+    pub(super) fn withdraw_proposal(&mut self, from: Address, id: ChannelId) {
+        let ring = &mut self.refusals[usize::from(self.live.is_neighbour(from))];
+        ring.insert(refusal_key(from, id), "the proposal was withdrawn".into());
     }
 
     pub(super) fn answered(&mut self, from: Address, message: &Message, verdict: Verdict) {

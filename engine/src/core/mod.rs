@@ -12,7 +12,9 @@ mod messages;
 mod parking;
 mod policy;
 mod post;
+mod recovery;
 mod references;
+mod retention;
 mod ring;
 mod roster;
 mod routing;
@@ -38,7 +40,9 @@ use self::{
     log::Log,
     parking::Parking,
     post::Post,
+    recovery::Recovering,
     references::References,
+    retention::Pruning,
     ring::Ring,
     routing::Routing,
     tokens::Tokens,
@@ -94,6 +98,8 @@ pub struct Core {
     parking: Parking,
     waiters: Waiters,
     routing: Routing,
+    recovering: Recovering,
+    pruning: Pruning,
     log: Log,
     answers: Ring<FirstAnswer>,
     charges: Ring<Charged>,
@@ -142,6 +148,7 @@ impl Core {
                 times: None,
                 timeout: millis(config.objective_timeout),
                 close_idle_after: config.close_idle_after.map(millis),
+                doubts: Default::default(),
                 outbox: Vec::new(),
                 woken: Vec::new(),
             },
@@ -167,6 +174,8 @@ impl Core {
             agenda: Agenda::default(),
             waiters: Waiters::default(),
             routing: Routing::default(),
+            recovering: Recovering::default(),
+            pruning: Pruning::default(),
             batch: Batch::default(),
             effects: Effects::default(),
             touched: BTreeSet::new(),
@@ -176,6 +185,7 @@ impl Core {
             rng,
         };
         core.resume()?;
+        core.begin_recovery()?;
         Ok(core)
     }
 
@@ -183,6 +193,7 @@ impl Core {
     /// After an error, the core must not be used again.
     pub fn step(&mut self, now: Millis, inputs: Vec<Input>) -> Result<Effects, StoreError> {
         self.ctx.now = now;
+        self.prune()?;
         self.check_sight();
         for input in inputs {
             match input {
@@ -213,7 +224,9 @@ impl Core {
         self.tokens.flush(&mut self.batch);
         self.sight.flush(&mut self.batch);
         self.effects.link = self.delivery.flush(self.ctx.now, &*self.store, &mut self.batch)?;
-        if !self.batch.is_empty() {
+        if self.batch.is_empty() {
+            self.store.confirm()?;
+        } else {
             self.store.commit(mem::take(&mut self.batch))?;
         }
         self.log.mark_committed();
@@ -236,6 +249,7 @@ impl Core {
             self.parking.deadline(),
             self.waiters.deadline(),
             self.routing.deadline(),
+            self.pruning_deadline(),
             self.delivery.deadline(),
         ];
         deadlines.into_iter().flatten().min()

@@ -197,7 +197,7 @@ impl Core {
     pub(super) fn may_soon_fit(&self, ledger: &Ledger, unfit: Unfit, amount: Amount) -> bool {
         let mut ending = self.funded_by(ledger).filter(|(_, payment)| payment.life().is_ending());
         match unfit {
-            Unfit::Closing => false,
+            Unfit::Closing | Unfit::Stale => false,
             Unfit::Opening => true,
             Unfit::Full { .. } => ending.next().is_some(),
             Unfit::Short { available } => {
@@ -221,6 +221,9 @@ pub(super) fn unfit_error(
     let error = match unfit {
         None => no_ledger(""),
         Some(Unfit::Closing) => no_ledger(": it is closing or in dispute"),
+        Some(Unfit::Stale) => no_ledger(
+            ": it was restored from a backup or an old copy of the store, and can only be closed",
+        ),
         Some(Unfit::Opening) => no_ledger(": it is not funded yet"),
         Some(Unfit::Short { available }) => {
             let message = format!(

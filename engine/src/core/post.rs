@@ -1,6 +1,6 @@
 //! Whatever carries the node's messages, by its dialect.
 
-use nitro_protocols::{Address, Signer};
+use nitro_protocols::{Address, Message, Signer};
 use nitro_store::{Batch, Store, StoreError};
 
 use super::Core;
@@ -60,6 +60,16 @@ impl Post {
         }
     }
 
+    pub(super) fn retract(&mut self, is_outdated: fn(&Message) -> bool) {
+        if let Self::Native(delivery) = self {
+            delivery.retract(is_outdated);
+        }
+    }
+
+    pub(super) fn unread_exhibits(&self, peer: Address) -> usize {
+        if let Self::Native(delivery) = self { delivery.unread_exhibits(peer) } else { 0 }
+    }
+
     pub(super) fn want(&mut self, peer: Address, via: &[Address]) {
         match self {
             Self::Native(delivery) => delivery.want(peer, via),
@@ -110,6 +120,9 @@ impl Post {
 
 impl Core {
     pub(super) fn link_event(&mut self, event: LinkEvent) -> Result<(), StoreError> {
+        if let LinkEvent::Connected { peer, .. } = event {
+            self.meet(peer);
+        }
         match &mut self.delivery {
             Post::Native(delivery) => {
                 let arrivals = delivery.handle(self.ctx.now, event);

@@ -87,7 +87,7 @@ impl Core {
         }
         // The voucher counts even if its reference does not.
         self.schedule(channel_id);
-        if let Err(error) = check(reference) {
+        if let Err(error) = check(reference).and_then(|()| self.check_fresh(channel_id)) {
             return Receipt::Refused(error.message);
         }
         let Some(slot) = self.live.get_mut(channel_id) else { return Receipt::Early(channel_id) };

@@ -5,6 +5,7 @@ use nitro_store::{StoreError, Table};
 
 use super::{
     Core,
+    directory::Kept,
     live::{Record, Slot},
     post::Post,
 };
@@ -58,8 +59,20 @@ impl Core {
         Ok(true)
     }
 
-    /// Looks at a channel without waking it.
+    /// Looks at a channel that callers can see, without waking it.
     pub(super) fn read<T>(
+        &self,
+        id: ChannelId,
+        look: impl FnOnce(&Slot) -> T,
+    ) -> Result<Option<T>, StoreError> {
+        match self.directory.kept(id) {
+            Some(Kept::All) => self.read_kept(id, look),
+            _ => Ok(None),
+        }
+    }
+
+    /// Looks at any channel that still has its record, without waking it.
+    pub(super) fn read_kept<T>(
         &self,
         id: ChannelId,
         look: impl FnOnce(&Slot) -> T,
@@ -72,6 +85,9 @@ impl Core {
 
     fn stored(&self, id: ChannelId) -> Result<Option<Slot>, StoreError> {
         let Some(ordinal) = self.directory.ordinal(id) else { return Ok(None) };
+        if self.directory.rows()[ordinal].kept == Kept::Id {
+            return Ok(None);
+        }
         match self.store.load::<Record>(Table::Channel, ordinal as u64)? {
             Some(record) if record.channel.id() == id && record.channel.is_sound(self.ctx.me()) => {
                 Ok(Some(Slot::new(record)))
@@ -94,6 +110,7 @@ impl Core {
             slot.keep_in_reach(&mut self.delivery);
             if slot.plan.dormant {
                 self.agenda.forget(id, slot.plan.wake_at);
+                self.ctx.doubts.unchecked.remove(&id);
                 self.live.remove(id);
             }
         }

@@ -18,6 +18,7 @@ pub(super) struct Shown {
     defund: Option<ObjectiveStatus>,
     status: ChannelStatus,
     amounts: [Amount; 3],
+    is_sure: bool,
     dispute: Option<(Option<u64>, Option<Waiting>)>,
 }
 
@@ -50,7 +51,7 @@ impl Slot {
             my_balance: balances.mine,
             their_balance: balances.theirs,
             locked: balances.locked,
-            enforceable: ledger.life().has_opened() && ledger.is_enforceable(),
+            enforceable: ledger.life().has_opened() && ledger.is_enforceable() && self.is_sure(),
             dispute: self.dispute(),
             created_at: Timestamp(ledger.life().created_at),
             updated_at: Timestamp(self.record.updated_at),
@@ -69,11 +70,16 @@ impl Slot {
             paid,
             remaining: payment.amount().saturating_sub(paid),
             ledger_ids: payment.ledgers().collect(),
-            enforceable: payment.life().has_opened() && payment.is_enforceable(),
+            enforceable: payment.life().has_opened() && payment.is_enforceable() && self.is_sure(),
             dispute: self.dispute(),
             created_at: Timestamp(payment.life().created_at),
             updated_at: Timestamp(self.record.updated_at),
         }
+    }
+
+    /// Whether no peer may hold a newer state than a restored store has.
+    fn is_sure(&self) -> bool {
+        self.phase().has_ended() || !self.channel().life().is_unsure()
     }
 
     fn dispute(&self) -> Option<Dispute> {
@@ -161,6 +167,7 @@ impl Slot {
             fund: self.fund_status(),
             defund: self.defund_status(),
             dormant: self.plan.dormant,
+            kept: Default::default(),
         }
     }
 
@@ -175,7 +182,7 @@ impl Slot {
         let dispute = (self.phase() == Phase::Disputed)
             .then(|| (self.channel().challenge_deadline(), self.plan.waiting.clone()));
         let (fund, defund) = (self.fund_status(), self.defund_status());
-        Shown { fund, defund, status: self.status(), amounts, dispute }
+        Shown { fund, defund, status: self.status(), amounts, is_sure: self.is_sure(), dispute }
     }
 
     /// Logs what has changed since the last time. Every event about a channel comes from here,

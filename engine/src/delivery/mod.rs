@@ -76,6 +76,10 @@ pub enum Arrival {
         from: Address,
         finding: Finding,
     },
+    /// `from` holds a contact that this node signed in a run that its store knows nothing of.
+    LostRun {
+        from: Address,
+    },
 }
 
 /// Inputs only change what is known of a peer, and mark it. [`Delivery::flush`] then works out
@@ -168,6 +172,18 @@ impl Delivery {
     pub fn send(&mut self, to: Address, message: Message) {
         self.marked.insert(to);
         self.peers.entry(to).or_default().outbox.push(to, &message, &mut self.records);
+    }
+
+    /// Deletes the queued messages that a new run has no use for.
+    pub fn retract(&mut self, is_outdated: fn(&Message) -> bool) {
+        for peer in self.peers.values_mut() {
+            peer.outbox.retract(is_outdated, &mut self.records);
+        }
+    }
+
+    /// The channels that `peer` has been shown and has not acknowledged.
+    pub fn unread_exhibits(&self, peer: Address) -> usize {
+        self.peers.get(&peer).map_or(0, |peer| peer.outbox.exhibits.len())
     }
 
     /// The verdict leaves with the next flush, after the commit that holds the message's effects.

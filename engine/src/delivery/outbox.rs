@@ -1,9 +1,9 @@
 //! The messages that one peer has not acknowledged.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use nitro_protocols::{Address, ChannelId, Message, Voucher};
+use nitro_protocols::{Address, ChannelId, Message, Recovery, Voucher};
 use nitro_store::Table;
 
 use super::{
@@ -29,6 +29,8 @@ pub(super) struct Outbox {
     /// Vouchers that were sent and then outbid. Their acknowledgements still count, or a payer
     /// that never pauses would never hear of one.
     replaced: BTreeMap<u64, Voucher>,
+    /// The numbers of the channels that it is shown, on request, whole.
+    pub(super) exhibits: BTreeSet<u64>,
     pub(super) resends: Resends,
 }
 
@@ -63,6 +65,9 @@ impl Outbox {
                 self.replace(number, old, records);
             }
             self.best.insert(new.channel, letter.number);
+        }
+        if matches!(message, Message::Recovery(Recovery::Show { .. })) {
+            self.exhibits.insert(letter.number);
         }
         self.queued.insert(letter.number, Queued { body: letter.body, voucher });
         self.resends.add(letter.number);
@@ -101,6 +106,7 @@ impl Outbox {
             return self.replaced.remove(&number).map(Message::Voucher);
         };
         self.resends.remove(number);
+        self.exhibits.remove(&number);
         records.delete(Table::Outbox, number);
         if self.queued.is_empty() {
             self.replaced.clear();
@@ -108,6 +114,15 @@ impl Outbox {
         let Some(voucher) = voucher else { return Letter { number, body }.message().ok() };
         self.best.remove(&voucher.channel);
         Some(Message::Voucher(voucher))
+    }
+
+    pub(super) fn retract(&mut self, is_outdated: fn(&Message) -> bool, records: &mut Records) {
+        let queued = self.queued.iter();
+        let letters = queued.map(|(&number, queued)| Letter { number, body: queued.body.clone() });
+        let outdated = letters.filter(|letter| letter.message().is_ok_and(|m| is_outdated(&m)));
+        for letter in outdated.collect::<Vec<_>>() {
+            self.settle(letter.number, records);
+        }
     }
 
     pub(super) fn discard(self, records: &mut Records) {

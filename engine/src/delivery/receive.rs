@@ -78,7 +78,8 @@ impl Delivery {
             peer.hurry();
         }
 
-        frame.greeting.into_iter().for_each(|greeting| self.greeted(from, greeting));
+        let has_lost_run = frame.introductions.iter().any(|passing| self.is_of_lost_run(passing));
+        frame.greeting.into_iter().for_each(|greeting| self.greeted(from, id, greeting));
         frame.introductions.into_iter().for_each(|passing| self.introduce(from, id, passing));
         for label in frame.collected.iter().filter(|label| label.to == from) {
             self.mailbox.collected(label, &mut self.records);
@@ -90,7 +91,7 @@ impl Delivery {
         }
         frame.receipts.into_iter().for_each(|receipt| self.note_receipt(from, receipt));
 
-        let mut arrivals = Vec::new();
+        let mut arrivals = Vec::from_iter(has_lost_run.then_some(Arrival::LostRun { from }));
         arrivals.extend(frame.acks.into_iter().filter_map(|ack| self.settle(from, ack)));
         arrivals.extend(frame.letters.iter().filter_map(|letter| self.accept(from, letter)));
         arrivals.extend(frame.queries.into_iter().map(|query| Arrival::Query { from, query }));
@@ -138,10 +139,27 @@ impl Delivery {
         })
     }
 
-    fn greeted(&mut self, from: Address, greeting: Greeting) {
-        if self.learn(greeting.contact) && self.is_our_mediator(from) && !greeting.serves_mailbox {
+    fn greeted(&mut self, from: Address, id: ConnectionId, greeting: Greeting) {
+        let card = self.peers.get(&from).and_then(|peer| peer.card.as_ref());
+        let last = card.map(|card| card.signed.clone());
+        if !self.learn(greeting.contact) {
+            return;
+        }
+        // By its own last contact, a peer can tell that it has started on an old copy of its store.
+        if let Some(contact) = last {
+            let (ahead, behind) = Default::default();
+            self.pass(id, Introduction { contact, ahead, behind, asks: false });
+        }
+        if self.is_our_mediator(from) && !greeting.serves_mailbox {
             tracing::warn!(mediator = %from, "our mediator does not run with --serve-mailbox");
         }
+    }
+
+    fn is_of_lost_run(&self, Introduction { contact, .. }: &Introduction) -> bool {
+        let me = self.signer.address();
+        let is_lost =
+            |read: Contact| read.address == me && self.records.skipped.contains(&read.sequence);
+        contact.read().is_ok_and(is_lost) && contact.key(me, &self.network).is_ok()
     }
 
     /// Returns whether the contact is genuine and newer than the one held.

@@ -1,6 +1,6 @@
 //! What delivery keeps in the store, and the writes that wait for the next batch.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use bytes::Bytes;
 use nitro_protocols::Address;
@@ -59,6 +59,8 @@ pub(super) enum Row {
 pub(super) struct Records {
     next: u64,
     reserved: u64,
+    /// The numbers between the last stored run and this one. Only a lost run can have used any.
+    pub(super) skipped: Range<u64>,
     puts: BTreeMap<(Table, u64), Row>,
     deletes: Vec<(Table, u64)>,
     delete_by: Option<Millis>,
@@ -74,7 +76,8 @@ impl Records {
         // The clock keeps numbers fresh when the store is an old copy. With a number used twice, a
         // late acknowledgement would delete a message that never arrived.
         let next = unused.max(now.saturating_mul(NUMBERS_PER_MILLI).min(HIGHEST_START));
-        Ok(Self { next, reserved: 0, puts: BTreeMap::new(), deletes: Vec::new(), delete_by: None })
+        let (puts, deletes) = Default::default();
+        Ok(Self { next, reserved: 0, skipped: unused..next, puts, deletes, delete_by: None })
     }
 
     /// A number above all that came before, for a message, a contact or a row.

@@ -1,4 +1,4 @@
-use crate::{Address, ChannelId, Message, Signer, adjudicator::BlockTimes};
+use crate::{Address, ChannelId, Doubts, Message, Signer, adjudicator::BlockTimes};
 
 /// Milliseconds since the Unix epoch, on the node's own clock.
 pub type Millis = u64;
@@ -20,6 +20,7 @@ pub struct Context {
     pub timeout: Millis,
     /// The age at which an intermediary asks to close a payment channel.
     pub close_idle_after: Option<Millis>,
+    pub doubts: Doubts,
     /// Messages to send, once what caused them is durable.
     pub outbox: Vec<(Address, Message)>,
     /// Other channels to crank.

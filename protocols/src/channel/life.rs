@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Millis};
+use crate::Stale;
 
 const MAX_REASON_CHARS: usize = 600;
 
@@ -48,6 +49,9 @@ pub struct Life {
     pub closing_since: Option<Millis>,
     /// It is on its way to the chain, or already there.
     pub disputed: Option<Cause>,
+    /// Its record came from an old copy of the store.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) stale: Option<Box<Stale>>,
 }
 
 impl Life {
@@ -60,6 +64,7 @@ impl Life {
             close_wanted: false,
             closing_since: None,
             disputed: None,
+            stale: None,
         }
     }
 

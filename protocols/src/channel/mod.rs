@@ -81,6 +81,7 @@ macro_rules! either {
         }
     };
 }
+pub(crate) use either;
 
 impl Channel {
     pub fn id(&self) -> ChannelId {
@@ -136,11 +137,14 @@ impl Channel {
         message: &Message,
     ) -> Receipt {
         let sender = self.fixed().index_of(from).filter(|_| from != ctx.me());
-        match (self, sender) {
-            (_, None) => Receipt::refused("the sender is not a participant"),
+        let is_held_back = self.holds_back(message);
+        let receipt = match (&mut *self, sender) {
+            (_, None) => return Receipt::refused("the sender is not a participant"),
+            (channel, _) if is_held_back => Receipt::Early(channel.id()),
             (Self::Ledger(ledger), Some(_)) => ledger.receive(ctx, others, message),
             (Self::Payment(payment), Some(sender)) => payment.receive(ctx, sender, message),
-        }
+        };
+        self.reconsider(ctx, message, receipt)
     }
 
     /// The next participant has refused our proposal, for good.
@@ -152,7 +156,10 @@ impl Channel {
     /// Records what the chain shows.
     pub fn observe(&mut self, ctx: &mut Context, others: &mut dyn Channels, report: &Report) {
         match self {
-            Self::Ledger(ledger) => ledger.observe(ctx, others, report),
+            Self::Ledger(ledger) => {
+                let amended = ledger.with_missed_payout(report);
+                ledger.observe(ctx, others, amended.as_ref().unwrap_or(report));
+            }
             Self::Payment(payment) => payment.observe(ctx, report),
         }
     }
@@ -166,6 +173,10 @@ impl Channel {
     /// Closes the channel with the other participants' help, or with `force` on chain.
     pub fn close(&mut self, ctx: &mut Context, force: bool) {
         either!(self, channel => channel.life.want_close());
+        if force && let Some(stale) = either!(self, channel => &mut channel.life.stale) {
+            stale.is_forced = true;
+            self.as_ledger().into_iter().for_each(|ledger| ledger.wake_targets(ctx));
+        }
         let reason = format!("{} forced the close", ctx.me());
         match self {
             Self::Ledger(ledger) if force => ledger.dispute(ctx, &reason),
@@ -179,6 +190,7 @@ impl Channel {
     /// at most one change of phase, so that each can be reported: after one, crank again.
     pub fn crank(&mut self, ctx: &mut Context, others: &mut dyn Channels) -> Plan {
         let mut plan = either!(self, channel => channel.crank(ctx, others));
+        self.restrain(ctx, others, &mut plan);
         // After a restart, only a channel that is awake is checked for a reorganisation.
         plan.dormant &= self.watch().is_confirmed();
         plan

@@ -76,6 +76,14 @@ pub enum Waiting {
     },
     /// The chain's status rests on a state that this node has not been shown.
     Evidence,
+    /// A stale channel has asked what these peers hold.
+    Answer {
+        from: Vec<Address>,
+        /// One of them cannot tell.
+        is_declined: bool,
+    },
+    /// A stale channel goes to the chain only when it is told to.
+    Force,
     Chain,
 }
 
@@ -83,7 +91,7 @@ impl Waiting {
     /// The peers whose messages would end the wait.
     pub fn peers(&self) -> &[Address] {
         match self {
-            Self::Signatures { from, .. } => from,
+            Self::Signatures { from, .. } | Self::Answer { from, .. } => from,
             Self::Guarantee { from, .. } | Self::Removal { from, .. } => std::slice::from_ref(from),
             _ => &[],
         }
@@ -117,6 +125,16 @@ impl fmt::Display for Waiting {
             }
             Self::Evidence => f.write_str(
                 "the state behind the chain's status, which needs a provider with traces",
+            ),
+            Self::Answer { from, is_declined } => {
+                let from: Vec<String> = from.iter().map(Address::to_string).collect();
+                write!(f, "{} to show what this restored node has missed", from.join(", "))?;
+                let advice = "; a peer cannot, so have it close the channel, or use force";
+                f.write_str(if *is_declined { advice } else { "" })
+            }
+            Self::Force => f.write_str(
+                "another participant's challenge, or a close with force: a restored channel is \
+                 never challenged automatically",
             ),
             Self::Chain => f.write_str("this node to catch up with the chain"),
         }

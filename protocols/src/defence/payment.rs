@@ -152,7 +152,8 @@ impl Payment {
             let is_over = !ctx.blind
                 && plan.is_due(ctx, ctx.expiry(since, ctx.grace()))
                 && (plan.is_due(ctx, ctx.expiry(since, ctx.timeout)) || !others.is_connected(from));
-            if is_over && let Some(channel) = others.ledger_mut(ledger) {
+            let channel = others.ledger_mut(ledger).filter(|channel| !channel.life.is_stale());
+            if is_over && let Some(channel) = channel {
                 channel.dispute(ctx, &plan.timed_out(ctx));
                 ctx.wake(ledger);
             }

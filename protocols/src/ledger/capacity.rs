@@ -10,9 +10,15 @@ pub const MAX_GUARANTEES: usize = 256;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unfit {
     Closing,
+    /// It came from an old copy of the store, and can only be closed.
+    Stale,
     Opening,
-    Short { available: Amount },
-    Full { limit: usize },
+    Short {
+        available: Amount,
+    },
+    Full {
+        limit: usize,
+    },
 }
 
 /// How one payment channel's guarantee stands in a ledger.
@@ -47,6 +53,9 @@ impl Ledger {
     pub fn room(&self, left: Address, amount: Amount, limit: usize) -> Result<Amount, Unfit> {
         if self.life.is_ending() || self.life.phase.has_ended() {
             return Err(Unfit::Closing);
+        }
+        if self.life.is_stale() {
+            return Err(Unfit::Stale);
         }
         if !self.life.has_opened() {
             return Err(Unfit::Opening);

@@ -60,7 +60,8 @@ impl Ledger {
         }
         // A pending update changes a reservation or a guarantee, so this count covers it.
         let count = self.targets().count();
-        if count == 0 && self.signatures.is_complete() && !self.finale.has(self.me) {
+        let is_ready = count == 0 && self.signatures.is_complete() && self.may_sign_final(ctx);
+        if is_ready && !self.finale.has(self.me) {
             self.finale.put(self.me, self.sign_and_send(ctx, self.final_state()));
         }
         if !self.has_stake() || self.is_left_to_chain(ctx, plan) {
@@ -75,7 +76,8 @@ impl Ledger {
             count => Waiting::Channels { count },
         });
         let wait = if self.life.has_opened() { ctx.timeout } else { ctx.grace() };
-        if !ctx.blind && self.is_enforceable() && plan.is_due(ctx, ctx.expiry(since, wait)) {
+        let may_dispute = !ctx.blind && self.is_enforceable() && !self.life.is_stale();
+        if may_dispute && plan.is_due(ctx, ctx.expiry(since, wait)) {
             self.dispute(ctx, &plan.timed_out(ctx));
         }
     }

@@ -5,6 +5,7 @@ mod capacity;
 mod defund;
 mod fund;
 mod go_nitro;
+mod recover;
 mod update;
 
 pub(crate) use book::{Book, Guarantees};
@@ -15,7 +16,7 @@ use update::Pending;
 
 use crate::{
     Address, Amount, ChannelId, Channels, Context, Dialect, FixedPart, Life, Message, Outcome,
-    Plan, Receipt, Signed, VariablePart,
+    Plan, Receipt, Recovery, Signed, VariablePart,
     channel::{Round, Watch},
 };
 
@@ -168,7 +169,11 @@ impl Ledger {
                 }
                 Receipt::Taken
             }
+            Message::Recovery(Recovery::Renew { turn, signature, .. }) => {
+                self.receive_renewal(ctx, *turn, *signature)
+            }
             Message::Propose { .. }
+            | Message::Recovery(_)
             | Message::Voucher(_)
             | Message::Referenced { .. }
             | Message::CloseRequest { .. } => {
@@ -191,8 +196,11 @@ impl Ledger {
         if time_told {
             self.note_settlement(&[]);
         }
+        self.recover(ctx, &mut plan);
         if self.life.is_opening() {
-            self.fund(ctx, &mut plan);
+            if !self.life.is_stale() {
+                self.fund(ctx, &mut plan);
+            }
             if self.life.aborted.is_none() {
                 return plan;
             }

@@ -5,7 +5,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Book, Ledger, MAX_GUARANTEES};
-use crate::{Change, Channels, Context, LedgerUpdate, Message, Receipt, Signature, channel::Round};
+use crate::{
+    Change, ChannelId, Channels, Context, LedgerUpdate, Message, Receipt, Recovery, Signature,
+    channel::Round,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Pending {
@@ -14,15 +17,36 @@ pub(crate) struct Pending {
     signature: Signature,
 }
 
+impl Pending {
+    pub(super) fn renewal(book: Book, signature: Signature) -> Self {
+        Self { book, changes: Vec::new(), signature }
+    }
+
+    pub(super) fn is_renewal(&self) -> bool {
+        self.changes.is_empty()
+    }
+
+    pub(super) fn message(&self, ledger: ChannelId) -> Message {
+        let (turn, changes, signature) = (self.book.turn, self.changes.clone(), self.signature);
+        match self.is_renewal() {
+            true => Message::Recovery(Recovery::Renew { ledger, turn, signature }),
+            false => Message::Update(LedgerUpdate { ledger, turn, changes, signature }),
+        }
+    }
+}
+
 impl Ledger {
     /// A final signature never expires, and a challenged state may finalise before a newer one
     /// reaches the chain. After either, an update would be worth nothing.
-    fn is_frozen(&self) -> bool {
+    pub(super) fn is_frozen(&self) -> bool {
         self.life.disputed.is_some() || self.life.aborted.is_some() || self.finale.has(self.me)
     }
 
     pub(super) fn propose_update(&mut self, ctx: &mut Context, others: &mut dyn Channels) {
         if !self.leads() || self.pending.is_some() || self.is_frozen() || ctx.blind {
+            return;
+        }
+        if !self.is_current(ctx) {
             return;
         }
         let wish = |target| others.payment(target)?.wish(self.id, self.funding(target));
@@ -41,10 +65,9 @@ impl Ledger {
         let Ok(book) = self.book.apply(&changes, &self.reserved) else { return };
         let signature = ctx.signer.sign(self.state(&book).hash(self.id));
         self.tell_payments(ctx, others, &changes, false);
-        let update =
-            LedgerUpdate { ledger: self.id, turn: book.turn, changes: changes.clone(), signature };
-        ctx.send(self.counterparty(), Message::Update(update));
-        self.pending = Some(Pending { book, changes, signature });
+        let pending = Pending { book, changes, signature };
+        ctx.send(self.counterparty(), pending.message(self.id));
+        self.pending = Some(pending);
     }
 
     pub(super) fn receive_update(
@@ -136,7 +159,7 @@ impl Ledger {
         self.turn_page(book, signatures);
     }
 
-    fn turn_page(&mut self, book: Book, signatures: Round) {
+    pub(super) fn turn_page(&mut self, book: Book, signatures: Round) {
         self.reserved.retain(|target, _| !book.guarantees.contains_key(target));
         // The final state follows the book, and is turn 2 for both opening turns.
         if book.turn > 1 {

@@ -42,7 +42,7 @@ impl Payment {
         let Some(since) = self.life.closing(ctx) else { return };
         if self.is_negotiable() && !self.unwinding && fundings.any_stands() {
             self.request_final(ctx);
-            self.sign_final(ctx);
+            self.sign_final(ctx, plan);
         }
         let paid = self.finale.as_ref().map_or(Amount::ZERO, |finale| finale.paid);
         self.pass_on(
@@ -62,7 +62,8 @@ impl Payment {
             let round = self.finale.as_ref().map_or(&unsigned, |finale| &finale.relay.round);
             round.waiting(&self.fixed, self.me, "the final state")
         });
-        if !ctx.blind && self.is_enforceable() && plan.is_due(ctx, ctx.expiry(since, ctx.timeout)) {
+        let may_dispute = !ctx.blind && self.is_enforceable() && !self.life.is_stale();
+        if may_dispute && plan.is_due(ctx, ctx.expiry(since, ctx.timeout)) {
             self.life.dispute(ctx, &plan.timed_out(ctx));
         }
     }
@@ -90,8 +91,9 @@ impl Payment {
     }
 
     /// A final state is kept only after our own turn 1, and only with every signature to our left.
-    fn sign_final(&mut self, ctx: &mut Context) {
-        if self.is_payer() && self.finale.is_none() && self.funded.round.is_complete() {
+    fn sign_final(&mut self, ctx: &mut Context, plan: &mut Plan) {
+        let is_due = self.is_payer() && self.finale.is_none() && self.funded.round.is_complete();
+        if is_due && self.knows_total(ctx, plan) {
             self.finale = Some(Finale::new(self.total, self.len()));
         }
         let Some(paid) = self.finale.as_ref().map(|finale| finale.paid) else { return };

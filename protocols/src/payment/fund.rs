@@ -8,7 +8,7 @@ use crate::{
 
 /// A payment channel that has been checked whole, and has no ledgers yet.
 #[derive(Debug)]
-pub struct Offer(Payment);
+pub struct Offer(pub(super) Payment);
 
 impl Offer {
     pub fn new(

@@ -26,12 +26,12 @@ pub(crate) struct Hop {
     /// We have signed the guarantee.
     pub(super) added: bool,
     /// We have signed its removal, with this much paid.
-    removal: Option<Amount>,
+    pub(super) removal: Option<Amount>,
     /// The peer has too, while the ledger was undisputed.
-    removed: bool,
+    pub(super) removed: bool,
     /// The chain has shown the peer's signature on the removal, in a dispute.
     #[serde(default)]
-    removed_on_chain: bool,
+    pub(super) removed_on_chain: bool,
     /// The `released` of the last abort that we sent the peer.
     pub(super) told: Option<bool>,
     pub(super) peer_released: bool,
@@ -39,10 +39,14 @@ pub(crate) struct Hop {
 
 impl Hop {
     pub(super) fn new(ledger: &Ledger) -> Self {
+        Self::between(ledger.id, ledger.counterparty(), ledger.leads())
+    }
+
+    pub(super) fn between(ledger: ChannelId, peer: Address, leads: bool) -> Self {
         Self {
-            ledger: ledger.id,
-            peer: ledger.counterparty(),
-            leads: ledger.leads(),
+            ledger,
+            peer,
+            leads,
             added: false,
             removal: None,
             removed: false,
@@ -89,12 +93,15 @@ impl Payment {
         Side::BOTH.into_iter().find(|side| self.hop(*side).is_some_and(|hop| hop.ledger == ledger))
     }
 
+    pub(super) fn fundings(&self, others: &dyn Channels) -> Fundings {
+        let funding = |hop: Hop| Some(others.ledger(hop.ledger)?.funding(self.id));
+        Fundings(self.hops.map(|hop| hop.and_then(funding).unwrap_or(Funding::Gone)))
+    }
+
     /// A ledger in dispute pays out only once all its channels have finalised, so each follows
     /// it to the chain at once.
     pub(super) fn follow_ledgers(&mut self, ctx: &Context, others: &dyn Channels) -> Fundings {
-        let funding = |hop: Hop| Some(others.ledger(hop.ledger)?.funding(self.id));
-        let fundings =
-            Fundings(self.hops.map(|hop| hop.and_then(funding).unwrap_or(Funding::Gone)));
+        let fundings = self.fundings(others);
         for (hop, funding) in self.hops_with(fundings) {
             let reason = || format!("ledger {} is in dispute", hop.ledger);
             let is_lost = funding == Funding::Gone && !hop.removed;
@@ -117,7 +124,7 @@ impl Payment {
 
     /// The change to propose, as the leader of `ledger`.
     pub(crate) fn wish(&self, ledger: ChannelId, funding: Funding) -> Option<Change> {
-        let (target, side) = (self.id, self.side_of(ledger)?);
+        let (target, side) = (self.id, self.side_of(ledger).filter(|_| !self.life.is_behind())?);
         if funding == Funding::Reserved {
             // Without the whole of turn 0 there would be no way out of the guarantee.
             let is_promised = self.life.is_opening() || !self.is_enforceable();
@@ -136,7 +143,7 @@ impl Payment {
 
     /// Whether to countersign a change, as the follower of `ledger`.
     pub(crate) fn accepts(&self, ledger: ChannelId, change: &Change) -> bool {
-        match (*change, self.side_of(ledger)) {
+        match (*change, self.side_of(ledger).filter(|_| !self.life.is_behind())) {
             (_, None) => false,
             // Even after giving up, since to refuse would jam the leader's queue.
             (Change::Add { .. }, _) => self.proposed.round.is_complete(),

@@ -1,9 +1,11 @@
 //! A payment channel: a path from payer to payee, funded by a guarantee on each hop.
 
 mod defund;
+mod exhibit;
 mod fund;
 mod go_nitro;
 mod hop;
+mod recover;
 mod relay;
 mod unwind;
 mod vouchers;
@@ -103,7 +105,7 @@ impl Payment {
 
     /// Our ledgers that fund the channel, the payer's side first.
     pub fn ledgers(&self) -> impl Iterator<Item = ChannelId> {
-        self.hops.iter().flatten().map(|hop| hop.ledger)
+        self.hops.iter().flatten().map(|hop| hop.ledger).filter(|id| *id != ChannelId::ZERO)
     }
 
     /// The one answer to "how much has been paid". Vouchers count only until something better
@@ -181,6 +183,9 @@ impl Payment {
     pub(crate) fn crank(&mut self, ctx: &mut Context, others: &mut dyn Channels) -> Plan {
         let mut plan = Plan::default();
         self.watch.advance(ctx.times);
+        if let Some(plan) = self.recover(ctx, others) {
+            return plan;
+        }
         let fundings = self.follow_ledgers(ctx, others);
         let was_opening = self.life.is_opening();
         self.fund(ctx, fundings, &mut plan);

@@ -37,6 +37,10 @@ impl Relay {
         is_due.then_some(indices)
     }
 
+    pub(super) fn skip(&mut self, to: Side) {
+        self.sent[to as usize] = true;
+    }
+
     pub(super) fn was_sent(&self, to: Side) -> bool {
         self.sent[to as usize]
     }

@@ -12,6 +12,7 @@ impl Payment {
     pub(super) fn waives(&self) -> bool {
         self.life.aborted.is_some()
             && self.is_enforceable()
+            && self.may_waive()
             && match self.hop(Side::Right) {
                 // A payee that never opens counts no voucher.
                 None => !self.life.has_opened(),

@@ -36,7 +36,10 @@ impl Payment {
     }
 
     fn can_issue(&self) -> bool {
-        self.is_payer() && self.life.phase == Phase::Open && !self.life.is_ending()
+        self.is_payer()
+            && self.life.phase == Phase::Open
+            && !self.life.is_ending()
+            && !self.life.is_stale()
     }
 
     /// Has the next crank send the payee the total as it then stands.

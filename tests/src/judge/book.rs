@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use nitro_protocols::{
-    Address, Allocation, Amount, Change, ChannelId, FixedPart, Hash, Message, Outcome, Signature,
-    Signed, VariablePart, Voucher,
+    Address, Allocation, Amount, Change, ChannelId, FixedPart, Hash, Message, Outcome, Recovery,
+    Signature, Signed, VariablePart, Voucher,
     adjudicator::{Recorded, SignedPart, Status},
 };
 
@@ -205,7 +205,31 @@ impl Book {
             Message::Voucher(voucher) | Message::Referenced { voucher, .. } => {
                 Entry { is_forged: !self.read_voucher(node, voucher), ..Entry::default() }
             }
-            Message::CloseRequest { .. } | Message::Abort { .. } => Entry::default(),
+            Message::Recovery(Recovery::Show { exhibit, .. }) => {
+                let mut entry = Entry::default();
+                for signed in exhibit.states.iter().filter(|signed| !signed.signatures.is_empty()) {
+                    let Entry { fresh, is_forged } = self.read_signed(node, id, signed);
+                    entry.fresh.extend(fresh);
+                    entry.is_forged |= is_forged;
+                }
+                entry.is_forged |= exhibit.voucher.is_some_and(|v| !self.read_voucher(node, &v));
+                entry
+            }
+            Message::Recovery(Recovery::Renew { turn, signature, .. }) => {
+                let ledger = self.channels.get(&id).into_iter();
+                let mut renewed = (ledger.flat_map(|ledger| ledger.whole_at(node)))
+                    .map(|state| VariablePart { turn: *turn, ..state.part.clone() });
+                let leader = self.channels.get(&id).map(|ledger| ledger.fixed.participants[0]);
+                let state = renewed.find(|state| signature.recover(state.hash(id)) == leader);
+                drop(renewed);
+                match state {
+                    Some(state) => self.read_part(node, id, &state, [*signature]),
+                    None => Entry { is_forged: true, ..Entry::default() },
+                }
+            }
+            Message::CloseRequest { .. } | Message::Abort { .. } | Message::Recovery(_) => {
+                Entry::default()
+            }
         }
     }
 

@@ -69,6 +69,8 @@ pub struct Dossier {
     config: Config,
     /// No rule binds a liar.
     pub lies: bool,
+    /// It has started on an old copy of its store.
+    pub is_restored: bool,
     pub channels: BTreeMap<ChannelId, Reported>,
     pub objectives: BTreeMap<ObjectiveId, ObjectiveStatus>,
     pub seq: u64,
@@ -135,6 +137,7 @@ impl Judge {
             address,
             config,
             lies: false,
+            is_restored: false,
             channels: BTreeMap::new(),
             objectives: BTreeMap::new(),
             seq: 0,

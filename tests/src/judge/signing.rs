@@ -102,6 +102,7 @@ impl Signing<'_> {
             (_, 0, _) => self.check_proposal(&self.judge.nodes[self.node].config),
             (true, _, true) => self.check_ledger_final(),
             (true, 1, false) => self.check_ledger_funded(),
+            (true, _, false) if self.state.changes.is_empty() => self.check_renewal(),
             (true, _, false) => self.check_update(),
             (false, 1, _) => self.check_payment_funded(),
             (false, _, _) => self.check_payment_final(),
@@ -168,10 +169,20 @@ impl Signing<'_> {
         require!(self, self.state.guarantees().is_empty(), "rule 5: final with a guarantee");
     }
 
+    /// Only a leader that has lost state skips a turn, and the skip moves no money.
+    fn check_renewal(&self) {
+        let (dossier, part) = (&self.judge.nodes[self.node], &self.state.part);
+        require!(self, self.index == 1 || dossier.is_restored, "rule 1: an empty update");
+        let earlier = self.channel.whole_at(self.node).filter(|state| state.part.turn < part.turn);
+        let newest =
+            earlier.filter(|state| !state.part.is_final).max_by_key(|state| state.part.turn);
+        self.check_same_outcome(newest.expect("a renewal follows a state"));
+        require!(self, !dossier.is_blind(self.judge.now), "rule 9: renewed a ledger while blind");
+    }
+
     fn check_update(&self) {
         let dossier = &self.judge.nodes[self.node];
         self.previous();
-        require!(self, !self.state.changes.is_empty(), "rule 1: an update that changes nothing");
         require!(self, !dossier.is_blind(self.judge.now), "rule 9: signed an update while blind");
         let is_challenged = dossier.sees_challenge(self.channel.id);
         require!(self, !is_challenged, "rule 9: signed an update of a challenged ledger");

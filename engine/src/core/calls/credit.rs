@@ -65,6 +65,7 @@ impl Core {
         let (id, amount) = (params.channel_id, above_zero(params.amount, "amount")?);
         let key = key(id, &params.request_id)?;
         let account = self.account(id)?;
+        self.check_fresh(id)?;
         self.check_sale(params, voucher_signer)?;
         if let Some(proof) = &params.proof {
             self.check_proof(proof, amount, proof_signer == Some(account.payer))?;

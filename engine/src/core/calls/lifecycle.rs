@@ -147,6 +147,7 @@ impl Core {
 
     pub(super) fn cancel(&mut self, id: ObjectiveId) -> Result<Objective, Fault> {
         self.load(id.channel)?;
+        self.check_fresh(id.channel)?;
         let slot = self.live.get_mut(id.channel).ok_or_else(|| unknown_objective(id))?;
         let status = slot.objective_status(id).ok_or_else(|| unknown_objective(id))?;
         let refuse = |message| Error::new(ErrorKind::WrongStatus, message).with("status", status);

@@ -101,6 +101,7 @@ impl Core {
 
     pub(super) fn issue(&mut self, id: ChannelId, raise: Raise) -> Result<Paid, Fault> {
         let status = self.require(id, false)?.status();
+        self.check_fresh(id)?;
         let payment = payment_in(&mut self.live, id)?;
         if !payment.is_payer() {
             return Err(wrong_role("payer", payment.payer()).into());
@@ -134,6 +135,7 @@ impl Core {
     ) -> Result<Received, Fault> {
         let id = params.channel_id;
         let status = self.require(id, false)?.status();
+        self.check_fresh(id)?;
         let payment = payment_in(&mut self.live, id)?;
         if !payment.is_payee() {
             return Err(wrong_role("payee", payment.payee()).into());

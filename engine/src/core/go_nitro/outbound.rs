@@ -33,6 +33,7 @@ impl Core {
                 // Once we have signed, the peer's objective may be over, or may still be driven
                 // by a third party. It survives a rejection in neither case.
                 Message::Abort { .. } => None,
+                Message::Recovery(_) => None,
             };
             if let Some((courier, item)) = self.courier().zip(item) {
                 courier.send(to, item);

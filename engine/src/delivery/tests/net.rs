@@ -225,7 +225,7 @@ impl Net {
         for event in events {
             for arrival in delivery.handle(self.now, event) {
                 match arrival {
-                    Arrival::Query { .. } | Arrival::Finding { .. } => {}
+                    Arrival::Query { .. } | Arrival::Finding { .. } | Arrival::LostRun { .. } => {}
                     Arrival::Answer { message, verdict, .. } => {
                         node.answers.push((message, verdict))
                     }

@@ -1,0 +1,145 @@
+//! What this node shows a peer that may have lost state.
+
+use std::collections::BTreeSet;
+
+use nitro_protocols::{Address, ChannelId, Message, Receipt, Recovery, Scope, Standing, Voucher};
+use nitro_store::StoreError;
+
+use super::{BEHIND, STANDINGS_PER_CHECK, UNKNOWN};
+use crate::core::Core;
+
+/// Unacknowledged answers at which a peer's questions wait. An answer is far larger than they.
+const MAX_UNREAD: usize = 1024;
+/// The newest so many of a peer's ledgers that have ended here.
+const ENDED_LEDGERS_SHOWN: usize = 64;
+
+impl Core {
+    /// Handles the messages of recovery that no single channel takes.
+    pub(in crate::core) fn recovery_message(
+        &mut self,
+        from: Address,
+        message: &Message,
+    ) -> Result<Option<Receipt>, StoreError> {
+        let Message::Recovery(recovery) = message else { return Ok(None) };
+        Ok(Some(match recovery {
+            Recovery::Renew { .. } => return Ok(None),
+            Recovery::Show { round, exhibit } => self.take_exhibit(from, *round, exhibit)?,
+            _ if self.is_slow_to_read(from) => Receipt::Early(ChannelId::ZERO),
+            Recovery::Check { standings, scope } => self.answer_check(from, standings, *scope)?,
+            Recovery::Ask { channel, round } => self.answer_ask(from, *channel, *round)?,
+        }))
+    }
+
+    fn is_slow_to_read(&self, peer: Address) -> bool {
+        self.delivery.unread_exhibits(peer) >= MAX_UNREAD
+    }
+
+    fn answer_check(
+        &mut self,
+        from: Address,
+        standings: &[Standing],
+        scope: Scope,
+    ) -> Result<Receipt, StoreError> {
+        if standings.len() > STANDINGS_PER_CHECK {
+            let reason = format!("a check lists at most {STANDINGS_PER_CHECK} channels");
+            return Ok(Receipt::Refused(reason));
+        }
+        let mut is_behind = false;
+        let mut listed = BTreeSet::new();
+        for standing in standings.iter().filter(|standing| listed.insert(standing.channel)) {
+            let id = standing.channel;
+            if self.read_kept(id, |slot| slot.channel().is_ahead_of(from, standing))? == Some(true)
+            {
+                is_behind |= self.show(from, id, None)?;
+            }
+            self.repeat_voucher(from, standing);
+        }
+        let unlisted = match scope {
+            Scope::Listed => Vec::new(),
+            Scope::Live => self.live_ledgers(from),
+            Scope::All => [self.live_ledgers(from), self.ended_ledgers(from)?].concat(),
+        };
+        for id in unlisted.into_iter().filter(|id| listed.insert(*id)) {
+            self.show(from, id, None)?;
+        }
+        Ok(if is_behind { Receipt::Refused(BEHIND.into()) } else { Receipt::Taken })
+    }
+
+    /// A payee that has lost a voucher gets it again.
+    fn repeat_voucher(&mut self, peer: Address, standing: &Standing) {
+        let signer = &self.ctx.signer;
+        let voucher = self.live.get(standing.channel).and_then(|slot| {
+            let is_lost = slot.channel().as_payment()?.payee() == peer
+                && slot.acknowledged > standing.total
+                && !slot.phase().has_ended();
+            is_lost.then(|| Voucher::sign(standing.channel, slot.acknowledged, signer))
+        });
+        self.ctx.outbox.extend(voucher.map(|voucher| (peer, Message::Voucher(voucher))));
+    }
+
+    fn live_ledgers(&self, peer: Address) -> Vec<ChannelId> {
+        self.live.ledgers_with(peer).map(|ledger| ledger.id()).collect()
+    }
+
+    /// The directory does not name peers, so each ledger is read once, when first needed.
+    fn ended_ledgers(&mut self, peer: Address) -> Result<Vec<ChannelId>, StoreError> {
+        while let Some(row) = self.directory.rows().get(self.recovering.ledgers.1).copied() {
+            self.recovering.ledgers.1 += 1;
+            if row.is_ledger
+                && let Some(Some(peer)) =
+                    self.read_kept(row.id, |slot| Some(slot.channel().as_ledger()?.counterparty()))?
+            {
+                self.recovering.ledgers.0.entry(peer).or_default().push(row.id);
+            }
+        }
+        let all = self.recovering.ledgers.0.get(&peer).into_iter().flatten().rev();
+        let ended = all.filter(|id| self.live.get(**id).is_none_or(|s| s.phase().has_ended()));
+        Ok(ended.take(ENDED_LEDGERS_SHOWN).copied().collect())
+    }
+
+    fn answer_ask(
+        &mut self,
+        from: Address,
+        id: ChannelId,
+        round: Option<u64>,
+    ) -> Result<Receipt, StoreError> {
+        if self.show(from, id, round)? {
+            if let Some(ledger) = self.live.get(id).and_then(|slot| slot.channel().as_ledger()) {
+                ledger.repeat_update(&mut self.ctx);
+            }
+            return Ok(Receipt::Taken);
+        }
+        // The peer goes by this answer, so a proposal that is still on its way must not undo it.
+        self.withdraw_proposal(from, id);
+        Ok(Receipt::Refused(UNKNOWN.into()))
+    }
+
+    /// Says whether there was anything that `peer` may be shown.
+    fn show(
+        &mut self,
+        peer: Address,
+        id: ChannelId,
+        round: Option<u64>,
+    ) -> Result<bool, StoreError> {
+        let Some(channel) = self.read_kept(id, |slot| slot.channel().clone())? else {
+            return Ok(false);
+        };
+        let exhibit = channel.exhibit(&self.ctx, &self.live.all(&self.delivery), peer);
+        let Some(exhibit) = exhibit.map(Box::new) else { return Ok(false) };
+        self.tell(peer, Recovery::Show { round, exhibit });
+        self.dispatch()?;
+        Ok(true)
+    }
+
+    /// `peer` says that it does not know a channel, perhaps because it has forgotten it.
+    pub(in crate::core) fn remind(
+        &mut self,
+        peer: Address,
+        id: ChannelId,
+    ) -> Result<(), StoreError> {
+        if self.live.get(id).is_some() && !self.is_slow_to_read(peer) {
+            self.show(peer, id, None)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! What this node makes of a channel that a peer shows it.
+
+use nitro_protocols::{Address, Channel, ChannelId, Exhibit, Message, Receipt, Recovery};
+use nitro_store::StoreError;
+
+use crate::{chain::ChainCommand, core::Core};
+
+impl Core {
+    pub(super) fn take_exhibit(
+        &mut self,
+        from: Address,
+        round: Option<u64>,
+        exhibit: &Exhibit,
+    ) -> Result<Receipt, StoreError> {
+        if let Err(reason) = exhibit.check_size() {
+            return Ok(Receipt::Refused(reason));
+        }
+        if exhibit.fixed.index_of(from).is_none() {
+            return Ok(Receipt::Refused("the sender is not a participant".into()));
+        }
+        let id = exhibit.fixed.id();
+        if let Some(ledger) = self.ledger_to_come(from, exhibit)? {
+            return Ok(Receipt::Early(ledger));
+        }
+        let taken = if self.load(id)? {
+            self.compare(from, round, exhibit)
+        } else if self.directory.ordinal(id).is_none() {
+            self.recall(from, exhibit)
+        } else {
+            Ok(())
+        };
+        self.note_shown(from, id);
+        Ok(taken.into())
+    }
+
+    /// A forgotten payment channel is taken only after the ledger that funds it.
+    fn ledger_to_come(
+        &mut self,
+        from: Address,
+        exhibit: &Exhibit,
+    ) -> Result<Option<ChannelId>, StoreError> {
+        let Some((ledger, holds)) = exhibit.hop() else { return Ok(None) };
+        let is_missing = self.directory.ordinal(ledger).is_none();
+        let is_unchecked = self.ctx.doubts.unchecked.contains(&ledger);
+        let is_new = self.directory.ordinal(exhibit.fixed.id()).is_none();
+        if holds && (is_missing || is_unchecked && is_new) && exhibit.is_signed_by(self.ctx.me()) {
+            if is_missing {
+                self.tell(from, Recovery::Ask { channel: ledger, round: None });
+            }
+            return Ok(Some(ledger));
+        }
+        if self.live.get(ledger).is_none() {
+            self.load(ledger)?;
+        }
+        Ok(None)
+    }
+
+    fn compare(
+        &mut self,
+        from: Address,
+        round: Option<u64>,
+        exhibit: &Exhibit,
+    ) -> Result<(), String> {
+        let id = exhibit.fixed.id();
+        let Some(channel) = self.live.get(id).map(|slot| slot.channel()) else { return Ok(()) };
+        if !channel.life().is_stale() {
+            if channel.life().phase.has_ended() || !channel.has_forgotten(exhibit) {
+                return Ok(());
+            }
+            tracing::warn!(
+                peer = %from, channel = %id,
+                "this store is an old copy: a peer holds a signature of ours that it lacks, \
+                 so its channels can only be closed"
+            );
+            self.distrust_store(Some(id));
+        }
+        let taken = self.live.change(id, &self.delivery, |slot, others| {
+            slot.record.channel.catch_up(&mut self.ctx, others, from, round, exhibit)
+        });
+        self.schedule(id);
+        taken.unwrap_or(Ok(()))
+    }
+
+    /// Takes on a channel that was opened after the store was copied. That says nothing of the
+    /// others, whose own peers answer for them.
+    fn recall(&mut self, from: Address, exhibit: &Exhibit) -> Result<(), String> {
+        let (id, me) = (exhibit.fixed.id(), self.ctx.me());
+        let ledger = exhibit.hop().and_then(|(id, _)| self.live.get(id)?.channel().as_ledger());
+        let ledger = ledger.filter(|l| l.counterparty() == from && l.life().is_stale());
+        if !exhibit.is_signed_by(me) {
+            // We may have taken its proposal, and a follower waits for its leader's word on that.
+            if let Some(released) = ledger.map(|ledger| ledger.leads()) {
+                self.withdraw_proposal(from, id);
+                let reason = format!("{me} was restored from an old copy");
+                self.ctx.outbox.push((from, Message::Abort { channel: id, reason, released }));
+            }
+            return Ok(());
+        }
+        let has_ledger = ledger.is_some();
+        let mut channel = Channel::from_exhibit(&self.ctx, self.config.network, exhibit)?;
+        // On a newer ledger, an old channel's signatures would spend the same money again.
+        if channel.as_payment().is_some() && !has_ledger {
+            return Ok(());
+        }
+        // Whatever it changes in a ledger comes after all that can fail.
+        channel.catch_up(&mut self.ctx, &mut self.live.all(&self.delivery), from, None, exhibit)?;
+        tracing::warn!(peer = %from, channel = %id, "recovered a channel that the store lacked");
+        if channel.as_payment().is_some() {
+            self.effects.chain.push(ChainCommand::Read { channel: id, asset: channel.asset() });
+        }
+        self.admit(channel);
+        Ok(())
+    }
+
+    /// `from` has answered for this channel, so nothing waits to be shown it any more.
+    pub(super) fn note_shown(&mut self, from: Address, id: ChannelId) {
+        self.note_checked(id);
+        for ledger in self.live.ledgers_with(from).map(|l| l.id()).collect::<Vec<_>>() {
+            let slot = self.live.get_mut(ledger);
+            let channel = slot.and_then(|slot| slot.record.channel.as_ledger_mut());
+            if channel.is_some_and(|channel| channel.note_shown(id)) {
+                self.schedule(ledger);
+            }
+        }
+    }
+
+    /// A neighbour has given up a channel that we do not know. If we have forgotten it, the
+    /// neighbour may be waiting for our word.
+    pub(in crate::core) fn ask_if_forgotten(&mut self, from: Address, channel: ChannelId) {
+        if self.live.ledgers_with(from).any(|ledger| ledger.life().is_stale()) {
+            self.tell(from, Recovery::Ask { channel, round: None });
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! A stale ledger adopts the newest state that both have signed.
+//!
+//! A follower only ever signs what its leader proposes. A leader may have signed the turn after
+//! that state, in a message that is lost or still on its way, so it skips that turn.
+
+use super::{Book, Ledger, Pending};
+use crate::{
+    Address, Amount, ChannelId, Channels, Context, Exhibit, Message, Plan, Receipt, Recovery,
+    Signature, Signed, Standing, Terms, Waiting, adjudicator::Report, channel::Round,
+};
+
+/// Far more turns than any run of restores skips, and too few to use up the 48 bits.
+const MAX_SKIP: u64 = 64;
+
+impl Ledger {
+    pub(crate) fn forgotten(
+        ctx: &Context,
+        terms: &Terms,
+        asset: Address,
+        exhibit: &Exhibit,
+    ) -> Result<Self, String> {
+        let [leader, follower] = exhibit.opening()?.outcome.allocations() else {
+            return Err("a ledger channel opens with two allocations".into());
+        };
+        let shares = [leader.amount, follower.amount];
+        let ledger = Self::new(ctx, terms, exhibit.fixed.clone(), asset, shares)?;
+        let is_ours = exhibit.bears(ctx.me(), |state| {
+            state.turn <= 1 && *state == ledger.state(&Book::opening(state.turn, shares))
+        });
+        if is_ours { Ok(ledger) } else { Err("this node never signed that ledger".into()) }
+    }
+
+    pub(crate) fn fall_behind(&mut self, ctx: &Context) {
+        let peer = self.counterparty();
+        let stale = self.life.stale.get_or_insert_default();
+        stale.is_behind = true;
+        stale.inquire(ctx, peer);
+        self.deposited |= self.signatures.is_complete() && !self.life.phase.has_ended();
+    }
+
+    /// The highest turn that we have signed, short of a final state.
+    fn signed_turn(&self) -> u64 {
+        let pending = self.pending.as_ref().map_or(0, |pending| pending.book.turn);
+        self.book.turn.max(pending).max(self.funded.has(self.me).into())
+    }
+
+    pub(crate) fn standing(&self) -> Option<(Address, Standing)> {
+        let (turn, is_final) = (self.signed_turn(), self.finale.has(self.me));
+        let standing = Standing { channel: self.id, turn, total: Amount::ZERO, is_final };
+        Some((self.counterparty(), standing))
+    }
+
+    pub(crate) fn is_ahead_of(&self, peer: usize, standing: &Standing) -> bool {
+        self.book.turn > standing.turn || (self.finale.has(peer) && !standing.is_final)
+    }
+
+    pub(crate) fn exhibit(&self) -> Exhibit {
+        let signed = |round: &Round, book: &Book| round.signed(self.state(book), 0..2);
+        let mut states = vec![signed(&self.funded, &Book::opening(1, self.shares))];
+        match self.book.turn {
+            0 => states.insert(0, signed(&self.signatures, &self.book)),
+            1 => states[0] = signed(&self.signatures, &self.book),
+            _ => states.push(signed(&self.signatures, &self.book)),
+        }
+        if self.finale.has(0) || self.finale.has(1) {
+            states.push(self.finale.signed(self.final_state(), 0..2));
+        }
+        let exhibit = Exhibit::new(self.fixed.clone(), states, self.watch.latest.recorded.clone());
+        Exhibit { targets: self.targets().collect(), turn: self.signed_turn(), ..exhibit }
+    }
+
+    /// The peer may have acknowledged our update, and then lost its answer with its memory of it.
+    pub fn repeat_update(&self, ctx: &mut Context) {
+        if let Some(pending) = self.pending.as_ref().filter(|_| self.life.disputed.is_none()) {
+            ctx.send(self.counterparty(), pending.message(self.id));
+        }
+    }
+
+    pub(crate) fn has_forgotten(&self, exhibit: &Exhibit) -> bool {
+        exhibit.bears(self.fixed.participants[self.me], |state| match state.is_final {
+            true => state.turn > self.book.turn && !self.finale.has(self.me),
+            false => state.turn > self.signed_turn(),
+        })
+    }
+
+    pub(crate) fn catch_up(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        round: Option<u64>,
+        exhibit: &Exhibit,
+    ) -> Result<(), String> {
+        let (before, peer) = (self.book.clone(), self.counterparty());
+        let taken = exhibit.states.iter().try_for_each(|signed| self.take(ctx, others, signed));
+        let has_moved = self.book.turn > before.turn;
+        self.deposited |= self.signatures.is_complete() && !self.life.phase.has_ended();
+        if self.book.turn > 0 && self.life.is_opening() {
+            self.life.open(ctx);
+        }
+        for target in before.guarantees.keys().chain(self.book.guarantees.keys()) {
+            let has_changed = before.guarantees.get(target) != self.book.guarantees.get(target);
+            if has_changed && let Some(payment) = others.payment_mut(*target) {
+                payment.fall_behind(ctx);
+                ctx.wake(*target);
+            }
+        }
+        let Some(stale) = &mut self.life.stale else { return taken };
+        let is_answer = taken.is_ok() && stale.take_answer(peer, round);
+        if is_answer || has_moved {
+            // A pending update that the peer has not passed is the only one that can exist.
+            stale.must_renew |= has_moved || self.pending.is_none();
+            stale.is_behind = true;
+            stale.peer_turn = exhibit.turn;
+            stale.missing = exhibit.targets.iter().copied().collect();
+            stale.has_asked_missing = false;
+        }
+        taken
+    }
+
+    fn take(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        Signed { state, signatures }: &Signed,
+    ) -> Result<(), String> {
+        let absorb = |round: &Round| {
+            let mut round = round.clone();
+            round.absorb(&self.fixed, state.hash(self.id), signatures, 0..2).map(|()| round)
+        };
+        if state.is_final {
+            if *state == self.final_state() {
+                self.finale = absorb(&self.finale)?;
+                if self.finale.has(0) || self.finale.has(1) {
+                    self.life.want_close();
+                }
+            }
+        } else if state.turn <= 1 && self.book.turn == 0 {
+            state.must_be(&self.state(&Book::opening(state.turn, self.shares)))?;
+            match state.turn {
+                0 => self.signatures = absorb(&self.signatures)?,
+                _ => self.funded = absorb(&self.funded)?,
+            }
+            if self.funded.is_complete() {
+                (self.book.turn, self.signatures) = (1, self.funded.clone());
+            }
+        } else if state.turn > self.book.turn {
+            let book = self.read(state.turn, &state.outcome);
+            let book = book.filter(|book| book.turn < 1 << 47 && self.state(book) == *state);
+            let (book, round) = (book.ok_or("the state is no ledger's")?, absorb(&Round::new(2))?);
+            if !round.is_complete() {
+                return Err("a signature is missing".into());
+            }
+            self.adopt(ctx, others, book, round);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn note_silence(&mut self, peer: Address, round: u64, is_unknown: bool) {
+        let Some(stale) = &mut self.life.stale else { return };
+        if is_unknown && self.book.turn == 0 {
+            stale.take_answer(peer, Some(round));
+        } else {
+            stale.decline(peer);
+        }
+    }
+
+    /// The peer has shown this payment channel, or has nothing to show.
+    pub fn note_shown(&mut self, target: ChannelId) -> bool {
+        self.life.stale.as_mut().is_some_and(|stale| stale.missing.remove(&target))
+    }
+
+    /// Asks, renews, and notes when the ledger has caught up.
+    pub(super) fn recover(&mut self, ctx: &mut Context, plan: &mut Plan) {
+        let (id, peer) = (self.id, self.counterparty());
+        if !self.life.is_stale() || (self.life.phase.has_ended() && !self.has_stake()) {
+            return;
+        }
+        if self.life.stale.as_mut().is_some_and(|stale| stale.take_retry()) {
+            self.fall_behind(ctx);
+        }
+        // The peer's signature on our own final state says that it holds the same book.
+        let is_closing = self.finale.has(self.peer());
+        let may_renew = self.leads() && self.book.turn > 0 && !self.is_frozen() && !is_closing;
+        let Some(stale) = &mut self.life.stale else { return };
+        if is_closing {
+            stale.give_up(peer);
+            stale.missing.clear();
+            self.pending.take_if(|pending| pending.is_renewal());
+        }
+        stale.ask(ctx, id, peer);
+        if !std::mem::replace(&mut stale.has_asked_missing, true) {
+            for &channel in &stale.missing {
+                ctx.send(peer, Message::Recovery(Recovery::Ask { channel, round: None }));
+            }
+        }
+        if !stale.is_behind || stale.is_asking() {
+            return;
+        }
+        if may_renew && (stale.must_renew || self.pending.is_some()) {
+            let from = vec![peer];
+            plan.waiting = Some(Waiting::Answer { from, is_declined: false });
+            if !ctx.blind && std::mem::take(&mut stale.must_renew) {
+                self.renew(ctx);
+            }
+            return;
+        }
+        (stale.is_behind, stale.must_renew) = (false, false);
+        if self.life.is_opening() {
+            self.life.abort(ctx, &format!("{} was restored from an old copy", ctx.me()));
+        }
+    }
+
+    fn renew(&mut self, ctx: &mut Context) {
+        let turn = (self.book.turn + 2).max(self.signed_turn() + 1);
+        let book = Book { turn, ..self.book.clone() };
+        let signature = ctx.signer.sign(self.state(&book).hash(self.id));
+        self.pending = Some(Pending::renewal(book, signature));
+        self.repeat_update(ctx);
+    }
+
+    pub(super) fn receive_renewal(
+        &mut self,
+        ctx: &mut Context,
+        turn: u64,
+        signature: Signature,
+    ) -> Receipt {
+        if self.leads() || self.is_frozen() || turn > self.book.turn + MAX_SKIP {
+            return Receipt::refused("the ledger cannot be renewed at that turn");
+        }
+        if turn <= self.book.turn {
+            return Receipt::Taken;
+        }
+        if !self.life.has_opened() || self.life.is_behind() || ctx.blind {
+            return Receipt::Early(self.id);
+        }
+        let book = Book { turn, ..self.book.clone() };
+        let hash = self.state(&book).hash(self.id);
+        if signature.recover(hash) != Some(self.counterparty()) {
+            return Receipt::refused("the renewal is not of the ledger as it stands");
+        }
+        let mut signatures = Round::new(2);
+        signatures.put(0, signature);
+        let signature = ctx.signer.sign(hash);
+        signatures.put(1, signature);
+        ctx.send(self.counterparty(), Message::Countersign { ledger: self.id, turn, signature });
+        self.turn_page(book, signatures);
+        Receipt::Taken
+    }
+
+    /// Whether the book is known to be the newest, or no longer matters.
+    pub(crate) fn is_current(&self, ctx: &Context) -> bool {
+        let is_checked = !ctx.doubts.unchecked.contains(&self.id) || self.finale.has(self.peer());
+        self.life.phase.has_ended() || (is_checked && !self.life.is_behind())
+    }
+
+    /// Whether nothing that we have forgotten can stand at the final state's turn.
+    pub(super) fn may_sign_final(&self, ctx: &Context) -> bool {
+        let is_whole = self.life.stale.as_ref().is_none_or(|stale| {
+            let is_level = stale.peer_turn <= self.book.turn.max(1) || self.finale.has(self.peer());
+            is_level && !stale.is_behind && stale.missing.is_empty()
+        });
+        is_whole && self.is_current(ctx)
+    }
+
+    /// A payout before this node learnt of the ledger leaves it no log, only empty holdings.
+    pub(crate) fn with_missed_payout(&self, report: &Report) -> Option<Report> {
+        let is_empty = report.latest.holdings.is_zero() && report.confirmed.holdings.is_zero();
+        (self.life.is_stale() && self.life.has_opened() && is_empty).then(|| {
+            let mut report = report.clone();
+            (report.latest.payout_seen, report.confirmed.payout_seen) = (true, true);
+            report
+        })
+    }
+
+    /// Whether it has ended and the chain holds nothing of it, for either party.
+    pub fn is_emptied(&self) -> bool {
+        let is_empty = self.watch.is_confirmed() && self.watch.confirmed.holdings.is_zero();
+        let awaits_deposit = self.deposited && !self.life.has_opened();
+        self.life.phase.has_ended() && is_empty && !awaits_deposit
+    }
+}

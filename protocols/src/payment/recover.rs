@@ -1,0 +1,269 @@
+//! A stale payment channel asks each neighbour once their ledger has caught up, and then brings
+//! its hops into line with those ledgers. Payer and payee also ask each other for the voucher.
+
+use super::{Fundings, Hop, Payment, Side};
+use crate::{
+    Address, Amount, ChannelId, Channels, Context, Exhibit, Ledger, Plan, Waiting, ledger::Funding,
+    recovery::Story,
+};
+
+impl Hop {
+    /// A forgotten channel's hop, until the neighbour names its ledger.
+    pub(super) fn unknown(peer: Address) -> Self {
+        Self::between(ChannelId::ZERO, peer, true)
+    }
+}
+
+impl Payment {
+    pub(crate) fn fall_behind(&mut self, ctx: &Context) {
+        let neighbours = Side::BOTH.map(|side| self.neighbour(side));
+        let peers = neighbours.into_iter().chain([self.far_end()]).flatten();
+        let stale = self.life.stale.get_or_insert_default();
+        stale.is_behind = true;
+        peers.for_each(|peer| stale.inquire(ctx, peer));
+        // It may have gone out, and must not go out now.
+        self.proposed.skip(Side::Right);
+    }
+
+    pub(crate) fn catch_up(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        sender: usize,
+        round: Option<u64>,
+        exhibit: &Exhibit,
+    ) -> Result<(), String> {
+        self.take_signed(exhibit)?;
+        let peer = self.fixed.participants[sender];
+        let told = self.side_at(peer).zip(exhibit.story.clone());
+        let is_current = told.as_ref().is_none_or(|(side, story)| {
+            self.take_ledger(ctx, others, *side, story);
+            self.ledger_at(others, *side).is_none_or(|ledger| ledger.is_current(ctx))
+        });
+        let Some(stale) = &mut self.life.stale else { return Ok(()) };
+        if stale.take_answer(peer, round) {
+            match told {
+                Some(_) if !is_current => stale.inquire(ctx, peer),
+                Some((side, story)) => stale.stories[side as usize] = Some(story),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn ledger_at<'a>(&self, others: &'a dyn Channels, side: Side) -> Option<&'a Ledger> {
+        others.ledger(self.hop(side)?.ledger)
+    }
+
+    /// Only a stale ledger can fund a channel that we have forgotten, or be owed its guarantee.
+    fn take_ledger(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        side: Side,
+        story: &Story,
+    ) {
+        let Some(hop) = &mut self.hops[side as usize] else { return };
+        let Some(ledger) = others.ledger_mut(story.ledger).filter(|ledger| {
+            ledger.life.is_stale()
+                && (ledger.counterparty(), ledger.asset) == (hop.peer, self.asset)
+        }) else {
+            return;
+        };
+        if hop.ledger == ChannelId::ZERO {
+            *hop = Hop::new(ledger);
+        }
+        // By rule 11, a follower honours the guarantee whose turn 0 it has signed.
+        let is_promised = story.holds && !hop.leads && !hop.added && !hop.peer_released;
+        if is_promised && hop.ledger == ledger.id && ledger.funding(self.id) == Funding::Gone {
+            ledger.reserve(
+                self.id,
+                if side == Side::Left { hop.peer } else { ctx.me() },
+                self.amount,
+            );
+            ctx.wake(ledger.id);
+        }
+    }
+
+    pub(crate) fn note_silence(&mut self, peer: Address, round: u64, is_unknown: bool) {
+        // Only the payee knows what the payer has paid.
+        let is_needed = !is_unknown && self.is_payer() && peer == self.payee();
+        let Some(stale) = &mut self.life.stale else { return };
+        if is_needed {
+            stale.decline(peer);
+        } else {
+            stale.take_answer(peer, Some(round));
+        }
+    }
+
+    /// Gives the plan of a channel that is still behind, which only defends itself.
+    pub(super) fn recover(&mut self, ctx: &mut Context, others: &mut dyn Channels) -> Option<Plan> {
+        if self.life.stale.as_mut()?.take_retry() {
+            self.fall_behind(ctx);
+        }
+        let awaited = self.ask_neighbours(ctx, others);
+        if self.life.is_behind() && awaited.is_empty() {
+            self.reconcile(ctx, others);
+        }
+        let fundings = self.fundings(others);
+        self.ask_far_end(ctx, fundings);
+        if !self.life.is_behind() {
+            return None;
+        }
+        for (hop, funding) in self.hops_with(fundings) {
+            let ledger = others.ledger(hop.ledger).filter(|_| funding == Funding::Contested);
+            if ledger.is_some_and(|l| l.life.is_forced() || l.watch.latest.status.finalizes_at != 0)
+            {
+                self.life.dispute(ctx, &format!("ledger {} is in dispute", hop.ledger));
+            }
+        }
+        let waiting = Some(Waiting::Answer { from: awaited, is_declined: false });
+        let mut plan = Plan { waiting, ..Plan::default() };
+        self.life.closing(ctx);
+        self.defend(ctx, others, fundings, &mut plan);
+        self.life.advance(None);
+        Some(plan)
+    }
+
+    /// Returns the neighbours that keep the channel behind.
+    fn ask_neighbours(&mut self, ctx: &mut Context, others: &dyn Channels) -> Vec<Address> {
+        let is_left_to_chain = self.paid_on_chain().is_some() || self.life.is_forced();
+        let Some(stale) = self.life.stale.as_mut().filter(|stale| stale.is_behind) else {
+            return Vec::new();
+        };
+        let mut awaited = Vec::new();
+        for hop in self.hops.iter().flatten() {
+            let ledger = others.ledger(hop.ledger);
+            let is_over = |l: &Ledger| l.life.disputed.is_some() || l.life.phase.has_ended();
+            if is_left_to_chain && ledger.is_none_or(is_over) {
+                stale.ask(ctx, self.id, hop.peer);
+                stale.give_up(hop.peer);
+            } else if ledger.is_some_and(|ledger| !ledger.is_current(ctx)) {
+                ctx.doubts.dependants.entry(hop.ledger).or_default().insert(self.id);
+                awaited.push(hop.peer);
+            } else if stale.awaits(hop.peer) {
+                stale.ask(ctx, self.id, hop.peer);
+                awaited.push(hop.peer);
+            }
+        }
+        awaited
+    }
+
+    fn ask_far_end(&mut self, ctx: &mut Context, fundings: Fundings) {
+        let Some(peer) = self.far_end() else { return };
+        let may_be_paid = self.funded.round.is_complete() && fundings.any_stands();
+        let is_resolved = self.finale.is_some() || self.paid_on_chain().is_some();
+        let is_neighbour = self.side_at(peer).is_some();
+        let Some(stale) = &mut self.life.stale else { return };
+        if !stale.is_behind && (is_resolved || !may_be_paid) {
+            stale.give_up(peer);
+        } else if !is_neighbour {
+            stale.ask(ctx, self.id, peer);
+        }
+    }
+
+    fn reconcile(&mut self, ctx: &mut Context, others: &mut dyn Channels) {
+        let Some(stale) = &mut self.life.stale else { return };
+        stale.is_behind = false;
+        let stories = std::mem::take(&mut stale.stories);
+        for (side, story) in Side::BOTH.into_iter().zip(&stories) {
+            self.reconcile_hop(ctx, others, side, story.as_ref());
+        }
+        let is_unwound = self.hops.iter().flatten().any(Hop::is_unwound) && self.agreed().is_none();
+        self.unwinding |= is_unwound;
+        // A payee that has told its leader that it is owed nothing must never open.
+        let has_waived = self.is_payee()
+            && self.hop(Side::Left).is_some_and(|hop| !hop.leads)
+            && stories[Side::Left as usize].as_ref().is_some_and(|story| story.was_released);
+        if self.life.is_opening() && self.funded.round.is_complete() && !is_unwound && !has_waived {
+            self.life.open(ctx);
+        }
+        let mut stories = stories.iter().flatten();
+        if self.life.is_opening() || is_unwound || stories.clone().any(|story| story.is_aborted) {
+            self.life.abort(ctx, &format!("{} was restored from an old copy", ctx.me()));
+        }
+        let mut ledgers = self.ledgers().filter_map(|id| others.ledger(id));
+        let is_closing =
+            ledgers.any(|ledger| ledger.life.close_wanted) || stories.any(|story| story.is_closing);
+        drop(ledgers);
+        if is_closing && self.life.has_opened() {
+            self.life.want_close();
+        }
+    }
+
+    fn reconcile_hop(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        side: Side,
+        story: Option<&Story>,
+    ) {
+        let (agreed, was_funded) = (self.agreed(), self.funded.round.has(self.me));
+        let is_on_chain = self.paid_on_chain().is_some();
+        let Some(hop) = &mut self.hops[side as usize] else { return };
+        let holds = story.is_some_and(|story| story.holds);
+        hop.peer_released |= story.is_some_and(|story| story.has_released);
+        let ledger = others.ledger_mut(hop.ledger);
+        let funding = ledger.as_ref().map_or(Funding::Gone, |ledger| ledger.funding(self.id));
+        if funding.stands() {
+            hop.added = true;
+            return;
+        }
+        if funding == Funding::Reserved && holds && !hop.leads {
+            return;
+        }
+        if let Some(ledger) = ledger {
+            ledger.release(self.id);
+            ctx.wake(ledger.id);
+        }
+        let removal = story.and_then(|story| story.removal).filter(|paid| *paid <= self.amount);
+        hop.added |= was_funded || removal.is_some();
+        hop.peer_released |= !hop.added;
+        if let Some(paid) = removal.or(agreed.filter(|_| !is_on_chain)).filter(|_| !hop.removed) {
+            (hop.removal, hop.removed) = (Some(paid), true);
+        } else if hop.added && !self.total.is_zero() {
+            hop.removal.get_or_insert(self.total);
+        }
+    }
+
+    /// A stale node cannot be sure that it never signed turn 1, or never counted a voucher.
+    pub(super) fn may_waive(&self) -> bool {
+        !self.life.is_stale()
+            || match self.hop(Side::Right) {
+                Some(right) => !self.life.is_behind() && (!right.added || right.is_unwound()),
+                None => !self.life.is_unsure() && self.total == Amount::ZERO,
+            }
+    }
+
+    /// Whether the payer's total is the last that it issued. After a start it waits a moment for
+    /// the payee to say so, and no longer, since a close does not need the two to meet.
+    pub(super) fn knows_total(&self, ctx: &Context, plan: &mut Plan) -> bool {
+        let since = self.life.closing_since.unwrap_or(ctx.now);
+        !self.life.is_unsure()
+            && (!ctx.doubts.unchecked.contains(&self.id)
+                || plan.is_due(ctx, since.saturating_add(ctx.grace() / 4)))
+    }
+
+    /// Whether a stale channel may call `challenge`, though it has not been forced itself.
+    pub(crate) fn may_challenge(
+        &self,
+        ctx: &Context,
+        others: &dyn Channels,
+        deadline: Option<u64>,
+    ) -> bool {
+        let is_sure = !self.life.is_unsure();
+        // A channel takes one redemption, so a better voucher is worth half the time to answer.
+        if let Some(deadline) = deadline {
+            let half_time = deadline.saturating_sub(self.fixed.challenge_duration / 2);
+            return is_sure || ctx.times.is_some_and(|times| times.latest >= half_time);
+        }
+        // A ledger that is leaving pays out only once this channel has finalised.
+        let ledgers = self.ledgers().filter_map(|id| others.ledger(id));
+        ledgers.filter(|ledger| ledger.funding(self.id) == Funding::Contested).any(|ledger| {
+            let latest = &ledger.watch.latest;
+            ledger.life.is_forced()
+                || latest.final_record().is_some() && ledger.watch.is_confirmed()
+                || (is_sure && latest.status.finalizes_at != 0)
+        })
+    }
+}

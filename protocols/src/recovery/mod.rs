@@ -1,0 +1,167 @@
+//! Channels whose record may be older than what this node has signed.
+//!
+//! Such a channel is *stale* for good: it takes on nothing new, and goes to the chain only when
+//! forced. At first it is also *behind*, and signs nothing until its neighbours have shown what
+//! they hold. A ledger catches up before the payment channels that it funds.
+
+mod stale;
+mod wire;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use stale::Stale;
+pub(crate) use wire::Story;
+pub use wire::{Exhibit, Recovery, Scope, Standing};
+
+use crate::{
+    Address, Channel, ChannelId, Channels, Context, Ledger, Message, Network, Payment, Plan,
+    Receipt, Terms, Waiting, adjudicator::Call, channel::either,
+};
+
+/// What a run has yet to hear from its peers.
+#[derive(Debug, Default)]
+pub struct Doubts {
+    /// Channels whose peer has not said, since the start, that it holds nothing newer.
+    pub unchecked: BTreeSet<ChannelId>,
+    /// By ledger, the payment channels that wait for it to catch up.
+    pub(crate) dependants: BTreeMap<ChannelId, BTreeSet<ChannelId>>,
+}
+
+impl Channel {
+    /// A channel that this node has signed and forgotten. It has yet to [`Channel::catch_up`].
+    pub fn from_exhibit(
+        ctx: &Context,
+        network: Network,
+        exhibit: &Exhibit,
+    ) -> Result<Self, String> {
+        let asset = exhibit.opening()?.outcome.0.first().ok_or("the state has no asset")?.asset;
+        // Our signature shows that it met the terms of its day.
+        let terms = Terms { network, challenge_seconds: 0..=u64::MAX, tokens: vec![asset] };
+        let mut channel = match exhibit.fixed.app == network.consensus_app {
+            true => Self::Ledger(Box::new(Ledger::forgotten(ctx, &terms, asset, exhibit)?)),
+            false => Self::Payment(Box::new(Payment::forgotten(ctx, &terms, asset, exhibit)?)),
+        };
+        channel.fall_behind(ctx);
+        // It counts only once the chain's fingerprint has matched it.
+        either!(&mut channel, inner => inner.watch.latest.recorded = exhibit.recorded.clone());
+        Ok(channel)
+    }
+
+    /// The record is from an old copy of the store.
+    pub fn fall_behind(&mut self, ctx: &Context) {
+        either!(self, channel => channel.fall_behind(ctx));
+    }
+
+    /// The peer that can tell whether this record is current, and what to tell it.
+    pub fn standing(&self) -> Option<(Address, Standing)> {
+        let life = self.life();
+        let is_idle = !life.has_opened() || life.phase.has_ended() || life.is_behind();
+        either!(self, channel => channel.standing()).filter(|_| !is_idle)
+    }
+
+    /// Whether this node holds a signature of `peer` that its `standing` does not account for.
+    pub fn is_ahead_of(&self, peer: Address, standing: &Standing) -> bool {
+        let index = self.fixed().index_of(peer);
+        index.is_some_and(|index| either!(self, channel => channel.is_ahead_of(index, standing)))
+    }
+
+    /// What to show `peer`, if it is a neighbour in this channel or at its other end.
+    pub fn exhibit(&self, ctx: &Context, others: &dyn Channels, peer: Address) -> Option<Exhibit> {
+        let index = self.fixed().index_of(peer).filter(|_| peer != ctx.me())?;
+        match self {
+            Self::Ledger(ledger) => Some(ledger.exhibit()),
+            Self::Payment(payment) => payment.exhibit(ctx, others, index),
+        }
+    }
+
+    /// Whether `exhibit` bears this node's signature on something that the record lacks.
+    pub fn has_forgotten(&self, exhibit: &Exhibit) -> bool {
+        either!(self, channel => channel.has_forgotten(exhibit))
+    }
+
+    /// Takes what `from` shows of a stale channel.
+    pub fn catch_up(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        from: Address,
+        round: Option<u64>,
+        exhibit: &Exhibit,
+    ) -> Result<(), String> {
+        let sender = self.fixed().index_of(from).filter(|_| from != ctx.me());
+        let sender = sender.ok_or("the sender is not a participant")?;
+        match self {
+            Self::Ledger(ledger) => ledger.catch_up(ctx, others, round, exhibit),
+            Self::Payment(payment) => payment.catch_up(ctx, others, sender, round, exhibit),
+        }
+    }
+
+    /// `peer` has nothing to show: it does not know the channel, or cannot read the question.
+    pub fn note_silence(&mut self, peer: Address, round: u64, is_unknown: bool) {
+        either!(self, channel => channel.note_silence(peer, round, is_unknown));
+    }
+
+    /// Has the next crank ask again wherever the question was declined.
+    pub fn ask_again(&mut self) {
+        either!(self, channel => channel.life.stale.iter_mut().for_each(|stale| stale.ask_again()));
+    }
+
+    /// Whether a message must wait until the channel has caught up.
+    pub(crate) fn holds_back(&self, message: &Message) -> bool {
+        let Some(stale) = &self.life().stale else { return false };
+        match (self, message) {
+            (Self::Ledger(_), Message::Update(_)) => stale.is_behind || !stale.missing.is_empty(),
+            (Self::Ledger(_), _) => false,
+            (_, Message::Voucher(_) | Message::Referenced { .. }) => false,
+            (Self::Payment(_), _) => stale.is_behind,
+        }
+    }
+
+    /// A message that a stale channel refuses may rest on one that we sent and forgot, and that
+    /// reached the peer after its answer.
+    pub(crate) fn reconsider(
+        &mut self,
+        ctx: &mut Context,
+        message: &Message,
+        receipt: Receipt,
+    ) -> Receipt {
+        let id = self.id();
+        let stale = either!(self, channel => channel.life.stale.as_deref_mut());
+        let (Some(stale), Receipt::Refused(_)) = (stale, &receipt) else { return receipt };
+        if matches!(message, Message::Voucher(_) | Message::Referenced { .. }) {
+            return receipt;
+        }
+        if stale.is_behind && stale.is_asking() {
+            return Receipt::Early(id);
+        }
+        stale.is_puzzled = true;
+        ctx.wake(id);
+        receipt
+    }
+
+    /// Keeps a stale state off the chain, and says whose answer is missing.
+    pub(crate) fn restrain(&self, ctx: &mut Context, others: &dyn Channels, plan: &mut Plan) {
+        if let Self::Ledger(ledger) = self
+            && !ctx.doubts.dependants.is_empty()
+            && ledger.is_current(ctx)
+        {
+            ctx.woken.extend(ctx.doubts.dependants.remove(&ledger.id).into_iter().flatten());
+        }
+        let Some(stale) = self.life().stale.as_ref().filter(|stale| !stale.is_forced) else {
+            return;
+        };
+        if matches!(plan.call, Some(Call::Challenge { .. })) {
+            let is_allowed = match self {
+                Self::Ledger(_) => plan.call_deadline.is_some(),
+                Self::Payment(payment) => payment.may_challenge(ctx, others, plan.call_deadline),
+            };
+            if is_allowed {
+                return;
+            }
+            (plan.call, plan.call_deadline) = (None, None);
+            plan.waiting = Some(stale.waiting().unwrap_or(Waiting::Force));
+        } else if plan.call.is_none() && self.life().disputed.is_none() {
+            plan.waiting = stale.waiting().or(plan.waiting.take());
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What a node that may have lost state and its peers tell each other.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Address, Amount, ChannelId, FixedPart, MAX_PARTICIPANTS, Signature, Signed, VariablePart,
+    Voucher, adjudicator::Recorded,
+};
+
+/// Turn 0, turn 1, the newest turn and the final state.
+const MAX_STATES: usize = 4;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Recovery {
+    /// How the sender's records stand. The recipient shows each channel in which it is ahead.
+    Check {
+        standings: Vec<Standing>,
+        scope: Scope,
+    },
+    /// Asks for a `Show` that repeats this round.
+    Ask {
+        channel: ChannelId,
+        round: Option<u64>,
+    },
+    Show {
+        round: Option<u64>,
+        exhibit: Box<Exhibit>,
+    },
+    /// A leader's signature on the follower's own balances and guarantees, at a turn beyond any
+    /// that it may have signed and forgotten. The answer is a `Countersign`.
+    Renew {
+        ledger: ChannelId,
+        turn: u64,
+        signature: Signature,
+    },
+}
+
+/// Which ledgers a `Check` asks to be shown, besides those that it lists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Scope {
+    Listed,
+    Live,
+    /// Also those that have ended at the recipient, and may still hold the sender's money.
+    All,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Standing {
+    pub channel: ChannelId,
+    /// The highest turn of a ledger that the sender has signed.
+    pub turn: u64,
+    /// The highest total that it has issued or counted.
+    pub total: Amount,
+    /// It has signed a final state.
+    pub is_final: bool,
+}
+
+/// What one participant holds of a channel.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exhibit {
+    pub fixed: FixedPart,
+    /// Oldest first, and starting with turn 0 or 1.
+    pub states: Vec<Signed>,
+    /// Between payer and payee, for the highest total.
+    pub voucher: Option<Voucher>,
+    /// What the chain's status commits to.
+    pub(crate) recorded: Option<Recorded>,
+    /// The payment channels that a ledger funds, or has promised to.
+    pub(crate) targets: Vec<ChannelId>,
+    /// The highest turn of a ledger that the sender has signed.
+    pub(crate) turn: u64,
+    /// Between neighbours in a payment channel.
+    pub(crate) story: Option<Story>,
+}
+
+/// A neighbour's word on the hop that it shares with us. Nobody has signed it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Story {
+    pub(crate) ledger: ChannelId,
+    /// The guarantee is reserved or signed, and not removed.
+    pub(crate) holds: bool,
+    /// What its removal paid, once both had signed that.
+    pub(crate) removal: Option<Amount>,
+    pub(crate) is_closing: bool,
+    pub(crate) is_aborted: bool,
+    /// The `released` of the neighbour's last abort, and of the last that it had from us.
+    pub(crate) has_released: bool,
+    pub(crate) was_released: bool,
+}
+
+impl Recovery {
+    /// Zero for a `Check`, which is about no one channel.
+    pub fn channel(&self) -> ChannelId {
+        match self {
+            Self::Check { .. } => ChannelId::ZERO,
+            Self::Ask { channel, .. } | Self::Renew { ledger: channel, .. } => *channel,
+            Self::Show { exhibit, .. } => exhibit.fixed.id(),
+        }
+    }
+}
+
+impl Exhibit {
+    pub(crate) fn new(fixed: FixedPart, states: Vec<Signed>, recorded: Option<Recorded>) -> Self {
+        Self { fixed, states, voucher: None, recorded, targets: Vec::new(), turn: 0, story: None }
+    }
+
+    /// Bounds the signatures that a peer can make us check.
+    pub fn check_size(&self) -> Result<(), String> {
+        let is_small = self.states.len() <= MAX_STATES
+            && self.states.iter().all(|signed| signed.signatures.len() <= MAX_PARTICIPANTS)
+            && self.targets.len() <= crate::MAX_GUARANTEES;
+        if is_small { Ok(()) } else { Err("it shows more than a channel can hold".into()) }
+    }
+
+    /// The ledger of a payment channel's hop, and whether the guarantee still needs it.
+    pub fn hop(&self) -> Option<(ChannelId, bool)> {
+        self.story.as_ref().map(|story| (story.ledger, story.holds))
+    }
+
+    /// Whether `signer` has signed any of it.
+    pub fn is_signed_by(&self, signer: Address) -> bool {
+        self.bears(signer, |_| true)
+    }
+
+    /// Whether `signer` has signed a state that `is_wanted`.
+    pub(crate) fn bears(&self, signer: Address, is_wanted: impl Fn(&VariablePart) -> bool) -> bool {
+        let (id, index) = (self.fixed.id(), self.fixed.index_of(signer));
+        self.states.iter().filter(|signed| is_wanted(&signed.state)).any(|signed| {
+            let own = signed.signatures.iter().find(|(at, _)| Some(usize::from(*at)) == index);
+            own.is_some_and(|(_, own)| own.recover(signed.state.hash(id)) == Some(signer))
+        })
+    }
+
+    pub(crate) fn opening(&self) -> Result<&VariablePart, String> {
+        let first = self.states.first().map(|signed| &signed.state);
+        first.filter(|state| state.turn <= 1).ok_or_else(|| "it shows no opening state".into())
+    }
+}
