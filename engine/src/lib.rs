@@ -10,7 +10,9 @@ pub mod chain;
 mod config;
 mod core;
 mod delivery;
+pub mod figures;
 pub mod go_nitro;
+mod grant;
 pub mod link;
 mod runtime;
 
@@ -19,4 +21,6 @@ pub use config::Config;
 #[doc(hidden)]
 pub use delivery::{Arrival, Delivery, Ticket, Verdict, wire};
 pub use nitro_protocols::Millis;
-pub use runtime::{Engine, Handle, LaneReceiver, LaneSender, Ports, Stopped, Subscription, lane};
+pub use runtime::{
+    Engine, Handle, LaneReceiver, LaneSender, Pass, Ports, Stopped, Subscription, lane,
+};

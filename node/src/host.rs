@@ -93,6 +93,18 @@ impl server::Host for Host {
         server::Health { ready, body: serde_json::to_value(health).unwrap_or_default() }
     }
 
+    fn chain(&self) -> server::ChainFigures {
+        let Health { problems, chain, .. } = self.report();
+        server::ChainFigures {
+            head: chain.head,
+            lag_blocks: chain.lag_blocks,
+            lag_seconds: chain.lag_seconds,
+            gas_balance: chain.gas_balance,
+            short_of_gas: chain.short_of_gas,
+            problems: problems.len(),
+        }
+    }
+
     async fn connect_peer(&self, multiaddr: &str) -> Result<Address, CallError> {
         self.transport.connect(multiaddr).await.map_err(|error| {
             let kind = match error {

@@ -43,12 +43,13 @@ pub use node::Node;
 /// What calls take and give. These are also the types of `nitro-rpc`.
 pub mod api {
     pub use nitro_rpc::{
-        Address, Amount, CallError, CancelObjective, ChannelId, ChannelStatus, Charge,
-        CloseChannel, Contracts, CreateLedgerChannel, CreatePaymentChannel, CreateVoucher, Credit,
-        Dispute, ErrorKind, Event, EventData, GetChannel, GetObjective, Info, LedgerChannel, List,
-        ListPayments, Objective, ObjectiveId, ObjectiveKind, ObjectiveStatus, Page, Paid, Pay,
-        Payment, PaymentChannel, Peer, Proof, ReceiveVoucher, Received, Refund, Seconds,
-        SignRequest, Signature, SignedRequest, SignedTotal, Started, Subscribe, Timestamp, Token,
-        Voucher, WaitObjective,
+        AccessToken, Address, Allowance, Amount, CallError, CancelObjective, ChannelId,
+        ChannelStatus, Charge, CloseChannel, Contracts, CreateLedgerChannel, CreatePaymentChannel,
+        CreateToken, CreateVoucher, CreatedToken, Credit, Dispute, ErrorKind, Event, EventData,
+        GetChannel, GetObjective, Info, LedgerChannel, List, ListPayments, Objective, ObjectiveId,
+        ObjectiveKind, ObjectiveStatus, Page, Paid, Pay, Payment, PaymentChannel, Peer, Proof,
+        ReceiveVoucher, Received, Refund, RevokeToken, Scope, Seconds, SignRequest, Signature,
+        SignedRequest, SignedTotal, SpendingLimit, Started, Subscribe, Timestamp, Token, Voucher,
+        WaitObjective,
     };
 }

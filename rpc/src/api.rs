@@ -103,6 +103,18 @@ pub(crate) trait Api {
         params: Params<List<ObjectiveStatus>>,
     ) -> Result<Page<Objective>, Refusal>;
 
+    #[method(name = "createToken")]
+    async fn create_token(&self, params: Params<CreateToken>) -> Result<CreatedToken, Refusal>;
+
+    #[method(name = "listTokens")]
+    async fn list_tokens(&self, params: Params<NoParams>) -> Result<Vec<AccessToken>, Refusal>;
+
+    #[method(name = "revokeToken")]
+    async fn revoke_token(&self, params: Params<RevokeToken>) -> Result<AccessToken, Refusal>;
+
+    #[method(name = "getAccess")]
+    async fn get_access(&self, params: Params<NoParams>) -> Result<Access, Refusal>;
+
     /// Each item is an [`Event`] or, as the last, a [`Dropped`].
     #[subscription(name = "subscribe" => "subscription", unsubscribe = "unsubscribe", item = Box<RawValue>)]
     async fn subscribe_events(&self, params: Params<Subscribe>);

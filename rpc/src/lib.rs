@@ -24,11 +24,13 @@ mod types;
 pub use client::http_url;
 pub use client::{Client, Error, Subscription};
 pub use nitro_engine::api::{
-    Address, Amount, Authorize, CancelObjective, ChannelId, ChannelStatus, Charge, CloseChannel,
-    CreateLedgerChannel, CreatePaymentChannel, CreateVoucher, Credit, Dispute, Error as CallError,
-    ErrorKind, Event, EventData, GetChannel, GetObjective, LedgerChannel, List, ListPayments,
-    Objective, ObjectiveId, ObjectiveKind, ObjectiveStatus, Page, Paid, Pay, Payment,
-    PaymentChannel, Peer, Proof, ReceiveVoucher, Received, Refund, Seconds, SignRequest, Signature,
-    SignedRequest, SignedTotal, Started, Subscribe, Timestamp, Voucher, WaitObjective,
+    Access, AccessToken, Address, Allowance, Amount, Authorize, CancelObjective, ChannelId,
+    ChannelStatus, Charge, CloseChannel, CreateLedgerChannel, CreatePaymentChannel, CreateToken,
+    CreateVoucher, CreatedToken, Credit, Dispute, Error as CallError, ErrorKind, Event, EventData,
+    GetChannel, GetObjective, LedgerChannel, List, ListPayments, Objective, ObjectiveId,
+    ObjectiveKind, ObjectiveStatus, Page, Paid, Pay, Payment, PaymentChannel, Peer, Proof,
+    ReceiveVoucher, Received, Refund, RevokeToken, Scope, Seconds, SignRequest, Signature,
+    SignedRequest, SignedTotal, SpendingLimit, Started, Subscribe, Timestamp, Voucher,
+    WaitObjective,
 };
 pub use types::{Authorized, ConnectPeer, Connected, Contracts, Info, Token};

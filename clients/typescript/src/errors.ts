@@ -14,6 +14,8 @@ export const ErrorCode = {
   PriceTooHigh: 1022,
   UnacceptableTerms: 1023,
   NoRoute: 1030,
+  Forbidden: 1050,
+  SpendingLimit: 1051,
 } as const;
 
 /** A refusal, with a stable code and the figures in `data`. */

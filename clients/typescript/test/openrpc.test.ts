@@ -162,6 +162,16 @@ test('every method takes and gives what the document says, and so does every eve
     );
   });
 
+  const { token } = await alice<{ token: Json }>('createToken', {
+    name: 'agent',
+    scopes: ['pay'],
+    expiresIn: '1h',
+    limits: [{ amount: 5 }],
+  });
+  assert.deepEqual(await alice('listTokens'), [token]);
+  await alice('revokeToken', { tokenId: token.tokenId });
+  await alice('getAccess');
+
   assert.equal(await bob('unsubscribe', { subscription }), true);
   events.forEach((event) => check('an event', { $ref: '#/components/schemas/Event' }, event));
   assert.equal(new Set(events.map((event) => event.type)).size, 4);

@@ -30,6 +30,8 @@ macro_rules! error_kinds {
 error_kinds! {
     /// A parameter is missing, malformed, zero or out of range.
     InvalidParams = -32602,
+    /// The token has been revoked, or has expired.
+    Unauthorized = -32001,
     UnknownChannel = 1001,
     UnknownObjective = 1002,
     /// No address is known for the peer.
@@ -74,6 +76,11 @@ error_kinds! {
     ProofExpired = 1025,
     /// No path of hubs to the payee was found that can carry the amount.
     NoRoute = 1030,
+    /// The token lacks the scope for this call.
+    Forbidden = 1050,
+    /// The payment is more than the token's limit leaves.
+    SpendingLimit = 1051,
+    UnknownToken = 1052,
 }
 
 /// A failed call: its kind, a message that names the cause, and the figures.

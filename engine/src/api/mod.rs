@@ -6,6 +6,7 @@ mod event;
 mod params;
 mod request;
 mod time;
+mod tokens;
 mod views;
 
 pub use credit::*;
@@ -17,4 +18,5 @@ pub use params::*;
 #[doc(hidden)]
 pub use request::{Reply, Request};
 pub use time::{Seconds, Timestamp};
+pub use tokens::*;
 pub use views::*;

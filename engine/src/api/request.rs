@@ -1,5 +1,6 @@
 //! Calls and their answers as the core takes and gives them.
 
+use nitro_protocols::Hash;
 use serde::{Deserialize, Serialize};
 
 use super::*;
@@ -39,6 +40,16 @@ pub enum Request {
     ListLedgers(List<ChannelStatus>),
     ListObjectives(List<ObjectiveStatus>),
     ListPeers,
+    /// `hash` is of the secret, which the core never sees.
+    CreateToken {
+        params: CreateToken,
+        hash: Hash,
+    },
+    RevokeToken(RevokeToken),
+    GetToken(Hash),
+    ListTokens,
+    /// A call by the holder of the token with this hash. Any other is the operator's.
+    By(Hash, Box<Request>),
 }
 
 impl Request {
@@ -94,4 +105,6 @@ replies! {
     Ledgers(Page<LedgerChannel>),
     Objectives(Page<Objective>),
     Peers(Vec<Peer>),
+    Token(Box<AccessToken>),
+    Tokens(Vec<AccessToken>),
 }

@@ -1,13 +1,149 @@
 //! Access tokens, and what each may still spend.
 
-use nitro_store::{Batch, Store, StoreError};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-pub(super) struct Tokens;
+use nitro_protocols::{Address, Amount, Hash};
+use nitro_store::{Batch, Store, StoreError, Table};
+use serde::{Deserialize, Serialize};
+
+use super::Core;
+use crate::{
+    Millis,
+    api::{AccessToken, Allowance, Error, ErrorKind, Timestamp},
+    grant::{Grant, Grants, check_expiry, revoked},
+};
+
+/// The hash of the token that a call came with. None for the operator, who has no limit.
+pub(super) type Caller = Option<Hash>;
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    hash: Hash,
+    token: AccessToken,
+}
+
+/// Whatever spends calls [`Tokens::check`] before it changes anything, and [`Tokens::debit`] once
+/// it has, so that the payment and its debit share a batch.
+pub(super) struct Tokens {
+    records: BTreeMap<u64, Record>,
+    rows: HashMap<Hash, u64>,
+    unsaved: BTreeSet<u64>,
+    are_grants_new: bool,
+    caller: Caller,
+}
 
 impl Tokens {
-    pub(super) fn restore(_store: &dyn Store) -> Result<Self, StoreError> {
-        Ok(Self)
+    pub(super) fn restore(store: &dyn Store) -> Result<Self, StoreError> {
+        let mut records = BTreeMap::new();
+        store.for_each(Table::Token, |row, record: Record| drop(records.insert(row, record)))?;
+        let rows = records.iter().map(|(row, record)| (record.hash, *row)).collect();
+        Ok(Self { records, rows, unsaved: BTreeSet::new(), are_grants_new: true, caller: None })
     }
 
-    pub(super) fn flush(&mut self, _batch: &mut Batch) {}
+    /// Who makes the call that is being applied.
+    pub(super) fn caller(&self) -> Caller {
+        self.caller
+    }
+
+    pub(super) fn replace_caller(&mut self, caller: Caller) -> Caller {
+        std::mem::replace(&mut self.caller, caller)
+    }
+
+    /// Oldest first.
+    pub(super) fn all(&self) -> impl ExactSizeIterator<Item = &AccessToken> {
+        self.records.values().map(|record| &record.token)
+    }
+
+    pub(super) fn valid(&self, hash: Hash, now: Millis) -> Result<&AccessToken, Error> {
+        let record = self.rows.get(&hash).and_then(|row| self.records.get(row));
+        let token = &record.ok_or_else(revoked)?.token;
+        check_expiry(token.expires_at, now).map(|()| token)
+    }
+
+    pub(super) fn add(&mut self, hash: Hash, token: AccessToken) {
+        let row = self.records.last_key_value().map_or(0, |(row, _)| row.saturating_add(1));
+        self.records.insert(row, Record { hash, token });
+        self.rows.insert(hash, row);
+        self.unsaved.insert(row);
+        self.are_grants_new = true;
+    }
+
+    pub(super) fn remove(&mut self, id: &str) -> Option<AccessToken> {
+        let (&row, _) = self.records.iter().find(|(_, record)| record.token.token_id == id)?;
+        let Record { hash, token } = self.records.remove(&row)?;
+        self.rows.remove(&hash);
+        self.unsaved.insert(row);
+        self.are_grants_new = true;
+        Some(token)
+    }
+
+    /// What the caller may still spend of `asset`, or none if it has no limit.
+    pub(super) fn left(
+        &self,
+        caller: Caller,
+        asset: Address,
+        now: Millis,
+    ) -> Result<Option<Amount>, Error> {
+        let Some(hash) = caller else { return Ok(None) };
+        let Some(limits) = &self.valid(hash, now)?.limits else { return Ok(None) };
+        let limit = limits.iter().find(|limit| limit.asset == asset);
+        Ok(Some(limit.map_or(Amount::ZERO, |limit| limit.amount.saturating_sub(limit.spent))))
+    }
+
+    pub(super) fn check(
+        &self,
+        caller: Caller,
+        asset: Address,
+        amount: Amount,
+        now: Millis,
+    ) -> Result<(), Error> {
+        let Some(left) = self.left(caller, asset, now)?.filter(|left| *left < amount) else {
+            return Ok(());
+        };
+        let message = format!("the token's limit leaves {left}, less than the {amount} to pay");
+        let error = Error::new(ErrorKind::SpendingLimit, message);
+        Err(error.with("asset", asset).with("remaining", left).with("amount", amount))
+    }
+
+    pub(super) fn debit(&mut self, caller: Caller, asset: Address, amount: Amount, now: Millis) {
+        if !amount.is_zero()
+            && let Some(allowance) = self.change_allowance(caller, asset, now)
+        {
+            allowance.spent = allowance.spent.saturating_add(amount);
+        }
+    }
+
+    fn change_allowance(
+        &mut self,
+        caller: Caller,
+        asset: Address,
+        now: Millis,
+    ) -> Option<&mut Allowance> {
+        let row = *self.rows.get(&caller?)?;
+        let token = &mut self.records.get_mut(&row)?.token;
+        let allowance = token.limits.as_mut()?.iter_mut().find(|limit| limit.asset == asset)?;
+        token.updated_at = Timestamp(now);
+        self.unsaved.insert(row);
+        Some(allowance)
+    }
+
+    pub(super) fn flush(&mut self, batch: &mut Batch) {
+        while let Some(row) = self.unsaved.pop_first() {
+            match self.records.get(&row) {
+                Some(record) => batch.put(Table::Token, row, record),
+                None => batch.delete(Table::Token, row),
+            }
+        }
+    }
+}
+
+impl Core {
+    /// Every token's grant, if one has come or gone since the last time.
+    pub(crate) fn new_grants(&mut self) -> Option<Grants> {
+        let grant = |Record { hash, token }: &Record| {
+            (*hash, Grant { scopes: token.scopes.clone(), expires_at: token.expires_at })
+        };
+        let are_new = std::mem::take(&mut self.tokens.are_grants_new);
+        are_new.then(|| self.tokens.records.values().map(grant).collect())
+    }
 }

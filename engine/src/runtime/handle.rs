@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
-use super::{LaneSender, Subscription, notifier::Attachment};
-use crate::{api::*, chain::Wallet};
+use super::{LaneSender, Pass, Subscription, notifier::Attachment};
+use crate::{api::*, chain::Wallet, figures::Figures, grant::Grants};
 
 /// What a handle puts on the engine's lane for calls.
 pub(super) enum Job {
     Call { request: Request, reply: oneshot::Sender<Result<Reply, Error>> },
     Attach { params: Subscribe, reply: oneshot::Sender<Result<Attachment, Error>> },
+    Measure { reply: oneshot::Sender<Result<Figures, Error>> },
 }
 
 /// Calls a running engine. Clones are cheap.
@@ -21,6 +22,9 @@ pub(super) enum Job {
 pub struct Handle {
     pub(super) jobs: LaneSender<Job>,
     pub(super) wallet: Arc<dyn Wallet>,
+    pub(super) grants: watch::Receiver<Grants>,
+    /// The token that its calls are held to. None for the operator.
+    pub(super) pass: Option<Pass>,
 }
 
 impl std::fmt::Debug for Handle {
@@ -140,6 +144,11 @@ impl Handle {
         Ok(Subscription::new(self.clone(), params, attachment))
     }
 
+    #[doc(hidden)]
+    pub async fn figures(&self) -> Result<Figures, Error> {
+        self.ask(|reply| Job::Measure { reply }).await
+    }
+
     pub(super) async fn attach(&self, params: Subscribe) -> Result<Attachment, Error> {
         self.ask(|reply| Job::Attach { params, reply }).await
     }
@@ -148,7 +157,11 @@ impl Handle {
         self.call::<Box<_>>(request).await.map(|objective| *objective)
     }
 
-    async fn call<T: TryFrom<Reply>>(&self, request: Request) -> Result<T, Error> {
+    pub(super) async fn call<T: TryFrom<Reply>>(&self, request: Request) -> Result<T, Error> {
+        let request = match &self.pass {
+            Some(pass) => Request::By(pass.hash, Box::new(request)),
+            None => request,
+        };
         let reply = self.ask(|reply| Job::Call { request, reply }).await?;
         // Only an answer stored for another method can be of another type.
         reply.try_into().map_err(|_| {

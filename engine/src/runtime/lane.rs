@@ -70,6 +70,10 @@ impl<T> LaneReceiver<T> {
         items
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.receiver.len()
+    }
+
     /// Refuses further items. Those already queued can still be taken.
     pub(crate) fn close(&self) {
         self.room.close();

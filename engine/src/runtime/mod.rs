@@ -1,13 +1,16 @@
 //! Runs the core on a thread of its own, between its lanes and its listeners.
 
+mod access;
 mod handle;
 mod lane;
 mod merging;
 mod notifier;
+mod tally;
 mod worker;
 
 use std::sync::Arc;
 
+pub use access::Pass;
 pub use handle::Handle;
 pub use lane::{LaneReceiver, LaneSender, Stopped, lane};
 use nitro_protocols::Signer;
@@ -69,7 +72,8 @@ impl Engine {
             // A lane without senders would always read as ready.
             _senders: (inputs.clone(), events.clone(), jobs.clone()),
         };
-        let worker = worker::Worker::new(core, to_link, to_chain)?;
+        let (new_grants, grants) = watch::channel(Default::default());
+        let worker = worker::Worker::new(core, to_link, to_chain, new_grants)?;
         std::thread::Builder::new()
             .name("engine".into())
             .spawn(move || end.send_replace(Some(worker.run(lanes))))
@@ -79,7 +83,7 @@ impl Engine {
             chain: ChainPort { inputs, commands: chain_commands, cursor, journal },
             link: LinkPort { events, commands: link_commands },
         };
-        Ok((Self { handle: Handle { jobs, wallet }, stop, ended }, ports))
+        Ok((Self { handle: Handle { jobs, wallet, grants, pass: None }, stop, ended }, ports))
     }
 
     pub fn handle(&self) -> Handle {

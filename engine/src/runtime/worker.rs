@@ -1,15 +1,21 @@
 //! The engine's loop: take what has queued up, step the core, release the effects.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use nitro_store::StoreError;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
-use super::{LaneReceiver, LaneSender, handle::Job, notifier::Notifier};
+use super::{LaneReceiver, LaneSender, handle::Job, notifier::Notifier, tally::Tally};
 use crate::{
     api::{Error, Event, EventData, Reply, Timestamp},
     chain::{ChainCommand, ChainInput},
     core::{CallId, Core, Effects, Input},
+    figures::Figures,
+    grant::Grants,
     link::{LinkCommand, LinkEvent},
 };
 
@@ -49,6 +55,10 @@ pub(super) struct Worker {
     next_call: u64,
     to_link: mpsc::UnboundedSender<LinkCommand>,
     to_chain: mpsc::UnboundedSender<ChainCommand>,
+    grants: watch::Sender<Grants>,
+    tally: Tally,
+    /// Those who have asked for the figures.
+    observers: Vec<oneshot::Sender<Result<Figures, Error>>>,
 }
 
 impl Worker {
@@ -57,9 +67,21 @@ impl Worker {
         core: Core,
         to_link: mpsc::UnboundedSender<LinkCommand>,
         to_chain: mpsc::UnboundedSender<ChainCommand>,
+        grants: watch::Sender<Grants>,
     ) -> Result<Self, StoreError> {
-        let (notifier, callers) = Default::default();
-        let mut worker = Self { core, notifier, callers, next_call: 0, to_link, to_chain };
+        let (notifier, callers, observers) = Default::default();
+        let tally = Tally::new(&core);
+        let mut worker = Self {
+            core,
+            notifier,
+            callers,
+            next_call: 0,
+            to_link,
+            to_chain,
+            grants,
+            tally,
+            observers,
+        };
         match worker.step(Vec::new(), Vec::new(), Vec::new()) {
             Ok(()) => Ok(worker),
             Err(error) => Err(worker.fail(error)),
@@ -81,6 +103,7 @@ impl Worker {
             let chain = lanes.chain.take(u32::MAX);
             let link = lanes.link.take(LINK_WEIGHT_PER_BATCH);
             self.step(chain, link, lanes.jobs.take(CALLS_PER_BATCH))?;
+            self.report(lanes);
             let due = self.core.deadline().map(|at| at.saturating_sub(Timestamp::now().0));
             let due = [due.map(Duration::from_millis), self.notifier.due_in()];
             lanes.wait(due.into_iter().flatten().fold(LONGEST_SLEEP, Duration::min));
@@ -120,10 +143,17 @@ impl Worker {
                     inputs.push(Input::Call(CallId(self.next_call), request));
                 }
                 Job::Attach { params, reply } => attaches.push((params, reply)),
+                Job::Measure { reply } => self.observers.push(reply),
             }
         }
 
+        let began = Instant::now();
         let effects = self.core.step(Timestamp::now().0, inputs)?;
+        self.tally.count(&effects, began.elapsed());
+        // Before the replies, so that a token works, or has stopped working, once a caller is told.
+        if let Some(grants) = self.core.new_grants() {
+            self.grants.send_replace(grants);
+        }
         self.release(effects);
 
         // Whoever has stopped listening needs no answer, here or in `release`.
@@ -138,6 +168,23 @@ impl Worker {
             reply.send(backlog.and_then(|past| self.notifier.attach(params.topic(), past))).ok();
         }
         Ok(())
+    }
+
+    fn report(&mut self, lanes: &Lanes) {
+        if self.observers.is_empty() {
+            return;
+        }
+        let queues = [
+            ("calls", lanes.jobs.len()),
+            ("peers", lanes.link.len()),
+            ("chain", lanes.chain.len()),
+            ("waiting", self.callers.len()),
+        ];
+        let (counts, standing) = (self.tally.counts.clone(), self.core.standing());
+        let figures = Figures { counts, standing, queues };
+        for observer in self.observers.drain(..) {
+            observer.send(Ok(figures.clone())).ok();
+        }
     }
 
     fn release(&mut self, effects: Effects) {

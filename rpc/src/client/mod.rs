@@ -80,6 +80,16 @@ impl Client {
         self.socket.list_peers(NoParams {}.into()).await.map_err(Error::of)
     }
 
+    /// Oldest first, with those that have expired.
+    pub async fn list_tokens(&self) -> Result<Vec<AccessToken>, Error> {
+        self.socket.list_tokens(NoParams {}.into()).await.map_err(Error::of)
+    }
+
+    /// What this client's token may do, and what it has spent.
+    pub async fn get_access(&self) -> Result<Access, Error> {
+        self.socket.get_access(NoParams {}.into()).await.map_err(Error::of)
+    }
+
     calls! {
         /// Dials a peer, and answers once it has proved its address.
         connect_peer(ConnectPeer) -> Connected;
@@ -114,6 +124,10 @@ impl Client {
         list_payment_channels(List<ChannelStatus>) -> Page<PaymentChannel>;
         list_ledger_channels(List<ChannelStatus>) -> Page<LedgerChannel>;
         list_objectives(List<ObjectiveStatus>) -> Page<Objective>;
+        /// Makes a token. Its secret is in this answer and nowhere else.
+        create_token(CreateToken) -> CreatedToken;
+        /// Deletes a token, and closes the connections that were opened with it.
+        revoke_token(RevokeToken) -> AccessToken;
     }
 
     pub async fn subscribe(&self, params: Subscribe) -> Result<Subscription, Error> {

@@ -1,40 +1,64 @@
-//! Who may call.
+//! Who may call: the operator, with `admin.token`, or the holder of a token that it has made.
+
+use std::borrow::Cow;
 
 use http::{
     Request,
-    header::{AUTHORIZATION, HOST, ORIGIN},
+    header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL},
 };
+use nitro_engine::Handle;
 use nitro_protocols::{Hash, keccak};
 use subtle::ConstantTimeEq;
 
 use super::fault::Fault;
-use crate::params::trim;
+use crate::{Scope, params::trim};
 
-/// Holds the token's hash, so that comparing gives away not even its length.
-pub(super) struct Access(Hash);
+/// The subprotocol that a browser offers beside `bearer.HEX`, which holds its token.
+pub(super) const PROTOCOL: &str = "nitro";
+
+pub(super) struct Access {
+    /// The token's hash, so that comparing gives away not even its length.
+    admin: Hash,
+    engine: Handle,
+}
 
 impl Access {
-    pub(super) fn new(token: &str) -> Self {
-        Self(digest(token))
+    pub(super) fn new(token: &str, engine: Handle) -> Self {
+        Self { admin: digest(token), engine }
     }
 
-    pub(super) fn check<B>(&self, request: &Request<B>) -> Result<(), Fault> {
-        if !is_same_origin(request) {
-            return Err(Fault::ForeignOrigin);
+    /// The engine, as the request's token may use it.
+    pub(super) fn caller<B>(&self, request: &Request<B>) -> Result<Cow<'_, Handle>, Fault> {
+        let token = token(request).filter(|token| !trim(token).is_empty());
+        let hash = digest(&token.ok_or(Fault::NoToken)?);
+        if hash.0.ct_eq(&self.admin.0).into() {
+            return Ok(Cow::Borrowed(&self.engine));
         }
-        let query = request.uri().query().unwrap_or_default().as_bytes();
-        let in_query = url::form_urlencoded::parse(query).find(|(name, _)| name == "token");
-        let token = bearer(request).or(in_query.as_ref().map(|(_, token)| token.as_ref()));
-        match token.filter(|token| !trim(token).is_empty()) {
-            None => Err(Fault::NoToken),
-            Some(token) if digest(token).0.ct_eq(&self.0.0).into() => Ok(()),
-            Some(_) => Err(Fault::WrongToken),
-        }
+        Ok(Cow::Owned(self.engine.acting_for(hash).ok_or(Fault::WrongToken)??))
+    }
+
+    /// As [`Access::caller`], for a path that needs `scope`.
+    pub(super) fn require<B>(
+        &self,
+        request: &Request<B>,
+        scope: Scope,
+    ) -> Result<Cow<'_, Handle>, Fault> {
+        let caller = self.caller(request)?;
+        caller.pass().map_or(Ok(()), |pass| pass.check(request.uri().path(), &[scope]))?;
+        Ok(caller)
     }
 }
 
 fn digest(token: &str) -> Hash {
     keccak(trim(token).as_bytes())
+}
+
+fn token<B>(request: &Request<B>) -> Option<Cow<'_, str>> {
+    let in_query = || {
+        let mut pairs = url::form_urlencoded::parse(request.uri().query()?.as_bytes());
+        pairs.find(|(name, _)| name == "token").map(|(_, token)| token)
+    };
+    bearer(request).map(Cow::from).or_else(|| in_protocol(request).map(Cow::from)).or_else(in_query)
 }
 
 fn bearer<B>(request: &Request<B>) -> Option<&str> {
@@ -43,11 +67,15 @@ fn bearer<B>(request: &Request<B>) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then_some(token)
 }
 
-/// A browser lets any page open a websocket to any host, and names that page in `Origin`.
-pub(super) fn is_same_origin<B>(request: &Request<B>) -> bool {
-    let host = request.headers().get(HOST).and_then(|host| host.to_str().ok());
-    request.headers().get_all(ORIGIN).iter().all(|origin| {
-        let origin = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
-        origin.zip(host).is_some_and(|((_, origin), host)| origin.eq_ignore_ascii_case(host))
-    })
+/// The websocket subprotocols that the request offers.
+pub(super) fn protocols<B>(request: &Request<B>) -> impl Iterator<Item = &str> {
+    let headers = request.headers().get_all(SEC_WEBSOCKET_PROTOCOL).iter();
+    headers.filter_map(|header| header.to_str().ok()).flat_map(|list| list.split(',')).map(trim)
+}
+
+/// It is the one header that a page can set on a websocket, and keeps the token out of URLs.
+fn in_protocol<B>(request: &Request<B>) -> Option<String> {
+    let hex = protocols(request).find_map(|protocol| protocol.strip_prefix("bearer."))?;
+    let byte = |at: usize| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
+    String::from_utf8((0..hex.len()).step_by(2).map(byte).collect::<Option<_>>()?).ok()
 }

@@ -9,6 +9,7 @@ use http::{
 };
 use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::{Bytes, Frame};
+use nitro_engine::Handle;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -19,19 +20,27 @@ pub(super) type Body = UnsyncBoxBody<Bytes, io::Error>;
 /// A copy that fails part way ends without its last chunk, which every HTTP/1.1 client reports.
 pub(super) async fn respond(
     backups: &dyn Backups,
+    caller: Handle,
     patience: Duration,
 ) -> Result<Response<Body>, Fault> {
     let mut source = backups.snapshot();
     let first = source.recv().await.transpose().map_err(Fault::BackupFailed)?;
     let (sender, pieces) = mpsc::channel(1);
-    // A task of its own, so that a client that stops reading cannot hold the snapshot for long.
-    let copying = AbortOnDropHandle::new(tokio::spawn(async move {
+    let copy = async move {
         let mut next = first;
         while let Some(piece) = next {
             sender.send_timeout(piece, patience).await.map_err(|_| "its client stopped reading")?;
             next = source.recv().await.transpose()?;
         }
         Ok::<(), String>(())
+    };
+    // A task of its own, so that a client that stops reading cannot hold the snapshot for long.
+    let copying = AbortOnDropHandle::new(tokio::spawn(async move {
+        tokio::select! {
+            biased;
+            error = caller.lapsed() => Err(error.message),
+            end = copy => end,
+        }
     }));
     let pieces = stream::unfold(pieces, async |mut pieces| {
         Some((Ok(Frame::data(pieces.recv().await?.into())), pieces))

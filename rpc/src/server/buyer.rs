@@ -1,5 +1,7 @@
 //! `nitro_authorize`: answers a 402. Nothing in the challenge is trusted.
 
+use std::sync::Arc;
+
 use nitro_engine::Handle;
 use tokio::sync::Mutex;
 use url::{Position, Url};
@@ -15,10 +17,18 @@ const OPENING_TIMEOUT_MS: u64 = 30_000;
 /// Paths that are tried for one size of channel.
 const MAX_PATHS: usize = 3;
 
+/// By payee, so that concurrent requests open one channel between them.
+pub(super) struct Turns([Mutex<()>; 256]);
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self(std::array::from_fn(|_| Mutex::default()))
+    }
+}
+
 pub(super) struct Buyer {
     engine: Handle,
-    /// By payee, so that concurrent requests open one channel between them.
-    opening: [Mutex<()>; 256],
+    opening: Arc<Turns>,
 }
 
 fn unacceptable(message: impl Into<String>) -> CallError {
@@ -30,8 +40,8 @@ fn invalid(field: &str, cause: impl std::fmt::Display) -> CallError {
 }
 
 impl Buyer {
-    pub(super) fn new(engine: Handle) -> Self {
-        Self { engine, opening: std::array::from_fn(|_| Mutex::default()) }
+    pub(super) fn new(engine: Handle, opening: Arc<Turns>) -> Self {
+        Self { engine, opening }
     }
 
     pub(super) async fn authorize(
@@ -100,7 +110,7 @@ impl Buyer {
             }
             if turn.is_none() {
                 // Whoever had the turn before may have opened one, so look again.
-                turn = Some(self.opening[usize::from(terms.recipient.0[0])].lock().await);
+                turn = Some(self.opening.0[usize::from(terms.recipient.0[0])].lock().await);
                 continue;
             }
             if let Some(limit) = request.max_pay.filter(|limit| request.amount > *limit) {

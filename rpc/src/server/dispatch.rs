@@ -1,6 +1,9 @@
 //! Takes a request to its methods, whichever way it came.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use futures::{
     FutureExt,
@@ -12,12 +15,17 @@ use jsonrpsee::{
     server::RandomIntegerIdProvider,
     types::{Id, Params, SubscriptionId},
 };
+use nitro_engine::Handle;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{
+    Host,
+    buyer::Turns,
     fault::Fault,
+    methods,
     request::{Call, Entry, Request},
+    scopes,
 };
 use crate::{
     CallError,
@@ -31,8 +39,12 @@ const ANY_SIZE: usize = usize::MAX;
 /// The response, unless there is none to send.
 pub(super) type Answer = BoxFuture<'static, Option<Box<RawValue>>>;
 
+/// The methods as one token may call them.
 pub(super) struct Dispatcher {
     methods: Methods,
+    pub(super) engine: Handle,
+    host: Arc<dyn Host>,
+    turns: Arc<Turns>,
     sessions: AtomicUsize,
 }
 
@@ -44,8 +56,17 @@ pub(super) struct Session {
 }
 
 impl Dispatcher {
-    pub(super) fn new(methods: Methods) -> Self {
-        Self { methods, sessions: AtomicUsize::new(1) }
+    pub(super) fn new(engine: Handle, host: Arc<dyn Host>, turns: Arc<Turns>) -> Self {
+        let methods = methods::of(engine.clone(), host.clone(), turns.clone());
+        Self { methods, engine, host, turns, sessions: AtomicUsize::new(1) }
+    }
+
+    /// The operator's is shared. Any other caller gets one whose every method acts for its token.
+    pub(super) fn for_caller(self: &Arc<Self>, engine: &Handle) -> Arc<Self> {
+        match engine.pass() {
+            None => self.clone(),
+            Some(_) => Self::new(engine.clone(), self.host.clone(), self.turns.clone()).into(),
+        }
     }
 
     pub(super) fn session(&self, sink: MethodSink, subscriptions: u32) -> Session {
@@ -60,6 +81,11 @@ impl Dispatcher {
     }
 
     fn start(&self, call: Call<'_>, session: Option<&Session>) -> Result<Answer, Fault> {
+        if let Some(pass) = self.engine.pass()
+            && self.methods.method(&call.method).is_some()
+        {
+            pass.check(&call.method, scopes::of(&call.method))?;
+        }
         let is_answered = call.id.is_some();
         let id = call.id.unwrap_or(Id::Null).into_owned();
         // The generated methods take their one argument, the parameters as given, from an array.

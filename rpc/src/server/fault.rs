@@ -7,9 +7,7 @@ use jsonrpsee::{
 };
 use serde_json::{json, value::RawValue};
 
-use crate::ErrorKind;
-
-const UNAUTHORIZED_CODE: i32 = -32001;
+use crate::{CallError, ErrorKind};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {
@@ -25,10 +23,16 @@ pub(super) enum Fault {
     TooMany { what: &'static str, limit: usize },
     #[error("the token is missing: send it as `Authorization: Bearer TOKEN` or `?token=TOKEN`")]
     NoToken,
-    #[error("the token is wrong")]
+    #[error("the token is wrong, or has been revoked")]
     WrongToken,
-    #[error("a page from another origin may not call this node")]
+    #[error(transparent)]
+    Refused(#[from] CallError),
+    #[error("a page from another origin may not call this node, unless --allow-origin names it")]
     ForeignOrigin,
+    #[error("a browser may not reach this node as {0:?}, unless --allow-host names it")]
+    ForeignHost(String),
+    #[error("this node has scoped tokens, so go-nitro's API needs one with the scope admin")]
+    GoNitroGuarded,
     #[error("go-nitro's API is served only to programs on this machine, at localhost or 127.0.0.1")]
     NotLoopback,
     #[error("go-nitro's API is off: start the node with --go-nitro-rpc")]
@@ -47,8 +51,13 @@ impl Fault {
             Self::NotJson(_) | Self::Invalid(_) | Self::NoMethod(_) => StatusCode::BAD_REQUEST,
             Self::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             Self::TooMany { .. } => StatusCode::SERVICE_UNAVAILABLE,
-            Self::NoToken | Self::WrongToken => StatusCode::UNAUTHORIZED,
-            Self::ForeignOrigin | Self::NotLoopback => StatusCode::FORBIDDEN,
+            Self::NoToken | Self::WrongToken | Self::GoNitroGuarded => StatusCode::UNAUTHORIZED,
+            Self::Refused(error) => match error.kind {
+                ErrorKind::Unauthorized => StatusCode::UNAUTHORIZED,
+                ErrorKind::Forbidden => StatusCode::FORBIDDEN,
+                _ => StatusCode::SERVICE_UNAVAILABLE,
+            },
+            Self::ForeignOrigin | Self::ForeignHost(_) | Self::NotLoopback => StatusCode::FORBIDDEN,
             Self::NoPath | Self::GoNitroOff => StatusCode::NOT_FOUND,
             Self::WrongVerb => StatusCode::METHOD_NOT_ALLOWED,
             Self::BackupFailed(_) => StatusCode::INTERNAL_SERVER_ERROR,
@@ -65,9 +74,13 @@ impl Fault {
             Self::NoMethod(_) => error::METHOD_NOT_FOUND_CODE,
             Self::TooLarge { .. } => error::OVERSIZED_REQUEST_CODE,
             Self::TooMany { .. } => ErrorKind::Busy.code(),
-            Self::NoToken | Self::WrongToken | Self::ForeignOrigin | Self::NotLoopback => {
-                UNAUTHORIZED_CODE
-            }
+            Self::Refused(error) => error.kind.code(),
+            Self::NoToken
+            | Self::WrongToken
+            | Self::GoNitroGuarded
+            | Self::ForeignOrigin
+            | Self::ForeignHost(_)
+            | Self::NotLoopback => ErrorKind::Unauthorized.code(),
         }
     }
 
@@ -75,6 +88,7 @@ impl Fault {
     pub(super) fn answer(&self, id: Id<'_>) -> Box<RawValue> {
         let data = match self {
             Self::TooLarge { limit } | Self::TooMany { limit, .. } => json!({ "limit": limit }),
+            Self::Refused(error) => json!(error.data),
             _ => json!({}),
         };
         let error = ErrorObject::owned(self.code(), self.to_string(), Some(data));

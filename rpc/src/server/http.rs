@@ -10,25 +10,28 @@ use std::{
 
 use http::{
     HeaderValue, Method, StatusCode, Version,
-    header::{ALLOW, CONNECTION, CONTENT_TYPE, WWW_AUTHENTICATE},
+    header::{ALLOW, CONNECTION, CONTENT_TYPE, SEC_WEBSOCKET_PROTOCOL, WWW_AUTHENTICATE},
 };
 use http_body_util::{BodyExt, Either};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::OnUpgrade};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use jsonrpsee::types::Id;
-use nitro_engine::Subscription;
+use nitro_engine::{Handle, Subscription};
 use serde_json::value::RawValue;
 use soketto::handshake::http::{Server as Handshake, is_upgrade_request};
 use tokio::{net::TcpStream, time::timeout};
 
 use super::{
-    Shared, backup,
+    Shared, access, backup, browsers,
+    dispatch::Dispatcher,
     fault::Fault,
     go_nitro::{self, Route},
+    metrics,
     request::Request,
     tls::Socket,
     websocket,
 };
+use crate::Scope;
 
 /// Of a request's line and headers.
 const HEAD_BYTES: usize = 64 << 10;
@@ -43,8 +46,14 @@ struct Connection {
     /// False beyond the limit on connections.
     has_place: bool,
     peer: Option<IpAddr>,
-    /// With the events to push, if it is go-nitro's websocket.
-    upgrade: Mutex<Option<(OnUpgrade, Option<Subscription>)>>,
+    upgrade: Mutex<Option<(OnUpgrade, Websocket)>>,
+}
+
+/// What a websocket is for.
+enum Websocket {
+    Calls(Arc<Dispatcher>),
+    /// go-nitro's notifications, and who asked for them.
+    GoNitro(Box<Subscription>, Option<Handle>),
 }
 
 pub(super) async fn serve(socket: TcpStream, shared: Arc<Shared>, has_place: bool) {
@@ -59,13 +68,18 @@ pub(super) async fn serve(socket: TcpStream, shared: Arc<Shared>, has_place: boo
     if let Err(error) = connection.serve_requests(socket).await {
         return tracing::debug!(%error, "an RPC connection failed");
     }
-    if let Ok(Some((upgrade, events))) = connection.upgrade.into_inner()
+    if let Ok(Some((upgrade, purpose))) = connection.upgrade.into_inner()
         && let Ok(socket) = upgrade.await
     {
         let shared = &connection.shared;
-        match shared.go_nitro.as_ref().zip(events) {
-            Some((api, events)) => go_nitro::push(socket, api, events, shared.limits).await,
-            None => websocket::serve(socket, shared).await,
+        match (purpose, &shared.go_nitro) {
+            (Websocket::Calls(dispatcher), _) => {
+                websocket::serve(socket, shared, &dispatcher).await
+            }
+            (Websocket::GoNitro(events, caller), Some(api)) => {
+                go_nitro::push(socket, api, *events, caller, shared.limits).await;
+            }
+            (Websocket::GoNitro(..), None) => {}
         }
     }
 }
@@ -94,75 +108,119 @@ impl Connection {
             (&Method::GET, "/backup") => self.backup(&request).await.map(|r| r.map(Either::Right)),
             _ => self.route(&mut request).await.map(|r| r.map(Either::Left)),
         };
-        let fault = match routed {
-            Ok(response) => return Ok(response),
-            Err(fault) => fault,
+        let mut response = match routed {
+            Ok(response) => response,
+            Err(fault) => {
+                // Closing on an unread body resets the connection, which could lose the answer.
+                let skip = async { while let Some(Ok(_)) = request.body_mut().frame().await {} };
+                timeout(SKIP_REFUSED_BODY, skip).await.ok();
+                refusal(fault).map(Either::Left)
+            }
         };
-        // Closing on an unread body resets the connection, and its sender might miss the answer.
-        let skip_body = async { while let Some(Ok(_)) = request.body_mut().frame().await {} };
-        timeout(SKIP_REFUSED_BODY, skip_body).await.ok();
-        Ok(refusal(fault).map(Either::Left))
+        if let Some(origin) = self.shared.browsers.allowed_origin(&request) {
+            browsers::share(response.headers_mut(), origin.clone());
+        }
+        Ok(response)
+    }
+
+    fn check_place(&self) -> Result<(), Fault> {
+        let limit = self.shared.limits.connections;
+        if self.has_place { Ok(()) } else { Err(Fault::TooMany { what: "connections", limit }) }
     }
 
     async fn backup(&self, request: &HttpRequest) -> Result<http::Response<backup::Body>, Fault> {
-        let Shared { access, backups, limits, .. } = &*self.shared;
-        access.check(request)?;
+        let Shared { access, browsers, backups, limits, .. } = &*self.shared;
+        browsers.check(request)?;
+        let caller = access.require(request, Scope::Admin)?.into_owned();
         if request.version() < Version::HTTP_11 {
             let why = "a backup needs HTTP/1.1, which can tell a whole one from one cut short";
             return Err(Fault::Invalid(why.into()));
         }
-        backup::respond(backups.as_deref().ok_or(Fault::NoPath)?, limits.silence()).await
+        backup::respond(backups.as_deref().ok_or(Fault::NoPath)?, caller, limits.silence()).await
     }
 
     async fn route(&self, request: &mut HttpRequest) -> Result<Response, Fault> {
-        let Shared { host, access, limits, .. } = &*self.shared;
+        let Shared { access, browsers, dispatcher, .. } = &*self.shared;
         let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
         if let Some(route) = Route::of(request.uri().path()) {
             return self.go_nitro(route, request).await;
         }
         let page = self.shared.pages.iter().find(|page| page.path == request.uri().path());
         if let Some(page) = page.filter(|_| is_read && !is_upgrade_request(request)) {
+            browsers.check_host(request)?;
             return Ok(closing(super::pages::respond(page)));
         }
         match request.uri().path() {
-            "/health" | "/health/" if is_read => {
-                let health = host.health();
-                let status =
-                    if health.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-                return Ok(closing(json(status, health.body.to_string())));
+            "/health" | "/health/" if is_read => return Ok(self.health(request)),
+            "/metrics" | "/metrics/" if is_read => return self.metrics(request).await,
+            "/" | "/health" | "/metrics" | "/backup" if is_preflight(request) => {
+                browsers.check(request)?;
+                let mut response = json(StatusCode::NO_CONTENT, String::new());
+                browsers::preflight(response.headers_mut());
+                return Ok(closing(response));
             }
-            "/" => access.check(request)?,
+            "/" => browsers.check(request)?,
             _ => return Err(Fault::NoPath),
         }
-        if !self.has_place {
-            Err(Fault::TooMany { what: "connections", limit: limits.connections })
-        } else if request.method() == Method::POST {
-            self.call(request.body_mut()).await
+        let dispatcher = dispatcher.for_caller(&*access.caller(request)?);
+        self.check_place()?;
+        if request.method() == Method::POST {
+            self.call(&dispatcher, request.body_mut()).await
         } else if is_upgrade_request(request) {
-            self.accept_websocket(request, None)
+            self.accept_websocket(request, Websocket::Calls(dispatcher))
         } else {
             Err(Fault::WrongVerb)
         }
     }
 
+    /// A probe may use any name. So may a stranger's page, which gets only the status.
+    fn health(&self, request: &HttpRequest) -> Response {
+        let mut health = self.shared.host.health();
+        if self.shared.browsers.may_be_rebound(request) {
+            health.body = serde_json::json!({ "status": health.body["status"] });
+        }
+        let status = if health.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        closing(json(status, health.body.to_string()))
+    }
+
+    /// It answers beyond the limit on connections too, which is when it is most wanted.
+    async fn metrics(&self, request: &HttpRequest) -> Result<Response, Fault> {
+        let Shared { access, browsers, host, places, limits, .. } = &*self.shared;
+        browsers.check(request)?;
+        let reading = metrics::Reading {
+            engine: access.require(request, Scope::Read)?.figures().await?,
+            chain: host.chain(),
+            is_ready: host.health().ready,
+            connections: limits.connections.saturating_sub(places.available_permits()),
+        };
+        let mut response = Response::new(reading.text());
+        let kind = HeaderValue::from_static(metrics::CONTENT_TYPE);
+        response.headers_mut().insert(CONTENT_TYPE, kind);
+        Ok(closing(response))
+    }
+
     async fn go_nitro(&self, route: Route, request: &mut HttpRequest) -> Result<Response, Fault> {
         let api = self.shared.go_nitro.as_ref().ok_or(Fault::GoNitroOff)?;
         go_nitro::admit(self.peer, request)?;
+        if matches!(route, Route::Health) {
+            return Ok(closing(match self.shared.host.health().ready {
+                true => Response::new("OK".into()),
+                false => json(StatusCode::SERVICE_UNAVAILABLE, String::new()),
+            }));
+        }
+        let caller = api.caller(&self.shared.access, request)?;
+        self.check_place()?;
         match route {
-            Route::Health if self.shared.host.health().ready => {
-                Ok(closing(Response::new("OK".into())))
-            }
-            Route::Health => Ok(closing(json(StatusCode::SERVICE_UNAVAILABLE, String::new()))),
-            _ if !self.has_place => {
-                Err(Fault::TooMany { what: "connections", limit: self.shared.limits.connections })
-            }
             Route::Call if request.method() == Method::POST => {
-                Ok(json(StatusCode::OK, api.respond(&self.body(request.body_mut()).await?).await))
+                let body = self.body(request.body_mut()).await?;
+                // Access may have ended while the body was on its way.
+                api.caller(&self.shared.access, request)?;
+                Ok(json(StatusCode::OK, api.respond(&body).await))
             }
             Route::Subscribe if is_upgrade_request(request) => {
                 let events =
                     api.subscribe().await.map_err(|error| Fault::Invalid(error.message))?;
-                self.accept_websocket(request, Some(events))
+                self.accept_websocket(request, Websocket::GoNitro(events.into(), caller))
             }
             _ => Err(Fault::WrongVerb),
         }
@@ -174,8 +232,8 @@ impl Connection {
         body.map_err(|_| Fault::Invalid("the request's body never arrived".into()))?
     }
 
-    async fn call(&self, body: &mut Incoming) -> Result<Response, Fault> {
-        let Shared { dispatcher, limits, .. } = &*self.shared;
+    async fn call(&self, dispatcher: &Dispatcher, body: &mut Incoming) -> Result<Response, Fault> {
+        let limits = self.shared.limits;
         let body = self.body(body).await?;
         let request = Request::read(&body, limits.calls_in_flight as usize);
         Ok(match dispatcher.answer(request, None).await {
@@ -187,15 +245,24 @@ impl Connection {
     fn accept_websocket(
         &self,
         request: &mut HttpRequest,
-        events: Option<Subscription>,
+        purpose: Websocket,
     ) -> Result<Response, Fault> {
         let response = Handshake::new().receive_request(request);
-        let response = response.map_err(|error| Fault::Invalid(format!("websocket: {error}")))?;
+        let mut response =
+            response.map_err(|error| Fault::Invalid(format!("websocket: {error}")))?;
+        if access::protocols(request).any(|protocol| protocol == access::PROTOCOL) {
+            let protocol = HeaderValue::from_static(access::PROTOCOL);
+            response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, protocol);
+        }
         if let Ok(mut upgrade) = self.upgrade.lock() {
-            *upgrade = Some((hyper::upgrade::on(request), events));
+            *upgrade = Some((hyper::upgrade::on(request), purpose));
         }
         Ok(response.map(|()| String::new()))
     }
+}
+
+fn is_preflight(request: &HttpRequest) -> bool {
+    request.method() == Method::OPTIONS && request.headers().contains_key(http::header::ORIGIN)
 }
 
 async fn read(body: &mut Incoming, limit: usize) -> Result<Vec<u8>, Fault> {

@@ -1,6 +1,6 @@
 //! The API's methods, each a call on the engine or the host.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use jsonrpsee::{
     Methods, PendingSubscriptionSink, SubscriptionMessage, SubscriptionSink, core::async_trait,
@@ -8,15 +8,19 @@ use jsonrpsee::{
 use nitro_engine::Handle;
 use serde::Serialize;
 
-use super::{Host, buyer::Buyer, discover::Document};
+use super::{
+    Host,
+    buyer::{Buyer, Turns},
+    discover::Document,
+};
 use crate::{
     api::{ApiServer, DiscoveryServer, Dropped, Refusal},
     params::{NoParams, Params},
     *,
 };
 
-pub(super) fn of(engine: Handle, host: Arc<dyn Host>) -> Methods {
-    let node = Node { buyer: Buyer::new(engine.clone()), engine, host };
+pub(super) fn of(engine: Handle, host: Arc<dyn Host>, turns: Arc<Turns>) -> Methods {
+    let node = Node { buyer: Buyer::new(engine.clone(), turns), engine, host };
     let mut methods: Methods = node.into_rpc().into();
     // It fails only for a name that is taken, and all the others start with `nitro_`.
     methods.merge(Document.into_rpc()).ok();
@@ -62,6 +66,8 @@ implement! {
     list_payment_channels(List<ChannelStatus>) -> Page<PaymentChannel>;
     list_ledger_channels(List<ChannelStatus>) -> Page<LedgerChannel>;
     list_objectives(List<ObjectiveStatus>) -> Page<Objective>;
+    create_token(CreateToken) -> CreatedToken;
+    revoke_token(RevokeToken) -> AccessToken;
     {
         async fn get_info(&self, params: Params<NoParams>) -> Result<Info, Refusal> {
             params.0?;
@@ -81,6 +87,16 @@ implement! {
             Ok(self.engine.list_peers().await?)
         }
 
+        async fn list_tokens(&self, params: Params<NoParams>) -> Result<Vec<AccessToken>, Refusal> {
+            params.0?;
+            Ok(self.engine.list_tokens().await?)
+        }
+
+        async fn get_access(&self, params: Params<NoParams>) -> Result<Access, Refusal> {
+            params.0?;
+            Ok(self.engine.get_access().await?)
+        }
+
         async fn subscribe_events(&self, pending: PendingSubscriptionSink, params: Params<Subscribe>) {
             subscribe(&self.engine, pending, params).await;
         }
@@ -96,7 +112,7 @@ async fn subscribe(engine: &Handle, pending: PendingSubscriptionSink, params: Pa
     if let Ok(sink) = pending.accept().await {
         tokio::select! {
             biased;
-            _ = forward(events, &sink, after.unwrap_or_default()) => {}
+            _ = forward(engine, events, &sink, after.unwrap_or_default()) => {}
             () = sink.closed() => {}
         }
     }
@@ -104,12 +120,19 @@ async fn subscribe(engine: &Handle, pending: PendingSubscriptionSink, params: Pa
 
 /// Waits for a slow client, which delays only this task: the engine drops whoever falls behind.
 async fn forward(
+    engine: &Handle,
     mut events: nitro_engine::Subscription,
     sink: &SubscriptionSink,
     mut seq: u64,
 ) -> Option<()> {
+    let mut lapsed = pin!(engine.lapsed());
     loop {
-        match events.next().await? {
+        let next = tokio::select! {
+            biased;
+            error = &mut lapsed => Err(error),
+            next = events.next() => next?,
+        };
+        match next {
             Ok(event) => {
                 seq = event.seq;
                 notify(sink, event.json()).await?;

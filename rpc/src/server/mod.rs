@@ -5,6 +5,7 @@
 
 mod access;
 mod backup;
+mod browsers;
 mod buyer;
 mod discover;
 mod dispatch;
@@ -12,8 +13,10 @@ mod fault;
 mod go_nitro;
 mod http;
 mod methods;
+mod metrics;
 mod pages;
 mod request;
+mod scopes;
 mod tls;
 mod websocket;
 
@@ -24,9 +27,9 @@ use nitro_engine::Handle;
 use tokio::{net::TcpListener, sync::Semaphore, task::JoinSet};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-pub use self::tls::Tls;
-use self::{access::Access, dispatch::Dispatcher};
-use crate::{Address, CallError, Info};
+use self::{access::Access, browsers::Browsers, dispatch::Dispatcher};
+pub use self::{scopes::listed_scopes, tls::Tls};
+use crate::{Address, Amount, CallError, Info};
 
 /// How long clients have to read their last answers once the server stops.
 const STOP_DEADLINE: Duration = Duration::from_millis(1500);
@@ -41,6 +44,10 @@ pub trait Host: Send + Sync + 'static {
 
     fn health(&self) -> Health;
 
+    fn chain(&self) -> ChainFigures {
+        ChainFigures::default()
+    }
+
     /// Answers once the peer has proved its address.
     async fn connect_peer(&self, multiaddr: &str) -> Result<Address, CallError>;
 }
@@ -51,6 +58,17 @@ pub struct Health {
     /// 200 if so, and 503 if not.
     pub ready: bool,
     pub body: serde_json::Value,
+}
+
+/// How the chain client stands, for `GET /metrics`.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ChainFigures {
+    pub head: u64,
+    pub lag_blocks: u64,
+    pub lag_seconds: u64,
+    pub gas_balance: Amount,
+    pub short_of_gas: bool,
+    pub problems: usize,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -118,9 +136,13 @@ pub trait Backups: std::fmt::Debug + Send + Sync + 'static {
 
 /// What every connection uses.
 struct Shared {
-    dispatcher: Dispatcher,
+    /// The operator's.
+    dispatcher: Arc<Dispatcher>,
     host: Arc<dyn Host>,
     access: Access,
+    browsers: Browsers,
+    /// One for each connection that may yet be opened.
+    places: Arc<Semaphore>,
     tls: Option<Tls>,
     go_nitro: Option<go_nitro::Api>,
     pages: &'static [Page],
@@ -148,13 +170,15 @@ impl Server {
         let stopping = CancellationToken::new();
         let go_nitro = || go_nitro::Api::new(engine.clone(), host.info().address, token);
         let shared = Shared {
+            browsers: Browsers::new(&extras),
+            places: Semaphore::new(limits.connections.min(Semaphore::MAX_PERMITS)).into(),
             go_nitro: extras.go_nitro.then(go_nitro),
             tls: extras.tls,
             pages: extras.pages,
             backups: extras.backups,
-            dispatcher: Dispatcher::new(methods::of(engine, host.clone())),
+            dispatcher: Dispatcher::new(engine.clone(), host.clone(), Arc::default()).into(),
             host,
-            access: Access::new(token),
+            access: Access::new(token, engine),
             limits,
             stopping: stopping.clone(),
         };
@@ -172,7 +196,6 @@ impl Server {
 }
 
 async fn listen(listener: TcpListener, shared: Arc<Shared>) {
-    let places = Arc::new(Semaphore::new(shared.limits.connections.min(Semaphore::MAX_PERMITS)));
     let refusals = Arc::new(Semaphore::new(REFUSALS_AT_ONCE));
     let mut connections = JoinSet::new();
     while let Some(accepted) = shared.stopping.run_until_cancelled(listener.accept()).await {
@@ -185,7 +208,7 @@ async fn listen(listener: TcpListener, shared: Arc<Shared>) {
                 continue;
             }
         };
-        let place = places.clone().try_acquire_owned();
+        let place = shared.places.clone().try_acquire_owned();
         let has_place = place.is_ok();
         if let Ok(permit) = place.or_else(|_| refusals.clone().try_acquire_owned()) {
             let connection = http::serve(socket, shared.clone(), has_place);
@@ -203,5 +226,5 @@ async fn listen(listener: TcpListener, shared: Arc<Shared>) {
 
 /// The name of every method that a server answers.
 pub fn method_names(engine: Handle, host: Arc<dyn Host>) -> Vec<&'static str> {
-    methods::of(engine, host).method_names().collect()
+    methods::of(engine, host, Arc::default()).method_names().collect()
 }

@@ -21,12 +21,13 @@ use tokio::{
 };
 use tokio_util::{
     compat::{Compat, TokioAsyncReadCompatExt},
+    sync::CancellationToken,
     task::AbortOnDropHandle,
 };
 
 use super::{
-    Limits, Shared,
-    dispatch::{self, Answer, Session},
+    Limits, STOP_DEADLINE, Shared,
+    dispatch::{self, Answer, Dispatcher, Session},
     fault::Fault,
     request::Request,
 };
@@ -62,14 +63,38 @@ pub(super) fn open(
     (queue, writer, messages)
 }
 
-pub(super) async fn serve(socket: Upgraded, shared: &Shared) {
+/// When its token lapses, the connection ends as it does when the server stops.
+pub(super) async fn serve(socket: Upgraded, shared: &Shared, dispatcher: &Dispatcher) {
+    // A child has a lock of its own, which the loop takes for every message.
+    let stopping = shared.stopping.child_token();
+    if dispatcher.engine.pass().is_none() {
+        return converse(socket, shared, dispatcher, &stopping).await;
+    }
+    let lapse = async {
+        dispatcher.engine.lapsed().await;
+        stopping.cancel();
+        tokio::time::sleep(STOP_DEADLINE).await;
+    };
+    tokio::select! {
+        biased;
+        () = lapse => {}
+        () = converse(socket, shared, dispatcher, &stopping) => {}
+    }
+}
+
+async fn converse(
+    socket: Upgraded,
+    shared: &Shared,
+    dispatcher: &Dispatcher,
+    stopping: &CancellationToken,
+) {
     let limits = shared.limits;
     let (queue, mut writer, messages) = open(socket, limits);
     let mut messages = pin!(messages);
-    let session = shared.dispatcher.session(MethodSink::new(queue), limits.subscriptions);
+    let session = dispatcher.session(MethodSink::new(queue), limits.subscriptions);
     tokio::select! {
         biased;
-        end = run_calls(&mut messages, shared, session) => if end == End::ClientLeft { return },
+        end = run_calls(&mut messages, shared, dispatcher, session, stopping) => if end == End::ClientLeft { return },
         _ = &mut writer => return,
     }
     // The writer closes once the last call and subscription have let go of its queue. Closing the
@@ -87,13 +112,15 @@ enum End {
 async fn run_calls(
     messages: impl Stream<Item = Message>,
     shared: &Shared,
+    dispatcher: &Dispatcher,
     session: Session,
+    stopping: &CancellationToken,
 ) -> End {
     let room = Arc::new(Semaphore::new(shared.limits.calls_in_flight as usize));
-    let mut admitted = pin!(messages.then(|message| admit(message, shared, &session, &room)));
+    let mut admitted =
+        pin!(messages.then(|message| admit(message, shared, dispatcher, &session, &room)));
     let mut calls = FuturesUnordered::new();
-    // A child has a lock of its own, which this loop takes for every message.
-    let mut stopping = pin!(shared.stopping.child_token().cancelled_owned());
+    let mut stopping = pin!(stopping.cancelled());
     loop {
         tokio::select! {
             biased;
@@ -115,6 +142,7 @@ async fn run_calls(
 async fn admit(
     message: Message,
     shared: &Shared,
+    dispatcher: &Dispatcher,
     session: &Session,
     room: &Arc<Semaphore>,
 ) -> Option<(Answer, OwnedSemaphorePermit)> {
@@ -126,7 +154,7 @@ async fn admit(
     let weight = request.calls().max(bytes / BYTES_PER_CALL).min(limit);
     let place = room.clone().acquire_many_owned(weight as u32);
     if let Ok(Ok(place)) = timeout(shared.limits.wait_for_room, place).await {
-        return Some((shared.dispatcher.answer(request, Some(session)), place));
+        return Some((dispatcher.answer(request, Some(session)), place));
     }
     let too_many = |_| Err(Fault::TooMany { what: "calls in flight on this connection", limit });
     finish(dispatch::each(request, too_many), session, None).await;

@@ -11,8 +11,8 @@ use jsonrpsee::core::async_trait;
 use nitro_engine::{Config, Engine, Ports, chain::Wallet};
 use nitro_protocols::Network;
 use nitro_rpc::{
-    Address, Amount, CallError, Client, ErrorKind, Info,
-    server::{Health, Host, Limits, Server},
+    Address, Amount, CallError, Client, CreateToken, ErrorKind, Info, RevokeToken, Scope,
+    server::{Extras, Health, Host, Limits, Server},
 };
 use nitro_store::MemoryStore;
 use tokio::{net::TcpListener, sync::watch};
@@ -91,25 +91,37 @@ impl Node {
     }
 
     pub(crate) async fn limited(limits: Limits) -> Self {
+        Self::new(limits, Extras::default()).await
+    }
+
+    pub(crate) async fn with(extras: Extras) -> Self {
+        Self::new(Limits::default(), extras).await
+    }
+
+    pub(crate) async fn new(limits: Limits, extras: Extras) -> Self {
         let host = Arc::new(TestHost::default());
         let (signer, store) = ("01".repeat(32).parse().unwrap(), Box::new(MemoryStore::default()));
         let (engine, _ports) =
             Engine::start(Config::new(NETWORK), signer, store, host.clone()).unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let addr = listener.local_addr().unwrap();
-        let server = Server::start(
-            listener,
-            engine.handle(),
-            host.clone(),
-            TOKEN,
-            limits,
-            Default::default(),
-        );
+        let server = Server::start(listener, engine.handle(), host.clone(), TOKEN, limits, extras);
         Self { addr, host, server, engine, _ports }
     }
 
     pub(crate) async fn client(&self) -> Client {
         Client::connect(&format!("ws://{}", self.addr), TOKEN).await.unwrap()
+    }
+
+    /// A new token's id and secret.
+    pub(crate) async fn token(&self, name: &str, scopes: &[Scope]) -> (String, String) {
+        let params = CreateToken::new(name.into(), scopes.into());
+        let created = self.client().await.create_token(params).await.unwrap();
+        (created.token.token_id, created.secret.unwrap())
+    }
+
+    pub(crate) async fn revoke(&self, id: String) {
+        self.client().await.revoke_token(RevokeToken::new(id)).await.unwrap();
     }
 
     pub(crate) fn method_names(&self) -> Vec<&'static str> {

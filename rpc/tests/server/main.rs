@@ -2,10 +2,14 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod access;
+mod backup;
+mod browsers;
 mod calls;
 mod client;
 mod discover;
 mod fixture;
 mod limits;
 mod raw;
+mod scopes;
 mod subscriptions;
+mod tokens;

@@ -20,6 +20,26 @@ pub(crate) fn get_info() -> String {
     call(1, "nitro_getInfo", json!([]))
 }
 
+/// All that the server sends before it closes.
+pub(crate) async fn exchange(addr: SocketAddr, request: &str) -> String {
+    let mut socket = TcpStream::connect(addr).await.unwrap();
+    socket.write_all(request.as_bytes()).await.unwrap();
+    let mut response = String::new();
+    in_time(socket.read_to_string(&mut response)).await.unwrap();
+    response
+}
+
+/// The response's status line and headers.
+pub(crate) async fn head(addr: SocketAddr, request: &str) -> String {
+    let mut socket = TcpStream::connect(addr).await.unwrap();
+    socket.write_all(request.as_bytes()).await.unwrap();
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        head.push(in_time(socket.read_u8()).await.unwrap().into());
+    }
+    head
+}
+
 /// The status, and the body or null.
 pub(crate) async fn http(
     addr: SocketAddr,
@@ -33,10 +53,7 @@ pub(crate) async fn http(
          Content-Length: {}\r\n\r\n{body}",
         body.len()
     );
-    let mut socket = TcpStream::connect(addr).await.unwrap();
-    socket.write_all(request.as_bytes()).await.unwrap();
-    let mut response = String::new();
-    in_time(socket.read_to_string(&mut response)).await.unwrap();
+    let response = exchange(addr, &request).await;
     let (head, body) = response.split_once("\r\n\r\n").unwrap();
     (head[9..12].parse().unwrap(), serde_json::from_str(body).unwrap_or_default())
 }

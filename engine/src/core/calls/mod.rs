@@ -1,9 +1,11 @@
 //! Callers' requests. One that is refused changes nothing, and one with a key takes effect once.
 
+mod access;
 mod credit;
 mod lifecycle;
 mod payments;
 mod queries;
+mod tokens;
 
 use nitro_protocols::{ChannelId, Hash, keccak};
 use nitro_store::StoreError;
@@ -87,6 +89,8 @@ fn keyed(request: &Request) -> Result<Option<(Hash, Hash)>, Error> {
         Request::Charge { params: p, .. } => hashes("charge", &p.idempotency_key, p),
         Request::Refund(p) => hashes("refund", &p.idempotency_key, p),
         Request::SignRequest(p) => hashes("signRequest", &p.idempotency_key, p),
+        Request::CreateToken { params: p, .. } => hashes("createToken", &p.idempotency_key, p),
+        Request::RevokeToken(p) => hashes("revokeToken", &p.idempotency_key, p),
         _ => None,
     };
     match found {
@@ -101,6 +105,23 @@ fn keyed(request: &Request) -> Result<Option<(Hash, Hash)>, Error> {
 impl Core {
     /// `held_until` is set for a call that has already waited for its channel to open.
     pub(super) fn call(
+        &mut self,
+        id: CallId,
+        request: Request,
+        held_until: Option<Millis>,
+    ) -> Result<(), StoreError> {
+        let (caller, request) = match request {
+            Request::By(token, request) => (Some(token), *request),
+            request => (None, request),
+        };
+        // One call can release another that was held.
+        let outer = self.tokens.replace_caller(caller);
+        let result = self.take_call(id, request, held_until);
+        self.tokens.replace_caller(outer);
+        result
+    }
+
+    fn take_call(
         &mut self,
         id: CallId,
         request: Request,
@@ -126,6 +147,10 @@ impl Core {
                 if held_until.is_none() && self.waiters.check_room().is_ok() =>
             {
                 let expires = now.saturating_add(self.ctx.grace() / 4);
+                let request = match self.tokens.caller() {
+                    Some(token) => Request::By(token, Box::new(request)),
+                    None => request,
+                };
                 self.waiters.add(id, channel, expires, Wait::Opening(Box::new(request)));
                 return Ok(());
             }
@@ -143,10 +168,13 @@ impl Core {
     }
 
     fn once(&mut self, request: &Request) -> Result<Option<Reply>, Fault> {
+        if let Some(token) = self.tokens.caller() {
+            self.check_access(token, request)?;
+        }
         if matches!(request, Request::Pay(pay) if pay.wait_for_payee == Some(true)) {
             self.waiters.check_room()?;
         }
-        let Some((key, hash)) = keyed(request)? else { return self.apply(request) };
+        let Some((key, hash)) = keyed(request)? else { return self.apply_within_limit(request) };
         let (routed, first) = (self.routing.request_under(key), self.first_answer(key)?);
         if routed.or(first.as_ref().map(|first| first.request)).is_some_and(|first| first != hash) {
             let message = "the idempotency key was used with another method or parameters";
@@ -160,7 +188,7 @@ impl Core {
                 return Err(Fault::Unrouted(Box::new(Outset { direct: None, attempt })));
             }
         }
-        let reply = self.apply(request)?;
+        let reply = self.apply_within_limit(request)?;
         if let Some(reply) = reply.clone() {
             self.answers.set(key, FirstAnswer { request: hash, reply, is_tentative: false });
         }
@@ -210,6 +238,10 @@ impl Core {
             }
             Request::Refund(params) => Reply::Credit(self.refund(params)?),
             Request::SignRequest(params) => Reply::SignedRequest(self.sign_request(params)?.into()),
+            Request::CreateToken { params, hash } => {
+                Reply::Token(self.create_token(params, *hash)?.into())
+            }
+            Request::RevokeToken(params) => Reply::Token(self.revoke_token(params)?.into()),
             _ => return Ok(None),
         }))
     }

@@ -65,6 +65,11 @@ impl Core {
             Request::ListLedgers(list) => self.channels(&list, true, as_ledger).map(Reply::Ledgers),
             Request::ListObjectives(list) => self.objectives(&list).map(Reply::Objectives),
             Request::ListReferenced(list) => self.referenced(list).map(Reply::Referenced),
+            Request::GetToken(hash) => match self.tokens.valid(hash, self.ctx.now) {
+                Ok(token) => Ok(Reply::Token(token.clone().into())),
+                Err(error) => Err(error.into()),
+            },
+            Request::ListTokens => Ok(Reply::Tokens(self.tokens.all().cloned().collect())),
             _ => Ok(Reply::Peers(self.delivery.peers())),
         };
         let answer = match answer {

@@ -2,6 +2,7 @@
 
 mod channels;
 mod fetch;
+mod history;
 mod info;
 mod objectives;
 mod payments;
@@ -9,6 +10,7 @@ mod paywall;
 mod records;
 mod session;
 mod target;
+mod tokens;
 mod views;
 mod watch;
 
@@ -43,6 +45,11 @@ pub(super) enum Command {
     Objective(objectives::Command),
     /// Print each change as it happens
     Watch(watch::Args),
+    /// Export the settled channels as CSV or JSON, for the books
+    History(history::Args),
+    /// Create, list and revoke the tokens that let programs call the node
+    #[command(subcommand)]
+    Token(tokens::Command),
     /// Sell an HTTP server's responses, by the request or by the byte
     Paywall(paywall::Args),
     /// Fetch a URL, and pay if it asks
@@ -87,6 +94,8 @@ async fn dispatch(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
         Command::Objective(command) => objectives::run(session, command).await,
         Command::Paywall(args) => paywall::run(session, args, flags).await,
         Command::Fetch(args) => fetch::run(session, args).await,
+        Command::History(args) => history::run(session, args).await,
+        Command::Token(command) => tokens::run(session, command).await,
         Command::Watch(args) => watch::run(session, args).await,
     }
 }

@@ -79,7 +79,7 @@ impl Session {
         Ok(self.all::<R>(None).await?.iter().map(R::id).collect())
     }
 
-    async fn all<R: Record>(&self, status: Option<R::Status>) -> anyhow::Result<Vec<R>> {
+    pub(super) async fn all<R: Record>(&self, status: Option<R::Status>) -> anyhow::Result<Vec<R>> {
         let mut params = List::new().limit(PAGE);
         params.status = status;
         let mut items = Vec::new();

@@ -34,7 +34,7 @@ impl Session {
     /// Gives the figures of a refusal for lack of funds in the asset's own unit.
     pub(super) fn in_units(&self, asset: Address, mut error: nitro_rpc::Error) -> nitro_rpc::Error {
         if let nitro_rpc::Error::Call(refusal) = &mut error
-            && refusal.kind == ErrorKind::InsufficientFunds
+            && matches!(refusal.kind, ErrorKind::InsufficientFunds | ErrorKind::SpendingLimit)
         {
             let word = |word: &str| match word.parse() {
                 Ok(amount) if refusal.data.values().any(|figure| figure == word) => {

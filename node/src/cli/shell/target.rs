@@ -38,7 +38,8 @@ impl Target {
         flags.extend([
             flag("rpc-url", "The node's URL, in place of --data-dir [env: NITRO_RPC_URL]")
                 .value_name("URL"),
-            flag("token", "The node's token, for --rpc-url [env: NITRO_TOKEN]").value_name("TOKEN"),
+            flag("token", "A token, in place of the node's admin.token [env: NITRO_TOKEN]")
+                .value_name("TOKEN"),
         ]);
         flags
     }

@@ -1,7 +1,8 @@
 //! go-nitro's JSON-RPC API, on the same engine.
 //!
 //! It gives a token to whoever asks and notifications to whoever listens. So what guards it is
-//! [`admit`]: only a program on this machine gets that far.
+//! [`admit`]: only a program on this machine gets that far. Once the node has scoped tokens, that
+//! would be a way round them, so it then takes an admin's token too.
 
 mod methods;
 mod notifications;
@@ -15,8 +16,8 @@ use nitro_engine::Handle;
 use nitro_protocols::keccak;
 
 pub(super) use self::notifications::push;
-use super::{access::is_same_origin, fault::Fault};
-use crate::{Address, ChannelId};
+use super::{access::Access, browsers::is_same_origin, fault::Fault};
+use crate::{Address, ChannelId, Scope};
 
 pub(super) enum Route {
     Call,
@@ -49,6 +50,28 @@ impl Api {
     pub(super) fn new(engine: Handle, me: Address, admin_token: &str) -> Self {
         let token = keccak(format!("go-nitro {admin_token}").as_bytes()).to_string();
         Self { engine, me, token, mistaken: Mutex::default() }
+    }
+
+    /// The admin who calls, or none while the node has no scoped token and anyone may.
+    pub(super) fn caller<B>(
+        &self,
+        access: &Access,
+        request: &Request<B>,
+    ) -> Result<Option<Handle>, Fault> {
+        match access.require(request, Scope::Admin) {
+            Ok(caller) => Ok(Some(caller.into_owned())),
+            Err(_) if !self.engine.has_tokens() => Ok(None),
+            Err(Fault::NoToken) => Err(Fault::GoNitroGuarded),
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// Waits until that caller would be refused.
+    async fn shut_out(&self, caller: Option<Handle>) {
+        match caller {
+            Some(caller) => drop(caller.lapsed().await),
+            None => self.engine.until_it_has_tokens().await,
+        }
     }
 }
 

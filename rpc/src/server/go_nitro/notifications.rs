@@ -2,7 +2,7 @@
 
 use futures::{FutureExt, StreamExt};
 use hyper::upgrade::Upgraded;
-use nitro_engine::Subscription;
+use nitro_engine::{Handle, Subscription};
 use serde_json::{Value, json, value::to_raw_value};
 
 use super::{Api, shapes};
@@ -38,11 +38,12 @@ impl Api {
     }
 }
 
-/// Ends when the client leaves or falls behind, or when the node stops.
+/// Ends when the client leaves, falls behind or loses its access, or when the node stops.
 pub(in crate::server) async fn push(
     socket: Upgraded,
     api: &Api,
     mut events: Subscription,
+    caller: Option<Handle>,
     limits: Limits,
 ) {
     let (queue, writer, messages) = websocket::open(socket, limits);
@@ -61,6 +62,8 @@ pub(in crate::server) async fn push(
         writer.await.ok();
     };
     tokio::select! {
+        biased;
+        () = api.shut_out(caller) => {}
         () = forward => {}
         () = messages.count().map(drop) => {}
     }

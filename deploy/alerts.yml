@@ -1,0 +1,77 @@
+# Example alerts for Prometheus. docs/monitoring.md describes each metric.
+groups:
+  - name: nitro
+    rules:
+      - alert: NitroDown
+        expr: up{job="nitro"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, so it may miss a challenge."
+
+      - alert: NitroNotReady
+        expr: nitro_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has not caught up with the chain."
+
+      - alert: NitroChainLag
+        expr: nitro_chain_lag_seconds > 120 or nitro_chain_lag_blocks > 50
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is behind the chain. Check its provider."
+
+      - alert: NitroShortOfGas
+        expr: nitro_short_of_gas == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} could not pay for a dispute. Fund its account."
+
+      - alert: NitroGasRunningOut
+        expr: predict_linear(nitro_gas_balance_wei[1d], 3 * 86400) < 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "At this rate, {{ $labels.instance }} has no gas in three days."
+
+      - alert: NitroDispute
+        expr: nitro_funds_at_risk{reason="disputed"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has funds in a dispute. Keep it running until that ends."
+
+      - alert: NitroDisputeOverdue
+        expr: time() - (nitro_dispute_deadline_timestamp_seconds > 0) > 1800
+        labels: {severity: critical}
+        annotations:
+          summary: "A dispute at {{ $labels.instance }} is unsettled 30 minutes after its deadline."
+
+      - alert: NitroObjectivesFailing
+        expr: sum by (instance) (increase(nitro_objectives_total{status="Failed"}[15m])) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "Channels keep failing to open at {{ $labels.instance }}."
+
+      - alert: NitroSlowCommits
+        expr: histogram_quantile(0.99, rate(nitro_commit_duration_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Commits at {{ $labels.instance }} are slow. Check its disk or database."
+
+      - alert: NitroOverloaded
+        expr: nitro_queue_depth{queue="calls"} > 4096
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Calls reach {{ $labels.instance }} faster than it can commit them."
+
+      - alert: NitroProblems
+        expr: nitro_problems > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} needs attention. `nitro info` says why."

@@ -1,0 +1,101 @@
+//! Creating and revoking tokens.
+
+use nitro_protocols::{Address, Amount, Hash};
+
+use super::Core;
+use crate::{
+    Millis,
+    api::{AccessToken, Allowance, CreateToken, Error, ErrorKind, RevokeToken, Scope, Timestamp},
+    grant::token_id,
+};
+
+const MAX_TOKENS: usize = 1000;
+const MAX_NAME_CHARS: usize = 64;
+
+fn expiry(params: &CreateToken, now: Millis) -> Result<Option<Timestamp>, Error> {
+    let at = match (params.expires_in, params.expires_at) {
+        (None, None) => return Ok(None),
+        (Some(seconds), None) => Timestamp(now.saturating_add(seconds.0.saturating_mul(1000))),
+        (None, Some(at)) => at,
+        _ => return Err(Error::invalid("give at most one of expiresIn and expiresAt")),
+    };
+    if at.0 <= now {
+        return Err(Error::invalid(format!("the token would expire at {at}, which has passed")));
+    }
+    Ok(Some(at))
+}
+
+impl Core {
+    pub(super) fn create_token(
+        &mut self,
+        params: &CreateToken,
+        hash: Hash,
+    ) -> Result<AccessToken, Error> {
+        let now = self.ctx.now;
+        let mut scopes = params.scopes.clone();
+        scopes.sort();
+        scopes.dedup();
+        if scopes.is_empty() {
+            return Err(Error::invalid("give at least one scope: read, receive, pay or admin"));
+        }
+        if self.tokens.all().len() >= MAX_TOKENS {
+            let message = format!("the node has {MAX_TOKENS} tokens: revoke one first");
+            return Err(Error::new(ErrorKind::Busy, message).with("limit", MAX_TOKENS));
+        }
+        let token = AccessToken {
+            token_id: token_id(hash),
+            name: self.free_name(&params.name)?,
+            scopes,
+            expires_at: expiry(params, now)?,
+            limits: self.allowances(params)?,
+            created_at: Timestamp(now),
+            updated_at: Timestamp(now),
+        };
+        self.tokens.add(hash, token.clone());
+        Ok(token)
+    }
+
+    fn free_name(&self, name: &str) -> Result<String, Error> {
+        let name = name.trim();
+        if !(1..=MAX_NAME_CHARS).contains(&name.chars().count()) || name.contains(char::is_control)
+        {
+            let message = format!("a token's name is one line of 1 to {MAX_NAME_CHARS} characters");
+            return Err(Error::invalid(message));
+        }
+        let lower = name.to_lowercase();
+        if let Some(other) = self.tokens.all().find(|token| token.name.to_lowercase() == lower) {
+            let message = format!("there is a token named {name:?} already");
+            return Err(Error::invalid(message).with("tokenId", &other.token_id));
+        }
+        Ok(name.into())
+    }
+
+    fn allowances(&self, params: &CreateToken) -> Result<Option<Vec<Allowance>>, Error> {
+        let Some(limits) = &params.limits else { return Ok(None) };
+        if params.scopes.contains(&Scope::Admin) {
+            let why = "a token with the scope admin cannot have a limit: it could make one without";
+            return Err(Error::invalid(why));
+        }
+        if !params.scopes.contains(&Scope::Pay) {
+            return Err(Error::invalid("a spending limit needs the scope pay"));
+        }
+        let mut allowances = Vec::<Allowance>::new();
+        for limit in limits {
+            let asset = limit.asset.unwrap_or_default();
+            if asset != Address::ZERO && !self.config.tokens.contains(&asset) {
+                return Err(Error::invalid(format!("{asset} is not an asset of this node")));
+            }
+            if allowances.iter().any(|earlier| earlier.asset == asset) {
+                return Err(Error::invalid(format!("the asset {asset} has two limits")));
+            }
+            allowances.push(Allowance { asset, amount: limit.amount, spent: Amount::ZERO });
+        }
+        Ok(Some(allowances))
+    }
+
+    pub(super) fn revoke_token(&mut self, params: &RevokeToken) -> Result<AccessToken, Error> {
+        // The id is not repeated, since a caller may have given the secret in its place.
+        let unknown = || Error::new(ErrorKind::UnknownToken, "there is no token with that id");
+        self.tokens.remove(&params.token_id.trim().to_ascii_lowercase()).ok_or_else(unknown)
+    }
+}

@@ -1,0 +1,67 @@
+//! What the engine reports for metrics.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use crate::api::{Address, Amount, ChannelStatus, ObjectiveKind, ObjectiveStatus, Timestamp};
+
+/// The upper bounds of the buckets of [`Counts::commits`].
+pub const COMMIT_SECONDS: [f64; 12] =
+    [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, f64::MAX];
+
+#[derive(Debug, Clone)]
+pub struct Figures {
+    pub counts: Counts,
+    pub standing: Standing,
+    /// The length of each queue, by its name.
+    pub queues: [(&'static str, usize); 4],
+}
+
+/// Since the node started.
+#[derive(Debug, Clone, Default)]
+pub struct Counts {
+    /// Calls that pay and were answered with success.
+    pub payments: u64,
+    pub refused_calls: u64,
+    pub sent: BTreeMap<Address, Flow>,
+    pub received: BTreeMap<Address, Flow>,
+    /// As a hub, which learns a channel's total only when it closes.
+    pub relayed: BTreeMap<Address, Flow>,
+    pub ended: BTreeMap<(ObjectiveKind, ObjectiveStatus), u64>,
+    pub commits: [u64; COMMIT_SECONDS.len()],
+    pub commit_time: Duration,
+}
+
+/// Of one asset.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Flow {
+    /// How often a channel's total rose.
+    pub rises: u64,
+    pub amount: Amount,
+}
+
+/// As things are now.
+#[derive(Debug, Clone, Default)]
+pub struct Standing {
+    /// The channels that have not ended.
+    pub ledgers: BTreeMap<ChannelStatus, u64>,
+    pub payment_channels: BTreeMap<ChannelStatus, u64>,
+    pub running: BTreeMap<ObjectiveKind, u64>,
+    pub funds: BTreeMap<Address, Funds>,
+    /// When the first of the challenges on chain finalises.
+    pub next_deadline: Option<Timestamp>,
+    pub connected_peers: usize,
+    /// Messages that peers have not acknowledged.
+    pub unacknowledged: usize,
+}
+
+/// Of one asset.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Funds {
+    pub spendable: Amount,
+    pub receivable: Amount,
+    pub locked: Amount,
+    /// This node's share of the channels that are being settled on chain.
+    pub disputed: Amount,
+    /// Its share of those that it could not claim without help.
+    pub unenforceable: Amount,
+}

@@ -1,0 +1,33 @@
+//! What the core and its callers both know of a token.
+
+use std::collections::HashMap;
+
+use nitro_protocols::Hash;
+
+use crate::{
+    Millis,
+    api::{Error, ErrorKind, Scope, Timestamp},
+};
+
+/// What a token allows. It never changes.
+#[derive(Debug, Clone)]
+pub(crate) struct Grant {
+    pub(crate) scopes: Vec<Scope>,
+    pub(crate) expires_at: Option<Timestamp>,
+}
+
+/// By the hash of each token's secret.
+pub(crate) type Grants = HashMap<Hash, Grant>;
+
+pub(crate) fn token_id(hash: Hash) -> String {
+    hash.0[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub(crate) fn revoked() -> Error {
+    Error::new(ErrorKind::Unauthorized, "the token has been revoked")
+}
+
+pub(crate) fn check_expiry(expires_at: Option<Timestamp>, now: Millis) -> Result<(), Error> {
+    let Some(at) = expires_at.filter(|at| at.0 <= now) else { return Ok(()) };
+    Err(Error::new(ErrorKind::Unauthorized, format!("the token expired at {at}")))
+}

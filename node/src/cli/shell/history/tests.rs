@@ -1,0 +1,64 @@
+use super::*;
+
+#[test]
+fn a_time_is_read_as_people_write_it() {
+    let day = 1_769_817_600_000;
+    assert_eq!(" 2026-01-31\r\n".parse(), Ok(Moment { start: day, end: day + DAY_MS }));
+    let noon = day + DAY_MS / 2;
+    for text in [
+        "2026-01-31T12:00:00Z",
+        "2026-01-31t12:00:00.000z",
+        "2026-01-31 12:00:00",
+        "2026-01-31T14:30:00+02:30",
+        "2026-01-31T07:00:00-05:00",
+    ] {
+        assert_eq!(text.parse(), Ok(Moment { start: noon, end: noon }), "{text}");
+    }
+    let before = Timestamp::now().0;
+    let ago = "1d".parse::<Moment>().unwrap().start + DAY_MS;
+    assert!((before..=Timestamp::now().0).contains(&ago));
+    for text in ["", "2026", "2026-02-30", "31/01/2026", "2026-01-31T12:00:00+25:00", "é-é"] {
+        assert!(text.parse::<Moment>().is_err(), "{text}");
+    }
+}
+
+#[test]
+fn a_value_keeps_every_digit() {
+    for (amount, places, text) in
+        [(0, 18, "0"), (1, 6, "0.000001"), (1500, 3, "1.5"), (1000, 2, "10"), (100, 0, "100")]
+    {
+        assert_eq!(decimal(Amount::from(amount as u64), places), text);
+    }
+    assert_eq!(decimal(Amount::MAX, 18).replace('.', ""), Amount::MAX.to_string());
+}
+
+#[test]
+fn a_symbol_stays_text_in_a_spreadsheet() {
+    for (symbol, cell) in [
+        ("USDC", "USDC"),
+        ("=1+1", "'=1+1"),
+        (" @SUM(A1)", "' @SUM(A1)"),
+        ("-2,\"a\"", "'-2,\"a\""),
+        ("a;+1", "a;'+1"),
+        ("\t=1\r\n=2", r"\t=1\r\n=2"),
+    ] {
+        let entry = Entry {
+            settled_at: Timestamp(0),
+            created_at: Timestamp(0),
+            kind: "ledger",
+            channel_id: ChannelId::ZERO,
+            role: None,
+            payer: None,
+            payee: None,
+            counterparty: None,
+            asset: Address::ZERO,
+            symbol: symbol.into(),
+            paid: None,
+            payout: Some(Amount::MAX),
+            value: String::new(),
+        };
+        let text = csv(vec![entry]).unwrap();
+        let row = csv::Reader::from_reader(text.as_bytes()).records().next().unwrap().unwrap();
+        assert_eq!((&row[9], &row[11]), (cell, &*Amount::MAX.to_string()));
+    }
+}

@@ -1,0 +1,124 @@
+//! Every method and path against every scope.
+
+use std::collections::BTreeSet;
+
+use nitro_rpc::{
+    Scope::{self, Admin, Pay, Read, Receive},
+    server::{Extras, listed_scopes},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    backup::Pieces,
+    fixture::{Node, TOKEN},
+    raw::{Socket, call, http},
+};
+
+const SCOPES: [Scope; 4] = [Read, Receive, Pay, Admin];
+
+/// Who may call each method, besides `admin`.
+const METHODS: &[(&str, &[Scope])] = &[
+    ("rpc.discover", &[Read, Receive, Pay]),
+    ("nitro_authorize", &[Pay]),
+    ("nitro_cancelObjective", &[Receive, Pay]),
+    ("nitro_charge", &[Receive]),
+    ("nitro_closeLedgerChannel", &[]),
+    ("nitro_closePaymentChannel", &[Receive, Pay]),
+    ("nitro_connectPeer", &[]),
+    ("nitro_createLedgerChannel", &[]),
+    ("nitro_createPaymentChannel", &[Pay]),
+    ("nitro_createToken", &[]),
+    ("nitro_createVoucher", &[Pay]),
+    ("nitro_getAccess", &[Read, Receive, Pay]),
+    ("nitro_getInfo", &[Read, Receive, Pay]),
+    ("nitro_getLedgerChannel", &[Read]),
+    ("nitro_getObjective", &[Read, Receive, Pay]),
+    ("nitro_getPaymentChannel", &[Read, Receive, Pay]),
+    ("nitro_listLedgerChannels", &[Read, Receive]),
+    ("nitro_listObjectives", &[Read]),
+    ("nitro_listPaymentChannels", &[Read, Receive, Pay]),
+    ("nitro_listPayments", &[Read, Receive]),
+    ("nitro_listPeers", &[Read]),
+    ("nitro_listTokens", &[]),
+    ("nitro_pay", &[Pay]),
+    ("nitro_receiveVoucher", &[Receive]),
+    ("nitro_refund", &[Receive, Pay]),
+    ("nitro_revokeToken", &[]),
+    ("nitro_signRequest", &[Pay]),
+    ("nitro_subscribe", &[Read]),
+    ("nitro_unsubscribe", &[Read]),
+    ("nitro_waitObjective", &[Read, Receive, Pay]),
+];
+
+#[tokio::test]
+async fn every_method_has_its_scopes_listed() {
+    let served: BTreeSet<_> = Node::start().await.method_names().into_iter().collect();
+    let unlisted: Vec<_> = served.iter().filter(|name| listed_scopes(name).is_none()).collect();
+    assert!(unlisted.is_empty(), "server/scopes.rs lacks {unlisted:?}");
+    assert_eq!(served, METHODS.iter().map(|(name, _)| *name).collect());
+}
+
+#[tokio::test]
+async fn every_method_answers_exactly_its_scopes() {
+    let node = Node::start().await;
+    for set in 1..1 << SCOPES.len() {
+        let held: Vec<_> = (0..4).filter(|n| set >> n & 1 == 1).map(|n| SCOPES[n]).collect();
+        let path = format!("/?token={}", node.token(&format!("set {set}"), &held).await.1);
+        let mut socket = Socket::handshake(node.addr, &path, None).await.unwrap();
+        for (method, wanted) in METHODS {
+            let may = held.iter().any(|scope| *scope == Admin || wanted.contains(scope));
+            // Only a call that has reached its method is told of an unknown parameter.
+            let (text, code) =
+                (call(1, method, json!({"odd": 1})), if may { -32602 } else { 1050 });
+            let answer = socket.ask(&text).await;
+            assert_eq!(answer["error"]["code"], code, "{held:?} {method}: {answer}");
+
+            let code = if may && method.ends_with("subscribe") { -32600 } else { code };
+            let (_, batch) =
+                http(node.addr, &format!("POST {path}"), &[], &format!("[{text}]")).await;
+            assert_eq!(batch[0]["error"]["code"], code, "{held:?} {method}: {batch}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn metrics_need_read_and_a_backup_needs_admin() {
+    let node = Node::with(Extras { backups: Pieces::of(&[Ok("a")]), ..Extras::default() }).await;
+    let mut cases = vec![(String::new(), 401, 401), (TOKEN.into(), 200, 200)];
+    for (scope, metrics, backup) in
+        [(Read, 200, 403), (Receive, 403, 403), (Pay, 403, 403), (Admin, 200, 200)]
+    {
+        cases.push((node.token(&scope.to_string(), &[scope]).await.1, metrics, backup));
+    }
+    for (token, metrics, backup) in cases {
+        let header = format!("Authorization: Bearer {token}");
+        assert_eq!(http(node.addr, "GET /metrics", &[&header], "").await.0, metrics);
+        assert_eq!(http(node.addr, "GET /backup", &[&header], "").await.0, backup);
+    }
+}
+
+#[tokio::test]
+async fn go_nitros_api_is_no_way_round_a_scope() {
+    let node = Node::with(Extras { go_nitro: true, ..Extras::default() }).await;
+    let ask = async |token: &str| {
+        let line = format!("POST /api/v1?token={token}");
+        let (status, answer) =
+            http(node.addr, &line, &[], &call(1, "get_auth_token", json!({}))).await;
+        assert_eq!(answer["result"].is_string(), status == 200, "{answer}");
+        let path = format!("/api/v1/subscribe?token={token}");
+        let socket = Socket::handshake(node.addr, &path, None).await;
+        assert_eq!(socket.as_ref().err().copied().unwrap_or(200), status);
+        (status, socket.ok())
+    };
+    let mut anyones = ask("").await.1.unwrap();
+
+    for scope in [Read, Receive, Pay] {
+        assert_eq!(ask(&node.token(&scope.to_string(), &[scope]).await.1).await.0, 403);
+    }
+    assert_eq!(anyones.next().await, None::<Value>);
+    assert_eq!((ask("").await.0, ask("wrong").await.0, ask(TOKEN).await.0), (401, 401, 200));
+    let (id, secret) = node.token("admin", &[Admin]).await;
+    let mut admins = ask(&secret).await.1.unwrap();
+    node.revoke(id).await;
+    assert_eq!(admins.next().await, None::<Value>);
+}
