@@ -40,10 +40,6 @@ impl Core {
                 self.answered(from, &message, verdict);
                 Ok(())
             }
-            Arrival::LostRun { from } => {
-                self.note_lost_run(from);
-                Ok(())
-            }
         }
     }
 

@@ -126,6 +126,9 @@ impl Core {
         match &mut self.delivery {
             Post::Native(delivery) => {
                 let arrivals = delivery.handle(self.ctx.now, event);
+                if let Some(witness) = delivery.witness.take() {
+                    self.note_lost_run(witness);
+                }
                 arrivals.into_iter().try_for_each(|arrival| self.arrive(arrival))
             }
             Post::GoNitro(courier) => match courier.handle(event) {

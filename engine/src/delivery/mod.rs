@@ -76,10 +76,6 @@ pub enum Arrival {
         from: Address,
         finding: Finding,
     },
-    /// `from` holds a contact that this node signed in a run that its store knows nothing of.
-    LostRun {
-        from: Address,
-    },
 }
 
 /// Inputs only change what is known of a peer, and mark it. [`Delivery::flush`] then works out
@@ -104,6 +100,8 @@ pub struct Delivery {
     mailbox: Mailbox,
     /// What our mediator keeps until the core has given its verdict.
     uncollected: BTreeMap<Ticket, Label>,
+    /// A peer that holds a contact which this node signed in a run that its store knows nothing of.
+    pub(crate) witness: Option<Address>,
     commands: Vec<LinkCommand>,
 }
 
@@ -149,6 +147,7 @@ impl Delivery {
             relayed: BTreeSet::new(),
             mailbox: Mailbox::restore(store)?,
             uncollected: BTreeMap::new(),
+            witness: None,
             commands: Vec::new(),
         })
     }

@@ -78,7 +78,9 @@ impl Delivery {
             peer.hurry();
         }
 
-        let has_lost_run = frame.introductions.iter().any(|passing| self.is_of_lost_run(passing));
+        if frame.introductions.iter().any(|passing| self.is_of_lost_run(passing)) {
+            self.witness = Some(from);
+        }
         frame.greeting.into_iter().for_each(|greeting| self.greeted(from, id, greeting));
         frame.introductions.into_iter().for_each(|passing| self.introduce(from, id, passing));
         for label in frame.collected.iter().filter(|label| label.to == from) {
@@ -91,7 +93,7 @@ impl Delivery {
         }
         frame.receipts.into_iter().for_each(|receipt| self.note_receipt(from, receipt));
 
-        let mut arrivals = Vec::from_iter(has_lost_run.then_some(Arrival::LostRun { from }));
+        let mut arrivals = Vec::new();
         arrivals.extend(frame.acks.into_iter().filter_map(|ack| self.settle(from, ack)));
         arrivals.extend(frame.letters.iter().filter_map(|letter| self.accept(from, letter)));
         arrivals.extend(frame.queries.into_iter().map(|query| Arrival::Query { from, query }));

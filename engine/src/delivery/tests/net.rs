@@ -225,7 +225,7 @@ impl Net {
         for event in events {
             for arrival in delivery.handle(self.now, event) {
                 match arrival {
-                    Arrival::Query { .. } | Arrival::Finding { .. } | Arrival::LostRun { .. } => {}
+                    Arrival::Query { .. } | Arrival::Finding { .. } => {}
                     Arrival::Answer { message, verdict, .. } => {
                         node.answers.push((message, verdict))
                     }
