@@ -15,7 +15,7 @@ use super::{
     unread,
 };
 use crate::{
-    Batch, Home, Identity, StoreError, Table,
+    Batch, Home, Identity, Store, StoreError, Table,
     claim::Claim,
     codec,
     identity::{Header, State},
@@ -53,20 +53,23 @@ impl<F: Read + Seek> Backup<F> {
     /// Makes a store where there is none, or only what an earlier restore left unfinished.
     ///
     /// `put_files` is called once the place is taken and no node can start on it, so that the key
-    /// is never there without a store, nor the finished store without its key.
+    /// is never there without a store, nor the finished store without its key. `amend` may
+    /// add to the last commit.
     pub fn restore(
         &mut self,
         home: &Home,
         put_files: impl FnOnce(&Files) -> Result<(), StoreError>,
+        amend: impl FnOnce(&dyn Store, &mut Batch) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
         let restoring = Header::new(self.identity, State::Restoring);
         let claim = claim(home, &restoring)?;
         let mut store = claim.reset(&restoring)?;
         put_files(&self.files)?;
         read(&self.key, &mut self.file, |batch| store.commit(batch))?;
-        let mut mark = Batch::default();
-        mark.put(Table::Recovery, 0, &Restored { taken_at: self.taken_at });
-        store.commit(mark)?;
+        let mut last = Batch::default();
+        amend(&*store, &mut last)?;
+        last.put(Table::Recovery, 0, &Restored { taken_at: self.taken_at });
+        store.commit(last)?;
         claim.relabel(&Header::new(self.identity, State::Live))
     }
 }

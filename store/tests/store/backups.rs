@@ -88,11 +88,13 @@ fn a_backup_of_a_busy_store_restores_on_both_back_ends_to_one_of_its_states() {
         let dir = tempfile::tempdir().unwrap();
         let home = home(&dir, url.as_deref());
         let cut_short = StoreError::Io("cut short".into());
-        assert_eq!(backup.restore(&home, |_| Err(cut_short.clone())), Err(cut_short));
+        let first = backup.restore(&home, |_| Ok(()), |_, _| Err(cut_short.clone()));
+        assert_eq!(first, Err(cut_short));
         assert!(refusal(&home).to_string().contains("run `nitro restore` again"));
 
-        backup.restore(&home, |_| Ok(())).unwrap();
-        let again = backup.restore(&home, |_| panic!("nothing is to be written")).unwrap_err();
+        backup.restore(&home, |_| Ok(()), |_, _| Ok(())).unwrap();
+        let again = backup.restore(&home, |_| panic!("nothing is to be written"), |_, _| Ok(()));
+        let again = again.unwrap_err();
         assert!(again.to_string().contains("never replaces"), "{again}");
         let mut restored = records(&*home.open(IDENTITY).unwrap().0);
         let mark = codec::decode(&restored.remove(&(Table::Recovery, 0)).unwrap()).unwrap();

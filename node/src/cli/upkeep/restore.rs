@@ -3,7 +3,8 @@
 use std::{fs::File, path::PathBuf};
 
 use anyhow::Context;
-use nitro_store::{StoreError, backup::Backup};
+use nitro_store::{Batch, Store, StoreError, Table, backup::Backup};
+use serde::de::IgnoredAny;
 
 use super::{Node, files, passphrase};
 use crate::{
@@ -32,10 +33,11 @@ pub(super) fn run(Args { file }: &Args, Node { dir, home }: &Node) -> anyhow::Re
     let (dir, address) = (dir.path(), backup.identity.address);
     let present = files::read(dir)?;
     files::check(dir, &present, address)?;
-    backup.restore(home, |files| {
+    let put_keys = |files: &_| {
         let put = files::put_keys(dir, &present, files);
         put.map_err(|error| StoreError::Backup(error.to_string()))
-    })?;
+    };
+    backup.restore(home, put_keys, disarm)?;
     // Last, as it may name another store than the one that a second try is meant for.
     if files::put(dir, &present, &backup.files, files::CONFIG)? {
         note(format_args!(
@@ -53,6 +55,13 @@ pub(super) fn run(Args { file }: &Args, Node { dir, home }: &Node) -> anyhow::Re
     let taken_at = Timestamp(backup.taken_at);
     say(format_args!(
         "Restored {address} to {home}, as it was at {taken_at}.\n\
-         Start it with `nitro run`. The restored channels can only be closed."
+         Start it with `nitro run`. The restored channels can only be closed, and access \
+         tokens must be created anew."
     ))
+}
+
+/// Takes out what could spend again what was spent after the backup.
+fn disarm(store: &dyn Store, batch: &mut Batch) -> Result<(), StoreError> {
+    // A token may have been revoked since, or have reached its limit.
+    store.for_each(Table::Token, |row, IgnoredAny| batch.delete(Table::Token, row))
 }

@@ -35,10 +35,10 @@ async fn a_hub_moves_to_postgres_and_back_with_its_channels_open() {
     refused(hub, &[], "drop --store").await;
     hub.flags.clear();
     hub.start().await;
-    refused(&net.prepare("hub1", &[]).await, &["--store", &url], "is retired").await;
     line.close_channel(2, second).await;
     line.close_ledgers().await;
     assert_eq!(line.gains(&net).await, [-12, 0, 12]);
+    refused(&net.prepare("hub1", &[]).await, &["--store", &url], "is retired").await;
 }
 
 #[test]
