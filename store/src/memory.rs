@@ -13,6 +13,11 @@ type Records = BTreeMap<(Table, u64), Vec<u8>>;
 pub struct MemoryStore(Arc<Mutex<Records>>);
 
 impl MemoryStore {
+    /// A store of its own, with the records as they stand.
+    pub fn copy(&self) -> Self {
+        Self(Arc::new(Mutex::new(self.records().clone())))
+    }
+
     fn records(&self) -> MutexGuard<'_, Records> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
