@@ -25,11 +25,12 @@ const STAND_INS: [(&str, &str); 3] =
 /// The docs' node, a seller's own server, and the paywall in front of that.
 const ADDRESSES: [&str; 3] = ["127.0.0.1:4005", "127.0.0.1:8000", "127.0.0.1:8402"];
 /// Commands that end by themselves, and need no more than a running node.
-const RUNNABLE: [&str; 14] = [
+const RUNNABLE: [&str; 16] = [
     "backup",
     "balance",
     "channel",
     "completions",
+    "doctor",
     "earnings",
     "fetch",
     "history",
@@ -38,6 +39,7 @@ const RUNNABLE: [&str; 14] = [
     "objective",
     "pay",
     "peer",
+    "restore",
     "token",
     "voucher",
 ];
@@ -120,19 +122,20 @@ fn can_run(line: &str) -> bool {
     };
     let is_known = match &calls[..] {
         [] if words[0] == "curl" => ADDRESSES.iter().any(|address| line.contains(address)),
-        [] => words[0] == "mkdir",
+        [] => ["export", "mkdir"].contains(&&*words[0]),
         calls => calls.iter().all(|call| call.first().is_some_and(|c| RUNNABLE.contains(&&**c))),
     };
     (is_known || is_paywall(line))
         && words.iter().all(is_local)
-        && !words.iter().any(names_a_node)
+        && (line.starts_with("nitro restore ") || !words.iter().any(names_a_node))
         && !line.starts_with("cargo")
 }
 
 /// A block runs up to its first command that cannot, since the rest may depend on that one.
 fn runnable(page: &Page) -> Vec<String> {
     let fill = |line: &String| STAND_INS.iter().fold(line.clone(), |l, (a, b)| l.replace(a, b));
-    let blocks = page.blocks.iter().map(|block| block.iter().map(fill));
+    let is_due = |line: &&String| !line.starts_with("cargo install ");
+    let blocks = page.blocks.iter().map(|block| block.iter().filter(is_due).map(fill));
     blocks.flat_map(|block| block.take_while(|line| can_run(line))).collect()
 }
 

@@ -72,7 +72,7 @@ pub fn nitro_calls(line: &str) -> Vec<Vec<String>> {
         let mut rest = command;
         loop {
             rest = match &rest.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-                ["nitro", ..] => return Some(rest[1..].to_vec()),
+                ["nitro" | "/usr/local/bin/nitro", ..] => return Some(rest[1..].to_vec()),
                 ["cargo", "run", "--bin", "nitro", "--", ..] => return Some(rest[5..].to_vec()),
                 ["sudo", "-u", _, ..] => &rest[3..],
                 [first, ..] if *first == "sudo" || first.contains('=') => &rest[1..],
