@@ -39,6 +39,7 @@ pub(crate) async fn start(builder: Builder) -> Result<Node, Error> {
         pages: crate::dashboard::PAGES,
         backups: None,
     };
+    extras.check().map_err(Error::Config)?;
     let gas_key = builder.gas_signer()?.unwrap_or_else(|| signer.clone());
     let chain = Chain::connect(&builder.chain, &config.tokens, &gas_key).await?;
     complete(&builder, &chain, &mut config)?;

@@ -3,8 +3,6 @@
 use std::{fs::File, path::PathBuf};
 
 use anyhow::Context;
-use bytes::Bytes;
-use nitro_chain::evm::restored_journal;
 use nitro_store::{Batch, Store, StoreError, Table, backup::Backup};
 use serde::de::IgnoredAny;
 
@@ -20,9 +18,6 @@ its channels can only be closed. Restore only if the store is lost, and the old 
 
 Example:
   nitro restore node.backup --data-dir restored";
-
-/// Where the engine keeps the chain client's journal.
-const CHAIN_JOURNAL: u64 = 1;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -42,7 +37,7 @@ pub(super) fn run(Args { file }: &Args, Node { dir, home }: &Node) -> anyhow::Re
         let put = files::put_keys(dir, &present, files);
         put.map_err(|error| StoreError::Backup(error.to_string()))
     };
-    backup.restore(home, put_keys, disarm)?;
+    backup.restore(home, put_keys, drop_tokens)?;
     // Last, as it may name another store than the one that a second try is meant for.
     if files::put(dir, &present, &backup.files, files::CONFIG)? {
         note(format_args!(
@@ -65,13 +60,7 @@ pub(super) fn run(Args { file }: &Args, Node { dir, home }: &Node) -> anyhow::Re
     ))
 }
 
-/// Takes out what could spend again what was spent after the backup.
-fn disarm(store: &dyn Store, batch: &mut Batch) -> Result<(), StoreError> {
-    // A token may have been revoked since, or have reached its limit.
-    store.for_each(Table::Token, |row, IgnoredAny| batch.delete(Table::Token, row))?;
-    // A send out of the wallet that was under way may have been made since.
-    if let Some(journal) = store.load::<Bytes>(Table::Chain, CHAIN_JOURNAL)? {
-        batch.put(Table::Chain, CHAIN_JOURNAL, &Bytes::from(restored_journal(&journal)));
-    }
-    Ok(())
+/// A token may have been revoked since the backup, or have reached its limit.
+fn drop_tokens(store: &dyn Store, batch: &mut Batch) -> Result<(), StoreError> {
+    store.for_each(Table::Token, |row, IgnoredAny| batch.delete(Table::Token, row))
 }

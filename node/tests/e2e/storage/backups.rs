@@ -25,6 +25,8 @@ async fn a_backup_under_load_is_all_that_a_new_machine_needs() {
     let channel = line.open_channel(100).await;
     line.payer().pay_through(channel, 7).await;
 
+    line.payee().shell(&["token", "create", "till", "--scope", "pay"]).await.ok();
+
     let load = Load::new(&line).await;
     let running = load.run(line.payer(), 50).await;
     assert!(run("backup", &file, &at_dir).await.ok().contains("the store, node.key"));
@@ -43,6 +45,7 @@ async fn a_backup_under_load_is_all_that_a_new_machine_needs() {
         bob.flags = store;
         bob.start().await;
         assert_eq!(bob.channel(channel).await.paid, 7.into());
+        assert!(bob.list_tokens().await.unwrap().is_empty());
         bob.kill().await;
     }
 }
