@@ -34,7 +34,6 @@ use self::{
 pub use self::{
     deploy::{Existing, deploy},
     token::Token,
-    wallet::book::restored_journal,
 };
 use crate::Health;
 

@@ -1,7 +1,7 @@
 //! Money leaves the wallet once, and never at the cost of a channel.
 
 use nitro_chain::{
-    evm::{Options, restored_journal},
+    evm::Options,
     sim::SharedChain,
     tools::{Anvil, fixtures},
 };
@@ -84,8 +84,8 @@ async fn a_transfer_lands_once_across_kills_and_higher_fees() {
     assert_eq!(node.wallet.gas_spent().await, Ok(Amount::ZERO));
     node.stop().await;
 
-    // A backup from before it was signed does not send it again.
-    let node = restart(&chain, Seen { journal: restored_journal(&queued.journal), ..queued }).await;
+    // A copy of the store from before it was signed does not send it again.
+    let node = restart(&chain, queued).await;
     until_status(&node, "rent", Unknown).await;
     node.settle(&chain).await;
     assert_eq!((received(&chain, ETH).await, chain.paid_for().await), (500.into(), 1));
@@ -110,12 +110,20 @@ async fn a_defence_takes_a_transfers_place_and_the_transfer_follows_once_that_is
     node.settle(&chain).await;
     assert!(chain.mempool().await.is_empty(), "a reorganisation could still land the first");
 
+    let options = Options { confirmations: Some(2), ..chain.options(chain.ws_url()) };
+    let displaced = node.stop().await;
+    let node = Node::start(options.clone(), displaced.clone()).await;
     chain.mine(1).await.unwrap();
     assert_eq!(quantity(&chain.until_mempool(&[None]).await[0]["nonce"]), 1);
     chain.mine(1).await.unwrap();
     until_status(&node, "a", Mined).await;
     chain.mine(1).await.unwrap();
     until_status(&node, "a", Confirmed).await;
+    node.stop().await;
+
+    // An old copy of the store knows only that the defence took its nonce.
+    until_status(&Node::start(options, displaced).await, "a", Unknown).await;
+    assert!(chain.mempool().await.is_empty());
     assert_eq!((received(&chain, ETH).await, chain.paid_for().await), (7.into(), 2));
 }
 

@@ -86,6 +86,8 @@ pub(super) struct Sender<'a> {
     changes_planned: u64,
     /// Since when each confirmed nonce of a transfer has had no receipt.
     unexplained: BTreeMap<u64, Instant>,
+    /// The stored transfers have been held against the chain.
+    has_compared: bool,
     failures: Vec<ChainEvent>,
     stale_deposits: Vec<(ChannelId, Address)>,
     is_capped: bool,
@@ -109,6 +111,7 @@ impl<'a> Sender<'a> {
             planned: None,
             changes_planned: 0,
             unexplained: BTreeMap::new(),
+            has_compared: false,
             failures: Vec::new(),
             stale_deposits: Vec::new(),
             is_capped: false,

@@ -48,14 +48,24 @@ impl Sender<'_> {
         next: u64,
         next_confirmed: u64,
     ) -> Result<(), Fault> {
+        let journalled = self.journal.slots.last_key_value().map_or(0, |(last, _)| last + 1);
         for mut record in self.open_transfers() {
-            let Some(nonce) = record.nonce else { continue };
-            if nonce < next {
-                self.settle_used(&mut record, nonce, nonce < next_confirmed).await?;
-            } else if nonce >= next.saturating_add(2 * MOST_PENDING as u64) {
-                record.set(Unknown, Some("the chain has been reset since it was sent".into()));
-            } else {
-                record.transfer.status = Pending;
+            record.is_doubtful |= !self.has_compared && next > record.next_nonce.max(journalled);
+            record.next_nonce = record.next_nonce.max(next);
+            match record.nonce {
+                None => {}
+                Some(nonce) if nonce < next => {
+                    self.settle_used(&mut record, nonce, nonce < next_confirmed).await?;
+                }
+                Some(nonce) if nonce >= next.saturating_add(2 * MOST_PENDING as u64) => {
+                    record.set(Unknown, Some("the chain has been reset since it was sent".into()));
+                }
+                Some(_) => record.transfer.status = Pending,
+            }
+            if record.is_doubtful && record.nonce.is_none() {
+                let reason = "the account has sent transactions that this store does not know, and \
+                              it may be one of them: look at the account on chain";
+                record.set(Unknown, Some(reason.into()));
             }
             if record.transfer.status.is_final() {
                 let (id, status) = (record.id(), record.transfer.status);
@@ -63,6 +73,7 @@ impl Sender<'_> {
             }
             self.context.book.update(record.digest(), |old| *old = record);
         }
+        self.has_compared = true;
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use nitro_engine::{
 };
 use nitro_protocols::{Address, Amount, Hash, keccak};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 
 use crate::evm::{abi, eth::Action, port::Engine};
@@ -31,6 +31,11 @@ pub(in crate::evm) struct Record {
     /// The block at which it was accepted, and that block's time.
     pub block: u64,
     pub time: u64,
+    /// The account's first unused nonce, as last seen.
+    pub next_nonce: u64,
+    /// A start found nonces used that the journal knows nothing of. The store may be an old copy,
+    /// and the transfer among them.
+    pub is_doubtful: bool,
     pub nonce: Option<u64>,
     /// Every transaction signed for it with that nonce.
     pub hashes: Vec<Hash>,
@@ -175,19 +180,4 @@ impl Book {
         }
         Ok(())
     }
-}
-
-/// A backup's journal, made safe to start from. A transfer that was open then may have landed
-/// since, under a nonce that the backup does not know.
-pub fn restored_journal(journal: &[u8]) -> Vec<u8> {
-    let mut parts: Map<_, _> = serde_json::from_slice(journal).unwrap_or_default();
-    let Some(Ok(mut records)) = parts.get(PART).map(Vec::<Record>::deserialize) else {
-        return journal.to_vec();
-    };
-    for record in records.iter_mut().filter(|record| !record.transfer.status.is_final()) {
-        let reason = "it was under way when the backup was taken: look at the account on chain";
-        record.set(TransferStatus::Unknown, Some(reason.into()));
-    }
-    parts.insert(PART.into(), json!(records));
-    serde_json::to_vec(&parts).unwrap_or_default()
 }

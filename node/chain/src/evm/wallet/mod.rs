@@ -170,7 +170,7 @@ impl Quote<'_> {
         } else {
             orders::cover(NATIVE, payer, Some(Amount::ZERO), fee)?;
         }
-        records.push(self.record(order.clone(), payer, amount, gas));
+        records.push(self.record(order.clone(), payer, amount, gas).await?);
         Ok(records)
     }
 
@@ -179,7 +179,7 @@ impl Quote<'_> {
         let trial = order.amount.unwrap_or(1.into()).min(payer.balance);
         let (gas, fee) = self.gas(payer.account, &action(NATIVE, order.to, trial)).await?;
         let amount = orders::cover(NATIVE, payer, order.amount, fee)?;
-        Ok(self.record(order, payer, amount, gas))
+        Ok(self.record(order, payer, amount, gas).await?)
     }
 
     /// The gas limit, and what to set aside for it: twice a first offer, so that it can be raised.
@@ -188,17 +188,25 @@ impl Quote<'_> {
         Ok((gas, cost(gas.saturating_mul(2), self.market.offer(None).max)))
     }
 
-    fn record(&self, order: Order, payer: Holding, amount: Amount, gas: u64) -> Record {
+    async fn record(
+        &self,
+        order: Order,
+        payer: Holding,
+        amount: Amount,
+        gas: u64,
+    ) -> Result<Record, Fault> {
         let (from, status) = (payer.account, TransferStatus::Queued);
-        Record {
+        Ok(Record {
             transfer: Transfer { order, from, amount, status, hash: None, reason: None },
             gas,
             keep: payer.reserve,
             block: self.head.number,
             time: self.head.timestamp,
+            next_nonce: self.context.provider.nonce(from, self.head.at()).await?,
+            is_doubtful: false,
             nonce: None,
             hashes: Vec::new(),
             is_cancelled: false,
-        }
+        })
     }
 }
