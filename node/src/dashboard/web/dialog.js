@@ -86,7 +86,11 @@ export function ask({ title, intro, fields = [], verb, isDangerous, instead, run
   closeDialog();
   const extras = fields.filter((field) => field.isExtra);
   const outcome = h('p.problem', { role: 'alert' });
-  const submit = h(isDangerous ? 'button.danger' : 'button.primary', { type: 'submit' }, verb);
+  const submit = h(
+    isDangerous ? 'button.danger' : 'button.primary',
+    { type: 'submit', onclick: firstOnly },
+    verb,
+  );
   const back = { type: 'button', onclick: closeDialog, autofocus: fields.length === 0 };
   const element = h(
     'form',
@@ -160,6 +164,14 @@ export function ask({ title, intro, fields = [], verb, isDangerous, instead, run
       submit.ariaDisabled = 'false';
     }
   }
+}
+
+/**
+ * The second click of a double click must not confirm a form that the first has opened.
+ * @param {Event} event
+ */
+function firstOnly(event) {
+  if (event instanceof MouseEvent && event.detail > 1) event.preventDefault();
 }
 
 /** @param {Field} field */

@@ -27,6 +27,7 @@ test('5,000 channels are paged and searched while 20,000 payments arrive', async
   const channels = panel(page, 'Payment channels');
   await shows(channels, '1–10 of 5,000');
 
+  await button(page, '1 h').click();
   await button(channels, 'Next').focus();
   const flood = page.evaluate(
     async ({ real, seq }) => {

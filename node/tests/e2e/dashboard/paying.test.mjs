@@ -34,6 +34,7 @@ test('a channel is opened, paid and closed, and both ends see it without reloadi
   const paid = '1.000000000000000001 ETH';
   await shows(panel(payer, 'Payment channels'), `Paid ${paid} Remaining 1.499999999999999999 ETH`);
   await shows(panel(payee, 'Payment channels'), `Received ${paid}`);
+  for (const page of [payer, payee]) await button(page, '1 h').click();
   await shows(panel(payer, 'Payments'), `Sent ${paid} Received 0 ETH`);
   await shows(panel(payee, 'Payments'), `Sent 0 ETH Received ${paid}`);
   assert.equal(await panel(payee, 'Payments').locator('svg g').count(), 1);
@@ -49,6 +50,7 @@ test('a channel is opened, paid and closed, and both ends see it without reloadi
   await payer.reload();
   await button(panel(payer, 'Payment channels'), 'Ended').click();
   await shows(panel(payer, 'Payment channels'), new RegExp(`Complete .* Paid ${paid}`));
+  await button(payer, '1 h').click();
   await shows(panel(payer, 'Payments'), `Sent ${paid}`);
   await payer.setViewportSize({ width: 340, height: 700 });
   assert.equal(await payer.evaluate(() => document.documentElement.scrollWidth), 340);

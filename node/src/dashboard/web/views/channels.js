@@ -1,8 +1,9 @@
 /** @import { Session } from '../session.js' */
 /** @import { LedgerChannel, PaymentChannel } from '../types.js' */
 
-import { close, openChannel, pay } from '../actions.js';
+import { close, pay } from '../actions.js';
 import { h } from '../dom.js';
+import { openChannel } from '../opening.js';
 import { hasEnded } from '../records.js';
 import { Listing } from './listing.js';
 import {

@@ -1,7 +1,7 @@
 /** @import { Session } from '../session.js' */
 /** @import { LedgerChannel } from '../types.js' */
 
-import { openLedger } from '../actions.js';
+import { openLedger } from '../opening.js';
 import { h } from '../dom.js';
 import { closeButton } from './channels.js';
 import { Listing } from './listing.js';

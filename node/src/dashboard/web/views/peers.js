@@ -1,10 +1,10 @@
 /** @import { Session } from '../session.js' */
 /** @import { LedgerChannel, Peer } from '../types.js' */
 
-import { connectPeer, openChannel } from '../actions.js';
+import { connectPeer, openChannel } from '../opening.js';
 import { h } from '../dom.js';
 import { Listing } from './listing.js';
-import { action, badge, copyable, empty, panel, party, short, words } from './parts.js';
+import { action, badge, copyable, empty, heading, panel, party, short, words } from './parts.js';
 
 const listing = new Listing('peers', 5);
 
@@ -38,17 +38,11 @@ function row(session, { address, connected, mediator, queued, mailboxRefusal }, 
   return h(
     'li',
     { 'data-key': address },
-    h(
-      'div.line',
-      {},
+    heading(
+      [action(session, 'pay', look, () => openChannel(session, address))],
       h('span.who', {}, party(address)),
       connected ? badge('Online', 'good') : badge('Offline'),
       hasLedger && badge('Ledger'),
-      h(
-        'div.tools',
-        {},
-        action(session, 'pay', look, () => openChannel(session, address)),
-      ),
     ),
     queued > 0 && h('p.quiet', {}, `${queued} message${queued > 1 ? 's wait' : ' waits'} for it`),
     mediator && h('p.quiet', {}, 'Its mediator is ', party(mediator)),

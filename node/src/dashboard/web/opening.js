@@ -1,0 +1,143 @@
+// Connecting to a peer, and opening a ledger or a payment channel.
+
+/** @import { Form } from './dialog.js' */
+/** @import { Session } from './session.js' */
+/** @import { Address, Connected, Objective, Started } from './types.js' */
+
+import { change } from './calls.js';
+import { ask } from './dialog.js';
+import {
+  address,
+  amountField,
+  deposit,
+  echo,
+  partyField,
+  required,
+  terms,
+  termsFields,
+  theirDeposit,
+} from './fields.js';
+import { short } from './views/parts.js';
+
+/** Long enough for a peer's refusal to be shown in the form that caused it. */
+const WAIT_MS = 2000;
+
+/** @param {Session} session */
+export function connectPeer(session) {
+  ask({
+    title: 'Connect a peer',
+    intro: ['Its operator finds the multiaddr on its dashboard, or with nitro info.'],
+    fields: [
+      { name: 'multiaddr', label: 'Multiaddr', hint: 'Like /dns/hub.example/tcp/3005/p2p/16Uiu2…' },
+    ],
+    verb: 'Connect',
+    async run(form) {
+      return `Connected to ${short(await connect(session, form.value('multiaddr', required)))}.`;
+    },
+  });
+}
+
+/**
+ * @param {Session} session
+ * @param {Address} [peer]
+ */
+export function openLedger(session, peer) {
+  ask({
+    title: 'Open a ledger',
+    intro: ['A ledger is a deposit on chain, shared with one peer. It funds payment channels.'],
+    fields: [
+      partyField(session, 'Peer', peer),
+      amountField(session, 'Your deposit', 'What you can send, like 1eth.'),
+      {
+        name: 'theirs',
+        label: 'Their deposit',
+        hint: 'Optional. What you can receive, if the peer agrees to lock it.',
+        echo: (form) => form.text('theirs') && echo(session, theirDeposit(session, form)),
+      },
+      ...termsFields(session),
+    ],
+    verb: 'Deposit',
+    async run(form) {
+      const { amount, asset } = deposit(session, form);
+      const theirAmount = theirDeposit(session, form).amount;
+      const params = { counterparty: await party(session, form), amount, theirAmount, asset };
+      const isOpen = await start(session, form, 'nitro_createLedgerChannel', {
+        ...params,
+        ...terms(form),
+      });
+      return isOpen ? 'The ledger is open.' : 'The ledger is being opened.';
+    },
+  });
+}
+
+/**
+ * @param {Session} session
+ * @param {Address} [payee]
+ */
+export function openChannel(session, payee) {
+  ask({
+    title: 'Open a payment channel',
+    intro: [
+      'It locks part of a ledger for one payee, without a transaction. What you do not pay comes back when it closes.',
+    ],
+    fields: [
+      partyField(session, 'Payee', payee),
+      amountField(session, 'Amount', 'The most that it can pay, like 0.1eth.'),
+      {
+        name: 'hubs',
+        label: 'Hubs',
+        isExtra: true,
+        hint: 'Addresses, in order from you. Left empty, the node finds a route.',
+      },
+      ...termsFields(session),
+    ],
+    verb: 'Open',
+    async run(form) {
+      const { amount, asset } = deposit(session, form);
+      const intermediaries = form.value('hubs', (text) => text.match(/[^\s,;]+/g)?.map(address));
+      const params = { payee: await party(session, form), amount, asset, intermediaries };
+      const isOpen = await start(session, form, 'nitro_createPaymentChannel', {
+        ...params,
+        ...terms(form),
+      });
+      return isOpen ? 'The channel is open.' : 'The channel is being opened.';
+    },
+  });
+}
+
+/**
+ * Starts opening, and says whether that has completed already.
+ * @param {Session} session
+ * @param {Form} form
+ * @param {string} method
+ * @param {{ asset: Address }} params
+ */
+async function start(session, form, method, params) {
+  const { objectiveId } = /** @type {Started} */ (
+    await change(session, form, method, params, params.asset)
+  );
+  /** @type {Promise<Objective>} */
+  const waiting = session.call('nitro_waitObjective', { objectiveId, timeoutMs: WAIT_MS });
+  const objective = await waiting.catch(() => undefined);
+  if (objective?.status !== 'Failed') return objective?.status === 'Completed';
+  form.renewKey();
+  throw new Error(`it did not open: ${objective.reason}`);
+}
+
+/**
+ * @param {Session} session
+ * @param {string} multiaddr
+ */
+async function connect(session, multiaddr) {
+  return /** @type {Connected} */ (await session.call('nitro_connectPeer', { multiaddr })).address;
+}
+
+/**
+ * The address that was typed, or that of whoever answers at the multiaddr that was.
+ * @param {Session} session
+ * @param {Form} form
+ */
+async function party(session, form) {
+  const text = form.text('party');
+  return text.startsWith('/') ? connect(session, text) : form.value('party', address);
+}
