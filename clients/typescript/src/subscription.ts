@@ -90,6 +90,9 @@ export class Subscription implements AsyncIterable<Update> {
       return this.#detach?.();
     }
     this.#params.after = event.seq;
+    if (event.type === 'error' && event.data.code === ErrorCode.Unauthorized) {
+      return this.#take(new NitroError(event.data.code, event.data.message));
+    }
     // The connection ends next, and that is what resumes it.
     if (event.type === 'shutdown' || event.type === 'error') return;
     this.#unread.push(event);

@@ -140,3 +140,22 @@ test('aborting ends a wait, and closing ends calls and subscriptions', async () 
   await assert.rejects(call, ConnectionError);
   assert.deepEqual(await reading, []);
 });
+
+test('a token stops at its limit, and revoking it ends its subscriptions', async () => {
+  const channelId = await open();
+  const { token, secret } = await alice.createToken({
+    name: 'agent',
+    scopes: ['read', 'pay'],
+    limits: [{ amount: 5n }],
+  });
+  const agent = await connect({ ...nodes.alice, token: secret! });
+  await agent.pay({ channelId, amount: 5n });
+  await assert.rejects(agent.pay({ channelId, amount: 1n }), { code: ErrorCode.SpendingLimit });
+  await assert.rejects(agent.listTokens(), { code: ErrorCode.Forbidden });
+  assert.equal((await agent.getAccess()).token?.limits?.[0].spent, 5n);
+
+  const reading = readUntil(await agent.subscribe({ channelId }), () => false);
+  const ended = assert.rejects(reading, { code: ErrorCode.Unauthorized });
+  await alice.revokeToken({ tokenId: token.tokenId });
+  await ended;
+});

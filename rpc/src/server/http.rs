@@ -10,14 +10,12 @@ use std::{
 
 use http::{
     HeaderValue, Method, StatusCode, Version,
-    header::{ALLOW, CONNECTION, CONTENT_TYPE, SEC_WEBSOCKET_PROTOCOL, WWW_AUTHENTICATE},
+    header::{CONTENT_TYPE, ORIGIN, SEC_WEBSOCKET_PROTOCOL},
 };
 use http_body_util::{BodyExt, Either};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::OnUpgrade};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use jsonrpsee::types::Id;
 use nitro_engine::{Handle, Subscription};
-use serde_json::value::RawValue;
 use soketto::handshake::http::{Server as Handshake, is_upgrade_request};
 use tokio::{net::TcpStream, time::timeout};
 
@@ -28,6 +26,7 @@ use super::{
     go_nitro::{self, Route},
     metrics,
     request::Request,
+    response::{Response, closing, json, refusal, text},
     tls::Socket,
     websocket,
 };
@@ -38,7 +37,6 @@ const HEAD_BYTES: usize = 64 << 10;
 const SKIP_REFUSED_BODY: Duration = Duration::from_secs(5);
 
 type HttpRequest = http::Request<Incoming>;
-type Response = http::Response<String>;
 type Body = Either<String, backup::Body>;
 
 struct Connection {
@@ -262,7 +260,7 @@ impl Connection {
 }
 
 fn is_preflight(request: &HttpRequest) -> bool {
-    request.method() == Method::OPTIONS && request.headers().contains_key(http::header::ORIGIN)
+    request.method() == Method::OPTIONS && request.headers().contains_key(ORIGIN)
 }
 
 async fn read(body: &mut Incoming, limit: usize) -> Result<Vec<u8>, Fault> {
@@ -276,34 +274,4 @@ async fn read(body: &mut Incoming, limit: usize) -> Result<Vec<u8>, Fault> {
         bytes.extend_from_slice(&data);
     }
     Ok(bytes)
-}
-
-fn refusal(fault: Fault) -> Response {
-    let mut response = json(fault.status(), text(fault.answer(Id::Null)));
-    let hint = match response.status() {
-        StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
-        StatusCode::METHOD_NOT_ALLOWED => Some((ALLOW, "POST")),
-        _ => None,
-    };
-    if let Some((name, value)) = hint {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
-    }
-    closing(response)
-}
-
-/// Closes the connection, so that only a client with the token can hold a place for long.
-fn closing(mut response: Response) -> Response {
-    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-    response
-}
-
-fn json(status: StatusCode, body: String) -> Response {
-    let mut response = Response::new(body);
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
-}
-
-fn text(json: Box<RawValue>) -> String {
-    Box::<str>::from(json).into()
 }

@@ -16,6 +16,7 @@ mod methods;
 mod metrics;
 mod pages;
 mod request;
+mod response;
 mod scopes;
 mod tls;
 mod websocket;

@@ -79,6 +79,7 @@ impl Socket {
         origin: Option<&str>,
     ) -> Result<Self, u16> {
         let (socket, host) = (TcpStream::connect(addr).await.unwrap(), addr.to_string());
+        socket.set_nodelay(true).unwrap();
         let origin = origin.map(|origin| soketto::handshake::client::Header {
             name: "Origin",
             value: origin.as_bytes(),

@@ -95,8 +95,17 @@ impl Core {
         view: fn(&Slot) -> Option<T>,
         otherwise_ledger: bool,
     ) -> Result<Box<T>, Fault> {
-        let view = self.read(id, view)?.ok_or_else(|| unknown_channel(id))?;
+        let view = self.read(id, view)?.ok_or_else(|| self.missing(id))?;
         Ok(Box::new(view.ok_or_else(|| wrong_kind(id, otherwise_ledger))?))
+    }
+
+    fn missing(&self, id: ChannelId) -> Error {
+        let mut error = unknown_channel(id);
+        if self.directory.kept(id).is_some() {
+            error.message =
+                format!("channel {id} has ended and was pruned by the retention setting");
+        }
+        error
     }
 
     fn objective(&self, id: ObjectiveId) -> Result<Box<Objective>, Fault> {
@@ -145,7 +154,9 @@ impl Core {
     ) -> Result<Page<T>, Fault> {
         let (first, limit) = bounds(params)?;
         let rows = self.directory.rows().iter().enumerate().skip(first).filter(|(_, row)| {
-            row.is_ledger == is_ledger && params.status.is_none_or(|status| status == row.status)
+            row.kept.is_all()
+                && row.is_ledger == is_ledger
+                && params.status.is_none_or(|status| status == row.status)
         });
         self.page(rows.map(|(place, row)| (place, row.id)), limit, |slot, _| view(slot))
     }
@@ -155,6 +166,7 @@ impl Core {
         let (first, limit) = bounds(params)?;
         let rows = self.directory.rows().iter().enumerate().skip(first / 2);
         let places = rows
+            .filter(|(_, row)| row.kept.is_all())
             .flat_map(|(n, row)| [(2 * n, row.id, Some(row.fund)), (2 * n + 1, row.id, row.defund)])
             .filter(|(place, _, status)| *place >= first && status.is_some())
             .filter(|(.., status)| params.status.is_none() || params.status == *status);

@@ -87,7 +87,6 @@ impl Target {
     }
 
     /// The body of `GET /backup`. One that is cut short ends with an error.
-    #[allow(dead_code)]
     pub(in crate::cli) async fn backup(
         &self,
     ) -> anyhow::Result<BoxStream<'static, anyhow::Result<Bytes>>> {

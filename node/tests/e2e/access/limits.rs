@@ -1,20 +1,11 @@
-use std::path::Path;
-
 use ErrorKind::{InsufficientFunds, PriceTooHigh, SpendingLimit};
 use futures::future::join_all;
 
-use super::{holder, refused, token};
+use super::{get, holder, refused, token};
 use crate::harness::*;
 
 async fn spent(client: &Client) -> i128 {
     int(client.get_access().await.unwrap().token.unwrap().limits.unwrap()[0].spent)
-}
-
-fn holds(path: &Path, text: &str) -> bool {
-    match std::fs::read_dir(path) {
-        Ok(mut entries) => entries.any(|entry| holds(&entry.unwrap().path(), text)),
-        Err(_) => String::from_utf8_lossy(&std::fs::read(path).unwrap()).contains(text),
-    }
 }
 
 #[tokio::test]
@@ -64,9 +55,11 @@ async fn every_way_of_paying_is_debited_once_and_stops_at_the_limit() {
     assert!(alice.shell(&["token", "list"]).await.ok().contains("100 wei of 100 wei"));
 
     alice.shell(&["token", "revoke", &secret]).await.fails_with("no token has that name or id");
+    let records = get(alice, "/backup", &alice.token()).await;
+    assert!(records.contains("agent") && !records.contains(&secret[6..]), "the secret is stored");
     alice.shell(&["token", "revoke", "Agent"]).await.ok();
     alice.kill().await;
-    assert!(!holds(&alice.path(""), &secret[6..]), "the secret is in the store or the log");
+    assert!(!alice.log().contains(&secret[6..]), "the secret is in the log");
     alice.start().await;
     assert_eq!(Client::connect(&alice.rpc_url(), &secret).await.unwrap_err(), Error::Unauthorized);
 }

@@ -1,22 +1,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
-
-use super::token;
+use super::{get, token};
 use crate::harness::*;
 
 type Samples = BTreeMap<String, f64>;
 
 async fn scrape(node: &Node, secret: &str) -> Samples {
-    let mut socket = TcpStream::connect(node.rpc_url().trim_start_matches("ws://")).await.unwrap();
-    let request =
-        format!("GET /metrics HTTP/1.1\r\nHost: node\r\nAuthorization: Bearer {secret}\r\n\r\n");
-    socket.write_all(request.as_bytes()).await.unwrap();
-    let mut response = String::new();
-    within("the metrics", socket.read_to_string(&mut response)).await.unwrap();
+    let response = get(node, "/metrics", secret).await;
     assert!(response.ends_with("# EOF\n"), "{response}");
     let lines = response.split_once("\r\n\r\n").unwrap().1.lines();
     let samples = lines.filter(|line| !line.starts_with('#')).map(|line| line.rsplit_once(' '));
