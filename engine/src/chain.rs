@@ -28,6 +28,8 @@ pub enum ChainEvent {
     Scanned { cursor: u64 },
     /// The provider does not answer. The engine is blind until the next update.
     Lost,
+    /// Answers a [`ChainCommand::Recall`]. Any report that follows shows what became of it.
+    Recalled { channel: ChannelId },
     /// The call that a channel wants cannot be sent at present. The client keeps trying it.
     CallFailed { channel: ChannelId, call: &'static str, reverted: bool, reason: String },
 }
@@ -56,6 +58,8 @@ pub enum ChainCommand {
     Want { channel: ChannelId, call: Box<Call>, deadline: Option<u64> },
     /// The channel wants no call any more.
     Drop { channel: ChannelId },
+    /// Say once, when every transaction sent for this channel is confirmed or can no longer land.
+    Recall { channel: ChannelId },
 }
 
 /// What a chain client puts on the engine's priority lane.

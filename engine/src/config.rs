@@ -23,6 +23,14 @@ pub struct Config {
     /// By asset, the most that we deposit into the live ledgers that one peer proposed. Zero for
     /// an asset that is missing.
     pub max_deposit: BTreeMap<Address, Amount>,
+    /// By asset, the most that we deposit for all peers together. No limit for one that is missing.
+    pub max_total_deposit: BTreeMap<Address, Amount>,
+    /// By asset, what we charge as a hub for each payment channel.
+    pub channel_fee: BTreeMap<Address, Amount>,
+    /// And this many millionths of the channel's size.
+    pub channel_fee_ppm: u32,
+    /// What we charge for a deposit that a peer asks for, in millionths of it.
+    pub capacity_fee_ppm: u32,
     /// By asset, the most of our funds that the channels from one peer may lock. No limit for an
     /// asset that is missing.
     pub max_locked: BTreeMap<Address, Amount>,
@@ -57,6 +65,10 @@ impl Config {
             close_idle_after: None,
             tokens: Vec::new(),
             max_deposit: BTreeMap::new(),
+            max_total_deposit: BTreeMap::new(),
+            channel_fee: BTreeMap::new(),
+            channel_fee_ppm: 0,
+            capacity_fee_ppm: 0,
             max_locked: BTreeMap::new(),
             max_guarantees: 64,
             max_ledgers_per_peer: 256,

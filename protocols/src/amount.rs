@@ -10,6 +10,8 @@ use crate::{
     ids::{strip_0x, trim},
 };
 
+const MILLION: u64 = 1_000_000;
+
 /// An amount in an asset's smallest unit. In JSON it is a decimal string.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Amount(U256);
@@ -29,6 +31,18 @@ impl Amount {
 
     pub fn is_zero(self) -> bool {
         self.0.is_zero()
+    }
+
+    /// For fields that are left out of a record or a message at zero.
+    pub fn is_nothing(&self) -> bool {
+        self.is_zero()
+    }
+
+    /// So many millionths of it, rounded up.
+    pub fn millionths(self, parts: u32) -> Self {
+        let (whole, rest) = self.0.div_mod(MILLION.into());
+        let rest = (rest.low_u64() * u64::from(parts)).div_ceil(MILLION);
+        Self(whole.saturating_mul(parts.into())).saturating_add(rest.into())
     }
 
     pub fn checked_add(self, other: Self) -> Option<Self> {

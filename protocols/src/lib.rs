@@ -25,14 +25,14 @@ mod voucher;
 
 pub use amount::{Amount, ParseAmountError};
 pub use channel::{
-    Cause, Channel, Channels, Context, Life, MAX_PARTICIPANTS, Millis, Phase, Plan, Receipt, Terms,
-    Waiting,
+    Cause, Channel, Channels, Context, Life, MAX_PARTICIPANTS, Millis, Phase, Plan, Question,
+    Receipt, Terms, Waiting,
 };
 pub use crypto::{InvalidKey, Signer, keccak};
 pub use dialect::Dialect;
 pub use ids::{Address, ChannelId, Hash, ParseHexError, Signature};
-pub use ledger::{Balances, Ledger, MAX_GUARANTEES, Unfit};
-pub use message::{Change, LedgerUpdate, Message, Signed};
+pub use ledger::{Balances, Deposit, Ledger, MAX_GUARANTEES, Unfit};
+pub use message::{Change, LedgerUpdate, Message, Signed, TopUpId, TopUpStep, TopUpWord};
 pub use network::Network;
 pub use outcome::{Allocation, AssetOutcome, Outcome};
 pub use payment::{Offer, Payment, VoucherError};

@@ -13,6 +13,32 @@ pub enum Message {
         state: Signed,
         /// For a payment channel, the ledger that funds it between sender and recipient.
         ledger: Option<ChannelId>,
+        /// For a payment channel, the most that the recipient and the hubs after it may charge.
+        /// For a ledger, what its leader pays for the follower's deposit.
+        #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+        fee: Amount,
+    },
+    /// Turn 0 of a ledger that `ledger` is to conclude into, paying the sender the rest.
+    Succeed {
+        fixed: FixedPart,
+        state: Signed,
+        ledger: ChannelId,
+    },
+    /// Signatures on a payment channel's turn 0, on their way back to the payer, and what the
+    /// sender and the hubs after it charge.
+    Priced {
+        channel: ChannelId,
+        state: Signed,
+        fee: Amount,
+    },
+    /// From a hub to the leader of its right-hand ledger: it has been paid its fees, and will pay.
+    Cleared {
+        channel: ChannelId,
+    },
+    TopUp {
+        ledger: ChannelId,
+        id: TopUpId,
+        word: TopUpWord,
     },
     /// Signatures on turn 0, turn 1 or the final state of a known channel.
     Signatures {
@@ -64,38 +90,97 @@ pub struct LedgerUpdate {
     pub ledger: ChannelId,
     pub turn: u64,
     pub changes: Vec<Change>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub top_up: Option<TopUpStep>,
     pub signature: Signature,
 }
 
 /// What happens to one payment channel's guarantee.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
-    /// It is added, as reserved when turn 0 was signed.
-    Add { target: ChannelId },
+    /// It is added, as reserved when turn 0 was signed, and `fee` goes from left to right.
+    Add {
+        target: ChannelId,
+        #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+        fee: Amount,
+    },
     /// It is removed by the channel's final outcome: `paid` goes right and the rest left.
     Remove { target: ChannelId, paid: Amount },
-    /// It is removed with nothing paid, because the channel never opened.
-    Unwind { target: ChannelId },
+    /// It is removed with nothing paid, because the channel never opened, and `fee` goes back.
+    Unwind {
+        target: ChannelId,
+        #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+        fee: Amount,
+    },
+}
+
+/// Each party numbers its own top-ups of a ledger, from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopUpId {
+    pub by_leader: bool,
+    pub serial: u32,
+}
+
+/// What the parties tell each other of a top-up. A follower's word binds it to countersign.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TopUpWord {
+    /// From the depositor.
+    Ask {
+        amount: Amount,
+    },
+    /// From the follower, to the leader's `Ask`.
+    Accept,
+    Decline {
+        reason: String,
+    },
+    /// From the follower: it has seen the deposit confirmed.
+    Funded,
+    /// From the follower: its own deposit has not landed, and no longer can.
+    Abandon,
+}
+
+/// What an update does about a top-up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TopUpStep {
+    /// The amount becomes the last allocation, which is paid only if it has been deposited.
+    Announce {
+        by_leader: bool,
+        amount: Amount,
+    },
+    /// It joins its depositor's balance.
+    Merge,
+    Drop,
 }
 
 impl Change {
     pub fn target(&self) -> ChannelId {
         match *self {
-            Self::Add { target } | Self::Remove { target, .. } | Self::Unwind { target } => target,
+            Self::Add { target, .. }
+            | Self::Remove { target, .. }
+            | Self::Unwind { target, .. } => target,
         }
     }
 }
 
 impl Message {
+    /// Whether it offers a new channel.
+    pub fn is_proposal(&self) -> bool {
+        matches!(self, Self::Propose { .. } | Self::Succeed { .. })
+    }
+
     /// The channel that the message is about.
     pub fn channel(&self) -> ChannelId {
         match self {
-            Self::Propose { fixed, .. } => fixed.id(),
+            Self::Propose { fixed, .. } | Self::Succeed { fixed, .. } => fixed.id(),
             Self::Recovery(recovery) => recovery.channel(),
-            Self::Update(LedgerUpdate { ledger, .. }) | Self::Countersign { ledger, .. } => *ledger,
+            Self::Update(LedgerUpdate { ledger, .. })
+            | Self::Countersign { ledger, .. }
+            | Self::TopUp { ledger, .. } => *ledger,
             Self::Voucher(Voucher { channel, .. })
             | Self::Referenced { voucher: Voucher { channel, .. }, .. }
             | Self::Signatures { channel, .. }
+            | Self::Priced { channel, .. }
+            | Self::Cleared { channel }
             | Self::CloseRequest { channel }
             | Self::Abort { channel, .. } => *channel,
         }

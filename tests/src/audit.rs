@@ -257,9 +257,46 @@ impl World {
                 gifts += small(paid);
             }
         }
-        let gain = self.gain(node, asset);
-        let adds_up = (expected..=expected + gifts).contains(&gain);
-        assert!(adds_up, "n{node} gains {gain} of {asset}, and its channels come to {expected}");
+        let (gain, (least, most)) = (self.gain(node, asset), self.fees(node, asset));
+        let adds_up = (expected + least..=expected + most + gifts).contains(&gain);
+        assert!(
+            adds_up,
+            "n{node} gains {gain} of {asset}, and its channels come to {expected} with fees of {least} to {most}"
+        );
+    }
+
+    /// The least and the most that fees can have brought a node. In peace it is what the node
+    /// reports. Otherwise a payer may lose a fee that it signed, and a hub may keep one.
+    fn fees(&self, node: NodeId, asset: Address) -> (i128, i128) {
+        let me = self.address(node);
+        let is_peaceful = self.is_all_honest() && self.challenges().next().is_none();
+        let mut spans = Vec::new();
+        for (&id, view) in self.nodes[node].payments.iter().filter(|(_, view)| view.asset == asset)
+        {
+            let ledger = view.ledger_ids.first().and_then(|id| self.judge.book.channels.get(id));
+            let signed =
+                ledger.into_iter().flat_map(|it| it.signed_by(it.fixed.index_of(me).unwrap()));
+            let signed =
+                signed.filter_map(|state| Some(state.fee(id)?.0)).max().unwrap_or_default();
+            let sign = if view.payer == me { -1 } else { 1 };
+            spans.push(match is_peaceful {
+                true => [sign * small(view.fee); 2],
+                false => [0, sign * small(signed)],
+            });
+        }
+        for (id, view) in self.nodes[node].ledgers.iter().filter(|(_, view)| view.asset == asset) {
+            let Some(ledger) = self.judge.book.channels.get(id) else { continue };
+            let sign = if ledger.fixed.participants[0] == me { -1 } else { 1 };
+            let fee = sign * small(view.capacity_fee);
+            let has_opened = self.judge.nodes[node].channels[id].was_open;
+            // A follower that is honest earns the fee only by depositing.
+            let follower = self.judge.node_of(ledger.fixed.participants[1]).unwrap();
+            let is_signed = ledger.signed_by(1).any(|state| state.part.turn == 1);
+            let may_move = is_signed || !self.is_honest(follower);
+            spans.push([if has_opened { fee } else { 0 }, if may_move { fee } else { 0 }]);
+        }
+        let sum = |pick: fn(i128, i128) -> i128| spans.iter().map(|[a, b]| pick(*a, *b)).sum();
+        (sum(i128::min), sum(i128::max))
     }
 }
 

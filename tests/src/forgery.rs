@@ -3,7 +3,7 @@
 use nitro_chain::sim::Revert;
 use nitro_protocols::{
     Address, Amount, Change, ChannelId, FixedPart, LedgerUpdate, Message, Outcome, Signature,
-    Signed, VariablePart, Voucher,
+    Signed, TopUpStep, VariablePart, Voucher,
     adjudicator::{Call, SignedPart, Support},
     challenge_hash,
 };
@@ -94,7 +94,12 @@ impl World {
         (fixed, state): (FixedPart, VariablePart),
         ledger: Option<ChannelId>,
     ) -> Message {
-        Message::Propose { state: self.signed_by_liars(&fixed, state), fixed, ledger }
+        Message::Propose {
+            state: self.signed_by_liars(&fixed, state),
+            fixed,
+            ledger,
+            fee: Amount::ZERO,
+        }
     }
 
     /// The next turn of `ledger` as `signer` would propose it, if the changes can be made at all.
@@ -104,10 +109,20 @@ impl World {
         ledger: ChannelId,
         changes: Vec<Change>,
     ) -> Option<Message> {
+        self.update_with(signer, ledger, changes, None)
+    }
+
+    pub fn update_with(
+        &self,
+        signer: NodeId,
+        ledger: ChannelId,
+        changes: Vec<Change>,
+        top_up: Option<TopUpStep>,
+    ) -> Option<Message> {
         let turn = self.channel(ledger).newest_at(signer)?.part.turn + 1;
-        let state = self.judge.book.apply(ledger, turn, &changes)?;
+        let state = self.judge.book.apply(ledger, turn, &changes, top_up)?;
         let signature = self.nodes[signer].signer.sign(state.hash(ledger));
-        Some(Message::Update(LedgerUpdate { ledger, turn, changes, signature }))
+        Some(Message::Update(LedgerUpdate { ledger, turn, changes, top_up, signature }))
     }
 
     pub fn voucher(&self, signer: NodeId, channel: ChannelId, total: u64) -> Voucher {

@@ -29,23 +29,36 @@ fn signed(signed: &Signed) -> String {
     format!("{} signed by {signers:?}", state(&signed.state))
 }
 
+fn with_fee(fee: Amount) -> String {
+    if fee.is_zero() { String::new() } else { format!(", fee {fee}") }
+}
+
 fn change(change: &Change) -> String {
     match *change {
-        Change::Add { target } => format!("add {}", short(target)),
+        Change::Add { target, fee } => format!("add {}{}", short(target), with_fee(fee)),
         Change::Remove { target, paid } => format!("remove {} at {paid}", short(target)),
-        Change::Unwind { target } => format!("unwind {}", short(target)),
+        Change::Unwind { target, fee } => format!("unwind {}{}", short(target), with_fee(fee)),
     }
 }
 
 pub(crate) fn message(message: &Message) -> String {
     let what = match message {
-        Message::Propose { state, ledger: None, .. } => format!("propose {}", signed(state)),
+        Message::Propose { state, ledger: None, fee, .. } => {
+            format!("propose {}{}", signed(state), with_fee(*fee))
+        }
+        Message::Succeed { state, ledger, .. } => {
+            format!("propose {} after {}", signed(state), short(*ledger))
+        }
+        Message::Priced { state, fee, .. } => signed(state) + &with_fee(*fee),
+        Message::Cleared { .. } => "cleared".into(),
+        Message::TopUp { id, word, .. } => format!("{id:?} {word:?}"),
         Message::Propose { state, ledger: Some(ledger), .. } => {
             format!("propose {} on {}", signed(state), short(*ledger))
         }
         Message::Signatures { state, .. } => signed(state),
         Message::Update(update) => {
-            let changes: Vec<_> = update.changes.iter().map(change).collect();
+            let step = update.top_up.map(|step| format!("{step:?}"));
+            let changes: Vec<_> = update.changes.iter().map(change).chain(step).collect();
             format!("update {}: {}", update.turn, changes.join(", "))
         }
         Message::Countersign { turn, .. } => format!("countersign {turn}"),
@@ -92,6 +105,7 @@ pub(crate) fn command(command: &ChainCommand) -> String {
     match command {
         ChainCommand::Read { channel, .. } => format!("reads {}", short(*channel)),
         ChainCommand::Want { call: wanted, .. } => format!("wants {}", call(wanted)),
+        ChainCommand::Recall { channel } => format!("recalls {}", short(*channel)),
         ChainCommand::Drop { channel } => format!("wants nothing for {}", short(*channel)),
     }
 }
@@ -146,6 +160,15 @@ pub(crate) fn request(request: &Request) -> String {
             let verb = if params.force == Some(true) { "force" } else { "close" };
             format!("{verb} {}", short(params.channel_id))
         }
+        Request::Deposit { params, .. } => {
+            format!("top up {} by {}", short(params.channel_id), params.amount)
+        }
+        Request::Withdraw(params) => format!(
+            "withdraw from {} {:?}, drain {:?}",
+            short(params.channel_id),
+            params.amount,
+            params.drain
+        ),
         Request::Pay(params) => {
             format!(
                 "pay {} {:?}, total {:?}",

@@ -3,6 +3,7 @@
 mod credit;
 mod error;
 mod event;
+mod hub;
 mod params;
 mod request;
 mod time;
@@ -13,6 +14,7 @@ pub use credit::*;
 pub use error::{Error, ErrorKind};
 pub(crate) use event::Topic;
 pub use event::{Event, EventData};
+pub use hub::*;
 pub use nitro_protocols::{Address, Amount, ChannelId, Signature};
 pub use params::*;
 #[doc(hidden)]

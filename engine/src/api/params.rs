@@ -70,6 +70,9 @@ params! {
         /// The deposit asked of the counterparty.
         #[serde(default, deserialize_with = "exact_or_null")]
         their_amount: Amount,
+        /// What we pay for that deposit. It is deposited on top of `amount`.
+        #[serde(default, deserialize_with = "exact_or_null")]
+        capacity_fee: Amount,
         asset: Address,
         challenge_duration: Seconds,
         idempotency_key: String,
@@ -86,7 +89,7 @@ params! {
         intermediaries: Vec<Address>,
         asset: Address,
         challenge_duration: Seconds,
-        /// The most to pay in hubs' fees. No hub charges any, so every value is met.
+        /// The most to pay in hubs' fees, on top of `amount`. A tenth of that by default.
         #[serde(default, deserialize_with = "exact_or_null")]
         max_fee: Amount,
         idempotency_key: String,
@@ -99,6 +102,8 @@ params! {
         ;
         /// Settle on chain, without anyone's help.
         force: bool,
+        /// For a ledger: first close the payment channels that it funds.
+        drain: bool,
         idempotency_key: String,
     }
 }

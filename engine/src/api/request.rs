@@ -16,6 +16,16 @@ pub enum Request {
     CloseLedger(CloseChannel),
     ClosePayment(CloseChannel),
     Cancel(CancelObjective),
+    Deposit {
+        params: DepositToLedger,
+        wallet: Option<Amount>,
+    },
+    Withdraw(WithdrawFromLedger),
+    Quote(QuoteChannel),
+    GetTerms(GetTerms),
+    SetTerms(SetTerms),
+    RequestTerms(RequestTerms),
+    ListPositions,
     Pay(Pay),
     CreateVoucher(CreateVoucher),
     /// `signer` is recovered by [`Request::receive_voucher`], off the engine's thread.
@@ -107,4 +117,7 @@ replies! {
     Peers(Vec<Peer>),
     Token(Box<AccessToken>),
     Tokens(Vec<AccessToken>),
+    Quote(Quote),
+    Terms(Terms),
+    Positions(Vec<Position>),
 }

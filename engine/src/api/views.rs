@@ -61,7 +61,7 @@ named_enum! {
 }
 
 named_enum! {
-    ObjectiveKind, "an objective kind" { DirectFund, DirectDefund, VirtualFund, VirtualDefund, }
+    ObjectiveKind, "an objective kind" { DirectFund, DirectDefund, VirtualFund, VirtualDefund, TopUp, }
 }
 
 impl ChannelStatus {
@@ -84,6 +84,9 @@ pub struct PaymentChannel {
     pub asset: Address,
     pub paid: Amount,
     pub remaining: Amount,
+    /// What the payer has paid its hubs, or what this hub keeps of that.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub fee: Amount,
     /// This node's ledgers that fund it, the payer's side first.
     pub ledger_ids: Vec<ChannelId>,
     /// The balance shown could be claimed on chain without anyone's help.
@@ -107,6 +110,15 @@ pub struct LedgerChannel {
     pub their_balance: Amount,
     /// The sum of its guarantees.
     pub locked: Amount,
+    /// What its proposer pays for the other side's deposit.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub capacity_fee: Amount,
+    /// The ledger that a withdrawal replaces with this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub predecessor: Option<ChannelId>,
+    /// The ledger that a withdrawal replaces this one with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub successor: Option<ChannelId>,
     /// The balance shown could be claimed on chain without anyone's help.
     pub enforceable: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -125,16 +137,19 @@ pub struct Dispute {
     pub next_step: String,
 }
 
-/// Written as the kind, a hyphen and the channel id.
+/// Written as the kind, a hyphen and the channel id; and for a top-up, a hyphen and its number.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectiveId {
     pub(crate) channel: ChannelId,
     pub(crate) kind: ObjectiveKind,
+    /// Zero, but for a top-up.
+    pub(crate) serial: u32,
 }
 
 impl fmt::Display for ObjectiveId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.kind, self.channel)
+        write!(f, "{}-{}", self.kind, self.channel)?;
+        if self.serial > 0 { write!(f, "-{}", self.serial) } else { Ok(()) }
     }
 }
 
@@ -145,7 +160,14 @@ impl FromStr for ObjectiveId {
         let (kind, channel) = text.split_once('-').ok_or(
             "an objective id is its kind, a hyphen and a channel id, like VirtualFund-0x…",
         )?;
-        Ok(Self { kind: kind.parse()?, channel: channel.parse().map_err(|e| format!("{e}"))? })
+        let kind = kind.parse()?;
+        let (channel, serial) = match kind {
+            ObjectiveKind::TopUp => (channel.split_once('-'))
+                .and_then(|(channel, serial)| Some((channel, serial.trim().parse().ok()?)))
+                .ok_or("a top-up's id ends in a hyphen and its number, like TopUp-0x…-1")?,
+            _ => (channel, 0),
+        };
+        Ok(Self { kind, channel: channel.parse().map_err(|e| format!("{e}"))?, serial })
     }
 }
 

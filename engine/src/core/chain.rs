@@ -1,7 +1,7 @@
 //! What the chain client tells the core, and whether that is recent enough to act on.
 
 use bytes::Bytes;
-use nitro_protocols::{Address, ChannelId};
+use nitro_protocols::{Address, Channel, ChannelId};
 use nitro_store::{Batch, Store, StoreError, Table};
 
 use super::{Core, millis};
@@ -80,6 +80,14 @@ impl Core {
             ChainEvent::Lost => {
                 self.sight.as_of = None;
                 self.check_sight();
+            }
+            ChainEvent::Recalled { channel } => {
+                if let Some(Channel::Ledger(ledger)) =
+                    self.live.get_mut(channel).map(|slot| &mut slot.record.channel)
+                {
+                    ledger.note_recall();
+                    self.schedule(channel);
+                }
             }
             ChainEvent::CallFailed { channel, call, reverted, reason } => {
                 self.call_failed(channel, call, reverted, reason);

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use nitro_protocols::{
-    Address, Amount, Channel, ChannelId, Channels, Ledger, Phase, Plan, adjudicator::Call,
+    Address, Amount, Channel, ChannelId, Channels, Hash, Ledger, Phase, Plan, Question,
+    adjudicator::Call,
 };
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,9 @@ pub(super) struct Record {
     /// The totals of our latest payments whose reference the payee refused.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) refused: BTreeSet<Amount>,
+    /// The token that opened it, and how much of its limit is held for the hubs' fees.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) fee_debit: Option<(Hash, Amount)>,
 }
 
 #[derive(Debug)]
@@ -37,6 +41,7 @@ pub(super) struct Slot {
     pub(super) plan: Plan,
     /// What the chain client was last asked for.
     pub(super) wanted: Option<(Call, Option<u64>)>,
+    pub(super) asked: Option<Question>,
     /// Why the client could not send it.
     pub(super) call_failure: Option<String>,
     /// The peer that delivery keeps within reach for this channel.
@@ -59,6 +64,7 @@ impl Slot {
             shown: None,
             plan: Plan::default(),
             wanted: None,
+            asked: None,
             call_failure: None,
             reaching: None,
             acknowledged: Amount::ZERO,

@@ -1,6 +1,6 @@
 //! Brings each peer's message to its channel, and the channel's verdict back.
 
-use nitro_protocols::{Address, ChannelId, Hash, Message, Receipt, keccak};
+use nitro_protocols::{Address, ChannelId, Hash, Message, Receipt, TopUpWord, keccak};
 use nitro_store::StoreError;
 
 use super::{Core, parking::Parked, recovery::UNKNOWN};
@@ -69,7 +69,7 @@ impl Core {
         expires: Option<Millis>,
     ) -> Result<(), StoreError> {
         let (from, id, now) = (ticket.from, message.channel(), self.ctx.now);
-        let is_proposal = matches!(message, Message::Propose { .. });
+        let is_proposal = message.is_proposal();
         // A proposal is refused while its payer still waits, so that the reason is heard.
         let patience = if is_proposal { self.ctx.grace() / 2 } else { self.ctx.timeout };
         let expires = expires.unwrap_or(now.saturating_add(patience));
@@ -133,11 +133,11 @@ impl Core {
         let key = refusal_key(from, id);
         let ring = usize::from(self.live.is_neighbour(from));
         match message {
-            Message::Propose { fixed, state, ledger } => {
+            Message::Propose { .. } | Message::Succeed { .. } => {
                 if let Some(reason) = self.refusal(from, id)? {
                     return Ok(Receipt::Refused(reason));
                 }
-                let receipt = self.consider(from, fixed, state, *ledger, can_wait);
+                let receipt = self.consider(from, message, can_wait);
                 if let Receipt::Refused(reason) = &receipt {
                     self.refusals[ring].insert(key, reason.clone());
                 }
@@ -188,8 +188,14 @@ impl Core {
                 self.schedule(id);
             }
             (Message::Voucher(_), refusal) => slot.voucher_refusal = refusal,
-            (Message::Propose { .. }, Some(reason)) => {
+            (Message::Propose { .. } | Message::Succeed { .. }, Some(reason)) => {
                 slot.record.channel.refused(&self.ctx, from, &reason);
+                self.schedule(id);
+            }
+            (Message::TopUp { id: top_up, word: TopUpWord::Ask { .. }, .. }, Some(reason)) => {
+                if let Some(ledger) = slot.record.channel.as_ledger_mut() {
+                    ledger.top_up_declined(&self.ctx, *top_up, &reason);
+                }
                 self.schedule(id);
             }
             // If the peer does not come round, the objective times out.

@@ -1,5 +1,6 @@
 //! The engine without a thread, a socket or a clock: inputs in, one commit, effects out.
 
+mod accounts;
 mod calls;
 mod chain;
 mod crank;
@@ -18,6 +19,7 @@ mod retention;
 mod ring;
 mod roster;
 mod routing;
+mod tariff;
 mod tokens;
 mod views;
 mod waiters;
@@ -32,6 +34,7 @@ use rand_chacha::ChaCha20Rng;
 
 pub use self::log::Backlog;
 use self::{
+    accounts::Earnings,
     calls::{Charged, FirstAnswer},
     chain::Sight,
     crank::Agenda,
@@ -45,6 +48,7 @@ use self::{
     retention::Pruning,
     ring::Ring,
     routing::Routing,
+    tariff::Overrides,
     tokens::Tokens,
     waiters::Waiters,
 };
@@ -100,6 +104,8 @@ pub struct Core {
     routing: Routing,
     recovering: Recovering,
     pruning: Pruning,
+    overrides: Overrides,
+    earnings: Earnings,
     log: Log,
     answers: Ring<FirstAnswer>,
     charges: Ring<Charged>,
@@ -169,6 +175,8 @@ impl Core {
             references: References::restore(&*store)?,
             tokens: Tokens::restore(&*store)?,
             parking: Parking::new(config.max_parked_per_peer),
+            overrides: Overrides::restore(&*store)?,
+            earnings: Earnings::restore(&*store)?,
             ledgers_paced_to: [0; 2],
             live: Live::default(),
             agenda: Agenda::default(),

@@ -1,7 +1,8 @@
 //! What a peer may ask of us, and which ledger funds a hop.
 
 use nitro_protocols::{
-    Address, Amount, Channel, ChannelId, FixedPart, Ledger, Offer, Payment, Receipt, Signed, Unfit,
+    Address, Amount, Channel, ChannelId, Channels, FixedPart, Ledger, Message, Offer, Payment,
+    Receipt, Signed, Unfit,
 };
 
 use super::Core;
@@ -45,14 +46,20 @@ impl Core {
     pub(super) fn consider(
         &mut self,
         from: Address,
-        fixed: &FixedPart,
-        state: &Signed,
-        ledger: Option<ChannelId>,
+        proposal: &Message,
         can_wait: bool,
     ) -> Receipt {
-        let channel = self.check_load(from).and_then(|()| match ledger {
-            Some(ledger) => self.accept_payment(from, fixed, state, ledger),
-            None => self.accept_ledger(from, fixed, state),
+        let channel = self.check_load(from).and_then(|()| match proposal {
+            Message::Propose { fixed, state, ledger: Some(ledger), fee } => {
+                self.accept_payment(from, fixed, state, *ledger, *fee)
+            }
+            Message::Propose { fixed, state, fee, .. } => {
+                self.accept_ledger(from, fixed, state, *fee)
+            }
+            Message::Succeed { fixed, state, ledger } => {
+                self.accept_successor(from, fixed, state, *ledger)
+            }
+            _ => Err(String::from("it is not a proposal").into()),
         });
         match channel {
             Ok(channel) => {
@@ -83,34 +90,71 @@ impl Core {
         from: Address,
         fixed: &FixedPart,
         state: &Signed,
+        fee: Amount,
     ) -> Result<Channel, Refusal> {
         at_most(self.live.opening_ledgers(), MAX_OPENING_LEDGERS, "ledgers opening at once")?;
         self.check_only_ledger(from)?;
         let limit = self.config.max_ledgers_per_peer;
         at_most(self.live.ledgers_with(from).count(), limit, "ledgers with one peer")?;
         let ledger = Ledger::from_proposal(&self.ctx, &self.terms, from, fixed, state)?;
+        let ledger = ledger.with_capacity_fee(fee)?;
+        self.check_deposit(&ledger)?;
+        self.pace_ledger(from)?;
+        Ok(Channel::Ledger(Box::new(ledger)))
+    }
 
-        let (asset, share) = (ledger.asset(), ledger.my_share());
-        let theirs = self.live.ledgers_with(from).filter(|l| !l.leads() && l.asset() == asset);
-        let used = Amount::saturating_sum(theirs.map(Ledger::my_share));
-        let limit = self.config.max_deposit.get(&asset).copied().unwrap_or_default();
-        let left = limit.saturating_sub(used);
-        if share > left {
-            let reason = format!(
-                "a deposit of {share} is asked of it, and its max-deposit leaves {left} for this peer"
-            );
-            return Err(reason.into());
+    fn check_deposit(&self, ledger: &Ledger) -> Result<(), String> {
+        let (peer, asset, share) = (ledger.counterparty(), ledger.asset(), ledger.my_share());
+        if share.is_zero() {
+            return Ok(());
         }
+        let terms = self.asset_terms(peer, asset);
+        let left = terms.max_deposit.saturating_sub(self.lent(peer, asset));
+        let (price, offered) = (terms.capacity_fee(share), ledger.capacity_fee());
+        let obstacle = match terms.available {
+            available if share > available && available == left => {
+                format!("its max-deposit leaves {left} for this peer")
+            }
+            available if share > available => format!("its max-total-deposit leaves {available}"),
+            _ if offered < price => format!("its capacity fee for that is {price}, not {offered}"),
+            _ => return Ok(()),
+        };
+        Err(format!("a deposit of {share} is asked of it, and {obstacle}"))
+    }
+
+    fn accept_successor(
+        &mut self,
+        from: Address,
+        fixed: &FixedPart,
+        state: &Signed,
+        named: ChannelId,
+    ) -> Result<Channel, Refusal> {
+        let old = self.live.ledgers_with(from).find(|ledger| ledger.id() == named);
+        let old = old.ok_or_else(|| format!("there is no open ledger {named}"))?;
+        // The peer may be a message ahead. When both want the ledger at once, its leader has it.
+        let may_settle = !old.is_idle()
+            || old.life().is_opening()
+            || (!old.leads() && old.check_steady().is_err());
+        let retry_on = (may_settle && !old.life().is_ending()).then_some(named);
+        let checked = old.check_successor(&self.ctx, &self.terms, fixed, state);
+        let mut next = checked.map_err(|reason| Refusal { retry_on, ..reason.into() })?;
+        self.pace_ledger(from)?;
+        if let Some(old) = self.live.all(&self.delivery).ledger_mut(named) {
+            old.accept_successor(&self.ctx, &mut next);
+        }
+        self.schedule(named);
+        Ok(Channel::Ledger(Box::new(next)))
+    }
+
+    fn pace_ledger(&mut self, from: Address) -> Result<(), String> {
         let burst_start = self.ctx.now.saturating_sub(LEDGER_BURST * LEDGER_INTERVAL);
         let paced_to = &mut self.ledgers_paced_to[usize::from(self.live.is_neighbour(from))];
         *paced_to = (*paced_to).clamp(burst_start, self.ctx.now);
         if *paced_to + LEDGER_INTERVAL > self.ctx.now {
-            return Err(
-                String::from("too many ledgers are being proposed; try again shortly").into()
-            );
+            return Err("too many ledgers are being proposed; try again shortly".into());
         }
         *paced_to += LEDGER_INTERVAL;
-        Ok(Channel::Ledger(Box::new(ledger)))
+        Ok(())
     }
 
     fn accept_payment(
@@ -119,25 +163,36 @@ impl Core {
         fixed: &FixedPart,
         state: &Signed,
         named: ChannelId,
+        allowed: Amount,
     ) -> Result<Channel, Refusal> {
-        let offer = Offer::from_proposal(&self.ctx, &self.terms, from, fixed, state)?;
+        let mut offer = Offer::from_proposal(&self.ctx, &self.terms, from, fixed, state)?;
+        if offer.next().is_some() {
+            let fee = self.channel_fee(from, offer.asset(), offer.amount());
+            let rest = allowed.checked_sub(fee).ok_or_else(|| {
+                format!("its fee is {fee}, and the payer's maxFee leaves {allowed} for it")
+            })?;
+            offer = offer.with_fees(fee, rest);
+        }
         let incoming = self.live.ledgers_with(from).filter(|ledger| ledger.id() == named);
-        let left = self.best_ledger(incoming, from, from, &offer)?;
+        let left = self.best_ledger(incoming, from, from, offer.asset(), offer.cost())?;
         if offer.next().is_some() {
             self.check_locked(from, &offer)?;
         }
-        self.fund(offer, Some(left))
+        self.fund(offer, Some(left), Amount::ZERO)
     }
 
-    /// Reserves the channel's amount in `left`, and in the best ledger to the next participant.
+    /// Reserves the channel's amount in `left`, and in the best ledger to the next participant,
+    /// which must also have room for a fee that is known already.
     pub(super) fn fund(
         &mut self,
         offer: Offer,
         left: Option<ChannelId>,
+        fee: Amount,
     ) -> Result<Channel, Refusal> {
         let right = offer.next().map(|next| {
             self.check_backlog(next)?;
-            self.best_ledger(self.live.ledgers_with(next), next, self.ctx.me(), &offer)
+            let cost = offer.amount().saturating_add(fee);
+            self.best_ledger(self.live.ledgers_with(next), next, self.ctx.me(), offer.asset(), cost)
         });
         let ledgers = [left, right.transpose()?];
         let payment = offer.reserve(&mut self.ctx, &mut self.live.all(&self.delivery), ledgers);
@@ -176,9 +231,10 @@ impl Core {
         ledgers: impl Iterator<Item = &'a Ledger>,
         peer: Address,
         funder: Address,
-        offer: &Offer,
+        asset: Address,
+        amount: Amount,
     ) -> Result<ChannelId, Refusal> {
-        let (asset, amount, limit) = (offer.asset(), offer.amount(), self.config.max_guarantees);
+        let limit = self.config.max_guarantees;
         let rooms: Vec<(Result<Amount, Unfit>, &Ledger)> = ledgers
             .filter(|ledger| ledger.asset() == asset)
             .map(|ledger| (ledger.room(funder, amount, limit), ledger))
@@ -201,7 +257,10 @@ impl Core {
             Unfit::Opening => true,
             Unfit::Full { .. } => ending.next().is_some(),
             Unfit::Short { available } => {
-                let freed = Amount::saturating_sum(ending.map(|(_, payment)| payment.amount()));
+                let freed =
+                    Amount::saturating_sum(ending.map(|(_, payment)| {
+                        payment.amount().saturating_add(payment.crossing_fee())
+                    }));
                 available.saturating_add(freed) >= amount
             }
         }

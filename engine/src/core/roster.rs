@@ -1,6 +1,6 @@
 //! Moves channels between memory and the store, so that memory follows what is under way.
 
-use nitro_protocols::{Address, Amount, Channel, ChannelId};
+use nitro_protocols::{Address, Amount, Channel, ChannelId, Question};
 use nitro_store::{StoreError, Table};
 
 use super::{
@@ -40,6 +40,7 @@ impl Core {
             closing_at: None,
             spent: Amount::ZERO,
             refused: Default::default(),
+            fee_debit: None,
         });
         self.directory.put(slot.row(), &mut self.batch);
         self.live.insert(slot);
@@ -101,12 +102,17 @@ impl Core {
     pub(super) fn save_touched(&mut self) {
         for id in std::mem::take(&mut self.touched) {
             let Some(slot) = self.live.get_mut(id) else { continue };
+            self.tokens.release_fee(slot, self.ctx.now);
             let ordinal = self.directory.put(slot.row(), &mut self.batch);
             if slot.saved.as_ref() != Some(&slot.record) {
                 self.batch.put(Table::Channel, ordinal as u64, &slot.record);
+                let stored = slot.saved.as_ref().map(|saved| &saved.channel);
+                self.earnings.note(stored, slot.channel(), &mut self.batch);
                 slot.saved = Some(slot.record.clone());
             }
-            self.effects.chain.extend(slot.chain_command());
+            self.effects
+                .chain
+                .extend(slot.chain_command().into_iter().chain(slot.chain_question()));
             slot.keep_in_reach(&mut self.delivery);
             if slot.plan.dormant {
                 self.agenda.forget(id, slot.plan.wake_at);
@@ -128,6 +134,16 @@ impl Slot {
         Some(match self.plan.call.clone() {
             Some(call) => ChainCommand::Want { channel, call: Box::new(call), deadline },
             None => ChainCommand::Drop { channel },
+        })
+    }
+
+    fn chain_question(&mut self) -> Option<ChainCommand> {
+        let (channel, asset) = (self.channel().id(), self.channel().asset());
+        let question = self.plan.question.filter(|_| self.plan.question != self.asked);
+        self.asked = self.plan.question;
+        Some(match question? {
+            Question::Reading => ChainCommand::Read { channel, asset },
+            Question::Recall => ChainCommand::Recall { channel },
         })
     }
 

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use nitro_protocols::{Address, Amount, Hash};
+use nitro_protocols::{Address, Amount, Channel, Hash};
 use nitro_store::{Batch, Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
-use super::Core;
+use super::{Core, live::Slot};
 use crate::{
     Millis,
     api::{AccessToken, Allowance, Error, ErrorKind, Timestamp},
@@ -110,6 +110,24 @@ impl Tokens {
             && let Some(allowance) = self.change_allowance(caller, asset, now)
         {
             allowance.spent = allowance.spent.saturating_add(amount);
+        }
+    }
+
+    /// Gives back what was debited for a channel's fees and can no longer be spent on them.
+    pub(super) fn release_fee(&mut self, slot: &mut Slot, now: Millis) {
+        let (Some((token, held)), Channel::Payment(payment)) =
+            (&mut slot.record.fee_debit, &slot.record.channel)
+        else {
+            return;
+        };
+        let is_settled = slot.plan.dormant && payment.life().disputed.is_none();
+        let due = if is_settled { payment.fee() } else { payment.most_fee() };
+        if due < *held
+            && let Some(allowance) =
+                self.change_allowance(Some(*token), slot.record.channel.asset(), now)
+        {
+            allowance.spent = allowance.spent.saturating_sub(held.saturating_sub(due));
+            *held = due;
         }
     }
 

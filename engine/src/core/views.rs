@@ -1,6 +1,6 @@
 //! What a channel and its objectives look like. Queries and notifications both come from here.
 
-use nitro_protocols::{Amount, Channel, Ledger, Payment, Phase, Waiting};
+use nitro_protocols::{Amount, Channel, ChannelId, Deposit, Ledger, Payment, Phase, Waiting};
 
 use super::{directory::Row, live::Slot, log::Log};
 use crate::{
@@ -16,7 +16,9 @@ use crate::{
 pub(super) struct Shown {
     fund: ObjectiveStatus,
     defund: Option<ObjectiveStatus>,
+    top_ups: Vec<(u32, ObjectiveStatus)>,
     status: ChannelStatus,
+    successor: Option<ChannelId>,
     amounts: [Amount; 3],
     is_sure: bool,
     dispute: Option<(Option<u64>, Option<Waiting>)>,
@@ -51,6 +53,9 @@ impl Slot {
             my_balance: balances.mine,
             their_balance: balances.theirs,
             locked: balances.locked,
+            capacity_fee: ledger.capacity_fee(),
+            predecessor: ledger.predecessor(),
+            successor: ledger.successor(),
             enforceable: ledger.life().has_opened() && ledger.is_enforceable() && self.is_sure(),
             dispute: self.dispute(),
             created_at: Timestamp(ledger.life().created_at),
@@ -69,6 +74,7 @@ impl Slot {
             asset: self.channel().asset(),
             paid,
             remaining: payment.amount().saturating_sub(paid),
+            fee: payment.fee(),
             ledger_ids: payment.ledgers().collect(),
             enforceable: payment.life().has_opened() && payment.is_enforceable() && self.is_sure(),
             dispute: self.dispute(),
@@ -124,21 +130,40 @@ impl Slot {
             (Channel::Payment(_), false) => ObjectiveKind::VirtualFund,
             (Channel::Payment(_), true) => ObjectiveKind::VirtualDefund,
         };
-        ObjectiveId { channel: self.channel().id(), kind }
+        ObjectiveId { channel: self.channel().id(), kind, serial: 0 }
+    }
+
+    pub(super) fn top_up_id(&self, serial: u32) -> ObjectiveId {
+        ObjectiveId { channel: self.channel().id(), kind: ObjectiveKind::TopUp, serial }
+    }
+
+    fn deposits(&self) -> &[Deposit] {
+        self.channel().as_ledger().map_or(&[], Ledger::deposits)
+    }
+
+    fn deposit(&self, id: ObjectiveId) -> Option<&Deposit> {
+        self.deposits().iter().find(|deposit| id == self.top_up_id(deposit.serial))
+    }
+
+    pub(super) fn top_ups(&self) -> Vec<(u32, ObjectiveStatus)> {
+        self.deposits().iter().map(|deposit| (deposit.serial, top_up_status(deposit))).collect()
     }
 
     pub(super) fn objective_status(&self, id: ObjectiveId) -> Option<ObjectiveStatus> {
         match id {
             id if id == self.objective_id(false) => Some(self.fund_status()),
             id if id == self.objective_id(true) => self.defund_status(),
-            _ => None,
+            id => self.deposit(id).map(top_up_status),
         }
     }
 
     pub(super) fn objective(&self, id: ObjectiveId) -> Option<Objective> {
         let (life, status) = (self.channel().life(), self.objective_status(id)?);
         let aborted = life.aborted.as_ref();
-        let (created_at, ended_at, cause) = if id == self.objective_id(false) {
+        let (created_at, ended_at, cause) = if let Some(deposit) = self.deposit(id) {
+            let cause = deposit.failure.as_ref();
+            (deposit.created_at, deposit.merged_at.or(cause.map(|cause| cause.since)), cause)
+        } else if id == self.objective_id(false) {
             let cause = aborted.filter(|_| status == ObjectiveStatus::Failed);
             (life.created_at, life.opened_at.or(cause.map(|cause| cause.since)), cause)
         } else {
@@ -177,12 +202,22 @@ impl Slot {
                 let balances = ledger.balances();
                 [balances.mine, balances.theirs, balances.locked]
             }
-            Channel::Payment(payment) => [payment.paid(); 3],
+            Channel::Payment(payment) => [payment.paid(), payment.fee(), Amount::ZERO],
         };
         let dispute = (self.phase() == Phase::Disputed)
             .then(|| (self.channel().challenge_deadline(), self.plan.waiting.clone()));
         let (fund, defund) = (self.fund_status(), self.defund_status());
-        Shown { fund, defund, status: self.status(), amounts, is_sure: self.is_sure(), dispute }
+        let successor = self.channel().as_ledger().and_then(Ledger::successor);
+        Shown {
+            fund,
+            defund,
+            top_ups: self.top_ups(),
+            status: self.status(),
+            successor,
+            amounts,
+            is_sure: self.is_sure(),
+            dispute,
+        }
     }
 
     /// Logs what has changed since the last time. Every event about a channel comes from here,
@@ -198,22 +233,34 @@ impl Slot {
         if new.defund.is_some() {
             self.record.closing_at.get_or_insert(now);
         }
-        for (is_defund, changed) in [(false, fund != Some(new.fund)), (true, defund != new.defund)]
-        {
-            if changed && let Some(objective) = self.objective(self.objective_id(is_defund)) {
-                log_objective(&objective);
-                log.push(EventData::Objective(objective));
-            }
+        let ends = [(false, fund != Some(new.fund)), (true, defund != new.defund)];
+        let ends = ends.into_iter().filter(|(_, changed)| *changed);
+        let top_ups = new.top_ups.iter();
+        let top_ups = top_ups.filter(|it| old.as_ref().is_none_or(|old| !old.top_ups.contains(it)));
+        let changed = (top_ups.map(|(serial, _)| self.top_up_id(*serial)))
+            .chain(ends.map(|(is_defund, _)| self.objective_id(is_defund)));
+        for objective in changed.filter_map(|id| self.objective(id)) {
+            log_objective(&objective);
+            log.push(EventData::Objective(objective));
         }
         if new.status == ChannelStatus::Disputed {
             let reason = self.channel().life().disputed.as_ref().map(|cause| &cause.reason);
             let (channel, waiting_for) = (self.channel().id(), self.waiting_for());
             tracing::warn!(%channel, ?reason, ?waiting_for, "in dispute");
         }
-        if old.is_none_or(|old| Shown { fund: new.fund, defund: new.defund, ..old } != new) {
+        let (fund, defund, top_ups) = (new.fund, new.defund, new.top_ups.clone());
+        if old.is_none_or(|old| Shown { fund, defund, top_ups, ..old } != new) {
             log.push(self.view());
         }
         self.shown = Some(new);
+    }
+}
+
+fn top_up_status(deposit: &Deposit) -> ObjectiveStatus {
+    match (deposit.merged_at, &deposit.failure) {
+        (Some(_), _) => ObjectiveStatus::Completed,
+        (_, Some(_)) => ObjectiveStatus::Failed,
+        _ => ObjectiveStatus::Running,
     }
 }
 
@@ -221,7 +268,7 @@ fn log_objective(objective: &Objective) {
     let Objective { objective_id: id, status, reason, .. } = objective;
     match (status, objective.kind) {
         (ObjectiveStatus::Failed, _) => tracing::warn!(%id, ?reason, "objective failed"),
-        (_, ObjectiveKind::DirectFund | ObjectiveKind::DirectDefund) => {
+        (_, ObjectiveKind::DirectFund | ObjectiveKind::DirectDefund | ObjectiveKind::TopUp) => {
             tracing::info!(%id, %status, "objective");
         }
         _ => tracing::debug!(%id, %status, "objective"),

@@ -39,7 +39,7 @@ impl Handle {
         &self,
         params: CreateLedgerChannel,
     ) -> Result<Started, Error> {
-        let wallet = self.wallet.balance(params.asset.unwrap_or_default()).await;
+        let wallet = self.wallet.depositable(params.asset.unwrap_or_default()).await;
         self.call(Request::CreateLedger { params, wallet }).await
     }
 
@@ -57,6 +57,46 @@ impl Handle {
 
     pub async fn close_payment_channel(&self, params: CloseChannel) -> Result<Started, Error> {
         self.call(Request::ClosePayment(params)).await
+    }
+
+    /// Starts adding to an open ledger, whose payment channels go on meanwhile.
+    pub async fn deposit_to_ledger(&self, params: DepositToLedger) -> Result<Started, Error> {
+        let wallet = match self.get_ledger_channel(GetChannel::new(params.channel_id)).await {
+            Ok(ledger) => self.wallet.depositable(ledger.asset).await,
+            Err(_) => None,
+        };
+        self.call(Request::Deposit { params, wallet }).await
+    }
+
+    /// Starts taking money out of a ledger. The answer names the ledger that replaces it.
+    pub async fn withdraw_from_ledger(&self, params: WithdrawFromLedger) -> Result<Started, Error> {
+        self.call(Request::Withdraw(params)).await
+    }
+
+    /// Asks the hubs what a payment channel would cost.
+    pub async fn quote_channel(&self, params: QuoteChannel) -> Result<Quote, Error> {
+        self.call(Request::Quote(params)).await
+    }
+
+    /// What this node offers.
+    pub async fn get_terms(&self, params: GetTerms) -> Result<Terms, Error> {
+        self.call(Request::GetTerms(params)).await
+    }
+
+    /// Overrides this node's terms for one peer, and gives them as they now are.
+    pub async fn set_terms(&self, params: SetTerms) -> Result<Terms, Error> {
+        self.call(Request::SetTerms(params)).await
+    }
+
+    /// Asks a hub what it offers this node.
+    pub async fn request_terms(&self, params: RequestTerms) -> Result<Terms, Error> {
+        self.call(Request::RequestTerms(params)).await
+    }
+
+    /// By asset, the native one first.
+    #[doc(hidden)]
+    pub async fn list_positions(&self) -> Result<Vec<Position>, Error> {
+        self.call(Request::ListPositions).await
     }
 
     pub async fn pay(&self, params: Pay) -> Result<Paid, Error> {

@@ -30,7 +30,7 @@ pub struct Cause {
 }
 
 impl Cause {
-    fn new(ctx: &Context, reason: &str) -> Self {
+    pub(crate) fn new(ctx: &Context, reason: &str) -> Self {
         let printable = reason.chars().map(|c| if c.is_control() { ' ' } else { c });
         Self { since: ctx.now, reason: printable.take(MAX_REASON_CHARS).collect() }
     }

@@ -9,7 +9,7 @@ mod watch;
 
 pub use context::{Context, Millis};
 pub use life::{Cause, Life, Phase};
-pub use plan::{Plan, Waiting};
+pub use plan::{Plan, Question, Waiting};
 pub(crate) use round::Round;
 use serde::{Deserialize, Serialize};
 pub use terms::{MAX_PARTICIPANTS, Terms};

@@ -9,11 +9,21 @@ pub struct Plan {
     pub call: Option<Call>,
     /// The block time after which the call is too late.
     pub call_deadline: Option<u64>,
+    pub question: Option<Question>,
     /// When to crank again, if nothing happens before.
     pub wake_at: Option<Millis>,
     pub waiting: Option<Waiting>,
     /// The channel has ended and nothing depends on it, so it need not stay in memory.
     pub dormant: bool,
+}
+
+/// What a channel needs to know of the chain, that no log would tell it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Question {
+    /// How it stands now.
+    Reading,
+    /// When a deposit that it no longer wants has landed, or never can.
+    Recall,
 }
 
 impl Plan {
@@ -65,6 +75,17 @@ pub enum Waiting {
     Payout {
         from: Address,
     },
+    TopUp {
+        from: Address,
+    },
+    Recall,
+    Drain {
+        ledger: ChannelId,
+    },
+    /// The ledger that is to conclude into this one.
+    Predecessor {
+        ledger: ChannelId,
+    },
     Transaction(&'static str),
     Confirmations,
     ChallengePeriod,
@@ -92,7 +113,9 @@ impl Waiting {
     pub fn peers(&self) -> &[Address] {
         match self {
             Self::Signatures { from, .. } | Self::Answer { from, .. } => from,
-            Self::Guarantee { from, .. } | Self::Removal { from, .. } => std::slice::from_ref(from),
+            Self::Guarantee { from, .. } | Self::Removal { from, .. } | Self::TopUp { from } => {
+                std::slice::from_ref(from)
+            }
             _ => &[],
         }
     }
@@ -114,6 +137,10 @@ impl fmt::Display for Waiting {
             }
             Self::Channels { count } => write!(f, "{count} of its payment channels to close"),
             Self::Payout { from } => write!(f, "{from} to submit the final state on chain"),
+            Self::TopUp { from } => write!(f, "{from} to take the top-up's next step"),
+            Self::Recall => f.write_str("this node's `deposit` transaction to land or be replaced"),
+            Self::Drain { ledger } => write!(f, "the payment channels of ledger {ledger} to close"),
+            Self::Predecessor { ledger } => write!(f, "ledger {ledger} to be paid out into it"),
             Self::Transaction(call) => write!(f, "this node's `{call}` transaction to land"),
             Self::Confirmations => f.write_str("confirmations from the chain"),
             Self::ChallengePeriod => f.write_str("the challenge period to end"),

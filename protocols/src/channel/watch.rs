@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amount, ChannelId, Hash, VariablePart,
+    Allocation, Amount, ChannelId, Hash, VariablePart,
     adjudicator::{BlockTimes, Evidence, OnChain, Recorded, Report, Status},
 };
 
@@ -91,14 +91,19 @@ fn records(channel: ChannelId, state: VariablePart) -> [Recorded; 2] {
         .map(|state_hash| Recorded { state_hash, outcome: state.outcome.clone() })
 }
 
-/// What is left of a ledger without guarantees once either party has been paid, or both.
+/// What is left of a ledger without guarantees once any of its allocations have been paid.
 fn after_withdrawals(recorded: &Recorded) -> impl Iterator<Item = Recorded> {
-    let is_unlocked = recorded.outcome.allocations().len() == 2;
-    [0..1, 1..2, 0..2].into_iter().filter(move |_| is_unlocked).map(|paid| {
+    let allocations = recorded.outcome.allocations();
+    // In a payment channel's outcome too, the first has the type of a guarantee.
+    let is_unlocked =
+        allocations.len() <= 3 && allocations.iter().all(|a| a.kind == Allocation::SIMPLE);
+    let sets = if is_unlocked { 1 << allocations.len() } else { 0 };
+    (1..sets).map(|paid: u8| {
         let mut rest = recorded.clone();
-        rest.outcome.0[0].allocations[paid]
-            .iter_mut()
-            .for_each(|share| share.amount = Amount::ZERO);
+        let shares = rest.outcome.0[0].allocations.iter_mut().zip(0..);
+        shares
+            .filter(|(_, index)| paid >> index & 1 == 1)
+            .for_each(|(share, _)| share.amount = Amount::ZERO);
         rest
     })
 }

@@ -37,9 +37,15 @@ impl Ledger {
             self.learn(ctx, others, &support.candidate);
         }
         let pending = self.pending.as_ref().map(|pending| self.state(&pending.book));
-        let signed = pending.into_iter().chain([self.state(&self.book)]);
-        self.watch.observe(report, signed.collect());
+        let has_two_openings = !self.life.has_opened() && !self.capacity_fee().is_zero();
+        let with_fee =
+            has_two_openings.then(|| self.state(&self.opening(1 - self.book.turn.min(1))));
+        let handover = self.successor().map(|_| self.final_state());
+        let signed = [pending, with_fee, handover, Some(self.state(&self.book))];
+        self.watch.observe(report, signed.into_iter().flatten().collect());
         self.watch.advance(ctx.times);
+        self.note_top_up_reading();
+        self.note_inflow_reading();
         self.note_settlement(&report.evidence);
         if self.life.disputed.is_some() {
             self.wake_targets(ctx);
@@ -102,12 +108,19 @@ impl Ledger {
 
     /// Whether the holdings at this block cover anything that is, or may become, ours.
     fn owes_us(&self, reading: &Reading) -> bool {
+        if let Some(indices) = reading.final_record().and_then(|it| self.handover_indices(it)) {
+            return !indices.is_empty() && !reading.holdings.is_zero();
+        }
         let recorded = reading.final_record().and_then(|record| self.read_book(&record.outcome));
         let book = if reading.finalized { recorded.as_ref() } else { Some(&self.book) };
         match book.filter(|book| book.is_unlocked() || !self.dialect.is_native()) {
             Some(book) => {
                 let ahead = if self.leads() { Amount::ZERO } else { book.balances[0] };
-                reading.holdings > ahead && !book.balances[self.me].is_zero()
+                let has_top_up = book.top_up.is_some_and(|top_up| {
+                    top_up.depositor() == self.me && !top_up.amount.is_zero()
+                });
+                (reading.holdings > ahead && !book.balances[self.me].is_zero())
+                    || (has_top_up && reading.holdings > book.total())
             }
             None => !reading.holdings.is_zero(),
         }
@@ -186,7 +199,11 @@ impl Ledger {
         } else if let Some(&channel) = targets.first() {
             plan.waiting = Some(Waiting::Finalization { channel });
         } else if self.owes_us(&self.watch.latest) {
-            let indices = vec![self.me as u64];
+            let me = self.fixed.participants[self.me].to_word();
+            let ours =
+                (0..).zip(recorded.outcome.allocations()).filter(|(_, a)| a.destination == me);
+            let ours = || ours.map(|(index, _)| index).collect();
+            let indices = self.handover_indices(recorded).unwrap_or_else(ours);
             plan.want(Call::Transfer { channel, from: recorded.clone(), indices }, 0);
         }
     }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Allocation, Amount, Change, ChannelId, FixedPart, Outcome, VariablePart};
+use crate::{
+    Address, Allocation, Amount, Change, ChannelId, FixedPart, Outcome, TopUpStep, VariablePart,
+};
 
 pub(crate) type Guarantees = BTreeMap<ChannelId, Guarantee>;
 
@@ -28,11 +30,26 @@ pub(crate) struct Book {
     /// The leader's, then the follower's.
     pub(crate) balances: [Amount; 2],
     pub(crate) guarantees: Guarantees,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) top_up: Option<Announced>,
+}
+
+/// A deposit that may not have been made. It is the last allocation, so nobody depends on it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Announced {
+    pub(crate) by_leader: bool,
+    pub(crate) amount: Amount,
+}
+
+impl Announced {
+    pub(crate) fn depositor(self) -> usize {
+        usize::from(!self.by_leader)
+    }
 }
 
 impl Book {
     pub(crate) fn opening(turn: u64, balances: [Amount; 2]) -> Self {
-        Self { turn, balances, guarantees: Guarantees::new() }
+        Self { turn, balances, guarantees: Guarantees::new(), top_up: None }
     }
 
     pub(crate) fn locked(&self) -> Amount {
@@ -43,6 +60,7 @@ impl Book {
         self.guarantees.is_empty()
     }
 
+    /// Without a top-up that has not been merged.
     pub(crate) fn total(&self) -> Amount {
         Amount::saturating_sum(self.balances).saturating_add(self.locked())
     }
@@ -54,7 +72,10 @@ impl Book {
             Allocation::guarantee(*target, guarantee.amount, party(left), party(right))
         });
         let balances = [0, 1].map(|index| (party(index), self.balances[index]));
-        VariablePart::new(Outcome::ledger(asset, guarantees, balances), self.turn, false)
+        let mut outcome = Outcome::ledger(asset, guarantees, balances);
+        let top_up = self.top_up.map(|it| Allocation::simple(party(it.depositor()), it.amount));
+        outcome.0[0].allocations.extend(top_up);
+        VariablePart::new(outcome, self.turn, false)
     }
 
     /// Reads an outcome back, if it has exactly the layout that we would give it.
@@ -64,47 +85,94 @@ impl Book {
         turn: u64,
         outcome: &Outcome,
     ) -> Option<Self> {
-        let [guarantees @ .., leader, follower] = outcome.allocations() else { return None };
+        let allocations = outcome.allocations();
+        let locked = allocations.iter().take_while(|a| a.kind != Allocation::SIMPLE).count();
+        let (guarantees, [leader, follower, last @ ..]) = allocations.split_at(locked) else {
+            return None;
+        };
+        let top_up = last.first().map(|last| Announced {
+            by_leader: last.destination == leader.destination,
+            amount: last.amount,
+        });
         let guarantees = guarantees.iter().map(|allocation| {
             let from_leader = allocation.metadata.starts_with(&fixed.participants[0].to_word().0);
             let guarantee = Guarantee { amount: allocation.amount, from_leader };
             (ChannelId(allocation.destination.0), guarantee)
         });
         let balances = [leader.amount, follower.amount];
-        let book = Self { turn, balances, guarantees: guarantees.collect() };
+        let book = Self { turn, balances, guarantees: guarantees.collect(), top_up };
         (book.state(fixed, asset).outcome == *outcome).then_some(book)
     }
 
     /// The next turn. A guarantee is added only as it was reserved.
-    pub(crate) fn apply(&self, changes: &[Change], reserved: &Guarantees) -> Result<Self, String> {
-        if changes.is_empty() || !changes.is_sorted_by(|a, b| a.target() < b.target()) {
+    pub(crate) fn apply(
+        &self,
+        changes: &[Change],
+        top_up: Option<TopUpStep>,
+        reserved: &Guarantees,
+    ) -> Result<Self, String> {
+        let is_empty = changes.is_empty() && top_up.is_none();
+        if is_empty || !changes.is_sorted_by(|a, b| a.target() < b.target()) {
             return Err("an update changes each guarantee once, in order".into());
         }
         let mut next = Self { turn: self.turn + 1, ..self.clone() };
         for change in changes {
             let done = match *change {
-                Change::Add { target } => reserved.get(&target).and_then(|g| next.add(target, *g)),
-                Change::Remove { target, paid } => next.remove(target, paid),
-                Change::Unwind { target } => next.remove(target, Amount::ZERO),
+                Change::Add { target, fee } => {
+                    reserved.get(&target).and_then(|g| next.add(target, *g, fee))
+                }
+                Change::Remove { target, paid } => next.remove(target, paid).map(drop),
+                Change::Unwind { target, fee } => next.unwind(target, fee),
             };
             done.ok_or_else(|| format!("the ledger does not allow {change:?}"))?;
+        }
+        if let Some(step) = top_up {
+            next.take_step(step).ok_or_else(|| format!("the ledger does not allow {step:?}"))?;
         }
         Ok(next)
     }
 
-    fn add(&mut self, target: ChannelId, guarantee: Guarantee) -> Option<()> {
-        let (left, _) = guarantee.sides();
+    fn take_step(&mut self, step: TopUpStep) -> Option<()> {
+        match (step, self.top_up.take()) {
+            (TopUpStep::Announce { by_leader, amount }, None) => {
+                self.total().checked_add(amount)?;
+                self.top_up = Some(Announced { by_leader, amount });
+            }
+            (TopUpStep::Merge, Some(top_up)) => {
+                let balance = &mut self.balances[top_up.depositor()];
+                *balance = balance.checked_add(top_up.amount)?;
+            }
+            (TopUpStep::Drop, Some(_)) => {}
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn add(&mut self, target: ChannelId, guarantee: Guarantee, fee: Amount) -> Option<()> {
+        let (left, right) = guarantee.sides();
         self.balances[left] = self.balances[left].checked_sub(guarantee.amount)?;
+        self.transfer(left, right, fee)?;
         self.guarantees.insert(target, guarantee).is_none().then_some(())
     }
 
-    fn remove(&mut self, target: ChannelId, paid: Amount) -> Option<()> {
+    fn unwind(&mut self, target: ChannelId, fee: Amount) -> Option<()> {
+        let (left, right) = self.remove(target, Amount::ZERO)?.sides();
+        self.transfer(right, left, fee)
+    }
+
+    fn transfer(&mut self, from: usize, to: usize, amount: Amount) -> Option<()> {
+        self.balances[from] = self.balances[from].checked_sub(amount)?;
+        self.balances[to] = self.balances[to].checked_add(amount)?;
+        Some(())
+    }
+
+    fn remove(&mut self, target: ChannelId, paid: Amount) -> Option<Guarantee> {
         let guarantee = self.guarantees.remove(&target)?;
         let (left, right) = guarantee.sides();
         let kept = guarantee.amount.checked_sub(paid)?;
         self.balances[left] = self.balances[left].checked_add(kept)?;
         self.balances[right] = self.balances[right].checked_add(paid)?;
-        Some(())
+        Some(guarantee)
     }
 }
 
@@ -117,7 +185,12 @@ mod tests {
     fn funded_by_follower() -> (Book, Guarantees) {
         let reserved = [(TARGET, Guarantee { amount: 30.into(), from_leader: false })].into();
         let opening = Book::opening(1, [100.into(), 50.into()]);
-        (opening.apply(&[Change::Add { target: TARGET }], &reserved).unwrap(), reserved)
+        (
+            opening
+                .apply(&[Change::Add { target: TARGET, fee: Amount::ZERO }], None, &reserved)
+                .unwrap(),
+            reserved,
+        )
     }
 
     #[test]
@@ -125,7 +198,10 @@ mod tests {
         let (book, reserved) = funded_by_follower();
         assert_eq!(book.balances, [100.into(), 20.into()]);
         let change = Change::Remove { target: TARGET, paid: 1.into() };
-        assert_eq!(book.apply(&[change], &reserved).unwrap().balances, [101.into(), 49.into()]);
+        assert_eq!(
+            book.apply(&[change], None, &reserved).unwrap().balances,
+            [101.into(), 49.into()]
+        );
     }
 
     #[test]
@@ -133,14 +209,36 @@ mod tests {
         let (book, reserved) = funded_by_follower();
         for changes in [
             vec![Change::Remove { target: TARGET, paid: 31.into() }],
-            vec![Change::Unwind { target: TARGET }, Change::Add { target: TARGET }],
-            vec![Change::Add { target: TARGET }],
-            vec![Change::Add { target: ChannelId::ZERO }],
-            vec![Change::Unwind { target: ChannelId::ZERO }],
+            vec![
+                Change::Unwind { target: TARGET, fee: Amount::ZERO },
+                Change::Add { target: TARGET, fee: Amount::ZERO },
+            ],
+            vec![Change::Add { target: TARGET, fee: Amount::ZERO }],
+            vec![Change::Add { target: ChannelId::ZERO, fee: Amount::ZERO }],
+            vec![Change::Unwind { target: ChannelId::ZERO, fee: Amount::ZERO }],
+            vec![Change::Unwind { target: TARGET, fee: 101.into() }],
             vec![],
         ] {
-            assert!(book.apply(&changes, &reserved).is_err(), "{changes:?}");
+            assert!(book.apply(&changes, None, &reserved).is_err(), "{changes:?}");
         }
+    }
+
+    #[test]
+    fn a_top_up_is_read_back_and_merged_once() {
+        let participants = vec![Address([1; 20]), Address([2; 20])];
+        let fixed = FixedPart { participants, nonce: 0, app: Address::ZERO, challenge_duration: 1 };
+        let (book, reserved) = funded_by_follower();
+        let step = |book: &Book, step| book.apply(&[], Some(step), &reserved);
+        let announce = TopUpStep::Announce { by_leader: false, amount: 7.into() };
+        let announced = step(&book, announce).unwrap();
+        let outcome = announced.state(&fixed, Address::ZERO).outcome;
+        assert_eq!(Book::read(&fixed, Address::ZERO, 3, &outcome).as_ref(), Some(&announced));
+        assert!(step(&announced, announce).is_err());
+        assert_eq!(step(&announced, TopUpStep::Drop).unwrap().balances, book.balances);
+        let merged = step(&announced, TopUpStep::Merge).unwrap();
+        assert_eq!(merged.balances, [100.into(), 27.into()]);
+        assert!(step(&merged, TopUpStep::Merge).is_err());
+        assert!(step(&book, TopUpStep::Announce { by_leader: true, amount: Amount::MAX }).is_err());
     }
 
     #[test]

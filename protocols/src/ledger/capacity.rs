@@ -51,7 +51,7 @@ fn targets(reading: &Reading) -> impl Iterator<Item = ChannelId> {
 impl Ledger {
     /// What `left` has to spare, if that covers a new guarantee of `amount`.
     pub fn room(&self, left: Address, amount: Amount, limit: usize) -> Result<Amount, Unfit> {
-        if self.life.is_ending() || self.life.phase.has_ended() {
+        if self.is_closing() {
             return Err(Unfit::Closing);
         }
         if self.life.is_stale() {
@@ -60,10 +60,7 @@ impl Ledger {
         if !self.life.has_opened() {
             return Err(Unfit::Opening);
         }
-        let from_leader = self.fixed.participants[0] == left;
-        let reserved = self.reserved.values().filter(|other| other.from_leader == from_leader);
-        let reserved = Amount::saturating_sum(reserved.map(|other| other.amount));
-        let available = self.book.balances[usize::from(!from_leader)].saturating_sub(reserved);
+        let available = self.spare(left);
         let limit = limit.min(MAX_GUARANTEES);
         if available < amount {
             Err(Unfit::Short { available })
@@ -72,6 +69,43 @@ impl Ledger {
         } else {
             Ok(available)
         }
+    }
+
+    fn is_closing(&self) -> bool {
+        self.life.is_ending() || self.life.phase.has_ended() || self.successor.is_some()
+    }
+
+    /// Whether it funds new payment channels.
+    pub fn is_usable(&self) -> bool {
+        self.life.has_opened() && !self.is_closing()
+    }
+
+    /// Whether the guarantee for `target` is in the balances that it shows.
+    pub fn guarantees(&self, target: ChannelId) -> bool {
+        self.settled.as_ref().unwrap_or(&self.book).guarantees.contains_key(&target)
+    }
+
+    /// What the adjudicator holds for us, outside guarantees.
+    pub fn own_funds(&self) -> Amount {
+        let (mine, held) = (self.balances().mine, self.watch.latest.holdings);
+        if self.life.has_opened() {
+            return mine.saturating_add(self.unmerged_deposit());
+        }
+        let ahead = if self.leads() { Amount::ZERO } else { self.book.balances[0] };
+        mine.min(held.saturating_sub(ahead))
+    }
+
+    /// A party's balance, less what it has promised to channels that are opening, and less the
+    /// fees that it would have to refund. So no update that is bound to come can lack the funds.
+    pub fn spare(&self, party: Address) -> Amount {
+        let leads = self.fixed.participants[0] == party;
+        let reserved = self.reserved.values().filter(|other| other.from_leader == leads);
+        let fees = self.fees.iter().filter(|(target, _)| match self.book.guarantees.get(target) {
+            Some(placed) => placed.from_leader != leads,
+            None => self.reserved.get(target).is_some_and(|other| other.from_leader == leads),
+        });
+        let held_back = reserved.map(|other| other.amount).chain(fees.map(|(_, fee)| *fee));
+        self.book.balances[usize::from(!leads)].saturating_sub(Amount::saturating_sum(held_back))
     }
 
     /// Whether it has promised a guarantee that is not in the book yet.
@@ -90,7 +124,16 @@ impl Ledger {
     }
 
     pub(crate) fn release(&mut self, target: ChannelId) {
-        self.reserved.remove(&target);
+        if self.reserved.remove(&target).is_some() {
+            self.fees.remove(&target);
+        }
+    }
+
+    /// Sets the fee that comes with a guarantee.
+    pub(crate) fn price(&mut self, target: ChannelId, fee: Amount) {
+        if !fee.is_zero() && self.targets().any(|held| held == target) {
+            self.fees.insert(target, fee);
+        }
     }
 
     pub(crate) fn funding(&self, target: ChannelId) -> Funding {

@@ -7,11 +7,15 @@ use crate::{
 };
 
 /// In graces: how long a transaction that may have been sent is given to land.
-const LANDING_GRACES: u64 = 3;
+pub(super) const LANDING_GRACES: u64 = 3;
 
 impl Ledger {
     pub(crate) fn final_state(&self) -> VariablePart {
-        self.final_state_after(&self.book)
+        let plain = self.final_state_after(&self.book);
+        match self.handover() {
+            Some(outcome) => VariablePart { outcome, ..plain },
+            None => plain,
+        }
     }
 
     fn final_state_after(&self, book: &Book) -> VariablePart {
@@ -26,15 +30,20 @@ impl Ledger {
 
     /// It is checked before it is parked, so that only a small, real state takes up room.
     pub(super) fn receive_final(&mut self, signed: &Signed) -> Receipt {
-        let pending = self.pending.as_ref().map(|pending| &pending.book);
-        let overtaken = pending.filter(|book| book.turn + 1 == signed.state.turn);
-        let book = overtaken.unwrap_or(&self.book);
-        if !book.is_unlocked() {
-            return Receipt::refused("the ledger still funds a payment channel");
+        let pending = self.pending.as_ref().map(|pending| pending.book.clone());
+        let with_fee = self.is_fee_undecided().then(|| self.opening(1));
+        // It may have overtaken a countersignature, turn 1, or the refusal of a successor.
+        let unhanded = self.successor.is_some().then(|| self.book.clone());
+        let mut books = pending.into_iter().chain(with_fee).chain(unhanded);
+        let overtaken = books.find(|book| self.final_state_after(book) == signed.state);
+        let book = overtaken.as_ref().unwrap_or(&self.book);
+        if !book.is_unlocked() || book.top_up.is_some() {
+            return Receipt::refused("the ledger still funds a payment channel, or holds a top-up");
         }
         let is_early = overtaken.is_some() || self.life.is_opening();
         let round = if is_early { &Round::new(2) } else { &self.finale };
-        match self.with_peer(round, signed, &self.final_state_after(book)) {
+        let state = overtaken.map_or_else(|| self.final_state(), |_| signed.state.clone());
+        match self.with_peer(round, signed, &state) {
             Ok(_) if is_early && self.life.disputed.is_some() => return Receipt::Taken,
             Ok(_) if is_early => return Receipt::Early(self.id),
             Ok(finale) => self.finale = finale,
@@ -51,17 +60,22 @@ impl Ledger {
         if let Some(cause) = self.life.aborted.as_ref().filter(|_| !self.abort_told) {
             let (channel, reason) = (self.id, cause.reason.clone());
             if self.signatures.has(0) {
-                ctx.send(self.counterparty(), Message::Abort { channel, reason, released: true });
+                // For a successor, it says that its predecessor's final state is unsigned.
+                let released = self.predecessor.is_none() || !self.deposited;
+                ctx.send(self.counterparty(), Message::Abort { channel, reason, released });
             }
             self.abort_told = true;
         }
         if self.life.disputed.is_some() {
             return;
         }
-        // A pending update changes a reservation or a guarantee, so this count covers it.
+        // A pending update changes a reservation, a guarantee or a top-up, so these cover it.
         let count = self.targets().count();
+        let is_held = self.has_top_up()
+            || self.awaits_handover()
+            || self.awaits_fee_verdict(ctx, since, plan);
         let is_ready = count == 0 && self.signatures.is_complete() && self.may_sign_final(ctx);
-        if is_ready && !self.finale.has(self.me) {
+        if is_ready && !is_held && !self.finale.has(self.me) {
             self.finale.put(self.me, self.sign_and_send(ctx, self.final_state()));
         }
         if !self.has_stake() || self.is_left_to_chain(ctx, plan) {
@@ -72,10 +86,12 @@ impl Ledger {
             return;
         }
         plan.waiting = Some(match count {
+            0 if self.has_top_up() => Waiting::TopUp { from: self.counterparty() },
             0 => self.finale.waiting(&self.fixed, self.me, "the final state"),
             count => Waiting::Channels { count },
         });
-        let wait = if self.life.has_opened() { ctx.timeout } else { ctx.grace() };
+        let graces = if self.is_fee_undecided() { LANDING_GRACES + 2 } else { 1 };
+        let wait = if self.life.has_opened() { ctx.timeout } else { graces * ctx.grace() };
         let may_dispute = !ctx.blind && self.is_enforceable() && !self.life.is_stale();
         if may_dispute && plan.is_due(ctx, ctx.expiry(since, wait)) {
             self.dispute(ctx, &plan.timed_out(ctx));
@@ -86,6 +102,9 @@ impl Ledger {
     /// ask to close first leaves the gas to the one that did.
     pub(crate) fn is_left_to_chain(&self, ctx: &Context, plan: &mut Plan) -> bool {
         let latest = &self.watch.latest;
+        if self.life.disputed.is_none() && self.leaves_handover_to_peer() {
+            return false;
+        }
         if self.life.disputed.is_some() || latest.finalized || latest.payout_seen {
             return true;
         }
@@ -100,7 +119,10 @@ impl Ledger {
     /// How the ledger ends, once the chain holds nothing of ours in it.
     pub(super) fn end(&mut self, ctx: &Context, plan: &mut Plan) -> Option<Phase> {
         if self.life.has_opened() {
-            return self.is_paid_out().then_some(Phase::Complete);
+            return (self.is_paid_out() && !self.may_yet_deposit()).then_some(Phase::Complete);
+        }
+        if self.awaits_predecessor(plan) {
+            return None;
         }
         self.deposited &= !self.is_repaid();
         if self.has_stake() || self.life.phase.has_ended() {

@@ -33,11 +33,16 @@ impl Ledger {
             dialect: terms.network.dialect(),
             life: Life::new(ctx.now),
             shares,
+            capacity_fee: Amount::ZERO,
             book: Book::opening(0, shares),
             signatures: Round::new(2),
             funded: Round::new(2),
             pending: None,
             reserved: Guarantees::new(),
+            fees: Default::default(),
+            top_ups: Default::default(),
+            predecessor: None,
+            successor: None,
             finale: Round::new(2),
             deposited: false,
             abort_told: false,
@@ -73,7 +78,7 @@ impl Ledger {
     /// Takes the peer's signature on turn 0 or 1, also after giving up: it is the way out.
     pub(super) fn receive_opening(&mut self, signed: &Signed) -> Result<(), String> {
         let turn = signed.state.turn.min(1);
-        let state = self.state(&Book::opening(turn, self.shares));
+        let state = self.state(&self.opening(turn));
         if self.book.turn > 0 {
             return signed.state.must_be(&state);
         }
@@ -86,24 +91,31 @@ impl Ledger {
     }
 
     pub(super) fn fund(&mut self, ctx: &mut Context, plan: &mut Plan) {
-        if !self.signatures.has(self.me) {
+        if self.awaits_predecessor(plan) {
+            return;
+        }
+        let draining = self.draining();
+        if !self.signatures.has(self.me) && draining.is_none() {
             self.sign_turn_0(ctx);
         }
         if !self.signatures.is_complete() {
-            plan.waiting = Some(self.signatures.waiting(&self.fixed, self.me, "turn 0"));
-        } else if !self.funded.has(self.me) {
+            plan.waiting =
+                draining.or_else(|| Some(self.signatures.waiting(&self.fixed, self.me, "turn 0")));
+        } else if self.awaits_payout() {
+            plan.waiting = Some(self.finale.waiting(&self.fixed, self.me, "the final state"));
+        } else if !self.funded.has(self.me) && !self.awaits_capacity_fee() {
             self.deposit(ctx, plan);
         }
         if self.book.turn == 0 && self.funded.is_complete() {
-            self.book.turn = 1;
-            self.signatures = self.funded.clone();
+            self.turn_page(ctx, self.opening(1), self.funded.clone());
         }
-        if self.book.turn > 0 {
+        // A leader that pays a fee has signed turn 1 before the follower's deposit.
+        if self.book.turn > 0 && (self.capacity_fee.is_zero() || self.is_safely_held()) {
             *plan = Plan::default();
             return self.life.open(ctx);
         }
         plan.waiting.get_or_insert_with(|| self.funded.waiting(&self.fixed, self.me, "turn 1"));
-        if plan.is_due(ctx, ctx.expiry(self.life.created_at, ctx.timeout)) {
+        if plan.is_due(ctx, ctx.expiry(self.opening_since(), ctx.timeout)) {
             self.life.abort(ctx, &plan.timed_out(ctx));
         }
     }
@@ -115,23 +127,39 @@ impl Ledger {
         }
         self.signatures.put(self.me, ctx.signer.sign(state.hash(self.id)));
         let (fixed, state) = (self.fixed.clone(), self.signatures.signed(state, 0..1));
-        ctx.send(self.counterparty(), Message::Propose { fixed, state, ledger: None });
+        let proposal = match self.predecessor() {
+            Some(ledger) => Message::Succeed { fixed, state, ledger },
+            None => Message::Propose { fixed, state, ledger: None, fee: self.capacity_fee },
+        };
+        ctx.send(self.counterparty(), proposal);
+    }
+
+    pub(super) fn safely_held(&self) -> Amount {
+        self.watch.latest.holdings.min(self.watch.confirmed.holdings)
+    }
+
+    pub(super) fn is_safely_held(&self) -> bool {
+        self.safely_held() >= Amount::saturating_sum(self.shares)
+    }
+
+    pub(super) fn sign_turn_1(&mut self, ctx: &mut Context) {
+        self.funded.put(self.me, self.sign_and_send(ctx, self.state(&self.opening(1))));
     }
 
     /// The adjudicator pays the leader first, so a follower who deposited before the leader's
     /// share was safely held would be funding that share.
     fn deposit(&mut self, ctx: &mut Context, plan: &mut Plan) {
-        let held = self.watch.latest.holdings;
-        let safely_held = held.min(self.watch.confirmed.holdings);
+        let (held, safely_held) = (self.watch.latest.holdings, self.safely_held());
         let before = Amount::saturating_sum(self.shares[..self.me].iter().copied());
         let missing = before.saturating_add(self.my_share()).saturating_sub(held);
-        let total = Amount::saturating_sum(self.shares);
+        let pays_first = self.leads() && !self.capacity_fee.is_zero();
 
         if ctx.blind {
             plan.waiting = Some(Waiting::Chain);
-        } else if safely_held >= total {
-            let state = self.state(&Book::opening(1, self.shares));
-            self.funded.put(self.me, self.sign_and_send(ctx, state));
+        } else if self.is_safely_held() || (pays_first && safely_held >= self.my_share()) {
+            self.sign_turn_1(ctx);
+        } else if self.predecessor.is_some() {
+            self.life.abort(ctx, "the ledger before it was paid out, and not into this one");
         } else if safely_held >= before && !missing.is_zero() {
             self.deposited = true;
             let (asset, channel) = (self.asset, self.id);

@@ -2,16 +2,24 @@
 
 mod book;
 mod capacity;
+mod capacity_fee;
 mod defund;
 mod fund;
 mod go_nitro;
 mod recover;
+mod succession;
+mod top_up;
 mod update;
+
+use std::collections::BTreeMap;
 
 pub(crate) use book::{Book, Guarantees};
 pub(crate) use capacity::Funding;
 pub use capacity::{MAX_GUARANTEES, Unfit};
 use serde::{Deserialize, Serialize};
+use succession::{Predecessor, Successor};
+pub use top_up::Deposit;
+use top_up::TopUps;
 use update::Pending;
 
 use crate::{
@@ -32,6 +40,9 @@ pub struct Ledger {
     pub(crate) life: Life,
     /// What each party deposits.
     pub(crate) shares: [Amount; 2],
+    /// What the leader pays for the follower's deposit, in turn 1.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    capacity_fee: Amount,
     /// The newest state that both have signed, or turn 0 while it lacks a signature.
     pub(crate) book: Book,
     pub(crate) signatures: Round,
@@ -41,6 +52,15 @@ pub struct Ledger {
     pub(crate) pending: Option<Pending>,
     /// Guarantees whose turn 0 we have signed, and which are not in the book yet.
     pub(crate) reserved: Guarantees,
+    /// The fee that comes with each guarantee, reserved or in the book, that has one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    fees: BTreeMap<ChannelId, Amount>,
+    #[serde(default, skip_serializing_if = "TopUps::is_unused")]
+    top_ups: TopUps,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    predecessor: Option<Predecessor>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    successor: Option<Successor>,
     /// The signatures on the final state that follows the book.
     pub(crate) finale: Round,
     /// A deposit of ours may have been sent, and its money has not come back.
@@ -92,8 +112,12 @@ impl Ledger {
     /// By the chain once it has finalised the ledger, and by the last co-signed state before.
     pub fn balances(&self) -> Balances {
         let book = self.settled.as_ref().unwrap_or(&self.book);
-        let (mine, theirs) = (book.balances[self.me], book.balances[self.peer()]);
-        Balances { mine, theirs, locked: book.locked() }
+        let mut balances = book.balances;
+        if let Some(top_up) = book.top_up.filter(|_| self.is_top_up_stranded()) {
+            let balance = &mut balances[top_up.depositor()];
+            *balance = balance.saturating_add(top_up.amount);
+        }
+        Balances { mine: balances[self.me], theirs: balances[self.peer()], locked: book.locked() }
     }
 
     pub(crate) fn is_sound(&self) -> bool {
@@ -161,11 +185,12 @@ impl Ledger {
             Message::Countersign { turn, signature, .. } => {
                 self.receive_countersign(ctx, others, *turn, *signature)
             }
-            Message::Abort { reason, .. } => {
+            Message::TopUp { id, word, .. } => self.receive_word(ctx, *id, word),
+            Message::Abort { reason, released, .. } => {
                 // An open ledger is closed by the final state that comes with this.
-                if self.life.is_opening() {
-                    self.life.abort(ctx, reason);
-                    self.abort_told = true;
+                self.refused(ctx, reason);
+                if *released {
+                    self.note_leader_gave_up();
                 }
                 Receipt::Taken
             }
@@ -174,6 +199,9 @@ impl Ledger {
             }
             Message::Propose { .. }
             | Message::Recovery(_)
+            | Message::Succeed { .. }
+            | Message::Priced { .. }
+            | Message::Cleared { .. }
             | Message::Voucher(_)
             | Message::Referenced { .. }
             | Message::CloseRequest { .. } => {
@@ -185,7 +213,8 @@ impl Ledger {
     pub(crate) fn refused(&mut self, ctx: &Context, reason: &str) {
         if self.life.is_opening() {
             self.life.abort(ctx, reason);
-            self.abort_told = true;
+            // A successor's follower is bound until its leader has said so too.
+            self.abort_told = self.predecessor.is_none() || !self.leads();
         }
     }
 
@@ -197,17 +226,22 @@ impl Ledger {
             self.note_settlement(&[]);
         }
         self.recover(ctx, &mut plan);
+        self.follow_predecessor(ctx, others);
         if self.life.is_opening() {
             if !self.life.is_stale() {
                 self.fund(ctx, &mut plan);
+                self.follow_predecessor(ctx, others);
             }
             if self.life.aborted.is_none() {
                 return plan;
             }
             plan = Plan::default();
         }
+        self.settle_capacity_fee(ctx);
         self.drop_abandoned(ctx, others);
+        self.pursue_top_up(ctx, &mut plan);
         self.propose_update(ctx, others);
+        self.hand_over(ctx, &mut plan);
         self.defund(ctx, &mut plan);
         self.defend(ctx, others, &mut plan);
         let end = self.end(ctx, &mut plan);
@@ -215,7 +249,8 @@ impl Ledger {
         if self.life.disputed.is_some() && (time_told || phase != self.life.phase) {
             self.wake_targets(ctx);
         }
-        plan.dormant = self.life.phase.has_ended() && !self.has_stake();
+        ctx.woken.extend(self.successor().filter(|_| !phase.has_ended()));
+        plan.dormant = self.life.phase.has_ended() && !self.has_stake() && plan.question.is_none();
         plan
     }
 }

@@ -243,7 +243,7 @@ impl Ledger {
         let signature = ctx.signer.sign(hash);
         signatures.put(1, signature);
         ctx.send(self.counterparty(), Message::Countersign { ledger: self.id, turn, signature });
-        self.turn_page(book, signatures);
+        self.turn_page(ctx, book, signatures);
         Receipt::Taken
     }
 

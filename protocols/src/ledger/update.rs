@@ -7,30 +7,38 @@ use serde::{Deserialize, Serialize};
 use super::{Book, Ledger, MAX_GUARANTEES};
 use crate::{
     Change, ChannelId, Channels, Context, LedgerUpdate, Message, Receipt, Recovery, Signature,
-    channel::Round,
+    TopUpStep, channel::Round,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Pending {
     pub(crate) book: Book,
     changes: Vec<Change>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    top_up: Option<TopUpStep>,
     signature: Signature,
 }
 
 impl Pending {
     pub(super) fn renewal(book: Book, signature: Signature) -> Self {
-        Self { book, changes: Vec::new(), signature }
+        Self { book, changes: Vec::new(), top_up: None, signature }
     }
 
     pub(super) fn is_renewal(&self) -> bool {
-        self.changes.is_empty()
+        self.changes.is_empty() && self.top_up.is_none()
     }
 
     pub(super) fn message(&self, ledger: ChannelId) -> Message {
         let (turn, changes, signature) = (self.book.turn, self.changes.clone(), self.signature);
         match self.is_renewal() {
             true => Message::Recovery(Recovery::Renew { ledger, turn, signature }),
-            false => Message::Update(LedgerUpdate { ledger, turn, changes, signature }),
+            false => Message::Update(LedgerUpdate {
+                ledger,
+                turn,
+                changes,
+                top_up: self.top_up,
+                signature,
+            }),
         }
     }
 }
@@ -51,7 +59,8 @@ impl Ledger {
         }
         let wish = |target| others.payment(target)?.wish(self.id, self.funding(target));
         let mut changes: Vec<Change> = self.targets().filter_map(wish).collect();
-        if changes.is_empty() {
+        let top_up = self.top_up_wish();
+        if changes.is_empty() && top_up.is_none() {
             return;
         }
         changes.sort_by_key(Change::target);
@@ -62,10 +71,10 @@ impl Ledger {
             }
         }
         // Reservations are checked against the book when they are made, so this holds.
-        let Ok(book) = self.book.apply(&changes, &self.reserved) else { return };
+        let Ok(book) = self.book.apply(&changes, top_up, &self.reserved) else { return };
         let signature = ctx.signer.sign(self.state(&book).hash(self.id));
         self.tell_payments(ctx, others, &changes, false);
-        let pending = Pending { book, changes, signature };
+        let pending = Pending { book, changes, top_up, signature };
         ctx.send(self.counterparty(), pending.message(self.id));
         self.pending = Some(pending);
     }
@@ -91,7 +100,7 @@ impl Ledger {
         if !self.life.has_opened() || update.turn > self.book.turn + 1 || ctx.blind {
             return Receipt::Early(self.id);
         }
-        let book = match self.book.apply(&update.changes, &self.reserved) {
+        let book = match self.book.apply(&update.changes, update.top_up, &self.reserved) {
             Ok(book) => book,
             Err(reason) => return Receipt::Refused(reason),
         };
@@ -100,6 +109,14 @@ impl Ledger {
         };
         if let Some(change) = update.changes.iter().find(|change| !accepts(change)) {
             return Receipt::Early(change.target());
+        }
+        match update.top_up {
+            Some(step) if self.accepts_top_up(step) => {}
+            Some(TopUpStep::Announce { .. }) => {
+                return Receipt::refused("no such top-up was agreed");
+            }
+            Some(_) => return Receipt::Early(self.id),
+            None => {}
         }
         let hash = self.state(&book).hash(self.id);
         if update.signature.recover(hash) != Some(self.counterparty()) {
@@ -111,7 +128,7 @@ impl Ledger {
         let mut signatures = Round::new(2);
         signatures.put(0, update.signature);
         signatures.put(1, signature);
-        self.turn_page(book, signatures);
+        self.turn_page(ctx, book, signatures);
         self.tell_payments(ctx, others, &update.changes, true);
         Receipt::Taken
     }
@@ -156,14 +173,19 @@ impl Ledger {
         if let Some(pending) = pending.filter(|pending| pending.book == book) {
             self.tell_payments(ctx, others, &pending.changes, self.life.disputed.is_none());
         }
-        self.turn_page(book, signatures);
+        self.turn_page(ctx, book, signatures);
     }
 
-    pub(super) fn turn_page(&mut self, book: Book, signatures: Round) {
+    pub(super) fn turn_page(&mut self, ctx: &Context, book: Book, signatures: Round) {
         self.reserved.retain(|target, _| !book.guarantees.contains_key(target));
+        self.fees
+            .retain(|id, _| book.guarantees.contains_key(id) || self.reserved.contains_key(id));
         // The final state follows the book, and is turn 2 for both opening turns.
-        if book.turn > 1 {
+        if book.turn > 1 || book.balances != self.book.balances {
             self.finale = Round::new(2);
+        }
+        if self.book.top_up.is_some() && book.top_up.is_none() {
+            self.end_top_up(ctx, book.total() > self.book.total());
         }
         (self.book, self.signatures) = (book, signatures);
     }

@@ -1,6 +1,6 @@
 //! Virtual fund: turn 0, a guarantee on each hop, then turn 1.
 
-use super::{Fundings, Hop, Payment, Relay, Side};
+use super::{Fees, Fundings, Hop, Payment, Relay, Side};
 use crate::{
     Address, Amount, ChannelId, Channels, Context, FixedPart, Life, Message, Plan, Signed, Terms,
     Waiting, channel::Watch, ledger::Funding,
@@ -31,6 +31,7 @@ impl Offer {
             amount,
             life: Life::new(ctx.now),
             hops: [None; 2],
+            fees: Fees::default(),
             proposed: Relay::new(participants),
             funded: Relay::new(participants),
             finale: None,
@@ -75,6 +76,18 @@ impl Offer {
         self.0.amount
     }
 
+    /// What we charge, as a hub, and the most that the hubs after us may.
+    pub fn with_fees(mut self, own: Amount, allowed: Amount) -> Self {
+        let has_hub_ahead = self.0.me + 2 < self.0.len() && self.0.is_enforceable();
+        self.0.fees = Fees::new(own, if has_hub_ahead { allowed } else { Amount::ZERO });
+        self
+    }
+
+    /// What the party to our left must have to spare.
+    pub fn cost(&self) -> Amount {
+        self.0.amount.saturating_add(self.0.fees.crossing(Side::Left))
+    }
+
     /// The participant after us, unless we are the payee.
     pub fn next(&self) -> Option<Address> {
         self.0.fixed.participants.get(self.0.me + 1).copied()
@@ -93,6 +106,7 @@ impl Offer {
             let Some(ledger) = id.and_then(|id| others.ledger_mut(id)) else { continue };
             let left = if side == Side::Left { ledger.counterparty() } else { ctx.me() };
             ledger.reserve(payment.id, left, payment.amount);
+            ledger.price(payment.id, payment.fees.crossing(side));
             payment.hops[side as usize] = Some(Hop::new(ledger));
             ctx.wake(ledger.id);
         }

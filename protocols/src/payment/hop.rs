@@ -125,11 +125,13 @@ impl Payment {
     /// The change to propose, as the leader of `ledger`.
     pub(crate) fn wish(&self, ledger: ChannelId, funding: Funding) -> Option<Change> {
         let (target, side) = (self.id, self.side_of(ledger).filter(|_| !self.life.is_behind())?);
+        let fee = self.fees.crossing(side);
         if funding == Funding::Reserved {
             // Without the whole of turn 0 there would be no way out of the guarantee.
             let is_promised = self.life.is_opening() || !self.is_enforceable();
-            let is_ready = is_promised && self.proposed.round.is_complete();
-            return is_ready.then_some(Change::Add { target });
+            let is_ready =
+                is_promised && self.proposed.round.is_complete() && self.is_cleared(side);
+            return is_ready.then_some(Change::Add { target, fee });
         }
         if let Some(paid) = self.settlement() {
             return Some(Change::Remove { target, paid });
@@ -138,15 +140,22 @@ impl Payment {
             Side::Left => self.waives(),
             Side::Right => self.hop(side)?.peer_released,
         };
-        (right_waives && self.is_enforceable()).then_some(Change::Unwind { target })
+        (right_waives && self.is_enforceable()).then_some(Change::Unwind { target, fee })
     }
 
     /// Whether to countersign a change, as the follower of `ledger`.
     pub(crate) fn accepts(&self, ledger: ChannelId, change: &Change) -> bool {
         match (*change, self.side_of(ledger).filter(|_| !self.life.is_behind())) {
             (_, None) => false,
+            (Change::Add { fee, .. } | Change::Unwind { fee, .. }, Some(side))
+                if fee != self.fees.crossing(side) =>
+            {
+                false
+            }
             // Even after giving up, since to refuse would jam the leader's queue.
-            (Change::Add { .. }, _) => self.proposed.round.is_complete(),
+            (Change::Add { .. }, Some(side)) => {
+                self.proposed.round.is_complete() && self.will_pay(side)
+            }
             (Change::Remove { paid, .. }, _) => self.settlement() == Some(paid),
             (Change::Unwind { .. }, Some(Side::Left)) => self.waives(),
             // It gives us everything back, so it waits only for the reason.
@@ -157,6 +166,7 @@ impl Payment {
     /// We have signed a change, and with `cosigned` it is the ledger's undisputed state.
     pub(crate) fn signed(&mut self, ledger: ChannelId, change: &Change, cosigned: bool) {
         let Some(side) = self.side_of(ledger) else { return };
+        self.note_fee(side, change, cosigned);
         let Some(hop) = &mut self.hops[side as usize] else { return };
         // We sign a removal once, so a second word of it is the peer's signature.
         hop.removed_on_chain |= hop.removal.is_some() && !cosigned;

@@ -2,6 +2,7 @@
 
 mod defund;
 mod exhibit;
+mod fees;
 mod fund;
 mod go_nitro;
 mod hop;
@@ -10,6 +11,7 @@ mod relay;
 mod unwind;
 mod vouchers;
 
+use fees::Fees;
 pub use fund::Offer;
 pub(crate) use hop::Fundings;
 use hop::{Hop, Side};
@@ -33,6 +35,8 @@ pub struct Payment {
     pub(crate) life: Life,
     /// The hop to our left, then the one to our right.
     hops: [Option<Hop>; 2],
+    #[serde(default, skip_serializing_if = "Fees::is_free")]
+    fees: Fees,
     /// Turn 0.
     pub(crate) proposed: Relay,
     /// Turn 1.
@@ -168,6 +172,13 @@ impl Payment {
             (Message::Signatures { state, .. }, None) if end_to_end => {
                 self.receive_opening(Side::Left, state).into()
             }
+            (Message::Priced { state, fee, .. }, Some(Side::Right)) if state.state.turn == 0 => {
+                self.receive_price(ctx, state, *fee).into()
+            }
+            (Message::Cleared { .. }, Some(Side::Left)) => {
+                self.fees.note_cleared();
+                Receipt::Taken
+            }
             (Message::CloseRequest { .. }, Some(Side::Right)) => {
                 self.life.want_close();
                 Receipt::Taken
@@ -188,6 +199,7 @@ impl Payment {
         }
         let fundings = self.follow_ledgers(ctx, others);
         let was_opening = self.life.is_opening();
+        self.settle_fees(ctx, others, fundings);
         self.fund(ctx, fundings, &mut plan);
         // A voucher that came early is counted between this crank and the next.
         if was_opening && self.life.aborted.is_none() {

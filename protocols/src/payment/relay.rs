@@ -82,6 +82,9 @@ impl Payment {
         for side in Side::BOTH {
             let me = self.me;
             let Some(hop) = self.hop(side).copied() else { continue };
+            if side == Side::Left && !self.is_priced() {
+                continue;
+            }
             let Some(indices) = select(self).and_then(|relay| relay.due(me, side)) else {
                 continue;
             };
@@ -89,10 +92,14 @@ impl Payment {
             let Some(state) = select(self).map(|relay| relay.round.signed(state, indices)) else {
                 continue;
             };
-            let message = if side == Side::Right && state.state.turn == 0 {
-                Message::Propose { fixed: self.fixed.clone(), state, ledger: Some(hop.ledger) }
-            } else {
-                Message::Signatures { channel: self.id, state }
+            let (channel, fee) = (self.id, self.fees.crossing(side));
+            let message = match (side, state.state.turn) {
+                (Side::Right, 0) => {
+                    let (fixed, fee) = (self.fixed.clone(), self.fees.allowed());
+                    Message::Propose { fixed, state, ledger: Some(hop.ledger), fee }
+                }
+                (Side::Left, 0) if !fee.is_zero() => Message::Priced { channel, state, fee },
+                _ => Message::Signatures { channel, state },
             };
             ctx.send(hop.peer, message);
         }

@@ -8,7 +8,8 @@ use super::{Fundings, Payment, Side};
 use crate::{Channels, Context, Message, ledger::Funding};
 
 impl Payment {
-    /// Whether we give up, for good, whatever our left-hand guarantee might pay us.
+    /// Whether we give up, for good, whatever our left-hand guarantee might pay us, and
+    /// the fee that came with it.
     pub(super) fn waives(&self) -> bool {
         self.life.aborted.is_some()
             && self.is_enforceable()
@@ -18,7 +19,10 @@ impl Payment {
                 None => !self.life.has_opened(),
                 // Without our turn 1 no state pays the payee. With it, we could still be made to
                 // pay on the right, until that guarantee is gone.
-                Some(right) => !self.funded.round.has(self.me) || right.is_unwound(),
+                Some(right) => {
+                    (!self.funded.round.has(self.me) || right.is_unwound())
+                        && self.is_refunded(right)
+                }
             }
     }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use nitro_protocols::{
     Address, Allocation, Amount, Change, ChannelId, FixedPart, Hash, Message, Outcome, Recovery,
-    Signature, Signed, VariablePart, Voucher,
+    Signature, Signed, TopUpStep, VariablePart, Voucher,
     adjudicator::{Recorded, SignedPart, Status},
 };
 
@@ -22,6 +22,7 @@ pub struct State {
     pub hash: Hash,
     /// For a ledger, what led here from the turn before.
     pub changes: Vec<Change>,
+    pub step: Option<TopUpStep>,
     /// By participant: a valid signature, and the nodes that have been shown it.
     signatures: Vec<Option<(Signature, Nodes)>>,
 }
@@ -57,7 +58,23 @@ impl State {
     /// A ledger state's guarantees.
     pub fn guarantees(&self) -> &[Allocation] {
         let all = self.part.outcome.allocations();
-        &all[..all.len().saturating_sub(2)]
+        &all[..all.iter().take_while(|entry| entry.kind != Allocation::SIMPLE).count()]
+    }
+
+    /// A ledger state's last allocation, while a top-up is not merged.
+    pub fn top_up(&self) -> Option<&Allocation> {
+        self.part.outcome.allocations().get(self.guarantees().len() + 2)
+    }
+
+    /// The fee that this turn moves with the guarantee for `target`, and whether it goes back.
+    pub fn fee(&self, target: ChannelId) -> Option<(Amount, bool)> {
+        self.changes.iter().filter(|change| change.target() == target).find_map(|change| {
+            match *change {
+                Change::Add { fee, .. } => Some((fee, false)),
+                Change::Unwind { fee, .. } => Some((fee, true)),
+                Change::Remove { .. } => None,
+            }
+        })
     }
 
     /// What a ledger state gives participant `index` outside its guarantees.
@@ -75,6 +92,10 @@ pub struct Channel {
     pub id: ChannelId,
     pub fixed: FixedPart,
     pub is_ledger: bool,
+    /// What a ledger's leader offers for the follower's deposit.
+    pub capacity_fee: Amount,
+    /// The ledger that is to conclude into this one.
+    pub predecessor: Option<ChannelId>,
     pub states: Vec<State>,
     /// The payer's vouchers by total, and the nodes that have been shown each.
     vouchers: BTreeMap<Amount, (Voucher, Nodes)>,
@@ -132,7 +153,13 @@ impl Channel {
         self.states.iter().position(|state| state.part == *part).unwrap_or_else(|| {
             let signatures = vec![None; self.fixed.participants.len()];
             let hash = part.hash(self.id);
-            self.states.push(State { part: part.clone(), hash, changes: Vec::new(), signatures });
+            self.states.push(State {
+                part: part.clone(),
+                hash,
+                changes: Vec::new(),
+                step: None,
+                signatures,
+            });
             self.states.len() - 1
         })
     }
@@ -171,25 +198,36 @@ impl Book {
     /// Notes that `node` has sent or received `message`.
     pub(super) fn read(&mut self, node: NodeId, id: ChannelId, message: &Message) -> Entry {
         match message {
-            Message::Propose { fixed, state, .. } => {
+            Message::Propose { fixed, state, .. } | Message::Succeed { fixed, state, .. } => {
+                let (capacity_fee, predecessor) = match *message {
+                    Message::Propose { ledger: None, fee, .. } => (fee, None),
+                    Message::Succeed { ledger, .. } => (Amount::ZERO, Some(ledger)),
+                    _ => (Amount::ZERO, None),
+                };
                 self.channels.entry(id).or_insert_with(|| Channel {
                     id,
                     fixed: fixed.clone(),
                     is_ledger: fixed.app == self.consensus_app,
+                    capacity_fee,
+                    predecessor,
                     states: Vec::new(),
                     vouchers: BTreeMap::new(),
                 });
                 self.read_signed(node, id, state)
             }
-            Message::Signatures { state, .. } => self.read_signed(node, id, state),
+            Message::Signatures { state, .. } | Message::Priced { state, .. } => {
+                self.read_signed(node, id, state)
+            }
             Message::Update(update) => {
-                let Some(state) = self.apply(id, update.turn, &update.changes) else {
+                let Some(state) = self.apply(id, update.turn, &update.changes, update.top_up)
+                else {
                     return Entry { is_forged: true, ..Entry::default() };
                 };
                 let signatures = vec![update.signature];
                 let entry = self.read_part(node, id, &state, signatures);
                 if let (Some(ledger), [(at, _)]) = (self.channels.get_mut(&id), &entry.fresh[..]) {
                     ledger.states[*at].changes = update.changes.clone();
+                    ledger.states[*at].step = update.top_up;
                 }
                 entry
             }
@@ -227,9 +265,11 @@ impl Book {
                     None => Entry { is_forged: true, ..Entry::default() },
                 }
             }
-            Message::CloseRequest { .. } | Message::Abort { .. } | Message::Recovery(_) => {
-                Entry::default()
-            }
+            Message::CloseRequest { .. }
+            | Message::Abort { .. }
+            | Message::Recovery(_)
+            | Message::Cleared { .. }
+            | Message::TopUp { .. } => Entry::default(),
         }
     }
 
@@ -276,7 +316,13 @@ impl Book {
     }
 
     /// The state of `ledger` at `turn` that `changes` lead to, if they can be made at all.
-    pub fn apply(&self, ledger: ChannelId, turn: u64, changes: &[Change]) -> Option<VariablePart> {
+    pub fn apply(
+        &self,
+        ledger: ChannelId,
+        turn: u64,
+        changes: &[Change],
+        step: Option<TopUpStep>,
+    ) -> Option<VariablePart> {
         let ledger = self.channels.get(&ledger)?;
         let before = ledger.turn(turn.checked_sub(1)?)?;
         let parties: [Address; 2] = ledger.fixed.participants.as_slice().try_into().ok()?;
@@ -289,23 +335,44 @@ impl Book {
             let (left, right) = if leader? < follower? { (0, 1) } else { (1, 0) };
             let held = guarantees.iter().position(|g| g.destination == target.id.to_word());
             let paid = match (*change, held) {
-                (Change::Add { .. }, None) => {
+                (Change::Add { fee, .. }, None) => {
                     let amount = target.turn(0)?.total();
-                    balances[left].1 = balances[left].1.checked_sub(amount)?;
+                    balances[left].1 = balances[left].1.checked_sub(amount)?.checked_sub(fee)?;
+                    balances[right].1 = balances[right].1.checked_add(fee)?;
                     let (left, right) = (parties[left], parties[right]);
                     guarantees.push(Allocation::guarantee(target.id, amount, left, right));
                     continue;
                 }
                 (Change::Add { .. }, Some(_)) => return None,
                 (Change::Remove { paid, .. }, _) => paid,
-                (Change::Unwind { .. }, _) => Amount::ZERO,
+                (Change::Unwind { fee, .. }, _) => {
+                    balances[right].1 = balances[right].1.checked_sub(fee)?;
+                    balances[left].1 = balances[left].1.checked_add(fee)?;
+                    Amount::ZERO
+                }
             };
             let kept = guarantees.remove(held?).amount.checked_sub(paid)?;
             balances[left].1 = balances[left].1.checked_add(kept)?;
             balances[right].1 = balances[right].1.checked_add(paid)?;
         }
         guarantees.sort_by_key(|guarantee| guarantee.destination);
-        Some(VariablePart::new(Outcome::ledger(ledger.asset(), guarantees, balances), turn, false))
+        let last = match (step, before.top_up()) {
+            (None, last) => last.cloned(),
+            (Some(TopUpStep::Announce { by_leader, amount }), None) => {
+                Some(Allocation::simple(parties[usize::from(!by_leader)], amount))
+            }
+            (Some(TopUpStep::Merge), Some(last)) => {
+                let (_, balance) =
+                    balances.iter_mut().find(|(party, _)| party.to_word() == last.destination)?;
+                *balance = balance.checked_add(last.amount)?;
+                None
+            }
+            (Some(TopUpStep::Drop), Some(_)) => None,
+            _ => return None,
+        };
+        let mut outcome = Outcome::ledger(ledger.asset(), guarantees, balances);
+        outcome.0[0].allocations.extend(last);
+        Some(VariablePart::new(outcome, turn, false))
     }
 
     /// The ledgers between two nodes.

@@ -14,7 +14,7 @@ impl Judge {
     pub(crate) fn commanded(&mut self, node: NodeId, commands: &[ChainCommand]) {
         for command in commands {
             match command {
-                ChainCommand::Read { .. } => {}
+                ChainCommand::Read { .. } | ChainCommand::Recall { .. } => {}
                 ChainCommand::Drop { channel } => drop(self.nodes[node].depositing.remove(channel)),
                 ChainCommand::Want { channel, call, .. } => {
                     self.nodes[node].depositing.remove(channel);
@@ -57,6 +57,13 @@ impl Judge {
 
     fn check_deposit(&self, node: NodeId, id: ChannelId, expected_held: Amount, amount: Amount) {
         let (ledger, dossier) = (&self.book.channels[&id], &self.nodes[node]);
+        if let Some(newest) = ledger.newest_at(node).filter(|newest| newest.part.turn > 1) {
+            let own = newest.top_up().filter(|last| last.destination == dossier.address.to_word());
+            let is_last = own.is_some_and(|own| amount <= own.amount)
+                && expected_held.checked_add(amount) == Some(newest.total());
+            return rule!(is_last, node, id, "rule 3: a top-up of {amount} that no state holds");
+        }
+        rule!(ledger.predecessor.is_none(), node, id, "rule 3: a deposit into a successor");
         let opening = ledger.whole_at(node).find(|state| state.part.turn == 0);
         rule!(opening.is_some(), node, id, "rule 3: a deposit without the whole of turn 0");
         let (opening, index) = (opening.unwrap(), ledger.fixed.index_of(dossier.address).unwrap());

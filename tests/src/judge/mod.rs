@@ -5,6 +5,7 @@
 mod book;
 mod calls;
 mod delivery;
+mod money;
 mod reports;
 mod signing;
 
@@ -76,6 +77,10 @@ pub struct Dossier {
     pub seq: u64,
     /// For each payment channel, the most that its callers can have asked it to pay.
     pub authorised: BTreeMap<ChannelId, Amount>,
+    /// The payee, amount and highest fee of each channel that its callers have asked for.
+    pub fee_limits: Vec<(Address, Amount, Amount)>,
+    /// The most that its operator has ever let one peer ask it to deposit.
+    granted: Amount,
     post: delivery::Post,
     sights: BTreeMap<ChannelId, Sight>,
     times: BlockTimes,
@@ -142,6 +147,8 @@ impl Judge {
             objectives: BTreeMap::new(),
             seq: 0,
             authorised: BTreeMap::new(),
+            fee_limits: Vec::new(),
+            granted: Amount::ZERO,
             post: delivery::Post::default(),
             sights: BTreeMap::new(),
             times: BlockTimes::default(),
@@ -179,7 +186,9 @@ impl Judge {
         let update = match event {
             ChainEvent::Update(update) => update,
             ChainEvent::Lost => return dossier.read_at = None,
-            ChainEvent::Scanned { .. } | ChainEvent::CallFailed { .. } => return,
+            ChainEvent::Scanned { .. }
+            | ChainEvent::CallFailed { .. }
+            | ChainEvent::Recalled { .. } => return,
         };
         dossier.read_at = Some(update.as_of);
         dossier.times = update.times;

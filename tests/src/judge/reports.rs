@@ -184,6 +184,15 @@ impl Judge {
         }
         let (id, amount, total) = match request {
             Request::Pay(params) => (params.channel_id, params.amount, params.total),
+            Request::CreatePayment(params) => {
+                let tenth = params.amount.saturating_add(9.into()).checked_div(10.into());
+                let limit = params.max_fee.or(tenth).unwrap();
+                return dossier.fee_limits.push((params.payee, params.amount, limit));
+            }
+            Request::SetTerms(params) => {
+                return dossier.granted =
+                    dossier.granted.max(params.max_deposit.unwrap_or_default());
+            }
             Request::CreateVoucher(params) => (params.channel_id, Some(params.amount), None),
             Request::ReceiveVoucher { params, .. } => {
                 let (channel, total, signature) =
@@ -264,6 +273,8 @@ pub(crate) fn idempotency_key(request: &Request) -> Option<&String> {
         Request::CloseLedger(params) | Request::ClosePayment(params) => {
             params.idempotency_key.as_ref()
         }
+        Request::Deposit { params, .. } => params.idempotency_key.as_ref(),
+        Request::Withdraw(params) => params.idempotency_key.as_ref(),
         Request::Cancel(params) => params.idempotency_key.as_ref(),
         Request::Pay(params) => params.idempotency_key.as_ref(),
         Request::CreateVoucher(params) => params.idempotency_key.as_ref(),

@@ -9,13 +9,13 @@ use super::{Channel, Judge, State, book::Entry, rule};
 use crate::NodeId;
 
 /// A signature that a node has just given.
-struct Signing<'a> {
-    judge: &'a Judge,
-    node: NodeId,
-    channel: &'a Channel,
-    state: &'a State,
+pub(super) struct Signing<'a> {
+    pub(super) judge: &'a Judge,
+    pub(super) node: NodeId,
+    pub(super) channel: &'a Channel,
+    pub(super) state: &'a State,
     /// The node's place among the channel's participants.
-    index: usize,
+    pub(super) index: usize,
 }
 
 macro_rules! require {
@@ -23,6 +23,7 @@ macro_rules! require {
         rule!($holds, $signing.node, $signing.channel.id, $($what)+)
     };
 }
+pub(super) use require;
 
 impl Judge {
     /// `node` has put these messages in its outbox in one commit.
@@ -102,7 +103,9 @@ impl Signing<'_> {
             (_, 0, _) => self.check_proposal(&self.judge.nodes[self.node].config),
             (true, _, true) => self.check_ledger_final(),
             (true, 1, false) => self.check_ledger_funded(),
-            (true, _, false) if self.state.changes.is_empty() => self.check_renewal(),
+            (true, _, false) if self.state.changes.is_empty() && self.state.step.is_none() => {
+                self.check_renewal()
+            }
             (true, _, false) => self.check_update(),
             (false, 1, _) => self.check_payment_funded(),
             (false, _, _) => self.check_payment_final(),
@@ -135,27 +138,33 @@ impl Signing<'_> {
         };
         require!(self, state.part == VariablePart::new(outcome, 0, false), "rule 2: the layout");
         require!(self, state.amount(0).checked_add(state.amount(1)).is_some(), "rule 2: overflow");
-        if self.channel.is_ledger && self.index == 1 {
+        if let Some(predecessor) = self.channel.predecessor {
+            self.check_successor(&self.judge.book.channels[&predecessor]);
+        } else if self.channel.is_ledger && self.index == 1 {
             let limit = config.max_deposit.get(&asset).copied().unwrap_or_default();
+            let limit = limit.max(self.judge.nodes[self.node].granted);
             require!(self, state.amount(1) <= limit, "rule 2: a deposit beyond its limit");
         }
     }
 
     /// The state before this one, which the node must hold whole.
-    fn previous(&self) -> &State {
+    pub(super) fn previous(&self) -> &State {
         let turn = self.state.part.turn - 1;
         let previous = self.channel.whole_at(self.node).find(|state| state.part.turn == turn);
         require!(self, previous.is_some(), "rule 3: signed on without the whole of turn {turn}");
         previous.unwrap()
     }
 
-    fn check_same_outcome(&self, previous: &State) {
+    pub(super) fn check_same_outcome(&self, previous: &State) {
         let part = &self.state.part;
         let expected = VariablePart::new(previous.part.outcome.clone(), part.turn, part.is_final);
         require!(self, *part == expected, "rule 1: turn {} changes the outcome", part.turn);
     }
 
     fn check_ledger_funded(&self) {
+        if !self.channel.capacity_fee.is_zero() {
+            return self.check_capacity_fee();
+        }
         self.check_same_outcome(self.previous());
         let held = self.judge.nodes[self.node].sight(self.channel.id).most_held;
         require!(self, held >= self.state.total(), "signed turn 1 with only {held} confirmed");
@@ -164,9 +173,16 @@ impl Signing<'_> {
     fn check_ledger_final(&self) {
         // A ledger that never opened is given back by a final turn 2, with or without turn 1.
         let opening = self.channel.whole_at(self.node).find(|state| state.part.turn == 0);
-        let opening = opening.filter(|_| self.state.part.turn == 2);
-        self.check_same_outcome(opening.unwrap_or_else(|| self.previous()));
-        require!(self, self.state.guarantees().is_empty(), "rule 5: final with a guarantee");
+        let is_funded = self.channel.whole_at(self.node).any(|state| state.part.turn == 1);
+        let may_refund =
+            |opening: &&State| !is_funded || opening.part.outcome == self.state.part.outcome;
+        let opening = opening.filter(|_| self.state.part.turn == 2).filter(may_refund);
+        let previous = opening.unwrap_or_else(|| self.previous());
+        let is_bare = previous.guarantees().is_empty() && previous.top_up().is_none();
+        require!(self, is_bare, "rule 5: final with a guarantee or a top-up");
+        if !self.is_handover(previous) {
+            self.check_same_outcome(previous);
+        }
     }
 
     /// Only a leader that has lost state skips a turn, and the skip moves no money.
@@ -183,6 +199,7 @@ impl Signing<'_> {
     fn check_update(&self) {
         let dossier = &self.judge.nodes[self.node];
         self.previous();
+        self.check_top_up();
         require!(self, !dossier.is_blind(self.judge.now), "rule 9: signed an update while blind");
         let is_challenged = dossier.sees_challenge(self.channel.id);
         require!(self, !is_challenged, "rule 9: signed an update of a challenged ledger");
@@ -190,6 +207,7 @@ impl Signing<'_> {
             let target = &self.judge.book.channels[&change.target()];
             let index = target.fixed.index_of(dossier.address).unwrap();
             let on_target = Signing { channel: target, index, ..*self };
+            on_target.check_fee(self.channel);
             if let Some(paid) = removal(change) {
                 on_target.check_removal(paid, self.channel);
                 continue;
@@ -222,11 +240,11 @@ impl Signing<'_> {
         }
     }
 
-    fn neighbour(&self, offset: isize) -> Address {
+    pub(super) fn neighbour(&self, offset: isize) -> Address {
         self.channel.fixed.participants[self.index.wrapping_add_signed(offset)]
     }
 
-    fn ledgers_to(&self, offset: isize) -> impl Iterator<Item = &Channel> {
+    pub(super) fn ledgers_to(&self, offset: isize) -> impl Iterator<Item = &Channel> {
         self.judge.book.ledgers(self.neighbour(0), self.neighbour(offset))
     }
 

@@ -1,6 +1,7 @@
 //! What networks, machines and providers do to honest nodes.
 
 use nitro_engine::{Millis, api::ChannelStatus};
+use nitro_protocols::adjudicator::Call;
 
 use super::{Climate, Simulation};
 use crate::{CHALLENGE, Crash, NodeId, SECOND, Weather};
@@ -70,7 +71,11 @@ impl Simulation {
 
     fn donate(&mut self, node: NodeId) {
         let ledgers = self.world.nodes[node].ledgers.values();
-        let funding = ledgers.filter(|ledger| ledger.status == ChannelStatus::Proposed);
+        let funding = ledgers.filter(|ledger| {
+            let is_topped_up = |call: &Call| matches!(call, Call::Deposit { channel, .. } if *channel == ledger.channel_id);
+            let is_known = self.world.judge.book.channels.contains_key(&ledger.channel_id);
+            is_known && (ledger.status == ChannelStatus::Proposed || self.world.wants(node).any(is_topped_up))
+        });
         if let Some(ledger) = self.pick(funding.map(|ledger| ledger.channel_id).collect::<Vec<_>>())
         {
             self.world.donate(ledger);

@@ -4,7 +4,10 @@ use nitro_engine::{
     api::{ChannelStatus, CloseChannel, ReceiveVoucher, Request},
     wire::Letter,
 };
-use nitro_protocols::{Address, Allocation, Amount, Change, ChannelId, Message, VariablePart};
+use nitro_protocols::{
+    Address, Allocation, Amount, Change, ChannelId, Message, TopUpId, TopUpStep, TopUpWord,
+    VariablePart,
+};
 
 use super::Simulation;
 use crate::NodeId;
@@ -18,7 +21,8 @@ impl Simulation {
                 0..8 => self.propose(liar),
                 8..14 => self.underpay(liar),
                 14..22 => self.sign_final(liar),
-                22..36 => self.propose_update(liar),
+                22..32 => self.propose_update(liar),
+                32..36 => self.meddle(liar),
                 36..48 => self.abort(liar),
                 48..53 => self.send_voucher(liar),
                 53..57 => self.sign_ledger_final(liar),
@@ -146,11 +150,44 @@ impl Simulation {
         let (ledger, victim) = self.victim(liar, Some(true))?;
         let (target, _) = self.victim(liar, Some(false))?;
         let paid = self.some_of(target);
-        let changes =
-            [Change::Add { target }, Change::Remove { target, paid }, Change::Unwind { target }];
+        let fee = if self.chance(40) { self.below(8).into() } else { Amount::ZERO };
+        let changes = [
+            Change::Add { target, fee },
+            Change::Remove { target, paid },
+            Change::Unwind { target, fee },
+        ];
         let updates = changes.map(|change| self.world.update(liar, ledger, vec![change]));
         let update = self.pick(updates.into_iter().flatten())?;
         self.send(liar, victim, update)
+    }
+
+    /// Any word or step of a top-up, or of a fee, at any time.
+    fn meddle(&mut self, liar: NodeId) -> Option<()> {
+        let (ledger, victim) = self.victim(liar, Some(true))?;
+        let (by_leader, amount) = (self.chance(50), Amount::from(1 + self.below(30)));
+        let id = TopUpId { by_leader, serial: 1 + self.below(2) as u32 };
+        let message = match self.below(4) {
+            0 => {
+                let decline = TopUpWord::Decline { reason: "a lie".into() };
+                let words = [
+                    TopUpWord::Ask { amount },
+                    TopUpWord::Accept,
+                    decline,
+                    TopUpWord::Funded,
+                    TopUpWord::Abandon,
+                ];
+                Message::TopUp { ledger, id, word: self.pick(words)? }
+            }
+            1 => Message::Cleared { channel: self.victim(liar, Some(false))?.0 },
+            _ => {
+                let steps =
+                    [TopUpStep::Announce { by_leader, amount }, TopUpStep::Merge, TopUpStep::Drop];
+                let updates =
+                    steps.map(|step| self.world.update_with(liar, ledger, Vec::new(), Some(step)));
+                self.pick(updates.into_iter().flatten())?
+            }
+        };
+        self.send(liar, victim, message)
     }
 
     /// Also for channels in which the liar has no part.
@@ -215,7 +252,9 @@ impl Simulation {
             mail.from == liar
                 && match &mail.message {
                     Message::Countersign { .. } | Message::Update(_) => kind == 0 || kind == 4,
-                    Message::Signatures { state, .. } => kind == 1 + state.state.turn.min(2),
+                    Message::Signatures { state, .. } | Message::Priced { state, .. } => {
+                        kind == 1 + state.state.turn.min(2)
+                    }
                     _ => false,
                 }
         });

@@ -10,7 +10,7 @@ use std::{
 };
 
 use nitro_engine::api::ChannelStatus;
-use nitro_protocols::{Change, Message};
+use nitro_protocols::{Change, Message, TopUpStep};
 
 use crate::World;
 
@@ -45,6 +45,8 @@ impl Tally {
         world.chain.transactions().for_each(|sent| count(sent.call.name(), 1));
         for node in &world.nodes {
             count("commit", node.commits());
+            let successors = node.ledgers.values().filter(|view| view.predecessor.is_some());
+            count("successor", successors.filter(|view| view.enforceable).count() as u64);
             let opened = node.payments.values().filter(|view| view.payer == node.signer.address());
             for view in opened {
                 match view.status {
@@ -60,6 +62,15 @@ impl Tally {
             if let Message::Update(update) = &mail.message {
                 let unwinds = update.changes.iter().filter(|c| matches!(c, Change::Unwind { .. }));
                 count("unwinding", unwinds.count() as u64);
+                for change in &update.changes {
+                    match change {
+                        Change::Add { fee, .. } if !fee.is_zero() => count("fee", 1),
+                        Change::Unwind { fee, .. } if !fee.is_zero() => count("refund", 1),
+                        _ => {}
+                    }
+                }
+                count("top-up merged", (update.top_up == Some(TopUpStep::Merge)).into());
+                count("top-up dropped", (update.top_up == Some(TopUpStep::Drop)).into());
             }
         }
     }

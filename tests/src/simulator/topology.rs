@@ -20,9 +20,13 @@ impl Simulation {
             self.parents.push(hub);
         }
         self.world.confirmations = 1 + self.below(3);
+        let has_fees = self.chance(50);
         for _ in 0..self.parents.len() {
             let node = self.world.add();
             self.configure(node);
+            if has_fees {
+                self.set_fees(node);
+            }
         }
         self.wire(hubs);
         self.spared_until = vec![0; self.parents.len()];
@@ -52,6 +56,13 @@ impl Simulation {
             config.max_objectives_per_peer = 2;
             config.max_locked.insert(Address::ZERO, 50.into());
         }
+    }
+
+    fn set_fees(&mut self, node: NodeId) {
+        let (flat, parts) = (self.below(3), [(); 2].map(|()| self.pick([0, 30_000]).unwrap()));
+        let config = &mut self.world.nodes[node].config;
+        config.channel_fee = [Address::ZERO, TOKEN].map(|asset| (asset, flat.into())).into();
+        [config.channel_fee_ppm, config.capacity_fee_ppm] = parts;
     }
 
     fn wire(&mut self, hubs: usize) {

@@ -1,8 +1,9 @@
 //! What callers ask of their nodes. Any of it may be refused.
 
 use nitro_engine::api::{
-    CancelObjective, ChannelStatus, CloseChannel, CreateVoucher, ObjectiveKind, ObjectiveStatus,
-    Pay, PaymentChannel, ReceiveVoucher, Reply, Request, Seconds,
+    CancelObjective, ChannelStatus, CloseChannel, CreateVoucher, DepositToLedger, ObjectiveKind,
+    ObjectiveStatus, Pay, PaymentChannel, ReceiveVoucher, Reply, Request, Seconds, SetTerms,
+    WithdrawFromLedger,
 };
 use nitro_protocols::{Address, Amount};
 
@@ -13,6 +14,9 @@ impl Simulation {
     pub(super) fn work(&mut self) {
         let live =
             self.payments(|view| !view.status.is_final() && view.status != ChannelStatus::Disputed);
+        if self.chance(14) {
+            return self.move_money();
+        }
         if live.is_empty() {
             return self.open_channel();
         }
@@ -40,8 +44,38 @@ impl Simulation {
         let theirs = if self.chance(8) { 0 } else { 60 + self.below(100) };
         let ours = 60 + self.below(100);
         let params = self.world.ledger_with(pair[1], ours, theirs).asset(asset);
-        let params = params.challenge_duration(self.duration()).idempotency_key(self.key());
+        let mut params = params.challenge_duration(self.duration()).idempotency_key(self.key());
+        let fee =
+            Amount::from(theirs).millionths(self.world.nodes[pair[1]].config.capacity_fee_ppm);
+        params.capacity_fee = self.chance(97).then_some(fee);
         self.ask(pair[0], Request::CreateLedger { params, wallet: None });
+    }
+
+    /// A top-up, a withdrawal, or a hub that changes its price.
+    fn move_money(&mut self) {
+        let node = self.any_node();
+        let ledgers = self.world.nodes[node].ledgers.values();
+        let open: Vec<_> =
+            ledgers.filter(|view| view.status == ChannelStatus::Open).cloned().collect();
+        let Some(ledger) = self.pick(open) else { return };
+        let (id, amount) = (ledger.channel_id, Amount::from(1 + self.below(40)));
+        let request = match self.below(10) {
+            0..5 => {
+                let params = DepositToLedger::new(id, amount).idempotency_key(self.key());
+                Request::Deposit { params, wallet: None }
+            }
+            5..9 => {
+                let mut params = WithdrawFromLedger::new(id).drain(self.chance(50));
+                params.amount = self.chance(90).then_some(amount);
+                Request::Withdraw(params.idempotency_key(self.key()))
+            }
+            _ => Request::SetTerms(SetTerms::new(ledger.counterparty).channel_fee(self.below(4))),
+        };
+        self.ask(node, request);
+        if self.chance(25) {
+            self.pause();
+            self.cancel();
+        }
     }
 
     pub(super) fn open_channel(&mut self) {
@@ -61,6 +95,7 @@ impl Simulation {
             let amount = 10 + self.below(most);
             let params = self.world.channel_along(&self.path(payer, payee), amount).asset(asset);
             let mut params = params.challenge_duration(self.duration()).idempotency_key(self.key());
+            params.max_fee = self.chance(85).then(|| (2 + self.below(30)).into());
             if self.chance(25) {
                 params.intermediaries = None;
             }
@@ -139,6 +174,7 @@ impl Simulation {
     }
 
     fn close_params(&mut self, params: CloseChannel) -> CloseChannel {
+        let params = params.drain(self.chance(25));
         params.force(self.climate > Climate::Patient && self.chance(25)).idempotency_key(self.key())
     }
 

@@ -100,6 +100,14 @@ impl World {
             log!(self, "n{id} lands {}", trace::call(&sent.call));
         }
         for event in events.into_iter().chain([read]) {
+            // A real client has used up the nonces of what a reorganisation put back in the pool.
+            if let ChainEvent::Recalled { channel: recalled } = event {
+                let me = self.address(id);
+                self.pool.retain(|(sender, call)| {
+                    *sender != me
+                        || !matches!(call, Call::Deposit { channel, .. } if *channel == recalled)
+                });
+            }
             if self.is_traced {
                 trace::chain_event(&event).iter().for_each(|line| log!(self, "n{id} sees {line}"));
             }

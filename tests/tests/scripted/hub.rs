@@ -46,7 +46,7 @@ fn it_signs_no_final_state_once_it_has_begun_to_unwind() {
     let target = line.propose(50).channel_id;
     assert!(line.has_signed(I, target, 1));
     line.tell(B, I, abort(target));
-    assert!(countersigns(&mut line, 1, Change::Unwind { target }));
+    assert!(countersigns(&mut line, 1, Change::Unwind { target, fee: Amount::ZERO }));
     line.tell(A, I, line.signatures(target, line.final_state(target, 50.into())));
     assert!(!line.has_signed(I, target, 2));
     leave_the_hub_alone(&mut line);
@@ -60,7 +60,7 @@ fn after_its_turn_1_it_unwinds_the_payees_side_first() {
     });
     let target = line.propose(50).channel_id;
     line.tell(A, I, abort(target));
-    assert!(!countersigns(&mut line, 0, Change::Unwind { target }));
+    assert!(!countersigns(&mut line, 0, Change::Unwind { target, fee: Amount::ZERO }));
     line.redeem_in_collusion(target, 50);
     leave_the_hub_alone(&mut line);
 }
@@ -73,7 +73,7 @@ fn before_its_turn_1_it_unwinds_in_any_order_and_then_never_signs_it() {
     });
     let target = line.propose(50).channel_id;
     line.tell(A, I, abort(target));
-    assert!(countersigns(&mut line, 0, Change::Unwind { target }));
+    assert!(countersigns(&mut line, 0, Change::Unwind { target, fee: Amount::ZERO }));
     line.restart(I);
     line.deliver(is_ledger_update);
     assert!(!line.has_signed(I, target, 1));
@@ -110,7 +110,9 @@ fn it_signs_no_removal_at_another_balance_than_the_final_states() {
     for (hop, paid) in [(0, 50), (1, 0)] {
         let (mut line, target) = half_closed(hop);
         assert!(!countersigns(&mut line, 1 - hop, Change::Remove { target, paid: paid.into() }));
-        assert!(hop == 0 || !countersigns(&mut line, 0, Change::Unwind { target }));
+        assert!(
+            hop == 0 || !countersigns(&mut line, 0, Change::Unwind { target, fee: Amount::ZERO })
+        );
         leave_the_hub_alone(&mut line);
     }
 }

@@ -184,6 +184,47 @@ impl Line {
         self.channel(ledger).newest_at(node).unwrap().part.turn
     }
 
+    /// A node's balance in a ledger, and its neighbour's.
+    pub(crate) fn balances(&self, node: NodeId, ledger: ChannelId) -> [u64; 2] {
+        let view = &self.nodes[node].ledgers[&ledger];
+        [view.my_balance, view.their_balance].map(|amount| amount.to_u64().unwrap())
+    }
+
+    pub(crate) fn top_up(
+        &mut self,
+        node: NodeId,
+        ledger: ChannelId,
+        amount: u64,
+    ) -> Result<Started, Error> {
+        let params = DepositToLedger::new(ledger, amount.into());
+        self.call(node, Request::Deposit { params, wallet: None })
+    }
+
+    pub(crate) fn withdraw(
+        &mut self,
+        node: NodeId,
+        ledger: ChannelId,
+        amount: u64,
+    ) -> Result<Started, Error> {
+        self.call(node, Request::Withdraw(WithdrawFromLedger::new(ledger).amount(amount)))
+    }
+
+    /// Makes a call that has to ask a peer, and waits for its answer.
+    pub(crate) fn await_call<T: TryFrom<Reply>>(
+        &mut self,
+        node: NodeId,
+        request: Request,
+    ) -> Result<T, Error> {
+        let call = self.submit(node, request);
+        self.run_until("the answer", |world| world.answer_to(call).is_some());
+        Ok(self.answer_to(call).unwrap().clone()?.try_into().ok().unwrap())
+    }
+
+    /// In the native asset.
+    pub(crate) fn position(&mut self, node: NodeId) -> Position {
+        self.call::<Vec<Position>>(node, Request::ListPositions).unwrap().remove(0)
+    }
+
     pub(crate) fn locked(&self, node: NodeId, hop: usize) -> Amount {
         self.nodes[node].ledgers[&self.ledgers[hop]].locked
     }

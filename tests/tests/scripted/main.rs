@@ -7,6 +7,7 @@
 mod closing;
 mod disputes;
 mod ending;
+mod fees;
 mod go_nitro;
 mod hub;
 mod ledgers;
@@ -22,3 +23,7 @@ mod released;
 mod restarts;
 mod routes;
 mod seeds;
+mod steps;
+mod terms;
+mod top_ups;
+mod withdrawals;

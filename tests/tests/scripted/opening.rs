@@ -91,7 +91,11 @@ fn no_guarantee_is_signed_without_the_whole_of_turn_0() {
     line.hold(|mail| mail.from == B);
     let target = line.propose(50).channel_id;
     let ledger = line.ledgers[0];
-    line.tell(A, I, line.update(A, ledger, vec![Change::Add { target }]).unwrap());
+    line.tell(
+        A,
+        I,
+        line.update(A, ledger, vec![Change::Add { target, fee: Amount::ZERO }]).unwrap(),
+    );
     assert!(!line.has_signed(I, ledger, 2));
     line.release_held();
     line.settle();

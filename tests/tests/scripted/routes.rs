@@ -72,6 +72,7 @@ impl Line {
             challenge_duration: CHALLENGE / SECOND,
             behind: vec![self.address(from)],
             further: 0,
+            ..Query::default()
         }
     }
 
@@ -319,7 +320,7 @@ fn false_findings_cost_no_more_than_an_attempt() {
     line.run_until("the query", |world| !world.queries().is_empty());
     let [a, liar, other, payee] = [0, 1, 2, 4].map(|node| line.address(node));
     let routes = [vec![], vec![other], vec![a], vec![payee], vec![liar, liar], vec![liar]];
-    let routes = routes.map(|hubs| Route { hubs, is_payee_away: false }).into();
+    let routes = routes.map(|hubs| Route { hubs, is_payee_away: false, fees: Vec::new() }).into();
     let finding = Finding { id: line.queries()[0].id, routes, ..Finding::default() };
     line.inject(1, A, Frame { findings: vec![finding], ..Frame::default() }.encode());
     let started = line.answer(call).unwrap();
@@ -335,7 +336,11 @@ fn a_hubs_many_false_routes_do_not_hide_a_longer_one() {
     line.run_until("the query for two hubs", |world| {
         world.queries().iter().any(|q| q.further == 1)
     });
-    let route = |n| Route { hubs: vec![line.address(1), Address([n; 20])], is_payee_away: false };
+    let route = |n| Route {
+        hubs: vec![line.address(1), Address([n; 20])],
+        is_payee_away: false,
+        fees: Vec::new(),
+    };
     let (id, routes) = (line.queries().last().unwrap().id, (1..=8).map(route).collect());
     let finding = Finding { id, routes, ..Finding::default() };
     line.inject(1, A, Frame { findings: vec![finding], ..Frame::default() }.encode());

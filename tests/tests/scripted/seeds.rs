@@ -10,6 +10,10 @@ fn five_hundred_seeds_pass() {
     }
     let expected =
         ["channel paid", "channel failed", "unwinding", "challenge", "conclude", "reclaim"];
+    let money = ["fee", "refund", "top-up merged", "top-up dropped", "successor"];
+    for what in money {
+        assert!(tally.counts.get(what) >= Some(&10), "too little of {what:?}: {:?}", tally.counts);
+    }
     for what in expected {
         assert!(tally.counts.get(what) >= Some(&50), "too little of {what:?}: {:?}", tally.counts);
     }

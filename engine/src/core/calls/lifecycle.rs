@@ -1,6 +1,8 @@
 //! Opening, closing and cancelling.
 
-use nitro_protocols::{Address, Amount, Channel, ChannelId, FixedPart, Ledger, Offer, Phase};
+use nitro_protocols::{
+    Address, Amount, Channel, ChannelId, FixedPart, Ledger, Offer, Payment, Phase,
+};
 use rand::Rng;
 
 use super::{Core, Fault, queries::unknown_objective, unknown_channel};
@@ -8,7 +10,25 @@ use crate::api::{
     CloseChannel, CreateLedgerChannel, CreatePaymentChannel, Error, ErrorKind, Objective,
     ObjectiveId, ObjectiveKind, ObjectiveStatus, Seconds, Started,
 };
-use crate::core::{policy::Refusal, routing::Outset};
+use crate::core::{policy::Refusal, routing::Outset, tokens::Caller};
+
+/// Without a limit, a hub could take all that the payer has.
+const DEFAULT_MAX_FEE_PPM: u32 = 100_000;
+
+pub(super) fn check_wallet(wallet: Option<Amount>, amount: Amount) -> Result<(), Error> {
+    let Some(available) = wallet.filter(|available| *available < amount) else { return Ok(()) };
+    let message = format!(
+        "the wallet can spare {available} beside the gas for a dispute, less than the {amount} to deposit"
+    );
+    let error = Error::new(ErrorKind::InsufficientFunds, message);
+    Err(error.with("available", available).with("amount", amount))
+}
+
+impl CreatePaymentChannel {
+    pub(in crate::core) fn fee_limit(&self) -> Amount {
+        self.max_fee.unwrap_or(self.amount.millionths(DEFAULT_MAX_FEE_PPM))
+    }
+}
 
 impl Core {
     pub(super) fn create_ledger(
@@ -16,25 +36,24 @@ impl Core {
         params: &CreateLedgerChannel,
         wallet: Option<Amount>,
     ) -> Result<Started, Fault> {
-        let (peer, amount) = (params.counterparty, params.amount);
+        let (peer, fee) = (params.counterparty, params.capacity_fee.unwrap_or_default());
+        let amount = params
+            .amount
+            .checked_add(fee)
+            .ok_or_else(|| Error::invalid("the amount and the fee exceed 256 bits"))?;
         let app = self.config.network.consensus_app;
         let fixed = self.fixed_part(&[], peer, app, params.challenge_duration)?;
         let shares = [amount, params.their_amount.unwrap_or_default()];
         let asset = params.asset.unwrap_or_default();
-        let ledger =
-            Ledger::new(&self.ctx, &self.terms, fixed, asset, shares).map_err(Error::invalid)?;
+        let ledger = Ledger::new(&self.ctx, &self.terms, fixed, asset, shares);
+        let ledger = ledger.and_then(|new| new.with_capacity_fee(fee)).map_err(Error::invalid)?;
         if !self.delivery.knows(peer) {
             let message = format!("no multiaddr is known for {peer}: connect to it first");
             return Err(Error::new(ErrorKind::UnknownPeer, message).with("peer", peer).into());
         }
         self.check_backlog(peer)?;
         self.check_only_ledger(peer)?;
-        if let Some(available) = wallet.filter(|available| *available < amount) {
-            let message =
-                format!("the wallet holds {available}, less than the {amount} to deposit");
-            let error = Error::new(ErrorKind::InsufficientFunds, message);
-            return Err(error.with("available", available).with("amount", amount).into());
-        }
+        check_wallet(wallet, amount)?;
         Ok(self.start(Channel::Ledger(Box::new(ledger)), ObjectiveKind::DirectFund))
     }
 
@@ -43,31 +62,55 @@ impl Core {
         params: &CreatePaymentChannel,
     ) -> Result<Started, Fault> {
         let hubs = params.intermediaries.as_deref();
-        self.open_along(params, hubs.unwrap_or_default()).map_err(|Refusal { error, .. }| {
-            let seeks_route = hubs.is_none() && self.config.network.dialect().is_native();
-            if !seeks_route || error.kind == ErrorKind::InvalidParams {
-                return error.into();
-            }
-            Fault::Unrouted(Box::new(Outset { direct: Some(error), attempt: None }))
-        })
+        self.open_along(params, hubs.unwrap_or_default(), None, self.tokens.caller()).map_err(
+            |Refusal { error, .. }| {
+                let seeks_route = hubs.is_none() && self.config.network.dialect().is_native();
+                if !seeks_route || error.kind == ErrorKind::InvalidParams {
+                    return error.into();
+                }
+                Fault::Unrouted(Box::new(Outset { direct: Some(error), attempt: None }))
+            },
+        )
     }
 
+    /// Hubs that have quoted a fee are allowed no more than that.
     pub(in crate::core) fn open_along(
         &mut self,
         params: &CreatePaymentChannel,
         hubs: &[Address],
+        quoted: Option<Amount>,
+        caller: Caller,
     ) -> Result<Started, Refusal> {
+        let offer = self.offer_along(params, hubs)?;
+        self.check_backlog(params.payee)?;
+        let (asset, now) = (offer.asset(), self.ctx.now);
+        self.tokens.check(caller, asset, quoted.unwrap_or_default(), now)?;
+        let left = self.tokens.left(caller, asset, now)?;
+        let allowed = quoted.unwrap_or(params.fee_limit()).min(left.unwrap_or(Amount::MAX));
+        let offer = offer.with_fees(Amount::ZERO, allowed);
+        let channel = self.fund(offer, None, quoted.unwrap_or_default())?;
+        let most = channel.as_payment().map(Payment::most_fee).unwrap_or_default();
+        let started = self.start(channel, ObjectiveKind::VirtualFund);
+        if let (Some(token), Some(slot)) = (left.and(caller), self.live.get_mut(started.channel_id))
+        {
+            slot.record.fee_debit = Some((token, most));
+            self.tokens.debit(caller, asset, most, now);
+        }
+        Ok(started)
+    }
+
+    pub(super) fn offer_along(
+        &mut self,
+        params: &CreatePaymentChannel,
+        hubs: &[Address],
+    ) -> Result<Offer, Error> {
         let app = self.config.network.payment_app;
         let fixed = self.fixed_part(hubs, params.payee, app, params.challenge_duration)?;
         let asset = params.asset.unwrap_or_default();
-        let offer = Offer::new(&self.ctx, &self.terms, fixed, asset, params.amount)
-            .map_err(Error::invalid)?;
-        self.check_backlog(params.payee)?;
-        let channel = self.fund(offer, None)?;
-        Ok(self.start(channel, ObjectiveKind::VirtualFund))
+        Offer::new(&self.ctx, &self.terms, fixed, asset, params.amount).map_err(Error::invalid)
     }
 
-    fn fixed_part(
+    pub(super) fn fixed_part(
         &mut self,
         hubs: &[Address],
         last: Address,
@@ -91,10 +134,10 @@ impl Core {
         given.map_or(self.config.challenge_duration.as_secs(), |Seconds(given)| given)
     }
 
-    fn start(&mut self, channel: Channel, kind: ObjectiveKind) -> Started {
+    pub(super) fn start(&mut self, channel: Channel, kind: ObjectiveKind) -> Started {
         let channel_id = channel.id();
         self.admit(channel);
-        Started { objective_id: ObjectiveId { channel: channel_id, kind }, channel_id }
+        Started { objective_id: ObjectiveId { channel: channel_id, kind, serial: 0 }, channel_id }
     }
 
     /// Asking again while it is closing gives the same objective, and may add `force`.
@@ -112,8 +155,10 @@ impl Core {
         }
         if force {
             self.check_forceable(id)?;
+        } else if params.drain == Some(true) {
+            self.drain(id);
         } else {
-            self.check_unused(id)?;
+            self.check_unused(id, "close that first, or use drain or force")?;
         }
         let slot = self.live.get_mut(id).ok_or_else(|| unknown_channel(id))?;
         slot.record.channel.close(&mut self.ctx, force);
@@ -126,7 +171,7 @@ impl Core {
     }
 
     /// A ledger waits for payment channels that are already on their way out.
-    fn check_unused(&self, id: ChannelId) -> Result<(), Error> {
+    pub(super) fn check_unused(&self, id: ChannelId, advice: &str) -> Result<(), Error> {
         let ledger = self.live.get(id).and_then(|slot| slot.channel().as_ledger());
         let funded = ledger.into_iter().flat_map(|ledger| self.funded_by(ledger));
         let in_use = funded.filter(|(_, payment)| {
@@ -139,9 +184,7 @@ impl Core {
             0 => String::new(),
             more => format!(" and {more} more"),
         };
-        let message = format!(
-            "the ledger still funds payment channel {first}{others}: close that first, or use force"
-        );
+        let message = format!("the ledger still funds payment channel {first}{others}: {advice}");
         Err(Error::new(ErrorKind::LedgerInUse, message).with("channelIds", &in_use))
     }
 
@@ -158,7 +201,14 @@ impl Core {
             let why = "a close cannot be cancelled, since a final signature never expires";
             return Err(refuse(why.into()).into());
         }
-        slot.record.channel.cancel(&self.ctx);
+        match slot.record.channel.as_ledger_mut() {
+            Some(ledger) if id.kind == ObjectiveKind::TopUp => ledger.cancel_top_up(&self.ctx),
+            Some(ledger) if ledger.is_committed() => {
+                let why = "the withdrawal is signed, and a final signature never expires";
+                return Err(refuse(why.into()).into());
+            }
+            _ => slot.record.channel.cancel(&self.ctx),
+        }
         let objective = slot.objective(id).ok_or_else(|| unknown_objective(id))?;
         self.schedule(id.channel);
         Ok(objective)

@@ -2,9 +2,11 @@
 
 mod access;
 mod credit;
+mod funds;
 mod lifecycle;
 mod payments;
 mod queries;
+mod quotes;
 mod tokens;
 
 use nitro_protocols::{ChannelId, Hash, keccak};
@@ -81,6 +83,9 @@ fn keyed(request: &Request) -> Result<Option<(Hash, Hash)>, Error> {
         Request::CloseLedger(p) => hashes("closeLedger", &p.idempotency_key, p),
         Request::ClosePayment(p) => hashes("closePayment", &p.idempotency_key, p),
         Request::Cancel(p) => hashes("cancel", &p.idempotency_key, p),
+        Request::Deposit { params: p, .. } => hashes("deposit", &p.idempotency_key, p),
+        Request::Withdraw(p) => hashes("withdraw", &p.idempotency_key, p),
+        Request::SetTerms(p) => hashes("setTerms", &p.idempotency_key, p),
         Request::Pay(p) => hashes("pay", &p.idempotency_key, p),
         Request::CreateVoucher(p) => hashes("createVoucher", &p.idempotency_key, p),
         Request::ReceiveVoucher { params: p, .. } => {
@@ -128,6 +133,10 @@ impl Core {
         held_until: Option<Millis>,
     ) -> Result<(), StoreError> {
         let now = self.ctx.now;
+        if let Request::RequestTerms(params) = request {
+            self.request_terms(id, params.hub);
+            return Ok(());
+        }
         let answer = match self.once(&request) {
             Ok(None) => {
                 self.queries.push((id, request));
@@ -156,8 +165,14 @@ impl Core {
             }
             Err(Fault::Unrouted(outset)) => {
                 let key = keyed(&request).ok().flatten();
-                let Request::CreatePayment(params) = request else { return Ok(()) };
-                let Err(error) = self.seek_route(id, params, key, *outset) else { return Ok(()) };
+                let (params, is_quote) = match request {
+                    Request::CreatePayment(params) => (params, false),
+                    Request::Quote(params) => (params.opening(), true),
+                    _ => return Ok(()),
+                };
+                let Err(error) = self.seek_route(id, params, is_quote, key, *outset) else {
+                    return Ok(());
+                };
                 Err(error)
             }
             Err(Fault::Refused(error) | Fault::Early(_, error)) => Err(error),
@@ -228,6 +243,10 @@ impl Core {
             Request::CloseLedger(params) => Reply::Started(self.close(params, true)?),
             Request::ClosePayment(params) => Reply::Started(self.close(params, false)?),
             Request::Cancel(params) => Reply::Objective(self.cancel(params.objective_id)?.into()),
+            Request::Deposit { params, wallet } => Reply::Started(self.deposit(params, *wallet)?),
+            Request::Withdraw(params) => Reply::Started(self.withdraw(params)?),
+            Request::Quote(params) => Reply::Quote(self.quote(params)?),
+            Request::SetTerms(params) => Reply::Terms(self.set_terms(params)?),
             Request::Pay(params) => Reply::Paid(self.pay(params)?),
             Request::CreateVoucher(params) => Reply::Voucher(self.create_voucher(params)?),
             Request::ReceiveVoucher { params, signer } => {

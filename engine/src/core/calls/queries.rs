@@ -70,6 +70,8 @@ impl Core {
                 Err(error) => Err(error.into()),
             },
             Request::ListTokens => Ok(Reply::Tokens(self.tokens.all().cloned().collect())),
+            Request::GetTerms(params) => Ok(Reply::Terms(self.terms_for(params.peer))),
+            Request::ListPositions => Ok(Reply::Positions(self.positions())),
             _ => Ok(Reply::Peers(self.delivery.peers())),
         };
         let answer = match answer {
@@ -158,32 +160,62 @@ impl Core {
                 && row.is_ledger == is_ledger
                 && params.status.is_none_or(|status| status == row.status)
         });
-        self.page(rows.map(|(place, row)| (place, row.id)), limit, |slot, _| view(slot))
+        self.page(rows.map(|(place, row)| (place, row.id)), limit, view)
     }
 
-    /// Each channel has two places: one for its opening and one for its closing.
+    /// Each channel has two places, one for its opening and one for its closing. A ledger's
+    /// top-ups follow the second, as that place, a dot and their number.
     fn objectives(&self, params: &List<ObjectiveStatus>) -> Result<Page<Objective>, Fault> {
-        let (first, limit) = bounds(params)?;
-        let rows = self.directory.rows().iter().enumerate().skip(first / 2);
-        let places = rows
-            .filter(|(_, row)| row.kept.is_all())
-            .flat_map(|(n, row)| [(2 * n, row.id, Some(row.fund)), (2 * n + 1, row.id, row.defund)])
-            .filter(|(place, _, status)| *place >= first && status.is_some())
-            .filter(|(.., status)| params.status.is_none() || params.status == *status);
-        let view =
-            |slot: &Slot, place: usize| self.explained(slot, slot.objective_id(place % 2 == 1));
-        self.page(places.map(|(place, id, _)| (place, id)), limit, view)
+        let top_up = params.after.as_deref().and_then(|after| after.trim().split_once('.'));
+        let after = top_up.map(|(place, _)| place.into()).or(params.after.clone());
+        let (first, limit) = bounds(&List::<()> { status: None, after, limit: params.limit })?;
+        let serial = top_up.map_or(Ok(0), |(_, serial)| serial.parse::<u32>());
+        let serial =
+            serial.map_err(|_| Error::invalid("after must be the next of an earlier page"))?;
+        let after = first.checked_sub(1).map(|place| (place, serial));
+        let is_wanted = |place: (usize, u32), status: Option<ObjectiveStatus>| {
+            Some(place) > after
+                && status.is_some()
+                && (params.status.is_none() || params.status == status)
+        };
+        let (mut items, mut last) = (Vec::new(), (0, 0));
+        let rows = self.directory.rows().iter().enumerate().skip(first.saturating_sub(1) / 2);
+        for (n, row) in rows.filter(|(_, row)| row.kept.is_all()) {
+            let mut places = vec![((2 * n, 0), Some(row.fund)), ((2 * n + 1, 0), row.defund)];
+            if row.is_ledger && (!row.dormant || params.status != Some(ObjectiveStatus::Running)) {
+                let top_ups = self.read(row.id, Slot::top_ups)?.into_iter().flatten();
+                places.extend(top_ups.map(|(serial, status)| ((2 * n + 1, serial), Some(status))));
+            }
+            for (place, _) in
+                places.into_iter().filter(|(place, status)| is_wanted(*place, *status))
+            {
+                if items.len() == limit {
+                    let next = match last {
+                        (place, 0) => place.to_string(),
+                        (place, serial) => format!("{place}.{serial}"),
+                    };
+                    return Ok(Page { items, next: Some(next), seq: self.log.committed() });
+                }
+                let id = |slot: &Slot| match place {
+                    (place, 0) => slot.objective_id(place % 2 == 1),
+                    (_, serial) => slot.top_up_id(serial),
+                };
+                items.extend(self.read(row.id, |slot| self.explained(slot, id(slot)))?.flatten());
+                last = place;
+            }
+        }
+        Ok(Page { items, next: None, seq: self.log.committed() })
     }
 
     fn page<T>(
         &self,
         mut places: impl Iterator<Item = (usize, ChannelId)>,
         limit: usize,
-        view: impl Fn(&Slot, usize) -> Option<T>,
+        view: fn(&Slot) -> Option<T>,
     ) -> Result<Page<T>, Fault> {
         let (mut items, mut last) = (Vec::new(), 0);
         for (place, id) in places.by_ref().take(limit) {
-            items.extend(self.read(id, |slot| view(slot, place))?.flatten());
+            items.extend(self.read(id, view)?.flatten());
             last = place;
         }
         let next = places.next().map(|_| last.to_string());

@@ -1,7 +1,8 @@
 //! What go-nitro sends, as the messages that channels take. Every check stays with the channel.
 
 use nitro_protocols::{
-    Address, Change, ChannelId, FixedPart, LedgerUpdate, MAX_PARTICIPANTS, Message, Receipt, Signed,
+    Address, Amount, Change, ChannelId, FixedPart, LedgerUpdate, MAX_PARTICIPANTS, Message,
+    Receipt, Signed,
 };
 use nitro_store::StoreError;
 
@@ -126,7 +127,7 @@ impl Core {
             return Ok(Ok(Message::Countersign { ledger, turn, signature }));
         }
         let change = match step {
-            Step::Add { target, .. } => Change::Add { target },
+            Step::Add { target, .. } => Change::Add { target, fee: Amount::ZERO },
             Step::Remove { target, left_amount } => {
                 let amount = self.read(target, |slot| Some(slot.channel().as_payment()?.amount()));
                 match amount?.flatten().and_then(|amount| amount.checked_sub(left_amount)) {
@@ -135,7 +136,13 @@ impl Core {
                 }
             }
         };
-        Ok(Ok(Message::Update(LedgerUpdate { ledger, turn, changes: vec![change], signature })))
+        Ok(Ok(Message::Update(LedgerUpdate {
+            ledger,
+            turn,
+            changes: vec![change],
+            top_up: None,
+            signature,
+        })))
     }
 
     /// Turn 0 of a channel that we do not have.
@@ -173,7 +180,7 @@ impl Core {
             }
             ledger = Some(self.live.ledgers_with(from).next().map_or(ChannelId::ZERO, |l| l.id()));
         }
-        let message = Message::Propose { fixed: fixed.clone(), state, ledger };
+        let message = Message::Propose { fixed: fixed.clone(), state, ledger, fee: Amount::ZERO };
         let receipt = self.unknown(from, id, &message, can_wait)?;
         if !matches!(receipt, Receipt::Early(_)) {
             self.agenda.note_change(id);

@@ -34,6 +34,11 @@ impl Core {
                 // by a third party. It survives a rejection in neither case.
                 Message::Abort { .. } => None,
                 Message::Recovery(_) => None,
+                // Fees, top-ups and withdrawals are refused in this dialect.
+                Message::Succeed { .. }
+                | Message::Priced { .. }
+                | Message::Cleared { .. }
+                | Message::TopUp { .. } => None,
             };
             if let Some((courier, item)) = self.courier().zip(item) {
                 courier.send(to, item);

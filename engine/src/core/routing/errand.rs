@@ -4,14 +4,14 @@
 
 use std::collections::BTreeSet;
 
-use nitro_protocols::{Address, Hash};
+use nitro_protocols::{Address, Amount, Hash};
 use nitro_store::StoreError;
 
 use super::search::Asker;
 use crate::{
     Millis,
-    api::{CreatePaymentChannel, Error, ErrorKind, Reply, Started},
-    core::{CallId, Core},
+    api::{CreatePaymentChannel, Error, ErrorKind, Quote, Reply, Started},
+    core::{CallId, Core, tokens::Caller},
     wire::{Gaps, Query, Route},
 };
 
@@ -36,8 +36,16 @@ pub(in crate::core) struct Outset {
 
 pub(super) struct Errand {
     pub(super) params: CreatePaymentChannel,
+    /// The caller asks only for the price, which is here once a route has been chosen.
+    is_quote: bool,
+    quote: Option<Quote>,
+    /// The lowest fee of the routes that cost more than the caller allows.
+    pub(super) too_dear: Option<Amount>,
+    /// The caller's token cannot pay a route's fee.
+    pub(super) over_limit: Option<Error>,
     /// The hashes of the idempotency key and of the request.
     pub(super) key: Option<(Hash, Hash)>,
+    caller: Caller,
     /// More than one if a retry has joined.
     calls: Vec<CallId>,
     began: Millis,
@@ -60,15 +68,20 @@ pub(super) struct Errand {
 }
 
 impl Errand {
-    /// Of the routes that `fits` lets through, the shortest whose hubs have failed us least.
-    fn take_route(&mut self, fits: impl Fn(&Route, usize) -> bool) -> Option<Vec<Address>> {
-        self.routes.retain(|route| !self.tried.contains(&route.hubs));
+    /// Of the routes that `fits` lets through, one whose hubs have failed us least: the cheapest,
+    /// and then the shortest.
+    fn take_route(&mut self, fits: impl Fn(&Route, usize) -> bool) -> Option<Route> {
+        let limit = self.params.fee_limit();
+        let too_dear = self.routes.iter().map(Route::fee).filter(|fee| *fee > limit);
+        self.too_dear = too_dear.chain(self.too_dear).min();
+        self.routes.retain(|route| !self.tried.contains(&route.hubs) && route.fee() <= limit);
         let failures = |route: &Route| {
             self.tried.iter().flatten().filter(|hub| route.hubs.contains(hub)).count()
         };
         let fitting = (0..).zip(&self.routes).filter(|(_, route)| fits(route, failures(route)));
-        let (best, _) = fitting.min_by_key(|(_, route)| (failures(route), route.is_payee_away))?;
-        (self.tried.len() < MAX_ATTEMPTS).then(|| self.routes.remove(best).hubs)
+        let (best, _) =
+            fitting.min_by_key(|(_, route)| (failures(route), route.is_payee_away, route.fee()))?;
+        (self.tried.len() < MAX_ATTEMPTS).then(|| self.routes.remove(best))
     }
 
     fn pass_again(&mut self, now: Millis) {
@@ -84,6 +97,7 @@ impl Core {
         &mut self,
         call: CallId,
         params: CreatePaymentChannel,
+        is_quote: bool,
         key: Option<(Hash, Hash)>,
         Outset { direct, attempt }: Outset,
     ) -> Result<(), Error> {
@@ -102,7 +116,12 @@ impl Core {
         let now = self.ctx.now;
         let errand = Errand {
             params,
+            is_quote,
+            quote: None,
+            too_dear: None,
+            over_limit: None,
             key,
+            caller: self.tokens.caller(),
             calls: vec![call],
             began: now,
             wake_at: now,
@@ -131,6 +150,7 @@ impl Core {
             challenge_duration: self.challenge_seconds(params.challenge_duration),
             behind: vec![self.ctx.me()],
             further,
+            ..Query::default()
         }
     }
 
@@ -139,13 +159,13 @@ impl Core {
         &mut self,
         call: CallId,
         errand: &mut Errand,
-    ) -> Result<Option<Result<Started, Error>>, StoreError> {
+    ) -> Result<Option<Result<Reply, Error>>, StoreError> {
         let (now, ends) = (self.ctx.now, errand.began.saturating_add(CALL_TIME));
         errand.wake_at = ends;
         if let Some((started, since)) = errand.attempt {
             let life = self.read(started.channel_id, |slot| slot.channel().life().clone())?;
             match life {
-                Some(life) if life.has_opened() => return Ok(Some(Ok(started))),
+                Some(life) if life.has_opened() => return Ok(Some(Ok(Reply::Started(started)))),
                 Some(life) if life.is_opening() => {
                     errand.wake_at = ends.min(since.saturating_add(ATTEMPT_TIME));
                     if now < errand.wake_at {
@@ -160,10 +180,15 @@ impl Core {
             }
         }
         if now < ends && self.pursue(call, errand) {
-            return Ok(None);
+            return Ok(errand.quote.take().map(|quote| Ok(Reply::Quote(quote))));
         }
         // With no other route, a channel that is slow to open is left to wait like any other.
-        Ok(Some(errand.attempt.map(|(started, _)| started).ok_or_else(|| errand.failure())))
+        Ok(Some(
+            errand
+                .attempt
+                .map(|(started, _)| Reply::Started(started))
+                .ok_or_else(|| errand.failure()),
+        ))
     }
 
     /// Takes the next step toward a route, and says whether there is one to wait for.
@@ -174,7 +199,8 @@ impl Core {
             return true;
         }
         // The others wait for the whole search, or one hub's false routes could use up the attempts.
-        let is_promising = |route: &Route, failures| !route.is_payee_away && failures < 2;
+        let is_promising =
+            |route: &Route, failures| !route.is_payee_away && failures < 2 && route.fee().is_zero();
         if errand.is_searching || self.try_routes(errand, is_promising) {
             return true;
         }
@@ -203,18 +229,33 @@ impl Core {
     }
 
     fn search_further(&mut self, call: CallId, errand: &mut Errand) {
-        let query = self.query_for(&errand.params, errand.hubs);
-        let peers = self.next_hops(&query);
+        let mut query = self.query_for(&errand.params, errand.hubs);
+        let mut peers = self.next_hops(&query);
+        // Once an attempt has failed, a dearer route may be the only one that works.
+        let usable =
+            errand.routes.iter().filter(|route| !route.is_payee_away && errand.tried.is_empty());
+        query.below = usable.map(Route::fee).min();
+        if let Some([first, ahead @ ..]) = errand.params.intermediaries.as_deref() {
+            peers.retain(|peer| peer == first);
+            (query.further, query.ahead, errand.hubs) =
+                (ahead.len(), ahead.to_vec(), Query::MAX_HUBS);
+        }
         errand.silent.extend(peers.iter().filter(|peer| !self.delivery.is_connected(**peer)));
         errand.gaps.answer |= !errand.silent.is_empty() || self.will_have_room(&query);
         errand.is_searching = self.search(Asker::Call(call), query, &peers) > 0;
         errand.hubs += 1;
     }
 
-    /// Says whether a channel has been proposed.
+    /// Says whether a channel has been proposed, or quoted.
     fn try_routes(&mut self, errand: &mut Errand, fits: impl Fn(&Route, usize) -> bool) -> bool {
-        while let Some(hubs) = errand.take_route(&fits) {
-            match self.open_along(&errand.params, &hubs) {
+        while let Some(route) = errand.take_route(&fits) {
+            let (fee, Route { hubs, mut fees, .. }) = (route.fee(), route);
+            if errand.is_quote {
+                fees.resize(hubs.len(), Amount::ZERO);
+                errand.quote = Some(Quote { fee, intermediaries: hubs, fees });
+                return true;
+            }
+            match self.open_along(&errand.params, &hubs, Some(fee), errand.caller) {
                 Ok(started) => {
                     errand.tried.push(hubs);
                     self.replace_attempt(errand, started);
@@ -222,6 +263,9 @@ impl Core {
                 }
                 // An earlier attempt has yet to give our capacity back.
                 Err(refusal) if refusal.retry_on.is_some() => errand.gaps.answer = true,
+                Err(refusal) if refusal.error.kind == ErrorKind::SpendingLimit => {
+                    errand.over_limit.get_or_insert(refusal.error);
+                }
                 Err(refusal) => errand.refusal = Some(refusal.error.message),
             }
         }
@@ -242,11 +286,10 @@ impl Core {
         self.remember_route(errand.key, started, true);
     }
 
-    pub(super) fn end_errand(&mut self, errand: Errand, answer: Result<Started, Error>) {
-        if let Ok(started) = answer {
+    pub(super) fn end_errand(&mut self, errand: Errand, answer: Result<Reply, Error>) {
+        if let Ok(Reply::Started(started)) = answer {
             self.remember_route(errand.key, started, false);
         }
-        let answer = answer.map(Reply::Started);
         self.effects.replies.extend(errand.calls.into_iter().map(|call| (call, answer.clone())));
     }
 
@@ -258,6 +301,12 @@ impl Core {
             let answer = answer.ok_or_else(Error::shutting_down);
             errand.calls.into_iter().map(move |call| (call, answer.clone()))
         };
-        std::mem::take(&mut self.routing.errands).into_values().flat_map(answers).collect()
+        let inquiries = std::mem::take(&mut self.routing.inquiries).into_values();
+        let inquiries = inquiries.map(|inquiry| (inquiry.call, Err(Error::shutting_down())));
+        std::mem::take(&mut self.routing.errands)
+            .into_values()
+            .flat_map(answers)
+            .chain(inquiries)
+            .collect()
     }
 }

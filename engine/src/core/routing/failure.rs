@@ -49,6 +49,15 @@ impl Core {
 
 impl Errand {
     pub(super) fn failure(&self) -> Error {
+        if let Some(error) = &self.over_limit {
+            return error.clone();
+        }
+        if let Some(fee) = self.too_dear.filter(|_| self.refusal.is_none()) {
+            let limit = self.params.fee_limit();
+            let message = format!("the cheapest route's fee is {fee}, and maxFee is {limit}");
+            let error = Error::new(ErrorKind::PriceTooHigh, message);
+            return error.with("fee", fee).with("maxFee", limit);
+        }
         let (missing, cause) = self.missing();
         let (payee, amount) = (self.params.payee, self.params.amount);
         let mut message = format!("there is no route to {payee} for {amount}: {cause}");

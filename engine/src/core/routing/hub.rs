@@ -1,6 +1,6 @@
-//! Answers a neighbour's query by the policy that its proposal would meet, with no figure.
+//! Answers a neighbour's query by the policy that its proposal would meet, with no figure but the fee.
 
-use nitro_protocols::{Address, FixedPart, Offer};
+use nitro_protocols::{Address, Amount, FixedPart, MAX_PARTICIPANTS, Offer};
 
 use super::search::Asker;
 use crate::{
@@ -18,8 +18,13 @@ const MAX_SEARCHES: usize = 16_384;
 impl Core {
     pub(in crate::core) fn take_query(&mut self, from: Address, query: Query) {
         let mut finding = Finding { id: query.id, ..Finding::default() };
-        // A stranger learns nothing, and is not remembered.
-        if self.live.ledgers_with(from).next().is_some() {
+        // A stranger learns nothing but our terms, and is not remembered.
+        if query.asks_terms {
+            if !pace(&mut self.routing.terms_paced_to, self.ctx.now) {
+                return;
+            }
+            finding.terms = Some(self.terms_for(Some(from)));
+        } else if self.live.ledgers_with(from).next().is_some() {
             finding.is_leaf = self.live.neighbours().all(|peer| peer == from);
             match self.weigh(from, query, finding.is_leaf) {
                 Ok(Some(route)) => finding.routes.push(route),
@@ -38,35 +43,39 @@ impl Core {
         is_leaf: bool,
     ) -> Result<Option<Route>, Gaps> {
         let hubs = query.behind.len().saturating_add(query.further);
-        if is_leaf || hubs > Query::MAX_HUBS || query.behind.last() != Some(&from) {
+        let is_named = !query.ahead.is_empty() && query.ahead.len() == query.further;
+        let is_short = hubs
+            <= if is_named || query.further == 0 { MAX_PARTICIPANTS - 2 } else { Query::MAX_HUBS };
+        if is_leaf || !is_short || query.behind.last() != Some(&from) {
             return Err(Gaps::default());
         }
-        if !self.pace_query(from) || self.routing.searches.len() >= MAX_SEARCHES {
+        let paced_to = self.routing.paced_to.entry(from).or_default();
+        if !pace(paced_to, self.ctx.now) || self.routing.searches.len() >= MAX_SEARCHES {
             return Err(Gaps::ANSWER);
         }
+        let fee = self.channel_fee(from, query.asset, query.amount);
+        if query.below.is_some_and(|below| fee >= below) {
+            return Err(Gaps::default());
+        }
+        query.below = query.below.map(|below| below.saturating_sub(fee));
         query.behind.push(self.ctx.me());
-        let offer = self.check_incoming(from, &query)?;
+        let offer = self.check_incoming(from, &query, fee)?;
         let Some(further) = query.further.checked_sub(1) else {
-            return self.last_hop(query.payee, &offer).map(Some);
+            return self.last_hop(query.payee, &offer, fee).map(Some);
         };
-        let (asker, peers) = (Asker::Peer(from, query.id), self.next_hops(&query));
-        let asked = self.search(asker, Query { further, ..query }, &peers);
+        let mut peers = self.next_hops(&query);
+        if is_named {
+            let next = query.ahead.remove(0);
+            peers.retain(|peer| *peer == next);
+        }
+        let asked =
+            self.search(Asker::Peer(from, query.id, fee), Query { further, ..query }, &peers);
         *self.routing.paced_to.entry(from).or_default() += asked as u64 * QUERY_INTERVAL;
         if asked == 0 { Err(Gaps::default()) } else { Ok(None) }
     }
 
-    fn pace_query(&mut self, peer: Address) -> bool {
-        let now = self.ctx.now;
-        let burst = QUERY_BURST * QUERY_INTERVAL;
-        let paced_to = self.routing.paced_to.entry(peer).or_default();
-        *paced_to = (*paced_to).clamp(now.saturating_sub(burst), now.saturating_add(burst));
-        let has_room = *paced_to < now;
-        *paced_to += if has_room { QUERY_INTERVAL } else { 0 };
-        has_room
-    }
-
     /// The offer is never signed. Making it also refuses a path that has passed us before.
-    fn check_incoming(&self, from: Address, query: &Query) -> Result<Offer, Gaps> {
+    fn check_incoming(&self, from: Address, query: &Query, fee: Amount) -> Result<Offer, Gaps> {
         let fixed = FixedPart {
             participants: [&query.behind[..], &[query.payee]].concat(),
             nonce: 0,
@@ -76,19 +85,33 @@ impl Core {
         let offer = Offer::new(&self.ctx, &self.terms, fixed, query.asset, query.amount)
             .map_err(|_| Gaps::TERMS)?;
         self.check_load(from).map_err(|_| Gaps::ANSWER)?;
-        self.best_ledger(self.live.ledgers_with(from), from, from, &offer)
-            .map_err(|refusal| unless_soon(&refusal, Gaps::TERMS))?;
+        self.best_ledger(
+            self.live.ledgers_with(from),
+            from,
+            from,
+            query.asset,
+            query.amount.saturating_add(fee),
+        )
+        .map_err(|refusal| unless_soon(&refusal, Gaps::TERMS))?;
         self.check_locked(from, &offer).map_err(|_| Gaps::TERMS)?;
         Ok(offer)
     }
 
     /// The payee is not asked, since it may be away and reached through its mediator.
-    fn last_hop(&self, payee: Address, offer: &Offer) -> Result<Route, Gaps> {
+    fn last_hop(&self, payee: Address, offer: &Offer, fee: Amount) -> Result<Route, Gaps> {
         let me = self.ctx.me();
-        match self.best_ledger(self.live.ledgers_with(payee), payee, me, offer) {
-            Ok(_) => {
-                Ok(Route { hubs: vec![me], is_payee_away: !self.delivery.is_connected(payee) })
-            }
+        match self.best_ledger(
+            self.live.ledgers_with(payee),
+            payee,
+            me,
+            offer.asset(),
+            offer.amount(),
+        ) {
+            Ok(_) => Ok(Route {
+                hubs: vec![me],
+                is_payee_away: !self.delivery.is_connected(payee),
+                fees: vec![fee],
+            }),
             Err(refusal) if refusal.error.kind == ErrorKind::NoLedger => {
                 Err(unless_soon(&refusal, Gaps::default()))
             }
@@ -99,4 +122,12 @@ impl Core {
 
 fn unless_soon(refusal: &Refusal, gaps: Gaps) -> Gaps {
     if refusal.retry_on.is_some() { Gaps::ANSWER } else { gaps }
+}
+
+fn pace(paced_to: &mut Millis, now: Millis) -> bool {
+    let burst = QUERY_BURST * QUERY_INTERVAL;
+    *paced_to = (*paced_to).clamp(now.saturating_sub(burst), now.saturating_add(burst));
+    let has_room = *paced_to < now;
+    *paced_to += if has_room { QUERY_INTERVAL } else { 0 };
+    has_room
 }

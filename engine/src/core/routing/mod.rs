@@ -1,13 +1,14 @@
 //! Finds the hubs for a payment channel whose caller names none.
 //!
 //! Nobody holds a map of the network. The payer asks its neighbours for routes of one hub, then
-//! two, then three, and each passes the question on. An answer is only a hint: the channel is
+//! two, then three, until it has one that is free; each passes the question on. An answer is only a hint: the channel is
 //! proposed and checked like any other, so a lie costs time and no money.
 
 mod errand;
 mod failure;
 mod hub;
 mod search;
+mod terms;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +16,7 @@ use nitro_protocols::{Address, Hash};
 use nitro_store::StoreError;
 
 pub(super) use self::errand::Outset;
-use self::{errand::Errand, search::Search};
+use self::{errand::Errand, search::Search, terms::Inquiry};
 use super::{CallId, Core};
 use crate::Millis;
 
@@ -25,9 +26,12 @@ pub(super) struct Routing {
     errands: BTreeMap<CallId, Errand>,
     /// By the id of our query.
     searches: BTreeMap<u64, Search>,
+    inquiries: BTreeMap<u64, Inquiry>,
     expiries: BTreeSet<(Millis, u64)>,
     /// The time that each neighbour's queries have used up.
     paced_to: BTreeMap<Address, Millis>,
+    /// The same, for all that ask for terms.
+    terms_paced_to: Millis,
     /// When each neighbour last said that it leads nowhere.
     leaves: BTreeMap<Address, Millis>,
 }
@@ -35,7 +39,8 @@ pub(super) struct Routing {
 impl Routing {
     pub(super) fn deadline(&self) -> Option<Millis> {
         let errands = self.errands.values().map(|errand| errand.wake_at);
-        errands.chain(self.expiries.first().map(|(at, _)| *at)).min()
+        let inquiries = self.inquiries.values().map(|inquiry| inquiry.ask_at);
+        errands.chain(inquiries).chain(self.expiries.first().map(|(at, _)| *at)).min()
     }
 
     /// The hash of the request that is being routed under this idempotency key.
@@ -52,6 +57,7 @@ impl Core {
         {
             self.end_search(id);
         }
+        self.advance_inquiries();
         for (call, mut errand) in std::mem::take(&mut self.routing.errands) {
             match self.advance_errand(call, &mut errand)? {
                 Some(answer) => self.end_errand(errand, answer),

@@ -22,8 +22,8 @@ const WAIT_PER_HUB: Millis = 1500;
 #[derive(Clone, Copy)]
 pub(super) enum Asker {
     Call(CallId),
-    /// With the id of its query.
-    Peer(Address, u64),
+    /// With the id of its query, and our fee.
+    Peer(Address, u64, Amount),
 }
 
 pub(super) struct Search {
@@ -37,19 +37,29 @@ pub(super) struct Search {
 
 impl Search {
     /// Whether `from` could have found this route: of the length asked, and without a loop.
-    fn allows(&self, from: Address, Route { hubs, .. }: &Route) -> bool {
-        let Query { behind, payee, further, .. } = &self.query;
+    fn allows(&self, from: Address, Route { hubs, fees, .. }: &Route) -> bool {
+        let Query { behind, payee, further, ahead, .. } = &self.query;
         let is_new = |(at, hub): (usize, &Address)| {
             ![*payee, Address::ZERO].contains(hub)
                 && !behind.contains(hub)
                 && !hubs[..at].contains(hub)
         };
-        hubs.len() == further + 1 && hubs[0] == from && hubs.iter().enumerate().all(is_new)
+        hubs.len() == further + 1
+            && hubs[0] == from
+            && fees.len() <= hubs.len()
+            && (ahead.is_empty() || hubs[1..] == *ahead)
+            && hubs.iter().enumerate().all(is_new)
     }
 
-    /// Takes from each neighbour in turn, so that none can crowd out the others.
+    /// Takes from each neighbour in turn, so that none can crowd out the others, and the
+    /// cheapest of each turn first.
     fn best_routes(&self) -> impl Iterator<Item = Route> {
-        let nth = |n| self.routes.values().filter_map(move |routes| routes.get(n));
+        let nth = |n| {
+            let mut turn: Vec<&Route> =
+                self.routes.values().filter_map(|routes| routes.get(n)).collect();
+            turn.sort_by_key(|route| route.fee());
+            turn
+        };
         (0..Finding::MAX_ROUTES).flat_map(nth).take(Finding::MAX_ROUTES).cloned()
     }
 }
@@ -95,12 +105,16 @@ impl Core {
     }
 
     pub(in crate::core) fn take_finding(&mut self, from: Address, finding: Finding) {
+        if self.take_terms(from, &finding) {
+            return;
+        }
         let Some(search) = self.routing.searches.get_mut(&finding.id) else { return };
         if !search.silent.remove(&from) {
             return;
         }
         let routes = finding.routes.into_iter().take(Finding::MAX_ROUTES);
-        let routes = routes.filter(|route| search.allows(from, route)).collect();
+        let mut routes: Vec<Route> = routes.filter(|route| search.allows(from, route)).collect();
+        routes.sort_by_key(Route::fee);
         search.routes.insert(from, routes);
         search.gaps.add(finding.gaps);
         if finding.is_leaf {
@@ -125,10 +139,13 @@ impl Core {
                 errand.gaps.add(search.gaps);
                 errand.silent.extend(search.silent);
             }
-            Asker::Peer(peer, id) => {
+            Asker::Peer(peer, id, fee) => {
                 let mut routes: Vec<Route> = search.best_routes().collect();
-                routes.iter_mut().for_each(|route| route.hubs.insert(0, self.ctx.me()));
-                let finding = Finding { id, routes, gaps: search.gaps, is_leaf: false };
+                for route in &mut routes {
+                    route.hubs.insert(0, self.ctx.me());
+                    route.fees.insert(0, fee);
+                }
+                let finding = Finding { id, routes, gaps: search.gaps, ..Finding::default() };
                 self.delivery.answer(peer, finding);
             }
         }

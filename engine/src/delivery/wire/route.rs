@@ -3,8 +3,10 @@
 use nitro_protocols::{Address, Amount};
 use serde::{Deserialize, Serialize};
 
+use crate::api::Terms;
+
 /// Whether the reader could be a hub of this payment channel.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Query {
     /// Chosen by the sender, and repeated in the finding.
     pub id: u64,
@@ -16,6 +18,15 @@ pub struct Query {
     pub behind: Vec<Address>,
     /// Exactly how many hubs are to follow the reader.
     pub further: usize,
+    /// Those hubs, if only one route is asked about.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ahead: Vec<Address>,
+    /// Only a route that costs less, from the reader on, is of use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub below: Option<Amount>,
+    /// The question is for the reader's terms instead. Anyone may ask that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub asks_terms: bool,
 }
 
 /// The one answer to a query. It promises nothing.
@@ -27,9 +38,10 @@ pub struct Finding {
     pub gaps: Gaps,
     /// The sender has a ledger with nobody else.
     pub is_leaf: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Terms>,
 }
 
-/// A map, so that each hub's fee can join it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Route {
     /// From the sender of the finding to the payee's neighbour.
@@ -37,6 +49,15 @@ pub struct Route {
     /// The last hub has no connection to the payee.
     #[serde(default)]
     pub is_payee_away: bool,
+    /// What each of the hubs charges. Those that are missing at the end are zero.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fees: Vec<Amount>,
+}
+
+impl Route {
+    pub fn fee(&self) -> Amount {
+        Amount::saturating_sum(self.fees.iter().copied())
+    }
 }
 
 /// What stood in the way of further routes, somewhere.

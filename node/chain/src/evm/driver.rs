@@ -200,6 +200,7 @@ impl Driver<'_> {
                 self.sender.want(channel, *call, deadline);
             }
             ChainCommand::Drop { channel } => self.sender.drop_want(channel),
+            ChainCommand::Recall { channel } => self.sender.recall(channel),
         }
     }
 

@@ -21,6 +21,7 @@ pub struct Client {
     confirmations: u64,
     cursor: Option<u64>,
     wants: BTreeMap<ChannelId, Want>,
+    recalls: BTreeSet<ChannelId>,
     /// Channels for the next update, with their assets: those that the engine named, and those
     /// whose last reading a reorganisation could still undo without leaving a log.
     due: BTreeMap<ChannelId, Address>,
@@ -37,7 +38,14 @@ struct Want {
 impl Client {
     /// With 0 or 1 `confirmations`, whatever is in a block is confirmed.
     pub fn new(account: Address, confirmations: u64, cursor: Option<u64>) -> Self {
-        Self { account, confirmations, cursor, wants: BTreeMap::new(), due: BTreeMap::new() }
+        Self {
+            account,
+            confirmations,
+            cursor,
+            wants: BTreeMap::new(),
+            recalls: BTreeSet::new(),
+            due: BTreeMap::new(),
+        }
     }
 
     pub fn command(&mut self, command: ChainCommand) {
@@ -53,6 +61,9 @@ impl Client {
             }
             ChainCommand::Drop { channel } => {
                 self.wants.remove(&channel);
+            }
+            ChainCommand::Recall { channel } => {
+                self.recalls.insert(channel);
             }
         }
     }
@@ -105,6 +116,14 @@ impl Client {
             }
             want.failure = failure;
         }
+        let confirmed = self.confirmed(chain.height());
+        self.recalls.retain(|&channel| {
+            let mut unconfirmed = chain.transactions_after(confirmed);
+            let is_open =
+                unconfirmed.any(|sent| (sent.sender, sent.channel) == (self.account, channel));
+            failures.extend((!is_open).then_some(ChainEvent::Recalled { channel }));
+            is_open
+        });
         failures
     }
 

@@ -202,6 +202,26 @@ async fn a_call_that_is_no_longer_wanted_never_lands() {
 }
 
 #[tokio::test]
+async fn a_recall_is_answered_only_once_the_deposits_nonce_is_used_for_good() {
+    let chain = Chain::start().await;
+    chain.set_automine(false).await.unwrap();
+    let (node, id) = (chain.node(2).await, channel(1));
+    let call = deposit(ETH, id, 0, 5);
+    node.want(id, &call, None);
+    chain.until_mempool(&[Some(&call)]).await;
+    node.drop_want(id);
+    node.recall(id);
+    node.recall(channel(2));
+    chain.until_mempool(&[None]).await;
+    chain.mine(1).await.unwrap();
+    node.settle(&chain).await;
+    assert_eq!(node.seen().recalled, [channel(2)]);
+    chain.mine(1).await.unwrap();
+    node.until(|seen| seen.recalled == [channel(2), id]).await;
+    assert_eq!(chain.holdings(ETH, id).await, Amount::ZERO);
+}
+
+#[tokio::test]
 async fn a_transaction_that_the_provider_refuses_leaves_no_gap() {
     let chain = Chain::start().await;
     let filter = Filter::start(&chain).await;

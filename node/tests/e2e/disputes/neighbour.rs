@@ -92,7 +92,12 @@ impl Neighbour {
 
     pub fn proposal(&self, fixed: FixedPart, state: VariablePart) -> Message {
         let signatures = vec![(0, self.key.sign(state.hash(fixed.id())))];
-        Message::Propose { fixed, state: Signed { state, signatures }, ledger: None }
+        Message::Propose {
+            fixed,
+            state: Signed { state, signatures },
+            ledger: None,
+            fee: Amount::ZERO,
+        }
     }
 
     pub fn signatures(&self, state: VariablePart) -> Message {
@@ -112,7 +117,7 @@ impl Neighbour {
         let (payer, payee) = (self.fixed.participants[0], self.fixed.participants[1]);
         let funds = i128::from(FUNDS);
         let (guarantee, gains) = match change {
-            Change::Add { target } => {
+            Change::Add { target, .. } => {
                 (Some(Allocation::guarantee(target, FUNDS.into(), payer, payee)), [-funds, 0])
             }
             Change::Remove { paid, .. } => (None, [funds - int(paid), int(paid)]),
@@ -132,7 +137,13 @@ impl Neighbour {
         let (ledger, turn) = (self.id(), self.latest().turn + 1);
         let signature = self.key.sign(self.hash_after(change));
         match self.index() {
-            0 => Message::Update(LedgerUpdate { ledger, turn, changes: vec![change], signature }),
+            0 => Message::Update(LedgerUpdate {
+                ledger,
+                turn,
+                changes: vec![change],
+                top_up: None,
+                signature,
+            }),
             _ => Message::Countersign { ledger, turn, signature },
         }
     }

@@ -91,7 +91,7 @@ impl Route {
     }
 
     pub fn add(&self) -> Change {
-        Change::Add { target: self.id() }
+        Change::Add { target: self.id(), fee: Amount::ZERO }
     }
 
     pub fn remove(&self, paid: u64) -> Change {
@@ -99,7 +99,7 @@ impl Route {
     }
 
     pub fn unwind(&self) -> Change {
-        Change::Unwind { target: self.id() }
+        Change::Unwind { target: self.id(), fee: Amount::ZERO }
     }
 
     pub fn abort(&self) -> Message {
@@ -109,7 +109,7 @@ impl Route {
     pub fn proposal(&self, fixed: FixedPart, state: VariablePart) -> Message {
         let signatures = vec![(0, self.payer.key.sign(state.hash(fixed.id())))];
         let (state, ledger) = (Signed { state, signatures }, Some(self.payer.id()));
-        Message::Propose { fixed, state, ledger }
+        Message::Propose { fixed, state, ledger, fee: Amount::ZERO }
     }
 
     /// The message with the payer's signature on a state.

@@ -113,6 +113,15 @@ impl Journal {
         self.slots.get(&nonce).and_then(|slot| Some((slot.attempts.last()?, slot.fate)))
     }
 
+    /// Whether every nonce that a transaction for `channel` was signed with is used for good.
+    pub(super) fn is_quiet(&self, channel: ChannelId) -> bool {
+        self.slots.values().all(|slot| {
+            let may_serve = slot.attempts.len() >= ATTEMPTS_KEPT
+                || slot.attempts.iter().any(|attempt| attempt.channel == Some(channel));
+            !may_serve || matches!(slot.fate, Fate::Mined { is_confirmed: true, .. })
+        })
+    }
+
     /// What has succeeded in a block.
     pub(super) fn done(&self) -> impl Iterator<Item = Hash> {
         self.slots.values().filter_map(|slot| match slot.fate {

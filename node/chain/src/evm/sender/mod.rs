@@ -80,6 +80,8 @@ pub(super) struct Sender<'a> {
     journal: Journal,
     wants: BTreeMap<ChannelId, Want>,
     wants_seen: u64,
+    /// The channels of which the engine is told once they have no transaction left.
+    recalls: BTreeSet<ChannelId>,
     /// The block and time of the last plan, while nothing else has changed.
     planned: Option<(Hash, Instant)>,
     /// The changes that the book of transfers had had by then.
@@ -108,6 +110,7 @@ impl<'a> Sender<'a> {
             journal: Journal::load(engine, &context.book, pays_gas),
             wants: BTreeMap::new(),
             wants_seen: 0,
+            recalls: BTreeSet::new(),
             planned: None,
             changes_planned: 0,
             unexplained: BTreeMap::new(),
@@ -145,6 +148,11 @@ impl<'a> Sender<'a> {
         if self.wants.remove(&channel).is_some() {
             self.planned = None;
         }
+    }
+
+    pub(super) fn recall(&mut self, channel: ChannelId) {
+        self.recalls.insert(channel);
+        self.planned = None;
     }
 
     pub(super) fn has_want(&self, channel: &ChannelId) -> bool {
@@ -206,6 +214,11 @@ impl<'a> Sender<'a> {
         }
         for failure in std::mem::take(&mut self.failures) {
             engine.tell(failure).await?;
+        }
+        let quiet = self.recalls.iter().copied().filter(|id| self.journal.is_quiet(*id));
+        for channel in quiet.collect::<Vec<_>>() {
+            self.recalls.remove(&channel);
+            engine.tell(ChainEvent::Recalled { channel }).await?;
         }
         result
     }

@@ -34,6 +34,7 @@ pub(crate) struct Seen {
     pub is_lost: bool,
     pub scanned: Vec<u64>,
     pub reports: Vec<Report>,
+    pub recalled: Vec<ChannelId>,
     pub largest_update: usize,
     /// Whether each reverted, and why.
     pub failures: Vec<(bool, String)>,
@@ -58,6 +59,7 @@ impl Seen {
                 self.cursor = Some(cursor);
                 self.scanned.push(cursor);
             }
+            ChainEvent::Recalled { channel } => self.recalled.push(channel),
             ChainEvent::Lost => self.is_lost = true,
             ChainEvent::CallFailed { reverted, reason, .. } => {
                 self.failures.push((reverted, reason))
@@ -154,6 +156,10 @@ impl Node {
     pub(crate) fn drop_want(&self, channel: ChannelId) {
         self.seen.send_modify(|seen| seen.wants.retain(|id, _| *id != channel));
         self.commands.send(ChainCommand::Drop { channel }).unwrap();
+    }
+
+    pub(crate) fn recall(&self, channel: ChannelId) {
+        self.commands.send(ChainCommand::Recall { channel }).unwrap();
     }
 
     pub(crate) fn seen(&self) -> Seen {

@@ -1,0 +1,135 @@
+//! What this node offers each peer: its configuration, unless the operator has overridden that.
+
+use std::collections::BTreeMap;
+
+use nitro_protocols::{Address, Amount, Ledger};
+use nitro_store::{Store, StoreError, Table};
+use serde::{Deserialize, Serialize};
+
+use super::Core;
+use crate::api::{AssetTerms, Error, SetTerms, Terms};
+
+const MILLION: u32 = 1_000_000;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Override {
+    peer: Address,
+    asset: Address,
+    max_deposit: Option<Amount>,
+    channel_fee: Option<Amount>,
+    channel_fee_ppm: Option<u32>,
+    capacity_fee_ppm: Option<u32>,
+}
+
+/// By peer and asset, each with the number of its record.
+pub(super) struct Overrides {
+    all: BTreeMap<(Address, Address), (u64, Override)>,
+    next_number: u64,
+}
+
+impl Overrides {
+    pub(super) fn restore(store: &dyn Store) -> Result<Self, StoreError> {
+        let (mut all, mut next_number) = (BTreeMap::new(), 0);
+        store.for_each(Table::Terms, |number, terms: Override| {
+            all.insert((terms.peer, terms.asset), (number, terms));
+            next_number = number + 1;
+        })?;
+        Ok(Self { all, next_number })
+    }
+
+    fn get(&self, peer: Address, asset: Address) -> Override {
+        self.all.get(&(peer, asset)).map(|(_, terms)| *terms).unwrap_or_default()
+    }
+}
+
+impl Core {
+    pub(super) fn assets(&self) -> impl Iterator<Item = Address> {
+        [Address::ZERO].into_iter().chain(self.config.tokens.iter().copied())
+    }
+
+    /// What we charge for a payment channel of `amount` that comes from `peer`.
+    pub(super) fn channel_fee(&self, peer: Address, asset: Address, amount: Amount) -> Amount {
+        let (flat, parts) = self.channel_fees(peer, asset);
+        flat.saturating_add(amount.millionths(parts))
+    }
+
+    fn channel_fees(&self, peer: Address, asset: Address) -> (Amount, u32) {
+        let own = self.overrides.get(peer, asset);
+        let flat = own.channel_fee.or(self.config.channel_fee.get(&asset).copied());
+        (flat.unwrap_or_default(), own.channel_fee_ppm.unwrap_or(self.config.channel_fee_ppm))
+    }
+
+    pub(super) fn lent(&self, peer: Address, asset: Address) -> Amount {
+        let ledgers = self.live.ledgers_with(peer).filter(|ledger| ledger.asset() == asset);
+        Amount::saturating_sum(ledgers.map(Ledger::lent))
+    }
+
+    pub(super) fn asset_terms(&self, peer: Address, asset: Address) -> AssetTerms {
+        let (own, config) = (self.overrides.get(peer, asset), &self.config);
+        let max_deposit = own.max_deposit.or(config.max_deposit.get(&asset).copied());
+        let max_deposit = max_deposit.unwrap_or_default();
+        let max_total_deposit = config.max_total_deposit.get(&asset).copied();
+        let left_in_all = max_total_deposit.map_or(Amount::MAX, |limit| {
+            let lent = self.live.neighbours().map(|peer| self.lent(peer, asset));
+            limit.saturating_sub(Amount::saturating_sum(lent))
+        });
+        let (channel_fee, channel_fee_ppm) = self.channel_fees(peer, asset);
+        AssetTerms {
+            asset,
+            max_deposit,
+            max_total_deposit,
+            available: max_deposit.saturating_sub(self.lent(peer, asset)).min(left_in_all),
+            capacity_fee_ppm: own.capacity_fee_ppm.unwrap_or(config.capacity_fee_ppm),
+            channel_fee,
+            channel_fee_ppm,
+        }
+    }
+
+    pub(super) fn terms_for(&self, peer: Option<Address>) -> Terms {
+        let config = &self.config;
+        let peers = self.overrides.all.keys().map(|(peer, _)| *peer);
+        let mut overridden: Vec<_> = if peer.is_none() { peers.collect() } else { Vec::new() };
+        overridden.dedup();
+        let peer = peer.unwrap_or_default();
+        Terms {
+            assets: self.assets().map(|asset| self.asset_terms(peer, asset)).collect(),
+            challenge_duration: config.challenge_duration.as_secs(),
+            min_challenge_duration: config.min_challenge_duration.as_secs(),
+            max_challenge_duration: config.max_challenge_duration.as_secs(),
+            serves_mailbox: config.serve_mailbox,
+            overridden,
+        }
+    }
+
+    pub(super) fn set_terms(&mut self, params: &SetTerms) -> Result<Terms, Error> {
+        let SetTerms { peer, max_deposit, channel_fee, channel_fee_ppm, capacity_fee_ppm, .. } =
+            *params;
+        let asset = params.asset.unwrap_or_default();
+        if peer == Address::ZERO || peer == self.ctx.me() {
+            return Err(Error::invalid(format!("{peer} cannot be a peer")));
+        }
+        if !self.assets().any(|allowed| allowed == asset) {
+            return Err(Error::invalid(format!("the asset {asset} is not an allowed token")));
+        }
+        let most_parts = channel_fee_ppm.max(capacity_fee_ppm).unwrap_or_default();
+        if most_parts > MILLION {
+            return Err(Error::invalid(format!("a fee is at most {MILLION} parts per million")));
+        }
+        let charges = most_parts > 0 || channel_fee.is_some_and(|fee| !fee.is_zero());
+        if charges && !self.config.network.dialect().is_native() {
+            return Err(Error::invalid("go-nitro's dialect has no fees"));
+        }
+        let terms =
+            Override { peer, asset, max_deposit, channel_fee, channel_fee_ppm, capacity_fee_ppm };
+        let Overrides { all, next_number } = &mut self.overrides;
+        if let Some((number, _)) = all.remove(&(peer, asset)) {
+            self.batch.delete(Table::Terms, number);
+        }
+        if terms != (Override { peer, asset, ..Override::default() }) {
+            self.batch.put(Table::Terms, *next_number, &terms);
+            all.insert((peer, asset), (*next_number, terms));
+            *next_number += 1;
+        }
+        Ok(self.terms_for(Some(peer)))
+    }
+}

@@ -1,0 +1,68 @@
+//! What a ledger's leader pays for the follower's deposit.
+//!
+//! Turn 0 holds the deposits, and turn 1 moves the fee. The leader signs turn 1 first, so the
+//! follower deposits only with the fee in hand. The follower signs it only once its deposit is
+//! confirmed, so one that never deposits leaves the leader with all of its own.
+
+use super::{Book, Ledger, defund::LANDING_GRACES};
+use crate::{Amount, Context, Millis, Plan};
+
+impl Ledger {
+    /// The fee comes out of the leader's deposit.
+    pub fn with_capacity_fee(mut self, fee: Amount) -> Result<Self, String> {
+        if fee > self.shares[0] {
+            return Err(format!("a fee of {fee} is more than its payer deposits"));
+        }
+        if !fee.is_zero() && (self.shares[1].is_zero() || !self.dialect.is_native()) {
+            return Err("a fee pays for the other side's deposit, in the native dialect".into());
+        }
+        self.capacity_fee = fee;
+        Ok(self)
+    }
+
+    pub fn capacity_fee(&self) -> Amount {
+        self.capacity_fee
+    }
+
+    /// The capacity fee, once it is ours.
+    pub fn earned(&self) -> Amount {
+        if self.leads() || self.book.turn == 0 { Amount::ZERO } else { self.capacity_fee }
+    }
+
+    /// Turn 0 or 1.
+    pub(crate) fn opening(&self, turn: u64) -> Book {
+        let fee = if turn == 0 { Amount::ZERO } else { self.capacity_fee };
+        let [leader, follower] = self.shares;
+        Book::opening(turn, [leader.saturating_sub(fee), follower.saturating_add(fee)])
+    }
+
+    /// Whether the fee has been offered, and the ledger has yet to show if it is paid.
+    pub(super) fn is_fee_undecided(&self) -> bool {
+        !self.capacity_fee.is_zero() && self.book.turn == 0 && self.funded.has(0)
+    }
+
+    pub(super) fn awaits_capacity_fee(&self) -> bool {
+        !self.leads() && !self.capacity_fee.is_zero() && !self.funded.has(0)
+    }
+
+    /// A deposit earns its fee even if the ledger is given up, or it could be tied up for free.
+    pub(super) fn settle_capacity_fee(&mut self, ctx: &mut Context) {
+        if !self.is_fee_undecided() || self.finale.has(0) || self.finale.has(1) {
+            return;
+        }
+        if self.deposited && !self.funded.has(self.me) && !ctx.blind && self.is_safely_held() {
+            self.sign_turn_1(ctx);
+        }
+        if self.funded.is_complete() {
+            self.turn_page(ctx, self.opening(1), self.funded.clone());
+        }
+    }
+
+    /// Only the follower knows whether its deposit will land, so it chooses the final state.
+    pub(super) fn awaits_fee_verdict(&self, ctx: &Context, since: Millis, plan: &mut Plan) -> bool {
+        let landed_by = ctx.expiry(since, LANDING_GRACES * ctx.grace());
+        self.is_fee_undecided()
+            && !self.finale.has(self.peer())
+            && (self.leads() || (self.deposited && !plan.is_due(ctx, landed_by)))
+    }
+}

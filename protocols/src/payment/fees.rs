@@ -1,0 +1,184 @@
+//! Hubs' fees. A hop's fee is that of all the hubs to its right, and moves with its guarantee.
+//!
+//! A proposal says how much the hubs ahead may charge, and turn 0 comes back with what they do.
+//! A hub pays on the right only once it has been paid on the left, and refunds on the left only
+//! once it has been refunded on the right. A leader waits for the hub's word before it proposes
+//! either, so no update ever waits in a ledger's queue for another ledger.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Fundings, Hop, Payment, Side};
+use crate::{Amount, Change, Channels, Context, Message, Signed, ledger::Funding};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Fees {
+    own: Amount,
+    /// The most that the hubs to our right may charge, until they have said.
+    allowed: Amount,
+    /// By side, what goes with the guarantee.
+    crossing: [Amount; 2],
+    /// By side, the hub that pays it has been paid.
+    cleared: [bool; 2],
+    /// By side, both have signed it over, and not back, as of the channel's end.
+    moved: [bool; 2],
+    /// What we paid on the right is back, in an undisputed ledger.
+    is_refunded: bool,
+}
+
+impl Fees {
+    pub(super) fn new(own: Amount, allowed: Amount) -> Self {
+        Self { own, allowed, crossing: [own, Amount::ZERO], ..Self::default() }
+    }
+
+    pub(super) fn is_free(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub(super) fn allowed(&self) -> Amount {
+        self.allowed
+    }
+
+    pub(super) fn crossing(&self, side: Side) -> Amount {
+        self.crossing[side as usize]
+    }
+
+    pub(super) fn note_cleared(&mut self) {
+        self.cleared[Side::Left as usize] = true;
+    }
+
+    fn moved(&self, side: Side) -> Amount {
+        if self.moved[side as usize] { self.crossing(side) } else { Amount::ZERO }
+    }
+}
+
+impl Payment {
+    /// What the payer has paid the hubs, or what a hub has kept of that.
+    pub fn fee(&self) -> Amount {
+        let [incoming, outgoing] = Side::BOTH.map(|side| self.fees.moved(side));
+        if self.is_payer() { outgoing } else { incoming.saturating_sub(outgoing) }
+    }
+
+    /// The larger of the fees on our hops.
+    pub fn crossing_fee(&self) -> Amount {
+        self.fees.crossing(Side::Left).max(self.fees.crossing(Side::Right))
+    }
+
+    /// Whatever the hubs are paid, or may still be.
+    pub fn most_fee(&self) -> Amount {
+        self.fees.allowed.max(self.fees.crossing(Side::Right))
+    }
+
+    /// A price above what we allowed leaves turn 0 incomplete, so no guarantee is signed.
+    pub(super) fn receive_price(
+        &mut self,
+        ctx: &Context,
+        signed: &Signed,
+        fee: Amount,
+    ) -> Result<(), String> {
+        if self.proposed.round.has_all(self.me + 1..self.len()) {
+            return Ok(());
+        }
+        let allowed = self.fees.allowed;
+        if fee > allowed {
+            self.life.abort(ctx, &format!("the hubs charge {fee}, and {allowed} was allowed"));
+            return Ok(());
+        }
+        self.receive_opening(Side::Right, signed)?;
+        self.fees.crossing[Side::Right as usize] = fee;
+        Ok(())
+    }
+
+    /// Whether the fee on the left covers ours and that on the right.
+    pub(super) fn is_priced(&self) -> bool {
+        let Fees { own, crossing: [left, right], .. } = self.fees;
+        self.is_payer() || left == own.saturating_add(right)
+    }
+
+    pub(super) fn settle_fees(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        fundings: Fundings,
+    ) {
+        if self.fees.is_free() || !self.proposed.round.has_all(self.me + 1..self.len()) {
+            return;
+        }
+        self.fees.allowed = Amount::ZERO;
+        let outgoing = self.fees.crossing(Side::Right);
+        let Some(right) = self.hop(Side::Right).copied().filter(|_| !outgoing.is_zero()) else {
+            return;
+        };
+        if let Some(ledger) = others.ledger_mut(right.ledger).filter(|_| !self.life.has_opened()) {
+            ledger.price(self.id, outgoing);
+            ctx.wake(right.ledger);
+        }
+        if !self.life.is_opening() {
+            return;
+        }
+        if !self.is_priced() {
+            self.pass_price_on(ctx, others, outgoing);
+        }
+        let is_paid = fundings.0[Side::Left as usize] == Funding::Placed && !ctx.blind;
+        if is_paid
+            && !std::mem::replace(&mut self.fees.cleared[Side::Right as usize], true)
+            && !right.leads
+        {
+            ctx.send(right.peer, Message::Cleared { channel: self.id });
+        }
+    }
+
+    /// We are the last to reserve in the left-hand ledger, so it is for us to see that it has room.
+    fn pass_price_on(&mut self, ctx: &mut Context, others: &mut dyn Channels, outgoing: Amount) {
+        let Some(left) = self.hop(Side::Left).copied() else { return };
+        let Some(ledger) = others.ledger_mut(left.ledger) else { return };
+        let fee = self.fees.own.saturating_add(outgoing);
+        if ledger.spare(left.peer) < outgoing {
+            let (payer, me) = (left.peer, ctx.me());
+            let reason = format!(
+                "{payer} has insufficient capacity toward {me} for the amount and fees of {fee}"
+            );
+            return self.life.abort(ctx, &reason);
+        }
+        ledger.price(self.id, fee);
+        ctx.wake(left.ledger);
+        self.fees.crossing[Side::Left as usize] = fee;
+    }
+
+    /// Whether the party that pays this hop's fee is bound to.
+    pub(super) fn is_cleared(&self, side: Side) -> bool {
+        let is_from_payer = self.me == usize::from(side == Side::Left);
+        let is_free = self.fees.crossing(side).is_zero();
+        self.is_priced() && (is_free || is_from_payer || self.fees.cleared[side as usize])
+    }
+
+    /// Whether to countersign this hop's fee. A leader that has released us may have led us to
+    /// refund the other side.
+    pub(super) fn will_pay(&self, side: Side) -> bool {
+        if side == Side::Left || self.fees.crossing(side).is_zero() {
+            return self.is_priced();
+        }
+        self.is_cleared(side) && self.hop(side).is_some_and(|hop| !hop.peer_released)
+    }
+
+    /// After giving up: whether the right-hand hop has none of our money in fees, and never will.
+    pub(super) fn is_refunded(&self, right: &Hop) -> bool {
+        let is_unpaid = !right.added && (right.leads || !self.will_pay(Side::Right));
+        self.fees.crossing(Side::Right).is_zero() || self.fees.is_refunded || is_unpaid
+    }
+
+    /// We sign a change once, so a second word of it is the peer's signature.
+    pub(super) fn note_fee(&mut self, side: Side, change: &Change, cosigned: bool) {
+        let Some(hop) = self.hop(side).filter(|_| !self.fees.crossing(side).is_zero()) else {
+            return;
+        };
+        let (moved, is_repeat) = match change {
+            Change::Add { .. } => (true, hop.added),
+            Change::Unwind { .. } => (false, hop.removal.is_some()),
+            Change::Remove { .. } => return,
+        };
+        self.fees.is_refunded |= side == Side::Right && cosigned && !moved;
+        if (cosigned || is_repeat) && !self.life.phase.has_ended() {
+            self.fees.moved[side as usize] = moved;
+        }
+    }
+}

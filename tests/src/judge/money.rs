@@ -1,0 +1,126 @@
+//! What an honest node may sign about fees, top-ups and withdrawals.
+
+use nitro_protocols::{Allocation, Amount, Outcome, TopUpStep};
+
+use super::{
+    Channel, State, rule,
+    signing::{Signing, require},
+};
+
+impl Signing<'_> {
+    /// Here the channel is the payment channel, and the state is that of `ledger`.
+    pub(super) fn check_fee(&self, ledger: &Channel) {
+        let Some((fee, is_refund)) = self.state.fee(self.channel.id) else { return };
+        let is_incoming = self.index > 0 && ledger.fixed.participants.contains(&self.neighbour(-1));
+        let is_hub = self.index > 0 && self.index + 1 < self.channel.fixed.participants.len();
+        match (is_refund, is_incoming) {
+            (false, false) if self.index == 0 => {
+                let (payee, amount) = (
+                    self.channel.fixed.participants.last(),
+                    self.channel.turn(0).map(State::total),
+                );
+                let limits = self.judge.nodes[self.node].fee_limits.iter();
+                let limits =
+                    limits.filter(|limit| (Some(&limit.0), Some(limit.1)) == (payee, amount));
+                let most = limits.map(|limit| limit.2).max().unwrap_or_default();
+                require!(self, fee <= most, "rule 14: pays a fee of {fee}, and {most} was allowed");
+            }
+            (false, false) => {
+                let held = self.fees_to(-1, |state| state.is_whole_at(self.node));
+                require!(self, fee <= held, "rule 14: pays a fee of {fee}, and holds {held}");
+            }
+            (true, true) => {
+                let paid = ledger
+                    .states
+                    .iter()
+                    .find_map(|state| state.fee(self.channel.id).filter(|(_, back)| !back));
+                require!(self, paid == Some((fee, false)), "rule 14: refunds {fee} of {paid:?}");
+                let owed = if is_hub && !fee.is_zero() { self.outstanding() } else { Amount::ZERO };
+                require!(self, owed.is_zero(), "rule 14: refunds while it is owed {owed}");
+            }
+            _ => {}
+        }
+    }
+
+    /// The fee that these states of the ledgers to one side move, less what whole ones give back.
+    fn fees_to(&self, offset: isize, counts: impl Fn(&State) -> bool) -> Amount {
+        let (mut moved, mut refunded) = (Amount::ZERO, Amount::ZERO);
+        for state in self.ledgers_to(offset).flat_map(|ledger| &ledger.states) {
+            match state.fee(self.channel.id) {
+                Some((fee, false)) if counts(state) => moved = moved.max(fee),
+                Some((fee, true)) if state.is_whole_at(self.node) => refunded = refunded.max(fee),
+                _ => {}
+            }
+        }
+        moved.saturating_sub(refunded)
+    }
+
+    fn outstanding(&self) -> Amount {
+        let me = self.neighbour(0);
+        let ours: Vec<_> = (self.ledgers_to(1))
+            .flat_map(|ledger| ledger.signed_by(ledger.fixed.index_of(me).unwrap()))
+            .map(|state| state.hash)
+            .collect();
+        self.fees_to(1, |state| ours.contains(&state.hash))
+    }
+
+    pub(super) fn check_capacity_fee(&self) {
+        let (opening, fee) = (self.previous(), self.channel.capacity_fee);
+        let mut expected = opening.part.outcome.clone();
+        expected.0[0].allocations[0].amount = opening.amount(0).saturating_sub(fee);
+        expected.0[0].allocations[1].amount = opening.amount(1).saturating_add(fee);
+        require!(
+            self,
+            self.state.part.outcome == expected,
+            "rule 1: turn 1 moves more than the fee"
+        );
+        let held = self.judge.nodes[self.node].sight(self.channel.id).most_held;
+        let needed = if self.index == 0 { opening.amount(0) } else { opening.total() };
+        require!(self, held >= needed, "signed turn 1 with only {held} confirmed");
+    }
+
+    pub(super) fn check_top_up(&self) {
+        if self.state.step == Some(TopUpStep::Merge) {
+            let held = self.judge.nodes[self.node].sight(self.channel.id).most_held;
+            require!(self, held >= self.state.total(), "rule 15: merged with {held} confirmed");
+        }
+    }
+
+    /// Turn 0 of a successor leaves its follower's balance as it is.
+    pub(super) fn check_successor(&self, predecessor: &Channel) {
+        let newest = predecessor.newest_at(self.node).unwrap();
+        let [withdrawer, other] = [0, 1].map(|index| {
+            newest.balance(
+                predecessor.fixed.index_of(self.channel.fixed.participants[index]).unwrap(),
+            )
+        });
+        let is_fair = self.state.amount(0) < withdrawer && self.state.amount(1) == other;
+        require!(self, is_fair, "rule 16: a successor with other balances");
+    }
+
+    /// Whether a ledger's final state pays into a successor, which must then be the way out.
+    pub(super) fn is_handover(&self, previous: &State) -> bool {
+        let first = &self.state.part.outcome.allocations()[0];
+        let mut channels = self.judge.book.channels.values();
+        let Some(successor) = channels.find(|it| it.id.to_word() == first.destination) else {
+            return false;
+        };
+        let opening = successor.whole_at(self.node).find(|state| state.part.turn == 0);
+        require!(self, opening.is_some(), "rule 16: final without its successor's whole turn 0");
+        let (opening, parties) = (opening.unwrap(), &successor.fixed.participants);
+        let before =
+            |index: usize| previous.balance(self.channel.fixed.index_of(parties[index]).unwrap());
+        let wallet = Allocation::simple(parties[0], before(0).saturating_sub(opening.amount(0)));
+        let into = Allocation {
+            destination: first.destination,
+            amount: opening.total(),
+            ..wallet.clone()
+        };
+        let expected = Outcome::single(self.channel.asset(), vec![into, wallet]);
+        let is_whole = self.state.part.outcome == expected
+            && opening.amount(1) == before(1)
+            && successor.asset() == self.channel.asset();
+        require!(self, is_whole, "rule 16: the successor and the wallet differ from the balances");
+        true
+    }
+}
