@@ -62,6 +62,18 @@ fn a_node_never_gets_a_second_store_by_a_wrong_setting() {
 }
 
 #[test]
+fn each_schema_holds_a_store_of_its_own() {
+    let server = Postgres::start();
+    server.sql(&server.url(), "CREATE SCHEMA hub2");
+    let urls = [server.url(), format!("{}?options=-csearch_path%3Dhub2", server.url())];
+    let dirs = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let [mut first, second] =
+        [0, 1].map(|at| home(&dirs[at], Some(&urls[at])).open(IDENTITY).unwrap().0);
+    first.commit(puts(Table::Channel, [1], "x")).unwrap();
+    assert!(records(&*second).is_empty());
+}
+
+#[test]
 fn commits_are_synchronous_whatever_the_server_prefers() {
     let lazy = "synchronous_commit = off\nwal_writer_delay = 10s\nwal_writer_flush_after = 1GB";
     let mut server = Postgres::with_files(&[("postgresql.conf", lazy)]);

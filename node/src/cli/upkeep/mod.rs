@@ -24,19 +24,18 @@ pub(super) enum Command {
     #[command(args = store_flags(), after_help = restore::HELP)]
     Restore(restore::Args),
     /// Look after a stopped node's store
-    #[command(subcommand)]
+    #[command(subcommand, args = store_flags().into_iter().map(|flag| flag.global(true)))]
     Store(StoreCommand),
 }
 
 #[derive(Subcommand)]
 pub(super) enum StoreCommand {
     /// Take the store between sled and PostgreSQL with its channels open, and retire the source
-    #[command(args = store_flags(), after_help = moving::HELP)]
+    #[command(after_help = moving::HELP)]
     Move(moving::Args),
 }
 
 pub(super) async fn run(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
-    let flags = flags.subcommand().map_or(flags, |(_, flags)| flags);
     let settings = Settings::read(flags)?;
     let builder = settings.builder()?;
     let (dir, home) = (builder.data_dir.clone(), storage::home(&builder)?);

@@ -20,7 +20,8 @@ async fn a_hub_moves_to_postgres_and_back_with_its_channels_open() {
     hub.shell(&there).await.fails_with("another node is using the store");
     hub.stop().await;
     assert!(hub.shell(&there).await.ok().contains("Moved and compared"));
-    assert!(hub.shell(&there).await.ok().contains("already"));
+    let again = Ran::of(nitro().arg("--data-dir").arg(hub.data_dir()).args(there)).await;
+    assert!(again.ok().contains("already"));
     refused(hub, &[], "is retired").await;
     hub.flags = vec!["--store".into(), url.clone()];
     hub.start().await;
