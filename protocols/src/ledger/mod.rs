@@ -113,7 +113,7 @@ impl Ledger {
     pub fn balances(&self) -> Balances {
         let book = self.settled.as_ref().unwrap_or(&self.book);
         let mut balances = book.balances;
-        if let Some(top_up) = book.top_up.filter(|_| self.is_top_up_stranded()) {
+        if let Some(top_up) = book.top_up.and(self.book.top_up).filter(|_| self.is_top_up_stranded()) {
             let balance = &mut balances[top_up.depositor()];
             *balance = balance.saturating_add(top_up.amount);
         }

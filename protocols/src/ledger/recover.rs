@@ -56,7 +56,7 @@ impl Ledger {
 
     pub(crate) fn exhibit(&self) -> Exhibit {
         let signed = |round: &Round, book: &Book| round.signed(self.state(book), 0..2);
-        let mut states = vec![signed(&self.funded, &Book::opening(1, self.shares))];
+        let mut states = vec![signed(&self.funded, &self.opening(1))];
         match self.book.turn {
             0 => states.insert(0, signed(&self.signatures, &self.book)),
             1 => states[0] = signed(&self.signatures, &self.book),
