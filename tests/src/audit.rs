@@ -194,7 +194,7 @@ impl World {
         }
         let open = views().filter(|(_, view)| view.status == ChannelStatus::Open).count();
         rule!(open == 0 || open == nodes.len(), nodes[0], id, "rule 12: open for only some");
-        if open > 0 && self.is_all_honest() {
+        if open > 0 && self.is_all_honest() && !self.judge.nodes[nodes[0]].stale.contains(&id) {
             let payee = nodes[nodes.len() - 1];
             let sent = self.mail().iter().filter_map(|mail| match mail.message {
                 Message::Voucher(voucher) if voucher.channel == id => Some(voucher.total),
@@ -241,11 +241,17 @@ impl World {
     fn check_funds(&self, node: NodeId, asset: Address) {
         let (me, dossier) = (self.address(node), &self.judge.nodes[node]);
         let (mut expected, mut gifts) = (0, self.gifts.get(&asset).copied().map_or(0, small));
-        for (&id, view) in self.nodes[node].payments.iter().filter(|(_, view)| view.asset == asset)
-        {
+        // Only the others remember a channel that began and ended in what a node has lost.
+        let mut views = self.nodes[node].payments.clone();
+        for &id in &dossier.stale {
+            if let Some(view) = self.nodes.iter().find_map(|other| other.payments.get(&id)) {
+                views.entry(id).or_insert_with(|| view.clone());
+            }
+        }
+        for (&id, view) in views.iter().filter(|(_, view)| view.asset == asset) {
             let paid = view.paid;
             if view.payee == me {
-                let owed = dossier.channels[&id].acknowledged;
+                let owed = dossier.channels.get(&id).map_or(Amount::ZERO, |last| last.acknowledged);
                 rule!(paid >= owed, node, id, "ends with {paid} of the {owed} that it was paid");
                 expected += small(paid);
             } else if view.payer == me {
@@ -295,8 +301,26 @@ impl World {
             let may_move = is_signed || !self.is_honest(follower);
             spans.push([if has_opened { fee } else { 0 }, if may_move { fee } else { 0 }]);
         }
+        spans.extend(self.forgotten_fees(node, asset).map(|fee| [0, fee]));
         let sum = |pick: fn(i128, i128) -> i128| spans.iter().map(|[a, b]| pick(*a, *b)).sum();
         (sum(i128::min), sum(i128::max))
+    }
+
+    /// The fees that a node signed, to itself or away, for channels that it has since forgotten.
+    /// Its neighbours' own sums hold it to the exact figure.
+    fn forgotten_fees(&self, node: NodeId, asset: Address) -> impl Iterator<Item = i128> {
+        let (me, book, dossier) = (self.address(node), &self.judge.book, &self.judge.nodes[node]);
+        let lost = dossier.stale.iter().filter(|id| !dossier.channels.contains_key(id));
+        let lost = lost.filter_map(|id| book.channels.get(id));
+        lost.filter(move |channel| channel.asset() == asset).map(move |channel| {
+            let parties = &channel.fixed.participants;
+            let index = channel.fixed.index_of(me).unwrap();
+            let ledgers = book.ledgers(me, parties[if index == 0 { 1 } else { index - 1 }]);
+            let fees =
+                ledgers.flat_map(|ledger| &ledger.states).filter_map(|it| it.fee(channel.id));
+            let fee = fees.map(|(fee, _)| fee).max().unwrap_or(channel.capacity_fee);
+            small(fee) * if index == 0 { -1 } else { 1 }
+        })
     }
 }
 

@@ -72,7 +72,7 @@ pub(crate) fn message(message: &Message) -> String {
         Message::Recovery(Recovery::Ask { round, .. }) => format!("ask, round {round:?}"),
         Message::Recovery(Recovery::Show { round, exhibit }) => {
             let states: Vec<_> = exhibit.states.iter().map(signed).collect();
-            let (voucher, hop) = (exhibit.voucher.map(|voucher| voucher.total), exhibit.hop());
+            let (voucher, hop) = (exhibit.voucher.map(|voucher| voucher.total), exhibit.source());
             let holds = hop.map(|(_, holds)| holds);
             format!("show, round {round:?}: {}, {voucher:?}, {holds:?}", states.join(", "))
         }

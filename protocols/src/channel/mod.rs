@@ -157,7 +157,7 @@ impl Channel {
     pub fn observe(&mut self, ctx: &mut Context, others: &mut dyn Channels, report: &Report) {
         match self {
             Self::Ledger(ledger) => {
-                let amended = ledger.with_missed_payout(report);
+                let amended = ledger.amend(ctx, report);
                 ledger.observe(ctx, others, amended.as_ref().unwrap_or(report));
             }
             Self::Payment(payment) => payment.observe(ctx, report),

@@ -120,7 +120,7 @@ impl Ledger {
         }
     }
 
-    fn sign_turn_0(&mut self, ctx: &mut Context) {
+    pub(super) fn sign_turn_0(&mut self, ctx: &mut Context) {
         let state = self.state(&self.book);
         if !self.leads() {
             return self.signatures.put(self.me, self.sign_and_send(ctx, state));

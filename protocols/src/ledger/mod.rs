@@ -17,8 +17,10 @@ pub(crate) use book::{Book, Guarantees};
 pub(crate) use capacity::Funding;
 pub use capacity::{MAX_GUARANTEES, Unfit};
 use serde::{Deserialize, Serialize};
+pub(crate) use succession::Handover;
 use succession::{Predecessor, Successor};
 pub use top_up::Deposit;
+pub(crate) use top_up::TopUpStory;
 use top_up::TopUps;
 use update::Pending;
 
@@ -113,7 +115,9 @@ impl Ledger {
     pub fn balances(&self) -> Balances {
         let book = self.settled.as_ref().unwrap_or(&self.book);
         let mut balances = book.balances;
-        if let Some(top_up) = book.top_up.and(self.book.top_up).filter(|_| self.is_top_up_stranded()) {
+        if let Some(top_up) =
+            book.top_up.and(self.book.top_up).filter(|_| self.is_top_up_stranded())
+        {
             let balance = &mut balances[top_up.depositor()];
             *balance = balance.saturating_add(top_up.amount);
         }
@@ -225,7 +229,10 @@ impl Ledger {
         if time_told {
             self.note_settlement(&[]);
         }
-        self.recover(ctx, &mut plan);
+        if self.rejoin(ctx, others) {
+            return self.await_predecessors_peer(ctx);
+        }
+        self.recover(ctx, others, &mut plan);
         self.follow_predecessor(ctx, others);
         if self.life.is_opening() {
             if !self.life.is_stale() {
@@ -244,7 +251,7 @@ impl Ledger {
         self.hand_over(ctx, &mut plan);
         self.defund(ctx, &mut plan);
         self.defend(ctx, others, &mut plan);
-        let end = self.end(ctx, &mut plan);
+        let end = self.end(ctx, &mut plan).filter(|_| self.may_end(ctx, &mut plan));
         self.life.advance(end);
         if self.life.disputed.is_some() && (time_told || phase != self.life.phase) {
             self.wake_targets(ctx);

@@ -6,7 +6,10 @@
 use super::{Book, Ledger, Pending};
 use crate::{
     Address, Amount, ChannelId, Channels, Context, Exhibit, Message, Plan, Receipt, Recovery,
-    Signature, Signed, Standing, Terms, Waiting, adjudicator::Report, channel::Round,
+    Signature, Signed, Stale, Standing, Terms, VariablePart, Waiting,
+    adjudicator::{Evidence, Report, SignedPart},
+    channel::Round,
+    recovery::LedgerStory,
 };
 
 /// Far more turns than any run of restores skips, and too few to use up the 48 bits.
@@ -19,15 +22,22 @@ impl Ledger {
         asset: Address,
         exhibit: &Exhibit,
     ) -> Result<Self, String> {
-        let [leader, follower] = exhibit.opening()?.outcome.allocations() else {
-            return Err("a ledger channel opens with two allocations".into());
+        let amounts = |index: usize| match exhibit.states.get(index)?.state.outcome.allocations() {
+            [leader, follower] => Some([leader.amount, follower.amount]),
+            _ => None,
         };
-        let shares = [leader.amount, follower.amount];
-        let ledger = Self::new(ctx, terms, exhibit.fixed.clone(), asset, shares)?;
-        let is_ours = exhibit.bears(ctx.me(), |state| {
-            state.turn <= 1 && *state == ledger.state(&Book::opening(state.turn, shares))
-        });
-        if is_ours { Ok(ledger) } else { Err("this node never signed that ledger".into()) }
+        let (shares, funded) = amounts(0).zip(amounts(1)).ok_or("it shows no ledger's opening")?;
+        let mut ledger = Self::new(ctx, terms, exhibit.fixed.clone(), asset, shares)?
+            .with_capacity_fee(funded[1].saturating_sub(shares[1]))?;
+        if !exhibit
+            .bears(ctx.me(), |it| it.turn <= 1 && *it == ledger.state(&ledger.opening(it.turn)))
+        {
+            return Err("this node never signed that ledger".into());
+        }
+        if let Some(predecessor) = exhibit.ledger.as_ref().and_then(|story| story.predecessor) {
+            ledger.expect_inflow(ctx, predecessor);
+        }
+        Ok(ledger)
     }
 
     pub(crate) fn fall_behind(&mut self, ctx: &Context) {
@@ -56,23 +66,39 @@ impl Ledger {
 
     pub(crate) fn exhibit(&self) -> Exhibit {
         let signed = |round: &Round, book: &Book| round.signed(self.state(book), 0..2);
-        let mut states = vec![signed(&self.funded, &self.opening(1))];
-        match self.book.turn {
-            0 => states.insert(0, signed(&self.signatures, &self.book)),
-            1 => states[0] = signed(&self.signatures, &self.book),
-            _ => states.push(signed(&self.signatures, &self.book)),
-        }
+        let (turn, none) = (self.book.turn, Round::new(2));
+        let mut states = vec![
+            signed(if turn == 0 { &self.signatures } else { &none }, &self.opening(0)),
+            signed(if turn == 1 { &self.signatures } else { &self.funded }, &self.opening(1)),
+        ];
+        states.extend((turn > 1).then(|| signed(&self.signatures, &self.book)));
         if self.finale.has(0) || self.finale.has(1) {
             states.push(self.finale.signed(self.final_state(), 0..2));
         }
         let exhibit = Exhibit::new(self.fixed.clone(), states, self.watch.latest.recorded.clone());
-        Exhibit { targets: self.targets().collect(), turn: self.signed_turn(), ..exhibit }
+        let story = LedgerStory {
+            turn,
+            signed_turn: self.signed_turn(),
+            targets: self.targets().collect(),
+            top_ups: self.top_up_story(),
+            handover: self.handover_story(),
+            predecessor: self.inflow_story(),
+        };
+        Exhibit { ledger: Some(story), ..exhibit }
     }
 
     /// The peer may have acknowledged our update, and then lost its answer with its memory of it.
     pub fn repeat_update(&self, ctx: &mut Context) {
         if let Some(pending) = self.pending.as_ref().filter(|_| self.life.disputed.is_none()) {
             ctx.send(self.counterparty(), pending.message(self.id));
+        }
+    }
+
+    /// Likewise the proposal of the ledger.
+    pub fn repeat_proposal(&mut self, ctx: &mut Context) {
+        let is_unanswered = self.signatures.has(self.me) && !self.signatures.is_complete();
+        if self.leads() && self.life.is_opening() && !self.life.is_stale() && is_unanswered {
+            self.sign_turn_0(ctx);
         }
     }
 
@@ -90,8 +116,15 @@ impl Ledger {
         round: Option<u64>,
         exhibit: &Exhibit,
     ) -> Result<(), String> {
+        if self.is_over() {
+            return Ok(());
+        }
+        let story = exhibit.ledger.as_ref().ok_or("it shows no ledger")?;
         let (before, peer) = (self.book.clone(), self.counterparty());
-        let taken = exhibit.states.iter().try_for_each(|signed| self.take(ctx, others, signed));
+        self.take_shares(exhibit);
+        let (finals, states): (Vec<_>, Vec<_>) =
+            exhibit.states.iter().partition(|it| it.state.is_final);
+        let taken = states.into_iter().try_for_each(|signed| self.take(ctx, others, signed));
         let has_moved = self.book.turn > before.turn;
         self.deposited |= self.signatures.is_complete() && !self.life.phase.has_ended();
         if self.book.turn > 0 && self.life.is_opening() {
@@ -106,15 +139,46 @@ impl Ledger {
         }
         let Some(stale) = &mut self.life.stale else { return taken };
         let is_answer = taken.is_ok() && stale.take_answer(peer, round);
-        if is_answer || has_moved {
-            // A pending update that the peer has not passed is the only one that can exist.
+        let is_news = is_answer || has_moved;
+        if is_news {
+            // A pending update that the peer has not passed is the only one that can exist. And
+            // none can once a withdrawal has its shares.
             stale.must_renew |= has_moved || self.pending.is_none();
+            stale.must_renew &= story.handover.is_none();
             stale.is_behind = true;
-            stale.peer_turn = exhibit.turn;
-            stale.missing = exhibit.targets.iter().copied().collect();
+            stale.peer_turn = story.signed_turn;
+            stale.missing = story.targets.iter().copied().collect();
+            stale.missing.extend(story.handover.map(|handover| handover.ledger));
             stale.has_asked_missing = false;
         }
-        taken
+        if is_news && story.turn == self.book.turn {
+            self.take_top_up_story(ctx, &story.top_ups);
+            self.take_handover(story.handover);
+        }
+        taken?;
+        for signed in
+            finals.into_iter().filter(|it| it.state.turn > self.book.turn).collect::<Vec<_>>()
+        {
+            if exhibit.bears(ctx.me(), |state| *state == signed.state) {
+                self.note_signed_final(&signed.state);
+            }
+            self.take(ctx, others, signed)?;
+        }
+        Ok(())
+    }
+
+    /// A successor's shares are fixed only when its turn 0 is signed.
+    fn take_shares(&mut self, exhibit: &Exhibit) {
+        let shown = exhibit.opening().map(|state| state.outcome.allocations());
+        if let (Ok([leader, follower]), false) = (shown, self.signatures.has(self.me)) {
+            let book = Book::opening(0, [leader.amount, follower.amount]);
+            let is_opening = |state: &VariablePart| {
+                state.turn <= 1 && *state == self.state(&Book { turn: state.turn, ..book.clone() })
+            };
+            if exhibit.bears(self.fixed.participants[self.me], is_opening) {
+                (self.shares, self.book) = (book.balances, book);
+            }
+        }
     }
 
     fn take(
@@ -135,13 +199,13 @@ impl Ledger {
                 }
             }
         } else if state.turn <= 1 && self.book.turn == 0 {
-            state.must_be(&self.state(&Book::opening(state.turn, self.shares)))?;
+            state.must_be(&self.state(&self.opening(state.turn)))?;
             match state.turn {
                 0 => self.signatures = absorb(&self.signatures)?,
                 _ => self.funded = absorb(&self.funded)?,
             }
             if self.funded.is_complete() {
-                (self.book.turn, self.signatures) = (1, self.funded.clone());
+                self.turn_page(ctx, self.opening(1), self.funded.clone());
             }
         } else if state.turn > self.book.turn {
             let book = self.read(state.turn, &state.outcome);
@@ -169,14 +233,23 @@ impl Ledger {
         self.life.stale.as_mut().is_some_and(|stale| stale.missing.remove(&target))
     }
 
+    fn is_over(&self) -> bool {
+        self.life.phase.has_ended() && !self.has_stake()
+    }
+
     /// Asks, renews, and notes when the ledger has caught up.
-    pub(super) fn recover(&mut self, ctx: &mut Context, plan: &mut Plan) {
+    pub(super) fn recover(&mut self, ctx: &mut Context, others: &dyn Channels, plan: &mut Plan) {
         let (id, peer) = (self.id, self.counterparty());
-        if !self.life.is_stale() || (self.life.phase.has_ended() && !self.has_stake()) {
+        if !self.life.is_stale() || self.is_over() {
             return;
         }
         if self.life.stale.as_mut().is_some_and(|stale| stale.take_retry()) {
             self.fall_behind(ctx);
+        }
+        let successor = self.successor();
+        let is_shown = |stale: &Stale| successor.is_some_and(|id| !stale.missing.contains(&id));
+        if !self.life.is_behind() && self.life.stale.as_deref().is_some_and(is_shown) {
+            self.drop_strange_successor(others);
         }
         // The peer's signature on our own final state says that it holds the same book.
         let is_closing = self.finale.has(self.peer());
@@ -184,7 +257,7 @@ impl Ledger {
         let Some(stale) = &mut self.life.stale else { return };
         if is_closing {
             stale.give_up(peer);
-            stale.missing.clear();
+            stale.missing.retain(|id| Some(*id) == successor);
             self.pending.take_if(|pending| pending.is_renewal());
         }
         stale.ask(ctx, id, peer);
@@ -208,6 +281,20 @@ impl Ledger {
         if self.life.is_opening() {
             self.life.abort(ctx, &format!("{} was restored from an old copy", ctx.me()));
         }
+    }
+
+    /// The plan of a successor until its predecessor has caught up or ended.
+    pub(super) fn await_predecessors_peer(&mut self, ctx: &mut Context) -> Plan {
+        let (id, peer) = (self.id, self.counterparty());
+        self.life.stale.iter_mut().for_each(|stale| stale.ask(ctx, id, peer));
+        let waiting = self.predecessor().map(|ledger| Waiting::Predecessor { ledger });
+        Plan { waiting, ..Plan::default() }
+    }
+
+    /// A ledger that has been paid out gives its peer a moment to show the last balances.
+    pub(super) fn may_end(&self, ctx: &Context, plan: &mut Plan) -> bool {
+        let is_asking = self.life.stale.as_ref().is_some_and(|stale| stale.is_asking());
+        !is_asking || self.life.phase.has_ended() || plan.is_due(ctx, ctx.expiry(0, 0))
     }
 
     fn renew(&mut self, ctx: &mut Context) {
@@ -262,10 +349,27 @@ impl Ledger {
         is_whole && self.is_current(ctx)
     }
 
-    /// A payout before this node learnt of the ledger leaves it no log, only empty holdings.
-    pub(crate) fn with_missed_payout(&self, report: &Report) -> Option<Report> {
+    /// Makes up for what a stale ledger has missed on chain, before it takes `report`.
+    pub(crate) fn amend(&mut self, ctx: &Context, report: &Report) -> Option<Report> {
+        self.life.stale.as_ref()?;
+        for evidence in &report.evidence {
+            let Evidence::State(support) = evidence else { continue };
+            let SignedPart { state, signatures } = &support.candidate;
+            let hash = state.hash(self.id);
+            if !signatures.iter().take(2).any(|it| it.recover(hash) == Some(ctx.me())) {
+                continue;
+            }
+            if state.is_final && !self.finale.has(self.me) {
+                self.note_signed_final(state);
+            }
+            // A final turn 2 also ends a ledger that never opened.
+            if self.life.is_opening() && state.turn > 2 * u64::from(state.is_final) {
+                self.life.open(ctx);
+            }
+        }
+        // A payout before this node learnt of the ledger leaves it no log, only empty holdings.
         let is_empty = report.latest.holdings.is_zero() && report.confirmed.holdings.is_zero();
-        (self.life.is_stale() && self.life.has_opened() && is_empty).then(|| {
+        (self.life.has_opened() && is_empty).then(|| {
             let mut report = report.clone();
             (report.latest.payout_seen, report.confirmed.payout_seen) = (true, true);
             report

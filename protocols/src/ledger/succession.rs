@@ -5,6 +5,9 @@
 //! successor's turn 0 whole, which is the way out of it. Until then it may give up, and the old
 //! ledger goes on. The other side is bound from its turn 0 until it hears which it was.
 
+mod recover;
+
+pub(crate) use recover::Handover;
 use serde::{Deserialize, Serialize};
 
 use super::{Balances, Book, Ledger};

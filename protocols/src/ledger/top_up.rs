@@ -5,6 +5,9 @@
 //! dropped once its depositor knows that it cannot land. As with a guarantee, the leader proposes
 //! only a step that the follower has bound itself to, so payment channels never wait for one.
 
+mod recover;
+
+pub(crate) use recover::TopUpStory;
 use serde::{Deserialize, Serialize};
 
 use super::Ledger;
@@ -271,6 +274,9 @@ impl Ledger {
     }
 
     pub(super) fn pursue_top_up(&mut self, ctx: &mut Context, plan: &mut Plan) {
+        if self.life.is_behind() && self.life.disputed.is_none() {
+            return;
+        }
         self.note_landing();
         self.make_deposit(ctx, plan);
         let (leads, is_announced) = (self.leads(), self.book.top_up.is_some());
@@ -315,7 +321,12 @@ impl Ledger {
                 top_up.given_up = Some("the ledger is closing".into());
             } else if plan.is_due(ctx, ctx.expiry(created_at, ctx.timeout)) {
                 top_up.given_up = Some(plan.timed_out(ctx));
-            } else if wants && !ctx.blind && !missing.is_zero() && held >= total {
+            } else if wants
+                && !ctx.blind
+                && self.is_current(ctx)
+                && !missing.is_zero()
+                && held >= total
+            {
                 top_up.transaction = Transaction::Wanted;
                 let (asset, channel) = (self.asset, self.id);
                 plan.want(

@@ -56,7 +56,7 @@ impl Payment {
         to: usize,
     ) -> Option<Exhibit> {
         let (peer, all) = (self.fixed.participants[to], 0..self.len());
-        let hop = self.side_at(peer).and_then(|side| self.hop(side));
+        let hop = self.side_at(peer).and_then(|side| Some((side, self.hop(side)?)));
         let is_far_end = self.far_end() == Some(peer);
         if hop.is_none() && !is_far_end {
             return None;
@@ -72,10 +72,12 @@ impl Payment {
             () if self.is_payer() => Some(Voucher::sign(self.id, self.total, &ctx.signer)),
             () => self.best_voucher(),
         };
-        let story = hop.map(|hop| Story {
+        let story = hop.map(|(side, hop)| Story {
             ledger: hop.ledger,
             holds: others.ledger(hop.ledger).is_some_and(|l| l.funding(self.id) != Funding::Gone),
+            is_signed: hop.added,
             removal: hop.removal.filter(|_| hop.removed || hop.removed_on_chain),
+            fee: self.fee_story(side),
             is_closing: self.life.close_wanted,
             is_aborted: self.life.aborted.is_some(),
             has_released: hop.told == Some(true),
@@ -103,8 +105,12 @@ impl Payment {
     }
 
     /// Adds the signatures and the voucher that `exhibit` holds and the record lacks.
-    pub(super) fn take_signed(&mut self, exhibit: &Exhibit) -> Result<(), String> {
-        exhibit.states.iter().try_for_each(|signed| self.take_state(signed))?;
+    pub(super) fn take_signed(&mut self, from: Address, exhibit: &Exhibit) -> Result<(), String> {
+        // A final state goes hop by hop, or we would answer it before a neighbour has it.
+        let is_neighbour = self.side_at(from).is_some();
+        let mut states =
+            exhibit.states.iter().filter(|shown| is_neighbour || !shown.state.is_final);
+        states.try_for_each(|signed| self.take_state(signed))?;
         let is_settled = self.life.phase.has_ended() || self.has_signed_final();
         if let Some(voucher) = self.better_voucher(exhibit).filter(|_| !is_settled)
             && self.far_end().is_some()
@@ -133,7 +139,10 @@ impl Payment {
         // A payer's forgotten final state may reach the next participant before its new one.
         let has_lost = |ours: &Finale| !ours.relay.round.has(1) && finale.relay.round.has(1);
         let may_keep = same.is_some() || self.finale.as_ref().is_none_or(has_lost);
-        if may_keep && finale.relay.round.has(0) && self.funded.round.has(self.me) {
+        if may_keep
+            && finale.relay.round.has_all(0..self.me.max(1))
+            && self.funded.round.has(self.me)
+        {
             finale.came_late |= self.agreed().is_none() && !self.is_negotiable();
             self.finale = Some(finale);
             self.life.want_close();

@@ -5,6 +5,9 @@
 //! once it has been refunded on the right. A leader waits for the hub's word before it proposes
 //! either, so no update ever waits in a ledger's queue for another ledger.
 
+mod recover;
+
+pub(crate) use recover::FeeStory;
 use serde::{Deserialize, Serialize};
 
 use super::{Fundings, Hop, Payment, Side};

@@ -145,7 +145,7 @@ impl Payment {
 
     /// Whether to countersign a change, as the follower of `ledger`.
     pub(crate) fn accepts(&self, ledger: ChannelId, change: &Change) -> bool {
-        match (*change, self.side_of(ledger).filter(|_| !self.life.is_behind())) {
+        match (*change, self.side_of(ledger)) {
             (_, None) => false,
             (Change::Add { fee, .. } | Change::Unwind { fee, .. }, Some(side))
                 if fee != self.fees.crossing(side) =>
@@ -156,6 +156,7 @@ impl Payment {
             (Change::Add { .. }, Some(side)) => {
                 self.proposed.round.is_complete() && self.will_pay(side)
             }
+            _ if self.life.is_behind() => false,
             (Change::Remove { paid, .. }, _) => self.settlement() == Some(paid),
             (Change::Unwind { .. }, Some(Side::Left)) => self.waives(),
             // It gives us everything back, so it waits only for the reason.

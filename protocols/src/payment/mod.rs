@@ -11,6 +11,7 @@ mod relay;
 mod unwind;
 mod vouchers;
 
+pub(crate) use fees::FeeStory;
 use fees::Fees;
 pub use fund::Offer;
 pub(crate) use hop::Fundings;

@@ -3,8 +3,8 @@
 
 use super::{Fundings, Hop, Payment, Side};
 use crate::{
-    Address, Amount, ChannelId, Channels, Context, Exhibit, Ledger, Plan, Waiting, ledger::Funding,
-    recovery::Story,
+    Address, Amount, ChannelId, Channels, Context, Exhibit, Ledger, Message, Plan, Recovery,
+    Waiting, ledger::Funding, recovery::Story,
 };
 
 impl Hop {
@@ -21,8 +21,8 @@ impl Payment {
         let stale = self.life.stale.get_or_insert_default();
         stale.is_behind = true;
         peers.for_each(|peer| stale.inquire(ctx, peer));
-        // It may have gone out, and must not go out now.
-        self.proposed.skip(Side::Right);
+        // Turn 0 may have gone out, with a price that we no longer know.
+        Side::BOTH.into_iter().for_each(|side| self.proposed.skip(side));
     }
 
     pub(crate) fn catch_up(
@@ -33,11 +33,12 @@ impl Payment {
         round: Option<u64>,
         exhibit: &Exhibit,
     ) -> Result<(), String> {
-        self.take_signed(exhibit)?;
         let peer = self.fixed.participants[sender];
+        self.take_signed(peer, exhibit)?;
         let told = self.side_at(peer).zip(exhibit.story.clone());
         let is_current = told.as_ref().is_none_or(|(side, story)| {
             self.take_ledger(ctx, others, *side, story);
+            self.take_fee_story(*side, story.fee);
             self.ledger_at(others, *side).is_none_or(|ledger| ledger.is_current(ctx))
         });
         let Some(stale) = &mut self.life.stale else { return Ok(()) };
@@ -132,8 +133,12 @@ impl Payment {
             return Vec::new();
         };
         let mut awaited = Vec::new();
-        for hop in self.hops.iter().flatten() {
+        for (side, hop) in self.hops.iter().enumerate() {
+            let Some(hop) = hop else { continue };
             let ledger = others.ledger(hop.ledger);
+            // We may have countersigned the guarantee already, and gone on to sign turn 1.
+            let is_arriving = stale.stories[side].as_ref().is_some_and(|s| s.holds && s.is_signed)
+                && ledger.is_some_and(|l| !l.leads() && l.funding(self.id) == Funding::Reserved);
             let is_over = |l: &Ledger| l.life.disputed.is_some() || l.life.phase.has_ended();
             if is_left_to_chain && ledger.is_none_or(is_over) {
                 stale.ask(ctx, self.id, hop.peer);
@@ -141,7 +146,7 @@ impl Payment {
             } else if ledger.is_some_and(|ledger| !ledger.is_current(ctx)) {
                 ctx.doubts.dependants.entry(hop.ledger).or_default().insert(self.id);
                 awaited.push(hop.peer);
-            } else if stale.awaits(hop.peer) {
+            } else if stale.awaits(hop.peer) || is_arriving {
                 stale.ask(ctx, self.id, hop.peer);
                 awaited.push(hop.peer);
             }
@@ -168,6 +173,8 @@ impl Payment {
         let stories = std::mem::take(&mut stale.stories);
         for (side, story) in Side::BOTH.into_iter().zip(&stories) {
             self.reconcile_hop(ctx, others, side, story.as_ref());
+            let is_placed = self.ledger_at(others, side).is_some_and(|it| it.guarantees(self.id));
+            self.reconcile_fee(side, is_placed, story.as_ref().map(|story| story.fee));
         }
         let is_unwound = self.hops.iter().flatten().any(Hop::is_unwound) && self.agreed().is_none();
         self.unwinding |= is_unwound;
@@ -230,18 +237,31 @@ impl Payment {
     pub(super) fn may_waive(&self) -> bool {
         !self.life.is_stale()
             || match self.hop(Side::Right) {
-                Some(right) => !self.life.is_behind() && (!right.added || right.is_unwound()),
+                Some(_) if self.life.is_behind() => false,
+                Some(right) if right.added => right.is_unwound(),
+                Some(right) => right.leads || right.peer_released,
                 None => !self.life.is_unsure() && self.total == Amount::ZERO,
             }
     }
 
-    /// Whether the payer's total is the last that it issued. After a start it waits a moment for
-    /// the payee to say so, and no longer, since a close does not need the two to meet.
-    pub(super) fn knows_total(&self, ctx: &Context, plan: &mut Plan) -> bool {
-        let since = self.life.closing_since.unwrap_or(ctx.now);
-        !self.life.is_unsure()
-            && (!ctx.doubts.unchecked.contains(&self.id)
-                || plan.is_due(ctx, since.saturating_add(ctx.grace() / 4)))
+    /// Whether the payer's total is the last that it issued. It waits a moment for the payee to
+    /// say so, and no longer, since a close does not need the two to meet.
+    pub(super) fn knows_total(&mut self, ctx: &mut Context, plan: &mut Plan) -> bool {
+        if self.life.is_unsure() {
+            return false;
+        }
+        let (channel, payee) = (self.id, self.payee());
+        let mut since = self.life.closing_since.unwrap_or(ctx.now);
+        if let Some(stale) = &mut self.life.stale {
+            // A forgotten voucher may have reached the payee since it answered.
+            if stale.asked_last_at.is_none() {
+                ctx.doubts.unchecked.insert(channel);
+                ctx.send(payee, Message::Recovery(Recovery::Ask { channel, round: None }));
+            }
+            since = *stale.asked_last_at.get_or_insert(ctx.now);
+        }
+        !ctx.doubts.unchecked.contains(&channel)
+            || plan.is_due(ctx, since.saturating_add(ctx.grace() / 4))
     }
 
     /// Whether a stale channel may call `challenge`, though it has not been forced itself.

@@ -10,12 +10,12 @@ mod wire;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use stale::Stale;
-pub(crate) use wire::Story;
 pub use wire::{Exhibit, Recovery, Scope, Standing};
+pub(crate) use wire::{LedgerStory, Story};
 
 use crate::{
-    Address, Channel, ChannelId, Channels, Context, Ledger, Message, Network, Payment, Plan,
-    Receipt, Terms, Waiting, adjudicator::Call, channel::either,
+    Address, Change, Channel, ChannelId, Channels, Context, Ledger, Message, Network, Payment,
+    Plan, Receipt, Terms, Waiting, adjudicator::Call, channel::either,
 };
 
 /// What a run has yet to hear from its peers.
@@ -111,6 +111,7 @@ impl Channel {
         let Some(stale) = &self.life().stale else { return false };
         match (self, message) {
             (Self::Ledger(_), Message::Update(_)) => stale.is_behind || !stale.missing.is_empty(),
+            (Self::Ledger(_), Message::TopUp { .. }) => stale.is_behind,
             (Self::Ledger(_), _) => false,
             (_, Message::Voucher(_) | Message::Referenced { .. }) => false,
             (Self::Payment(_), _) => stale.is_behind,
@@ -125,12 +126,22 @@ impl Channel {
         message: &Message,
         receipt: Receipt,
     ) -> Receipt {
-        let id = self.id();
+        let (id, is_refused) = (self.id(), matches!(receipt, Receipt::Refused(_)));
+        let is_strange = match (&*self, message) {
+            (channel, _) if !channel.life().is_stale() => false,
+            (_, Message::Voucher(_) | Message::Referenced { .. }) => false,
+            (Self::Ledger(ledger), Message::TopUp { id, word, .. }) => {
+                ledger.is_strange_word(*id, word)
+            }
+            // A guarantee waits for ever if its fee is not the one that we were told of.
+            (_, Message::Update(update)) if matches!(receipt, Receipt::Early(on) if on != id) => {
+                let has_fee = |it: &Change| matches!(it, Change::Add { fee, .. } if !fee.is_zero());
+                update.changes.iter().any(has_fee)
+            }
+            _ => is_refused,
+        };
         let stale = either!(self, channel => channel.life.stale.as_deref_mut());
-        let (Some(stale), Receipt::Refused(_)) = (stale, &receipt) else { return receipt };
-        if matches!(message, Message::Voucher(_) | Message::Referenced { .. }) {
-            return receipt;
-        }
+        let Some(stale) = stale.filter(|_| is_strange) else { return receipt };
         if stale.is_behind && stale.is_asking() {
             return Receipt::Early(id);
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Recovery, Story};
-use crate::{Address, ChannelId, Context, Life, Message, Waiting};
+use crate::{Address, ChannelId, Context, Life, Message, Millis, Waiting};
 
 /// How often in one run a refused message makes a channel ask again.
 const MAX_RETRIES: u8 = 8;
@@ -33,6 +33,9 @@ pub struct Stale {
     retries: u8,
     #[serde(skip)]
     pub(crate) has_asked_missing: bool,
+    /// When a payer that is about to close asked for its voucher once more.
+    #[serde(skip)]
+    pub(crate) asked_last_at: Option<Millis>,
 }
 
 /// An answer that is missing. Each run asks for it anew.

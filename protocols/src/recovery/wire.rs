@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Address, Amount, ChannelId, FixedPart, MAX_PARTICIPANTS, Signature, Signed, VariablePart,
-    Voucher, adjudicator::Recorded,
+    Voucher,
+    adjudicator::Recorded,
+    ledger::{Handover, TopUpStory},
+    payment::FeeStory,
 };
 
 /// Turn 0, turn 1, the newest turn and the final state.
@@ -59,18 +62,28 @@ pub struct Standing {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exhibit {
     pub fixed: FixedPart,
-    /// Oldest first, and starting with turn 0 or 1.
+    /// Turn 0, turn 1, and any later ones, with the signatures that the sender holds.
     pub states: Vec<Signed>,
     /// Between payer and payee, for the highest total.
     pub voucher: Option<Voucher>,
     /// What the chain's status commits to.
     pub(crate) recorded: Option<Recorded>,
-    /// The payment channels that a ledger funds, or has promised to.
-    pub(crate) targets: Vec<ChannelId>,
-    /// The highest turn of a ledger that the sender has signed.
-    pub(crate) turn: u64,
+    pub(crate) ledger: Option<LedgerStory>,
     /// Between neighbours in a payment channel.
     pub(crate) story: Option<Story>,
+}
+
+/// The peer's word on what is under way in a ledger. Nobody has signed it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LedgerStory {
+    /// The turn that both have signed, which the rest goes with, and the highest that it has.
+    pub(crate) turn: u64,
+    pub(crate) signed_turn: u64,
+    /// The payment channels that the ledger funds, or has promised to.
+    pub(crate) targets: Vec<ChannelId>,
+    pub(crate) top_ups: TopUpStory,
+    pub(crate) handover: Option<Handover>,
+    pub(crate) predecessor: Option<ChannelId>,
 }
 
 /// A neighbour's word on the hop that it shares with us. Nobody has signed it.
@@ -79,8 +92,11 @@ pub(crate) struct Story {
     pub(crate) ledger: ChannelId,
     /// The guarantee is reserved or signed, and not removed.
     pub(crate) holds: bool,
+    /// The neighbour has signed it.
+    pub(crate) is_signed: bool,
     /// What its removal paid, once both had signed that.
     pub(crate) removal: Option<Amount>,
+    pub(crate) fee: FeeStory,
     pub(crate) is_closing: bool,
     pub(crate) is_aborted: bool,
     /// The `released` of the neighbour's last abort, and of the last that it had from us.
@@ -101,20 +117,25 @@ impl Recovery {
 
 impl Exhibit {
     pub(crate) fn new(fixed: FixedPart, states: Vec<Signed>, recorded: Option<Recorded>) -> Self {
-        Self { fixed, states, voucher: None, recorded, targets: Vec::new(), turn: 0, story: None }
+        Self { fixed, states, voucher: None, recorded, ledger: None, story: None }
     }
 
     /// Bounds the signatures that a peer can make us check.
     pub fn check_size(&self) -> Result<(), String> {
         let is_small = self.states.len() <= MAX_STATES
             && self.states.iter().all(|signed| signed.signatures.len() <= MAX_PARTICIPANTS)
-            && self.targets.len() <= crate::MAX_GUARANTEES;
+            && self
+                .ledger
+                .as_ref()
+                .is_none_or(|story| story.targets.len() <= crate::MAX_GUARANTEES);
         if is_small { Ok(()) } else { Err("it shows more than a channel can hold".into()) }
     }
 
-    /// The ledger of a payment channel's hop, and whether the guarantee still needs it.
-    pub fn hop(&self) -> Option<(ChannelId, bool)> {
-        self.story.as_ref().map(|story| (story.ledger, story.holds))
+    /// The ledger that funds the channel or is to, and whether the channel still needs it.
+    pub fn source(&self) -> Option<(ChannelId, bool)> {
+        let predecessor = self.ledger.as_ref().and_then(|story| story.predecessor);
+        let hop = self.story.as_ref().map(|story| (story.ledger, story.holds));
+        hop.or(predecessor.map(|ledger| (ledger, true)))
     }
 
     /// Whether `signer` has signed any of it.
@@ -133,6 +154,6 @@ impl Exhibit {
 
     pub(crate) fn opening(&self) -> Result<&VariablePart, String> {
         let first = self.states.first().map(|signed| &signed.state);
-        first.filter(|state| state.turn <= 1).ok_or_else(|| "it shows no opening state".into())
+        first.filter(|state| state.turn == 0).ok_or_else(|| "it shows no opening state".into())
     }
 }

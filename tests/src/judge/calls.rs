@@ -57,6 +57,7 @@ impl Judge {
 
     fn check_deposit(&self, node: NodeId, id: ChannelId, expected_held: Amount, amount: Amount) {
         let (ledger, dossier) = (&self.book.channels[&id], &self.nodes[node]);
+        rule!(!dossier.distrusts(id), node, id, "a deposit into a restored ledger");
         if let Some(newest) = ledger.newest_at(node).filter(|newest| newest.part.turn > 1) {
             let own = newest.top_up().filter(|last| last.destination == dossier.address.to_word());
             let is_last = own.is_some_and(|own| amount <= own.amount)

@@ -5,6 +5,7 @@
 mod book;
 mod calls;
 mod delivery;
+mod losses;
 mod money;
 mod reports;
 mod signing;
@@ -25,6 +26,7 @@ use nitro_protocols::{
 };
 
 pub use book::{Book, Channel, State};
+pub(crate) use losses::Memory;
 pub(crate) use reports::idempotency_key;
 
 use crate::NodeId;
@@ -72,6 +74,10 @@ pub struct Dossier {
     pub lies: bool,
     /// It has started on an old copy of its store.
     pub is_restored: bool,
+    /// That copy was marked as a backup.
+    pub(crate) knows_of_loss: bool,
+    /// The channels that it had before.
+    pub stale: BTreeSet<ChannelId>,
     pub channels: BTreeMap<ChannelId, Reported>,
     pub objectives: BTreeMap<ObjectiveId, ObjectiveStatus>,
     pub seq: u64,
@@ -143,6 +149,8 @@ impl Judge {
             config,
             lies: false,
             is_restored: false,
+            knows_of_loss: false,
+            stale: BTreeSet::new(),
             channels: BTreeMap::new(),
             objectives: BTreeMap::new(),
             seq: 0,

@@ -96,7 +96,8 @@ impl Judge {
         rule!(is_signed, node, id, "rule 4: counted {total} without the payer's voucher");
         let funded = channel.whole_at(node).find(|state| state.part.turn == 1).map(State::total);
         rule!(Some(total) <= funded, node, id, "rule 4: counted {total} of {funded:?} funded");
-        if is_live {
+        // What a restored payee is shown, it had counted before or will never report as a delta.
+        if is_live && !dossier.stale.contains(&id) {
             rule!(
                 !dossier.sees_challenge(id),
                 node,

@@ -89,6 +89,9 @@ impl Signing<'_> {
     fn check(&self) {
         let turn = self.state.part.turn;
         for other in self.channel.signed_by(self.index).filter(|s| s.hash != self.state.hash) {
+            if self.is_harmless_beside(other) {
+                continue;
+            }
             let is_redemption =
                 self.is_payee() && (is_redemption(other) != is_redemption(self.state));
             require!(
@@ -110,6 +113,15 @@ impl Signing<'_> {
             (false, 1, _) => self.check_payment_funded(),
             (false, _, _) => self.check_payment_final(),
         }
+    }
+
+    /// A restored node cannot know of a final state that reached nobody. A ledger's has the
+    /// balances that it renews, and a payment channel's binds nobody until the others sign it.
+    fn is_harmless_beside(&self, other: &State) -> bool {
+        let is_stale = self.judge.nodes[self.node].stale.contains(&self.channel.id);
+        let is_lost = is_stale && self.index == 0 && other.part.is_final && !other.is_signed_by(1);
+        let is_same = other.part.outcome == self.state.part.outcome;
+        is_lost && (!self.channel.is_ledger || is_same && other.part.turn < self.state.part.turn)
     }
 
     fn is_payee(&self) -> bool {

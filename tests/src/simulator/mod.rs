@@ -3,6 +3,7 @@
 mod cheats;
 mod faults;
 mod lies;
+mod losses;
 mod runner;
 mod topology;
 mod workload;
@@ -11,7 +12,10 @@ use nitro_engine::{CallId, Millis, api::Request};
 use nitro_protocols::ChannelId;
 use rand::{Rng, seq::IteratorRandom};
 
-pub use self::runner::{Failure, Tally, run_seeds};
+pub use self::{
+    losses::{Loss, run_with_loss},
+    runner::{Failure, Tally, run_seeds},
+};
 use crate::{NodeId, SECOND, Weather, World, trace, world::log};
 
 /// What may go wrong in a run. Each has the faults of those before it.

@@ -11,6 +11,7 @@ macro_rules! log {
 }
 pub(crate) use log;
 
+mod backups;
 mod calls;
 mod chain;
 mod disk;
@@ -30,7 +31,7 @@ use nitro_protocols::{Address, Amount, Dialect, Signer, adjudicator::Call};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-pub use self::{disk::Crash, net::Weather, node::Node, post::Mail};
+pub use self::{backups::Backup, disk::Crash, net::Weather, node::Node, post::Mail};
 use crate::{NodeId, judge::Judge};
 
 pub const SECOND: Millis = 1000;

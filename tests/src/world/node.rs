@@ -265,8 +265,20 @@ impl World {
     /// Reads what was committed and never published.
     fn resume_subscription(&mut self, id: NodeId) {
         loop {
-            let after = self.nodes[id].events.last().map_or(0, |event| event.seq);
-            let backlog = self.nodes[id].core().backlog(&Subscribe::new().after(after)).unwrap();
+            let (node, after) = (&self.nodes[id], self.nodes[id].events.last().map(|e| e.seq));
+            let read = |after: u64| node.core().backlog(&Subscribe::new().after(after)).unwrap();
+            let (after, mut backlog) = (after.unwrap_or(0), read(after.unwrap_or(0)));
+            // A restore drops the old events.
+            if let Err(error) = &backlog
+                && node.events.is_empty()
+                && self.judge.nodes[id].knows_of_loss
+            {
+                let oldest = error.data["oldest"].as_u64().unwrap();
+                if oldest > node.core().committed_seq() {
+                    return;
+                }
+                backlog = read(oldest - 1);
+            }
             let backlog =
                 backlog.unwrap_or_else(|e| panic!("n{id} lost events after {after}: {e}"));
             backlog.events.into_iter().for_each(|event| self.notify(id, event, false));

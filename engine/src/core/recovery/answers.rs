@@ -61,6 +61,10 @@ impl Core {
         };
         for id in unlisted.into_iter().filter(|id| listed.insert(*id)) {
             self.show(from, id, None)?;
+            let slot = self.live.get_mut(id).filter(|_| scope == Scope::All);
+            if let Some(ledger) = slot.and_then(|slot| slot.record.channel.as_ledger_mut()) {
+                ledger.repeat_proposal(&mut self.ctx);
+            }
         }
         Ok(if is_behind { Receipt::Refused(BEHIND.into()) } else { Receipt::Taken })
     }

@@ -33,13 +33,13 @@ impl Core {
         Ok(taken.into())
     }
 
-    /// A forgotten payment channel is taken only after the ledger that funds it.
+    /// A forgotten channel is taken only after the ledger that funds it.
     fn ledger_to_come(
         &mut self,
         from: Address,
         exhibit: &Exhibit,
     ) -> Result<Option<ChannelId>, StoreError> {
-        let Some((ledger, holds)) = exhibit.hop() else { return Ok(None) };
+        let Some((ledger, holds)) = exhibit.source() else { return Ok(None) };
         let is_missing = self.directory.ordinal(ledger).is_none();
         let is_unchecked = self.ctx.doubts.unchecked.contains(&ledger);
         let is_new = self.directory.ordinal(exhibit.fixed.id()).is_none();
@@ -65,6 +65,13 @@ impl Core {
         let Some(channel) = self.live.get(id).map(|slot| slot.channel()) else { return Ok(()) };
         if !channel.life().is_stale() {
             if channel.life().phase.has_ended() || !channel.has_forgotten(exhibit) {
+                // The peer's own signatures prove no loss, but it will not send them again.
+                if channel.as_ledger().is_some() && channel.life().is_opening() {
+                    for state in exhibit.states.iter().take(2).cloned() {
+                        self.receive(from, id, &Message::Signatures { channel: id, state });
+                    }
+                    self.schedule(id);
+                }
                 return Ok(());
             }
             tracing::warn!(
@@ -85,7 +92,7 @@ impl Core {
     /// others, whose own peers answer for them.
     fn recall(&mut self, from: Address, exhibit: &Exhibit) -> Result<(), String> {
         let (id, me) = (exhibit.fixed.id(), self.ctx.me());
-        let ledger = exhibit.hop().and_then(|(id, _)| self.live.get(id)?.channel().as_ledger());
+        let ledger = exhibit.source().and_then(|(id, _)| self.live.get(id)?.channel().as_ledger());
         let ledger = ledger.filter(|l| l.counterparty() == from && l.life().is_stale());
         if !exhibit.is_signed_by(me) {
             // We may have taken its proposal, and a follower waits for its leader's word on that.

@@ -108,7 +108,8 @@ impl Core {
         let suspects = std::mem::take(&mut self.recovering.suspects);
         let mut stale: BTreeSet<ChannelId> = suspects.into_iter().chain(proven).collect();
         let ledgers = stale.iter().filter_map(|id| self.live.get(*id)?.channel().as_ledger());
-        let funded: Vec<ChannelId> = ledgers.flat_map(|ledger| ledger.targets()).collect();
+        let funded: Vec<ChannelId> =
+            ledgers.flat_map(|ledger| ledger.targets().chain(ledger.successor())).collect();
         stale.extend(funded);
         stale.into_iter().for_each(|id| self.distrust(id));
         self.note_loss();
