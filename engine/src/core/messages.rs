@@ -14,6 +14,10 @@ fn refusal_key(from: Address, channel: ChannelId) -> Hash {
     keccak([from.to_word().0, channel.0].as_flattened())
 }
 
+fn is_top_up_request(message: &Message) -> bool {
+    matches!(message, Message::TopUp { word: TopUpWord::Ask { .. }, .. })
+}
+
 impl Core {
     pub(super) fn arrive(&mut self, arrival: Arrival) -> Result<(), StoreError> {
         match arrival {
@@ -77,6 +81,9 @@ impl Core {
             Receipt::Taken
         } else if let Some(receipt) = self.recovery_message(from, &message)? {
             receipt
+        } else if is_top_up_request(&message) && self.delivery.is_backed_up(from) {
+            // Each is answered by a message, and those must not pile up.
+            Receipt::Early(id)
         } else if self.load(id)? {
             match self.receive(from, id, &message) {
                 Receipt::Taken => self.take_reference(&message),

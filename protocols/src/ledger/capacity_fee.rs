@@ -47,7 +47,8 @@ impl Ledger {
 
     /// A deposit earns its fee even if the ledger is given up, or it could be tied up for free.
     pub(super) fn settle_capacity_fee(&mut self, ctx: &mut Context) {
-        if !self.is_fee_undecided() || self.finale.has(0) || self.finale.has(1) {
+        let is_too_late = self.finale.has(0) || self.finale.has(1) || self.watch.latest.finalized;
+        if !self.is_fee_undecided() || is_too_late || self.life.phase.has_ended() {
             return;
         }
         if self.deposited && !self.funded.has(self.me) && !ctx.blind && self.is_safely_held() {

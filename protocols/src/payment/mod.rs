@@ -122,7 +122,9 @@ impl Payment {
             if self.is_payer() { round.has(0) } else { round.is_complete() && !finale.came_late }
         };
         let finale = self.finale.as_ref().filter(is_resolved).map(|finale| finale.paid);
-        self.settled.or(self.paid_on_chain()).or(finale).unwrap_or(self.total)
+        // A hub whose right-hand side has waived may yet settle at zero, whatever the chain says.
+        let on_chain = self.paid_on_chain().filter(|_| self.is_payer() || !self.unwinding);
+        self.settled.or(on_chain).or(finale).unwrap_or(self.total)
     }
 
     pub(crate) fn is_sound(&self) -> bool {

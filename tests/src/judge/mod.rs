@@ -92,6 +92,8 @@ pub struct Dossier {
     times: BlockTimes,
     /// When it last read the chain, unless it has restarted or lost its provider since.
     read_at: Option<Millis>,
+    /// The step in which it last had a fresh reading. It acts on that before it hears of a loss.
+    sighted_at: Option<Millis>,
     /// Ledgers for which it wants a deposit.
     depositing: BTreeSet<ChannelId>,
     /// Payment channels whose guarantee it signed in its last commit.
@@ -116,7 +118,10 @@ impl Dossier {
     }
 
     fn is_blind(&self, now: Millis) -> bool {
-        self.read_at.is_none_or(|at| now > at + self.config.blind_after.as_millis() as Millis)
+        self.sighted_at != Some(now)
+            && self
+                .read_at
+                .is_none_or(|at| now > at + self.config.blind_after.as_millis() as Millis)
     }
 
     fn acknowledged(&self, channel: ChannelId) -> Amount {
@@ -161,6 +166,7 @@ impl Judge {
             sights: BTreeMap::new(),
             times: BlockTimes::default(),
             read_at: None,
+            sighted_at: None,
             depositing: BTreeSet::new(),
             just_added: Vec::new(),
             unwound: BTreeSet::new(),
@@ -177,7 +183,7 @@ impl Judge {
     pub(crate) fn started(&mut self, node: NodeId, config: &Config) {
         let dossier = &mut self.nodes[node];
         dossier.config = config.clone();
-        dossier.read_at = None;
+        (dossier.read_at, dossier.sighted_at) = (None, None);
         dossier.depositing.clear();
         dossier.post.collected.clear();
         // What it saw of unconfirmed blocks may have died with it, and then be reorganised away.
@@ -199,6 +205,7 @@ impl Judge {
             | ChainEvent::Recalled { .. } => return,
         };
         dossier.read_at = Some(update.as_of);
+        dossier.sighted_at = Some(self.now).filter(|now| !dossier.is_blind(*now));
         dossier.times = update.times;
         for report in &update.reports {
             let sight = dossier.sights.entry(report.channel).or_default();

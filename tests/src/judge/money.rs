@@ -29,13 +29,14 @@ impl Signing<'_> {
                 let held = self.fees_to(-1, |state| state.is_whole_at(self.node));
                 require!(self, fee <= held, "rule 14: pays a fee of {fee}, and holds {held}");
             }
-            (true, true) => {
+            // Without a refund, it is the same state as a removal at zero.
+            (true, true) if !fee.is_zero() => {
                 let paid = ledger
                     .states
                     .iter()
                     .find_map(|state| state.fee(self.channel.id).filter(|(_, back)| !back));
                 require!(self, paid == Some((fee, false)), "rule 14: refunds {fee} of {paid:?}");
-                let owed = if is_hub && !fee.is_zero() { self.outstanding() } else { Amount::ZERO };
+                let owed = if is_hub { self.outstanding() } else { Amount::ZERO };
                 require!(self, owed.is_zero(), "rule 14: refunds while it is owed {owed}");
             }
             _ => {}
