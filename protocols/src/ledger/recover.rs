@@ -103,7 +103,11 @@ impl Ledger {
     }
 
     pub(crate) fn has_forgotten(&self, exhibit: &Exhibit) -> bool {
+        // A capacity fee's turn 1 on chain wipes a final state that we signed without the fee.
+        let has_paid_fee = self.book.turn > 0 && !self.capacity_fee.is_zero();
+        let wiped = has_paid_fee.then(|| self.state(&self.opening(0)).outcome);
         exhibit.bears(self.fixed.participants[self.me], |state| match state.is_final {
+            true if state.turn == 2 && wiped.as_ref() == Some(&state.outcome) => false,
             true => state.turn > self.book.turn && !self.finale.has(self.me),
             false => state.turn > self.signed_turn(),
         })

@@ -106,10 +106,11 @@ impl Payment {
 
     /// Adds the signatures and the voucher that `exhibit` holds and the record lacks.
     pub(super) fn take_signed(&mut self, from: Address, exhibit: &Exhibit) -> Result<(), String> {
-        // A final state goes hop by hop, or we would answer it before a neighbour has it.
-        let is_neighbour = self.side_at(from).is_some();
+        // Signatures go hop by hop, or we would answer them before a neighbour has them. Only the
+        // payee gets turn 1 from the other end.
+        let (is_neighbour, is_payee) = (self.side_at(from).is_some(), self.is_payee());
         let mut states =
-            exhibit.states.iter().filter(|shown| is_neighbour || !shown.state.is_final);
+            exhibit.states.iter().filter(|it| is_neighbour || (is_payee && !it.state.is_final));
         states.try_for_each(|signed| self.take_state(signed))?;
         let is_settled = self.life.phase.has_ended() || self.has_signed_final();
         if let Some(voucher) = self.better_voucher(exhibit).filter(|_| !is_settled)

@@ -59,7 +59,12 @@ impl Signing<'_> {
     fn outstanding(&self) -> Amount {
         let me = self.neighbour(0);
         let ours: Vec<_> = (self.ledgers_to(1))
-            .flat_map(|ledger| ledger.signed_by(ledger.fixed.index_of(me).unwrap()))
+            .flat_map(|ledger| {
+                // A renewal voids the update that it skips.
+                let newest = ledger.newest_at(self.node).map_or(0, |state| state.part.turn);
+                let signed = ledger.signed_by(ledger.fixed.index_of(me).unwrap());
+                signed.filter(move |it| it.part.turn >= newest || it.is_whole_at(self.node))
+            })
             .map(|state| state.hash)
             .collect();
         self.fees_to(1, |state| ours.contains(&state.hash))
