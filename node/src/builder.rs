@@ -45,6 +45,8 @@ pub struct Builder {
     pub(crate) mediator: Option<String>,
     pub(crate) challenge: Challenge,
     pub(crate) max_deposit: Vec<Limit>,
+    pub(crate) max_total_deposit: Vec<Limit>,
+    pub(crate) channel_fee: Vec<Limit>,
     pub(crate) max_locked: Vec<Limit>,
     /// Complete apart from what the fields above, and the chain itself, have to add.
     pub(crate) engine: Config,
@@ -105,6 +107,8 @@ impl Builder {
             mediator: None,
             challenge: Challenge::default(),
             max_deposit: Vec::new(),
+            max_total_deposit: Vec::new(),
+            channel_fee: Vec::new(),
             max_locked: Vec::new(),
             engine: Config::new(unknown),
         }
@@ -180,6 +184,14 @@ impl Builder {
 
         /// The most of `asset` to deposit into the ledgers that one peer proposes. Zero by default.
         max_deposit(asset: Address, amount: Amount) => b.max_deposit.push(limit(asset, amount));
+        /// The most of `asset` to deposit for all peers together. No limit by default.
+        max_total_deposit(asset: Address, amount: Amount) => b.max_total_deposit.push(limit(asset, amount));
+        /// What to charge as a hub for each payment channel in `asset`.
+        channel_fee(asset: Address, amount: Amount) => b.channel_fee.push(limit(asset, amount));
+        /// And this many millionths of the channel's size.
+        channel_fee_ppm(parts: u32) => b.engine.channel_fee_ppm = parts;
+        /// What to charge for a deposit that a peer asks for, in millionths of it.
+        capacity_fee_ppm(parts: u32) => b.engine.capacity_fee_ppm = parts;
         /// The most of this node's `asset` that the channels from one peer may lock.
         max_locked(asset: Address, amount: Amount) => b.max_locked.push(limit(asset, amount));
         /// How many payment channels one ledger may fund, 256 at most.
@@ -253,6 +265,13 @@ impl Builder {
         ];
         if let Some((name, _)) = never_zero.iter().find(|(_, is_zero)| *is_zero) {
             return Err(Error::Config(format!("{name} must be more than zero")));
+        }
+        let fees = [
+            ("channel-fee-ppm", engine.channel_fee_ppm),
+            ("capacity-fee-ppm", engine.capacity_fee_ppm),
+        ];
+        if let Some((name, _)) = fees.iter().find(|(_, parts)| *parts > 1_000_000) {
+            return Err(Error::Config(format!("{name} must be at most 1000000, which is 100%")));
         }
         if !(1..=256).contains(&engine.max_guarantees) {
             return Err(Error::Config(

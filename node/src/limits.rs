@@ -1,6 +1,8 @@
-//! Limits that are set asset by asset.
+//! Limits and fees that are set asset by asset.
 
 use std::{collections::BTreeMap, str::FromStr};
+
+use nitro_engine::Config;
 
 use crate::{
     api::{Address, Amount},
@@ -40,11 +42,24 @@ pub(crate) fn by_asset(
         };
         if given.insert(asset, units.amount(quantity, asset.unwrap_or_default())?).is_some() {
             let which = asset.map_or("every asset".into(), |asset| units.symbol(asset));
-            return Err(format!("there are two limits for {which}"));
+            return Err(format!("there are two amounts for {which}"));
         }
     }
     let limit = |asset| Some((asset, *given.get(&Some(asset)).or(given.get(&None))?));
     Ok(units.assets().filter_map(limit).collect())
+}
+
+/// Anyone can make any number of addresses, so a limit for each peer alone bounds nothing.
+pub(crate) fn warn_if_unbounded(config: &Config, units: &Units) {
+    let lent = config.max_deposit.iter().filter(|(_, amount)| !amount.is_zero());
+    let unbounded = lent.filter(|(asset, _)| !config.max_total_deposit.contains_key(asset));
+    let assets: Vec<_> = unbounded.map(|(asset, _)| units.symbol(*asset)).collect();
+    if !assets.is_empty() {
+        tracing::warn!(
+            ?assets,
+            "max-deposit is set without max-total-deposit: strangers can tie up the whole wallet"
+        );
+    }
 }
 
 #[cfg(test)]
@@ -69,7 +84,7 @@ mod tests {
 
     #[test]
     fn a_limit_that_is_doubled_or_has_no_asset_is_refused() {
-        assert!(read(&["1eth", "5gwei"]).unwrap_err().contains("two limits for ETH"));
+        assert!(read(&["1eth", "5gwei"]).unwrap_err().contains("two amounts for ETH"));
         assert!(read(&["1dai"]).unwrap_err().contains("'dai'"));
         assert!(
             read(&[&format!("{}:3", Address([2; 20]))]).unwrap_err().contains("not an allowed")

@@ -59,6 +59,10 @@ impl fmt::Display for Quantity {
 }
 
 impl Quantity {
+    pub(crate) fn is_zero(&self) -> bool {
+        self.fraction.is_empty() && self.whole.bytes().all(|digit| digit == b'0')
+    }
+
     fn scaled(&self, decimals: u8) -> Result<Amount, String> {
         let places = usize::from(decimals);
         if self.fraction.len() > places {
@@ -67,6 +71,14 @@ impl Quantity {
         let digits = format!("0{}{:0<places$}", self.whole, self.fraction);
         digits.parse().map_err(|error| format!("{self} is too large: {error}"))
     }
+}
+
+/// Parts per million, as typed.
+pub(crate) fn parts(text: &str) -> Result<u32, String> {
+    let text = trim(text).to_lowercase().replace('_', "");
+    let parts = text.trim_end_matches("ppm").trim_end().parse().ok();
+    let fault = "it takes parts per million, from 0 to at most 1000000; 10000 is 1%";
+    parts.filter(|parts| *parts <= 1_000_000).ok_or_else(|| fault.into())
 }
 
 /// The units of the native asset and of some tokens.

@@ -103,6 +103,39 @@ pub(crate) trait Api {
         params: Params<List<ObjectiveStatus>>,
     ) -> Result<Page<Objective>, Refusal>;
 
+    #[method(name = "depositToLedger")]
+    async fn deposit_to_ledger(&self, params: Params<DepositToLedger>) -> Result<Started, Refusal>;
+
+    #[method(name = "withdrawFromLedger")]
+    async fn withdraw_from_ledger(
+        &self,
+        params: Params<WithdrawFromLedger>,
+    ) -> Result<Started, Refusal>;
+
+    #[method(name = "quoteChannel")]
+    async fn quote_channel(&self, params: Params<QuoteChannel>) -> Result<Quote, Refusal>;
+
+    #[method(name = "getTerms")]
+    async fn get_terms(&self, params: Params<GetTerms>) -> Result<Terms, Refusal>;
+
+    #[method(name = "setTerms")]
+    async fn set_terms(&self, params: Params<SetTerms>) -> Result<Terms, Refusal>;
+
+    #[method(name = "requestTerms")]
+    async fn request_terms(&self, params: Params<RequestTerms>) -> Result<Terms, Refusal>;
+
+    #[method(name = "getBalance")]
+    async fn get_balance(&self, params: Params<NoParams>) -> Result<Balance, Refusal>;
+
+    #[method(name = "getEarnings")]
+    async fn get_earnings(&self, params: Params<NoParams>) -> Result<Earnings, Refusal>;
+
+    #[method(name = "sendFromWallet")]
+    async fn send_from_wallet(&self, params: Params<SendFromWallet>) -> Result<Transfer, Refusal>;
+
+    #[method(name = "getTransfer")]
+    async fn get_transfer(&self, params: Params<GetTransfer>) -> Result<Transfer, Refusal>;
+
     #[method(name = "createToken")]
     async fn create_token(&self, params: Params<CreateToken>) -> Result<CreatedToken, Refusal>;
 

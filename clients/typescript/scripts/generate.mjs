@@ -4,7 +4,7 @@ import fs from 'node:fs';
 
 const here = (path) => new URL(path, import.meta.url);
 const { methods, components } = JSON.parse(fs.readFileSync(here('../../../rpc/openrpc.json')));
-const AMOUNTS = { Amount: 'bigint', AmountIn: 'bigint | string | number' };
+const AMOUNTS = { Amount: 'bigint', SignedAmount: 'bigint', AmountIn: 'bigint | string | number' };
 /** The client wraps these in `subscribe`. */
 const WRAPPED = ['nitro_subscribe', 'nitro_unsubscribe'];
 
@@ -36,7 +36,8 @@ function type(schema) {
 /** Results are decoded by the names of their fields, so each name must be of one kind. */
 function amountFields() {
   const fields = Object.values(components.schemas).flatMap(fieldsOf);
-  const isAmount = (field) => named(field.schema) === 'Amount';
+  const isAmount = ({ schema }) =>
+    AMOUNTS[named(schema.oneOf?.[0] ?? schema.items ?? schema)] === 'bigint';
   const names = new Set(fields.filter(isAmount).map((field) => field.name));
   const clash = fields.find((field) => names.has(field.name) && !isAmount(field));
   if (clash) throw new Error(`${clash.name} is an amount in one object, and not in another`);

@@ -13,7 +13,7 @@ export function encode(message: object): string {
 
 export function withAmounts(value: unknown, name = ''): unknown {
   if (typeof value === 'string') return AMOUNT_FIELDS.has(name) ? BigInt(value) : value;
-  if (Array.isArray(value)) return value.map((item) => withAmounts(item));
+  if (Array.isArray(value)) return value.map((item) => withAmounts(item, name));
   if (typeof value !== 'object' || value === null) return value;
   const fields = Object.entries(value);
   return Object.fromEntries(fields.map(([name, field]) => [name, withAmounts(field, name)]));

@@ -149,8 +149,11 @@ test('every method takes and gives what the document says, and so does every eve
   const ledger = await finish(
     alice('createLedgerChannel', { counterparty: payee, amount: 9, challengeDuration: '24h' }),
   );
-  await alice('closeLedgerChannel', { channelId: ledger, force: true });
-  assert.ok((await alice('getLedgerChannel', { channelId: ledger })).dispute);
+  await finish(alice('depositToLedger', { channelId: ledger, amount: 3 }));
+  const successor = await finish(alice('withdrawFromLedger', { channelId: ledger, amount: 2 }));
+  assert.equal((await alice('getLedgerChannel', { channelId: ledger })).successor, successor);
+  await alice('closeLedgerChannel', { channelId: successor, force: true });
+  assert.ok((await alice('getLedgerChannel', { channelId: successor })).dispute);
   await alice('listLedgerChannels');
 
   // Opening takes several commits at each node, and cancelling only one call.
@@ -161,6 +164,15 @@ test('every method takes and gives what the document says, and so does every eve
       assert.match(error.message, /1005/),
     );
   });
+
+  await alice('quoteChannel', { payee, amount: 1, intermediaries: [nodes.irene.address] });
+  await alice('requestTerms', { hub: nodes.irene.address });
+  await alice('setTerms', { peer: payee, channelFee: 1, capacityFeePpm: 2 });
+  assert.deepEqual((await alice('getTerms')).overridden, [payee]);
+  await alice('getBalance');
+  await alice('getEarnings');
+  const { transferId } = await alice('sendFromWallet', { to: payee, amount: 1 });
+  await alice('getTransfer', { transferId });
 
   const { token } = await alice<{ token: Json }>('createToken', {
     name: 'agent',

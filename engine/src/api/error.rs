@@ -81,6 +81,9 @@ error_kinds! {
     /// The payment is more than the token's limit leaves.
     SpendingLimit = 1051,
     UnknownToken = 1052,
+    UnknownTransfer = 1060,
+    /// The chain's provider does not answer. A transfer may have been accepted: repeat it.
+    WalletUnavailable = 1061,
 }
 
 /// A failed call: its kind, a message that names the cause, and the figures.

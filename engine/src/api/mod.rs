@@ -9,6 +9,7 @@ mod request;
 mod time;
 mod tokens;
 mod views;
+mod wallet;
 
 pub use credit::*;
 pub use error::{Error, ErrorKind};
@@ -22,3 +23,4 @@ pub use request::{Reply, Request};
 pub use time::{Seconds, Timestamp};
 pub use tokens::*;
 pub use views::*;
+pub use wallet::*;

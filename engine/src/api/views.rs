@@ -64,6 +64,22 @@ named_enum! {
     ObjectiveKind, "an objective kind" { DirectFund, DirectDefund, VirtualFund, VirtualDefund, TopUp, }
 }
 
+named_enum! {
+    TransferStatus, "a transfer status" {
+        /// Accepted, and not yet signed.
+        Queued,
+        /// Signed, and in no block yet.
+        Pending,
+        /// In a block that is not yet confirmed.
+        Mined,
+        Confirmed,
+        /// The amount has not left, and never will.
+        Failed,
+        /// The node cannot tell whether it landed. It is never sent again.
+        Unknown,
+    }
+}
+
 impl ChannelStatus {
     /// No event about the channel follows this one.
     pub fn is_final(self) -> bool {

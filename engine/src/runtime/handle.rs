@@ -93,12 +93,6 @@ impl Handle {
         self.call(Request::RequestTerms(params)).await
     }
 
-    /// By asset, the native one first.
-    #[doc(hidden)]
-    pub async fn list_positions(&self) -> Result<Vec<Position>, Error> {
-        self.call(Request::ListPositions).await
-    }
-
     pub async fn pay(&self, params: Pay) -> Result<Paid, Error> {
         self.call(Request::Pay(params)).await
     }

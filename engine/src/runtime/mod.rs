@@ -6,6 +6,7 @@ mod lane;
 mod merging;
 mod notifier;
 mod tally;
+mod wallet;
 mod worker;
 
 use std::sync::Arc;

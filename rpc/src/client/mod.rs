@@ -80,6 +80,16 @@ impl Client {
         self.socket.list_peers(NoParams {}.into()).await.map_err(Error::of)
     }
 
+    /// What the node has, by asset. The ledgers' figures come even if the chain does not answer.
+    pub async fn get_balance(&self) -> Result<Balance, Error> {
+        self.socket.get_balance(NoParams {}.into()).await.map_err(Error::of)
+    }
+
+    /// The fees that the node has earned, and the gas that its channels have cost.
+    pub async fn get_earnings(&self) -> Result<Earnings, Error> {
+        self.socket.get_earnings(NoParams {}.into()).await.map_err(Error::of)
+    }
+
     /// Oldest first, with those that have expired.
     pub async fn list_tokens(&self) -> Result<Vec<AccessToken>, Error> {
         self.socket.list_tokens(NoParams {}.into()).await.map_err(Error::of)
@@ -124,6 +134,21 @@ impl Client {
         list_payment_channels(List<ChannelStatus>) -> Page<PaymentChannel>;
         list_ledger_channels(List<ChannelStatus>) -> Page<LedgerChannel>;
         list_objectives(List<ObjectiveStatus>) -> Page<Objective>;
+        /// Starts adding to an open ledger, whose payment channels go on meanwhile.
+        deposit_to_ledger(DepositToLedger) -> Started;
+        /// Starts taking money out of a ledger. The answer names the ledger that replaces it.
+        withdraw_from_ledger(WithdrawFromLedger) -> Started;
+        /// Asks the hubs what a payment channel would cost.
+        quote_channel(QuoteChannel) -> Quote;
+        /// What the node offers.
+        get_terms(GetTerms) -> Terms;
+        /// Overrides the node's terms for one peer, and gives them as they now are.
+        set_terms(SetTerms) -> Terms;
+        /// Asks a hub what it offers the node.
+        request_terms(RequestTerms) -> Terms;
+        /// Starts a transfer to an outside address, once for each idempotency key.
+        send_from_wallet(SendFromWallet) -> Transfer;
+        get_transfer(GetTransfer) -> Transfer;
         /// Makes a token. Its secret is in this answer and nowhere else.
         create_token(CreateToken) -> CreatedToken;
         /// Deletes a token, and closes the connections that were opened with it.

@@ -66,6 +66,14 @@ implement! {
     list_payment_channels(List<ChannelStatus>) -> Page<PaymentChannel>;
     list_ledger_channels(List<ChannelStatus>) -> Page<LedgerChannel>;
     list_objectives(List<ObjectiveStatus>) -> Page<Objective>;
+    deposit_to_ledger(DepositToLedger) -> Started;
+    withdraw_from_ledger(WithdrawFromLedger) -> Started;
+    quote_channel(QuoteChannel) -> Quote;
+    get_terms(GetTerms) -> Terms;
+    set_terms(SetTerms) -> Terms;
+    request_terms(RequestTerms) -> Terms;
+    send_from_wallet(SendFromWallet) -> Transfer;
+    get_transfer(GetTransfer) -> Transfer;
     create_token(CreateToken) -> CreatedToken;
     revoke_token(RevokeToken) -> AccessToken;
     {
@@ -85,6 +93,16 @@ implement! {
         async fn list_peers(&self, params: Params<NoParams>) -> Result<Vec<Peer>, Refusal> {
             params.0?;
             Ok(self.engine.list_peers().await?)
+        }
+
+        async fn get_balance(&self, params: Params<NoParams>) -> Result<Balance, Refusal> {
+            params.0?;
+            Ok(self.engine.get_balance().await?)
+        }
+
+        async fn get_earnings(&self, params: Params<NoParams>) -> Result<Earnings, Refusal> {
+            params.0?;
+            Ok(self.engine.get_earnings().await?)
         }
 
         async fn list_tokens(&self, params: Params<NoParams>) -> Result<Vec<AccessToken>, Refusal> {

@@ -26,18 +26,29 @@ pub fn listed_scopes(method: &str) -> Option<&'static [Scope]> {
         | "nitro_getObjective"
         | "nitro_waitObjective" => ANY,
 
+        "nitro_quoteChannel" => &[Read, Pay],
+
         // A seller names its hubs to buyers, and looks up what they have paid for.
         "nitro_listLedgerChannels" | "nitro_listPayments" => &[Read, Receive],
 
         "nitro_getLedgerChannel"
         | "nitro_listObjectives"
         | "nitro_listPeers"
+        | "nitro_getTerms"
+        | "nitro_requestTerms"
+        | "nitro_getBalance"
+        | "nitro_getEarnings"
+        | "nitro_getTransfer"
         | "nitro_subscribe"
         | "nitro_unsubscribe" => &[Read],
 
         "nitro_connectPeer"
         | "nitro_createLedgerChannel"
         | "nitro_closeLedgerChannel"
+        | "nitro_depositToLedger"
+        | "nitro_withdrawFromLedger"
+        | "nitro_setTerms"
+        | "nitro_sendFromWallet"
         | "nitro_createToken"
         | "nitro_listTokens"
         | "nitro_revokeToken" => &[Admin],

@@ -9,7 +9,7 @@ use crate::{
     Builder,
     api::{Address, Seconds},
     cli::logs::Format,
-    units::Units,
+    units::{Units, parts},
 };
 
 pub(super) const DATA_DIR: &str = "data-dir";
@@ -51,8 +51,14 @@ use Takes::{Amounts, Many, One, Switch};
 use Unset::{Builtin, Nothing};
 
 /// Under the headings of the help.
-pub(super) const GROUPS: [(&str, &[Setting]); 5] =
-    [("Node", NODE), ("Chain", CHAIN), ("Peers", PEERS), ("Time", TIME), ("Limits", LIMITS)];
+pub(super) const GROUPS: [(&str, &[Setting]); 6] = [
+    ("Node", NODE),
+    ("Chain", CHAIN),
+    ("Peers", PEERS),
+    ("Time", TIME),
+    ("Fees", FEES),
+    ("Limits", LIMITS),
+];
 
 const NODE: &[Setting] = &[
     Setting {
@@ -290,6 +296,30 @@ const TIME: &[Setting] = &[
     },
 ];
 
+const FEES: &[Setting] = &[
+    Setting {
+        name: "channel-fee",
+        takes: Amounts,
+        help: "As a hub, what to charge for each payment channel, like 1000gwei or 0.01usdc",
+        default: Builtin(|_| "0".into()),
+        apply: |mut b, text| text.parse().map(|fee| b.channel_fee.push(fee)).map(|()| b),
+    },
+    Setting {
+        name: "channel-fee-ppm",
+        takes: One("PARTS"),
+        help: "And this many millionths of the channel's size; 10000 is 1%",
+        default: Builtin(|b| b.engine.channel_fee_ppm.to_string()),
+        apply: |b, text| Ok(b.channel_fee_ppm(parts(text)?)),
+    },
+    Setting {
+        name: "capacity-fee-ppm",
+        takes: One("PARTS"),
+        help: "What to charge for a deposit that a peer asks for, in millionths of it",
+        default: Builtin(|b| b.engine.capacity_fee_ppm.to_string()),
+        apply: |b, text| Ok(b.capacity_fee_ppm(parts(text)?)),
+    },
+];
+
 const LIMITS: &[Setting] = &[
     Setting {
         name: "max-deposit",
@@ -297,6 +327,13 @@ const LIMITS: &[Setting] = &[
         help: "The most to deposit into the ledgers that one peer proposes, like 1eth or 500usdc",
         default: Builtin(|_| "0".into()),
         apply: |mut b, text| text.parse().map(|limit| b.max_deposit.push(limit)).map(|()| b),
+    },
+    Setting {
+        name: "max-total-deposit",
+        takes: Amounts,
+        help: "The most to deposit for all peers together",
+        default: Builtin(|_| "no limit".into()),
+        apply: |mut b, text| text.parse().map(|limit| b.max_total_deposit.push(limit)).map(|()| b),
     },
     Setting {
         name: "max-locked",

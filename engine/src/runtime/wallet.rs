@@ -1,0 +1,150 @@
+//! Calls that need the wallet as well as the core.
+
+use std::time::Duration;
+
+use nitro_protocols::Hash;
+use tokio::{task::JoinSet, time::timeout};
+
+use super::Handle;
+use crate::{
+    api::*,
+    chain::{self, Funds, Order, Purse, WalletError},
+};
+
+/// After this, a balance goes without its figures from the chain.
+const PROMPTLY: Duration = Duration::from_secs(5);
+
+impl Handle {
+    /// What the node has, by asset. The ledgers' figures come even if the chain does not answer.
+    pub async fn get_balance(&self) -> Result<Balance, Error> {
+        let positions = self.positions().await?;
+        let mut asked = JoinSet::new();
+        for asset in positions.iter().map(|position| position.asset) {
+            let (wallet, ledgers) = (self.wallet.clone(), ledgers(&positions));
+            asked.spawn(async move {
+                let silent = WalletError::Unavailable("the chain provider does not answer".into());
+                (
+                    asset,
+                    timeout(PROMPTLY, wallet.funds(asset, &ledgers)).await.unwrap_or(Err(silent)),
+                )
+            });
+        }
+        let answers = asked.join_all().await;
+        let problem = answers.iter().find_map(|(_, funds)| funds.as_ref().err());
+        let assets = positions.iter().map(|position| {
+            let funds = answers.iter().find(|(asset, _)| *asset == position.asset);
+            asset_balance(position, funds.and_then(|(_, funds)| funds.clone().ok()))
+        });
+        Ok(Balance { assets: assets.collect(), problem: problem.map(WalletError::to_string) })
+    }
+
+    /// The fees that the node has earned, and the gas that its channels have cost.
+    pub async fn get_earnings(&self) -> Result<Earnings, Error> {
+        let positions = self.positions().await?;
+        let gas_spent = self.wallet.gas_spent().await?;
+        let native = positions.iter().filter(|position| position.asset == Address::ZERO);
+        let fees = Amount::saturating_sum(native.flat_map(|p| [p.channel_fees, p.capacity_fees]));
+        let net = match fees.checked_sub(gas_spent) {
+            Some(gain) => gain.to_string(),
+            None => format!("-{}", gas_spent.saturating_sub(fees)),
+        };
+        let assets =
+            positions.iter().map(|&Position { asset, channel_fees, capacity_fees, .. }| {
+                AssetEarnings { asset, channel_fees, capacity_fees }
+            });
+        Ok(Earnings { assets: assets.collect(), gas_spent, net })
+    }
+
+    /// Starts a transfer to an outside address, once for each idempotency key.
+    pub async fn send_from_wallet(&self, params: SendFromWallet) -> Result<Transfer, Error> {
+        if params.amount.is_some() == (params.all == Some(true)) {
+            return Err(Error::invalid("give exactly one of amount and all"));
+        }
+        let positions = self.positions().await?;
+        let defended = if params.spend_reserve == Some(true) { &[][..] } else { &positions };
+        let order = Order {
+            id: params.idempotency_key.unwrap_or_else(|| Hash(rand::random()).to_string()),
+            from: if params.from_gas_account == Some(true) { Purse::Gas } else { Purse::Own },
+            to: params.to,
+            asset: params.asset.unwrap_or_default(),
+            amount: params.amount,
+        };
+        let id = order.id.clone();
+        match self.wallet.send(order, &ledgers(defended)).await {
+            Ok(transfer) => Ok(transfer.into()),
+            // It may have been accepted, and a caller that gave no key could not find out.
+            Err(error @ WalletError::Unavailable(_)) => {
+                Err(Error::from(error).with("transferId", id))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub async fn get_transfer(&self, params: GetTransfer) -> Result<Transfer, Error> {
+        let transfer = self.wallet.transfer(&params.transfer_id).await?;
+        let unknown = || Error::new(ErrorKind::UnknownTransfer, "no transfer has that id");
+        transfer.map(Transfer::from).ok_or_else(unknown)
+    }
+
+    /// By asset, the native one first.
+    async fn positions(&self) -> Result<Vec<Position>, Error> {
+        self.call(Request::ListPositions).await
+    }
+}
+
+/// As the wallet takes them.
+fn ledgers(positions: &[Position]) -> Vec<usize> {
+    positions.iter().flat_map(|position| position.guarantees.iter().copied()).collect()
+}
+
+fn asset_balance(position: &Position, funds: Option<Funds>) -> AssetBalance {
+    let Position { asset, spendable, receivable, locked, in_dispute, .. } = *position;
+    let with_gas_key = funds.filter(|funds| funds.gas.account != funds.own.account);
+    AssetBalance {
+        asset,
+        on_chain: funds.map(|funds| funds.own.balance),
+        in_gas_account: with_gas_key.map(|funds| funds.gas.balance),
+        gas_reserve: funds.map(|funds| funds.gas.reserve),
+        spendable,
+        receivable,
+        locked,
+        in_dispute,
+    }
+}
+
+impl From<chain::Transfer> for Transfer {
+    fn from(
+        chain::Transfer { order, from, amount, status, hash, reason }: chain::Transfer,
+    ) -> Self {
+        let status = match status {
+            chain::TransferStatus::Queued => TransferStatus::Queued,
+            chain::TransferStatus::Pending => TransferStatus::Pending,
+            chain::TransferStatus::Mined => TransferStatus::Mined,
+            chain::TransferStatus::Confirmed => TransferStatus::Confirmed,
+            chain::TransferStatus::Failed => TransferStatus::Failed,
+            chain::TransferStatus::Unknown => TransferStatus::Unknown,
+        };
+        let (Order { id, to, asset, .. }, hash) = (order, hash.map(|hash| hash.to_string()));
+        Self { transfer_id: id, status, from, to, asset, amount, hash, reason }
+    }
+}
+
+impl From<WalletError> for Error {
+    fn from(error: WalletError) -> Self {
+        let of = |kind| Self::new(kind, error.to_string());
+        match &error {
+            WalletError::Invalid(_) => of(ErrorKind::InvalidParams),
+            WalletError::IdReused(_) => of(ErrorKind::IdempotencyConflict),
+            WalletError::Busy(other) => of(ErrorKind::Busy).with("transferId", other),
+            WalletError::Unavailable(_) => of(ErrorKind::WalletUnavailable),
+            WalletError::Insufficient { asset, holding, amount, fee } => {
+                (of(ErrorKind::InsufficientFunds).with("asset", asset))
+                    .with("balance", holding.balance)
+                    .with("gasReserve", holding.reserve)
+                    .with("deposits", holding.deposits)
+                    .with("amount", amount)
+                    .with("fee", fee)
+            }
+        }
+    }
+}
