@@ -73,6 +73,34 @@ impl Quantity {
     }
 }
 
+/// An amount as typed, or the word `all`.
+#[derive(Debug, Clone)]
+pub(crate) enum Portion {
+    All,
+    Exactly(Quantity),
+}
+
+impl FromStr for Portion {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if trim(text).eq_ignore_ascii_case("all") {
+            Ok(Self::All)
+        } else {
+            text.parse().map(Self::Exactly)
+        }
+    }
+}
+
+impl Portion {
+    pub(crate) fn quantity(&self) -> Option<&Quantity> {
+        match self {
+            Self::All => None,
+            Self::Exactly(quantity) => Some(quantity),
+        }
+    }
+}
+
 /// Parts per million, as typed.
 pub(crate) fn parts(text: &str) -> Result<u32, String> {
     let text = trim(text).to_lowercase().replace('_', "");

@@ -32,6 +32,7 @@ Try it:
 
 On a real chain:
   nitro init      write a configuration for a hub, and then `nitro run`
+  nitro hub join  open a ledger with that hub, to send and receive through
   nitro doctor    see what is still missing
 
 Amounts are like 0.01eth, 5gwei or 0.25usdc; a bare number counts the smallest unit.

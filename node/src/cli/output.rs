@@ -66,11 +66,12 @@ pub(super) fn fields<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> 
     table(pairs.into_iter().map(|(name, value)| [name.to_owned(), value]))
 }
 
-/// The start of an id, which commands take in place of the whole.
+/// The start of an id, which commands take in place of the whole. A top-up keeps its number.
 pub(super) fn short(id: impl Display) -> String {
     let id = id.to_string();
     let digits = id.find("0x").unwrap_or_default() + 2;
-    id.chars().take(digits + 8).collect()
+    let serial = id.get(digits..).and_then(|rest| rest.find('-').map(|at| &rest[at..]));
+    id.chars().take(digits + 8).chain(serial.unwrap_or_default().chars()).collect()
 }
 
 #[cfg(test)]

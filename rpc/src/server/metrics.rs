@@ -14,12 +14,12 @@ use super::ChainFigures;
 use crate::{
     Amount,
     ChannelStatus::{Closing, Disputed, Open, Proposed},
-    ObjectiveKind::{self, DirectDefund, DirectFund, VirtualDefund, VirtualFund},
+    ObjectiveKind::{self, DirectDefund, DirectFund, TopUp, VirtualDefund, VirtualFund},
     ObjectiveStatus::{Completed, Failed},
 };
 
 pub(super) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-const KINDS: [ObjectiveKind; 4] = [DirectFund, DirectDefund, VirtualFund, VirtualDefund];
+const KINDS: [ObjectiveKind; 5] = [DirectFund, DirectDefund, VirtualFund, VirtualDefund, TopUp];
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -74,14 +74,14 @@ impl Reading {
         out.gauge("channels", "Channels that have not ended.", channels)?;
         let running = KINDS
             .map(|kind| (vec![("kind", kind.to_string())], count(standing.running.get(&kind))));
-        out.gauge("objectives_running", "Opens and closes that are under way.", running)?;
+        out.gauge("objectives_running", "Opens, top-ups and closes that are under way.", running)?;
         let ended = KINDS.into_iter().flat_map(|kind| {
             [Completed, Failed].map(|status| {
                 let labels = vec![("kind", kind.to_string()), ("status", status.to_string())];
                 (labels, count(counts.ended.get(&(kind, status))))
             })
         });
-        out.counter("objectives", "Opens and closes that have ended.", ended)
+        out.counter("objectives", "Opens, top-ups and closes that have ended.", ended)
     }
 
     fn funds(&self, out: &mut Writer<'_>) -> fmt::Result {

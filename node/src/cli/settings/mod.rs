@@ -175,6 +175,12 @@ impl Settings {
     }
 
     /// Whether the user chose the data directory, in any way.
+    /// The multiaddrs of the nodes to stay connected to.
+    pub(super) fn peers(&self) -> impl Iterator<Item = &str> {
+        let given = ["peer", "mediator"].into_iter().filter_map(|name| self.given.get(name));
+        given.flat_map(|(_, values)| values).map(|multiaddr| trim(multiaddr))
+    }
+
     pub(super) fn names_data_dir(&self) -> bool {
         self.given.contains_key(DATA_DIR)
     }

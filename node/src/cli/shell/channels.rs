@@ -1,14 +1,14 @@
 //! `nitro ledger` and `nitro channel`.
 
-use anyhow::anyhow;
 use clap::{Args, Subcommand};
 
-use super::{objectives::Waiting, records::Channel, session::Session};
+use super::{funds, objectives::Waiting, records::Channel, session::Session, views::each};
 use crate::{
     api::{
-        Address, Amount, ChannelStatus, CloseChannel, CreateLedgerChannel, CreatePaymentChannel,
-        LedgerChannel, PaymentChannel, Seconds, Started,
+        Address, Amount, ChannelId, ChannelStatus, CloseChannel, CreateLedgerChannel,
+        CreatePaymentChannel, LedgerChannel, PaymentChannel, Quote, QuoteChannel, Seconds, Started,
     },
+    cli::output::fields,
     units::Quantity,
 };
 
@@ -25,14 +25,40 @@ pub(in crate::cli) enum LedgerCommand {
         #[arg(long, value_name = "AMOUNT")]
         their_amount: Option<Quantity>,
         #[command(flatten)]
-        terms: Terms,
+        terms: Opening,
     },
     /// List the ledgers, oldest first
     List(Filter),
     /// Show one ledger
     Show(Id),
+    /// Add to a ledger from the wallet, while its channels go on
+    #[command(
+        override_usage = "nitro ledger deposit [OPTIONS] [ID] <AMOUNT>",
+        after_help = "Example:\n  nitro ledger deposit 0.5eth"
+    )]
+    Deposit(funds::Change),
+    /// Take an amount, or all of our balance, out to the wallet; the ledger goes on under a new id
+    #[command(
+        override_usage = "nitro ledger withdraw [OPTIONS] [ID] <AMOUNT|all>",
+        after_help = "Examples:\n  nitro ledger withdraw 0.5eth\n  nitro ledger withdraw all --drain"
+    )]
+    Withdraw {
+        #[command(flatten)]
+        change: funds::Change,
+        /// First close the payment channels that it funds
+        #[arg(long)]
+        drain: bool,
+    },
     /// Close a ledger, and withdraw both balances on chain
-    Close(Close),
+    Close {
+        /// Its id, or the start of it [default: the only open one]
+        id: Option<String>,
+        /// First close the payment channels that it funds
+        #[arg(long)]
+        drain: bool,
+        #[command(flatten)]
+        close: Close,
+    },
 }
 
 #[derive(Subcommand)]
@@ -42,41 +68,58 @@ pub(in crate::cli) enum PaymentCommand {
         after_help = "Examples:\n  nitro channel open 0xPAYEE… 0.1eth\n  nitro channel open 0xPAYEE… 0.1eth --via 0xHUB…"
     )]
     Open {
-        /// The payee's address, or a multiaddr to connect to first
-        payee: Party,
-        /// The most that the channel can pay, like 0.1eth or 20usdc
-        amount: Quantity,
-        /// A hub on the way; repeat it in order from us to the payee. Without it, the node finds a route
-        #[arg(
-            long,
-            value_name = "ADDRESS",
-            value_delimiter = ',',
-            visible_alias = "intermediaries"
-        )]
-        via: Vec<Address>,
         #[command(flatten)]
-        terms: Terms,
+        path: Path,
+        /// The most to pay the hubs, on top of the amount [default: a tenth of the amount]
+        #[arg(long, value_name = "AMOUNT")]
+        max_fee: Option<Quantity>,
+        #[command(flatten)]
+        terms: Opening,
+    },
+    /// Ask the hubs what a channel would cost
+    Quote {
+        #[command(flatten)]
+        path: Path,
+        /// A token's symbol or address [default: the one that the amount's unit names, else ETH]
+        #[arg(long)]
+        asset: Option<String>,
     },
     /// List the payment channels, oldest first
     List(Filter),
     /// Show one payment channel
     Show(Id),
     /// Close a channel, and move what was paid through the ledgers
-    Close(Close),
+    Close {
+        #[command(flatten)]
+        which: Id,
+        #[command(flatten)]
+        close: Close,
+    },
 }
 
 #[derive(Args)]
-pub(in crate::cli) struct Terms {
+pub(in crate::cli) struct Path {
+    /// The payee's address, or a multiaddr to connect to first
+    payee: Party,
+    /// The most that the channel can pay, like 0.1eth or 20usdc
+    amount: Quantity,
+    /// A hub on the way; repeat it in order from us to the payee. Without it, the node finds a route
+    #[arg(long, value_name = "ADDRESS", value_delimiter = ',', visible_alias = "intermediaries")]
+    via: Vec<Address>,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct Opening {
     /// A token's symbol or address [default: the one that the amount's unit names, else ETH]
     #[arg(long)]
-    asset: Option<String>,
+    pub(super) asset: Option<String>,
     /// The time to answer a challenge on chain, like 24h [default: the node's]
     #[arg(long, value_name = "DURATION")]
-    challenge_duration: Option<Seconds>,
+    pub(super) challenge_duration: Option<Seconds>,
     #[command(flatten)]
-    once: Once,
+    pub(super) once: Once,
     #[command(flatten)]
-    waiting: Waiting,
+    pub(super) waiting: Waiting,
 }
 
 #[derive(Args)]
@@ -100,9 +143,8 @@ pub(in crate::cli) struct Id {
 }
 
 #[derive(Args)]
+#[group(id = "closing")]
 pub(in crate::cli) struct Close {
-    #[command(flatten)]
-    which: Id,
     /// Settle on chain without anyone's help, which costs gas and takes the challenge duration
     #[arg(long)]
     force: bool,
@@ -131,7 +173,7 @@ impl std::str::FromStr for Party {
 }
 
 impl Party {
-    async fn address(self, session: &Session) -> anyhow::Result<Address> {
+    pub(super) async fn address(self, session: &Session) -> anyhow::Result<Address> {
         match self {
             Self::Address(address) => Ok(address),
             Self::Multiaddr(multiaddr) => session.connect_peer(&multiaddr).await,
@@ -139,22 +181,12 @@ impl Party {
     }
 }
 
-impl Terms {
-    /// The asset that `--asset` names, else the first unit among the amounts.
-    fn asset(&self, session: &Session, amounts: &[&Quantity]) -> anyhow::Result<Address> {
-        let units = &session.units;
-        let named = self.asset.as_deref().map(|name| units.asset_named(name));
-        let asset = named.or_else(|| amounts.iter().find_map(|a| units.asset_of(a).transpose()));
-        asset.unwrap_or(Ok(Address::ZERO)).map_err(|fault| anyhow!(fault))
-    }
-}
-
 impl Close {
-    async fn params<C: Channel>(&self, session: &Session) -> anyhow::Result<CloseChannel> {
-        let mut params = CloseChannel::new(session.id_of::<C>(&self.which.id).await?);
+    fn params(&self, id: ChannelId) -> CloseChannel {
+        let mut params = CloseChannel::new(id);
         params.force = self.force.then_some(true);
         params.idempotency_key = self.once.idempotency_key.clone();
-        Ok(params)
+        params
     }
 }
 
@@ -163,13 +195,18 @@ pub(super) async fn ledger(session: &Session, command: LedgerCommand) -> anyhow:
     let (started, waiting) = match command {
         LedgerCommand::List(filter) => return session.list::<LedgerChannel>(filter.status).await,
         LedgerCommand::Show(which) => return session.show::<LedgerChannel>(&which.id).await,
-        LedgerCommand::Close(close) => {
-            let params = close.params::<LedgerChannel>(session).await?;
+        LedgerCommand::Deposit(change) => return funds::deposit(session, change).await,
+        LedgerCommand::Withdraw { change, drain } => {
+            return funds::withdraw(session, change, drain).await;
+        }
+        LedgerCommand::Close { id, drain, close } => {
+            let mut params = close.params(funds::ledger(session, id.as_deref()).await?.channel_id);
+            params.drain = drain.then_some(true);
             (client.close_ledger_channel(params).await?, close.waiting)
         }
         LedgerCommand::Open { counterparty, amount, their_amount, terms } => {
             let theirs = their_amount.unwrap_or(Amount::ZERO.into());
-            let asset = terms.asset(session, &[&amount, &theirs])?;
+            let asset = session.asset(terms.asset.as_deref(), &[&amount, &theirs])?;
             let (ours, theirs) = (session.amount(&amount, asset)?, session.amount(&theirs, asset)?);
             let counterparty = counterparty.address(session).await?;
             let mut params =
@@ -188,16 +225,19 @@ pub(super) async fn payment(session: &Session, command: PaymentCommand) -> anyho
     let (started, waiting) = match command {
         PaymentCommand::List(filter) => return session.list::<PaymentChannel>(filter.status).await,
         PaymentCommand::Show(which) => return session.show::<PaymentChannel>(&which.id).await,
-        PaymentCommand::Close(close) => {
-            let params = close.params::<PaymentChannel>(session).await?;
+        PaymentCommand::Quote { path, asset } => return quote(session, path, asset).await,
+        PaymentCommand::Close { which, close } => {
+            let params = close.params(session.id_of::<PaymentChannel>(&which.id).await?);
             (client.close_payment_channel(params).await?, close.waiting)
         }
-        PaymentCommand::Open { payee, amount, via, terms } => {
-            let asset = terms.asset(session, &[&amount])?;
+        PaymentCommand::Open { path: Path { payee, amount, via }, max_fee, terms } => {
+            let asset = session.asset(terms.asset.as_deref(), &[&amount])?;
             let amount = session.amount(&amount, asset)?;
+            let max_fee = max_fee.map(|fee| session.amount(&fee, asset)).transpose()?;
             let mut params =
                 CreatePaymentChannel::new(payee.address(session).await?, amount).asset(asset);
             params.intermediaries = Some(via).filter(|via| !via.is_empty());
+            params.max_fee = max_fee;
             params.challenge_duration = terms.challenge_duration;
             params.idempotency_key = terms.once.idempotency_key;
             let started = client.create_payment_channel(params).await;
@@ -207,7 +247,21 @@ pub(super) async fn payment(session: &Session, command: PaymentCommand) -> anyho
     finish::<PaymentChannel>(session, started, waiting).await
 }
 
-async fn finish<C: Channel>(
+async fn quote(session: &Session, path: Path, asset: Option<String>) -> anyhow::Result<()> {
+    let asset = session.asset(asset.as_deref(), &[&path.amount])?;
+    let amount = session.amount(&path.amount, asset)?;
+    let mut params = QuoteChannel::new(path.payee.address(session).await?, amount).asset(asset);
+    params.intermediaries = Some(path.via).filter(|via| !via.is_empty());
+    let quote = session.client.quote_channel(params).await;
+    let quote = quote.map_err(|error| session.in_units(asset, error))?;
+    let (Quote { fee, intermediaries, fees, .. }, units) = (&quote, &session.units);
+    let hubs = intermediaries.iter().zip(fees);
+    let hubs = hubs.map(|(hub, fee)| format!("{hub}, for {}", units.show(*fee, asset)));
+    let rows = [("Fee", units.show(*fee, asset))].into_iter().chain(each("Via", hubs));
+    session.print(&quote, || fields(rows))
+}
+
+pub(super) async fn finish<C: Channel>(
     session: &Session,
     started: Started,
     waiting: Waiting,
@@ -217,7 +271,7 @@ async fn finish<C: Channel>(
             ("Channel", started.channel_id.to_string()),
             ("Objective", started.objective_id.to_string()),
         ];
-        return session.print(&started, || crate::cli::output::fields(ids));
+        return session.print(&started, || fields(ids));
     }
     super::objectives::complete(session, started.objective_id, waiting.limit).await?;
     session.page(&C::get(session, started.channel_id).await?)

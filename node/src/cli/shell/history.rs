@@ -17,7 +17,7 @@ use crate::{
 };
 
 const DAY_MS: u64 = 86_400_000;
-const COLUMNS: [&str; 13] = [
+const COLUMNS: [&str; 16] = [
     "settledAt",
     "createdAt",
     "kind",
@@ -31,6 +31,9 @@ const COLUMNS: [&str; 13] = [
     "paid",
     "payout",
     "value",
+    "fee",
+    "capacityFee",
+    "successor",
 ];
 
 #[derive(clap::Args)]
@@ -109,10 +112,16 @@ struct Entry {
     /// The contract's own text.
     symbol: String,
     paid: Option<Amount>,
-    /// This node's final balance in a ledger.
+    /// What a ledger paid to this node's wallet.
     payout: Option<Amount>,
     /// Whichever of the two it has, in whole units of the asset.
     value: String,
+    /// What the payer paid its hubs, or what this hub kept.
+    fee: Option<Amount>,
+    /// What a ledger's proposer paid for the other side's deposit.
+    capacity_fee: Option<Amount>,
+    /// The ledger that took over the rest after a withdrawal.
+    successor: Option<ChannelId>,
 }
 
 impl Entry {
@@ -136,10 +145,14 @@ impl Entry {
             paid: Some(channel.paid),
             payout: None,
             value: value(session, channel.paid, channel.asset),
+            fee: Some(channel.fee).filter(|_| role != "payee"),
+            capacity_fee: None,
+            successor: None,
         }
     }
 
     fn of_ledger(session: &Session, ledger: LedgerChannel) -> Self {
+        let payout = Some(ledger.my_balance).filter(|_| ledger.successor.is_none());
         Self {
             settled_at: ledger.updated_at,
             created_at: ledger.created_at,
@@ -152,8 +165,11 @@ impl Entry {
             asset: ledger.asset,
             symbol: session.units.symbol(ledger.asset),
             paid: None,
-            payout: Some(ledger.my_balance),
-            value: value(session, ledger.my_balance, ledger.asset),
+            payout,
+            value: payout.map(|paid| value(session, paid, ledger.asset)).unwrap_or_default(),
+            fee: None,
+            capacity_fee: Some(ledger.capacity_fee),
+            successor: ledger.successor,
         }
     }
 }

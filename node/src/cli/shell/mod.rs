@@ -1,9 +1,13 @@
 //! The RPC API from a shell.
 
+mod accounts;
 mod channels;
 mod fetch;
+mod funds;
 mod history;
+mod hub;
 mod info;
+mod join;
 mod objectives;
 mod payments;
 mod paywall;
@@ -12,6 +16,7 @@ mod session;
 mod target;
 mod tokens;
 mod views;
+mod wallet;
 mod watch;
 
 use clap::{Arg, ArgAction, ArgMatches, Subcommand};
@@ -26,10 +31,20 @@ use super::output::say_json;
 pub(super) enum Command {
     /// Show the node's address, where it listens, and how its chain stands
     Info,
+    /// Show what the node has on chain, and what it can send and receive
+    Balance,
+    /// Show the fees that the node has earned, less its gas
+    Earnings,
+    /// Send money on chain, to an outside address
+    #[command(subcommand)]
+    Wallet(wallet::Command),
+    /// Join a hub, read its terms, or set this node's for one peer
+    #[command(subcommand)]
+    Hub(hub::Command),
     /// Connect to other nodes, and list them
     #[command(subcommand)]
     Peer(info::PeerCommand),
-    /// Open, list and close ledger channels: deposits on chain, shared with one neighbour
+    /// Open, add to, withdraw from and close ledgers: deposits on chain, shared with one neighbour
     #[command(subcommand)]
     Ledger(channels::LedgerCommand),
     /// Open, list and close payment channels, which ledgers fund without a transaction
@@ -40,7 +55,7 @@ pub(super) enum Command {
     /// Make and take payments that travel outside the nodes, as in an HTTP request
     #[command(subcommand)]
     Voucher(payments::VoucherCommand),
-    /// Follow and cancel the opens and closes that are under way
+    /// Follow and cancel the opens, top-ups and closes that are under way
     #[command(subcommand)]
     Objective(objectives::Command),
     /// Print each change as it happens
@@ -86,6 +101,10 @@ async fn dispatch(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
     let session = &Session::open(flags).await?;
     match command {
         Command::Info => info::show(session),
+        Command::Balance => accounts::balance(session).await,
+        Command::Earnings => accounts::earnings(session).await,
+        Command::Wallet(command) => wallet::run(session, command).await,
+        Command::Hub(command) => hub::run(session, command, flags).await,
         Command::Peer(command) => info::peer(session, command).await,
         Command::Ledger(command) => channels::ledger(session, command).await,
         Command::Channel(command) => channels::payment(session, command).await,

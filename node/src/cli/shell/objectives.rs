@@ -64,6 +64,12 @@ pub(in crate::cli) struct Limit {
     timeout: Option<Seconds>,
 }
 
+impl Limit {
+    pub(super) fn has_passed(&self, began: Instant) -> bool {
+        self.timeout.is_some_and(|timeout| began.elapsed() >= Duration::from(timeout))
+    }
+}
+
 pub(super) async fn run(session: &Session, command: Command) -> anyhow::Result<()> {
     match command {
         Command::List { status } => session.list::<Objective>(status).await,
@@ -102,9 +108,7 @@ async fn follow(session: &Session, id: ObjectiveId, limit: Limit) -> anyhow::Res
     loop {
         let params = WaitObjective::new(id).timeout_ms(LOOK_EVERY_MS);
         let objective = session.client.wait_objective(params).await?;
-        let is_late =
-            limit.timeout.is_some_and(|timeout| began.elapsed() >= Duration::from(timeout));
-        if objective.status != ObjectiveStatus::Running || is_late {
+        if objective.status != ObjectiveStatus::Running || limit.has_passed(began) {
             return Ok(objective);
         }
         let deadline = dispute(session, &objective).await?.and_then(|dispute| dispute.deadline);
@@ -115,7 +119,7 @@ async fn follow(session: &Session, id: ObjectiveId, limit: Limit) -> anyhow::Res
 
 async fn dispute(session: &Session, objective: &Objective) -> anyhow::Result<Option<Dispute>> {
     Ok(match objective.kind {
-        ObjectiveKind::DirectFund | ObjectiveKind::DirectDefund => {
+        ObjectiveKind::DirectFund | ObjectiveKind::DirectDefund | ObjectiveKind::TopUp => {
             LedgerChannel::get(session, objective.channel_id).await?.dispute
         }
         _ => PaymentChannel::get(session, objective.channel_id).await?.dispute,
@@ -123,13 +127,13 @@ async fn dispute(session: &Session, objective: &Objective) -> anyhow::Result<Opt
 }
 
 /// On standard error: a spinner for a terminal, and a line for each change otherwise.
-struct Progress {
+pub(super) struct Progress {
     spinner: Option<ProgressBar>,
     shown: String,
 }
 
 impl Progress {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         let spinner = io::stderr().is_terminal().then(|| {
             let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
             spinner.enable_steady_tick(Duration::from_millis(100));
@@ -138,7 +142,7 @@ impl Progress {
         Self { spinner, shown: String::new() }
     }
 
-    fn show(&mut self, text: String) {
+    pub(super) fn show(&mut self, text: String) {
         if text != self.shown {
             match &self.spinner {
                 Some(spinner) => spinner.set_message(escape(&text)),

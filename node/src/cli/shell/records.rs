@@ -105,10 +105,17 @@ pub(super) fn only_match<I: Display + Copy>(
     if start.is_empty() {
         bail!("the {what}'s id is empty");
     }
-    let digits = |id: &I| plain(id.to_string().rsplit('-').next().unwrap_or_default());
+    // An objective's id is its kind, its channel and, for a top-up, its number.
+    let part = |id: &I, index| id.to_string().split('-').nth(index).map(plain);
+    let digits = |id: &I| part(id, 1).or(part(id, 0)).unwrap_or_default();
+    let (start, serial) = match start.rsplit_once('-') {
+        Some((head, serial)) if head.contains('-') => (head, Some(serial)),
+        _ => (start.as_str(), None),
+    };
     let compared = |id: &I| if start.contains('-') { plain(&id.to_string()) } else { digits(id) };
+    let is_numbered = |id: &I| serial.is_none() || part(id, 2).as_deref() == serial;
     let mut found: Vec<_> =
-        ids.iter().rev().filter(|id| compared(id).starts_with(&start)).collect();
+        ids.iter().rev().filter(|id| compared(id).starts_with(start) && is_numbered(id)).collect();
     found.dedup_by_key(|id| digits(id));
     match found[..] {
         [id] => Ok(*id),
@@ -140,5 +147,10 @@ mod tests {
         assert_eq!(find("0xa", &objectives).unwrap(), objectives[1]);
         assert_eq!(find("0xc", &objectives).unwrap(), objectives[2]);
         assert!(find("d", &objectives[..1]).is_err());
+        let top_ups = ["DirectFund-0xab12", "TopUp-0xab12-1", "TopUp-0xab12-2"];
+        assert_eq!(find("TopUp-0xab-1", &top_ups).unwrap(), top_ups[1]);
+        assert_eq!(find("topup-0xab", &top_ups).unwrap(), top_ups[2]);
+        assert_eq!(find("ab", &top_ups).unwrap(), top_ups[2]);
+        assert!(find("2", &top_ups).is_err() && find("TopUp-0xab-3", &top_ups).is_err());
     }
 }

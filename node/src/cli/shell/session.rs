@@ -31,11 +31,29 @@ impl Session {
         self.units.amount(quantity, asset).map_err(|fault| anyhow!(fault))
     }
 
-    /// Gives the figures of a refusal for lack of funds in the asset's own unit.
+    /// The asset that `--asset` names, else the first unit among the amounts.
+    pub(super) fn asset(
+        &self,
+        named: Option<&str>,
+        amounts: &[&Quantity],
+    ) -> anyhow::Result<Address> {
+        let units = &self.units;
+        let named = named.map(|name| units.asset_named(name));
+        let asset = named.or_else(|| amounts.iter().find_map(|a| units.asset_of(a).transpose()));
+        asset.unwrap_or(Ok(Address::ZERO)).map_err(|fault| anyhow!(fault))
+    }
+
+    /// Gives the figures of a refusal for lack of funds, or over a price, in the asset's own unit.
     pub(super) fn in_units(&self, asset: Address, mut error: nitro_rpc::Error) -> nitro_rpc::Error {
         if let nitro_rpc::Error::Call(refusal) = &mut error
-            && matches!(refusal.kind, ErrorKind::InsufficientFunds | ErrorKind::SpendingLimit)
+            && matches!(
+                refusal.kind,
+                ErrorKind::InsufficientFunds | ErrorKind::SpendingLimit | ErrorKind::PriceTooHigh
+            )
         {
+            // A token's transfer may lack gas.
+            let named = refusal.data.get("asset").and_then(|asset| asset.as_str()?.parse().ok());
+            let asset = named.unwrap_or(asset);
             let word = |word: &str| match word.parse() {
                 Ok(amount) if refusal.data.values().any(|figure| figure == word) => {
                     self.units.show(amount, asset)

@@ -5,7 +5,7 @@ use std::{fmt::Display, time::Duration};
 use serde::Serialize;
 
 use crate::{
-    api::{Address, Dispute, LedgerChannel, Objective, PaymentChannel, Timestamp},
+    api::{Address, Amount, Dispute, LedgerChannel, Objective, PaymentChannel, Timestamp},
     cli::output::{fields, short, table},
     units::Units,
 };
@@ -41,6 +41,7 @@ impl View for LedgerChannel {
             vec![short(self.channel_id), self.status.to_string(), brief(self.counterparty)];
         let amounts = [self.my_balance, self.their_balance, self.locked];
         row.extend(amounts.map(|amount| units.show(amount, self.asset)));
+        row.extend(self.successor.map(|next| format!("goes on as {}", short(next))));
         row.extend(self.dispute.as_ref().map(dispute_line));
         row
     }
@@ -55,6 +56,9 @@ impl View for LedgerChannel {
             ("Theirs", units.show(self.their_balance, self.asset)),
             ("Locked", units.show(self.locked, self.asset)),
         ];
+        fields.extend(each("Capacity fee", charged(self.capacity_fee, self.asset, units)));
+        fields.extend(each("Predecessor", self.predecessor));
+        fields.extend(each("Successor", self.successor));
         fields.extend(standing(self.enforceable, self.dispute.as_ref()));
         fields.extend(times(self.created_at, self.updated_at));
         fields
@@ -86,6 +90,7 @@ impl View for PaymentChannel {
             ("Paid", units.show(self.paid, self.asset)),
             ("Remaining", units.show(self.remaining, self.asset)),
         ]);
+        fields.extend(each("Fee", charged(self.fee, self.asset, units)));
         fields.extend(each("Ledgers", &self.ledger_ids));
         fields.extend(standing(self.enforceable, self.dispute.as_ref()));
         fields.extend(times(self.created_at, self.updated_at));
@@ -125,6 +130,17 @@ pub(super) fn asset(asset: Address, units: &Units) -> String {
         symbol if asset == Address::ZERO || symbol == asset.to_string() => symbol,
         symbol => format!("{symbol} ({asset})"),
     }
+}
+
+/// A fee, if there is one.
+pub(super) fn charged(fee: Amount, asset: Address, units: &Units) -> Option<String> {
+    (!fee.is_zero()).then(|| units.show(fee, asset))
+}
+
+/// Parts per million, as an exact percentage.
+pub(super) fn millionths(parts: u32) -> String {
+    let text = format!("{}.{:04}", parts / 10_000, parts % 10_000);
+    format!("{}%", text.trim_end_matches('0').trim_end_matches('.'))
 }
 
 /// What an objective waits for, and why it failed or went to the chain.

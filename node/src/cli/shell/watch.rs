@@ -3,7 +3,7 @@
 use super::{
     records::only_match,
     session::Session,
-    views::{detail, dispute_line, moment},
+    views::{charged, detail, dispute_line, moment},
 };
 use crate::{
     api::*,
@@ -83,12 +83,19 @@ pub(in crate::cli) fn describe(event: &Event, units: &Units) -> String {
         EventData::PaymentChannel(c) => {
             let rest =
                 balances(c.asset, &[("paid", c.paid), ("remaining", c.remaining)], &c.dispute);
+            let fee = charged(c.fee, c.asset, units).map(|fee| format!(", fee {fee}"));
+            let rest = rest + &fee.unwrap_or_default();
             (format!("channel {}", short(c.channel_id)), c.status.to_string(), rest)
         }
         EventData::LedgerChannel(l) => {
             let amounts =
                 [("mine", l.my_balance), ("theirs", l.their_balance), ("locked", l.locked)];
             let rest = balances(l.asset, &amounts, &l.dispute);
+            let fee =
+                charged(l.capacity_fee, l.asset, units).map(|fee| format!(", capacity fee {fee}"));
+            let before = l.predecessor.map(|old| format!(", replaces {}", short(old)));
+            let after = l.successor.map(|new| format!(", goes on as {}", short(new)));
+            let rest: String = [Some(rest), fee, before, after].into_iter().flatten().collect();
             (format!("ledger  {}", short(l.channel_id)), l.status.to_string(), rest)
         }
         EventData::Objective(o) => (short(o.objective_id), o.status.to_string(), detail(o)),

@@ -3,6 +3,7 @@
 mod bench;
 mod demo;
 mod devnet;
+mod market;
 mod settings;
 mod shell;
 mod starts;

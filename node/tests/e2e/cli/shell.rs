@@ -7,12 +7,12 @@ use super::devnet::Devnet;
 use crate::harness::*;
 
 /// The start of the channel's id.
-fn prefix(channel: &Value) -> String {
+pub(super) fn prefix(channel: &Value) -> String {
     channel["channelId"].as_str().unwrap()[..10].into()
 }
 
 #[track_caller]
-fn shows(ran: Ran, parts: &[&str]) {
+pub(super) fn shows(ran: Ran, parts: &[&str]) {
     let output = ran.ok();
     assert!(parts.iter().all(|part| output.contains(part)), "{parts:?} in\n{output}");
 }

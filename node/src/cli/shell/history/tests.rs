@@ -56,6 +56,9 @@ fn a_symbol_stays_text_in_a_spreadsheet() {
             paid: None,
             payout: Some(Amount::MAX),
             value: String::new(),
+            fee: None,
+            capacity_fee: None,
+            successor: None,
         };
         let text = csv(vec![entry]).unwrap();
         let row = csv::Reader::from_reader(text.as_bytes()).records().next().unwrap().unwrap();
