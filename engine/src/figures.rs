@@ -64,4 +64,7 @@ pub struct Funds {
     pub disputed: Amount,
     /// Its share of those that it could not claim without help.
     pub unenforceable: Amount,
+    /// Earned since the store was made.
+    pub channel_fees: Amount,
+    pub capacity_fees: Amount,
 }

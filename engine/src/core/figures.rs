@@ -4,7 +4,7 @@ use nitro_protocols::{Address, Amount};
 
 use super::Core;
 use crate::{
-    api::{ChannelStatus, EventData, ObjectiveStatus},
+    api::{ChannelStatus, EventData, ObjectiveStatus, Position},
     figures::{Funds, Standing},
 };
 
@@ -51,11 +51,15 @@ impl Standing {
 impl Core {
     pub(crate) fn standing(&self) -> Standing {
         let mut standing = Standing::default();
-        let assets = self.config.tokens.iter().copied().chain([Address::ZERO]);
-        standing.funds.extend(assets.map(|asset| (asset, Funds::default())));
+        for Position { asset, channel_fees, capacity_fees, .. } in self.positions() {
+            standing.funds.insert(asset, Funds { channel_fees, capacity_fees, ..Funds::default() });
+        }
         for slot in self.live.ids().filter_map(|id| self.live.get(id)) {
             standing.count(slot.view(), self.ctx.me());
-            for id in [slot.objective_id(false), slot.objective_id(true)] {
+            let deposit = slot.channel().as_ledger().and_then(|ledger| ledger.deposits().last());
+            let top_up = deposit.map(|deposit| slot.top_up_id(deposit.serial));
+            for id in [slot.objective_id(false), slot.objective_id(true)].into_iter().chain(top_up)
+            {
                 if slot.objective_status(id) == Some(ObjectiveStatus::Running) {
                     *standing.running.entry(id.kind).or_default() += 1;
                 }

@@ -86,7 +86,7 @@ impl Reading {
 
     fn funds(&self, out: &mut Writer<'_>) -> fmt::Result {
         let standing = &self.engine.standing;
-        let (mut held, mut at_risk) = (Vec::new(), Vec::new());
+        let (mut held, mut at_risk, mut fees) = (Vec::new(), Vec::new(), Vec::new());
         for (asset, funds) in &standing.funds {
             let series = |label, value: &str, amount| {
                 (vec![(label, value.into()), ("asset", asset.to_string())], float(amount))
@@ -96,9 +96,12 @@ impl Reading {
             held.push(series("state", "locked", funds.locked));
             at_risk.push(series("reason", "disputed", funds.disputed));
             at_risk.push(series("reason", "unenforceable", funds.unenforceable));
+            fees.push(series("kind", "channel", funds.channel_fees));
+            fees.push(series("kind", "capacity", funds.capacity_fees));
         }
         out.gauge("funds", "What the ledgers hold, in the asset's smallest unit.", held)?;
         out.gauge("funds_at_risk", "This node's share of channels that need care.", at_risk)?;
+        out.counter("fees_earned", "Fees earned, in the asset's smallest unit.", fees)?;
         let deadline = one(standing.next_deadline.map_or(0.0, |at| (at.0 / 1000) as f64));
         let help = "When the first challenge on chain finalises, or 0.";
         out.gauge("dispute_deadline_timestamp_seconds", help, deadline)

@@ -1,5 +1,5 @@
 use futures::future::join_all;
-use nitro_rpc::{Client, ConnectPeer, Error, ErrorKind};
+use nitro_rpc::{Address, Amount, Client, ConnectPeer, Error, ErrorKind, SendFromWallet};
 
 use crate::fixture::{ADDRESS, Node, TOKEN, in_time};
 
@@ -37,5 +37,23 @@ async fn thousands_of_calls_in_flight_each_get_their_own_answer() {
         let Err(Error::Call(error)) = answer else { panic!("{answer:?}") };
         assert_eq!(error.kind, ErrorKind::PeerUnreachable);
         assert_eq!(error.data["multiaddr"], n.to_string());
+    }
+}
+
+#[tokio::test]
+async fn a_wallet_that_does_not_answer_leaves_the_ledgers_figures() {
+    let node = Node::start().await;
+    let client = node.client().await;
+    let balance = client.get_balance().await.unwrap();
+    assert_eq!((balance.assets[0].on_chain, balance.assets[0].spendable), (None, Amount::ZERO));
+    assert!(balance.problem.is_some());
+
+    let send = SendFromWallet::new(Address([9; 20]));
+    for (params, kind) in [
+        (send.clone(), ErrorKind::InvalidParams),
+        (send.clone().all(true).amount(1), ErrorKind::InvalidParams),
+        (send.all(true), ErrorKind::WalletUnavailable),
+    ] {
+        assert_eq!(client.send_from_wallet(params).await.unwrap_err().kind(), Some(kind));
     }
 }

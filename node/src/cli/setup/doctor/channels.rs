@@ -54,9 +54,10 @@ pub(super) fn examine(patient: &Patient<'_>, report: &mut Report) {
     let is_locked = usable.iter().any(|ledger| !ledger.locked.is_zero());
     let locked = if is_locked { ", though channels that are open may still pay" } else { "" };
     let status = if is_locked { Status::Warning } else { status };
-    for (check, amounts, next) in
-        [("send", send, patient.command("ledger deposit")), ("receive", receive, patient.join())]
-    {
+    for (check, amounts, next) in [
+        ("send", send, patient.command("ledger deposit AMOUNT")),
+        ("receive", receive, patient.join()),
+    ] {
         let shown: Vec<_> = amounts.iter().map(|(asset, most)| units.show(*most, *asset)).collect();
         if shown.is_empty() {
             report.fault(check, status, format!("no ledger can {check} anything{locked}"), next);
