@@ -73,7 +73,10 @@ async fn a_payment_pays_its_fee_and_goes_out_to_a_wallet() {
     let open = format!("channel open {path} --max-fee 1005gwei --json --token {}", token.trim());
     let channel = net.run("alice", &open).await.json();
     assert_eq!(wei(&channel["fee"]), fee);
-    net.run("alice", &open).await.fails_with("the token's limit leaves 5 gwei");
+    net.run("alice", &open).await.fails_with("leaves 5000000000 for it");
+    let tokens = async || net.run("alice", "token list").await.ok();
+    until("the refused fee's release", tokens, |list| list.contains("1005 gwei of 1010 gwei"))
+        .await;
     let id = prefix(&channel);
     shows(net.run("alice", &format!("channel show {id}")).await, &["Fee", "1005 gwei"]);
     net.run("alice", &format!("pay {id} 0.001eth --wait-for-payee")).await.ok();
