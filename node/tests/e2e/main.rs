@@ -13,6 +13,7 @@ mod kills;
 mod load;
 mod manual;
 mod mediator;
+mod money;
 mod operation;
 mod paywall;
 mod raw;
