@@ -22,7 +22,7 @@
  * @property {string} verb
  * @property {boolean} [isDangerous]
  * @property {{ label: string, run(): void }} [instead]
- * @property {(form: Form) => Promise<string>} run Gives what to tell the user.
+ * @property {(form: Form) => Promise<string | Action>} run Gives what to tell the user, or to ask next.
  */
 
 import { h } from './dom.js';
@@ -151,7 +151,9 @@ export function ask({ title, intro, fields = [], verb, isDangerous, instead, run
       'Waiting for the node. This will be done only once, also if the connection drops.';
     const slow = setTimeout(() => outcome.replaceChildren(h('span.quiet', {}, waiting)), SLOW_MS);
     try {
-      notify(await run(form));
+      const next = await run(form);
+      if (typeof next === 'string') notify(next);
+      else if (dialog.open) ask(next);
       dialog.close();
     } catch (error) {
       outcome.replaceChildren();

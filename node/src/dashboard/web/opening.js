@@ -4,7 +4,7 @@
 /** @import { Session } from './session.js' */
 /** @import { Address, Connected, Objective, Started } from './types.js' */
 
-import { change } from './calls.js';
+import { call, change } from './calls.js';
 import { ask } from './dialog.js';
 import {
   address,
@@ -95,12 +95,30 @@ export function openChannel(session, payee) {
     async run(form) {
       const { amount, asset } = deposit(session, form);
       const intermediaries = form.value('hubs', (text) => text.match(/[^\s,;]+/g)?.map(address));
-      const params = { payee: await party(session, form), amount, asset, intermediaries };
-      const isOpen = await start(session, form, 'nitro_createPaymentChannel', {
-        ...params,
-        ...terms(form),
-      });
-      return isOpen ? 'The channel is open.' : 'The channel is being opened.';
+      const payee = await party(session, form);
+      const params = { payee, amount, asset, intermediaries, ...terms(form) };
+      const quote = /** @type {{ fee: bigint, intermediaries: Address[] }} */ (
+        await call(session, 'nitro_quoteChannel', params, asset)
+      );
+      const quoted = { ...params, intermediaries: quote.intermediaries, maxFee: quote.fee };
+      /** @param {Form} form */
+      const run = async (form) => {
+        const isOpen = await start(session, form, 'nitro_createPaymentChannel', quoted);
+        return isOpen ? 'The channel is open.' : 'The channel is being opened.';
+      };
+      if (quote.fee === 0n) return run(form);
+
+      const [fee, size] = [quote.fee, amount].map((sum) => session.state.units.show(sum, asset));
+      return {
+        title: `Pay a fee of ${fee}?`,
+        intro: [
+          `That is the price of a channel of ${size} to ${short(payee)}, through `,
+          quote.intermediaries.map(short).join(', '),
+          '. It comes on top, and is not returned when the channel closes. If the price rises meanwhile, nothing opens and nothing is paid.',
+        ],
+        verb: 'Pay and open',
+        run,
+      };
     },
   });
 }

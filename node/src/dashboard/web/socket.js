@@ -2,7 +2,15 @@
 
 /** @import { Event, Failure } from './types.js' */
 
-const AMOUNTS = new Set(['paid', 'remaining', 'myBalance', 'theirBalance', 'locked', 'amount']);
+const AMOUNTS = new Set([
+  'paid',
+  'remaining',
+  'myBalance',
+  'theirBalance',
+  'locked',
+  'amount',
+  'fee',
+]);
 const PATIENCE_MS = 15_000;
 
 /** The node answered, and said no. */

@@ -1,7 +1,19 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { button, devnet, nitro, panel, Relay, shows, submit, tab, until, visit } from './rig.mjs';
+import {
+  button,
+  devnet,
+  nitro,
+  panel,
+  Relay,
+  rpc,
+  shows,
+  submit,
+  tab,
+  until,
+  visit,
+} from './rig.mjs';
 
 test('a channel is opened, paid and closed, and both ends see it without reloading', async (t) => {
   const { alice, bob, output, log } = await devnet(t);
@@ -157,4 +169,28 @@ test('an open that waits says for whom, and can be given up', async (t) => {
   await submit(page, {}, 'Give up');
   await shows(panel(page, 'In progress'), 'Nothing is being opened');
   await shows(panel(page, 'Recent activity'), 'Could not open ledger');
+});
+
+test("a hub's fee is shown first, and no more than that is paid", async (t) => {
+  const { alice, irene, bob } = await devnet(t);
+  /** @param {string} channelFee */
+  const charge = (channelFee) => rpc(irene, 'nitro_setTerms', { peer: alice.address, channelFee });
+  await charge('5');
+  const page = await tab(t, alice);
+  await visit(page, alice.dashboard);
+  const ask = async () => {
+    await button(page, 'Open channel').click();
+    return submit(page, { Payee: bob.address, Amount: '1eth' }, 'Open');
+  };
+  const form = await ask();
+  await shows(form, 'Pay a fee of 5 wei?');
+  await charge('7');
+  await submit(page, {}, 'Pay and open');
+  await shows(form.getByRole('alert').or(panel(page, 'Recent activity')), /fee/i);
+  await page.keyboard.press('Escape');
+  await shows(panel(page, 'Ledgers'), 'Mine 10 ETH Locked 0 ETH');
+
+  await shows(await ask(), 'Pay a fee of 7 wei?');
+  await submit(page, {}, 'Pay and open');
+  await shows(panel(page, 'Ledgers'), 'Mine 8.999999999999999993 ETH Locked 1 ETH');
 });

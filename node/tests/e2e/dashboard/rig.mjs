@@ -108,6 +108,20 @@ export async function nitro(node, ...args) {
 }
 
 /**
+ * @param {Node} node
+ * @param {string} method
+ * @param {object} params
+ */
+export async function rpc(node, method, params) {
+  const response = await fetch(new URL('/', node.dashboard), {
+    method: 'POST',
+    headers: { authorization: `Bearer ${node.token}` },
+    body: JSON.stringify({ jsonrpc: '2.0', id: 1, method, params }),
+  });
+  assert.equal((await response.json()).error, undefined);
+}
+
+/**
  * A tab of its own. The test fails if the page throws, breaks its policy, asks anything of another
  * origin, or puts the token into a URL or the console.
  * @param {TestContext} t
