@@ -4,7 +4,7 @@
 /** @import { Session } from './session.js' */
 /** @import { LedgerChannel, Objective, PaymentChannel } from './types.js' */
 
-import { change } from './calls.js';
+import { change, start } from './calls.js';
 import { ask } from './dialog.js';
 import { echo } from './fields.js';
 import { short } from './views/parts.js';
@@ -31,6 +31,64 @@ export function pay(session, { channelId, payee, asset, remaining }) {
       const reference = form.text('reference') || undefined;
       await change(session, form, 'nitro_pay', { channelId, amount, reference }, asset);
       return `Paid ${units.show(amount, asset)} to ${short(payee)}.`;
+    },
+  });
+}
+
+/**
+ * @param {Session} session
+ * @param {LedgerChannel} ledger
+ */
+export function topUp(session, { channelId, counterparty, asset }) {
+  const { units } = session.state;
+  /** @param {Form} form */
+  const read = (form) => form.value('amount', (text) => units.read(text, asset));
+  const hint = `In ${units.symbol(asset)}, from this node's address on chain.`;
+  ask({
+    title: `Add to the ledger with ${short(counterparty)}`,
+    intro: ['It costs gas, and counts once it is confirmed. Payment channels go on meanwhile.'],
+    fields: [{ name: 'amount', label: 'Amount', hint, echo: (form) => echo(session, read(form)) }],
+    verb: 'Deposit',
+    async run(form) {
+      const params = { channelId, amount: read(form).amount };
+      const isDone = await start(session, form, 'nitro_depositToLedger', params, asset);
+      return `${isDone ? 'Deposited' : 'Depositing'} ${units.show(params.amount, asset)}.`;
+    },
+  });
+}
+
+/**
+ * Closes payment channels only if the form has said so.
+ * @param {Session} session
+ * @param {LedgerChannel} ledger
+ */
+export function withdraw(session, { channelId, counterparty, asset, myBalance, locked }) {
+  const { units } = session.state;
+  /** @param {Form} form */
+  const read = (form) =>
+    form.text('amount').toLowerCase() === 'all'
+      ? undefined
+      : form.value('amount', (text) => units.read(text, asset));
+  /** @param {Form} form */
+  const echoed = (form) => {
+    const typed = read(form);
+    return typed ? echo(session, typed) : '= your whole balance';
+  };
+  const drain = locked > 0n;
+  const hint = `An amount, or all. ${units.show(myBalance, asset)} is yours${drain ? ' outside payment channels' : ''}.`;
+  ask({
+    title: `Withdraw from the ledger with ${short(counterparty)}`,
+    intro: [
+      "One transaction pays it to this node's address, and a new ledger with the rest replaces this one. ",
+      drain && 'The payment channels that this ledger funds are closed first.',
+    ],
+    fields: [{ name: 'amount', label: 'Amount', hint, echo: echoed }],
+    verb: drain ? 'Close channels and withdraw' : 'Withdraw',
+    async run(form) {
+      const params = { channelId, amount: read(form)?.amount, drain };
+      const isDone = await start(session, form, 'nitro_withdrawFromLedger', params, asset);
+      const what = params.amount === undefined ? 'your balance' : units.show(params.amount, asset);
+      return `${isDone ? 'Withdrew' : 'Withdrawing'} ${what}.`;
     },
   });
 }
@@ -74,14 +132,20 @@ export function close(session, channel, force) {
  * @param {Session} session
  * @param {Objective} objective
  */
-export function cancel(session, { objectiveId, channelId }) {
+export function cancel(session, { objectiveId, channelId, kind }) {
+  const isTopUp = kind === 'TopUp';
+  const what = `${isTopUp ? 'adding to' : 'opening'} ${short(channelId)}`;
   ask({
-    title: `Give up opening ${short(channelId)}?`,
-    intro: ['Whatever it has locked is released.'],
+    title: `Give up ${what}?`,
+    intro: [
+      isTopUp
+        ? 'Calling a transaction back costs gas. If it lands first, the deposit counts after all.'
+        : 'Whatever it has locked is released.',
+    ],
     verb: 'Give up',
     async run(form) {
       await change(session, form, 'nitro_cancelObjective', { objectiveId });
-      return `Gave up opening ${short(channelId)}.`;
+      return `${isTopUp ? 'Giving' : 'Gave'} up ${what}.`;
     },
   });
 }

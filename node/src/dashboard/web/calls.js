@@ -2,12 +2,14 @@
 
 /** @import { Form } from './dialog.js' */
 /** @import { Session } from './session.js' */
-/** @import { Address } from './types.js' */
+/** @import { Address, Objective, Started } from './types.js' */
 
 import { Refusal } from './socket.js';
 
 /** Too little in the channel, ledger or wallet, or in the token's limit. */
 const SHORTFALLS = [1006, 1051];
+/** Long enough for a peer's refusal to be shown in the form that caused it. */
+const WAIT_MS = 2000;
 
 /**
  * Calls with the form's idempotency key.
@@ -19,6 +21,26 @@ const SHORTFALLS = [1006, 1051];
  */
 export function change(session, form, method, params, asset) {
   return call(session, method, { ...params, idempotencyKey: form.key }, asset);
+}
+
+/**
+ * Starts an objective, and says whether it has completed already.
+ * @param {Session} session
+ * @param {Form} form
+ * @param {string} method
+ * @param {object} params
+ * @param {Address} asset
+ */
+export async function start(session, form, method, params, asset) {
+  const { objectiveId } = /** @type {Started} */ (
+    await change(session, form, method, params, asset)
+  );
+  /** @type {Promise<Objective>} */
+  const waiting = session.call('nitro_waitObjective', { objectiveId, timeoutMs: WAIT_MS });
+  const objective = await waiting.catch(() => undefined);
+  if (objective?.status !== 'Failed') return objective?.status === 'Completed';
+  form.renewKey();
+  throw new Error(`it failed: ${objective.reason}`);
 }
 
 /**

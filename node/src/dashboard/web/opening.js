@@ -2,9 +2,9 @@
 
 /** @import { Form } from './dialog.js' */
 /** @import { Session } from './session.js' */
-/** @import { Address, Connected, Objective, Started } from './types.js' */
+/** @import { Address, Connected, Quote, Terms } from './types.js' */
 
-import { call, change } from './calls.js';
+import { call, start } from './calls.js';
 import { ask } from './dialog.js';
 import {
   address,
@@ -19,8 +19,7 @@ import {
 } from './fields.js';
 import { short } from './views/parts.js';
 
-/** Long enough for a peer's refusal to be shown in the form that caused it. */
-const WAIT_MS = 2000;
+const MILLION = 1_000_000n;
 
 /** @param {Session} session */
 export function connectPeer(session) {
@@ -61,11 +60,25 @@ export function openLedger(session, peer) {
       const { amount, asset } = deposit(session, form);
       const theirAmount = theirDeposit(session, form).amount;
       const params = { counterparty: await party(session, form), amount, theirAmount, asset };
-      const isOpen = await start(session, form, 'nitro_createLedgerChannel', {
-        ...params,
-        ...terms(form),
-      });
-      return isOpen ? 'The ledger is open.' : 'The ledger is being opened.';
+      const capacityFee = await capacityFeeOf(session, params);
+      const priced = { ...params, ...terms(form), capacityFee };
+      /** @param {Form} form */
+      const run = async (form) => {
+        const isOpen = await start(session, form, 'nitro_createLedgerChannel', priced, asset);
+        return isOpen ? 'The ledger is open.' : 'The ledger is being opened.';
+      };
+      if (capacityFee === 0n) return run(form);
+
+      const { units } = session.state;
+      return {
+        title: `Pay a fee of ${units.show(capacityFee, asset)}?`,
+        intro: [
+          `That is what ${short(params.counterparty)} charges for locking ${units.show(theirAmount, asset)} toward you. `,
+          'It is deposited on top, and is not returned when the ledger closes.',
+        ],
+        verb: 'Pay and deposit',
+        run,
+      };
     },
   });
 }
@@ -97,13 +110,13 @@ export function openChannel(session, payee) {
       const intermediaries = form.value('hubs', (text) => text.match(/[^\s,;]+/g)?.map(address));
       const payee = await party(session, form);
       const params = { payee, amount, asset, intermediaries, ...terms(form) };
-      const quote = /** @type {{ fee: bigint, intermediaries: Address[] }} */ (
+      const quote = /** @type {Quote} */ (
         await call(session, 'nitro_quoteChannel', params, asset)
       );
       const quoted = { ...params, intermediaries: quote.intermediaries, maxFee: quote.fee };
       /** @param {Form} form */
       const run = async (form) => {
-        const isOpen = await start(session, form, 'nitro_createPaymentChannel', quoted);
+        const isOpen = await start(session, form, 'nitro_createPaymentChannel', quoted, asset);
         return isOpen ? 'The channel is open.' : 'The channel is being opened.';
       };
       if (quote.fee === 0n) return run(form);
@@ -124,22 +137,17 @@ export function openChannel(session, payee) {
 }
 
 /**
- * Starts opening, and says whether that has completed already.
+ * What the peer charges for its deposit. One that does not say is offered nothing, and may refuse.
  * @param {Session} session
- * @param {Form} form
- * @param {string} method
- * @param {{ asset: Address }} params
+ * @param {{ counterparty: Address, theirAmount: bigint, asset: Address }} ledger
  */
-async function start(session, form, method, params) {
-  const { objectiveId } = /** @type {Started} */ (
-    await change(session, form, method, params, params.asset)
-  );
-  /** @type {Promise<Objective>} */
-  const waiting = session.call('nitro_waitObjective', { objectiveId, timeoutMs: WAIT_MS });
-  const objective = await waiting.catch(() => undefined);
-  if (objective?.status !== 'Failed') return objective?.status === 'Completed';
-  form.renewKey();
-  throw new Error(`it did not open: ${objective.reason}`);
+async function capacityFeeOf(session, { counterparty, theirAmount, asset }) {
+  if (theirAmount === 0n) return 0n;
+  /** @type {Promise<Terms>} */
+  const asking = session.call('nitro_requestTerms', { hub: counterparty });
+  const offers = (await asking.catch(() => undefined))?.assets;
+  const offer = offers?.find((offer) => offer.asset.toLowerCase() === asset.toLowerCase());
+  return (theirAmount * BigInt(offer?.capacityFeePpm ?? 0) + MILLION - 1n) / MILLION;
 }
 
 /**

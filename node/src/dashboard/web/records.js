@@ -44,6 +44,11 @@ export class Records {
     if (this.#ended.size > MOST_ENDED) this.#ended.delete(this.#ended.keys().next().value ?? '');
   }
 
+  /** @param {string} id */
+  get(id) {
+    return (this.#live.get(id) ?? this.#ended.get(id))?.item;
+  }
+
   /** Newest first. */
   live() {
     return newestFirst(this.#live, 'createdAt');

@@ -10,6 +10,7 @@ const AMOUNTS = new Set([
   'locked',
   'amount',
   'fee',
+  'capacityFee',
 ]);
 const PATIENCE_MS = 15_000;
 

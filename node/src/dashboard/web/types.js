@@ -13,7 +13,9 @@
 /** @typedef {api.Payment} Payment */
 /** @typedef {api.PaymentChannel} PaymentChannel */
 /** @typedef {api.Peer} Peer */
+/** @typedef {api.Quote} Quote */
 /** @typedef {api.Started} Started */
+/** @typedef {api.Terms} Terms */
 /** @typedef {api.Token} Token */
 
 /**

@@ -193,4 +193,46 @@ test("a hub's fee is shown first, and no more than that is paid", async (t) => {
   await shows(await ask(), 'Pay a fee of 7 wei?');
   await submit(page, {}, 'Pay and open');
   await shows(panel(page, 'Ledgers'), 'Mine 8.999999999999999993 ETH Locked 1 ETH');
+  await shows(panel(page, 'Payment channels'), 'via 1 hub fee 7 wei');
+});
+
+test('a ledger is topped up, and replaced by a withdrawal that closes its channel', async (t) => {
+  const { alice, bob } = await devnet(t);
+  await nitro(alice, 'channel', 'open', bob.address, '1eth');
+  const page = await tab(t, alice);
+  await visit(page, alice.dashboard);
+  const [ledgers, activity] = [panel(page, 'Ledgers'), panel(page, 'Recent activity')];
+  await button(page, /^Deposit into/).click();
+  const form = await submit(page, { Amount: '2.5 ETH' }, 'Deposit');
+  await shows(ledgers, 'Mine 11.5 ETH Locked 1 ETH Theirs 10 ETH');
+  await shows(activity, 'Added to ledger');
+
+  await button(page, /^Withdraw from/).click();
+  await submit(page, { Amount: '4eth' }, 'Close channels and withdraw');
+  await shows(ledgers, /Open .* replaces 0x.* Mine 8.5 ETH Locked 0 ETH Theirs 10 ETH/);
+  await shows(activity, 'Replaced ledger');
+  await form.waitFor({ state: 'hidden' });
+
+  await button(page, /^Withdraw from/).click();
+  await submit(page, { Amount: '9eth' }, 'Withdraw');
+  await shows(form.getByRole('alert'), '8.5 ETH');
+  await submit(page, { Amount: ' All ' }, 'Withdraw');
+  await shows(ledgers, /Open .* Mine 0 ETH Locked 0 ETH Theirs 10 ETH/);
+  await page.setViewportSize({ width: 340, height: 700 });
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 340);
+  await button(ledgers, 'Ended').click();
+  await shows(ledgers, /Replaced 0x\S+ by 0x/);
+});
+
+test("a peer's price for its deposit is shown before it is paid", async (t) => {
+  const { alice, irene } = await devnet(t);
+  const terms = { peer: alice.address, maxDeposit: `${10n ** 20n}`, capacityFeePpm: 2500 };
+  await rpc(irene, 'nitro_setTerms', terms);
+  const page = await tab(t, alice);
+  await visit(page, alice.dashboard);
+  await button(page, 'Open ledger').click();
+  const values = { Peer: irene.address, 'Your deposit': '1eth', 'Their deposit': '2eth' };
+  await shows(await submit(page, values, 'Deposit'), 'Pay a fee of 0.005 ETH?');
+  await submit(page, {}, 'Pay and deposit');
+  await shows(panel(page, 'Ledgers'), /fee 0.005 ETH .*Mine 1 ETH Locked 0 ETH Theirs 2.005 ETH/);
 });

@@ -31,7 +31,7 @@ test('text from a peer or a token stays text', async (t) => {
   );
   await shows(
     form.getByRole('alert').or(page.locator('#notices')),
-    /did not open: <img|being opened/,
+    /failed: <img|being opened/,
   );
 
   assert.equal(await page.locator('#planted, img[src=x]').count(), 0);

@@ -1,6 +1,7 @@
 /** @import { Session } from '../session.js' */
 /** @import { LedgerChannel } from '../types.js' */
 
+import { topUp, withdraw } from '../actions.js';
 import { openLedger } from '../opening.js';
 import { h } from '../dom.js';
 import { closeButton } from './channels.js';
@@ -8,6 +9,7 @@ import { Listing } from './listing.js';
 import {
   action,
   amount,
+  badge,
   bar,
   copyable,
   empty,
@@ -15,6 +17,7 @@ import {
   heading,
   panel,
   party,
+  short,
   statusBadges,
 } from './parts.js';
 
@@ -49,14 +52,26 @@ export function ledgers(session, live) {
  */
 function row(session, ledger) {
   const { channelId, counterparty, asset, myBalance, locked, theirBalance } = ledger;
+  const { status, capacityFee, predecessor, successor } = ledger;
+  const isReplaced = successor && status === 'Complete';
+  const depositLook = { text: 'Deposit…', label: `Deposit into ${short(channelId)}` };
+  const withdrawLook = { text: 'Withdraw…', label: `Withdraw from ${short(channelId)}` };
+  const canMove = status === 'Open' && !successor;
+  const moves = [
+    action(session, 'admin', depositLook, () => topUp(session, ledger)),
+    action(session, 'admin', withdrawLook, () => withdraw(session, ledger)),
+  ];
   return h(
     'li',
     { 'data-key': channelId },
     heading(
-      [closeButton(session, ledger)],
+      [...(canMove ? moves : []), closeButton(session, ledger)],
       h('span.who', {}, 'With ', party(counterparty)),
-      statusBadges(ledger),
+      isReplaced ? badge('Replaced') : statusBadges(ledger),
       h('span.quiet', {}, copyable(channelId)),
+      successor && h('span.quiet', {}, isReplaced ? 'by ' : 'being replaced by ', copyable(successor)),
+      predecessor && !successor && h('span.quiet', {}, 'replaces ', copyable(predecessor)),
+      !!capacityFee && h('span.quiet', {}, 'capacity fee ', amount(session, capacityFee, asset)),
     ),
     bar([
       ['mine', myBalance],

@@ -18,6 +18,11 @@ const TITLES = {
     Completed: 'Closed ledger',
     Failed: 'Could not close ledger',
   },
+  TopUp: {
+    Running: 'Adding to ledger',
+    Completed: 'Added to ledger',
+    Failed: 'Could not add to ledger',
+  },
   VirtualFund: {
     Running: 'Opening channel',
     Completed: 'Opened channel',
@@ -27,6 +32,19 @@ const TITLES = {
     Running: 'Closing channel',
     Completed: 'Closed channel',
     Failed: 'Could not close channel',
+  },
+};
+/** A withdrawal ends one ledger, and opens its successor. @type {typeof TITLES} */
+const WITHDRAWAL_TITLES = {
+  DirectFund: {
+    Running: 'Opening ledger for a withdrawal',
+    Completed: 'Opened ledger after a withdrawal',
+    Failed: 'Could not open ledger for a withdrawal',
+  },
+  DirectDefund: {
+    Running: 'Replacing ledger',
+    Completed: 'Replaced ledger',
+    Failed: 'Could not replace ledger',
   },
 };
 const MOST_RECENT = 100;
@@ -74,7 +92,10 @@ export function activity(session) {
  */
 function objectiveRow(session, objective) {
   const { objectiveId, channelId, kind, status, waitingFor, reason, updatedAt } = objective;
-  const isCancellable = status === 'Running' && (kind === 'DirectFund' || kind === 'VirtualFund');
+  const isCancellable = status === 'Running' && !kind.endsWith('Defund');
+  const ledger = session.state.ledgers.get(channelId);
+  const other = kind === 'DirectFund' ? ledger?.predecessor : ledger?.successor;
+  const titles = (other && WITHDRAWAL_TITLES[kind]) || TITLES[kind];
   const look = { text: 'Cancel…', label: `Cancel ${short(channelId)}` };
   const scope = kind === 'VirtualFund' ? 'pay' : 'admin';
   return h(
@@ -86,7 +107,7 @@ function objectiveRow(session, objective) {
       h(
         status === 'Failed' ? 'span.who.problem' : 'span.who',
         {},
-        TITLES[kind]?.[status] ?? `${kind}: ${status}`,
+        titles?.[status] ?? `${kind}: ${status}`,
       ),
       h('span.quiet', {}, copyable(channelId)),
       h(
