@@ -1,6 +1,6 @@
 //! The commands in the README and the docs work as typed.
 
-mod pages;
+pub mod pages;
 
 use std::{
     collections::BTreeMap,
@@ -25,7 +25,7 @@ const STAND_INS: [(&str, &str); 3] =
 /// The docs' node, a seller's own server, and the paywall in front of that.
 const ADDRESSES: [&str; 3] = ["127.0.0.1:4005", "127.0.0.1:8000", "127.0.0.1:8402"];
 /// Commands that end by themselves, and need no more than a running node.
-const RUNNABLE: [&str; 16] = [
+const RUNNABLE: [&str; 17] = [
     "backup",
     "balance",
     "channel",
@@ -34,6 +34,7 @@ const RUNNABLE: [&str; 16] = [
     "earnings",
     "fetch",
     "history",
+    "hub",
     "info",
     "ledger",
     "objective",
@@ -154,9 +155,11 @@ async fn the_readme_s_first_screen_gets_a_newcomer_paying() {
 #[tokio::test]
 async fn the_docs_commands_run_as_typed_against_a_devnet() {
     let pages = Page::all();
-    let scripts = pages[1..].iter().map(|page| (&*page.name, runnable(page)));
+    // That page starts from nothing, and has a test of its own.
+    let pages = pages[1..].iter().filter(|page| page.name != "docs/selling.md");
+    let scripts = pages.map(|page| (&*page.name, runnable(page)));
     let scripts: BTreeMap<_, _> = scripts.filter(|(_, lines)| !lines.is_empty()).collect();
-    for name in ["docs/paywall.md", "docs/routes.md", "docs/rpc.md"] {
+    for name in ["docs/hubs.md", "docs/paywall.md", "docs/routes.md", "docs/rpc.md"] {
         assert!(scripts.contains_key(name), "nothing of {name} would run");
     }
     let runs = stream::iter(scripts).map(|(name, lines)| async move {

@@ -1,6 +1,7 @@
 //! Fees, terms, top-ups and withdrawals on the real contracts. Wallets are checked to the wei.
 
 mod fees;
+mod selling;
 mod terms;
 mod top_ups;
 mod withdrawals;
