@@ -71,6 +71,9 @@ pub struct Authorized {
     pub amount: Amount,
     /// What the call paid, beyond the credit that the channel had.
     pub added: Amount,
+    /// What the call paid hubs on top of that, for a new channel.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub fee: Amount,
     /// Zero for a price per request.
     pub per_byte: Amount,
 }

@@ -1,11 +1,17 @@
 import type { Authorized } from './api.js';
-import { ConnectionError, isInterruption } from './errors.js';
+import { ConnectionError, isInterruption, NitroError } from './errors.js';
 
 export const least = (a: bigint, b: bigint) => (a < b ? a : b);
 
 /** A node that stops may have stored the payment first. */
 const mayHavePaid = (error: unknown) =>
   error instanceof ConnectionError ? error.wasSent : isInterruption(error);
+
+/** Hubs may have been paid for a channel, although the call failed. */
+function feePaid(error: unknown): bigint {
+  const fee = error instanceof NitroError ? error.data.feePaid : undefined;
+  return typeof fee === 'string' ? BigInt(fee) : 0n;
+}
 
 /** What concurrent requests may pay between them. */
 export class Budget {
@@ -25,8 +31,8 @@ export class Budget {
     const answer = authorize(maxPay);
     // Without an answer, all of it may have been paid.
     const paid = answer.then(
-      ({ added }) => added,
-      (error) => (mayHavePaid(error) ? maxPay : 0n),
+      ({ added, fee = 0n }) => added + fee,
+      (error) => (mayHavePaid(error) ? maxPay : feePaid(error)),
     );
     const settled = paid.then((amount) => {
       this.paid += amount;

@@ -71,7 +71,7 @@ export class Purchase {
       return payment;
     });
     const payment = await unlessAborted(paying, signal);
-    this.#added += payment.added;
+    this.#added += payment.added + (payment.fee ?? 0n);
     return payment;
   }
 }

@@ -127,6 +127,9 @@ params! {
         /// The size of a new channel.
         #[serde(default, deserialize_with = "exact_or_null")]
         deposit: Amount,
+        /// The most that this call may pay with hubs' fees for a new channel. `maxPay` by default.
+        #[serde(default, deserialize_with = "exact_or_null")]
+        budget: Amount,
     }
 }
 

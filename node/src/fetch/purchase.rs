@@ -32,6 +32,8 @@ pub(super) struct Purchase<'a> {
     cost: Amount,
     /// What has left our side of the channels. Credit makes it less than the cost.
     paid: Amount,
+    /// What hubs were paid for new channels. It counts against the budget alone.
+    fee: Amount,
     challenge: String,
     meter: Option<Meter>,
 }
@@ -49,6 +51,11 @@ fn challenge_of(response: &Response) -> String {
     values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect::<Vec<_>>().join(", ")
 }
 
+fn figure(error: &nitro_rpc::Error, name: &str) -> Option<Amount> {
+    let nitro_rpc::Error::Call(refusal) = error else { return None };
+    refusal.data.get(name)?.as_str()?.parse().ok()
+}
+
 fn is_private(url: &Url) -> bool {
     url.scheme() == "https"
         || match url.host() {
@@ -61,13 +68,28 @@ fn is_private(url: &Url) -> bool {
 impl<'a> Purchase<'a> {
     pub(super) fn new(fetcher: &'a Fetcher, url: &Url) -> Self {
         let (origin, limit) = (url.origin(), fetcher.max_price.min(fetcher.budget));
-        let (cost, paid, challenge) = Default::default();
-        Self { fetcher, origin, limit, cost, paid, challenge, meter: None }
+        let (cost, paid, fee, challenge) = Default::default();
+        Self { fetcher, origin, limit, cost, paid, fee, challenge, meter: None }
     }
 
     /// What was paid, and what counts against the budget.
     pub(super) fn totals(&self) -> (Amount, Amount) {
-        (self.paid, self.paid.max(self.cost))
+        (self.paid.saturating_add(self.fee), self.used().saturating_add(self.fee))
+    }
+
+    /// What counts against the limit.
+    fn used(&self) -> Amount {
+        self.paid.max(self.cost)
+    }
+
+    /// What fees leave of the budget.
+    fn budget(&self) -> Amount {
+        self.fetcher.budget.saturating_sub(self.fee)
+    }
+
+    fn count_fee(&mut self, fee: Amount) {
+        self.fee = self.fee.saturating_add(fee);
+        self.limit = self.limit.min(self.budget());
     }
 
     /// Sends the request again, with payment.
@@ -118,7 +140,7 @@ impl<'a> Purchase<'a> {
         let bytes = (received / 2)
             .clamp(least, MOST)
             .min(length.unwrap_or(u64::MAX).saturating_sub(meter.bytes))
-            .min(meter.price.bytes_for(self.limit.saturating_sub(self.totals().1)));
+            .min(meter.price.bytes_for(self.limit.saturating_sub(self.used())));
         if bytes == 0 {
             return Err(self.too_dear(self.cost, "it costs more than"));
         }
@@ -157,8 +179,14 @@ impl<'a> Purchase<'a> {
         loop {
             params.challenge.clone_from(&self.challenge);
             params.max_pay = Some(self.limit.saturating_sub(self.paid));
+            params.budget = Some(self.budget().saturating_sub(self.paid));
             params.replaces = refused.as_ref().map(|(old, _)| old.authorization.clone());
-            let payment = match (self.fetcher.node.authorize(params.clone()).await, refused) {
+            let answer = self.fetcher.node.authorize(params.clone()).await;
+            self.count_fee(match &answer {
+                Ok(payment) => payment.fee,
+                Err(error) => figure(error, "feePaid").unwrap_or_default(),
+            });
+            let payment = match (answer, refused) {
                 (Ok(payment), _) => payment,
                 (Err(error), None) => return Err(self.explained(error)),
                 (Err(error), Some((old, why))) => {
@@ -212,19 +240,22 @@ impl<'a> Purchase<'a> {
     }
 
     fn explained(&self, error: nitro_rpc::Error) -> anyhow::Error {
-        if let nitro_rpc::Error::Call(refusal) = &error
-            && refusal.kind == ErrorKind::PriceTooHigh
-            && let Some(amount) = refusal.data.get("amount").and_then(|a| a.as_str()?.parse().ok())
-        {
-            return self.too_dear(self.totals().1.saturating_add(amount), "it costs");
+        if !matches!(&error, nitro_rpc::Error::Call(it) if it.kind == ErrorKind::PriceTooHigh) {
+            return anyhow::Error::from(error).context("cannot pay");
         }
-        anyhow::Error::from(error).context("cannot pay")
+        match figure(&error, "amount") {
+            Some(amount) => self.too_dear(self.used().saturating_add(amount), "it costs"),
+            None => anyhow::Error::from(error).context(
+                "hubs' fees must fit in --budget beside the price, and in a tenth of --deposit",
+            ),
+        }
     }
 
     fn too_dear(&self, cost: Amount, costs: &str) -> anyhow::Error {
-        let Fetcher { units, asset, max_price, budget, .. } = self.fetcher;
+        let Fetcher { units, asset, max_price, .. } = self.fetcher;
         let [cost, limit] = [cost, self.limit].map(|amount| units.show(amount, *asset));
-        let flag = if budget < max_price { "--budget leaves" } else { "--max-price allows" };
+        let flag =
+            if self.budget() < *max_price { "--budget leaves" } else { "--max-price allows" };
         anyhow!("{costs} {cost}, and {flag} {limit}")
     }
 }

@@ -71,7 +71,8 @@ const DECODERS: &[(Decoder, &str)] = &[
     (
         reads::<Authorize>,
         r#"{"challenge":"c","method":"GET","url":"u","maxPrice":1,"maxPay":2,"asset":$ADDRESS,
-            "payee":$ADDRESS,"digest":"d","bytes":3,"extends":"e","replaces":"r","deposit":4}"#,
+            "payee":$ADDRESS,"digest":"d","bytes":3,"extends":"e","replaces":"r","deposit":4,
+            "budget":5}"#,
     ),
     (reads::<DepositToLedger>, r#"{"channelId":$ID,"amount":1,"idempotencyKey":"k"}"#),
     (

@@ -13,6 +13,8 @@ use crate::{
 };
 
 const REQUESTS_PER_CHANNEL: u64 = 100;
+/// As for any channel, however large the budget is.
+const MAX_FEE_PPM: u32 = 100_000;
 const OPENING_TIMEOUT_MS: u64 = 30_000;
 /// Paths that are tried for one size of channel.
 const MAX_PATHS: usize = 3;
@@ -64,8 +66,10 @@ impl Buyer {
         let text = scheme::request_text(&challenge, &method, target, digest, extends);
         let issued_at = challenge.issued_at().map_err(unacceptable)?;
         let mut request = SignRequest::new(ChannelId::ZERO, amount, text, issued_at);
-        request.max_pay = params.max_pay;
-        let signed = self.sign(me.address, &terms, &params, request).await?;
+        request.max_pay = params.max_pay.into_iter().chain(params.budget).min();
+        let mut fee = Amount::ZERO;
+        let signed = self.sign(me.address, &terms, &params, request, &mut fee).await;
+        let signed = signed.map_err(|e| if fee.is_zero() { e } else { e.with("feePaid", fee) })?;
 
         let SignedRequest { channel_id, request_id, added, voucher, proof, .. } = signed;
         let payload = Payload {
@@ -80,7 +84,7 @@ impl Buyer {
         let source = Some(format!("did:pkh:eip155:{}:{}", me.chain_id, me.address));
         let authorization = Credential { challenge, source, payload }.header();
         let per_byte = terms.price().per_byte;
-        Ok(Authorized { authorization, channel_id, request_id, amount, added, per_byte })
+        Ok(Authorized { authorization, channel_id, request_id, amount, added, fee, per_byte })
     }
 
     async fn sign(
@@ -89,6 +93,7 @@ impl Buyer {
         terms: &Terms,
         params: &Authorize,
         request: SignRequest,
+        fee: &mut Amount,
     ) -> Result<SignedRequest, CallError> {
         let refused = params.replaces.as_deref().map(|header| {
             let token = Credential::token(header.as_bytes()).unwrap_or_default();
@@ -116,7 +121,7 @@ impl Buyer {
             if let Some(limit) = request.max_pay.filter(|limit| request.amount > *limit) {
                 return Err(too_dear(request.amount, limit));
             }
-            let id = self.open(terms, params, request.amount, &channels).await?;
+            let id = self.open(terms, params, request.amount, &channels, fee).await?;
             return self.engine.sign_request(on(id, request, None, terms)).await;
         }
     }
@@ -128,13 +133,16 @@ impl Buyer {
         Ok(channels)
     }
 
+    /// Adds to `fee` what hubs are paid, also for a channel that fails.
     async fn open(
         &self,
         terms: &Terms,
         params: &Authorize,
         amount: Amount,
         used_up: &[PaymentChannel],
+        fee: &mut Amount,
     ) -> Result<ChannelId, CallError> {
+        let budget = params.budget.or(params.max_pay).unwrap_or(params.max_price);
         let mut ledgers = all_open(|list| self.engine.list_ledger_channels(list)).await?;
         ledgers.retain(|ledger| ledger.asset == terms.currency);
         let mut failure = unacceptable("no channel could be opened");
@@ -142,6 +150,8 @@ impl Buyer {
             for path in paths(terms, size, &ledgers) {
                 let mut create = CreatePaymentChannel::new(terms.recipient, size);
                 (create.asset, create.intermediaries) = (Some(terms.currency), path);
+                let left = budget.saturating_sub(amount).saturating_sub(*fee);
+                create.max_fee = Some(left.min(size.millionths(MAX_FEE_PPM)));
                 let objective = match self.try_open(create).await {
                     Ok(objective) => objective,
                     Err(error) => {
@@ -149,6 +159,9 @@ impl Buyer {
                         continue;
                     }
                 };
+                let channel =
+                    self.engine.get_payment_channel(GetChannel::new(objective.channel_id));
+                *fee = fee.saturating_add(channel.await?.fee);
                 let why = objective.reason.or(objective.waiting_for).unwrap_or_default();
                 let message = format!("cannot open a channel to {}: {why}", terms.recipient);
                 match objective.status {
@@ -157,6 +170,9 @@ impl Buyer {
                         let cancel = CancelObjective::new(objective.objective_id);
                         self.engine.cancel_objective(cancel).await.ok();
                         return Err(CallError::new(ErrorKind::PeerUnreachable, message));
+                    }
+                    _ if why.contains("maxFee") => {
+                        failure = CallError::new(ErrorKind::PriceTooHigh, message);
                     }
                     _ => failure = CallError::new(ErrorKind::InsufficientFunds, message),
                 }
