@@ -95,7 +95,8 @@ function row(session, channel) {
         { title: intermediaries.join('\n') },
         hubs ? `via ${hubs} hub${hubs > 1 ? 's' : ''}` : 'direct',
       ),
-      !!channel.fee && h('span.quiet', {}, isPayer ? 'fee ' : 'your fee ', amount(session, channel.fee, asset)),
+      !!channel.fee &&
+        h('span.quiet', {}, isPayer ? 'fee ' : 'your fee ', amount(session, channel.fee, asset)),
     ),
     isPayer || isPayee || hasEnded(channel)
       ? [

@@ -69,7 +69,8 @@ function row(session, ledger) {
       h('span.who', {}, 'With ', party(counterparty)),
       isReplaced ? badge('Replaced') : statusBadges(ledger),
       h('span.quiet', {}, copyable(channelId)),
-      successor && h('span.quiet', {}, isReplaced ? 'by ' : 'being replaced by ', copyable(successor)),
+      successor &&
+        h('span.quiet', {}, isReplaced ? 'by ' : 'being replaced by ', copyable(successor)),
       predecessor && !successor && h('span.quiet', {}, 'replaces ', copyable(predecessor)),
       !!capacityFee && h('span.quiet', {}, 'capacity fee ', amount(session, capacityFee, asset)),
     ),

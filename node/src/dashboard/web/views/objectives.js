@@ -37,9 +37,9 @@ const TITLES = {
 /** A withdrawal ends one ledger, and opens its successor. @type {typeof TITLES} */
 const WITHDRAWAL_TITLES = {
   DirectFund: {
-    Running: 'Opening ledger for a withdrawal',
-    Completed: 'Opened ledger after a withdrawal',
-    Failed: 'Could not open ledger for a withdrawal',
+    Running: 'Opening successor',
+    Completed: 'Opened successor',
+    Failed: 'Could not open successor',
   },
   DirectDefund: {
     Running: 'Replacing ledger',
