@@ -130,6 +130,8 @@ fn can_run(line: &str) -> bool {
         && words.iter().all(is_local)
         && (line.starts_with("nitro restore ") || !words.iter().any(names_a_node))
         && !line.starts_with("cargo")
+        // It asks first, on a terminal. The test of docs/selling.md has one.
+        && !line.starts_with("nitro hub join ")
 }
 
 /// A block runs up to its first command that cannot, since the rest may depend on that one.
@@ -193,7 +195,9 @@ fn sample(word: &str) -> Option<String> {
         _ if has(&["|", ".."]) => word.split(['|', '.']).next()?.into(),
         _ if !is_placeholder(word) && !word.starts_with('$') => word.into(),
         _ if has(&["MULTIADDR", "/p2p/"]) => "/ip4/127.0.0.1/tcp/1".into(),
-        _ if has(&["0x", "ADDRESS", "PAYEE", "PEER", "HUB", "BOB", "IRENE"]) => ETH.to_string(),
+        _ if has(&["0x", "ADDRESS", "PAYEE", "PEER", "HUB", "WALLET", "BOB", "IRENE"]) => {
+            ETH.to_string()
+        }
         _ if has(&["URL", "://"]) => "http://127.0.0.1:1".into(),
         "HOST:PORT" => "127.0.0.1:1".into(),
         _ => "1".into(),
