@@ -16,8 +16,13 @@ pub(crate) struct Grant {
     pub(crate) expires_at: Option<Timestamp>,
 }
 
-/// By the hash of each token's secret.
-pub(crate) type Grants = HashMap<Hash, Grant>;
+#[derive(Debug, Default)]
+pub(crate) struct Grants {
+    /// By the hash of each token's secret.
+    pub(crate) all: HashMap<Hash, Grant>,
+    /// Revoking the last token must not open what the first one closed.
+    pub(crate) has_had_any: bool,
+}
 
 pub(crate) fn token_id(hash: Hash) -> String {
     hash.0[..8].iter().map(|byte| format!("{byte:02x}")).collect()

@@ -46,7 +46,7 @@ tables! {
     Recovery = 19,
     /// Terms that the operator has set for one peer.
     Terms = 20,
-    /// Transfers out of the wallet, and the totals of fees and gas.
+    /// The totals of fees earned, and whether there has ever been a token.
     Accounts = 21,
 }
 

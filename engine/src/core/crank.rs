@@ -81,6 +81,7 @@ impl Core {
     }
 
     pub(super) fn crank(&mut self, id: ChannelId) {
+        self.hold_to_total(id);
         let Self { ctx, agenda, log, .. } = self;
         self.live.change(id, &self.delivery, |slot, others| {
             let phase = slot.phase();

@@ -14,8 +14,9 @@ fn refusal_key(from: Address, channel: ChannelId) -> Hash {
     keccak([from.to_word().0, channel.0].as_flattened())
 }
 
-fn is_top_up_request(message: &Message) -> bool {
-    matches!(message, Message::TopUp { word: TopUpWord::Ask { .. }, .. })
+/// Whether a peer could repeat it at no cost, and have a message queued each time.
+fn asks_for_answer(message: &Message) -> bool {
+    matches!(message, Message::Recovery(_) | Message::TopUp { word: TopUpWord::Ask { .. }, .. })
 }
 
 impl Core {
@@ -73,6 +74,10 @@ impl Core {
         expires: Option<Millis>,
     ) -> Result<(), StoreError> {
         let (from, id, now) = (ticket.from, message.channel(), self.ctx.now);
+        // Left unacknowledged, it comes again once the peer has read what it has been sent.
+        if asks_for_answer(&message) && self.delivery.is_backed_up(from) {
+            return Ok(());
+        }
         let is_proposal = message.is_proposal();
         // A proposal is refused while its payer still waits, so that the reason is heard.
         let patience = if is_proposal { self.ctx.grace() / 2 } else { self.ctx.timeout };
@@ -81,9 +86,6 @@ impl Core {
             Receipt::Taken
         } else if let Some(receipt) = self.recovery_message(from, &message)? {
             receipt
-        } else if is_top_up_request(&message) && self.delivery.is_backed_up(from) {
-            // Each is answered by a message, and those must not pile up.
-            Receipt::Early(id)
         } else if self.load(id)? {
             match self.receive(from, id, &message) {
                 Receipt::Taken => self.take_reference(&message),
@@ -140,6 +142,10 @@ impl Core {
         let key = refusal_key(from, id);
         let ring = usize::from(self.live.is_neighbour(from));
         match message {
+            // Its record has been pruned, and its old signatures would hold for a new channel.
+            _ if message.is_proposal() && self.directory.ordinal(id).is_some() => {
+                Ok(Receipt::Refused("the channel has ended".into()))
+            }
             Message::Propose { .. } | Message::Succeed { .. } => {
                 if let Some(reason) = self.refusal(from, id)? {
                     return Ok(Receipt::Refused(reason));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nitro_protocols::{Address, Amount, Ledger};
+use nitro_protocols::{Address, Amount, ChannelId, Ledger};
 use nitro_store::{Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
@@ -64,15 +64,37 @@ impl Core {
         Amount::saturating_sum(ledgers.map(Ledger::lent))
     }
 
+    fn left_in_all(&self, asset: Address) -> Amount {
+        self.config.max_total_deposit.get(&asset).map_or(Amount::MAX, |limit| {
+            let ledgers = self.live.neighbours().flat_map(|peer| self.live.ledgers_with(peer));
+            let ledgers = ledgers.filter(|ledger| ledger.asset() == asset && ledger.has_lent());
+            limit.saturating_sub(Amount::saturating_sum(ledgers.map(Ledger::lent)))
+        })
+    }
+
+    /// Others may have taken what was left when a ledger was accepted.
+    pub(super) fn hold_to_total(&mut self, id: ChannelId) {
+        if self.config.max_total_deposit.is_empty() {
+            return;
+        }
+        let ledger = self.live.get(id).and_then(|slot| slot.channel().as_ledger());
+        let Some(ledger) = ledger.filter(|ledger| ledger.is_about_to_lend()) else { return };
+        let (share, left) = (ledger.lent(), self.left_in_all(ledger.asset()));
+        if let Some(slot) = self.live.get_mut(id).filter(|_| share > left) {
+            let me = self.ctx.me();
+            let reason = format!(
+                "a deposit of {share} is asked of {me}, and its max-total-deposit leaves {left}"
+            );
+            slot.record.channel.give_up(&self.ctx, &reason);
+        }
+    }
+
     pub(super) fn asset_terms(&self, peer: Address, asset: Address) -> AssetTerms {
         let (own, config) = (self.overrides.get(peer, asset), &self.config);
         let max_deposit = own.max_deposit.or(config.max_deposit.get(&asset).copied());
         let max_deposit = max_deposit.unwrap_or_default();
         let max_total_deposit = config.max_total_deposit.get(&asset).copied();
-        let left_in_all = max_total_deposit.map_or(Amount::MAX, |limit| {
-            let lent = self.live.neighbours().map(|peer| self.lent(peer, asset));
-            limit.saturating_sub(Amount::saturating_sum(lent))
-        });
+        let left_in_all = self.left_in_all(asset);
         let (channel_fee, channel_fee_ppm) = self.channel_fees(peer, asset);
         AssetTerms {
             asset,

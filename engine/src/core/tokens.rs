@@ -16,6 +16,9 @@ use crate::{
 /// The hash of the token that a call came with. None for the operator, who has no limit.
 pub(super) type Caller = Option<Hash>;
 
+/// In another table than the tokens, which a restore leaves out.
+const HAS_HAD_ANY: u64 = 1;
+
 #[derive(Serialize, Deserialize)]
 struct Record {
     hash: Hash,
@@ -29,6 +32,7 @@ pub(super) struct Tokens {
     rows: HashMap<Hash, u64>,
     unsaved: BTreeSet<u64>,
     are_grants_new: bool,
+    has_had_any: bool,
     caller: Caller,
 }
 
@@ -37,7 +41,15 @@ impl Tokens {
         let mut records = BTreeMap::new();
         store.for_each(Table::Token, |row, record: Record| drop(records.insert(row, record)))?;
         let rows = records.iter().map(|(row, record)| (record.hash, *row)).collect();
-        Ok(Self { records, rows, unsaved: BTreeSet::new(), are_grants_new: true, caller: None })
+        let has_had_any = store.load(Table::Accounts, HAS_HAD_ANY)?.unwrap_or_default();
+        Ok(Self {
+            records,
+            rows,
+            unsaved: BTreeSet::new(),
+            are_grants_new: true,
+            has_had_any,
+            caller: None,
+        })
     }
 
     /// Who makes the call that is being applied.
@@ -146,6 +158,9 @@ impl Tokens {
     }
 
     pub(super) fn flush(&mut self, batch: &mut Batch) {
+        if !self.unsaved.is_empty() && !std::mem::replace(&mut self.has_had_any, true) {
+            batch.put(Table::Accounts, HAS_HAD_ANY, &true);
+        }
         while let Some(row) = self.unsaved.pop_first() {
             match self.records.get(&row) {
                 Some(record) => batch.put(Table::Token, row, record),
@@ -162,6 +177,8 @@ impl Core {
             (*hash, Grant { scopes: token.scopes.clone(), expires_at: token.expires_at })
         };
         let are_new = std::mem::take(&mut self.tokens.are_grants_new);
-        are_new.then(|| self.tokens.records.values().map(grant).collect())
+        let has_had_any = self.tokens.has_had_any;
+        are_new
+            .then(|| Grants { all: self.tokens.records.values().map(grant).collect(), has_had_any })
     }
 }

@@ -30,7 +30,7 @@ impl Pass {
     }
 
     fn check_valid(&self) -> Result<(), Error> {
-        if !self.grants.borrow().contains_key(&self.hash) {
+        if !self.grants.borrow().all.contains_key(&self.hash) {
             return Err(revoked());
         }
         check_expiry(self.grant.expires_at, Timestamp::now().0)
@@ -86,7 +86,7 @@ impl Handle {
     /// A handle whose calls are held to the token whose secret has this hash, if there is one.
     #[doc(hidden)]
     pub fn acting_for(&self, hash: Hash) -> Option<Result<Self, Error>> {
-        let grant = self.grants.borrow().get(&hash)?.clone();
+        let grant = self.grants.borrow().all.get(&hash)?.clone();
         let pass = Pass { hash, grant, grants: self.grants.clone() };
         Some(pass.check_valid().map(|()| Self { pass: Some(pass), ..self.clone() }))
     }
@@ -107,13 +107,13 @@ impl Handle {
     }
 
     #[doc(hidden)]
-    pub fn has_tokens(&self) -> bool {
-        !self.grants.borrow().is_empty()
+    pub fn has_had_tokens(&self) -> bool {
+        self.grants.borrow().has_had_any
     }
 
     #[doc(hidden)]
     pub async fn until_it_has_tokens(&self) {
-        if self.grants.clone().wait_for(|grants| !grants.is_empty()).await.is_err() {
+        if self.grants.clone().wait_for(|grants| grants.has_had_any).await.is_err() {
             std::future::pending().await
         }
     }

@@ -166,8 +166,11 @@ impl Channel {
 
     /// Gives up opening the channel.
     pub fn cancel(&mut self, ctx: &Context) {
-        let reason = format!("{} cancelled it", ctx.me());
-        either!(self, channel => channel.life.abort(ctx, &reason));
+        self.give_up(ctx, &format!("{} cancelled it", ctx.me()));
+    }
+
+    pub fn give_up(&mut self, ctx: &Context, reason: &str) {
+        either!(self, channel => channel.life.abort(ctx, reason));
     }
 
     /// Closes the channel with the other participants' help, or with `force` on chain.

@@ -64,6 +64,17 @@ impl Ledger {
         let landed_by = ctx.expiry(since, LANDING_GRACES * ctx.grace());
         self.is_fee_undecided()
             && !self.finale.has(self.peer())
-            && (self.leads() || (self.deposited && !plan.is_due(ctx, landed_by)))
+            && (self.leads()
+                || (self.deposited && (self.is_fee_confirming() || !plan.is_due(ctx, landed_by))))
+    }
+
+    /// Whether the follower's deposit is in a block, so that turn 1 is about to be signed.
+    pub(super) fn is_fee_confirming(&self) -> bool {
+        self.is_fee_undecided() && self.watch.latest.holdings >= Amount::saturating_sum(self.shares)
+    }
+
+    /// While so, the leader's signature on a final state without the fee has to wait.
+    pub(super) fn is_earning_fee(&self) -> bool {
+        self.is_fee_undecided() && !self.leads() && self.deposited && !self.finale.has(self.me)
     }
 }

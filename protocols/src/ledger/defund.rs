@@ -40,7 +40,7 @@ impl Ledger {
         if !book.is_unlocked() || book.top_up.is_some() {
             return Receipt::refused("the ledger still funds a payment channel, or holds a top-up");
         }
-        let is_early = overtaken.is_some() || self.life.is_opening();
+        let is_early = overtaken.is_some() || self.life.is_opening() || self.is_earning_fee();
         let round = if is_early { &Round::new(2) } else { &self.finale };
         let state = overtaken.map_or_else(|| self.final_state(), |_| signed.state.clone());
         match self.with_peer(round, signed, &state) {
@@ -91,7 +91,11 @@ impl Ledger {
             count => Waiting::Channels { count },
         });
         let graces = if self.is_fee_undecided() { LANDING_GRACES + 2 } else { 1 };
-        let wait = if self.life.has_opened() { ctx.timeout } else { graces * ctx.grace() };
+        let wait = match graces * ctx.grace() {
+            _ if self.life.has_opened() => ctx.timeout,
+            wait if self.is_fee_confirming() => wait.max(ctx.timeout),
+            wait => wait,
+        };
         let may_dispute = !ctx.blind && self.is_enforceable() && !self.life.is_stale();
         if may_dispute && plan.is_due(ctx, ctx.expiry(since, wait)) {
             self.dispute(ctx, &plan.timed_out(ctx));
@@ -121,7 +125,9 @@ impl Ledger {
         if self.life.has_opened() {
             return (self.is_paid_out() && !self.may_yet_deposit()).then_some(Phase::Complete);
         }
-        if self.awaits_predecessor(plan) {
+        // We may be bound to sign its funding yet, so it must be kept and counted.
+        if self.awaits_predecessor(plan) || self.may_be_funded() {
+            plan.waiting.get_or_insert(Waiting::Payout { from: self.counterparty() });
             return None;
         }
         self.deposited &= !self.is_repaid();

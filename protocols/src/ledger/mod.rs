@@ -233,16 +233,16 @@ impl Ledger {
             return self.await_predecessors_peer(ctx);
         }
         self.recover(ctx, others, &mut plan);
-        self.follow_predecessor(ctx, others);
+        self.follow_predecessor(ctx, others, &mut plan);
         if self.life.is_opening() {
             if !self.life.is_stale() {
                 self.fund(ctx, &mut plan);
-                self.follow_predecessor(ctx, others);
+                self.follow_predecessor(ctx, others, &mut plan);
             }
             if self.life.aborted.is_none() {
                 return plan;
             }
-            plan = Plan::default();
+            plan = Plan { wake_at: plan.wake_at, ..Plan::default() };
         }
         self.settle_capacity_fee(ctx);
         self.drop_abandoned(ctx, others);

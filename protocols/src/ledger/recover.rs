@@ -384,6 +384,6 @@ impl Ledger {
     pub fn is_emptied(&self) -> bool {
         let is_empty = self.watch.is_confirmed() && self.watch.confirmed.holdings.is_zero();
         let awaits_deposit = self.deposited && !self.life.has_opened();
-        self.life.phase.has_ended() && is_empty && !awaits_deposit
+        self.life.phase.has_ended() && is_empty && !awaits_deposit && !self.may_be_funded()
     }
 }

@@ -66,11 +66,29 @@ impl Ledger {
     /// What we have locked in the ledger because the peer asked us to.
     pub fn lent(&self) -> Amount {
         match &self.predecessor {
-            Some(predecessor) if predecessor.inflow == Inflow::Over => predecessor.lent,
+            Some(Predecessor { inflow: Inflow::Ended | Inflow::Over, lent, .. }) => *lent,
             Some(_) => Amount::ZERO,
             None if self.leads() => Amount::ZERO,
             None => self.my_share(),
         }
+    }
+
+    /// Whether it counts toward what we lock in all. A proposal costs nothing, so it does not.
+    pub fn has_lent(&self) -> bool {
+        self.deposited || self.life.has_opened() || self.predecessor.is_some()
+    }
+
+    /// Whether the next crank may make the deposit that the peer has asked for.
+    pub fn is_about_to_lend(&self) -> bool {
+        self.life.is_opening()
+            && !self.has_lent()
+            && !self.lent().is_zero()
+            && self.watch.latest.holdings >= self.shares[0]
+    }
+
+    /// Whether its predecessor may still be paid out into it.
+    pub(super) fn may_be_funded(&self) -> bool {
+        self.inflow().is_some_and(|inflow| inflow != Inflow::Over)
     }
 
     /// Whether it is too late to call off the withdrawal that makes this ledger.
@@ -244,19 +262,42 @@ impl Ledger {
     }
 
     /// Moves this ledger and its predecessor on together.
-    pub(super) fn follow_predecessor(&mut self, ctx: &mut Context, others: &mut dyn Channels) {
+    pub(super) fn follow_predecessor(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Channels,
+        plan: &mut Plan,
+    ) {
         let Some(Predecessor { ledger, inflow, .. }) = self.predecessor else { return };
         if matches!(inflow, Inflow::Ended | Inflow::Over) {
             return;
         }
         let next = match others.ledger_mut(ledger) {
             Some(old) if old.finale.has(old.me) => self.follow_payout(old),
-            Some(old) => self.negotiate(ctx, old, inflow),
+            Some(old) => {
+                self.limit_wait(ctx, old, plan);
+                self.negotiate(ctx, old, inflow)
+            }
             None => Inflow::Ended,
         };
         if let Some(predecessor) = self.predecessor.as_mut().filter(|_| next != inflow) {
             (predecessor.inflow, predecessor.since) = (next, ctx.now);
             ctx.wake(ledger);
+        }
+    }
+
+    /// The old ledger is of no use while we are bound, and only the withdrawer can release us.
+    fn limit_wait(&self, ctx: &mut Context, old: &mut Self, plan: &mut Plan) {
+        let is_bound =
+            !self.leads() && self.predecessor.as_ref().is_some_and(|it| !it.leader_gave_up);
+        let is_waiting =
+            is_bound && !old.finale.has(old.peer()) && !old.life.is_stale() && !ctx.blind;
+        if is_waiting && plan.is_due(ctx, ctx.expiry(self.opening_since(), ctx.timeout)) {
+            let (me, peer) = (ctx.me(), self.counterparty());
+            old.dispute(
+                ctx,
+                &format!("{me} timed out waiting for {peer} to finish its withdrawal"),
+            );
         }
     }
 

@@ -205,6 +205,15 @@ impl Ledger {
             }
             () if !self.life.has_opened() => "the ledger is not open yet",
             () if self.successor.is_some() => "a withdrawal from the ledger is under way",
+            () if self.has_top_up()
+                && self
+                    .top_ups
+                    .current
+                    .as_ref()
+                    .is_some_and(|it| it.id.by_leader != self.leads()) =>
+            {
+                "the other party's top-up is under way: if it never ends, close the ledger"
+            }
             () if self.has_top_up() => "a top-up of the ledger is under way",
             () => return Ok(()),
         }

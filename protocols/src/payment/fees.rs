@@ -26,6 +26,9 @@ pub(super) struct Fees {
     moved: [bool; 2],
     /// What we paid on the right is back, in an undisputed ledger.
     is_refunded: bool,
+    /// The channel was open here for too long before anyone gave it up.
+    #[serde(default)]
+    is_earned: bool,
 }
 
 impl Fees {
@@ -163,10 +166,22 @@ impl Payment {
         self.is_cleared(side) && self.hop(side).is_some_and(|hop| !hop.peer_released)
     }
 
-    /// After giving up: whether the right-hand hop has none of our money in fees, and never will.
-    pub(super) fn is_refunded(&self, right: &Hop) -> bool {
+    /// A payee that never opened says so within the timeout. One that says so later would have
+    /// had the hubs' funds for nothing.
+    pub(super) fn note_abort(&mut self, ctx: &Context) {
+        let is_late = self
+            .life
+            .opened_at
+            .is_some_and(|at| ctx.now > ctx.expiry(at, ctx.timeout.saturating_add(ctx.grace())));
+        self.fees.is_earned |= is_late && self.life.aborted.is_none() && !self.fees.own.is_zero();
+    }
+
+    /// After giving up: whether we owe the left its fee back. For that, the right-hand hop must
+    /// have none of our money in fees, now or later.
+    pub(super) fn may_refund(&self, right: &Hop) -> bool {
         let is_unpaid = !right.added && (right.leads || !self.will_pay(Side::Right));
-        self.fees.crossing(Side::Right).is_zero() || self.fees.is_refunded || is_unpaid
+        !self.fees.is_earned
+            && (self.fees.crossing(Side::Right).is_zero() || self.fees.is_refunded || is_unpaid)
     }
 
     /// We sign a change once, so a second word of it is the peer's signature.

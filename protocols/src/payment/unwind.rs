@@ -21,7 +21,7 @@ impl Payment {
                 // pay on the right, until that guarantee is gone.
                 Some(right) => {
                     (!self.funded.round.has(self.me) || right.is_unwound())
-                        && self.is_refunded(right)
+                        && self.may_refund(right)
                 }
             }
     }
@@ -33,6 +33,7 @@ impl Payment {
         reason: &str,
         released: bool,
     ) {
+        self.note_abort(ctx);
         self.life.abort(ctx, reason);
         if let Some(hop) = &mut self.hops[side as usize] {
             hop.peer_released |= released;

@@ -10,7 +10,7 @@ use http::{
     HeaderMap, HeaderValue, Request,
     header::{
         ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
-        ACCESS_CONTROL_MAX_AGE, HOST, ORIGIN, USER_AGENT, VARY,
+        ACCESS_CONTROL_MAX_AGE, HOST, ORIGIN, SEC_WEBSOCKET_KEY, USER_AGENT, VARY,
     },
     uri::Authority,
 };
@@ -65,11 +65,11 @@ impl Browsers {
     }
 
     /// For whatever needs a token.
-    pub(super) fn check<B>(&self, request: &Request<B>) -> Result<(), Fault> {
+    pub(super) fn check<B>(&self, peer: Option<IpAddr>, request: &Request<B>) -> Result<(), Fault> {
         if !request.headers().contains_key(ORIGIN) || self.allowed_origin(request).is_some() {
             Ok(())
         } else if is_same_origin(request) {
-            self.check_host(request)
+            if may_rebind(peer, request) { self.check_host(request) } else { Ok(()) }
         } else {
             Err(Fault::ForeignOrigin)
         }
@@ -101,6 +101,19 @@ impl Browsers {
         let is_it = |origin: &String| origin.as_bytes().eq_ignore_ascii_case(only.as_bytes());
         self.origins.iter().any(is_it).then_some(only)
     }
+}
+
+/// Rebinding brings a page to a port that only this machine can reach. It cannot do that over
+/// TLS, nor put a proxy's headers on a websocket.
+fn may_rebind<B>(peer: Option<IpAddr>, request: &Request<B>) -> bool {
+    let headers = request.headers();
+    let is_secure = headers.get(ORIGIN).is_some_and(|it| it.as_bytes().starts_with(b"https://"));
+    let is_relayed = is_proxied(headers) && headers.contains_key(SEC_WEBSOCKET_KEY);
+    peer.is_none_or(|ip| ip.to_canonical().is_loopback()) && !is_secure && !is_relayed
+}
+
+pub(super) fn is_proxied(headers: &HeaderMap) -> bool {
+    ["forwarded", "x-forwarded-for", "x-real-ip"].iter().any(|name| headers.contains_key(*name))
 }
 
 pub(super) fn is_same_origin<B>(request: &Request<B>) -> bool {

@@ -128,7 +128,7 @@ impl Connection {
 
     async fn backup(&self, request: &HttpRequest) -> Result<http::Response<backup::Body>, Fault> {
         let Shared { access, browsers, backups, limits, .. } = &*self.shared;
-        browsers.check(request)?;
+        browsers.check(self.peer, request)?;
         let caller = access.require(request, Scope::Admin)?.into_owned();
         if request.version() < Version::HTTP_11 {
             let why = "a backup needs HTTP/1.1, which can tell a whole one from one cut short";
@@ -152,12 +152,12 @@ impl Connection {
             "/health" | "/health/" if is_read => return Ok(self.health(request)),
             "/metrics" | "/metrics/" if is_read => return self.metrics(request).await,
             "/" | "/health" | "/metrics" | "/backup" if is_preflight(request) => {
-                browsers.check(request)?;
+                browsers.check(self.peer, request)?;
                 let mut response = json(StatusCode::NO_CONTENT, String::new());
                 browsers::preflight(response.headers_mut());
                 return Ok(closing(response));
             }
-            "/" => browsers.check(request)?,
+            "/" => browsers.check(self.peer, request)?,
             _ => return Err(Fault::NoPath),
         }
         let dispatcher = dispatcher.for_caller(&*access.caller(request)?);
@@ -184,7 +184,7 @@ impl Connection {
     /// It answers beyond the limit on connections too, which is when it is most wanted.
     async fn metrics(&self, request: &HttpRequest) -> Result<Response, Fault> {
         let Shared { access, browsers, host, places, limits, .. } = &*self.shared;
-        browsers.check(request)?;
+        browsers.check(self.peer, request)?;
         let reading = metrics::Reading {
             engine: access.require(request, Scope::Read)?.figures().await?,
             chain: host.chain(),

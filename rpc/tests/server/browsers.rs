@@ -47,6 +47,10 @@ async fn only_a_browser_is_held_to_the_nodes_names() {
         for line in [format!("POST /?token={TOKEN}"), format!("GET /metrics?token={TOKEN}")] {
             assert_eq!(send(&node, &line, host, &origin).await.0, status, "{host}");
             assert_eq!(send(&node, &line, host, "").await.0, 200, "{host}");
+            let secure = format!("Origin: https://{host}\r\n");
+            assert_eq!(send(&node, &line, host, &secure).await.0, 200, "{host}");
+            let posing = format!("{origin}X-Forwarded-For: 192.0.2.1\r\n");
+            assert_eq!(send(&node, &line, host, &posing).await.0, status, "{host}");
         }
         for (agent, is_told) in [("kube-probe/1.30", true), ("Mozilla/5.0", status == 200)] {
             let agent = format!("User-Agent: {agent}\r\n");

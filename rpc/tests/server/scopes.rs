@@ -123,7 +123,10 @@ async fn go_nitros_api_is_no_way_round_a_scope() {
     let mut anyones = ask("").await.1.unwrap();
 
     for scope in [Read, Receive, Pay] {
-        assert_eq!(ask(&node.token(&scope.to_string(), &[scope]).await.1).await.0, 403);
+        let (id, secret) = node.token(&scope.to_string(), &[scope]).await;
+        assert_eq!(ask(&secret).await.0, 403);
+        node.revoke(id).await;
+        assert_eq!(ask(&secret).await.0, 401);
     }
     assert_eq!(anyones.next().await, None::<Value>);
     assert_eq!((ask("").await.0, ask("wrong").await.0, ask(TOKEN).await.0), (401, 401, 200));

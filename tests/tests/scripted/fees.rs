@@ -216,3 +216,13 @@ fn a_named_path_of_any_length_is_quoted() {
     let direct = QuoteChannel::new(line.address(I), 10.into());
     assert_eq!(line.call::<Quote>(A, Request::Quote(direct)).unwrap().fee, Amount::ZERO);
 }
+
+#[test]
+fn a_channel_that_has_long_been_open_is_not_refunded() {
+    let mut line = charging(0);
+    let channel = open_for(&mut line, 50, 5).channel_id;
+    line.run_for(2 * TIMEOUT);
+    line.corrupt(PAYEE);
+    line.tell(PAYEE, J, Message::Abort { channel, reason: "a lie".into(), released: true });
+    line.finish_with(&[(A, -5), (I, 3), (J, 2)]);
+}

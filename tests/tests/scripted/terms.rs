@@ -130,3 +130,32 @@ fn turn_1_without_the_hubs_deposit_opens_nothing() {
     assert_mentions(&line.failure(A, started), "timed out");
     line.finish_with(&[(A, -10)]);
 }
+
+#[test]
+fn a_deposit_earns_its_fee_even_if_the_stranger_offers_a_final_state_without_it() {
+    let mut line = hub();
+    line.confirmations = 3;
+    line.restart(I);
+    let id = join(&mut line, A, 0, 100, 10).channel_id;
+    line.run_until("both deposits", |world| world.chain.holdings(Address::ZERO, id) == 110.into());
+    line.corrupt(A);
+    line.tell(A, I, Message::Abort { channel: id, reason: "a lie".into(), released: true });
+    let refund = nitro_protocols::VariablePart::new(line.state(id, 0).outcome, 2, true);
+    assert_eq!(line.tell(A, I, line.signatures(id, refund)), None);
+    line.vanish(A);
+    line.finish_with(&[(I, 10)]);
+}
+
+#[test]
+fn a_proposal_uses_none_of_the_total_until_it_is_funded() {
+    let mut line = hub();
+    line.nodes[A].transacts = false;
+    let idle = join(&mut line, A, 5, 100, 10);
+    line.settle();
+    let id = join(&mut line, B, 5, 100, 10).channel_id;
+    line.wait_for(B, id, Open);
+    line.nodes[A].transacts = true;
+    line.rest();
+    assert_mentions(&line.failure(A, idle), "max-total-deposit leaves 50");
+    line.finish_with(&[(A, 0), (I, 10), (B, -10)]);
+}

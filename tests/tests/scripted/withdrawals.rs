@@ -1,5 +1,7 @@
 //! Taking part of a balance out of a ledger. A leads the ledger, and I follows.
 
+use std::time::Duration;
+
 use crate::line::*;
 
 fn is_handover(mail: &Mail) -> bool {
@@ -163,5 +165,43 @@ fn a_peer_that_leaves_us_its_transaction_loses_the_ledger() {
     line.nodes[A].transacts = false;
     let next = line.withdraw(A, line.ledgers[0], 1).unwrap().channel_id;
     line.wait_for(I, next, Complete);
+    assert_eq!(line.gain(I, Address::ZERO), 0);
+}
+
+#[test]
+fn a_successor_that_is_given_up_and_still_binds_us_is_kept_and_counted() {
+    let mut line =
+        Line::with(0, |world| world.nodes[I].config.retention = Some(Duration::from_secs(1)));
+    line.corrupt(A);
+    line.hold(|mail| mail.from == A && is_handover(mail));
+    let (old, next) = (line.ledgers[0], line.withdraw(A, line.ledgers[0], 1).unwrap().channel_id);
+    line.settle();
+    line.tell(A, I, Message::Abort { channel: next, reason: "a lie".into(), released: false });
+    line.run_for(TIMEOUT / 2);
+    assert_eq!(line.status(I, next), Some(Closing));
+    line.deliver(|mail| mail.message.channel() == old);
+    line.wait_for(I, old, Complete);
+    let params = GetTerms::new().peer(line.address(A));
+    assert_eq!(
+        line.call::<Terms>(I, Request::GetTerms(params)).unwrap().assets[0].available,
+        900.into()
+    );
+    line.vanish(A);
+    line.rest();
+    assert_eq!(line.gain(I, Address::ZERO), 0);
+}
+
+#[test]
+fn a_withdrawer_that_falls_silent_loses_the_ledger() {
+    let mut line = Line::new(0);
+    line.hold(|mail| mail.from == I);
+    let next = line.withdraw(A, line.ledgers[0], 30).unwrap().channel_id;
+    line.settle();
+    line.vanish(A);
+    line.rest();
+    assert_eq!(
+        [line.status(I, line.ledgers[0]), line.status(I, next)],
+        [Some(Complete), Some(Failed)]
+    );
     assert_eq!(line.gain(I, Address::ZERO), 0);
 }

@@ -43,7 +43,10 @@ impl Core {
         let is_missing = self.directory.ordinal(ledger).is_none();
         let is_unchecked = self.ctx.doubts.unchecked.contains(&ledger);
         let is_new = self.directory.ordinal(exhibit.fixed.id()).is_none();
-        if holds && (is_missing || is_unchecked && is_new) && exhibit.is_signed_by(self.ctx.me()) {
+        let known = self.live.get(exhibit.fixed.id());
+        let may_be_lost = is_new || known.is_some_and(|slot| slot.channel().life().is_stale());
+        let is_awaited = (is_missing && may_be_lost) || (is_unchecked && is_new);
+        if holds && is_awaited && exhibit.is_signed_by(self.ctx.me()) {
             if is_missing {
                 self.tell(from, Recovery::Ask { channel: ledger, round: None });
             }
@@ -134,7 +137,8 @@ impl Core {
     /// A neighbour has given up a channel that we do not know. If we have forgotten it, the
     /// neighbour may be waiting for our word.
     pub(in crate::core) fn ask_if_forgotten(&mut self, from: Address, channel: ChannelId) {
-        if self.live.ledgers_with(from).any(|ledger| ledger.life().is_stale()) {
+        let has_stale = self.live.ledgers_with(from).any(|ledger| ledger.life().is_stale());
+        if has_stale && !self.delivery.is_backed_up(from) {
             self.tell(from, Recovery::Ask { channel, round: None });
         }
     }

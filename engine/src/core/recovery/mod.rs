@@ -70,7 +70,7 @@ impl Core {
         });
         if let Some(Marker { taken_at }) = self.store.load(Table::Recovery, MARKER)? {
             let taken_at = crate::api::Timestamp(taken_at);
-            tracing::warn!(%taken_at, "restored from a backup: its channels can only be closed");
+            tracing::warn!(%taken_at, "restored from a backup: its channels can only be closed. Then move to a new key, since this one may have signed channels that it has forgotten");
             self.batch.delete(Table::Recovery, MARKER);
             self.log.start_afresh(self.ctx.now, &mut self.batch);
             self.distrust_store(None);

@@ -52,7 +52,7 @@ impl Api {
         Self { engine, me, token, mistaken: Mutex::default() }
     }
 
-    /// The admin who calls, or none while the node has no scoped token and anyone may.
+    /// The admin who calls, or none while the node has never had a scoped token and anyone may.
     pub(super) fn caller<B>(
         &self,
         access: &Access,
@@ -60,7 +60,7 @@ impl Api {
     ) -> Result<Option<Handle>, Fault> {
         match access.require(request, Scope::Admin) {
             Ok(caller) => Ok(Some(caller.into_owned())),
-            Err(_) if !self.engine.has_tokens() => Ok(None),
+            Err(_) if !self.engine.has_had_tokens() => Ok(None),
             Err(Fault::NoToken) => Err(Fault::GoNitroGuarded),
             Err(fault) => Err(fault),
         }
@@ -85,10 +85,7 @@ pub(super) fn admit<B>(peer: Option<IpAddr>, request: &Request<B>) -> Result<(),
         let name = host.host().trim_matches(['[', ']']);
         name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(is_loopback)
     });
-    let is_proxied = ["forwarded", "x-forwarded-for", "x-real-ip"]
-        .iter()
-        .any(|name| headers.contains_key(*name));
-    if !peer.is_some_and(is_loopback) || !names_loopback || is_proxied {
+    if !peer.is_some_and(is_loopback) || !names_loopback || super::browsers::is_proxied(headers) {
         return Err(Fault::NotLoopback);
     }
     if is_same_origin(request) { Ok(()) } else { Err(Fault::ForeignOrigin) }
