@@ -62,7 +62,10 @@ impl Judge {
                     continue;
                 };
                 dossier.removed_at.insert(target, paid);
-                if paid.is_zero() && !self.book.channels[&target].is_agreed_at(node, paid) {
+                let channel = &self.book.channels[&target];
+                let is_settled =
+                    channel.is_agreed_at(node, paid) || dossier.finalized_at(channel) == Some(paid);
+                if paid.is_zero() && !is_settled {
                     dossier.unwound.insert(target);
                 }
             }

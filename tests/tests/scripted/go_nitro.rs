@@ -192,3 +192,25 @@ fn a_peer_gets_one_ledger_at_a_time() {
     let second = line.call::<Started>(A, Request::CreateLedger { params, wallet: None });
     assert!(second.unwrap_err().message.contains("one ledger with a peer"));
 }
+
+#[test]
+fn a_pruned_ledgers_id_is_not_accepted_again() {
+    let mut line = line(0, 0, 1);
+    line.nodes[I].config.retention = Some(std::time::Duration::from_secs(1));
+    line.restart(I);
+    line.finish();
+    let (fixed, state) = line.draft(&[A, I], 5, Some(0));
+    let signatures = vec![(0, line.nodes[A].signer.sign(state.hash(fixed.id())))];
+    let (id, signed) = (fixed.id(), Signed { state, signatures });
+    let item = wire::Item::State { objective: wire::Objective::DirectFund, fixed, signed };
+    let bytes = wire::encode(line.address(A), line.address(I), &item);
+    line.inject(A, I, bytes.clone());
+    line.wait_for(I, id, Failed);
+    line.run_for(10 * SECOND);
+    assert!(line.nodes[I].store().scan(Table::Channel, 0, 10).unwrap().is_empty());
+
+    let events = line.nodes[I].events.len();
+    line.inject(A, I, bytes);
+    line.run_for(SECOND);
+    assert_eq!(line.nodes[I].events.len(), events);
+}
