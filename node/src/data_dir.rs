@@ -48,11 +48,7 @@ impl<T> Secret<T> {
     /// Never replaces a file: a key that appeared meanwhile may already hold money.
     pub(crate) fn save(&self) -> Result<(), Error> {
         let Some((path, text)) = &self.unsaved else { return Ok(()) };
-        let create = || {
-            staged(path, text)?.persist_noclobber(path)?;
-            File::open(parent(path))?.sync_all()
-        };
-        create().map_err(|cause| Error::file("create", path, cause))
+        create(path, text)
     }
 }
 
@@ -119,8 +115,7 @@ impl DataDir {
 
     /// Never replaces one.
     pub(crate) fn create_config(&self, text: &str) -> Result<(), Error> {
-        Secret { value: (), unsaved: Some((self.config_file(), Zeroizing::new(text.into()))) }
-            .save()
+        create(&self.config_file(), text)
     }
 
     /// The token in the token file, else a new one.
@@ -156,6 +151,23 @@ pub(crate) fn publish(path: &Path, text: &str) -> Result<(), Error> {
     replace().map_err(|cause| Error::file("write", path, cause))
 }
 
+/// Like [`publish`], but it replaces nothing, not even a dangling link, and syncs the new name.
+pub(crate) fn create(path: &Path, text: &str) -> Result<(), Error> {
+    let create = || {
+        staged(path, text)?.persist_noclobber(path)?;
+        File::open(parent(path))?.sync_all()
+    };
+    create().map_err(|cause| Error::file("create", path, cause))
+}
+
+/// Creates a directory and those above it, so that they outlast a power cut.
+pub(crate) fn create_dir(dir: &Path) -> io::Result<()> {
+    let is_missing = |dir: &&Path| !dir.as_os_str().is_empty() && !dir.exists();
+    let missing: Vec<_> = dir.ancestors().take_while(is_missing).collect();
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    missing.into_iter().try_for_each(|dir| File::open(parent(dir))?.sync_all())
+}
+
 /// Text without the space and byte order mark that editors put around it.
 pub(crate) fn trim(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
@@ -184,7 +196,7 @@ fn read(path: &Path) -> Result<Option<Zeroizing<String>>, Error> {
 
 /// A synced file of mode 0600 beside `path`, to be renamed to it.
 fn staged(path: &Path, line: &str) -> io::Result<NamedTempFile> {
-    DirBuilder::new().recursive(true).mode(0o700).create(parent(path))?;
+    create_dir(parent(path))?;
     let mut file = NamedTempFile::new_in(parent(path))?;
     writeln!(file, "{line}")?;
     file.as_file().sync_all()?;

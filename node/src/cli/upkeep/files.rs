@@ -2,7 +2,7 @@
 
 use std::{fs, io, path::Path};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use nitro_protocols::Signer;
 use nitro_store::backup::Files;
 use zeroize::Zeroizing;
@@ -10,11 +10,12 @@ use zeroize::Zeroizing;
 use crate::{
     Error,
     api::Address,
-    data_dir::{publish, trim},
+    data_dir::{Keystore, create, trim},
 };
 
 /// A directory has one or the other.
-const KEYS: [&str; 2] = ["node.key", "keystore.json"];
+const KEYS: [&str; 2] = ["node.key", KEYSTORE];
+const KEYSTORE: &str = "keystore.json";
 const GAS_KEY: &str = "gas.key";
 pub(super) const CONFIG: &str = "nitro.toml";
 
@@ -22,8 +23,13 @@ pub(super) const CONFIG: &str = "nitro.toml";
 /// key shows that they are.
 pub(super) fn gather(dir: &Path, address: Address, at_home: bool) -> anyhow::Result<Files> {
     let mut files = read(dir)?;
-    let is_ours = |text: &str| owner(text).map_or(at_home, |owner| owner == address);
-    files.retain(|name, text| !KEYS.contains(&name.as_str()) || is_ours(text));
+    if at_home {
+        // One wrong digit makes a key another's.
+        check(dir, &files, address, "put the node's key there, or move this one away")?;
+    } else {
+        let is_ours = |name: &str, text: &str| owner(name, text) == Ok(Some(address));
+        files.retain(|name, text| !KEYS.contains(&name.as_str()) || is_ours(name, text));
+    }
     Ok(if at_home || key_name(&files).is_some() { files } else { Files::new() })
 }
 
@@ -31,14 +37,22 @@ pub(super) fn key_name(files: &Files) -> Option<&'static str> {
     KEYS.into_iter().find(|name| files.contains_key(*name))
 }
 
+/// Refuses a damaged key, which must not take the place of a good one.
 pub(super) fn read(dir: &Path) -> anyhow::Result<Files> {
     let mut files = Files::new();
     for name in KEYS.into_iter().chain([GAS_KEY, CONFIG]) {
         let path = dir.join(name);
         match fs::read_to_string(&path).map(Zeroizing::new) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                ensure!(!path.is_symlink(), "{}: it links to nothing", path.display());
+            }
             text => {
                 let text = text.with_context(|| format!("cannot read {}", path.display()))?;
+                if name != CONFIG {
+                    owner(name, &text).map_err(|fault| {
+                        anyhow!("{}: {fault}; repair the file or move it away", path.display())
+                    })?;
+                }
                 files.insert(name.into(), text);
             }
         }
@@ -47,13 +61,20 @@ pub(super) fn read(dir: &Path) -> anyhow::Result<Files> {
 }
 
 /// Refuses a directory that holds another node's key.
-pub(super) fn check(dir: &Path, present: &Files, address: Address) -> anyhow::Result<()> {
+pub(super) fn check(
+    dir: &Path,
+    present: &Files,
+    address: Address,
+    advice: &str,
+) -> anyhow::Result<()> {
     for name in KEYS {
-        let Some(owner) = present.get(name).and_then(|text| owner(text)) else { continue };
+        let Some(Ok(Some(owner))) = present.get(name).map(|text| owner(name, text)) else {
+            continue;
+        };
         let path = dir.join(name);
         ensure!(
             owner == address,
-            "{} is the key of {owner}, but the backup is of {address}: use a new --data-dir",
+            "{} is the key of {owner}, but the backup is of {address}: {advice}",
             path.display()
         );
     }
@@ -71,16 +92,13 @@ pub(super) fn put(dir: &Path, present: &Files, files: &Files, name: &str) -> Res
     let Some(text) = files.get(name).filter(|_| !present.contains_key(name)) else {
         return Ok(false);
     };
-    publish(&dir.join(name), text.strip_suffix('\n').unwrap_or(text))?;
-    let synced = fs::File::open(dir).and_then(|dir| dir.sync_all());
-    synced.map(|()| true).map_err(|cause| Error::file("sync", dir, cause))
+    create(&dir.join(name), text.strip_suffix('\n').unwrap_or(text)).map(|()| true)
 }
 
-/// Whose key a file holds. A keystore need not say.
-fn owner(text: &str) -> Option<Address> {
-    let named = || {
-        let keystore: serde_json::Value = serde_json::from_str(trim(text)).ok()?;
-        keystore["address"].as_str()?.parse().ok()
-    };
-    trim(text).parse::<Signer>().ok().map(|key| key.address()).or_else(named)
+/// Whose key a file holds, or why it holds none. A keystore need not say whose.
+fn owner(name: &str, text: &str) -> Result<Option<Address>, String> {
+    if name == KEYSTORE {
+        return Keystore::parse(text).map(|keystore| keystore.address);
+    }
+    trim(text).parse::<Signer>().map(|key| Some(key.address())).map_err(|fault| fault.to_string())
 }

@@ -1,6 +1,9 @@
 //! `nitro restore`.
 
-use std::{fs::File, path::PathBuf};
+use std::{
+    fs::{self, File},
+    path::PathBuf,
+};
 
 use anyhow::Context;
 use nitro_store::{Batch, Store, StoreError, Table, backup::Backup};
@@ -10,7 +13,11 @@ use super::{Node, files, passphrase};
 use crate::{
     api::Timestamp,
     cli::output::{note, say},
+    data_dir::{create_dir, publish, trim},
 };
+
+/// Names the backup from before its store goes live until the last file is written.
+const UNFINISHED: &str = "restore.unfinished";
 
 pub(super) const HELP: &str = "\
 The passphrase is asked for, or given as NITRO_BACKUP_PASSPHRASE. A backup is stale by nature, so \
@@ -32,12 +39,26 @@ pub(super) fn run(Args { file }: &Args, Node { dir, home }: &Node) -> anyhow::Re
         Backup::open(File::open(file).with_context(unusable)?, ask).with_context(unusable)?;
     let (dir, address) = (dir.path(), backup.identity.address);
     let present = files::read(dir)?;
-    files::check(dir, &present, address)?;
+    files::check(dir, &present, address, "use a new --data-dir")?;
+    create_dir(dir).with_context(|| format!("cannot create {}", dir.display()))?;
+    let (marker, name) = (dir.join(UNFINISHED), format!("{address} {}", backup.taken_at));
     let put_keys = |files: &_| {
-        let put = files::put_keys(dir, &present, files);
-        put.map_err(|error| StoreError::Backup(error.to_string()))
+        let put = || -> anyhow::Result<()> {
+            files::put_keys(dir, &present, files)?;
+            publish(&marker, &name)?;
+            File::open(dir)?.sync_all().with_context(|| format!("cannot sync {}", dir.display()))
+        };
+        put().map_err(|error| StoreError::Backup(format!("{error:#}")))
     };
-    backup.restore(home, put_keys, drop_tokens)?;
+    let identity = backup.identity;
+    let only_files_are_left = || {
+        fs::read_to_string(&marker).is_ok_and(|text| trim(&text) == name)
+            && home.open_stopped().is_ok_and(|(_, found)| found == identity)
+    };
+    match backup.restore(home, put_keys, drop_tokens) {
+        Err(StoreError::Refused(_)) if only_files_are_left() => {}
+        restored => restored?,
+    }
     // Last, as it may name another store than the one that a second try is meant for.
     if files::put(dir, &present, &backup.files, files::CONFIG)? {
         note(format_args!(
@@ -45,6 +66,7 @@ pub(super) fn run(Args { file }: &Args, Node { dir, home }: &Node) -> anyhow::Re
             dir.join(files::CONFIG).display()
         ));
     }
+    fs::remove_file(&marker).with_context(|| format!("cannot remove {}", marker.display()))?;
     if files::key_name(&backup.files).or(files::key_name(&present)).is_none() {
         note(format_args!(
             "warning: the backup holds no key. Put node.key or keystore.json in {}, or give the \

@@ -1,6 +1,10 @@
 //! The commands themselves. What a restored node then does is among the tests of recovery.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::Path};
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::Path,
+};
 
 use super::{refused, server::Postgres};
 use crate::{harness::*, load::Load};
@@ -88,4 +92,63 @@ async fn a_backup_by_url_or_of_a_stopped_node_says_what_it_holds() {
     fs::remove_file(dir.join("store/journal")).unwrap();
     run("backup", &node.path("other"), &at_dir).await.fails_with("the store is damaged");
     refused(&node, &[], "the store is damaged").await;
+}
+
+/// A stopped node with its key in its data directory, and a backup of it.
+async fn backed_up(net: &Net) -> Node {
+    let mut node = net.node("alice", &[]).await;
+    node.kill().await;
+    with_key_file(&mut node);
+    let dir = node.data_dir();
+    fs::write(dir.join("nitro.toml"), "# Mine\n").unwrap();
+    run("backup", &node.path("backup"), &["--data-dir", dir.to_str().unwrap()]).await.ok();
+    node
+}
+
+#[tokio::test]
+async fn a_damaged_key_file_passes_for_no_key() {
+    let node = backed_up(&Net::start().await).await;
+    let (file, dir, new) = (node.path("backup"), node.data_dir(), node.path("new"));
+    let good = fs::read(&file).unwrap();
+    fs::remove_file(dir.join("node.key")).unwrap();
+    fs::create_dir(&new).unwrap();
+    let named = format!(r#"{{"version": 3, "address": "{}"}}"#, node.address);
+    for (name, text, cause) in [
+        ("node.key", Some(""), "repair the file"),
+        ("gas.key", Some("0x12"), "repair the file"),
+        ("keystore.json", Some(&named), "the keystore is damaged"),
+        ("node.key", Some(&"11".repeat(32)), "is the key of"),
+        ("node.key", None, "links to nothing"),
+    ] {
+        for (verb, dir, flags) in [("backup", &dir, &["--force"][..]), ("restore", &new, &[])] {
+            let path = dir.join(name);
+            text.map_or_else(|| symlink("unmounted", &path), |text| fs::write(&path, text))
+                .unwrap();
+            let flags = [&["--data-dir", dir.to_str().unwrap()], flags].concat();
+            run(verb, &file, &flags).await.fails_with(cause);
+            assert_eq!(fs::read_to_string(&path).ok().as_deref(), text);
+            fs::remove_file(path).unwrap();
+        }
+    }
+    assert!(fs::read(&file).unwrap() == good);
+    assert_eq!(fs::read_dir(&new).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn a_restore_syncs_its_new_directories_and_a_second_run_writes_the_last_file() {
+    let node = backed_up(&Net::start().await).await;
+    let (file, above) = (node.path("backup"), node.path("above"));
+    let (new, log) = (above.join("new"), node.path("calls"));
+    let (config, at_new) = (new.join("nitro.toml"), ["--data-dir", new.to_str().unwrap()]);
+    let mut command = isolated("strace");
+    command.args(["-fqqy", "-e", "inject=/^(rename|link):error=EIO", "-o"]).arg(&log);
+    command.arg("-P").arg(&config).arg("-P").arg(&above);
+    command.args([env!("CARGO_BIN_EXE_nitro"), "restore"]).arg(&file).args(at_new);
+    Ran::of(command.env("NITRO_BACKUP_PASSPHRASE", "a b")).await.fails_with("nitro.toml");
+    let calls = fs::read_to_string(log).unwrap();
+    assert!(calls.lines().any(|it| it.contains("fsync(") && it.contains("above>")), "{calls}");
+
+    run("restore", &file, &at_new).await.ok();
+    assert_eq!(fs::read_to_string(config).unwrap(), "# Mine\n");
+    run("restore", &file, &at_new).await.fails_with("never replaces");
 }
