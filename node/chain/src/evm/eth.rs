@@ -17,11 +17,12 @@ pub(crate) const PLAIN_TRANSFER_GAS: u64 = 21_000;
 /// Requests in flight at once.
 pub(crate) const PARALLEL: usize = 16;
 
-/// A block's number, or the newest block.
+/// A block's number, the newest block, or that with the mempool.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum At {
     Block(u64),
     Latest,
+    Pending,
 }
 
 impl From<At> for Value {
@@ -29,6 +30,7 @@ impl From<At> for Value {
         match at {
             At::Block(number) => json!(U64::from(number)),
             At::Latest => json!("latest"),
+            At::Pending => json!("pending"),
         }
     }
 }
@@ -134,6 +136,12 @@ impl Provider {
 
     pub(crate) async fn is_syncing(&self) -> bool {
         self.request::<Value>("eth_syncing", &[]).await.is_ok_and(|progress| progress.is_object())
+    }
+
+    /// Whether it shows the transaction, in a block or in its mempool.
+    pub(crate) async fn knows(&self, hash: Hash) -> bool {
+        let found = self.request::<Value>("eth_getTransactionByHash", &[json!(hash)]).await;
+        found.is_ok_and(|transaction| transaction.is_object())
     }
 
     /// Both ends are included.

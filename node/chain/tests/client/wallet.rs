@@ -128,6 +128,106 @@ async fn a_defence_takes_a_transfers_place_and_the_transfer_follows_once_that_is
 }
 
 #[tokio::test]
+async fn a_spike_of_fees_takes_none_of_the_reserve_and_the_defence_goes_first() {
+    let chain = Chain::start().await;
+    chain.set_balance(us().address(), ETHER.into()).await.unwrap();
+    chain.set_automine(false).await.unwrap();
+    let (node, ledger) = (chain.node(0).await, chain.ledger(1));
+    node.wallet.send(order("a", ETH, None), &[64]).await.unwrap();
+    chain.until_mempool(&[None]).await;
+    let dear_block = async || {
+        chain.ask("anvil_setNextBlockBaseFeePerGas", json!([format!("{:#x}", 50 * GWEI)])).await;
+        chain.advance_time(61).await.unwrap();
+        node.settle(&chain).await;
+    };
+    dear_block().await;
+    dear_block().await;
+    assert_eq!(chain.paid_for().await, 0);
+
+    let call = ledger.checkpoint(2);
+    node.want(ledger.id(), &call, Some(chain.block_time().await.unwrap() + DURATION));
+    chain.until_mempool(&[Some(&call)]).await;
+    dear_block().await;
+    node.until_report(ledger.id(), |report| report.confirmed.status.turn == 2).await;
+    until_status(&node, "a", Failed).await;
+    assert_eq!(received(&chain, ETH).await, Amount::ZERO);
+}
+
+#[tokio::test]
+async fn a_defence_that_cannot_afford_to_outbid_a_transfer_follows_an_empty_transaction() {
+    let chain = Chain::start().await;
+    chain.set_balance(us().address(), (5_000_000 * GWEI).into()).await.unwrap();
+    chain.set_automine(false).await.unwrap();
+    let filter = Filter::start(&chain).await;
+    let tip = format!("{:#x}", 100 * GWEI);
+    filter.answer(move |method, _| (method == "eth_maxPriorityFeePerGas").then(|| Ok(json!(tip))));
+    let node = Node::start(chain.options(filter.url()), Seen::default()).await;
+    node.wallet.send(order("a", ETH, Some(7)), &[]).await.unwrap();
+    chain.until_mempool(&[None]).await;
+
+    let (node, ledger) = (restart(&chain, node.stop().await).await, chain.ledger(1));
+    node.want(ledger.id(), &ledger.checkpoint(2), Some(u64::MAX));
+    node.settle(&chain).await;
+    assert_eq!(chain.mempool().await.len(), 2);
+    chain.mine(1).await.unwrap();
+    node.until_report(ledger.id(), |report| report.confirmed.status.turn == 2).await;
+    assert_eq!(received(&chain, ETH).await, Amount::ZERO);
+}
+
+/// A store with a deposit in the mempool, and a transfer that is not yet signed.
+async fn queued_behind_a_deposit(chain: &Chain) -> Seen {
+    chain.set_automine(false).await.unwrap();
+    let (node, call) = (chain.node(0).await, deposit(ETH, channel(1), 0, 5));
+    node.want(channel(1), &call, None);
+    chain.until_mempool(&[Some(&call)]).await;
+    let node = restart(chain, Seen { stalls_on_journal: true, ..node.stop().await }).await;
+    let queued = tokio::select! {
+        answer = node.wallet.send(order("a", ETH, Some(7)), &[]) => panic!("{answer:?}"),
+        seen = node.until(|seen| String::from_utf8_lossy(&seen.journal).contains("Queued")) => seen,
+    };
+    Seen { journal: queued.journal, ..node.stop().await }
+}
+
+#[tokio::test]
+async fn an_old_store_does_not_repeat_a_transfer_that_took_the_nonce_of_a_dropped_call() {
+    for is_mined in [true, false] {
+        let chain = Chain::start().await;
+        let mut backup = queued_behind_a_deposit(&chain).await;
+        let node = restart(&chain, Seen { wants: [].into(), ..backup.clone() }).await;
+        chain.until_mempool(&[None]).await;
+        node.stop().await;
+        if is_mined {
+            chain.mine(1).await.unwrap();
+            backup.wants.clear();
+        }
+
+        let node = restart(&chain, backup).await;
+        node.settle(&chain).await;
+        assert_eq!(node.wallet.transfer("a").await.unwrap().unwrap().status, Unknown);
+        chain.mine(1).await.unwrap();
+        // In the mempool, it may be outbid by the deposit.
+        let received = received(&chain, ETH).await;
+        assert!(received == 7.into() || (!is_mined && received.is_zero()), "{received}");
+    }
+}
+
+#[tokio::test]
+async fn a_queued_transfer_outlives_a_restart_if_the_journal_explains_every_nonce() {
+    for is_mined in [true, false] {
+        let chain = Chain::start().await;
+        let stored = queued_behind_a_deposit(&chain).await;
+        if is_mined {
+            chain.mine(1).await.unwrap();
+        }
+        let node = restart(&chain, stored).await;
+        until_status(&node, "a", Pending).await;
+        node.settle(&chain).await;
+        chain.mine(1).await.unwrap();
+        until_status(&node, "a", Confirmed).await;
+    }
+}
+
+#[tokio::test]
 async fn a_transfer_without_a_receipt_is_not_sent_again() {
     let chain = Chain::start().await;
     let filter = Filter::start(&chain).await;

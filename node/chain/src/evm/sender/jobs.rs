@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ethers_core::types::U256;
 use futures::future::join_all;
 use nitro_protocols::{Address, Amount, ChannelId, Hash, adjudicator::Call};
 use tokio::time::Instant;
@@ -10,7 +11,7 @@ use super::{MOST_PENDING, Sender, digest};
 use crate::evm::{
     Context,
     eth::{Action, Header, PARALLEL},
-    fees::Market,
+    fees::{Fees, Market},
     provider::Fault,
     token::{Trial, approve},
     wallet::reserve::{DISPUTE_GAS, cost},
@@ -27,6 +28,21 @@ pub(super) struct Job {
     pub digest: Hash,
     pub gas: u64,
     pub deadline: Option<u64>,
+    /// What its value and its fees must leave in the account.
+    pub keep: Amount,
+}
+
+impl Job {
+    pub(super) fn new(channel: Option<ChannelId>, action: Action, gas: u64) -> Self {
+        Self { channel, digest: digest(&action), action, gas, deadline: None, keep: Amount::ZERO }
+    }
+
+    /// A mempool wants the account to cover the most that a transaction could cost.
+    pub(super) fn within_means(&self, Fees { max, tip }: Fees, balance: Amount) -> Fees {
+        let spare = balance.saturating_sub(self.action.value).saturating_sub(self.keep);
+        let max = max.min((U256::from(spare) / self.gas.max(1)).into());
+        Fees { max, tip: tip.min(max) }
+    }
 }
 
 /// A deposit of tokens that we hold, and that the adjudicator expects.
@@ -225,6 +241,6 @@ impl Sender<'_> {
             (Err(fault), Some((_, sent))) if !matches!(fault, Fault::Reverted(_)) => sent.gas,
             (estimate, _) => estimate?,
         };
-        Ok(Job { channel, action, digest, gas, deadline: None })
+        Ok(Job::new(channel, action, gas))
     }
 }

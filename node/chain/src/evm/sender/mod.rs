@@ -195,7 +195,8 @@ impl<'a> Sender<'a> {
             let call = want.call.name();
             matters.then(|| format!("cannot send `{call}` for channel {channel}: {failure}"))
         });
-        let capped = "a transaction is waiting, and the maximum fee per gas allows no higher offer";
+        let capped = "a transaction is waiting, and the maximum fee per gas or what the account \
+                      can spare allows no higher offer";
         self.is_capped.then(|| capped.to_owned()).into_iter().chain(failing.take(PROBLEMS_SHOWN))
     }
 
@@ -227,6 +228,7 @@ impl<'a> Sender<'a> {
         self.is_capped = false;
         let Context { provider, book, .. } = self.context;
         let has_transfers = !self.open_transfers().is_empty();
+        self.has_compared |= !has_transfers;
         if self.wants.is_empty() && self.journal.slots.is_empty() && !has_transfers {
             return Ok(self.journal.save(book).await?);
         }

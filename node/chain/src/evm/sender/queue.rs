@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use ethers_core::types::U256;
 use nitro_protocols::{Amount, keccak};
 
 use super::{
-    Sender, digest,
+    Sender,
     jobs::Job,
     journal::{Attempt, Fate},
     transfers::{self, Held},
@@ -45,7 +44,7 @@ impl Sender<'_> {
         market: &Market,
         balance: Amount,
     ) -> Result<Vec<Outgoing>, Fault> {
-        let mut queue = self.assign(jobs, transfers, next_nonce, head, market);
+        let mut queue = self.assign(jobs, transfers, next_nonce, head, market, balance);
         let filler = match queue.values().any(Option::is_none) {
             true => Some(self.filler(head).await?),
             false => None,
@@ -82,6 +81,7 @@ impl Sender<'_> {
         next: u64,
         head: &Header,
         market: &Market,
+        balance: Amount,
     ) -> BTreeMap<u64, Option<Job>> {
         let end = self.journal.pending().last().map_or(next, |(nonce, _)| nonce + 1);
         let mut queue: BTreeMap<_, _> = (next..end).map(|nonce| (nonce, None)).collect();
@@ -96,7 +96,9 @@ impl Sender<'_> {
             let urgency = urgency(job.deadline, head);
             let can_take = |nonce| {
                 let old = self.journal.newest(nonce).map(|(old, _)| old.fees);
-                old.is_none_or(|old| market.raise(old, urgency).replace(old))
+                old.is_none_or(|old| {
+                    job.within_means(market.raise(old, urgency), balance).replace(old)
+                })
             };
             let free = queue.iter().find(|(nonce, job)| job.is_none() && can_take(**nonce));
             let end = queue.last_key_value().map_or(next, |(last, _)| last.saturating_add(1));
@@ -116,8 +118,7 @@ impl Sender<'_> {
         let action = Action::call(self.account.address(), Vec::new());
         match self.job(None, action.clone(), head).await {
             Err(Fault::Refused(_) | Fault::Reverted(_)) => {
-                let digest = digest(&action);
-                Ok(Job { channel: None, action, digest, gas: PLAIN_TRANSFER_GAS, deadline: None })
+                Ok(Job::new(None, action, PLAIN_TRANSFER_GAS))
             }
             job => job,
         }
@@ -132,12 +133,7 @@ impl Sender<'_> {
         market: &Market,
         balance: Amount,
     ) -> Step {
-        // A mempool wants the account to cover the most that a transaction could cost.
-        let affordable = U256::from(balance.saturating_sub(job.action.value)) / job.gas.max(1);
-        let within_means = |Fees { max, tip }| {
-            let max = max.min(affordable.into());
-            Fees { max, tip: tip.min(max) }
-        };
+        let within_means = |fees| job.within_means(fees, balance);
         let Some((&old, fate)) = self.journal.newest(nonce) else {
             return Step::Offer(within_means(market.offer(urgency)));
         };

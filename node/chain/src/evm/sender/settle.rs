@@ -10,7 +10,7 @@ use super::{
     journal::{Attempt, Fate, Slot},
 };
 use crate::evm::{
-    eth::{Action, Receipt},
+    eth::{Action, At, Receipt},
     provider::{Fault, Provider},
     reader::View,
 };
@@ -73,6 +73,25 @@ impl Sender<'_> {
         });
         Ok(next)
     }
+
+    /// Whether the journal has the very transaction of each nonce from `first` on that is in a
+    /// block, as those before `next` are, or in the provider's mempool.
+    pub(super) async fn explains_nonces(&self, first: u64, next: u64) -> Result<bool, Fault> {
+        let provider = &self.context.provider;
+        // No defence waits for a provider that hides its mempool.
+        let end = provider.nonce(self.account.address(), At::Pending).await.unwrap_or(next);
+        for nonce in first..end.max(next) {
+            let Some(slot) = self.journal.slots.get(&nonce) else { return Ok(false) };
+            let is_ours = match nonce < next {
+                true => mined(provider, slot).await?.is_some(),
+                false => is_pooled(provider, slot).await,
+            };
+            if !is_ours {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
 }
 
 /// A recipient or a token can pass every estimate and fail in every block, to drain our gas.
@@ -101,6 +120,15 @@ pub(super) async fn mined(
         }
     }
     Ok(None)
+}
+
+async fn is_pooled(provider: &Provider, slot: &Slot) -> bool {
+    for attempt in slot.attempts.iter().rev() {
+        if provider.knows(attempt.hash).await {
+            return true;
+        }
+    }
+    false
 }
 
 pub(super) async fn receipt(provider: &Provider, hash: Hash) -> Result<Option<Receipt>, Fault> {

@@ -18,7 +18,7 @@ use crate::evm::{
     provider::Fault,
     wallet::{
         book::{Record, fuel_id},
-        reserve::cost,
+        reserve::{DEPOSIT_GAS, cost},
     },
 };
 
@@ -48,9 +48,10 @@ impl Sender<'_> {
         next: u64,
         next_confirmed: u64,
     ) -> Result<(), Fault> {
-        let journalled = self.journal.slots.last_key_value().map_or(0, |(last, _)| last + 1);
         for mut record in self.open_transfers() {
-            record.is_doubtful |= !self.has_compared && next > record.next_nonce.max(journalled);
+            if !self.has_compared {
+                record.is_doubtful |= !self.explains_nonces(record.next_nonce, next).await?;
+            }
             record.next_nonce = record.next_nonce.max(next);
             match record.nonce {
                 None => {}
@@ -127,9 +128,11 @@ impl Sender<'_> {
         next_nonce: u64,
     ) -> Result<Vec<Held>, Fault> {
         let mut held = Vec::new();
+        let deposit_gas = cost(self.deposits().count * DEPOSIT_GAS, market.price());
         for record in self.open_transfers() {
             let (action, digest) = (record.action(), record.digest());
-            let job = Job { channel: None, action, digest, gas: record.gas, deadline: None };
+            let keep = self.kept(&record).saturating_add(deposit_gas);
+            let job = Job { digest, keep, ..Job::new(None, action, record.gas) };
             match record.nonce {
                 Some(nonce) if nonce < next_nonce => {}
                 Some(_) if record.is_cancelled || balance < job.action.value => {
@@ -138,7 +141,7 @@ impl Sender<'_> {
                 }
                 Some(_) => held.push((record.nonce, job)),
                 None if head.number < record.block => {}
-                None => match self.obstacle(&record, head, market, (balance, left)).await {
+                None => match self.obstacle(&record, &job, head, market, (balance, left)).await {
                     Ok(None) => held.push((None, job)),
                     Ok(Some((status, reason))) => {
                         self.context.book.update(digest, |it| it.set(status, Some(reason.into())));
@@ -151,32 +154,37 @@ impl Sender<'_> {
         Ok(held)
     }
 
+    /// The native asset that a transfer leaves for the reserve and the deposits.
+    fn kept(&self, record: &Record) -> Amount {
+        let deposits = self.deposits().amounts.get(&Address::ZERO).copied();
+        record.keep.saturating_add(deposits.unwrap_or_default())
+    }
+
     /// Why a transfer is not signed now, and whether it waits or has failed.
     async fn obstacle(
         &self,
         record: &Record,
+        job: &Job,
         head: &Header,
         market: &Market,
         (balance, left): (Amount, Amount),
     ) -> Result<Option<(TransferStatus, &'static str)>, Fault> {
         let (asset, amount) = (record.transfer.order.asset, record.transfer.amount);
-        let deposits = self.deposits().amounts;
-        let wanted = |asset| deposits.get(&asset).copied().unwrap_or_default();
-        let value = record.action().value;
-        let kept = Amount::saturating_sum([value, record.keep, wanted(Address::ZERO)]);
+        let wanted = self.deposits().amounts.get(&asset).copied().unwrap_or_default();
         let holds_enough = asset == Address::ZERO || {
             let held = self.context.provider.balance(asset, self.account.address(), head.at());
-            held.await? >= amount.saturating_add(wanted(asset))
+            held.await? >= amount.saturating_add(wanted)
         };
         let fuel = fuel_id(record.id());
         let fuel =
             self.context.book.select(|it| it.id() == fuel).pop().map(|it| it.transfer.status);
         let fee = cost(record.gas, market.price());
+        let needed = job.action.value.saturating_add(fee);
         Ok(Some(if head.timestamp > record.time.saturating_add(EXPIRY_SECONDS) {
             (Failed, "it could not be sent within an hour")
-        } else if !holds_enough || balance < kept {
+        } else if !holds_enough || balance < job.action.value.saturating_add(self.kept(record)) {
             (Failed, "the account can no longer spare the amount")
-        } else if balance >= kept.saturating_add(fee) && left >= value.saturating_add(fee) {
+        } else if balance >= needed.saturating_add(job.keep) && left >= needed {
             return Ok(None);
         } else if matches!(fuel, Some(Failed | Unknown)) {
             (Failed, "the gas account could not send it the gas")

@@ -33,8 +33,8 @@ pub(in crate::evm) struct Record {
     pub time: u64,
     /// The account's first unused nonce, as last seen.
     pub next_nonce: u64,
-    /// A start found nonces used that the journal knows nothing of. The store may be an old copy,
-    /// and the transfer among them.
+    /// A start found nonces used by transactions that the journal lacks. The store may be an old
+    /// copy, and the transfer among them.
     pub is_doubtful: bool,
     pub nonce: Option<u64>,
     /// Every transaction signed for it with that nonce.
