@@ -135,6 +135,9 @@ pub struct LedgerChannel {
     /// The ledger that a withdrawal replaces this one with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub successor: Option<ChannelId>,
+    /// Once it has been paid out into that, what went to this node's wallet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withdrawn: Option<Amount>,
     /// The balance shown could be claimed on chain without anyone's help.
     pub enforceable: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -56,6 +56,7 @@ impl Slot {
             capacity_fee: ledger.capacity_fee(),
             predecessor: ledger.predecessor(),
             successor: ledger.successor(),
+            withdrawn: ledger.withdrawn(),
             enforceable: ledger.life().has_opened() && ledger.is_enforceable() && self.is_sure(),
             dispute: self.dispute(),
             created_at: Timestamp(ledger.life().created_at),

@@ -18,6 +18,7 @@ mod operation;
 mod paywall;
 mod raw;
 mod recovery;
+mod released;
 mod routes;
 mod setup;
 mod shutdown;

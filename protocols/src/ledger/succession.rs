@@ -59,6 +59,13 @@ impl Ledger {
         self.successor.as_ref().map(|successor| successor.ledger)
     }
 
+    /// What it has paid to our wallet, if it has been paid out into its successor.
+    pub fn withdrawn(&self) -> Option<Amount> {
+        let is_replaced = self.life.phase.has_ended() && self.settled.is_none();
+        let successor = self.successor.as_ref().filter(|_| is_replaced)?;
+        Some(successor.taken.filter(|_| successor.is_ours).unwrap_or_default())
+    }
+
     pub fn predecessor(&self) -> Option<ChannelId> {
         self.predecessor.as_ref().map(|predecessor| predecessor.ledger)
     }

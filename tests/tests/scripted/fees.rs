@@ -226,3 +226,40 @@ fn a_channel_that_has_long_been_open_is_not_refunded() {
     line.tell(PAYEE, J, Message::Abort { channel, reason: "a lie".into(), released: true });
     line.finish_with(&[(A, -5), (I, 3), (J, 2)]);
 }
+
+#[test]
+fn the_limit_holds_for_all_attempts_together() {
+    for (max_fee, attempts) in [(14, 1), (15, 2)] {
+        let mut line = charging(0);
+        line.introduce(A, J);
+        line.restart(A);
+        line.propose_ledger(A, J, DEPOSIT, DEPOSIT);
+        line.rest();
+        let dearer = SetTerms::new(line.address(A)).channel_fee(9);
+        line.call::<Terms>(J, Request::SetTerms(dearer)).unwrap();
+        // The route through I costs 5 and stalls once that is paid. The other costs 10.
+        line.hold(|mail| mail.from == I && is_turn(mail, 1));
+        let params = CreatePaymentChannel::new(line.address(PAYEE), 50.into()).max_fee(max_fee);
+        line.await_call::<Started>(A, Request::CreatePayment(params)).unwrap();
+        assert_eq!(line.nodes[A].payments.len(), attempts);
+        line.finish();
+    }
+}
+
+#[test]
+fn a_route_that_refuses_uses_none_of_the_limit() {
+    let mut line = charging(0);
+    line.introduce(A, J);
+    line.restart(A);
+    line.propose_ledger(A, J, DEPOSIT, DEPOSIT);
+    line.rest();
+    line.hold(|mail| mail.message.is_proposal());
+    let params = CreatePaymentChannel::new(line.address(PAYEE), 50.into()).max_fee(5);
+    let call = line.submit(A, Request::CreatePayment(params));
+    line.run_until("the proposal", |world| !world.held().is_empty());
+    let dearer = SetTerms::new(line.address(A)).channel_fee(9);
+    line.call::<Terms>(J, Request::SetTerms(dearer)).unwrap();
+    line.release_held();
+    line.run_until("the answer", |world| world.answer_to(call).is_some());
+    line.finish_with(&[(A, -5), (I, 3), (J, 2)]);
+}

@@ -198,7 +198,7 @@ fn a_pruned_ledgers_id_is_not_accepted_again() {
     let mut line = line(0, 0, 1);
     line.nodes[I].config.retention = Some(std::time::Duration::from_secs(1));
     line.restart(I);
-    line.finish();
+    line.close_and_rest(A, line.ledgers[0]);
     let (fixed, state) = line.draft(&[A, I], 5, Some(0));
     let signatures = vec![(0, line.nodes[A].signer.sign(state.hash(fixed.id())))];
     let (id, signed) = (fixed.id(), Signed { state, signatures });

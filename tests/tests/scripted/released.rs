@@ -51,9 +51,25 @@ impl Reopened {
 
 #[test]
 fn stores_of_format_1_open_with_their_channels_events_and_keys() {
+    reopen(include_bytes!("../../fixtures/format-1.tgz"), |_| {});
+}
+
+#[test]
+fn stores_of_format_2_also_keep_their_tokens_terms_and_earnings() {
+    reopen(include_bytes!("../../fixtures/format-2.tgz"), |node| {
+        let tokens: Vec<AccessToken> = node.call(Request::ListTokens);
+        node.assert_lists("tokens", json!(tokens));
+        let peer = serde_json::from_value::<Address>(node.listed["peer"].clone()).unwrap();
+        let terms: Terms = node.call(Request::GetTerms(GetTerms::new().peer(peer)));
+        assert_eq!(json!(terms.assets[0].channel_fee), node.listed["channelFee"]);
+        let earned = node.call::<Vec<Position>>(Request::ListPositions).remove(0);
+        assert_eq!(json!([earned.channel_fees, earned.capacity_fees]), node.listed["earned"]);
+    });
+}
+
+fn reopen(archive: &[u8], check_more: impl Fn(&mut Reopened)) {
     let dir = tempfile::tempdir().unwrap();
-    let archive = flate2::read::GzDecoder::new(&include_bytes!("../../fixtures/format-1.tgz")[..]);
-    tar::Archive::new(archive).unpack(dir.path()).unwrap();
+    tar::Archive::new(flate2::read::GzDecoder::new(archive)).unpack(dir.path()).unwrap();
 
     for name in ["alice", "irene", "bob"] {
         let mut node = Reopened::new(&dir.path().join(name));
@@ -63,6 +79,8 @@ fn stores_of_format_1_open_with_their_channels_events_and_keys() {
         node.assert_lists("channels", json!(channels.items));
         let objectives: Page<Objective> = node.call(Request::ListObjectives(List::new()));
         node.assert_lists("objectives", json!(objectives.items));
+
+        check_more(&mut node);
 
         let events = node.core.backlog(&Subscribe::new().after(0_u64)).unwrap().unwrap().events;
         for channel in &channels.items {

@@ -20,7 +20,9 @@ fn either_side_takes_part_out_in_one_transaction_and_goes_on() {
         assert_eq!(line.gain(node, Address::ZERO), wallet + 30);
         for at in [node, peer] {
             assert_eq!([line.status(at, old), line.status(at, next)], [Some(Complete), Some(Open)]);
-            assert_eq!(line.nodes[at].ledgers[&old].successor, Some(next));
+            let view = &line.nodes[at].ledgers[&old];
+            let taken = Amount::from(if at == node { 30 } else { 0 });
+            assert_eq!((view.successor, view.withdrawn), (Some(next), Some(taken)));
         }
         assert_eq!(line.balances(node, next), [70, 100]);
         line.open_and_pay(4);

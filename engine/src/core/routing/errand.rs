@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use nitro_protocols::{Address, Amount, Hash};
+use nitro_protocols::{Address, Amount, ChannelId, Hash};
 use nitro_store::StoreError;
 
 use super::search::Asker;
@@ -53,6 +53,9 @@ pub(super) struct Errand {
     /// The channel that is opening, and since when. There is never a second.
     attempt: Option<(Started, Millis)>,
     pub(super) tried: Vec<Vec<Address>>,
+    /// Every channel that has been proposed, and the fees of theirs that may not come back.
+    proposed: Vec<ChannelId>,
+    pub(super) fees_at_stake: Amount,
     pub(super) direct: Option<Error>,
     /// Why the last attempt failed.
     pub(super) refusal: Option<String>,
@@ -71,7 +74,7 @@ impl Errand {
     /// Of the routes that `fits` lets through, one whose hubs have failed us least: the cheapest,
     /// and then the shortest.
     fn take_route(&mut self, fits: impl Fn(&Route, usize) -> bool) -> Option<Route> {
-        let limit = self.params.fee_limit();
+        let limit = self.params.fee_limit().saturating_sub(self.fees_at_stake);
         let too_dear = self.routes.iter().map(Route::fee).filter(|fee| *fee > limit);
         self.too_dear = too_dear.chain(self.too_dear).min();
         self.routes.retain(|route| !self.tried.contains(&route.hubs) && route.fee() <= limit);
@@ -127,6 +130,8 @@ impl Core {
             wake_at: now,
             attempt: attempt.map(|started| (started, now)),
             tried: Vec::new(),
+            proposed: attempt.iter().map(|started| started.channel_id).collect(),
+            fees_at_stake: Amount::ZERO,
             direct,
             refusal: None,
             pause: FIRST_PAUSE,
@@ -179,6 +184,7 @@ impl Core {
                 }
             }
         }
+        errand.fees_at_stake = self.fees_at_stake(&errand.proposed)?;
         if now < ends && self.pursue(call, errand) {
             return Ok(errand.quote.take().map(|quote| Ok(Reply::Quote(quote))));
         }
@@ -189,6 +195,22 @@ impl Core {
                 .map(|(started, _)| Reply::Started(started))
                 .ok_or_else(|| errand.failure()),
         ))
+    }
+
+    /// `maxFee` bounds all of a call's attempts together.
+    fn fees_at_stake(&self, channels: &[ChannelId]) -> Result<Amount, StoreError> {
+        let fees: Result<Vec<_>, _> = channels
+            .iter()
+            .map(|id| {
+                self.read(*id, |slot| {
+                    let is_over = self.live.get(*id).is_none() || slot.plan.dormant;
+                    slot.channel()
+                        .as_payment()
+                        .map(|it| if is_over { it.fee() } else { it.most_fee() })
+                })
+            })
+            .collect();
+        Ok(Amount::saturating_sum(fees?.into_iter().flatten().flatten()))
     }
 
     /// Takes the next step toward a route, and says whether there is one to wait for.
@@ -258,6 +280,7 @@ impl Core {
             match self.open_along(&errand.params, &hubs, Some(fee), errand.caller) {
                 Ok(started) => {
                     errand.tried.push(hubs);
+                    errand.proposed.push(started.channel_id);
                     self.replace_attempt(errand, started);
                     return true;
                 }

@@ -8,7 +8,7 @@ use super::{
     session::Session,
 };
 use crate::{
-    api::{ChannelStatus, DepositToLedger, LedgerChannel, WithdrawFromLedger},
+    api::{ChannelStatus, DepositToLedger, GetChannel, LedgerChannel, WithdrawFromLedger},
     cli::output::{note, short},
     data_dir::trim,
     units::Portion,
@@ -87,7 +87,10 @@ pub(super) async fn withdraw(session: &Session, change: Change, drain: bool) -> 
     channels::finish::<LedgerChannel>(session, started, change.waiting).await?;
     if tells {
         let [old, new] = [ledger.channel_id, started.channel_id].map(short);
-        note(format_args!("\nThe withdrawal is in the wallet. Ledger {old} goes on as {new}."));
+        let replaced =
+            session.client.get_ledger_channel(GetChannel::new(ledger.channel_id)).await?;
+        let taken = session.units.show(replaced.withdrawn.unwrap_or_default(), ledger.asset);
+        note(format_args!("\n{taken} is in the wallet. Ledger {old} goes on as {new}."));
     }
     Ok(())
 }

@@ -152,7 +152,7 @@ impl Entry {
     }
 
     fn of_ledger(session: &Session, ledger: LedgerChannel) -> Self {
-        let payout = Some(ledger.my_balance).filter(|_| ledger.successor.is_none());
+        let payout = ledger.withdrawn.unwrap_or(ledger.my_balance);
         Self {
             settled_at: ledger.updated_at,
             created_at: ledger.created_at,
@@ -165,8 +165,8 @@ impl Entry {
             asset: ledger.asset,
             symbol: session.units.symbol(ledger.asset),
             paid: None,
-            payout,
-            value: payout.map(|paid| value(session, paid, ledger.asset)).unwrap_or_default(),
+            payout: Some(payout),
+            value: value(session, payout, ledger.asset),
             fee: None,
             capacity_fee: Some(ledger.capacity_fee),
             successor: ledger.successor,

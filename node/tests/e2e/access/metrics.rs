@@ -32,7 +32,7 @@ async fn metrics_follow_payments_and_disputes_and_hold_all_that_the_alerts_name(
     let secret = token(line.payer(), "prometheus --scope read").await;
     let before = scrape(line.payer(), &secret).await;
 
-    let alerts = named(include_str!("../../../../deploy/alerts.yml"));
+    let alerts = named(include_str!("../../../deploy/alerts.yml"));
     assert!(alerts.len() >= 10);
     for (name, labels) in alerts {
         let is_it = |series: &String| {

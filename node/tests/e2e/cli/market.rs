@@ -101,7 +101,7 @@ async fn a_payment_pays_its_fee_and_goes_out_to_a_wallet() {
     shows(net.run("irene", "earnings").await, &["1005 gwei", "Gas spent"]);
     let history = net.run("bob", "history --json").await.json();
     let row = history.as_array().unwrap().iter().find(|row| row["kind"] == "ledger").unwrap();
-    assert!(row["successor"].is_string() && row["payout"].is_null(), "{row}");
+    assert!(row["successor"].is_string() && wei(&row["payout"]) == taken, "{row}");
 
     let send =
         async |to: &str, rest: &str| net.run("bob", &format!("wallet send {to} {rest}")).await;

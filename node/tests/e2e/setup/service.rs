@@ -19,7 +19,7 @@ async fn the_units_command_runs_a_node_whose_every_line_is_json() {
     let mut node = net.prepare("node", &[]).await;
     node.env.remove("NITRO_KEY");
     fs::write(node.path("key-passphrase"), "open sesame").unwrap();
-    let unit = include_str!("../../../../deploy/nitro.service");
+    let unit = include_str!("../../../deploy/nitro.service");
     let start = "ExecStart=/usr/local/bin/nitro run --data-dir /var/lib/nitro ";
     let flags = unit.lines().find_map(|line| line.strip_prefix(start)).unwrap();
     let credentials = node.path("").display().to_string();
