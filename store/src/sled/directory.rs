@@ -29,9 +29,14 @@ pub(crate) struct Directory {
 
 impl Directory {
     pub(crate) fn lock(path: &Path) -> Result<Arc<Self>, StoreError> {
+        let created =
+            path.ancestors().take_while(|it| !it.as_os_str().is_empty() && !it.exists()).count();
         DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(at(path))?;
         // sled keeps using the path, whatever the working directory becomes.
         let path = path.canonicalize().map_err(at(path))?;
+        for parent in path.ancestors().skip(1).take(created) {
+            File::open(parent).and_then(|parent| parent.sync_all()).map_err(at(parent))?;
+        }
         let locked = File::open(&path).map_err(at(&path))?;
         match once_unlocked(|| Ok(locked.try_lock()?)) {
             Ok(()) => Ok(Arc::new(Self { path, locked })),

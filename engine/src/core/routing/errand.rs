@@ -64,6 +64,8 @@ pub(super) struct Errand {
     // The pass under way, from routes of one hub to routes of three.
     pass_begins: Millis,
     hubs: usize,
+    /// It has left out the routes that cost more than one that it had found.
+    is_bounded: bool,
     pub(super) is_searching: bool,
     pub(super) routes: Vec<Route>,
     pub(super) gaps: Gaps,
@@ -137,6 +139,7 @@ impl Core {
             pause: FIRST_PAUSE,
             pass_begins: now,
             hubs: 0,
+            is_bounded: false,
             is_searching: false,
             routes: Vec::new(),
             gaps: Gaps::default(),
@@ -238,6 +241,10 @@ impl Core {
         {
             return true;
         }
+        if !errand.tried.is_empty() && std::mem::take(&mut errand.is_bounded) {
+            errand.pass_again(now);
+            return true;
+        }
         if is_stalled {
             return false;
         }
@@ -257,6 +264,7 @@ impl Core {
         let usable =
             errand.routes.iter().filter(|route| !route.is_payee_away && errand.tried.is_empty());
         query.below = usable.map(Route::fee).min();
+        errand.is_bounded |= query.below.is_some();
         if let Some([first, ahead @ ..]) = errand.params.intermediaries.as_deref() {
             peers.retain(|peer| peer == first);
             (query.further, query.ahead, errand.hubs) =
