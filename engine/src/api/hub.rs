@@ -153,6 +153,6 @@ pub struct Position {
     pub channel_fees: Amount,
     /// Earned by its deposits.
     pub capacity_fees: Amount,
-    /// For each ledger that has not ended, the guarantees that it holds or has promised.
+    /// For each ledger that may need defending, the guarantees that it holds or has promised.
     pub guarantees: Vec<usize>,
 }

@@ -68,7 +68,10 @@ impl Core {
     }
 
     fn count(&self, ledger: &Ledger, position: &mut Position) {
-        position.guarantees.push(ledger.targets().count());
+        // A stranger's proposal gives us nothing to defend.
+        if ledger.leads() || ledger.has_lent() {
+            position.guarantees.push(ledger.targets().count());
+        }
         let (me, peer) = (self.ctx.me(), ledger.counterparty());
         let is_disputed = ledger.life().phase == Phase::Disputed;
         let mut held = ledger.own_funds();

@@ -56,6 +56,8 @@ impl Ledger {
         }
         if self.funded.is_complete() {
             self.turn_page(ctx, self.opening(1), self.funded.clone());
+            // The time to sign the final state starts only now that it is known.
+            self.life.closing_since = None;
         }
     }
 

@@ -155,6 +155,9 @@ impl Buyer {
                 let objective = match self.try_open(create).await {
                     Ok(objective) => objective,
                     Err(error) => {
+                        let kept =
+                            error.data.get("feePaid").and_then(|it| it.as_str()?.parse().ok());
+                        *fee = fee.saturating_add(kept.unwrap_or_default());
                         failure = error;
                         continue;
                     }

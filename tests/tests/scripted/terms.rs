@@ -159,3 +159,18 @@ fn a_proposal_uses_none_of_the_total_until_it_is_funded() {
     assert_mentions(&line.failure(A, idle), "max-total-deposit leaves 50");
     line.finish_with(&[(A, 0), (I, 10), (B, -10)]);
 }
+
+#[test]
+fn a_cancel_that_a_slow_deposit_overtakes_needs_no_dispute() {
+    let mut line = Line::bare(1, |world| {
+        world.nodes[I].config.capacity_fee_ppm = 100_000;
+        world.nodes.iter_mut().for_each(|node| node.config.objective_timeout *= 10);
+        world.confirmations = 40;
+    });
+    let started = join(&mut line, A, 20, 100, 10);
+    let id = started.channel_id;
+    line.run_until("both deposits", |world| world.chain.holdings(Address::ZERO, id) == 130.into());
+    line.cancel(A, started).unwrap();
+    line.finish_with(&[(A, -10), (I, 10)]);
+    assert_eq!(line.challenges().count(), 0);
+}

@@ -49,6 +49,13 @@ impl Core {
 
 impl Errand {
     pub(super) fn failure(&self) -> Error {
+        match self.fees_at_stake {
+            Amount::ZERO => self.cause(),
+            fees => self.cause().with("feePaid", fees),
+        }
+    }
+
+    fn cause(&self) -> Error {
         if let Some(error) = &self.over_limit {
             return error.clone();
         }

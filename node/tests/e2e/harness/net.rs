@@ -16,6 +16,8 @@ pub struct Net {
     pub anvil: Anvil,
     pub network: Network,
     tokens: Mutex<Vec<Address>>,
+    /// One account mints, and anvil gives two transactions at once the same nonce.
+    minting: tokio::sync::Mutex<()>,
 }
 
 /// Nodes with an open ledger between each and the next. `ledgers[i]` was proposed by `nodes[i]`.
@@ -43,7 +45,7 @@ impl Net {
             consensus_app: anvil.deploy(&artifacts.consensus_app).await.unwrap(),
             payment_app: anvil.deploy(PAYMENT_APP.creation).await.unwrap(),
         };
-        Self { anvil, network, tokens: Mutex::default() }
+        Self { anvil, network, tokens: Mutex::default(), minting: Default::default() }
     }
 
     /// Deploys `USDC`, of 6 decimals. The nodes made from now on allow it and hold some.
@@ -62,6 +64,7 @@ impl Net {
         let tokens = self.tokens.lock().unwrap().clone();
         self.anvil.set_balance(key.address(), FUNDS.parse().unwrap()).await.unwrap();
         for token in &tokens {
+            let _turn = self.minting.lock().await;
             self.anvil.mint(*token, key.address(), FUNDS.parse().unwrap()).await.unwrap();
         }
         let tokens: Vec<_> = tokens.iter().map(Address::to_string).collect();

@@ -2,12 +2,15 @@
 
 use std::{
     cell::Cell,
+    collections::BTreeMap,
     fs,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, ensure};
 use futures::future::try_join_all;
+use nitro_chain::tools::Anvil;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
 use crate::{
@@ -44,13 +47,13 @@ struct Flood {
 
 pub(super) async fn run(site: &Site, effort: Effort) -> anyhow::Result<String> {
     let nodes = Nodes::start(site, 1, None).await?;
-    let (mut cheat, ledger) = prepare_cheat(site, &nodes.payer).await?;
+    let (cheat, ledger) = prepare_cheat(site, &nodes.payer).await?;
     let (channel, flood) = (nodes.open().await?, Flood::default());
     let start = Instant::now();
     let callers = try_join_all((0..CONNECTIONS).map(|_| flood.call(&nodes.payer, channel)));
     let challenge = async {
         tokio::time::sleep(effort.time).await;
-        let answer = challenge(site, &cheat, &nodes.payer, ledger).await?;
+        let answer = challenge(site, &cheat, &nodes.payer).await?;
         tokio::time::sleep(effort.time).await;
         flood.is_over.set(true);
         let waiting = flood.sent.get() - flood.paid.get() - flood.refused.get();
@@ -63,7 +66,6 @@ pub(super) async fn run(site: &Site, effort: Effort) -> anyhow::Result<String> {
     check("the payee's channel", nodes.received(channel).await?, paid.into())?;
     nodes.paid.set(nodes.paid.get() + paid);
     nodes.close(channel).await?;
-    cheat.kill();
     win_dispute(site, &nodes.payer, ledger).await?;
     nodes.earned.set(STAKE);
     nodes.settle(site).await?;
@@ -121,8 +123,16 @@ impl Flood {
     }
 }
 
-/// A neighbour that has paid `victim` on their ledger, and runs from a store from before that.
-async fn prepare_cheat(site: &Site, victim: &Node) -> anyhow::Result<(Node, ChannelId)> {
+/// A transaction as the mempool shows it.
+#[derive(Deserialize)]
+struct Transaction {
+    hash: String,
+    to: Address,
+    input: String,
+}
+
+/// A ledger on which a neighbour has paid `victim`, and that neighbour's challenge from before.
+async fn prepare_cheat(site: &Site, victim: &Node) -> anyhow::Result<(Transaction, ChannelId)> {
     let mut cheat = Node::start(site, None).await?;
     cheat.connect(victim).await?;
     let ledger = cheat.open_ledger(victim).await?;
@@ -131,6 +141,24 @@ async fn prepare_cheat(site: &Site, victim: &Node) -> anyhow::Result<(Node, Chan
     let old = process::files(&cheat.store())?.into_iter().map(read);
     let old = old.collect::<anyhow::Result<Vec<_>>>()?;
 
+    // A node that has paid makes no such challenge, even from an old store: it catches up first.
+    site.anvil.set_automine(false).await?;
+    cheat.restart().await?;
+    cheat.close_ledger_channel(CloseChannel::new(ledger).force(true)).await?;
+    let pending = async || {
+        let mut pool: BTreeMap<String, BTreeMap<Address, BTreeMap<String, Transaction>>> =
+            site.anvil.request("txpool_content", json!([])).await?;
+        let by_nonce =
+            pool.remove("pending").and_then(|mut by_sender| by_sender.remove(&cheat.address));
+        Ok(by_nonce.and_then(|by_nonce| by_nonce.into_values().next()))
+    };
+    let challenge = until("a challenge to keep", pending).await?;
+    cheat.kill();
+    site.anvil.request::<IgnoredAny>("anvil_dropTransaction", json!([challenge.hash])).await?;
+    site.anvil.set_automine(true).await?;
+
+    process::files(&cheat.store())?.iter().try_for_each(fs::remove_file)?;
+    old.iter().try_for_each(|(bytes, path)| fs::write(path, bytes))?;
     cheat.restart().await?;
     cheat.connect(victim).await?;
     let channel = cheat.open_channel(&[], victim).await?;
@@ -138,25 +166,17 @@ async fn prepare_cheat(site: &Site, victim: &Node) -> anyhow::Result<(Node, Chan
     let closing = cheat.close_payment_channel(CloseChannel::new(channel)).await?;
     cheat.finish(closing).await?;
     victim.finish(closing).await?;
-
     cheat.kill();
-    process::files(&cheat.store())?.iter().try_for_each(fs::remove_file)?;
-    old.iter().try_for_each(|(bytes, path)| fs::write(path, bytes))?;
-    cheat.restart().await?;
-    Ok((cheat, ledger))
+    Ok((challenge, ledger))
 }
 
-/// The time from asking for the challenge until the victim's next transaction is mined.
-async fn challenge(
-    site: &Site,
-    cheat: &Node,
-    victim: &Node,
-    ledger: ChannelId,
-) -> anyhow::Result<Duration> {
+/// The time from sending the challenge until the victim's next transaction is mined.
+async fn challenge(site: &Site, stale: &Transaction, victim: &Node) -> anyhow::Result<Duration> {
     let account = json!([victim.address, "latest"]);
     let mined = || site.anvil.request::<Amount>("eth_getTransactionCount", account.clone());
     let (before, start) = (mined().await?, Instant::now());
-    cheat.close_ledger_channel(CloseChannel::new(ledger).force(true)).await?;
+    let (anyone, data) = (Anvil::key(9).address(), const_hex::decode(&stale.input)?);
+    site.anvil.send(anyone, stale.to, Amount::ZERO, &data).await?;
     let answered = async || Ok((mined().await? > before).then(|| start.elapsed()));
     until("the answer to a challenge", answered).await
 }
