@@ -53,6 +53,7 @@ impl Trust {
         );
         let mut socket = self.connect(host).await.unwrap();
         socket.write_all(request.as_bytes()).await.unwrap();
+        socket.flush().await.unwrap();
         let mut response = String::new();
         within("an HTTP response", socket.read_to_string(&mut response)).await.unwrap();
         let (head, body) = response.split_once("\r\n\r\n").unwrap();
