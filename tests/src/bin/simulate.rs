@@ -3,7 +3,7 @@
 use std::{process::ExitCode, time::Instant};
 
 use clap::Parser;
-use nitro_tests::simulator;
+use nitro_tests::simulator::{self, Loss};
 
 /// Runs Nitro nodes through faults and lies on virtual time, and checks the protocol's rules.
 #[derive(Parser)]
@@ -20,19 +20,22 @@ struct Options {
     /// Run this seed alone, and print its trace.
     #[arg(long, value_name = "SEED", conflicts_with_all = ["seeds", "from"])]
     replay: Option<u64>,
+    /// Have one node lose the latest part of its store, among honest and patient peers.
+    #[arg(long)]
+    loss: Option<Loss>,
 }
 
 fn main() -> ExitCode {
     let options = Options::parse();
     if let Some(seed) = options.replay {
-        simulator::run(seed, true);
+        simulator::run_seed(seed, options.loss, true);
         println!("seed {seed} passed");
         return ExitCode::SUCCESS;
     }
     // Each failure is printed below, with its seed.
     std::panic::set_hook(Box::new(|_| {}));
     let (began, seeds) = (Instant::now(), options.from..options.from.saturating_add(options.seeds));
-    let tally = simulator::run_seeds(seeds, options.max_failures as usize);
+    let tally = simulator::run_seeds(seeds, options.loss, options.max_failures as usize);
     tally.counts.iter().for_each(|(what, count)| println!("{count:>10} {what}"));
     tally.failures.iter().for_each(|failure| println!("{failure}"));
     let (failed, seconds) = (tally.failures.len(), began.elapsed().as_secs_f64());

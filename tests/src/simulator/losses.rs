@@ -7,7 +7,7 @@ use super::{Climate, Simulation};
 use crate::{SECOND, World, trace};
 
 /// How a node comes by its old store.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Loss {
     /// It is restored from a backup, with messages in flight both then and when it died.
     Restored,

@@ -14,7 +14,7 @@ use rand::{Rng, seq::IteratorRandom};
 
 pub use self::{
     losses::{Loss, run_with_loss},
-    runner::{Failure, Tally, run_seeds},
+    runner::{Failure, Tally, run_seed, run_seeds},
 };
 use crate::{NodeId, SECOND, Weather, World, trace, world::log};
 

@@ -9,22 +9,27 @@ use std::{
     thread::{available_parallelism, scope},
 };
 
+use clap::ValueEnum;
 use nitro_engine::api::ChannelStatus;
 use nitro_protocols::{Change, Message, TopUpStep};
 
+use super::{Loss, run, run_with_loss};
 use crate::World;
 
 /// A seed that broke a rule.
 #[derive(Debug)]
 pub struct Failure {
     pub seed: u64,
+    pub loss: Option<Loss>,
     pub reason: String,
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "seed {}: {}", self.seed, self.reason)?;
-        write!(f, "  replay it with: cargo run -p nitro-tests -- --replay {}", self.seed)
+        write!(f, "  replay it with: cargo run -p nitro-tests -- --replay {}", self.seed)?;
+        let loss = self.loss.and_then(|loss| loss.to_possible_value());
+        loss.map_or(Ok(()), |loss| write!(f, " --loss {}", loss.get_name()))
     }
 }
 
@@ -76,13 +81,21 @@ impl Tally {
     }
 }
 
+/// Runs one seed, with or without a loss of state.
+pub fn run_seed(seed: u64, loss: Option<Loss>, is_traced: bool) -> World {
+    match loss {
+        Some(loss) => run_with_loss(seed, loss, is_traced),
+        None => run(seed, is_traced),
+    }
+}
+
 /// Runs every seed, or stops early once `max_failures` have failed.
-pub fn run_seeds(seeds: Range<u64>, max_failures: usize) -> Tally {
+pub fn run_seeds(seeds: Range<u64>, loss: Option<Loss>, max_failures: usize) -> Tally {
     let (seeds, tally) = (Mutex::new(seeds), Mutex::new(Tally::default()));
     let next = || seeds.lock().unwrap().next();
     let work = || {
         while let Some(seed) = next() {
-            let result = catch_unwind(|| super::run(seed, false));
+            let result = catch_unwind(|| run_seed(seed, loss, false));
             let mut tally = tally.lock().unwrap();
             match result {
                 Ok(world) => tally.add(&world),
@@ -90,7 +103,7 @@ pub fn run_seeds(seeds: Range<u64>, max_failures: usize) -> Tally {
                     let text = panic.downcast_ref::<&str>().map(|text| text.to_string());
                     let reason =
                         text.or(panic.downcast_ref::<String>().cloned()).unwrap_or_default();
-                    tally.failures.push(Failure { seed, reason });
+                    tally.failures.push(Failure { seed, loss, reason });
                 }
             }
             if tally.failures.len() >= max_failures {

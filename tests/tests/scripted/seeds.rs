@@ -4,7 +4,7 @@ use nitro_tests::simulator;
 
 #[test]
 fn five_hundred_seeds_pass() {
-    let tally = simulator::run_seeds(0..500, 1);
+    let tally = simulator::run_seeds(0..500, None, 1);
     if let Some(failure) = tally.failures.first() {
         panic!("{failure}");
     }
