@@ -9,6 +9,4 @@ mod orders;
 pub mod sim;
 pub mod tools;
 
-/// For `eth-keystore`, which takes an older `rand` than the node has.
-pub use ethers_core::rand::rngs::OsRng;
 pub use health::Health;

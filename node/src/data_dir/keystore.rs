@@ -6,13 +6,20 @@ use std::{
     path::Path,
 };
 
+use aes::Aes128;
+use ctr::{
+    Ctr128BE,
+    cipher::{KeyIvInit, StreamCipher},
+};
 use eth_keystore::{EthKeystore, KdfparamsType, KeystoreError};
-use nitro_protocols::Signer;
+use nitro_protocols::{Signer, keccak};
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
 use crate::{Error, api::Address, data_dir::trim};
 
+/// As for a backup: 128 MiB, while the keystore is opened.
+const SCRYPT_LOG_N: u8 = 17;
 /// scrypt's `n * r * p`: four times geth's, and so 1 GiB of memory at most.
 const MOST_SCRYPT_WORK: u64 = 1 << 23;
 /// scrypt also fills and hashes `128 * r * p` bytes, whatever `n` is.
@@ -66,25 +73,42 @@ impl Keystore {
         Ok(Self { sealed, address: address.map_err(|_| damaged("its address is not one"))? })
     }
 
-    /// Encrypts a key, and proves that the result opens.
+    /// Encrypts a key, and proves that the library opens the result. Its own `encrypt_key` fixes
+    /// scrypt's cost at 1/32 of geth's.
     pub(crate) fn seal(key: &Signer, passphrase: &str) -> Result<Self, String> {
         if passphrase.is_empty() {
             return Err("the passphrase is empty".into());
         }
         let failed = |cause: &dyn fmt::Display| format!("cannot encrypt the key: {cause}");
-        // The library reads and writes files only. None of them holds a key in the clear.
-        let dir = tempfile::tempdir().map_err(|cause| failed(&cause))?;
-        let (secret, entropy) = (key.secret(), &mut nitro_chain::OsRng);
-        eth_keystore::encrypt_key(&dir, entropy, secret.as_slice(), passphrase, Some("key"))
+        let (salt, iv): ([u8; 32], [u8; 16]) = rand::random();
+        let id = uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string();
+        let params = scrypt::Params::new(SCRYPT_LOG_N, 8, 1).map_err(|cause| failed(&cause))?;
+        let mut derived = Zeroizing::new([0; 32]);
+        scrypt::scrypt(passphrase.as_bytes(), &salt, &params, &mut *derived)
             .map_err(|cause| failed(&cause))?;
-        let text = fs::read_to_string(dir.path().join("key")).map_err(|cause| failed(&cause))?;
-        let keystore = Self { address: Some(key.address()), ..Self::parse(&text)? };
+        let (cipher_key, mac_key) = derived.split_at(16);
+        let mut ciphertext = key.secret().to_vec();
+        Ctr128BE::<Aes128>::new(cipher_key.into(), &iv.into()).apply_keystream(&mut ciphertext);
+        let mac = keccak(&Zeroizing::new([mac_key, &ciphertext].concat()));
+        let file = json!({"version": 3, "id": id, "crypto": {
+            "cipher": "aes-128-ctr",
+            "cipherparams": {"iv": const_hex::encode(iv)},
+            "ciphertext": const_hex::encode(ciphertext),
+            "kdf": "scrypt",
+            "kdfparams": {
+                "n": 1 << SCRYPT_LOG_N, "r": params.r(), "p": params.p(), "dklen": derived.len(),
+                "salt": const_hex::encode(salt),
+            },
+            "mac": const_hex::encode(mac.0),
+        }});
+        let keystore = Self { address: Some(key.address()), ..Self::parse(&file.to_string())? };
         keystore.open(passphrase)?;
         Ok(keystore)
     }
 
     pub(crate) fn open(&self, passphrase: &str) -> Result<Signer, String> {
         let failed = |cause: &dyn fmt::Display| format!("cannot open the keystore: {cause}");
+        // The library reads only files.
         let copy = tempfile::NamedTempFile::new().map_err(|cause| failed(&cause))?;
         fs::write(&copy, self.to_string()).map_err(|cause| failed(&cause))?;
         let secret = match eth_keystore::decrypt_key(&copy, passphrase) {
@@ -208,6 +232,7 @@ mod tests {
         let key = Signer::from_bytes(&[7; 32]).unwrap();
         let mut keystore =
             Keystore::parse(&Keystore::seal(&key, "a b").unwrap().to_string()).unwrap();
+        assert_eq!(json!(keystore.sealed)["crypto"]["kdfparams"]["n"], 131_072);
         assert_eq!(keystore.open("a b").unwrap().address(), key.address());
         assert!(keystore.open("a b ").err().unwrap().contains("passphrase is wrong"));
         keystore.sealed.crypto.cipherparams.iv[0] ^= 1;
