@@ -24,6 +24,7 @@ const CONFIG: &str = "nitro.toml";
 const TOKEN: &str = "admin.token";
 const RPC_URL: &str = "rpc.url";
 const STORE: &str = "store";
+const HAS_STORE: &str = "store.created";
 
 #[derive(Debug, Clone)]
 pub(crate) struct DataDir(PathBuf);
@@ -63,6 +64,29 @@ impl DataDir {
 
     pub(crate) fn store(&self) -> PathBuf {
         self.0.join(STORE)
+    }
+
+    /// It is outside the store's directory, so that it tells when that has gone.
+    pub(crate) fn note_store(&self) -> Result<(), Error> {
+        let path = self.0.join(HAS_STORE);
+        if path.exists() { Ok(()) } else { create(&path, "This node has a store.") }
+    }
+
+    /// Why not to make a store, if this node has had one whose directory is now missing or empty.
+    pub(crate) fn lost_store(&self) -> Option<Error> {
+        let is_empty = match fs::read_dir(self.store()) {
+            Ok(mut entries) => entries.next().is_none(),
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        };
+        let marker = self.0.join(HAS_STORE);
+        (is_empty && marker.exists()).then(|| {
+            Error::DataDir(format!(
+                "this node's store has gone from {}: put it back, or use `nitro restore`. To give \
+                 up its channels and start with an empty store, delete {}",
+                self.store().display(),
+                marker.display()
+            ))
+        })
     }
 
     pub(crate) fn key_file(&self) -> PathBuf {

@@ -31,6 +31,12 @@ pub(crate) async fn check(builder: &Builder, key: &Secret<Signer>) -> Result<(),
     if builder.standby && database.is_none() {
         return Err(Error::Config("standby needs a store in PostgreSQL: give --store too".into()));
     }
+    if let Some(error) = builder.data_dir.lost_store() {
+        let database = database.clone();
+        if !blocking(move || Ok(database.map_or(Ok(false), |it| it.has_store())?)).await? {
+            return Err(error);
+        }
+    }
     let Some(database) = database.filter(|_| key.is_new()) else { return Ok(()) };
     let shown = database.to_string();
     if builder.standby || blocking(move || Ok(database.has_store()?)).await? {
@@ -57,6 +63,7 @@ pub(crate) async fn open(
         // A new key means a new store, which must never exist without it.
         blocking(move || key.save().and_then(|()| Ok(home.open(identity)?))).await?
     };
+    builder.data_dir.note_store()?;
     let (store, snapshots) = backup::observe(store, identity);
     Ok(Opened { store, backups: Arc::new(backups::Live(snapshots)), loss })
 }

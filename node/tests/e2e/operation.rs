@@ -182,3 +182,13 @@ async fn a_node_never_waits_for_the_sync_program() {
     node.start().await;
     assert!(!sync.with_extension("ran").exists());
 }
+
+#[tokio::test]
+async fn the_retention_setting_prunes_an_ended_channel() {
+    let net = Net::start().await;
+    let line = net.line(0, ETH, &["--retention", "1s"]).await;
+    let (alice, id) = (line.payer(), line.open_channel(10).await);
+    alice.close_payment_channel(CloseChannel::new(id)).await.unwrap();
+    let kind = async || alice.get_payment_channel(GetChannel::new(id)).await.err()?.kind();
+    until("pruning", kind, |kind| *kind == Some(ErrorKind::UnknownChannel)).await;
+}

@@ -1,5 +1,11 @@
 //! A backup that a release wrote restores in this version.
 
+use std::fs;
+
+use nitro_engine::{CallId, Config, Core, Input, api::Request};
+use nitro_protocols::Signer;
+use nitro_store::Home;
+
 use crate::harness::*;
 
 #[tokio::test]
@@ -10,5 +16,14 @@ async fn a_backup_of_format_2_restores() {
     restore.args(["restore", file, "--data-dir"]).arg(dir.path().join("bob"));
     let said = Ran::of(restore.env("NITRO_BACKUP_PASSPHRASE", "a b")).await.ok();
     assert!(said.contains("0x6D09F12fD3Bd517a83f8f4f543835865801E12B2"), "{said}");
-    assert!(dir.path().join("bob/node.key").is_file());
+    let key: Signer = fs::read_to_string(dir.path().join("bob/node.key")).unwrap().parse().unwrap();
+
+    let home = Home { dir: dir.path().join("bob/store"), database: None };
+    let (store, identity) = home.open_stopped().unwrap();
+    let now = Timestamp::now().0;
+    let mut core = Core::open(Config::new(identity.network), key, store, [0; 32], now).unwrap();
+    let list = Input::Call(CallId(0), Request::ListLedgers(List::new()));
+    let reply = core.step(now, vec![list]).unwrap().replies.remove(0).1.unwrap();
+    let ledgers: Page<LedgerChannel> = reply.try_into().ok().unwrap();
+    assert!(ledgers.items.iter().any(|ledger| ledger.status == ChannelStatus::Open));
 }

@@ -19,9 +19,9 @@ const STALLS: &str = "stall in this commit";
 /// The message that ends a statement's transaction.
 const SYNC: &[u8] = b"S\0\0\0\x04";
 
-/// Passes connections on. It keeps back the end of the commit of [`STALLS`], and all that follows
-/// it, for as long as `gate` is locked.
-fn stalling_proxy(url: &str, gate: Arc<Mutex<()>>) -> String {
+/// Passes connections on. It keeps back the end of a statement that has `text`, all that follows
+/// it, and any hang-up, for as long as `gate` is locked.
+fn stalling_proxy(url: &str, text: &'static str, gate: Arc<Mutex<()>>) -> String {
     let address = url.split(['@', '/']).nth(3).unwrap().to_owned();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let proxied = url.replace(&address, &listener.local_addr().unwrap().to_string());
@@ -31,13 +31,14 @@ fn stalling_proxy(url: &str, gate: Arc<Mutex<()>>) -> String {
             let find =
                 |bytes: &[u8], part: &[u8]| bytes.windows(part.len()).position(|it| it == part);
             let mut bytes = &buffer[..length];
-            if let Some(at) = find(bytes, STALLS.as_bytes()) {
+            if let Some(at) = find(bytes, text.as_bytes()) {
                 let end = at + find(&bytes[at..], SYNC).unwrap();
                 to.write_all(bytes.split_off(..end).unwrap()).unwrap();
                 drop(gate.lock());
             }
             to.write_all(bytes).ok();
         }
+        drop(gate.lock());
         to.shutdown(Shutdown::Both).ok();
     };
     thread::spawn(move || {
@@ -57,7 +58,7 @@ fn stalling_proxy(url: &str, gate: Arc<Mutex<()>>) -> String {
 fn a_commit_that_stalls_half_sent_neither_blocks_the_takeover_nor_lands() {
     let (server, gate) = (Postgres::start(), Arc::new(Mutex::new(())));
     let [first, second] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    let proxied = stalling_proxy(&server.url(), gate.clone());
+    let proxied = stalling_proxy(&server.url(), STALLS, gate.clone());
     let (mut active, _) = home(&first, Some(&proxied)).open(IDENTITY).unwrap();
     active.commit(puts(Table::Channel, [1], "acknowledged")).unwrap();
     let acknowledged = records(&*active);
@@ -73,6 +74,24 @@ fn a_commit_that_stalls_half_sent_neither_blocks_the_takeover_nor_lands() {
     assert!(stalled.join().unwrap().is_err());
     assert_eq!(records(&*standby), acknowledged);
     standby.commit(puts(Table::Channel, [2], "goes on")).unwrap();
+}
+
+#[test]
+fn a_node_that_has_not_heard_of_the_takeover_cannot_confirm_its_store() {
+    let (server, gate) = (Postgres::start(), Arc::new(Mutex::new(())));
+    let [first, second] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let proxied = stalling_proxy(&server.url(), "UPDATE nitro_store SET lease_until", gate.clone());
+    let (active, loss) = home(&first, Some(&proxied)).open(IDENTITY).unwrap();
+    active.confirm().unwrap();
+
+    let closed = gate.lock().unwrap();
+    let taken = home(&second, Some(&server.url())).stand_by(IDENTITY, || true);
+    let (mut standby, _) = taken.unwrap().unwrap();
+    assert_eq!(loss.now(), None);
+    let confirming = thread::spawn(move || active.confirm());
+    standby.commit(puts(Table::Channel, [1], "goes on")).unwrap();
+    drop(closed);
+    assert!(confirming.join().unwrap().is_err());
 }
 
 #[test]

@@ -19,9 +19,12 @@ pub(crate) fn header(dir: &Path) -> Header {
     codec::decode(&fs::read(dir.join("identity")).unwrap()).unwrap()
 }
 
+pub(crate) fn header_of(format: u32) -> Vec<u8> {
+    codec::encode(&Header { format, identity: IDENTITY }).unwrap()
+}
+
 pub(crate) fn label_as_format_1(dir: &Path) {
-    let header = codec::encode(&Header { format: 1, identity: IDENTITY }).unwrap();
-    fs::write(dir.join("identity"), header).unwrap();
+    fs::write(dir.join("identity"), header_of(1)).unwrap();
 }
 
 fn released() -> TempDir {
@@ -73,4 +76,20 @@ fn the_copy_of_an_unfinished_migration_is_made_afresh() {
     }
     let (copy, _) = home(dir.path().join("format-1"), None).open_stopped().unwrap();
     assert_eq!(copy.load(Table::Channel, 1), Ok(Some("newer".to_owned())));
+}
+
+#[test]
+fn the_documented_rollback_gives_the_old_store_back_and_never_leaves_none() {
+    let docs = include_str!("../../../docs/store.md");
+    let line = docs.lines().find(|line| line.starts_with("mv ")).unwrap();
+    let (dir, old) = (tempfile::tempdir().unwrap(), released());
+    let roll_back = || Command::new("sh").args(["-c", line]).current_dir(&dir).output().unwrap();
+    let (store, before) = (dir.path().join("store"), files(old.path()));
+    fs::rename(old.keep(), &store).unwrap();
+    for _ in 0..2 {
+        drop(SledStore::open(&store, header(&store).identity).unwrap());
+        assert!(docs.contains(&format!("The format version is **{}**", header(&store).format)));
+        assert!(roll_back().status.success() && files(&store) == before);
+        assert!(!roll_back().status.success() && files(&store) == before);
+    }
 }

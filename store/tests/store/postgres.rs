@@ -4,7 +4,9 @@ use nitro_protocols::Address;
 use nitro_store::{Database, Identity, StoreError, Table, moving};
 
 use crate::{
-    IDENTITY, home, puts, records, refusal,
+    IDENTITY, home,
+    migration::header_of,
+    puts, records, refusal,
     server::{PASSWORD, Postgres},
 };
 
@@ -59,6 +61,30 @@ fn a_node_never_gets_a_second_store_by_a_wrong_setting() {
     drop(held);
     says(moving::to_postgres(other.path(), &url.parse().unwrap()).unwrap_err(), "never replaces");
     says(moving::to_sled(&url.parse().unwrap(), other.path()).unwrap_err(), "never replaces");
+}
+
+#[test]
+fn a_store_of_format_2_opens_with_its_records() {
+    let (server, dir) = (Postgres::start(), tempfile::tempdir().unwrap());
+    server.sql(&server.url(), include_str!("../../../tests/fixtures/format-2.sql"));
+    let (mut store, _) = home(&dir, Some(&server.url())).open(IDENTITY).unwrap();
+    store.commit(puts(Table::Channel, [1], "later")).unwrap();
+    let page = |table| store.load_page::<String>(table, 0, 9).unwrap();
+    let channels = [(0, "first"), (1, "later"), (u64::MAX, "last")];
+    assert_eq!(page(Table::Channel), channels.map(|(key, value)| (key, value.into())));
+    assert_eq!(page(Table::Token), [(7, "token".into())]);
+}
+
+#[test]
+fn a_store_of_a_newer_format_is_refused_by_a_node_and_a_standby() {
+    let (server, dir) = (Postgres::start(), tempfile::tempdir().unwrap());
+    let home = home(&dir, Some(&server.url()));
+    drop(home.open(IDENTITY).unwrap());
+    let hex: String = header_of(999).iter().map(|byte| format!("{byte:02x}")).collect();
+    server.sql(&server.url(), &format!("UPDATE nitro_store SET header = decode('{hex}', 'hex')"));
+    for error in [refusal(&home), home.stand_by(IDENTITY, || true).err().unwrap()] {
+        assert!(matches!(error, StoreError::NewerFormat { found: 999, .. }), "{error}");
+    }
 }
 
 #[test]

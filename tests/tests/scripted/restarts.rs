@@ -1,5 +1,8 @@
 //! What outlives a restart: acknowledged calls, idempotency keys and notifications.
 
+use nitro_engine::{CallId, Config, Core, Input};
+use nitro_store::{Batch, MemoryStore, Row, Store, StoreError, Table};
+
 use crate::line::*;
 
 #[test]
@@ -161,4 +164,35 @@ fn a_subscriber_is_told_when_its_events_are_no_longer_retained() {
     );
     let last = line.nodes[B].events.last().unwrap().seq;
     assert_eq!(backlog(&line, Subscribe::new().after(last - 4)).unwrap().len(), 4);
+}
+
+/// A store that another node has taken over, as far as a step that writes nothing can tell.
+struct Fenced(MemoryStore);
+
+impl Store for Fenced {
+    fn get(&self, table: Table, key: u64) -> Result<Option<Vec<u8>>, StoreError> {
+        self.0.get(table, key)
+    }
+
+    fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>, StoreError> {
+        self.0.scan(table, first, limit)
+    }
+
+    fn commit(&mut self, batch: Batch) -> Result<(), StoreError> {
+        self.0.commit(batch)
+    }
+
+    fn confirm(&self) -> Result<(), StoreError> {
+        Err(StoreError::Fenced("a database".into()))
+    }
+}
+
+#[test]
+fn a_step_that_writes_nothing_still_releases_nothing_from_a_lost_store() {
+    let config = Config::new(nitro_chain::sim::Chain::new(0).network());
+    let (signer, store) = ("01".repeat(32).parse().unwrap(), Fenced(MemoryStore::default()));
+    let mut core = Core::open(config, signer, Box::new(store), [0; 32], 0).unwrap();
+    core.step(0, Vec::new()).ok();
+    let step = core.step(0, vec![Input::Call(CallId(0), Request::ListPeers)]);
+    assert!(matches!(step, Err(StoreError::Fenced(_))));
 }

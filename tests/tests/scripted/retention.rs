@@ -111,6 +111,18 @@ fn once_its_ledgers_are_paid_out_only_the_id_stays_and_late_news_is_harmless() {
 }
 
 #[test]
+fn a_hub_keeps_a_channel_while_either_of_its_ledgers_is_open() {
+    for hop in [0, 1] {
+        let mut line = pruning(1, I);
+        let (id, ledger) = (line.open_and_pay(3), line.ledgers[hop]);
+        line.close_and_rest(A, id);
+        line.close_and_rest(I, ledger);
+        line.run_for(3 * RETENTION);
+        assert_eq!(stored(&line, I, Table::Channel), 2);
+    }
+}
+
+#[test]
 fn a_ledger_stays_stored_while_the_peer_has_yet_to_take_its_share() {
     let mut line = pruning(0, A);
     let ledger = line.ledgers[0];

@@ -47,6 +47,22 @@ async fn another_key_chain_or_adjudicator_is_refused_and_nothing_is_written() {
 }
 
 #[tokio::test]
+async fn a_store_that_has_gone_is_not_replaced_by_an_empty_one() {
+    let net = Net::start().await;
+    let mut node = net.node("alice", &[]).await;
+    node.stop().await;
+    let (store, away) = (node.data_dir().join("store"), node.path("away"));
+    fs::rename(&store, &away).unwrap();
+    Ran::of(&mut node.command()).await.fails_with("store has gone");
+    fs::create_dir(&store).unwrap();
+    Ran::of(&mut node.command()).await.fails_with("store has gone");
+    assert!(files(&store).is_empty());
+
+    fs::remove_file(node.data_dir().join("store.created")).unwrap();
+    node.start().await;
+}
+
+#[tokio::test]
 async fn a_port_in_use_is_refused() {
     let net = Net::start().await;
     let node = net.prepare("alice", &[]).await;

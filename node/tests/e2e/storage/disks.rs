@@ -1,5 +1,6 @@
 //! A disk that fills up under a running node.
 
+use super::server::Postgres;
 use crate::{harness::*, load::Load};
 
 const FULL: &str = "No space left on device";
@@ -32,6 +33,38 @@ async fn a_full_disk_stops_the_node_with_the_cause_and_it_restarts_whole() {
     fill_disk(bob, 1);
     Ran::of(&mut bob.command()).await.fails_with(FULL);
     bob.wrapper.clear();
+    bob.start().await;
+    load.check(&line).await;
+    load.run(line.payer(), 10).await.end().await;
+    load.audit(&net, &line).await;
+}
+
+#[tokio::test]
+async fn a_full_database_stops_the_node_with_the_cause_and_it_restarts_whole() {
+    let (net, server) = (Net::start().await, Postgres::start());
+    let url = server.url();
+    let flags = ["--store", &url];
+    let (alice, hub, bob) =
+        tokio::join!(net.node("alice", &[]), net.node("hub", &[]), net.node("bob", &flags));
+    let mut line = Line::of(vec![alice, hub, bob], ETH).await;
+    let load = Load::new(&line).await;
+
+    let running = load.run(line.payer(), 30).await;
+    // The error that the server gives when a table cannot grow.
+    let fill = format!(
+        "CREATE FUNCTION full_disk() RETURNS trigger LANGUAGE plpgsql AS
+             $$BEGIN RAISE disk_full USING MESSAGE = 'could not extend file: {FULL}'; END$$;
+         CREATE TRIGGER full_disk AFTER INSERT ON nitro_records EXECUTE FUNCTION full_disk()"
+    );
+    server.sql(&url, &fill);
+    let bob = &mut line.nodes[2];
+    assert_eq!(bob.exit().await.code(), Some(1));
+    running.end().await;
+    let log = bob.log();
+    let last = log.lines().last().unwrap();
+    assert!(last.contains("error: the store failed") && last.contains(FULL), "{last}");
+
+    server.sql(&url, "DROP TRIGGER full_disk ON nitro_records");
     bob.start().await;
     load.check(&line).await;
     load.run(line.payer(), 10).await.end().await;

@@ -112,6 +112,27 @@ async fn a_hub_that_is_paused_and_resumed_commits_nothing_and_sends_nothing_unco
 }
 
 #[tokio::test]
+async fn a_paused_hub_that_resumes_beside_its_successor_stops_and_disturbs_nothing() {
+    let (net, server) = (Net::start().await, Postgres::start());
+    let (mut line, mut spare) = line(&net, &server).await;
+    let load = Load::new(&line).await;
+    stand_by(&mut spare).await;
+    let running = load.run(line.payer(), 30).await;
+    line.nodes[1].signal(Signal::STOP);
+    take_over(&mut line, &mut spare, Instant::now()).await;
+    running.end().await;
+
+    // The peers now have two connections from one key.
+    let running = load.run(line.payer(), 30).await;
+    spare.signal(Signal::CONT);
+    assert_eq!(spare.exit().await.code(), Some(1));
+    assert!(spare.log().contains("error: another node has taken over the store"));
+    line.open_channel(10).await;
+    running.end().await;
+    load.audit(&net, &line).await;
+}
+
+#[tokio::test]
 async fn a_second_node_is_refused_or_waits_and_an_idle_one_stops_when_fenced() {
     let (net, server) = (Net::start().await, Postgres::start());
     let url = server.url();
