@@ -71,6 +71,10 @@ pub enum ChainInput {
         channels: Vec<ChannelId>,
         reply: oneshot::Sender<Vec<(ChannelId, Address)>>,
     },
+    /// Asks for the ledgers to keep gas for, as a [`Wallet`] takes them.
+    Ledgers {
+        reply: oneshot::Sender<Vec<usize>>,
+    },
     /// Replaces the client's record of its transactions, and answers once that is on disk.
     SaveJournal {
         journal: Bytes,

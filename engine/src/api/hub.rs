@@ -28,6 +28,8 @@ params! {
         channel_fee: Amount,
         channel_fee_ppm: u32,
         capacity_fee_ppm: u32,
+        /// What is left out stays as it was set.
+        merge: bool,
         idempotency_key: String,
     }
 }

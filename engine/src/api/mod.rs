@@ -18,6 +18,7 @@ pub use event::{Event, EventData};
 pub use hub::*;
 pub use nitro_protocols::{Address, Amount, ChannelId, Signature};
 pub use params::*;
+pub(crate) use request::{DEFAULT_PAGE, MAX_PAGE};
 #[doc(hidden)]
 pub use request::{Reply, Request};
 pub use time::{Seconds, Timestamp};

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::*;
 
+pub(crate) const DEFAULT_PAGE: usize = 100;
+pub(crate) const MAX_PAGE: usize = 1000;
+
 #[derive(Debug, Clone)]
 pub enum Request {
     /// `wallet` is what the account holds of the asset, if the chain could say.
@@ -26,6 +29,7 @@ pub enum Request {
     SetTerms(SetTerms),
     RequestTerms(RequestTerms),
     ListPositions,
+    FeesAtStake(ChannelId),
     Pay(Pay),
     CreateVoucher(CreateVoucher),
     /// `signer` is recovered by [`Request::receive_voucher`], off the engine's thread.
@@ -63,6 +67,17 @@ pub enum Request {
 }
 
 impl Request {
+    /// About how many records it may read, which is what it weighs in the engine's queue.
+    pub(crate) fn weight(&self) -> u32 {
+        let limit = match self {
+            Self::ListReferenced(list) => list.limit,
+            Self::ListPayments(list) | Self::ListLedgers(list) => list.limit,
+            Self::ListObjectives(list) => list.limit,
+            _ => return 1,
+        };
+        limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE) as u32
+    }
+
     pub fn charge(params: Charge) -> Self {
         let id = params.channel_id;
         let voucher_signer = params.voucher.as_ref().and_then(|voucher| {
@@ -118,6 +133,7 @@ replies! {
     Token(Box<AccessToken>),
     Tokens(Vec<AccessToken>),
     Quote(Quote),
+    Fees(Amount),
     Terms(Terms),
     Positions(Vec<Position>),
 }

@@ -53,7 +53,7 @@ fn add(total: &mut Amount, amount: Amount) {
 }
 
 impl Core {
-    pub(super) fn positions(&self) -> Vec<Position> {
+    pub(crate) fn positions(&self) -> Vec<Position> {
         let mut positions = BTreeMap::<Address, Position>::new();
         for asset in self.assets().chain(self.earnings.0.keys().copied()) {
             let Earned { channel_fees, capacity_fees } =

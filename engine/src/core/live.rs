@@ -29,6 +29,9 @@ pub(super) struct Record {
     /// The token that opened it, and how much of its limit is held for the hubs' fees.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) fee_debit: Option<(Hash, Amount)>,
+    /// The channels that the same call tried before this one, along other routes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) forerunners: Vec<ChannelId>,
 }
 
 #[derive(Debug)]

@@ -41,6 +41,7 @@ impl Core {
             spent: Amount::ZERO,
             refused: Default::default(),
             fee_debit: None,
+            forerunners: Vec::new(),
         });
         self.directory.put(slot.row(), &mut self.batch);
         self.live.insert(slot);

@@ -61,14 +61,21 @@ impl Core {
 
     pub(super) fn lent(&self, peer: Address, asset: Address) -> Amount {
         let ledgers = self.live.ledgers_with(peer).filter(|ledger| ledger.asset() == asset);
-        Amount::saturating_sum(ledgers.map(Ledger::lent))
+        Amount::saturating_sum(ledgers.map(|ledger| self.lent_in(ledger)))
+    }
+
+    /// A successor learns that its predecessor has ended only at its next crank.
+    fn lent_in(&self, ledger: &Ledger) -> Amount {
+        let has_ended = |id| self.live.get(id).is_none_or(|slot| slot.phase().has_ended());
+        let inherited = ledger.lent_in_transit().filter(|(predecessor, _)| has_ended(*predecessor));
+        inherited.map_or(ledger.lent(), |(_, lent)| lent)
     }
 
     fn left_in_all(&self, asset: Address) -> Amount {
         self.config.max_total_deposit.get(&asset).map_or(Amount::MAX, |limit| {
             let ledgers = self.live.neighbours().flat_map(|peer| self.live.ledgers_with(peer));
             let ledgers = ledgers.filter(|ledger| ledger.asset() == asset && ledger.has_lent());
-            limit.saturating_sub(Amount::saturating_sum(ledgers.map(Ledger::lent)))
+            limit.saturating_sub(Amount::saturating_sum(ledgers.map(|ledger| self.lent_in(ledger))))
         })
     }
 
@@ -141,8 +148,18 @@ impl Core {
         if charges && !self.config.network.dialect().is_native() {
             return Err(Error::invalid("go-nitro's dialect has no fees"));
         }
-        let terms =
-            Override { peer, asset, max_deposit, channel_fee, channel_fee_ppm, capacity_fee_ppm };
+        let kept = match params.merge {
+            Some(true) => self.overrides.get(peer, asset),
+            _ => Override::default(),
+        };
+        let terms = Override {
+            peer,
+            asset,
+            max_deposit: max_deposit.or(kept.max_deposit),
+            channel_fee: channel_fee.or(kept.channel_fee),
+            channel_fee_ppm: channel_fee_ppm.or(kept.channel_fee_ppm),
+            capacity_fee_ppm: capacity_fee_ppm.or(kept.capacity_fee_ppm),
+        };
         let Overrides { all, next_number } = &mut self.overrides;
         if let Some((number, _)) = all.remove(&(peer, asset)) {
             self.batch.delete(Table::Terms, number);

@@ -31,6 +31,8 @@ pub(super) struct Tokens {
     records: BTreeMap<u64, Record>,
     rows: HashMap<Hash, u64>,
     unsaved: BTreeSet<u64>,
+    /// Those from before this run.
+    inherited: Vec<Hash>,
     are_grants_new: bool,
     has_had_any: bool,
     caller: Caller,
@@ -43,6 +45,7 @@ impl Tokens {
         let rows = records.iter().map(|(row, record)| (record.hash, *row)).collect();
         let has_had_any = store.load(Table::Accounts, HAS_HAD_ANY)?.unwrap_or_default();
         Ok(Self {
+            inherited: records.values().map(|record| record.hash).collect(),
             records,
             rows,
             unsaved: BTreeSet::new(),
@@ -82,6 +85,20 @@ impl Tokens {
 
     pub(super) fn remove(&mut self, id: &str) -> Option<AccessToken> {
         let (&row, _) = self.records.iter().find(|(_, record)| record.token.token_id == id)?;
+        self.remove_row(row)
+    }
+
+    /// In an old copy, any of them may have been revoked or spent since.
+    pub(super) fn revoke_inherited(&mut self) {
+        for hash in std::mem::take(&mut self.inherited) {
+            if let Some(token) = self.rows.get(&hash).copied().and_then(|row| self.remove_row(row))
+            {
+                tracing::warn!(name = ?token.name, "revoked a token of the old copy: create it anew");
+            }
+        }
+    }
+
+    fn remove_row(&mut self, row: u64) -> Option<AccessToken> {
         let Record { hash, token } = self.records.remove(&row)?;
         self.rows.remove(&hash);
         self.unsaved.insert(row);

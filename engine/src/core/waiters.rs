@@ -141,6 +141,14 @@ impl Core {
         })
     }
 
+    /// Frees the places of waits whose callers have gone, and gives those calls.
+    pub(crate) fn abandon_waits(&mut self, has_gone: impl Fn(CallId) -> bool) -> Vec<CallId> {
+        let waits = self.waiters.by_time.iter().filter(|(_, call, _)| has_gone(*call));
+        let waits: Vec<_> = waits.map(|&(_, call, channel)| (call, channel)).collect();
+        let take = |(call, channel)| self.waiters.take(call, channel).map(|_| call);
+        waits.into_iter().filter_map(take).collect()
+    }
+
     /// Answers every call that is still waiting, as the node stops.
     pub fn dismiss_waiters(&mut self) -> Vec<(CallId, Result<Reply, Error>)> {
         let waiters = std::mem::take(&mut self.waiters).by_channel.into_values().flatten();

@@ -39,7 +39,7 @@ impl Handle {
         &self,
         params: CreateLedgerChannel,
     ) -> Result<Started, Error> {
-        let wallet = self.wallet.depositable(params.asset.unwrap_or_default()).await;
+        let wallet = self.depositable(params.asset.unwrap_or_default()).await;
         self.call(Request::CreateLedger { params, wallet }).await
     }
 
@@ -62,7 +62,7 @@ impl Handle {
     /// Starts adding to an open ledger, whose payment channels go on meanwhile.
     pub async fn deposit_to_ledger(&self, params: DepositToLedger) -> Result<Started, Error> {
         let wallet = match self.get_ledger_channel(GetChannel::new(params.channel_id)).await {
-            Ok(ledger) => self.wallet.depositable(ledger.asset).await,
+            Ok(ledger) => self.depositable(ledger.asset).await,
             Err(_) => None,
         };
         self.call(Request::Deposit { params, wallet }).await
@@ -76,6 +76,12 @@ impl Handle {
     /// Asks the hubs what a payment channel would cost.
     pub async fn quote_channel(&self, params: QuoteChannel) -> Result<Quote, Error> {
         self.call(Request::Quote(params)).await
+    }
+
+    /// The most that hubs may keep for this channel, and for the routes that were tried before it.
+    #[doc(hidden)]
+    pub async fn fees_at_stake(&self, channel: ChannelId) -> Result<Amount, Error> {
+        self.call(Request::FeesAtStake(channel)).await
     }
 
     /// What this node offers.
@@ -180,11 +186,11 @@ impl Handle {
 
     #[doc(hidden)]
     pub async fn figures(&self) -> Result<Figures, Error> {
-        self.ask(|reply| Job::Measure { reply }).await
+        self.ask(1, |reply| Job::Measure { reply }).await
     }
 
     pub(super) async fn attach(&self, params: Subscribe) -> Result<Attachment, Error> {
-        self.ask(|reply| Job::Attach { params, reply }).await
+        self.ask(1, |reply| Job::Attach { params, reply }).await
     }
 
     async fn objective(&self, request: Request) -> Result<Objective, Error> {
@@ -192,11 +198,12 @@ impl Handle {
     }
 
     pub(super) async fn call<T: TryFrom<Reply>>(&self, request: Request) -> Result<T, Error> {
+        let weight = request.weight();
         let request = match &self.pass {
             Some(pass) => Request::By(pass.hash, Box::new(request)),
             None => request,
         };
-        let reply = self.ask(|reply| Job::Call { request, reply }).await?;
+        let reply = self.ask(weight, |reply| Job::Call { request, reply }).await?;
         // Only an answer stored for another method can be of another type.
         reply.try_into().map_err(|_| {
             Error::new(ErrorKind::IdempotencyConflict, "the key was used with another method")
@@ -205,10 +212,11 @@ impl Handle {
 
     async fn ask<T>(
         &self,
+        weight: u32,
         job: impl FnOnce(oneshot::Sender<Result<T, Error>>) -> Job,
     ) -> Result<T, Error> {
         let (reply, answer) = oneshot::channel();
-        self.jobs.send(job(reply)).await.map_err(|_| Error::shutting_down())?;
+        self.jobs.send_weighted(job(reply), weight).await.map_err(|_| Error::shutting_down())?;
         answer.await.map_err(|_| Error::shutting_down())?
     }
 }

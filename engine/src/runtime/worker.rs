@@ -9,7 +9,9 @@ use std::{
 use nitro_store::StoreError;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::{LaneReceiver, LaneSender, handle::Job, notifier::Notifier, tally::Tally};
+use super::{
+    LaneReceiver, LaneSender, handle::Job, notifier::Notifier, tally::Tally, wallet::ledgers,
+};
 use crate::{
     api::{Error, Event, EventData, Reply, Timestamp},
     chain::{ChainCommand, ChainInput},
@@ -24,6 +26,8 @@ const CALLS_PER_BATCH: u32 = 2048;
 const LINK_WEIGHT_PER_BATCH: u32 = 1024;
 /// Deadlines are on the wall clock, which may jump while the thread sleeps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+/// How often to look for waiting callers that have gone.
+const SWEEP_GAP: Duration = Duration::from_secs(1);
 
 pub(super) struct Lanes {
     pub(super) stop: crossbeam_channel::Receiver<()>,
@@ -99,7 +103,12 @@ impl Worker {
     }
 
     fn serve(&mut self, lanes: &Lanes) -> Result<(), StoreError> {
+        let mut swept_at = Instant::now();
         while !lanes.is_told_to_stop() {
+            if swept_at.elapsed() >= SWEEP_GAP {
+                self.sweep();
+                swept_at = Instant::now();
+            }
             let chain = lanes.chain.take(u32::MAX);
             let link = lanes.link.take(LINK_WEIGHT_PER_BATCH);
             self.step(chain, link, lanes.jobs.take(CALLS_PER_BATCH))?;
@@ -124,10 +133,12 @@ impl Worker {
     ) -> Result<(), StoreError> {
         let mut inputs = Vec::with_capacity(chain.len() + link.len() + jobs.len());
         let (mut interests, mut saves, mut attaches) = (Vec::new(), Vec::new(), Vec::new());
+        let mut counts = Vec::new();
         for input in chain {
             match input {
                 ChainInput::Event(event) => inputs.push(Input::Chain(event)),
                 ChainInput::Interest { channels, reply } => interests.push((channels, reply)),
+                ChainInput::Ledgers { reply } => counts.push(reply),
                 ChainInput::SaveJournal { journal, reply } => {
                     inputs.push(Input::Journal(journal));
                     saves.push(reply);
@@ -163,11 +174,21 @@ impl Worker {
         for (channels, reply) in interests {
             reply.send(self.core.interest(&channels)?).ok();
         }
+        for reply in counts {
+            reply.send(ledgers(&self.core.positions())).ok();
+        }
         for (params, reply) in attaches {
             let backlog = self.core.backlog(&params)?;
             reply.send(backlog.and_then(|past| self.notifier.attach(params.topic(), past))).ok();
         }
         Ok(())
+    }
+
+    fn sweep(&mut self) {
+        let has_gone = |call| self.callers.get(&call).is_some_and(oneshot::Sender::is_closed);
+        for call in self.core.abandon_waits(has_gone) {
+            self.callers.remove(&call);
+        }
     }
 
     fn report(&mut self, lanes: &Lanes) {

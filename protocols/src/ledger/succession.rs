@@ -80,6 +80,12 @@ impl Ledger {
         }
     }
 
+    /// What is lent on the way from a predecessor whose final state we have signed.
+    pub fn lent_in_transit(&self) -> Option<(ChannelId, Amount)> {
+        let predecessor = self.predecessor.as_ref().filter(|it| it.inflow == Inflow::Signed)?;
+        Some((predecessor.ledger, predecessor.lent))
+    }
+
     /// Whether it counts toward what we lock in all. A proposal costs nothing, so it does not.
     pub fn has_lent(&self) -> bool {
         self.deposited || self.life.has_opened() || self.predecessor.is_some()

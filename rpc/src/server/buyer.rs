@@ -133,7 +133,7 @@ impl Buyer {
         Ok(channels)
     }
 
-    /// Adds to `fee` what hubs are paid, also for a channel that fails.
+    /// Adds to `fee` what hubs are paid, and what they may still keep of a channel that fails.
     async fn open(
         &self,
         terms: &Terms,
@@ -162,9 +162,7 @@ impl Buyer {
                         continue;
                     }
                 };
-                let channel =
-                    self.engine.get_payment_channel(GetChannel::new(objective.channel_id));
-                *fee = fee.saturating_add(channel.await?.fee);
+                *fee = fee.saturating_add(self.engine.fees_at_stake(objective.channel_id).await?);
                 let why = objective.reason.or(objective.waiting_for).unwrap_or_default();
                 let message = format!("cannot open a channel to {}: {why}", terms.recipient);
                 match objective.status {

@@ -18,9 +18,11 @@ use jsonrpsee::{
 use nitro_engine::Handle;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
+use tokio::sync::mpsc;
 
 use super::{
     Host,
+    answers::{Answered, ListRoom},
     buyer::Turns,
     fault::Fault,
     methods,
@@ -37,7 +39,7 @@ use crate::{
 const ANY_SIZE: usize = usize::MAX;
 
 /// The response, unless there is none to send.
-pub(super) type Answer = BoxFuture<'static, Option<Box<RawValue>>>;
+pub(super) type Answer = BoxFuture<'static, Option<Answered>>;
 
 /// The methods as one token may call them.
 pub(super) struct Dispatcher {
@@ -51,7 +53,7 @@ pub(super) struct Dispatcher {
 /// What subscriptions need of their websocket.
 pub(super) struct Session {
     id: ConnectionId,
-    pub(super) sink: MethodSink,
+    queue: mpsc::Sender<Box<RawValue>>,
     subscriptions: BoundedSubscriptions,
 }
 
@@ -69,18 +71,32 @@ impl Dispatcher {
         }
     }
 
-    pub(super) fn session(&self, sink: MethodSink, subscriptions: u32) -> Session {
+    pub(super) fn session(
+        &self,
+        queue: mpsc::Sender<Box<RawValue>>,
+        subscriptions: u32,
+    ) -> Session {
         let id = self.sessions.fetch_add(1, Ordering::Relaxed).into();
-        Session { id, sink, subscriptions: BoundedSubscriptions::new(subscriptions) }
+        Session { id, queue, subscriptions: BoundedSubscriptions::new(subscriptions) }
     }
 
-    pub(super) fn answer(&self, request: Request<'_>, session: Option<&Session>) -> Answer {
+    pub(super) fn answer(
+        &self,
+        request: Request<'_>,
+        session: Option<&Session>,
+        room: &ListRoom,
+    ) -> Answer {
         // A subscription answers by itself, so it cannot be part of a batch's answer.
         let is_alone = matches!(request, Request::Single(_));
-        each(request, |call| self.start(call, session.filter(|_| is_alone)))
+        each(request, |call| self.start(call, session.filter(|_| is_alone), room))
     }
 
-    fn start(&self, call: Call<'_>, session: Option<&Session>) -> Result<Answer, Fault> {
+    fn start(
+        &self,
+        call: Call<'_>,
+        session: Option<&Session>,
+        room: &ListRoom,
+    ) -> Result<Answer, Fault> {
         if let Some(pass) = self.engine.pass()
             && self.methods.method(&call.method).is_some()
         {
@@ -88,6 +104,8 @@ impl Dispatcher {
         }
         let is_answered = call.id.is_some();
         let id = call.id.unwrap_or(Id::Null).into_owned();
+        let is_list = call.method.starts_with("nitro_list") || call.method == "rpc.discover";
+        let list = is_list.then(|| (room.clone(), id.clone()));
         // The generated methods take their one argument, the parameters as given, from an array.
         let argument = |json: &str| ["[", json, "]"].concat();
         let (none, unlimited) = (Extensions::new(), ANY_SIZE);
@@ -97,7 +115,8 @@ impl Dispatcher {
                 method(id, params, ConnectionId::default(), unlimited, none)
             }
             (Some(MethodCallback::Subscription(method)), Some(session)) => {
-                let (params, sink) = (argument(call.params), session.sink.clone());
+                let (params, sink) =
+                    (argument(call.params), MethodSink::new(session.queue.clone()));
                 method(id, Params::new(Some(&params)), sink, session.subscribe()?, none)
             }
             (Some(MethodCallback::Unsubscription(method)), Some(session)) => {
@@ -116,7 +135,10 @@ impl Dispatcher {
             (None, _) => return Err(Fault::NoMethod(clip(&call.method).to_owned())),
         };
         let json = move |response: MethodResponse| {
-            (is_answered && response.is_method_call()).then(|| response.into_json())
+            (is_answered && response.is_method_call()).then(|| match list {
+                Some((room, id)) => room.admit(id, response.into_json()),
+                None => response.into_json().into(),
+            })
         };
         // Were they made to yield, calls could reach the engine out of order.
         Ok(tokio::task::unconstrained(response.map(json)).boxed())
@@ -124,6 +146,13 @@ impl Dispatcher {
 }
 
 impl Session {
+    /// Lists keep their room until the writer has taken them. It fails only if the client has gone.
+    pub(super) async fn send(&self, Answered { json, lists }: Answered) {
+        if self.queue.send(json).await.is_ok() && !lists.is_empty() {
+            self.queue.reserve_many(self.queue.max_capacity()).await.ok();
+        }
+    }
+
     fn subscribe(&self) -> Result<SubscriptionState<'static>, Fault> {
         let limit = self.subscriptions.max() as usize;
         let too_many = Fault::TooMany { what: "subscriptions on this connection", limit };
@@ -141,16 +170,18 @@ pub(super) fn each<'a>(
     let answer = |entry: Entry<'a>| match entry {
         Ok(call) => {
             let id = call.id.clone();
-            start(call).unwrap_or_else(|fault| ready(id.map(|id| fault.answer(id))).boxed())
+            start(call).unwrap_or_else(|fault| ready(id.map(|id| fault.answer(id).into())).boxed())
         }
-        Err((id, fault)) => ready(Some(fault.answer(id))).boxed(),
+        Err((id, fault)) => ready(Some(fault.answer(id).into())).boxed(),
     };
     match request {
         Request::Single(entry) => answer(entry),
         Request::Batch(entries) => join_all(entries.into_iter().map(answer))
             .map(|answers| {
-                let answers: Vec<_> = answers.into_iter().flatten().collect();
-                to_raw_value(&answers).ok().filter(|_| !answers.is_empty())
+                let (all, lists): (Vec<_>, Vec<_>) =
+                    answers.into_iter().flatten().map(|it| (it.json, it.lists)).unzip();
+                let json = to_raw_value(&all).ok().filter(|_| !all.is_empty())?;
+                Some(Answered { json, lists: lists.into_iter().flatten().collect() })
             })
             .boxed(),
     }

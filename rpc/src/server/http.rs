@@ -20,7 +20,9 @@ use soketto::handshake::http::{Server as Handshake, is_upgrade_request};
 use tokio::{net::TcpStream, time::timeout};
 
 use super::{
-    Shared, access, backup, browsers,
+    STOP_DEADLINE, Shared, access,
+    answers::ListRoom,
+    backup, browsers,
     dispatch::Dispatcher,
     fault::Fault,
     go_nitro::{self, Route},
@@ -121,9 +123,18 @@ impl Connection {
         Ok(response)
     }
 
-    fn check_place(&self) -> Result<(), Fault> {
+    /// The last places are for `admin.token`, so that no token can keep itself from being revoked.
+    fn check_place(&self, caller: Option<&Handle>) -> Result<(), Fault> {
         let limit = self.shared.limits.connections;
-        if self.has_place { Ok(()) } else { Err(Fault::TooMany { what: "connections", limit }) }
+        let kept = caller.and_then(Handle::pass).map_or(0, |_| limit / 20);
+        if !self.has_place {
+            return Err(Fault::TooMany { what: "connections", limit });
+        }
+        if self.shared.places.available_permits() < kept {
+            let what = "connections for any token but admin.token";
+            return Err(Fault::TooMany { what, limit: limit - kept });
+        }
+        Ok(())
     }
 
     async fn backup(&self, request: &HttpRequest) -> Result<http::Response<backup::Body>, Fault> {
@@ -161,7 +172,7 @@ impl Connection {
             _ => return Err(Fault::NoPath),
         }
         let dispatcher = dispatcher.for_caller(&*access.caller(request)?);
-        self.check_place()?;
+        self.check_place(Some(&dispatcher.engine))?;
         if request.method() == Method::POST {
             self.call(&dispatcher, request.body_mut()).await
         } else if is_upgrade_request(request) {
@@ -207,7 +218,7 @@ impl Connection {
             }));
         }
         let caller = api.caller(&self.shared.access, request)?;
-        self.check_place()?;
+        self.check_place(caller.as_ref())?;
         match route {
             Route::Call if request.method() == Method::POST => {
                 let body = self.body(request.body_mut()).await?;
@@ -234,8 +245,18 @@ impl Connection {
         let limits = self.shared.limits;
         let body = self.body(body).await?;
         let request = Request::read(&body, limits.calls_in_flight as usize);
-        Ok(match dispatcher.answer(request, None).await {
-            Some(answer) => json(StatusCode::OK, text(answer)),
+        let lapse = async {
+            let cause = dispatcher.engine.lapsed().await;
+            tokio::time::sleep(STOP_DEADLINE).await;
+            cause
+        };
+        let answer = tokio::select! {
+            biased;
+            answer = dispatcher.answer(request, None, &ListRoom::new(limits.list_bytes)) => answer,
+            cause = lapse => return Err(cause.into()),
+        };
+        Ok(match answer {
+            Some(answer) => json(StatusCode::OK, text(answer.json)),
             None => json(StatusCode::NO_CONTENT, String::new()),
         })
     }

@@ -4,6 +4,7 @@
 //! limit from a client that has stopped reading, and cannot be stopped while that client stalls.
 
 mod access;
+mod answers;
 mod backup;
 mod browsers;
 mod buyer;
@@ -78,6 +79,8 @@ pub struct Limits {
     pub request_bytes: usize,
     /// On one websocket, or in one batch.
     pub calls_in_flight: u32,
+    /// Of the lists that wait to be sent on one websocket, or in one batch.
+    pub list_bytes: u32,
     /// How long a call waits for room among those in flight before it is refused.
     pub wait_for_room: Duration,
     /// On one websocket.
@@ -92,6 +95,7 @@ impl Default for Limits {
             connections: 1000,
             request_bytes: 1 << 20,
             calls_in_flight: 1024,
+            list_bytes: 32 << 20,
             wait_for_room: Duration::from_secs(5),
             subscriptions: 1024,
             ping_interval: Duration::from_secs(30),

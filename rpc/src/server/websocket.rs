@@ -8,7 +8,7 @@ use futures::{
 };
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use jsonrpsee::{MethodSink, types::Id};
+use jsonrpsee::types::Id;
 use serde_json::value::RawValue;
 use soketto::{
     Incoming,
@@ -27,6 +27,7 @@ use tokio_util::{
 
 use super::{
     Limits, STOP_DEADLINE, Shared,
+    answers::ListRoom,
     dispatch::{self, Answer, Dispatcher, Session},
     fault::Fault,
     request::Request,
@@ -91,7 +92,7 @@ async fn converse(
     let limits = shared.limits;
     let (queue, mut writer, messages) = open(socket, limits);
     let mut messages = pin!(messages);
-    let session = dispatcher.session(MethodSink::new(queue), limits.subscriptions);
+    let session = dispatcher.session(queue, limits.subscriptions);
     tokio::select! {
         biased;
         end = run_calls(&mut messages, shared, dispatcher, session, stopping) => if end == End::ClientLeft { return },
@@ -117,8 +118,9 @@ async fn run_calls(
     stopping: &CancellationToken,
 ) -> End {
     let room = Arc::new(Semaphore::new(shared.limits.calls_in_flight as usize));
+    let lists = ListRoom::new(shared.limits.list_bytes);
     let mut admitted =
-        pin!(messages.then(|message| admit(message, shared, dispatcher, &session, &room)));
+        pin!(messages.then(|message| admit(message, shared, dispatcher, &session, &room, &lists)));
     let mut calls = FuturesUnordered::new();
     let mut stopping = pin!(stopping.cancelled());
     loop {
@@ -145,6 +147,7 @@ async fn admit(
     dispatcher: &Dispatcher,
     session: &Session,
     room: &Arc<Semaphore>,
+    lists: &ListRoom,
 ) -> Option<(Answer, OwnedSemaphorePermit)> {
     let limit = shared.limits.calls_in_flight as usize;
     let (request, bytes) = match message {
@@ -154,7 +157,7 @@ async fn admit(
     let weight = request.calls().max(bytes / BYTES_PER_CALL).min(limit);
     let place = room.clone().acquire_many_owned(weight as u32);
     if let Ok(Ok(place)) = timeout(shared.limits.wait_for_room, place).await {
-        return Some((dispatcher.answer(request, Some(session)), place));
+        return Some((dispatcher.answer(request, Some(session), lists), place));
     }
     let too_many = |_| Err(Fault::TooMany { what: "calls in flight on this connection", limit });
     finish(dispatch::each(request, too_many), session, None).await;
@@ -163,9 +166,8 @@ async fn admit(
 
 /// A call keeps its place until its answer is in the queue.
 async fn finish(answer: Answer, session: &Session, _place: Option<OwnedSemaphorePermit>) {
-    if let Some(json) = answer.await {
-        // It fails only if the client has gone.
-        session.sink.send(json).await.ok();
+    if let Some(answered) = answer.await {
+        session.send(answered).await;
     }
 }
 

@@ -52,6 +52,8 @@ async fn only_a_browser_is_held_to_the_nodes_names() {
             let posing = format!("{origin}X-Forwarded-For: 192.0.2.1\r\n");
             assert_eq!(send(&node, &line, host, &posing).await.0, status, "{host}");
         }
+        let backup = send(&node, &format!("GET /backup?token={TOKEN}"), host, &origin).await;
+        assert_eq!(backup.0 == 403, status == 403, "{host}");
         for (agent, is_told) in [("kube-probe/1.30", true), ("Mozilla/5.0", status == 200)] {
             let agent = format!("User-Agent: {agent}\r\n");
             let (status, response) = send(&node, "GET /health", host, &agent).await;

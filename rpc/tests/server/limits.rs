@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use nitro_rpc::{Client, ErrorKind, server::Limits};
+use nitro_rpc::{Client, ErrorKind, Scope, server::Limits};
 use serde_json::{Value, json};
 use tokio::{io::AsyncReadExt, net::TcpStream};
 
@@ -60,6 +60,39 @@ async fn a_connection_beyond_the_limit_is_told_so_until_another_closes() {
 
     drop(first);
     assert_eq!(admitted(&node).await.ask(&get_info()).await["result"]["chainId"], 1337);
+}
+
+#[tokio::test]
+async fn a_token_cannot_take_the_places_from_which_it_could_be_revoked() {
+    let node = Node::limited(Limits { connections: 20, ..Limits::default() }).await;
+    let (mut admin, mut held) = (Socket::open(node.addr).await, Vec::new());
+    let create = call(1, "nitro_createToken", json!({ "name": "leaked", "scopes": ["read"] }));
+    let path =
+        format!("/?token={}", admin.ask(&create).await["result"]["secret"].as_str().unwrap());
+    while let Ok(socket) = Socket::handshake(node.addr, &path, None).await {
+        held.push(socket);
+    }
+    assert_eq!(held.len(), 18);
+    assert_eq!(admitted(&node).await.ask(&get_info()).await["result"]["chainId"], 1337);
+}
+
+#[tokio::test]
+async fn lists_beyond_their_room_are_refused_and_other_calls_are_not() {
+    let node = Node::limited(Limits { list_bytes: 500, ..Limits::default() }).await;
+    node.token("one", &[Scope::Read]).await;
+    let list = call(1, "nitro_listTokens", json!([]));
+    let batch = format!("[{list},{list},{list},{list},{}]", get_info());
+    let mut socket = Socket::open(node.addr).await;
+    for answers in [post(node.addr, &batch).await.1, socket.ask(&batch).await] {
+        assert_eq!(answers[0]["result"][0]["name"], "one");
+        assert_refused(&answers[3], 1015, 500);
+        assert_eq!(answers[4]["result"]["chainId"], 1337);
+    }
+    // What has been read takes no room.
+    for _ in 0..4 {
+        socket.ask(&get_info()).await;
+        assert_eq!(socket.ask(&list).await["result"][0]["name"], "one");
+    }
 }
 
 #[tokio::test]

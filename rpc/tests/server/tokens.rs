@@ -82,6 +82,19 @@ async fn revoking_ends_open_websockets_and_their_subscriptions() {
 }
 
 #[tokio::test]
+async fn revoking_ends_a_call_that_waits_over_http() {
+    let node = Node::start().await;
+    let (id, secret) = node.token("deputy", &[Scope::Admin]).await;
+    let slow = call(1, "nitro_connectPeer", json!({ "multiaddr": "slow" }));
+    let line = format!("POST /?token={secret}");
+    let ((status, _), ()) = tokio::join!(http(node.addr, &line, &[], &slow), async {
+        node.host.has_dialled(1).await;
+        node.revoke(id).await;
+    });
+    assert_eq!(status, 401);
+}
+
+#[tokio::test]
 async fn a_call_queued_behind_its_tokens_revocation_does_nothing() {
     let node = Node::start().await;
     let (id, secret) = node.token("deputy", &[Scope::Admin]).await;

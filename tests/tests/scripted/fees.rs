@@ -27,6 +27,10 @@ fn open_for(line: &mut Line, amount: u64, max_fee: u64) -> Started {
     started
 }
 
+fn is_abort(mail: &Mail) -> bool {
+    matches!(&mail.message, Message::Abort { .. })
+}
+
 #[test]
 fn each_hub_ends_with_its_quoted_fee() {
     for parity in [0, 1] {
@@ -244,6 +248,61 @@ fn the_limit_holds_for_all_attempts_together() {
         assert_eq!(line.nodes[A].payments.len(), attempts);
         line.finish();
     }
+}
+
+#[test]
+fn the_limit_holds_for_the_attempts_on_both_sides_of_a_restart() {
+    let mut line = charging(0);
+    line.introduce(A, J);
+    line.restart(A);
+    line.propose_ledger(A, J, DEPOSIT, DEPOSIT);
+    line.rest();
+    let dearer = SetTerms::new(line.address(A)).channel_fee(9);
+    line.call::<Terms>(J, Request::SetTerms(dearer)).unwrap();
+    // Both routes stall once they are paid, one with 5 and one with 10.
+    line.hold(|mail| mail.to == A && (is_turn(mail, 1) || is_abort(mail)));
+    let params = CreatePaymentChannel::new(line.address(PAYEE), 50.into()).max_fee(15);
+    let call = line.submit(A, Request::CreatePayment(params.idempotency_key("once")));
+    line.run_until("the second attempt", |world| world.nodes[A].payments.len() == 2);
+    line.restart(A);
+    line.run_until("the answer", |world| world.answer_to(call).is_some());
+    let started: Started = line.answer_to(call).unwrap().clone().unwrap().try_into().unwrap();
+    assert_eq!(line.nodes[A].payments.len(), 2);
+    assert_eq!(line.call(A, Request::FeesAtStake(started.channel_id)), Ok(Amount::from(15)));
+    line.finish();
+}
+
+#[test]
+fn a_fee_that_is_signed_and_not_countersigned_is_at_stake() {
+    let mut line = charging(0);
+    line.hold(|mail| mail.to == A && is_ledger_update(mail));
+    let channel = open_for(&mut line, 50, 20).channel_id;
+    line.corrupt(I);
+    line.tell(I, A, Message::Abort { channel, reason: "a lie".into(), released: true });
+    assert_eq!(line.nodes[A].payments[&channel].fee, Amount::ZERO);
+    assert_eq!(line.call(A, Request::FeesAtStake(channel)), Ok(Amount::from(5)));
+}
+
+#[test]
+fn a_dearer_route_is_found_if_the_payer_has_no_room_for_the_cheapest() {
+    // Through I and J it costs 5, but that ledger has room for 4. Through K, L and J it costs 6.
+    let (k, l) = (4, 5);
+    let mut line = Line::bare(2, |world| {
+        (0..2).for_each(|_| _ = world.add());
+        for (node, fee) in [(I, 3), (J, 2), (k, 2), (l, 2)] {
+            world.nodes[node].config.channel_fee.insert(Address::ZERO, fee.into());
+        }
+        [(A, k), (k, l), (l, J)].into_iter().for_each(|(from, to)| world.introduce(from, to));
+    });
+    for (from, to, funds) in
+        [(A, I, 54), (I, J, 99), (J, PAYEE, 99), (A, k, 99), (k, l, 99), (l, J, 99)]
+    {
+        line.propose_ledger(from, to, funds, 0);
+    }
+    line.rest();
+    let params = CreatePaymentChannel::new(line.address(PAYEE), 50.into()).max_fee(6);
+    let id = line.await_call::<Started>(A, Request::CreatePayment(params)).unwrap().channel_id;
+    assert_eq!(line.nodes[A].payments[&id].fee, 6.into());
 }
 
 #[test]

@@ -311,6 +311,16 @@ fn a_hub_answers_only_neighbours_about_sound_paths_and_at_a_pace() {
 }
 
 #[test]
+fn one_asker_cannot_use_up_the_pace_for_terms() {
+    let mut line = Line::new(1);
+    line.run_for(10 * SECOND);
+    let ask = |line: &Line, node, id| Query { asks_terms: true, ..line.query(node, id) };
+    let answers = line.probe(A, (0..1100).map(|id| ask(&line, A, id)).collect());
+    assert!((100..200).contains(&answers.len()), "{}", answers.len());
+    assert!(line.probe(B, vec![ask(&line, B, 0)])[0].terms.is_some());
+}
+
+#[test]
 fn false_findings_cost_no_more_than_an_attempt() {
     let mut line = network(&FORK, |_| {});
     line.nodes[1].config.max_locked.insert(Address::ZERO, 1.into());

@@ -76,6 +76,19 @@ fn an_override_holds_for_one_peer_until_it_is_cleared() {
 }
 
 #[test]
+fn a_merge_keeps_an_override_that_equals_the_configuration() {
+    let mut line = hub();
+    let set = SetTerms::new(line.address(A)).merge(true);
+    for change in [set.clone().capacity_fee_ppm(100_000u32), set.max_deposit(140)] {
+        line.call::<Terms>(I, Request::SetTerms(change)).unwrap();
+    }
+    line.nodes[I].config.capacity_fee_ppm = 200_000;
+    line.restart(I);
+    let terms = offered(&mut line, A);
+    assert_eq!((terms.max_deposit, terms.capacity_fee_ppm), (140.into(), 100_000));
+}
+
+#[test]
 fn a_hub_that_does_not_answer_is_named() {
     let mut line = hub();
     line.vanish(I);

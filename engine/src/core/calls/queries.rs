@@ -7,16 +7,15 @@ use super::{CallId, Core, Fault, unknown_channel, wrong_kind};
 use crate::{
     Millis,
     api::{
-        ChannelStatus, Error, ErrorKind, LedgerChannel, List, ListPayments, Objective, ObjectiveId,
-        ObjectiveStatus, Page, Payment, PaymentChannel, Reply, Request, WaitObjective,
+        ChannelStatus, DEFAULT_PAGE, Error, ErrorKind, LedgerChannel, List, ListPayments, MAX_PAGE,
+        Objective, ObjectiveId, ObjectiveStatus, Page, Payment, PaymentChannel, Reply, Request,
+        WaitObjective,
     },
     core::{live::Slot, references, waiters::Wait},
 };
 
-const DEFAULT_PAGE: usize = 100;
-const MAX_PAGE: usize = 1000;
 const DEFAULT_WAIT: Millis = 60_000;
-/// A caller that has gone cannot be told from one that waits, so every wait ends.
+/// A caller may have gone without closing its connection, so every wait ends.
 const LONGEST_WAIT: Millis = 24 * 3_600_000;
 
 pub(super) fn unknown_objective(id: ObjectiveId) -> Error {
@@ -72,6 +71,7 @@ impl Core {
             Request::ListTokens => Ok(Reply::Tokens(self.tokens.all().cloned().collect())),
             Request::GetTerms(params) => Ok(Reply::Terms(self.terms_for(params.peer))),
             Request::ListPositions => Ok(Reply::Positions(self.positions())),
+            Request::FeesAtStake(id) => Ok(Reply::Fees(self.fees_at_stake(&self.attempts(id)?)?)),
             _ => Ok(Reply::Peers(self.delivery.peers())),
         };
         let answer = match answer {

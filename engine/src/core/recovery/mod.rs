@@ -141,6 +141,7 @@ impl Core {
     }
 
     fn note_loss(&mut self) {
+        self.tokens.revoke_inherited();
         self.recovering.noticed_at = Some(self.ctx.now);
         self.batch.put(Table::Recovery, LOSS, &Loss { noticed_at: self.ctx.now });
         let connected = self.delivery.peers().into_iter().filter(|peer| peer.connected);

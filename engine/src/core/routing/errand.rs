@@ -53,8 +53,8 @@ pub(super) struct Errand {
     /// The channel that is opening, and since when. There is never a second.
     attempt: Option<(Started, Millis)>,
     pub(super) tried: Vec<Vec<Address>>,
-    /// Every channel that has been proposed, and the fees of theirs that may not come back.
-    proposed: Vec<ChannelId>,
+    /// The last channel that was proposed, and the fees up to it that may not come back.
+    proposed: Option<ChannelId>,
     pub(super) fees_at_stake: Amount,
     pub(super) direct: Option<Error>,
     /// Why the last attempt failed.
@@ -87,6 +87,11 @@ impl Errand {
         let (best, _) =
             fitting.min_by_key(|(_, route)| (failures(route), route.is_payee_away, route.fee()))?;
         (self.tried.len() < MAX_ATTEMPTS).then(|| self.routes.remove(best))
+    }
+
+    /// A route can also be refused here, before anything is proposed.
+    fn has_failed(&self) -> bool {
+        !self.tried.is_empty() || self.refusal.is_some()
     }
 
     fn pass_again(&mut self, now: Millis) {
@@ -132,7 +137,7 @@ impl Core {
             wake_at: now,
             attempt: attempt.map(|started| (started, now)),
             tried: Vec::new(),
-            proposed: attempt.iter().map(|started| started.channel_id).collect(),
+            proposed: attempt.map(|started| started.channel_id),
             fees_at_stake: Amount::ZERO,
             direct,
             refusal: None,
@@ -187,8 +192,13 @@ impl Core {
                 }
             }
         }
-        errand.fees_at_stake = self.fees_at_stake(&errand.proposed)?;
+        let earlier = errand.proposed.map_or(Ok(Vec::new()), |last| self.attempts(last))?;
+        errand.fees_at_stake = self.fees_at_stake(&earlier)?;
         if now < ends && self.pursue(call, errand) {
+            let new = errand.proposed.filter(|id| !earlier.contains(id));
+            if let Some(slot) = new.and_then(|id| self.live.get_mut(id)) {
+                slot.record.forerunners = earlier;
+            }
             return Ok(errand.quote.take().map(|quote| Ok(Reply::Quote(quote))));
         }
         // With no other route, a channel that is slow to open is left to wait like any other.
@@ -198,22 +208,6 @@ impl Core {
                 .map(|(started, _)| Reply::Started(started))
                 .ok_or_else(|| errand.failure()),
         ))
-    }
-
-    /// `maxFee` bounds all of a call's attempts together.
-    fn fees_at_stake(&self, channels: &[ChannelId]) -> Result<Amount, StoreError> {
-        let fees: Result<Vec<_>, _> = channels
-            .iter()
-            .map(|id| {
-                self.read(*id, |slot| {
-                    let is_over = self.live.get(*id).is_none() || slot.plan.dormant;
-                    slot.channel()
-                        .as_payment()
-                        .map(|it| if is_over { it.fee() } else { it.most_fee() })
-                })
-            })
-            .collect();
-        Ok(Amount::saturating_sum(fees?.into_iter().flatten().flatten()))
     }
 
     /// Takes the next step toward a route, and says whether there is one to wait for.
@@ -241,7 +235,7 @@ impl Core {
         {
             return true;
         }
-        if !errand.tried.is_empty() && std::mem::take(&mut errand.is_bounded) {
+        if errand.has_failed() && std::mem::take(&mut errand.is_bounded) {
             errand.pass_again(now);
             return true;
         }
@@ -262,7 +256,7 @@ impl Core {
         let mut peers = self.next_hops(&query);
         // Once an attempt has failed, a dearer route may be the only one that works.
         let usable =
-            errand.routes.iter().filter(|route| !route.is_payee_away && errand.tried.is_empty());
+            errand.routes.iter().filter(|route| !route.is_payee_away && !errand.has_failed());
         query.below = usable.map(Route::fee).min();
         errand.is_bounded |= query.below.is_some();
         if let Some([first, ahead @ ..]) = errand.params.intermediaries.as_deref() {
@@ -288,7 +282,7 @@ impl Core {
             match self.open_along(&errand.params, &hubs, Some(fee), errand.caller) {
                 Ok(started) => {
                     errand.tried.push(hubs);
-                    errand.proposed.push(started.channel_id);
+                    errand.proposed = Some(started.channel_id);
                     self.replace_attempt(errand, started);
                     return true;
                 }

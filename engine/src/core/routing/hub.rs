@@ -13,6 +13,8 @@ use crate::{
 /// A query costs its sender one interval, and another for each neighbour that it makes us ask.
 const QUERY_INTERVAL: Millis = 2;
 const QUERY_BURST: u64 = 1024;
+/// One asker may have one of this many parts of the pace for terms.
+const TERMS_SHARES: u64 = 10;
 const MAX_SEARCHES: usize = 16_384;
 
 impl Core {
@@ -20,9 +22,11 @@ impl Core {
         let mut finding = Finding { id: query.id, ..Finding::default() };
         // A stranger learns nothing but our terms, and is not remembered.
         if query.asks_terms {
-            if !pace(&mut self.routing.terms_paced_to, self.ctx.now) {
+            let share = self.routing.askers_paced_to.entry(from.0[19]).or_default();
+            if !pace(share, self.ctx.now) || !pace(&mut self.routing.terms_paced_to, self.ctx.now) {
                 return;
             }
+            *share += (TERMS_SHARES - 1) * QUERY_INTERVAL;
             finding.terms = Some(self.terms_for(Some(from)));
         } else if self.live.ledgers_with(from).next().is_some() {
             finding.is_leaf = self.live.neighbours().all(|peer| peer == from);

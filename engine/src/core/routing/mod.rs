@@ -8,6 +8,7 @@ mod errand;
 mod failure;
 mod hub;
 mod search;
+mod stakes;
 mod terms;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,6 +33,8 @@ pub(super) struct Routing {
     paced_to: BTreeMap<Address, Millis>,
     /// The same, for all that ask for terms.
     terms_paced_to: Millis,
+    /// And for those that share the last byte of their address, so that one cannot use it all.
+    askers_paced_to: BTreeMap<u8, Millis>,
     /// When each neighbour last said that it leads nowhere.
     leaves: BTreeMap<Address, Millis>,
 }

@@ -22,7 +22,7 @@ use super::{
     provider::Fault,
     reader::{Reader, View},
     sender::Sender,
-    wallet::reserve::DISPUTE_GAS,
+    wallet::reserve::cost,
 };
 
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(5);
@@ -231,7 +231,7 @@ impl Driver<'_> {
         }
         let account = self.context.account.address();
         let short = health.short_of_gas.then(|| {
-            format!("short of gas: {account} could not pay for a dispute at today's fees")
+            format!("short of gas: {account} could not pay for a dispute of every ledger at today's fees")
         });
         let unsent = fault.map(|fault| format!("cannot send transactions: {fault}"));
         let problems = short.into_iter().chain(unsent);
@@ -246,7 +246,7 @@ impl Driver<'_> {
         self.context.health.send_if_modified(|old| std::mem::replace(old, now) != *old);
     }
 
-    /// The gas balance and what a dispute would cost, when it is time to ask again.
+    /// The gas balance and what a dispute of every ledger would cost, when it is time to ask again.
     async fn read_gas(&mut self, head: &Header) -> Option<(Amount, Amount)> {
         if self.gas_read_at.is_some_and(|at| at.elapsed() < self.pace.retry) {
             return None;
@@ -255,7 +255,7 @@ impl Driver<'_> {
         let balance = provider.balance(Address::ZERO, account.address(), head.at());
         let (balance, price) = tokio::try_join!(balance, provider.gas_price()).ok()?;
         self.gas_read_at = Some(Instant::now());
-        Some((balance, price.min(*max_fee_per_gas).checked_mul(DISPUTE_GAS.into())?))
+        Some((balance, cost(self.engine.reserve().await.ok()?, price.min(*max_fee_per_gas))))
     }
 
     async fn wait(&mut self, started: Instant) -> Result<(), Stopped> {

@@ -11,7 +11,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use tokio::sync::{mpsc, oneshot};
 
-use super::provider::Fault;
+use super::{provider::Fault, wallet::reserve::least_gas};
 
 /// Why a round ended early.
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +55,11 @@ impl Engine {
         channels: Vec<ChannelId>,
     ) -> Result<Vec<(ChannelId, Address)>, Stopped> {
         self.ask(|reply| ChainInput::Interest { channels, reply }).await
+    }
+
+    /// The gas to leave every ledger alone.
+    pub(super) async fn reserve(&self) -> Result<u64, Stopped> {
+        Ok(least_gas(&self.ask(|reply| ChainInput::Ledgers { reply }).await?))
     }
 
     /// Returns once the part is on disk.

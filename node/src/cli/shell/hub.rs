@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
 use clap::{ArgGroup, ArgMatches, Subcommand};
 
 use super::{
@@ -92,30 +91,16 @@ async fn set(session: &Session, args: Set) -> anyhow::Result<Terms> {
             session.client.set_terms(SetTerms::new(peer).asset(token.address)).await?;
         }
     } else if !args.clear {
-        // The call replaces all four, so it repeats those that were set before.
-        let of = |terms: Terms| {
-            let found = terms.assets.into_iter().find(|terms| terms.asset == asset);
-            found.with_context(|| anyhow!("the asset {asset} is not an allowed token"))
-        };
-        let usual = of(own_terms(session, None).await?)?;
-        let now = of(own_terms(session, Some(peer)).await?)?;
         let read = |typed: &Option<Quantity>| {
             typed.as_ref().map(|it| session.amount(it, asset)).transpose()
         };
-        params.max_deposit =
-            read(&args.max_deposit)?.or(unusual(now.max_deposit, usual.max_deposit));
-        params.channel_fee =
-            read(&args.channel_fee)?.or(unusual(now.channel_fee, usual.channel_fee));
-        params.channel_fee_ppm =
-            args.channel_fee_ppm.or(unusual(now.channel_fee_ppm, usual.channel_fee_ppm));
-        params.capacity_fee_ppm =
-            args.capacity_fee_ppm.or(unusual(now.capacity_fee_ppm, usual.capacity_fee_ppm));
+        params = params.merge(true);
+        params.max_deposit = read(&args.max_deposit)?;
+        params.channel_fee = read(&args.channel_fee)?;
+        params.channel_fee_ppm = args.channel_fee_ppm;
+        params.capacity_fee_ppm = args.capacity_fee_ppm;
     }
     Ok(session.client.set_terms(params).await?)
-}
-
-fn unusual<T: PartialEq>(value: T, usual: T) -> Option<T> {
-    (value != usual).then_some(value)
 }
 
 pub(super) fn page(terms: &Terms, units: &Units) -> String {

@@ -65,6 +65,23 @@ async fn every_way_of_paying_is_debited_once_and_stops_at_the_limit() {
 }
 
 #[tokio::test]
+async fn the_fee_of_a_route_that_the_node_finds_counts_against_the_limit() {
+    let net = Net::start().await;
+    let mut line = net.line(1, ETH, &["--channel-fee", "6wei"]).await;
+    let open = CreatePaymentChannel::new(line.payee().address, 100.into());
+    let alice = &mut line.nodes[0];
+    let secret = token(alice, "agent --scope pay --limit 10wei").await;
+    let agent = holder(alice, &secret).await;
+    alice.finish(agent.create_payment_channel(open.clone()).await).await;
+    alice.kill().await;
+    alice.start().await;
+
+    let agent = holder(alice, &secret).await;
+    refused(agent.create_payment_channel(open).await, SpendingLimit);
+    assert_eq!(spent(&agent).await, 6);
+}
+
+#[tokio::test]
 async fn a_limit_in_one_asset_allows_no_other() {
     let net = Net::start().await;
     let line = net.line(0, net.token().await, &[]).await;

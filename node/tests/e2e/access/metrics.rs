@@ -87,3 +87,23 @@ async fn metrics_follow_payments_and_disputes_and_hold_all_that_the_alerts_name(
         async || scrape(alice, &secret).await["nitro_dispute_deadline_timestamp_seconds"];
     until("a deadline", deadline, |at| *at > 0.0).await;
 }
+
+#[tokio::test]
+async fn waits_are_counted_and_end_with_their_connection() {
+    let net = Net::start().await;
+    let mut line = net.line(0, ETH, &[]).await;
+    line.nodes[1].stop().await;
+    let (alice, close) = (line.payer(), CloseChannel::new(line.ledgers[0]).force(true));
+    let wait = WaitObjective::new(alice.close_ledger_channel(close).await.unwrap().objective_id);
+    let waiting =
+        async || scrape(alice, &alice.token()).await[r#"nitro_queue_depth{queue="waiting"}"#];
+
+    let client = alice.connect().await;
+    let waits = (0..3).map(|_| client.wait_objective(wait.clone().timeout_ms(3_600_000_u64)));
+    tokio::select! {
+        ended = futures::future::join_all(waits) => panic!("{ended:?}"),
+        _ = until("three waits", waiting, |count| *count == 3.0) => {}
+    }
+    drop(client);
+    until("no waits", waiting, |count| *count == 0.0).await;
+}

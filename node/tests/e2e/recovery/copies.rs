@@ -14,9 +14,12 @@ async fn an_old_directory_is_noticed_and_its_channels_close_with_todays_balances
 
     let alice = &mut line.nodes[0];
     let (dir, copy) = (alice.data_dir(), alice.path("yesterday"));
+    let leaked =
+        alice.create_token(CreateToken::new("leaked".into(), vec![Scope::Admin])).await.unwrap();
     alice.stop().await;
     Ran::of(isolated("cp").arg("-a").arg(&dir).arg(&copy)).await.ok();
     alice.start().await;
+    alice.revoke_token(RevokeToken::new(leaked.token.token_id)).await.unwrap();
 
     let later = line.open_channel(100).await;
     for (id, amount) in [(closed, 10), (kept, 20), (later, 40)] {
@@ -38,6 +41,8 @@ async fn an_old_directory_is_noticed_and_its_channels_close_with_todays_balances
             .await;
     }
     assert!(alice.log().contains("this store is an old copy"));
+    let revived = Client::connect(&alice.rpc_url(), &leaked.secret.unwrap()).await;
+    assert_eq!(revived.unwrap_err(), Error::Unauthorized);
     let refusal = alice.pay(Pay::new(kept).amount(1)).await.unwrap_err();
     assert_eq!(refusal.kind(), Some(ErrorKind::WrongStatus));
     assert!(refusal.to_string().contains("can only be closed"), "{refusal}");

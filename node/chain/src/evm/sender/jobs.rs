@@ -7,14 +7,14 @@ use futures::future::join_all;
 use nitro_protocols::{Address, Amount, ChannelId, Hash, adjudicator::Call};
 use tokio::time::Instant;
 
-use super::{MOST_PENDING, Sender, digest};
+use super::{MOST_PENDING, Sender, Want, digest};
 use crate::evm::{
     Context,
     eth::{Action, Header, PARALLEL},
     fees::{Fees, Market},
     provider::Fault,
     token::{Trial, approve},
-    wallet::reserve::{DISPUTE_GAS, cost},
+    wallet::reserve::cost,
 };
 
 /// Several times what it takes to conclude and pay two plain accounts.
@@ -149,11 +149,12 @@ impl Sender<'_> {
         let needed = cost(job.gas, market.price()).saturating_add(job.action.value);
         let mut left = balance.checked_sub(needed);
         let mut lack = "the funds for this call and its gas";
+        let want = job.channel.and_then(|channel| self.wants.get(&channel));
         // One that is in the mempool is not taken out because fees have risen.
-        if !job.action.value.is_zero() && self.journal.pending_with(job.digest).is_none() {
-            let kept = cost(DISPUTE_GAS, market.price()).saturating_add(self.leaving());
+        if want.is_some_and(Want::is_deposit) && self.journal.pending_with(job.digest).is_none() {
+            let kept = cost(self.reserve, market.price()).saturating_add(self.leaving());
             if left.take_if(|left| *left < kept).is_some() {
-                lack = "the funds for this deposit and the gas to get it back";
+                lack = "the funds for this deposit and the gas to get it back, with every other";
             }
         }
         if let (None, Some(channel)) = (left, job.channel) {

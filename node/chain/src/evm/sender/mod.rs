@@ -57,6 +57,10 @@ struct Want {
 }
 
 impl Want {
+    fn is_deposit(&self) -> bool {
+        matches!(self.call, Call::Deposit { .. })
+    }
+
     /// When such a call fails, the engine concludes and takes only its own share.
     fn runs_peer_code(&self) -> bool {
         matches!(self.call, Call::ConcludeAndTransferAll { .. })
@@ -93,6 +97,8 @@ pub(super) struct Sender<'a> {
     failures: Vec<ChainEvent>,
     stale_deposits: Vec<(ChannelId, Address)>,
     is_capped: bool,
+    /// The gas that a deposit must leave.
+    reserve: u64,
 }
 
 impl<'a> Sender<'a> {
@@ -118,6 +124,7 @@ impl<'a> Sender<'a> {
             failures: Vec::new(),
             stale_deposits: Vec::new(),
             is_capped: false,
+            reserve: 0,
         }
     }
 
@@ -209,6 +216,9 @@ impl<'a> Sender<'a> {
             return Ok(());
         }
         self.planned = Some((head, Instant::now()));
+        if self.wants.values().any(Want::is_deposit) {
+            self.reserve = engine.reserve().await?;
+        }
         let result = self.round(view).await;
         if result.is_err() {
             self.planned = None;

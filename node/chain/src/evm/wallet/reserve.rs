@@ -3,7 +3,7 @@
 use nitro_protocols::Amount;
 
 /// Enough to challenge a small ledger and a payment channel, reclaim and withdraw.
-pub(in crate::evm) const DISPUTE_GAS: u64 = 1_000_000;
+const DISPUTE_GAS: u64 = 1_000_000;
 /// A token's deposit and its approval.
 pub(in crate::evm) const DEPOSIT_GAS: u64 = 200_000;
 
@@ -18,6 +18,11 @@ pub(super) fn defence_gas(ledgers: &[usize]) -> u64 {
         challenge + count * (redemption + reclaim) + payout
     };
     ledgers.iter().map(leaving).reduce(u64::saturating_add).map_or(0, |gas| gas.max(DISPUTE_GAS))
+}
+
+/// What a node that takes deposits should have, even before its first ledger.
+pub(in crate::evm) fn least_gas(ledgers: &[usize]) -> u64 {
+    defence_gas(ledgers).max(DISPUTE_GAS)
 }
 
 pub(in crate::evm) fn cost(gas: u64, price: Amount) -> Amount {

@@ -26,6 +26,8 @@ use super::{Chain, ETH, until, us};
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Seen {
     pub ours: BTreeMap<ChannelId, Address>,
+    /// The guarantees in each ledger.
+    pub ledgers: Vec<usize>,
     pub cursor: Option<u64>,
     pub journal: Vec<u8>,
     /// Standing, so given again at each start.
@@ -110,6 +112,7 @@ impl Node {
                         let asset = |id| Some((id, *seen.ours.get(&id)?));
                         reply.send(channels.into_iter().filter_map(asset).collect()).ok();
                     }
+                    ChainInput::Ledgers { reply } => drop(reply.send(seen.ledgers.clone())),
                     ChainInput::SaveJournal { journal, reply } => {
                         seen.journal = journal.into();
                         match seen.stalls_on_journal {
@@ -140,6 +143,10 @@ impl Node {
 
     pub(crate) fn own(&self, channel: ChannelId, asset: Address) {
         self.seen.send_modify(|seen| seen.ours.extend([(channel, asset)]));
+    }
+
+    pub(crate) fn defend(&self, ledgers: &[usize]) {
+        self.seen.send_modify(|seen| seen.ledgers = ledgers.into());
     }
 
     pub(crate) fn read(&self, channel: ChannelId, asset: Address) {
