@@ -6,6 +6,8 @@
 
 mod wallet;
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use nitro_protocols::{
     Address, ChannelId,
@@ -62,6 +64,14 @@ pub enum ChainCommand {
     Recall { channel: ChannelId },
 }
 
+#[derive(Debug, Clone, Default)]
+pub struct Ledgers {
+    /// As a [`Wallet`] takes them.
+    pub guarantees: Vec<usize>,
+    /// Those that are opening at a peer's request.
+    pub requested: BTreeSet<ChannelId>,
+}
+
 /// What a chain client puts on the engine's priority lane.
 #[derive(Debug)]
 pub enum ChainInput {
@@ -71,9 +81,9 @@ pub enum ChainInput {
         channels: Vec<ChannelId>,
         reply: oneshot::Sender<Vec<(ChannelId, Address)>>,
     },
-    /// Asks for the ledgers to keep gas for, as a [`Wallet`] takes them.
+    /// Asks what to keep gas for.
     Ledgers {
-        reply: oneshot::Sender<Vec<usize>>,
+        reply: oneshot::Sender<Ledgers>,
     },
     /// Replaces the client's record of its transactions, and answers once that is on disk.
     SaveJournal {

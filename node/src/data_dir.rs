@@ -72,14 +72,10 @@ impl DataDir {
         if path.exists() { Ok(()) } else { create(&path, "This node has a store.") }
     }
 
-    /// Why not to make a store, if this node has had one whose directory is now missing or empty.
+    /// Why not to make a store, if this node has had one.
     pub(crate) fn lost_store(&self) -> Option<Error> {
-        let is_empty = match fs::read_dir(self.store()) {
-            Ok(mut entries) => entries.next().is_none(),
-            Err(error) => error.kind() == io::ErrorKind::NotFound,
-        };
         let marker = self.0.join(HAS_STORE);
-        (is_empty && marker.exists()).then(|| {
+        marker.exists().then(|| {
             Error::DataDir(format!(
                 "this node's store has gone from {}: put it back, or use `nitro restore`. To give \
                  up its channels and start with an empty store, delete {}",

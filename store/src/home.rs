@@ -42,6 +42,12 @@ impl Home {
         run_on(&session, identity)
     }
 
+    /// Whether [`Home::open`] would create a store.
+    pub fn is_vacant(&self) -> Result<bool, StoreError> {
+        let is_in_database = || self.database.as_ref().map_or(Ok(false), Database::has_store);
+        Ok(Directory::is_vacant(&self.dir) && !is_in_database()?)
+    }
+
     /// Waits for the node that has the database to die, and takes over. It gives up, with none,
     /// once it is no longer wanted.
     pub fn stand_by(

@@ -69,13 +69,17 @@ pub enum Request {
 impl Request {
     /// About how many records it may read, which is what it weighs in the engine's queue.
     pub(crate) fn weight(&self) -> u32 {
-        let limit = match self {
-            Self::ListReferenced(list) => list.limit,
-            Self::ListPayments(list) | Self::ListLedgers(list) => list.limit,
-            Self::ListObjectives(list) => list.limit,
-            _ => return 1,
-        };
-        limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE) as u32
+        let page = |limit: Option<usize>| limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE) as u32;
+        match self {
+            Self::ListPayments(list) | Self::ListLedgers(list) => match list.status {
+                // These are in memory, and a buyer lists them for every request.
+                Some(ChannelStatus::Open) => page(list.limit) / 10,
+                _ => page(list.limit),
+            },
+            Self::ListReferenced(list) => page(list.limit),
+            Self::ListObjectives(list) => page(list.limit),
+            _ => 1,
+        }
     }
 
     pub fn charge(params: Charge) -> Self {

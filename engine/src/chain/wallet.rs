@@ -13,9 +13,9 @@ pub trait Wallet: Send + Sync {
     /// What the gas account holds of `asset`, or none if the chain does not answer promptly.
     async fn balance(&self, asset: Address) -> Option<Amount>;
 
-    /// The most that a deposit can take of that, and leave the gas to get everything back. It lets a call
+    /// The most that a deposit can take of that, and leave the gas to get it back. It lets a call
     /// that the wallet cannot cover fail at once.
-    async fn depositable(&self, asset: Address, _ledgers: &[usize]) -> Option<Amount> {
+    async fn depositable(&self, asset: Address) -> Option<Amount> {
         self.balance(asset).await
     }
 

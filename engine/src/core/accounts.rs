@@ -7,7 +7,7 @@ use nitro_store::{Batch, Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
 use super::Core;
-use crate::api::Position;
+use crate::{api::Position, chain::Ledgers};
 
 const EARNINGS: u64 = 0;
 
@@ -53,7 +53,14 @@ fn add(total: &mut Amount, amount: Amount) {
 }
 
 impl Core {
-    pub(crate) fn positions(&self) -> Vec<Position> {
+    pub(crate) fn ledgers(&self) -> Ledgers {
+        let all = self.live.neighbours().flat_map(|peer| self.live.ledgers_with(peer));
+        let requested = all.filter(|ledger| ledger.life().is_opening() && !ledger.leads());
+        let guarantees = self.positions().into_iter().flat_map(|it| it.guarantees).collect();
+        Ledgers { guarantees, requested: requested.map(Ledger::id).collect() }
+    }
+
+    pub(super) fn positions(&self) -> Vec<Position> {
         let mut positions = BTreeMap::<Address, Position>::new();
         for asset in self.assets().chain(self.earnings.0.keys().copied()) {
             let Earned { channel_fees, capacity_fees } =

@@ -143,8 +143,14 @@ impl Core {
 
     /// Frees the places of waits whose callers have gone, and gives those calls.
     pub(crate) fn abandon_waits(&mut self, has_gone: impl Fn(CallId) -> bool) -> Vec<CallId> {
-        let waits = self.waiters.by_time.iter().filter(|(_, call, _)| has_gone(*call));
-        let waits: Vec<_> = waits.map(|&(_, call, channel)| (call, channel)).collect();
+        let mut waits = Vec::new();
+        for (channel, calls) in &self.waiters.by_channel {
+            // A call that is held has yet to take effect, and may bring a voucher.
+            let idle = calls.iter().filter(|(_, (_, wait))| !matches!(wait, Wait::Opening(_)));
+            waits.extend(
+                idle.filter(|(call, _)| has_gone(**call)).map(|(call, _)| (*call, *channel)),
+            );
+        }
         let take = |(call, channel)| self.waiters.take(call, channel).map(|_| call);
         waits.into_iter().filter_map(take).collect()
     }

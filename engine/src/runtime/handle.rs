@@ -39,7 +39,7 @@ impl Handle {
         &self,
         params: CreateLedgerChannel,
     ) -> Result<Started, Error> {
-        let wallet = self.depositable(params.asset.unwrap_or_default()).await;
+        let wallet = self.wallet.depositable(params.asset.unwrap_or_default()).await;
         self.call(Request::CreateLedger { params, wallet }).await
     }
 
@@ -62,7 +62,7 @@ impl Handle {
     /// Starts adding to an open ledger, whose payment channels go on meanwhile.
     pub async fn deposit_to_ledger(&self, params: DepositToLedger) -> Result<Started, Error> {
         let wallet = match self.get_ledger_channel(GetChannel::new(params.channel_id)).await {
-            Ok(ledger) => self.depositable(ledger.asset).await,
+            Ok(ledger) => self.wallet.depositable(ledger.asset).await,
             Err(_) => None,
         };
         self.call(Request::Deposit { params, wallet }).await
@@ -218,5 +218,32 @@ impl Handle {
         let (reply, answer) = oneshot::channel();
         self.jobs.send_weighted(job(reply), weight).await.map_err(|_| Error::shutting_down())?;
         answer.await.map_err(|_| Error::shutting_down())?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    struct Silent;
+
+    #[async_trait::async_trait]
+    impl Wallet for Silent {
+        async fn balance(&self, _: Address) -> Option<Amount> {
+            None
+        }
+    }
+
+    #[test]
+    fn a_step_takes_few_large_lists() {
+        let (jobs, queued) = crate::lane(8192);
+        let grants = watch::channel(Grants::default()).1;
+        let handle = Handle { jobs, wallet: Arc::new(Silent), grants, pass: None };
+        for _ in 0..8 {
+            handle.list_payment_channels(List::new().limit(1000_usize)).now_or_never();
+        }
+        assert_eq!((queued.take(2000).len(), queued.len()), (2, 6));
     }
 }

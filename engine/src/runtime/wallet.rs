@@ -86,13 +86,6 @@ impl Handle {
         transfer.map(Transfer::from).ok_or_else(unknown)
     }
 
-    /// The most that a deposit may take, if it makes one more ledger to defend.
-    pub(super) async fn depositable(&self, asset: Address) -> Option<Amount> {
-        let mut ledgers = ledgers(&self.positions().await.ok()?);
-        ledgers.push(0);
-        self.wallet.depositable(asset, &ledgers).await
-    }
-
     /// By asset, the native one first.
     async fn positions(&self) -> Result<Vec<Position>, Error> {
         self.call(Request::ListPositions).await
@@ -100,7 +93,7 @@ impl Handle {
 }
 
 /// As the wallet takes them.
-pub(super) fn ledgers(positions: &[Position]) -> Vec<usize> {
+fn ledgers(positions: &[Position]) -> Vec<usize> {
     positions.iter().flat_map(|position| position.guarantees.iter().copied()).collect()
 }
 

@@ -9,9 +9,7 @@ use std::{
 use nitro_store::StoreError;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::{
-    LaneReceiver, LaneSender, handle::Job, notifier::Notifier, tally::Tally, wallet::ledgers,
-};
+use super::{LaneReceiver, LaneSender, handle::Job, notifier::Notifier, tally::Tally};
 use crate::{
     api::{Error, Event, EventData, Reply, Timestamp},
     chain::{ChainCommand, ChainInput},
@@ -175,7 +173,7 @@ impl Worker {
             reply.send(self.core.interest(&channels)?).ok();
         }
         for reply in counts {
-            reply.send(ledgers(&self.core.positions())).ok();
+            reply.send(self.core.ledgers()).ok();
         }
         for (params, reply) in attaches {
             let backlog = self.core.backlog(&params)?;

@@ -27,15 +27,15 @@ pub(crate) fn home(builder: &Builder) -> Result<Home, Error> {
 
 /// Refuses settings with which the node could not use its store. It writes nothing.
 pub(crate) async fn check(builder: &Builder, key: &Secret<Signer>) -> Result<(), Error> {
-    let database = home(builder)?.database;
+    let home = home(builder)?;
+    let database = home.database.clone();
     if builder.standby && database.is_none() {
         return Err(Error::Config("standby needs a store in PostgreSQL: give --store too".into()));
     }
-    if let Some(error) = builder.data_dir.lost_store() {
-        let database = database.clone();
-        if !blocking(move || Ok(database.map_or(Ok(false), |it| it.has_store())?)).await? {
-            return Err(error);
-        }
+    if let Some(error) = builder.data_dir.lost_store()
+        && blocking(move || Ok(home.is_vacant()?)).await?
+    {
+        return Err(error);
     }
     let Some(database) = database.filter(|_| key.is_new()) else { return Ok(()) };
     let shown = database.to_string();

@@ -201,3 +201,26 @@ fn subscription_id(json: &str) -> Result<String, CallError> {
     }
     params::parse(json).map(|Unsubscribe { subscription }| subscription.to_string())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use super::*;
+
+    #[test]
+    fn a_list_keeps_its_room_until_the_writer_has_taken_it() {
+        let (queue, mut writer) = mpsc::channel(4);
+        let session =
+            Session { id: ConnectionId(1), queue, subscriptions: BoundedSubscriptions::new(1) };
+        let room = ListRoom::new(8);
+        let list = || room.clone().admit(Id::Null, to_raw_value(&[1, 2, 3]).unwrap());
+
+        let mut sending = pin!(session.send(list()));
+        assert!(sending.as_mut().now_or_never().is_none());
+        assert!(list().json.get().contains("yet to read"));
+        writer.try_recv().unwrap();
+        assert!(sending.now_or_never().is_some());
+        assert_eq!(list().json.get(), "[1,2,3]");
+    }
+}

@@ -123,7 +123,7 @@ impl Connection {
         Ok(response)
     }
 
-    /// The last places are for `admin.token`, so that no token can keep itself from being revoked.
+    /// Other tokens leave the last places to `admin.token`, which may have to revoke them.
     fn check_place(&self, caller: Option<&Handle>) -> Result<(), Fault> {
         let limit = self.shared.limits.connections;
         let kept = caller.and_then(Handle::pass).map_or(0, |_| limit / 20);

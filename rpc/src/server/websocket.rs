@@ -119,20 +119,24 @@ async fn run_calls(
 ) -> End {
     let room = Arc::new(Semaphore::new(shared.limits.calls_in_flight as usize));
     let lists = ListRoom::new(shared.limits.list_bytes);
-    let mut admitted =
-        pin!(messages.then(|message| admit(message, shared, dispatcher, &session, &room, &lists)));
     let mut calls = FuturesUnordered::new();
-    let mut stopping = pin!(stopping.cancelled());
-    loop {
-        tokio::select! {
-            biased;
-            Some(()) = calls.next() => {}
-            () = &mut stopping => break,
-            next = admitted.next() => match next {
-                Some(Some((answer, room))) => calls.push(finish(answer, &session, Some(room))),
-                Some(None) => {}
-                None => return End::ClientLeft,
-            },
+    // A refusal that waits for the queue must not outlive the loop, or it would keep its place.
+    {
+        let mut admitted = pin!(
+            messages.then(|message| admit(message, shared, dispatcher, &session, &room, &lists))
+        );
+        let mut stopping = pin!(stopping.cancelled());
+        loop {
+            tokio::select! {
+                biased;
+                Some(()) = calls.next() => {}
+                () = &mut stopping => break,
+                next = admitted.next() => match next {
+                    Some(Some((answer, room))) => calls.push(finish(answer, &session, Some(room))),
+                    Some(None) => {}
+                    None => return End::ClientLeft,
+                },
+            }
         }
     }
     while calls.next().await.is_some() {}

@@ -17,6 +17,8 @@ const HEADER: &str = "identity";
 const DRAFT: &str = "identity.new";
 /// The header that is about to replace the present one.
 const NEXT: &str = "identity.next";
+const WITNESS: &str = "last-commit";
+const SLED: &str = "sled";
 
 /// A killed node holds its locks until it is gone, and so does a child that it was starting.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
@@ -49,13 +51,18 @@ impl Directory {
         &self.path
     }
 
+    /// Whether `path` has nothing of a store, whatever else it holds. It creates nothing.
+    pub(crate) fn is_vacant(path: &Path) -> bool {
+        [HEADER, WITNESS, SLED].iter().all(|name| matches!(path.join(name).try_exists(), Ok(false)))
+    }
+
     /// All that makes up a store.
     pub(super) fn parts(&self) -> [PathBuf; 4] {
         [self.path.join(HEADER), self.witness(), self.journal(), self.sled()]
     }
 
     pub(super) fn sled(&self) -> PathBuf {
-        self.path.join("sled")
+        self.path.join(SLED)
     }
 
     pub(super) fn journal(&self) -> PathBuf {
@@ -63,7 +70,7 @@ impl Directory {
     }
 
     pub(super) fn witness(&self) -> PathBuf {
-        self.path.join("last-commit")
+        self.path.join(WITNESS)
     }
 
     /// None if the store is yet to be created.

@@ -18,9 +18,11 @@ use crate::{IDENTITY, home, puts, records, refusal, server::Postgres};
 const STALLS: &str = "stall in this commit";
 /// The message that ends a statement's transaction.
 const SYNC: &[u8] = b"S\0\0\0\x04";
+/// The code of the error that a takeover sends to the old connection.
+const TERMINATED: &[u8] = b"57P01";
 
 /// Passes connections on. It keeps back the end of a statement that has `text`, all that follows
-/// it, and any hang-up, for as long as `gate` is locked.
+/// it, and the news of a takeover, for as long as `gate` is locked.
 fn stalling_proxy(url: &str, text: &'static str, gate: Arc<Mutex<()>>) -> String {
     let address = url.split(['@', '/']).nth(3).unwrap().to_owned();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -36,9 +38,11 @@ fn stalling_proxy(url: &str, text: &'static str, gate: Arc<Mutex<()>>) -> String
                 to.write_all(bytes.split_off(..end).unwrap()).unwrap();
                 drop(gate.lock());
             }
+            if find(bytes, TERMINATED).is_some() {
+                drop(gate.lock());
+            }
             to.write_all(bytes).ok();
         }
-        drop(gate.lock());
         to.shutdown(Shutdown::Both).ok();
     };
     thread::spawn(move || {

@@ -22,7 +22,7 @@ use super::{
     provider::Fault,
     reader::{Reader, View},
     sender::Sender,
-    wallet::reserve::cost,
+    wallet::reserve::{cost, least_gas},
 };
 
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(5);
@@ -255,7 +255,8 @@ impl Driver<'_> {
         let balance = provider.balance(Address::ZERO, account.address(), head.at());
         let (balance, price) = tokio::try_join!(balance, provider.gas_price()).ok()?;
         self.gas_read_at = Some(Instant::now());
-        Some((balance, cost(self.engine.reserve().await.ok()?, price.min(*max_fee_per_gas))))
+        let gas = least_gas(&self.engine.ledgers().await.ok()?.guarantees);
+        Some((balance, cost(gas, price.min(*max_fee_per_gas))))
     }
 
     async fn wait(&mut self, started: Instant) -> Result<(), Stopped> {

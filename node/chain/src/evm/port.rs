@@ -4,14 +4,14 @@ use std::sync::{Mutex, PoisonError};
 
 use nitro_engine::{
     LaneSender, Stopped,
-    chain::{ChainCommand, ChainEvent, ChainInput},
+    chain::{ChainCommand, ChainEvent, ChainInput, Ledgers},
 };
 use nitro_protocols::{Address, ChannelId};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{provider::Fault, wallet::reserve::least_gas};
+use super::provider::Fault;
 
 /// Why a round ended early.
 #[derive(Debug, thiserror::Error)]
@@ -57,9 +57,8 @@ impl Engine {
         self.ask(|reply| ChainInput::Interest { channels, reply }).await
     }
 
-    /// The gas to leave every ledger alone.
-    pub(super) async fn reserve(&self) -> Result<u64, Stopped> {
-        Ok(least_gas(&self.ask(|reply| ChainInput::Ledgers { reply }).await?))
+    pub(super) async fn ledgers(&self) -> Result<Ledgers, Stopped> {
+        self.ask(|reply| ChainInput::Ledgers { reply }).await
     }
 
     /// Returns once the part is on disk.

@@ -374,13 +374,13 @@ async fn a_deposit_leaves_the_gas_to_get_it_back() {
     assert!(seen.failures[0].1.contains("the gas to get it back"), "{:?}", seen.failures);
     assert_eq!(chain.paid_for().await, 0);
 
-    let most = node.wallet.depositable(ETH, &[]).await.unwrap().to_u64().unwrap();
+    let most = node.wallet.depositable(ETH).await.unwrap().to_u64().unwrap();
     node.want(channel(1), &deposit(ETH, channel(1), 0, most), None);
     node.until_held(channel(1), most).await;
 }
 
 #[tokio::test]
-async fn no_deposit_spends_the_gas_that_the_other_ledgers_need() {
+async fn no_deposit_for_a_peer_spends_the_gas_that_the_other_ledgers_need() {
     let chain = Chain::start().await;
     let token = chain.deploy(fixtures::TOKEN).await.unwrap();
     chain.mint(token, us().address(), 100.into()).await.unwrap();
@@ -388,15 +388,16 @@ async fn no_deposit_spends_the_gas_that_the_other_ledgers_need() {
     let node = Node::start(options, Seen::default()).await;
     let price = quantity(&chain.ask("eth_gasPrice", json!([])).await);
     chain.set_balance(us().address(), (3_000_000 * price).into()).await.unwrap();
-    node.defend(&[0; 40]);
-    assert_eq!(node.wallet.depositable(ETH, &[0; 40]).await, Some(Amount::ZERO));
+    node.defend(&[0; 40], &[channel(1), channel(2)]);
     node.want(channel(1), &deposit(ETH, channel(1), 0, 5), None);
     node.want(channel(2), &deposit(token, channel(2), 0, 5), None);
     let seen = node.until(|seen| seen.failures.len() == 2).await;
-    assert!(seen.failures.iter().all(|(_, why)| why.contains("the gas to get it back")));
+    assert!(seen.failures.iter().all(|(_, why)| why.contains("the gas to defend every ledger")));
+    node.want(channel(3), &deposit(ETH, channel(3), 0, 5), None);
+    node.until_held(channel(3), 5).await;
     node.until_health(|health| health.short_of_gas).await;
 
-    node.defend(&[0]);
+    node.defend(&[0], &[channel(1), channel(2)]);
     node.until_held(channel(1), 5).await;
     node.until_held(channel(2), 5).await;
     node.until_health(|health| !health.short_of_gas).await;

@@ -54,7 +54,7 @@ async fn a_store_that_has_gone_is_not_replaced_by_an_empty_one() {
     let (store, away) = (node.data_dir().join("store"), node.path("away"));
     fs::rename(&store, &away).unwrap();
     Ran::of(&mut node.command()).await.fails_with("store has gone");
-    fs::create_dir(&store).unwrap();
+    fs::create_dir_all(store.join("lost+found")).unwrap();
     Ran::of(&mut node.command()).await.fails_with("store has gone");
     assert!(files(&store).is_empty());
 

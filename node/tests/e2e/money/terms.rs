@@ -46,3 +46,22 @@ async fn a_hub_is_paid_for_its_deposit_and_makes_none_beyond_its_terms() {
     assert_eq!([net.gain(&alice, ETH).await, net.gain(&hub, ETH).await], [-90, 90]);
     assert_eq!(hub.get_earnings().await.unwrap().assets[0].capacity_fees, 90.into());
 }
+
+#[tokio::test]
+async fn a_hub_lends_none_of_the_gas_that_defends_its_ledgers() {
+    let net = Net::start().await;
+    let (line, bob) = tokio::join!(net.line(0, ETH, &[]), net.node("joiner", &[]));
+    for _ in 0..30 {
+        line.open_channel(1).await;
+    }
+    // At anvil's 1 to 2 gwei, that is enough for one small dispute and not for 30 channels.
+    let hub = line.payee();
+    net.anvil.set_balance(hub.address, 4_000_000_000_000_000_u64.into()).await.unwrap();
+    offered(&bob, hub).await;
+    let started = join(&bob, hub, 10, 0).await;
+    let cause = "the gas to defend every ledger";
+    hub.until_health(|_, health| health["problems"].to_string().contains(cause)).await;
+
+    net.anvil.set_balance(hub.address, 10_u64.pow(18).into()).await.unwrap();
+    bob.finish(started).await;
+}

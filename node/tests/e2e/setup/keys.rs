@@ -37,7 +37,7 @@ async fn a_plain_key_is_encrypted_and_the_node_starts_only_with_its_passphrase()
     key(&dir, Some(PASSPHRASE), &["encrypt"]).await.fails_with("move one of them away");
     fs::write(dir.join("node.key"), &plain).unwrap();
     key(&dir, Some(PASSPHRASE), &["encrypt"]).await.ok();
-    assert_eq!(files(&dir), ["admin.token", "keystore.json", "store"]);
+    assert_eq!(files(&dir), ["admin.token", "keystore.json", "store", "store.created"]);
     assert_eq!(key(&dir, None, &["address"]).await.ok().parse(), Ok(address));
 
     Ran::of(&mut node.command()).await.fails_with("NITRO_KEY_PASSPHRASE");
@@ -52,7 +52,7 @@ async fn a_plain_key_is_encrypted_and_the_node_starts_only_with_its_passphrase()
     let whole = fs::read_to_string(dir.join("keystore.json")).unwrap();
     fs::write(dir.join("keystore.json"), &whole[..100]).unwrap();
     Ran::of(&mut node.command()).await.fails_with("keystore.json: the keystore is damaged");
-    assert_eq!(files(&dir), ["admin.token", "keystore.json", "store"]);
+    assert_eq!(files(&dir), ["admin.token", "keystore.json", "store", "store.created"]);
 }
 
 #[tokio::test]

@@ -14,7 +14,7 @@ use crate::evm::{
     fees::{Fees, Market},
     provider::Fault,
     token::{Trial, approve},
-    wallet::reserve::cost,
+    wallet::reserve::{DISPUTE_GAS, cost, least_gas},
 };
 
 /// Several times what it takes to conclude and pay two plain accounts.
@@ -149,12 +149,13 @@ impl Sender<'_> {
         let needed = cost(job.gas, market.price()).saturating_add(job.action.value);
         let mut left = balance.checked_sub(needed);
         let mut lack = "the funds for this call and its gas";
-        let want = job.channel.and_then(|channel| self.wants.get(&channel));
         // One that is in the mempool is not taken out because fees have risen.
-        if want.is_some_and(Want::is_deposit) && self.journal.pending_with(job.digest).is_none() {
-            let kept = cost(self.reserve, market.price()).saturating_add(self.leaving());
+        if let Some((gas, what)) = self.gas_to_leave(job)
+            && self.journal.pending_with(job.digest).is_none()
+        {
+            let kept = cost(gas, market.price()).saturating_add(self.leaving());
             if left.take_if(|left| *left < kept).is_some() {
-                lack = "the funds for this deposit and the gas to get it back, with every other";
+                lack = what;
             }
         }
         if let (None, Some(channel)) = (left, job.channel) {
@@ -162,6 +163,18 @@ impl Sender<'_> {
         }
         *balance = left.unwrap_or(*balance);
         left.is_some()
+    }
+
+    /// Peers must not be able to drain the reserve. Nor must they be able to stop the operator's
+    /// own deposits, by swelling it with worthless channels.
+    fn gas_to_leave(&self, job: &Job) -> Option<(u64, &'static str)> {
+        let channel = job.channel.filter(|channel| self.ledgers.requested.contains(channel));
+        if channel.and_then(|channel| self.wants.get(&channel)).is_some_and(Want::is_deposit) {
+            let what = "the funds for this deposit and the gas to defend every ledger";
+            return Some((least_gas(&self.ledgers.guarantees), what));
+        }
+        let what = "the funds for this deposit and the gas to get it back";
+        (!job.action.value.is_zero()).then_some((DISPUTE_GAS, what))
     }
 
     fn lacks(&self, what: &str) -> Fault {

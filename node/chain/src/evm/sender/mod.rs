@@ -20,7 +20,7 @@ use std::{
     time::Duration,
 };
 
-use nitro_engine::chain::ChainEvent;
+use nitro_engine::chain::{ChainEvent, Ledgers};
 use nitro_protocols::{Address, ChannelId, Hash, adjudicator::Call, keccak};
 use tokio::time::Instant;
 
@@ -97,8 +97,8 @@ pub(super) struct Sender<'a> {
     failures: Vec<ChainEvent>,
     stale_deposits: Vec<(ChannelId, Address)>,
     is_capped: bool,
-    /// The gas that a deposit must leave.
-    reserve: u64,
+    /// As they were when a deposit was last wanted.
+    ledgers: Ledgers,
 }
 
 impl<'a> Sender<'a> {
@@ -124,7 +124,7 @@ impl<'a> Sender<'a> {
             failures: Vec::new(),
             stale_deposits: Vec::new(),
             is_capped: false,
-            reserve: 0,
+            ledgers: Ledgers::default(),
         }
     }
 
@@ -217,7 +217,7 @@ impl<'a> Sender<'a> {
         }
         self.planned = Some((head, Instant::now()));
         if self.wants.values().any(Want::is_deposit) {
-            self.reserve = engine.reserve().await?;
+            self.ledgers = engine.ledgers().await?;
         }
         let result = self.round(view).await;
         if result.is_err() {

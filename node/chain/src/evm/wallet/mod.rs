@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use self::{
     book::{Record, action, fuel_id},
-    reserve::{DEPOSIT_GAS, cost, defence_gas, least_gas},
+    reserve::{DEPOSIT_GAS, DISPUTE_GAS, cost, defence_gas},
 };
 use super::{
     Client, Context, abi,
@@ -47,13 +47,13 @@ impl Wallet for Context {
         timeout(PROMPTLY, balance).await.ok()?.ok()
     }
 
-    async fn depositable(&self, asset: Address, ledgers: &[usize]) -> Option<Amount> {
+    async fn depositable(&self, asset: Address) -> Option<Amount> {
         if asset != NATIVE {
             return self.balance(asset).await;
         }
         let (balance, quote) = tokio::join!(self.balance(asset), timeout(PROMPTLY, self.quote()));
         let price = quote.ok()?.ok()?.market.price();
-        Some(balance?.saturating_sub(cost(least_gas(ledgers).saturating_add(DEPOSIT_GAS), price)))
+        Some(balance?.saturating_sub(cost(DISPUTE_GAS + DEPOSIT_GAS, price)))
     }
 
     async fn funds(&self, asset: Address, ledgers: &[usize]) -> Result<Funds, WalletError> {

@@ -3,7 +3,7 @@
 use nitro_protocols::Amount;
 
 /// Enough to challenge a small ledger and a payment channel, reclaim and withdraw.
-const DISPUTE_GAS: u64 = 1_000_000;
+pub(in crate::evm) const DISPUTE_GAS: u64 = 1_000_000;
 /// A token's deposit and its approval.
 pub(in crate::evm) const DEPOSIT_GAS: u64 = 200_000;
 
@@ -20,7 +20,7 @@ pub(super) fn defence_gas(ledgers: &[usize]) -> u64 {
     ledgers.iter().map(leaving).reduce(u64::saturating_add).map_or(0, |gas| gas.max(DISPUTE_GAS))
 }
 
-/// What a node that takes deposits should have, even before its first ledger.
+/// What a node should have, even before its first ledger.
 pub(in crate::evm) fn least_gas(ledgers: &[usize]) -> u64 {
     defence_gas(ledgers).max(DISPUTE_GAS)
 }

@@ -7,7 +7,7 @@ use nitro_chain::{
     evm::{Client, Options},
 };
 use nitro_engine::{
-    chain::{ChainCommand, ChainEvent, ChainInput, ChainPort, Wallet},
+    chain::{ChainCommand, ChainEvent, ChainInput, ChainPort, Ledgers, Wallet},
     lane,
 };
 use nitro_protocols::{
@@ -26,8 +26,7 @@ use super::{Chain, ETH, until, us};
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Seen {
     pub ours: BTreeMap<ChannelId, Address>,
-    /// The guarantees in each ledger.
-    pub ledgers: Vec<usize>,
+    pub ledgers: Ledgers,
     pub cursor: Option<u64>,
     pub journal: Vec<u8>,
     /// Standing, so given again at each start.
@@ -145,8 +144,11 @@ impl Node {
         self.seen.send_modify(|seen| seen.ours.extend([(channel, asset)]));
     }
 
-    pub(crate) fn defend(&self, ledgers: &[usize]) {
-        self.seen.send_modify(|seen| seen.ledgers = ledgers.into());
+    pub(crate) fn defend(&self, guarantees: &[usize], requested: &[ChannelId]) {
+        let requested = requested.iter().copied().collect();
+        self.seen.send_modify(|seen| {
+            seen.ledgers = Ledgers { guarantees: guarantees.into(), requested }
+        });
     }
 
     pub(crate) fn read(&self, channel: ChannelId, asset: Address) {
