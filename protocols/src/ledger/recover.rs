@@ -55,7 +55,9 @@ impl Ledger {
     }
 
     pub(crate) fn standing(&self) -> Option<(Address, Standing)> {
-        let (turn, is_final) = (self.signed_turn(), self.finale.has(self.me));
+        // Not a pending turn, whose countersignature only a lost run may have received.
+        let turn = self.book.turn.max(self.funded.has(self.me).into());
+        let is_final = self.finale.has(self.me);
         let standing = Standing { channel: self.id, turn, total: Amount::ZERO, is_final };
         Some((self.counterparty(), standing))
     }
@@ -100,6 +102,25 @@ impl Ledger {
         if self.leads() && self.life.is_opening() && !self.life.is_stale() && is_unanswered {
             self.sign_turn_0(ctx);
         }
+    }
+
+    /// The peer's signatures in `exhibit` that we are waiting for, as it would have sent them.
+    pub fn lacking(&self, exhibit: &Exhibit) -> Vec<Message> {
+        if self.life.is_opening() {
+            let opening = exhibit.states.iter().take(2).cloned();
+            return opening.map(|state| Message::Signatures { channel: self.id, state }).collect();
+        }
+        let Some(turn) = self.pending.as_ref().map(|pending| pending.book.turn) else {
+            return Vec::new();
+        };
+        let shown = exhibit.states.iter().find(|it| it.state.turn == turn && !it.state.is_final);
+        let theirs = shown.and_then(|it| it.signatures.iter().find(|(index, _)| *index == 1));
+        let countersign = |&(_, signature): &(u8, Signature)| Message::Countersign {
+            ledger: self.id,
+            turn,
+            signature,
+        };
+        theirs.map(countersign).into_iter().collect()
     }
 
     pub(crate) fn has_forgotten(&self, exhibit: &Exhibit) -> bool {

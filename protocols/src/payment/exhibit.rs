@@ -112,6 +112,11 @@ impl Payment {
         let mut states =
             exhibit.states.iter().filter(|it| is_neighbour || (is_payee && !it.state.is_final));
         states.try_for_each(|signed| self.take_state(signed))?;
+        // The payee may hold a turn 1 of ours that never reached the first hub.
+        if let Some(signed) = exhibit.states.get(1).filter(|_| self.is_payer() && !is_neighbour) {
+            let hash = self.opening_state(1).hash(self.id);
+            self.funded.round.absorb(&self.fixed, hash, &signed.signatures, 0..1)?;
+        }
         let is_settled = self.life.phase.has_ended() || self.has_signed_final();
         if let Some(voucher) = self.better_voucher(exhibit).filter(|_| !is_settled)
             && self.far_end().is_some()

@@ -212,7 +212,11 @@ impl Payment {
         let fundings = self.unwind(ctx, others, fundings);
         self.defund(ctx, fundings, &mut plan);
         self.defend(ctx, others, fundings, &mut plan);
-        self.advance(fundings);
+        if fundings.any_stands() || self.may_end(ctx, &mut plan) {
+            self.advance(fundings);
+        } else {
+            self.life.advance(None);
+        }
 
         let mut hops = self.hops_with(fundings);
         plan.dormant = self.life.phase.has_ended()

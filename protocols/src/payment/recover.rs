@@ -264,6 +264,13 @@ impl Payment {
             || plan.is_due(ctx, since.saturating_add(ctx.grace() / 4))
     }
 
+    /// An old copy may find its ledger paid out. The other end gets a moment to show the balance.
+    pub(super) fn may_end(&self, ctx: &Context, plan: &mut Plan) -> bool {
+        let is_doubted = ctx.doubts.unchecked.contains(&self.id) && !self.life.phase.has_ended();
+        let dispute = self.life.disputed.as_ref().filter(|_| is_doubted);
+        dispute.is_none_or(|it| plan.is_due(ctx, it.since.saturating_add(ctx.grace() / 4)))
+    }
+
     /// Whether a stale channel may call `challenge`, though it has not been forced itself.
     pub(crate) fn may_challenge(
         &self,

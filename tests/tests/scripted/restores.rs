@@ -72,6 +72,44 @@ fn any_node_may_be_backed_up_and_lost_at_any_two_moments_of_a_channels_life() {
 }
 
 #[test]
+fn a_payer_takes_back_from_the_payee_a_turn_1_that_its_hub_never_got() {
+    let mut line = Line::new(1);
+    let backup = line.back_up(A);
+    line.hold(|mail| (mail.from, mail.to) == (A, I) && is_turn(mail, 1));
+    let id = line.propose(50).channel_id;
+    line.wait_for(B, id, Open);
+    line.pay(A, id, 5).unwrap();
+    line.run_until("the voucher", |world| world.nodes[B].payments[&id].paid == 5.into());
+    line.crash(A);
+    line.drop_held();
+    line.release_held();
+    revive(&mut line, &backup, A);
+    line.finish_with(&[(A, -5), (I, 0), (B, 5)]);
+    assert_eq!(line.challenges().count(), 0);
+}
+
+#[test]
+fn a_reservation_in_the_backup_does_not_call_off_the_peers_withdrawal() {
+    let mut line = Line::new(1);
+    line.hold(is_ledger_update);
+    let (id, ledger) = (line.propose(50).channel_id, line.ledgers[0]);
+    let backup = line.back_up(I);
+    line.release_held();
+    line.rest();
+    line.close_and_rest(A, id);
+    line.hold(
+        |mail| matches!(&mail.message, Message::Signatures { state, .. } if state.state.is_final),
+    );
+    line.withdraw(A, ledger, 30).unwrap();
+    line.run_until("the handover", |world| !world.held().is_empty());
+    revive(&mut line, &backup, I);
+    line.release_held();
+    line.finish_with(&[(A, 0), (I, 0), (B, 0)]);
+    assert_eq!(line.nodes[A].ledgers[&ledger].withdrawn, Some(30.into()));
+    assert_eq!(line.challenges().count(), 0);
+}
+
+#[test]
 fn seeded_backups_under_load_close_without_a_conflicting_signature() {
     let mut renewals = 0;
     for seed in 0..120 {

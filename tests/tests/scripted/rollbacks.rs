@@ -98,6 +98,36 @@ fn a_payee_learns_of_a_lost_run_and_counts_no_voucher_twice() {
 }
 
 #[test]
+fn a_countersignature_that_only_the_lost_run_received_is_taken_from_the_peer() {
+    let mut line = Line::new(0);
+    let id = line.open_and_pay(3);
+    line.hold(|mail| matches!(mail.message, Message::Countersign { .. }));
+    line.close(A, id).unwrap();
+    line.settle();
+    let copy = line.back_up(A);
+    line.release_held();
+    line.rest();
+    line.put_back(&copy);
+    line.restart(A);
+    line.finish_with(&[(A, -3), (1, 3)]);
+    assert_eq!(line.challenges().count(), 0);
+}
+
+#[test]
+fn a_payee_whose_ledger_has_been_paid_out_since_reports_the_true_balance() {
+    let mut line = Line::new(0);
+    let (id, ledger) = (line.open_and_pay(3), line.ledgers[0]);
+    let copy = line.back_up(1);
+    line.pay(A, id, 4).unwrap();
+    line.close_and_rest(A, id);
+    line.close_and_rest(A, ledger);
+    line.put_back(&copy);
+    line.restart(1);
+    line.finish_with(&[(A, -7), (1, 7)]);
+    assert_eq!(line.paid(1, id), 7.into());
+}
+
+#[test]
 fn seeded_old_copies_close_without_a_conflicting_signature() {
     for seed in 0..60 {
         println!("seed {seed}");

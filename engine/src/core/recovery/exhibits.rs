@@ -25,12 +25,12 @@ impl Core {
         let taken = if self.load(id)? {
             self.compare(from, round, exhibit)
         } else if self.directory.ordinal(id).is_none() {
-            self.recall(from, exhibit)
+            self.recall(from, exhibit).into()
         } else {
-            Ok(())
+            Receipt::Taken
         };
         self.note_shown(from, id);
-        Ok(taken.into())
+        Ok(taken)
     }
 
     /// A forgotten channel is taken only after the ledger that funds it.
@@ -58,24 +58,22 @@ impl Core {
         Ok(None)
     }
 
-    fn compare(
-        &mut self,
-        from: Address,
-        round: Option<u64>,
-        exhibit: &Exhibit,
-    ) -> Result<(), String> {
+    fn compare(&mut self, from: Address, round: Option<u64>, exhibit: &Exhibit) -> Receipt {
         let id = exhibit.fixed.id();
-        let Some(channel) = self.live.get(id).map(|slot| slot.channel()) else { return Ok(()) };
+        let Some(channel) = self.live.get(id).map(|slot| slot.channel()) else {
+            return Receipt::Taken;
+        };
         if !channel.life().is_stale() {
             if channel.life().phase.has_ended() || !channel.has_forgotten(exhibit) {
                 // The peer's own signatures prove no loss, but it will not send them again.
-                if channel.as_ledger().is_some() && channel.life().is_opening() {
-                    for state in exhibit.states.iter().take(2).cloned() {
-                        self.receive(from, id, &Message::Signatures { channel: id, state });
+                let lacking = channel.as_ledger().map(|ledger| ledger.lacking(exhibit));
+                for message in lacking.into_iter().flatten() {
+                    if let early @ Receipt::Early(_) = self.receive(from, id, &message) {
+                        return early;
                     }
                     self.schedule(id);
                 }
-                return Ok(());
+                return Receipt::Taken;
             }
             tracing::warn!(
                 peer = %from, channel = %id,
@@ -88,7 +86,7 @@ impl Core {
             slot.record.channel.catch_up(&mut self.ctx, others, from, round, exhibit)
         });
         self.schedule(id);
-        taken.unwrap_or(Ok(()))
+        taken.unwrap_or(Ok(())).into()
     }
 
     /// Takes on a channel that was opened after the store was copied. That says nothing of the

@@ -93,6 +93,14 @@ impl Ledger {
             Some(_) if self.life.stale.as_ref().is_some_and(|stale| stale.is_asking()) => {
                 return true;
             }
+            // Reservations from before the copy go once their channels have caught up.
+            Some(old)
+                if old.successor() == Some(self.id)
+                    && old.book.guarantees.is_empty()
+                    && old.targets().next().is_some() =>
+            {
+                return true;
+            }
             Some(old) => self.resume_handover(ctx, old),
         };
         self.predecessor.iter_mut().for_each(|predecessor| predecessor.inflow = next);
@@ -114,7 +122,10 @@ impl Ledger {
             && split.is_some_and(|split| split.is_ok_and(|(shares, _)| shares == self.shares));
         ctx.wake(old.id);
         if !is_sound {
-            old.successor.take_if(|successor| successor.ledger == self.id);
+            // The peer's signature on the handover is none on the plain final state.
+            if old.successor.take_if(|successor| successor.ledger == self.id).is_some() {
+                old.finale = crate::channel::Round::new(2);
+            }
             self.deposited = false;
             return Inflow::Over;
         }
