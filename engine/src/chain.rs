@@ -68,7 +68,7 @@ pub enum ChainCommand {
 pub struct Ledgers {
     /// As a [`Wallet`] takes them.
     pub guarantees: Vec<usize>,
-    /// Those that are opening at a peer's request.
+    /// Those that a peer has asked for, and that have not opened.
     pub requested: BTreeSet<ChannelId>,
 }
 

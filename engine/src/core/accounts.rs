@@ -55,7 +55,7 @@ fn add(total: &mut Amount, amount: Amount) {
 impl Core {
     pub(crate) fn ledgers(&self) -> Ledgers {
         let all = self.live.neighbours().flat_map(|peer| self.live.ledgers_with(peer));
-        let requested = all.filter(|ledger| ledger.life().is_opening() && !ledger.leads());
+        let requested = all.filter(|ledger| !ledger.life().has_opened() && !ledger.leads());
         let guarantees = self.positions().into_iter().flat_map(|it| it.guarantees).collect();
         Ledgers { guarantees, requested: requested.map(Ledger::id).collect() }
     }

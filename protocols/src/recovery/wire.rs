@@ -50,7 +50,7 @@ pub enum Scope {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Standing {
     pub channel: ChannelId,
-    /// The highest turn of a ledger that the sender has signed.
+    /// A ledger's newest turn that both have signed, or 1 once the sender has signed turn 1.
     pub turn: u64,
     /// The highest total that it has issued or counted.
     pub total: Amount,

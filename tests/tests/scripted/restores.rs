@@ -102,7 +102,10 @@ fn a_reservation_in_the_backup_does_not_call_off_the_peers_withdrawal() {
     );
     line.withdraw(A, ledger, 30).unwrap();
     line.run_until("the handover", |world| !world.held().is_empty());
+    line.release_held();
+    line.hold(|mail| mail.from == B);
     revive(&mut line, &backup, I);
+    line.run_for(SECOND);
     line.release_held();
     line.finish_with(&[(A, 0), (I, 0), (B, 0)]);
     assert_eq!(line.nodes[A].ledgers[&ledger].withdrawn, Some(30.into()));

@@ -68,8 +68,13 @@ impl Core {
                 // The peer's own signatures prove no loss, but it will not send them again.
                 let lacking = channel.as_ledger().map(|ledger| ledger.lacking(exhibit));
                 for message in lacking.into_iter().flatten() {
-                    if let early @ Receipt::Early(_) = self.receive(from, id, &message) {
-                        return early;
+                    let receipt = self.receive(from, id, &message);
+                    // An exhibit is large, so none is parked for a ledger that costs nothing yet.
+                    if matches!(
+                        (&message, &receipt),
+                        (Message::Countersign { .. }, Receipt::Early(_))
+                    ) {
+                        return receipt;
                     }
                     self.schedule(id);
                 }

@@ -394,7 +394,9 @@ async fn no_deposit_for_a_peer_spends_the_gas_that_the_other_ledgers_need() {
     let seen = node.until(|seen| seen.failures.len() == 2).await;
     assert!(seen.failures.iter().all(|(_, why)| why.contains("the gas to defend every ledger")));
     node.want(channel(3), &deposit(ETH, channel(3), 0, 5), None);
+    node.want(channel(4), &deposit(token, channel(4), 0, 5), None);
     node.until_held(channel(3), 5).await;
+    node.until_held(channel(4), 5).await;
     node.until_health(|health| health.short_of_gas).await;
 
     node.defend(&[0], &[channel(1), channel(2)]);

@@ -67,7 +67,7 @@ impl Ledger {
             |next: &Self| next.predecessor() == Some(id) && next.inflow() != Some(Inflow::Over);
         let is_strange =
             |it: &mut Successor| !it.is_stored && !others.ledger(it.ledger).is_some_and(is_linked);
-        if self.successor.take_if(is_strange).is_some() {
+        if self.successor.take_if(is_strange).is_some_and(|it| it.taken.is_some()) {
             self.finale = crate::channel::Round::new(2);
         }
     }
@@ -123,7 +123,8 @@ impl Ledger {
         ctx.wake(old.id);
         if !is_sound {
             // The peer's signature on the handover is none on the plain final state.
-            if old.successor.take_if(|successor| successor.ledger == self.id).is_some() {
+            let dropped = old.successor.take_if(|successor| successor.ledger == self.id);
+            if dropped.is_some_and(|successor| successor.taken.is_some()) {
                 old.finale = crate::channel::Round::new(2);
             }
             self.deposited = false;

@@ -14,11 +14,12 @@ use crate::evm::{
     fees::{Fees, Market},
     provider::Fault,
     token::{Trial, approve},
-    wallet::reserve::{DISPUTE_GAS, cost, least_gas},
+    wallet::reserve::{DEPOSIT_GAS, DISPUTE_GAS, cost, least_gas},
 };
 
 /// Several times what it takes to conclude and pay two plain accounts.
 const MOST_PAYOUT_GAS: u64 = 600_000;
+const RESERVE: &str = "the funds for this deposit and the gas to defend every ledger";
 
 /// A transaction without its nonce and fees.
 #[derive(Debug, Clone)]
@@ -88,6 +89,14 @@ impl Sender<'_> {
                     continue;
                 };
                 if let Some(deposit @ TokenDeposit { token, amount, .. }) = deposit {
+                    // Deposits share an allowance, so one that is held back must not take it.
+                    let is_new = self.journal.pending_with(self.wants[&channel].digest).is_none();
+                    if let Some(gas) = self.reserve_from(channel).filter(|_| is_new)
+                        && *balance < cost(gas.saturating_add(DEPOSIT_GAS), market.price())
+                    {
+                        self.fail(channel, self.lacks(RESERVE), head);
+                        continue;
+                    }
                     let used = allowance_used.get(&token).copied().unwrap_or_default();
                     if job.is_none() || used.saturating_add(amount) > deposit.allowance {
                         (unapproved.entry(token))
@@ -167,14 +176,16 @@ impl Sender<'_> {
 
     /// Peers must not be able to drain the reserve. Nor must they be able to stop the operator's
     /// own deposits, by swelling it with worthless channels.
+    fn reserve_from(&self, channel: ChannelId) -> Option<u64> {
+        let is_deposit = self.wants.get(&channel).is_some_and(Want::is_deposit);
+        let is_requested = is_deposit && self.ledgers.requested.contains(&channel);
+        is_requested.then(|| least_gas(&self.ledgers.guarantees))
+    }
+
     fn gas_to_leave(&self, job: &Job) -> Option<(u64, &'static str)> {
-        let channel = job.channel.filter(|channel| self.ledgers.requested.contains(channel));
-        if channel.and_then(|channel| self.wants.get(&channel)).is_some_and(Want::is_deposit) {
-            let what = "the funds for this deposit and the gas to defend every ledger";
-            return Some((least_gas(&self.ledgers.guarantees), what));
-        }
-        let what = "the funds for this deposit and the gas to get it back";
-        (!job.action.value.is_zero()).then_some((DISPUTE_GAS, what))
+        let reserve = job.channel.and_then(|channel| self.reserve_from(channel));
+        let own = (DISPUTE_GAS, "the funds for this deposit and the gas to get it back");
+        reserve.map(|gas| (gas, RESERVE)).or((!job.action.value.is_zero()).then_some(own))
     }
 
     fn lacks(&self, what: &str) -> Fault {
