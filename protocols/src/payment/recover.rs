@@ -3,8 +3,8 @@
 
 use super::{Fundings, Hop, Payment, Side};
 use crate::{
-    Address, Amount, ChannelId, Channels, Context, Exhibit, Ledger, Message, Plan, Recovery,
-    Waiting, ledger::Funding, recovery::Story,
+    Address, ChannelId, Channels, Context, Exhibit, Ledger, Message, Plan, Recovery, Waiting,
+    ledger::Funding, recovery::Story,
 };
 
 impl Hop {
@@ -156,8 +156,14 @@ impl Payment {
 
     fn ask_far_end(&mut self, ctx: &mut Context, fundings: Fundings) {
         let Some(peer) = self.far_end() else { return };
-        let may_be_paid = self.funded.round.is_complete() && fundings.any_stands();
-        let is_resolved = self.finale.is_some() || self.paid_on_chain().is_some();
+        // The payer may hold the whole of turn 1 before the last hub does.
+        let round = &self.funded.round;
+        let may_be_open = round.is_complete() || (self.is_payee() && round.has(self.me));
+        let may_be_paid = may_be_open && fundings.any_stands();
+        // A payee that never opened would waive the final state if it stopped asking now.
+        let must_sign = self.is_payee() && !self.life.has_opened();
+        let is_final = if must_sign { self.has_signed_final() } else { self.finale.is_some() };
+        let is_resolved = is_final || self.paid_on_chain().is_some();
         let is_neighbour = self.side_at(peer).is_some();
         let Some(stale) = &mut self.life.stale else { return };
         if !stale.is_behind && (is_resolved || !may_be_paid) {
@@ -184,6 +190,10 @@ impl Payment {
             && stories[Side::Left as usize].as_ref().is_some_and(|story| story.was_released);
         if self.life.is_opening() && self.funded.round.is_complete() && !is_unwound && !has_waived {
             self.life.open(ctx);
+        }
+        let payer = self.payer();
+        if let Some(stale) = self.life.stale.as_mut().filter(|_| has_waived) {
+            stale.give_up(payer);
         }
         let mut stories = stories.iter().flatten();
         if self.life.is_opening() || is_unwound || stories.clone().any(|story| story.is_aborted) {
@@ -240,7 +250,7 @@ impl Payment {
                 Some(_) if self.life.is_behind() => false,
                 Some(right) if right.added => right.is_unwound(),
                 Some(right) => right.leads || right.peer_released,
-                None => !self.life.is_unsure() && self.total == Amount::ZERO,
+                None => !self.life.is_unsure() && self.total.is_zero() && !self.has_signed_final(),
             }
     }
 

@@ -89,6 +89,24 @@ fn a_payer_takes_back_from_the_payee_a_turn_1_that_its_hub_never_got() {
 }
 
 #[test]
+fn a_payee_that_signed_turn_1_waives_nothing_before_its_payer_has_answered() {
+    for make in LINES {
+        let mut line = make(1);
+        let backup = line.back_up(B);
+        line.hold(|mail| (mail.from, mail.to) == (A, I) && is_turn(mail, 1));
+        let id = line.propose(50).channel_id;
+        line.wait_for(B, id, Open);
+        line.pay(A, id, 5).unwrap();
+        line.run_until("the voucher", |world| world.nodes[B].payments[&id].paid == 5.into());
+        line.hold(|mail| (mail.from, mail.to) == (A, B));
+        revive(&mut line, &backup, B);
+        line.run_for(SECOND);
+        line.release_held();
+        line.finish_with(&[(A, -5), (I, 0), (B, 5)]);
+    }
+}
+
+#[test]
 fn a_reservation_in_the_backup_does_not_call_off_the_peers_withdrawal() {
     let mut line = Line::new(1);
     line.hold(is_ledger_update);
