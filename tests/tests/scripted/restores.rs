@@ -107,6 +107,28 @@ fn a_payee_that_signed_turn_1_waives_nothing_before_its_payer_has_answered() {
 }
 
 #[test]
+fn a_payee_that_had_waived_counts_no_voucher_after_a_restore() {
+    for make in LINES {
+        let mut line = make(1);
+        line.hold(|mail| mail.to == B && (mail.from == A || is_turn(mail, 1)));
+        let started = line.propose(50);
+        line.wait_for(A, started.channel_id, Open);
+        line.pay(A, started.channel_id, 5).unwrap();
+        line.hold(|mail| mail.to == B);
+        line.cancel(B, started).unwrap();
+        line.settle();
+        let backup = line.back_up(B);
+        line.release_held();
+        line.hold(|mail| (mail.from, mail.to) == (I, B));
+        revive(&mut line, &backup, B);
+        line.run_for(SECOND);
+        assert_eq!(line.nodes[B].payments[&started.channel_id].paid, Amount::ZERO);
+        line.release_held();
+        line.finish_with(&[(A, 0), (I, 0), (B, 0)]);
+    }
+}
+
+#[test]
 fn a_reservation_in_the_backup_does_not_call_off_the_peers_withdrawal() {
     let mut line = Line::new(1);
     line.hold(is_ledger_update);
