@@ -117,9 +117,8 @@ impl Payment {
             let hash = self.opening_state(1).hash(self.id);
             self.funded.round.absorb(&self.fixed, hash, &signed.signatures, 0..1)?;
         }
-        let has_told = |hop: &Hop| !hop.leads && hop.told == Some(true);
-        let has_waived = is_payee && (self.unwinding || self.hop(Side::Left).is_some_and(has_told));
-        let is_settled = self.life.phase.has_ended() || self.has_signed_final() || has_waived;
+        let is_settled =
+            self.life.phase.has_ended() || self.has_signed_final() || self.has_waived();
         if let Some(voucher) = self.better_voucher(exhibit).filter(|_| !is_settled)
             && self.far_end().is_some()
         {

@@ -159,7 +159,7 @@ impl Payment {
         // The payer may hold the whole of turn 1 before the last hub does.
         let round = &self.funded.round;
         let may_be_open = round.is_complete() || (self.is_payee() && round.has(self.me));
-        let may_be_paid = may_be_open && fundings.any_stands();
+        let may_be_paid = may_be_open && fundings.any_stands() && !self.has_waived();
         // A payee that never opened would waive the final state if it stopped asking now.
         let must_sign = self.is_payee() && !self.life.has_opened();
         let is_final = if must_sign { self.has_signed_final() } else { self.finale.is_some() };
@@ -186,6 +186,7 @@ impl Payment {
         self.unwinding |= is_unwound;
         // A payee that has told its leader that it is owed nothing must never open.
         let has_waived = self.is_payee()
+            && !self.life.has_opened()
             && self.hop(Side::Left).is_some_and(|hop| !hop.leads)
             && stories[Side::Left as usize].as_ref().is_some_and(|story| story.was_released);
         if self.life.is_opening() && self.funded.round.is_complete() && !is_unwound && !has_waived {

@@ -26,6 +26,12 @@ impl Payment {
             }
     }
 
+    /// Whether the payee has signed a removal at zero, or told its leader to propose one.
+    pub(super) fn has_waived(&self) -> bool {
+        let has_told = self.hop(Side::Left).is_some_and(|hop| !hop.leads && hop.told == Some(true));
+        self.is_payee() && (self.unwinding || has_told)
+    }
+
     pub(super) fn receive_abort(
         &mut self,
         ctx: &Context,

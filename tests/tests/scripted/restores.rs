@@ -129,6 +129,27 @@ fn a_payee_that_had_waived_counts_no_voucher_after_a_restore() {
 }
 
 #[test]
+fn a_payee_whose_waiver_is_still_on_its_way_signs_no_final_state() {
+    for make in LINES {
+        let mut line = make(1);
+        line.hold(|mail| mail.to == B && (mail.from == A || is_turn(mail, 1)));
+        let started = line.propose(50);
+        line.wait_for(A, started.channel_id, Open);
+        line.hold(|mail| mail.from == B && matches!(mail.message, Message::Abort { .. }));
+        line.cancel(B, started).unwrap();
+        let backup = line.back_up(B);
+        revive(&mut line, &backup, B);
+        line.close(A, started.channel_id).unwrap();
+        line.hold(|mail| mail.from == B && is_turn(mail, 2));
+        line.run_for(SECOND);
+        assert!(!line.held().iter().any(|mail| mail.from == B && is_turn(mail, 2)));
+        line.release_held();
+        line.finish_with(&[(A, 0), (I, 0), (B, 0)]);
+        assert_eq!(line.challenges().count(), 0);
+    }
+}
+
+#[test]
 fn a_reservation_in_the_backup_does_not_call_off_the_peers_withdrawal() {
     let mut line = Line::new(1);
     line.hold(is_ledger_update);
@@ -311,6 +332,32 @@ fn a_challenged_payee_waits_for_its_best_voucher_before_it_redeems() {
     line.restart(B);
     line.run_for(10 * SECOND);
     line.finish_with(&[(A, -7), (I, 0), (B, 7)]);
+}
+
+#[test]
+fn a_payee_that_had_opened_waits_for_its_payer_though_its_hub_says_that_it_waived() {
+    let mut line = Line::mirrored(1);
+    let channel = line.open_and_pay(3);
+    let backup = line.back_up(B);
+    line.pay(A, channel, 4).unwrap();
+    line.rest();
+    // The hub's core believes this, and so tells the lie.
+    line.hold(|mail| is_ledger_update(mail) || (mail.from, mail.to) == (A, B));
+    line.hold(|mail| (mail.from, mail.to) == (I, A));
+    line.turn_cheat(I);
+    let waiver = Message::Abort { channel, reason: "made up".into(), released: true };
+    line.tell(B, I, waiver).unwrap().unwrap();
+    line.judge.nodes[B].lies = false;
+    revive(&mut line, &backup, B);
+    line.run_for(SECOND);
+    line.challenge(I, channel, 1).unwrap();
+    line.run_for(10 * SECOND);
+    assert_eq!(line.challenges().count(), 1);
+    line.release_held();
+    line.run_for(SECOND);
+    let ledger = line.ledgers[1];
+    line.force(B, ledger).unwrap();
+    line.finish_with(&[(B, 7)]);
 }
 
 #[test]
