@@ -2,6 +2,7 @@
 //!
 //! Internal to the node: programs use `nitro-node` and `nitro-rpc`.
 
+pub mod chains;
 mod effects;
 pub mod evm;
 mod health;
