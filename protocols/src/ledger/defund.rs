@@ -76,7 +76,7 @@ impl Ledger {
             || self.awaits_fee_verdict(ctx, since, plan);
         let is_ready = count == 0 && self.signatures.is_complete() && self.may_sign_final(ctx);
         if is_ready && !is_held && !self.finale.has(self.me) {
-            self.finale.put(self.me, self.sign_and_send(ctx, self.final_state()));
+            self.finale = self.sign_and_send(ctx, &self.finale, self.final_state());
         }
         if !self.has_stake() || self.is_left_to_chain(ctx, plan) {
             return;

@@ -77,6 +77,9 @@ impl Ledger {
 
     /// Takes the peer's signature on turn 0 or 1, also after giving up: it is the way out.
     pub(super) fn receive_opening(&mut self, signed: &Signed) -> Result<(), String> {
+        if self.draining().is_some() && !self.signatures.has(self.me) {
+            return Err("this node has not proposed that ledger yet".into());
+        }
         let turn = signed.state.turn.min(1);
         let state = self.state(&self.opening(turn));
         if self.book.turn > 0 {
@@ -98,7 +101,7 @@ impl Ledger {
         if !self.signatures.has(self.me) && draining.is_none() {
             self.sign_turn_0(ctx);
         }
-        if !self.signatures.is_complete() {
+        if !self.has_way_out() {
             plan.waiting =
                 draining.or_else(|| Some(self.signatures.waiting(&self.fixed, self.me, "turn 0")));
         } else if self.awaits_payout() {
@@ -123,9 +126,9 @@ impl Ledger {
     pub(super) fn sign_turn_0(&mut self, ctx: &mut Context) {
         let state = self.state(&self.book);
         if !self.leads() {
-            return self.signatures.put(self.me, self.sign_and_send(ctx, state));
+            return self.signatures = self.sign_and_send(ctx, &self.signatures, state);
         }
-        self.signatures.put(self.me, ctx.signer.sign(state.hash(self.id)));
+        self.signatures.sign(self.me, &ctx.signer, self.id, &state);
         let (fixed, state) = (self.fixed.clone(), self.signatures.signed(state, 0..1));
         let proposal = match self.predecessor() {
             Some(ledger) => Message::Succeed { fixed, state, ledger },
@@ -143,7 +146,7 @@ impl Ledger {
     }
 
     pub(super) fn sign_turn_1(&mut self, ctx: &mut Context) {
-        self.funded.put(self.me, self.sign_and_send(ctx, self.state(&self.opening(1))));
+        self.funded = self.sign_and_send(ctx, &self.funded, self.state(&self.opening(1)));
     }
 
     /// The adjudicator pays the leader first, so a follower who deposited before the leader's

@@ -7,6 +7,7 @@ mod defund;
 mod fund;
 mod go_nitro;
 mod recover;
+mod stored;
 mod succession;
 mod top_up;
 mod update;
@@ -32,6 +33,7 @@ use crate::{
 
 /// Participant 0 is the leader: it proposes the ledger, deposits first and proposes every update.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Ledger {
     pub(crate) id: ChannelId,
     pub(crate) fixed: FixedPart,
@@ -127,6 +129,7 @@ impl Ledger {
     pub(crate) fn is_sound(&self) -> bool {
         let rounds = [&self.signatures, &self.funded, &self.finale];
         self.fixed.participants.len() == 2
+            && self.me < 2
             && rounds.iter().all(|round| round.len() == 2)
             && self.book.turn < 1 << 48
     }
@@ -155,12 +158,26 @@ impl Ledger {
         book.filter(|book| self.state(book).outcome == *outcome)
     }
 
-    /// Signs a state, and sends the signature to the peer.
-    fn sign_and_send(&self, ctx: &mut Context, state: VariablePart) -> crate::Signature {
-        let signature = ctx.signer.sign(state.hash(self.id));
-        let state = Signed { state, signatures: vec![(self.me as u8, signature)] };
+    /// `round` with our signature on `state` added. The signature is sent to the peer.
+    fn sign_and_send(&self, ctx: &mut Context, round: &Round, state: VariablePart) -> Round {
+        let mut round = round.clone();
+        round.sign(self.me, &ctx.signer, self.id, &state);
+        let state = round.signed(state, self.me..self.me + 1);
         ctx.send(self.counterparty(), Message::Signatures { channel: self.id, state });
-        signature
+        round
+    }
+
+    /// Whether we could leave with the book alone: the adjudicator would take it.
+    fn has_way_out(&self) -> bool {
+        self.signatures.unanimous(self.state(&self.book)).is_some()
+    }
+
+    /// Every state follows from the shares, so new shares void all signatures.
+    fn set_shares(&mut self, shares: [Amount; 2]) {
+        if shares != self.shares {
+            (self.shares, self.book) = (shares, Book::opening(0, shares));
+            [self.signatures, self.funded, self.finale] = [2; 3].map(Round::new);
+        }
     }
 
     /// `round` with the peer's signature added, if the peer signed the state that we expect.
@@ -223,6 +240,7 @@ impl Ledger {
     }
 
     pub(crate) fn crank(&mut self, ctx: &mut Context, others: &mut dyn Channels) -> Plan {
+        debug_assert!(self.signatures_fit(), "a state of {} changed under its signatures", self.id);
         let mut plan = Plan::default();
         let phase = self.life.phase;
         let time_told = self.watch.advance(ctx.times);

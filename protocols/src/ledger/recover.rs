@@ -201,7 +201,7 @@ impl Ledger {
                 state.turn <= 1 && *state == self.state(&Book { turn: state.turn, ..book.clone() })
             };
             if exhibit.bears(self.fixed.participants[self.me], is_opening) {
-                (self.shares, self.book) = (book.balances, book);
+                self.set_shares(book.balances);
             }
         }
     }
@@ -350,10 +350,8 @@ impl Ledger {
         if signature.recover(hash) != Some(self.counterparty()) {
             return Receipt::refused("the renewal is not of the ledger as it stands");
         }
-        let mut signatures = Round::new(2);
-        signatures.put(0, signature);
-        let signature = ctx.signer.sign(hash);
-        signatures.put(1, signature);
+        let (leaders, signature) = (signature, ctx.signer.sign(hash));
+        let signatures = Round::cosigned(self.id, hash, [leaders, signature]);
         ctx.send(self.counterparty(), Message::Countersign { ledger: self.id, turn, signature });
         self.turn_page(ctx, book, signatures);
         Receipt::Taken

@@ -10,7 +10,7 @@ mod recover;
 pub(crate) use recover::Handover;
 use serde::{Deserialize, Serialize};
 
-use super::{Balances, Book, Ledger};
+use super::{Balances, Ledger};
 use crate::{
     Allocation, Amount, ChannelId, Channels, Context, FixedPart, Millis, Outcome, Plan, Question,
     Signed, Terms, Waiting, adjudicator::Recorded,
@@ -347,7 +347,7 @@ impl Ledger {
             (old.successor, old.finale, self.deposited) = (None, super::Round::new(2), false);
             return Inflow::Over;
         }
-        if !is_stored && self.signatures.is_complete() {
+        if !is_stored && self.has_way_out() {
             old.successor.iter_mut().for_each(|successor| successor.is_stored = true);
             ctx.wake(old.id);
             if self.leads() {
@@ -360,7 +360,7 @@ impl Ledger {
     }
 
     fn fix_shares(&mut self, old: &mut Self, (shares, taken): ([Amount; 2], Amount)) -> Inflow {
-        (self.shares, self.book) = (shares, Book::opening(0, shares));
+        self.set_shares(shares);
         old.successor.iter_mut().for_each(|successor| successor.taken = Some(taken));
         self.predecessor.iter_mut().for_each(|it| it.lent = it.lent.saturating_sub(taken));
         Inflow::Proposed

@@ -125,10 +125,7 @@ impl Ledger {
         let signature = ctx.signer.sign(hash);
         let countersign = Message::Countersign { ledger: self.id, turn: book.turn, signature };
         ctx.send(self.counterparty(), countersign);
-        let mut signatures = Round::new(2);
-        signatures.put(0, update.signature);
-        signatures.put(1, signature);
-        self.turn_page(ctx, book, signatures);
+        self.turn_page(ctx, book, Round::cosigned(self.id, hash, [update.signature, signature]));
         self.tell_payments(ctx, others, &update.changes, true);
         Receipt::Taken
     }
@@ -151,12 +148,11 @@ impl Ledger {
         if ctx.blind {
             return Receipt::Early(self.id);
         }
-        if signature.recover(self.state(&pending.book).hash(self.id)) != Some(self.counterparty()) {
+        let hash = self.state(&pending.book).hash(self.id);
+        if signature.recover(hash) != Some(self.counterparty()) {
             return Receipt::refused("the countersignature is not the follower's");
         }
-        let mut signatures = Round::new(2);
-        signatures.put(0, pending.signature);
-        signatures.put(1, signature);
+        let signatures = Round::cosigned(self.id, hash, [pending.signature, signature]);
         self.adopt(ctx, others, pending.book.clone(), signatures);
         Receipt::Taken
     }

@@ -107,9 +107,9 @@ impl Payment {
                 format!("the payer's final state pays {paid}, below its voucher for {total}");
             return self.life.dispute(ctx, &reason);
         }
-        let signature = ctx.signer.sign(self.final_state(paid).hash(self.id));
+        let state = self.final_state(paid);
         if let Some(finale) = &mut self.finale {
-            finale.relay.round.put(self.me, signature);
+            finale.relay.round.sign(self.me, &ctx.signer, self.id, &state);
         }
     }
 }

@@ -157,8 +157,8 @@ impl Payment {
 
     pub(super) fn sign_opening(&mut self, ctx: &mut Context, fundings: Fundings, plan: &mut Plan) {
         if !self.proposed.round.has(self.me) {
-            let signature = ctx.signer.sign(self.opening_state(0).hash(self.id));
-            self.proposed.round.put(self.me, signature);
+            let state = self.opening_state(0);
+            self.proposed.round.sign(self.me, &ctx.signer, self.id, &state);
         }
         if self.funded.round.has(self.me) {
             return;
@@ -173,8 +173,8 @@ impl Payment {
         } else if let Some((hop, _)) = unplaced {
             plan.waiting = Some(Waiting::Guarantee { ledger: hop.ledger, from: hop.peer });
         } else {
-            let signature = ctx.signer.sign(self.opening_state(1).hash(self.id));
-            self.funded.round.put(self.me, signature);
+            let state = self.opening_state(1);
+            self.funded.round.sign(self.me, &ctx.signer, self.id, &state);
         }
     }
 }

@@ -8,6 +8,7 @@ mod go_nitro;
 mod hop;
 mod recover;
 mod relay;
+mod stored;
 mod unwind;
 mod vouchers;
 
@@ -27,6 +28,7 @@ use crate::{
 
 /// Participant 0 is the payer and the last is the payee. Left is toward the payer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Payment {
     pub(crate) id: ChannelId,
     pub(crate) fixed: FixedPart,

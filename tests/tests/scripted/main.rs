@@ -28,6 +28,7 @@ mod rollbacks;
 mod routes;
 mod seeds;
 mod steps;
+mod successors;
 mod terms;
 mod top_ups;
 mod withdrawals;

@@ -58,6 +58,9 @@ impl Ledger {
         let (ledger, taken) = (ChannelId(next.destination.0), Some(wallet.amount));
         self.successor = Some(Successor { ledger, is_ours, taken, is_stored: true, is_overdue });
         self.asked_to_close |= is_ours;
+        if !self.finale.has(self.me) && !self.finale.fits(state) {
+            self.finale = crate::channel::Round::new(2);
+        }
     }
 
     /// Forgets a successor that the peer has named, and that we never signed or have given up.
@@ -116,7 +119,7 @@ impl Ledger {
         }
         let split =
             ours.filter(|it| it.is_ours == self.leads()).map(|it| old.split(withdrawer, it.taken));
-        let is_sound = self.signatures.is_complete()
+        let is_sound = self.has_way_out()
             && (old.is_idle() && old.book.top_up.is_none())
             && (old.asset, old.counterparty()) == (self.asset, self.counterparty())
             && split.is_some_and(|split| split.is_ok_and(|(shares, _)| shares == self.shares));

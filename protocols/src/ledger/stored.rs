@@ -1,0 +1,48 @@
+//! Reading a ledger from the store, which holds its signatures without the hashes that they sign.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::Ledger;
+use crate::VariablePart;
+
+impl Serialize for Ledger {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Ledger {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut ledger = Self::deserialize(deserializer)?;
+        if ledger.is_sound() {
+            ledger.bind_signatures();
+        }
+        Ok(ledger)
+    }
+}
+
+impl Ledger {
+    /// The states that `signatures`, `funded` and `finale` are gathered on.
+    fn signed_states(&self) -> [VariablePart; 3] {
+        [self.state(&self.book), self.state(&self.opening(1)), self.final_state()]
+    }
+
+    /// An earlier version could store a signature beside a state that had changed since, so a
+    /// ledger that is still under way checks each one.
+    fn bind_signatures(&mut self) {
+        let states = self.signed_states();
+        let rounds = [&mut self.signatures, &mut self.funded, &mut self.finale];
+        for (round, state) in rounds.into_iter().zip(&states) {
+            match self.life.phase.has_ended() {
+                true => round.bind(self.id, state),
+                false => round.bind_checked(&self.fixed, state),
+            }
+        }
+    }
+
+    /// Whether no state has changed under its signatures.
+    pub(super) fn signatures_fit(&self) -> bool {
+        let rounds = [&self.signatures, &self.funded, &self.finale];
+        rounds.into_iter().zip(self.signed_states()).all(|(round, state)| round.fits(&state))
+    }
+}
