@@ -17,6 +17,7 @@ mod memory;
 pub mod moving;
 mod postgres;
 mod sled;
+pub mod trust;
 mod writes;
 
 use serde::de::DeserializeOwned;

@@ -124,6 +124,8 @@ params! {
         extends: String,
         /// The authorization that this challenge refused.
         replaces: String,
+        /// The authorization last used for the same URL, before a top-up or a redirect.
+        follows: String,
         /// The size of a new channel.
         #[serde(default, deserialize_with = "exact_or_null")]
         deposit: Amount,

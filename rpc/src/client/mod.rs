@@ -72,6 +72,11 @@ impl Client {
         }
     }
 
+    /// Waits until the connection has ended.
+    pub async fn closed(&self) {
+        self.socket.on_disconnect().await;
+    }
+
     pub async fn get_info(&self) -> Result<Info, Error> {
         self.socket.get_info(NoParams {}.into()).await.map_err(Error::of)
     }
