@@ -12,7 +12,7 @@ use hyper_util::{
     rt::{TokioExecutor, TokioTimer},
 };
 use rustls::{
-    ClientConfig, RootCertStore,
+    ClientConfig,
     crypto::CryptoProvider,
     pki_types::{CertificateDer, pem::PemObject},
 };
@@ -21,6 +21,14 @@ use url::Url;
 
 /// `0` on a response whose payment was credited back.
 pub(crate) const CHARGED: HeaderName = HeaderName::from_static("nitro-charged");
+pub(crate) const RECEIPT: HeaderName = HeaderName::from_static("payment-receipt");
+/// Carries the credential when `Authorization` is the client's own.
+pub(crate) const PAYMENT_AUTHORIZATION: HeaderName =
+    HeaderName::from_static("payment-authorization");
+/// The bytes in a paid body, or `unknown` if the buyer must ask with [`DELIVERY`] after its end.
+pub(crate) const LENGTH: HeaderName = HeaderName::from_static("nitro-length");
+/// On a `HEAD` that asks whether the response to the request with this id was sent whole.
+pub(crate) const DELIVERY: HeaderName = HeaderName::from_static("nitro-delivery");
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, std::io::Error>;
@@ -41,9 +49,8 @@ pub(crate) fn client(roots: Option<&[u8]>) -> anyhow::Result<Client> {
         ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     let tls = match roots {
         Some(pem) => {
-            let mut store = RootCertStore::empty();
-            store.add_parsable_certificates(certificates(pem)?);
-            tls.with_root_certificates(store)
+            let verifier = nitro_store::trust::verifier(certificates(pem)?, provider())?;
+            tls.dangerous().with_custom_certificate_verifier(verifier)
         }
         None => tls.with_platform_verifier(),
     };

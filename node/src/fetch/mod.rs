@@ -1,20 +1,21 @@
 //! An HTTP client that pays. Nothing that a server says can raise its limits.
 
+mod delivery;
 mod purchase;
+mod request;
 
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use http::{HeaderValue, Method, StatusCode, header};
 use http_body::Body;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use nitro_rpc::{Address, Amount, Client};
 use tokio::time::timeout;
-use url::Url;
 
-use self::purchase::Purchase;
+pub(crate) use self::request::Request;
+use self::{delivery::Promise, purchase::Purchase};
 use crate::{units::Units, web};
 
 const MAX_REDIRECTS: usize = 10;
@@ -39,14 +40,6 @@ pub(crate) struct Fetcher {
     pub(crate) follow_redirects: bool,
     pub(crate) allow_http: bool,
     pub(crate) timeout: Duration,
-}
-
-#[derive(Clone)]
-pub(crate) struct Request {
-    pub(crate) method: Method,
-    pub(crate) url: Url,
-    pub(crate) headers: HeaderMap,
-    pub(crate) body: Bytes,
 }
 
 /// Where a body goes.
@@ -78,13 +71,20 @@ impl Fetcher {
     ) -> anyhow::Result<(StatusCode, u64)> {
         for _ in 0..=MAX_REDIRECTS {
             let mut response = self.send(&request, None).await?;
+            let mut promise = None;
             if response.status() == StatusCode::PAYMENT_REQUIRED {
-                response = purchase.buy(&request, response).await?;
+                let request_id;
+                (response, request_id) = purchase.buy(&request, response).await?;
+                promise = request_id.and_then(|id| Promise::of(&response, id));
             }
             let (status, mut received) = (response.status(), 0);
             let result = if status.is_success() {
-                let body = response.into_body();
-                self.receive(&request, body, purchase, sink, &mut received).await.map(|()| None)
+                let whole = async {
+                    let body = response.into_body();
+                    self.receive(&request, body, purchase, sink, &mut received).await?;
+                    self.confirm(&request, promise, received).await
+                };
+                whole.await.map(|()| None)
             } else if status.is_redirection() && response.headers().contains_key(header::LOCATION) {
                 self.redirected(request, &response).map(Some)
             } else {
@@ -100,16 +100,7 @@ impl Fetcher {
     }
 
     async fn send(&self, request: &Request, payment: Option<&str>) -> anyhow::Result<Response> {
-        let mut message = http::Request::new(web::full(request.body.clone()));
-        *message.method_mut() = request.method.clone();
-        *message.uri_mut() = request.url.as_str().parse().context("the URL cannot be sent")?;
-        let headers = message.headers_mut();
-        headers.clone_from(&request.headers);
-        let agent = HeaderValue::from_static(concat!("nitro/", env!("CARGO_PKG_VERSION")));
-        headers.entry(header::USER_AGENT).or_insert(agent);
-        if let Some(payment) = payment {
-            headers.append(header::AUTHORIZATION, payment.try_into()?);
-        }
+        let message = request.message(payment)?;
         let host = request.url.authority();
         let answer = timeout(self.timeout, self.http.request(message)).await;
         let answer = answer.map_err(|_| anyhow!("{host} did not answer in time"))?;
@@ -127,14 +118,18 @@ impl Fetcher {
         let length = body.size_hint().exact();
         purchase.check_length(length)?;
         sink.begin(length)?;
+        let mut unpaid = None;
         while !body.is_end_stream() {
-            let unpaid = purchase.keep_up(request, *received, length).await.err();
+            // After a top-up has failed, the seller may still send the end, or bytes that it charged.
+            if unpaid.is_none() {
+                unpaid = purchase.keep_up(request, *received, length).await.err();
+            }
             let patience = if unpaid.is_some() { LAST_WORD } else { self.timeout };
-            let frame = match (timeout(patience, body.frame()).await, unpaid) {
-                (Ok(None), _) => break,
-                (_, Some(error)) => Err(error),
-                (Ok(Some(frame)), None) => frame.map_err(Into::into),
-                (Err(_), None) => Err(anyhow!("the server fell silent")),
+            let frame = match timeout(patience, body.frame()).await {
+                Ok(None) => break,
+                Ok(Some(Ok(frame))) => Ok(frame),
+                Ok(Some(Err(error))) => Err(unpaid.take().unwrap_or(error.into())),
+                Err(_) => Err(unpaid.take().unwrap_or(anyhow!("the server fell silent"))),
             };
             let frame = frame.with_context(|| format!("stopped after {received} bytes"))?;
             if let Some(data) = frame.data_ref() {
@@ -157,8 +152,7 @@ impl Fetcher {
             request.headers.clear();
         }
         if !matches!(status.as_u16(), 307 | 308) && request.method != Method::HEAD {
-            (request.method, request.body) = (Method::GET, Bytes::new());
-            request.headers.remove(header::CONTENT_LENGTH);
+            request = request.without_body(Method::GET);
         }
         Ok(Request { url, ..request })
     }

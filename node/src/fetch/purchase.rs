@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
-use bytes::Bytes;
 use http::{Method, StatusCode, header};
 use nitro_rpc::{
     Amount, Authorize, Authorized, ErrorKind, Refund,
@@ -35,6 +34,8 @@ pub(super) struct Purchase<'a> {
     /// What hubs were paid for new channels. It counts against the budget alone.
     fee: Amount,
     challenge: String,
+    /// The latest, which holds the site to one payee and one new channel.
+    authorization: Option<String>,
     meter: Option<Meter>,
 }
 
@@ -68,8 +69,8 @@ fn is_private(url: &Url) -> bool {
 impl<'a> Purchase<'a> {
     pub(super) fn new(fetcher: &'a Fetcher, url: &Url) -> Self {
         let (origin, limit) = (url.origin(), fetcher.max_price.min(fetcher.budget));
-        let (cost, paid, fee, challenge) = Default::default();
-        Self { fetcher, origin, limit, cost, paid, fee, challenge, meter: None }
+        let (cost, paid, fee, challenge, authorization) = Default::default();
+        Self { fetcher, origin, limit, cost, paid, fee, challenge, authorization, meter: None }
     }
 
     /// What was paid, and what counts against the budget.
@@ -92,12 +93,12 @@ impl<'a> Purchase<'a> {
         self.limit = self.limit.min(self.budget());
     }
 
-    /// Sends the request again, with payment.
+    /// Sends the request again, with payment. Gives its id too, unless it was credited back.
     pub(super) async fn buy(
         &mut self,
         request: &Request,
         asked: Response,
-    ) -> anyhow::Result<Response> {
+    ) -> anyhow::Result<(Response, Option<String>)> {
         self.challenge = challenge_of(&asked);
         if Challenge::find(&self.challenge).is_none() {
             return Err(refusal(asked).await.context("the server takes no Nitro payment"));
@@ -109,13 +110,14 @@ impl<'a> Purchase<'a> {
             bail!("others could take a payment over plain HTTP: use https, or --allow-http");
         }
         let (response, latest) = self.pay(request, 1, None).await?;
+        let request_id = latest.as_ref().map(|paid| paid.request_id.clone());
         self.meter = latest.filter(|paid| !paid.per_byte.is_zero()).map(|latest| Meter {
             price: Price { per_byte: latest.per_byte, ..Price::default() },
             request_id: latest.request_id.clone(),
             latest,
             bytes: 1,
         });
-        Ok(response)
+        Ok((response, request_id))
     }
 
     /// Refuses a body that would be cut off anyway.
@@ -144,10 +146,7 @@ impl<'a> Purchase<'a> {
         if bytes == 0 {
             return Err(self.too_dear(self.cost, "it costs more than"));
         }
-        let mut headers = request.headers.clone();
-        headers.remove(header::CONTENT_LENGTH);
-        let url = request.url.clone();
-        let top_up = Request { method: Method::HEAD, url, headers, body: Bytes::new() };
+        let top_up = request.without_body(Method::HEAD);
         let (response, latest) = self.pay(&top_up, bytes, Some(meter.request_id.clone())).await?;
         match (latest, &mut self.meter) {
             (Some(latest), Some(meter)) if response.status().is_success() => {
@@ -174,7 +173,7 @@ impl<'a> Purchase<'a> {
         extends: Option<String>,
     ) -> anyhow::Result<(Response, Option<Authorized>)> {
         let mut params = self.params(request).bytes(bytes);
-        params.extends = extends;
+        (params.extends, params.follows) = (extends, self.authorization.clone());
         let (mut refused, mut attempt) = (None::<(Authorized, anyhow::Error)>, 0);
         loop {
             params.challenge.clone_from(&self.challenge);
@@ -191,17 +190,28 @@ impl<'a> Purchase<'a> {
                 (Err(error), None) => return Err(self.explained(error)),
                 (Err(error), Some((old, why))) => {
                     self.refund(&old, old.amount).await;
-                    return Err(why.context(self.explained(error)));
+                    return Err(why.context(format!("{:#}", self.explained(error))));
                 }
             };
+            self.authorization = Some(payment.authorization.clone());
             self.paid = self.paid.saturating_add(payment.added);
             self.cost = self.cost.saturating_add(payment.amount);
-            let response = self.fetcher.send(request, Some(&payment.authorization)).await?;
-            if response.headers().get(web::CHARGED).is_some_and(|charged| charged == "0") {
-                self.take_back(&payment, payment.amount).await;
-                return Ok((response, None));
-            }
+            let response = match self.fetcher.send(request, Some(&payment.authorization)).await {
+                Ok(response) => response,
+                Err(error) => {
+                    self.refund(&payment, payment.amount).await;
+                    return Err(error);
+                }
+            };
             if response.status() != StatusCode::PAYMENT_REQUIRED {
+                if response.headers().get(web::CHARGED).is_some_and(|charged| charged == "0") {
+                    self.take_back(&payment, payment.amount).await;
+                    return Ok((response, None));
+                }
+                // Only the seller's node knows what became of it, and ours will ask.
+                if !response.headers().contains_key(web::RECEIPT) {
+                    self.refund(&payment, payment.amount).await;
+                }
                 return Ok((response, Some(payment)));
             }
             attempt += 1;
@@ -231,7 +241,7 @@ impl<'a> Purchase<'a> {
         self.refund(payment, amount).await;
     }
 
-    /// If this fails, some credit goes unused, which is no reason to fail the download.
+    /// A failure is harmless: our node learns the count from the seller's in any case.
     async fn refund(&self, payment: &Authorized, amount: Amount) {
         if !amount.is_zero() {
             let refund = Refund::new(payment.channel_id, payment.request_id.clone()).amount(amount);

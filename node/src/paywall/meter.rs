@@ -2,8 +2,11 @@
 
 use std::{
     collections::HashMap,
-    io,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    future::pending,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -15,23 +18,28 @@ use hyper::body::Incoming;
 use nitro_rpc::{Amount, scheme::Price};
 use tokio::{
     sync::mpsc,
+    task::yield_now,
     time::{Instant, timeout},
 };
 
-use super::{Caller, Paywall, Response, forward::Upload, till::Sale};
+use super::{BLAMELESS_DELAY, Caller, Paywall, Response, till::Sale, upload::Upload};
 use crate::web;
 
 const READ_WITHIN: Duration = Duration::from_secs(60);
-/// A client that holds a response up for longer can make the upstream give up, to earn a refund.
-const BLAMELESS_DELAY: Duration = Duration::from_secs(1);
 const QUEUED_TOP_UPS: usize = 16;
 
-type Chunks = mpsc::Sender<io::Result<Frame<Bytes>>>;
-type Inlet = (Price, mpsc::Sender<Sale>);
+type Chunks = mpsc::Sender<Result<Bytes, Stop>>;
 
 /// The responses that take top-ups, by the id of their request.
 #[derive(Default)]
 pub(super) struct Streams(Mutex<HashMap<String, Inlet>>);
+
+#[derive(Clone)]
+pub(super) struct Inlet {
+    pub(super) price: Price,
+    pub(super) top_ups: mpsc::Sender<Sale>,
+    outage: Arc<AtomicBool>,
+}
 
 pub(super) struct Meter {
     paywall: Arc<Paywall>,
@@ -43,14 +51,24 @@ pub(super) struct Meter {
     /// Charged for bytes, and not yet sent.
     left: Amount,
     top_ups: mpsc::Receiver<Sale>,
+    /// The buyer's last top-up was refused because our node was away.
+    outage: Arc<AtomicBool>,
     is_listed: bool,
 }
 
+/// Why a body was cut off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Stop {
     UpstreamBroke,
+    PaywallStops,
     /// The client left, stopped reading or paying, or held up an upstream that then broke.
     Client,
+}
+
+impl Inlet {
+    pub(super) fn note_outage(&self, is_node_away: bool) {
+        self.outage.store(is_node_away, Relaxed);
+    }
 }
 
 impl Streams {
@@ -71,12 +89,16 @@ impl Meter {
         upload: Upload,
         can_top_up: bool,
     ) -> Self {
-        let (inlet, top_ups) = mpsc::channel(QUEUED_TOP_UPS);
+        let (sender, top_ups) = mpsc::channel(QUEUED_TOP_UPS);
+        let outage = Arc::<AtomicBool>::default();
         let mut streams = paywall.streams.lock();
         let is_listed =
             can_top_up && !price.per_byte.is_zero() && !streams.contains_key(&first.request_id);
         if is_listed {
-            streams.insert(first.request_id.clone(), (price, inlet));
+            streams.insert(
+                first.request_id.clone(),
+                Inlet { price, top_ups: sender, outage: outage.clone() },
+            );
         }
         let left = first.credit.amount.saturating_sub(price.per_request);
         Self {
@@ -87,6 +109,7 @@ impl Meter {
             latest: None,
             left,
             top_ups,
+            outage,
             is_listed,
         }
     }
@@ -97,7 +120,9 @@ impl Meter {
             let patience = self.paywall.options.top_up_timeout;
             let top_up = timeout(patience, self.top_ups.recv()).await.ok()??;
             self.left = self.left.saturating_add(top_up.credit.amount);
-            self.latest = Some(top_up);
+            if let Some(used_up) = self.latest.replace(top_up) {
+                used_up.finish_in_full().await;
+            }
         }
         let bytes = self.price.bytes_for(self.left).min(wanted as u64);
         self.left = self.left.saturating_sub(self.price.of_bytes(bytes));
@@ -108,24 +133,28 @@ impl Meter {
         if self.is_listed {
             self.paywall.streams.lock().remove(&self.first.request_id);
         }
-        let till = &self.paywall.till;
         self.top_ups.close();
         while let Some(unused) = self.top_ups.recv().await {
-            till.refund(&unused, unused.credit.amount).await;
+            unused.finish(Amount::ZERO).await;
         }
-        let is_broken = stop == Some(Stop::UpstreamBroke) && self.upload.is_finished();
-        let mut of_first = if is_broken { self.price.per_request } else { Amount::ZERO };
-        match &self.latest {
-            Some(latest) => drop(till.refund(latest, self.left).await),
-            None => of_first = of_first.saturating_add(self.left),
+        let is_sellers_fault = match stop {
+            Some(Stop::UpstreamBroke) => self.upload.is_finished(),
+            Some(Stop::PaywallStops) => true,
+            Some(Stop::Client) => self.outage.load(Relaxed),
+            None => false,
+        };
+        let mut first_cost = self.first.credit.amount;
+        if is_sellers_fault {
+            first_cost = first_cost.saturating_sub(self.price.per_request);
         }
-        till.refund(&self.first, of_first).await;
-    }
-}
-
-async fn settle(meter: &mut Option<Meter>, stop: Option<Stop>) {
-    if let Some(meter) = meter.take() {
-        meter.settle(stop).await;
+        match self.latest {
+            Some(latest) => {
+                let cost = latest.credit.amount.saturating_sub(self.left);
+                latest.finish(cost).await;
+            }
+            None => first_cost = first_cost.saturating_sub(self.left),
+        }
+        self.first.finish(first_cost).await;
     }
 }
 
@@ -138,41 +167,62 @@ impl Paywall {
     ) -> Response {
         let (head, body) = response.into_parts();
         if body.is_end_stream() {
-            settle(&mut meter, None).await;
+            if let Some(meter) = meter {
+                meter.settle(None).await;
+            }
             return Response::from_parts(head, web::full(""));
         }
-        let (chunks, mut queued) = mpsc::channel(1);
+        let (chunks, queued) = mpsc::channel(1);
+        let (halt, is_sized) = (self.halt.clone(), body.size_hint().exact().is_some());
         self.tasks.spawn(async move {
-            let stop = tokio::select! {
+            let end = tokio::select! {
                 biased;
-                () = caller.cut.cancelled() => Some(Stop::Client),
-                () = chunks.closed() => Some(Stop::Client),
-                end = pump(body, &chunks, &mut meter) => end.err(),
+                () = chunks.closed() => Err(Stop::Client),
+                () = halt.cancelled() => Err(Stop::PaywallStops),
+                end = pump(body, &chunks, &mut meter) => end,
             };
             // Before the end is seen, so that the client's next request finds the credit.
-            settle(&mut meter, stop).await;
-            if stop.is_some() {
-                let error = Err(io::Error::other("the response was cut off"));
-                if timeout(READ_WITHIN, chunks.send(error)).await.is_err() {
-                    caller.cut.cancel();
-                    chunks.closed().await;
+            if let Some(meter) = meter {
+                if !is_sized && let Ok(length) = end {
+                    meter.paywall.deliveries.record(&meter.first.request_id, length);
                 }
+                meter.settle(end.err()).await;
+            }
+            let Err(stop) = end else { return };
+            let cut = async {
+                chunks.send(Err(stop)).await.ok();
+                chunks.closed().await;
+            };
+            if timeout(READ_WITHIN, cut).await.is_err() {
+                caller.gone.cancel();
+                chunks.closed().await;
             }
         });
-        let frames = stream::poll_fn(move |context| queued.poll_recv(context));
+        let start = (queued, caller.cut_when_sent);
+        let frames = stream::unfold(start, |(mut queued, cut_when_sent)| async move {
+            let Ok(data) = queued.recv().await? else {
+                cut_when_sent.cancel();
+                // So that the connection is polled, and flushes, once more.
+                yield_now().await;
+                return pending().await;
+            };
+            Some((Ok(Frame::data(data)), (queued, cut_when_sent)))
+        });
         Response::from_parts(head, StreamBody::new(frames).boxed_unsync())
     }
 }
 
+/// The length of the body, once all of it has gone.
 async fn pump(
     mut body: impl Body<Data = Bytes> + Unpin,
     chunks: &Chunks,
     meter: &mut Option<Meter>,
-) -> Result<(), Stop> {
-    let mut delay = Duration::ZERO;
+) -> Result<u64, Stop> {
+    let (mut length, mut delay) = (0, Duration::ZERO);
     while let Some(frame) = body.frame().await {
         let blame = if delay > BLAMELESS_DELAY { Stop::Client } else { Stop::UpstreamBroke };
         let Ok(mut data) = frame.map_err(|_| blame)?.into_data() else { continue };
+        length += data.len() as u64;
         let came = Instant::now();
         while !data.is_empty() {
             // Room first, so that nothing is counted that cannot be sent.
@@ -182,11 +232,11 @@ async fn pump(
                 Some(meter) => meter.allow(data.len()).await.ok_or(Stop::Client)?,
                 None => data.len(),
             };
-            room.send(Ok(Frame::data(data.split_to(allowed))));
+            room.send(Ok(data.split_to(allowed)));
         }
         delay += came.elapsed();
     }
-    Ok(())
+    Ok(length)
 }
 
 #[cfg(test)]

@@ -1,22 +1,32 @@
 //! A reverse proxy that takes payment before it calls its upstream. No client is trusted.
 
+mod delivery;
 mod forward;
 mod go_nitro;
+mod hold;
 mod meter;
 mod offer;
 mod prices;
+mod realm;
+mod redirect;
 mod sale;
 mod server;
+mod socket;
 mod till;
+mod upload;
 
-use std::{net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::{Arc, Once},
+    time::Duration,
+};
 
-use http::{HeaderValue, Method, StatusCode, header};
+use http::{HeaderValue, Method, StatusCode, header, uri::Authority};
 use hyper::body::Incoming;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use url::Url;
 
-use self::{meter::Streams, offer::problem, prices::Access};
+use self::{delivery::Deliveries, meter::Streams, offer::problem, prices::Access};
 pub(crate) use self::{
     prices::{Prices, Rule},
     server::tls,
@@ -24,13 +34,16 @@ pub(crate) use self::{
 };
 use crate::web::{self, Body};
 
+/// A client that keeps the upstream waiting for longer can make it give up, to earn a refund.
+const BLAMELESS_DELAY: Duration = Duration::from_secs(1);
+
 type Request = http::Request<Incoming>;
 type Response = http::Response<Body>;
 
 pub(crate) struct Options {
     pub(crate) upstream: Url,
     pub(crate) prices: Prices,
-    pub(crate) realm: Option<String>,
+    pub(crate) realms: Vec<Authority>,
     pub(crate) tls: Option<tokio_rustls::TlsAcceptor>,
     pub(crate) cors: bool,
     pub(crate) go_nitro_vouchers: bool,
@@ -45,23 +58,43 @@ pub(crate) struct Paywall {
     /// Binds a challenge's id to its parameters.
     secret: [u8; 32],
     streams: Streams,
-    /// Whatever may still owe a refund.
+    deliveries: Deliveries,
+    /// The requests under way. The tracker is closed once the paywall takes no new ones.
     tasks: TaskTracker,
+    /// Cuts off the requests under way, because the paywall is stopping.
+    halt: CancellationToken,
+    warned_of_realm: Once,
 }
 
 /// The client's end of a request.
 #[derive(Clone)]
 struct Caller {
     ip: IpAddr,
-    /// Closes the connection.
-    cut: CancellationToken,
+    /// The paywall's address on this connection.
+    local: SocketAddr,
+    /// Closes the connection, and is cancelled when it has closed.
+    gone: CancellationToken,
+    /// Closes the connection once all that was written has been sent.
+    cut_when_sent: CancellationToken,
 }
 
 impl Paywall {
     pub(crate) fn new(options: Options, till: Till) -> anyhow::Result<Arc<Self>> {
-        let (streams, tasks) = Default::default();
-        let (client, secret) = (web::client(None)?, rand::random());
-        Ok(Arc::new(Self { options, till, client, secret, streams, tasks }))
+        Ok(Arc::new(Self {
+            options,
+            till,
+            client: web::client(None)?,
+            secret: rand::random(),
+            streams: Streams::default(),
+            deliveries: Deliveries::default(),
+            tasks: TaskTracker::new(),
+            halt: CancellationToken::new(),
+            warned_of_realm: Once::new(),
+        }))
+    }
+
+    fn scheme(&self) -> &'static str {
+        if self.options.tls.is_some() { "https" } else { "http" }
     }
 
     async fn answer(self: Arc<Self>, request: Request, caller: Caller) -> Response {
@@ -84,14 +117,20 @@ impl Paywall {
     }
 
     async fn route(self: Arc<Self>, request: Request, caller: Caller) -> Response {
+        if let Some(request_id) = request.headers().get(web::DELIVERY) {
+            return self.deliveries.answer(request_id.as_bytes());
+        }
         let credential = sale::credential(request.headers());
         if let Some(Ok(credential)) = &credential
             && let Some(stream) = &credential.payload.extends
         {
-            return self.top_up(&request.into_parts().0, credential, stream).await;
+            return self.top_up(&request.into_parts().0, &caller, credential, stream).await;
         }
-        match self.options.prices.access(request.method(), request.uri().path()) {
-            Access::Priced(price) => self.sell(request, caller, price, credential).await,
+        if self.tasks.is_closed() {
+            return offer::unavailable("the paywall is stopping");
+        }
+        let response = match self.options.prices.access(request.method(), request.uri().path()) {
+            Access::Priced(price) => return self.sell(request, caller, price, credential).await,
             Access::Free => match self.call_upstream(request, &caller, None).await {
                 Ok(response) => self.relay(response, caller, None).await,
                 Err(failure) => failure.into(),
@@ -107,6 +146,7 @@ impl Paywall {
                 StatusCode::BAD_REQUEST,
                 "the path can be read in more than one way: spell it plainly, with no . or .. segment",
             ),
-        }
+        };
+        if credential.is_some() { offer::uncharged(response) } else { response }
     }
 }

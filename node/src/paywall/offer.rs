@@ -10,12 +10,14 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
-use super::{Paywall, Response, till::Sale};
+use super::{Caller, Paywall, Response, till::Sale};
 use crate::web;
 
 const CHALLENGE_LIFETIME_MS: u64 = 300_000;
 const PROBLEMS: &str = "https://paymentauth.org/problems/";
-pub(super) const RECEIPT: HeaderName = HeaderName::from_static("payment-receipt");
+/// The ends of the names of headers that let a CDN or a proxy overrule `Cache-Control`.
+const CACHE_OVERRIDES: [&str; 4] =
+    ["-cache-control", "surrogate-control", "edge-control", "x-accel-expires"];
 
 /// Why a request is not paid for.
 pub(super) enum Unpaid {
@@ -37,7 +39,13 @@ impl Unpaid {
 }
 
 impl Paywall {
-    pub(super) fn refuse(&self, head: &Parts, price: Price, why: Unpaid) -> Response {
+    pub(super) fn refuse(
+        &self,
+        head: &Parts,
+        caller: &Caller,
+        price: Price,
+        why: Unpaid,
+    ) -> Response {
         let mut details = self.till.details(price.asset);
         let (kind, detail) = match why {
             Unpaid::Refused(kind, detail) => (kind, detail),
@@ -46,17 +54,13 @@ impl Paywall {
                 (details.channel_id, details.total, details.spent) = (Some(channel), total, spent);
                 ("payment-insufficient", detail)
             }
-            Unpaid::NodeAway => {
-                let detail = "the seller's node cannot take payments now";
-                let mut response = problem(StatusCode::SERVICE_UNAVAILABLE, detail);
-                set(response.headers_mut(), header::RETRY_AFTER, 1);
-                return response;
-            }
+            Unpaid::NodeAway => return unavailable("the seller's node cannot take payments now"),
         };
+        let Some(realm) = self.realm(head, caller) else { return uncharged(self.misdirected()) };
         let terms = Terms::new(price, self.till.info.address, details);
         let now = Timestamp::now();
         let expires = Timestamp(now.0 + CHALLENGE_LIFETIME_MS);
-        let mut challenge = Challenge::new(self.realm(head), &terms, now, expires);
+        let mut challenge = Challenge::new(&realm, &terms, now, expires);
         challenge.id = self.id_of(&challenge).unwrap_or_default();
         let body = json!({"type": format!("{PROBLEMS}{kind}"), "detail": detail, "terms": terms});
         let mut response = document(StatusCode::PAYMENT_REQUIRED, body);
@@ -65,10 +69,15 @@ impl Paywall {
     }
 
     /// When we issued the challenge, if we did and it still holds.
-    pub(super) fn issued(&self, head: &Parts, challenge: &Challenge) -> Result<Timestamp, Unpaid> {
+    pub(super) fn issued(
+        &self,
+        head: &Parts,
+        caller: &Caller,
+        challenge: &Challenge,
+    ) -> Result<Timestamp, Unpaid> {
         let is_ours = self.id_of(challenge).is_some_and(|id| {
             bool::from(id.as_bytes().ct_eq(challenge.id.as_bytes()))
-                && challenge.realm == self.realm(head)
+                && Some(&challenge.realm) == self.realm(head, caller).as_ref()
         });
         let issued = challenge.issued_at().ok().filter(|_| is_ours).ok_or_else(|| {
             Unpaid::Refused("invalid-challenge", "this paywall did not issue that challenge".into())
@@ -81,39 +90,57 @@ impl Paywall {
 
     fn id_of(&self, challenge: &Challenge) -> Option<String> {
         let mac = Hmac::<Sha256>::new_from_slice(&self.secret).ok()?;
-        Some(scheme::encode_bytes(&mac.chain_update(challenge.binding()).finalize().into_bytes()))
-    }
-
-    pub(super) fn realm<'a>(&'a self, head: &'a Parts) -> &'a str {
-        let host = || head.headers.get(header::HOST)?.to_str().ok();
-        self.options.realm.as_deref().or_else(host).unwrap_or("localhost")
+        Some(challenge.id_from(&mac.chain_update(challenge.binding()).finalize().into_bytes()))
     }
 }
 
-/// Marks a response as paid for, so that no shared cache gives it to anyone else.
-pub(super) fn stamp(response: &mut Response, sale: &Sale) {
-    let is_success = response.status().is_success();
-    let headers = response.headers_mut();
+pub(super) fn receipt(sale: &Sale) -> String {
+    scheme::encode(&json!({
+        "status": "success",
+        "method": scheme::METHOD,
+        "timestamp": Timestamp::now(),
+        "reference": sale.request_id,
+        "channelId": sale.channel,
+        "amount": sale.credit.amount,
+        "total": sale.credit.total,
+        "spent": sale.credit.spent,
+    }))
+}
+
+/// Has proxies pass a buyer's response on as it comes, unchanged, and give it to nobody else.
+pub(super) fn keep_private(headers: &mut HeaderMap) {
     let lines = headers.get_all(header::CACHE_CONTROL).iter().filter_map(|line| line.to_str().ok());
     let kept = lines.flat_map(|line| line.split(',')).map(str::trim).filter(|directive| {
         let name = directive.split('=').next().unwrap_or_default().to_ascii_lowercase();
-        !["public", "private", "s-maxage"].contains(&name.as_str())
+        !["public", "private", "s-maxage", "no-transform"].contains(&name.as_str())
     });
-    let cache = ["private"].into_iter().chain(kept).collect::<Vec<_>>().join(", ");
+    let cache = ["private", "no-transform"].into_iter().chain(kept).collect::<Vec<_>>().join(", ");
     set(headers, header::CACHE_CONTROL, cache);
-    if is_success {
-        let receipt = json!({
-            "status": "success",
-            "method": scheme::METHOD,
-            "timestamp": Timestamp::now(),
-            "reference": sale.request_id,
-            "channelId": sale.channel,
-            "amount": sale.credit.amount,
-            "total": sale.credit.total,
-            "spent": sale.credit.spent,
-        });
-        set(headers, RECEIPT, scheme::encode(&receipt));
+    let overrides =
+        |name: &&HeaderName| CACHE_OVERRIDES.iter().any(|end| name.as_str().ends_with(end));
+    for name in headers.keys().filter(overrides).cloned().collect::<Vec<_>>() {
+        headers.remove(name);
     }
+    for (name, value) in [
+        ("cdn-cache-control", "no-store"),
+        ("surrogate-control", "no-store"),
+        // A buyer pays for more bytes only once the last have come, so a buffer would stall both.
+        ("x-accel-buffering", "no"),
+    ] {
+        set(headers, HeaderName::from_static(name), value);
+    }
+}
+
+/// Tells the buyer that nothing stays charged for the request.
+pub(super) fn uncharged(mut response: Response) -> Response {
+    set(response.headers_mut(), web::CHARGED, 0);
+    response
+}
+
+pub(super) fn unavailable(detail: &str) -> Response {
+    let mut response = problem(StatusCode::SERVICE_UNAVAILABLE, detail);
+    set(response.headers_mut(), header::RETRY_AFTER, 1);
+    uncharged(response)
 }
 
 pub(super) fn problem(status: StatusCode, detail: &str) -> Response {

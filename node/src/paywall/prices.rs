@@ -104,9 +104,6 @@ impl Prices {
         let as_meant = self
             .first(method, |route| spellings.iter().any(|path| glob(&route.plain_pattern, path)));
         // Either may be what the upstream sees.
-        let covers = |a: Price, b: Price| {
-            a.asset == b.asset && a.per_request >= b.per_request && a.per_byte >= b.per_byte
-        };
         match (as_written, as_meant) {
             (Access::Priced(a), Access::Priced(b)) if covers(a, b) => Access::Priced(a),
             (Access::Priced(a), Access::Priced(b)) if covers(b, a) => Access::Priced(b),
@@ -130,6 +127,11 @@ impl Prices {
         }
         if others.is_empty() { Access::Free } else { Access::OtherMethods(others) }
     }
+}
+
+/// Whether `a` is at least `b` in every part.
+pub(super) fn covers(a: Price, b: Price) -> bool {
+    a.asset == b.asset && a.per_request >= b.per_request && a.per_byte >= b.per_byte
 }
 
 /// The path as a lenient server reads it, or none if it may step out of its directory.

@@ -1,6 +1,6 @@
 //! Accepting connections, and stopping.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use hyper::{server::conn::http1, service::service_fn};
@@ -15,15 +15,16 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
-use tokio_util::{either::Either, sync::CancellationToken};
+use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
 
-use super::{Caller, Paywall};
+use super::{Caller, Paywall, socket::Socket};
 use crate::web;
 
 const MAX_CONNECTIONS: usize = 4096;
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 const HEAD_WITHIN: Duration = Duration::from_secs(30);
 const FINISH_WITHIN: Duration = Duration::from_secs(10);
+const CUT_WITHIN: Duration = Duration::from_secs(2);
 
 /// From the contents of two PEM files.
 pub(crate) fn tls(certificates: &[u8], key: &[u8]) -> anyhow::Result<TlsAcceptor> {
@@ -41,24 +42,27 @@ pub(crate) fn tls(certificates: &[u8], key: &[u8]) -> anyhow::Result<TlsAcceptor
 impl Paywall {
     /// Serves until `stop`, and then lets the requests under way finish or be credited back.
     pub(crate) async fn serve(self: &Arc<Self>, listener: TcpListener, stop: impl Future) {
-        let (closing, cut) = (CancellationToken::new(), CancellationToken::new());
+        let connections = TaskTracker::new();
+        // Buyers still connect to top up the responses under way, and to confirm them.
+        let wind_down = async {
+            stop.await;
+            self.tasks.close();
+            timeout(FINISH_WITHIN, self.tasks.wait()).await.ok();
+            self.deliveries.wait_for_questions().await;
+        };
         tokio::select! {
-            _ = stop => {}
-            () = self.accept(listener, &closing, &cut) => {}
+            () = wind_down => {}
+            () = self.accept(listener, &connections) => {}
         }
-        closing.cancel();
-        self.tasks.close();
-        timeout(FINISH_WITHIN, self.tasks.wait()).await.ok();
-        cut.cancel();
-        timeout(FINISH_WITHIN, self.tasks.wait()).await.ok();
+        self.halt.cancel();
+        connections.close();
+        timeout(CUT_WITHIN, async { tokio::join!(self.tasks.wait(), connections.wait()) })
+            .await
+            .ok();
+        self.till.close(FINISH_WITHIN).await;
     }
 
-    async fn accept(
-        self: &Arc<Self>,
-        listener: TcpListener,
-        closing: &CancellationToken,
-        cut: &CancellationToken,
-    ) {
+    async fn accept(self: &Arc<Self>, listener: TcpListener, connections: &TaskTracker) {
         let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         while let Ok(place) = room.clone().acquire_owned().await {
             let (socket, peer) = match listener.accept().await {
@@ -69,45 +73,42 @@ impl Paywall {
                     continue;
                 }
             };
-            let cut = cut.child_token();
-            let caller = Caller { ip: peer.ip().to_canonical(), cut: cut.clone() };
-            let connection = self.clone().connection(socket, caller, closing.clone());
-            self.tasks.spawn(async move {
-                // A body that is cut off must not get to end as if it were whole.
-                tokio::select! {
-                    biased;
-                    () = cut.cancelled() => {}
-                    _ = connection => {}
-                }
+            let connection = self.clone().connection(socket, peer);
+            connections.spawn(async move {
+                connection.await;
                 drop(place);
             });
         }
     }
 
-    async fn connection(
-        self: Arc<Self>,
-        socket: TcpStream,
-        caller: Caller,
-        closing: CancellationToken,
-    ) -> Option<()> {
-        socket.set_nodelay(true).ok()?;
-        let socket = match &self.options.tls {
-            Some(tls) => Either::Left(timeout(HEAD_WITHIN, tls.accept(socket)).await.ok()?.ok()?),
-            None => Either::Right(socket),
+    async fn connection(self: Arc<Self>, stream: TcpStream, peer: SocketAddr) -> Option<()> {
+        stream.set_nodelay(true).ok()?;
+        let (ip, local) = (peer.ip().to_canonical(), stream.local_addr().ok()?);
+        let stream = match &self.options.tls {
+            Some(tls) => Either::Left(timeout(HEAD_WITHIN, tls.accept(stream)).await.ok()?.ok()?),
+            None => Either::Right(stream),
         };
+        let (gone, cut_when_sent) = (CancellationToken::new(), CancellationToken::new());
+        let mut socket = Socket { stream, cut_when_sent: cut_when_sent.clone() };
+        let caller = Caller { ip, local, gone: gone.clone(), cut_when_sent };
         // In a task of its own, a sale is settled even if its client leaves.
         let service =
             service_fn(|request| self.tasks.spawn(self.clone().answer(request, caller.clone())));
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_WITHIN)
+            .max_header_size(MAX_HEAD_BYTES)
             .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(socket), service);
-        tokio::pin!(connection);
-        if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
-            connection.as_mut().graceful_shutdown();
-            connection.await.ok()?;
-        }
-        Some(())
+            .serve_connection(TokioIo::new(&mut socket), service);
+        let serving = async {
+            tokio::pin!(connection);
+            if self.halt.run_until_cancelled(connection.as_mut()).await.is_none() {
+                connection.as_mut().graceful_shutdown();
+                connection.await.ok();
+            }
+        };
+        gone.run_until_cancelled(serving).await?;
+        gone.cancel();
+        self.halt.run_until_cancelled(socket.linger()).await
     }
 }

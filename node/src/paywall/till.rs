@@ -1,47 +1,72 @@
 //! The paywall's connection to its node, which does the accounting.
 
-use std::{cmp::Reverse, convert::Infallible, time::Duration};
+use std::{cmp::Reverse, convert::Infallible, sync::Arc, time::Duration};
 
 use nitro_rpc::{
-    Address, Amount, ChannelId, ChannelStatus, Charge, Client, Credit, Error, ErrorKind, Info,
-    LedgerChannel, List, Refund,
+    Address, CallError, ChannelStatus, Charge, Client, Error, ErrorKind, Info, LedgerChannel, List,
     scheme::{Details, MAX_HUBS},
 };
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::{Semaphore, watch},
+    time::{sleep, timeout},
+};
+use tokio_util::task::TaskTracker;
+
+use super::hold::Hold;
+pub(super) use super::hold::Sale;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
-/// How many times a refund waits for a node that is away.
-const REFUND_ATTEMPTS: usize = 30;
+const FIRST_RECONNECTION: Duration = Duration::from_millis(10);
+const RECONNECT_EVERY: Duration = Duration::from_millis(250);
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+/// Charges whose final cost the node has not been told. Beyond this many, nothing is sold.
+const MAX_HOLDS: usize = 65_536;
 
 pub(crate) struct Till {
     pub(super) info: Info,
-    client: watch::Sender<Client>,
+    link: watch::Sender<Link>,
     /// The open ledgers, those that can pay us most first.
     ledgers: watch::Sender<Vec<LedgerChannel>>,
+    holds: Arc<Semaphore>,
+    finishing: TaskTracker,
 }
 
-/// A charge that the node has stored.
 #[derive(Clone)]
-pub(super) struct Sale {
-    pub(super) channel: ChannelId,
-    pub(super) request_id: String,
-    pub(super) credit: Credit,
+pub(super) struct Link {
+    pub(super) client: Client,
+    pub(super) is_up: bool,
 }
 
 pub(super) fn is_away(error: &Error) -> bool {
-    use ErrorKind::{Busy, ChainBehind, ShuttingDown};
-    error.kind().is_none_or(|kind| matches!(kind, Busy | ChainBehind | ShuttingDown))
+    use ErrorKind::{Busy, ChainBehind, ShuttingDown, Unauthorized};
+    error.kind().is_none_or(|kind| matches!(kind, Busy | ChainBehind | ShuttingDown | Unauthorized))
+}
+
+/// The node's answer. A node that hangs counts as one whose connection was lost.
+pub(super) async fn promptly<T>(call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let silence = |_| Err(Error::Connection("the node does not answer".into()));
+    timeout(ANSWER_WITHIN, call).await.unwrap_or_else(silence)
 }
 
 impl Till {
     pub(crate) async fn new(client: Client, info: Info) -> Result<Self, Error> {
-        let till = Self { info, client: watch::Sender::new(client), ledgers: Default::default() };
-        till.read_ledgers().await?;
+        let till = Self {
+            info,
+            link: watch::Sender::new(Link { client, is_up: true }),
+            ledgers: Default::default(),
+            holds: Semaphore::new(MAX_HOLDS).into(),
+            finishing: TaskTracker::new(),
+        };
+        till.read_ledgers(&till.client()).await?;
         Ok(till)
     }
 
     pub(super) fn client(&self) -> Client {
-        self.client.borrow().clone()
+        self.link.borrow().client.clone()
+    }
+
+    pub(super) fn is_up(&self) -> bool {
+        self.link.borrow().is_up
     }
 
     /// Keeps the list of hubs current, and connects again when the node has been away.
@@ -49,26 +74,42 @@ impl Till {
         &self,
         connect: impl AsyncFn() -> anyhow::Result<Client>,
     ) -> Infallible {
-        let mut is_there = true;
         loop {
-            sleep(LOOK_EVERY).await;
-            let Err(error) = self.read_ledgers().await else { continue };
-            if std::mem::take(&mut is_there) {
-                tracing::warn!(%error, "the node is away, so nothing can be sold");
-            }
-            if let Ok(client) = connect().await
-                && client.get_info().await.is_ok_and(|info| info.address == self.info.address)
+            let error = self.watch(&self.client()).await;
+            tracing::warn!(%error, "the node is away, so nothing can be sold");
+            self.link.send_modify(|link| link.is_up = false);
+            let mut pause = FIRST_RECONNECTION;
+            let client = loop {
+                sleep(pause).await;
+                pause = RECONNECT_EVERY.min(pause * 5 / 4);
+                if let Ok(client) = connect().await
+                    && let Ok(info) = promptly(client.get_info()).await
+                    && info.address == self.info.address
+                    && self.read_ledgers(&client).await.is_ok()
+                {
+                    break client;
+                }
+            };
+            tracing::info!("the node is back");
+            self.link.send_replace(Link { client, is_up: true });
+        }
+    }
+
+    /// Why the connection is of no more use.
+    async fn watch(&self, client: &Client) -> Error {
+        loop {
+            timeout(LOOK_EVERY, client.closed()).await.ok();
+            if let Err(error) = self.read_ledgers(client).await
+                && error.kind() != Some(ErrorKind::Busy)
             {
-                tracing::info!("the node is back");
-                self.client.send_replace(client);
-                is_there = true;
+                return error;
             }
         }
     }
 
-    async fn read_ledgers(&self) -> Result<(), Error> {
+    async fn read_ledgers(&self, client: &Client) -> Result<(), Error> {
         let open = List::new().status(ChannelStatus::Open).limit(1000_usize);
-        let mut ledgers = self.client().list_ledger_channels(open).await?.items;
+        let mut ledgers = promptly(client.list_ledger_channels(open)).await?.items;
         ledgers.sort_by_key(|ledger| Reverse(ledger.their_balance));
         self.ledgers.send_replace(ledgers);
         Ok(())
@@ -86,32 +127,20 @@ impl Till {
         Details { chain_id, adjudicator, hubs, ..Details::default() }
     }
 
-    /// A charge whose answer is lost is not refunded: it may have been a replay of one served.
+    /// After an error nothing stays charged: a charge whose answer was lost is finished at zero.
     pub(super) async fn charge(&self, charge: Charge) -> Result<Sale, Error> {
-        let (channel, request_id) = (charge.channel_id, charge.request_id.clone());
-        Ok(Sale { channel, request_id, credit: self.client().charge(charge).await? })
+        let place = self.holds.clone().try_acquire_owned().ok().filter(|_| self.is_up());
+        let place = place.ok_or_else(|| CallError::new(ErrorKind::Busy, "the node is away"))?;
+        let hold = Hold::new(&charge, self.link.subscribe(), self.finishing.clone(), place);
+        hold.charge(&self.client(), charge).await
     }
 
-    /// Says whether the amount has been credited back.
-    pub(super) async fn refund(&self, sale: &Sale, amount: Amount) -> bool {
-        if amount.is_zero() {
-            return true;
+    /// Waits until the node knows the cost of every sale that has ended.
+    pub(super) async fn close(&self, patience: Duration) {
+        self.finishing.close();
+        if timeout(patience, self.finishing.wait()).await.is_err() {
+            let count = self.finishing.len();
+            tracing::warn!(count, "the node is away, so these requests stay charged in full");
         }
-        let refund = Refund::new(sale.channel, sale.request_id.clone());
-        let refund = refund.amount(amount.min(sale.credit.amount));
-        for attempt in 1..=REFUND_ATTEMPTS {
-            match self.client().refund(refund.clone()).await {
-                Ok(_) => return true,
-                Err(error) if is_away(&error) && attempt < REFUND_ATTEMPTS => {
-                    sleep(LOOK_EVERY).await
-                }
-                Err(error) => {
-                    let (channel, id) = (sale.channel, &sale.request_id);
-                    tracing::warn!(%channel, request_id = ?id, %amount, %error, "cannot refund");
-                    break;
-                }
-            }
-        }
-        false
     }
 }

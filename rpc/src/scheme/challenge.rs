@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{INTENT, METHOD, Terms, decode, encode};
+use super::{INTENT, METHOD, Terms, decode, encode, encode_bytes};
 use crate::Timestamp;
 
 /// A challenge's parameters, as a credential echoes them.
@@ -72,6 +72,18 @@ impl Challenge {
         let optional = [&self.expires, &self.digest, &self.opaque];
         let optional = optional.map(|slot| slot.as_deref().unwrap_or_default());
         [&required[..], &optional].concat().join("|")
+    }
+
+    /// The id for the HMAC of [`Self::binding`]. It ends with the realm, because the payer signs the
+    /// id alone and cannot check the HMAC: another site could otherwise copy it under its own realm.
+    pub fn id_from(&self, hmac: &[u8]) -> String {
+        format!("{}@{}", encode_bytes(hmac), self.realm)
+    }
+
+    /// The realm, and the one that the id names. Both must be the site that is asked.
+    pub fn realms(&self) -> impl Iterator<Item = &str> {
+        let in_id = self.id.split_once('@').map(|(_, realm)| realm);
+        in_id.into_iter().chain([self.realm.as_str()])
     }
 
     pub fn header(&self) -> String {

@@ -1,23 +1,20 @@
 //! `nitro_authorize`: answers a 402. Nothing in the challenge is trusted.
 
+mod earlier;
+mod opening;
+
 use std::sync::Arc;
 
 use nitro_engine::Handle;
 use tokio::sync::Mutex;
 use url::{Position, Url};
 
+use self::earlier::Earlier;
 use crate::{
     params::clip,
-    scheme::{self, Challenge, Credential, MAX_HUBS, Payload, Terms},
+    scheme::{self, Challenge, Credential, Payload, Terms},
     *,
 };
-
-const REQUESTS_PER_CHANNEL: u64 = 100;
-/// As for any channel, however large the budget is.
-const MAX_FEE_PPM: u32 = 100_000;
-const OPENING_TIMEOUT_MS: u64 = 30_000;
-/// Paths that are tried for one size of channel.
-const MAX_PATHS: usize = 3;
 
 /// By payee, so that concurrent requests open one channel between them.
 pub(super) struct Turns([Mutex<()>; 256]);
@@ -58,6 +55,8 @@ impl Buyer {
         let terms = challenge.terms().map_err(unacceptable)?;
         check_realm(&challenge, &url)?;
         check_terms(&terms, &params, &me)?;
+        let earlier = Earlier::read(&params)?;
+        earlier.check_payee(&terms)?;
         let amount = cost(&terms, &params)?;
 
         let (digest, extends) = (params.digest.as_deref(), params.extends.as_deref());
@@ -68,8 +67,9 @@ impl Buyer {
         let mut request = SignRequest::new(ChannelId::ZERO, amount, text, issued_at);
         request.max_pay = params.max_pay.into_iter().chain(params.budget).min();
         let mut fee = Amount::ZERO;
-        let signed = self.sign(me.address, &terms, &params, request, &mut fee).await;
-        let signed = signed.map_err(|e| if fee.is_zero() { e } else { e.with("feePaid", fee) })?;
+        let signed = self.sign(me.address, &terms, &params, &earlier, request, &mut fee).await;
+        let (signed, opened) =
+            signed.map_err(|e| if fee.is_zero() { e } else { e.with("feePaid", fee) })?;
 
         let SignedRequest { channel_id, request_id, added, voucher, proof, .. } = signed;
         let payload = Payload {
@@ -82,35 +82,33 @@ impl Buyer {
             signature: proof.signature,
         };
         let source = Some(format!("did:pkh:eip155:{}:{}", me.chain_id, me.address));
-        let authorization = Credential { challenge, source, payload }.header();
+        let authorization = earlier::header(Credential { challenge, source, payload }, opened);
         let per_byte = terms.price().per_byte;
         Ok(Authorized { authorization, channel_id, request_id, amount, added, fee, per_byte })
     }
 
+    /// Also gives the channel that was last opened for this URL, now or earlier.
     async fn sign(
         &self,
         me: Address,
         terms: &Terms,
         params: &Authorize,
+        earlier: &Earlier,
         request: SignRequest,
         fee: &mut Amount,
-    ) -> Result<SignedRequest, CallError> {
-        let refused = params.replaces.as_deref().map(|header| {
-            let token = Credential::token(header.as_bytes()).unwrap_or_default();
-            scheme::decode::<Credential>(token).map_err(|fault| invalid("replaces", fault))
-        });
-        let refused = refused.transpose()?.map(|credential| credential.payload);
+    ) -> Result<(SignedRequest, Option<ChannelId>), CallError> {
+        let refused = earlier.refused.as_ref();
         let mut turn = None;
         loop {
             let mut channels = self.channels(me, terms).await?;
-            channels.sort_by_key(|c| refused.as_ref().is_none_or(|r| r.channel_id != c.channel_id));
+            channels.sort_by_key(|c| refused.is_none_or(|r| r.channel_id != c.channel_id));
             for channel in &channels {
-                let request = on(channel.channel_id, request.clone(), refused.as_ref(), terms);
+                let request = on(channel.channel_id, request.clone(), refused, terms);
                 let is_unfit =
                     |kind| matches!(kind, ErrorKind::InsufficientFunds | ErrorKind::WrongStatus);
                 match self.engine.sign_request(request).await {
                     Err(error) if is_unfit(error.kind) => {}
-                    signed => return signed,
+                    signed => return Ok((signed?, earlier.opened)),
                 }
             }
             if turn.is_none() {
@@ -121,8 +119,9 @@ impl Buyer {
             if let Some(limit) = request.max_pay.filter(|limit| request.amount > *limit) {
                 return Err(too_dear(request.amount, limit));
             }
+            earlier.check_opening(params, terms, &channels)?;
             let id = self.open(terms, params, request.amount, &channels, fee).await?;
-            return self.engine.sign_request(on(id, request, None, terms)).await;
+            return Ok((self.engine.sign_request(on(id, request, None, terms)).await?, Some(id)));
         }
     }
 
@@ -132,71 +131,19 @@ impl Buyer {
         channels.retain(|c| (c.payer, c.payee, c.asset) == (me, terms.recipient, terms.currency));
         Ok(channels)
     }
-
-    /// Adds to `fee` what hubs are paid, and what they may still keep of a channel that fails.
-    async fn open(
-        &self,
-        terms: &Terms,
-        params: &Authorize,
-        amount: Amount,
-        used_up: &[PaymentChannel],
-        fee: &mut Amount,
-    ) -> Result<ChannelId, CallError> {
-        let budget = params.budget.or(params.max_pay).unwrap_or(params.max_price);
-        let mut ledgers = all_open(|list| self.engine.list_ledger_channels(list)).await?;
-        ledgers.retain(|ledger| ledger.asset == terms.currency);
-        let mut failure = unacceptable("no channel could be opened");
-        for size in sizes(terms, params, amount, used_up, &ledgers) {
-            for path in paths(terms, size, &ledgers) {
-                let mut create = CreatePaymentChannel::new(terms.recipient, size);
-                (create.asset, create.intermediaries) = (Some(terms.currency), path);
-                let left = budget.saturating_sub(amount).saturating_sub(*fee);
-                create.max_fee = Some(left.min(size.millionths(MAX_FEE_PPM)));
-                let objective = match self.try_open(create).await {
-                    Ok(objective) => objective,
-                    Err(error) => {
-                        let kept =
-                            error.data.get("feePaid").and_then(|it| it.as_str()?.parse().ok());
-                        *fee = fee.saturating_add(kept.unwrap_or_default());
-                        failure = error;
-                        continue;
-                    }
-                };
-                *fee = fee.saturating_add(self.engine.fees_at_stake(objective.channel_id).await?);
-                let why = objective.reason.or(objective.waiting_for).unwrap_or_default();
-                let message = format!("cannot open a channel to {}: {why}", terms.recipient);
-                match objective.status {
-                    ObjectiveStatus::Completed => return Ok(objective.channel_id),
-                    ObjectiveStatus::Running => {
-                        let cancel = CancelObjective::new(objective.objective_id);
-                        self.engine.cancel_objective(cancel).await.ok();
-                        return Err(CallError::new(ErrorKind::PeerUnreachable, message));
-                    }
-                    _ if why.contains("maxFee") => {
-                        failure = CallError::new(ErrorKind::PriceTooHigh, message);
-                    }
-                    _ => failure = CallError::new(ErrorKind::InsufficientFunds, message),
-                }
-            }
-        }
-        Err(failure)
-    }
-
-    async fn try_open(&self, create: CreatePaymentChannel) -> Result<Objective, CallError> {
-        let started = self.engine.create_payment_channel(create).await?;
-        let wait = WaitObjective::new(started.objective_id).timeout_ms(OPENING_TIMEOUT_MS);
-        self.engine.wait_objective(wait).await
-    }
 }
 
 /// A site that passed on another's challenge could use our answer there, in our name.
 fn check_realm(challenge: &Challenge, url: &Url) -> Result<(), CallError> {
     let host = url.host_str().unwrap_or_default();
     let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
-    if [host, &with_port].iter().any(|name| name.eq_ignore_ascii_case(&challenge.realm)) {
-        return Ok(());
-    }
-    Err(unacceptable(format!("the challenge is for {:?}, not {host}", clip(&challenge.realm))))
+    let is_ours = |realm: &&str| [host, &with_port].iter().any(|it| it.eq_ignore_ascii_case(realm));
+    let Some(realm) = challenge.realms().find(|realm| !is_ours(realm)) else { return Ok(()) };
+    let (realm, site) = (clip(realm), &url[Position::BeforeHost..Position::AfterPort]);
+    Err(unacceptable(format!(
+        "the challenge is for {realm:?}, not {site}: if a proxy is in between, \
+        the seller must start its paywall with --realm {site}"
+    )))
 }
 
 fn check_terms(terms: &Terms, params: &Authorize, me: &Info) -> Result<(), CallError> {
@@ -246,40 +193,6 @@ fn on(
         }
     }
     request
-}
-
-/// The sizes to try for a new channel, largest first.
-fn sizes(
-    terms: &Terms,
-    params: &Authorize,
-    amount: Amount,
-    used_up: &[PaymentChannel],
-    ledgers: &[LedgerChannel],
-) -> Vec<Amount> {
-    if let Some(deposit) = params.deposit {
-        return vec![deposit.max(amount)];
-    }
-    let times = |amount: Amount, n: u64| amount.checked_mul(n.into()).unwrap_or(Amount::MAX);
-    let part = |amount: Amount, n: u64| amount.checked_div(n.into()).unwrap_or_default();
-    let is_metered = !terms.price().per_byte.is_zero();
-    let wanted = if is_metered { params.max_price } else { times(amount, REQUESTS_PER_CHANNEL) };
-    // Doubling keeps the channels to one seller few.
-    let last = used_up.iter().map(|c| c.paid.saturating_add(c.remaining)).max().unwrap_or_default();
-    let funds = ledgers.iter().map(|ledger| ledger.my_balance).max().unwrap_or_default();
-    let size = wanted.max(times(last, 2)).min(part(funds, 4));
-    let mut sizes = [size, part(size, 16), part(size, 256), amount].map(|s| s.max(amount)).to_vec();
-    sizes.dedup();
-    sizes
-}
-
-/// The seller itself or one of its hubs, where we share a ledger. Else the node finds a way.
-fn paths(terms: &Terms, size: Amount, ledgers: &[LedgerChannel]) -> Vec<Option<Vec<Address>>> {
-    let reaches = |peer| ledgers.iter().any(|l| l.counterparty == peer && l.my_balance >= size);
-    let hubs = terms.method_details.hubs.iter().take(MAX_HUBS).filter(|hub| reaches(**hub));
-    let direct = reaches(terms.recipient).then(Vec::new);
-    let known = direct.into_iter().chain(hubs.map(|hub| vec![*hub])).take(MAX_PATHS);
-    let known: Vec<_> = known.map(Some).collect();
-    if known.is_empty() { vec![None] } else { known }
 }
 
 async fn all_open<T, F: Future<Output = Result<Page<T>, CallError>>>(

@@ -7,14 +7,14 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail};
-use http::{HeaderName, HeaderValue, Method};
+use http::{HeaderName, HeaderValue, Method, header::CONTENT_TYPE};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
 use super::session::Session;
 use crate::{
     api::{Address, Seconds},
-    cli::output::{ClosedPipe, escape, note, say_json},
+    cli::output::{escape, note, say_json},
     fetch::{Fetched, Fetcher, Request, Sink},
     units::Quantity,
     web,
@@ -105,7 +105,11 @@ impl Args {
             ))
         };
         let headers = self.header.iter().map(header).collect::<Option<http::HeaderMap>>();
-        let headers = headers.context("a header is like 'Accept: text/plain'")?;
+        let mut headers = headers.context("a header is like 'Accept: text/plain'")?;
+        if self.data.is_some() {
+            let as_in_curl = HeaderValue::from_static("application/x-www-form-urlencoded");
+            headers.entry(CONTENT_TYPE).or_insert(as_in_curl);
+        }
         let mut body = Vec::new();
         match self.data.as_deref().map(|data| (data, data.strip_prefix('@'))) {
             Some((_, Some("-"))) => drop(io::stdin().read_to_end(&mut body)?),
@@ -202,10 +206,7 @@ impl Sink for Output {
             Some(file) => file.write_all(chunk),
             None => io::stdout().write_all(chunk).and_then(|()| io::stdout().flush()),
         };
-        written.map_err(|error| match error.kind() {
-            io::ErrorKind::BrokenPipe => ClosedPipe.into(),
-            _ => anyhow!("cannot write the body: {error}"),
-        })
+        written.context("cannot write the body")
     }
 }
 

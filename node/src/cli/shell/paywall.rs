@@ -30,9 +30,10 @@ pub(in crate::cli) struct Args {
     /// paths are free
     #[arg(long, value_name = "[METHOD] PATH=PRICE", required = true)]
     price: Vec<Rule>,
-    /// The name by which buyers reach the paywall [default: each request's Host]
+    /// A name by which buyers reach the paywall, also through a proxy; it repeats [default: only
+    /// the address that it listens on]
     #[arg(long, value_name = "HOST[:PORT]")]
-    realm: Option<Authority>,
+    realm: Vec<Authority>,
     /// Serve HTTPS with this PEM certificate chain
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -59,11 +60,6 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> an
     let listener = TcpListener::bind(args.listen.trim()).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", args.listen))?;
     let address = listener.local_addr()?;
-    if !address.ip().is_loopback() && args.realm.is_none() {
-        tracing::warn!(
-            "without --realm, another site could pass its buyers' requests on to this one"
-        );
-    }
     let url = format!("http{}://{address}", if options.tls.is_some() { "s" } else { "" });
     let till = Till::new(session.client.clone(), session.info.clone()).await?;
     let paywall = Paywall::new(options, till)?;
@@ -90,7 +86,7 @@ impl Args {
         Ok(Options {
             upstream,
             prices: prices.map_err(|fault| anyhow!("--price: {fault}"))?,
-            realm: self.realm.as_ref().map(Authority::to_string),
+            realms: self.realm.clone(),
             tls: tls.map(|(chain, key)| paywall::tls(&read(chain)?, &read(key)?)).transpose()?,
             cors: self.cors,
             go_nitro_vouchers: self.go_nitro_vouchers,

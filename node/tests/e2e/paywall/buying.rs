@@ -32,9 +32,9 @@ async fn one_ledger_pays_ten_sellers_with_no_further_transaction() {
     assert_eq!(market.alice.list_ledger_channels(List::new()).await.unwrap().items.len(), 1);
 }
 
-#[tokio::test]
-async fn fetch_keeps_to_its_limits_and_uses_its_credit() {
-    let market = Market::open(&[]).await;
+direct_and_behind_nginx!(fetch_keeps_to_its_limits_and_uses_its_credit);
+async fn fetch_keeps_to_its_limits_and_uses_its_credit(front: Front) {
+    let market = Market::behind(front).await;
     let paywall = market.paywall(&["--price", "/v1/*=5", "--price", "/files/*=2/byte"]).await;
     let (url, alice) = (paywall.at("/v1/a"), &market.alice);
     assert_eq!(market.fetch(&paywall.at("/free"), "").await.ok(), "hello");
@@ -112,7 +112,7 @@ async fn a_lying_seller_gets_no_more_than_the_limit() {
                 return moved.body(text("")).unwrap();
             }
             "/relayed" => {}
-            _ => challenge.realm = "127.0.0.1".into(),
+            _ => (challenge.id, challenge.realm) = ("mine".into(), "127.0.0.1".into()),
         }
         match head.uri.path() {
             "/token" => terms.currency = Address([1; 20]),
@@ -140,21 +140,4 @@ async fn a_lying_seller_gets_no_more_than_the_limit() {
     let greedy = fetch("/greedy").await.fails_with(r"pay\u{1b}[2J more");
     assert!(greedy.stderr.contains("Paid 10 wei"), "{greedy:?}");
     assert_eq!(paid(&market.alice).await, 10);
-}
-
-#[tokio::test]
-async fn a_paywall_sells_over_tls() {
-    let market = Market::open(&[]).await;
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let [cert, key] = ["cert", "key"].map(|name| market.bob.path(name).display().to_string());
-    fs::write(&cert, made.cert.pem()).unwrap();
-    fs::write(&key, made.signing_key.serialize_pem()).unwrap();
-    let paywall =
-        market.paywall(&["--price", "/*=5", "--tls-cert", &cert, "--tls-key", &key]).await;
-    market.fetch(&paywall.url, "--budget 5").await.fails_with("the request to");
-    assert_eq!(
-        market.fetch(&paywall.url, &format!("--budget 5 --cacert {cert}")).await.ok(),
-        "hello"
-    );
-    assert_eq!(market.upstream.last().0.headers["x-forwarded-proto"], "https");
 }

@@ -5,16 +5,27 @@ use std::process::Stdio;
 use serde_json::Value;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
-    process::Child,
+    process::{Child, Command},
 };
 
-use super::web::{Browser, Server};
+use super::{
+    nginx::{Nginx, Port},
+    web::{Browser, Server},
+};
 use crate::harness::*;
 
 /// On each side of each ledger.
 pub const FUNDS: u64 = 1 << 40;
 
+/// What stands between buyers and the market's paywalls.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Front {
+    Direct,
+    Nginx,
+}
+
 pub struct Market {
+    pub front: Front,
     pub net: Net,
     pub alice: Node,
     pub hub: Node,
@@ -26,7 +37,9 @@ pub struct Market {
 /// Dropping it kills the process.
 pub struct Paywall {
     pub process: Child,
+    /// Where buyers reach it.
     pub url: String,
+    _nginx: Option<Nginx>,
 }
 
 impl Market {
@@ -35,11 +48,23 @@ impl Market {
         let node = |name| net.node(name, flags);
         let (alice, hub, bob) = tokio::join!(node("alice"), node("hub"), node("bob"));
         tokio::join!(alice.open_ledger(&hub, ETH, FUNDS, 0), bob.open_ledger(&hub, ETH, 0, FUNDS));
-        Self { net, alice, hub, bob, upstream: Server::upstream().await, browser: Browser::new() }
+        let (upstream, browser) = (Server::upstream().await, Browser::new());
+        Self { front: Front::Direct, net, alice, hub, bob, upstream, browser }
+    }
+
+    pub async fn behind(front: Front) -> Self {
+        Self { front, ..Self::open(&[]).await }
     }
 
     pub async fn paywall(&self, flags: &[&str]) -> Paywall {
-        Paywall::start(&self.bob, &self.upstream, flags).await
+        self.paywall_for(&self.upstream, flags).await
+    }
+
+    pub async fn paywall_for(&self, upstream: &Server, flags: &[&str]) -> Paywall {
+        match self.front {
+            Front::Direct => Paywall::start(&self.bob, upstream, flags).await,
+            Front::Nginx => Paywall::behind_nginx(&self.bob, upstream, flags, "").await,
+        }
     }
 
     /// What alice's node needs to answer the 402 of a request.
@@ -54,22 +79,48 @@ impl Market {
 
     /// `nitro fetch` as alice, with the words of `flags`.
     pub async fn fetch(&self, url: &str, flags: &str) -> Ran {
-        self.alice
-            .shell(&["fetch", url].into_iter().chain(flags.split_whitespace()).collect::<Vec<_>>())
-            .await
+        Ran::of(&mut self.fetch_command(url, flags)).await
+    }
+
+    pub fn fetch_command(&self, url: &str, flags: &str) -> Command {
+        let mut command = nitro();
+        command.args(["fetch", url]).args(flags.split_whitespace());
+        command.arg("--data-dir").arg(self.alice.data_dir());
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
     }
 }
 
 impl Paywall {
     pub async fn start(seller: &Node, upstream: &Server, flags: &[&str]) -> Self {
         let mut command = nitro();
-        command.args(["paywall", "--json", "--listen", "127.0.0.1:0", "--upstream", &upstream.url]);
+        command.args(["paywall", "--json", "--upstream", &upstream.url]);
+        if !flags.contains(&"--listen") {
+            command.args(["--listen", "127.0.0.1:0"]);
+        }
         command.args(flags).arg("--data-dir").arg(seller.data_dir()).stdout(Stdio::piped());
         let mut process = command.spawn().unwrap();
         let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
         let line = within("a paywall's start", lines.next_line()).await.unwrap().unwrap();
         let started: Value = serde_json::from_str(&line).unwrap();
-        Self { process, url: started["url"].as_str().expect(&line).into() }
+        Self { process, url: started["url"].as_str().expect(&line).into(), _nginx: None }
+    }
+
+    /// `more` holds directives for nginx.
+    pub async fn behind_nginx(
+        seller: &Node,
+        upstream: &Server,
+        flags: &[&str],
+        more: &str,
+    ) -> Self {
+        let port = Port::reserve();
+        let (address, mut flags) = (port.address(), flags.to_vec());
+        if !flags.contains(&"--realm") {
+            flags.extend(["--realm", &address]);
+        }
+        let Self { process, url, .. } = Self::start(seller, upstream, &flags).await;
+        let nginx = Nginx::start(port, &url, more).await;
+        Self { process, url: nginx.url(), _nginx: Some(nginx) }
     }
 
     pub fn at(&self, path: &str) -> String {

@@ -1,10 +1,34 @@
 //! Selling and buying over HTTP.
 
+/// Makes two tests of an `async fn` that takes a [`market::Front`].
+macro_rules! direct_and_behind_nginx {
+    ($test:ident) => {
+        mod $test {
+            use crate::paywall::market::Front;
+
+            #[tokio::test]
+            async fn direct() {
+                super::$test(Front::Direct).await;
+            }
+
+            #[tokio::test]
+            async fn behind_nginx() {
+                super::$test(Front::Nginx).await;
+            }
+        }
+    };
+}
+
 mod accounting;
 mod buying;
+mod cuts;
 mod load;
 mod market;
+mod nginx;
+mod proxies;
 mod readme;
 mod refusals;
+mod sites;
 mod streams;
+mod tls;
 mod web;

@@ -14,9 +14,13 @@ fn altered(payment: &Authorized, change: impl FnOnce(&mut Credential)) -> String
     credential.header()
 }
 
-#[tokio::test]
-async fn unpaid_underpaid_replayed_and_closed_channel_requests_never_reach_the_upstream() {
-    let mut market = Market::open(&[]).await;
+direct_and_behind_nginx!(
+    unpaid_underpaid_replayed_and_closed_channel_requests_never_reach_the_upstream
+);
+async fn unpaid_underpaid_replayed_and_closed_channel_requests_never_reach_the_upstream(
+    front: Front,
+) {
+    let mut market = Market::behind(front).await;
     let flags = ["--price", "GET /v1/*=5", "--price", "/dear=9", "--realm", "127.0.0.1"];
     let paywall = market.paywall(&flags).await;
     let (url, browser) = (paywall.at("/v1/a"), market.browser.clone());
@@ -109,7 +113,7 @@ async fn the_upstream_learns_the_payer_and_sees_no_payment_or_forgery() {
         if payer.is_some() {
             let receipt: Value = scheme::decode(answer.header("payment-receipt")).unwrap();
             assert_eq!(receipt["reference"], payment.request_id);
-            assert_eq!(answer.header("cache-control"), "private, max-age=9");
+            assert_eq!(answer.header("cache-control"), "private, no-transform, max-age=9");
         }
     }
 

@@ -60,9 +60,9 @@ async fn a_gibibyte_streams_in_little_memory_and_stops_when_the_credit_does() {
     assert_eq!(received, 1000);
 }
 
-#[tokio::test]
-async fn events_and_ranges_pass_as_they_come_and_what_is_not_sent_is_credited_back() {
-    let market = Market::open(&[]).await;
+direct_and_behind_nginx!(events_and_ranges_pass_as_they_come_and_what_is_not_sent_is_credited_back);
+async fn events_and_ranges_pass_as_they_come_and_what_is_not_sent_is_credited_back(front: Front) {
+    let market = Market::behind(front).await;
     let (events, queued) = mpsc::unbounded::<io::Result<Bytes>>();
     let queued = Mutex::new(Some(queued));
     let upstream = Server::start(move |head| {
@@ -78,7 +78,7 @@ async fn events_and_ranges_pass_as_they_come_and_what_is_not_sent_is_credited_ba
         };
         response.unwrap()
     });
-    let paywall = Paywall::start(&market.bob, &upstream.await, &["--price", "/*=7+2/byte"]).await;
+    let paywall = market.paywall_for(&upstream.await, &["--price", "/*=7+2/byte"]).await;
     let url = paywall.at("/");
     let range = market.fetch(&url, "--max-price 15 -H Range:bytes=2-5").await.ok();
     assert_eq!((range.as_str(), paid(&market.bob).await), ("2345", 15));
@@ -93,6 +93,8 @@ async fn events_and_ranges_pass_as_they_come_and_what_is_not_sent_is_credited_ba
         assert_eq!(frame.into_data().unwrap(), event);
     }
     events.unbounded_send(Err(io::Error::other("broken"))).unwrap();
-    assert!(within("the break", body.frame()).await.unwrap().is_err());
+    // nginx hides the break from a client that does not ask the paywall, as `fetch` does.
+    let end = within("the break", body.frame()).await;
+    assert!(end.map_or(front == Front::Nginx, |frame| frame.is_err()));
     assert_eq!(credit(&market.bob, payment.channel_id).await, 7 + 2 * (100 - 18));
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::{Stream, StreamExt, stream};
+use futures::{Stream, StreamExt, channel::mpsc, stream};
 use http::{HeaderMap, Request, Response, request::Parts};
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
@@ -32,6 +32,9 @@ fn zeros(bytes: usize) -> Body {
     let block = move |at| Ok(Bytes::from_static(&BLOCK[..BLOCK.len().min(bytes - at)]));
     chunked(stream::iter((0..bytes).step_by(BLOCK.len()).map(block)))
 }
+
+/// Writes a response's body. An error breaks it off, and dropping the sender ends it.
+pub type Feed = mpsc::UnboundedSender<io::Result<Bytes>>;
 
 pub struct Server {
     pub url: String,
@@ -79,6 +82,18 @@ impl Server {
             response.unwrap()
         })
         .await
+    }
+
+    /// Answers each request with an event stream, and hands over the means to write it.
+    pub async fn live() -> (Self, mpsc::UnboundedReceiver<Feed>) {
+        let (hand_over, feeds) = mpsc::unbounded();
+        let server = Self::start(move |_| {
+            let (feed, events) = mpsc::unbounded();
+            hand_over.unbounded_send(feed).unwrap();
+            let response = Response::builder().header("content-type", "text/event-stream");
+            response.body(chunked(events)).unwrap()
+        });
+        (server.await, feeds)
     }
 
     pub fn count(&self) -> usize {

@@ -1,0 +1,73 @@
+//! Tells a buyer whether a body of unknown length was sent whole.
+//!
+//! A proxy that speaks HTTP/1.0 to the paywall, as nginx does by default, cannot tell a body that
+//! was cut off from one that ended, and passes both on as whole. So the buyer asks afterwards.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use http::StatusCode;
+use sha2::{Digest, Sha256};
+use tokio::time::{Instant, sleep_until};
+
+use super::{
+    Response,
+    offer::{no_content, problem, set},
+};
+use crate::web;
+
+/// A buyer asks as soon as its body ends. One that is forgotten first takes the body as cut off.
+const REMEMBERED: usize = 100_000;
+/// How long a paywall that is stopping waits for the last buyer to ask.
+const ASKED_WITHIN: Duration = Duration::from_secs(2);
+
+type Key = [u8; 32];
+
+#[derive(Default)]
+pub(super) struct Deliveries(Mutex<Whole>);
+
+#[derive(Default)]
+struct Whole {
+    /// By the hash of the request's id.
+    lengths: HashMap<Key, u64>,
+    oldest_first: VecDeque<Key>,
+    latest: Option<Instant>,
+}
+
+impl Deliveries {
+    fn lock(&self) -> MutexGuard<'_, Whole> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn record(&self, request_id: &str, length: u64) {
+        let (key, mut whole) = (Sha256::digest(request_id).into(), self.lock());
+        if whole.oldest_first.len() == REMEMBERED
+            && let Some(oldest) = whole.oldest_first.pop_front()
+        {
+            whole.lengths.remove(&oldest);
+        }
+        whole.lengths.insert(key, length);
+        whole.oldest_first.push_back(key);
+        whole.latest = Some(Instant::now());
+    }
+
+    pub(super) fn answer(&self, request_id: &[u8]) -> Response {
+        let key: Key = Sha256::digest(request_id).into();
+        let Some(length) = self.lock().lengths.get(&key).copied() else {
+            return problem(StatusCode::GONE, "that response is not known to have been sent whole");
+        };
+        let mut response = no_content();
+        set(response.headers_mut(), web::LENGTH, length);
+        response
+    }
+
+    pub(super) async fn wait_for_questions(&self) {
+        let latest = self.lock().latest;
+        if let Some(latest) = latest {
+            sleep_until(latest + ASKED_WITHIN).await;
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! A charge, from when the node stores it until the node knows what the request finally cost.
+
+use std::time::Duration;
+
+use nitro_rpc::{Amount, ChannelId, Charge, Client, Credit, Error, Refund};
+use tokio::{
+    sync::{OwnedSemaphorePermit, oneshot, watch},
+    time::timeout,
+};
+use tokio_util::task::TaskTracker;
+
+use super::till::{Link, is_away, promptly};
+
+const RETRY_EVERY: Duration = Duration::from_secs(1);
+
+/// A charge that the node has stored. One that is dropped costs nothing.
+pub(super) struct Sale {
+    pub(super) channel: ChannelId,
+    pub(super) request_id: String,
+    pub(super) credit: Credit,
+    hold: Hold,
+}
+
+/// The duty to finish a charge.
+pub(super) struct Hold {
+    unfinished: Option<Unfinished>,
+    tasks: TaskTracker,
+}
+
+struct Unfinished {
+    finish: (ChannelId, String, Amount, Amount),
+    link: watch::Receiver<Link>,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Sale {
+    /// States the final cost, and says whether it holds or will once the node is back.
+    ///
+    /// It waits for the node only if there is credit to give back, so that the buyer's next request
+    /// finds that credit.
+    pub(super) async fn finish(mut self, cost: Amount) -> bool {
+        let first_attempt = self.hold.finish(cost.min(self.credit.amount));
+        cost >= self.credit.amount || first_attempt.await.unwrap_or(true)
+    }
+
+    pub(super) async fn finish_in_full(self) {
+        self.finish(Amount::MAX).await;
+    }
+}
+
+impl Hold {
+    pub(super) fn new(
+        charge: &Charge,
+        link: watch::Receiver<Link>,
+        tasks: TaskTracker,
+        place: OwnedSemaphorePermit,
+    ) -> Self {
+        let finish = (charge.channel_id, charge.request_id.clone(), charge.amount, Amount::ZERO);
+        Self { unfinished: Some(Unfinished { finish, link, _place: place }), tasks }
+    }
+
+    pub(super) async fn charge(mut self, client: &Client, charge: Charge) -> Result<Sale, Error> {
+        let (channel, request_id) = (charge.channel_id, charge.request_id.clone());
+        let charged = promptly(client.charge(charge)).await;
+        if !charged.as_ref().is_ok_and(|credit| !credit.repeated) {
+            self.unfinished = None;
+        }
+        Ok(Sale { channel, request_id, credit: charged?, hold: self })
+    }
+
+    /// The receiver learns whether the node accepted the cost. It is closed if the node is away.
+    fn finish(&mut self, cost: Amount) -> oneshot::Receiver<bool> {
+        let (report, first_attempt) = oneshot::channel();
+        if let Some(mut unfinished) = self.unfinished.take() {
+            unfinished.finish.3 = cost;
+            self.tasks.spawn(unfinished.tell_node(report));
+        }
+        first_attempt
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.finish(Amount::ZERO);
+    }
+}
+
+impl Unfinished {
+    async fn tell_node(mut self, report: oneshot::Sender<bool>) {
+        let mut report = Some(report);
+        loop {
+            let link = self.link.borrow_and_update().clone();
+            if link.is_up
+                && let Some(is_accepted) = self.attempt(&link.client).await
+            {
+                report.map(|report| report.send(is_accepted));
+                return;
+            }
+            report = None;
+            let pause = if link.is_up { RETRY_EVERY } else { Duration::MAX };
+            if let Ok(Err(_paywall_is_gone)) = timeout(pause, self.link.changed()).await {
+                return;
+            }
+        }
+    }
+
+    /// Whether the node accepts the cost, if it is there to say.
+    async fn attempt(&self, client: &Client) -> Option<bool> {
+        let (channel, request_id, charged, cost) = self.finish.clone();
+        if charged == cost {
+            return Some(true);
+        }
+        let refund = Refund::new(channel, request_id.clone()).amount(charged.saturating_sub(cost));
+        match promptly(client.refund(refund)).await {
+            Ok(_) => Some(true),
+            Err(error) if is_away(&error) && !matches!(error, Error::Unexpected(_)) => None,
+            Err(error) => {
+                tracing::warn!(%channel, ?request_id, %cost, %error, "cannot finish a charge");
+                Some(false)
+            }
+        }
+    }
+}

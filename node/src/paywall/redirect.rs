@@ -1,0 +1,72 @@
+//! The upstream's redirects: where they lead, and whether they cost anything.
+
+use http::{HeaderMap, Method, header, request::Parts};
+use nitro_rpc::scheme::Price;
+use url::{Position, Url};
+
+use super::{
+    Paywall,
+    offer::set,
+    prices::{Access, covers},
+};
+
+fn is_same_host(a: &Url, b: &Url) -> bool {
+    a.host() == b.host()
+        && (a.port() == b.port() || a.port_or_known_default() == b.port_or_known_default())
+}
+
+impl Paywall {
+    /// Turns the upstream's links to itself into paths on the paywall. A path stays right whatever
+    /// scheme and name a proxy in front gives the paywall.
+    pub(super) fn relocate(&self, headers: &mut HeaderMap, forwarded_host: &str) {
+        for name in [header::LOCATION, header::CONTENT_LOCATION] {
+            let link = headers.get(&name).and_then(|link| str::from_utf8(link.as_bytes()).ok());
+            if let Some(path) = link.and_then(|link| self.own_path(link, forwarded_host)) {
+                set(headers, name, path);
+            }
+        }
+    }
+
+    fn own_path(&self, link: &str, forwarded_host: &str) -> Option<String> {
+        let upstream = &self.options.upstream;
+        let url = if link.starts_with('/') { upstream.join(link) } else { link.parse() }.ok()?;
+        let forwarded = Url::parse(&format!("{}://{forwarded_host}", self.scheme()));
+        let is_forwarded = forwarded.is_ok_and(|forwarded| forwarded.origin() == url.origin());
+        if !is_same_host(&url, upstream) && !is_forwarded {
+            return None;
+        }
+        let below = url.path().strip_prefix(upstream.path().trim_end_matches('/'));
+        let path = match below {
+            Some("") => "/",
+            Some(path) if path.starts_with('/') => path,
+            _ => url.path(),
+        };
+        // A link that starts with two slashes names a host.
+        let guard = if path.starts_with("//") { "/." } else { "" };
+        Some(format!("{guard}{path}{}", &url[Position::AfterPath..]))
+    }
+
+    /// Whether a response only sends the buyer on to a page that we sell for at least `price`. Any
+    /// other redirect may be the very thing that is sold, such as a signed link or a form's result.
+    pub(super) fn leads_to_a_sale<B>(
+        &self,
+        head: &Parts,
+        realm: &str,
+        price: Price,
+        response: &http::Response<B>,
+    ) -> bool {
+        let method = match response.status().as_u16() {
+            307 | 308 => &head.method,
+            301 => &Method::GET,
+            302 | 303 if head.method.is_safe() => &Method::GET,
+            _ => return false,
+        };
+        let target = || {
+            let here = Url::parse(&format!("http://{realm}{}", head.uri.path())).ok()?;
+            let link = response.headers().get(header::LOCATION)?.as_bytes();
+            here.join(str::from_utf8(link).ok()?).ok().filter(|url| is_same_host(url, &here))
+        };
+        let access = target().map(|url| self.options.prices.access(method, url.path()));
+        matches!(access, Some(Access::Priced(next)) if covers(next, price))
+    }
+}

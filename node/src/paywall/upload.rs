@@ -1,0 +1,138 @@
+//! A request's body on its way to the upstream.
+
+use std::{
+    io,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures::stream;
+use http_body::{Body as _, Frame};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Incoming;
+use nitro_rpc::scheme;
+use sha2::{Digest, Sha256};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{BLAMELESS_DELAY, forward::Failure};
+use crate::web::{self, Body};
+
+/// Whether the client has done its part. By holding back the end of its body it can make the
+/// upstream fail after the upstream has done the work, so such a failure earns it no refund.
+#[derive(Clone, Default)]
+pub(super) struct Upload {
+    finished: CancellationToken,
+    client: Arc<Mutex<Client>>,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Client {
+    #[default]
+    KeepsUp,
+    AwaitedSince(Instant),
+    Failed,
+}
+
+impl Upload {
+    fn client(&self) -> MutexGuard<'_, Client> {
+        self.client.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn finish(&self) {
+        self.finished.cancel();
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.finished.is_cancelled()
+    }
+
+    /// Whether a failure of the upstream, just now, is none of the client's doing.
+    pub(super) fn is_blameless(&self) -> bool {
+        self.is_finished()
+            || match *self.client() {
+                Client::KeepsUp => true,
+                Client::AwaitedSince(since) => since.elapsed() <= BLAMELESS_DELAY,
+                Client::Failed => false,
+            }
+    }
+
+    /// The upstream's time starts anew after the upload, or a client could use it up for a refund.
+    pub(super) async fn overdue(&self, patience: Duration) {
+        if timeout(patience, self.finished.cancelled()).await.is_ok() {
+            sleep(patience).await;
+        }
+    }
+
+    /// The next chunk. Trailers end the body.
+    async fn read(&self, body: &mut Incoming) -> io::Result<Option<Bytes>> {
+        *self.client() = Client::AwaitedSince(Instant::now());
+        let frame = body.frame().await.transpose();
+        *self.client() = if frame.is_ok() { Client::KeepsUp } else { Client::Failed };
+        Ok(frame.map_err(io::Error::other)?.and_then(|frame| frame.into_data().ok()))
+    }
+
+    /// The body to send on, which must have the `digest` that the payer signed for, if any.
+    pub(super) fn pass(self, body: Incoming, digest: Option<String>) -> Body {
+        if body.is_end_stream() {
+            self.finish();
+            return web::full("");
+        }
+        if let Some(digest) = digest {
+            return self.pass_checked(body, digest);
+        }
+        let frames = stream::try_unfold((body, self), |(mut body, upload)| async move {
+            let data = upload.read(&mut body).await?;
+            if data.is_none() || body.is_end_stream() {
+                upload.finish();
+            }
+            Ok(data.map(|data| (Frame::data(data), (body, upload))))
+        });
+        StreamBody::new(frames).boxed_unsync()
+    }
+
+    /// Each chunk waits for the next, so that the last can be withheld if the whole does not match.
+    fn pass_checked(self, body: Incoming, digest: String) -> Body {
+        let start = Some((body, Sha256::new(), None, digest, self));
+        let frames = stream::try_unfold(start, |state| async move {
+            let Some((mut body, mut hash, mut held, digest, upload)) = state else {
+                return Ok(None);
+            };
+            while let Some(chunk) = upload.read(&mut body).await? {
+                hash.update(&chunk);
+                if let Some(earlier) = held.replace(chunk) {
+                    let state = Some((body, hash, held, digest, upload));
+                    return Ok(Some((Frame::data(earlier), state)));
+                }
+            }
+            if scheme::digest(&hash.finalize()) != digest {
+                *upload.client() = Client::Failed;
+                return Err(io::Error::other(Failure::FalseBody));
+            }
+            upload.finish();
+            Ok(held.map(|last| (Frame::data(last), None)))
+        });
+        StreamBody::new(frames).boxed_unsync()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_late_upload_takes_none_of_the_upstreams_time() {
+        let (upload, start, patience) =
+            (Upload::default(), Instant::now(), Duration::from_secs(60));
+        upload.overdue(patience).await;
+        assert_eq!(start.elapsed().as_secs(), 60);
+
+        let late = async {
+            tokio::time::advance(Duration::from_secs(59)).await;
+            upload.finish();
+        };
+        tokio::join!(biased; upload.overdue(patience), late);
+        assert_eq!(start.elapsed().as_secs(), 60 + 59 + 60);
+    }
+}

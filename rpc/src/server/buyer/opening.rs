@@ -1,0 +1,105 @@
+//! A new channel to a seller: its size, its path and its fee.
+
+use super::{Buyer, all_open, unacceptable};
+use crate::{
+    scheme::{MAX_HUBS, Terms},
+    *,
+};
+
+const REQUESTS_PER_CHANNEL: u64 = 100;
+/// As for any channel, however large the budget is.
+const MAX_FEE_PPM: u32 = 100_000;
+const OPENING_TIMEOUT_MS: u64 = 30_000;
+/// Paths that are tried for one size of channel.
+const MAX_PATHS: usize = 3;
+
+impl Buyer {
+    /// Adds to `fee` what hubs are paid, and what they may still keep of a channel that fails.
+    pub(super) async fn open(
+        &self,
+        terms: &Terms,
+        params: &Authorize,
+        amount: Amount,
+        used_up: &[PaymentChannel],
+        fee: &mut Amount,
+    ) -> Result<ChannelId, CallError> {
+        let budget = params.budget.or(params.max_pay).unwrap_or(params.max_price);
+        let mut ledgers = all_open(|list| self.engine.list_ledger_channels(list)).await?;
+        ledgers.retain(|ledger| ledger.asset == terms.currency);
+        let mut failure = unacceptable("no channel could be opened");
+        for size in sizes(terms, params, amount, used_up, &ledgers) {
+            for path in paths(terms, size, &ledgers) {
+                let mut create = CreatePaymentChannel::new(terms.recipient, size);
+                (create.asset, create.intermediaries) = (Some(terms.currency), path);
+                let left = budget.saturating_sub(amount).saturating_sub(*fee);
+                create.max_fee = Some(left.min(size.millionths(MAX_FEE_PPM)));
+                let objective = match self.try_open(create).await {
+                    Ok(objective) => objective,
+                    Err(error) => {
+                        let kept =
+                            error.data.get("feePaid").and_then(|it| it.as_str()?.parse().ok());
+                        *fee = fee.saturating_add(kept.unwrap_or_default());
+                        failure = error;
+                        continue;
+                    }
+                };
+                *fee = fee.saturating_add(self.engine.fees_at_stake(objective.channel_id).await?);
+                let why = objective.reason.or(objective.waiting_for).unwrap_or_default();
+                let message = format!("cannot open a channel to {}: {why}", terms.recipient);
+                match objective.status {
+                    ObjectiveStatus::Completed => return Ok(objective.channel_id),
+                    ObjectiveStatus::Running => {
+                        let cancel = CancelObjective::new(objective.objective_id);
+                        self.engine.cancel_objective(cancel).await.ok();
+                        return Err(CallError::new(ErrorKind::PeerUnreachable, message));
+                    }
+                    _ if why.contains("maxFee") => {
+                        failure = CallError::new(ErrorKind::PriceTooHigh, message);
+                    }
+                    _ => failure = CallError::new(ErrorKind::InsufficientFunds, message),
+                }
+            }
+        }
+        Err(failure)
+    }
+
+    async fn try_open(&self, create: CreatePaymentChannel) -> Result<Objective, CallError> {
+        let started = self.engine.create_payment_channel(create).await?;
+        let wait = WaitObjective::new(started.objective_id).timeout_ms(OPENING_TIMEOUT_MS);
+        self.engine.wait_objective(wait).await
+    }
+}
+
+/// The sizes to try for a new channel, largest first.
+fn sizes(
+    terms: &Terms,
+    params: &Authorize,
+    amount: Amount,
+    used_up: &[PaymentChannel],
+    ledgers: &[LedgerChannel],
+) -> Vec<Amount> {
+    if let Some(deposit) = params.deposit {
+        return vec![deposit.max(amount)];
+    }
+    let times = |amount: Amount, n: u64| amount.checked_mul(n.into()).unwrap_or(Amount::MAX);
+    let part = |amount: Amount, n: u64| amount.checked_div(n.into()).unwrap_or_default();
+    let is_metered = !terms.price().per_byte.is_zero();
+    let wanted = if is_metered { params.max_price } else { times(amount, REQUESTS_PER_CHANNEL) };
+    // Doubling keeps the channels to one seller few.
+    let last = used_up.iter().map(|c| c.paid.saturating_add(c.remaining)).max().unwrap_or_default();
+    let funds = ledgers.iter().map(|ledger| ledger.my_balance).max().unwrap_or_default();
+    let size = wanted.max(times(last, 2)).min(part(funds, 4));
+    let mut sizes = [size, part(size, 16), part(size, 256), amount].map(|s| s.max(amount)).to_vec();
+    sizes.dedup();
+    sizes
+}
+
+/// The seller itself or one of its hubs, where we share a ledger. Else the node finds a way.
+fn paths(terms: &Terms, size: Amount, ledgers: &[LedgerChannel]) -> Vec<Option<Vec<Address>>> {
+    let reaches = |peer| ledgers.iter().any(|l| l.counterparty == peer && l.my_balance >= size);
+    let hubs = terms.method_details.hubs.iter().take(MAX_HUBS).filter(|hub| reaches(**hub));
+    let direct = reaches(terms.recipient).then(Vec::new);
+    let known = direct.into_iter().chain(hubs.map(|hub| vec![*hub])).take(MAX_PATHS);
+    let known: Vec<_> = known.map(Some).collect();
+    if known.is_empty() { vec![None] } else { known }
+}
