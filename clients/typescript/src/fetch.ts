@@ -1,5 +1,6 @@
 import type { Address, AmountIn, Methods } from './api.js';
 import { Budget } from './budget.js';
+import { confirmed } from './delivery.js';
 import { ErrorCode, NitroError } from './errors.js';
 import { metered } from './meter.js';
 import { challengeOf, Purchase } from './purchase.js';
@@ -9,6 +10,8 @@ export interface PayingOptions {
   maxPrice: AmountIn;
   /** The most to pay for all requests together. */
   budget: AmountIn;
+  /** What one request may pay hubs for a new channel, besides `maxPrice` and above their usual 1%. */
+  feeBudget?: AmountIn;
   /** The only asset to pay in. The native one by default. */
   asset?: Address;
   /** Pay nobody else. */
@@ -32,7 +35,9 @@ const MAX_REDIRECTS = 10;
 /** A `fetch` that answers a 402 with a payment, and never pays beyond its limits. */
 export function payingFetch(node: Methods, options: PayingOptions): PayingFetch {
   const { asset, payee, deposit, allowHttp } = options;
-  const limits = { asset, payee, deposit, maxPrice: exact('maxPrice', options.maxPrice) };
+  const feeBudget = exact('feeBudget', options.feeBudget ?? 0);
+  const maxPrice = exact('maxPrice', options.maxPrice);
+  const limits = { asset, payee, deposit, maxPrice, feeBudget };
   const budget = new Budget(exact('budget', options.budget));
   const send: typeof fetch = (input, init) => (options.fetch ?? fetch)(input, init);
 
@@ -51,16 +56,20 @@ export function payingFetch(node: Methods, options: PayingOptions): PayingFetch 
     // Bytes are charged as sent, and could not be counted here once decompressed.
     if (!headers.has('accept-encoding')) headers.set('accept-encoding', 'identity');
     const { method, signal, credentials, redirect } = request;
-    const purchase = new Purchase(node, budget, limits, url, signal, challenge);
+    const asked = { headers, signal, credentials };
+    const purchase = new Purchase(node, budget, limits, send, asked, url, challenge);
     const digest = await digestOf(body ?? new ArrayBuffer(0));
     const resend = (authorization: string) => {
-      headers.set('authorization', authorization);
+      const headers = purchase.headers(purchase.carrying(authorization));
       return send(purchase.url, { ...init, method, headers, body, signal, credentials, redirect });
     };
     for (let redirects = 0; ; redirects++) {
       const [response, payment] = await purchase.pay(method, { digest }, resend);
-      if (!response.redirected)
-        return payment?.perByte ? metered(response, purchase, payment, send) : response;
+      if (payment) {
+        const paid = payment.perByte ? await metered(response, purchase, payment) : response;
+        return confirmed(paid, purchase, payment);
+      }
+      if (!response.redirected) return response;
       const next = challengeOf(response);
       if (!next || !isSameRequest(request, response) || redirects === MAX_REDIRECTS)
         return response;

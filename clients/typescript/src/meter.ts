@@ -2,6 +2,7 @@
 
 import type { Authorized } from './api.js';
 import { least } from './budget.js';
+import { withBody } from './delivery.js';
 import { ErrorCode, NitroError } from './errors.js';
 import type { Purchase } from './purchase.js';
 
@@ -23,7 +24,6 @@ class Meter {
     readonly purchase: Purchase,
     readonly first: Authorized,
     readonly length: number,
-    readonly send: typeof fetch,
   ) {
     this.#payments = [[first, 1]];
   }
@@ -68,12 +68,11 @@ class Meter {
     const wanted = Math.min(this.#received + ahead, this.length) - this.#paidBytes;
     if (this.#stop || wanted <= 0 || this.#paidBytes - this.#received > ahead / 2) return;
 
-    const { limits, cost, budget, url, signal } = purchase;
+    const { limits, cost, budget } = purchase;
     const affordable = least(limits.maxPrice - cost, budget.limit - budget.paid) / first.perByte;
     // With nothing left, the node may still find credit, or else says what is missing.
     const bytes = affordable > 0n ? Number(least(BigInt(wanted), affordable)) : wanted;
-    const head = (authorization: string) =>
-      this.send(url, { method: 'HEAD', headers: { authorization }, cache: 'no-store', signal });
+    const head = (authorization: string) => purchase.head(purchase.carrying(authorization));
     const [{ status }, payment] = await purchase.pay(
       'HEAD',
       { extends: first.requestId, bytes },
@@ -84,7 +83,8 @@ class Meter {
       this.#paidBytes += bytes;
       return;
     }
-    if (payment) await purchase.refund(payment);
+    // After a 410 the body is over, and its end is on its way.
+    if (status !== 410) throw new TypeError(`a top-up was refused with status ${status}`);
     this.#stop = {};
   }
 }
@@ -93,11 +93,10 @@ export async function metered(
   response: Response,
   purchase: Purchase,
   first: Authorized,
-  send: typeof fetch,
 ): Promise<Response> {
   const announced = response.headers.get('content-length');
   const length = announced?.match(/^\d{1,15}$/) ? Number(announced) : Infinity;
-  const meter = new Meter(purchase, first, length, send);
+  const meter = new Meter(purchase, first, length);
   const body = response.body?.getReader();
   if (!body) return meter.settle().then(() => response);
 
@@ -121,5 +120,5 @@ export async function metered(
     { pull, cancel },
     new ByteLengthQueuingStrategy({ highWaterMark: BUFFERED }),
   );
-  return Object.defineProperty(new Response(stream, response), 'url', { value: response.url });
+  return withBody(response, stream);
 }

@@ -2,9 +2,12 @@
 
 import { unlessAborted } from './abort.js';
 import type { Authorized, AuthorizeParams, Methods } from './api.js';
-import type { Budget } from './budget.js';
+import { type Budget, least } from './budget.js';
 
-export type Limits = Pick<AuthorizeParams, 'asset' | 'payee' | 'deposit'> & { maxPrice: bigint };
+export type Limits = Pick<AuthorizeParams, 'asset' | 'payee' | 'deposit'> & {
+  maxPrice: bigint;
+  feeBudget: bigint;
+};
 type Details = Pick<AuthorizeParams, 'digest' | 'bytes' | 'extends'>;
 
 /** A seller's count of our credit is put right by one refusal, and a stale challenge by another. */
@@ -19,15 +22,39 @@ export class Purchase {
   /** What the seller may charge so far. */
   cost = 0n;
   #added = 0n;
+  #fees = 0n;
+  /** The latest, which holds the site to one payee and one new channel. */
+  #authorization?: string;
 
   constructor(
     readonly node: Methods,
     readonly budget: Budget,
     readonly limits: Limits,
+    readonly send: typeof fetch,
+    readonly request: Pick<Request, 'headers' | 'signal' | 'credentials'>,
     public url: string,
-    readonly signal: AbortSignal,
     public challenge: string,
   ) {}
+
+  /** The header for a payment. The caller's own `Authorization` is for the upstream. */
+  carrying(authorization: string): Record<string, string> {
+    const isTaken = this.request.headers.has('authorization');
+    return { [isTaken ? 'payment-authorization' : 'authorization']: authorization };
+  }
+
+  /** The caller's headers, which a proxy in front of the seller may need, and `more`. */
+  headers(more: Record<string, string>): Headers {
+    const headers = new Headers(this.request.headers);
+    for (const [name, value] of Object.entries(more)) headers.set(name, value);
+    return headers;
+  }
+
+  /** A word with the seller about the response that is under way. */
+  head(more: Record<string, string>): Promise<Response> {
+    const [headers, { signal, credentials }] = [this.headers(more), this.request];
+    for (const name of ['content-length', 'content-type']) headers.delete(name);
+    return this.send(this.url, { method: 'HEAD', headers, cache: 'no-store', signal, credentials });
+  }
 
   /** Pays and sends until the seller accepts. Gives no payment with the response if it never does. */
   async pay(
@@ -38,40 +65,52 @@ export class Purchase {
     let replaces: string | undefined;
     for (let refusals = 1; ; refusals++) {
       const payment = await this.#authorize({ method, ...details, replaces });
-      const response = await send(payment.authorization);
+      const response = await send(payment.authorization).catch(async (error: unknown) => {
+        await this.refund(payment);
+        throw error;
+      });
       // After a redirect, the answer is to another request than the one paid for.
       const challenge = response.redirected ? undefined : challengeOf(response);
-      const isFree = !response.redirected && response.headers.get('nitro-charged') === '0';
       if (challenge && refusals < MAX_REFUSALS) {
         await response.body?.cancel();
         [this.challenge, replaces] = [challenge, payment.authorization];
-      } else if (challenge || isFree) {
-        await this.refund(payment);
-        return [response];
-      } else {
-        this.cost += payment.amount;
-        return [response, payment];
+        continue;
       }
+      if (!response.headers.has('payment-receipt')) {
+        // Only the seller's node knows what became of the payment, and ours will ask.
+        await this.refund(payment);
+        const isFree = response.headers.get('nitro-charged') === '0';
+        if (challenge || isFree || response.redirected) return [response];
+      }
+      this.cost += payment.amount;
+      return [response, payment];
     }
   }
 
-  /** Has our node count on that credit again. If this fails, the credit only goes unused. */
+  /** Has our node count on that credit. A failure is harmless: it asks the seller's anyway. */
   async refund({ channelId, requestId }: Authorized, amount?: bigint): Promise<void> {
     await this.node.refund({ channelId, requestId, amount }).catch(() => {});
   }
 
   async #authorize(request: Details & Pick<AuthorizeParams, 'method' | 'replaces'>) {
-    const { challenge, url, limits, signal } = this;
-    const params = { ...limits, ...request, challenge, url, maxPrice: limits.maxPrice - this.cost };
+    const { challenge, url } = this;
+    const { signal } = this.request;
+    const { maxPrice, feeBudget, ...terms } = this.limits;
+    const params = { ...terms, ...request, challenge, url, follows: this.#authorization };
+    const wanted = maxPrice + feeBudget - this.#added - this.#fees;
     // An abort does not stop the node, so the budget still waits for what it paid.
-    const paying = this.budget.spend(limits.maxPrice - this.#added, async (maxPay) => {
+    const paying = this.budget.spend(wanted, async (budget) => {
       signal.throwIfAborted();
-      const payment = await this.node.authorize({ ...params, maxPay });
+      const maxPay = least(maxPrice - this.#added, budget);
+      const limits = { maxPrice: maxPrice - this.cost, maxPay, budget };
+      const payment = await this.node.authorize({ ...params, ...limits });
       if (signal.aborted) await this.refund(payment);
       return payment;
     });
     const payment = await unlessAborted(paying, signal);
-    this.#added += payment.added + (payment.fee ?? 0n);
+    this.#added += payment.added;
+    this.#fees += payment.fee ?? 0n;
+    this.#authorization = payment.authorization;
     return payment;
   }
 }

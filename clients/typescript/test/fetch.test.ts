@@ -86,14 +86,10 @@ test('what a failed request paid goes toward the next', async () => {
   assert.equal(paying.paid, 5n);
 });
 
-test('a paid redirect to another priced path stays within one maximum price', async () => {
-  const paying = payingFetch(alice, { maxPrice: 10, budget: 100 });
+test('a redirect to another priced path costs nothing itself', async () => {
+  const paying = payingFetch(alice, { maxPrice: 5, budget: 100 });
   assert.equal(await (await paying(`${site}/v1/moved`)).text(), nodes.alice.address);
-  assert.equal(paying.paid, 10n);
-  await assert.rejects(
-    payingFetch(alice, { maxPrice: 9, budget: 100 })(`${site}/v1/moved`),
-    tooDear,
-  );
+  assert.equal(paying.paid, 5n);
 });
 
 test('an abort or an outage uses up only what was paid', async () => {
