@@ -41,6 +41,8 @@ pub struct Config {
     pub max_objectives_per_peer: usize,
     pub max_parked_per_peer: usize,
     pub retained_events: u64,
+    /// The most idempotency keys of one caller, and named charges or references of one payer, that
+    /// are kept from the last day.
     pub retained_idempotency_keys: u64,
     /// How long an ended channel stays listed. For ever, if none.
     pub retention: Option<Duration>,
@@ -75,7 +77,7 @@ impl Config {
             max_objectives_per_peer: 1024,
             max_parked_per_peer: 256,
             retained_events: 50_000,
-            retained_idempotency_keys: 100_000,
+            retained_idempotency_keys: 1_000_000,
             retention: None,
             serve_mailbox: false,
             mediator: None,

@@ -206,7 +206,7 @@ impl Builder {
         retained_events(count: u64) => b.engine.retained_events = count;
         /// How long an ended channel stays listed. For ever by default.
         retention(duration: Duration) => b.engine.retention = Some(duration);
-        /// How many idempotency keys to remember.
+        /// How many idempotency keys one caller may use in a day.
         retained_idempotency_keys(count: u64) => b.engine.retained_idempotency_keys = count;
     }
 

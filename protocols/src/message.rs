@@ -60,6 +60,11 @@ pub enum Message {
         amount: Amount,
         reference: String,
     },
+    /// Between payer and payee, about the credit for requests.
+    Billing {
+        channel: ChannelId,
+        word: Billing,
+    },
     /// Asks the payer for a final state. It travels toward the payer.
     CloseRequest {
         channel: ChannelId,
@@ -81,6 +86,39 @@ pub enum Message {
 pub struct Signed {
     pub state: VariablePart,
     pub signatures: Vec<(u8, Signature)>,
+    /// Beside a payment channel's final state, the credit that goes back to the payer. It is not
+    /// signed: hubs see no vouchers, and only report it.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub returned: Amount,
+}
+
+impl Signed {
+    pub fn new(state: VariablePart, signatures: Vec<(u8, Signature)>) -> Self {
+        Self { state, signatures, returned: Amount::ZERO }
+    }
+}
+
+/// The payer's questions about its credit, and the payee's answers.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Billing {
+    /// The payer has given up on this request. The payee never charges it, unless it already has.
+    AskCost { request_id: String },
+    /// What a request has cost after refunds. The payee also sends it unasked, at each refund.
+    Cost { request_id: String, amount: Amount },
+    /// The payer has had no request under way since this revision of its own count.
+    AskSpent { revision: u64 },
+    /// The plain payments that the payee has counted, and what it has charged for requests.
+    Spent { revision: u64, plain: Amount, spent: Amount },
+    /// The payer is closing the channel, and this is its last voucher.
+    AskOwed { voucher: Voucher },
+    /// The least that a final state must pay. The payee charges and refunds nothing after it.
+    Owed { amount: Amount },
+}
+
+impl Billing {
+    pub fn is_question(&self) -> bool {
+        matches!(self, Self::AskCost { .. } | Self::AskSpent { .. } | Self::AskOwed { .. })
+    }
 }
 
 /// The changes that lead from a ledger's last co-signed turn to the next, and the leader's
@@ -181,6 +219,7 @@ impl Message {
             | Self::Signatures { channel, .. }
             | Self::Priced { channel, .. }
             | Self::Cleared { channel }
+            | Self::Billing { channel, .. }
             | Self::CloseRequest { channel }
             | Self::Abort { channel, .. } => *channel,
         }

@@ -11,11 +11,20 @@ pub struct Voucher {
     /// Cumulative.
     pub total: Amount,
     pub signature: Signature,
+    /// How much of the total the payer says was paid for requests. It is not signed, and means
+    /// nothing on chain.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub prepaid: Amount,
 }
 
 impl Voucher {
+    /// A voucher for plain payments alone.
+    pub fn new(channel: ChannelId, total: Amount, signature: Signature) -> Self {
+        Self { channel, total, signature, prepaid: Amount::ZERO }
+    }
+
     pub fn sign(channel: ChannelId, total: Amount, payer: &Signer) -> Self {
-        Self { channel, total, signature: payer.sign(Self::hash(channel, total)) }
+        Self::new(channel, total, payer.sign(Self::hash(channel, total)))
     }
 
     pub fn hash(channel: ChannelId, total: Amount) -> Hash {
@@ -35,6 +44,6 @@ impl Voucher {
     pub(crate) fn from_app_data(channel: ChannelId, app_data: &[u8]) -> Option<Self> {
         let ([total, [.., v], r, s], []) = app_data.as_chunks::<32>() else { return None };
         let signature = Signature([&r[..], s, &[*v]].concat().try_into().ok()?);
-        Some(Self { channel, total: Amount::from_word(Hash(*total)), signature })
+        Some(Self::new(channel, Amount::from_word(Hash(*total)), signature))
     }
 }

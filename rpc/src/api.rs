@@ -61,6 +61,9 @@ pub(crate) trait Api {
     #[method(name = "charge")]
     async fn charge(&self, params: Params<Charge>) -> Result<Credit, Refusal>;
 
+    #[method(name = "finishCharge")]
+    async fn finish_charge(&self, params: Params<FinishCharge>) -> Result<Credit, Refusal>;
+
     #[method(name = "refund")]
     async fn refund(&self, params: Params<Refund>) -> Result<Credit, Refusal>;
 

@@ -28,11 +28,11 @@ pub use nitro_engine::api::{
     Authorize, Balance, CancelObjective, ChannelId, ChannelStatus, Charge, CloseChannel,
     CreateLedgerChannel, CreatePaymentChannel, CreateToken, CreateVoucher, CreatedToken, Credit,
     DepositToLedger, Dispute, Earnings, Error as CallError, ErrorKind, Event, EventData,
-    GetChannel, GetObjective, GetTerms, GetTransfer, LedgerChannel, List, ListPayments, Objective,
-    ObjectiveId, ObjectiveKind, ObjectiveStatus, Page, Paid, Pay, Payment, PaymentChannel, Peer,
-    Proof, Quote, QuoteChannel, ReceiveVoucher, Received, Refund, RequestTerms, RevokeToken, Scope,
-    Seconds, SendFromWallet, SetTerms, SignRequest, Signature, SignedRequest, SignedTotal,
-    SpendingLimit, Started, Subscribe, Terms, Timestamp, Transfer, TransferStatus, Voucher,
-    WaitObjective, WithdrawFromLedger,
+    FinishCharge, GetChannel, GetObjective, GetTerms, GetTransfer, LedgerChannel, List,
+    ListPayments, Objective, ObjectiveId, ObjectiveKind, ObjectiveStatus, Page, Paid, Pay, Payment,
+    PaymentChannel, Peer, Proof, Quote, QuoteChannel, ReceiveVoucher, Received, Refund,
+    RequestTerms, RevokeToken, Scope, Seconds, SendFromWallet, SetTerms, SignRequest, Signature,
+    SignedRequest, SignedTotal, SpendingLimit, Started, Subscribe, Terms, Timestamp, Transfer,
+    TransferStatus, Voucher, WaitObjective, WithdrawFromLedger,
 };
 pub use types::{Authorized, ConnectPeer, Connected, Contracts, Info, Token};

@@ -33,9 +33,9 @@ tables! {
     Event = 9,
     /// The latest proposals that were refused to neighbours.
     Refusal = 10,
-    /// The latest charges, each under its request id.
+    /// Charges whose request ids were chosen by a caller.
     Charge = 11,
-    /// The latest payments that came with a reference.
+    /// Payments that came with a reference.
     Reference = 12,
     StrangerRefusal = 14,
     /// In go-nitro's dialect: lines to send, messages that came early, and peers' multiaddrs.
@@ -46,8 +46,12 @@ tables! {
     Recovery = 19,
     /// Terms that the operator has set for one peer.
     Terms = 20,
-    /// The totals of fees earned, and whether there has ever been a token.
+    /// The totals of fees earned, and whether there has ever been a token or a charge.
     Accounts = 21,
+    /// Charges whose request ids are numbered, by channel and number.
+    Request = 22,
+    /// Answers to calls with automatic idempotency keys, by session and number.
+    AutomaticKey = 23,
 }
 
 /// One write: a value to put, or none to delete.
@@ -67,6 +71,11 @@ impl Batch {
             Ok(bytes) => self.writes.push((table, key, Some(bytes))),
             Err(error) => self.failure = Some(StoreError::Io(format!("{table:?} {key}: {error}"))),
         }
+    }
+
+    /// Makes the commit fail, for a writer that could not work out what to write.
+    pub fn fail(&mut self, error: StoreError) {
+        self.failure = Some(error);
     }
 
     pub fn delete(&mut self, table: Table, key: u64) {

@@ -8,7 +8,7 @@ use std::{
 use crate::{
     Database, Identity, Loss, SledStore, Store, StoreError,
     claim::Claim,
-    identity::{Header, State},
+    identity::{FORMAT, Header, State},
     postgres::{Manner, Session},
     sled::Directory,
 };
@@ -128,6 +128,10 @@ impl std::fmt::Display for Home {
 fn run_on(session: &Arc<Session>, identity: Identity) -> Result<Held, StoreError> {
     // Whoever had the store until now may have moved it.
     session.admit(identity)?;
+    // An older version would misread what this one writes, so its standbys must not take over.
+    if session.header()?.is_some_and(|header| header.format < FORMAT) {
+        session.relabel(&Header::new(identity, State::Live))?;
+    }
     Ok((session.records(identity)?, session.loss()))
 }
 

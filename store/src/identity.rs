@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{StoreError, codec};
 
 /// Raise it whenever an older node would misread what a newer one writes.
-pub(crate) const FORMAT: u32 = 2;
+pub(crate) const FORMAT: u32 = 3;
 
 /// Whose channels a store holds. With another key or on other contracts they would look funded
 /// and be worth nothing.

@@ -181,15 +181,18 @@ impl World {
         let views =
             || nodes.iter().filter_map(|node| Some((*node, self.nodes[*node].payments.get(&id)?)));
         let mut ended = views().filter(|(_, view)| view.status.is_final());
-        if let Some((first, PaymentChannel { paid, .. })) = ended.next() {
+        // A payee that has never sold counts no prepayment, and a restored node may have lost one.
+        let is_restored = nodes.iter().any(|node| self.judge.nodes[*node].stale.contains(&id));
+        let counts_all = |view: &PaymentChannel, node: NodeId| {
+            !is_restored && (view.payee != self.address(node) || !view.prepaid.is_zero())
+        };
+        if let Some((first, theirs)) = ended.next() {
             for (node, view) in ended {
-                rule!(
-                    view.paid == *paid,
-                    node,
-                    id,
-                    "rule 7: ends at {}, and n{first} at {paid}",
-                    view.paid
-                );
+                let (ours, theirs) = match counts_all(view, node) {
+                    true => ((view.paid, view.returned), (theirs.paid, theirs.returned)),
+                    false => ((payout(view), Amount::ZERO), (payout(theirs), Amount::ZERO)),
+                };
+                rule!(ours == theirs, node, id, "rule 7: ends at {ours:?}, n{first} at {theirs:?}");
             }
         }
         let open = views().filter(|(_, view)| view.status == ChannelStatus::Open).count();
@@ -249,9 +252,9 @@ impl World {
             }
         }
         for (&id, view) in views.iter().filter(|(_, view)| view.asset == asset) {
-            let paid = view.paid;
+            let paid = payout(view);
             if view.payee == me {
-                let owed = dossier.channels.get(&id).map_or(Amount::ZERO, |last| last.acknowledged);
+                let owed = self.judge.least_owed(node, id);
                 rule!(paid >= owed, node, id, "ends with {paid} of the {owed} that it was paid");
                 expected += small(paid);
             } else if view.payer == me {
@@ -322,6 +325,10 @@ impl World {
             small(fee) * if index == 0 { -1 } else { 1 }
         })
     }
+}
+
+fn payout(view: &PaymentChannel) -> Amount {
+    view.paid.saturating_sub(view.returned)
 }
 
 fn is_steady(status: ChannelStatus) -> bool {

@@ -57,7 +57,7 @@ impl World {
         let signatures = (0..fixed.participants.len())
             .filter_map(|index| Some((index as u8, signature(index)?)))
             .collect();
-        Signed { state, signatures }
+        Signed::new(state, signatures)
     }
 
     pub fn signatures(&self, channel: ChannelId, state: VariablePart) -> Message {
@@ -189,7 +189,7 @@ impl World {
     }
 
     fn part(&self, channel: ChannelId, state: VariablePart) -> SignedPart {
-        let Signed { state, signatures } =
+        let Signed { state, signatures, .. } =
             self.signed_by_liars(&self.channel(channel).fixed, state);
         SignedPart {
             state,

@@ -5,7 +5,7 @@ use nitro_engine::{
     chain::{ChainCommand, ChainEvent},
 };
 use nitro_protocols::{
-    Amount, Change, ChannelId, Message, Recovery, Signed, VariablePart,
+    Amount, Billing, Change, ChannelId, Message, Recovery, Signed, VariablePart,
     adjudicator::{Call, OnChain},
 };
 
@@ -77,6 +77,10 @@ pub(crate) fn message(message: &Message) -> String {
             format!("show, round {round:?}: {}, {voucher:?}, {holds:?}", states.join(", "))
         }
         Message::Recovery(Recovery::Renew { turn, .. }) => format!("renew at {turn}"),
+        Message::Billing { word: Billing::AskOwed { voucher }, .. } => {
+            format!("ask what is owed of {}, with {} prepaid", voucher.total, voucher.prepaid)
+        }
+        Message::Billing { word, .. } => format!("{word:?}"),
         Message::CloseRequest { .. } => "close request".into(),
         Message::Abort { reason, released, .. } => format!("abort, released {released}: {reason}"),
     };

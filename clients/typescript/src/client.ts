@@ -25,6 +25,9 @@ export class Client extends Methods {
   readonly #reconnectTimeoutMs: number;
   readonly #open: () => Promise<Link>;
   readonly #waiting = new Set<() => void>();
+  /** Automatic keys are numbered within it, so that they use up little of the node's quota. */
+  readonly #session = crypto.getRandomValues(new BigUint64Array(2)).join('-');
+  #keysMade = 0;
   #link?: Link;
   /** Why there will be no further connection. */
   #end?: Error;
@@ -66,10 +69,10 @@ export class Client extends Methods {
 
   protected async call(method: string, params: object, retry: Retry, options?: CallOptions) {
     const given = params as { idempotencyKey?: string; total?: unknown };
-    // A total is safe to repeat, and would only push other keys out of the node.
+    // A total is safe to repeat without a key.
     const isTotal = method === 'nitro_pay' && given.total != null;
     const needsKey = retry === 'withKey' && !isTotal;
-    const idempotencyKey = given.idempotencyKey ?? (needsKey ? randomKey() : undefined);
+    const idempotencyKey = given.idempotencyKey ?? (needsKey ? this.#nextKey() : undefined);
     const keyed = { ...params, idempotencyKey };
     let wasSent = false;
     const send = (link: Link) => {
@@ -83,6 +86,10 @@ export class Client extends Methods {
         ? new ConnectionError(error.message, idempotencyKey, wasSent)
         : error;
     }
+  }
+
+  #nextKey(): string {
+    return `auto:${this.#session}:${this.#keysMade++}`;
   }
 
   async #retrying<T>(action: (link: Link) => Promise<T>, retry: Retry, signal?: AbortSignal) {
@@ -143,8 +150,4 @@ export class Client extends Methods {
     this.#link = undefined;
     this.#waiting.forEach((check) => check());
   }
-}
-
-function randomKey(): string {
-  return crypto.getRandomValues(new BigUint64Array(2)).join('-');
 }

@@ -10,6 +10,7 @@ export const ErrorCode = {
   SubscriberLagged: 1014,
   Busy: 1015,
   ShuttingDown: 1016,
+  KeyForgotten: 1018,
   InsufficientCredit: 1020,
   PriceTooHigh: 1022,
   UnacceptableTerms: 1023,

@@ -53,7 +53,7 @@ export class Subscription implements AsyncIterable<Update> {
 
   /**
    * Resuming needs a `seq`, even if the connection breaks before the first event. Past payments
-   * have none of their own, so they are listed.
+   * are listed, since a subscription replays only so many.
    */
   async #findStart(api: Methods): Promise<void> {
     const { reference } = this.#params;
@@ -64,7 +64,7 @@ export class Subscription implements AsyncIterable<Update> {
     let after: string | undefined;
     do {
       const { items, next, seq } = await api.listPayments({ reference, after, limit: 1000 });
-      this.#unread.push(...items.map((data) => ({ seq, type: 'payment' as const, data })));
+      for (const data of items) this.#unread.push({ seq: data.seq ?? seq, type: 'payment', data });
       [after, this.#params.after] = [next ?? undefined, seq];
     } while (after !== undefined);
   }

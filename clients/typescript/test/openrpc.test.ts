@@ -120,7 +120,8 @@ test('every method takes and gives what the document says, and so does every eve
     request: 'a',
     issuedAt,
   });
-  await bob('charge', { channelId, requestId, amount: 3, voucher, proof });
+  await bob('charge', { channelId, requestId, amount: 3, voucher, proof, hold: 'h' });
+  await bob('finishCharge', { channelId, requestId, hold: 'h', amount: 3 });
   await bob('refund', { channelId, requestId, amount: 1 });
 
   const encode = (value: Json) => Buffer.from(JSON.stringify(value)).toString('base64url');

@@ -57,9 +57,25 @@ params! {
         ;
         /// What `amount` is in. The native asset by default.
         asset: Address,
-        /// Counted first, in the same commit.
+        /// Counted first, in the same commit. What it adds is credit.
         voucher: SignedTotal,
         proof: Proof,
+        /// A random text for this attempt. A close then waits a moment for [`FinishCharge`].
+        hold: String,
+        idempotency_key: String,
+    }
+}
+
+params! {
+    /// The final cost of a request that was charged under `hold`, or may have been.
+    FinishCharge {
+        channel_id: ChannelId,
+        request_id: String,
+        hold: String,
+        /// From zero up to what was charged.
+        #[serde(deserialize_with = "exact")]
+        amount: Amount,
+        ;
         idempotency_key: String,
     }
 }
@@ -151,9 +167,10 @@ params! {
 #[non_exhaustive]
 pub struct Credit {
     pub payer: Address,
-    /// What was charged or refunded.
+    /// What was charged or refunded, or the final cost.
     pub amount: Amount,
     pub total: Amount,
+    /// What requests have spent, and all plain payments.
     pub spent: Amount,
     /// `total` less `spent`.
     pub credit: Amount,
@@ -188,4 +205,7 @@ pub struct Payment {
     /// The channel's total with this payment.
     pub total: Amount,
     pub created_at: Timestamp,
+    /// Of its event. A payment from store format 2 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seq: Option<u64>,
 }

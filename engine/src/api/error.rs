@@ -62,7 +62,9 @@ error_kinds! {
     ShuttingDown = 1016,
     /// The peer could not be reached, or is on another network.
     PeerUnreachable = 1017,
-    /// The channel's total, less what it has spent, does not cover the charge.
+    /// The call was not run, and its automatic idempotency key is too old to say if it ever was.
+    KeyForgotten = 1018,
+    /// The channel's credit does not cover the charge.
     InsufficientCredit = 1020,
     /// A signed request was replayed, or its id was used for another amount.
     AlreadyCharged = 1021,
@@ -78,7 +80,7 @@ error_kinds! {
     NoRoute = 1030,
     /// The token lacks the scope for this call.
     Forbidden = 1050,
-    /// The payment is more than the token's limit leaves.
+    /// The payment or the channel is more than the token's limit leaves.
     SpendingLimit = 1051,
     UnknownToken = 1052,
     UnknownTransfer = 1060,

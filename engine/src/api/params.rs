@@ -143,6 +143,9 @@ params! {
         total: Amount,
         signature: Signature,
         ;
+        /// How much of the total was paid for requests. Left out, all that it adds is plain.
+        #[serde(default, deserialize_with = "exact_or_null")]
+        prepaid: Amount,
         idempotency_key: String,
     }
 }
@@ -206,6 +209,7 @@ impl Default for Subscribe {
 
 impl From<Voucher> for ReceiveVoucher {
     fn from(voucher: Voucher) -> Self {
-        Self::new(voucher.channel_id, voucher.total, voucher.signature)
+        let prepaid = Some(voucher.prepaid).filter(|prepaid| !prepaid.is_zero());
+        Self { prepaid, ..Self::new(voucher.channel_id, voucher.total, voucher.signature) }
     }
 }

@@ -43,6 +43,7 @@ pub enum Request {
         voucher_signer: Option<Address>,
         proof_signer: Option<Address>,
     },
+    FinishCharge(FinishCharge),
     Refund(Refund),
     SignRequest(Box<SignRequest>),
     ListReferenced(ListPayments),

@@ -59,7 +59,7 @@ impl<'de> Deserialize<'de> for Scope {
 }
 
 params! {
-    /// The most that a token may pay of one asset, in all.
+    /// The most that a token may pay or lock of one asset, in all.
     SpendingLimit {
         #[serde(deserialize_with = "exact")]
         amount: Amount,
@@ -109,6 +109,16 @@ pub struct Allowance {
     pub asset: Address,
     pub amount: Amount,
     pub spent: Amount,
+    /// The unspent funds of the channels that the token has opened. They count until those end.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub locked: Amount,
+}
+
+impl Allowance {
+    /// What the token may still pay or lock.
+    pub fn left(&self) -> Amount {
+        self.amount.saturating_sub(self.spent).saturating_sub(self.locked)
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]

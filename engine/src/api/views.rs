@@ -98,8 +98,18 @@ pub struct PaymentChannel {
     pub intermediaries: Vec<Address>,
     /// The zero address for the chain's native asset.
     pub asset: Address,
+    /// All that the payer has paid in. The payee gets this less `returned`.
     pub paid: Amount,
     pub remaining: Amount,
+    /// The part of `paid` that was paid for requests. The rest is plain payments. A hub sees none.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub prepaid: Amount,
+    /// The part of `prepaid` that requests may still spend.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub credit: Amount,
+    /// Once the channel has ended, the credit that went back to the payer.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub returned: Amount,
     /// What the payer has paid its hubs, or what this hub keeps of that.
     #[serde(default, skip_serializing_if = "Amount::is_nothing")]
     pub fee: Amount,
@@ -243,6 +253,9 @@ pub struct Voucher {
     pub channel_id: ChannelId,
     pub total: Amount,
     pub signature: Signature,
+    /// How much of the total was paid for requests.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub prepaid: Amount,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -250,8 +263,11 @@ pub struct Voucher {
 pub struct Received {
     /// The best total that the payee now holds.
     pub total: Amount,
-    /// What this voucher added: zero for a repeated or older one.
+    /// What this voucher added in plain payments: zero for a repeated or older one.
     pub delta: Amount,
+    /// What it added to the payer's credit.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub credited: Amount,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -92,9 +92,9 @@ impl Core {
         {
             let is_incoming = channel.proposer() == Some(peer);
             let ours = if is_incoming {
-                payment.paid()
+                payment.payout()
             } else {
-                payment.amount().saturating_sub(payment.paid())
+                payment.amount().saturating_sub(payment.payout())
             };
             let is_disputed = is_disputed || payment.life().phase == Phase::Disputed;
             add(if is_disputed { &mut position.in_dispute } else { &mut position.locked }, ours);

@@ -8,7 +8,7 @@ use nitro_protocols::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{post::Post, views::Shown};
+use super::{post::Post, promises::Requests, usage::Usage, views::Shown};
 use crate::Millis;
 
 const MAX_REFUSED_REFERENCES: usize = 1024;
@@ -20,9 +20,15 @@ pub(super) struct Record {
     pub(super) updated_at: Millis,
     /// When its closing objective began.
     pub(super) closing_at: Option<Millis>,
-    /// How much of what has been paid has gone to requests and references.
-    #[serde(default)]
-    pub(super) spent: Amount,
+    /// Only in store format 2, and moved into the channel when it is read: what requests and
+    /// references had spent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) spent: Option<Amount>,
+    #[serde(default, skip_serializing_if = "Requests::is_unused")]
+    pub(super) requests: Requests,
+    /// By the hash of each limited token that has used the channel.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) usage: BTreeMap<Hash, Usage>,
     /// The totals of our latest payments whose reference the payee refused.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) refused: BTreeSet<Amount>,

@@ -12,8 +12,6 @@ use crate::{
 
 /// Events read for one subscriber in one step, so that catching up delays nobody for long.
 const PAGE: usize = 256;
-/// The payments that a new subscriber to their reference is told of.
-const PAST_PAYMENTS: usize = 1000;
 
 /// Past events for a subscriber.
 #[derive(Debug)]
@@ -47,6 +45,10 @@ impl Log {
         }
         // The last event is always kept, since it is what carries `seq` across a restart.
         Ok(Self { first, last, committed: last, retained: retained.max(1), fresh: Vec::new() })
+    }
+
+    pub(super) fn next_seq(&self) -> u64 {
+        self.last + 1
     }
 
     pub(super) fn push(&mut self, data: EventData) -> Arc<Event> {
@@ -142,20 +144,17 @@ impl Core {
             if let Err(error) = super::references::check(reference) {
                 return Ok(Err(error));
             }
-            if params.after.is_none() {
-                let past = self.payments(reference, 0, PAST_PAYMENTS)?;
-                if past.next.is_some() {
-                    let message = "too many payments have this reference: list them, \
-                                   then subscribe after the list's seq";
-                    let error = Error::new(ErrorKind::Busy, message);
-                    return Ok(Err(error.with("limit", PAST_PAYMENTS)));
+            match params.after {
+                None => match self.past_payments(reference)? {
+                    Ok(past) => events = past,
+                    Err(error) => return Ok(Err(error)),
+                },
+                Some(after) if after.saturating_add(1) < self.log.first => {
+                    if let Some(events) = self.payments_after(reference, after)? {
+                        return Ok(Ok(Backlog { events, seq: last, is_current: true }));
+                    }
                 }
-                // Whoever is cut off among them must not resume beyond the rest.
-                let count = past.items.len();
-                events.extend(past.items.into_iter().zip(1..).map(|(payment, place)| {
-                    let seq = if place == count { last } else { 0 };
-                    Arc::new(Event::new(seq, EventData::Payment(payment)))
-                }));
+                Some(_) => {}
             }
         }
         if let Some(id) = params.channel_id {

@@ -16,7 +16,11 @@ fn refusal_key(from: Address, channel: ChannelId) -> Hash {
 
 /// Whether a peer could repeat it at no cost, and have a message queued each time.
 fn asks_for_answer(message: &Message) -> bool {
-    matches!(message, Message::Recovery(_) | Message::TopUp { word: TopUpWord::Ask { .. }, .. })
+    match message {
+        Message::Recovery(_) | Message::TopUp { word: TopUpWord::Ask { .. }, .. } => true,
+        Message::Billing { word, .. } => word.is_question(),
+        _ => false,
+    }
 }
 
 impl Core {
@@ -78,6 +82,10 @@ impl Core {
         if asks_for_answer(&message) && self.delivery.is_backed_up(from) {
             return Ok(());
         }
+        // A refusal would count the voucher and lose its reference, so a payer past its quota waits.
+        if matches!(message, Message::Referenced { .. }) && !self.references.has_room(from) {
+            return Ok(());
+        }
         let is_proposal = message.is_proposal();
         // A proposal is refused while its payer still waits, so that the reason is heard.
         let patience = if is_proposal { self.ctx.grace() / 2 } else { self.ctx.timeout };
@@ -88,7 +96,10 @@ impl Core {
             receipt
         } else if self.load(id)? {
             match self.receive(from, id, &message) {
-                Receipt::Taken => self.take_reference(&message),
+                Receipt::Taken if matches!(message, Message::Billing { .. }) => {
+                    self.take_billing(&message)?
+                }
+                Receipt::Taken => self.take_reference(&message)?,
                 receipt => receipt,
             }
         } else {
@@ -208,6 +219,12 @@ impl Core {
             (Message::TopUp { id: top_up, word: TopUpWord::Ask { .. }, .. }, Some(reason)) => {
                 if let Some(ledger) = slot.record.channel.as_ledger_mut() {
                     ledger.top_up_declined(&self.ctx, *top_up, &reason);
+                }
+                self.schedule(id);
+            }
+            (Message::Billing { word, .. }, Some(_)) => {
+                if let Some(payment) = slot.record.channel.as_payment_mut() {
+                    payment.billing_refused(word);
                 }
                 self.schedule(id);
             }

@@ -1,6 +1,7 @@
 //! The engine without a thread, a socket or a clock: inputs in, one commit, effects out.
 
 mod accounts;
+mod billing;
 mod calls;
 mod chain;
 mod crank;
@@ -13,6 +14,7 @@ mod messages;
 mod parking;
 mod policy;
 mod post;
+mod promises;
 mod recovery;
 mod references;
 mod retention;
@@ -21,13 +23,14 @@ mod roster;
 mod routing;
 mod tariff;
 mod tokens;
+mod usage;
 mod views;
 mod waiters;
 
 use std::{collections::BTreeSet, mem, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use nitro_protocols::{ChannelId, Context, Signer, Terms};
+use nitro_protocols::{ChannelId, Context, Sales, Signer, Terms};
 use nitro_store::{Batch, Store, StoreError, Table};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha20Rng;
@@ -35,7 +38,6 @@ use rand_chacha::ChaCha20Rng;
 pub use self::log::Backlog;
 use self::{
     accounts::Earnings,
-    calls::{Charged, FirstAnswer},
     chain::Sight,
     crank::Agenda,
     directory::Directory,
@@ -43,8 +45,8 @@ use self::{
     log::Log,
     parking::Parking,
     post::Post,
+    promises::{Charges, Keys, References},
     recovery::Recovering,
-    references::References,
     retention::Pruning,
     ring::Ring,
     routing::Routing,
@@ -107,8 +109,8 @@ pub struct Core {
     overrides: Overrides,
     earnings: Earnings,
     log: Log,
-    answers: Ring<FirstAnswer>,
-    charges: Ring<Charged>,
+    answers: Keys,
+    charges: Charges,
     references: References,
     tokens: Tokens,
     /// Why each proposal was refused, so that a repeat is refused too. Strangers have a ring of
@@ -138,6 +140,8 @@ impl Core {
         now: Millis,
     ) -> Result<Self, StoreError> {
         let mut rng = ChaCha20Rng::from_seed(entropy);
+        let quota = config.retained_idempotency_keys;
+        let has_charged = store.load(Table::Accounts, billing::HAS_CHARGED)?.unwrap_or_default();
         let mut core = Self {
             terms: Terms {
                 network: config.network,
@@ -155,24 +159,20 @@ impl Core {
                 timeout: millis(config.objective_timeout),
                 close_idle_after: config.close_idle_after.map(millis),
                 doubts: Default::default(),
+                sales: Sales { has_charged, ..Sales::default() },
                 outbox: Vec::new(),
                 woken: Vec::new(),
             },
             sight: Sight::restore(&*store)?,
             directory: Directory::restore(&*store)?,
             log: Log::restore(&*store, config.retained_events)?,
-            answers: Ring::restore(&*store, Table::Idempotency, config.retained_idempotency_keys)?,
+            answers: Keys::restore(&*store, quota)?,
             refusals: [
                 Ring::restore(&*store, Table::StrangerRefusal, RETAINED_REFUSALS)?,
                 Ring::restore(&*store, Table::Refusal, RETAINED_REFUSALS)?,
             ],
-            // The last charge is what tells that earlier ones have been forgotten.
-            charges: Ring::restore(
-                &*store,
-                Table::Charge,
-                config.retained_idempotency_keys.max(1),
-            )?,
-            references: References::restore(&*store)?,
+            charges: Charges::restore(&*store, quota)?,
+            references: References::restore(&*store, quota)?,
             tokens: Tokens::restore(&*store)?,
             parking: Parking::new(config.max_parked_per_peer),
             overrides: Overrides::restore(&*store)?,
@@ -202,6 +202,7 @@ impl Core {
     pub fn step(&mut self, now: Millis, inputs: Vec<Input>) -> Result<Effects, StoreError> {
         self.ctx.now = now;
         self.prune()?;
+        self.expire_promises()?;
         self.check_sight();
         for input in inputs {
             match input {
@@ -229,6 +230,7 @@ impl Core {
         self.answers.flush(&mut self.batch);
         self.refusals.iter_mut().for_each(|ring| ring.flush(&mut self.batch));
         self.charges.flush(&mut self.batch);
+        self.references.flush(&mut self.batch);
         self.tokens.flush(&mut self.batch);
         self.sight.flush(&mut self.batch);
         self.effects.link = self.delivery.flush(self.ctx.now, &*self.store, &mut self.batch)?;

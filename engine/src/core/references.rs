@@ -1,25 +1,16 @@
-//! Payments that say what they are for.
+//! Sends, takes and lists payments that say what they are for.
 
-use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::sync::Arc;
 
-use nitro_protocols::{Address, Amount, ChannelId, Hash, Message, Receipt, Voucher, keccak};
-use nitro_store::{Batch, Store, StoreError, Table};
+use nitro_protocols::{Address, Amount, ChannelId, Message, Receipt};
+use nitro_store::StoreError;
 
 use super::Core;
-use crate::api::{Error, EventData, Page, Payment, Timestamp};
+use crate::api::{Error, ErrorKind, Event, EventData, Page, Payment, Timestamp};
 
-const RETAINED: usize = 100_000;
 const MAX_REFERENCE_BYTES: usize = 256;
-
-/// The payments that this node has received with a reference. Only the indexes stay in memory.
-#[derive(Default)]
-pub(super) struct References {
-    /// Oldest first.
-    order: VecDeque<(u64, Hash, (ChannelId, Amount))>,
-    by_reference: BTreeSet<(Hash, u64)>,
-    /// Each payment raises its channel's total, so that tells a repeat.
-    totals: HashSet<(ChannelId, Amount)>,
-}
+/// The most payments from the past that a subscriber to their reference is told of.
+const PAST_PAYMENTS: usize = 1000;
 
 pub(super) fn check(reference: &str) -> Result<(), Error> {
     match reference.len() {
@@ -27,35 +18,6 @@ pub(super) fn check(reference: &str) -> Result<(), Error> {
         bytes => Err(Error::invalid(format!(
             "a reference has 1 to {MAX_REFERENCE_BYTES} bytes, not {bytes}"
         ))),
-    }
-}
-
-impl References {
-    pub(super) fn restore(store: &dyn Store) -> Result<Self, StoreError> {
-        let mut references = Self::default();
-        store
-            .for_each(Table::Reference, |row, payment: Payment| references.index(row, &payment))?;
-        Ok(references)
-    }
-
-    fn index(&mut self, row: u64, payment: &Payment) {
-        let hash = keccak(payment.reference.as_bytes());
-        self.order.push_back((row, hash, (payment.channel_id, payment.total)));
-        self.by_reference.insert((hash, row));
-        self.totals.insert((payment.channel_id, payment.total));
-    }
-
-    fn add(&mut self, payment: &Payment, batch: &mut Batch) {
-        let row = self.order.back().map_or(0, |(row, ..)| row.saturating_add(1));
-        batch.put(Table::Reference, row, payment);
-        self.index(row, payment);
-        if self.order.len() > RETAINED
-            && let Some((row, hash, total)) = self.order.pop_front()
-        {
-            self.by_reference.remove(&(hash, row));
-            self.totals.remove(&total);
-            batch.delete(Table::Reference, row);
-        }
     }
 }
 
@@ -69,47 +31,50 @@ impl Core {
         reference: &str,
     ) {
         let Some(slot) = self.live.get_mut(id) else { return };
-        slot.record.spent = slot.record.spent.saturating_add(amount);
+        let Some(payment) = slot.channel().as_payment() else { return };
+        let voucher = payment.voucher_for(total, &self.ctx.signer);
         slot.unconfirmed.insert(total, None);
-        let voucher = Voucher::sign(id, total, &self.ctx.signer);
         let message = Message::Referenced { voucher, amount, reference: reference.into() };
         self.ctx.outbox.push((payee, message));
     }
 
     /// As the payee, records the reference of a message whose voucher the channel has taken.
-    pub(super) fn take_reference(&mut self, message: &Message) -> Receipt {
+    pub(super) fn take_reference(&mut self, message: &Message) -> Result<Receipt, StoreError> {
         let Message::Referenced { voucher, amount, reference } = message else {
-            return Receipt::Taken;
+            return Ok(Receipt::Taken);
         };
         let (channel_id, total, amount) = (voucher.channel, voucher.total, *amount);
-        if self.references.totals.contains(&(channel_id, total)) {
-            return Receipt::Taken;
+        if self.references.has(&*self.store, channel_id, total)? {
+            return Ok(Receipt::Taken);
         }
         // The voucher counts even if its reference does not.
         self.schedule(channel_id);
         if let Err(error) = check(reference).and_then(|()| self.check_fresh(channel_id)) {
-            return Receipt::Refused(error.message);
+            return Ok(Receipt::Refused(error.message));
         }
-        let Some(slot) = self.live.get_mut(channel_id) else { return Receipt::Early(channel_id) };
-        let Some(channel) = slot.channel().as_payment() else { return Receipt::Early(channel_id) };
-        // The amount is only the payer's word, and the same money must not pay for two orders.
-        let credit = channel.paid().saturating_sub(slot.record.spent);
-        if amount.is_zero() || amount > credit {
-            return Receipt::Refused(format!("a credit of {credit} is no payment of {amount}"));
+        let channel = self.live.get_mut(channel_id).map(|slot| &mut slot.record.channel);
+        let Some((asset, channel)) =
+            channel.and_then(|it| Some((it.asset(), it.as_payment_mut()?)))
+        else {
+            return Ok(Receipt::Early(channel_id));
+        };
+        if let Err(left) = channel.claim_for_reference(amount) {
+            let reason = format!("the {left} that no reference has claimed is less than {amount}");
+            return Ok(Receipt::Refused(reason));
         }
         let payment = Payment {
             reference: reference.clone(),
             channel_id,
             payer: channel.payer(),
-            asset: slot.channel().asset(),
+            asset,
             amount,
             total,
             created_at: Timestamp(self.ctx.now),
+            seq: Some(self.log.next_seq()),
         };
-        slot.record.spent = slot.record.spent.saturating_add(amount);
-        self.references.add(&payment, &mut self.batch);
-        self.log.push(EventData::Payment(payment));
-        Receipt::Taken
+        self.log.push(EventData::Payment(payment.clone()));
+        self.references.add(payment);
+        Ok(Receipt::Taken)
     }
 
     /// Up to `limit` of the committed payments with this reference, from row `first` on.
@@ -119,13 +84,43 @@ impl Core {
         first: u64,
         limit: usize,
     ) -> Result<Page<Payment>, StoreError> {
-        let hash = keccak(reference.as_bytes());
-        let mut rows = self.references.by_reference.range((hash, first)..=(hash, u64::MAX));
-        let (mut items, mut last) = (Vec::new(), 0);
-        for (_, row) in rows.by_ref().take(limit) {
-            items.extend(self.store.load::<Payment>(Table::Reference, *row)?);
-            last = *row;
+        let (items, last) = self.references.page(&*self.store, reference, first, limit)?;
+        Ok(Page { items, next: last.map(|row| row.to_string()), seq: self.log.committed() })
+    }
+
+    /// The events of a reference's payments so far, for a new subscriber.
+    pub(super) fn past_payments(
+        &self,
+        reference: &str,
+    ) -> Result<Result<Vec<Arc<Event>>, Error>, StoreError> {
+        let (found, more) = self.references.page(&*self.store, reference, 0, PAST_PAYMENTS)?;
+        if more.is_some() {
+            let message = "too many payments have this reference: list them, \
+                           then subscribe after the list's seq";
+            return Ok(Err(Error::new(ErrorKind::Busy, message).with("limit", PAST_PAYMENTS)));
         }
-        Ok(Page { items, next: rows.next().map(|_| last.to_string()), seq: self.log.committed() })
+        // A payment from store format 2 has no seq. Whoever is cut off among those must not resume
+        // beyond the rest.
+        let count = found.len();
+        let events = found.into_iter().zip(1..).map(|(found, place)| {
+            let seq = found.seq.unwrap_or(if place == count { self.log.committed() } else { 0 });
+            Arc::new(Event::new(seq, EventData::Payment(found)))
+        });
+        Ok(Ok(events.collect()))
+    }
+
+    /// The events of a reference's payments after `seq`, which outlast those of the log. None if
+    /// any may be missing.
+    pub(super) fn payments_after(
+        &self,
+        reference: &str,
+        seq: u64,
+    ) -> Result<Option<Vec<Arc<Event>>>, StoreError> {
+        let (found, more) = self.references.page(&*self.store, reference, 0, PAST_PAYMENTS)?;
+        if more.is_some() || !self.references.reaches_back_to(&*self.store, seq)? {
+            return Ok(None);
+        }
+        let later = found.into_iter().filter(|found| found.seq.is_none_or(|own| own > seq));
+        Ok(later.map(|it| Some(Event::new(it.seq?, EventData::Payment(it)).into())).collect())
     }
 }

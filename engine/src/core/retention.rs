@@ -51,6 +51,18 @@ impl Core {
         Ok(())
     }
 
+    /// Deletes keys, charges and references whose time is up, whatever the retention. It also
+    /// comes first in a step.
+    pub(super) fn expire_promises(&mut self) -> Result<(), StoreError> {
+        let (store, now) = (&*self.store, self.ctx.now);
+        self.answers.expire(store, now, &mut self.batch)?;
+        self.references.expire(store, now)?;
+        let live = |ordinal: usize| {
+            Some(self.live.get(self.directory.rows().get(ordinal)?.id)?.record.requests)
+        };
+        self.charges.expire(store, now, live, &mut self.batch)
+    }
+
     /// Says whether the pass has more to do.
     fn prune_channels(&mut self, cutoff: Millis) -> Result<bool, StoreError> {
         let (end, mut reads) = (self.pruning.ordinal + ROWS_PER_STEP, 0);

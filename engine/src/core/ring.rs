@@ -48,24 +48,6 @@ impl<T: Clone + Serialize + DeserializeOwned> Ring<T> {
         }
     }
 
-    pub(super) fn newest(&self, store: &dyn Store) -> Result<Option<T>, StoreError> {
-        self.order.back().map_or(Ok(None), |(key, _)| self.get(store, *key))
-    }
-
-    /// The oldest value, if any before it has been dropped.
-    pub(super) fn oldest_after_loss(&self, store: &dyn Store) -> Result<Option<T>, StoreError> {
-        let oldest = self.order.front().filter(|(_, row)| *row > 0);
-        oldest.map_or(Ok(None), |(key, _)| self.get(store, *key))
-    }
-
-    /// A key that is already there keeps its place, and takes the new value.
-    pub(super) fn set(&mut self, key: Hash, value: T) {
-        match self.rows.get(&key) {
-            Some(row) => drop(self.uncommitted.insert(*row, Entry { key, value })),
-            None => self.insert(key, value),
-        }
-    }
-
     pub(super) fn flush(&mut self, batch: &mut Batch) {
         for (row, entry) in std::mem::take(&mut self.uncommitted) {
             batch.put(self.table, row, &entry);

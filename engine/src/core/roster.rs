@@ -1,6 +1,6 @@
 //! Moves channels between memory and the store, so that memory follows what is under way.
 
-use nitro_protocols::{Address, Amount, Channel, ChannelId, Question};
+use nitro_protocols::{Address, Channel, ChannelId, Question};
 use nitro_store::{StoreError, Table};
 
 use super::{
@@ -38,7 +38,9 @@ impl Core {
             channel,
             updated_at: self.ctx.now,
             closing_at: None,
-            spent: Amount::ZERO,
+            spent: None,
+            requests: Default::default(),
+            usage: Default::default(),
             refused: Default::default(),
             fee_debit: None,
             forerunners: Vec::new(),
@@ -92,10 +94,20 @@ impl Core {
         }
         match self.store.load::<Record>(Table::Channel, ordinal as u64)? {
             Some(record) if record.channel.id() == id && record.channel.is_sound(self.ctx.me()) => {
-                Ok(Some(Slot::new(record)))
+                Ok(Some(Slot::new(self.migrated(record))))
             }
             _ => Err(StoreError::Damaged(format!("channel {id} is missing or inconsistent"))),
         }
+    }
+
+    /// Store format 2 made all money credit. It stays so where it may have been paid for requests,
+    /// which a node without charges has never bought or sold.
+    fn migrated(&self, mut record: Record) -> Record {
+        if let Some((spent, payment)) = record.spent.take().zip(record.channel.as_payment_mut()) {
+            let may_be_prepaid = payment.is_payee() || !spent.is_zero();
+            payment.adopt_format_2(spent, may_be_prepaid && self.charges.has_format_2());
+        }
+        record
     }
 
     /// Adds what changed to the batch, tells the edges what each channel wants, and lets go of
@@ -104,6 +116,7 @@ impl Core {
         for id in std::mem::take(&mut self.touched) {
             let Some(slot) = self.live.get_mut(id) else { continue };
             self.tokens.release_fee(slot, self.ctx.now);
+            self.tokens.book_usage(slot, self.ctx.now);
             let ordinal = self.directory.put(slot.row(), &mut self.batch);
             if slot.saved.as_ref() != Some(&slot.record) {
                 self.batch.put(Table::Channel, ordinal as u64, &slot.record);
@@ -118,6 +131,7 @@ impl Core {
             if slot.plan.dormant {
                 self.agenda.forget(id, slot.plan.wake_at);
                 self.ctx.doubts.unchecked.remove(&id);
+                self.ctx.sales.held.remove(&id);
                 self.live.remove(id);
             }
         }

@@ -60,6 +60,12 @@ impl Tokens {
         self.caller
     }
 
+    /// The caller, if it has a spending limit.
+    pub(super) fn limited_caller(&self) -> Caller {
+        let record = self.records.get(self.rows.get(&self.caller?)?)?;
+        self.caller.filter(|_| record.token.limits.is_some())
+    }
+
     pub(super) fn replace_caller(&mut self, caller: Caller) -> Caller {
         std::mem::replace(&mut self.caller, caller)
     }
@@ -116,7 +122,7 @@ impl Tokens {
         let Some(hash) = caller else { return Ok(None) };
         let Some(limits) = &self.valid(hash, now)?.limits else { return Ok(None) };
         let limit = limits.iter().find(|limit| limit.asset == asset);
-        Ok(Some(limit.map_or(Amount::ZERO, |limit| limit.amount.saturating_sub(limit.spent))))
+        Ok(Some(limit.map_or(Amount::ZERO, Allowance::left)))
     }
 
     pub(super) fn check(
@@ -129,7 +135,10 @@ impl Tokens {
         let Some(left) = self.left(caller, asset, now)?.filter(|left| *left < amount) else {
             return Ok(());
         };
-        let message = format!("the token's limit leaves {left}, less than the {amount} to pay");
+        let message = format!(
+            "the token's limit leaves {left}, less than the {amount} to pay or lock: \
+             close one of its channels, or use a token with a higher limit"
+        );
         let error = Error::new(ErrorKind::SpendingLimit, message);
         Err(error.with("asset", asset).with("remaining", left).with("amount", amount))
     }
@@ -160,7 +169,7 @@ impl Tokens {
         }
     }
 
-    fn change_allowance(
+    pub(super) fn change_allowance(
         &mut self,
         caller: Caller,
         asset: Address,

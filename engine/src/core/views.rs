@@ -19,7 +19,7 @@ pub(super) struct Shown {
     top_ups: Vec<(u32, ObjectiveStatus)>,
     status: ChannelStatus,
     successor: Option<ChannelId>,
-    amounts: [Amount; 3],
+    amounts: [Amount; 4],
     is_sure: bool,
     dispute: Option<(Option<u64>, Option<Waiting>)>,
 }
@@ -75,6 +75,9 @@ impl Slot {
             asset: self.channel().asset(),
             paid,
             remaining: payment.amount().saturating_sub(paid),
+            prepaid: payment.prepaid(),
+            credit: payment.credit(),
+            returned: if self.phase().has_ended() { payment.returned() } else { Amount::ZERO },
             fee: payment.fee(),
             ledger_ids: payment.ledgers().collect(),
             enforceable: payment.life().has_opened() && payment.is_enforceable() && self.is_sure(),
@@ -201,9 +204,11 @@ impl Slot {
         let amounts = match self.channel() {
             Channel::Ledger(ledger) => {
                 let balances = ledger.balances();
-                [balances.mine, balances.theirs, balances.locked]
+                [balances.mine, balances.theirs, balances.locked, Amount::ZERO]
             }
-            Channel::Payment(payment) => [payment.paid(), payment.fee(), Amount::ZERO],
+            Channel::Payment(payment) => {
+                [payment.paid(), payment.fee(), payment.prepaid(), payment.credit()]
+            }
         };
         let dispute = (self.phase() == Phase::Disputed)
             .then(|| (self.channel().challenge_deadline(), self.plan.waiting.clone()));

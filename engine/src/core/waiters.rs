@@ -61,7 +61,8 @@ impl Slot {
     /// Whether the payee holds `paid` or more, by a voucher or by a final state.
     fn payee_holds(&self, paid: &Paid) -> bool {
         let Some(payment) = self.channel().as_payment() else { return false };
-        let settled = self.phase().has_ended().then(|| payment.paid()).or(payment.agreed());
+        let is_settled = self.phase().has_ended() || payment.agreed().is_some();
+        let settled = is_settled.then(|| payment.paid());
         let lacks_reference = (self.unconfirmed.get(&paid.paid))
             .is_some_and(|refusal| refusal.is_some() || !self.phase().has_ended());
         settled.unwrap_or(self.acknowledged) >= paid.paid && !lacks_reference

@@ -117,6 +117,11 @@ impl Handle {
         self.call(Request::charge(params)).await
     }
 
+    /// States the final cost of a charge that was made under a hold.
+    pub async fn finish_charge(&self, params: FinishCharge) -> Result<Credit, Error> {
+        self.call(Request::FinishCharge(params)).await
+    }
+
     /// Credits a charge back, once.
     pub async fn refund(&self, params: Refund) -> Result<Credit, Error> {
         self.call(Request::Refund(params)).await

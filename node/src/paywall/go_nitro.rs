@@ -36,7 +36,8 @@ pub(super) fn too_little(added: Amount, cost: Amount) -> Unpaid {
 impl Query {
     fn voucher(&self) -> anyhow::Result<ReceiveVoucher> {
         let [channel, total, signature] = &self.values;
-        Ok(ReceiveVoucher::new(channel.parse()?, total.parse()?, signature.parse()?))
+        let total: Amount = total.parse()?;
+        Ok(ReceiveVoucher::new(channel.parse()?, total, signature.parse()?).prepaid(total))
     }
 }
 
@@ -49,7 +50,8 @@ impl Paywall {
         let voucher = query.voucher().map_err(malformed)?;
         let (channel, total) = (voucher.channel_id, voucher.total);
         let received = self.till.client().receive_voucher(voucher).await;
-        let (added, least) = (received.map_err(|error| unpaid(channel, error))?.delta, price.of(1));
+        let (added, least) =
+            (received.map_err(|error| unpaid(channel, error))?.credited, price.of(1));
         if added < least {
             return Err(too_little(added, least));
         }

@@ -1,4 +1,6 @@
-use crate::{Address, ChannelId, Doubts, Message, Signer, adjudicator::BlockTimes};
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{Address, ChannelId, Doubts, Hash, Message, Signer, adjudicator::BlockTimes};
 
 /// Milliseconds since the Unix epoch, on the node's own clock.
 pub type Millis = u64;
@@ -21,10 +23,21 @@ pub struct Context {
     /// The age at which an intermediary asks to close a payment channel.
     pub close_idle_after: Option<Millis>,
     pub doubts: Doubts,
+    pub sales: Sales,
     /// Messages to send, once what caused them is durable.
     pub outbox: Vec<(Address, Message)>,
     /// Other channels to crank.
     pub woken: Vec<ChannelId>,
+}
+
+/// How the node's sales of requests stand.
+#[derive(Debug, Default)]
+pub struct Sales {
+    /// The node has charged a request. Until then its callers may take any rise of a channel's
+    /// total for a sale, so it treats no payer's money as credit and gives none back.
+    pub has_charged: bool,
+    /// By channel, the charges whose final cost is still to come. No set is empty.
+    pub held: BTreeMap<ChannelId, BTreeSet<Hash>>,
 }
 
 impl Context {

@@ -7,7 +7,7 @@ mod round;
 mod terms;
 mod watch;
 
-pub use context::{Context, Millis};
+pub use context::{Context, Millis, Sales};
 pub use life::{Cause, Life, Phase};
 pub use plan::{Plan, Question, Waiting};
 pub(crate) use round::Round;
@@ -183,9 +183,12 @@ impl Channel {
         let reason = format!("{} forced the close", ctx.me());
         match self {
             Self::Ledger(ledger) if force => ledger.dispute(ctx, &reason),
-            Self::Ledger(ledger) => ledger.asked_to_close = true,
+            Self::Ledger(ledger) => {
+                ledger.asked_to_close = true;
+                ledger.wake_targets(ctx);
+            }
             Self::Payment(payment) if force => payment.life.dispute(ctx, &reason),
-            Self::Payment(_) => {}
+            Self::Payment(payment) => payment.defer_dispute(false),
         }
     }
 

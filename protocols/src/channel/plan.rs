@@ -105,6 +105,12 @@ pub enum Waiting {
     },
     /// A stale channel goes to the chain only when it is told to.
     Force,
+    /// The payee has yet to say how much of the payer's credit goes back.
+    Statement {
+        from: Address,
+    },
+    /// The others have not helped to close, and a limited token may not cause a dispute's gas.
+    Operator,
     Chain,
 }
 
@@ -113,9 +119,10 @@ impl Waiting {
     pub fn peers(&self) -> &[Address] {
         match self {
             Self::Signatures { from, .. } | Self::Answer { from, .. } => from,
-            Self::Guarantee { from, .. } | Self::Removal { from, .. } | Self::TopUp { from } => {
-                std::slice::from_ref(from)
-            }
+            Self::Guarantee { from, .. }
+            | Self::Removal { from, .. }
+            | Self::TopUp { from }
+            | Self::Statement { from } => std::slice::from_ref(from),
             _ => &[],
         }
     }
@@ -162,6 +169,11 @@ impl fmt::Display for Waiting {
             Self::Force => f.write_str(
                 "another participant's challenge, or a close with force: a restored channel is \
                  never challenged automatically",
+            ),
+            Self::Statement { from } => write!(f, "{from} to say how much credit goes back"),
+            Self::Operator => f.write_str(
+                "the other participants, or a close by a caller without a spending limit: a \
+                 dispute costs gas, so a limited token cannot start one",
             ),
             Self::Chain => f.write_str("this node to catch up with the chain"),
         }

@@ -141,7 +141,7 @@ impl Round {
     pub(crate) fn signed(&self, state: VariablePart, indices: Range<usize>) -> Signed {
         let held = indices.filter_map(|index| Some((index as u8, self.signatures[index]?)));
         let signatures = if self.fits(&state) { held.collect() } else { Vec::new() };
-        Signed { state, signatures }
+        Signed::new(state, signatures)
     }
 
     /// The state with everyone's signature, for the adjudicator.

@@ -225,6 +225,7 @@ impl Ledger {
             | Message::Cleared { .. }
             | Message::Voucher(_)
             | Message::Referenced { .. }
+            | Message::Billing { .. }
             | Message::CloseRequest { .. } => {
                 Receipt::refused("a ledger channel takes no such message")
             }

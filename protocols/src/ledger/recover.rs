@@ -210,7 +210,7 @@ impl Ledger {
         &mut self,
         ctx: &mut Context,
         others: &mut dyn Channels,
-        Signed { state, signatures }: &Signed,
+        Signed { state, signatures, .. }: &Signed,
     ) -> Result<(), String> {
         let absorb = |round: &Round| {
             let mut round = round.clone();

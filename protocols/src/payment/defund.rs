@@ -2,7 +2,7 @@
 //! to right and comes back whole. Each hop then removes its guarantee by it.
 
 use super::{Finale, Fundings, Payment, Side};
-use crate::{Amount, Context, Message, Plan, Signed, Waiting, channel::Round};
+use crate::{Amount, Channels, Context, Message, Plan, Signed, Waiting, channel::Round};
 
 impl Payment {
     /// What the final state pays, once all have signed it.
@@ -26,7 +26,7 @@ impl Payment {
                 let paid = signed.state.outcome.allocations().get(1).map(|payee| payee.amount);
                 let paid = paid.filter(|paid| *paid <= self.amount);
                 let paid = paid.ok_or("the final state pays more than the channel holds")?;
-                Finale::new(paid, self.len())
+                Finale { returned: signed.returned, ..Finale::new(paid, self.len()) }
             }
             None => return Err("a final state starts at the payer".into()),
         };
@@ -37,7 +37,22 @@ impl Payment {
         Ok(())
     }
 
-    pub(super) fn defund(&mut self, ctx: &mut Context, fundings: Fundings, plan: &mut Plan) {
+    /// Whether a close that times out waits for the operator, in place of a dispute.
+    pub fn defers_dispute(&self) -> bool {
+        self.defers_dispute
+    }
+
+    pub fn defer_dispute(&mut self, defers: bool) {
+        self.defers_dispute = defers;
+    }
+
+    pub(super) fn defund(
+        &mut self,
+        ctx: &mut Context,
+        others: &dyn Channels,
+        fundings: Fundings,
+        plan: &mut Plan,
+    ) {
         self.close_if_idle(ctx, plan);
         let Some(since) = self.life.closing(ctx) else { return };
         if self.is_negotiable() && !self.unwinding && fundings.any_stands() {
@@ -57,6 +72,8 @@ impl Payment {
             Waiting::Chain
         } else if self.agreed().is_some() || self.life.aborted.is_some() {
             Waiting::Removal { ledger: hop.ledger, from: hop.peer }
+        } else if self.awaits_statement() {
+            Waiting::Statement { from: self.payee() }
         } else {
             let unsigned = Round::new(self.len());
             let round = self.finale.as_ref().map_or(&unsigned, |finale| &finale.relay.round);
@@ -64,7 +81,12 @@ impl Payment {
         });
         let may_dispute = !ctx.blind && self.is_enforceable() && !self.life.is_stale();
         if may_dispute && plan.is_due(ctx, ctx.expiry(since, ctx.timeout)) {
-            self.life.dispute(ctx, &plan.timed_out(ctx));
+            let blocks_close = |id| others.ledger(id).is_some_and(|it| it.life.close_wanted);
+            if self.defers_dispute && !self.ledgers().any(blocks_close) {
+                plan.waiting = Some(Waiting::Operator);
+            } else {
+                self.life.dispute(ctx, &plan.timed_out(ctx));
+            }
         }
     }
 
@@ -93,18 +115,19 @@ impl Payment {
     /// A final state is kept only after our own turn 1, and only with every signature to our left.
     fn sign_final(&mut self, ctx: &mut Context, plan: &mut Plan) {
         let is_due = self.is_payer() && self.finale.is_none() && self.funded.round.is_complete();
-        if is_due && self.knows_total(ctx, plan) {
-            self.finale = Some(Finale::new(self.total, self.len()));
+        if is_due && self.knows_total(ctx, plan) && self.knows_owed(ctx, plan) {
+            self.finale = Some(Finale::new(self.owed(), self.len()));
         }
         let Some(paid) = self.finale.as_ref().map(|finale| finale.paid) else { return };
         // While blind, the payee may have parked a voucher that it has yet to count.
         if self.has_signed_final() || self.waives() || (self.is_payee() && ctx.blind) {
             return;
         }
-        if paid < self.total {
-            let total = self.total;
-            let reason =
-                format!("the payer's final state pays {paid}, below its voucher for {total}");
+        let owed = self.owed();
+        if paid < owed {
+            let reason = format!(
+                "the payer's final state pays {paid}, below the {owed} that its vouchers owe"
+            );
             return self.life.dispute(ctx, &reason);
         }
         let state = self.final_state(paid);

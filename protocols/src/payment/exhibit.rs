@@ -66,10 +66,11 @@ impl Payment {
             self.funded.round.signed(self.opening_state(1), all.clone()),
         ];
         let finale = self.finale.as_ref();
-        states.extend(finale.map(|f| f.relay.round.signed(self.final_state(f.paid), all)));
+        let finale = finale.map(|f| f.relay.round.signed(self.final_state(f.paid), all));
+        states.extend(finale.map(|signed| self.annotated(signed)));
         let voucher = match () {
             () if !is_far_end || self.total.is_zero() => None,
-            () if self.is_payer() => Some(Voucher::sign(self.id, self.total, &ctx.signer)),
+            () if self.is_payer() => Some(self.voucher_for(self.total, &ctx.signer)),
             () => self.best_voucher(),
         };
         let story = hop.map(|(side, hop)| Story {
@@ -105,7 +106,12 @@ impl Payment {
     }
 
     /// Adds the signatures and the voucher that `exhibit` holds and the record lacks.
-    pub(super) fn take_signed(&mut self, from: Address, exhibit: &Exhibit) -> Result<(), String> {
+    pub(super) fn take_signed(
+        &mut self,
+        ctx: &Context,
+        from: Address,
+        exhibit: &Exhibit,
+    ) -> Result<(), String> {
         // Signatures go hop by hop, or we would answer them before a neighbour has them. Only the
         // payee gets turn 1 from the other end.
         let (is_neighbour, is_payee) = (self.side_at(from).is_some(), self.is_payee());
@@ -117,18 +123,22 @@ impl Payment {
             let hash = self.opening_state(1).hash(self.id);
             self.funded.round.absorb(&self.fixed, hash, &signed.signatures, 0..1)?;
         }
-        let is_settled =
-            self.life.phase.has_ended() || self.has_signed_final() || self.has_waived();
+        let is_settled = self.life.phase.has_ended()
+            || self.has_signed_final()
+            || self.has_waived()
+            || (self.is_payee() && self.has_stated());
         if let Some(voucher) = self.better_voucher(exhibit).filter(|_| !is_settled)
             && self.far_end().is_some()
         {
-            self.total = voucher.total;
-            self.voucher = self.is_payee().then_some(voucher.signature);
+            self.adopt(&self.as_received(ctx, &voucher));
         }
         Ok(())
     }
 
-    fn take_state(&mut self, Signed { state, signatures }: &Signed) -> Result<(), String> {
+    fn take_state(
+        &mut self,
+        Signed { state, signatures, returned }: &Signed,
+    ) -> Result<(), String> {
         let paid = state.outcome.allocations().get(1).map_or(Amount::ZERO, |payee| payee.amount);
         state.must_be(&match state.is_final {
             true => self.final_state(paid.min(self.amount)),
@@ -141,7 +151,9 @@ impl Payment {
             return absorb(&mut relay.round);
         }
         let same = self.finale.clone().filter(|finale| finale.paid == paid);
-        let mut finale = same.clone().unwrap_or_else(|| Finale::new(paid, all.len()));
+        let mut finale = same
+            .clone()
+            .unwrap_or_else(|| Finale { returned: *returned, ..Finale::new(paid, all.len()) });
         absorb(&mut finale.relay.round)?;
         // A payer's forgotten final state may reach the next participant before its new one.
         let has_lost = |ours: &Finale| !ours.relay.round.has(1) && finale.relay.round.has(1);

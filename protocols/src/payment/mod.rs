@@ -1,5 +1,6 @@
 //! A payment channel: a path from payer to payee, funded by a guarantee on each hop.
 
+mod credit;
 mod defund;
 mod exhibit;
 mod fees;
@@ -8,10 +9,12 @@ mod go_nitro;
 mod hop;
 mod recover;
 mod relay;
+mod statement;
 mod stored;
 mod unwind;
 mod vouchers;
 
+use credit::Credit;
 pub(crate) use fees::FeeStory;
 use fees::Fees;
 pub use fund::Offer;
@@ -19,11 +22,12 @@ pub(crate) use hop::Fundings;
 use hop::{Hop, Side};
 use relay::Relay;
 use serde::{Deserialize, Serialize};
-pub use vouchers::VoucherError;
+pub use vouchers::{Counted, VoucherError};
 
 use crate::{
     Address, Amount, ChannelId, Channels, Context, FixedPart, Life, Message, Millis, Outcome,
-    Phase, Plan, Receipt, Signature, VariablePart, Voucher, channel::Watch, ledger::Funding,
+    Phase, Plan, Receipt, Signature, Signed, VariablePart, Voucher, channel::Watch,
+    ledger::Funding,
 };
 
 /// Participant 0 is the payer and the last is the payee. Left is toward the payer.
@@ -50,10 +54,15 @@ pub struct Payment {
     total: Amount,
     /// At the payee, the payer's signature on that total.
     voucher: Option<Signature>,
+    #[serde(default, skip_serializing_if = "Credit::is_unused")]
+    credit: Credit,
     /// A voucher is due. The crank that follows in the same batch signs and sends it.
     #[serde(skip)]
     voucher_due: bool,
     close_request_sent: bool,
+    /// No timeout takes the channel to the chain, because a limited token would cause the gas.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    defers_dispute: bool,
     /// We have signed a removal at zero, and so will never sign a final state.
     unwinding: bool,
     #[serde(default, skip_serializing_if = "Watch::is_untouched")]
@@ -70,6 +79,9 @@ pub struct Payment {
 pub(crate) struct Finale {
     pub(crate) paid: Amount,
     pub(crate) relay: Relay,
+    /// At a hub, the credit that goes back to the payer, by its neighbour's word.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    returned: Amount,
     /// Signatures came during a dispute, perhaps too late for the chain to take them.
     #[serde(default)]
     came_late: bool,
@@ -77,7 +89,7 @@ pub(crate) struct Finale {
 
 impl Finale {
     fn new(paid: Amount, participants: usize) -> Self {
-        Self { paid, relay: Relay::new(participants), came_late: false }
+        Self { paid, relay: Relay::new(participants), returned: Amount::ZERO, came_late: false }
     }
 }
 
@@ -115,9 +127,36 @@ impl Payment {
         self.hops.iter().flatten().map(|hop| hop.ledger).filter(|id| *id != ChannelId::ZERO)
     }
 
-    /// The one answer to "how much has been paid". Vouchers count only until something better
-    /// says, since a final state can overtake the last of them.
+    /// All that the payer has paid in, with any credit that a final state gives back.
     pub fn paid(&self) -> Amount {
+        self.payout().saturating_add(self.returned())
+    }
+
+    /// The credit that goes back to the payer. A hub knows only once the channel has ended.
+    pub fn returned(&self) -> Amount {
+        let payout = self.payout();
+        let is_known = self.far_end().is_some() || self.settled.is_some();
+        let is_by_final = is_known && self.finale.as_ref().is_some_and(|it| it.paid == payout);
+        if is_by_final && self.has_signed_final() { self.returned_by_final() } else { Amount::ZERO }
+    }
+
+    fn returned_by_final(&self) -> Amount {
+        let Some(finale) = &self.finale else { return Amount::ZERO };
+        match self.far_end() {
+            Some(_) => self.total.saturating_sub(finale.paid),
+            None => finale.returned.min(self.amount.saturating_sub(finale.paid)),
+        }
+    }
+
+    /// Our signatures on a state, as they travel.
+    fn annotated(&self, signed: Signed) -> Signed {
+        let returned = if signed.state.is_final { self.returned_by_final() } else { Amount::ZERO };
+        Signed { returned, ..signed }
+    }
+
+    /// What the payee gets. Vouchers count only until something better says, since a final state
+    /// can overtake the last of them.
+    pub fn payout(&self) -> Amount {
         // A hub's signature alone binds nobody, and it sees no voucher to check the payer by.
         let is_resolved = |finale: &&Finale| {
             let round = &finale.relay.round;
@@ -156,14 +195,21 @@ impl Payment {
         VariablePart::new(self.outcome(paid), 2, true)
     }
 
-    pub(crate) fn receive(&mut self, ctx: &Context, sender: usize, message: &Message) -> Receipt {
+    pub(crate) fn receive(
+        &mut self,
+        ctx: &mut Context,
+        sender: usize,
+        message: &Message,
+    ) -> Receipt {
         if !self.is_enforceable() {
             return self.receive_broadcast(ctx, sender, message);
         }
         let side = [(sender + 1 == self.me, Side::Left), (sender == self.me + 1, Side::Right)];
         let side = side.into_iter().find_map(|(is_neighbour, side)| is_neighbour.then_some(side));
         let end_to_end = sender == 0 && self.is_payee();
+        let is_far_end = self.far_end() == Some(self.fixed.participants[sender]);
         match (message, side) {
+            (Message::Billing { word, .. }, _) if is_far_end => self.receive_billing(ctx, word),
             (Message::Voucher(voucher), _) if end_to_end => self.receive_voucher(ctx, voucher),
             (Message::Referenced { voucher, .. }, _) if end_to_end => {
                 self.receive_referenced(ctx, voucher)
@@ -211,8 +257,10 @@ impl Payment {
             return plan;
         }
         self.send_voucher(ctx);
+        self.check_credit(ctx, &mut plan);
+        self.state_owed(ctx, &mut plan);
         let fundings = self.unwind(ctx, others, fundings);
-        self.defund(ctx, fundings, &mut plan);
+        self.defund(ctx, others, fundings, &mut plan);
         self.defend(ctx, others, fundings, &mut plan);
         if fundings.any_stands() || self.may_end(ctx, &mut plan) {
             self.advance(fundings);

@@ -21,6 +21,7 @@ impl Payment {
         let stale = self.life.stale.get_or_insert_default();
         stale.is_behind = true;
         peers.for_each(|peer| stale.inquire(ctx, peer));
+        self.forget_statement();
         // Turn 0 may have gone out, with a price that we no longer know.
         Side::BOTH.into_iter().for_each(|side| self.proposed.skip(side));
     }
@@ -34,7 +35,7 @@ impl Payment {
         exhibit: &Exhibit,
     ) -> Result<(), String> {
         let peer = self.fixed.participants[sender];
-        self.take_signed(peer, exhibit)?;
+        self.take_signed(ctx, peer, exhibit)?;
         let told = self.side_at(peer).zip(exhibit.story.clone());
         let is_current = told.as_ref().is_none_or(|(side, story)| {
             self.take_ledger(ctx, others, *side, story);

@@ -92,6 +92,7 @@ impl Payment {
             let Some(state) = select(self).map(|relay| relay.round.signed(state, indices)) else {
                 continue;
             };
+            let state = self.annotated(state);
             let (channel, fee) = (self.id, self.fees.crossing(side));
             let message = match (side, state.state.turn) {
                 (Side::Right, 0) => {

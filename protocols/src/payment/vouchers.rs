@@ -1,7 +1,7 @@
 //! Issuing and counting vouchers.
 
 use super::Payment;
-use crate::{Address, Amount, Context, Message, Phase, Receipt, Voucher};
+use crate::{Address, Amount, Context, Message, Phase, Receipt, Signer, Voucher};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum VoucherError {
@@ -15,6 +15,13 @@ pub enum VoucherError {
     WrongSigner,
     #[error("the node has not caught up with the chain, so the channel may have been challenged")]
     Blind,
+}
+
+/// What a voucher added at the payee.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Counted {
+    pub plain: Amount,
+    pub prepaid: Amount,
 }
 
 impl Payment {
@@ -50,13 +57,29 @@ impl Payment {
     /// The crank calls this before it signs a final state.
     pub(super) fn send_voucher(&mut self, ctx: &mut Context) {
         if std::mem::take(&mut self.voucher_due) {
-            let voucher = Voucher::sign(self.id, self.total, &ctx.signer);
+            let voucher = self.voucher_for(self.total, &ctx.signer);
             ctx.send(self.payee(), Message::Voucher(voucher));
         }
     }
 
+    /// As the payer, signs a voucher for a total that it has issued.
+    pub fn voucher_for(&self, total: Amount, signer: &Signer) -> Voucher {
+        let prepaid = total.saturating_sub(self.plain());
+        Voucher { prepaid, ..Voucher::sign(self.id, total, signer) }
+    }
+
     pub(crate) fn best_voucher(&self) -> Option<Voucher> {
-        self.voucher.map(|signature| Voucher { channel: self.id, total: self.total, signature })
+        let voucher = Voucher::new(self.id, self.total, self.voucher?);
+        Some(Voucher { prepaid: self.credit.prepaid, ..voucher })
+    }
+
+    /// Whether the payee could still enforce a higher voucher, and has not named its last.
+    pub fn takes_vouchers(&self) -> bool {
+        self.life.has_opened()
+            && !self.life.phase.has_ended()
+            && self.life.disputed.is_none()
+            && !self.has_signed_final()
+            && !self.has_stated()
     }
 
     /// As the payee, counts a voucher that `signer` signed, and returns what it added.
@@ -65,7 +88,7 @@ impl Payment {
         ctx: &Context,
         voucher: &Voucher,
         signer: Option<Address>,
-    ) -> Result<Amount, VoucherError> {
+    ) -> Result<Counted, VoucherError> {
         let total = voucher.total;
         if signer != Some(self.payer()) {
             return Err(VoucherError::WrongSigner);
@@ -73,26 +96,46 @@ impl Payment {
         if total > self.amount {
             return Err(VoucherError::TooLarge { total, amount: self.amount });
         }
-        if total <= self.paid() {
-            return Ok(Amount::ZERO);
+        // A request's voucher may have brought a plain payment along, which this one now names.
+        let names_plain = !self.lacks_plain(total.saturating_sub(voucher.prepaid)).is_zero();
+        if total <= self.paid() && !(names_plain && self.takes_vouchers()) {
+            return Ok(Counted::default());
         }
         if self.life.is_opening() {
             return Err(VoucherError::NotYetOpen);
         }
-        // A higher voucher could no longer be enforced.
-        if !self.life.has_opened()
-            || self.life.phase.has_ended()
-            || self.life.disputed.is_some()
-            || self.has_signed_final()
-        {
+        if !self.takes_vouchers() {
             return Err(VoucherError::Closed);
         }
         if ctx.blind {
             return Err(VoucherError::Blind);
         }
-        let delta = total.saturating_sub(self.total);
-        (self.total, self.voucher) = (total, Some(voucher.signature));
-        Ok(delta)
+        let (plain, prepaid) = (self.plain(), self.credit.prepaid);
+        self.adopt(voucher);
+        Ok(Counted {
+            plain: self.plain().saturating_sub(plain),
+            prepaid: self.credit.prepaid.saturating_sub(prepaid),
+        })
+    }
+
+    /// Raises the total and the plain payments to those of a voucher that the payer has signed.
+    pub(super) fn adopt(&mut self, voucher: &Voucher) {
+        if let Some(rise) = voucher.total.checked_sub(self.total).filter(|rise| !rise.is_zero()) {
+            self.credit.prepaid = self.credit.prepaid.saturating_add(rise);
+            self.total = voucher.total;
+            self.voucher = self.is_payee().then_some(voucher.signature);
+        }
+        self.raise_plain(voucher.total.saturating_sub(voucher.prepaid));
+        if self.credit.prepaid_since.is_zero() && !self.credit.prepaid.is_zero() {
+            self.credit.prepaid_since = self.total;
+        }
+    }
+
+    /// A node that sells no requests takes all that a payer sends it as plain payments.
+    pub(super) fn as_received(&self, ctx: &Context, voucher: &Voucher) -> Voucher {
+        let is_believed = self.is_payer() || ctx.sales.has_charged;
+        let prepaid = if is_believed { voucher.prepaid } else { self.credit.prepaid };
+        Voucher { prepaid, ..*voucher }
     }
 
     /// The final state may have overtaken the voucher, and yet pay for its reference.
@@ -107,7 +150,7 @@ impl Payment {
     }
 
     pub(super) fn receive_voucher(&mut self, ctx: &Context, voucher: &Voucher) -> Receipt {
-        match self.count(ctx, voucher, voucher.signer()) {
+        match self.count(ctx, &self.as_received(ctx, voucher), voucher.signer()) {
             Ok(_) => Receipt::Taken,
             Err(VoucherError::NotYetOpen | VoucherError::Blind) => Receipt::Early(self.id),
             Err(error) => Receipt::Refused(error.to_string()),

@@ -126,6 +126,8 @@ impl Client {
         receive_voucher(ReceiveVoucher) -> Received;
         /// Spends of a channel's credit, once for each request id.
         charge(Charge) -> Credit;
+        /// States the final cost of a charge that was made under a hold.
+        finish_charge(FinishCharge) -> Credit;
         /// Credits a charge back, once.
         refund(Refund) -> Credit;
         /// Pays what the channel's credit lacks for a request, and signs that request.

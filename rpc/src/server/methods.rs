@@ -58,6 +58,7 @@ implement! {
     create_voucher(CreateVoucher) -> Voucher;
     receive_voucher(ReceiveVoucher) -> Received;
     charge(Charge) -> Credit;
+    finish_charge(FinishCharge) -> Credit;
     refund(Refund) -> Credit;
     sign_request(SignRequest) -> SignedRequest;
     list_payments(ListPayments) -> Page<Payment>;

@@ -14,7 +14,7 @@ pub fn listed_scopes(method: &str) -> Option<&'static [Scope]> {
         | "nitro_authorize"
         | "nitro_createPaymentChannel" => &[Pay],
 
-        "nitro_receiveVoucher" | "nitro_charge" => &[Receive],
+        "nitro_receiveVoucher" | "nitro_charge" | "nitro_finishCharge" => &[Receive],
 
         "nitro_refund" | "nitro_closePaymentChannel" | "nitro_cancelObjective" => &[Receive, Pay],
 

@@ -53,6 +53,7 @@ const METHODS: &[(&str, &[Scope])] = &[
     ("nitro_revokeToken", &[]),
     ("nitro_sendFromWallet", &[]),
     ("nitro_setTerms", &[]),
+    ("nitro_finishCharge", &[Receive]),
     ("nitro_signRequest", &[Pay]),
     ("nitro_subscribe", &[Read]),
     ("nitro_unsubscribe", &[Read]),

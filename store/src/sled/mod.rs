@@ -77,7 +77,7 @@ impl SledStore {
         let store = Self::of(reopen(&directory, identity)?, directory.clone(), identity)?;
         if let Some(copy) = copy {
             let copy = copy.keep()?;
-            // Format 2 only adds kinds of record, so none has to change.
+            // No record has to change here: the engine converts an older one as it reads it.
             directory.relabel(&Header::new(identity, State::Live))?;
             let (from, copy) = (header.format, copy.display());
             tracing::info!(from, to = FORMAT, %copy, "migrated the store to a newer format");

@@ -18,9 +18,8 @@ struct Record {
 
 fn record() -> impl Strategy<Value = Record> {
     let amount = || any::<[u8; 32]>().prop_map(|word| Amount::from_word(Hash(word)));
-    let voucher = (any::<[u8; 32]>(), amount(), any::<u8>()).prop_map(|(id, total, byte)| {
-        Voucher { channel: ChannelId(id), total, signature: Signature([byte; 65]) }
-    });
+    let voucher = (any::<[u8; 32]>(), amount(), any::<u8>())
+        .prop_map(|(id, total, byte)| Voucher::new(ChannelId(id), total, Signature([byte; 65])));
     let balances = vec((any::<[u8; 20]>().prop_map(Address), option::of(amount())), 0..3);
     (any::<u64>(), any::<String>(), vec(voucher, 0..3), balances).prop_map(
         |(number, text, vouchers, balances)| {

@@ -28,10 +28,14 @@ pub(crate) fn label_as_format_1(dir: &Path) {
 }
 
 fn released() -> TempDir {
+    unpack(1)
+}
+
+fn unpack(format: u32) -> TempDir {
     let dir = tempfile::tempdir().unwrap();
-    let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/format-1.tgz");
+    let archive = format!("{}/../tests/fixtures/format-{format}.tgz", env!("CARGO_MANIFEST_DIR"));
     let mut tar = Command::new("tar");
-    tar.args(["xzf", archive, "--strip-components=2", "irene/store"]).current_dir(&dir);
+    tar.args(["xzf", &archive, "--strip-components=2", "irene/store"]).current_dir(&dir);
     assert!(tar.status().unwrap().success());
     dir
 }
@@ -45,7 +49,7 @@ fn format_1_is_migrated_once_with_its_records_and_a_copy_of_every_file() {
 
     let mut store = SledStore::open(&dir, identity).unwrap();
     assert!(held.len() > 20 && records(&store) == held);
-    assert_eq!(header(dir.path()).format, 2);
+    assert_eq!(header(dir.path()).format, 3);
     store.commit(puts(Table::Token, [0], "new")).unwrap();
     drop(store);
     drop(SledStore::open(&dir, identity).unwrap());
@@ -82,7 +86,7 @@ fn the_copy_of_an_unfinished_migration_is_made_afresh() {
 fn the_documented_rollback_gives_the_old_store_back_and_never_leaves_none() {
     let docs = include_str!("../../../docs/store.md");
     let line = docs.lines().find(|line| line.starts_with("mv ")).unwrap();
-    let (dir, old) = (tempfile::tempdir().unwrap(), released());
+    let (dir, old) = (tempfile::tempdir().unwrap(), unpack(2));
     let roll_back = || Command::new("sh").args(["-c", line]).current_dir(&dir).output().unwrap();
     let (store, before) = (dir.path().join("store"), files(old.path()));
     fs::rename(old.keep(), &store).unwrap();

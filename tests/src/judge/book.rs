@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use nitro_protocols::{
-    Address, Allocation, Amount, Change, ChannelId, FixedPart, Hash, Message, Outcome, Recovery,
-    Signature, Signed, TopUpStep, VariablePart, Voucher,
+    Address, Allocation, Amount, Billing, Change, ChannelId, FixedPart, Hash, Message, Outcome,
+    Recovery, Signature, Signed, TopUpStep, VariablePart, Voucher,
     adjudicator::{Recorded, SignedPart, Status},
 };
 
@@ -240,7 +240,9 @@ impl Book {
                 let mut tries = proposed.iter().map(|s| self.read_part(node, id, s, [*signature]));
                 tries.find(|e| !e.is_forged).unwrap_or(Entry { is_forged: true, fresh: Vec::new() })
             }
-            Message::Voucher(voucher) | Message::Referenced { voucher, .. } => {
+            Message::Voucher(voucher)
+            | Message::Referenced { voucher, .. }
+            | Message::Billing { word: Billing::AskOwed { voucher }, .. } => {
                 Entry { is_forged: !self.read_voucher(node, voucher), ..Entry::default() }
             }
             Message::Recovery(Recovery::Show { exhibit, .. }) => {
@@ -269,6 +271,7 @@ impl Book {
             | Message::Abort { .. }
             | Message::Recovery(_)
             | Message::Cleared { .. }
+            | Message::Billing { .. }
             | Message::TopUp { .. } => Entry::default(),
         }
     }

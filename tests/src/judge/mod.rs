@@ -4,6 +4,7 @@
 
 mod book;
 mod calls;
+mod credit;
 mod delivery;
 mod losses;
 mod money;
@@ -140,12 +141,18 @@ impl Dossier {
 pub struct Judge {
     pub book: Book,
     pub nodes: Vec<Dossier>,
+    pub(crate) sales: BTreeMap<ChannelId, credit::Sales>,
     pub(crate) now: Millis,
 }
 
 impl Judge {
     pub(crate) fn new(network: &Network) -> Self {
-        Self { book: Book::new(network.consensus_app), nodes: Vec::new(), now: 0 }
+        Self {
+            book: Book::new(network.consensus_app),
+            nodes: Vec::new(),
+            sales: BTreeMap::new(),
+            now: 0,
+        }
     }
 
     pub(crate) fn add(&mut self, address: Address, config: Config) {

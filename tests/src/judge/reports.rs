@@ -23,6 +23,10 @@ impl Judge {
                 if !dossier.lies {
                     self.check_payment(node, view, is_live);
                 }
+                let dossier = &self.nodes[node];
+                if !dossier.lies && dossier.address == view.payee {
+                    self.reported_plain(node, id, view.paid.saturating_sub(view.prepaid));
+                }
                 self.note(node, id, view.status, view.paid);
             }
             EventData::LedgerChannel(view) => {
@@ -109,7 +113,8 @@ impl Judge {
     }
 
     fn check_settled(&self, node: NodeId, channel: &Channel, view: &PaymentChannel) {
-        let (dossier, id, paid) = (&self.nodes[node], channel.id, view.paid);
+        let (dossier, id) = (&self.nodes[node], channel.id);
+        let paid = view.paid.saturating_sub(view.returned);
         for ledger in view.ledger_ids.iter().filter_map(|id| self.book.channels.get(id)) {
             let stands = ledger.newest_at(node).is_some_and(|state| state.funds(id));
             let is_on_chain = dossier.sight(ledger.id).was_finalized;
@@ -176,13 +181,17 @@ impl Judge {
 
     /// A caller is about to bring `request` to `node`.
     pub(crate) fn asked(&mut self, node: NodeId, request: &Request) {
-        let dossier = &mut self.nodes[node];
+        if let Request::By(_, request) = request {
+            return self.asked(node, request);
+        }
         if let Some(key) = idempotency_key(request) {
-            if dossier.answers.contains_key(key) {
+            if self.nodes[node].answers.contains_key(key) {
                 return;
             }
-            dossier.answers.insert(key.clone(), None);
+            self.nodes[node].answers.insert(key.clone(), None);
         }
+        self.asked_about_credit(node, request);
+        let dossier = &mut self.nodes[node];
         let (id, amount, total) = match request {
             Request::Pay(params) => (params.channel_id, params.amount, params.total),
             Request::CreatePayment(params) => {
@@ -195,10 +204,18 @@ impl Judge {
                     dossier.granted.max(params.max_deposit.unwrap_or_default());
             }
             Request::CreateVoucher(params) => (params.channel_id, Some(params.amount), None),
+            Request::SignRequest(params) => (params.channel_id, Some(params.amount), None),
+            Request::Charge { params, .. } => {
+                if let Some(signed) = &params.voucher {
+                    let voucher = Voucher::new(params.channel_id, signed.total, signed.signature);
+                    self.book.read_voucher(node, &voucher);
+                }
+                return;
+            }
             Request::ReceiveVoucher { params, .. } => {
                 let (channel, total, signature) =
                     (params.channel_id, params.total, params.signature);
-                self.book.read_voucher(node, &Voucher { channel, total, signature });
+                self.book.read_voucher(node, &Voucher::new(channel, total, signature));
                 return;
             }
             _ => return,
@@ -212,19 +229,22 @@ impl Judge {
         if let (Reply::Voucher(voucher), Request::CreateVoucher(_)) = (reply, request) {
             let (channel, total, signature) =
                 (voucher.channel_id, voucher.total, voucher.signature);
-            let voucher = Voucher { channel, total, signature };
+            let voucher = Voucher::new(channel, total, signature);
             rule!(self.book.read_voucher(node, &voucher), node, channel, "made a bad voucher");
             self.issued(node, &voucher);
         }
         if self.nodes[node].lies || self.is_repeat(node, request, reply) {
             return;
         }
+        self.answered_about_credit(node, request, reply);
         let (id, total) = match (request, reply) {
+            (Request::Charge { params, .. }, Reply::Credit(it)) => (params.channel_id, it.total),
             (Request::Pay(params), Reply::Paid(paid)) => (params.channel_id, paid.paid),
             (Request::CreateVoucher(_), Reply::Voucher(made)) => (made.channel_id, made.total),
             (Request::ReceiveVoucher { params, .. }, Reply::Received(received)) => {
                 let (id, delta) = (params.channel_id, received.delta);
-                if delta.is_zero() {
+                // Among prepayments, a delta is no span of the total. `reported_plain` checks those.
+                if delta.is_zero() || !self.prepaid(id).is_zero() {
                     return;
                 }
                 // A retry's first answer may have been lost in a crash, long before.
@@ -279,6 +299,7 @@ pub(crate) fn idempotency_key(request: &Request) -> Option<&String> {
         Request::Cancel(params) => params.idempotency_key.as_ref(),
         Request::Pay(params) => params.idempotency_key.as_ref(),
         Request::CreateVoucher(params) => params.idempotency_key.as_ref(),
+        Request::SignRequest(params) => params.idempotency_key.as_ref(),
         Request::ReceiveVoucher { params, .. } => params.idempotency_key.as_ref(),
         _ => None,
     }

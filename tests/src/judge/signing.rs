@@ -2,7 +2,7 @@
 
 use nitro_engine::Config;
 use nitro_protocols::{
-    Address, Amount, Change, ChannelId, Message, Outcome, VariablePart, Voucher,
+    Address, Amount, Billing, Change, ChannelId, Message, Outcome, VariablePart, Voucher,
 };
 
 use super::{Channel, Judge, State, book::Entry, rule};
@@ -37,8 +37,15 @@ impl Judge {
             self.signed(node, *id, entry);
         }
         for message in messages {
-            if let Message::Voucher(voucher) = message {
-                self.issued(node, voucher);
+            match message {
+                Message::Voucher(voucher)
+                | Message::Billing { word: Billing::AskOwed { voucher }, .. } => {
+                    self.issued(node, voucher)
+                }
+                Message::Billing { channel, word: Billing::Owed { amount } } => {
+                    self.stated(node, *channel, *amount)
+                }
+                _ => {}
             }
         }
     }
@@ -83,7 +90,8 @@ impl Judge {
         rule!(Some(total) <= funded, node, id, "rule 4: issued {total}, more than it holds");
         let asked = self.nodes[node].authorised.get(&id).copied().unwrap_or_default();
         rule!(total <= asked, node, id, "issued {total}, and its callers asked for {asked}");
-        let exceeds_final = channel.signed_by(0).any(|s| s.part.is_final && s.paid() < total);
+        let plain = total.saturating_sub(self.prepaid(id));
+        let exceeds_final = channel.signed_by(0).any(|s| s.part.is_final && s.paid() < plain);
         rule!(!exceeds_final, node, id, "rule 6: issued {total}, beyond its final state");
     }
 }
@@ -237,7 +245,7 @@ impl Signing<'_> {
     fn check_removal(&self, paid: Amount, ledger: &Channel) {
         let (dossier, id) = (&self.judge.nodes[self.node], self.channel.id);
         if self.is_payee() {
-            let best = dossier.acknowledged(id);
+            let best = self.judge.least_owed(self.node, id);
             return require!(self, paid >= best, "rule 6: a removal at {paid}, owed {best}");
         }
         let is_agreed = self.channel.is_agreed_at(self.node, paid) && !dossier.sees_challenge(id);
@@ -320,8 +328,8 @@ impl Signing<'_> {
         if is_plain {
             self.check_not_unwinding();
         }
-        let best = self.judge.nodes[self.node].acknowledged(self.channel.id);
-        require!(self, paid >= best, "rule 6: signed for {paid} with a voucher for {best}");
+        let best = self.judge.least_owed(self.node, self.channel.id);
+        require!(self, paid >= best, "rule 6: signed for {paid} and is owed {best}");
     }
 }
 

@@ -4,6 +4,7 @@ mod cheats;
 mod faults;
 mod lies;
 mod losses;
+mod requests;
 mod runner;
 mod topology;
 mod workload;

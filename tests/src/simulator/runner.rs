@@ -54,6 +54,7 @@ impl Tally {
             count("successor", successors.filter(|view| view.enforceable).count() as u64);
             let opened = node.payments.values().filter(|view| view.payer == node.signer.address());
             for view in opened {
+                count("credit returned", (!view.returned.is_zero()).into());
                 match view.status {
                     ChannelStatus::Complete if !view.paid.is_zero() => count("channel paid", 1),
                     ChannelStatus::Complete => count("channel unused", 1),

@@ -22,7 +22,9 @@ impl Simulation {
         }
         match self.below(100) {
             0..14 => self.open_channel(),
-            14..52 => self.pay(),
+            14..34 => self.pay(),
+            34..47 => self.buy(),
+            47..52 => self.revisit_request(),
             52..60 => self.make_voucher(),
             60..68 => self.bring_voucher(),
             68..84 => self.close_channel(),
@@ -108,6 +110,9 @@ impl Simulation {
         self.open_channel();
         self.pass_messages();
         self.pay();
+        if self.chance(40) {
+            self.buy();
+        }
         self.pass_messages();
     }
 
@@ -197,14 +202,14 @@ impl Simulation {
         self.ask(node, request);
     }
 
-    fn ask(&mut self, node: NodeId, request: Request) {
+    pub(super) fn ask(&mut self, node: NodeId, request: Request) {
         let call = self.world.submit(node, request.clone());
         if crate::judge::idempotency_key(&request).is_some() {
             self.keyed.push((node, request, call));
         }
     }
 
-    fn key(&self) -> String {
+    pub(super) fn key(&self) -> String {
         self.keyed.len().to_string()
     }
 
@@ -213,7 +218,7 @@ impl Simulation {
     }
 
     /// A payer and its channel, which is nearly always open.
-    fn payable(&mut self) -> Option<(NodeId, PaymentChannel)> {
+    pub(super) fn payable(&mut self) -> Option<(NodeId, PaymentChannel)> {
         let takes_any = self.chance(10);
         let mut views = self.payments(|view| takes_any || view.status == ChannelStatus::Open);
         views.retain(|(node, view)| view.payer == self.world.address(*node));

@@ -175,7 +175,7 @@ fn a_participant_further_off_has_one_turn_0_held() {
     let fixed = FixedPart { participants, nonce: 1, app: Address::ZERO, challenge_duration: 1 };
     for amount in 1..20 {
         let outcome = Outcome::single(TOKEN, vec![Allocation::simple(TOKEN, amount.into())]);
-        let signed = Signed { state: VariablePart::new(outcome, 0, false), signatures: Vec::new() };
+        let signed = Signed::new(VariablePart::new(outcome, 0, false), Vec::new());
         let objective = wire::Objective::VirtualFund;
         let item = wire::Item::State { objective, fixed: fixed.clone(), signed };
         let bytes = wire::encode(line.address(A), line.address(B), &item);
@@ -201,7 +201,7 @@ fn a_pruned_ledgers_id_is_not_accepted_again() {
     line.close_and_rest(A, line.ledgers[0]);
     let (fixed, state) = line.draft(&[A, I], 5, Some(0));
     let signatures = vec![(0, line.nodes[A].signer.sign(state.hash(fixed.id())))];
-    let (id, signed) = (fixed.id(), Signed { state, signatures });
+    let (id, signed) = (fixed.id(), Signed::new(state, signatures));
     let item = wire::Item::State { objective: wire::Objective::DirectFund, fixed, signed };
     let bytes = wire::encode(line.address(A), line.address(I), &item);
     line.inject(A, I, bytes.clone());

@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod closing;
+mod credit;
 mod disputes;
 mod ending;
 mod fees;
@@ -16,6 +17,7 @@ mod line;
 mod opening;
 mod orders;
 mod payouts;
+mod promises;
 mod proposals;
 mod records;
 mod references;
@@ -30,5 +32,6 @@ mod seeds;
 mod steps;
 mod successors;
 mod terms;
+mod token_limits;
 mod top_ups;
 mod withdrawals;

@@ -14,7 +14,7 @@ use proptest::{
 
 use crate::line::*;
 
-const TABLES: [Table; 12] = {
+const TABLES: [Table; 14] = {
     use Table::*;
     [
         Chain,
@@ -29,6 +29,8 @@ const TABLES: [Table; 12] = {
         Refusal,
         Charge,
         Reference,
+        Request,
+        AutomaticKey,
     ]
 };
 
@@ -84,7 +86,12 @@ impl Specimen {
         line.pay(A, sale, 1).unwrap();
         line.call::<Paid>(A, Request::Pay(Pay::new(sale).amount(1).reference("order"))).unwrap();
         line.settle();
-        line.call::<Credit>(I, Request::charge(Charge::new(sale, "r".into(), 1.into()))).unwrap();
+        let signed = line.sign(sale, 2);
+        let named = Charge::new(sale, "r".into(), 1.into()).voucher(signed.voucher);
+        let numbered = Charge::new(sale, signed.request_id, 1.into()).idempotency_key("auto:a:0");
+        for charge in [named, numbered] {
+            line.call::<Credit>(I, Request::charge(charge)).unwrap();
+        }
         line.submit(
             I,
             Request::ClosePayment(CloseChannel::new(disputed).force(true).idempotency_key("k")),
@@ -117,6 +124,8 @@ impl Specimen {
         let mut requests =
             vec![Request::ListLedgers(List::new()), Request::ListPayments(List::new())];
         requests.extend([Request::ListObjectives(List::new()), Request::ListPeers]);
+        let repeat = Pay::new(self.channels[0]).amount(1).idempotency_key("auto:a:0");
+        requests.push(Request::Pay(repeat));
         for &id in &self.channels {
             let close = CloseChannel::new(id).force(true);
             requests.extend([

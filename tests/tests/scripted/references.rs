@@ -62,12 +62,12 @@ fn a_refused_reference_is_not_confirmed_after_a_restart() {
     let mut line = Line::new(1);
     let id = line.open(50);
     let pay = Pay::new(id).amount(7).reference("order").idempotency_key("k").wait_for_payee(true);
-    line.hold(|mail| matches!(mail.message, Message::Referenced { .. }));
+    line.hold(|mail| is_voucher(mail) || matches!(mail.message, Message::Referenced { .. }));
     line.submit(A, Request::Pay(pay.clone()));
     line.settle();
     let voucher = line.voucher(A, id, 7);
-    line.submit(B, Request::receive_voucher(ReceiveVoucher::new(id, 7.into(), voucher.signature)));
-    let charge = Charge::new(id, "first".into(), 7.into());
+    let charge = Charge::new(id, "first".into(), 7.into())
+        .voucher(SignedTotal::new(voucher.total, voucher.signature));
     line.call::<Credit>(B, Request::charge(charge)).unwrap();
     line.release_held();
     line.settle();

@@ -78,20 +78,6 @@ fn a_total_is_safe_to_repeat_without_a_key() {
 }
 
 #[test]
-fn only_the_newest_keys_are_kept() {
-    let mut line = Line::with(0, |world| world.nodes[A].config.retained_idempotency_keys = 2);
-    let id = line.open(50);
-    for key in ["one", "two", "three"] {
-        line.call::<Paid>(A, keyed_pay(id, 1, key)).unwrap();
-    }
-    line.restart(A);
-    // The judge holds a key to its first answer for ever, so ask with amounts that cannot be paid.
-    let kinds =
-        ["one", "two"].map(|key| line.call::<Paid>(A, keyed_pay(id, 99, key)).unwrap_err().kind);
-    assert_eq!(kinds, [ErrorKind::InsufficientFunds, ErrorKind::IdempotencyConflict]);
-}
-
-#[test]
 fn a_vouchers_delta_is_reported_once_across_callers_and_restarts() {
     let mut line = Line::new(1);
     let id = line.open(50);

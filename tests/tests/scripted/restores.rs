@@ -8,7 +8,7 @@ use crate::line::*;
 /// Between them, each node leads and follows on each side.
 const LINES: [fn(usize) -> Line; 2] = [Line::new, Line::mirrored];
 
-fn revive(line: &mut Line, backup: &Backup, node: NodeId) {
+pub(crate) fn revive(line: &mut Line, backup: &Backup, node: NodeId) {
     line.restore(backup);
     line.restart(node);
 }

@@ -9,7 +9,7 @@ fn provisional(line: &Line, channel: ChannelId) -> Message {
     let shares = [A, I].map(|node| (line.address(node), DEPOSIT.into()));
     let state = VariablePart::new(Outcome::ledger(Address::ZERO, [], shares), 0, false);
     let signatures = vec![(1, line.nodes[I].signer.sign(state.hash(channel)))];
-    Message::Signatures { channel, state: Signed { state, signatures } }
+    Message::Signatures { channel, state: Signed::new(state, signatures) }
 }
 
 /// A has asked for 30, and the payment channel's removal is held.

@@ -1,11 +1,11 @@
 //! Holds a call to its token. The server has checked the method's scope: this is what depends on
 //! the channel.
 
-use nitro_protocols::{Address, Amount, ChannelId, Hash};
+use nitro_protocols::Hash;
 
-use super::{Core, Fault};
+use super::{Core, Fault, payments::payment_in};
 use crate::{
-    api::{ErrorKind, Pay, Reply, Request, Scope, SignRequest},
+    api::{Reply, Request, Scope},
     core::live::Slot,
 };
 
@@ -35,61 +35,23 @@ impl Core {
         Ok(wanted.map_or(Ok(()), |wanted| Scope::check(held, &[wanted], what))?)
     }
 
-    /// Applies a request, and debits whatever it pays from its caller's limit.
+    /// Applies a request. Only a caller without a limit may cause the gas of a dispute, so a close
+    /// that a limited token begins waits for the other participants, however long they take.
     pub(super) fn apply_within_limit(&mut self, request: &Request) -> Result<Option<Reply>, Fault> {
-        let (caller, now) = (self.tokens.caller(), self.ctx.now);
-        let channel = match request {
-            _ if caller.is_none() => return self.apply(request),
-            Request::Pay(params) => params.channel_id,
-            Request::CreateVoucher(params) => params.channel_id,
-            Request::SignRequest(params) => params.channel_id,
+        let id = match request {
+            _ if self.tokens.limited_caller().is_none() => return self.apply(request),
+            Request::ClosePayment(params) => params.channel_id,
+            Request::Cancel(params) => params.objective_id.channel,
             _ => return self.apply(request),
         };
-        let Some((asset, before)) = self.paid_as_payer(channel)? else {
-            return self.apply(request);
-        };
-        let known = match request {
-            Request::Pay(Pay { amount: Some(amount), .. }) => *amount,
-            Request::Pay(Pay { total: Some(total), .. }) => total.saturating_sub(before),
-            Request::CreateVoucher(params) => params.amount,
-            _ => Amount::ZERO,
-        };
-        self.tokens.check(caller, asset, known, now)?;
-        let reply = match request {
-            Request::SignRequest(params) => self.sign_within_limit(params, asset)?,
-            _ => self.apply(request)?,
-        };
-        let after = self.paid_as_payer(channel)?.map_or(before, |(_, paid)| paid);
-        self.tokens.debit(caller, asset, after.saturating_sub(before), now);
-        Ok(reply)
-    }
-
-    /// What it pays depends on the channel's credit, so the limit becomes its `maxPay`.
-    fn sign_within_limit(
-        &mut self,
-        params: &SignRequest,
-        asset: Address,
-    ) -> Result<Option<Reply>, Fault> {
-        let (caller, now) = (self.tokens.caller(), self.ctx.now);
-        let left = self.tokens.left(caller, asset, now)?;
-        let max_pay = left.into_iter().chain(params.max_pay).min();
-        let signed =
-            self.apply(&Request::SignRequest(SignRequest { max_pay, ..params.clone() }.into()));
-        if let Err(Fault::Refused(error)) = &signed
-            && error.kind == ErrorKind::PriceTooHigh
-            && let Some(amount) = error.data.get("amount").and_then(|a| a.as_str()?.parse().ok())
-        {
-            self.tokens.check(caller, asset, amount, now)?;
-        }
-        signed
-    }
-
-    /// The channel's asset and total, if this node is its payer.
-    fn paid_as_payer(&self, id: ChannelId) -> Result<Option<(Address, Amount)>, Fault> {
         let look = |slot: &Slot| {
-            let payment = slot.channel().as_payment().filter(|payment| payment.is_payer())?;
-            Some((slot.channel().asset(), payment.paid()))
+            slot.channel()
+                .as_payment()
+                .is_some_and(|it| it.defers_dispute() || !it.life().is_ending())
         };
-        Ok(self.read(id, look)?.flatten())
+        let defers = self.read(id, look)?.unwrap_or_default();
+        let reply = self.apply(request)?;
+        payment_in(&mut self.live, id)?.defer_dispute(defers);
+        Ok(reply)
     }
 }

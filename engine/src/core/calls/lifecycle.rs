@@ -10,7 +10,7 @@ use crate::api::{
     CloseChannel, CreateLedgerChannel, CreatePaymentChannel, Error, ErrorKind, Objective,
     ObjectiveId, ObjectiveKind, ObjectiveStatus, Seconds, Started,
 };
-use crate::core::{policy::Refusal, routing::Outset, tokens::Caller};
+use crate::core::{policy::Refusal, routing::Outset, tokens::Caller, usage::Use};
 
 /// Without a limit, a hub could take all that the payer has.
 const DEFAULT_MAX_FEE_PPM: u32 = 100_000;
@@ -84,8 +84,10 @@ impl Core {
         let offer = self.offer_along(params, hubs)?;
         self.check_backlog(params.payee)?;
         let (asset, now) = (offer.asset(), self.ctx.now);
-        self.tokens.check(caller, asset, quoted.unwrap_or_default(), now)?;
+        let least = params.amount.saturating_add(quoted.unwrap_or_default());
+        self.tokens.check(caller, asset, least, now)?;
         let left = self.tokens.left(caller, asset, now)?;
+        let left = left.map(|left| left.saturating_sub(params.amount));
         let allowed = quoted.unwrap_or(params.fee_limit()).min(left.unwrap_or(Amount::MAX));
         let offer = offer.with_fees(Amount::ZERO, allowed);
         let channel = self.fund(offer, None, quoted.unwrap_or_default())?;
@@ -94,7 +96,9 @@ impl Core {
         if let (Some(token), Some(slot)) = (left.and(caller), self.live.get_mut(started.channel_id))
         {
             slot.record.fee_debit = Some((token, most));
+            slot.record.channel.as_payment_mut().into_iter().for_each(|it| it.defer_dispute(true));
             self.tokens.debit(caller, asset, most, now);
+            self.note_use(caller, started.channel_id, Use::Open);
         }
         Ok(started)
     }

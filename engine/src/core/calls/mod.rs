@@ -1,20 +1,27 @@
 //! Callers' requests. One that is refused changes nothing, and one with a key takes effect once.
 
 mod access;
-mod credit;
+mod buying;
 mod funds;
 mod lifecycle;
 mod payments;
 mod queries;
 mod quotes;
+mod selling;
 mod tokens;
 
 use nitro_protocols::{ChannelId, Hash, keccak};
 use nitro_store::StoreError;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-pub(super) use self::credit::Charged;
-use super::{CallId, Core, live::Slot, routing::Outset, waiters::Wait};
+use super::{
+    CallId, Core,
+    live::Slot,
+    promises::{FirstAnswer, Key},
+    routing::Outset,
+    tokens::Caller,
+    waiters::Wait,
+};
 use crate::{
     Millis,
     api::{Error, ErrorKind, Reply, Request, Started},
@@ -46,16 +53,6 @@ impl From<StoreError> for Fault {
     }
 }
 
-/// What is stored under an idempotency key, in the batch that holds the call's effects.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct FirstAnswer {
-    request: Hash,
-    reply: Reply,
-    /// The reply names a route that is being tried, and no caller has been given it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    is_tentative: bool,
-}
-
 pub(super) fn unknown_channel(id: ChannelId) -> Error {
     Error::new(ErrorKind::UnknownChannel, format!("there is no channel {id}")).with("channelId", id)
 }
@@ -66,16 +63,16 @@ fn wrong_kind(id: ChannelId, is_ledger: bool) -> Error {
     Error::new(ErrorKind::UnknownChannel, message).with("channelId", id)
 }
 
-/// The hashes of a request's idempotency key, and of its method and parameters.
-fn keyed(request: &Request) -> Result<Option<(Hash, Hash)>, Error> {
+/// A request's idempotency key, and the hash of its method and parameters.
+fn keyed(request: &Request) -> Result<Option<(Key, Hash)>, Error> {
     fn hashes(
         method: &str,
         key: &Option<String>,
         params: &impl Serialize,
-    ) -> Option<(usize, Hash, Hash)> {
+    ) -> Option<(usize, Key, Hash)> {
         let key = key.as_ref()?;
         let request = serde_json::to_vec(&(method, params)).unwrap_or_default();
-        Some((key.len(), keccak(key.as_bytes()), keccak(&request)))
+        Some((key.len(), Key::new(key), keccak(&request)))
     }
     let found = match request {
         Request::CreateLedger { params: p, .. } => hashes("createLedger", &p.idempotency_key, p),
@@ -92,6 +89,7 @@ fn keyed(request: &Request) -> Result<Option<(Hash, Hash)>, Error> {
             hashes("receiveVoucher", &p.idempotency_key, p)
         }
         Request::Charge { params: p, .. } => hashes("charge", &p.idempotency_key, p),
+        Request::FinishCharge(p) => hashes("finishCharge", &p.idempotency_key, p),
         Request::Refund(p) => hashes("refund", &p.idempotency_key, p),
         Request::SignRequest(p) => hashes("signRequest", &p.idempotency_key, p),
         Request::CreateToken { params: p, .. } => hashes("createToken", &p.idempotency_key, p),
@@ -205,14 +203,15 @@ impl Core {
         }
         let reply = self.apply_within_limit(request)?;
         if let Some(reply) = reply.clone() {
-            self.answers.set(key, FirstAnswer { request: hash, reply, is_tentative: false });
+            let answer = FirstAnswer { request: hash, reply, is_tentative: false };
+            self.answers.set(&*self.store, key, answer, self.tokens.caller(), self.ctx.now)?;
         }
         Ok(reply)
     }
 
     /// A route that was tried and failed leaves its key unused.
-    fn first_answer(&self, key: Hash) -> Result<Option<FirstAnswer>, StoreError> {
-        let first = self.answers.get(&*self.store, key)?;
+    fn first_answer(&self, key: Key) -> Result<Option<FirstAnswer>, Fault> {
+        let first = self.answers.look_up(&*self.store, key, self.tokens.caller())??;
         let Some(FirstAnswer { reply: Reply::Started(tried), is_tentative: true, .. }) = &first
         else {
             return Ok(first);
@@ -223,13 +222,16 @@ impl Core {
 
     pub(super) fn remember_route(
         &mut self,
-        key: Option<(Hash, Hash)>,
+        key: Option<(Key, Hash)>,
+        caller: Caller,
         started: Started,
         is_tentative: bool,
     ) {
         if let Some((key, request)) = key {
-            let reply = Reply::Started(started);
-            self.answers.set(key, FirstAnswer { request, reply, is_tentative });
+            let answer = FirstAnswer { request, reply: Reply::Started(started), is_tentative };
+            let stored = self.answers.set(&*self.store, key, answer, caller, self.ctx.now);
+            // The commit then fails, so no channel is opened without its key.
+            stored.unwrap_or_else(|error| self.batch.fail(error));
         }
     }
 
@@ -255,6 +257,7 @@ impl Core {
             Request::Charge { params, voucher_signer, proof_signer } => {
                 Reply::Credit(self.charge(params, *voucher_signer, *proof_signer)?)
             }
+            Request::FinishCharge(params) => Reply::Credit(self.finish_charge(params)?),
             Request::Refund(params) => Reply::Credit(self.refund(params)?),
             Request::SignRequest(params) => Reply::SignedRequest(self.sign_request(params)?.into()),
             Request::CreateToken { params, hash } => {

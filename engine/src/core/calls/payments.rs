@@ -11,10 +11,11 @@ use crate::{
     core::{
         live::{Live, Slot},
         references,
+        usage::Use,
     },
 };
 
-fn payment_in(live: &mut Live, id: ChannelId) -> Result<&mut Payment, Error> {
+pub(super) fn payment_in(live: &mut Live, id: ChannelId) -> Result<&mut Payment, Error> {
     let payment = live.get_mut(id).and_then(|slot| slot.record.channel.as_payment_mut());
     payment.ok_or_else(|| unknown_channel(id))
 }
@@ -60,7 +61,7 @@ impl Core {
             let Raise::By(amount) = raise else { return Err(Error::invalid(why).into()) };
             return self.pay_for(params.channel_id, amount, reference);
         }
-        let paid = self.issue(params.channel_id, raise)?;
+        let paid = self.pay_plain(params.channel_id, raise)?;
         self.resend(params.channel_id, paid.paid)?;
         Ok(paid)
     }
@@ -73,7 +74,7 @@ impl Core {
         self.require(id, false)?;
         let payee = payment_in(&mut self.live, id)?.payee();
         self.check_backlog(payee)?;
-        let paid = self.issue(id, Raise::By(amount))?;
+        let paid = self.pay_plain(id, Raise::By(amount))?;
         self.send_reference(id, payee, (amount, paid.paid), reference);
         self.schedule(id);
         Ok(paid)
@@ -93,10 +94,28 @@ impl Core {
 
     pub(super) fn create_voucher(&mut self, params: &CreateVoucher) -> Result<api::Voucher, Fault> {
         let channel_id = params.channel_id;
-        let total = self.issue(channel_id, Raise::By(above_zero(params.amount, "amount")?))?.paid;
+        let total =
+            self.pay_plain(channel_id, Raise::By(above_zero(params.amount, "amount")?))?.paid;
         self.schedule(channel_id);
-        let signature = Voucher::sign(channel_id, total, &self.ctx.signer).signature;
-        Ok(api::Voucher { channel_id, total, signature })
+        let Voucher { signature, prepaid, .. } =
+            self.payment(channel_id)?.voucher_for(total, &self.ctx.signer);
+        Ok(api::Voucher { channel_id, total, signature, prepaid })
+    }
+
+    /// Makes a plain payment, within the caller's limit.
+    fn pay_plain(&mut self, id: ChannelId, raise: Raise) -> Result<Paid, Fault> {
+        self.require(id, false)?;
+        let payment = self.payment(id)?;
+        let change = Use::Pay(match raise {
+            Raise::By(amount) => amount,
+            Raise::To(total) => total.saturating_sub(payment.paid()),
+        });
+        if payment.is_payer() {
+            self.check_use(id, change)?;
+        }
+        let paid = self.issue(id, raise)?;
+        self.note_use(self.tokens.limited_caller(), id, change);
+        Ok(paid)
     }
 
     pub(super) fn issue(&mut self, id: ChannelId, raise: Raise) -> Result<Paid, Fault> {
@@ -140,8 +159,9 @@ impl Core {
         if !payment.is_payee() {
             return Err(wrong_role("payee", payment.payee()).into());
         }
-        let voucher = Voucher { channel: id, total: params.total, signature: params.signature };
-        let delta = payment.count(&self.ctx, &voucher, signer).map_err(|error| {
+        let prepaid = params.prepaid.unwrap_or(payment.assumed_prepaid(params.total));
+        let voucher = Voucher { prepaid, ..Voucher::new(id, params.total, params.signature) };
+        let added = payment.count(&self.ctx, &voucher, signer).map_err(|error| {
             let refused = |kind| Error::new(kind, error.to_string());
             match error {
                 VoucherError::NotYetOpen => Fault::Early(id, wrong_status(status, error)),
@@ -156,6 +176,6 @@ impl Core {
         })?;
         let total = payment.paid();
         self.schedule(id);
-        Ok(Received { total, delta })
+        Ok(Received { total, delta: added.plain, credited: added.prepaid })
     }
 }

@@ -88,7 +88,12 @@ impl Core {
             if allowances.iter().any(|earlier| earlier.asset == asset) {
                 return Err(Error::invalid(format!("the asset {asset} has two limits")));
             }
-            allowances.push(Allowance { asset, amount: limit.amount, spent: Amount::ZERO });
+            allowances.push(Allowance {
+                asset,
+                amount: limit.amount,
+                spent: Amount::ZERO,
+                locked: Amount::ZERO,
+            });
         }
         Ok(Some(allowances))
     }

@@ -33,7 +33,7 @@ impl Core {
                 // Once we have signed, the peer's objective may be over, or may still be driven
                 // by a third party. It survives a rejection in neither case.
                 Message::Abort { .. } => None,
-                Message::Recovery(_) => None,
+                Message::Recovery(_) | Message::Billing { .. } => None,
                 // Fees, top-ups and withdrawals are refused in this dialect.
                 Message::Succeed { .. }
                 | Message::Priced { .. }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nitro_protocols::{Address, ChannelId, Message, Receipt, Recovery, Scope, Standing, Voucher};
+use nitro_protocols::{Address, ChannelId, Message, Receipt, Recovery, Scope, Standing};
 use nitro_store::StoreError;
 
 use super::{BEHIND, STANDINGS_PER_CHECK, UNKNOWN};
@@ -73,10 +73,11 @@ impl Core {
     fn repeat_voucher(&mut self, peer: Address, standing: &Standing) {
         let signer = &self.ctx.signer;
         let voucher = self.live.get(standing.channel).and_then(|slot| {
-            let is_lost = slot.channel().as_payment()?.payee() == peer
+            let payment = slot.channel().as_payment()?;
+            let is_lost = payment.payee() == peer
                 && slot.acknowledged > standing.total
                 && !slot.phase().has_ended();
-            is_lost.then(|| Voucher::sign(standing.channel, slot.acknowledged, signer))
+            is_lost.then(|| payment.voucher_for(slot.acknowledged, signer))
         });
         self.ctx.outbox.extend(voucher.map(|voucher| (peer, Message::Voucher(voucher))));
     }

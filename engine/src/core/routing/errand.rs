@@ -11,7 +11,7 @@ use super::search::Asker;
 use crate::{
     Millis,
     api::{CreatePaymentChannel, Error, ErrorKind, Quote, Reply, Started},
-    core::{CallId, Core, tokens::Caller},
+    core::{CallId, Core, promises::Key, tokens::Caller},
     wire::{Gaps, Query, Route},
 };
 
@@ -43,8 +43,8 @@ pub(super) struct Errand {
     pub(super) too_dear: Option<Amount>,
     /// The caller's token cannot pay a route's fee.
     pub(super) over_limit: Option<Error>,
-    /// The hashes of the idempotency key and of the request.
-    pub(super) key: Option<(Hash, Hash)>,
+    /// The idempotency key, and the hash of the request.
+    pub(super) key: Option<(Key, Hash)>,
     caller: Caller,
     /// More than one if a retry has joined.
     calls: Vec<CallId>,
@@ -108,7 +108,7 @@ impl Core {
         call: CallId,
         params: CreatePaymentChannel,
         is_quote: bool,
-        key: Option<(Hash, Hash)>,
+        key: Option<(Key, Hash)>,
         Outset { direct, attempt }: Outset,
     ) -> Result<(), Error> {
         let errands = &mut self.routing.errands;
@@ -308,12 +308,12 @@ impl Core {
             self.schedule(stalled.channel_id);
         }
         errand.wake_at = errand.wake_at.min(now.saturating_add(ATTEMPT_TIME));
-        self.remember_route(errand.key, started, true);
+        self.remember_route(errand.key, errand.caller, started, true);
     }
 
     pub(super) fn end_errand(&mut self, errand: Errand, answer: Result<Reply, Error>) {
         if let Ok(Reply::Started(started)) = answer {
-            self.remember_route(errand.key, started, false);
+            self.remember_route(errand.key, errand.caller, started, false);
         }
         self.effects.replies.extend(errand.calls.into_iter().map(|call| (call, answer.clone())));
     }

@@ -47,7 +47,7 @@ impl Routing {
     }
 
     /// The hash of the request that is being routed under this idempotency key.
-    pub(super) fn request_under(&self, key: Hash) -> Option<Hash> {
+    pub(super) fn request_under(&self, key: super::promises::Key) -> Option<Hash> {
         let mut keys = self.errands.values().filter_map(|errand| errand.key);
         keys.find(|(held, _)| *held == key).map(|(_, request)| request)
     }

@@ -241,7 +241,7 @@ fn a_ledger_with_256_guarantees_arrives_directly_and_by_mail() {
     let guarantee =
         Allocation::guarantee(ChannelId::ZERO, Amount::MAX, Address::ZERO, Address::ZERO);
     let state = VariablePart::new(Outcome::single(Address::ZERO, vec![guarantee; 258]), 9, false);
-    let state = Signed { state, signatures: vec![(0, Signature::ZERO), (1, Signature::ZERO)] };
+    let state = Signed::new(state, vec![(0, Signature::ZERO), (1, Signature::ZERO)]);
     let message = Message::Signatures { channel: ChannelId::ZERO, state };
     let largest = sized_note(0, MAX_MESSAGE_BYTES - 100);
     for mut net in [Net::pair(), Net::mediated()] {

@@ -49,7 +49,7 @@ pub(super) fn notes(numbers: std::ops::Range<usize>) -> Vec<Message> {
 
 pub(super) fn voucher(channel: u8, total: u64) -> Message {
     let channel = ChannelId([channel; 32]);
-    Message::Voucher(Voucher { channel, total: total.into(), signature: Signature::ZERO })
+    Message::Voucher(Voucher::new(channel, total.into(), Signature::ZERO))
 }
 
 pub(super) struct Node {

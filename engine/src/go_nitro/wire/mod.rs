@@ -87,7 +87,7 @@ pub fn encode(from: Address, to: Address, item: &Item) -> Bytes {
             message.objective_payloads = payload(Objective::VirtualDefund, kind, json(channel));
         }
         Item::Proposal(proposal) => message.ledger_proposals = Some(vec![(*proposal).into()]),
-        &Item::Voucher(Voucher { channel: channel_id, total, signature }) => {
+        &Item::Voucher(Voucher { channel: channel_id, total, signature, .. }) => {
             let voucher = shapes::Voucher { channel_id, amount: Bare(total), signature };
             message.payments = Some(vec![voucher]);
         }
@@ -109,7 +109,7 @@ pub fn decode(from: Address, to: Address, line: &[u8]) -> Result<Vec<Item>, Stri
     let rejections = rejections.map(|id| objective_id(&id).map(|(o, id)| Item::Rejection(o, id)));
     let vouchers = message.payments.into_iter().flatten().map(|voucher| {
         let shapes::Voucher { channel_id: channel, amount: Bare(total), signature } = voucher;
-        Ok(Item::Voucher(Voucher { channel, total, signature }))
+        Ok(Item::Voucher(Voucher::new(channel, total, signature)))
     });
     payloads.chain(proposals).chain(rejections).chain(vouchers).collect()
 }

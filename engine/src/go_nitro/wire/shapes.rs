@@ -101,7 +101,7 @@ pub(super) enum PayloadType {
 }
 
 impl SignedState {
-    pub(super) fn new(fixed: &FixedPart, Signed { state, signatures }: &Signed) -> Self {
+    pub(super) fn new(fixed: &FixedPart, Signed { state, signatures, .. }: &Signed) -> Self {
         let state = State {
             participants: fixed.participants.iter().copied().map(Lower).collect(),
             channel_nonce: fixed.nonce,
@@ -129,7 +129,7 @@ impl SignedState {
             turn: state.turn_num,
             is_final: state.is_final,
         };
-        (fixed, Signed { state, signatures: sigs.into_iter().flatten().collect() })
+        (fixed, Signed::new(state, sigs.into_iter().flatten().collect()))
     }
 }
 

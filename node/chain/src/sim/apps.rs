@@ -83,7 +83,7 @@ fn voucher_total(fixed: &FixedPart, app_data: &[u8]) -> Result<Amount, Revert> {
     signature.0[..32].copy_from_slice(r);
     signature.0[32..64].copy_from_slice(s);
     let total = Amount::from_word(Hash(*total));
-    let signer = Voucher { channel: fixed.id(), total, signature }.signer();
+    let signer = Voucher::new(fixed.id(), total, signature).signer();
     require(signer == Some(fixed.participants[0]), "voucher not signed by payer")?;
     Ok(total)
 }

@@ -394,7 +394,7 @@ const LIMITS: &[Setting] = &[
     Setting {
         name: "retained-idempotency-keys",
         takes: One("COUNT"),
-        help: "Idempotency keys remembered",
+        help: "Idempotency keys that one caller may use in a day",
         default: Builtin(|b| b.engine.retained_idempotency_keys.to_string()),
         apply: |b, text| Ok(b.retained_idempotency_keys(count(text)?)),
     },

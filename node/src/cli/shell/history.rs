@@ -131,6 +131,7 @@ impl Entry {
             me if me == channel.payee => ("payee", Some(channel.payer)),
             _ => ("hub", None),
         };
+        let paid = channel.paid.saturating_sub(channel.returned);
         Self {
             settled_at: channel.updated_at,
             created_at: channel.created_at,
@@ -142,9 +143,9 @@ impl Entry {
             counterparty,
             asset: channel.asset,
             symbol: session.units.symbol(channel.asset),
-            paid: Some(channel.paid),
+            paid: Some(paid),
             payout: None,
-            value: value(session, channel.paid, channel.asset),
+            value: value(session, paid, channel.asset),
             fee: Some(channel.fee).filter(|_| role != "payee"),
             capacity_fee: None,
             successor: None,

@@ -122,8 +122,14 @@ fn spending(token: &AccessToken, units: &Units) -> Vec<String> {
         None if can_pay => vec!["no limit".into()],
         None | Some([]) => vec!["cannot pay".into()],
         Some(limits) => (limits.iter())
-            .map(|limit| [limit.spent, limit.amount].map(|sum| units.show(sum, limit.asset)))
-            .map(|[spent, amount]| format!("{spent} of {amount}"))
+            .map(|limit| {
+                let [spent, amount, locked] =
+                    [limit.spent, limit.amount, limit.locked].map(|it| units.show(it, limit.asset));
+                match limit.locked.is_zero() {
+                    true => format!("{spent} of {amount}"),
+                    false => format!("{spent} of {amount} ({locked} more locked)"),
+                }
+            })
             .collect(),
     }
 }

@@ -73,6 +73,7 @@ impl View for PaymentChannel {
         let mut row = vec![short(self.channel_id), self.status.to_string()];
         row.extend([brief(self.payer), brief(self.payee), self.intermediaries.len().to_string()]);
         row.extend([self.paid, self.remaining].map(|amount| units.show(amount, self.asset)));
+        row.extend(charged(self.returned, self.asset, units).map(|it| format!("{it} returned")));
         row.extend(self.dispute.as_ref().map(dispute_line));
         row
     }
@@ -90,6 +91,8 @@ impl View for PaymentChannel {
             ("Paid", units.show(self.paid, self.asset)),
             ("Remaining", units.show(self.remaining, self.asset)),
         ]);
+        fields.extend(each("Credit", charged(self.credit, self.asset, units)));
+        fields.extend(each("Returned", charged(self.returned, self.asset, units)));
         fields.extend(each("Fee", charged(self.fee, self.asset, units)));
         fields.extend(each("Ledgers", &self.ledger_ids));
         fields.extend(standing(self.enforceable, self.dispute.as_ref()));

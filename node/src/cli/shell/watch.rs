@@ -83,8 +83,11 @@ pub(in crate::cli) fn describe(event: &Event, units: &Units) -> String {
         EventData::PaymentChannel(c) => {
             let rest =
                 balances(c.asset, &[("paid", c.paid), ("remaining", c.remaining)], &c.dispute);
-            let fee = charged(c.fee, c.asset, units).map(|fee| format!(", fee {fee}"));
-            let rest = rest + &fee.unwrap_or_default();
+            let extras = [("returned", c.returned), ("fee", c.fee)].into_iter();
+            let rest = extras.fold(rest, |rest, (name, sum)| match charged(sum, c.asset, units) {
+                Some(sum) => format!("{rest}, {name} {sum}"),
+                None => rest,
+            });
             (format!("channel {}", short(c.channel_id)), c.status.to_string(), rest)
         }
         EventData::LedgerChannel(l) => {

@@ -28,7 +28,7 @@ async fn every_way_of_paying_is_debited_once_and_stops_at_the_limit() {
     agent.create_voucher(CreateVoucher::new(channel, 10.into())).await.unwrap();
     assert_eq!(spent(&agent).await, 30);
     let added = int(agent.sign_request(sign(60)).await.unwrap().added);
-    assert!((30..=60).contains(&added) && spent(&agent).await == 30 + added, "{added}");
+    assert_eq!((added, spent(&agent).await), (60, 90));
     agent.pay(pay().total(95)).await.unwrap();
 
     refused(agent.pay(pay().amount(6)).await, SpendingLimit);
@@ -70,7 +70,7 @@ async fn the_fee_of_a_route_that_the_node_finds_counts_against_the_limit() {
     let mut line = net.line(1, ETH, &["--channel-fee", "6wei"]).await;
     let open = CreatePaymentChannel::new(line.payee().address, 100.into());
     let alice = &mut line.nodes[0];
-    let secret = token(alice, "agent --scope pay --limit 10wei").await;
+    let secret = token(alice, "agent --scope pay --limit 211wei").await;
     let agent = holder(alice, &secret).await;
     alice.finish(agent.create_payment_channel(open.clone()).await).await;
     alice.kill().await;

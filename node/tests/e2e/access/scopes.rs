@@ -52,7 +52,7 @@ async fn a_scope_covers_only_its_side_of_a_channel_whatever_the_key() {
     let ledger = format!("DirectFund-{}", line.ledgers[0]).parse().unwrap();
     refused(alice_pays.cancel_objective(CancelObjective::new(ledger)).await, Forbidden);
 
-    bob_receives.receive_voucher(voucher.into()).await.unwrap();
+    bob_receives.receive_voucher(ReceiveVoucher::from(voucher).prepaid(9)).await.unwrap();
     bob_receives.charge(Charge::new(channel, "sale".into(), 9.into())).await.unwrap();
     let refund = Refund::new(channel, "sale".into()).idempotency_key("refund");
     refused(bob_pays.refund(refund.clone()).await, Forbidden);

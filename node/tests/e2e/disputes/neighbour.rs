@@ -94,7 +94,7 @@ impl Neighbour {
         let signatures = vec![(0, self.key.sign(state.hash(fixed.id())))];
         Message::Propose {
             fixed,
-            state: Signed { state, signatures },
+            state: Signed::new(state, signatures),
             ledger: None,
             fee: Amount::ZERO,
         }
@@ -102,7 +102,7 @@ impl Neighbour {
 
     pub fn signatures(&self, state: VariablePart) -> Message {
         let signatures = vec![(self.index(), self.key.sign(state.hash(self.id())))];
-        Message::Signatures { channel: self.id(), state: Signed { state, signatures } }
+        Message::Signatures { channel: self.id(), state: Signed::new(state, signatures) }
     }
 
     /// Waits for the node's signature, and adds ours without showing it.

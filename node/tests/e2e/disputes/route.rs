@@ -108,7 +108,7 @@ impl Route {
 
     pub fn proposal(&self, fixed: FixedPart, state: VariablePart) -> Message {
         let signatures = vec![(0, self.payer.key.sign(state.hash(fixed.id())))];
-        let (state, ledger) = (Signed { state, signatures }, Some(self.payer.id()));
+        let (state, ledger) = (Signed::new(state, signatures), Some(self.payer.id()));
         Message::Propose { fixed, state, ledger, fee: Amount::ZERO }
     }
 
@@ -118,12 +118,12 @@ impl Route {
             return self.proposal(self.fixed.clone(), state);
         }
         let signatures = vec![(0, self.payer.key.sign(self.hash(&state)))];
-        Message::Signatures { channel: self.id(), state: Signed { state, signatures } }
+        Message::Signatures { channel: self.id(), state: Signed::new(state, signatures) }
     }
 
     pub fn by_payee(&self, state: VariablePart) -> Message {
         let signatures = vec![(2, self.payee().key.sign(self.hash(&state)))];
-        Message::Signatures { channel: self.id(), state: Signed { state, signatures } }
+        Message::Signatures { channel: self.id(), state: Signed::new(state, signatures) }
     }
 
     /// Has everyone sign a state, the honest way.

@@ -43,15 +43,17 @@ async fn a_charge_and_its_refund_each_happen_once_across_restarts() {
         SignRequest::new(id, 1.into(), "GET /".into(), Timestamp::now()).idempotency_key("k");
     let signed = alice.sign_request(sign.clone()).await.unwrap();
     assert_eq!(alice.sign_request(sign).await.unwrap(), signed);
-    let proven = Charge::new(id, signed.request_id, 1.into()).proof(signed.proof);
+    let proven =
+        Charge::new(id, signed.request_id, 1.into()).voucher(signed.voucher).proof(signed.proof);
     bob.charge(proven.clone()).await.unwrap();
     assert_eq!(kind(bob.charge(proven.clone()).await), ErrorKind::AlreadyCharged);
-    for name in ["b", "c", "d"] {
+    for name in ["b", "c"] {
         bob.charge(charge(name, 1)).await.unwrap();
     }
+    assert_eq!(kind(bob.charge(charge("d", 1)).await), ErrorKind::Busy, "past the payer's quota");
     bob.kill().await;
     bob.start().await;
-    assert_eq!(kind(bob.charge(proven).await), ErrorKind::ProofExpired, "once it is forgotten");
+    assert_eq!(kind(bob.charge(proven).await), ErrorKind::AlreadyCharged);
 }
 
 #[tokio::test]
@@ -94,5 +96,7 @@ async fn references_are_never_merged_and_can_be_looked_up_and_subscribed_to() {
     assert_eq!(amounts(&bob, 42).await, [42, 8]);
     let mut late = bob.subscribe(Subscribe::new().reference("order 42")).await.unwrap();
     let seqs = [late.next().await, late.next().await].map(|event| event.unwrap().unwrap().seq);
-    assert!(seqs[0] == 0 && seqs[1] > 0, "resuming after the first would skip the second");
+    let resume = Subscribe::new().reference("order 42").after(seqs[0]);
+    let resumed = bob.subscribe(resume).await.unwrap().next().await.unwrap().unwrap();
+    assert_eq!(resumed.seq, seqs[1], "resuming after the first gives the second");
 }

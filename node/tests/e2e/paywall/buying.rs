@@ -58,8 +58,11 @@ async fn fetch_keeps_to_its_limits_and_uses_its_credit(front: Front) {
 
     // The seller spends what alice's node takes for credit, and its 402 puts that right.
     let channel = channels(alice).await[0].channel_id;
-    alice.pay_through(channel, 50).await;
-    market.bob.charge(Charge::new(channel, "elsewhere".into(), 50.into())).await.unwrap();
+    let unsent = SignRequest::new(channel, 50.into(), "GET /".into(), Timestamp::now());
+    let unsent = alice.sign_request(unsent).await.unwrap();
+    let elsewhere = Charge::new(channel, "elsewhere".into(), 50.into()).voucher(unsent.voucher);
+    market.bob.charge(elsewhere).await.unwrap();
+    alice.refund(Refund::new(channel, unsent.request_id)).await.unwrap();
     market.fetch(&url, "--budget 5").await.ok();
     assert_eq!((paid(alice).await, credit(&market.bob, channel).await), (90, 0));
 

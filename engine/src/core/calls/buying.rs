@@ -1,0 +1,78 @@
+//! The payer's calls that prepay and sign requests.
+//!
+//! The payer keeps its own count of its credit, to know how much to prepay. A count that is too
+//! high is corrected by the payee's next refusal, and one that is too low by the payee's messages.
+
+use nitro_protocols::{Amount, Billing, ChannelId, Signature, Voucher};
+use rand::Rng;
+
+use super::{
+    Core, Fault,
+    payments::{Raise, above_zero, payment_in},
+};
+use crate::{
+    api::{Error, ErrorKind, Proof, SignRequest, SignedRequest, SignedTotal},
+    core::{promises::Charged, usage::Use},
+};
+
+impl Core {
+    pub(super) fn sign_request(&mut self, params: &SignRequest) -> Result<SignedRequest, Fault> {
+        let (id, amount) = (params.channel_id, above_zero(params.amount, "amount")?);
+        let requests = self.require(id, false)?.record.requests;
+        let mut replaced = None;
+        if let Some(request_id) = &params.replaces {
+            let charged = self.charged(id, self.charge_id(id, request_id)?)?;
+            replaced = charged.filter(|old| old.refunded.is_none()).map(|old| (request_id, old));
+        }
+        // The payee's claims can cancel our credit, but never put us in debt.
+        let payment = self.payment(id)?;
+        let credit = (payment.credit())
+            .saturating_add(replaced.map_or(Amount::ZERO, |(_, old)| old.amount))
+            .min(payment.prepaid())
+            .saturating_sub(params.shortfall.unwrap_or_default())
+            .min(payment.paid().saturating_sub(params.spent.unwrap_or_default()));
+        let added = amount.saturating_sub(credit);
+        let change = Use::Request { amount, added };
+        self.check_use(id, change)?;
+        if let Some(limit) = params.max_pay.filter(|limit| added > *limit) {
+            let message = format!("it takes a payment of {added}, and only {limit} is allowed");
+            let error = Error::new(ErrorKind::PriceTooHigh, message);
+            return Err(error.with("amount", added).with("limit", limit).into());
+        }
+        let total = self.issue(id, Raise::By(added))?.paid;
+
+        if let Some((request_id, old)) = replaced {
+            self.release_request(id, request_id, old.amount)?;
+        }
+        let payment = payment_in(&mut self.live, id)?;
+        payment.prepay(added);
+        payment.set_credit(&self.ctx, credit.saturating_add(added));
+        let (request_id, mut charged) = (requests.next_id(self.rng.random()), Charged::new(amount));
+        charged.token = self.tokens.limited_caller();
+        self.put_charge(id, self.charge_id(id, &request_id)?, Amount::ZERO, charged)?;
+        self.note_use(charged.token, id, change);
+
+        let mut proof =
+            Proof::new(params.request.clone(), amount, params.issued_at, Signature::ZERO);
+        proof.signature = self.ctx.signer.sign(proof.hash(id, &request_id));
+        let voucher = SignedTotal::new(total, Voucher::sign(id, total, &self.ctx.signer).signature);
+        Ok(SignedRequest { channel_id: id, request_id, added, voucher, proof })
+    }
+
+    /// Counts on `amount` of a request coming back as credit, and asks the payee whether it does.
+    pub(super) fn release_request(
+        &mut self,
+        id: ChannelId,
+        request_id: &str,
+        amount: Amount,
+    ) -> Result<(), Fault> {
+        let at = self.charge_id(id, request_id)?;
+        if let Some(mut charged) = self.charged(id, at)? {
+            let old_cost = charged.cost();
+            charged.refunded = Some(amount);
+            self.put_charge(id, at, old_cost, charged)?;
+            self.bill(id, Billing::AskCost { request_id: request_id.into() });
+        }
+        Ok(())
+    }
+}

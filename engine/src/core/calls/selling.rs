@@ -1,0 +1,240 @@
+//! The payee's calls that spend a channel's credit on requests, and give it back.
+
+use nitro_protocols::{Address, Amount, ChannelId, Payment, VoucherError, keccak};
+
+use super::{
+    Core, Fault, MAX_KEY_BYTES,
+    payments::{above_zero, wrong_role, wrong_status},
+    unknown_channel,
+};
+use crate::{
+    Millis,
+    api::{
+        ChannelStatus, Charge, Credit, Error, ErrorKind, FinishCharge, Proof, ReceiveVoucher,
+        Refund, SignedTotal,
+    },
+    core::promises::{ChargeId, Charged},
+};
+
+const PROOF_LIFETIME: Millis = 600_000;
+/// How far the clock of whoever issues challenges may be ahead of ours.
+const CLOCK_SKEW: Millis = 60_000;
+/// Of one channel. A caller that never finishes its charges must not fill the memory.
+const MAX_HELD: usize = 16_384;
+
+fn report(payment: &Payment, amount: Amount, repeated: bool) -> Credit {
+    let (payer, total, credit) = (payment.payer(), payment.paid(), payment.credit());
+    Credit { payer, amount, total, spent: total.saturating_sub(credit), credit, repeated }
+}
+
+fn check_hold(hold: &str) -> Result<(), Error> {
+    match hold.len() {
+        1..=MAX_KEY_BYTES => Ok(()),
+        bytes => Err(Error::invalid(format!("a hold has 1 to {MAX_KEY_BYTES} bytes, not {bytes}"))),
+    }
+}
+
+impl Core {
+    pub(super) fn charge(
+        &mut self,
+        params: &Charge,
+        voucher_signer: Option<Address>,
+        proof_signer: Option<Address>,
+    ) -> Result<Credit, Fault> {
+        let (id, amount) = (params.channel_id, above_zero(params.amount, "amount")?);
+        params.hold.as_deref().map(check_hold).transpose()?;
+        self.require(id, false)?;
+        let at = self.charge_id(id, &params.request_id)?;
+        self.check_fresh(id)?;
+        self.check_sale(params, voucher_signer)?;
+        let payment = self.payment(id)?;
+        if let Some(proof) = &params.proof {
+            self.check_proof(proof, amount, proof_signer == Some(payment.payer()))?;
+        }
+        if let Some(first) = self.charged(id, at)? {
+            if params.proof.is_none() && first.amount == amount {
+                return Ok(report(payment, amount, true));
+            }
+            let message = match first.amount.is_zero() {
+                true => "this request was given up before it arrived: sign a new one",
+                false => "a request with this id has been charged already",
+            };
+            let error = Error::new(ErrorKind::AlreadyCharged, message);
+            return Err(error.with("amount", first.amount).into());
+        }
+        self.check_open(id)?;
+        self.check_room_for(id, at, amount)??;
+
+        let total = payment.paid().max(params.voucher.as_ref().map_or(Amount::ZERO, |v| v.total));
+        let credit = payment.credit().saturating_add(total.saturating_sub(payment.paid()));
+        if credit < amount {
+            let message = format!("the channel has a credit of {credit}, less than {amount}");
+            let error = Error::new(ErrorKind::InsufficientCredit, message).with("amount", amount);
+            let error = error.with("total", total).with("spent", total.saturating_sub(credit));
+            return Err(error.with("credit", credit).into());
+        }
+        if let Some(SignedTotal { total, signature }) = params.voucher {
+            let voucher = ReceiveVoucher::new(id, total, signature).prepaid(total);
+            self.receive_voucher(&voucher, voucher_signer)?;
+        }
+        let mut charged = Charged::new(amount);
+        charged.hold = params.hold.as_ref().map(|hold| keccak(hold.as_bytes()));
+        self.put_charge(id, at, Amount::ZERO, charged)?;
+        self.note_first_charge();
+        if charged.hold.is_some() {
+            self.hold_charge(id, at);
+        }
+        if params.proof.as_ref().is_some_and(|proof| amount < proof.limit) {
+            self.tell_cost(id, &params.request_id, amount);
+        }
+        Ok(report(self.payment(id)?, amount, false))
+    }
+
+    fn hold_charge(&mut self, id: ChannelId, at: ChargeId) {
+        let held = self.ctx.sales.held.entry(id).or_default();
+        if held.len() < MAX_HELD {
+            held.insert(at.key);
+        }
+        let slot = self.live.get_mut(id);
+        slot.and_then(|it| it.record.channel.as_payment_mut())
+            .into_iter()
+            .for_each(Payment::note_hold);
+    }
+
+    fn check_sale(&self, params: &Charge, voucher_signer: Option<Address>) -> Result<(), Error> {
+        let slot = self.live.get(params.channel_id);
+        let (asset, payment) = slot
+            .and_then(|slot| Some((slot.channel().asset(), slot.channel().as_payment()?)))
+            .ok_or_else(|| unknown_channel(params.channel_id))?;
+        if !payment.is_payee() {
+            return Err(wrong_role("payee", payment.payee()));
+        }
+        if asset != params.asset.unwrap_or_default() {
+            let message = format!("the channel holds {asset}, which is not the price's asset");
+            return Err(Error::invalid(message).with("asset", asset));
+        }
+        if params.voucher.is_some() && voucher_signer != Some(payment.payer()) {
+            let message = VoucherError::WrongSigner.to_string();
+            return Err(Error::new(ErrorKind::InvalidVoucher, message));
+        }
+        Ok(())
+    }
+
+    fn check_open(&self, id: ChannelId) -> Result<(), Fault> {
+        let slot = self.live.get(id).ok_or_else(|| unknown_channel(id))?;
+        let (life, status) = (slot.channel().life(), slot.status());
+        if life.is_opening() {
+            return Err(Fault::Early(id, wrong_status(status, VoucherError::NotYetOpen)));
+        }
+        if life.is_ending() || status != ChannelStatus::Open {
+            return Err(wrong_status(status, VoucherError::Closed).into());
+        }
+        Ok(())
+    }
+
+    fn check_proof(&self, proof: &Proof, amount: Amount, is_payers: bool) -> Result<(), Error> {
+        if !is_payers {
+            let message = "the request is not signed by the channel's payer";
+            return Err(Error::new(ErrorKind::InvalidVoucher, message));
+        }
+        if amount > proof.limit {
+            let message = format!("the payer signed for {}, less than {amount}", proof.limit);
+            let error = Error::new(ErrorKind::PriceTooHigh, message);
+            return Err(error.with("limit", proof.limit).with("amount", amount));
+        }
+        let (issued, now) = (proof.issued_at.0, self.ctx.now);
+        let fresh = now.saturating_sub(PROOF_LIFETIME)..=now.saturating_add(CLOCK_SKEW);
+        if !fresh.contains(&issued) || self.charges.may_have_forgotten(issued) {
+            let message = format!("a proof issued at {} is not fresh", proof.issued_at);
+            return Err(Error::new(ErrorKind::ProofExpired, message));
+        }
+        Ok(())
+    }
+
+    /// States the final cost of a charge that was held, or whose answer its caller never got.
+    pub(super) fn finish_charge(&mut self, params: &FinishCharge) -> Result<Credit, Fault> {
+        let id = params.channel_id;
+        check_hold(&params.hold)?;
+        self.require(id, false)?;
+        let (at, payment) = (self.charge_id(id, &params.request_id)?, self.payment(id)?);
+        if !payment.is_payee() {
+            return Err(wrong_role("payee", payment.payee()).into());
+        }
+        let Some(old) = self.charged(id, at)? else {
+            // The charge may still be on its way, and nobody would finish it.
+            if !payment.life().is_ending() && self.check_room_for(id, at, Amount::ZERO)?.is_ok() {
+                self.put_charge(id, at, Amount::ZERO, Charged::new(Amount::ZERO))?;
+            }
+            return Ok(report(self.payment(id)?, Amount::ZERO, false));
+        };
+        // Under another hold, this attempt was a replay of a request that may have been served.
+        if old.hold != Some(keccak(params.hold.as_bytes())) {
+            return Ok(report(payment, Amount::ZERO, true));
+        }
+        if params.amount > old.amount {
+            return Err(more_than_charged("a final cost", params.amount, old.amount).into());
+        }
+        if params.amount < old.cost() {
+            self.lower_cost(id, &params.request_id, old, params.amount)?;
+        }
+        let held = self.ctx.sales.held.get_mut(&id);
+        let was_held = held.is_some_and(|held| held.remove(&at.key));
+        if self.ctx.sales.held.get(&id).is_some_and(|held| held.is_empty()) {
+            self.ctx.sales.held.remove(&id);
+            self.schedule(id);
+        }
+        let repeated = !was_held && params.amount >= old.cost();
+        Ok(report(self.payment(id)?, params.amount.min(old.cost()), repeated))
+    }
+
+    /// At the payee it credits a charge back. At the payer it counts on that, and asks the payee.
+    pub(super) fn refund(&mut self, params: &Refund) -> Result<Credit, Fault> {
+        let (id, request_id) = (params.channel_id, params.request_id.as_str());
+        self.require(id, false)?;
+        let at = self.charge_id(id, request_id)?;
+        let charged = self.charged(id, at)?.filter(|charged| !charged.amount.is_zero());
+        let charged = charged.ok_or_else(|| {
+            let message = "no charge with this id is retained for the channel";
+            Error::new(ErrorKind::UnknownCharge, message)
+        })?;
+        if let Some(refunded) = charged.refunded {
+            return Ok(report(self.payment(id)?, refunded, true));
+        }
+        let amount = above_zero(params.amount.unwrap_or(charged.amount), "amount")?;
+        if amount > charged.amount {
+            return Err(more_than_charged("a refund", amount, charged.amount).into());
+        }
+        if self.payment(id)?.is_payer() {
+            self.release_request(id, request_id, amount)?;
+        } else {
+            self.lower_cost(id, request_id, charged, charged.amount.saturating_sub(amount))?;
+        }
+        Ok(report(self.payment(id)?, amount, false))
+    }
+
+    fn lower_cost(
+        &mut self,
+        id: ChannelId,
+        request_id: &str,
+        old: Charged,
+        cost: Amount,
+    ) -> Result<(), Fault> {
+        let status = self.require(id, false)?.status();
+        if !self.payment(id)?.takes_vouchers() {
+            let message = format!(
+                "the channel is {status}, and what it pays is fixed: refund by a payment of your own"
+            );
+            return Err(Error::new(ErrorKind::WrongStatus, message).with("status", status).into());
+        }
+        let mut new = old;
+        new.refunded = Some(old.amount.saturating_sub(cost));
+        self.put_charge(id, self.charge_id(id, request_id)?, old.cost(), new)?;
+        self.tell_cost(id, request_id, cost);
+        Ok(())
+    }
+}
+
+fn more_than_charged(what: &str, amount: Amount, charged: Amount) -> Error {
+    Error::invalid(format!("{what} of {amount} is more than the {charged} charged"))
+        .with("amount", charged)
+}

@@ -1,0 +1,291 @@
+//! What each request has cost, at its payer and at its payee.
+//!
+//! A payer's node numbers the requests of a channel, so their rows follow from the channel and the
+//! number, and need no index however fast they come. Any other request id is an archived record.
+
+use std::collections::BTreeMap;
+
+use nitro_protocols::{Address, Amount, ChannelId, Hash, keccak};
+use nitro_store::{Batch, Store, StoreError, Table};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ALWAYS_KEPT, HOUR, LIFETIME,
+    archive::{Archive, Archived},
+};
+use crate::{
+    Millis,
+    api::{Error, ErrorKind},
+};
+
+const MAX_ID_BYTES: usize = 256;
+/// A row is the channel's place in the directory, and then the request's number in these bits.
+const NUMBER_BITS: u32 = 36;
+const MAX_NUMBER: u64 = (1 << NUMBER_BITS) - 1;
+/// The least that one step of a sweep reads.
+const SWEPT_PER_STEP: usize = 256;
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(in crate::core) struct Charged {
+    /// Zero for a request that was given up before it was charged, and now never will be.
+    pub(in crate::core) amount: Amount,
+    pub(in crate::core) refunded: Option<Amount>,
+    /// At the payee, the hash of the hold under which it was charged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(in crate::core) hold: Option<Hash>,
+    /// At the payer, the lowest cost that the payee has stated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(in crate::core) stated: Option<Amount>,
+    /// At the payer, the limited token that signed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(in crate::core) token: Option<Hash>,
+    /// Only in store format 2: the latest `issuedAt` of any proof up to this charge.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    latest_issue: Option<Millis>,
+}
+
+impl Charged {
+    pub(in crate::core) fn new(amount: Amount) -> Self {
+        Self { amount, ..Self::default() }
+    }
+
+    pub(in crate::core) fn cost(&self) -> Amount {
+        self.amount.saturating_sub(self.refunded.unwrap_or_default())
+    }
+}
+
+/// What a channel's record keeps about its numbered requests.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(in crate::core) struct Requests {
+    /// No higher number is stored, so a new request needs no read.
+    pub(in crate::core) highest: u64,
+    /// At the payee, how many the payer has given up before they were charged.
+    pub(in crate::core) voided: u32,
+}
+
+impl Requests {
+    pub(in crate::core) fn is_unused(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The random part keeps anyone else from guessing the id.
+    pub(in crate::core) fn next_id(&self, random: u128) -> String {
+        format!("r{}.{random:032x}", self.highest.saturating_add(1))
+    }
+}
+
+/// Where a request's charge is kept.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::core) struct ChargeId {
+    pub(in crate::core) key: Hash,
+    /// Whose quota a named charge uses.
+    payer: Address,
+    /// The row and the number, if the id has one.
+    numbered: Option<(u64, u64)>,
+}
+
+impl ChargeId {
+    pub(in crate::core) fn new(
+        (channel, ordinal): (ChannelId, usize),
+        payer: Address,
+        request_id: &str,
+    ) -> Result<Self, Error> {
+        let bytes = request_id.len();
+        if !(1..=MAX_ID_BYTES).contains(&bytes) {
+            let message = format!("a requestId has 1 to {MAX_ID_BYTES} bytes, not {bytes}");
+            return Err(Error::invalid(message));
+        }
+        let parts = request_id.strip_prefix('r').and_then(|rest| rest.split_once('.'));
+        let number =
+            parts.filter(|(_, random)| random.len() == 32).and_then(|it| it.0.parse().ok());
+        let number = number.filter(|number| (1..=MAX_NUMBER).contains(number));
+        Ok(Self {
+            key: keccak(&[&channel.0, request_id.as_bytes()].concat()),
+            payer,
+            numbered: number.map(|number| ((ordinal as u64) << NUMBER_BITS | number, number)),
+        })
+    }
+
+    pub(in crate::core) fn is_numbered(&self) -> bool {
+        self.numbered.is_some()
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Record {
+    key: Hash,
+    value: Charged,
+    #[serde(default)]
+    at: Millis,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    payer: Option<Address>,
+}
+
+impl Archived for Record {
+    fn keys(&self) -> impl Iterator<Item = Hash> {
+        std::iter::once(self.key)
+    }
+
+    fn stored_at(&self) -> Millis {
+        self.at
+    }
+
+    fn owner(&self) -> Hash {
+        self.payer.unwrap_or_default().to_word()
+    }
+}
+
+pub(in crate::core) struct Charges {
+    named: Archive<Record>,
+    uncommitted: BTreeMap<u64, Record>,
+    /// Store format 2 kept charges by count. A proof issued up to here may be a replay of one that
+    /// it forgot.
+    horizon: Option<Millis>,
+    /// The oldest charge is from store format 2.
+    has_format_2: bool,
+    /// The next row that the sweep reads, and when.
+    sweep: (u64, Millis),
+    written: usize,
+}
+
+impl Charges {
+    pub(in crate::core) fn restore(store: &dyn Store, quota: u64) -> Result<Self, StoreError> {
+        let named = Archive::<Record>::restore(store, Table::Charge, quota)?;
+        let oldest = named.oldest(store)?.map(|(it, has_lost)| (it.value.latest_issue, has_lost));
+        let (issue, has_lost) = oldest.unwrap_or_default();
+        Ok(Self {
+            named,
+            uncommitted: BTreeMap::new(),
+            horizon: issue.filter(|_| has_lost),
+            has_format_2: issue.is_some(),
+            sweep: (0, 0),
+            written: 0,
+        })
+    }
+
+    /// Whether this node bought or sold requests while its store had format 2.
+    pub(in crate::core) fn has_format_2(&self) -> bool {
+        self.has_format_2
+    }
+
+    pub(in crate::core) fn may_have_forgotten(&self, issued_at: Millis) -> bool {
+        Some(issued_at) <= self.horizon
+    }
+
+    fn in_row(
+        &self,
+        store: &dyn Store,
+        (row, number): (u64, u64),
+        requests: Requests,
+    ) -> Result<Option<Record>, StoreError> {
+        match self.uncommitted.get(&row) {
+            Some(record) => Ok(Some(record.clone())),
+            None if number > requests.highest => Ok(None),
+            None => store.load(Table::Request, row),
+        }
+    }
+
+    pub(in crate::core) fn get(
+        &self,
+        store: &dyn Store,
+        id: ChargeId,
+        requests: Requests,
+    ) -> Result<Option<Charged>, StoreError> {
+        let record = match id.numbered {
+            Some(place) => self.in_row(store, place, requests)?,
+            None => self.named.find(store, id.key)?.map(|(_, record)| record),
+        };
+        Ok(record.filter(|record| record.key == id.key).map(|record| record.value))
+    }
+
+    /// Refuses a new charge for which there is no place. Anyone can have a made-up id voided, so a
+    /// void does not keep the payer's own request out of its row.
+    pub(in crate::core) fn check_room(
+        &self,
+        store: &dyn Store,
+        id: ChargeId,
+        requests: Requests,
+        is_void: bool,
+    ) -> Result<Result<(), Error>, StoreError> {
+        let Some(place) = id.numbered else {
+            return Ok(self.named.check_room(id.payer.to_word()).map_err(|limit| {
+                let message = format!(
+                    "this payer has used up its quota of {limit} named charges a day: use the \
+                     requestId that nitro_signRequest gives, or raise --retained-idempotency-keys"
+                );
+                Error::new(ErrorKind::Busy, message).with("limit", limit)
+            }));
+        };
+        Ok(match self.in_row(store, place, requests)? {
+            Some(held) if is_void || !held.value.amount.is_zero() => {
+                Err(Error::new(ErrorKind::AlreadyCharged, "another request has this one's number"))
+            }
+            _ => Ok(()),
+        })
+    }
+
+    pub(in crate::core) fn set(
+        &mut self,
+        store: &dyn Store,
+        id: ChargeId,
+        requests: &mut Requests,
+        value: Charged,
+        now: Millis,
+    ) -> Result<(), StoreError> {
+        let record = Record { key: id.key, value, at: now, payer: None };
+        if let Some((row, number)) = id.numbered {
+            requests.highest = requests.highest.max(number);
+            self.uncommitted.insert(row, record);
+            return Ok(());
+        }
+        match self.named.find(store, id.key)? {
+            Some((row, old)) => self.named.replace(row, &old, Record { value, ..old.clone() }),
+            None => self.named.push(Record { payer: Some(id.payer), ..record }),
+        }
+        Ok(())
+    }
+
+    /// Deletes some of what has expired. `live` gives the requests of the channel at a place in the
+    /// directory, unless it has ended. It comes first in a step, when nothing is uncommitted.
+    pub(in crate::core) fn expire(
+        &mut self,
+        store: &dyn Store,
+        now: Millis,
+        live: impl Fn(usize) -> Option<Requests>,
+        batch: &mut Batch,
+    ) -> Result<(), StoreError> {
+        for record in self.named.expire(store, now)? {
+            self.horizon = self.horizon.max(record.value.latest_issue);
+        }
+        let (first, due_at) = self.sweep;
+        if now < due_at && due_at <= now.saturating_add(HOUR) {
+            return Ok(());
+        }
+        let count = SWEPT_PER_STEP.max(2 * self.written);
+        let page = store.load_page::<Record>(Table::Request, first, count)?;
+        for (row, record) in &page {
+            let is_recent = live((row >> NUMBER_BITS) as usize)
+                .is_some_and(|requests| (row & MAX_NUMBER) + ALWAYS_KEPT > requests.highest);
+            if is_recent || record.at > now.saturating_sub(LIFETIME) {
+                // The channel's later requests are younger still.
+                self.sweep.0 = (row | MAX_NUMBER).saturating_add(1);
+            } else {
+                batch.delete(Table::Request, *row);
+                self.sweep.0 = row.saturating_add(1);
+            }
+        }
+        if page.len() < count {
+            self.sweep = (0, now.saturating_add(HOUR));
+        }
+        Ok(())
+    }
+
+    pub(in crate::core) fn flush(&mut self, batch: &mut Batch) {
+        self.named.flush(batch);
+        self.written = self.uncommitted.len();
+        for (row, record) in std::mem::take(&mut self.uncommitted) {
+            batch.put(Table::Request, row, &record);
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! What the node has promised to remember: idempotency keys, charges and references.
+//!
+//! Each lasts at least a day on disk. Memory stays bounded because a caller who stores too many is
+//! refused, and because numbered keys and requests are found by their number, with no index.
+
+mod archive;
+mod charges;
+mod keys;
+mod quota;
+mod references;
+
+pub(super) use charges::{ChargeId, Charged, Charges, Requests};
+pub(super) use keys::{FirstAnswer, Key, Keys};
+pub(super) use references::References;
+
+use crate::Millis;
+
+const HOUR: Millis = 3_600_000;
+/// A day, and an hour more because a record that is in use is renewed only once an hour.
+const LIFETIME: Millis = 25 * HOUR;
+/// This many of the newest records of each kind are kept whatever their age.
+const ALWAYS_KEPT: u64 = 100_000;
+
+#[cfg(test)]
+mod tests;

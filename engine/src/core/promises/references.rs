@@ -1,0 +1,94 @@
+//! The payments that this node has received with a reference.
+
+use nitro_protocols::{Address, Amount, ChannelId, Hash, keccak};
+use nitro_store::{Batch, Store, StoreError, Table};
+
+use super::archive::{Archive, Archived};
+use crate::{Millis, api::Payment};
+
+fn reference_key(reference: &str) -> Hash {
+    keccak(reference.as_bytes())
+}
+
+/// Each payment raises its channel's total, so the total tells a repeat. No reference starts with
+/// the first byte, which is not UTF-8.
+fn total_key(channel: ChannelId, total: Amount) -> Hash {
+    keccak(&[&[0xff][..], &channel.0, &total.to_word().0].concat())
+}
+
+impl Archived for Payment {
+    fn keys(&self) -> impl Iterator<Item = Hash> {
+        [reference_key(&self.reference), total_key(self.channel_id, self.total)].into_iter()
+    }
+
+    fn stored_at(&self) -> Millis {
+        self.created_at.0
+    }
+
+    fn owner(&self) -> Hash {
+        self.payer.to_word()
+    }
+}
+
+pub(in crate::core) struct References(Archive<Payment>);
+
+impl References {
+    pub(in crate::core) fn restore(store: &dyn Store, quota: u64) -> Result<Self, StoreError> {
+        Archive::restore(store, Table::Reference, quota).map(Self)
+    }
+
+    pub(in crate::core) fn has_room(&self, payer: Address) -> bool {
+        self.0.check_room(payer.to_word()).is_ok()
+    }
+
+    pub(in crate::core) fn has(
+        &self,
+        store: &dyn Store,
+        channel: ChannelId,
+        total: Amount,
+    ) -> Result<bool, StoreError> {
+        Ok(self.0.find(store, total_key(channel, total))?.is_some())
+    }
+
+    pub(in crate::core) fn add(&mut self, payment: Payment) {
+        self.0.push(payment);
+    }
+
+    /// Up to `limit` payments with this reference from row `first` on, and the last one's row if
+    /// more follow.
+    pub(in crate::core) fn page(
+        &self,
+        store: &dyn Store,
+        reference: &str,
+        first: u64,
+        limit: usize,
+    ) -> Result<(Vec<Payment>, Option<u64>), StoreError> {
+        let mut found = self.0.all(store, reference_key(reference), first);
+        let (rows, page): (Vec<_>, _) = found.by_ref().take(limit).collect::<Result<_, _>>()?;
+        Ok((page, found.next().and(rows.last().copied())))
+    }
+
+    /// Whether every payment whose event came after `seq` is still stored.
+    pub(in crate::core) fn reaches_back_to(
+        &self,
+        store: &dyn Store,
+        seq: u64,
+    ) -> Result<bool, StoreError> {
+        let is_whole = |(oldest, has_lost): (Payment, bool)| {
+            !has_lost || oldest.seq.is_some_and(|oldest| oldest <= seq)
+        };
+        Ok(self.0.oldest(store)?.is_none_or(is_whole))
+    }
+
+    pub(in crate::core) fn expire(
+        &mut self,
+        store: &dyn Store,
+        now: Millis,
+    ) -> Result<(), StoreError> {
+        self.0.expire(store, now).map(drop)
+    }
+
+    pub(in crate::core) fn flush(&mut self, batch: &mut Batch) {
+        self.0.flush(batch);
+    }
+}

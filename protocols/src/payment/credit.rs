@@ -1,0 +1,174 @@
+//! The part of a channel's total that was paid for requests, and how much of it they have spent.
+//!
+//! Money is either a plain payment, which the payee keeps, or prepaid for requests. What is prepaid
+//! and unspent is the payer's credit. The payer's word can turn credit into a plain payment, and
+//! nothing turns a plain payment into credit, because a shop may have delivered for it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Payment, statement::Statement};
+use crate::{Amount, Billing, Context, Message, Millis, Plan, Receipt};
+
+/// The payee's figures are the true ones. The payer keeps its own, to know how much to prepay.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Credit {
+    /// At most the channel's total.
+    pub(super) prepaid: Amount,
+    /// At most `prepaid`.
+    pub(super) spent: Amount,
+    /// The channel's total when the first prepayment was counted.
+    pub(super) prepaid_since: Amount,
+    /// At the payee, how much of the plain payments has been claimed by references.
+    referenced: Amount,
+    /// At the payer, how often its count has changed. An answer about an earlier count is ignored.
+    revision: u64,
+    /// At the payer, when its count last changed, unless it has asked the payee since.
+    changed_at: Option<Millis>,
+    /// The payer awaits an answer to [`Billing::AskSpent`].
+    is_asking: bool,
+    /// The payee has held a charge open, and so may have forgotten one at a restart.
+    pub(super) has_held: bool,
+    pub(super) statement: Statement,
+}
+
+impl Credit {
+    pub(super) fn is_unused(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl Payment {
+    /// The part of [`Payment::paid`] that was paid for requests. The rest never falls.
+    pub fn prepaid(&self) -> Amount {
+        self.credit.prepaid.min(self.paid())
+    }
+
+    /// What requests may still spend.
+    pub fn credit(&self) -> Amount {
+        if self.life.phase.has_ended() { Amount::ZERO } else { self.unspent() }
+    }
+
+    pub(super) fn unspent(&self) -> Amount {
+        self.credit.prepaid.saturating_sub(self.credit.spent)
+    }
+
+    /// The part of the vouchers' total that was not paid for requests.
+    pub(super) fn plain(&self) -> Amount {
+        self.total.saturating_sub(self.credit.prepaid)
+    }
+
+    /// How much credit must become a plain payment for those to come to `plain`.
+    pub(super) fn lacks_plain(&self, plain: Amount) -> Amount {
+        plain.saturating_sub(self.plain()).min(self.unspent())
+    }
+
+    pub(super) fn raise_plain(&mut self, plain: Amount) {
+        self.credit.prepaid = self.credit.prepaid.saturating_sub(self.lacks_plain(plain));
+    }
+
+    /// How much of `total` to take as prepaid, for a voucher that does not say. All that it adds is
+    /// plain, and so is all of one that the first request's voucher overtook.
+    pub fn assumed_prepaid(&self, total: Amount) -> Amount {
+        if total < self.credit.prepaid_since { Amount::ZERO } else { self.credit.prepaid }
+    }
+
+    /// As the payer, marks what it has just issued as prepaid for requests.
+    pub fn prepay(&mut self, issued: Amount) {
+        self.credit.prepaid = self.credit.prepaid.saturating_add(issued).min(self.total);
+    }
+
+    /// Sets the credit, as far as what is prepaid allows. A payer then checks it with the payee.
+    pub fn set_credit(&mut self, ctx: &Context, credit: Amount) {
+        if self.life.phase.has_ended() {
+            return;
+        }
+        self.credit.spent = self.credit.prepaid.saturating_sub(credit);
+        if self.is_payer() {
+            self.credit.revision = self.credit.revision.wrapping_add(1);
+            self.credit.changed_at = Some(ctx.now);
+        }
+    }
+
+    /// As the payee, notes that a caller will say later what a request finally cost.
+    pub fn note_hold(&mut self) {
+        self.credit.has_held = true;
+    }
+
+    /// As the payee, assigns `amount` of the plain payments to a reference. Otherwise gives what is
+    /// unclaimed: the amount is only the payer's word, and the same money must not pay twice.
+    pub fn claim_for_reference(&mut self, amount: Amount) -> Result<(), Amount> {
+        let plain = self.paid().saturating_sub(self.prepaid());
+        let unclaimed = plain.saturating_sub(self.credit.referenced);
+        let convertible = if self.has_stated() { Amount::ZERO } else { self.credit() };
+        if amount.is_zero() || amount > unclaimed.saturating_add(convertible) {
+            return Err(unclaimed);
+        }
+        self.raise_plain(self.plain().saturating_add(amount.saturating_sub(unclaimed)));
+        self.credit.referenced = self.credit.referenced.saturating_add(amount);
+        Ok(())
+    }
+
+    /// Migrates a record of store format 2, which did not tell plain payments from credit and had
+    /// one count of what requests and references had `spent`.
+    pub fn adopt_format_2(&mut self, spent: Amount, is_for_requests: bool) {
+        if is_for_requests {
+            (self.credit.prepaid, self.credit.spent) = (self.total, spent.min(self.total));
+        } else if self.is_payee() {
+            self.credit.referenced = spent;
+        }
+    }
+
+    /// Once the payer has signed no request for a moment, none is on its way, so the payee's count
+    /// is one that the payer can adopt. This finds credit that a killed client never reported.
+    pub(super) fn check_credit(&mut self, ctx: &mut Context, plan: &mut Plan) {
+        let may_ask = self.is_enforceable() && !self.life.is_ending() && !self.credit.is_asking;
+        if let Some(changed_at) = self.credit.changed_at.filter(|_| may_ask)
+            && plan.is_due(ctx, changed_at.saturating_add(ctx.grace() / 4))
+        {
+            (self.credit.changed_at, self.credit.is_asking) = (None, true);
+            self.bill(ctx, Billing::AskSpent { revision: self.credit.revision });
+        }
+    }
+
+    /// Sends a message to the other end of the channel.
+    pub fn bill(&self, ctx: &mut Context, word: Billing) {
+        if let Some(peer) = self.far_end().filter(|_| self.is_enforceable()) {
+            ctx.send(peer, Message::Billing { channel: self.id, word });
+        }
+    }
+
+    /// Takes a message from the other end. The engine keeps single requests, and handles those.
+    pub(super) fn receive_billing(&mut self, ctx: &mut Context, word: &Billing) -> Receipt {
+        match (word, self.is_payer()) {
+            (Billing::AskSpent { .. } | Billing::AskCost { .. }, false) if self.life.is_stale() => {
+                return Receipt::refused("the payee was restored, and may have lost charges");
+            }
+            (&Billing::AskSpent { revision }, false) => {
+                let (plain, spent) = (self.plain(), self.credit.spent);
+                self.bill(ctx, Billing::Spent { revision, plain, spent });
+            }
+            (&Billing::Spent { revision, plain, spent }, true) => {
+                self.credit.is_asking = false;
+                if revision == self.credit.revision && !self.life.is_ending() {
+                    let spent = spent.saturating_add(plain.saturating_sub(self.plain()));
+                    self.credit.spent = spent.min(self.credit.prepaid);
+                }
+            }
+            (Billing::AskOwed { voucher }, false) => return self.receive_ask_owed(ctx, voucher),
+            (&Billing::Owed { amount }, true) => self.receive_owed(amount),
+            (Billing::AskCost { .. }, false) | (Billing::Cost { .. }, true) => {}
+            _ => return Receipt::refused("that end of a channel sends no such message"),
+        }
+        Receipt::Taken
+    }
+
+    /// The payee has refused one of our questions.
+    pub fn billing_refused(&mut self, word: &Billing) {
+        match word {
+            Billing::AskSpent { .. } => self.credit.is_asking = false,
+            Billing::AskOwed { .. } => self.receive_owed(self.total),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Before a close, the payee states what it is owed, so that the payer's credit goes back.
+//!
+//! The payee's vouchers are worth their whole total on chain. It gives the credit up only by
+//! signing a final state, and signs only one that covers its own statement.
+
+use serde::{Deserialize, Serialize};
+
+use super::Payment;
+use crate::{Amount, Billing, Context, Millis, Plan, Receipt, Voucher};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Statement {
+    #[default]
+    NotAsked,
+    Asked {
+        since: Millis,
+    },
+    /// At the payee, nothing changes the channel's total, plain payments or charges after this.
+    Given {
+        owed: Amount,
+    },
+}
+
+impl Payment {
+    /// Whether the payee has said what it is owed.
+    pub fn has_stated(&self) -> bool {
+        matches!(self.credit.statement, Statement::Given { .. })
+    }
+
+    /// The least that a final state must pay for this node to sign it.
+    pub(super) fn owed(&self) -> Amount {
+        match self.credit.statement {
+            Statement::Given { owed } => owed,
+            _ => self.total,
+        }
+    }
+
+    /// As the payer, whether it knows what its final state is to pay. A payee that cannot be
+    /// reached is paid the whole total after half the timeout, since a dispute would pay it that too.
+    pub(super) fn knows_owed(&mut self, ctx: &mut Context, plan: &mut Plan) -> bool {
+        if self.credit.prepaid.is_zero() || !self.is_enforceable() || self.has_stated() {
+            return true;
+        }
+        if self.credit.statement == Statement::NotAsked {
+            self.credit.statement = Statement::Asked { since: ctx.now };
+            self.bill(ctx, Billing::AskOwed { voucher: self.voucher_for(self.total, &ctx.signer) });
+        }
+        let since = self.life.closing_since.unwrap_or(ctx.now).max(ctx.awake_since);
+        plan.is_due(ctx, since.saturating_add(ctx.timeout / 2))
+    }
+
+    pub(super) fn awaits_statement(&self) -> bool {
+        let is_asked = matches!(self.credit.statement, Statement::Asked { .. });
+        self.is_payer() && is_asked && self.finale.is_none()
+    }
+
+    /// A restored payer may have lost the answer, and may learn of a higher total.
+    pub(super) fn forget_statement(&mut self) {
+        if self.is_payer() && self.finale.is_none() {
+            self.credit.statement = Statement::NotAsked;
+        }
+    }
+
+    /// The payee's word lowers neither our plain payments nor raises our total.
+    pub(super) fn receive_owed(&mut self, amount: Amount) {
+        if self.awaits_statement() {
+            let owed = amount.max(self.plain()).min(self.total);
+            self.credit.statement = Statement::Given { owed };
+        }
+    }
+
+    pub(super) fn receive_ask_owed(&mut self, ctx: &mut Context, voucher: &Voucher) -> Receipt {
+        if let Statement::Given { owed } = self.credit.statement {
+            self.bill(ctx, Billing::Owed { amount: owed });
+            return Receipt::Taken;
+        }
+        if self.life.is_opening() {
+            return Receipt::Early(self.id);
+        }
+        if !self.takes_vouchers() || voucher.channel != self.id {
+            return Receipt::refused("the channel is not open at its payee");
+        }
+        // A node that sells no requests keeps all that it counts, so it leaves a voucher alone
+        // that adds only prepayments.
+        let adds_plain = voucher.total.saturating_sub(voucher.prepaid) > self.plain();
+        if ctx.sales.has_charged || adds_plain {
+            match self.receive_voucher(ctx, voucher) {
+                Receipt::Taken => {}
+                other => return other,
+            }
+        }
+        if self.credit.statement == Statement::NotAsked {
+            self.credit.statement = Statement::Asked { since: ctx.now };
+        }
+        self.life.want_close();
+        Receipt::Taken
+    }
+
+    /// As the payee, answers once the requests under way have their final cost, or have had time to.
+    pub(super) fn state_owed(&mut self, ctx: &mut Context, plan: &mut Plan) {
+        let Statement::Asked { since } = self.credit.statement else { return };
+        if !self.is_payee() || self.has_signed_final() {
+            return;
+        }
+        let patience = (ctx.grace() / 2).min(ctx.timeout / 4);
+        let waits_from = if ctx.sales.held.contains_key(&self.id) {
+            Some(since.max(ctx.awake_since))
+        } else {
+            self.credit.has_held.then_some(ctx.awake_since)
+        };
+        if waits_from.is_some_and(|from| !plan.is_due(ctx, from.saturating_add(patience))) {
+            return;
+        }
+        // A restored payee may have charged requests that it no longer knows of.
+        let returns_credit = ctx.sales.has_charged && !self.life.is_stale();
+        let credit = if returns_credit { self.unspent() } else { Amount::ZERO };
+        let owed = self.total.saturating_sub(credit);
+        self.credit.statement = Statement::Given { owed };
+        self.bill(ctx, Billing::Owed { amount: owed });
+    }
+}
