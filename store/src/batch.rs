@@ -1,3 +1,5 @@
+use std::hash::{Hash, Hasher};
+
 use serde::Serialize;
 
 use crate::{StoreError, codec};
@@ -62,6 +64,13 @@ pub(crate) type Write = (Table, u64, Option<Vec<u8>>);
 pub struct Batch {
     writes: Vec<Write>,
     failure: Option<StoreError>,
+}
+
+/// Hashes the writes, so that two runs can be compared.
+impl Hash for Batch {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.writes.hash(state);
+    }
 }
 
 impl Batch {

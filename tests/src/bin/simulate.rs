@@ -28,8 +28,8 @@ struct Options {
 fn main() -> ExitCode {
     let options = Options::parse();
     if let Some(seed) = options.replay {
-        simulator::run_seed(seed, options.loss, true);
-        println!("seed {seed} passed");
+        let digest = simulator::run_seed(seed, options.loss, true).digest();
+        println!("seed {seed} passed, with digest {digest:016x}");
         return ExitCode::SUCCESS;
     }
     // Each failure is printed below, with its seed.
@@ -38,6 +38,7 @@ fn main() -> ExitCode {
     let tally = simulator::run_seeds(seeds, options.loss, options.max_failures as usize);
     tally.counts.iter().for_each(|(what, count)| println!("{count:>10} {what}"));
     tally.failures.iter().for_each(|failure| println!("{failure}"));
+    println!("digest {:016x}", tally.digest);
     let (failed, seconds) = (tally.failures.len(), began.elapsed().as_secs_f64());
     println!("{} seeds passed and {failed} failed in {seconds:.1} s", tally.passed);
     if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }

@@ -37,6 +37,8 @@ impl fmt::Display for Failure {
 #[derive(Debug, Default)]
 pub struct Tally {
     pub passed: u64,
+    /// The sum of the digests of the runs that passed, which is the same in any order.
+    pub digest: u64,
     /// Lowest seed first.
     pub failures: Vec<Failure>,
     /// How often each thing happened in the runs that passed, to show that they did something.
@@ -46,6 +48,7 @@ pub struct Tally {
 impl Tally {
     fn add(&mut self, world: &World) {
         self.passed += 1;
+        self.digest = self.digest.wrapping_add(world.digest());
         let mut count = |what, times: u64| *self.counts.entry(what).or_default() += times;
         world.chain.transactions().for_each(|sent| count(sent.call.name(), 1));
         for node in &world.nodes {

@@ -1,6 +1,9 @@
 //! A store that fails on cue, and that the judge can read behind the node's back.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::{
+    hash::{DefaultHasher, Hash},
+    sync::{Arc, Mutex, MutexGuard},
+};
 
 use bytes::Bytes;
 use nitro_engine::{
@@ -29,6 +32,8 @@ impl Crash {
 #[derive(Debug, Default)]
 pub(super) struct Cue {
     pub commits: u64,
+    /// Of every batch so far.
+    pub digest: DefaultHasher,
     /// The number of the commit that fails, how, and how long the node then stays down.
     pub planned: Option<(u64, Crash, Millis)>,
     pub struck: Option<(Crash, Millis)>,
@@ -92,6 +97,7 @@ impl Store for Disk {
         let mut cue = self.cue.lock().unwrap();
         assert!(cue.struck.is_none(), "a store was used after it had failed");
         cue.commits += 1;
+        batch.hash(&mut cue.digest);
         let commits = cue.commits;
         let due = cue.planned.take_if(|(at, ..)| *at <= commits);
         cue.struck = due.map(|(_, crash, downtime)| (crash, downtime));

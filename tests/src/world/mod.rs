@@ -163,7 +163,8 @@ impl World {
         self.now
     }
 
-    /// A hash of every frame sent so far. Two runs of one seed have the same.
+    /// A hash of all that the nodes have stored, sent, answered and asked of the chain. Two runs of
+    /// one seed have the same, and so do two versions of the code that behave alike.
     pub fn digest(&self) -> u64 {
         self.digest.finish()
     }

@@ -1,6 +1,6 @@
 //! One node's life: starting, stepping and dying.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, hash::Hasher, sync::Arc};
 
 use nitro_chain::sim::Client;
 use nitro_engine::{
@@ -135,6 +135,7 @@ impl World {
         self.judge.started(id, &config);
         let (disk, clock) = (Box::new(node.disk.clone()), node.clock(self.now));
         let opened = Core::open(config, signer, disk, self.rng.random(), clock);
+        self.digest.write_u64(node.disk.cue().digest.finish());
         let struck = node.disk.cue().struck.take();
         if let Some((_, downtime)) = struck {
             return self.schedule(self.now + downtime, Happening::Restart(id));
@@ -249,6 +250,7 @@ impl World {
     }
 
     fn release(&mut self, id: NodeId, effects: Effects, is_dying: bool) {
+        self.digest.write(format!("{:?}{:?}", effects.chain, effects.replies).as_bytes());
         self.command_chain(id, effects.chain);
         self.command_link(id, effects.link);
         if is_dying {

@@ -10,7 +10,8 @@ fn five_hundred_seeds_pass() {
     }
     let expected =
         ["channel paid", "channel failed", "unwinding", "challenge", "conclude", "reclaim"];
-    let money = ["fee", "refund", "top-up merged", "top-up dropped", "successor"];
+    let money =
+        ["fee", "refund", "top-up merged", "top-up dropped", "successor", "credit returned"];
     for what in money {
         assert!(tally.counts.get(what) >= Some(&10), "too little of {what:?}: {:?}", tally.counts);
     }
