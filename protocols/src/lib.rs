@@ -32,10 +32,12 @@ pub use crypto::{InvalidKey, Signer, keccak};
 pub use dialect::Dialect;
 pub use ids::{Address, ChannelId, Hash, ParseHexError, Signature};
 pub use ledger::{Balances, Deposit, Ledger, MAX_GUARANTEES, Unfit};
-pub use message::{Billing, Change, LedgerUpdate, Message, Signed, TopUpId, TopUpStep, TopUpWord};
+pub use message::{
+    Billing, Change, LedgerUpdate, Message, Owed, Signed, TopUpId, TopUpStep, TopUpWord,
+};
 pub use network::Network;
 pub use outcome::{Allocation, AssetOutcome, Outcome};
-pub use payment::{Counted, Offer, Payment, VoucherError};
+pub use payment::{Carrier, Counted, Offer, Payment, VoucherError};
 pub use recovery::{Doubts, Exhibit, Recovery, Scope, Stale, Standing};
 pub use state::{FixedPart, VariablePart, challenge_hash};
 pub use voucher::Voucher;

@@ -90,11 +90,14 @@ pub struct Signed {
     /// signed: hubs see no vouchers, and only report it.
     #[serde(default, skip_serializing_if = "Amount::is_nothing")]
     pub returned: Amount,
+    /// Beside such a final state, the payee's statement. A restored payee may have forgotten it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owed: Option<Box<Owed>>,
 }
 
 impl Signed {
     pub fn new(state: VariablePart, signatures: Vec<(u8, Signature)>) -> Self {
-        Self { state, signatures, returned: Amount::ZERO }
+        Self { state, signatures, returned: Amount::ZERO, owed: None }
     }
 }
 
@@ -105,14 +108,23 @@ pub enum Billing {
     AskCost { request_id: String },
     /// What a request has cost after refunds. The payee also sends it unasked, at each refund.
     Cost { request_id: String, amount: Amount },
-    /// The payer has had no request under way since this revision of its own count.
-    AskSpent { revision: u64 },
-    /// The plain payments that the payee has counted, and what it has charged for requests.
-    Spent { revision: u64, plain: Amount, spent: Amount },
+    /// The payer's count of its credit has been at this revision for a moment.
+    AskSpent { revision: u64, plain: Amount },
+    /// How much of the total is not credit: the plain payments, and what requests have spent.
+    Spent { revision: u64, amount: Amount },
     /// The payer is closing the channel, and this is its last voucher.
     AskOwed { voucher: Voucher },
-    /// The least that a final state must pay. The payee charges and refunds nothing after it.
-    Owed { amount: Amount },
+    /// The payee charges and refunds nothing after it.
+    Owed(Owed),
+}
+
+/// The payee's signed statement of the least that a final state must pay.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Owed {
+    pub amount: Amount,
+    /// The best voucher that it had counted.
+    pub total: Amount,
+    pub signature: Signature,
 }
 
 impl Billing {

@@ -181,10 +181,14 @@ impl World {
         let views =
             || nodes.iter().filter_map(|node| Some((*node, self.nodes[*node].payments.get(&id)?)));
         let mut ended = views().filter(|(_, view)| view.status.is_final());
-        // A payee that has never sold counts no prepayment, and a restored node may have lost one.
-        let is_restored = nodes.iter().any(|node| self.judge.nodes[*node].stale.contains(&id));
+        // A payee that has never sold counts no prepayment, a restored node may have lost one,
+        // and in a dispute the final state may not reach everyone.
+        let is_exempt = nodes.iter().map(|node| &self.judge.nodes[*node]).any(|dossier| {
+            dossier.stale.contains(&id)
+                || dossier.channels.get(&id).is_some_and(|it| it.was_disputed)
+        });
         let counts_all = |view: &PaymentChannel, node: NodeId| {
-            !is_restored && (view.payee != self.address(node) || !view.prepaid.is_zero())
+            !is_exempt && (view.payee != self.address(node) || !view.prepaid.is_zero())
         };
         if let Some((first, theirs)) = ended.next() {
             for (node, view) in ended {

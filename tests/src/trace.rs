@@ -80,6 +80,7 @@ pub(crate) fn message(message: &Message) -> String {
         Message::Billing { word: Billing::AskOwed { voucher }, .. } => {
             format!("ask what is owed of {}, with {} prepaid", voucher.total, voucher.prepaid)
         }
+        Message::Billing { word: Billing::Owed(owed), .. } => format!("owed {}", owed.amount),
         Message::Billing { word, .. } => format!("{word:?}"),
         Message::CloseRequest { .. } => "close request".into(),
         Message::Abort { reason, released, .. } => format!("abort, released {released}: {reason}"),

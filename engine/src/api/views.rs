@@ -263,7 +263,7 @@ pub struct Voucher {
 pub struct Received {
     /// The best total that the payee now holds.
     pub total: Amount,
-    /// What this voucher added in plain payments: zero for a repeated or older one.
+    /// What this voucher added in plain payments: zero for one that has been counted.
     pub delta: Amount,
     /// What it added to the payer's credit.
     #[serde(default, skip_serializing_if = "Amount::is_nothing")]

@@ -13,7 +13,7 @@ use crate::api::Error;
 
 /// The row of [`Table::Accounts`] that says whether this node has ever charged a request.
 pub(super) const HAS_CHARGED: u64 = 2;
-/// A void costs its payer nothing, so a channel stores only so many at the payer's word.
+/// A payer can have any request id marked as given up at no cost, so a channel stores only so many.
 const MAX_VOIDS: u32 = 10_000;
 
 impl Core {
@@ -132,11 +132,16 @@ impl Core {
         let Some(old) = self.charged(id, at)? else {
             // The payee has refunded a charge that we never signed, so our count needs a check.
             let slot = self.live.get_mut(id);
-            if let Some(payment) = slot.and_then(|slot| slot.record.channel.as_payment_mut()) {
+            if let Some(payment) = slot.and_then(|slot| slot.record.channel.as_payment_mut())
+                && !self.delivery.is_backed_up(payment.payee())
+            {
                 payment.set_credit(&self.ctx, payment.credit());
             }
             return Ok(());
         };
+        if old.stated.is_some_and(|stated| stated <= cost) {
+            return Ok(());
+        }
         let before = old.stated.unwrap_or(old.amount);
         let (cost, mut new) = (cost.min(before), old);
         new.stated = Some(cost);

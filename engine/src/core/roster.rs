@@ -100,12 +100,10 @@ impl Core {
         }
     }
 
-    /// Store format 2 made all money credit. It stays so where it may have been paid for requests,
-    /// which a node without charges has never bought or sold.
+    /// Brings a record from store format 2 up to date.
     fn migrated(&self, mut record: Record) -> Record {
         if let Some((spent, payment)) = record.spent.take().zip(record.channel.as_payment_mut()) {
-            let may_be_prepaid = payment.is_payee() || !spent.is_zero();
-            payment.adopt_format_2(spent, may_be_prepaid && self.charges.has_format_2());
+            payment.adopt_format_2(spent, self.charges.has_format_2());
         }
         record
     }

@@ -50,17 +50,16 @@ impl Usage {
         self
     }
 
-    /// Requests cost what they added, since the payee can keep that whatever it says. They also
-    /// cost the credit that others added, of which there is no more than `prepaid` in all.
-    fn cost(&self, prepaid: Amount) -> Amount {
-        self.paid.saturating_add(self.added.max(self.requested.min(prepaid)))
+    /// Requests cost at least what they added to the total, since the payee could keep that. They
+    /// cost more if they spent credit that other callers had left.
+    fn cost(&self) -> Amount {
+        self.paid.saturating_add(self.added.max(self.requested))
     }
 
     /// What is spent and what is locked, while the channel has not ended.
-    fn while_open(&self, payment: &Payment, prepaid: Amount) -> (Amount, Amount) {
-        let spent = self.cost(prepaid);
+    fn while_open(&self, payment: &Payment) -> (Amount, Amount) {
         let funds = if self.has_opened { payment.amount() } else { Amount::ZERO };
-        (spent, funds.saturating_sub(spent))
+        (self.cost(), funds.saturating_sub(self.cost()))
     }
 }
 
@@ -74,11 +73,13 @@ impl Tokens {
             let (spent, locked) = if payment.life().phase.has_ended() {
                 let back = returned.min(usage.added);
                 returned = returned.saturating_sub(back);
-                let kept = Usage { added: usage.added.saturating_sub(back), ..*usage };
-                let prepaid = payment.prepaid().saturating_sub(payment.returned());
-                (kept.cost(prepaid).min(payment.payout()), Amount::ZERO)
+                // A request that never arrived is still counted, so the channel's takings cap them.
+                let earned = payment.most_credit().saturating_sub(payment.returned());
+                let (added, requested) =
+                    (usage.added.saturating_sub(back), usage.requested.min(earned));
+                (Usage { added, requested, ..*usage }.cost().min(payment.payout()), Amount::ZERO)
             } else {
-                usage.while_open(payment, payment.prepaid())
+                usage.while_open(payment)
             };
             if (spent, locked) != (usage.spent, usage.locked)
                 && let Some(allowance) = self.change_allowance(Some(*token), asset, now)
@@ -100,9 +101,7 @@ impl Core {
         };
         let Some(payment) = slot.channel().as_payment() else { return Ok(()) };
         let usage = slot.record.usage.get(&token).copied().unwrap_or_default();
-        let after = usage.after(change);
-        let prepaid = payment.prepaid().saturating_add(after.added.saturating_sub(usage.added));
-        let (spent, locked) = after.while_open(payment, prepaid);
+        let (spent, locked) = usage.after(change).while_open(payment);
         let more = spent.saturating_add(locked);
         let more = more.saturating_sub(usage.spent.saturating_add(usage.locked));
         self.tokens.check(Some(token), slot.channel().asset(), more, self.ctx.now)

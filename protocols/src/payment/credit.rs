@@ -15,8 +15,17 @@ use crate::{Amount, Billing, Context, Message, Millis, Plan, Receipt};
 pub(super) struct Credit {
     /// At most the channel's total.
     pub(super) prepaid: Amount,
-    /// At most `prepaid`.
-    pub(super) spent: Amount,
+    /// The total of a channel from store format 2, which did not tell plain payments from credit.
+    /// Requests may spend it, and do so first, but it counts as plain and never goes back.
+    carried_over: Amount,
+    /// At most `prepaid` and `carried_over` together.
+    spent: Amount,
+    /// At the payee, what it took as prepaid from vouchers without a signed request. The payer's
+    /// node counts those as plain payments, so its claims are read less this.
+    pub(super) unrequested: Amount,
+    /// At the payee, what it took as prepaid and saw no request for. It may be a plain payment
+    /// whose own voucher has yet to arrive.
+    pub(super) unexplained: Amount,
     /// The channel's total when the first prepayment was counted.
     pub(super) prepaid_since: Amount,
     /// At the payee, how much of the plain payments has been claimed by references.
@@ -46,11 +55,18 @@ impl Payment {
 
     /// What requests may still spend.
     pub fn credit(&self) -> Amount {
-        if self.life.phase.has_ended() { Amount::ZERO } else { self.unspent() }
+        let credit = self.most_credit().saturating_sub(self.credit.spent);
+        if self.life.phase.has_ended() { Amount::ZERO } else { credit }
     }
 
+    /// The credit if no request had spent any.
+    pub fn most_credit(&self) -> Amount {
+        self.credit.prepaid.saturating_add(self.credit.carried_over)
+    }
+
+    /// The credit that a close gives back.
     pub(super) fn unspent(&self) -> Amount {
-        self.credit.prepaid.saturating_sub(self.credit.spent)
+        self.credit().min(self.credit.prepaid)
     }
 
     /// The part of the vouchers' total that was not paid for requests.
@@ -64,13 +80,14 @@ impl Payment {
     }
 
     pub(super) fn raise_plain(&mut self, plain: Amount) {
-        self.credit.prepaid = self.credit.prepaid.saturating_sub(self.lacks_plain(plain));
+        let converted = self.lacks_plain(plain);
+        self.credit.prepaid = self.credit.prepaid.saturating_sub(converted);
+        self.credit.unexplained = self.credit.unexplained.saturating_sub(converted);
     }
 
-    /// How much of `total` to take as prepaid, for a voucher that does not say. All that it adds is
-    /// plain, and so is all of one that the first request's voucher overtook.
-    pub fn assumed_prepaid(&self, total: Amount) -> Amount {
-        if total < self.credit.prepaid_since { Amount::ZERO } else { self.credit.prepaid }
+    /// The plain payments that the payer's own count of them stands for here.
+    pub(super) fn as_plain(&self, payers_count: Amount) -> Amount {
+        payers_count.saturating_sub(self.credit.unrequested)
     }
 
     /// As the payer, marks what it has just issued as prepaid for requests.
@@ -83,7 +100,7 @@ impl Payment {
         if self.life.phase.has_ended() {
             return;
         }
-        self.credit.spent = self.credit.prepaid.saturating_sub(credit);
+        self.credit.spent = self.most_credit().saturating_sub(credit);
         if self.is_payer() {
             self.credit.revision = self.credit.revision.wrapping_add(1);
             self.credit.changed_at = Some(ctx.now);
@@ -99,35 +116,40 @@ impl Payment {
     /// unclaimed: the amount is only the payer's word, and the same money must not pay twice.
     pub fn claim_for_reference(&mut self, amount: Amount) -> Result<(), Amount> {
         let plain = self.paid().saturating_sub(self.prepaid());
-        let unclaimed = plain.saturating_sub(self.credit.referenced);
-        let convertible = if self.has_stated() { Amount::ZERO } else { self.credit() };
-        if amount.is_zero() || amount > unclaimed.saturating_add(convertible) {
+        let Credit { referenced, carried_over, spent, .. } = self.credit;
+        let new = plain.saturating_sub(carried_over).saturating_sub(referenced);
+        let unclaimed = new.saturating_add(carried_over.saturating_sub(spent));
+        if amount.is_zero() || amount > unclaimed {
             return Err(unclaimed);
         }
-        self.raise_plain(self.plain().saturating_add(amount.saturating_sub(unclaimed)));
-        self.credit.referenced = self.credit.referenced.saturating_add(amount);
+        self.credit.referenced = referenced.saturating_add(amount.min(new));
+        self.credit.spent = spent.saturating_add(amount.saturating_sub(new));
         Ok(())
     }
 
     /// Migrates a record of store format 2, which did not tell plain payments from credit and had
-    /// one count of what requests and references had `spent`.
-    pub fn adopt_format_2(&mut self, spent: Amount, is_for_requests: bool) {
-        if is_for_requests {
-            (self.credit.prepaid, self.credit.spent) = (self.total, spent.min(self.total));
+    /// one count of what requests and references had `spent`. On a node that has never bought or
+    /// sold a request, none of the money was meant as credit.
+    pub fn adopt_format_2(&mut self, spent: Amount, has_had_requests: bool) {
+        if has_had_requests {
+            (self.credit.carried_over, self.credit.spent) = (self.total, spent.min(self.total));
         } else if self.is_payee() {
             self.credit.referenced = spent;
         }
     }
 
-    /// Once the payer has signed no request for a moment, none is on its way, so the payee's count
-    /// is one that the payer can adopt. This finds credit that a killed client never reported.
+    /// Once the payer has signed no request for a moment, its requests have most likely arrived, so
+    /// it can adopt the payee's count. This finds credit that a killed client never reported.
     pub(super) fn check_credit(&mut self, ctx: &mut Context, plan: &mut Plan) {
         let may_ask = self.is_enforceable() && !self.life.is_ending() && !self.credit.is_asking;
         if let Some(changed_at) = self.credit.changed_at.filter(|_| may_ask)
             && plan.is_due(ctx, changed_at.saturating_add(ctx.grace() / 4))
         {
             (self.credit.changed_at, self.credit.is_asking) = (None, true);
-            self.bill(ctx, Billing::AskSpent { revision: self.credit.revision });
+            self.bill(
+                ctx,
+                Billing::AskSpent { revision: self.credit.revision, plain: self.plain() },
+            );
         }
     }
 
@@ -144,19 +166,20 @@ impl Payment {
             (Billing::AskSpent { .. } | Billing::AskCost { .. }, false) if self.life.is_stale() => {
                 return Receipt::refused("the payee was restored, and may have lost charges");
             }
-            (&Billing::AskSpent { revision }, false) => {
-                let (plain, spent) = (self.plain(), self.credit.spent);
-                self.bill(ctx, Billing::Spent { revision, plain, spent });
+            (&Billing::AskSpent { revision, plain }, false) => {
+                let uncounted = self.as_plain(plain).saturating_sub(self.plain());
+                let amount = self.total.saturating_sub(self.credit()).saturating_add(uncounted);
+                self.bill(ctx, Billing::Spent { revision, amount });
             }
-            (&Billing::Spent { revision, plain, spent }, true) => {
+            (&Billing::Spent { revision, amount }, true) => {
                 self.credit.is_asking = false;
                 if revision == self.credit.revision && !self.life.is_ending() {
-                    let spent = spent.saturating_add(plain.saturating_sub(self.plain()));
-                    self.credit.spent = spent.min(self.credit.prepaid);
+                    let credit = self.total.saturating_sub(amount);
+                    self.credit.spent = self.most_credit().saturating_sub(credit);
                 }
             }
             (Billing::AskOwed { voucher }, false) => return self.receive_ask_owed(ctx, voucher),
-            (&Billing::Owed { amount }, true) => self.receive_owed(amount),
+            (&Billing::Owed(owed), true) => self.receive_owed(Some(owed)),
             (Billing::AskCost { .. }, false) | (Billing::Cost { .. }, true) => {}
             _ => return Receipt::refused("that end of a channel sends no such message"),
         }
@@ -167,7 +190,7 @@ impl Payment {
     pub fn billing_refused(&mut self, word: &Billing) {
         match word {
             Billing::AskSpent { .. } => self.credit.is_asking = false,
-            Billing::AskOwed { .. } => self.receive_owed(self.total),
+            Billing::AskOwed { .. } => self.receive_owed(None),
             _ => {}
         }
     }

@@ -26,7 +26,7 @@ impl Payment {
                 let paid = signed.state.outcome.allocations().get(1).map(|payee| payee.amount);
                 let paid = paid.filter(|paid| *paid <= self.amount);
                 let paid = paid.ok_or("the final state pays more than the channel holds")?;
-                Finale { returned: signed.returned, ..Finale::new(paid, self.len()) }
+                Finale::like(signed, paid, self.len())
             }
             None => return Err("a final state starts at the payer".into()),
         };
@@ -116,14 +116,17 @@ impl Payment {
     fn sign_final(&mut self, ctx: &mut Context, plan: &mut Plan) {
         let is_due = self.is_payer() && self.finale.is_none() && self.funded.round.is_complete();
         if is_due && self.knows_total(ctx, plan) && self.knows_owed(ctx, plan) {
-            self.finale = Some(Finale::new(self.owed(), self.len()));
+            self.finale = Some(Finale {
+                owed: self.signed_statement(),
+                ..Finale::new(self.owed(), self.len())
+            });
         }
         let Some(paid) = self.finale.as_ref().map(|finale| finale.paid) else { return };
         // While blind, the payee may have parked a voucher that it has yet to count.
         if self.has_signed_final() || self.waives() || (self.is_payee() && ctx.blind) {
             return;
         }
-        let owed = self.owed();
+        let owed = self.owed().min(self.forgotten_statement().unwrap_or(Amount::MAX));
         if paid < owed {
             let reason = format!(
                 "the payer's final state pays {paid}, below the {owed} that its vouchers owe"

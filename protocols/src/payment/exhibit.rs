@@ -1,6 +1,6 @@
 //! What a payment channel shows to a participant that has lost state, and what it takes from one.
 
-use super::{Finale, Hop, Payment, Side};
+use super::{Carrier, Finale, Hop, Payment, Side};
 use crate::{
     Address, Amount, Channels, Context, Exhibit, Offer, Signed, Standing, Terms, Voucher,
     channel::Round, ledger::Funding, recovery::Story,
@@ -130,15 +130,13 @@ impl Payment {
         if let Some(voucher) = self.better_voucher(exhibit).filter(|_| !is_settled)
             && self.far_end().is_some()
         {
-            self.adopt(&self.as_received(ctx, &voucher));
+            self.adopt(ctx, &voucher, Carrier::Payer);
         }
         Ok(())
     }
 
-    fn take_state(
-        &mut self,
-        Signed { state, signatures, returned }: &Signed,
-    ) -> Result<(), String> {
+    fn take_state(&mut self, signed: &Signed) -> Result<(), String> {
+        let Signed { state, signatures, .. } = signed;
         let paid = state.outcome.allocations().get(1).map_or(Amount::ZERO, |payee| payee.amount);
         state.must_be(&match state.is_final {
             true => self.final_state(paid.min(self.amount)),
@@ -151,9 +149,7 @@ impl Payment {
             return absorb(&mut relay.round);
         }
         let same = self.finale.clone().filter(|finale| finale.paid == paid);
-        let mut finale = same
-            .clone()
-            .unwrap_or_else(|| Finale { returned: *returned, ..Finale::new(paid, all.len()) });
+        let mut finale = same.clone().unwrap_or_else(|| Finale::like(signed, paid, all.len()));
         absorb(&mut finale.relay.round)?;
         // A payer's forgotten final state may reach the next participant before its new one.
         let has_lost = |ours: &Finale| !ours.relay.round.has(1) && finale.relay.round.has(1);

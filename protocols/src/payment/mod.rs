@@ -22,10 +22,10 @@ pub(crate) use hop::Fundings;
 use hop::{Hop, Side};
 use relay::Relay;
 use serde::{Deserialize, Serialize};
-pub use vouchers::{Counted, VoucherError};
+pub use vouchers::{Carrier, Counted, VoucherError};
 
 use crate::{
-    Address, Amount, ChannelId, Channels, Context, FixedPart, Life, Message, Millis, Outcome,
+    Address, Amount, ChannelId, Channels, Context, FixedPart, Life, Message, Millis, Outcome, Owed,
     Phase, Plan, Receipt, Signature, Signed, VariablePart, Voucher, channel::Watch,
     ledger::Funding,
 };
@@ -82,6 +82,9 @@ pub(crate) struct Finale {
     /// At a hub, the credit that goes back to the payer, by its neighbour's word.
     #[serde(default, skip_serializing_if = "Amount::is_nothing")]
     returned: Amount,
+    /// The payee's statement, on its way back to the payee.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    owed: Option<Box<Owed>>,
     /// Signatures came during a dispute, perhaps too late for the chain to take them.
     #[serde(default)]
     came_late: bool,
@@ -89,7 +92,19 @@ pub(crate) struct Finale {
 
 impl Finale {
     fn new(paid: Amount, participants: usize) -> Self {
-        Self { paid, relay: Relay::new(participants), returned: Amount::ZERO, came_late: false }
+        Self {
+            paid,
+            relay: Relay::new(participants),
+            returned: Amount::ZERO,
+            owed: None,
+            came_late: false,
+        }
+    }
+
+    /// A final state that another participant has shown, without its signatures.
+    fn like(signed: &Signed, paid: Amount, participants: usize) -> Self {
+        let (returned, owed) = (signed.returned, signed.owed.clone());
+        Self { returned, owed, ..Self::new(paid, participants) }
     }
 }
 
@@ -150,8 +165,10 @@ impl Payment {
 
     /// Our signatures on a state, as they travel.
     fn annotated(&self, signed: Signed) -> Signed {
-        let returned = if signed.state.is_final { self.returned_by_final() } else { Amount::ZERO };
-        Signed { returned, ..signed }
+        let Some(finale) = self.finale.as_ref().filter(|_| signed.state.is_final) else {
+            return signed;
+        };
+        Signed { returned: self.returned_by_final(), owed: finale.owed.clone(), ..signed }
     }
 
     /// What the payee gets. Vouchers count only until something better says, since a final state

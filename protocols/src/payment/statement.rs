@@ -6,7 +6,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::Payment;
-use crate::{Amount, Billing, Context, Millis, Plan, Receipt, Voucher};
+use crate::{
+    Address, Amount, Billing, Context, Hash, Millis, Owed, Plan, Receipt, Voucher, keccak,
+};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Statement {
@@ -18,6 +20,9 @@ pub(super) enum Statement {
     /// At the payee, nothing changes the channel's total, plain payments or charges after this.
     Given {
         owed: Amount,
+        /// At the payer, the payee's own words.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        signed: Option<Owed>,
     },
 }
 
@@ -30,8 +35,50 @@ impl Payment {
     /// The least that a final state must pay for this node to sign it.
     pub(super) fn owed(&self) -> Amount {
         match self.credit.statement {
-            Statement::Given { owed } => owed,
+            Statement::Given { owed, .. } => owed,
             _ => self.total,
+        }
+    }
+
+    /// As a restored payee, the statement that it signed and forgot, if the final state brings one
+    /// and no higher voucher has been counted since.
+    pub(super) fn forgotten_statement(&self) -> Option<Amount> {
+        let owed = self.finale.as_ref()?.owed.as_deref()?;
+        let is_ours = self.is_payee()
+            && self.life.is_stale()
+            && self.total <= owed.total
+            && owed.signature.recover(self.owed_hash(owed.total, owed.amount))
+                == Some(self.payee());
+        is_ours.then_some(owed.amount)
+    }
+
+    /// As the payer, the payee's statement, to go along with the final state.
+    pub(super) fn signed_statement(&self) -> Option<Box<Owed>> {
+        match self.credit.statement {
+            Statement::Given { signed, .. } => signed.map(Box::new),
+            _ => None,
+        }
+    }
+
+    /// Nothing else that a node signs starts with this tag.
+    fn owed_hash(&self, total: Amount, amount: Amount) -> Hash {
+        let words = [keccak(b"nitro owed 1"), self.id.to_word(), total.to_word(), amount.to_word()];
+        keccak(words.map(|word| word.0).as_flattened())
+    }
+
+    fn send_owed(&self, ctx: &mut Context, amount: Amount) {
+        let signature = ctx.signer.sign(self.owed_hash(self.total, amount));
+        self.bill(ctx, Billing::Owed(Owed { amount, total: self.total, signature }));
+    }
+
+    fn ask_owed(&self, ctx: &mut Context) {
+        self.bill(ctx, Billing::AskOwed { voucher: self.voucher_for(self.total, &ctx.signer) });
+    }
+
+    /// A restored payee has asked what we hold, and may have lost our question.
+    pub fn repeat_question(&self, ctx: &mut Context, peer: Address) {
+        if self.awaits_statement() && peer == self.payee() {
+            self.ask_owed(ctx);
         }
     }
 
@@ -43,7 +90,7 @@ impl Payment {
         }
         if self.credit.statement == Statement::NotAsked {
             self.credit.statement = Statement::Asked { since: ctx.now };
-            self.bill(ctx, Billing::AskOwed { voucher: self.voucher_for(self.total, &ctx.signer) });
+            self.ask_owed(ctx);
         }
         let since = self.life.closing_since.unwrap_or(ctx.now).max(ctx.awake_since);
         plan.is_due(ctx, since.saturating_add(ctx.timeout / 2))
@@ -61,17 +108,18 @@ impl Payment {
         }
     }
 
-    /// The payee's word lowers neither our plain payments nor raises our total.
-    pub(super) fn receive_owed(&mut self, amount: Amount) {
+    /// Whatever the payee says, we pay at least our plain payments and at most our total.
+    /// None stands for a refusal to say.
+    pub(super) fn receive_owed(&mut self, signed: Option<Owed>) {
         if self.awaits_statement() {
-            let owed = amount.max(self.plain()).min(self.total);
-            self.credit.statement = Statement::Given { owed };
+            let owed = signed.map_or(self.total, |it| it.amount).max(self.plain()).min(self.total);
+            self.credit.statement = Statement::Given { owed, signed };
         }
     }
 
     pub(super) fn receive_ask_owed(&mut self, ctx: &mut Context, voucher: &Voucher) -> Receipt {
-        if let Statement::Given { owed } = self.credit.statement {
-            self.bill(ctx, Billing::Owed { amount: owed });
+        if let Statement::Given { owed, .. } = self.credit.statement {
+            self.send_owed(ctx, owed);
             return Receipt::Taken;
         }
         if self.life.is_opening() {
@@ -82,7 +130,8 @@ impl Payment {
         }
         // A node that sells no requests keeps all that it counts, so it leaves a voucher alone
         // that adds only prepayments.
-        let adds_plain = voucher.total.saturating_sub(voucher.prepaid) > self.plain();
+        let adds_plain =
+            self.as_plain(voucher.total.saturating_sub(voucher.prepaid)) > self.plain();
         if ctx.sales.has_charged || adds_plain {
             match self.receive_voucher(ctx, voucher) {
                 Receipt::Taken => {}
@@ -115,7 +164,7 @@ impl Payment {
         let returns_credit = ctx.sales.has_charged && !self.life.is_stale();
         let credit = if returns_credit { self.unspent() } else { Amount::ZERO };
         let owed = self.total.saturating_sub(credit);
-        self.credit.statement = Statement::Given { owed };
-        self.bill(ctx, Billing::Owed { amount: owed });
+        self.credit.statement = Statement::Given { owed, signed: None };
+        self.send_owed(ctx, owed);
     }
 }

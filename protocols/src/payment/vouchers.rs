@@ -17,6 +17,17 @@ pub enum VoucherError {
     Blind,
 }
 
+/// How a voucher reached the payee, which decides how much of it is a plain payment.
+#[derive(Debug, Clone, Copy)]
+pub enum Carrier {
+    /// The payer's node sent it, so its `prepaid` is the payer's word.
+    Payer,
+    /// A caller brought it, perhaps with a `prepaid` that anyone could have changed.
+    Caller { prepaid: Option<Amount> },
+    /// It pays for a request, which the payer has signed for up to `limit` if at all.
+    Request { limit: Option<Amount> },
+}
+
 /// What a voucher added at the payee.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Counted {
@@ -70,7 +81,10 @@ impl Payment {
 
     pub(crate) fn best_voucher(&self) -> Option<Voucher> {
         let voucher = Voucher::new(self.id, self.total, self.voucher?);
-        Some(Voucher { prepaid: self.credit.prepaid, ..voucher })
+        Some(Voucher {
+            prepaid: self.credit.prepaid.saturating_sub(self.credit.unrequested),
+            ..voucher
+        })
     }
 
     /// Whether the payee could still enforce a higher voucher, and has not named its last.
@@ -88,6 +102,7 @@ impl Payment {
         ctx: &Context,
         voucher: &Voucher,
         signer: Option<Address>,
+        carrier: Carrier,
     ) -> Result<Counted, VoucherError> {
         let total = voucher.total;
         if signer != Some(self.payer()) {
@@ -97,7 +112,7 @@ impl Payment {
             return Err(VoucherError::TooLarge { total, amount: self.amount });
         }
         // A request's voucher may have brought a plain payment along, which this one now names.
-        let names_plain = !self.lacks_plain(total.saturating_sub(voucher.prepaid)).is_zero();
+        let names_plain = !self.lacks_plain(self.plain_with(ctx, voucher, carrier)).is_zero();
         if total <= self.paid() && !(names_plain && self.takes_vouchers()) {
             return Ok(Counted::default());
         }
@@ -111,31 +126,54 @@ impl Payment {
             return Err(VoucherError::Blind);
         }
         let (plain, prepaid) = (self.plain(), self.credit.prepaid);
-        self.adopt(voucher);
+        self.adopt(ctx, voucher, carrier);
         Ok(Counted {
             plain: self.plain().saturating_sub(plain),
             prepaid: self.credit.prepaid.saturating_sub(prepaid),
         })
     }
 
+    /// What the plain payments come to with this voucher, if the credit allows.
+    fn plain_with(&self, ctx: &Context, voucher: &Voucher, carrier: Carrier) -> Amount {
+        let total = voucher.total;
+        let all_new = self.plain().saturating_add(total.saturating_sub(self.total));
+        let named = match carrier {
+            Carrier::Request { .. } => return self.plain(),
+            // On a node that sells no requests, a shop may deliver for any rise of the total.
+            Carrier::Payer if self.is_payee() && !ctx.sales.has_charged => return all_new,
+            Carrier::Payer => return self.as_plain(total.saturating_sub(voucher.prepaid)),
+            Carrier::Caller { prepaid: Some(prepaid) } => total.saturating_sub(prepaid),
+            // It was issued before any prepayment, and the first request's voucher overtook it.
+            Carrier::Caller { prepaid: None } if total < self.credit.prepaid_since => total,
+            Carrier::Caller { prepaid: None } => return all_new,
+        };
+        // Whoever has seen a request's voucher must not turn its buyer's credit into a payment.
+        self.as_plain(named).min(all_new.saturating_add(self.credit.unexplained))
+    }
+
     /// Raises the total and the plain payments to those of a voucher that the payer has signed.
-    pub(super) fn adopt(&mut self, voucher: &Voucher) {
-        if let Some(rise) = voucher.total.checked_sub(self.total).filter(|rise| !rise.is_zero()) {
-            self.credit.prepaid = self.credit.prepaid.saturating_add(rise);
+    pub(super) fn adopt(&mut self, ctx: &Context, voucher: &Voucher, carrier: Carrier) {
+        let plain = self.plain_with(ctx, voucher, carrier);
+        let (rise, credit) = (voucher.total.saturating_sub(self.total), &mut self.credit);
+        match carrier {
+            Carrier::Request { limit: None } => {
+                credit.unrequested = credit.unrequested.saturating_add(rise);
+            }
+            Carrier::Request { limit: Some(limit) } => {
+                credit.unexplained = credit.unexplained.saturating_add(rise.saturating_sub(limit));
+            }
+            // `raise_plain` takes from it what is plain.
+            _ => credit.unexplained = credit.unexplained.saturating_add(rise),
+        }
+        if !rise.is_zero() {
+            credit.prepaid = credit.prepaid.saturating_add(rise);
             self.total = voucher.total;
             self.voucher = self.is_payee().then_some(voucher.signature);
         }
-        self.raise_plain(voucher.total.saturating_sub(voucher.prepaid));
+        self.raise_plain(plain);
         if self.credit.prepaid_since.is_zero() && !self.credit.prepaid.is_zero() {
             self.credit.prepaid_since = self.total;
         }
-    }
-
-    /// A node that sells no requests takes all that a payer sends it as plain payments.
-    pub(super) fn as_received(&self, ctx: &Context, voucher: &Voucher) -> Voucher {
-        let is_believed = self.is_payer() || ctx.sales.has_charged;
-        let prepaid = if is_believed { voucher.prepaid } else { self.credit.prepaid };
-        Voucher { prepaid, ..*voucher }
     }
 
     /// The final state may have overtaken the voucher, and yet pay for its reference.
@@ -150,7 +188,7 @@ impl Payment {
     }
 
     pub(super) fn receive_voucher(&mut self, ctx: &Context, voucher: &Voucher) -> Receipt {
-        match self.count(ctx, &self.as_received(ctx, voucher), voucher.signer()) {
+        match self.count(ctx, voucher, voucher.signer(), Carrier::Payer) {
             Ok(_) => Receipt::Taken,
             Err(VoucherError::NotYetOpen | VoucherError::Blind) => Receipt::Early(self.id),
             Err(error) => Receipt::Refused(error.to_string()),

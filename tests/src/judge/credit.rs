@@ -15,8 +15,9 @@ use crate::NodeId;
 struct Sale {
     asked: Amount,
     answered: Amount,
-    /// The lowest cost that a caller has asked for.
+    /// The lowest final cost, and the highest refund, that a caller has asked for.
     asked_down_to: Option<Amount>,
+    asked_back: Amount,
     refunded: Amount,
 }
 
@@ -34,7 +35,11 @@ pub(crate) struct Sales {
 
 impl Sales {
     fn least_earned(&self) -> Amount {
-        let cost = |sale: &Sale| sale.answered.min(sale.asked_down_to.unwrap_or(Amount::MAX));
+        let cost = |sale: &Sale| {
+            sale.answered
+                .min(sale.asked_down_to.unwrap_or(Amount::MAX))
+                .saturating_sub(sale.asked_back)
+        };
         Amount::saturating_sum(self.by_request.values().map(cost))
     }
 
@@ -58,25 +63,26 @@ impl Judge {
     }
 
     pub(super) fn asked_about_credit(&mut self, node: NodeId, request: &Request) {
-        let (id, request_id, cost) = match request {
+        match request {
             Request::SignRequest(params) => {
                 let sales = self.sales.entry(params.channel_id).or_default();
-                return sales.prepaid = sales.prepaid.saturating_add(params.amount);
+                sales.prepaid = sales.prepaid.saturating_add(params.amount);
             }
             Request::Charge { params, .. } => {
                 let sale = self.sale(params.channel_id, &params.request_id);
-                return sale.asked = sale.asked.max(params.amount);
+                sale.asked = sale.asked.max(params.amount);
             }
-            Request::FinishCharge(params) => (params.channel_id, &params.request_id, params.amount),
+            Request::FinishCharge(params) => {
+                let (sale, cost) =
+                    (self.sale(params.channel_id, &params.request_id), params.amount);
+                sale.asked_down_to = Some(cost.min(sale.asked_down_to.unwrap_or(cost)));
+            }
             Request::Refund(params) if self.is_payee_of(node, params.channel_id) => {
-                let asked = self.sale(params.channel_id, &params.request_id).asked;
-                let cost = asked.saturating_sub(params.amount.unwrap_or(asked));
-                (params.channel_id, &params.request_id, cost)
+                let sale = self.sale(params.channel_id, &params.request_id);
+                sale.asked_back = sale.asked_back.max(params.amount.unwrap_or(Amount::MAX));
             }
-            _ => return,
-        };
-        let sale = self.sale(id, request_id);
-        sale.asked_down_to = Some(cost.min(sale.asked_down_to.unwrap_or(cost)));
+            _ => {}
+        }
     }
 
     pub(super) fn answered_about_credit(&mut self, node: NodeId, request: &Request, reply: &Reply) {
@@ -114,11 +120,12 @@ impl Judge {
         let Some(sales) = self.sales.get(&id).filter(|sales| !sales.prepaid.is_zero()) else {
             return confirmed;
         };
-        // A restored payee goes by the total that its peers show, as it does for plain payments.
-        if !self.is_payee_of(node, id) || self.nodes[node].stale.contains(&id) {
-            return confirmed.saturating_sub(sales.prepaid);
+        match (self.is_payee_of(node, id), self.nodes[node].stale.contains(&id)) {
+            (true, false) => sales.plain.saturating_add(sales.least_earned()),
+            // A restored node knows no more of the plain payments than the payee has counted.
+            (_, true) => sales.plain.min(confirmed),
+            (false, false) => confirmed.saturating_sub(sales.prepaid),
         }
-        sales.plain.saturating_add(sales.least_earned())
     }
 
     /// `node` has told the payer what a final state must pay.

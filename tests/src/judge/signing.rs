@@ -42,8 +42,8 @@ impl Judge {
                 | Message::Billing { word: Billing::AskOwed { voucher }, .. } => {
                     self.issued(node, voucher)
                 }
-                Message::Billing { channel, word: Billing::Owed { amount } } => {
-                    self.stated(node, *channel, *amount)
+                Message::Billing { channel, word: Billing::Owed(owed) } => {
+                    self.stated(node, *channel, owed.amount)
                 }
                 _ => {}
             }

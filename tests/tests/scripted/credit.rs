@@ -209,7 +209,7 @@ fn a_payers_word_turns_no_plain_payment_into_credit() {
         line.hold(|mail| mail.from == A && is_turn(mail, 2));
         line.settle();
         let owed = line.mail().iter().find_map(|mail| match mail.message {
-            Message::Billing { word: Billing::Owed { amount }, .. } => Some(amount),
+            Message::Billing { word: Billing::Owed(owed), .. } => Some(owed.amount),
             _ => None,
         });
         assert_eq!(owed, Some(total.into()));
@@ -272,4 +272,65 @@ fn a_voucher_that_a_request_overtakes_is_still_a_plain_payment_once() {
         assert_eq!(deltas, [8, 0].map(Amount::from));
     }
     line.finish_with(&[(B, 26)]);
+}
+
+#[test]
+fn a_carried_voucher_that_paid_for_a_request_is_not_also_a_plain_payment() {
+    let mut line = Line::new(1);
+    let id = line.open(50);
+    let made: api::Voucher =
+        line.call(A, Request::CreateVoucher(CreateVoucher::new(id, 10.into()))).unwrap();
+    let voucher = SignedTotal::new(made.total, made.signature);
+    line.charge(Charge::new(id, "carried".into(), 10.into()).voucher(voucher)).unwrap();
+    let refunded = line.buy(id, 30);
+    line.refund(B, &refunded).unwrap();
+    line.pay(A, id, 1).unwrap();
+    line.run_for(6 * SECOND);
+    assert_eq!((line.nodes[B].payments[&id].prepaid, credits(&line, id)), (40.into(), [30, 30]));
+    line.finish_with(&[(A, -11), (B, 11)]);
+}
+
+#[test]
+fn whoever_sees_a_requests_voucher_cannot_turn_the_buyers_credit_into_a_payment() {
+    let mut line = Line::new(1);
+    let id = line.open(50);
+    let seen = line.buy(id, 30);
+    line.refund(B, &seen).unwrap();
+    let voucher = ReceiveVoucher::new(id, seen.voucher.total, seen.voucher.signature).prepaid(0);
+    let received: Received = line.call(B, Request::receive_voucher(voucher)).unwrap();
+    assert_eq!(received.delta, Amount::ZERO);
+    line.finish_with(&[(A, 0), (B, 0)]);
+}
+
+#[test]
+fn a_charge_that_was_finished_lower_can_still_be_refunded() {
+    let mut line = Line::new(1);
+    let id = line.open(50);
+    let signed = line.sign(id, 10);
+    line.charge(charge_of(&signed).hold("h")).unwrap();
+    line.call::<Credit>(B, finish(&signed, "h", 6)).unwrap();
+    let refund = line.refund(B, &signed).unwrap();
+    assert_eq!((refund.amount, refund.credit, refund.repeated), (6.into(), 10.into(), false));
+}
+
+#[test]
+fn a_seller_that_is_restored_during_a_close_needs_no_dispute() {
+    // It has stated what it is owed, or is waiting for a held charge and has yet to.
+    for (is_held, earned) in [(false, 5), (true, 15)] {
+        let mut line = Line::new(1);
+        let id = line.open(50);
+        let served = charge_of(&line.sign(id, 5));
+        line.charge(if is_held { served.hold("h") } else { served }).unwrap();
+        let refunded = line.buy(id, 10);
+        line.refund(B, &refunded).unwrap();
+        let backup = line.back_up(B);
+        line.hold(|mail| mail.from == A && is_turn(mail, 2));
+        line.close(A, id).unwrap();
+        line.settle();
+        crate::restores::revive(&mut line, &backup, B);
+        line.release_held();
+        line.run_for(15 * SECOND);
+        assert_eq!((line.status(A, id), line.challenges().count()), (Some(Complete), 0));
+        line.finish_with(&[(B, earned)]);
+    }
 }

@@ -61,8 +61,8 @@ fn a_references_subscription_resumes_after_any_payment_without_a_repeat() {
 }
 
 #[test]
-fn automatic_keys_need_no_quota_and_one_that_is_too_old_is_never_run_again() {
-    let mut line = with_quota(1);
+fn automatic_keys_need_little_quota_and_one_that_is_too_old_is_never_run_again() {
+    let mut line = with_quota(2);
     let id = line.open(50);
     let mut pay = |number: u64| {
         let paid = line.call::<Paid>(A, keyed_pay(id, 1, &format!("auto:client:{number}")));
@@ -102,4 +102,13 @@ fn a_flood_of_references_waits_and_pushes_none_out() {
     line.restart(B);
     line.rest();
     assert_eq!(found(&mut line, "three"), 1);
+}
+
+#[test]
+fn sessions_cannot_grow_past_their_callers_quota() {
+    let mut line = with_quota(2);
+    let id = line.open(50);
+    let paid = ["auto:a:0", "auto:b:0", "auto:a:15", "auto:a:16"]
+        .map(|key| line.call::<Paid>(A, keyed_pay(id, 1, key)).err().map(|error| error.kind));
+    assert_eq!(paid, [None, None, None, Some(ErrorKind::Busy)]);
 }

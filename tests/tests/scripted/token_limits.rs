@@ -100,3 +100,30 @@ fn a_channel_that_fails_to_open_locks_nothing() {
     line.settle();
     assert_eq!(allowance(&mut line), [0, 0]);
 }
+
+#[test]
+fn requests_that_are_signed_and_held_back_count_against_the_limit() {
+    let mut line = with_agent(10);
+    let id = line.open(50);
+    let signed = [(); 2].map(|()| {
+        let request = Request::SignRequest(line.request(id, 10).into());
+        let signed = as_agent::<Box<SignedRequest>>(&mut line, request);
+        line.run_for(6 * SECOND);
+        signed.err().map(|error| error.kind)
+    });
+    assert_eq!(signed, [None, Some(ErrorKind::SpendingLimit)]);
+}
+
+#[test]
+fn a_sellers_refund_counts_against_its_tokens_limit() {
+    let mut line = Line::new(1);
+    let params = CreateToken::new("till".into(), vec![Scope::Pay, Scope::Receive])
+        .limits([SpendingLimit::new(10.into())]);
+    line.call::<Box<AccessToken>>(B, Request::CreateToken { params, hash: AGENT }).unwrap();
+    let id = line.open(50);
+    let refunded = [(); 2].map(|()| {
+        let refund = Request::Refund(Refund::new(id, line.buy(id, 8).request_id));
+        line.call::<Credit>(B, Request::By(AGENT, refund.into())).err().map(|error| error.kind)
+    });
+    assert_eq!(refunded, [None, Some(ErrorKind::SpendingLimit)]);
+}

@@ -28,7 +28,7 @@ impl Core {
         let payment = self.payment(id)?;
         let credit = (payment.credit())
             .saturating_add(replaced.map_or(Amount::ZERO, |(_, old)| old.amount))
-            .min(payment.prepaid())
+            .min(payment.most_credit())
             .saturating_sub(params.shortfall.unwrap_or_default())
             .min(payment.paid().saturating_sub(params.spent.unwrap_or_default()));
         let added = amount.saturating_sub(credit);

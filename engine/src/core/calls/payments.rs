@@ -1,6 +1,6 @@
 //! Paying, and vouchers that callers carry themselves.
 
-use nitro_protocols::{Address, Amount, ChannelId, Payment, Voucher, VoucherError};
+use nitro_protocols::{Address, Amount, Carrier, ChannelId, Payment, Voucher, VoucherError};
 use nitro_store::StoreError;
 
 use super::{Core, Fault, unknown_channel};
@@ -152,16 +152,29 @@ impl Core {
         params: &ReceiveVoucher,
         signer: Option<Address>,
     ) -> Result<Received, Fault> {
-        let id = params.channel_id;
+        let voucher = Voucher::new(params.channel_id, params.total, params.signature);
+        let carrier = match params.prepaid {
+            // No payer's node says this of a voucher for a caller: the seller has decided it.
+            Some(prepaid) if prepaid >= params.total => Carrier::Request { limit: None },
+            prepaid => Carrier::Caller { prepaid },
+        };
+        self.count_voucher(&voucher, signer, carrier)
+    }
+
+    pub(super) fn count_voucher(
+        &mut self,
+        voucher: &Voucher,
+        signer: Option<Address>,
+        carrier: Carrier,
+    ) -> Result<Received, Fault> {
+        let id = voucher.channel;
         let status = self.require(id, false)?.status();
         self.check_fresh(id)?;
         let payment = payment_in(&mut self.live, id)?;
         if !payment.is_payee() {
             return Err(wrong_role("payee", payment.payee()).into());
         }
-        let prepaid = params.prepaid.unwrap_or(payment.assumed_prepaid(params.total));
-        let voucher = Voucher { prepaid, ..Voucher::new(id, params.total, params.signature) };
-        let added = payment.count(&self.ctx, &voucher, signer).map_err(|error| {
+        let added = payment.count(&self.ctx, voucher, signer, carrier).map_err(|error| {
             let refused = |kind| Error::new(kind, error.to_string());
             match error {
                 VoucherError::NotYetOpen => Fault::Early(id, wrong_status(status, error)),

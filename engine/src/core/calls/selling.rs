@@ -1,6 +1,8 @@
 //! The payee's calls that spend a channel's credit on requests, and give it back.
 
-use nitro_protocols::{Address, Amount, ChannelId, Payment, VoucherError, keccak};
+use nitro_protocols::{
+    Address, Amount, Carrier, ChannelId, Payment, Voucher, VoucherError, keccak,
+};
 
 use super::{
     Core, Fault, MAX_KEY_BYTES,
@@ -10,8 +12,7 @@ use super::{
 use crate::{
     Millis,
     api::{
-        ChannelStatus, Charge, Credit, Error, ErrorKind, FinishCharge, Proof, ReceiveVoucher,
-        Refund, SignedTotal,
+        ChannelStatus, Charge, Credit, Error, ErrorKind, FinishCharge, Proof, Refund, SignedTotal,
     },
     core::promises::{ChargeId, Charged},
 };
@@ -56,7 +57,7 @@ impl Core {
                 return Ok(report(payment, amount, true));
             }
             let message = match first.amount.is_zero() {
-                true => "this request was given up before it arrived: sign a new one",
+                true => "this request was given up: sign a new one",
                 false => "a request with this id has been charged already",
             };
             let error = Error::new(ErrorKind::AlreadyCharged, message);
@@ -74,8 +75,8 @@ impl Core {
             return Err(error.with("credit", credit).into());
         }
         if let Some(SignedTotal { total, signature }) = params.voucher {
-            let voucher = ReceiveVoucher::new(id, total, signature).prepaid(total);
-            self.receive_voucher(&voucher, voucher_signer)?;
+            let carrier = Carrier::Request { limit: params.proof.as_ref().map(|it| it.limit) };
+            self.count_voucher(&Voucher::new(id, total, signature), voucher_signer, carrier)?;
         }
         let mut charged = Charged::new(amount);
         charged.hold = params.hold.as_ref().map(|hold| keccak(hold.as_bytes()));
@@ -174,8 +175,10 @@ impl Core {
         if params.amount > old.amount {
             return Err(more_than_charged("a final cost", params.amount, old.amount).into());
         }
-        if params.amount < old.cost() {
-            self.lower_cost(id, &params.request_id, old, params.amount)?;
+        let mut new = old;
+        new.amount = params.amount;
+        if new.cost() < old.cost() {
+            self.lower_cost(id, &params.request_id, old, new)?;
         }
         let held = self.ctx.sales.held.get_mut(&id);
         let was_held = held.is_some_and(|held| held.remove(&at.key));
@@ -183,8 +186,8 @@ impl Core {
             self.ctx.sales.held.remove(&id);
             self.schedule(id);
         }
-        let repeated = !was_held && params.amount >= old.cost();
-        Ok(report(self.payment(id)?, params.amount.min(old.cost()), repeated))
+        let repeated = !was_held && new.cost() == old.cost();
+        Ok(report(self.payment(id)?, new.cost(), repeated))
     }
 
     /// At the payee it credits a charge back. At the payer it counts on that, and asks the payee.
@@ -207,7 +210,13 @@ impl Core {
         if self.payment(id)?.is_payer() {
             self.release_request(id, request_id, amount)?;
         } else {
-            self.lower_cost(id, request_id, charged, charged.amount.saturating_sub(amount))?;
+            // The money leaves at the close, so it counts against a limited token like a payment.
+            let asset = self.require(id, false)?.channel().asset();
+            let (caller, now, mut new) = (self.tokens.caller(), self.ctx.now, charged);
+            self.tokens.check(caller, asset, amount, now)?;
+            new.refunded = Some(amount);
+            self.lower_cost(id, request_id, charged, new)?;
+            self.tokens.debit(caller, asset, amount, now);
         }
         Ok(report(self.payment(id)?, amount, false))
     }
@@ -217,7 +226,7 @@ impl Core {
         id: ChannelId,
         request_id: &str,
         old: Charged,
-        cost: Amount,
+        new: Charged,
     ) -> Result<(), Fault> {
         let status = self.require(id, false)?.status();
         if !self.payment(id)?.takes_vouchers() {
@@ -226,10 +235,8 @@ impl Core {
             );
             return Err(Error::new(ErrorKind::WrongStatus, message).with("status", status).into());
         }
-        let mut new = old;
-        new.refunded = Some(old.amount.saturating_sub(cost));
         self.put_charge(id, self.charge_id(id, request_id)?, old.cost(), new)?;
-        self.tell_cost(id, request_id, cost);
+        self.tell_cost(id, request_id, new.cost());
         Ok(())
     }
 }

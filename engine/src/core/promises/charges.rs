@@ -24,11 +24,14 @@ const NUMBER_BITS: u32 = 36;
 const MAX_NUMBER: u64 = (1 << NUMBER_BITS) - 1;
 /// The least that one step of a sweep reads.
 const SWEPT_PER_STEP: usize = 256;
+/// The rows after a young one are most likely young too, but their payer chose the numbers. So a
+/// sweep skips only to the next multiple of this.
+const SKIPPED_WHEN_YOUNG: u64 = 1 << 16;
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(in crate::core) struct Charged {
-    /// Zero for a request that was given up before it was charged, and now never will be.
+    /// Zero for a request that was given up, and now will never be charged.
     pub(in crate::core) amount: Amount,
     pub(in crate::core) refunded: Option<Amount>,
     /// At the payee, the hash of the hold under which it was charged.
@@ -199,8 +202,9 @@ impl Charges {
         Ok(record.filter(|record| record.key == id.key).map(|record| record.value))
     }
 
-    /// Refuses a new charge for which there is no place. Anyone can have a made-up id voided, so a
-    /// void does not keep the payer's own request out of its row.
+    /// Refuses a new charge for which there is no place. A void is a charge of zero, which marks a
+    /// request as given up. Anyone can have a paywall void a made-up id, so a void does not keep the
+    /// payer's own request out of its row.
     pub(in crate::core) fn check_room(
         &self,
         store: &dyn Store,
@@ -267,9 +271,10 @@ impl Charges {
         for (row, record) in &page {
             let is_recent = live((row >> NUMBER_BITS) as usize)
                 .is_some_and(|requests| (row & MAX_NUMBER) + ALWAYS_KEPT > requests.highest);
-            if is_recent || record.at > now.saturating_sub(LIFETIME) {
-                // The channel's later requests are younger still.
+            if is_recent {
                 self.sweep.0 = (row | MAX_NUMBER).saturating_add(1);
+            } else if record.at > now.saturating_sub(LIFETIME) {
+                self.sweep.0 = (row | (SKIPPED_WHEN_YOUNG - 1)).saturating_add(1);
             } else {
                 batch.delete(Table::Request, *row);
                 self.sweep.0 = row.saturating_add(1);

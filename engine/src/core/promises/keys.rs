@@ -76,6 +76,10 @@ impl Session {
     fn rows_in_use(&self) -> u64 {
         self.highest.min(WINDOW - 1) + 1
     }
+
+    fn weight(&self) -> u64 {
+        self.rows_in_use().div_ceil(ANSWERS_PER_KEY)
+    }
 }
 
 /// A named key has a value, and a session's record has the session.
@@ -105,7 +109,7 @@ impl Archived for Record {
     }
 
     fn weight(&self) -> u64 {
-        self.session.map_or(1, |session| session.rows_in_use().div_ceil(ANSWERS_PER_KEY))
+        self.session.map_or(1, |session| session.weight())
     }
 }
 
@@ -141,6 +145,12 @@ impl Keys {
         let (Key::Numbered { number, .. }, Some(session)) = (key, record.session) else {
             return Ok(Ok(record.value));
         };
+        let grown = Session { highest: number, ..session };
+        if grown.weight() > session.weight()
+            && let Err(limit) = self.archive.check_room(record.owner())
+        {
+            return Ok(Err(too_many(limit)));
+        }
         let row = session.row(number);
         let held = match self.uncommitted.get(&row) {
             _ if number > session.highest => None,
@@ -173,7 +183,10 @@ impl Keys {
             Key::Named(_) => new.value = Some(answer),
             Key::Numbered { number, .. } => {
                 // A route can take so long to find that a later number has the row by now.
-                if self.look_up(store, key, caller)?.is_err_and(|_| old.is_some()) {
+                if self
+                    .look_up(store, key, caller)?
+                    .is_err_and(|it| it.kind == ErrorKind::KeyForgotten)
+                {
                     return Ok(());
                 }
                 let start = self.archive.next_row().saturating_mul(WINDOW);

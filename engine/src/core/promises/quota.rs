@@ -21,7 +21,7 @@ impl Quota {
     }
 
     /// Once several owners together hold twice the limit, each may hold only a hundredth of it. So
-    /// many owners cannot multiply the memory, and those who store little are never refused.
+    /// a further owner adds little memory, and those who store little are never refused.
     pub(super) fn has_room(&self, owner: Hash) -> bool {
         let is_crowded = self.total >= self.limit.saturating_mul(2);
         let limit = if is_crowded { self.limit.div_ceil(100) } else { self.limit };

@@ -112,6 +112,9 @@ impl Core {
             if let Some(ledger) = self.live.get(id).and_then(|slot| slot.channel().as_ledger()) {
                 ledger.repeat_update(&mut self.ctx);
             }
+            if let Some(payment) = self.live.get(id).and_then(|slot| slot.channel().as_payment()) {
+                payment.repeat_question(&mut self.ctx, from);
+            }
             return Ok(Receipt::Taken);
         }
         // The peer goes by this answer, so a proposal that is still on its way must not undo it.
