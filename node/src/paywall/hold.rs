@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nitro_rpc::{Amount, ChannelId, Charge, Client, Credit, Error, Refund};
+use nitro_rpc::{Amount, ChannelId, Charge, Client, Credit, Error, ErrorKind, FinishCharge};
 use tokio::{
     sync::{OwnedSemaphorePermit, oneshot, watch},
     time::timeout,
@@ -28,7 +28,7 @@ pub(super) struct Hold {
 }
 
 struct Unfinished {
-    finish: (ChannelId, String, Amount, Amount),
+    finish: FinishCharge,
     link: watch::Receiver<Link>,
     _place: OwnedSemaphorePermit,
 }
@@ -55,14 +55,24 @@ impl Hold {
         tasks: TaskTracker,
         place: OwnedSemaphorePermit,
     ) -> Self {
-        let finish = (charge.channel_id, charge.request_id.clone(), charge.amount, Amount::ZERO);
+        // It tells this attempt from a replay of the same request, which must not refund the first.
+        let hold = format!("{:032x}", rand::random::<u128>());
+        let finish =
+            FinishCharge::new(charge.channel_id, charge.request_id.clone(), hold, Amount::ZERO);
         Self { unfinished: Some(Unfinished { finish, link, _place: place }), tasks }
     }
 
-    pub(super) async fn charge(mut self, client: &Client, charge: Charge) -> Result<Sale, Error> {
+    pub(super) async fn charge(
+        mut self,
+        client: &Client,
+        mut charge: Charge,
+    ) -> Result<Sale, Error> {
         let (channel, request_id) = (charge.channel_id, charge.request_id.clone());
+        charge.hold = self.unfinished.as_ref().map(|it| it.finish.hold.clone());
         let charged = promptly(client.charge(charge)).await;
-        if !charged.as_ref().is_ok_and(|credit| !credit.repeated) {
+        // A node that is stopping may have stored the charge first. Any other refusal stores nothing.
+        let refusal = charged.as_ref().err().and_then(Error::kind);
+        if refusal.is_some_and(|kind| kind != ErrorKind::ShuttingDown) {
             self.unfinished = None;
         }
         Ok(Sale { channel, request_id, credit: charged?, hold: self })
@@ -72,7 +82,7 @@ impl Hold {
     fn finish(&mut self, cost: Amount) -> oneshot::Receiver<bool> {
         let (report, first_attempt) = oneshot::channel();
         if let Some(mut unfinished) = self.unfinished.take() {
-            unfinished.finish.3 = cost;
+            unfinished.finish.amount = cost;
             self.tasks.spawn(unfinished.tell_node(report));
         }
         first_attempt
@@ -106,15 +116,12 @@ impl Unfinished {
 
     /// Whether the node accepts the cost, if it is there to say.
     async fn attempt(&self, client: &Client) -> Option<bool> {
-        let (channel, request_id, charged, cost) = self.finish.clone();
-        if charged == cost {
-            return Some(true);
-        }
-        let refund = Refund::new(channel, request_id.clone()).amount(charged.saturating_sub(cost));
-        match promptly(client.refund(refund)).await {
+        match promptly(client.finish_charge(self.finish.clone())).await {
             Ok(_) => Some(true),
             Err(error) if is_away(&error) && !matches!(error, Error::Unexpected(_)) => None,
             Err(error) => {
+                let FinishCharge { channel_id: channel, request_id, amount: cost, .. } =
+                    &self.finish;
                 tracing::warn!(%channel, ?request_id, %cost, %error, "cannot finish a charge");
                 Some(false)
             }

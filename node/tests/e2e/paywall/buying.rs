@@ -80,28 +80,6 @@ async fn fetch_keeps_to_its_limits_and_uses_its_credit(front: Front) {
 }
 
 #[tokio::test]
-async fn a_hub_s_fee_comes_out_of_the_budget() {
-    let market = Market::open(&["--channel-fee", "60wei"]).await;
-    let paywall = market.paywall(&["--price", "/v1/*=10", "--price", "/cheap=5"]).await;
-    let url = paywall.at("/v1/a");
-    let spent = async || {
-        let ledger = market.alice.list_ledger_channels(List::new()).await.unwrap().items.remove(0);
-        int(ledger.their_balance) + paid(&market.alice).await
-    };
-    for flags in ["--max-price 10", "--max-price 10 --budget 69"] {
-        market.fetch(&url, flags).await.fails_with("fees must fit in --budget");
-    }
-    market.fetch(&paywall.at("/cheap"), "--budget 1eth").await.fails_with("a tenth of --deposit");
-    assert_eq!(spent().await, 0);
-
-    let three = market.fetch(&url, &format!("{url} {url} --max-price 10 --budget 89")).await;
-    let three = three.fails_with("--budget leaves 9 wei");
-    assert!(three.stdout == "hellohello" && three.stderr.contains("Paid 70 wei"), "{three:?}");
-    assert_eq!(spent().await, 80);
-    assert_eq!(market.fetch(&url, "--max-price 10").await.ok(), "hello");
-}
-
-#[tokio::test]
 async fn a_lying_seller_gets_no_more_than_the_limit() {
     let market = Market::open(&[]).await;
     let paywall = market.paywall(&["--price", "/*=5"]).await;

@@ -15,7 +15,7 @@ use crate::harness::*;
 const EVENT: &str = "data: 1\n\n";
 
 /// A `fetch` that has received one event.
-async fn under_way(
+pub async fn under_way(
     market: &Market,
     paywall: &Paywall,
     feeds: &mut UnboundedReceiver<Feed>,
@@ -28,12 +28,12 @@ async fn under_way(
     (fetch, feed)
 }
 
-async fn ended(fetch: Child) -> Ran {
+pub async fn ended(fetch: Child) -> Ran {
     within("the end of fetch", fetch.wait_with_output()).await.unwrap().into()
 }
 
 /// What the seller has charged, once it has credited back all that it will.
-async fn until_charged(market: &Market, amount: i128) {
+pub async fn until_charged(market: &Market, amount: i128) {
     let read = || async {
         let mut charged = paid(&market.bob).await;
         for channel in channels(&market.bob).await {

@@ -67,6 +67,24 @@ impl Market {
         }
     }
 
+    /// Closes alice's channels, and gives all that has moved from her ledger to bob's.
+    pub async fn close(&self) -> i128 {
+        for channel in channels(&self.alice).await {
+            let id = channel.channel_id;
+            if channel.status == ChannelStatus::Open {
+                let closing = self.alice.close_payment_channel(CloseChannel::new(id)).await;
+                self.alice.finish(closing).await;
+                self.bob.until_channel(id, ChannelStatus::Complete).await;
+            }
+        }
+        let balance = async |node: &Node| {
+            int(node.list_ledger_channels(List::new()).await.unwrap().items[0].my_balance)
+        };
+        let earned = balance(&self.bob).await;
+        assert_eq!(i128::from(FUNDS) - balance(&self.alice).await, earned);
+        earned
+    }
+
     /// What alice's node needs to answer the 402 of a request.
     pub async fn ask(&self, method: &str, url: &str) -> Authorize {
         let challenge = self.browser.send(method, url, &[], "").await.unwrap().challenge();

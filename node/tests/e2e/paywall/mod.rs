@@ -20,11 +20,14 @@ macro_rules! direct_and_behind_nginx {
 }
 
 mod accounting;
+mod breaks;
 mod buying;
 mod cuts;
+mod limits;
 mod load;
 mod market;
 mod nginx;
+mod outages;
 mod proxies;
 mod readme;
 mod refusals;

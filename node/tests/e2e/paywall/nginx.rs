@@ -21,6 +21,10 @@ impl Port {
         Self(socket)
     }
 
+    pub fn number(&self) -> u16 {
+        self.0.local_addr().unwrap().port()
+    }
+
     pub fn address(&self) -> String {
         self.0.local_addr().unwrap().to_string()
     }
@@ -28,9 +32,9 @@ impl Port {
 
 /// Dropping it kills the process.
 pub struct Nginx {
-    _process: Child,
+    process: Child,
     port: Port,
-    _dir: TempDir,
+    dir: TempDir,
 }
 
 impl Nginx {
@@ -48,11 +52,19 @@ impl Nginx {
             }}"
         );
         fs::write(dir.path().join("nginx.conf"), config).unwrap();
-        Self { _process: run(&dir, &address).await, port, _dir: dir }
+        Self { process: run(&dir, &address).await, port, dir }
     }
 
     pub fn url(&self) -> String {
         format!("http://{}", self.port.address())
+    }
+
+    pub async fn kill(&mut self) {
+        self.process.kill().await.unwrap();
+    }
+
+    pub async fn start_again(&mut self) {
+        self.process = run(&self.dir, &self.port.address()).await;
     }
 }
 

@@ -66,7 +66,10 @@ async fn unpaid_underpaid_replayed_and_closed_channel_requests_never_reach_the_u
     assert!(short.body.contains(r#""spent":"5""#) && short.body.contains(r#""total":"5""#));
 
     // With credit to spare, only the record of the charge stands in a replay's way.
-    market.alice.pay_through(first.channel_id, 100).await;
+    let spare = CreateVoucher::new(first.channel_id, 100.into());
+    let Voucher { total, signature, .. } = market.alice.create_voucher(spare).await.unwrap();
+    let spare = Charge::new(first.channel_id, "spare".into(), 1.into());
+    market.bob.charge(spare.voucher(SignedTotal::new(total, signature))).await.unwrap();
     market.bob.kill().await;
     assert_eq!(browser.get_with(&url, &first.authorization).await.status, 503);
     market.bob.start().await;

@@ -121,3 +121,27 @@ async fn one_url_opens_one_channel_whatever_its_site_asks() {
         ran.fails_with(why);
     }
 }
+
+#[tokio::test]
+async fn a_site_cannot_cancel_the_credit_with_another_seller() {
+    let market = Market::open(&[]).await;
+    let paywall = market.paywall(&["--price", "/*=900"]).await;
+    market.fetch(&paywall.at("/status/500"), "--budget 900").await.fails_with("500");
+    let model = challenge_of(&market, &paywall).await;
+    let liar = Server::start(move |head| {
+        let (mut challenge, mut terms) = (own(&model, head), model.terms().unwrap());
+        terms.amount = 1.into();
+        let details = &mut terms.method_details;
+        details.channel_id = credential(head).map(|credential| credential.payload.channel_id);
+        (details.total, details.spent) = (Some(Amount::ZERO), Some(Amount::MAX));
+        challenge.request = scheme::encode(&terms);
+        asks(&challenge)
+    })
+    .await;
+    market.fetch(&liar.url, "--budget 1").await.fails_with("402");
+
+    let ask = market.ask("GET", &paywall.url).await.max_pay(0);
+    let payment = until("the credit", || market.alice.authorize(ask.clone()), Result::is_ok).await;
+    let answer = market.browser.get_with(&paywall.url, &payment.unwrap().authorization).await;
+    assert_eq!((answer.status, market.close().await), (200, 900));
+}

@@ -26,8 +26,13 @@ impl Buyer {
         let budget = params.budget.or(params.max_pay).unwrap_or(params.max_price);
         let mut ledgers = all_open(|list| self.engine.list_ledger_channels(list)).await?;
         ledgers.retain(|ledger| ledger.asset == terms.currency);
+        let limits = self.engine.get_access().await?.token.and_then(|token| token.limits);
+        let allowance = limits.into_iter().flatten().find(|it| it.asset == terms.currency);
+        let funds = ledgers.iter().map(|ledger| ledger.my_balance).max().unwrap_or_default();
+        // A channel counts against its token's limit for as long as it is open.
+        let funds = allowance.map_or(funds, |allowance| funds.min(allowance.left()));
         let mut failure = unacceptable("no channel could be opened");
-        for size in sizes(terms, params, amount, used_up, &ledgers) {
+        for size in sizes(terms, params, amount, used_up, funds) {
             for path in paths(terms, size, &ledgers) {
                 let mut create = CreatePaymentChannel::new(terms.recipient, size);
                 (create.asset, create.intermediaries) = (Some(terms.currency), path);
@@ -70,13 +75,13 @@ impl Buyer {
     }
 }
 
-/// The sizes to try for a new channel, largest first.
+/// The sizes to try for a new channel, largest first. It leaves most of the `funds` for others.
 fn sizes(
     terms: &Terms,
     params: &Authorize,
     amount: Amount,
     used_up: &[PaymentChannel],
-    ledgers: &[LedgerChannel],
+    funds: Amount,
 ) -> Vec<Amount> {
     if let Some(deposit) = params.deposit {
         return vec![deposit.max(amount)];
@@ -87,8 +92,13 @@ fn sizes(
     let wanted = if is_metered { params.max_price } else { times(amount, REQUESTS_PER_CHANNEL) };
     // Doubling keeps the channels to one seller few.
     let last = used_up.iter().map(|c| c.paid.saturating_add(c.remaining)).max().unwrap_or_default();
-    let funds = ledgers.iter().map(|ledger| ledger.my_balance).max().unwrap_or_default();
     let size = wanted.max(times(last, 2)).min(part(funds, 4));
+    // A remainder that no request fits would stay locked.
+    let size = if is_metered {
+        size
+    } else {
+        size.checked_div(amount).and_then(|count| count.checked_mul(amount)).unwrap_or(size)
+    };
     let mut sizes = [size, part(size, 16), part(size, 256), amount].map(|s| s.max(amount)).to_vec();
     sizes.dedup();
     sizes
