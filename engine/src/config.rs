@@ -10,6 +10,7 @@ pub struct Config {
     pub network: Network,
     /// What we propose when the caller names none.
     pub challenge_duration: Duration,
+    /// The node must answer a challenge within this time, so by default it is its own duration.
     pub min_challenge_duration: Duration,
     pub max_challenge_duration: Duration,
     /// How long an objective waits before it fails or goes to the chain.
@@ -23,7 +24,8 @@ pub struct Config {
     /// By asset, the most that we deposit into the live ledgers that one peer proposed. Zero for
     /// an asset that is missing.
     pub max_deposit: BTreeMap<Address, Amount>,
-    /// By asset, the most that we deposit for all peers together. No limit for one that is missing.
+    /// By asset, the most that we deposit for all peers together. For an asset that is missing, the
+    /// peers that have no `max_deposit` of their own share ten times the configured one.
     pub max_total_deposit: BTreeMap<Address, Amount>,
     /// By asset, what we charge as a hub for each payment channel.
     pub channel_fee: BTreeMap<Address, Amount>,
@@ -60,7 +62,7 @@ impl Config {
         Self {
             network,
             challenge_duration: 24 * HOUR,
-            min_challenge_duration: HOUR,
+            min_challenge_duration: 24 * HOUR,
             max_challenge_duration: 7 * 24 * HOUR,
             objective_timeout: HOUR,
             blind_after: Duration::from_secs(60),

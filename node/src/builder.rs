@@ -171,7 +171,7 @@ impl Builder {
 
         /// The challenge duration to propose when a call names none.
         challenge_duration(duration: Duration) => b.challenge.proposed = Some(duration);
-        /// The shortest challenge duration to accept.
+        /// The shortest challenge duration to accept. By default, the one that the node proposes.
         min_challenge_duration(duration: Duration) => b.challenge.min = Some(duration);
         /// The longest challenge duration to accept.
         max_challenge_duration(duration: Duration) => b.challenge.max = Some(duration);
@@ -184,7 +184,7 @@ impl Builder {
 
         /// The most of `asset` to deposit into the ledgers that one peer proposes. Zero by default.
         max_deposit(asset: Address, amount: Amount) => b.max_deposit.push(limit(asset, amount));
-        /// The most of `asset` to deposit for all peers together. No limit by default.
+        /// The most of `asset` to deposit for all peers together. By default, ten times `max_deposit`.
         max_total_deposit(asset: Address, amount: Amount) => b.max_total_deposit.push(limit(asset, amount));
         /// What to charge as a hub for each payment channel in `asset`.
         channel_fee(asset: Address, amount: Amount) => b.channel_fee.push(limit(asset, amount));

@@ -10,6 +10,9 @@ use crate::Error;
 /// Far beyond any use, and far below what makes the adjudicator's deadline overflow.
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
+/// Below this, an ordinary outage can outlast a challenge.
+const SHORT: Duration = Duration::from_secs(3600);
+
 /// What the operator gave of the three.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Challenge {
@@ -45,20 +48,18 @@ impl Challenge {
 
     /// Sets what was given, and moves the other defaults just far enough to agree with it.
     pub(crate) fn apply(self, config: &mut Config) {
-        let (default_min, default_max) =
-            (config.min_challenge_duration, config.max_challenge_duration);
         let proposed = self.proposed.unwrap_or_else(|| {
             let raised = config.challenge_duration.max(self.min.unwrap_or_default());
             raised.min(self.max.unwrap_or(Duration::MAX))
         });
         config.challenge_duration = proposed;
-        config.min_challenge_duration = self.min.unwrap_or(default_min.min(proposed));
-        config.max_challenge_duration = self.max.unwrap_or(default_max.max(proposed));
-        if self.min.is_none() && proposed < default_min {
+        config.min_challenge_duration = self.min.unwrap_or(proposed);
+        config.max_challenge_duration =
+            self.max.unwrap_or(config.max_challenge_duration.max(proposed));
+        if self.min.is_none() && proposed < SHORT {
             tracing::warn!(
-                "min-challenge-duration is lowered from {} to {}: this node can lose money if it \
-                 is offline for that long",
-                shown(default_min),
+                "min-challenge-duration is lowered to {}, the challenge-duration: this node can \
+                 lose money if it is offline for that long",
                 shown(proposed)
             );
         }
@@ -89,9 +90,9 @@ mod tests {
 
     #[test]
     fn the_defaults_give_way_to_what_is_given() {
-        assert_eq!(settle([None, None, None]), Ok([HOUR, DAY, 7 * DAY]));
+        assert_eq!(settle([None, None, None]), Ok([DAY, DAY, 7 * DAY]));
         assert_eq!(settle([None, Some(60), None]), Ok([60, 60, 7 * DAY]));
-        assert_eq!(settle([None, Some(9 * DAY), None]), Ok([HOUR, 9 * DAY, 9 * DAY]));
+        assert_eq!(settle([None, Some(9 * DAY), None]), Ok([9 * DAY; 3]));
         assert_eq!(settle([Some(5), None, None]), Ok([5, DAY, 7 * DAY]));
         assert_eq!(settle([Some(9 * DAY), None, None]), Ok([9 * DAY; 3]));
         assert_eq!(settle([None, None, Some(60)]), Ok([60; 3]));

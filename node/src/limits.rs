@@ -2,8 +2,6 @@
 
 use std::{collections::BTreeMap, str::FromStr};
 
-use nitro_engine::Config;
-
 use crate::{
     api::{Address, Amount},
     units::{Quantity, Units},
@@ -47,19 +45,6 @@ pub(crate) fn by_asset(
     }
     let limit = |asset| Some((asset, *given.get(&Some(asset)).or(given.get(&None))?));
     Ok(units.assets().filter_map(limit).collect())
-}
-
-/// Anyone can make any number of addresses, so a limit for each peer alone bounds nothing.
-pub(crate) fn warn_if_unbounded(config: &Config, units: &Units) {
-    let lent = config.max_deposit.iter().filter(|(_, amount)| !amount.is_zero());
-    let unbounded = lent.filter(|(asset, _)| !config.max_total_deposit.contains_key(asset));
-    let assets: Vec<_> = unbounded.map(|(asset, _)| units.symbol(*asset)).collect();
-    if !assets.is_empty() {
-        tracing::warn!(
-            ?assets,
-            "max-deposit is set without max-total-deposit: strangers can tie up the whole wallet"
-        );
-    }
 }
 
 #[cfg(test)]

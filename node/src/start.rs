@@ -126,7 +126,6 @@ fn complete(builder: &Builder, chain: &Chain, config: &mut Config) -> Result<(),
     config.max_total_deposit = by_asset("max-total-deposit", &builder.max_total_deposit)?;
     config.channel_fee = by_asset("channel-fee", &builder.channel_fee)?;
     config.max_locked = by_asset("max-locked", &builder.max_locked)?;
-    limits::warn_if_unbounded(config, &units);
     builder.challenge.apply(config);
     Ok(())
 }

@@ -31,7 +31,7 @@ pub use channel::{
 pub use crypto::{InvalidKey, Signer, keccak};
 pub use dialect::Dialect;
 pub use ids::{Address, ChannelId, Hash, ParseHexError, Signature};
-pub use ledger::{Balances, Deposit, Ledger, MAX_GUARANTEES, Unfit};
+pub use ledger::{Balances, ChannelFee, Deposit, Ledger, MAX_GUARANTEES, Unfit};
 pub use message::{
     Billing, Change, LedgerUpdate, Message, Owed, Signed, TopUpId, TopUpStep, TopUpWord,
 };

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, ChannelId, Hash, Outcome, abi::Writer};
+use crate::{Address, ChannelId, Hash, Millis, Outcome, abi::Writer};
 
 /// What never changes in a channel.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +26,16 @@ pub struct VariablePart {
 }
 
 impl FixedPart {
+    /// The high 32 bits are the time of the proposal, in seconds since the Unix epoch.
+    pub fn dated_nonce(now: Millis, random: u32) -> u64 {
+        ((now / 1000) << 32) | u64::from(random)
+    }
+
+    /// When the channel was proposed, by its nonce.
+    pub fn date(&self) -> Millis {
+        (self.nonce >> 32) * 1000
+    }
+
     pub fn id(&self) -> ChannelId {
         let mut out = Writer::default();
         let participants = out.offset(0);

@@ -24,13 +24,13 @@ mod types;
 pub use client::http_url;
 pub use client::{Client, Error, Subscription};
 pub use nitro_engine::api::{
-    Access, AccessToken, Address, Allowance, Amount, AssetBalance, AssetEarnings, AssetTerms,
-    Authorize, Balance, CancelObjective, ChannelId, ChannelStatus, Charge, CloseChannel,
-    CreateLedgerChannel, CreatePaymentChannel, CreateToken, CreateVoucher, CreatedToken, Credit,
-    DepositToLedger, Dispute, Earnings, Error as CallError, ErrorKind, Event, EventData,
-    FinishCharge, GetChannel, GetObjective, GetTerms, GetTransfer, LedgerChannel, List,
+    AcceptedFee, Access, AccessToken, Address, Allowance, Amount, AssetBalance, AssetEarnings,
+    AssetTerms, Authorize, Balance, CancelObjective, ChannelId, ChannelStatus, Charge,
+    CloseChannel, CreateLedgerChannel, CreatePaymentChannel, CreateToken, CreateVoucher,
+    CreatedToken, Credit, DepositToLedger, Dispute, Earnings, Error as CallError, ErrorKind, Event,
+    EventData, FinishCharge, GetChannel, GetObjective, GetTerms, GetTransfer, LedgerChannel, List,
     ListPayments, Objective, ObjectiveId, ObjectiveKind, ObjectiveStatus, Page, Paid, Pay, Payment,
-    PaymentChannel, Peer, Proof, Quote, QuoteChannel, ReceiveVoucher, Received, Refund,
+    PaymentChannel, Peer, Proof, Quote, QuoteChannel, ReceiveVoucher, Received, Refund, RefusedFee,
     RequestTerms, RevokeToken, Scope, Seconds, SendFromWallet, SetTerms, SignRequest, Signature,
     SignedRequest, SignedTotal, SpendingLimit, Started, Subscribe, Terms, Timestamp, Transfer,
     TransferStatus, Voucher, WaitObjective, WithdrawFromLedger,

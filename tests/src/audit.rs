@@ -6,7 +6,7 @@ use nitro_engine::api::{
 };
 use nitro_protocols::{Address, Amount, ChannelId, Message, adjudicator::Call};
 
-use crate::{NodeId, SECOND, TOKEN, WALLET, Weather, World, judge::rule, trace, world::log};
+use crate::{Node, NodeId, SECOND, TOKEN, WALLET, Weather, World, judge::rule, trace, world::log};
 
 /// A channel that a liar has opened meanwhile takes another round of closing.
 const MAX_ROUNDS: usize = 8;
@@ -48,6 +48,7 @@ impl World {
     #[track_caller]
     pub fn finish(&mut self) {
         self.heal();
+        self.insist_on_closes();
         self.rest();
         self.check_agreement();
         let challenges = self.challenges().count();
@@ -129,6 +130,27 @@ impl World {
                 != Amount::saturating_sum(funded.flat_map(|view| [view.paid, view.remaining]))
         };
         open.filter(is_wrong).map(|ledger| ledger.channel_id)
+    }
+
+    /// A channel that a withdrawal closes never goes to the chain by itself. So if a participant is
+    /// gone or lies, the withdrawer's operator has to close it too.
+    fn insist_on_closes(&mut self) {
+        if self.is_all_honest() {
+            return;
+        }
+        for node in self.honest().collect::<Vec<_>>() {
+            self.step(node);
+            let Node { ledgers, payments, .. } = &self.nodes[node];
+            let drained: Vec<_> = ledgers.values().filter_map(|view| view.predecessor).collect();
+            let closing = payments.values().filter(|view| {
+                view.status != ChannelStatus::Open
+                    && !view.status.is_final()
+                    && view.ledger_ids.iter().any(|id| drained.contains(id))
+            });
+            for id in closing.map(|view| view.channel_id).collect::<Vec<_>>() {
+                self.submit(node, Request::ClosePayment(CloseChannel::new(id)));
+            }
+        }
     }
 
     /// Asks to close the payment channels that are open, or if there are none, the ledgers.

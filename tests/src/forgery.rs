@@ -82,7 +82,8 @@ impl World {
             Some(_) => (network.consensus_app, Outcome::ledger(Address::ZERO, [], [first, last])),
             None => (network.payment_app, Outcome::payment(Address::ZERO, first, last)),
         };
-        let (nonce, challenge_duration) = (self.rng.random(), CHALLENGE / SECOND);
+        let nonce = FixedPart::dated_nonce(self.now, self.rng.random());
+        let challenge_duration = CHALLENGE / SECOND;
         (
             FixedPart { participants, nonce, app, challenge_duration },
             VariablePart::new(outcome, 0, false),

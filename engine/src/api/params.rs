@@ -73,9 +73,23 @@ params! {
         /// What we pay for that deposit. It is deposited on top of `amount`.
         #[serde(default, deserialize_with = "exact_or_null")]
         capacity_fee: Amount,
+        /// The counterparty's fee for each payment channel, if we accept it. A channel through it
+        /// may then cost that much without a `max_fee`.
+        accept_channel_fee: Box<AcceptedFee>,
         asset: Address,
         challenge_duration: Seconds,
         idempotency_key: String,
+    }
+}
+
+params! {
+    /// A hub's fee for each payment channel.
+    AcceptedFee {
+        #[serde(deserialize_with = "exact")]
+        flat: Amount,
+        /// And this many millionths of the channel's size.
+        ppm: u32,
+        ;
     }
 }
 
@@ -89,9 +103,18 @@ params! {
         intermediaries: Vec<Address>,
         asset: Address,
         challenge_duration: Seconds,
-        /// The most to pay in hubs' fees, on top of `amount`. A tenth of that by default.
+        /// The most to pay in hubs' fees, on top of `amount`. By default 1% of that, or the fee
+        /// that was accepted with the ledger to the first hub.
         #[serde(default, deserialize_with = "exact_or_null")]
         max_fee: Amount,
+        /// Lowers that limit, and never raises it. Only for callers within the node.
+        #[doc(hidden)]
+        #[serde(skip)]
+        fee_budget: Box<Amount>,
+        /// What earlier attempts at this channel may have cost, which counts against the limit.
+        #[doc(hidden)]
+        #[serde(skip)]
+        fees_spent: Box<Amount>,
         idempotency_key: String,
     }
 }

@@ -115,6 +115,10 @@ pub struct PaymentChannel {
     pub fee: Amount,
     /// This node's ledgers that fund it, the payer's side first.
     pub ledger_ids: Vec<ChannelId>,
+    /// In seconds, the time to answer a challenge on chain. Events that an earlier version stored
+    /// lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub challenge_duration: Option<u64>,
     /// The balance shown could be claimed on chain without anyone's help.
     pub enforceable: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -145,9 +149,13 @@ pub struct LedgerChannel {
     /// The ledger that a withdrawal replaces this one with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub successor: Option<ChannelId>,
-    /// Once it has been paid out into that, what went to this node's wallet.
+    /// Once a ledger with a successor has been paid out, what went to this node's wallet.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub withdrawn: Option<Amount>,
+    /// In seconds, the time to answer a challenge on chain. Events that an earlier version stored
+    /// lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub challenge_duration: Option<u64>,
     /// The balance shown could be claimed on chain without anyone's help.
     pub enforceable: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -224,8 +232,20 @@ pub struct Objective {
     pub waiting_for: Option<String>,
     /// Why it failed, or why it went to the chain. It may hold a peer's text.
     pub reason: Option<String>,
+    /// Set if it failed because the hubs asked for too much.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused_fee: Option<RefusedFee>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
+}
+
+/// What the hubs asked for a payment channel, and the most that the payer allowed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RefusedFee {
+    pub fee: Amount,
+    pub max_fee: Amount,
 }
 
 /// An objective that a call has started.

@@ -86,6 +86,13 @@ impl Core {
         if matches!(message, Message::Referenced { .. }) && !self.references.has_room(from) {
             return Ok(());
         }
+        if let Some(due) = self.proposal_due_at(&message) {
+            // Nothing of it has been checked, so a stranger has to send it again.
+            if self.live.is_neighbour(from) {
+                self.parking.park(ticket, Parked { message, on: id, expires: due });
+            }
+            return Ok(());
+        }
         let is_proposal = message.is_proposal();
         // A proposal is refused while its payer still waits, so that the reason is heard.
         let patience = if is_proposal { self.ctx.grace() / 2 } else { self.ctx.timeout };

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nitro_protocols::{Address, ChannelId, Message};
+use nitro_protocols::{Address, ChannelId, Message, Voucher};
 
 use crate::{Millis, delivery::Ticket};
 
@@ -77,6 +77,16 @@ impl Parking {
 
     pub(super) fn waiting_on(&self, id: ChannelId) -> Vec<Ticket> {
         self.by_channel.get(&id).into_iter().flatten().copied().collect()
+    }
+
+    /// The highest voucher from `payer` that waits to be counted on this channel.
+    pub(super) fn best_voucher(&self, payer: Address, id: ChannelId) -> Option<Voucher> {
+        let tickets = self.by_channel.get(&id)?.iter().filter(|ticket| ticket.from == payer);
+        let vouchers = tickets.filter_map(|ticket| match self.get(*ticket)?.message {
+            Message::Voucher(voucher) | Message::Referenced { voucher, .. } => Some(voucher),
+            _ => None,
+        });
+        vouchers.max_by_key(|voucher| voucher.total)
     }
 
     pub(super) fn expired(&self, now: Millis) -> Vec<Ticket> {

@@ -49,7 +49,8 @@ impl Core {
         proposal: &Message,
         can_wait: bool,
     ) -> Receipt {
-        let channel = self.check_load(from).and_then(|()| match proposal {
+        let checked = self.check_id(proposal).map_err(Refusal::from);
+        let channel = checked.and_then(|()| self.check_load(from)).and_then(|()| match proposal {
             Message::Propose { fixed, state, ledger: Some(ledger), fee } => {
                 self.accept_payment(from, fixed, state, *ledger, *fee)
             }
@@ -134,7 +135,7 @@ impl Core {
         // The peer may be a message ahead. When both want the ledger at once, its leader has it.
         let may_settle = !old.is_idle()
             || old.life().is_opening()
-            || (!old.leads() && old.check_steady().is_err());
+            || (!old.leads() && old.check_withdrawable().is_err());
         let retry_on = (may_settle && !old.life().is_ending()).then_some(named);
         let checked = old.check_successor(&self.ctx, &self.terms, fixed, state);
         let mut next = checked.map_err(|reason| Refusal { retry_on, ..reason.into() })?;
@@ -168,9 +169,9 @@ impl Core {
         let mut offer = Offer::from_proposal(&self.ctx, &self.terms, from, fixed, state)?;
         if offer.next().is_some() {
             let fee = self.channel_fee(from, offer.asset(), offer.amount());
-            let rest = allowed.checked_sub(fee).ok_or_else(|| {
-                format!("its fee is {fee}, and the payer's maxFee leaves {allowed} for it")
-            })?;
+            let rest = allowed
+                .checked_sub(fee)
+                .ok_or_else(|| format!("its fee is {fee}, and the proposal allows {allowed}"))?;
             offer = offer.with_fees(fee, rest);
         }
         let incoming = self.live.ledgers_with(from).filter(|ledger| ledger.id() == named);

@@ -66,6 +66,16 @@ impl Post {
         }
     }
 
+    pub(super) fn retract_to(&mut self, peer: Address, is_outdated: fn(&Message) -> bool) {
+        if let Self::Native(delivery) = self {
+            delivery.retract_to(peer, is_outdated);
+        }
+    }
+
+    pub(super) fn clock_of(&self, peer: Address, now: Millis) -> Option<Millis> {
+        if let Self::Native(delivery) = self { delivery.clock_of(peer, now) } else { None }
+    }
+
     pub(super) fn unread_exhibits(&self, peer: Address) -> usize {
         if let Self::Native(delivery) = self { delivery.unread_exhibits(peer) } else { 0 }
     }
@@ -125,9 +135,13 @@ impl Core {
         }
         match &mut self.delivery {
             Post::Native(delivery) => {
+                let has_left = matches!(event, LinkEvent::Disconnected { .. });
                 let arrivals = delivery.handle(self.ctx.now, event);
                 if let Some(witness) = delivery.witness.take() {
                     self.note_lost_run(witness);
+                }
+                if has_left {
+                    self.withdraw_surveys();
                 }
                 arrivals.into_iter().try_for_each(|arrival| self.arrive(arrival))
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nitro_protocols::{Address, Amount, ChannelId, Ledger};
+use nitro_protocols::{Address, Amount, ChannelFee, ChannelId, Ledger};
 use nitro_store::{Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,9 @@ use super::Core;
 use crate::api::{AssetTerms, Error, SetTerms, Terms};
 
 const MILLION: u32 = 1_000_000;
+/// Anyone can make addresses, so a limit for each peer alone bounds nothing. Without a total,
+/// strangers together may draw this many times that limit.
+const DEFAULT_TOTAL_FACTOR: u64 = 10;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 struct Override {
@@ -49,8 +52,8 @@ impl Core {
 
     /// What we charge for a payment channel of `amount` that comes from `peer`.
     pub(super) fn channel_fee(&self, peer: Address, asset: Address, amount: Amount) -> Amount {
-        let (flat, parts) = self.channel_fees(peer, asset);
-        flat.saturating_add(amount.millionths(parts))
+        let (flat, ppm) = self.channel_fees(peer, asset);
+        ChannelFee { flat, ppm }.for_channel_of(amount)
     }
 
     fn channel_fees(&self, peer: Address, asset: Address) -> (Amount, u32) {
@@ -71,9 +74,21 @@ impl Core {
         inherited.map_or(ledger.lent(), |(_, lent)| lent)
     }
 
-    fn left_in_all(&self, asset: Address) -> Amount {
-        self.config.max_total_deposit.get(&asset).map_or(Amount::MAX, |limit| {
-            let ledgers = self.live.neighbours().flat_map(|peer| self.live.ledgers_with(peer));
+    /// The total that the deposits for `peer` count against. The default one is for strangers: a
+    /// peer that the operator has given a limit of its own is bounded by that.
+    fn max_total_deposit(&self, peer: Address, asset: Address) -> Option<Amount> {
+        self.config.max_total_deposit.get(&asset).copied().or_else(|| {
+            let each = self.config.max_deposit.get(&asset).copied().unwrap_or_default();
+            let total = each.checked_mul(DEFAULT_TOTAL_FACTOR.into()).unwrap_or(Amount::MAX);
+            self.overrides.get(peer, asset).max_deposit.is_none().then_some(total)
+        })
+    }
+
+    fn left_in_all(&self, peer: Address, asset: Address) -> Amount {
+        self.max_total_deposit(peer, asset).map_or(Amount::MAX, |limit| {
+            let counts = |peer: &Address| self.max_total_deposit(*peer, asset).is_some();
+            let peers = self.live.neighbours().filter(counts);
+            let ledgers = peers.flat_map(|peer| self.live.ledgers_with(peer));
             let ledgers = ledgers.filter(|ledger| ledger.asset() == asset && ledger.has_lent());
             limit.saturating_sub(Amount::saturating_sum(ledgers.map(|ledger| self.lent_in(ledger))))
         })
@@ -81,12 +96,10 @@ impl Core {
 
     /// Others may have taken what was left when a ledger was accepted.
     pub(super) fn hold_to_total(&mut self, id: ChannelId) {
-        if self.config.max_total_deposit.is_empty() {
-            return;
-        }
         let ledger = self.live.get(id).and_then(|slot| slot.channel().as_ledger());
         let Some(ledger) = ledger.filter(|ledger| ledger.is_about_to_lend()) else { return };
-        let (share, left) = (ledger.lent(), self.left_in_all(ledger.asset()));
+        let (share, left) =
+            (ledger.lent(), self.left_in_all(ledger.counterparty(), ledger.asset()));
         if let Some(slot) = self.live.get_mut(id).filter(|_| share > left) {
             let me = self.ctx.me();
             let reason = format!(
@@ -100,8 +113,8 @@ impl Core {
         let (own, config) = (self.overrides.get(peer, asset), &self.config);
         let max_deposit = own.max_deposit.or(config.max_deposit.get(&asset).copied());
         let max_deposit = max_deposit.unwrap_or_default();
-        let max_total_deposit = config.max_total_deposit.get(&asset).copied();
-        let left_in_all = self.left_in_all(asset);
+        let max_total_deposit = self.max_total_deposit(peer, asset);
+        let left_in_all = self.left_in_all(peer, asset);
         let (channel_fee, channel_fee_ppm) = self.channel_fees(peer, asset);
         AssetTerms {
             asset,

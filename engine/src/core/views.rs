@@ -7,7 +7,7 @@ use crate::{
     Millis,
     api::{
         ChannelStatus, Dispute, EventData, LedgerChannel, Objective, ObjectiveId, ObjectiveKind,
-        ObjectiveStatus, PaymentChannel, Timestamp,
+        ObjectiveStatus, PaymentChannel, RefusedFee, Timestamp,
     },
 };
 
@@ -57,6 +57,7 @@ impl Slot {
             predecessor: ledger.predecessor(),
             successor: ledger.successor(),
             withdrawn: ledger.withdrawn(),
+            challenge_duration: Some(self.channel().fixed().challenge_duration),
             enforceable: ledger.life().has_opened() && ledger.is_enforceable() && self.is_sure(),
             dispute: self.dispute(),
             created_at: Timestamp(ledger.life().created_at),
@@ -80,6 +81,7 @@ impl Slot {
             returned: if self.phase().has_ended() { payment.returned() } else { Amount::ZERO },
             fee: payment.fee(),
             ledger_ids: payment.ledgers().collect(),
+            challenge_duration: Some(self.channel().fixed().challenge_duration),
             enforceable: payment.life().has_opened() && payment.is_enforceable() && self.is_sure(),
             dispute: self.dispute(),
             created_at: Timestamp(payment.life().created_at),
@@ -176,6 +178,8 @@ impl Slot {
             let ended_at = life.phase.has_ended().then_some(updated_at);
             (self.record.closing_at.unwrap_or(updated_at), ended_at, cause.or(aborted))
         };
+        let payment = self.channel().as_payment().filter(|_| status == ObjectiveStatus::Failed);
+        let refused = payment.and_then(Payment::refused_fee);
         Some(Objective {
             objective_id: id,
             channel_id: id.channel,
@@ -183,6 +187,7 @@ impl Slot {
             status,
             waiting_for: (status == ObjectiveStatus::Running).then(|| self.waiting_for()),
             reason: cause.map(|cause| cause.reason.clone()),
+            refused_fee: refused.map(|[fee, max_fee]| RefusedFee { fee, max_fee }),
             created_at: Timestamp(created_at),
             updated_at: Timestamp(ended_at.unwrap_or(created_at)),
         })

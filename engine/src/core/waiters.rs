@@ -97,7 +97,11 @@ impl Core {
         else {
             return Ok(());
         };
-        let over = calls.iter().filter(|(_, (_, wait))| slot.ends(wait));
+        // After a start, a call that is held on a ledger also waits for the peer's first answer.
+        let awaits_peer =
+            slot.channel().as_ledger().is_some() && self.ctx.doubts.unchecked.contains(&id);
+        let is_held = |wait: &Wait| awaits_peer && matches!(wait, Wait::Opening(_));
+        let over = calls.iter().filter(|(_, (_, wait))| slot.ends(wait) && !is_held(wait));
         let over: Vec<CallId> = over.map(|(call, _)| *call).collect();
         over.into_iter().try_for_each(|call| self.end_wait(call, id))
     }

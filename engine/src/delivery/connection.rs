@@ -215,10 +215,17 @@ impl Connections {
         dead
     }
 
-    pub(super) fn flush(&mut self, now: Millis, greeting: &Greeting, out: &mut Vec<LinkCommand>) {
+    pub(super) fn flush(
+        &mut self,
+        now: Millis,
+        wall: Millis,
+        greeting: &Greeting,
+        out: &mut Vec<LinkCommand>,
+    ) {
         for id in std::mem::take(&mut self.touched) {
             let Some(connection) = self.open.get_mut(&id) else { continue };
             for frame in connection.take_frames(now, greeting) {
+                let frame = Frame { clock: Some(wall), ..frame };
                 out.push(LinkCommand::Send { connection: id, frame: frame.encode() });
             }
             self.timers.set(id, connection.waiting.map(|(_, ping_at)| ping_at));

@@ -180,6 +180,19 @@ impl Delivery {
         }
     }
 
+    /// Deletes those of the messages queued for `peer` that are of no more use.
+    pub fn retract_to(&mut self, peer: Address, is_outdated: fn(&Message) -> bool) {
+        if let Some(state) = self.peers.get_mut(&peer) {
+            state.outbox.retract(is_outdated, &mut self.records);
+            self.marked.insert(peer);
+        }
+    }
+
+    /// What the clock of `peer` reads when ours reads `now`, less the time that a frame takes.
+    pub fn clock_of(&self, peer: Address, now: Millis) -> Option<Millis> {
+        Some(now.wrapping_add(self.peers.get(&peer)?.clock_lead?))
+    }
+
     /// The channels that `peer` has been shown and has not acknowledged.
     pub fn unread_exhibits(&self, peer: Address) -> usize {
         self.peers.get(&peer).map_or(0, |peer| peer.outbox.exhibits.len())
@@ -271,7 +284,7 @@ impl Delivery {
         while let Some(address) = self.idle.pop_excess() {
             self.forget(address);
         }
-        self.connections.flush(now, &self.greeting, &mut self.commands);
+        self.connections.flush(now, self.clock.to_wall(now), &self.greeting, &mut self.commands);
         self.records.flush(now, batch);
         Ok(std::mem::take(&mut self.commands))
     }

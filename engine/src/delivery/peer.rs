@@ -49,6 +49,8 @@ pub(super) struct PeerState {
     /// Oldest first.
     pub(super) connections: Vec<ConnectionId>,
     pub(super) heard_on: Option<ConnectionId>,
+    /// Its clock less ours as of its last frame, wrapping.
+    pub(super) clock_lead: Option<Millis>,
     pub(super) outbox: Outbox,
     /// Verdicts on its letters that came by mail, and so have no connection to go back on.
     pub(super) acks: BTreeMap<u64, Ack>,

@@ -72,8 +72,10 @@ impl Delivery {
         };
         self.marked.extend(connection.hear(&frame));
         let is_newly_proven = connection.is_proven() && !was_proven;
+        let wall = self.clock.to_wall(self.clock.now());
         let peer = self.peer(from);
         peer.heard_on = Some(id);
+        peer.clock_lead = frame.clock.map(|clock| clock.wrapping_sub(wall)).or(peer.clock_lead);
         if is_newly_proven {
             peer.hurry();
         }

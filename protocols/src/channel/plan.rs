@@ -109,7 +109,8 @@ pub enum Waiting {
     Statement {
         from: Address,
     },
-    /// The others have not helped to close, and a limited token may not cause a dispute's gas.
+    /// The others have not helped to close, and neither a limited token nor a withdrawal may
+    /// cause a dispute's gas.
     Operator,
     Chain,
 }
@@ -173,7 +174,7 @@ impl fmt::Display for Waiting {
             Self::Statement { from } => write!(f, "{from} to say how much credit goes back"),
             Self::Operator => f.write_str(
                 "the other participants, or a close by a caller without a spending limit: a \
-                 dispute costs gas, so a limited token cannot start one",
+                 dispute costs gas, so neither a limited token nor a withdrawal starts one",
             ),
             Self::Chain => f.write_str("this node to catch up with the chain"),
         }

@@ -95,7 +95,8 @@ impl Ledger {
         }
         // All was paid out between two readings. Unless we know by what, go by the last outcome
         // that was shown before the payout.
-        let is_known = self.settled.as_ref().map_or(self.finale.has(self.me), Book::is_unlocked);
+        let is_by_final = self.finale.has(self.me) && !self.shows_plain_payout(evidence);
+        let is_known = self.settled.as_ref().map_or(is_by_final, Book::is_unlocked);
         if confirmed.payout_seen && !is_known {
             let shown = evidence.iter().filter_map(|evidence| match evidence {
                 Evidence::State(support) => self.read_book(&support.candidate.state.outcome),

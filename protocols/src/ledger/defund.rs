@@ -37,8 +37,8 @@ impl Ledger {
         let mut books = pending.into_iter().chain(with_fee).chain(unhanded);
         let overtaken = books.find(|book| self.final_state_after(book) == signed.state);
         let book = overtaken.as_ref().unwrap_or(&self.book);
-        if !book.is_unlocked() || book.top_up.is_some() {
-            return Receipt::refused("the ledger still funds a payment channel, or holds a top-up");
+        if !book.is_unlocked() {
+            return Receipt::refused("the ledger still funds a payment channel");
         }
         let is_early = overtaken.is_some() || self.life.is_opening() || self.is_earning_fee();
         let round = if is_early { &Round::new(2) } else { &self.finale };
@@ -71,7 +71,7 @@ impl Ledger {
         }
         // A pending update changes a reservation, a guarantee or a top-up, so these cover it.
         let count = self.targets().count();
-        let is_held = self.has_top_up()
+        let is_held = self.top_up_holds_close()
             || self.awaits_handover()
             || self.awaits_fee_verdict(ctx, since, plan);
         let is_ready = count == 0 && self.signatures.is_complete() && self.may_sign_final(ctx);
@@ -86,7 +86,7 @@ impl Ledger {
             return;
         }
         plan.waiting = Some(match count {
-            0 if self.has_top_up() => Waiting::TopUp { from: self.counterparty() },
+            0 if self.top_up_holds_close() => Waiting::TopUp { from: self.counterparty() },
             0 => self.finale.waiting(&self.fixed, self.me, "the final state"),
             count => Waiting::Channels { count },
         });
@@ -97,7 +97,7 @@ impl Ledger {
             wait => wait,
         };
         let may_dispute = !ctx.blind && self.is_enforceable() && !self.life.is_stale();
-        if may_dispute && plan.is_due(ctx, ctx.expiry(since, wait)) {
+        if may_dispute && plan.is_due(ctx, self.close_deadline(ctx, ctx.expiry(since, wait))) {
             self.dispute(ctx, &plan.timed_out(ctx));
         }
     }

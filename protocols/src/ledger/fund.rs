@@ -34,6 +34,7 @@ impl Ledger {
             life: Life::new(ctx.now),
             shares,
             capacity_fee: Amount::ZERO,
+            accepted_fee: Default::default(),
             book: Book::opening(0, shares),
             signatures: Round::new(2),
             funded: Round::new(2),

@@ -3,6 +3,7 @@
 mod book;
 mod capacity;
 mod capacity_fee;
+mod channel_fee;
 mod defund;
 mod fund;
 mod go_nitro;
@@ -17,6 +18,7 @@ use std::collections::BTreeMap;
 pub(crate) use book::{Book, Guarantees};
 pub(crate) use capacity::Funding;
 pub use capacity::{MAX_GUARANTEES, Unfit};
+pub use channel_fee::ChannelFee;
 use serde::{Deserialize, Serialize};
 pub(crate) use succession::Handover;
 use succession::{Predecessor, Successor};
@@ -47,6 +49,9 @@ pub struct Ledger {
     /// What the leader pays for the follower's deposit, in turn 1.
     #[serde(default, skip_serializing_if = "Amount::is_nothing")]
     capacity_fee: Amount,
+    /// What our operator has agreed to pay the peer for each payment channel through it.
+    #[serde(default, skip_serializing_if = "ChannelFee::is_free")]
+    accepted_fee: ChannelFee,
     /// The newest state that both have signed, or turn 0 while it lacks a signature.
     pub(crate) book: Book,
     pub(crate) signatures: Round,
@@ -271,6 +276,7 @@ impl Ledger {
         self.defund(ctx, &mut plan);
         self.defend(ctx, others, &mut plan);
         let end = self.end(ctx, &mut plan).filter(|_| self.may_end(ctx, &mut plan));
+        let end = end.filter(|_| !self.awaits_successors_reading(others));
         self.life.advance(end);
         if self.life.disputed.is_some() && (time_told || phase != self.life.phase) {
             self.wake_targets(ctx);

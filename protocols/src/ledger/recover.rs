@@ -372,9 +372,21 @@ impl Ledger {
         is_whole && self.is_current(ctx)
     }
 
-    /// Makes up for what a stale ledger has missed on chain, before it takes `report`.
+    /// Makes up for what `report` leaves out, before the ledger takes it.
     pub(crate) fn amend(&mut self, ctx: &Context, report: &Report) -> Option<Report> {
-        self.life.stale.as_ref()?;
+        // A payout's log is reported once, and a ledger with a successor does not end at once.
+        let was_paid_out = self.successor.is_some() && self.watch.confirmed.payout_seen;
+        let is_paid_out =
+            (self.life.is_stale() && self.catch_up_with_chain(ctx, report)) || was_paid_out;
+        is_paid_out.then(|| {
+            let mut report = report.clone();
+            (report.latest.payout_seen, report.confirmed.payout_seen) = (true, true);
+            report
+        })
+    }
+
+    /// Takes what a stale ledger has missed on chain, and says whether that includes its payout.
+    fn catch_up_with_chain(&mut self, ctx: &Context, report: &Report) -> bool {
         for evidence in &report.evidence {
             let Evidence::State(support) = evidence else { continue };
             let SignedPart { state, signatures } = &support.candidate;
@@ -392,11 +404,7 @@ impl Ledger {
         }
         // A payout before this node learnt of the ledger leaves it no log, only empty holdings.
         let is_empty = report.latest.holdings.is_zero() && report.confirmed.holdings.is_zero();
-        (self.life.has_opened() && is_empty).then(|| {
-            let mut report = report.clone();
-            (report.latest.payout_seen, report.confirmed.payout_seen) = (true, true);
-            report
-        })
+        self.life.has_opened() && is_empty
     }
 
     /// Whether it has ended and the chain holds nothing of it, for either party.

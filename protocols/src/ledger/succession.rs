@@ -5,6 +5,7 @@
 //! successor's turn 0 whole, which is the way out of it. Until then it may give up, and the old
 //! ledger goes on. The other side is bound from its turn 0 until it hears which it was.
 
+mod payout;
 mod recover;
 
 pub(crate) use recover::Handover;
@@ -12,8 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Balances, Ledger};
 use crate::{
-    Allocation, Amount, ChannelId, Channels, Context, FixedPart, Millis, Outcome, Plan, Question,
-    Signed, Terms, Waiting, adjudicator::Recorded,
+    Amount, ChannelId, Channels, Context, FixedPart, Millis, Plan, Question, Signed, Terms, Waiting,
 };
 
 /// What a ledger knows of the one that it is to conclude into.
@@ -27,6 +27,9 @@ pub(super) struct Successor {
     is_stored: bool,
     /// The withdrawer has left the transaction to us.
     is_overdue: bool,
+    /// Once this ledger has been paid out and the successor has been read: whether into that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    is_funded: Option<bool>,
 }
 
 /// What a ledger knows of the one that is to fund it.
@@ -39,6 +42,15 @@ pub(super) struct Predecessor {
     /// What we had deposited into it at the peer's request, and have not taken out.
     lent: Amount,
     leader_gave_up: bool,
+    /// The chain has shown the money in this ledger, or paid out of it.
+    #[serde(default)]
+    has_arrived: bool,
+}
+
+impl Predecessor {
+    fn new(ledger: ChannelId, inflow: Inflow, since: Millis, lent: Amount) -> Self {
+        Self { ledger, inflow, since, lent, leader_gave_up: false, has_arrived: false }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,13 +69,6 @@ enum Inflow {
 impl Ledger {
     pub fn successor(&self) -> Option<ChannelId> {
         self.successor.as_ref().map(|successor| successor.ledger)
-    }
-
-    /// What it has paid to our wallet, if it has been paid out into its successor.
-    pub fn withdrawn(&self) -> Option<Amount> {
-        let is_replaced = self.life.phase.has_ended() && self.settled.is_none();
-        let successor = self.successor.as_ref().filter(|_| is_replaced)?;
-        Some(successor.taken.filter(|_| successor.is_ours).unwrap_or_default())
     }
 
     pub fn predecessor(&self) -> Option<ChannelId> {
@@ -115,7 +120,7 @@ impl Ledger {
     }
 
     /// The successor for taking `amount` out, or all of our balance. From now on this ledger
-    /// takes no new payment channel. The caller has checked that it is steady.
+    /// takes no new payment channel. The caller has checked that it is withdrawable.
     pub fn withdraw_into(
         &mut self,
         ctx: &Context,
@@ -132,7 +137,7 @@ impl Ledger {
                 [mine.saturating_add(locked), theirs]
             }
         };
-        let mut next = Self::new(ctx, terms, fixed, self.asset, shares)?;
+        let mut next = Self::new(ctx, &self.successors_terms(terms), fixed, self.asset, shares)?;
         self.bind(ctx, &mut next, Inflow::Draining(amount), None);
         Ok(next)
     }
@@ -145,18 +150,23 @@ impl Ledger {
         fixed: &FixedPart,
         signed: &Signed,
     ) -> Result<Self, String> {
-        self.check_steady()?;
-        let next = Self::from_proposal(ctx, terms, self.counterparty(), fixed, signed)?;
+        self.check_withdrawable()?;
+        let terms = self.successors_terms(terms);
+        let next = Self::from_proposal(ctx, &terms, self.counterparty(), fixed, signed)?;
         if !self.is_idle() {
             return Err("the ledger still funds a payment channel".into());
         }
         let taken = self.book.balances[self.peer()].saturating_sub(next.shares[0]);
-        let is_same =
-            (next.asset, fixed.challenge_duration) == (self.asset, self.fixed.challenge_duration);
-        if !is_same || self.split(self.peer(), Some(taken))?.0 != next.shares {
+        if next.asset != self.asset || self.split(self.peer(), Some(taken))?.0 != next.shares {
             return Err("the successor differs from the ledger by more than the withdrawal".into());
         }
         Ok(next)
+    }
+
+    /// A successor keeps the ledger's challenge duration, even if a new ledger could not have it.
+    fn successors_terms(&self, terms: &Terms) -> Terms {
+        let seconds = self.fixed.challenge_duration;
+        Terms { challenge_seconds: seconds..=seconds, ..terms.clone() }
     }
 
     /// Takes on what [`Ledger::check_successor`] gave.
@@ -167,10 +177,17 @@ impl Ledger {
 
     fn bind(&mut self, ctx: &Context, next: &mut Self, inflow: Inflow, taken: Option<Amount>) {
         let (ledger, is_ours) = (next.id, next.leads());
-        self.successor =
-            Some(Successor { ledger, is_ours, taken, is_stored: false, is_overdue: false });
+        self.successor = Some(Successor {
+            ledger,
+            is_ours,
+            taken,
+            is_stored: false,
+            is_overdue: false,
+            is_funded: None,
+        });
         let (ledger, since, lent) = (self.id, ctx.now, self.lent());
-        next.predecessor = Some(Predecessor { ledger, inflow, since, lent, leader_gave_up: false });
+        next.predecessor = Some(Predecessor::new(ledger, inflow, since, lent));
+        next.accepted_fee = self.accepted_fee;
     }
 
     /// The successor's shares, the withdrawer's first, and what is taken.
@@ -191,31 +208,15 @@ impl Ledger {
         }
     }
 
-    /// The final outcome with a successor, which comes first so that no wallet can hold it up.
-    pub(super) fn handover(&self) -> Option<Outcome> {
-        let Successor { ledger, is_ours, taken, .. } = *self.successor.as_ref()?;
-        let withdrawer = self.fixed.participants[if is_ours { self.me } else { self.peer() }];
-        let wallet = Allocation::simple(withdrawer, taken?);
-        let amount = self.book.total().saturating_sub(wallet.amount);
-        let successor = Allocation { destination: ledger.to_word(), amount, ..wallet.clone() };
-        Some(Outcome::single(self.asset, vec![successor, wallet]))
-    }
-
-    /// If the chain has finalised the handover, what of it is unpaid and matters to us.
-    pub(crate) fn handover_indices(&self, recorded: &Recorded) -> Option<Vec<u64>> {
-        let successor = self.successor.as_ref()?;
-        let allocations = recorded.outcome.allocations();
-        let is_handover =
-            allocations.len() == 2 && allocations[0].destination == successor.ledger.to_word();
-        let unpaid = (0..).zip(allocations).filter(|(_, it)| !it.amount.is_zero());
-        let ours = unpaid.map(|(index, _)| index).filter(|index| *index == 0 || successor.is_ours);
-        is_handover.then(|| ours.collect())
-    }
-
     /// Whether a successor keeps us from signing a final state yet.
     pub(super) fn awaits_handover(&self) -> bool {
         let is_due = |it: &Successor| it.is_stored && (it.is_ours || self.finale.has(self.peer()));
         self.successor.as_ref().is_some_and(|successor| !is_due(successor))
+    }
+
+    /// Whether we have agreed on a successor's shares, and can no longer give it up alone.
+    pub(super) fn is_bound_to_successor(&self) -> bool {
+        self.successor.as_ref().is_some_and(|successor| successor.is_stored || !successor.is_ours)
     }
 
     pub(super) fn leaves_handover_to_peer(&self) -> bool {
@@ -243,13 +244,6 @@ impl Ledger {
     pub(super) fn note_leader_gave_up(&mut self) {
         let leads = self.leads();
         self.predecessor.iter_mut().for_each(|it| it.leader_gave_up |= !leads);
-    }
-
-    pub(crate) fn note_inflow_reading(&mut self) {
-        if let Some(predecessor) = self.predecessor.as_mut().filter(|it| it.inflow == Inflow::Ended)
-        {
-            predecessor.inflow = Inflow::Over;
-        }
     }
 
     /// Whether only the predecessor can bring this ledger further. That ends by itself.
@@ -283,7 +277,7 @@ impl Ledger {
     ) {
         let Some(Predecessor { ledger, inflow, .. }) = self.predecessor else { return };
         if matches!(inflow, Inflow::Ended | Inflow::Over) {
-            return;
+            return self.report_inflow(ctx, others);
         }
         let next = match others.ledger_mut(ledger) {
             Some(old) if old.finale.has(old.me) => self.follow_payout(old),
@@ -321,7 +315,10 @@ impl Ledger {
         if is_overdue || old.life.disputed.is_some() {
             self.life.want_close();
         }
-        if old.life.phase.has_ended() { Inflow::Ended } else { Inflow::Signed }
+        // The old ledger ends only once we have told it where its money went.
+        let is_paid_out =
+            old.life.phase.has_ended() || (old.is_paid_out() && !self.life.is_stale());
+        if is_paid_out { Inflow::Ended } else { Inflow::Signed }
     }
 
     /// While we have not signed the old ledger's final state.
@@ -338,6 +335,13 @@ impl Ledger {
                 Ok(split) => return self.fix_shares(old, split),
                 Err(reason) => self.life.abort(ctx, &reason),
             }
+        } else if self.leads()
+            && !is_stored
+            && inflow == Inflow::Proposed
+            && !self.follows_from(old)
+        {
+            self.life
+                .abort(ctx, &format!("a top-up has changed the balances of ledger {}", old.id));
         }
         let is_released = self.leads() && !is_stored
             || old.life.disputed.is_some()
@@ -357,6 +361,12 @@ impl Ledger {
             }
         }
         inflow
+    }
+
+    /// As the withdrawer: whether our shares are still what the withdrawal leaves of `old`.
+    fn follows_from(&self, old: &Self) -> bool {
+        let taken = old.successor.as_ref().and_then(|successor| successor.taken);
+        old.split(old.me, taken).is_ok_and(|(shares, _)| shares == self.shares)
     }
 
     fn fix_shares(&mut self, old: &mut Self, (shares, taken): ([Amount; 2], Amount)) -> Inflow {

@@ -5,6 +5,7 @@
 //! dropped once its depositor knows that it cannot land. As with a guarantee, the leader proposes
 //! only a step that the follower has bound itself to, so payment channels never wait for one.
 
+mod overdue;
 mod recover;
 
 pub(crate) use recover::TopUpStory;
@@ -50,6 +51,11 @@ struct TopUp {
     landed_at: Option<Millis>,
     transaction: Transaction,
     given_up: Option<String>,
+    #[serde(default)]
+    began_at: Option<Millis>,
+    /// It has taken so long that a close or a withdrawal no longer waits for it.
+    #[serde(default)]
+    is_overdue: bool,
 }
 
 /// What may have become of our deposit.
@@ -78,6 +84,8 @@ impl TopUps {
             landed_at: None,
             transaction: Transaction::Unsent,
             given_up: None,
+            began_at: None,
+            is_overdue: false,
         });
     }
 
@@ -166,8 +174,14 @@ impl Ledger {
 
     /// It has been deposited and will never be merged, so the chain pays it out as it stands.
     pub(super) fn is_top_up_stranded(&self) -> bool {
-        self.life.disputed.is_some()
+        (self.life.disputed.is_some() || self.finale.has(self.me))
             && self.top_ups.current.as_ref().is_some_and(|it| it.has_landed)
+    }
+
+    /// What the payout gives back to us of a top-up that was never merged.
+    pub(super) fn refunded_deposit(&self) -> Amount {
+        let ours = self.book.top_up.filter(|top_up| top_up.depositor() == self.me);
+        ours.filter(|_| self.is_top_up_stranded()).map_or(Amount::ZERO, |top_up| top_up.amount)
     }
 
     /// What we have deposited and [`Ledger::balances`] does not show.
@@ -195,8 +209,20 @@ impl Ledger {
         Ok(())
     }
 
-    /// Whether money may be added to the ledger, or taken from it.
+    /// Whether money may be added to the ledger.
     pub fn check_steady(&self) -> Result<(), String> {
+        self.check_withdrawable()?;
+        if self.has_top_up() {
+            return Err("an earlier top-up has stalled: any withdrawal ends it, and leaves a \
+                        ledger that takes deposits again"
+                .into());
+        }
+        Ok(())
+    }
+
+    /// Whether money may be taken from the ledger.
+    pub fn check_withdrawable(&self) -> Result<(), String> {
+        let current = self.top_ups.current.as_ref();
         Err(match () {
             () if !self.dialect.is_native() => "go-nitro's dialect has no top-ups or withdrawals",
             () if self.life.is_ending() => "the ledger is closing, closed or in dispute",
@@ -205,17 +231,11 @@ impl Ledger {
             }
             () if !self.life.has_opened() => "the ledger is not open yet",
             () if self.successor.is_some() => "a withdrawal from the ledger is under way",
-            () if self.has_top_up()
-                && self
-                    .top_ups
-                    .current
-                    .as_ref()
-                    .is_some_and(|it| it.id.by_leader != self.leads()) =>
-            {
-                "the other party's top-up is under way: if it never ends, close the ledger"
+            () if !self.has_top_up() || self.is_top_up_overdue() => return Ok(()),
+            () if current.is_some_and(|top_up| top_up.id.by_leader != self.leads()) => {
+                "the other party's top-up is under way: try again once it has ended or timed out"
             }
-            () if self.has_top_up() => "a top-up of the ledger is under way",
-            () => return Ok(()),
+            () => "a top-up of the ledger is under way",
         }
         .into())
     }
@@ -287,10 +307,12 @@ impl Ledger {
             return;
         }
         self.note_landing();
+        self.note_overdue_top_up(ctx, plan);
         self.make_deposit(ctx, plan);
         let (leads, is_announced) = (self.leads(), self.book.top_up.is_some());
+        let is_frozen = self.is_frozen();
         let Some(top_up) = self.top_ups.current.as_mut() else { return };
-        if leads || !is_announced || top_up.promise.is_some() || self.life.disputed.is_some() {
+        if leads || !is_announced || top_up.promise.is_some() || is_frozen {
             return;
         }
         let (step, word) = match () {
@@ -316,7 +338,10 @@ impl Ledger {
             () => Waiting::Transaction("deposit"),
         });
 
-        if top_up.has_landed {
+        if top_up.has_landed && self.successor.is_some() {
+            // The withdrawal pays it back. If that is given up, the wait for the merge starts anew.
+            top_up.landed_at = None;
+        } else if top_up.has_landed {
             let since = *top_up.landed_at.get_or_insert(ctx.now);
             if !ctx.blind
                 && !self.is_frozen()
@@ -356,13 +381,17 @@ impl Ledger {
             self.top_ups.fail(ctx, &format!("{reason}: {}", cause.reason));
         } else if let Some(reason) = top_up.given_up.as_ref().filter(|_| top_up.is_void()) {
             self.top_ups.fail(ctx, reason);
+        } else if self.finale.has(self.me) {
+            self.top_ups.fail(ctx, "the ledger has ended, and pays out whatever was deposited");
         }
         self.top_ups.current = Some(top_up);
     }
 
     /// The step to propose, as the leader.
     pub(super) fn top_up_wish(&self) -> Option<TopUpStep> {
-        let top_up = self.top_ups.current.as_ref()?;
+        // A successor's shares and the peer's final state both follow the book as it is.
+        let is_settled = self.successor.is_some() || self.finale.has(self.peer());
+        let top_up = self.top_ups.current.as_ref().filter(|_| !is_settled)?;
         match top_up.promise {
             _ if self.book.top_up.is_none() => top_up.is_agreed.then_some(TopUpStep::Announce {
                 by_leader: top_up.id.by_leader,

@@ -111,6 +111,8 @@ impl Ledger {
             return Receipt::Early(change.target());
         }
         match update.top_up {
+            // The successor's shares leave the deposit out, so a merge would strand it there.
+            Some(_) if self.is_bound_to_successor() => return Receipt::Early(self.id),
             Some(step) if self.accepts_top_up(step) => {}
             Some(TopUpStep::Announce { .. }) => {
                 return Receipt::refused("no such top-up was agreed");

@@ -1,8 +1,9 @@
 //! Hubs' fees. A hop's fee is that of all the hubs to its right, and moves with its guarantee.
 //!
-//! A proposal says how much the hubs ahead may charge, and turn 0 comes back with what they do.
+//! Turn 0 comes back to the payer with what the hubs charge, and the payer accepts or refuses that.
+//! It does not tell them its limit, or they could charge all of it.
 //! A hub pays on the right only once it has been paid on the left, and refunds on the left only
-//! once it has been refunded on the right. A leader waits for the hub's word before it proposes
+//! once it has been refunded on the right. A leader waits for the word of the party that pays before it proposes
 //! either, so no update ever waits in a ledger's queue for another ledger.
 
 mod recover;
@@ -29,6 +30,9 @@ pub(super) struct Fees {
     /// The channel was open here for too long before anyone gave it up.
     #[serde(default)]
     is_earned: bool,
+    /// The price that made us give the channel up, and what was allowed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    refused: Option<[Amount; 2]>,
 }
 
 impl Fees {
@@ -38,10 +42,6 @@ impl Fees {
 
     pub(super) fn is_free(&self) -> bool {
         *self == Self::default()
-    }
-
-    pub(super) fn allowed(&self) -> Amount {
-        self.allowed
     }
 
     pub(super) fn crossing(&self, side: Side) -> Amount {
@@ -74,6 +74,16 @@ impl Payment {
         self.fees.allowed.max(self.fees.crossing(Side::Right))
     }
 
+    /// If the hubs asked for too much: their fee, and the most that was allowed.
+    pub fn refused_fee(&self) -> Option<[Amount; 2]> {
+        self.fees.refused
+    }
+
+    /// What our proposal lets the hubs ahead charge. The payer keeps its limit to itself.
+    pub(super) fn proposed_allowance(&self) -> Amount {
+        if self.is_payer() && self.len() > 2 { Amount::MAX } else { self.fees.allowed }
+    }
+
     /// A price above what we allowed leaves turn 0 incomplete, so no guarantee is signed.
     pub(super) fn receive_price(
         &mut self,
@@ -86,7 +96,12 @@ impl Payment {
         }
         let allowed = self.fees.allowed;
         if fee > allowed {
-            self.life.abort(ctx, &format!("the hubs charge {fee}, and {allowed} was allowed"));
+            if self.life.is_opening() {
+                self.fees.refused = Some([fee, allowed]);
+            }
+            self.fees.allowed = Amount::ZERO;
+            // The reason goes to the hubs too, so it does not name the limit.
+            self.life.abort(ctx, &format!("the hubs charge {fee}, more than the payer's maxFee"));
             return Ok(());
         }
         self.receive_opening(Side::Right, signed)?;
@@ -124,7 +139,8 @@ impl Payment {
         if !self.is_priced() {
             self.pass_price_on(ctx, others, outgoing);
         }
-        let is_paid = fundings.0[Side::Left as usize] == Funding::Placed && !ctx.blind;
+        let is_paid =
+            self.is_payer() || (fundings.0[Side::Left as usize] == Funding::Placed && !ctx.blind);
         if is_paid
             && !std::mem::replace(&mut self.fees.cleared[Side::Right as usize], true)
             && !right.leads
@@ -152,9 +168,8 @@ impl Payment {
 
     /// Whether the party that pays this hop's fee is bound to.
     pub(super) fn is_cleared(&self, side: Side) -> bool {
-        let is_from_payer = self.me == usize::from(side == Side::Left);
         let is_free = self.fees.crossing(side).is_zero();
-        self.is_priced() && (is_free || is_from_payer || self.fees.cleared[side as usize])
+        self.is_priced() && (is_free || self.is_payer() || self.fees.cleared[side as usize])
     }
 
     /// Whether to countersign this hop's fee. A leader that has released us may have led us to

@@ -60,7 +60,8 @@ pub struct Payment {
     #[serde(skip)]
     voucher_due: bool,
     close_request_sent: bool,
-    /// No timeout takes the channel to the chain, because a limited token would cause the gas.
+    /// No timeout takes the channel to the chain, because a limited token or a withdrawal would
+    /// cause the gas.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     defers_dispute: bool,
     /// We have signed a removal at zero, and so will never sign a final state.

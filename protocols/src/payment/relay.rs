@@ -96,7 +96,7 @@ impl Payment {
             let (channel, fee) = (self.id, self.fees.crossing(side));
             let message = match (side, state.state.turn) {
                 (Side::Right, 0) => {
-                    let (fixed, fee) = (self.fixed.clone(), self.fees.allowed());
+                    let (fixed, fee) = (self.fixed.clone(), self.proposed_allowance());
                     Message::Propose { fixed, state, ledger: Some(hop.ledger), fee }
                 }
                 (Side::Left, 0) if !fee.is_zero() => Message::Priced { channel, state, fee },

@@ -86,6 +86,8 @@ pub struct Dossier {
     pub authorised: BTreeMap<ChannelId, Amount>,
     /// The payee, amount and highest fee of each channel that its callers have asked for.
     pub fee_limits: Vec<(Address, Amount, Amount)>,
+    /// The highest channel fee that its callers have accepted with a ledger: flat, and millionths.
+    pub accepted_fee: (Amount, u32),
     /// The most that its operator has ever let one peer ask it to deposit.
     granted: Amount,
     post: delivery::Post,
@@ -168,6 +170,7 @@ impl Judge {
             seq: 0,
             authorised: BTreeMap::new(),
             fee_limits: Vec::new(),
+            accepted_fee: Default::default(),
             granted: Amount::ZERO,
             post: delivery::Post::default(),
             sights: BTreeMap::new(),

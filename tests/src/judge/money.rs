@@ -122,7 +122,9 @@ impl Signing<'_> {
             amount: opening.total(),
             ..wallet.clone()
         };
-        let expected = Outcome::single(self.channel.asset(), vec![into, wallet]);
+        // By rule 15, a top-up that has not ended stays as the last allocation.
+        let allocations = [into, wallet].into_iter().chain(previous.top_up().cloned());
+        let expected = Outcome::single(self.channel.asset(), allocations.collect());
         let is_whole = self.state.part.outcome == expected
             && opening.amount(1) == before(1)
             && successor.asset() == self.channel.asset();

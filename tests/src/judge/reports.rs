@@ -195,9 +195,16 @@ impl Judge {
         let (id, amount, total) = match request {
             Request::Pay(params) => (params.channel_id, params.amount, params.total),
             Request::CreatePayment(params) => {
-                let tenth = params.amount.saturating_add(9.into()).checked_div(10.into());
-                let limit = params.max_fee.or(tenth).unwrap();
+                let (flat, ppm) = dossier.accepted_fee;
+                let accepted = flat.saturating_add(params.amount.millionths(ppm));
+                let hundredth = params.amount.checked_div(100.into()).unwrap();
+                let limit = params.max_fee.unwrap_or(hundredth.max(accepted));
                 return dossier.fee_limits.push((params.payee, params.amount, limit));
+            }
+            Request::CreateLedger { params, .. } => {
+                let (flat, ppm) = &mut dossier.accepted_fee;
+                let Some(fee) = &params.accept_channel_fee else { return };
+                return (*flat, *ppm) = (fee.flat.max(*flat), fee.ppm.max(*ppm));
             }
             Request::SetTerms(params) => {
                 return dossier.granted =

@@ -149,7 +149,11 @@ impl Signing<'_> {
         require!(self, is_our_app, "rule 2: a foreign app");
         let durations =
             config.min_challenge_duration.as_secs()..=config.max_challenge_duration.as_secs();
-        require!(self, durations.contains(&fixed.challenge_duration), "rule 2: challenge duration");
+        let is_accepted = match self.channel.predecessor.map(|id| &self.judge.book.channels[&id]) {
+            Some(old) => old.fixed.challenge_duration == fixed.challenge_duration,
+            None => durations.contains(&fixed.challenge_duration),
+        };
+        require!(self, is_accepted, "rule 2: challenge duration");
 
         let asset = state.part.outcome.0.first().map(|first| first.asset).unwrap_or_default();
         let is_allowed = asset == Default::default() || config.tokens.contains(&asset);
@@ -201,8 +205,7 @@ impl Signing<'_> {
             |opening: &&State| !is_funded || opening.part.outcome == self.state.part.outcome;
         let opening = opening.filter(|_| self.state.part.turn == 2).filter(may_refund);
         let previous = opening.unwrap_or_else(|| self.previous());
-        let is_bare = previous.guarantees().is_empty() && previous.top_up().is_none();
-        require!(self, is_bare, "rule 5: final with a guarantee or a top-up");
+        require!(self, previous.guarantees().is_empty(), "rule 5: final with a guarantee");
         if !self.is_handover(previous) {
             self.check_same_outcome(previous);
         }

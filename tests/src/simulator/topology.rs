@@ -40,7 +40,9 @@ impl Simulation {
     }
 
     fn configure(&mut self, node: NodeId) {
-        let skew = if self.chance(30) { self.below(2 * HOUR) as i64 - HOUR as i64 } else { 0 };
+        // A payee or later hub refuses an id that is dated far from its clock, so that is rare.
+        let most = if self.chance(10) { HOUR } else { SECOND };
+        let skew = if self.chance(30) { self.below(2 * most) as i64 - most as i64 } else { 0 };
         let timeout = match self.climate {
             Climate::Patient => 24 * HOUR,
             _ => (15 + self.below(30)) * SECOND,

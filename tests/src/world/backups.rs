@@ -24,6 +24,14 @@ pub struct Backup {
     memory: Memory,
 }
 
+impl Backup {
+    /// The store of a node that has only its key. The backup must be from before its first channel.
+    pub fn emptied(self) -> Self {
+        assert!(self.ledgers.is_empty(), "its subscriber knows of a channel");
+        Self { records: MemoryStore::default(), ..self }
+    }
+}
+
 impl World {
     /// Copies the store of a node that is up, between two of its commits.
     pub fn back_up(&self, id: NodeId) -> Backup {

@@ -213,7 +213,7 @@ impl World {
         process.inputs.push(input);
     }
 
-    pub(super) fn step(&mut self, id: NodeId) {
+    pub(crate) fn step(&mut self, id: NodeId) {
         let node = &mut self.nodes[id];
         let (clock, commits) = (node.clock(self.now), node.commits());
         let Some(process) = &mut node.process else { return };

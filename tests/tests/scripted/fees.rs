@@ -58,16 +58,16 @@ fn a_fee_above_the_limit_costs_nothing() {
         let mut line = charging(0);
         let started = open_for(&mut line, 50, max_fee);
         line.rest();
-        assert_mentions(&line.failure(A, started), "maxFee leaves");
+        assert_mentions(&line.failure(A, started), "the hubs charge 5");
         line.assert_untouched();
     }
     let mut line = charging(0);
-    // By default the limit is a tenth.
+    // By default the limit is 1%.
     let params = CreatePaymentChannel::new(line.address(PAYEE), 40.into());
     let error = line.await_call::<Started>(A, Request::CreatePayment(params)).unwrap_err();
     assert_eq!(
         (error.kind, &error.data["fee"], &error.data["maxFee"]),
-        (ErrorKind::PriceTooHigh, &"5".into(), &"4".into())
+        (ErrorKind::PriceTooHigh, &"5".into(), &"0".into())
     );
     line.assert_untouched();
 }
@@ -84,7 +84,7 @@ fn a_fee_raised_after_the_quote_costs_nothing() {
     line.release_held();
     line.rest();
     let error = line.answer_to(call).unwrap().clone().unwrap_err();
-    assert_mentions(&error.message, "its fee is 3");
+    assert_mentions(&error.message, "the hubs charge 6");
     line.assert_untouched();
 }
 
@@ -99,7 +99,7 @@ fn a_price_above_what_was_allowed_is_never_signed() {
     };
     line.tell(I, A, Message::Priced { channel, state, fee: 6.into() });
     line.rest();
-    assert_mentions(&line.failure(A, started), "the hubs charge 6, and 5 was allowed");
+    assert_mentions(&line.failure(A, started), "the hubs charge 6, more than the payer's maxFee");
     assert_eq!(line.balances(A, line.ledgers[0]), [100, 100]);
 }
 

@@ -6,7 +6,9 @@
 
 mod closing;
 mod credit;
+mod defaults;
 mod disputes;
+mod drains;
 mod ending;
 mod fees;
 mod go_nitro;
@@ -24,11 +26,14 @@ mod references;
 mod released;
 mod restarts;
 mod restored_money;
+mod restored_peers;
 mod restores;
 mod retention;
+mod reused_ids;
 mod rollbacks;
 mod routes;
 mod seeds;
+mod stalled_top_ups;
 mod steps;
 mod successors;
 mod terms;

@@ -51,7 +51,10 @@ fn fees_are_paid_to_every_hub_or_refunded_by_every_hub() {
             });
             line.funded(Address::ZERO, parity)
         };
-        let story = |line: &mut Line| _ = line.propose_along(&line.path.clone(), 50).unwrap();
+        let story = |line: &mut Line| {
+            let params = line.channel_along(&line.path, 50).max_fee(5);
+            line.call::<Started>(A, Request::CreatePayment(params)).unwrap();
+        };
         let check =
             |gains: &[i128]| assert!(matches!(gains, [-5, 3, 2, 0] | [0, 0, 0, 0]), "{gains:?}");
         at_every_step(setting, story, check);

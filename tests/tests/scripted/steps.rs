@@ -49,7 +49,7 @@ fn opening_a_channel_with_two_fees() {
             line.funded(Address::ZERO, parity)
         };
         let story = |line: &mut Line| {
-            let params = line.channel_along(&line.path, 50).idempotency_key("open");
+            let params = line.channel_along(&line.path, 50).max_fee(5).idempotency_key("open");
             line.submit(A, Request::CreatePayment(params));
         };
         at_every_step(setting, story, &[(0, -5), (1, 3), (2, 2), (3, 0)]);

@@ -1,6 +1,6 @@
 //! A withdrawal's successor: which signatures count for it, and what the old ledger paid out.
 
-use nitro_protocols::{Outcome, Signed, VariablePart};
+use nitro_protocols::{Outcome, Recovery, Signed, VariablePart};
 
 use crate::line::*;
 
@@ -58,4 +58,34 @@ fn nor_does_it_count_once_a_restored_withdrawer_has_learnt_the_real_shares() {
     line.drop_held();
     line.force(A, next).unwrap();
     line.finish_with(&[(A, -9)]);
+}
+
+#[test]
+fn withdrawn_is_the_whole_balance_if_the_peer_had_the_ledger_paid_out_instead() {
+    for (sees_calls, is_restored) in [(true, false), (false, false), (true, true)] {
+        let mut line = Line::new(0);
+        let old = line.ledgers[0];
+        line.nodes[A].sees_calls = sees_calls;
+        line.turn_cheat(I);
+        line.hold(|mail| mail.to == I && is_turn(mail, 2));
+        line.hold(|mail| matches!(mail.message, Message::Recovery(Recovery::Ask { .. })));
+        line.withdraw(A, old, 30).unwrap();
+        line.settle();
+        let backup = line.back_up(A);
+        line.crash(A);
+        line.challenge(I, old, 1).unwrap();
+        line.vanish(I);
+        line.run_for(CHALLENGE + 2 * SECOND);
+        let (_, from) = line.channel(old).recorded(&line.chain.status(old)).unwrap();
+        let payout = nitro_protocols::adjudicator::Call::TransferAll { channel: old, from };
+        line.transact(I, &payout).unwrap();
+        line.run_for(5 * SECOND);
+        if is_restored {
+            line.restore(&backup);
+        }
+        line.start(A);
+        line.wait_for(A, old, Complete);
+        assert_eq!(line.gain(A, Address::ZERO), 0);
+        assert_eq!(line.nodes[A].ledgers[&old].withdrawn, Some(DEPOSIT.into()));
+    }
 }

@@ -56,10 +56,9 @@ fn too_much_is_refused_and_the_ledger_goes_on() {
     assert_eq!(line.withdraw(A, ledger, 0).unwrap_err().kind, ErrorKind::InvalidParams);
     line.open_and_pay(9);
     let params = WithdrawFromLedger::new(ledger).amount(95).drain(true);
-    let started = line.call(A, Request::Withdraw(params)).unwrap();
-    line.rest();
-    assert_mentions(&line.failure(A, started), "the balance is 91");
-    line.open(91);
+    let error = line.call::<Started>(A, Request::Withdraw(params)).unwrap_err();
+    assert_mentions(&error.message, "the balance is 91");
+    line.open(50);
     line.finish_with(&[(A, -9), (I, 0), (B, 9)]);
 }
 

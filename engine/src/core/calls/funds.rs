@@ -14,7 +14,7 @@ impl Core {
         wallet: Option<Amount>,
     ) -> Result<Started, Fault> {
         let (id, amount) = (params.channel_id, params.amount);
-        let peer = self.steady_ledger(id)?.counterparty();
+        let peer = self.ledger_that(id, Ledger::check_steady)?.counterparty();
         self.check_backlog(peer)?;
         check_wallet(wallet, amount)?;
         let mut channels = self.live.all(&self.delivery);
@@ -29,21 +29,15 @@ impl Core {
 
     pub(super) fn withdraw(&mut self, params: &WithdrawFromLedger) -> Result<Started, Fault> {
         let (id, drains) = (params.channel_id, params.drain == Some(true));
-        let ledger = self.steady_ledger(id)?;
-        let (peer, balances) = (ledger.counterparty(), ledger.balances());
+        let peer = self.ledger_that(id, Ledger::check_withdrawable)?.counterparty();
         if !drains {
             self.check_unused(id, "close that first, or use drain")?;
         }
-        // What its channels will come to is known only once they have closed.
-        let available = balances.mine.saturating_add(balances.locked);
-        if let Some(amount) = params.amount.filter(|amount| *amount > available) {
-            let message =
-                format!("the balance is at most {available}, less than the {amount} to withdraw");
-            let error = Error::new(ErrorKind::InsufficientFunds, message);
-            return Err(error.with("available", available).with("amount", amount).into());
-        }
-        if params.amount == Some(Amount::ZERO) {
-            return Err(Error::invalid("an amount to withdraw is above zero").into());
+        self.check_withdrawal(id, params.amount)?;
+        if drains {
+            let advice = "try again when it is back, or close the ledger with force";
+            self.check_connected(id, advice)?;
+            self.check_drainable(id, advice)?;
         }
         self.check_backlog(peer)?;
         let nonce = self.fixed_part(&[], peer, self.config.network.consensus_app, None)?.nonce;
@@ -52,15 +46,19 @@ impl Core {
         let next = ledger.withdraw_into(&self.ctx, &self.terms, nonce, params.amount);
         let next = next.map_err(Error::invalid)?;
         drop(channels);
-        self.drain(id);
+        self.drain(id, true);
         self.schedule(id);
         Ok(self.start(Channel::Ledger(Box::new(next)), ObjectiveKind::DirectFund))
     }
 
-    fn steady_ledger(&mut self, id: ChannelId) -> Result<&Ledger, Fault> {
+    fn ledger_that(
+        &mut self,
+        id: ChannelId,
+        check: fn(&Ledger) -> Result<(), String>,
+    ) -> Result<&Ledger, Fault> {
         let slot = self.require(id, true)?;
         let ledger = slot.channel().as_ledger().ok_or_else(|| unknown_channel(id))?;
-        ledger.check_steady().map_err(|reason| {
+        check(ledger).map_err(|reason| {
             let error = match ledger.successor() {
                 Some(next) => {
                     Error::new(ErrorKind::WrongStatus, format!("{reason}: its successor is {next}"))
@@ -70,16 +68,5 @@ impl Core {
             error.with("status", slot.status())
         })?;
         Ok(ledger)
-    }
-
-    /// Closes the payment channels that a ledger funds, or has promised to.
-    pub(super) fn drain(&mut self, id: ChannelId) {
-        let ledger = self.live.get(id).and_then(|slot| slot.channel().as_ledger());
-        for target in ledger.into_iter().flat_map(Ledger::targets).collect::<Vec<_>>() {
-            if let Some(slot) = self.live.get_mut(target) {
-                slot.record.channel.close(&mut self.ctx, false);
-                self.schedule(target);
-            }
-        }
     }
 }

@@ -1,9 +1,8 @@
 //! Opening, closing and cancelling.
 
 use nitro_protocols::{
-    Address, Amount, Channel, ChannelId, FixedPart, Ledger, Offer, Payment, Phase,
+    Address, Amount, Channel, ChannelFee, ChannelId, FixedPart, Ledger, Offer, Payment, Phase,
 };
-use rand::Rng;
 
 use super::{Core, Fault, queries::unknown_objective, unknown_channel};
 use crate::api::{
@@ -12,9 +11,6 @@ use crate::api::{
 };
 use crate::core::{policy::Refusal, routing::Outset, tokens::Caller, usage::Use};
 
-/// Without a limit, a hub could take all that the payer has.
-const DEFAULT_MAX_FEE_PPM: u32 = 100_000;
-
 pub(super) fn check_wallet(wallet: Option<Amount>, amount: Amount) -> Result<(), Error> {
     let Some(available) = wallet.filter(|available| *available < amount) else { return Ok(()) };
     let message = format!(
@@ -22,12 +18,6 @@ pub(super) fn check_wallet(wallet: Option<Amount>, amount: Amount) -> Result<(),
     );
     let error = Error::new(ErrorKind::InsufficientFunds, message);
     Err(error.with("available", available).with("amount", amount))
-}
-
-impl CreatePaymentChannel {
-    pub(in crate::core) fn fee_limit(&self) -> Amount {
-        self.max_fee.unwrap_or(self.amount.millionths(DEFAULT_MAX_FEE_PPM))
-    }
 }
 
 impl Core {
@@ -47,6 +37,9 @@ impl Core {
         let asset = params.asset.unwrap_or_default();
         let ledger = Ledger::new(&self.ctx, &self.terms, fixed, asset, shares);
         let ledger = ledger.and_then(|new| new.with_capacity_fee(fee)).map_err(Error::invalid)?;
+        let accepted = params.accept_channel_fee.as_ref();
+        let accepted = accepted.map(|fee| ChannelFee { flat: fee.flat, ppm: fee.ppm });
+        let ledger = ledger.accepting(accepted.unwrap_or_default());
         if !self.delivery.knows(peer) {
             let message = format!("no multiaddr is known for {peer}: connect to it first");
             return Err(Error::new(ErrorKind::UnknownPeer, message).with("peer", peer).into());
@@ -68,7 +61,7 @@ impl Core {
                 if !seeks_route || error.kind == ErrorKind::InvalidParams {
                     return error.into();
                 }
-                Fault::Unrouted(Box::new(Outset { direct: Some(error), attempt: None }))
+                Fault::Unrouted(Box::new(Outset { direct: Some(error), ..Outset::default() }))
             },
         )
     }
@@ -88,7 +81,8 @@ impl Core {
         self.tokens.check(caller, asset, least, now)?;
         let left = self.tokens.left(caller, asset, now)?;
         let left = left.map(|left| left.saturating_sub(params.amount));
-        let allowed = quoted.unwrap_or(params.fee_limit()).min(left.unwrap_or(Amount::MAX));
+        let limit = quoted.unwrap_or_else(|| self.fee_limit(params, hubs));
+        let allowed = limit.min(left.unwrap_or(Amount::MAX));
         let offer = offer.with_fees(Amount::ZERO, allowed);
         let channel = self.fund(offer, None, quoted.unwrap_or_default())?;
         let most = channel.as_payment().map(Payment::most_fee).unwrap_or_default();
@@ -126,10 +120,11 @@ impl Core {
         }
         let participants = [&[self.ctx.me()], hubs, &[last]].concat();
         let challenge_duration = self.challenge_seconds(duration);
-        let mut fixed =
-            FixedPart { participants, nonce: self.rng.random(), app, challenge_duration };
+        let neighbour = participants[1];
+        let nonce = self.new_nonce(neighbour);
+        let mut fixed = FixedPart { participants, nonce, app, challenge_duration };
         while self.directory.ordinal(fixed.id()).is_some() {
-            fixed.nonce = self.rng.random();
+            fixed.nonce = self.new_nonce(neighbour);
         }
         Ok(fixed)
     }
@@ -160,7 +155,8 @@ impl Core {
         if force {
             self.check_forceable(id)?;
         } else if params.drain == Some(true) {
-            self.drain(id);
+            self.check_drainable(id, "try again when it is back, or use force")?;
+            self.drain(id, false);
         } else {
             self.check_unused(id, "close that first, or use drain or force")?;
         }

@@ -2,6 +2,7 @@
 
 mod access;
 mod buying;
+mod drain;
 mod funds;
 mod lifecycle;
 mod payments;
@@ -34,7 +35,7 @@ const PAYEE_WAIT: Millis = 60_000;
 /// Why a call has no reply yet.
 enum Fault {
     Refused(Error),
-    /// It would be refused now, but the channel is about to open.
+    /// It would be refused now, but the channel is about to open, or its peer to reconnect.
     Early(ChannelId, Error),
     /// It needs hubs, which its caller has left to us.
     Unrouted(Box<Outset>),
@@ -161,8 +162,9 @@ impl Core {
                 self.waiters.add(id, channel, expires, Wait::Opening(Box::new(request)));
                 return Ok(());
             }
-            Err(Fault::Unrouted(outset)) => {
+            Err(Fault::Unrouted(mut outset)) => {
                 let key = keyed(&request).ok().flatten();
+                outset.earlier = self.last_attempt(key)?;
                 let (params, is_quote) = match request {
                     Request::CreatePayment(params) => (params, false),
                     Request::Quote(params) => (params.opening(), true),
@@ -198,7 +200,7 @@ impl Core {
             None if routed.is_none() => {}
             first => {
                 let attempt = first.and_then(|first| first.reply.try_into().ok());
-                return Err(Fault::Unrouted(Box::new(Outset { direct: None, attempt })));
+                return Err(Fault::Unrouted(Box::new(Outset { attempt, ..Outset::default() })));
             }
         }
         let reply = self.apply_within_limit(request)?;
@@ -218,6 +220,14 @@ impl Core {
         };
         let life = self.read(tried.channel_id, |slot| slot.channel().life().clone())?;
         Ok(first.filter(|_| life.is_some_and(|life| life.has_opened() || life.is_opening())))
+    }
+
+    /// The last channel that the same call has tried. Its fees count against a retry's limit.
+    fn last_attempt(&self, key: Option<(Key, Hash)>) -> Result<Option<ChannelId>, StoreError> {
+        let Some((key, request)) = key else { return Ok(None) };
+        let found = self.answers.look_up(&*self.store, key, self.tokens.caller())?;
+        let first = found.ok().flatten().filter(|first| first.request == request);
+        Ok(first.and_then(|first| Started::try_from(first.reply).ok()).map(|it| it.channel_id))
     }
 
     pub(super) fn remember_route(

@@ -40,6 +40,6 @@ impl Core {
             }
             Err(Refusal { error, .. }) => Some(error),
         };
-        Err(Fault::Unrouted(Box::new(Outset { direct, attempt: None })))
+        Err(Fault::Unrouted(Box::new(Outset { direct, ..Outset::default() })))
     }
 }

@@ -48,8 +48,9 @@ impl Core {
         let mut listed = BTreeSet::new();
         for standing in standings.iter().filter(|standing| listed.insert(standing.channel)) {
             let id = standing.channel;
-            if self.read_kept(id, |slot| slot.channel().is_ahead_of(from, standing))? == Some(true)
-            {
+            let is_ahead = self.read_kept(id, |slot| slot.channel().is_ahead_of(from, standing))?;
+            let parked = self.parking.best_voucher(from, id);
+            if is_ahead == Some(true) || parked.is_some_and(|it| it.total > standing.total) {
                 is_behind |= self.show(from, id, None)?;
             }
             self.repeat_voucher(from, standing);
@@ -133,7 +134,10 @@ impl Core {
             return Ok(false);
         };
         let exhibit = channel.exhibit(&self.ctx, &self.live.all(&self.delivery), peer);
-        let Some(exhibit) = exhibit.map(Box::new) else { return Ok(false) };
+        let Some(mut exhibit) = exhibit.map(Box::new) else { return Ok(false) };
+        // A blind payee counts this voucher later, and would dispute a final state below it.
+        let vouchers = exhibit.voucher.into_iter().chain(self.parking.best_voucher(peer, id));
+        exhibit.voucher = vouchers.max_by_key(|voucher| voucher.total);
         self.tell(peer, Recovery::Show { round, exhibit });
         self.dispatch()?;
         Ok(true)

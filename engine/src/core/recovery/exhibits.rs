@@ -118,6 +118,7 @@ impl Core {
         // Whatever it changes in a ledger comes after all that can fail.
         channel.catch_up(&mut self.ctx, &mut self.live.all(&self.delivery), from, None, exhibit)?;
         tracing::warn!(peer = %from, channel = %id, "recovered a channel that the store lacked");
+        self.note_lost_ids();
         if channel.as_payment().is_some() {
             self.effects.chain.push(ChainCommand::Read { channel: id, asset: channel.asset() });
         }

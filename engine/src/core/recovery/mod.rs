@@ -6,6 +6,7 @@
 
 mod answers;
 mod exhibits;
+mod ids;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -51,7 +52,10 @@ pub(super) struct Recovering {
     has_lost_a_run: bool,
     /// When a loss of state was last noticed.
     noticed_at: Option<Millis>,
+    ids: ids::Ids,
     surveyed: BTreeSet<Address>,
+    /// Those of them that have not answered.
+    unanswered: BTreeSet<Address>,
     /// The channels whose question a peer has declined, to be put again when it reconnects.
     declined: BTreeMap<Address, BTreeSet<ChannelId>>,
     /// Each peer's ledgers, ended or not, among the first so many channels of the directory.
@@ -61,6 +65,7 @@ pub(super) struct Recovering {
 impl Core {
     /// Takes the marker of a restore, or has the peers check what the store holds.
     pub(super) fn begin_recovery(&mut self) -> Result<(), StoreError> {
+        self.restore_ids()?;
         let loss = self.store.load::<Loss>(Table::Recovery, LOSS)?;
         self.recovering.noticed_at = loss.map(|loss| loss.noticed_at);
         self.recovering.suspects = self.live.ids().collect();
@@ -70,7 +75,7 @@ impl Core {
         });
         if let Some(Marker { taken_at }) = self.store.load(Table::Recovery, MARKER)? {
             let taken_at = crate::api::Timestamp(taken_at);
-            tracing::warn!(%taken_at, "restored from a backup: its channels can only be closed. Then move to a new key, since this one may have signed channels that it has forgotten");
+            tracing::warn!(%taken_at, "restored from a backup: its channels can only be closed");
             self.batch.delete(Table::Recovery, MARKER);
             self.log.start_afresh(self.ctx.now, &mut self.batch);
             self.distrust_store(None);
@@ -142,6 +147,7 @@ impl Core {
 
     fn note_loss(&mut self) {
         self.tokens.revoke_inherited();
+        self.note_lost_ids();
         self.recovering.noticed_at = Some(self.ctx.now);
         self.batch.put(Table::Recovery, LOSS, &Loss { noticed_at: self.ctx.now });
         let connected = self.delivery.peers().into_iter().filter(|peer| peer.connected);
@@ -154,8 +160,27 @@ impl Core {
         let Recovering { noticed_at, surveyed, .. } = &mut self.recovering;
         let is_recent = noticed_at.is_some_and(|at| self.ctx.now.saturating_sub(at) < SURVEY_FOR);
         if is_recent && surveyed.len() < MAX_SURVEYED && surveyed.insert(peer) {
+            self.recovering.unanswered.insert(peer);
             self.tell(peer, Recovery::Check { standings: Vec::new(), scope: Scope::All });
         }
+    }
+
+    /// Takes the question back from each peer that has left with no way to reach it, or it would
+    /// stay in the store for good. Such a peer is asked again when it connects.
+    pub(super) fn withdraw_surveys(&mut self) {
+        let (Recovering { surveyed, unanswered, .. }, delivery) =
+            (&mut self.recovering, &mut self.delivery);
+        let is_survey = |message: &Message| {
+            matches!(message, Message::Recovery(Recovery::Check { scope: Scope::All, .. }))
+        };
+        unanswered.retain(|&peer| {
+            let is_reachable = delivery.obstacle(peer).is_none();
+            if !is_reachable {
+                delivery.retract_to(peer, is_survey);
+                surveyed.remove(&peer);
+            }
+            is_reachable
+        });
     }
 
     pub(super) fn meet(&mut self, peer: Address) {
@@ -171,6 +196,9 @@ impl Core {
     pub(super) fn recovery_answered(&mut self, from: Address, sent: &Recovery, verdict: Verdict) {
         let refusal = if let Verdict::Refused(reason) = verdict { Some(reason) } else { None };
         match (sent, refusal.as_deref()) {
+            (Recovery::Check { scope: Scope::All, .. }, _) => {
+                self.recovering.unanswered.remove(&from);
+            }
             (Recovery::Check { standings, .. }, refusal) => {
                 for &Standing { channel, .. } in standings {
                     if refusal != Some(BEHIND) {

@@ -32,6 +32,8 @@ pub(in crate::core) struct Outset {
     pub(in crate::core) direct: Option<Error>,
     /// The channel that was being tried under the same key before a restart.
     pub(in crate::core) attempt: Option<Started>,
+    /// The last channel that was tried under the same key, even if it has failed.
+    pub(in crate::core) earlier: Option<ChannelId>,
 }
 
 pub(super) struct Errand {
@@ -39,8 +41,8 @@ pub(super) struct Errand {
     /// The caller asks only for the price, which is here once a route has been chosen.
     is_quote: bool,
     quote: Option<Quote>,
-    /// The lowest fee of the routes that cost more than the caller allows.
-    pub(super) too_dear: Option<Amount>,
+    /// The lowest fee of the routes that cost more than the caller allows, and its limit.
+    pub(super) too_dear: Option<(Amount, Amount)>,
     /// The caller's token cannot pay a route's fee.
     pub(super) over_limit: Option<Error>,
     /// The idempotency key, and the hash of the request.
@@ -73,13 +75,22 @@ pub(super) struct Errand {
 }
 
 impl Errand {
+    /// Drops the routes that cost more than the earlier attempts have left of the limit.
+    fn drop_dear_routes(&mut self, core: &Core) {
+        self.routes.retain(|route| {
+            let (fee, limit) = (route.fee(), core.fee_limit(&self.params, &route.hubs));
+            let is_too_dear = fee > limit.saturating_sub(self.fees_at_stake);
+            if is_too_dear && self.too_dear.is_none_or(|(lowest, _)| fee < lowest) {
+                self.too_dear = Some((fee, limit));
+            }
+            !is_too_dear
+        });
+    }
+
     /// Of the routes that `fits` lets through, one whose hubs have failed us least: the cheapest,
     /// and then the shortest.
     fn take_route(&mut self, fits: impl Fn(&Route, usize) -> bool) -> Option<Route> {
-        let limit = self.params.fee_limit().saturating_sub(self.fees_at_stake);
-        let too_dear = self.routes.iter().map(Route::fee).filter(|fee| *fee > limit);
-        self.too_dear = too_dear.chain(self.too_dear).min();
-        self.routes.retain(|route| !self.tried.contains(&route.hubs) && route.fee() <= limit);
+        self.routes.retain(|route| !self.tried.contains(&route.hubs));
         let failures = |route: &Route| {
             self.tried.iter().flatten().filter(|hub| route.hubs.contains(hub)).count()
         };
@@ -109,7 +120,7 @@ impl Core {
         params: CreatePaymentChannel,
         is_quote: bool,
         key: Option<(Key, Hash)>,
-        Outset { direct, attempt }: Outset,
+        Outset { direct, attempt, earlier }: Outset,
     ) -> Result<(), Error> {
         let errands = &mut self.routing.errands;
         if errands.values().map(|errand| errand.calls.len()).sum::<usize>() >= MAX_CALLS {
@@ -137,7 +148,7 @@ impl Core {
             wake_at: now,
             attempt: attempt.map(|started| (started, now)),
             tried: Vec::new(),
-            proposed: attempt.map(|started| started.channel_id),
+            proposed: earlier,
             fees_at_stake: Amount::ZERO,
             direct,
             refusal: None,
@@ -272,6 +283,7 @@ impl Core {
 
     /// Says whether a channel has been proposed, or quoted.
     fn try_routes(&mut self, errand: &mut Errand, fits: impl Fn(&Route, usize) -> bool) -> bool {
+        errand.drop_dear_routes(self);
         while let Some(route) = errand.take_route(&fits) {
             let (fee, Route { hubs, mut fees, .. }) = (route.fee(), route);
             if errand.is_quote {

@@ -59,9 +59,13 @@ impl Errand {
         if let Some(error) = &self.over_limit {
             return error.clone();
         }
-        if let Some(fee) = self.too_dear.filter(|_| self.refusal.is_none()) {
-            let limit = self.params.fee_limit();
-            let message = format!("the cheapest route's fee is {fee}, and maxFee is {limit}");
+        if let Some((fee, limit)) = self.too_dear.filter(|_| self.refusal.is_none()) {
+            let mut message = format!("the cheapest route's fee is {fee}, and maxFee is {limit}");
+            if !self.fees_at_stake.is_zero() {
+                message += &format!(", of which earlier attempts cost {}", self.fees_at_stake);
+            } else if self.params.max_fee.is_none() && self.params.fee_budget.is_none() {
+                message += " by default: give a higher one to accept the fee";
+            }
             let error = Error::new(ErrorKind::PriceTooHigh, message);
             return error.with("fee", fee).with("maxFee", limit);
         }

@@ -1,14 +1,41 @@
-//! What a call's attempts may have cost. `maxFee` bounds them all together.
+//! What a call may pay in fees, and what its attempts may have cost. The limit bounds them all
+//! together.
 
-use nitro_protocols::{Amount, ChannelId};
+use nitro_protocols::{Address, Amount, ChannelId};
 use nitro_store::StoreError;
 
-use crate::core::{Core, live::Slot};
+use crate::{
+    api::CreatePaymentChannel,
+    core::{Core, live::Slot},
+};
 
 impl Core {
+    /// The most to pay for a channel through these hubs. Unless the caller says, that is 1% of
+    /// the channel, or the fee that was accepted with a ledger to the first hub.
+    pub(in crate::core) fn fee_limit(
+        &self,
+        params: &CreatePaymentChannel,
+        hubs: &[Address],
+    ) -> Amount {
+        let limit = params.max_fee.unwrap_or_else(|| {
+            let ledgers = hubs.first().into_iter().flat_map(|hub| self.live.ledgers_with(*hub));
+            let ledgers = ledgers.filter(|it| it.asset() == params.asset.unwrap_or_default());
+            let accepted = ledgers.map(|it| it.accepted_fee().for_channel_of(params.amount));
+            accepted.chain(params.amount.checked_div(100.into())).max().unwrap_or_default()
+        });
+        let left = limit.saturating_sub(params.fees_spent.as_deref().copied().unwrap_or_default());
+        left.min(params.fee_budget.as_deref().copied().unwrap_or(Amount::MAX))
+    }
+
     /// A channel, after those that its call tried first.
     pub(in crate::core) fn attempts(&self, last: ChannelId) -> Result<Vec<ChannelId>, StoreError> {
-        let mut all = self.read(last, |slot| slot.record.forerunners.clone())?.unwrap_or_default();
+        let mut all = Vec::new();
+        // Retries under one key have no limit, so the attempts that cost nothing are forgotten.
+        for id in self.read(last, |slot| slot.record.forerunners.clone())?.unwrap_or_default() {
+            if !self.fees_at_stake(&[id])?.is_zero() {
+                all.push(id);
+            }
+        }
         all.push(last);
         Ok(all)
     }

@@ -68,6 +68,9 @@ pub struct Frame {
     /// The highest `ping` read on this connection since the last `pong`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pong: Option<u64>,
+    /// The sender's clock, in milliseconds since the Unix epoch. Channel ids are dated by it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

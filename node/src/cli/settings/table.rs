@@ -263,7 +263,7 @@ const TIME: &[Setting] = &[
         name: "min-challenge-duration",
         takes: One("DURATION"),
         help: "The shortest to accept; a node that is offline for longer can lose money",
-        default: Builtin(|b| shown(b.engine.min_challenge_duration)),
+        default: Builtin(|_| "the challenge-duration".into()),
         apply: |b, text| Ok(b.min_challenge_duration(duration(text)?)),
     },
     Setting {
@@ -332,7 +332,7 @@ const LIMITS: &[Setting] = &[
         name: "max-total-deposit",
         takes: Amounts,
         help: "The most to deposit for all peers together",
-        default: Builtin(|_| "no limit".into()),
+        default: Builtin(|_| "10 times max-deposit".into()),
         apply: |mut b, text| text.parse().map(|limit| b.max_total_deposit.push(limit)).map(|()| b),
     },
     Setting {

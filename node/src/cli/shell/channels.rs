@@ -70,7 +70,7 @@ pub(in crate::cli) enum PaymentCommand {
     Open {
         #[command(flatten)]
         path: Path,
-        /// The most to pay the hubs, on top of the amount [default: a tenth of the amount]
+        /// The most to pay the hubs, on top of the amount [default: 1% of it, or the fee accepted in `hub join`]
         #[arg(long, value_name = "AMOUNT")]
         max_fee: Option<Quantity>,
         #[command(flatten)]

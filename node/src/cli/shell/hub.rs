@@ -118,20 +118,24 @@ pub(super) fn page(terms: &Terms, units: &Units) -> String {
     format!("{}\n\n{}", table([header.map(String::from)].into_iter().chain(rows)), fields(rest))
 }
 
+pub(super) fn channel_fee(terms: &AssetTerms, units: &Units) -> String {
+    let flat = units.show(terms.channel_fee, terms.asset);
+    match terms.channel_fee_ppm {
+        0 => flat,
+        parts if terms.channel_fee.is_zero() => millionths(parts),
+        parts => format!("{flat} + {}", millionths(parts)),
+    }
+}
+
 fn row(terms: &AssetTerms, units: &Units) -> [String; 6] {
     let show = |amount| units.show(amount, terms.asset);
-    let channel_fee = match (terms.channel_fee, terms.channel_fee_ppm) {
-        (flat, 0) => show(flat),
-        (flat, parts) if flat.is_zero() => millionths(parts),
-        (flat, parts) => format!("{} + {}", show(flat), millionths(parts)),
-    };
     [
         units.symbol(terms.asset),
         show(terms.max_deposit),
         terms.max_total_deposit.map_or("no limit".into(), show),
         show(terms.available),
         millionths(terms.capacity_fee_ppm),
-        channel_fee,
+        channel_fee(terms, units),
     ]
 }
 

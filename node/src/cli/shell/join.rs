@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     api::{
-        Address, Amount, CreateLedgerChannel, ErrorKind, LedgerChannel, RequestTerms, Seconds,
-        Terms,
+        AcceptedFee, Address, Amount, AssetTerms, CreateLedgerChannel, ErrorKind, LedgerChannel,
+        RequestTerms, Seconds, Terms,
     },
     cli::{
         output::{fields, note},
@@ -57,9 +57,18 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> an
     params.challenge_duration = args.opening.challenge_duration;
     params.idempotency_key = args.opening.once.idempotency_key;
 
+    let mut channel_fee = None;
     if let Some(terms) = published_terms(session, hub).await? {
         note(format_args!("The terms of {hub}:\n{}\n", hub::page(&terms, &session.units)));
-        params.capacity_fee = Some(price(session, &terms, asset, receive)?);
+        let offer = terms.assets.iter().find(|terms| terms.asset == asset);
+        let offer = offer
+            .with_context(|| format!("the hub does not take {}", session.units.symbol(asset)))?;
+        params.capacity_fee = Some(price(session, offer, receive)?);
+        if !offer.channel_fee.is_zero() || offer.channel_fee_ppm > 0 {
+            let fee = AcceptedFee::new(offer.channel_fee, offer.channel_fee_ppm);
+            params = params.accept_channel_fee(fee);
+        }
+        channel_fee = Some(hub::channel_fee(offer, &session.units));
         let ours = hub::own_terms(session, None).await?;
         params.challenge_duration =
             Some(agreed_duration(&ours, &terms, params.challenge_duration)?);
@@ -80,6 +89,7 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> an
     if send.is_zero() && fee.is_zero() {
         deal.pop();
     }
+    deal.extend(channel_fee.map(|fee| ("Fee for each channel", fee)));
     deal.extend(params.challenge_duration.map(|it| ("Challenge duration", seconds(it.0))));
     note(format_args!("{}\n", fields(deal)));
     if !args.yes {
@@ -116,16 +126,8 @@ async fn published_terms(session: &Session, hub: Address) -> anyhow::Result<Opti
     }
 }
 
-fn price(
-    session: &Session,
-    terms: &Terms,
-    asset: Address,
-    receive: Amount,
-) -> anyhow::Result<Amount> {
-    let offer = terms.assets.iter().find(|terms| terms.asset == asset);
-    let offer =
-        offer.with_context(|| format!("the hub does not take {}", session.units.symbol(asset)))?;
-    let show = |amount| session.units.show(amount, asset);
+fn price(session: &Session, offer: &AssetTerms, receive: Amount) -> anyhow::Result<Amount> {
+    let show = |amount| session.units.show(amount, offer.asset);
     if receive > offer.available {
         let limit = match offer.max_total_deposit {
             Some(total) if receive <= offer.max_deposit => {

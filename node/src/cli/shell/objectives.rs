@@ -96,6 +96,14 @@ pub(super) async fn complete(
         bail!("stopped waiting; {goes_on}");
     };
     let objective = ended.with_context(|| format!("lost sight of {}", short(id)))?;
+    if let Some(refused) = objective.refused_fee {
+        let asset = PaymentChannel::get(session, objective.channel_id).await?.asset;
+        let [fee, limit] = [refused.fee, refused.max_fee].map(|it| session.units.show(it, asset));
+        bail!(
+            "the hubs charge {fee}, and only {limit} was allowed: nothing was paid. To accept the \
+             fee, raise --max-fee, and the token's limit if it has one"
+        );
+    }
     match objective.status {
         ObjectiveStatus::Completed => Ok(objective),
         ObjectiveStatus::Running => bail!("timed out {}; {goes_on}", views::detail(&objective)),

@@ -4,6 +4,7 @@ use std::{fmt::Display, time::Duration};
 
 use serde::Serialize;
 
+use super::hub::seconds;
 use crate::{
     api::{Address, Amount, Dispute, LedgerChannel, Objective, PaymentChannel, Timestamp},
     cli::output::{fields, short, table},
@@ -59,6 +60,7 @@ impl View for LedgerChannel {
         fields.extend(each("Capacity fee", charged(self.capacity_fee, self.asset, units)));
         fields.extend(each("Predecessor", self.predecessor));
         fields.extend(each("Successor", self.successor));
+        fields.extend(each("Challenge duration", self.challenge_duration.map(seconds)));
         fields.extend(standing(self.enforceable, self.dispute.as_ref()));
         fields.extend(times(self.created_at, self.updated_at));
         fields
@@ -95,6 +97,7 @@ impl View for PaymentChannel {
         fields.extend(each("Returned", charged(self.returned, self.asset, units)));
         fields.extend(each("Fee", charged(self.fee, self.asset, units)));
         fields.extend(each("Ledgers", &self.ledger_ids));
+        fields.extend(each("Challenge duration", self.challenge_duration.map(seconds)));
         fields.extend(standing(self.enforceable, self.dispute.as_ref()));
         fields.extend(times(self.created_at, self.updated_at));
         fields

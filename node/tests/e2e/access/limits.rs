@@ -68,7 +68,7 @@ async fn every_way_of_paying_is_debited_once_and_stops_at_the_limit() {
 async fn the_fee_of_a_route_that_the_node_finds_counts_against_the_limit() {
     let net = Net::start().await;
     let mut line = net.line(1, ETH, &["--channel-fee", "6wei"]).await;
-    let open = CreatePaymentChannel::new(line.payee().address, 100.into());
+    let open = CreatePaymentChannel::new(line.payee().address, 100.into()).max_fee(6);
     let alice = &mut line.nodes[0];
     let secret = token(alice, "agent --scope pay --limit 211wei").await;
     let agent = holder(alice, &secret).await;

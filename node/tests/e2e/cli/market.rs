@@ -131,3 +131,27 @@ async fn fees_that_cannot_be_charged_are_refused_at_the_start() {
         Ran::of(&mut net.prepare(name, &flags).await.command()).await.fails_with(cause);
     }
 }
+
+#[tokio::test]
+async fn a_fee_above_one_percent_is_paid_only_once_it_is_accepted_by_joining() {
+    let dir = tempfile::tempdir().unwrap();
+    let net = Devnet::start("sim", dir.path()).await;
+    let [alice, irene, bob] = ["alice", "irene", "bob"].map(|name| net.get(name, "address"));
+    net.run("irene", &format!("hub set {alice} --channel-fee-ppm 100000")).await.ok();
+    let opens = [
+        format!("channel open {bob} 0.01eth"),
+        format!("channel open {bob} 0.01eth --via {irene}"),
+    ];
+    for open in &opens {
+        let refused = net.run("alice", open).await;
+        assert!(refused.stderr.contains("0.001 ETH"), "{refused:?}");
+        refused.fails_with("0.0001 ETH");
+    }
+    let joined = net.run("alice", &format!("hub join {irene} --send 0.1eth --yes")).await;
+    assert!(joined.stderr.contains("Fee for each channel"), "{joined:?}");
+    shows(joined, &["Challenge duration", "30s"]);
+    for open in &opens {
+        shows(net.run("alice", open).await, &["0.001 ETH", "Challenge duration"]);
+    }
+    net.interrupt().await;
+}

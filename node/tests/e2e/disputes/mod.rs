@@ -78,7 +78,8 @@ fn recorded(channel: ChannelId, state: &VariablePart) -> Recorded {
 }
 
 fn fixed_part(participants: Vec<Address>, app: Address) -> FixedPart {
-    FixedPart { participants, nonce: rand::random(), app, challenge_duration: CHALLENGE_DURATION }
+    let nonce = FixedPart::dated_nonce(Timestamp::now().0, rand::random());
+    FixedPart { participants, nonce, app, challenge_duration: CHALLENGE_DURATION }
 }
 
 /// Lands a call. With `down`, the node is killed first and returns near the deadline.

@@ -68,8 +68,8 @@ async fn a_fee_above_the_limit_or_raised_after_the_quote_costs_nothing() {
         let found = alice.create_payment_channel(unrouted(&line).max_fee(max_fee)).await;
         assert!(matches!(&found, Err(Error::Call(e)) if e.kind == ErrorKind::PriceTooHigh));
         let named = alice.create_payment_channel(routed(&line).max_fee(max_fee)).await.unwrap();
-        let reason = alice.ended(named.objective_id).await.reason.unwrap();
-        assert!(reason.contains("maxFee leaves"), "{reason}");
+        let refused = alice.ended(named.objective_id).await.refused_fee.unwrap();
+        assert_eq!((refused.fee, refused.max_fee), (max_fee.saturating_add(1.into()), max_fee));
     };
     is_refused((FEE - 1).into()).await;
 

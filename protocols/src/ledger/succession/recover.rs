@@ -29,7 +29,7 @@ impl Ledger {
 
     pub(in crate::ledger) fn expect_inflow(&mut self, ctx: &Context, ledger: ChannelId) {
         let (inflow, since, lent) = (Inflow::Proposed, ctx.now, Amount::ZERO);
-        self.predecessor = Some(Predecessor { ledger, inflow, since, lent, leader_gave_up: false });
+        self.predecessor = Some(Predecessor::new(ledger, inflow, since, lent));
     }
 
     /// Nothing is signed on the strength of it until the successor is stored.
@@ -44,19 +44,27 @@ impl Ledger {
             taken: same.as_ref().and_then(|it| it.taken).or(Some(taken)),
             is_stored: same.is_some_and(|it| it.is_stored),
             is_overdue: false,
+            is_funded: None,
         });
     }
 
     /// We have signed this final state. If it is a handover, we had stored the successor.
     pub(in crate::ledger) fn note_signed_final(&mut self, state: &VariablePart) {
-        let [next, wallet] = state.outcome.allocations() else { return };
+        let [next, wallet, ..] = state.outcome.allocations() else { return };
         if next.destination == self.fixed.participants[0].to_word() {
             return;
         }
         let is_ours = wallet.destination == self.fixed.participants[self.me].to_word();
         let is_overdue = self.successor.as_ref().is_some_and(|it| it.is_overdue);
         let (ledger, taken) = (ChannelId(next.destination.0), Some(wallet.amount));
-        self.successor = Some(Successor { ledger, is_ours, taken, is_stored: true, is_overdue });
+        self.successor = Some(Successor {
+            ledger,
+            is_ours,
+            taken,
+            is_stored: true,
+            is_overdue,
+            is_funded: None,
+        });
         self.asked_to_close |= is_ours;
         if !self.finale.has(self.me) && !self.finale.fits(state) {
             self.finale = crate::channel::Round::new(2);
@@ -120,7 +128,7 @@ impl Ledger {
         let split =
             ours.filter(|it| it.is_ours == self.leads()).map(|it| old.split(withdrawer, it.taken));
         let is_sound = self.has_way_out()
-            && (old.is_idle() && old.book.top_up.is_none())
+            && old.is_idle()
             && (old.asset, old.counterparty()) == (self.asset, self.counterparty())
             && split.is_some_and(|split| split.is_ok_and(|(shares, _)| shares == self.shares));
         ctx.wake(old.id);

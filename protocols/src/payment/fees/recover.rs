@@ -27,7 +27,9 @@ impl Payment {
         let is_payer = self.is_payer();
         let is_settled = self.hop(side).is_none_or(|hop| hop.added);
         let fees = &mut self.fees;
-        let most = self.amount.max(fees.own.saturating_add(fees.allowed));
+        // A proposal allows a hub any fee, since the payer does not tell its limit.
+        let allowed = if is_payer { fees.allowed } else { fees.allowed.min(self.amount) };
+        let most = self.amount.max(fees.own.saturating_add(allowed));
         if !is_settled && !told.amount.is_zero() && told.amount <= most {
             fees.crossing[side as usize] = told.amount;
             if !is_payer {

@@ -1,0 +1,50 @@
+//! Closing or withdrawing while a top-up is stalled.
+//!
+//! Only its depositor can know that a deposit will never land, so the other party cannot drop a
+//! top-up. It need not wait for one either: the final state keeps the top-up as its last
+//! allocation. A deposit that lands before the payout goes back to its depositor. One that comes
+//! later reverts, because the adjudicator no longer holds the amount that the deposit expects.
+
+use crate::{Allocation, Context, Ledger, Millis, Plan, ledger::defund::LANDING_GRACES};
+
+impl Ledger {
+    /// By then an honest depositor has timed out, and has had time to recall its deposit.
+    fn top_up_due_at(&self, ctx: &Context) -> Option<Millis> {
+        let began_at = self.top_ups.current.as_ref()?.began_at?;
+        Some(ctx.expiry(began_at, ctx.timeout.saturating_add(LANDING_GRACES * ctx.grace())))
+    }
+
+    pub(super) fn note_overdue_top_up(&mut self, ctx: &Context, plan: &mut Plan) {
+        let Some(top_up) = &mut self.top_ups.current else { return };
+        top_up.began_at.get_or_insert(ctx.now);
+        let is_due = self.top_up_due_at(ctx).is_some_and(|at| plan.is_due(ctx, at));
+        self.top_ups.current.iter_mut().for_each(|top_up| top_up.is_overdue |= is_due);
+    }
+
+    pub(super) fn is_top_up_overdue(&self) -> bool {
+        self.top_ups.current.as_ref().is_some_and(|top_up| top_up.is_overdue)
+    }
+
+    /// A close that a top-up holds up does not time out before it could go ahead without it.
+    pub(in crate::ledger) fn close_deadline(&self, ctx: &Context, deadline: Millis) -> Millis {
+        let began_at = self.top_ups.current.as_ref().and_then(|top_up| top_up.began_at);
+        let wait = ctx.timeout.saturating_add((LANDING_GRACES + 1) * ctx.grace());
+        began_at.map_or(deadline, |at| deadline.max(at.saturating_add(wait)))
+    }
+
+    /// Whether to wait for the top-up to end before signing a final state. A final state that
+    /// crossed the leader's next step would leave both parties stuck at the same turn.
+    pub(in crate::ledger) fn top_up_holds_close(&self) -> bool {
+        let is_agreed = self.finale.has(self.peer()) || self.is_bound_to_successor();
+        let has_promised = !self.leads()
+            && self.top_ups.current.as_ref().is_some_and(|top_up| top_up.promise.is_some());
+        let may_go_ahead = is_agreed || (self.is_top_up_overdue() && !has_promised);
+        self.has_top_up() && (self.pending.is_some() || !may_go_ahead)
+    }
+
+    /// The last allocation of any state that follows the book.
+    pub(in crate::ledger) fn top_up_allocation(&self) -> Option<Allocation> {
+        let top_up = self.book.top_up?;
+        Some(Allocation::simple(self.fixed.participants[top_up.depositor()], top_up.amount))
+    }
+}
