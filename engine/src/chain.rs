@@ -10,8 +10,8 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use nitro_protocols::{
-    Address, ChannelId,
-    adjudicator::{BlockTimes, Call, Report},
+    Address, Amount, ChannelId,
+    adjudicator::{BlockTimes, Call, Report, Status},
 };
 use tokio::sync::{mpsc, oneshot};
 
@@ -38,9 +38,10 @@ pub enum ChainEvent {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ChainUpdate {
-    /// The node's clock just before the client asked for the newest block.
+    /// The node's clock when no live channel had a challenge that has not been reported. The
+    /// engine's sight dates from then, so zero makes it blind, as when the newest block is stale.
     pub as_of: Millis,
-    /// The newest confirmed block. After a restart, logs are read from the block after it.
+    /// A confirmed block. After a restart, logs are read from the block after it.
     pub cursor: u64,
     pub times: BlockTimes,
     /// Every channel of ours that may have changed, in its latest or its confirmed reading,
@@ -48,11 +49,28 @@ pub struct ChainUpdate {
     pub reports: Vec<Report>,
 }
 
+/// A channel in the engine's memory. The client reports it when the chain shows anything else.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct LiveChannel {
+    pub channel: ChannelId,
+    pub asset: Address,
+    /// As last reported, at the newest block.
+    pub holdings: Amount,
+    pub status: Status,
+    /// Its last report differed between the newest block and the confirmed one.
+    pub is_unconfirmed: bool,
+    /// It waits for the chain: it is unconfirmed, has a status, or is a ledger that is changing.
+    pub is_in_flight: bool,
+    /// Its status rests on a state that the engine has not been shown.
+    pub lacks_evidence: bool,
+    /// It is an open ledger that holds less than its balances.
+    pub is_underfunded: bool,
+}
+
 /// From the engine to the chain client.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ChainCommand {
-    /// Report this channel, whether or not it has changed: in the next update if it wants a call,
-    /// and otherwise in turn.
+    /// Report this channel, whether or not it has changed: in the next update that has room.
     Read { channel: ChannelId, asset: Address },
     /// Land this call, in place of what the channel wanted before. It stays wanted until it is
     /// replaced or dropped, so a client that sees it land waits, and sends it again only if it is
@@ -80,6 +98,14 @@ pub enum ChainInput {
     Interest {
         channels: Vec<ChannelId>,
         reply: oneshot::Sender<Vec<(ChannelId, Address)>>,
+    },
+    /// Asks which channels to watch.
+    Live {
+        reply: oneshot::Sender<Vec<LiveChannel>>,
+    },
+    /// Asks for every channel that still has its record, open or closed.
+    Kept {
+        reply: oneshot::Sender<Vec<ChannelId>>,
     },
     /// Asks what to keep gas for.
     Ledgers {

@@ -56,7 +56,7 @@ pub struct Builder {
 pub(crate) struct ChainSettings {
     /// With its tokens, it stands in for all the rest.
     pub(crate) sim: Option<(SharedChain, Vec<Token>)>,
-    pub(crate) url: Option<String>,
+    pub(crate) urls: Vec<String>,
     pub(crate) adjudicator: Option<Address>,
     pub(crate) consensus_app: Option<Address>,
     pub(crate) payment_app: Option<Address>,
@@ -128,15 +128,16 @@ impl Builder {
         store(url: &str) => b.store = Some(Zeroizing::new(url.to_owned()));
         /// Whether to wait while another node has the PostgreSQL store, and take over from it.
         standby(wait: bool) => b.standby = wait;
-        /// The chain's provider, over `ws`, `wss`, `http` or `https`.
-        chain_url(url: impl Into<String>) => b.chain.url = Some(url.into());
+        /// Adds a provider, over `ws`, `wss`, `http` or `https`. The first that works is used.
+        chain_url(url: impl Into<String>) => b.chain.urls.push(url.into());
         /// The address of the `NitroAdjudicator`.
         adjudicator(address: Address) => b.chain.adjudicator = Some(address);
         /// The address of the `ConsensusApp`.
         consensus_app(address: Address) => b.chain.consensus_app = Some(address);
         /// The address of the `PaymentApp`.
         payment_app(address: Address) => b.chain.payment_app = Some(address);
-        /// How deep a transaction must be before it counts. 0 and 1 both mean in a block.
+        /// How deep a transaction must be before it counts, in place of the chain's own finality.
+        /// 0 and 1 both mean in a block.
         confirmations(blocks: u64) => b.chain.confirmations = Some(blocks);
         /// The most to pay for one unit of gas, in wei.
         max_fee_per_gas(wei: Amount) => b.chain.max_fee_per_gas = Some(wei);

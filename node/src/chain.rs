@@ -1,6 +1,6 @@
 //! The two kinds of chain client, behind one face.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use nitro_chain::{Health, evm};
@@ -9,10 +9,14 @@ use nitro_protocols::{Network, Signer};
 use tokio::sync::watch;
 
 use crate::{
-    Error,
+    Builder, Error,
     api::{Address, Token},
     builder::ChainSettings,
 };
+
+const NO_TRACES: &str = "the chain provider gives no traces. Challenges are still answered, but a \
+    peer that makes a checkpoint through another contract can freeze the funds of that channel \
+    until a provider with debug_traceTransaction or trace_transaction is added as a chain-url";
 
 pub(crate) struct Chain {
     pub(crate) network: Network,
@@ -25,11 +29,8 @@ pub(crate) struct Chain {
 
 impl Chain {
     /// Checks the provider, the contracts and the tokens. `signer` pays gas.
-    pub(crate) async fn connect(
-        settings: &ChainSettings,
-        tokens: &[Address],
-        signer: &Signer,
-    ) -> Result<Self, Error> {
+    pub(crate) async fn connect(builder: &Builder, signer: &Signer) -> Result<Self, Error> {
+        let settings = &builder.chain;
         if let Some((chain, tokens)) = &settings.sim {
             let client = chain
                 .client(signer.address())
@@ -42,8 +43,13 @@ impl Chain {
                 run: Box::new(|port| Box::pin(client.run(port))),
             });
         }
-        let client = evm::Client::connect(options(settings, tokens)?, signer.clone()).await;
+        let options =
+            evm::Options { poll: poll(builder), ..options(settings, &builder.engine.tokens)? };
+        let client = evm::Client::connect(options, signer.clone()).await;
         let client = client.map_err(|error| Error::Chain(error.to_string()))?;
+        if !client.has_traces().await {
+            tracing::warn!("{NO_TRACES}");
+        }
         let token =
             |token: &evm::Token| Token::new(token.address, token.symbol.clone(), token.decimals);
         Ok(Self {
@@ -56,10 +62,18 @@ impl Chain {
     }
 }
 
+/// Often enough not to go blind, and to leave most of the shortest challenge period for an answer.
+fn poll(builder: &Builder) -> Duration {
+    const POLLS_PER_CHALLENGE: u32 = 20;
+    let challenge = builder.challenge.min.or(builder.challenge.proposed).or(builder.challenge.max);
+    let challenge = challenge.map_or(Duration::MAX, |period| period / POLLS_PER_CHALLENGE);
+    evm::DEFAULT_POLL.min(builder.engine.blind_after / 2).min(challenge)
+}
+
 impl ChainSettings {
     pub(crate) fn url(&self) -> Result<&str, Error> {
         let hint = "chain-url is not set: give a provider's URL, or try `nitro devnet`";
-        self.url.as_deref().ok_or_else(|| Error::Config(hint.into()))
+        self.urls.first().map(String::as_str).ok_or_else(|| Error::Config(hint.into()))
     }
 }
 
@@ -77,6 +91,7 @@ pub(crate) fn options(settings: &ChainSettings, tokens: &[Address]) -> Result<ev
         contract("consensus-app", settings.consensus_app)?,
         contract("payment-app", settings.payment_app)?,
     );
+    options.more_urls = settings.urls[1..].into();
     options.confirmations = settings.confirmations;
     options.max_fee_per_gas = settings.max_fee_per_gas;
     options.own_key.clone_from(&settings.own_key);

@@ -41,7 +41,7 @@ pub(crate) async fn start(builder: Builder) -> Result<Node, Error> {
     };
     extras.check().map_err(Error::Config)?;
     let gas_key = builder.gas_signer()?.unwrap_or_else(|| signer.clone());
-    let chain = Chain::connect(&builder.chain, &config.tokens, &gas_key).await?;
+    let chain = Chain::connect(&builder, &gas_key).await?;
     complete(&builder, &chain, &mut config)?;
     let (network, peers) = (config.network, config.peers.clone());
     let options = nitro_p2p::Options {

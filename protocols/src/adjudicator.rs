@@ -129,6 +129,9 @@ pub struct Report {
     pub latest: OnChain,
     /// At the newest confirmed block.
     pub confirmed: OnChain,
+    /// The confirmed block has not been read, and `confirmed` means nothing. Such a report serves a
+    /// defence, but counts no money and answers no question.
+    pub is_latest_only: bool,
     /// A `ChallengeRegistered` lies between the cursor and the newest block.
     pub challenged: bool,
     /// From the events and calls between the cursor and the newest block, oldest first.

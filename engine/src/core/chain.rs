@@ -1,13 +1,13 @@
 //! What the chain client tells the core, and whether that is recent enough to act on.
 
 use bytes::Bytes;
-use nitro_protocols::{Address, Channel, ChannelId};
+use nitro_protocols::{Address, Channel, ChannelId, Ledger, Phase, Waiting};
 use nitro_store::{Batch, Store, StoreError, Table};
 
-use super::{Core, millis};
+use super::{Core, directory::Kept, live::Slot, millis};
 use crate::{
     Millis,
-    chain::{ChainCommand, ChainEvent, ChainUpdate},
+    chain::{ChainEvent, ChainUpdate, LiveChannel},
 };
 
 const CURSOR: u64 = 0;
@@ -16,32 +16,17 @@ const JOURNAL: u64 = 1;
 /// Blocks that an idle node reads again after a restart, sooner than sync for each.
 const CURSOR_SLACK: u64 = 64;
 
-/// The least time between two readings of the sweep.
-const SWEEP_GAP: Millis = 1000;
-/// The most time that the sweep makes up for in one update.
-const SWEEP_ARREARS: Millis = 16 * SWEEP_GAP;
-
-/// A slow round of all live channels. A provider can leave a log out without saying so, and the
-/// challenge in it would never be seen.
-#[derive(Default)]
-struct Sweep {
-    left: Vec<ChannelId>,
-    gap: Millis,
-    next_at: Millis,
-}
-
 pub(super) struct Sight {
     /// When the chain was last read, unless the provider has been lost since.
     as_of: Option<Millis>,
     cursor: Option<u64>,
     saved_cursor: Option<u64>,
-    sweep: Sweep,
 }
 
 impl Sight {
     pub(super) fn restore(store: &dyn Store) -> Result<Self, StoreError> {
         let cursor = store.load(Table::Chain, CURSOR)?;
-        Ok(Self { as_of: None, cursor, saved_cursor: cursor, sweep: Sweep::default() })
+        Ok(Self { as_of: None, cursor, saved_cursor: cursor })
     }
 
     /// The cursor goes into the same batch as whatever the blocks before it changed.
@@ -52,6 +37,22 @@ impl Sight {
             batch.put(Table::Chain, CURSOR, &cursor);
             self.saved_cursor = self.cursor;
         }
+    }
+}
+
+fn live_channel(slot: &Slot) -> LiveChannel {
+    let (channel, waiting) = (slot.channel(), &slot.plan.waiting);
+    let (latest, ledger) = (channel.latest_reading(), channel.as_ledger());
+    let is_changing = ledger.is_some() && (slot.phase() != Phase::Open || waiting.is_some());
+    LiveChannel {
+        channel: channel.id(),
+        asset: channel.asset(),
+        holdings: latest.holdings,
+        status: latest.status,
+        is_unconfirmed: !channel.is_confirmed(),
+        is_in_flight: channel.is_on_chain() || is_changing,
+        lacks_evidence: channel.has_unknown_outcome() || *waiting == Some(Waiting::Evidence),
+        is_underfunded: ledger.is_some_and(Ledger::is_underfunded),
     }
 }
 
@@ -67,6 +68,14 @@ impl Core {
         let asset =
             |id: &ChannelId| self.read_kept(*id, |slot| (*id, slot.channel().asset())).transpose();
         ids.iter().filter_map(asset).collect()
+    }
+
+    pub(crate) fn live_channels(&self) -> Vec<LiveChannel> {
+        self.live.ids().filter_map(|id| self.live.get(id)).map(live_channel).collect()
+    }
+
+    pub(crate) fn kept_channels(&self) -> Vec<ChannelId> {
+        self.directory.rows().iter().filter(|row| row.kept != Kept::Id).map(|row| row.id).collect()
     }
 
     pub(super) fn save_journal(&mut self, journal: &Bytes) {
@@ -113,28 +122,7 @@ impl Core {
         self.settle()?;
         self.sight.as_of = Some(update.as_of);
         self.check_sight();
-        self.sweep();
         Ok(())
-    }
-
-    fn sweep(&mut self) {
-        let (sweep, now) = (&mut self.sight.sweep, self.ctx.now);
-        // The clock may have been set back.
-        sweep.next_at =
-            sweep.next_at.clamp(now.saturating_sub(SWEEP_ARREARS), now.saturating_add(sweep.gap));
-        while sweep.next_at <= now {
-            if let Some(slot) = sweep.left.pop().and_then(|id| self.live.get(id)) {
-                let (channel, asset) = (slot.channel().id(), slot.channel().asset());
-                self.effects.chain.push(ChainCommand::Read { channel, asset });
-            }
-            if sweep.left.is_empty() {
-                sweep.left.extend(self.live.ids());
-                sweep.left.sort_unstable();
-                let round = millis(self.config.min_challenge_duration) / 4;
-                sweep.gap = (round / sweep.left.len().max(1) as u64).max(SWEEP_GAP);
-            }
-            sweep.next_at = sweep.next_at.saturating_add(sweep.gap);
-        }
     }
 
     fn call_failed(&mut self, id: ChannelId, call: &str, reverted: bool, reason: String) {

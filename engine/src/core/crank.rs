@@ -87,6 +87,9 @@ impl Core {
             let phase = slot.phase();
             agenda.forget(id, slot.plan.wake_at);
             slot.plan = slot.record.channel.crank(ctx, others);
+            // The confirmed block's time is zero until that block has been read.
+            let times = ctx.times.filter(|times| times.confirmed != 0);
+            slot.confirmation_lag = times.map_or(0, |it| it.latest.saturating_sub(it.confirmed));
             agenda.timers.extend(slot.plan.wake_at.map(|at| (at, id)));
             agenda.on_chain.extend(slot.channel().is_on_chain().then_some(id));
             slot.publish(ctx.now, log);

@@ -53,6 +53,8 @@ pub(super) struct Slot {
     pub(super) asked: Option<Question>,
     /// Why the client could not send it.
     pub(super) call_failure: Option<String>,
+    /// How far the confirmed block was behind the newest at the last crank, in seconds.
+    pub(super) confirmation_lag: u64,
     /// The peer that delivery keeps within reach for this channel.
     pub(super) reaching: Option<Address>,
     /// The highest total that the payee has acknowledged in this run.
@@ -75,6 +77,7 @@ impl Slot {
             wanted: None,
             asked: None,
             call_failure: None,
+            confirmation_lag: 0,
             reaching: None,
             acknowledged: Amount::ZERO,
             voucher_refusal: None,

@@ -58,7 +58,10 @@ impl Slot {
             successor: ledger.successor(),
             withdrawn: ledger.withdrawn(),
             challenge_duration: Some(self.channel().fixed().challenge_duration),
-            enforceable: ledger.life().has_opened() && ledger.is_enforceable() && self.is_sure(),
+            enforceable: ledger.life().has_opened()
+                && ledger.is_enforceable()
+                && !ledger.is_underfunded()
+                && self.is_sure(),
             dispute: self.dispute(),
             created_at: Timestamp(ledger.life().created_at),
             updated_at: Timestamp(self.record.updated_at),
@@ -106,6 +109,9 @@ impl Slot {
         let waiting = self.plan.waiting.as_ref().unwrap_or(&Waiting::Chain);
         match &self.call_failure {
             Some(failure) => format!("{waiting} ({failure})"),
+            None if *waiting == Waiting::Confirmations && self.confirmation_lag >= 60 => {
+                format!("{waiting}, which take about {} min", self.confirmation_lag.div_ceil(60))
+            }
             None => waiting.to_string(),
         }
     }

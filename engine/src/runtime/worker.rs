@@ -131,12 +131,14 @@ impl Worker {
     ) -> Result<(), StoreError> {
         let mut inputs = Vec::with_capacity(chain.len() + link.len() + jobs.len());
         let (mut interests, mut saves, mut attaches) = (Vec::new(), Vec::new(), Vec::new());
-        let mut counts = Vec::new();
+        let (mut counts, mut lives, mut kept) = (Vec::new(), Vec::new(), Vec::new());
         for input in chain {
             match input {
                 ChainInput::Event(event) => inputs.push(Input::Chain(event)),
                 ChainInput::Interest { channels, reply } => interests.push((channels, reply)),
                 ChainInput::Ledgers { reply } => counts.push(reply),
+                ChainInput::Live { reply } => lives.push(reply),
+                ChainInput::Kept { reply } => kept.push(reply),
                 ChainInput::SaveJournal { journal, reply } => {
                     inputs.push(Input::Journal(journal));
                     saves.push(reply);
@@ -174,6 +176,12 @@ impl Worker {
         }
         for reply in counts {
             reply.send(self.core.ledgers()).ok();
+        }
+        for reply in lives {
+            reply.send(self.core.live_channels()).ok();
+        }
+        for reply in kept {
+            reply.send(self.core.kept_channels()).ok();
         }
         for (params, reply) in attaches {
             let backlog = self.core.backlog(&params)?;

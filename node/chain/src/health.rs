@@ -5,11 +5,15 @@ use serde::Serialize;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Health {
-    /// The provider answers, and the engine has been told of its newest block.
+    /// The live channels have been read lately, at a block that is the chain's newest.
     pub caught_up: bool,
     /// The newest block that the provider has named.
     pub head: u64,
-    /// Blocks up to `head` whose logs are still unread.
+    /// The newest block whose deposits and payouts counted when that was last asked.
+    pub confirmed: u64,
+    /// How much older that block was than `head`, which is about how long a deposit waits.
+    pub confirmation_seconds: u64,
+    /// Confirmed blocks whose logs the last search could not read.
     pub lag_blocks: u64,
     /// Since the last complete reading of the chain.
     pub lag_seconds: u64,

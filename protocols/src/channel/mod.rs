@@ -13,9 +13,12 @@ pub use plan::{Plan, Question, Waiting};
 pub(crate) use round::Round;
 use serde::{Deserialize, Serialize};
 pub use terms::{MAX_PARTICIPANTS, Terms};
-pub(crate) use watch::{Reading, Watch};
+pub(crate) use watch::{Reading, Watch, after_withdrawals};
 
-use crate::{Address, ChannelId, FixedPart, Ledger, Message, Payment, adjudicator::Report};
+use crate::{
+    Address, ChannelId, FixedPart, Ledger, Message, Payment,
+    adjudicator::{OnChain, Report},
+};
 
 /// Everything that one participant knows of a channel. Its fields are part of the store format.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,6 +126,20 @@ impl Channel {
         self.watch().is_active()
     }
 
+    /// What the chain last showed at its newest block.
+    pub fn latest_reading(&self) -> OnChain {
+        self.watch().latest.on_chain()
+    }
+
+    pub fn is_confirmed(&self) -> bool {
+        self.watch().is_confirmed()
+    }
+
+    /// Whether the chain has recorded an outcome that matters, and this node does not know it.
+    pub fn has_unknown_outcome(&self) -> bool {
+        self.watch().latest.is_unexplained() && !self.life().phase.has_ended()
+    }
+
     /// The block time at which the challenge on chain finalises.
     pub fn challenge_deadline(&self) -> Option<u64> {
         Some(self.watch().latest.status.finalizes_at).filter(|time| *time != 0)
@@ -195,6 +212,9 @@ impl Channel {
     /// Signs and sends whatever the facts allow, and says what the channel now wants. It makes
     /// at most one change of phase, so that each can be reported: after one, crank again.
     pub fn crank(&mut self, ctx: &mut Context, others: &mut dyn Channels) -> Plan {
+        if let Self::Ledger(ledger) = self {
+            ledger.deduce_reclaims(ctx, others);
+        }
         let mut plan = either!(self, channel => channel.crank(ctx, others));
         self.restrain(ctx, others, &mut plan);
         // After a restart, only a channel that is awake is checked for a reorganisation.

@@ -5,6 +5,9 @@ use crate::{
     adjudicator::{BlockTimes, Evidence, OnChain, Recorded, Report, Status},
 };
 
+/// Enough for what we knew and signed, and the newest of what was shown.
+const MOST_ORIGINS: usize = 6;
+
 /// A channel at one block.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Reading {
@@ -17,6 +20,15 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
+    pub(crate) fn on_chain(&self) -> OnChain {
+        OnChain { holdings: self.holdings, status: self.status, payout_seen: self.payout_seen }
+    }
+
+    /// The status commits to an outcome, and we do not know which.
+    pub(crate) fn is_unexplained(&self) -> bool {
+        self.status.finalizes_at != 0 && self.recorded.is_none()
+    }
+
     pub(crate) fn final_record(&self) -> Option<&Recorded> {
         self.recorded.as_ref().filter(|_| self.finalized)
     }
@@ -33,6 +45,15 @@ impl Reading {
 pub(crate) struct Watch {
     pub(crate) latest: Reading,
     pub(crate) confirmed: Reading,
+    /// An open ledger holds less than its balances.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_short: bool,
+    /// While a reading is unexplained, the outcomes from which hidden calls may have led to it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) origins: Vec<Recorded>,
+    /// How many payment channels' outcomes were known when `origins` last led nowhere.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) searched_with: Option<usize>,
 }
 
 impl Watch {
@@ -51,10 +72,14 @@ impl Watch {
     /// Takes new readings. `signed` holds the states that we have signed ourselves, in case the
     /// call that recorded one was hidden from us.
     pub(crate) fn observe(&mut self, report: &Report, signed: Vec<VariablePart>) {
+        let before = std::mem::take(self);
+        let confirmed =
+            if report.is_latest_only { before.confirmed.on_chain() } else { report.confirmed };
         let mut known: Vec<Recorded> = Vec::new();
-        known.extend(self.latest.recorded.take());
-        known.extend(self.confirmed.recorded.take());
-        for evidence in &report.evidence {
+        known.extend(before.latest.recorded);
+        known.extend(before.confirmed.recorded);
+        known.extend(signed.into_iter().flat_map(|state| records(report.channel, state)));
+        for evidence in report.evidence.iter().rev() {
             match evidence {
                 Evidence::State(support) => {
                     known.extend(records(report.channel, support.candidate.state.clone()));
@@ -62,17 +87,31 @@ impl Watch {
                 Evidence::Remainder(recorded) => known.push(recorded.clone()),
             }
         }
-        known.extend(signed.into_iter().flat_map(|state| records(report.channel, state)));
+        // What an earlier report left goes first, so that it cannot be crowded out.
+        known.splice(..0, before.origins.iter().take(MOST_ORIGINS / 2).cloned());
 
         let withdrawn: Vec<Recorded> = known.iter().flat_map(after_withdrawals).collect();
-        known.extend(withdrawn);
-
         let read = |OnChain { holdings, status, payout_seen }| {
-            let mut known = known.iter().filter(|_| status.finalizes_at != 0);
+            let mut known = known.iter().chain(&withdrawn).filter(|_| status.finalizes_at != 0);
             let recorded = known.find(|known| known.fingerprint() == status.fingerprint).cloned();
             Reading { holdings, status, payout_seen, finalized: false, recorded }
         };
-        *self = Self { latest: read(report.latest), confirmed: read(report.confirmed) };
+        (self.latest, self.confirmed) = (read(report.latest), read(confirmed));
+        self.confirmed.finalized =
+            before.confirmed.finalized && before.confirmed.status == confirmed.status;
+        self.is_short = before.is_short;
+
+        if self.latest.is_unexplained() || self.confirmed.is_unexplained() {
+            for recorded in known.into_iter().filter(may_be_reclaimed_from) {
+                if self.origins.len() < MOST_ORIGINS && !self.origins.contains(&recorded) {
+                    self.origins.push(recorded);
+                }
+            }
+            let is_same = self.origins == before.origins
+                && (before.latest.status, before.confirmed.status)
+                    == (self.latest.status, self.confirmed.status);
+            self.searched_with = before.searched_with.filter(|_| is_same);
+        }
     }
 
     /// Notes the passing of block time, and says whether that changed anything.
@@ -80,9 +119,18 @@ impl Watch {
         let Some(times) = times else { return false };
         let before = (self.latest.finalized, self.confirmed.finalized);
         self.latest.finalized = self.latest.status.is_finalized(times.latest);
-        self.confirmed.finalized = self.confirmed.status.is_finalized(times.confirmed);
+        // After a start, the confirmed block's time may be unknown for a while.
+        self.confirmed.finalized |= self.confirmed.status.is_finalized(times.confirmed);
         before != (self.latest.finalized, self.confirmed.finalized)
     }
+}
+
+/// Only a challenge can record a ledger's guarantees. A payment channel's outcome has two entries.
+fn may_be_reclaimed_from(recorded: &Recorded) -> bool {
+    let allocations = recorded.outcome.allocations();
+    recorded.state_hash != Hash::ZERO
+        && allocations.len() > 2
+        && allocations.iter().any(|allocation| allocation.kind == Allocation::GUARANTEE)
 }
 
 /// What `challenge` records of a state, and what `conclude` does.
@@ -92,7 +140,7 @@ fn records(channel: ChannelId, state: VariablePart) -> [Recorded; 2] {
 }
 
 /// What is left of a ledger without guarantees once any of its allocations have been paid.
-fn after_withdrawals(recorded: &Recorded) -> impl Iterator<Item = Recorded> {
+pub(crate) fn after_withdrawals(recorded: &Recorded) -> impl Iterator<Item = Recorded> {
     let allocations = recorded.outcome.allocations();
     // In a payment channel's outcome too, the first has the type of a guarantee.
     let is_unlocked =

@@ -42,10 +42,16 @@ impl Ledger {
             has_two_openings.then(|| self.state(&self.opening(1 - self.book.turn.min(1))));
         let handover = self.successor().map(|_| self.final_state());
         let signed = [pending, with_fee, handover, Some(self.state(&self.book))];
-        self.watch.observe(report, signed.into_iter().flatten().collect());
+        let inferred = self.infer_payout(ctx, report);
+        self.watch
+            .observe(inferred.as_ref().unwrap_or(report), signed.into_iter().flatten().collect());
         self.watch.advance(ctx.times);
-        self.note_top_up_reading();
-        self.note_inflow_reading();
+        if !report.is_latest_only {
+            self.note_top_up_reading();
+            self.note_inflow_reading();
+            self.check_funds(ctx);
+        }
+        self.wake_origins_targets(ctx);
         self.note_settlement(&report.evidence);
         if self.life.disputed.is_some() {
             self.wake_targets(ctx);

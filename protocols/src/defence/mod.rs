@@ -3,8 +3,10 @@
 //! Nothing here negotiates or sends a message. Each kind of channel reads the chain's reports,
 //! keeps any newer state that they show, and names the one call that brings its money nearer.
 
+mod funds;
 mod ledger;
 mod payment;
+mod reclaims;
 
 use crate::{
     Context, FixedPart,

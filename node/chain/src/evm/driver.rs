@@ -15,9 +15,11 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
+pub(super) use super::pace::Pace;
 use super::{
     Context,
     eth::Header,
+    pace::Allowance,
     port::{Commands, Engine, Interrupt},
     provider::Fault,
     reader::{Reader, View},
@@ -26,34 +28,12 @@ use super::{
 };
 
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(5);
-/// Without a complete reading for this long, health says that the client is behind.
-const BEHIND_AFTER_SECONDS: u64 = 30;
-
-/// How often the client asks.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Pace {
-    /// Between polls while a transaction is in flight.
-    busy: Duration,
-    idle: Duration,
-    /// Between idle polls while the provider announces each block.
-    announced: Duration,
-    /// The least time between polls, however fast blocks and commands come.
-    least: Duration,
-    /// Between tries of what failed, and between readings of the gas balance.
-    pub retry: Duration,
-}
-
-impl Pace {
-    fn of(context: &Context) -> Self {
-        let millis = if context.is_development() {
-            [50, 250, 1000, 0, 1000]
-        } else {
-            [1000, 4000, 12_000, 1000, 15_000]
-        };
-        let [busy, idle, announced, least, retry] = millis.map(Duration::from_millis);
-        Self { busy, idle, announced, least, retry }
-    }
-}
+/// Without a reading for this long, or for two polls, health says that the client is behind.
+const BEHIND_AFTER: Duration = Duration::from_secs(30);
+/// Polls that may follow each other closely. Beyond those, the pace is twice the idle one at most.
+const BURST_POLLS: u32 = 500;
+/// For this long after a transaction, the client asks whether it is confirmed.
+const CONFIRMING: Duration = Duration::from_secs(3600);
 
 pub(super) async fn run(context: &Context, port: ChainPort) {
     let ChainPort { inputs, commands, cursor, journal } = port;
@@ -69,23 +49,32 @@ pub(super) async fn run(context: &Context, port: ChainPort) {
         sender: Sender::new(context, &context.account, &mut engine, pace),
         own: context.own.as_ref().map(|own| Sender::new(context, own, &mut engine, pace)),
         engine: context.book.open(engine),
-        heads: Heads::Untried,
+        // A provider charges for each block that it announces.
+        heads: if context.is_development() { Heads::Untried } else { Heads::Unavailable },
         gas_read_at: None,
+        polls: Allowance::new(BURST_POLLS, pace.idle / 2),
+        commanded_at: Instant::now(),
+        sent_at: None,
+        unsent: None,
         read_at,
     };
     // Runs beside the loop, so that a request that hangs delays neither health nor the end.
     let watchdog = async {
-        while !commands.is_closed() {
-            let lag = last_read.borrow().elapsed().as_secs();
+        loop {
+            let lag = last_read.borrow().elapsed();
             context.health.send_if_modified(|health| {
-                health.caught_up &= lag < BEHIND_AFTER_SECONDS;
-                std::mem::replace(&mut health.lag_seconds, lag) != lag
+                let before = (health.caught_up, health.lag_seconds);
+                health.caught_up &= lag < BEHIND_AFTER.max(2 * pace.idle);
+                health.lag_seconds = lag.as_secs();
+                before != (health.caught_up, health.lag_seconds)
             });
-            sleep(Duration::from_millis(200)).await;
+            sleep((pace.idle / 6).max(Duration::from_millis(200))).await;
         }
     };
     tokio::select! {
-        _ = driver.run() => {}
+        biased;
+        () = commands.closed() => {}
+        _ = Box::pin(driver.run()) => {}
         () = watchdog => {}
     }
 }
@@ -121,6 +110,12 @@ struct Driver<'a> {
     own: Option<Sender<'a>>,
     heads: Heads,
     gas_read_at: Option<Instant>,
+    polls: Allowance,
+    commanded_at: Instant,
+    /// When a transaction was last in flight.
+    sent_at: Option<Instant>,
+    /// Why the senders' last turn failed.
+    unsent: Option<Fault>,
     read_at: watch::Sender<Instant>,
 }
 
@@ -129,43 +124,60 @@ impl Driver<'_> {
         let mut failures = 0u32;
         loop {
             let started = Instant::now();
-            let view = match self.read(failures > 0).await {
-                Ok(view) => view,
+            match self.read().await {
+                Ok(view) => {
+                    if std::mem::take(&mut failures) > 1 {
+                        tracing::info!(head = view.head.number, "reading the chain again");
+                    }
+                    self.read_at.send_replace(self.reader.sighted_at);
+                    self.try_send(&view).await?;
+                    self.report(&view).await;
+                    if !self.reader.audit().await {
+                        self.wait(started).await?;
+                    }
+                }
                 Err(Interrupt::Stopped(stopped)) => return Err(stopped),
                 Err(Interrupt::Provider(fault)) => {
                     failures = failures.saturating_add(1);
                     self.back_off(failures, &fault).await?;
-                    continue;
                 }
-            };
-            if std::mem::take(&mut failures) > 1 {
-                tracing::info!(head = view.head.number, "reading the chain again");
             }
-            self.read_at.send_replace(started);
-            let fault = match self.send(&view).await {
-                Ok(()) => None,
-                Err(Interrupt::Stopped(stopped)) => return Err(stopped),
-                Err(Interrupt::Provider(fault)) => Some(fault),
-            };
-            self.report(&view, fault).await;
-            self.wait(started).await?;
         }
     }
 
-    async fn read(&mut self, after_failure: bool) -> Result<View, Interrupt> {
-        let Context { provider, network, .. } = self.context;
-        // Another chain may answer at the same URL by now.
-        if after_failure || matches!(self.heads, Heads::Untried) {
-            let (found, ours) = (provider.chain_id().await?, network.chain_id);
-            if found != ours {
-                Err(Fault::Refused(format!("the provider is on chain {found}, not {ours}")))?;
-            }
-            if !matches!(self.heads, Heads::Live(_)) {
-                self.heads = provider.new_heads().await.map_or(Heads::Unavailable, Heads::Live);
-            }
+    /// A challenge is answered between the two steps, since the second may be slow or fail.
+    async fn read(&mut self) -> Result<View, Interrupt> {
+        if matches!(self.heads, Heads::Untried) {
+            let heads = self.context.provider.new_heads().await;
+            self.heads = heads.map_or(Heads::Unavailable, Heads::Live);
         }
         self.take_commands();
-        self.reader.read(&self.engine, &|channel| self.sender.has_want(channel)).await
+        let look = self.reader.look(&self.engine, &|channel| self.sender.has_want(channel)).await;
+        if let Some(view) = self.reader.last_view().filter(|_| self.reader.take_alarm()) {
+            self.try_send(&view).await?;
+        }
+        let needs_confirmed = self.has_sent_lately();
+        self.reader.read(look?, needs_confirmed, &self.engine).await
+    }
+
+    fn has_sent_lately(&self) -> bool {
+        self.sent_at.is_some_and(|at| at.elapsed() < CONFIRMING)
+    }
+
+    fn is_sending(&self) -> bool {
+        self.sender.is_busy() || self.own.as_ref().is_some_and(Sender::is_busy)
+    }
+
+    async fn try_send(&mut self, view: &View) -> Result<(), Stopped> {
+        self.unsent = match self.send(view).await {
+            Ok(()) => None,
+            Err(Interrupt::Stopped(stopped)) => return Err(stopped),
+            Err(Interrupt::Provider(fault)) => Some(fault),
+        };
+        if self.is_sending() {
+            self.sent_at = Some(Instant::now());
+        }
+        Ok(())
     }
 
     async fn send(&mut self, view: &View) -> Result<(), Interrupt> {
@@ -194,6 +206,7 @@ impl Driver<'_> {
     }
 
     fn command(&mut self, command: ChainCommand) {
+        self.commanded_at = Instant::now();
         match command {
             ChainCommand::Read { channel, asset } => self.reader.want_report(channel, asset),
             ChainCommand::Want { channel, call, deadline } => {
@@ -206,6 +219,10 @@ impl Driver<'_> {
 
     /// One failure is tried again at once: a reorganisation or a cut connection is no outage.
     async fn back_off(&mut self, failures: u32, fault: &Fault) -> Result<(), Stopped> {
+        self.context.provider.doubt();
+        if self.context.is_development() && matches!(self.heads, Heads::Unavailable) {
+            self.heads = Heads::Untried;
+        }
         if failures == 1 {
             tracing::debug!(%fault, "reading the chain again at once");
             return Ok(());
@@ -213,17 +230,25 @@ impl Driver<'_> {
         let problem = format!("cannot read the chain from {}: {fault}", self.context.provider);
         if failures == 2 {
             tracing::warn!("{problem}");
+            self.reader.lose_sight();
             self.engine.tell(ChainEvent::Lost).await?;
         }
         self.context.health.send_modify(|health| {
             health.caught_up = false;
             health.problems = vec![problem];
         });
-        sleep((self.pace.busy * (1 << failures.min(8)) / 4).min(LONGEST_BACK_OFF)).await;
+        // The engine is blind now, so it wants no deposit. All else that it wants is safe to send.
+        if let Some(view) = self.reader.last_view() {
+            self.try_send(&view).await?;
+        }
+        if !self.reader.audit().await {
+            let pause = self.pace.least.max(self.pace.busy / 4) * (1 << failures.min(10)) / 4;
+            sleep(pause.min(LONGEST_BACK_OFF.max(self.pace.idle / 3))).await;
+        }
         Ok(())
     }
 
-    async fn report(&mut self, view: &View, fault: Option<Fault>) {
+    async fn report(&mut self, view: &View) {
         let gas = self.read_gas(&view.head).await;
         let mut health = self.context.health.borrow().clone();
         if let Some((balance, needed)) = gas {
@@ -233,22 +258,30 @@ impl Driver<'_> {
         let short = health.short_of_gas.then(|| {
             format!("short of gas: {account} could not pay for a dispute of every ledger at today's fees")
         });
-        let unsent = fault.map(|fault| format!("cannot send transactions: {fault}"));
-        let problems = short.into_iter().chain(unsent);
+        let unsent = self.unsent.as_ref().map(|fault| format!("cannot send transactions: {fault}"));
+        let problems = short.into_iter().chain(unsent).chain(self.context.provider.problems());
         let problems = problems.chain(self.reader.problems()).chain(self.sender.problems());
         let problems: Vec<_> = problems.collect();
         for problem in problems.iter().filter(|problem| !health.problems.contains(problem)) {
             tracing::warn!("{problem}");
         }
         let lag_seconds = self.read_at.borrow().elapsed().as_secs();
-        let (caught_up, head, lag_blocks) = (true, view.head.number, 0);
+        if self.reader.is_confirmed_fresh() {
+            health.confirmed = view.confirmed.number;
+            health.confirmation_seconds =
+                view.head.timestamp.saturating_sub(view.confirmed.timestamp);
+        }
+        let (caught_up, head) = (self.reader.has_sight(), view.head.number);
+        let lag_blocks = self.reader.lag_blocks();
         let now = crate::Health { caught_up, head, lag_blocks, lag_seconds, problems, ..health };
         self.context.health.send_if_modified(|old| std::mem::replace(old, now) != *old);
     }
 
     /// The gas balance and what a dispute of every ledger would cost, when it is time to ask again.
     async fn read_gas(&mut self, head: &Header) -> Option<(Amount, Amount)> {
-        if self.gas_read_at.is_some_and(|at| at.elapsed() < self.pace.retry) {
+        let is_changing = self.has_sent_lately() || self.context.health.borrow().short_of_gas;
+        let interval = if is_changing { self.pace.gas / 5 } else { self.pace.gas };
+        if self.gas_read_at.is_some_and(|at| at.elapsed() < interval.max(self.pace.retry)) {
             return None;
         }
         let Context { provider, account, max_fee_per_gas, .. } = self.context;
@@ -260,23 +293,31 @@ impl Driver<'_> {
     }
 
     async fn wait(&mut self, started: Instant) -> Result<(), Stopped> {
-        let Pace { busy, idle, announced, least, .. } = self.pace;
+        /// Between idle polls of a development chain that announces each block.
+        const ANNOUNCED: Duration = Duration::from_secs(1);
+        let Pace { busy, idle, least, .. } = self.pace;
+        let is_free = self.context.is_development();
+        let least = if is_free || self.polls.take() { least } else { idle / 2 };
         if started.elapsed() < least {
             sleep_until(started + least).await;
         }
-        if self.reader.is_asked() {
+        if self.reader.has_more() {
             return Ok(());
         }
+        let brisk = self.pace.after(self.commanded_at.max(self.reader.changed_at).elapsed());
         let pause = match self.heads {
-            _ if self.sender.is_busy() || self.own.as_ref().is_some_and(Sender::is_busy) => busy,
-            Heads::Live(_) => announced,
+            _ if self.is_sending() && is_free => busy,
+            Heads::Live(_) => ANNOUNCED,
+            // A transaction's fee may have to rise in time.
+            _ if self.is_sending() => brisk.min(idle / 2),
+            _ if self.reader.has_work_in_flight() && !is_free => brisk,
             _ => idle,
         };
         tokio::select! {
             command = self.commands.next() => self.command(command?),
             () = self.heads.next() => {}
-            () = self.context.book.accepted.notified() => {}
-            () = sleep(pause - least) => {}
+            () = self.context.book.accepted.notified() => self.commanded_at = Instant::now(),
+            () = sleep_until((started + pause).max(Instant::now() + busy / 2)) => {}
         }
         Ok(())
     }

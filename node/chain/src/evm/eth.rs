@@ -17,12 +17,14 @@ pub(crate) const PLAIN_TRANSFER_GAS: u64 = 21_000;
 /// Requests in flight at once.
 pub(crate) const PARALLEL: usize = 16;
 
-/// A block's number, the newest block, or that with the mempool.
+/// A block's number or tag. `Pending` is the newest block with the mempool.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum At {
     Block(u64),
     Latest,
     Pending,
+    Safe,
+    Finalized,
 }
 
 impl From<At> for Value {
@@ -31,6 +33,8 @@ impl From<At> for Value {
             At::Block(number) => json!(U64::from(number)),
             At::Latest => json!("latest"),
             At::Pending => json!("pending"),
+            At::Safe => json!("safe"),
+            At::Finalized => json!("finalized"),
         }
     }
 }
@@ -145,8 +149,18 @@ impl Provider {
     }
 
     /// Both ends are included.
-    pub(crate) async fn logs(&self, of: Address, from: u64, to: u64) -> Result<Vec<RawLog>, Fault> {
-        let filter = json!({"address": of, "fromBlock": U64::from(from), "toBlock": U64::from(to)});
+    pub(crate) async fn logs(
+        &self,
+        of: Address,
+        topics: Option<Value>,
+        from: u64,
+        to: u64,
+    ) -> Result<Vec<RawLog>, Fault> {
+        let mut filter =
+            json!({"address": of, "fromBlock": U64::from(from), "toBlock": U64::from(to)});
+        if let Some(topics) = topics {
+            filter["topics"] = topics;
+        }
         self.request("eth_getLogs", &[filter]).await
     }
 
@@ -228,7 +242,7 @@ impl Provider {
 
     pub(crate) async fn broadcast(&self, raw: &[u8]) -> Result<(), Fault> {
         let raw = const_hex::encode_prefixed(raw);
-        self.request::<Value>("eth_sendRawTransaction", &[raw.into()]).await.map(drop)
+        self.tell_all("eth_sendRawTransaction", &[raw.into()]).await
     }
 
     /// None unless the transaction is in a block.

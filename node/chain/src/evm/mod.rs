@@ -10,6 +10,7 @@ mod deploy;
 mod driver;
 mod eth;
 mod fees;
+mod pace;
 mod port;
 mod provider;
 mod reader;
@@ -33,11 +34,15 @@ use self::{
 };
 pub use self::{
     deploy::{Existing, deploy},
+    pace::{DEFAULT_POLL, Usage, daily_requests},
+    provider::Transport,
     token::Token,
 };
-use crate::Health;
+use crate::{
+    Health,
+    chains::{self, Finality},
+};
 
-pub const DEFAULT_CONFIRMATIONS: u64 = 12;
 /// 500 gwei.
 pub const DEFAULT_MAX_FEE_PER_GAS: u64 = 500_000_000_000;
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -71,10 +76,14 @@ pub enum Error {
 #[derive(Clone)]
 pub struct Options {
     pub url: String,
+    /// The providers to fall back on, and to check the first against.
+    pub more_urls: Vec<String>,
+    /// Stands in for the connection to `url`.
+    pub transport: Option<Arc<dyn Transport>>,
     pub adjudicator: Address,
     pub consensus_app: Address,
     pub payment_app: Address,
-    /// 0 and 1 both mean "in a block". By default 12, or 0 on a development chain.
+    /// 0 and 1 both mean "in a block". By default the chain's own finality decides.
     pub confirmations: Option<u64>,
     /// In wei.
     pub max_fee_per_gas: Option<Amount>,
@@ -84,6 +93,8 @@ pub struct Options {
     pub own_key: Option<Signer>,
     /// For one request.
     pub timeout: Duration,
+    /// Between an idle node's polls on a public chain.
+    pub poll: Duration,
 }
 
 impl Options {
@@ -95,6 +106,8 @@ impl Options {
     ) -> Self {
         Self {
             url: url.into(),
+            more_urls: Vec::new(),
+            transport: None,
             adjudicator,
             consensus_app,
             payment_app,
@@ -103,6 +116,7 @@ impl Options {
             tokens: Vec::new(),
             own_key: None,
             timeout: DEFAULT_TIMEOUT,
+            poll: DEFAULT_POLL,
         }
     }
 }
@@ -126,7 +140,8 @@ struct Context {
     /// Held while an order is checked against the balance.
     accepting: tokio::sync::Mutex<()>,
     network: Network,
-    confirmations: u64,
+    finality: Finality,
+    poll: Duration,
     max_fee_per_gas: Amount,
     health: watch::Sender<Health>,
 }
@@ -150,7 +165,7 @@ pub async fn glance(url: &str) -> Result<(u64, u64), Error> {
     read.map(|(chain_id, head)| (chain_id, head.timestamp)).map_err(|fault| provider.error(fault))
 }
 
-/// Serves one engine from one provider.
+/// Serves one engine from its providers.
 pub struct Client {
     context: Arc<Context>,
     tokens: Vec<Token>,
@@ -170,8 +185,9 @@ impl Client {
         if max_fee_per_gas.is_zero() {
             return Err(Error::NoFee);
         }
-        let provider = Provider::new(&options.url, options.timeout)?;
-        let chain_id = provider.chain_id().await.map_err(|fault| provider.error(fault))?;
+        let provider = Provider::over(&options.url, options.transport, options.timeout)?;
+        let provider = provider.or(&options.more_urls)?;
+        let chain_id = provider.agree_on_chain().await?;
         let addresses = [adjudicator, consensus_app, payment_app];
         for (contract, address) in Contract::ALL.into_iter().zip(addresses) {
             // go-nitro's dialect has no payment app.
@@ -185,7 +201,6 @@ impl Client {
                 tokens.push(token::admit(&provider, adjudicator, address).await?);
             }
         }
-        let confirmations = if is_development(chain_id) { 0 } else { DEFAULT_CONFIRMATIONS };
         let own = options.own_key.filter(|own| own.address() != signer.address());
         let context = Context {
             provider,
@@ -195,7 +210,8 @@ impl Client {
             accepting: Default::default(),
             account: Account::new(signer, chain_id),
             network: Network { chain_id, adjudicator, consensus_app, payment_app },
-            confirmations: options.confirmations.unwrap_or(confirmations),
+            finality: options.confirmations.map_or(chains::of(chain_id).finality, Finality::Depth),
+            poll: options.poll,
             max_fee_per_gas,
             health: watch::Sender::default(),
         };
@@ -216,6 +232,11 @@ impl Client {
 
     pub fn tokens(&self) -> &[Token] {
         &self.tokens
+    }
+
+    /// Whether a call to the adjudicator from inside another contract can be read from a trace.
+    pub async fn has_traces(&self) -> bool {
+        reader::has_traces(&self.context.provider).await
     }
 
     /// Ends when the engine stops, and only then.

@@ -1,10 +1,14 @@
 //! The client's two ways to the engine.
 
-use std::sync::{Mutex, PoisonError};
+use std::{
+    collections::VecDeque,
+    sync::{Mutex, PoisonError},
+    task::{Poll, ready},
+};
 
 use nitro_engine::{
     LaneSender, Stopped,
-    chain::{ChainCommand, ChainEvent, ChainInput, Ledgers},
+    chain::{ChainCommand, ChainEvent, ChainInput, Ledgers, LiveChannel},
 };
 use nitro_protocols::{Address, ChannelId};
 use serde::{Serialize, de::DeserializeOwned};
@@ -57,6 +61,14 @@ impl Engine {
         self.ask(|reply| ChainInput::Interest { channels, reply }).await
     }
 
+    pub(super) async fn live(&self) -> Result<Vec<LiveChannel>, Stopped> {
+        self.ask(|reply| ChainInput::Live { reply }).await
+    }
+
+    pub(super) async fn kept(&self) -> Result<Vec<ChannelId>, Stopped> {
+        self.ask(|reply| ChainInput::Kept { reply }).await
+    }
+
     pub(super) async fn ledgers(&self) -> Result<Ledgers, Stopped> {
         self.ask(|reply| ChainInput::Ledgers { reply }).await
     }
@@ -84,28 +96,49 @@ impl Engine {
     }
 }
 
-/// The engine's commands, shared with the watchdog, which only asks whether they have ended.
-pub(super) struct Commands(Mutex<mpsc::UnboundedReceiver<ChainCommand>>);
+/// The engine's commands. Their end is awaited beside the loop that takes them, in the same task.
+pub(super) struct Commands(Mutex<Queue>);
+
+struct Queue {
+    /// Received while waiting for the end, and not yet taken.
+    early: VecDeque<ChainCommand>,
+    receiver: mpsc::UnboundedReceiver<ChainCommand>,
+}
 
 impl Commands {
-    pub(super) fn new(commands: mpsc::UnboundedReceiver<ChainCommand>) -> Self {
-        Self(Mutex::new(commands))
+    pub(super) fn new(receiver: mpsc::UnboundedReceiver<ChainCommand>) -> Self {
+        Self(Queue { early: VecDeque::new(), receiver }.into())
     }
 
-    fn with<T>(&self, act: impl FnOnce(&mut mpsc::UnboundedReceiver<ChainCommand>) -> T) -> T {
+    fn with<T>(&self, act: impl FnOnce(&mut Queue) -> T) -> T {
         act(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    pub(super) fn is_closed(&self) -> bool {
-        self.with(|commands| commands.is_closed())
-    }
-
     pub(super) fn queued(&self) -> Option<ChainCommand> {
-        self.with(|commands| commands.try_recv().ok())
+        self.with(|queue| queue.early.pop_front().or_else(|| queue.receiver.try_recv().ok()))
     }
 
     pub(super) async fn next(&self) -> Result<ChainCommand, Stopped> {
-        let next = std::future::poll_fn(|cx| self.with(|commands| commands.poll_recv(cx)));
+        let next = std::future::poll_fn(|cx| {
+            self.with(|queue| match queue.early.pop_front() {
+                Some(command) => Poll::Ready(Some(command)),
+                None => queue.receiver.poll_recv(cx),
+            })
+        });
         next.await.ok_or(Stopped)
+    }
+
+    /// Returns when the engine has stopped.
+    pub(super) async fn closed(&self) {
+        let closed = std::future::poll_fn(|cx| {
+            self.with(|queue| {
+                while let Some(command) = ready!(queue.receiver.poll_recv(cx)) {
+                    queue.early.push_back(command);
+                    cx.waker().wake_by_ref();
+                }
+                Poll::Ready(())
+            })
+        });
+        closed.await;
     }
 }

@@ -174,6 +174,7 @@ impl Client {
                 channel,
                 latest: at(head),
                 confirmed: at(confirmed),
+                is_latest_only: false,
                 challenged: logs.iter().any(|log| matches!(log.call, Call::Challenge { .. })),
                 evidence: logs.iter().flat_map(|log| evidence(log)).collect(),
             });

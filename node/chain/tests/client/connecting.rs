@@ -57,6 +57,45 @@ async fn a_bad_provider_is_named_without_its_key() {
 }
 
 #[tokio::test]
+async fn credentials_in_a_url_are_sent_as_curl_sends_them() {
+    use tokio::io::AsyncReadExt;
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    // "ann:p@ss/word", "key:" and ":secret".
+    let cases = [
+        ("ann:p%40ss%2Fword", "YW5uOnBAc3Mvd29yZA=="),
+        ("key", "a2V5Og=="),
+        (":secret", "OnNlY3JldA=="),
+    ];
+    for ((credentials, sent), scheme) in cases.into_iter().flat_map(|it| [(it, "ws"), (it, "http")])
+    {
+        let request = async {
+            let (mut stream, mut head) = (listener.accept().await.unwrap().0, String::new());
+            while !head.ends_with("\r\n\r\n") {
+                head.push(stream.read_u8().await.unwrap().into());
+            }
+            head
+        };
+        let url = format!("{scheme}://{credentials}@{address}/v2/path?id=1");
+        let (head, _) = tokio::join!(request, refusal(Options::new(url, ETH, ETH, ETH)));
+        assert!(
+            head.contains(" /v2/path?id=1 ") && head.contains(&format!("Basic {sent}\r\n")),
+            "{head}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn providers_on_different_chains_are_refused() {
+    let chain = Chain::start().await;
+    let filter = Filter::start(&chain).await;
+    filter.answer(|method, _| (method == "eth_chainId").then(|| Ok("0x6".into())));
+    let text =
+        refusal(Options { more_urls: vec![filter.url()], ..chain.options(chain.ws_url()) }).await;
+    assert!(text.contains(&filter.url()) && text.contains("on chain 6, and ws://"), "{text}");
+}
+
+#[tokio::test]
 async fn deploy_adds_only_what_is_missing_and_checks_the_rest_first() {
     let chain = Chain::start().await;
     let Network { adjudicator, consensus_app, payment_app, .. } = chain.network;

@@ -85,6 +85,7 @@ async fn a_nested_checkpoint_is_found_in_either_trace_or_in_the_calldata_or_late
     let node = Node::start(chain.options(filter.url()), Seen::default()).await;
     let ledger = chain.ledger(1);
     node.own(ledger.id(), ETH);
+    node.lack_evidence(ledger.id());
     let without = |prefixes: &'static [&'static str]| {
         filter.refuse(|method, _| prefixes.iter().any(|it| method.starts_with(it)).then_some("no"));
     };
@@ -114,23 +115,25 @@ async fn a_nested_checkpoint_is_found_in_either_trace_or_in_the_calldata_or_late
 }
 
 #[tokio::test]
-async fn a_call_whose_trace_is_too_large_is_found_after_a_restart_with_another_provider() {
+async fn a_call_that_no_trace_shows_is_found_after_a_restart_with_another_provider() {
     let chain = Chain::start().await;
     let forwarder = chain.deploy(fixtures::FORWARDER).await.unwrap();
     let filter = Filter::start(&chain).await;
     filter.answer(|method, _| match method {
-        "debug_traceTransaction" => Some(Ok(json!({"output": "0".repeat(33 << 20)}))),
+        "debug_traceTransaction" => Some(Ok(json!({"output": "0x"}))),
         "trace_transaction" => Some(Err("no such method")),
         _ => None,
     });
     let node = Node::start(chain.options(filter.url()), Seen::default()).await;
     let ledger = chain.ledger(1);
     node.own(ledger.id(), ETH);
+    node.lack_evidence(ledger.id());
     let mut data =
         fixtures::forward(chain.network.adjudicator, &abi::encode(&ledger.checkpoint(3)));
     data.extend(abi::encode(&ledger.checkpoint(2)));
     chain.send(peer().address(), forwarder, Amount::ZERO, &data).await.unwrap();
-    node.until_health(|health| health.problems.concat().contains("a trace under 32 MiB")).await;
+    node.until_health(|health| health.problems.concat().contains("cannot see what transaction"))
+        .await;
     let report = node.until_report(ledger.id(), |report| report.latest.status.turn == 3).await;
     assert_eq!(report.evidence, [Evidence::State(ledger.support(2))]);
     let stored = node.stop().await;
@@ -142,6 +145,26 @@ async fn a_call_whose_trace_is_too_large_is_found_after_a_restart_with_another_p
     node.settle(&chain).await;
     let node = Node::start(chain.options(chain.ws_url()), node.stop().await).await;
     assert_eq!(node.seen().reports, []);
+}
+
+#[tokio::test]
+async fn a_call_is_found_in_a_trace_larger_than_any_other_answer_may_be() {
+    let chain = Chain::start().await;
+    let forwarder = chain.deploy(fixtures::FORWARDER).await.unwrap();
+    let filter = Filter::start(&chain).await;
+    filter.refuse(|method, _| (method == "trace_transaction").then_some("no such method"));
+    filter.rewrite(|method, answer| {
+        if method == "debug_traceTransaction" {
+            let padding = json!({"type": "CALL", "input": format!("0x{}", "0".repeat(11 << 20))});
+            answer["calls"].as_array_mut().unwrap().splice(..0, vec![padding; 3]);
+        }
+    });
+    let node = Node::start(chain.options(filter.url()), Seen::default()).await;
+    let ledger = chain.ledger(1);
+    node.own(ledger.id(), ETH);
+    let data = fixtures::forward(chain.network.adjudicator, &abi::encode(&ledger.checkpoint(3)));
+    chain.send(peer().address(), forwarder, Amount::ZERO, &data).await.unwrap();
+    node.until_report(ledger.id(), |it| it.evidence == [Evidence::State(ledger.support(3))]).await;
 }
 
 #[tokio::test]

@@ -20,8 +20,9 @@ use tokio::{
     task::{JoinHandle, JoinSet},
 };
 
-const METHODS: [&str; 17] = [
+const METHODS: [&str; 18] = [
     "debug_traceTransaction",
+    "eth_blockNumber",
     "eth_call",
     "eth_chainId",
     "eth_estimateGas",

@@ -32,7 +32,7 @@ fn values(table: Table) -> anyhow::Result<Values> {
     for (key, value) in table {
         let setting = setting(&key)?;
         let items = match (value, setting.takes) {
-            (Value::Array(items), Takes::Many(_) | Takes::Amounts) => items,
+            (Value::Array(items), Takes::Many(_) | Takes::Amounts | Takes::Urls) => items,
             (value, _) => vec![value],
         };
         let texts = items.into_iter().map(|item| scalar(&key, item)).collect::<Result<_, _>>()?;
@@ -92,7 +92,7 @@ mod tests {
             ("max-deposits = '1eth'", "did you mean 'max-deposit'"),
             ("key = 'secret'", "'key' is not a setting"),
             ("\nchain-url = https://secret", "line 2"),
-            ("chain-url = ['secret']", "not this array"),
+            ("store = ['secret']", "not this array"),
             ("chain-url = 'a'\nchain_url = 'secret'", "set twice"),
             ("max-deposit = 0.5", "with a unit"),
         ] {

@@ -77,6 +77,7 @@ fn flag(setting: &Setting) -> Arg {
     let (flag, repeats) = match setting.takes {
         Takes::One(value) => (flag.value_name(value), ""),
         Takes::Many(value) => (flag.value_name(value).action(ArgAction::Append), "; repeatable"),
+        Takes::Urls => (flag.value_name("URL").action(ArgAction::Append), "; repeatable"),
         Takes::Amounts => (flag.value_name("AMOUNT").action(ArgAction::Append), "; one per asset"),
         Takes::Switch => {
             let optional = flag.value_name("BOOL").num_args(0..=1).require_equals(true);
@@ -248,7 +249,16 @@ impl Settings {
 fn split(text: &str, takes: Takes) -> Vec<&str> {
     let digit = |c: char| c.is_ascii_digit();
     let in_number = |at: usize| text[..at].ends_with(digit) && text[at + 1..].starts_with(digit);
-    let separates = |at: &usize| !(matches!(takes, Takes::Amounts) && in_number(*at));
+    let ends_url = |at: usize| {
+        let rest = trim(&text[at + 1..]);
+        let is_scheme = |scheme: &str| scheme.chars().all(|c| c.is_ascii_alphabetic());
+        rest.is_empty() || rest.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
+    };
+    let separates = |at: &usize| match takes {
+        Takes::Amounts => !in_number(*at),
+        Takes::Urls => ends_url(*at),
+        _ => true,
+    };
     if matches!(takes, Takes::One(_) | Takes::Switch) {
         return vec![trim(text)];
     }
@@ -277,6 +287,12 @@ mod tests {
         assert_eq!(split("1eth,5usdc, 7,", Takes::Amounts), ["1eth", "5usdc", "7"]);
         assert_eq!(split("1,000eth", Takes::Amounts), ["1,000eth"]);
         assert_eq!(split("0x1,0x2", Takes::Many("")), ["0x1", "0x2"]);
+    }
+
+    #[test]
+    fn a_comma_inside_a_url_stays_in_it() {
+        let urls = split("wss://a/?k=1,2, HTTPS://u:p,w@b,", Takes::Urls);
+        assert_eq!(urls, ["wss://a/?k=1,2", "HTTPS://u:p,w@b"]);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::{fmt::Display, net::SocketAddr, net::ToSocketAddrs, str::FromStr, time::Duration};
 
 use clap::builder::{BoolishValueParser, TypedValueParser};
-use nitro_chain::evm::{DEFAULT_CONFIRMATIONS, DEFAULT_MAX_FEE_PER_GAS};
+use nitro_chain::evm::DEFAULT_MAX_FEE_PER_GAS;
 
 use crate::{
     Builder,
@@ -34,6 +34,8 @@ pub(super) enum Takes {
     Many(&'static str),
     /// Many amounts, in which a comma between digits is a mistake and no separator.
     Amounts,
+    /// Many URLs, in which a comma separates only if a scheme follows it.
+    Urls,
     Switch,
 }
 
@@ -47,7 +49,7 @@ pub(super) enum Unset {
 
 type Apply = fn(Builder, &str) -> Result<Builder, String>;
 
-use Takes::{Amounts, Many, One, Switch};
+use Takes::{Amounts, Many, One, Switch, Urls};
 use Unset::{Builtin, Nothing};
 
 /// Under the headings of the help.
@@ -154,8 +156,8 @@ const NODE: &[Setting] = &[
 const CHAIN: &[Setting] = &[
     Setting {
         name: "chain-url",
-        takes: One("URL"),
-        help: "The chain's provider: ws://, wss://, http:// or https://",
+        takes: Urls,
+        help: "A chain provider: ws://, wss://, http:// or https://. The first that works is used",
         default: Nothing,
         apply: |b, text| Ok(b.chain_url(text)),
     },
@@ -184,7 +186,7 @@ const CHAIN: &[Setting] = &[
         name: "confirmations",
         takes: One("BLOCKS"),
         help: "How deep a transaction must be before it counts",
-        default: Builtin(|_| format!("{DEFAULT_CONFIRMATIONS}, or 0 on a development chain")),
+        default: Builtin(|_| "until the chain calls its block safe or finalized".into()),
         apply: |b, text| Ok(b.confirmations(count(text)?)),
     },
     Setting {

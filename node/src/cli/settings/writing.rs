@@ -50,8 +50,9 @@ impl Settings {
                         .into()
                 }
                 Takes::One(_) => last.into(),
+                Takes::Urls if texts.len() == 1 => last.into(),
                 Takes::Switch => (table::switch(last) == Ok(true)).into(),
-                Takes::Many(_) | Takes::Amounts => texts.into(),
+                Takes::Many(_) | Takes::Amounts | Takes::Urls => texts.into(),
             };
             write!(file, "\n{name} = {value}")?;
         }

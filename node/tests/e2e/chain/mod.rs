@@ -1,10 +1,14 @@
 //! Whole nodes on a chain that reorganises, behind providers that fail, and killed at bad moments.
 
 mod challenges;
+mod defences;
 mod deposits;
+mod finality;
+mod hidden_calls;
 mod providers;
 #[path = "../../../chain/tests/client/proxy.rs"]
 mod proxy;
+mod several_providers;
 
 use nitro_chain::{evm::abi, tools::Anvil};
 use nitro_protocols::adjudicator::{Call, Status};
@@ -15,6 +19,9 @@ use crate::harness::*;
 
 /// The nodes' default, in seconds.
 const CHALLENGE_DURATION: u64 = 24 * 3600;
+const SAFE_BLOCKS: u64 = 40;
+/// An idle node polls twice within this time.
+const QUICK_POLLS: [&str; 1] = ["--blind-after=4s"];
 
 async fn ask(net: &Net, method: &str, params: Value) -> Value {
     net.anvil.request(method, params).await.unwrap()
@@ -111,4 +118,43 @@ async fn rehearse_challenges(net: &Net, node: &mut Node, peer: &mut Node) -> Vec
     std::fs::remove_dir_all(&data).unwrap();
     std::fs::rename(kept, data).unwrap();
     pending.iter().map(|calldata| abi::decode(calldata).unwrap()).collect()
+}
+
+/// A chain with Base's id, whose `safe` block is [`SAFE_BLOCKS`] behind its newest.
+async fn base() -> Net {
+    let blocks = SAFE_BLOCKS.to_string();
+    Net::with_anvil_flags(&["--chain-id", "8453", "--slots-in-an-epoch", &blocks]).await
+}
+
+/// alice holds a challenge with a state of her ledger with bob that a later state has replaced.
+struct Cheat {
+    /// It is stopped.
+    bob: Node,
+    ledger: ChannelId,
+    stale: Call,
+}
+
+impl Cheat {
+    async fn prepare(net: &Net) -> Self {
+        let mut line = net.line(0, ETH, &QUICK_POLLS).await;
+        let [alice, bob] = &mut line.nodes[..] else { unreachable!() };
+        let stale = rehearse_challenges(net, alice, bob).await.remove(0);
+        tokio::join!(alice.start(), bob.start());
+        let id = line.open_channel(1000).await;
+        line.payer().pay_through(id, 300).await;
+        line.close_channel(0, id).await;
+        let mut bob = line.nodes.remove(1);
+        bob.stop().await;
+        Self { bob, ledger: line.ledgers[0], stale }
+    }
+
+    async fn start_bob(&mut self, chain_url: String) {
+        self.bob.env.insert("NITRO_CHAIN_URL", chain_url);
+        self.bob.start().await;
+    }
+
+    /// Turn 1 opened the ledger, turn 2 added the guarantee and turn 3 removed it.
+    async fn until_answered(&self, net: &Net) {
+        until("the answer", || status(net, self.ledger), |status| status.turn == 3).await;
+    }
 }

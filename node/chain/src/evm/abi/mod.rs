@@ -33,6 +33,10 @@ struct Ids {
     deposited: Hash,
     challenge_registered: Hash,
     allocation_updated: Hash,
+    challenge_cleared: Hash,
+    checkpointed: Hash,
+    concluded: Hash,
+    reclaimed: Hash,
 }
 
 static IDS: LazyLock<Ids> = LazyLock::new(|| {
@@ -52,8 +56,25 @@ static IDS: LazyLock<Ids> = LazyLock::new(|| {
             format!("ChallengeRegistered(bytes32,uint48,{support})").as_bytes(),
         ),
         allocation_updated: keccak(b"AllocationUpdated(bytes32,uint256,uint256,uint256)"),
+        challenge_cleared: keccak(b"ChallengeCleared(bytes32,uint48)"),
+        checkpointed: keccak(b"Checkpointed(bytes32,uint48)"),
+        concluded: keccak(b"Concluded(bytes32,uint48)"),
+        reclaimed: keccak(b"Reclaimed(bytes32,uint256)"),
     }
 });
+
+/// The topics of every event but `Deposited`.
+pub(crate) fn dispute_topics() -> [Hash; 6] {
+    let Ids { challenge_registered, challenge_cleared, checkpointed, concluded, .. } = *IDS;
+    [
+        challenge_registered,
+        challenge_cleared,
+        checkpointed,
+        concluded,
+        IDS.reclaimed,
+        IDS.allocation_updated,
+    ]
+}
 
 /// The native asset that goes with a call.
 pub fn value(call: &Call) -> Amount {

@@ -6,19 +6,19 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
+use ethers_core::types::Bytes;
 use futures::{StreamExt, stream};
 use nitro_engine::Stopped;
 use nitro_protocols::{
     Address, ChannelId, Hash,
     adjudicator::{Call, Evidence, Recorded, Support},
 };
+use serde::Deserialize;
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
-use super::{
-    logs::Log,
-    trace::{Frame, trace},
-};
+use super::{Live, pages::Log, trace::trace};
 use crate::{
     effects,
     evm::{
@@ -37,6 +37,15 @@ const MOST_OVERDUE: usize = 256;
 /// So that one cheat cannot crowd out the other channels.
 const MOST_OVERDUE_PER_CHANNEL: usize = 8;
 
+const LONGEST_TRACE: Duration = Duration::from_secs(600);
+
+#[derive(Deserialize)]
+struct Transaction {
+    to: Option<Address>,
+    #[serde(default)]
+    input: Bytes,
+}
+
 /// What one transaction did to one channel.
 struct Case {
     logs: Vec<Log>,
@@ -46,6 +55,8 @@ struct Case {
     is_solved: bool,
     searches: u32,
     next_search: Instant,
+    /// The transaction's input, and its trace, which goes on arriving while the client does other work.
+    tracing: Option<(Bytes, AbortOnDropHandle<Option<Vec<Call>>>)>,
     /// The cursor has passed it.
     is_overdue: bool,
 }
@@ -76,11 +87,15 @@ impl<'a> Inquiry<'a> {
         self.cases.values().any(Case::is_due)
     }
 
-    pub(super) fn problem(&self) -> Option<String> {
-        let ((channel, _, transaction), _) = self.cases.iter().find(|(_, case)| !case.is_solved)?;
+    /// A hidden call matters only while the engine cannot do without it.
+    pub(super) fn problem(&self, live: &Live) -> Option<String> {
+        let mut unsolved = self.cases.iter().filter(|(_, case)| !case.is_solved);
+        let ((channel, _, transaction), _) = unsolved
+            .find(|((channel, ..), _)| live.get(channel).is_some_and(|it| it.lacks_evidence))?;
         Some(format!(
             "cannot see what transaction {transaction} did to channel {channel}: that needs a \
-             provider with debug_traceTransaction or trace_transaction, and a trace under 32 MiB"
+             provider with debug_traceTransaction or trace_transaction, over HTTP if the trace \
+             exceeds 32 MiB"
         ))
     }
 
@@ -163,33 +178,50 @@ impl Case {
             is_solved: false,
             searches: 0,
             next_search,
+            tracing: None,
             is_overdue: true,
         }
     }
 
     fn is_due(&self) -> bool {
-        !self.is_solved && self.searches < SEARCHES && self.next_search <= Instant::now()
+        match &self.tracing {
+            Some((_, task)) => task.is_finished(),
+            None => {
+                !self.is_solved && self.searches < SEARCHES && self.next_search <= Instant::now()
+            }
+        }
     }
 
     async fn search(&mut self, context: &Context, pause: Duration) {
-        self.next_search = Instant::now() + pause * (1 << self.searches);
-        self.searches += 1;
-        let hash = self.logs[0].transaction;
-        let params = [json!(hash)];
-        let sent = context.provider.request::<Frame>("eth_getTransactionByHash", &params);
-        let Ok(Frame { to, input, .. }) = sent.await else { return };
-
-        // Even a direct call can hide others: a payout runs its recipient's code.
-        self.is_solved =
-            to == Some(context.network.adjudicator) && self.explain(abi::decode(&input));
-        if self.is_solved {
-            return;
+        if self.tracing.is_none() {
+            self.next_search = Instant::now() + pause * (1 << self.searches);
+            self.searches += 1;
+            self.read_transaction(context).await;
         }
-        if let Some(inputs) = trace(context, hash).await {
-            self.is_solved = self.explain(inputs.iter().filter_map(|input| abi::decode(input)));
+        let Some((input, task)) = &mut self.tracing else { return };
+        let (input, calls) = (input.clone(), task.await);
+        self.tracing = None;
+        if let Ok(Some(calls)) = calls {
+            self.is_solved = self.explain(calls);
         } else {
             // Anyone can plant a call in calldata, so what is found there settles nothing.
             self.explain(abi::search(&input));
+        }
+    }
+
+    /// Starts a trace unless the transaction's own call accounts for its logs.
+    async fn read_transaction(&mut self, Context { provider, network, .. }: &Context) {
+        let Log { channel, transaction, .. } = self.logs[0];
+        let params = [json!(transaction)];
+        let sent = provider.request::<Transaction>("eth_getTransactionByHash", &params);
+        let Ok(Transaction { to, input }) = sent.await else { return };
+
+        // Even a direct call can hide others: a payout runs its recipient's code.
+        self.is_solved = to == Some(network.adjudicator) && self.explain(abi::decode(&input));
+        if !self.is_solved {
+            let trace = trace(provider.each(), network.adjudicator, channel, transaction);
+            let task = tokio::spawn(async { timeout(LONGEST_TRACE, trace).await.ok()? });
+            self.tracing = Some((input, AbortOnDropHandle::new(task)));
         }
     }
 
@@ -238,7 +270,7 @@ impl Case {
     }
 }
 
-fn channel_of(call: &Call) -> ChannelId {
+pub(super) fn channel_of(call: &Call) -> ChannelId {
     match call {
         Call::Deposit { channel, .. }
         | Call::TransferAll { channel, .. }

@@ -81,7 +81,8 @@ impl Chain {
 
     pub(crate) fn options(&self, url: String) -> Options {
         let Network { adjudicator, consensus_app, payment_app, .. } = self.network;
-        Options::new(url, adjudicator, consensus_app, payment_app)
+        let poll = Duration::from_millis(250);
+        Options { poll, ..Options::new(url, adjudicator, consensus_app, payment_app) }
     }
 
     /// A client over a websocket, with a new store.

@@ -1,13 +1,17 @@
 //! A client whose engine does what a test says.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use nitro_chain::{
     Health,
     evm::{Client, Options},
 };
 use nitro_engine::{
-    chain::{ChainCommand, ChainEvent, ChainInput, ChainPort, Ledgers, Wallet},
+    chain::{ChainCommand, ChainEvent, ChainInput, ChainPort, Ledgers, LiveChannel, Wallet},
     lane,
 };
 use nitro_protocols::{
@@ -26,6 +30,12 @@ use super::{Chain, ETH, until, us};
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Seen {
     pub ours: BTreeMap<ChannelId, Address>,
+    /// Those of `ours` that have ended, which only their logs bring to notice.
+    pub ended: BTreeSet<ChannelId>,
+    /// The channels whose state on chain the engine does not know.
+    pub lacks_evidence: BTreeSet<ChannelId>,
+    /// What it has kept of each channel's last report.
+    pub known: BTreeMap<ChannelId, LiveChannel>,
     pub ledgers: Ledgers,
     pub cursor: Option<u64>,
     pub journal: Vec<u8>,
@@ -34,6 +44,7 @@ pub(crate) struct Seen {
     pub updates: usize,
     pub is_lost: bool,
     pub scanned: Vec<u64>,
+    /// Without those of the newest block alone.
     pub reports: Vec<Report>,
     pub recalled: Vec<ChannelId>,
     pub largest_update: usize,
@@ -48,13 +59,34 @@ impl Seen {
         self.reports.iter().rfind(|report| report.channel == channel)
     }
 
+    fn live(&self) -> Vec<LiveChannel> {
+        let live = self.ours.iter().filter(|(channel, _)| !self.ended.contains(channel));
+        let live = live.map(|(&channel, &asset)| {
+            let known = self.known.get(&channel).copied().unwrap_or_default();
+            LiveChannel {
+                channel,
+                asset,
+                lacks_evidence: self.lacks_evidence.contains(&channel),
+                ..known
+            }
+        });
+        live.collect()
+    }
+
     fn hear(&mut self, event: ChainEvent) {
         match event {
             ChainEvent::Update(update) => {
-                (self.cursor, self.is_lost) = (Some(update.cursor), false);
+                (self.cursor, self.is_lost) = (Some(update.cursor), update.as_of == 0);
                 self.updates += 1;
                 self.largest_update = self.largest_update.max(update.reports.len());
-                self.reports.extend(update.reports);
+                for report in &update.reports {
+                    let known = self.known.entry(report.channel).or_default();
+                    (known.holdings, known.status) = (report.latest.holdings, report.latest.status);
+                    known.is_unconfirmed =
+                        report.is_latest_only || report.latest != report.confirmed;
+                    known.is_in_flight = known.is_unconfirmed || known.status != Default::default();
+                }
+                self.reports.extend(update.reports.into_iter().filter(|it| !it.is_latest_only));
             }
             ChainEvent::Scanned { cursor } => {
                 self.cursor = Some(cursor);
@@ -84,9 +116,18 @@ impl Node {
         let (inputs, lane) = lane(64);
         let (commands, queue) = mpsc::unbounded_channel();
         stored.wants.values().for_each(|want| commands.send(want.clone()).unwrap());
-        let Seen { ours, cursor, journal, wants, stalls_on_journal, .. } = stored;
+        let Seen { ours, ended, known, cursor, journal, wants, stalls_on_journal, .. } = stored;
         let port = ChainPort { inputs, commands: queue, cursor, journal: journal.clone().into() };
-        let stored = Seen { ours, cursor, journal, wants, stalls_on_journal, ..Seen::default() };
+        let stored = Seen {
+            ours,
+            ended,
+            known,
+            cursor,
+            journal,
+            wants,
+            stalls_on_journal,
+            ..Seen::default()
+        };
         let seen = watch::Sender::new(stored);
         let (engine, mut stalled) = (seen.clone(), Vec::new());
         let orders = commands.downgrade();
@@ -110,6 +151,10 @@ impl Node {
                     ChainInput::Interest { channels, reply } => {
                         let asset = |id| Some((id, *seen.ours.get(&id)?));
                         reply.send(channels.into_iter().filter_map(asset).collect()).ok();
+                    }
+                    ChainInput::Live { reply } => drop(reply.send(seen.live())),
+                    ChainInput::Kept { reply } => {
+                        drop(reply.send(seen.ours.keys().copied().collect()))
                     }
                     ChainInput::Ledgers { reply } => drop(reply.send(seen.ledgers.clone())),
                     ChainInput::SaveJournal { journal, reply } => {
@@ -142,6 +187,10 @@ impl Node {
 
     pub(crate) fn own(&self, channel: ChannelId, asset: Address) {
         self.seen.send_modify(|seen| seen.ours.extend([(channel, asset)]));
+    }
+
+    pub(crate) fn lack_evidence(&self, channel: ChannelId) {
+        self.seen.send_modify(|seen| seen.lacks_evidence.extend([channel]));
     }
 
     pub(crate) fn defend(&self, guarantees: &[usize], requested: &[ChannelId]) {

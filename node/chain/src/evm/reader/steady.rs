@@ -1,0 +1,66 @@
+//! Confirms a reading without the confirmed block's state, which a pruned provider lacks: geth
+//! keeps 128 blocks, and a rollup's `safe` block is often older.
+//!
+//! A reading that was made at a block that has since been confirmed, and that has not changed, is
+//! a confirmed reading.
+
+use std::collections::BTreeMap;
+
+use nitro_protocols::{ChannelId, adjudicator::OnChain};
+
+use super::{Live, states::Readings};
+use crate::evm::{
+    eth::Header,
+    provider::{Fault, Provider},
+};
+
+/// Each channel's newest reading, and the first block at which it was made.
+#[derive(Default)]
+pub(super) struct Steady(BTreeMap<ChannelId, (OnChain, Header)>);
+
+impl Steady {
+    /// Takes the `latest` readings of the channels that wait to be confirmed, and forgets all others.
+    pub(super) fn note(
+        &mut self,
+        waiting: impl Iterator<Item = ChannelId>,
+        latest: &Readings,
+        head: &Header,
+    ) {
+        let since = |channel| {
+            let reading = *latest.get(&channel)?;
+            let same = self.0.get(&channel).copied().filter(|(before, _)| *before == reading);
+            Some((channel, same.unwrap_or((reading, *head))))
+        };
+        self.0 = waiting.filter_map(since).collect();
+    }
+
+    /// The readings that are known to be confirmed.
+    pub(super) async fn confirmed(
+        &mut self,
+        provider: &Provider,
+        live: &Live,
+        confirmed: &Header,
+    ) -> Result<Readings, Fault> {
+        let (mut readings, mut hashes) = (Readings::new(), BTreeMap::new());
+        for (channel, (reading, since)) in self.0.clone() {
+            let known = live.get(&channel).filter(|known| !known.is_unconfirmed);
+            if known
+                .is_some_and(|it| (it.holdings, it.status) == (reading.holdings, reading.status))
+            {
+                readings.insert(channel, reading);
+            } else if since.number <= confirmed.number {
+                let hash = match hashes.get(&since.number) {
+                    Some(hash) => *hash,
+                    None => provider.header(since.at()).await?.hash,
+                };
+                hashes.insert(since.number, hash);
+                if hash == since.hash {
+                    readings.insert(channel, reading);
+                } else {
+                    self.0.remove(&channel);
+                }
+            }
+        }
+        Ok(readings)
+    }
+}
