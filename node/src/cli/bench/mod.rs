@@ -73,6 +73,8 @@ enum Part {
     Delay,
     /// A flood of calls, and a stale challenge in the middle of it
     Overload,
+    /// A day's requests to the chain provider, and a hub's start under a rate limit
+    Provider,
     /// Each of the above
     All,
 }

@@ -23,7 +23,7 @@ pub(super) const FUNDS: u64 = 10_000_000_000_000_000_000;
 /// anvil with the contracts on it, and a directory for the nodes' data.
 pub(super) struct Site {
     pub(super) anvil: Anvil,
-    network: Network,
+    pub(super) network: Network,
     dir: PathBuf,
 }
 

@@ -2,6 +2,7 @@
 
 mod delay;
 mod overload;
+mod provider;
 mod scale;
 mod subscribers;
 
@@ -28,6 +29,9 @@ pub(super) async fn run(args: &Args, site: &Site) -> anyhow::Result<()> {
     }
     if wants(Part::Overload, "a flood of calls") {
         show(overload::run(site, effort).await?)?;
+    }
+    if wants(Part::Provider, "requests to the chain provider") {
+        show(provider::run(site, effort).await?)?;
     }
     Ok(())
 }
