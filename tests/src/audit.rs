@@ -39,7 +39,9 @@ impl World {
     #[track_caller]
     pub fn rest(&mut self) {
         self.run_until("every objective to end", |world| {
-            world.honest().all(|node| world.is_at_rest(node)) && world.is_silent()
+            world.honest().all(|node| world.is_at_rest(node))
+                && world.is_silent()
+                && !world.has_pool()
         });
     }
 

@@ -169,6 +169,11 @@ impl World {
         self.digest.finish()
     }
 
+    /// Whether a transaction that was reorganised away may still land again.
+    pub(crate) fn has_pool(&self) -> bool {
+        !self.pool.is_empty()
+    }
+
     pub fn run_for(&mut self, duration: Millis) {
         let end = self.now + duration;
         while self.advance(end) {}
