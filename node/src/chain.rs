@@ -71,25 +71,24 @@ fn poll(builder: &Builder) -> Duration {
 }
 
 impl ChainSettings {
-    pub(crate) fn url(&self) -> Result<&str, Error> {
+    /// Fails if there is none.
+    pub(crate) fn all_urls(&self) -> Result<&[String], Error> {
+        self.url().map(|_| &self.urls[..])
+    }
+
+    fn url(&self) -> Result<&str, Error> {
         let hint = "chain-url is not set: give a provider's URL, or try `nitro devnet`";
         self.urls.first().map(String::as_str).ok_or_else(|| Error::Config(hint.into()))
     }
 }
 
 pub(crate) fn options(settings: &ChainSettings, tokens: &[Address]) -> Result<evm::Options, Error> {
-    let contract = |name: &str, address: Option<Address>| {
-        address.ok_or_else(|| {
-            Error::Config(format!(
-                "{name} is not set: use the contracts that your peers use, or `nitro deploy` some"
-            ))
-        })
-    };
+    let known = evm::KnownAddresses::get();
     let mut options = evm::Options::new(
         settings.url()?,
-        contract("adjudicator", settings.adjudicator)?,
-        contract("consensus-app", settings.consensus_app)?,
-        contract("payment-app", settings.payment_app)?,
+        settings.adjudicator.unwrap_or(known.adjudicator),
+        settings.consensus_app.unwrap_or(known.consensus_app),
+        settings.payment_app.unwrap_or(known.payment_app),
     );
     options.more_urls = settings.urls[1..].into();
     options.confirmations = settings.confirmations;

@@ -61,12 +61,17 @@ pub(crate) async fn start(builder: Builder) -> Result<Node, Error> {
     let (key, wallet) = (signer.clone(), chain.wallet.clone());
     let (engine, ports) =
         storage::blocking(move || Ok(Engine::start(config, key, store, wallet)?)).await?;
-    let transport = match Transport::start(options, &signer, ports.link).await {
+    let transport = match nitro_chain::evm::check_journal(&ports.chain.journal) {
+        Ok(()) => (Transport::start(options, &signer, ports.link).await)
+            .map_err(|error| Error::Listen(error.to_string())),
+        Err(error) => Err(Error::Store(error.to_string())),
+    };
+    let transport = match transport {
         Ok(transport) => transport,
         Err(error) => {
             // So that the store is free when the caller tries again.
             engine.stop().await?;
-            return Err(Error::Listen(error.to_string()));
+            return Err(error);
         }
     };
     let host = Arc::new(Host {

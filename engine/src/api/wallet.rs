@@ -62,6 +62,9 @@ pub struct Transfer {
     pub to: Address,
     pub asset: Address,
     pub amount: Amount,
+    /// In wei, the gas that `all` of the native asset has left for the wallet's tokens.
+    #[serde(default)]
+    pub kept_for_tokens: Amount,
     /// The transaction that is in a block, or else the newest offered. A higher fee changes it.
     pub hash: Option<String>,
     /// What it waits for, or why it did not succeed.

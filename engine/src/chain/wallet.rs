@@ -89,6 +89,9 @@ pub struct Transfer {
     pub from: Address,
     /// Fixed when the order is accepted.
     pub amount: Amount,
+    /// The gas that an order for all of the native asset has left for the wallet's tokens.
+    #[serde(default)]
+    pub kept_for_tokens: Amount,
     pub status: TransferStatus,
     /// The transaction that is in a block, or else the newest offered. A higher fee changes it.
     pub hash: Option<Hash>,
@@ -121,6 +124,9 @@ pub enum WalletError {
     /// One transfer at a time is on its way to a block.
     #[error("the transfer {0:?} is not in a block yet")]
     Busy(String),
+    /// Each id is remembered for a day, and there is room for this many.
+    #[error("the wallet makes at most {0} transfers in a day: try again later")]
+    TooMany(usize),
     /// The figures are in `asset`, which is the native one if a token's transfer lacks gas.
     #[error(
         "{} holds {}, of which {} is kept to defend channels and {} for deposits, so it cannot \

@@ -113,9 +113,9 @@ fn asset_balance(position: &Position, funds: Option<Funds>) -> AssetBalance {
 }
 
 impl From<chain::Transfer> for Transfer {
-    fn from(
-        chain::Transfer { order, from, amount, status, hash, reason }: chain::Transfer,
-    ) -> Self {
+    fn from(transfer: chain::Transfer) -> Self {
+        let chain::Transfer { order, from, amount, kept_for_tokens, status, hash, reason } =
+            transfer;
         let status = match status {
             chain::TransferStatus::Queued => TransferStatus::Queued,
             chain::TransferStatus::Pending => TransferStatus::Pending,
@@ -125,7 +125,7 @@ impl From<chain::Transfer> for Transfer {
             chain::TransferStatus::Unknown => TransferStatus::Unknown,
         };
         let (Order { id, to, asset, .. }, hash) = (order, hash.map(|hash| hash.to_string()));
-        Self { transfer_id: id, status, from, to, asset, amount, hash, reason }
+        Self { transfer_id: id, status, from, to, asset, amount, kept_for_tokens, hash, reason }
     }
 }
 
@@ -136,6 +136,7 @@ impl From<WalletError> for Error {
             WalletError::Invalid(_) => of(ErrorKind::InvalidParams),
             WalletError::IdReused(_) => of(ErrorKind::IdempotencyConflict),
             WalletError::Busy(other) => of(ErrorKind::Busy).with("transferId", other),
+            WalletError::TooMany(_) => of(ErrorKind::Busy),
             WalletError::Unavailable(_) => of(ErrorKind::WalletUnavailable),
             WalletError::Insufficient { asset, holding, amount, fee } => {
                 (of(ErrorKind::InsufficientFunds).with("asset", asset))

@@ -65,7 +65,7 @@ const ETHEREUM: Chain = Chain {
     finality: Finality::Safe,
     fallback_depth: 64,
     fees: FeeModel { data_fee: DataFee::None, least_tip: 0, ordinary_cap: 500 * GWEI },
-    usdc: address("0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48"),
+    usdc: Some(address("0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48")),
 };
 
 const OPTIMISM: Chain = Chain {
@@ -74,7 +74,7 @@ const OPTIMISM: Chain = Chain {
     block_time: Duration::from_secs(2),
     fallback_depth: 600,
     fees: FeeModel { data_fee: DataFee::OpStack, least_tip: 0, ordinary_cap: 100 * GWEI },
-    usdc: address("0x0b2C639c533813f4Aa9D7837CAf62653d097Ff85"),
+    usdc: Some(address("0x0b2C639c533813f4Aa9D7837CAf62653d097Ff85")),
     ..ETHEREUM
 };
 
@@ -84,7 +84,7 @@ const ARBITRUM: Chain = Chain {
     block_time: Duration::from_millis(250),
     fallback_depth: 4800,
     fees: FeeModel { data_fee: DataFee::Arbitrum, least_tip: 0, ordinary_cap: 100 * GWEI },
-    usdc: address("0xaf88d065e77c8cC2239327C5EDb3A432268e5831"),
+    usdc: Some(address("0xaf88d065e77c8cC2239327C5EDb3A432268e5831")),
     ..ETHEREUM
 };
 
@@ -97,7 +97,7 @@ const POLYGON: Chain = Chain {
     finality: Finality::Finalized,
     fallback_depth: 512,
     fees: FeeModel { data_fee: DataFee::None, least_tip: 30 * GWEI, ordinary_cap: 10_000 * GWEI },
-    usdc: address("0x3c499c542cEF5E3811e1192ce70d8cC03d5c3359"),
+    usdc: Some(address("0x3c499c542cEF5E3811e1192ce70d8cC03d5c3359")),
 };
 
 const GNOSIS: Chain = Chain {
@@ -137,23 +137,39 @@ const UNKNOWN: Chain = Chain {
 /// The public chains, each followed by its test networks.
 pub const PUBLIC: [Chain; 13] = [
     ETHEREUM,
-    ETHEREUM.like(11_155_111, "Sepolia", address("0x1c7D4B196Cb0C7B01d743Fbc6116a902379C7238")),
+    ETHEREUM.like(
+        11_155_111,
+        "Sepolia",
+        Some(address("0x1c7D4B196Cb0C7B01d743Fbc6116a902379C7238")),
+    ),
     ETHEREUM.like(560_048, "Hoodi", None),
-    OPTIMISM.like(8453, "Base", address("0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913")),
-    OPTIMISM.like(84_532, "Base Sepolia", address("0x036CbD53842c5426634e7929541eC2318f3dCF7e")),
+    OPTIMISM.like(8453, "Base", Some(address("0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913"))),
+    OPTIMISM.like(
+        84_532,
+        "Base Sepolia",
+        Some(address("0x036CbD53842c5426634e7929541eC2318f3dCF7e")),
+    ),
     OPTIMISM,
-    OPTIMISM.like(11_155_420, "OP Sepolia", address("0x5fd84259d66Cd46123540766Be93DFE6D43130D7")),
+    OPTIMISM.like(
+        11_155_420,
+        "OP Sepolia",
+        Some(address("0x5fd84259d66Cd46123540766Be93DFE6D43130D7")),
+    ),
     ARBITRUM,
     // Arbitrum makes a block only for a transaction, and its test network can lack those.
     Chain {
         id: 421_614,
         name: "Arbitrum Sepolia",
         is_never_idle: false,
-        usdc: address("0x75faf114eafb1BDbe2F0316DF893fd58CE46AA4d"),
+        usdc: Some(address("0x75faf114eafb1BDbe2F0316DF893fd58CE46AA4d")),
         ..ARBITRUM
     },
     POLYGON,
-    POLYGON.like(80_002, "Polygon Amoy", address("0x41E94Eb019C0762f9Bfcf9Fb1E58725BfB0e7582")),
+    POLYGON.like(
+        80_002,
+        "Polygon Amoy",
+        Some(address("0x41E94Eb019C0762f9Bfcf9Fb1E58725BfB0e7582")),
+    ),
     GNOSIS,
     GNOSIS.like(10_200, "Chiado", None),
 ];
@@ -172,10 +188,11 @@ impl Chain {
     }
 }
 
-const fn address(hex: &str) -> Option<Address> {
+#[expect(clippy::panic, reason = "it reads only constants")]
+pub(crate) const fn address(hex: &str) -> Address {
     match const_hex::const_decode_to_array(hex.as_bytes()) {
-        Ok(bytes) => Some(Address(bytes)),
-        Err(_) => None,
+        Ok(bytes) => Address(bytes),
+        Err(_) => panic!("not an address"),
     }
 }
 

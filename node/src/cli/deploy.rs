@@ -13,8 +13,11 @@ use super::{
 use crate::{builder::ChainSettings, data_dir::Secret};
 
 pub(super) const HELP: &str = "\
-The key pays for the gas. It is the gas key if there is one, else the node's own. Nodes can only \
-share channels if they use the same three contracts, so deploy once and hand out the addresses.
+The contracts get the same addresses on every chain that has the deterministic deployer, and a node \
+looks for them there by default. Those that are there already are not paid for again. On any other \
+chain, deploy once and hand out the addresses: nodes can only share channels if they use the same three.
+
+The key pays for the gas. It is the gas key if there is one, else the node's own.
 
 Example:
   nitro deploy --chain-url ws://127.0.0.1:8545 > nitro.toml";
@@ -31,24 +34,25 @@ pub(super) struct Args {
 
 /// Whether this setting of a node is also one of `deploy`.
 pub(super) fn takes(name: &str) -> bool {
-    matches!(name, "data-dir" | "key-passphrase-file" | "chain-url")
+    matches!(name, "data-dir" | "key-passphrase-file" | "chain-url" | "max-fee-per-gas")
         || matches!(name, "adjudicator" | "consensus-app" | "payment-app")
 }
 
 pub(super) async fn run(args: Args, settings: &Settings) -> anyhow::Result<()> {
     let builder = settings.builder()?;
     let key = builder.gas_signer()?.map_or_else(|| builder.signer(), |key| Ok(Secret::known(key)));
-    let (url, key) = (builder.chain.url()?, key?);
+    let (urls, key) = (builder.chain.all_urls()?, key?);
     let ChainSettings { adjudicator, consensus_app, payment_app, .. } = builder.chain;
-    if key.is_new() && [adjudicator, consensus_app, payment_app].contains(&None) {
+    let existing = Existing { adjudicator, consensus_app, payment_app }.or_known(urls).await?;
+    if key.is_new() && !existing.is_complete() {
         let file = builder.data_dir.key_file();
         bail!(
             "deploying takes a key that holds gas: set NITRO_KEY, or put it in {}",
             file.display()
         );
     }
-    let existing = Existing { adjudicator, consensus_app, payment_app };
-    let network = evm::deploy(url, &key.value, existing, args.artifacts.as_deref()).await?;
+    let (artifacts, cap) = (args.artifacts.as_deref(), builder.chain.max_fee_per_gas);
+    let network = evm::deploy_capped(urls, &key.value, existing, artifacts, cap).await?;
     if args.json {
         return say_json(&json!({
             "adjudicator": network.adjudicator,

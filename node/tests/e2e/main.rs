@@ -17,6 +17,7 @@ mod money;
 mod operation;
 mod paywall;
 mod raw;
+mod real_chains;
 mod recovery;
 mod released;
 mod routes;

@@ -4,12 +4,12 @@ use ethers_core::types::{
     Eip1559TransactionRequest, TransactionRequest, transaction::eip2718::TypedTransaction,
 };
 use ethers_signers::LocalWallet;
-use nitro_protocols::{Address, Signer};
+use nitro_protocols::{Address, Signer, keccak};
 
 use super::{
     eth::{Action, Header},
     fees::Fees,
-    provider::Fault,
+    provider::{Fault, Provider},
 };
 
 #[derive(Clone)]
@@ -25,6 +25,13 @@ impl Account {
 
     pub(super) fn address(&self) -> Address {
         self.signer.address()
+    }
+
+    /// Whether it has delegated to a contract under EIP-7702. Mempools then hold only one of its
+    /// transactions at a time.
+    pub(super) async fn is_delegated(&self, provider: &Provider, head: &Header) -> bool {
+        let code = provider.code(self.address(), head.at()).await;
+        code.is_ok_and(|code| code.starts_with(&[0xef, 0x01, 0x00]))
     }
 
     /// The raw transaction. The same arguments give the same bytes.
@@ -52,4 +59,21 @@ impl Account {
             .map_err(|_| Fault::Refused("the key cannot sign a transaction".into()))?;
         Ok(transaction.rlp_signed(&signature).to_vec())
     }
+}
+
+/// Hands a signed transaction to the provider, and gives its refusal if it has not taken it.
+pub(super) async fn hand_over(provider: &Provider, raw: &[u8]) -> Result<Option<Fault>, Fault> {
+    let refusal = match provider.broadcast(raw).await {
+        Ok(()) => return Ok(None),
+        Err(fault @ (Fault::Unavailable(_) | Fault::Throttled)) => return Err(fault),
+        Err(refusal) => refusal,
+    };
+    // In the words of geth, reth, Erigon, Nethermind, Besu and anvil, it has the transaction, or
+    // the nonce is used and the next block shows by what. Any other provider is asked.
+    let words = refusal.to_string().to_lowercase().replace([' ', '_'], "");
+    let phrases =
+        ["alreadyknown", "alreadyimported", "knowntransaction", "noncetoolow", "oldnonce"];
+    let is_taken =
+        phrases.iter().any(|phrase| words.contains(phrase)) || provider.knows(keccak(raw)).await;
+    Ok((!is_taken).then_some(refusal))
 }

@@ -3,7 +3,7 @@
 use nitro_protocols::Address;
 use sha2::{Digest, Sha256};
 
-use super::{Error, eth::At, provider::Provider};
+use super::{Error, KnownAddresses, eth::At, provider::Provider};
 use crate::tools::PAYMENT_APP;
 
 const ADJUDICATOR_SHA256: &str = "f70943ce07d5c4f8bc64ee6cd3872b4a78d175957151e478afa42c458d42e4e7";
@@ -48,6 +48,9 @@ impl Contract {
         let found = match Self::ALL.into_iter().find(|known| known.has_code(&code)) {
             Some(known) if known == self => return Ok(()),
             Some(known) => format!("the {}", known.name()),
+            None if code.is_empty() && KnownAddresses::get().all().contains(&address) => {
+                return Err(Error::NotDeployed { contract, chain_id });
+            }
             None if code.is_empty() => {
                 return Err(Error::NoContract { contract, address, chain_id });
             }

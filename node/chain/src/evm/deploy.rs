@@ -1,22 +1,27 @@
 //! Puts the three contracts on a chain.
 
-use std::{path::Path, time::Duration};
+mod creation;
+mod known;
 
-use nitro_protocols::{Address, Amount, Network, Signer, keccak};
-use tokio::time::{Instant, sleep};
+use std::path::Path;
 
+use nitro_protocols::{Address, Amount, Network, Signer};
+
+use self::creation::Creator;
+pub use self::known::KnownAddresses;
 use super::{
-    DEFAULT_MAX_FEE_PER_GAS, DEFAULT_TIMEOUT, Error,
+    Error,
     account::Account,
     code::Contract,
     eth::{Action, At},
-    fees::Market,
-    is_development,
-    provider::{Fault, Provider},
+    fees::Pricing,
+    provider::Provider,
+    reach,
 };
-use crate::tools::{Artifacts, PAYMENT_APP};
-
-const LONGEST_WAIT: Duration = Duration::from_secs(600);
+use crate::{
+    chains,
+    tools::{Artifacts, PAYMENT_APP},
+};
 
 /// The contracts that are on the chain already.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -26,7 +31,37 @@ pub struct Existing {
     pub payment_app: Option<Address>,
 }
 
-/// Checks each contract whose address is given, and deploys the others.
+impl Existing {
+    /// Adds each missing contract that the chain has at its known address.
+    pub async fn or_known(self, urls: &[String]) -> Result<Self, Error> {
+        self.or_known_at(&reach(urls).await?.0).await
+    }
+
+    async fn or_known_at(self, provider: &Provider) -> Result<Self, Error> {
+        let mut found = self.all();
+        let known = Contract::ALL.into_iter().zip(KnownAddresses::get().all());
+        for (address, (contract, known)) in found.iter_mut().zip(known) {
+            if address.is_none() {
+                let code = provider.code(known, At::Latest).await;
+                let code = code.map_err(|fault| provider.error(fault))?;
+                *address = contract.has_code(&code).then_some(known);
+            }
+        }
+        let [adjudicator, consensus_app, payment_app] = found;
+        Ok(Self { adjudicator, consensus_app, payment_app })
+    }
+
+    pub fn is_complete(self) -> bool {
+        !self.all().contains(&None)
+    }
+
+    fn all(self) -> [Option<Address>; 3] {
+        [self.adjudicator, self.consensus_app, self.payment_app]
+    }
+}
+
+/// Checks each contract whose address is given, and finds or deploys the others. They get their
+/// [`KnownAddresses`] if the chain has the deterministic deployer.
 ///
 /// The published two come from `artifacts`, or else from their pinned npm package.
 pub async fn deploy(
@@ -35,10 +70,23 @@ pub async fn deploy(
     existing: Existing,
     artifacts: Option<&Path>,
 ) -> Result<Network, Error> {
-    let provider = Provider::new(url, DEFAULT_TIMEOUT)?;
-    let chain_id = provider.chain_id().await.map_err(|fault| provider.error(fault))?;
+    deploy_capped(&[url.into()], signer, existing, artifacts, None).await
+}
+
+/// [`deploy`] through the first of `urls` that works, paying at most `max_fee_per_gas` wei for a
+/// unit of gas.
+pub async fn deploy_capped(
+    urls: &[String],
+    signer: &Signer,
+    existing: Existing,
+    artifacts: Option<&Path>,
+    max_fee_per_gas: Option<Amount>,
+) -> Result<Network, Error> {
+    let (provider, chain_id) = reach(urls).await?;
+    let has_deployer =
+        known::has_deployer(&provider).await.map_err(|fault| provider.error(fault))?;
     let account = Account::new(signer.clone(), chain_id);
-    let given = [existing.adjudicator, existing.consensus_app, existing.payment_app];
+    let given = existing.or_known_at(&provider).await?.all();
     let published = match (given, artifacts) {
         ([Some(_), Some(_), _], _) => Artifacts { adjudicator: vec![], consensus_app: vec![] },
         (_, Some(dir)) => Artifacts::from_dir(dir)?,
@@ -55,13 +103,15 @@ pub async fn deploy(
             None => rehearse(&provider, &account, contract, creation).await?,
         }
     }
+    let (chain, pricing) = (chains::of(chain_id), Pricing::new(chain_id, max_fee_per_gas));
+    let creator = Creator { provider: &provider, account: &account, chain, pricing, has_deployer };
     let mut addresses = given.map(Option::unwrap_or_default);
     let mut done = String::new();
     for (((contract, given), creation), address) in contracts().zip(&mut addresses) {
         if given.is_none() {
+            let created = creator.create(contract, creation).await;
             let contract = contract.name();
-            let pause = Duration::from_millis(if is_development(chain_id) { 20 } else { 1000 });
-            *address = (create(&provider, &account, creation, pause).await)
+            *address = created
                 .map_err(|fault| Error::Deploy { contract, reason: format!("{fault}{done}") })?;
             tracing::info!(%address, "deployed the {contract}");
             done += &format!("; the {contract} is deployed at {address}");
@@ -83,39 +133,4 @@ async fn rehearse(
         Err(fault) => fault.to_string(),
     };
     Err(Error::Deploy { contract: contract.name(), reason })
-}
-
-async fn create(
-    provider: &Provider,
-    account: &Account,
-    creation: &Action,
-    pause: Duration,
-) -> Result<Address, Fault> {
-    let from = account.address();
-    let head = provider.header(At::Latest).await?;
-    let (nonce, balance, gas, tip) = tokio::try_join!(
-        provider.nonce(from, head.at()),
-        provider.balance(Address::ZERO, from, head.at()),
-        provider.gas_limit(from, creation, &head),
-        provider.tip(&head),
-    )?;
-    let base = head.base_fee_per_gas.unwrap_or_default();
-    let fees = Market { base, tip, cap: DEFAULT_MAX_FEE_PER_GAS.into() }.offer(None);
-    let cost = fees.max.checked_mul(gas.into()).unwrap_or(Amount::MAX);
-    if balance < cost {
-        return Err(Fault::Refused(format!("{from} holds {balance} wei, and gas needs {cost}")));
-    }
-    let raw = account.sign(creation, nonce, gas, fees, &head)?;
-    provider.broadcast(&raw).await?;
-
-    let (hash, started) = (keccak(&raw), Instant::now());
-    while started.elapsed() < LONGEST_WAIT {
-        // The transaction is out, so a provider that falters is asked again.
-        if let Ok(Some(receipt)) = provider.receipt(hash).await {
-            let address = receipt.contract_address.filter(|_| receipt.status == 1);
-            return address.ok_or_else(|| Fault::Refused(format!("transaction {hash} failed")));
-        }
-        sleep(pause).await;
-    }
-    Err(Fault::Refused(format!("transaction {hash} is in no block after {LONGEST_WAIT:?}")))
 }

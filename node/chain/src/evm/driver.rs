@@ -24,7 +24,7 @@ use super::{
     provider::Fault,
     reader::{Reader, View},
     sender::Sender,
-    wallet::reserve::{cost, least_gas},
+    wallet::reserve::least_gas,
 };
 
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(5);
@@ -284,12 +284,12 @@ impl Driver<'_> {
         if self.gas_read_at.is_some_and(|at| at.elapsed() < interval.max(self.pace.retry)) {
             return None;
         }
-        let Context { provider, account, max_fee_per_gas, .. } = self.context;
+        let Context { provider, account, .. } = self.context;
         let balance = provider.balance(Address::ZERO, account.address(), head.at());
-        let (balance, price) = tokio::try_join!(balance, provider.gas_price()).ok()?;
+        let (balance, market) = tokio::try_join!(balance, self.context.market(head)).ok()?;
         self.gas_read_at = Some(Instant::now());
         let gas = least_gas(&self.engine.ledgers().await.ok()?.guarantees);
-        Some((balance, cost(gas, price.min(*max_fee_per_gas))))
+        Some((balance, market.budget(gas)))
     }
 
     async fn wait(&mut self, started: Instant) -> Result<(), Stopped> {

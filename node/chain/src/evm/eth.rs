@@ -80,7 +80,6 @@ pub(crate) struct Receipt {
     #[serde(deserialize_with = "quantity")]
     pub status: u64,
     pub block_number: Option<U64>,
-    pub contract_address: Option<Address>,
     gas_used: Option<Amount>,
     effective_gas_price: Option<Amount>,
     /// What an OP Stack chain charges besides, for its data.
@@ -94,6 +93,14 @@ impl Receipt {
         let gas = self.gas_used.and_then(|gas| gas.checked_mul(price));
         gas.unwrap_or_default().saturating_add(self.l1_fee.unwrap_or_default())
     }
+}
+
+/// The gas of a transaction.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Gas {
+    pub estimate: u64,
+    /// The estimate, and room for the state to change meanwhile.
+    pub limit: u64,
 }
 
 /// What a transaction does. Without `to`, it creates a contract.
@@ -208,23 +215,22 @@ impl Provider {
         self.number("eth_getTransactionCount", &[json!(of), at.into()]).await
     }
 
-    /// The gas limit for `action`: the estimate, and room for the state to change meanwhile.
-    pub(crate) async fn gas_limit(
+    pub(crate) async fn gas(
         &self,
         from: Address,
         action: &Action,
         head: &Header,
-    ) -> Result<u64, Fault> {
+    ) -> Result<Gas, Fault> {
         /// No transaction may name more on Ethereum (EIP-7825).
         const MOST: u64 = 1 << 24;
         let params = [action.to_json(from), head.at().into()];
         let estimate = self.number("eth_estimateGas", &params).await?;
         // No code runs, so nothing can change it.
         if estimate == PLAIN_TRANSFER_GAS {
-            return Ok(estimate);
+            return Ok(Gas { estimate, limit: estimate });
         }
         let padded = estimate.saturating_add(estimate / 4 + 25_000);
-        Ok(padded.min(MOST).min(head.gas_limit).max(estimate))
+        Ok(Gas { estimate, limit: padded.min(MOST).min(head.gas_limit).max(estimate) })
     }
 
     pub(crate) async fn gas_price(&self) -> Result<Amount, Fault> {

@@ -15,6 +15,7 @@ mod port;
 mod provider;
 mod reader;
 mod sender;
+mod survey;
 mod token;
 mod wallet;
 
@@ -28,14 +29,15 @@ use self::{
     account::Account,
     code::Contract,
     eth::{At, Header},
-    fees::Market,
+    fees::{Market, Pricing},
     provider::{Fault, Provider},
     wallet::book::Book,
 };
 pub use self::{
-    deploy::{Existing, deploy},
+    deploy::{Existing, KnownAddresses, deploy, deploy_capped},
     pace::{DEFAULT_POLL, Usage, daily_requests},
     provider::Transport,
+    survey::{LogRange, Survey},
     token::Token,
 };
 use crate::{
@@ -43,8 +45,6 @@ use crate::{
     chains::{self, Finality},
 };
 
-/// 500 gwei.
-pub const DEFAULT_MAX_FEE_PER_GAS: u64 = 500_000_000_000;
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Whether anvil, Hardhat or `geth --dev` uses this chain id.
@@ -61,12 +61,19 @@ pub enum Error {
     Provider { provider: String, reason: String },
     #[error("there is no contract at the {contract} address {address} on chain {chain_id}")]
     NoContract { contract: &'static str, address: Address, chain_id: u64 },
+    #[error(
+        "the {contract} is not at its known address on chain {chain_id}: set the addresses that \
+         your peers use, or put the contracts there with `nitro deploy`"
+    )]
+    NotDeployed { contract: &'static str, chain_id: u64 },
     #[error("the {contract} address {address} does not hold the pinned {contract}, but {found}")]
     WrongCode { contract: &'static str, address: Address, found: String },
     #[error("the token {address} is refused: {reason}")]
     Token { address: Address, reason: String },
     #[error("the maximum fee per gas is zero, so no transaction could be sent")]
     NoFee,
+    #[error("the store's chain journal is damaged ({0}): restore the store from a backup")]
+    Journal(String),
     #[error("the {contract} was not deployed: {reason}")]
     Deploy { contract: &'static str, reason: String },
     #[error(transparent)]
@@ -85,7 +92,7 @@ pub struct Options {
     pub payment_app: Address,
     /// 0 and 1 both mean "in a block". By default the chain's own finality decides.
     pub confirmations: Option<u64>,
-    /// In wei.
+    /// In wei. By default the limit follows what each transaction is worth.
     pub max_fee_per_gas: Option<Amount>,
     /// The ERC-20 tokens allowed.
     pub tokens: Vec<Address>,
@@ -142,7 +149,7 @@ struct Context {
     network: Network,
     finality: Finality,
     poll: Duration,
-    max_fee_per_gas: Amount,
+    pricing: Pricing,
     health: watch::Sender<Health>,
 }
 
@@ -152,17 +159,30 @@ impl Context {
     }
 
     async fn market(&self, head: &Header) -> Result<Market, Fault> {
-        let (base, tip) =
-            (head.base_fee_per_gas.unwrap_or_default(), self.provider.tip(head).await?);
-        Ok(Market { base, tip, cap: self.max_fee_per_gas })
+        self.pricing.market(&self.provider, head).await
     }
 }
 
-/// A provider's chain id, and the time of its newest block in seconds.
-pub async fn glance(url: &str) -> Result<(u64, u64), Error> {
-    let provider = Provider::new(url, DEFAULT_TIMEOUT)?;
-    let read = tokio::try_join!(provider.chain_id(), provider.header(At::Latest));
-    read.map(|(chain_id, head)| (chain_id, head.timestamp)).map_err(|fault| provider.error(fault))
+/// The providers' chain id, and the time of the newest block in seconds.
+pub async fn glance(urls: &[String]) -> Result<(u64, u64), Error> {
+    let (provider, chain_id) = reach(urls).await?;
+    let head = provider.header(At::Latest).await.map_err(|fault| provider.error(fault))?;
+    Ok((chain_id, head.timestamp))
+}
+
+/// The providers as one, and their chain id.
+async fn reach(urls: &[String]) -> Result<(Provider, u64), Error> {
+    let (first, rest) = urls.split_first().ok_or_else(|| Error::Url("none is given".into()))?;
+    let provider = Provider::new(first, DEFAULT_TIMEOUT)?.or(rest)?;
+    let chain_id = provider.agree_on_chain().await?;
+    Ok((provider, chain_id))
+}
+
+/// Refuses a stored journal that cannot be read. Taken as empty, it would have the node repeat a
+/// wallet transfer, or give up a deposit that can still land.
+pub fn check_journal(stored: &[u8]) -> Result<(), Error> {
+    let parts = port::Parts::read(stored)?;
+    sender::check_parts(&parts).and(reader::check_parts(&parts))
 }
 
 /// Serves one engine from its providers.
@@ -181,8 +201,7 @@ impl Client {
     /// Checks the code of the three contracts, and each token. It sends and writes nothing.
     pub async fn connect(options: Options, signer: Signer) -> Result<Self, Error> {
         let Options { adjudicator, consensus_app, payment_app, .. } = options;
-        let max_fee_per_gas = options.max_fee_per_gas.unwrap_or(DEFAULT_MAX_FEE_PER_GAS.into());
-        if max_fee_per_gas.is_zero() {
+        if options.max_fee_per_gas.is_some_and(Amount::is_zero) {
             return Err(Error::NoFee);
         }
         let provider = Provider::over(&options.url, options.transport, options.timeout)?;
@@ -212,7 +231,7 @@ impl Client {
             network: Network { chain_id, adjudicator, consensus_app, payment_app },
             finality: options.confirmations.map_or(chains::of(chain_id).finality, Finality::Depth),
             poll: options.poll,
-            max_fee_per_gas,
+            pricing: Pricing::new(chain_id, options.max_fee_per_gas),
             health: watch::Sender::default(),
         };
         Ok(Self { context: Arc::new(context), tokens })
@@ -239,7 +258,7 @@ impl Client {
         reader::has_traces(&self.context.provider).await
     }
 
-    /// Ends when the engine stops, and only then.
+    /// Ends when the engine stops, and only then. The journal must have passed [`check_journal`].
     pub async fn run(self, port: ChainPort) {
         driver::run(&self.context, port).await;
     }

@@ -15,7 +15,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use tokio::sync::{mpsc, oneshot};
 
-use super::provider::Fault;
+use super::{Error, provider::Fault};
 
 /// Why a round ended early.
 #[derive(Debug, thiserror::Error)]
@@ -26,27 +26,37 @@ pub(super) enum Interrupt {
     Stopped(#[from] Stopped),
 }
 
+/// The stored journal: a JSON object, with a part for each of its writers.
+#[derive(Default)]
+pub(super) struct Parts(Map<String, Value>);
+
+impl Parts {
+    pub(super) fn read(stored: &[u8]) -> Result<Self, Error> {
+        let parts = serde_json::from_slice(if stored.is_empty() { b"{}" } else { stored });
+        parts.map(Self).map_err(|error| Error::Journal(error.to_string()))
+    }
+
+    pub(super) fn check<T: DeserializeOwned>(&self, name: &str) -> Result<(), Error> {
+        let read = self.0.get(name).map(T::deserialize).transpose();
+        read.map(drop).map_err(|error| Error::Journal(format!("{name}: {error}")))
+    }
+}
+
 pub(super) struct Engine {
     inputs: LaneSender<ChainInput>,
-    /// The stored journal: a JSON object, with a part for each of its writers.
     journal: tokio::sync::Mutex<Map<String, Value>>,
 }
 
 impl Engine {
-    /// A journal that cannot be read counts as empty. The chain has the nonce, and a call that has
-    /// landed reverts the second time.
+    /// The journal has passed [`check_journal`](super::check_journal).
     pub(super) fn new(inputs: LaneSender<ChainInput>, journal: &[u8]) -> Self {
-        let parts =
-            serde_json::from_slice::<Map<_, _>>(if journal.is_empty() { b"{}" } else { journal });
-        let parts = parts.inspect_err(|error| tracing::warn!(%error, "ignoring the chain journal"));
-        Self { inputs, journal: parts.unwrap_or_default().into() }
+        Self { inputs, journal: Parts::read(journal).unwrap_or_default().0.into() }
     }
 
+    /// A part that was never written is the default.
     pub(super) fn load<T: DeserializeOwned + Default>(&mut self, part: &str) -> T {
-        let Some(stored) = self.journal.get_mut().get(part) else { return T::default() };
-        let read = T::deserialize(stored);
-        read.inspect_err(|error| tracing::warn!(%error, part, "ignoring the chain journal"))
-            .unwrap_or_default()
+        let stored = self.journal.get_mut().get(part);
+        stored.and_then(|stored| T::deserialize(stored).ok()).unwrap_or_default()
     }
 
     pub(super) async fn tell(&self, event: ChainEvent) -> Result<(), Stopped> {

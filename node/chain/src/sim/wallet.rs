@@ -43,7 +43,8 @@ impl Accounts {
         }
         chain.transfer(order.asset, from, order.to, amount);
         let hash = Some(keccak(format!("{from} {}", order.id).as_bytes()));
-        Ok(Transfer { order, from, amount, status: TransferStatus::Confirmed, hash, reason: None })
+        let (status, kept_for_tokens) = (TransferStatus::Confirmed, Amount::ZERO);
+        Ok(Transfer { order, from, amount, kept_for_tokens, status, hash, reason: None })
     }
 }
 

@@ -97,7 +97,7 @@ async fn providers_on_different_chains_are_refused() {
 
 #[tokio::test]
 async fn deploy_adds_only_what_is_missing_and_checks_the_rest_first() {
-    let chain = Chain::start().await;
+    let chain = Chain::with(&["--disable-default-create2-deployer"]).await;
     let Network { adjudicator, consensus_app, payment_app, .. } = chain.network;
     let deploy = async |existing, dir| evm::deploy(&chain.ws_url(), &us(), existing, dir).await;
 

@@ -1,6 +1,13 @@
 //! A defence gets into a block in time, at a bounded price.
 
+mod refusals;
+mod rollups;
+mod stakes;
+
+use ethers_core::{types::Transaction, utils::rlp};
 use nitro_chain::evm::Options;
+use nitro_engine::chain::{Order, Purse, TransferStatus};
+use nitro_protocols::Address;
 use serde_json::{Value, json};
 
 use crate::{
@@ -12,6 +19,37 @@ const CAP: u64 = 100 * GWEI;
 
 fn fees(transaction: &Value) -> (u64, u64) {
     (quantity(&transaction["maxFeePerGas"]), quantity(&transaction["maxPriorityFeePerGas"]))
+}
+
+/// The transaction that a request hands to the provider, if it is such a request.
+pub(crate) fn offered(method: &str, params: &[Value]) -> Option<Transaction> {
+    let raw = params.first()?.as_str().filter(|_| method == "eth_sendRawTransaction")?;
+    Some(rlp::decode(&const_hex::decode(raw).unwrap()).unwrap())
+}
+
+/// Refuses each tip below `floor`, in words that no known client uses.
+pub(crate) fn set_tip_floor(filter: &Filter, floor: u64) {
+    filter.refuse(move |method, params| {
+        let tip = offered(method, params)?.max_priority_fee_per_gas?;
+        (tip < floor.into()).then_some("policy 7")
+    });
+}
+
+/// Mines a block with this base fee, and gives the next block the same.
+pub(crate) async fn mine_at(chain: &Chain, gwei: u64) {
+    let fee = json!([format!("{:#x}", gwei * GWEI)]);
+    chain.ask("anvil_setNextBlockBaseFeePerGas", fee.clone()).await;
+    chain.mine(1).await.unwrap();
+    chain.ask("anvil_setNextBlockBaseFeePerGas", fee).await;
+}
+
+/// Sends the native asset out of the wallet, and gives how that ends.
+async fn transfer(node: &Node, amount: Option<u64>) -> TransferStatus {
+    let (to, amount) = (Address([0xee; 20]), amount.map(Into::into));
+    let order = Order { id: "a".into(), from: Purse::Own, to, asset: ETH, amount };
+    node.wallet.send(order, &[]).await.unwrap();
+    let status = async || node.wallet.transfer("a").await.unwrap().unwrap().status;
+    until(status, |status| status.is_final()).await
 }
 
 async fn capped_node(chain: &Chain, url: String) -> Node {

@@ -286,6 +286,60 @@ async fn all_that_can_be_spared_leaves_the_reserve_and_the_wanted_deposits() {
 }
 
 #[tokio::test]
+async fn all_of_the_native_asset_leaves_the_gas_for_the_tokens() {
+    for own_key in [None, Some(Signer::from_bytes(&[9; 32]).unwrap())] {
+        let chain = Chain::start().await;
+        let token = chain.deploy(fixtures::TOKEN).await.unwrap();
+        let holder = own_key.clone().unwrap_or_else(us).address();
+        chain.mint(token, holder, 900.into()).await.unwrap();
+        let options = Options { own_key, tokens: vec![token], ..chain.options(chain.ws_url()) };
+        let node = Node::start(options, Seen::default()).await;
+        let all_gas = |id| Order { from: Purse::Gas, ..order(id, ETH, None) };
+
+        node.wallet.send(all_gas("a"), &[]).await.unwrap();
+        until_status(&node, "a", Confirmed).await;
+        assert!(chain.balance(ETH, us().address()).await.unwrap() < (ETHER / 100).into());
+        node.wallet.send(order("b", token, None), &[]).await.unwrap();
+        until_status(&node, "b", Confirmed).await;
+        assert_eq!(received(&chain, token).await, 900.into());
+
+        // With the tokens gone, nothing is kept.
+        node.wallet.send(all_gas("c"), &[]).await.unwrap();
+        until_status(&node, "c", Confirmed).await;
+        let price = quantity(&chain.ask("eth_gasPrice", json!([])).await);
+        assert!(chain.balance(ETH, us().address()).await.unwrap() < (100_000 * price).into());
+    }
+}
+
+#[tokio::test]
+async fn a_transfers_id_lasts_a_day_however_many_follow_it() {
+    let chain = Chain::start().await;
+    let node = chain.node(0).await;
+    node.wallet.send(order("first", ETH, Some(7)), &[]).await.unwrap();
+    until_status(&node, "first", Confirmed).await;
+    let mut stored = node.stop().await;
+    let mut journal: Value = serde_json::from_slice(&stored.journal).unwrap();
+    let records = journal["transfers"].as_array_mut().unwrap();
+    for number in 1..1999 {
+        records.push(records[0].clone());
+        records[number]["transfer"]["order"]["id"] = number.to_string().into();
+    }
+    stored.journal = journal.to_string().into();
+
+    let node = restart(&chain, stored).await;
+    node.wallet.send(order("last", ETH, Some(7)), &[]).await.unwrap();
+    until_status(&node, "last", Confirmed).await;
+    let repeated = node.wallet.send(order("first", ETH, Some(7)), &[]).await;
+    assert_eq!(repeated.unwrap().status, Confirmed);
+    let refusal = node.wallet.send(order("more", ETH, Some(7)), &[]).await.unwrap_err();
+    assert!(refusal.to_string().contains("2000 transfers in a day"), "{refusal}");
+
+    chain.advance_time(86_401).await.unwrap();
+    node.wallet.send(order("more", ETH, Some(7)), &[]).await.unwrap();
+    assert_eq!(node.wallet.transfer("first").await, Ok(None));
+}
+
+#[tokio::test]
 async fn payouts_can_be_sent_from_an_own_account_that_has_no_gas() {
     let chain = Chain::start().await;
     let own = Signer::from_bytes(&[9; 32]).unwrap();

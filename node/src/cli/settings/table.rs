@@ -3,7 +3,6 @@
 use std::{fmt::Display, net::SocketAddr, net::ToSocketAddrs, str::FromStr, time::Duration};
 
 use clap::builder::{BoolishValueParser, TypedValueParser};
-use nitro_chain::evm::DEFAULT_MAX_FEE_PER_GAS;
 
 use crate::{
     Builder,
@@ -192,8 +191,8 @@ const CHAIN: &[Setting] = &[
     Setting {
         name: "max-fee-per-gas",
         takes: One("AMOUNT"),
-        help: "The most to pay for a unit of gas",
-        default: Builtin(|_| Units::default().show(DEFAULT_MAX_FEE_PER_GAS.into(), Address::ZERO)),
+        help: "The most to pay for a unit of gas, in place of a limit that follows what is at stake",
+        default: Nothing,
         apply: |b, text| {
             Ok(b.max_fee_per_gas(Units::default().amount(&text.parse()?, Address::ZERO)?))
         },

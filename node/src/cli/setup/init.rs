@@ -82,7 +82,7 @@ pub(super) async fn run(args: Args, flags: &ArgMatches) -> anyhow::Result<()> {
 /// The hub, if it is on the provider's chain and uses whichever contracts were given.
 async fn find_hub(multiaddr: &str, given: &Builder) -> anyhow::Result<Probed> {
     nitro_p2p::address_of(multiaddr).context("--hub")?;
-    let (chain_id, _) = evm::glance(given.chain.url()?).await?;
+    let (chain_id, _) = evm::glance(given.chain.all_urls()?).await?;
     let hub = nitro_p2p::probe(multiaddr, &checks::stranger()?).await?;
     let ours = Network {
         chain_id,

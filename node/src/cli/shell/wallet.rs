@@ -39,7 +39,7 @@ pub(in crate::cli) struct Send {
     /// Where to. In mixed case it must pass its checksum
     #[arg(value_parser = SendFromWallet::read_recipient)]
     address: Address,
-    /// Like 0.1eth or 20usdc; or `all`, for all but the gas to defend the ledgers
+    /// Like 0.1eth or 20usdc; or `all`, for all but the gas to defend the ledgers and send the tokens
     amount: Portion,
     /// A token's symbol or address [default: the one that the amount's unit names, else ETH]
     #[arg(long)]
@@ -72,6 +72,11 @@ pub(super) async fn run(session: &Session, command: Command) -> anyhow::Result<(
         ("To", transfer.to.to_string()),
     ];
     rows.extend(each("Transaction", &transfer.hash));
+    if !transfer.kept_for_tokens.is_zero() {
+        let kept = session.units.show(transfer.kept_for_tokens, Address::ZERO);
+        let why = "as gas for the tokens still in the wallet; send them, then send `all` again";
+        rows.push(("Kept", format!("{kept} {why}")));
+    }
     session.print(&transfer, || fields(rows))
 }
 

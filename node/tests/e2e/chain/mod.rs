@@ -7,7 +7,7 @@ mod finality;
 mod hidden_calls;
 mod providers;
 #[path = "../../../chain/tests/client/proxy.rs"]
-mod proxy;
+pub(crate) mod proxy;
 mod several_providers;
 
 use nitro_chain::{evm::abi, tools::Anvil};

@@ -187,6 +187,10 @@ impl Endpoint {
         }
     }
 
+    pub(super) async fn block_number_once(&self) -> Option<u64> {
+        self.try_once::<U64>("eth_blockNumber", &[]).await.ok().map(|number| number.as_u64())
+    }
+
     async fn refuses_everything(&self) -> bool {
         let answer = self.try_once::<IgnoredAny>("eth_blockNumber", &[]).await;
         matches!(answer, Err(Failure::RateLimit | Failure::Ambiguous(_)))

@@ -206,6 +206,11 @@ impl Provider {
         self.in_order()[0].stream(method, params, sink).await
     }
 
+    /// The first provider's newest block, asked for once and at once, to measure its limits.
+    pub(crate) async fn block_number_once(&self) -> Option<u64> {
+        self.in_order()[0].block_number_once().await
+    }
+
     /// A signal for each new block, if the provider gives one. It ends with its connection.
     pub(crate) async fn new_heads(&self) -> Option<Subscription<IgnoredAny>> {
         self.in_order()[0].new_heads().await

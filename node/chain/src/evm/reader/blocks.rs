@@ -20,7 +20,7 @@ use crate::{
 const STALE_AFTER_SECONDS: u64 = 600;
 const STALE: &str = "its newest block is more than 10 minutes old";
 /// The journal's part for the newest block of which a reading was reported.
-const PART: &str = "reported";
+pub(super) const PART: &str = "reported";
 
 /// The newest block.
 #[derive(Debug, Clone, Copy)]

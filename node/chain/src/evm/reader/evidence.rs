@@ -29,7 +29,7 @@ use crate::{
     },
 };
 
-const PART: &str = "unsolved";
+pub(super) const PART: &str = "unsolved";
 /// Searches for one transaction's calls after each start. The pause between them doubles.
 const SEARCHES: u32 = 10;
 /// Confirmed transactions whose calls are still looked for.

@@ -49,11 +49,20 @@ use self::{
     steady::Steady,
 };
 pub(super) use self::{patrol::batches_per_poll, trace::has_traces};
-use super::{Context, eth::Header, pace::Pace, port::Engine};
+use super::{
+    Context, Error,
+    eth::Header,
+    pace::Pace,
+    port::{Engine, Parts},
+};
 
 const PROBLEMS_SHOWN: usize = 8;
 
 type Live = BTreeMap<ChannelId, LiveChannel>;
+
+pub(super) fn check_parts(parts: &Parts) -> Result<(), Error> {
+    parts.check::<u64>(blocks::PART).and(parts.check::<Vec<Vec<pages::Log>>>(evidence::PART))
+}
 
 /// The blocks that the engine was last told of.
 #[derive(Debug, Clone, Copy)]

@@ -2,19 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ethers_core::types::U256;
 use futures::future::join_all;
 use nitro_protocols::{Address, Amount, ChannelId, Hash, adjudicator::Call};
 use tokio::time::Instant;
 
-use super::{MOST_PENDING, Sender, Want, digest};
+use super::{MOST_PENDING, Round, Sender, Want, digest, settle::FREE_STRIKES};
 use crate::evm::{
     Context,
-    eth::{Action, Header, PARALLEL},
-    fees::{Fees, Market},
+    eth::{Action, Gas, Header, PARALLEL},
+    fees::{Fees, Market, Stake, cost},
     provider::Fault,
     token::{Trial, approve},
-    wallet::reserve::{DEPOSIT_GAS, DISPUTE_GAS, cost, least_gas},
+    wallet::reserve::{DEPOSIT_GAS, DISPUTE_GAS, least_gas},
 };
 
 /// Several times what it takes to conclude and pay two plain accounts.
@@ -28,21 +27,34 @@ pub(super) struct Job {
     pub action: Action,
     pub digest: Hash,
     pub gas: u64,
+    /// The estimate alone, without room for the state to change.
+    least_gas: u64,
     pub deadline: Option<u64>,
+    stake: Stake,
     /// What its value and its fees must leave in the account.
     pub keep: Amount,
 }
 
 impl Job {
     pub(super) fn new(channel: Option<ChannelId>, action: Action, gas: u64) -> Self {
-        Self { channel, digest: digest(&action), action, gas, deadline: None, keep: Amount::ZERO }
+        let (digest, stake, keep) = (digest(&action), Stake::Native(action.value), Amount::ZERO);
+        Self { channel, digest, action, gas, least_gas: gas, deadline: None, stake, keep }
     }
 
-    /// A mempool wants the account to cover the most that a transaction could cost.
-    pub(super) fn within_means(&self, Fees { max, tip }: Fees, balance: Amount) -> Fees {
-        let spare = balance.saturating_sub(self.action.value).saturating_sub(self.keep);
-        let max = max.min((U256::from(spare) / self.gas.max(1)).into());
-        Fees { max, tip: tip.min(max) }
+    /// The most that it may offer for a unit of gas.
+    pub(super) fn cap(&self, market: &Market) -> Amount {
+        market.cap(self.stake, self.gas, self.deadline.is_some())
+    }
+
+    /// The most that it takes from the account at today's prices.
+    pub(super) fn cost(&self, market: &Market) -> Amount {
+        let gas = cost(self.gas, market.price().min(self.cap(market)));
+        Amount::saturating_sum([self.action.value, gas, market.surcharge(&self.action)])
+    }
+
+    pub(super) fn within_means(&self, fees: Fees, round: &Round<'_>) -> Fees {
+        let taken = [self.action.value, self.keep, round.market.surcharge(&self.action)];
+        fees.within(round.balance.saturating_sub(Amount::saturating_sum(taken)), self.gas)
     }
 }
 
@@ -75,15 +87,20 @@ impl Sender<'_> {
     pub(super) async fn jobs(
         &mut self,
         candidates: Vec<ChannelId>,
-        head: &Header,
-        market: &Market,
+        round: &Round<'_>,
         balance: &mut Amount,
     ) -> Result<Vec<Job>, Fault> {
+        let Round { head, market, .. } = round;
         let mut jobs = Vec::new();
         let mut allowance_used = BTreeMap::<Address, Amount>::new();
         let mut unapproved = BTreeMap::<Address, TokenDeposit>::new();
         for channels in candidates.chunks(PARALLEL) {
-            let tried = join_all(channels.iter().map(|channel| self.try_want(*channel, head)));
+            // The rest are routine and new, and would keep the defences waiting for the provider.
+            let is_pressing = |id| self.wants[id].deadline.is_some() || self.journal.serves(*id);
+            if self.is_guessing && !channels.iter().any(is_pressing) {
+                break;
+            }
+            let tried = join_all(channels.iter().map(|channel| self.try_want(*channel, round)));
             for (&channel, tried) in channels.iter().zip(tried.await) {
                 let Some((job, deposit)) = self.unless_failed(channel, tried, head)? else {
                     continue;
@@ -92,7 +109,7 @@ impl Sender<'_> {
                     // Deposits share an allowance, so one that is held back must not take it.
                     let is_new = self.journal.pending_with(self.wants[&channel].digest).is_none();
                     if let Some(gas) = self.reserve_from(channel).filter(|_| is_new)
-                        && *balance < cost(gas.saturating_add(DEPOSIT_GAS), market.price())
+                        && *balance < market.budget(gas.saturating_add(DEPOSIT_GAS))
                     {
                         self.fail(channel, self.lacks(RESERVE), head);
                         continue;
@@ -106,7 +123,7 @@ impl Sender<'_> {
                     }
                     allowance_used.insert(token, used.saturating_add(amount));
                 }
-                jobs.extend(job.filter(|job| self.afford(job, head, market, balance)));
+                jobs.extend(job.and_then(|job| self.afford(job, round, balance)));
             }
             if jobs.len() >= MOST_PENDING {
                 break;
@@ -116,13 +133,13 @@ impl Sender<'_> {
         for all in unapproved.values().filter(|all| !allowance_used.contains_key(&all.token)) {
             let approval = self.approval(all, head).await;
             let approval = self.unless_failed(all.channel, approval, head)?;
-            jobs.extend(approval.filter(|job| self.afford(job, head, market, balance)));
+            jobs.extend(approval.and_then(|job| self.afford(job, round, balance)));
         }
         jobs.truncate(MOST_PENDING);
         Ok(jobs)
     }
 
-    /// A fault of the provider ends the round. Any other is the want's own.
+    /// A fault of the provider is a failed reading. Any other is the want's own.
     fn unless_failed<T>(
         &mut self,
         channel: ChannelId,
@@ -147,22 +164,26 @@ impl Sender<'_> {
                 {
                     want.barred_until = Some(Instant::now() + self.retry);
                 }
-                Err(fault)
+                self.or_guess(Err(fault), None)
             }
             Ok(value) => Ok(Some(value)),
         }
     }
 
     /// Takes the job's cost out of `balance`. A deposit thus never spends the gas of a defence.
-    fn afford(&mut self, job: &Job, head: &Header, market: &Market, balance: &mut Amount) -> bool {
-        let needed = cost(job.gas, market.price()).saturating_add(job.action.value);
-        let mut left = balance.checked_sub(needed);
+    fn afford(&mut self, mut job: Job, round: &Round<'_>, balance: &mut Amount) -> Option<Job> {
+        let Round { head, market, .. } = round;
+        // A defence that is short of funds needs them for the price more than for spare gas.
+        if job.deadline.is_some() && *balance < cost(2, job.cost(market)) {
+            job.gas = job.least_gas;
+        }
+        let mut left = balance.checked_sub(job.cost(market));
         let mut lack = "the funds for this call and its gas";
         // One that is in the mempool is not taken out because fees have risen.
-        if let Some((gas, what)) = self.gas_to_leave(job)
+        if let Some((gas, what)) = self.gas_to_leave(&job)
             && self.journal.pending_with(job.digest).is_none()
         {
-            let kept = cost(gas, market.price()).saturating_add(self.leaving());
+            let kept = market.budget(gas).saturating_add(self.leaving());
             if left.take_if(|left| *left < kept).is_some() {
                 lack = what;
             }
@@ -171,7 +192,7 @@ impl Sender<'_> {
             self.fail(channel, self.lacks(lack), head);
         }
         *balance = left.unwrap_or(*balance);
-        left.is_some()
+        left.map(|_| job)
     }
 
     /// Peers must not be able to drain the reserve. Nor must they be able to stop the operator's
@@ -192,8 +213,8 @@ impl Sender<'_> {
         Fault::Refused(format!("the account {} lacks {what}", self.account.address()))
     }
 
-    async fn try_want(&self, channel: ChannelId, head: &Header) -> Result<Tried, Fault> {
-        let want = &self.wants[&channel];
+    async fn try_want(&self, channel: ChannelId, round: &Round<'_>) -> Result<Tried, Fault> {
+        let (want, head) = (&self.wants[&channel], round.head);
         let mut deposit = None;
         if let Call::Deposit { asset: token, expected_held, amount, .. } = want.call
             && token != Address::ZERO
@@ -204,11 +225,20 @@ impl Sender<'_> {
                 return Ok((None, deposit));
             }
         }
-        let job = self.job(Some(channel), want.action.clone(), head).await?;
-        if want.runs_peer_code() && job.gas > MOST_PAYOUT_GAS {
+        let data_gas = round.market.data_gas(&want.action);
+        let may_guess =
+            want.deadline.is_some() && want.strikes < FREE_STRIKES && !want.runs_peer_code();
+        let job = match self.job(Some(channel), want.action.clone(), head).await {
+            Err(fault) if may_guess && !matches!(fault, Fault::Reverted(_)) => {
+                let gas = guessed_gas(&want.action).saturating_add(data_gas).min(head.gas_limit);
+                Job::new(Some(channel), want.action.clone(), gas)
+            }
+            job => job?,
+        };
+        if want.runs_peer_code() && job.gas > MOST_PAYOUT_GAS.saturating_add(data_gas) {
             return Err(Fault::Refused("the payout to both takes too much gas".into()));
         }
-        Ok((Some(Job { deadline: want.deadline, ..job }), deposit))
+        Ok((Some(Job { deadline: want.deadline, stake: want.stake, ..job }), deposit))
     }
 
     /// Checks all of a token deposit but its allowance, so that no approval is paid for in vain.
@@ -260,12 +290,19 @@ impl Sender<'_> {
         head: &Header,
     ) -> Result<Job, Fault> {
         let digest = digest(&action);
-        let estimate = self.context.provider.gas_limit(self.account.address(), &action, head).await;
-        let gas = match (estimate, self.journal.pending_with(digest)) {
+        let estimate = self.context.provider.gas(self.account.address(), &action, head).await;
+        let Gas { estimate, limit } = match (estimate, self.journal.pending_with(digest)) {
             // A provider's whim is no reason to take a defence out of the mempool.
-            (Err(fault), Some((_, sent))) if !matches!(fault, Fault::Reverted(_)) => sent.gas,
+            (Err(fault), Some((_, sent))) if !matches!(fault, Fault::Reverted(_)) => {
+                Gas { estimate: sent.gas, limit: sent.gas }
+            }
             (estimate, _) => estimate?,
         };
-        Ok(Job::new(channel, action, gas))
+        Ok(Job { least_gas: estimate, ..Job::new(channel, action, limit) })
     }
+}
+
+/// About twice what a challenge, a checkpoint or a conclusion of this size takes.
+fn guessed_gas(action: &Action) -> u64 {
+    250_000 + 70 * action.data.len() as u64
 }

@@ -8,7 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::evm::{fees::Fees, port::Engine, wallet::book::Book};
+use crate::evm::{
+    Error,
+    fees::Fees,
+    port::{Engine, Parts},
+    wallet::book::{self, Book, Record},
+};
 
 const PART: &str = "slots";
 const OWN_PART: &str = "own-slots";
@@ -55,13 +60,18 @@ pub(super) enum Fate {
     #[default]
     Unsent,
     Sent(Instant),
-    /// The mempool wants more for the newest attempt.
-    Underpriced,
     /// The nonce is used. `done` is the digest of our attempt, if one succeeded.
     Mined {
         done: Option<Hash>,
         is_confirmed: bool,
     },
+}
+
+pub(in crate::evm) fn check_parts(parts: &Parts) -> Result<(), Error> {
+    parts.check::<BTreeMap<u64, Slot>>(PART)?;
+    parts.check::<BTreeMap<u64, Slot>>(OWN_PART)?;
+    parts.check::<Amount>(GAS_PART)?;
+    parts.check::<Vec<Record>>(book::PART)
 }
 
 impl Journal {
@@ -109,6 +119,11 @@ impl Journal {
         self.pending().find(|(_, attempt)| attempt.digest == digest)
     }
 
+    /// Whether a call of `channel`, or an approval for one, is pending.
+    pub(super) fn serves(&self, channel: ChannelId) -> bool {
+        self.pending().any(|(_, attempt)| attempt.channel == Some(channel))
+    }
+
     pub(super) fn newest(&self, nonce: u64) -> Option<(&Attempt, Fate)> {
         self.slots.get(&nonce).and_then(|slot| Some((slot.attempts.last()?, slot.fate)))
     }
@@ -132,7 +147,8 @@ impl Journal {
 
     pub(super) fn push(&mut self, nonce: u64, attempt: Attempt) {
         let slot = self.slots.entry(nonce).or_default();
-        if slot.attempts.len() >= ATTEMPTS_KEPT {
+        // One more than is kept, so that a slot still looks full after a `pop`.
+        if slot.attempts.len() > ATTEMPTS_KEPT {
             slot.attempts.remove(0);
         }
         slot.attempts.push(attempt);

@@ -7,6 +7,9 @@
 //! A deposit lands once whatever happens to the journal, as it names the holdings it expects.
 //! The journal keeps a restart from paying for a second try, and lets it outbid the first.
 //! The wallet's [`transfers`] share the queue, and give way to a defence.
+//!
+//! A defence is a call with a deadline. It needs only the account's nonce and a provider that takes
+//! transactions. If anything else cannot be read, the round goes on with a guess.
 
 mod broadcast;
 mod jobs;
@@ -21,15 +24,17 @@ use std::{
 };
 
 use nitro_engine::chain::{ChainEvent, Ledgers};
-use nitro_protocols::{Address, ChannelId, Hash, adjudicator::Call, keccak};
+use nitro_protocols::{Address, Amount, ChannelId, Hash, adjudicator::Call, keccak};
 use tokio::time::Instant;
 
-use self::journal::Journal;
+pub(super) use self::journal::check_parts;
+use self::{broadcast::Refusal, journal::Journal};
 use super::{
     Context, abi,
     account::Account,
     driver::Pace,
     eth::{Action, Header},
+    fees::{Market, Stake},
     port::{Engine, Interrupt},
     provider::Fault,
     reader::View,
@@ -45,6 +50,7 @@ struct Want {
     action: Action,
     digest: Hash,
     deadline: Option<u64>,
+    stake: Stake,
     /// Earlier wants go first.
     order: u64,
     /// As last told to the engine.
@@ -53,6 +59,8 @@ struct Want {
     failed_at: Option<(Hash, Instant)>,
     /// Transactions paid for that did not land it.
     strikes: u32,
+    /// Times in a row that the provider has refused every offer for it.
+    refusals: u32,
     barred_until: Option<Instant>,
 }
 
@@ -71,6 +79,15 @@ impl Want {
         let until = failed.map(|(_, until)| until).max(self.barred_until);
         until.is_some_and(|until| Instant::now() < until)
     }
+}
+
+/// What one round plans by.
+struct Round<'a> {
+    head: &'a Header,
+    market: Market,
+    /// The account's native asset, and its first unused nonce, at `head`.
+    balance: Amount,
+    next_nonce: u64,
 }
 
 fn digest(action: &Action) -> Hash {
@@ -92,6 +109,12 @@ pub(super) struct Sender<'a> {
     changes_planned: u64,
     /// Since when each confirmed nonce of a transfer has had no receipt.
     unexplained: BTreeMap<u64, Instant>,
+    /// The nonces for which the provider has refused every offer.
+    refused: BTreeMap<u64, Refusal>,
+    /// By the account's next nonce, the number and hash of the first head that showed it.
+    sightings: BTreeMap<u64, (u64, Hash)>,
+    /// This round has replaced a failed reading with a guess, so it starts nothing but defences.
+    is_guessing: bool,
     /// The stored transfers have been held against the chain.
     has_compared: bool,
     failures: Vec<ChainEvent>,
@@ -120,6 +143,9 @@ impl<'a> Sender<'a> {
             planned: None,
             changes_planned: 0,
             unexplained: BTreeMap::new(),
+            refused: BTreeMap::new(),
+            sightings: BTreeMap::new(),
+            is_guessing: false,
             has_compared: false,
             failures: Vec::new(),
             stale_deposits: Vec::new(),
@@ -131,13 +157,16 @@ impl<'a> Sender<'a> {
     pub(super) fn want(&mut self, channel: ChannelId, call: Call, deadline: Option<u64>) {
         self.planned = None;
         if let Some(same) = self.wants.get_mut(&channel).filter(|want| want.call == call) {
+            same.barred_until.take_if(|_| deadline != same.deadline);
             same.deadline = deadline;
             return;
         }
         let to = Some(self.context.network.adjudicator);
         let action = Action { to, value: abi::value(&call), data: abi::encode(&call) };
         self.wants_seen += 1;
+        let payee = self.context.own.as_ref().unwrap_or(self.account).address();
         let want = Want {
+            stake: Stake::of(&call, payee),
             call,
             digest: digest(&action),
             action,
@@ -146,6 +175,7 @@ impl<'a> Sender<'a> {
             failure: None,
             failed_at: None,
             strikes: 0,
+            refusals: 0,
             barred_until: None,
         };
         self.wants.insert(channel, want);
@@ -235,8 +265,8 @@ impl<'a> Sender<'a> {
     }
 
     async fn round(&mut self, view: &View) -> Result<(), Interrupt> {
-        self.is_capped = false;
-        let Context { provider, book, .. } = self.context;
+        (self.is_capped, self.is_guessing) = (false, false);
+        let Context { provider, book, pricing, .. } = self.context;
         let has_transfers = !self.open_transfers().is_empty();
         self.has_compared |= !has_transfers;
         if self.wants.is_empty() && self.journal.slots.is_empty() && !has_transfers {
@@ -245,19 +275,37 @@ impl<'a> Sender<'a> {
         let head = &view.head;
         let next_nonce = self.settle(view).await?;
         self.publish_deposits();
-        let candidates = self.candidates(head);
+        let mut candidates = self.candidates(head);
         if candidates.is_empty() && self.journal.pending().next().is_none() && !has_transfers {
             return Ok(self.journal.save(book).await?);
         }
         let balance = provider.balance(Address::ZERO, self.account.address(), head.at());
-        let (balance, market) = tokio::try_join!(balance, self.context.market(head))?;
+        let (balance, market) = tokio::join!(balance, self.context.market(head));
+        let balance = self.or_guess(balance, Amount::MAX)?;
+        let market = self.or_guess(market, pricing.guess(head))?;
+        if self.is_guessing {
+            candidates.retain(|id| self.wants[id].deadline.is_some() || self.journal.serves(*id));
+        }
 
-        let mut left = balance;
-        let jobs = self.jobs(candidates, head, &market, &mut left).await?;
-        let transfers = self.transfer_jobs(head, &market, (balance, left), next_nonce).await?;
-        let outgoing = self.queue((jobs, transfers), next_nonce, head, &market, balance).await?;
+        let (round, mut left) = (Round { head, market, balance, next_nonce }, balance);
+        let jobs = self.jobs(candidates, &round, &mut left).await?;
+        let transfers = self.transfer_jobs(&round, left).await;
+        let outgoing = self.queue(jobs, transfers, &round).await?;
         self.journal.save(book).await?;
-        Ok(self.broadcast(outgoing, head).await?)
+        self.broadcast(outgoing, head).await
+    }
+
+    /// A failed reading ends the round, unless a defence is waiting.
+    fn or_guess<T>(&mut self, reading: Result<T, Fault>, guess: T) -> Result<T, Fault> {
+        reading.or_else(|fault| {
+            let done: BTreeSet<_> = self.journal.done().collect();
+            if !self.wants.values().any(|it| it.deadline.is_some() && !done.contains(&it.digest)) {
+                return Err(fault);
+            }
+            tracing::debug!(%fault, "sending defences in spite of a failed reading");
+            self.is_guessing = true;
+            Ok(guess)
+        })
     }
 
     /// Rests a want until the chain moves. The engine hears of each reason once.

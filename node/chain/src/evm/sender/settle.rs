@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nitro_protocols::{Address, Hash};
+use nitro_protocols::{Address, ChannelId, Hash};
 use tokio::time::Instant;
 
 use super::{
@@ -16,45 +16,41 @@ use crate::evm::{
 };
 
 /// Transactions that a call may cost before it is slowed down: two approvals and a lost race.
-const FREE_STRIKES: u32 = 3;
+pub(super) const FREE_STRIKES: u32 = 3;
 
 impl Sender<'_> {
     /// Brings each nonce's fate up to the head, and gives the first that is unused there.
-    pub(super) async fn settle(
-        &mut self,
-        View { head, confirmed, .. }: &View,
-    ) -> Result<u64, Fault> {
-        let (provider, account) = (&self.context.provider, self.account);
-        let next = provider.nonce(account.address(), head.at()).await?;
-        let mut next_confirmed = next;
-        let held = self.open_transfers().into_iter().filter_map(|record| record.nonce);
-        let any_used = self.journal.slots.keys().copied().chain(held).any(|nonce| nonce < next);
-        if confirmed.number < head.number && any_used {
-            next_confirmed = provider.nonce(account.address(), confirmed.at()).await?;
+    pub(super) async fn settle(&mut self, view: &View) -> Result<u64, Fault> {
+        let (provider, account, head) = (&self.context.provider, self.account, &view.head);
+        let (next, next_confirmed) = match provider.nonce(account.address(), head.at()).await {
+            Ok(next) => (next, self.next_confirmed(view, next).await),
+            // The backend that answers may not have the head yet.
+            Err(fault) => {
+                self.or_guess(Err(fault), ())?;
+                (provider.nonce(account.address(), At::Latest).await?, 0)
+            }
+        };
+        self.refused.retain(|nonce, _| *nonce >= next);
+        if !self.is_guessing {
+            let settled = self.settle_transfers(next, next_confirmed).await;
+            self.or_guess(settled, ())?;
         }
         let mut reverted = Vec::new();
-        self.settle_transfers(next, next_confirmed).await?;
         for nonce in self.journal.slots.keys().copied().collect::<Vec<_>>() {
-            let Some(slot) = self.journal.slots.get_mut(&nonce) else { continue };
+            let Some(slot) = self.journal.slots.get(&nonce) else { continue };
             match slot.fate {
-                Fate::Mined { .. } if nonce >= next => slot.fate = Fate::Unsent,
+                Fate::Mined { .. } if nonce >= next => self.journal.set(nonce, Fate::Unsent),
                 Fate::Mined { is_confirmed: true, .. } => {}
                 _ if nonce >= next => {}
+                // Only a new nonce is worth asking a failing provider about.
+                Fate::Mined { .. } if self.is_guessing => {}
                 before => {
-                    let mined = mined(provider, slot).await?;
-                    let done = mined.filter(|(_, it)| it.status == 1).map(|(it, _)| it.digest);
-                    slot.fate = Fate::Mined { done, is_confirmed: nonce < next_confirmed };
-                    let want = mined.and_then(|(attempt, _)| self.wants.get_mut(&attempt.channel?));
-                    let is_news = !matches!(before, Fate::Mined { .. });
-                    if let Some(want) = want.filter(|want| is_news && Some(want.digest) != done) {
-                        strike(want, self.retry);
-                        let own = mined.filter(|(attempt, _)| attempt.digest == want.digest);
-                        reverted.extend(own.and_then(|(attempt, _)| attempt.channel));
-                    }
-                    if let Some((attempt, receipt)) = mined.filter(|_| nonce < next_confirmed)
-                        && serves_channel(slot, &attempt, account.address())
-                    {
-                        self.journal.count(nonce, receipt.fee(attempt.fees.max));
+                    let read = mined(provider, slot).await;
+                    let is_known = read.is_ok();
+                    let mined = self.or_guess(read, None)?;
+                    if is_known || !matches!(before, Fate::Mined { .. }) {
+                        let is_confirmed = is_known && nonce < next_confirmed;
+                        reverted.extend(self.note_used(nonce, mined, is_confirmed));
                     }
                 }
             }
@@ -72,6 +68,59 @@ impl Sender<'_> {
             _ => *nonce < next.saturating_add(2 * MOST_PENDING as u64),
         });
         Ok(next)
+    }
+
+    /// Records what has used a nonce. Gives the channel whose wanted call has newly reverted.
+    fn note_used(
+        &mut self,
+        nonce: u64,
+        mined: Option<(Attempt, Receipt)>,
+        is_confirmed: bool,
+    ) -> Option<ChannelId> {
+        let slot = self.journal.slots.get_mut(&nonce)?;
+        let done = mined.filter(|(_, it)| it.status == 1).map(|(it, _)| it.digest);
+        let before = std::mem::replace(&mut slot.fate, Fate::Mined { done, is_confirmed });
+        // Without a receipt, the newest attempt may have been paid for.
+        let attempt = mined.map(|(attempt, _)| attempt).or(slot.attempts.last().copied())?;
+        if let Some((_, receipt)) = mined.filter(|_| is_confirmed)
+            && serves_channel(slot, &attempt, self.account.address())
+        {
+            self.journal.count(nonce, receipt.fee(attempt.fees.max));
+        }
+        let want = self.wants.get_mut(&attempt.channel?)?;
+        if matches!(before, Fate::Mined { .. }) || Some(want.digest) == done {
+            return None;
+        }
+        strike(want, self.retry);
+        attempt.channel.filter(|_| mined.is_some() && attempt.digest == want.digest)
+    }
+
+    /// The first nonce that is not known to be used in a confirmed block. `next` is the head's.
+    async fn next_confirmed(&mut self, View { head, confirmed, .. }: &View, next: u64) -> u64 {
+        let held = self.open_transfers().into_iter().filter_map(|record| record.nonce);
+        let any_used = self.journal.slots.keys().copied().chain(held).any(|nonce| nonce < next);
+        if confirmed.number >= head.number || !any_used {
+            return next;
+        }
+        let provider = &self.context.provider;
+        self.sightings.retain(|seen, _| *seen <= next);
+        self.sightings.entry(next).or_insert((head.number, head.hash));
+        if let Ok(nonce) = provider.nonce(self.account.address(), confirmed.at()).await {
+            self.sightings.retain(|seen, _| *seen > nonce);
+            return nonce.min(next);
+        }
+        // A pruned provider has lost the state of a `safe` block, but not the older headers.
+        let sighting = self.sightings.iter().rfind(|(_, (number, _))| *number <= confirmed.number);
+        let Some((&seen, &(number, hash))) = sighting else { return 0 };
+        match provider.header(At::Block(number)).await {
+            Ok(header) if header.hash == hash => {
+                self.sightings.retain(|other, _| *other >= seen);
+                return seen;
+            }
+            Ok(_reorganised) => drop(self.sightings.remove(&seen)),
+            Err(_) => {}
+        }
+        0
     }
 
     /// Whether the journal has the very transaction of each nonce from `first` on that is in a

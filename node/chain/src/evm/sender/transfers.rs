@@ -8,17 +8,15 @@ use nitro_protocols::{Address, Amount, Hash};
 use tokio::time::Instant;
 
 use super::{
-    MOST_PENDING, Sender,
+    MOST_PENDING, Round, Sender,
     jobs::Job,
     settle::{mined, receipt},
 };
 use crate::evm::{
-    eth::Header,
-    fees::Market,
     provider::Fault,
     wallet::{
         book::{Record, fuel_id},
-        reserve::{DEPOSIT_GAS, cost},
+        reserve::DEPOSIT_GAS,
     },
 };
 
@@ -118,30 +116,23 @@ impl Sender<'_> {
         Ok(())
     }
 
-    /// The transfers that should be in the mempool. The account holds `balance`, and the channels'
-    /// calls leave `left` of that.
-    pub(super) async fn transfer_jobs(
-        &self,
-        head: &Header,
-        market: &Market,
-        (balance, left): (Amount, Amount),
-        next_nonce: u64,
-    ) -> Result<Vec<Held>, Fault> {
+    /// The transfers that should be in the mempool. The channels' calls leave `left` of the balance.
+    pub(super) async fn transfer_jobs(&self, round: &Round<'_>, left: Amount) -> Vec<Held> {
+        let Round { head, market, balance, next_nonce } = *round;
         let mut held = Vec::new();
-        let deposit_gas = cost(self.deposits().count * DEPOSIT_GAS, market.price());
+        let deposit_gas = market.budget(self.deposits().count * DEPOSIT_GAS);
         for record in self.open_transfers() {
-            let (action, digest) = (record.action(), record.digest());
-            let keep = self.kept(&record).saturating_add(deposit_gas);
-            let job = Job { digest, keep, ..Job::new(None, action, record.gas) };
+            let (mut job, digest) = (Job::new(None, record.action(), record.gas), record.digest());
+            (job.digest, job.keep) = (digest, self.kept(&record).saturating_add(deposit_gas));
             match record.nonce {
                 Some(nonce) if nonce < next_nonce => {}
                 Some(_) if record.is_cancelled || balance < job.action.value => {
                     self.cancel_transfer(digest, "the account no longer holds the amount".into());
-                    held.push((record.nonce, self.filler(head).await?));
+                    held.push((record.nonce, self.filler(round).await));
                 }
                 Some(_) => held.push((record.nonce, job)),
-                None if head.number < record.block => {}
-                None => match self.obstacle(&record, &job, head, market, (balance, left)).await {
+                None if head.number < record.block || self.is_guessing => {}
+                None => match self.obstacle(&record, &job, round, left).await {
                     Ok(None) => held.push((None, job)),
                     Ok(Some((status, reason))) => {
                         self.context.book.update(digest, |it| it.set(status, Some(reason.into())));
@@ -151,7 +142,7 @@ impl Sender<'_> {
                 },
             }
         }
-        Ok(held)
+        held
     }
 
     /// The native asset that a transfer leaves for the reserve and the deposits.
@@ -165,10 +156,10 @@ impl Sender<'_> {
         &self,
         record: &Record,
         job: &Job,
-        head: &Header,
-        market: &Market,
-        (balance, left): (Amount, Amount),
+        round: &Round<'_>,
+        left: Amount,
     ) -> Result<Option<(TransferStatus, &'static str)>, Fault> {
+        let Round { head, market, balance, .. } = *round;
         let (asset, amount) = (record.transfer.order.asset, record.transfer.amount);
         let wanted = self.deposits().amounts.get(&asset).copied().unwrap_or_default();
         let holds_enough = asset == Address::ZERO || {
@@ -178,8 +169,7 @@ impl Sender<'_> {
         let fuel = fuel_id(record.id());
         let fuel =
             self.context.book.select(|it| it.id() == fuel).pop().map(|it| it.transfer.status);
-        let fee = cost(record.gas, market.price());
-        let needed = job.action.value.saturating_add(fee);
+        let needed = job.cost(&market);
         Ok(Some(if head.timestamp > record.time.saturating_add(EXPIRY_SECONDS) {
             (Failed, "it could not be sent within an hour")
         } else if !holds_enough || balance < job.action.value.saturating_add(self.kept(record)) {

@@ -7,7 +7,7 @@ use std::{
 
 use nitro_engine::{
     Stopped,
-    chain::{Transfer, TransferStatus},
+    chain::{Transfer, TransferStatus, WalletError},
 };
 use nitro_protocols::{Address, Amount, Hash, keccak};
 use serde::{Deserialize, Serialize};
@@ -16,9 +16,13 @@ use tokio::sync::{Notify, watch};
 
 use crate::evm::{abi, eth::Action, port::Engine};
 
-const PART: &str = "transfers";
-/// The journal is written whole, so the oldest of those that have ended are forgotten.
+pub(in crate::evm) const PART: &str = "transfers";
+/// A record is the promise that its id sends nothing twice, so it lasts this long in block time.
+const KEPT_FOR_SECONDS: u64 = 86_400;
+/// The journal is written whole, so older records that have ended are forgotten beyond this count.
 const RECORDS_KEPT: usize = 1000;
+/// Past this many records that cannot be forgotten yet, new transfers are refused.
+const MOST_RECORDS: usize = 2000;
 
 /// A transfer lands once because it holds one nonce at a time. It takes another only when a
 /// confirmed block shows that a different transaction of ours has used the first.
@@ -139,18 +143,27 @@ impl Book {
         self.with(|working| working.changes == working.changes_saved)
     }
 
-    pub(super) fn add(&self, new: Vec<Record>) {
+    pub(super) fn add(&self, new: Vec<Record>) -> Result<(), WalletError> {
+        let now = new.iter().map(|record| record.time).max().unwrap_or_default();
+        let is_old = |record: &Record| {
+            record.transfer.status.is_final() && now.saturating_sub(record.time) > KEPT_FOR_SECONDS
+        };
         self.with(|working| {
+            if working.records.iter().filter(|it| !is_old(it)).count() + new.len() > MOST_RECORDS {
+                return Err(WalletError::TooMany(MOST_RECORDS));
+            }
             working.records.extend(new);
             let mut excess = working.records.len().saturating_sub(RECORDS_KEPT);
             working.records.retain(|record| {
-                let goes = excess > 0 && record.transfer.status.is_final();
+                let goes = excess > 0 && is_old(record);
                 excess -= usize::from(goes);
                 !goes
             });
             working.changes += 1;
-        });
+            Ok(())
+        })?;
         self.accepted.notify_one();
+        Ok(())
     }
 
     /// Changes the open record that has this digest, if there is one.

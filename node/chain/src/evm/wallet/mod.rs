@@ -14,18 +14,20 @@ use tokio::time::timeout;
 
 use self::{
     book::{Record, action, fuel_id},
-    reserve::{DEPOSIT_GAS, DISPUTE_GAS, cost, defence_gas},
+    reserve::{DEPOSIT_GAS, DISPUTE_GAS, defence_gas},
 };
 use super::{
     Client, Context, abi,
     eth::{Action, At, Header},
-    fees::Market,
+    fees::{Market, Stake, cost},
     provider::Fault,
 };
 use crate::orders;
 
 const PROMPTLY: Duration = Duration::from_secs(5);
 const NATIVE: Address = Address::ZERO;
+/// Reckoned for a token's transfer that cannot be estimated, as while the token is paused.
+const TOKEN_TRANSFER_GAS: u64 = 150_000;
 
 impl From<Fault> for WalletError {
     fn from(fault: Fault) -> Self {
@@ -52,8 +54,7 @@ impl Wallet for Context {
             return self.balance(asset).await;
         }
         let (balance, quote) = tokio::join!(self.balance(asset), timeout(PROMPTLY, self.quote()));
-        let price = quote.ok()?.ok()?.market.price();
-        Some(balance?.saturating_sub(cost(DISPUTE_GAS + DEPOSIT_GAS, price)))
+        Some(balance?.saturating_sub(quote.ok()?.ok()?.market.budget(DISPUTE_GAS + DEPOSIT_GAS)))
     }
 
     async fn funds(&self, asset: Address, ledgers: &[usize]) -> Result<Funds, WalletError> {
@@ -72,7 +73,7 @@ impl Wallet for Context {
             if let Some(other) = unmined.iter().rfind(|it| is_ours(&it.transfer.from)) {
                 return Err(WalletError::Busy(other.id().into()));
             }
-            self.book.add(self.quote().await?.records(&order, ledgers).await?);
+            self.book.add(self.quote().await?.records(&order, ledgers).await?)?;
         }
         self.book.save(Vec::new()).await.map_err(not_running)?;
         orders::repeated(&order, self.transfer(&order.id).await?.ok_or(()).map_err(not_running)?)
@@ -139,9 +140,9 @@ impl Quote<'_> {
         let mut gas = holding(payer).await?;
         gas.deposits = wanted.amounts.get(&asset).copied().unwrap_or_default();
         if asset == NATIVE {
-            let price = self.market.price_with_margin();
-            gas.deposits = gas.deposits.saturating_add(cost(wanted.count * DEPOSIT_GAS, price));
-            gas.reserve = cost(defence_gas(ledgers), price);
+            let deposit_gas = self.market.budget_with_margin(wanted.count * DEPOSIT_GAS);
+            gas.deposits = gas.deposits.saturating_add(deposit_gas);
+            gas.reserve = self.market.budget_with_margin(defence_gas(ledgers));
         }
         let own = if own == payer { gas } else { holding(own).await? };
         Ok(Funds { own, gas })
@@ -152,7 +153,11 @@ impl Quote<'_> {
         let native = self.funds(NATIVE, ledgers).await?;
         let payer = native.of(order.from);
         if order.asset == NATIVE {
-            return Ok(vec![self.native(order.clone(), payer).await?]);
+            let kept = match order.amount {
+                Some(_) => Amount::ZERO,
+                None => self.gas_for_tokens(order, &native).await?,
+            };
+            return Ok(vec![self.native(order.clone(), payer, kept).await?]);
         }
         let tokens = self.funds(order.asset, ledgers).await?.of(order.from);
         let amount = orders::cover(order.asset, tokens, order.amount, Amount::ZERO)?;
@@ -166,7 +171,7 @@ impl Quote<'_> {
         if payer.account != native.gas.account && payer.balance < fee {
             let (id, amount) = (fuel_id(&order.id), fee.checked_sub(payer.balance));
             let fuel = Order { id, from: Purse::Gas, to: payer.account, asset: NATIVE, amount };
-            records.push(self.native(fuel, native.gas).await?);
+            records.push(self.native(fuel, native.gas, Amount::ZERO).await?);
         } else {
             orders::cover(NATIVE, payer, Some(Amount::ZERO), fee)?;
         }
@@ -174,18 +179,71 @@ impl Quote<'_> {
         Ok(records)
     }
 
-    async fn native(&self, order: Order, payer: Holding) -> Result<Record, WalletError> {
+    /// What an order for all of the native asset leaves, so that the tokens can follow it.
+    async fn gas_for_tokens(&self, order: &Order, native: &Funds) -> Result<Amount, Fault> {
+        let payer = native.of(order.from).account;
+        let mut kept = self.fees_for_tokens(payer, order.to).await?;
+        // The gas account also brings the node's own account the gas that it lacks.
+        if payer != native.own.account {
+            let needed = self.fees_for_tokens(native.own.account, order.to).await?;
+            if needed > native.own.balance {
+                let fuel = self.gas(payer, &action(NATIVE, native.own.account, 1.into())).await?.1;
+                let lacking = needed.saturating_sub(native.own.balance);
+                kept = Amount::saturating_sum([kept, lacking, cost(2, fuel)]);
+            }
+        }
+        Ok(kept)
+    }
+
+    /// Twice what sending all of `holder`'s tokens would set aside today, since prices may rise.
+    async fn fees_for_tokens(&self, holder: Address, to: Address) -> Result<Amount, Fault> {
+        let mut fees = Amount::ZERO;
+        for &token in &self.context.tokens {
+            let held = match self.context.provider.balance(token, holder, self.head.at()).await {
+                // A broken token must not lock the native asset in.
+                Err(Fault::Reverted(_)) => continue,
+                Ok(held) if held.is_zero() => continue,
+                held => held?,
+            };
+            let action = action(token, to, held);
+            let fee = match self.gas(holder, &action).await {
+                Err(Fault::Reverted(_)) => self.fee(&action, TOKEN_TRANSFER_GAS),
+                gas => gas?.1,
+            };
+            fees = fees.saturating_add(fee);
+        }
+        Ok(cost(2, fees))
+    }
+
+    /// `for_tokens` stays in the account, besides the reserve.
+    async fn native(
+        &self,
+        order: Order,
+        payer: Holding,
+        for_tokens: Amount,
+    ) -> Result<Record, WalletError> {
         // The gas is needed to know the amount, and hardly depends on it.
         let trial = order.amount.unwrap_or(1.into()).min(payer.balance);
         let (gas, fee) = self.gas(payer.account, &action(NATIVE, order.to, trial)).await?;
-        let amount = orders::cover(NATIVE, payer, order.amount, fee)?;
-        Ok(self.record(order, payer, amount, gas).await?)
+        let amount = orders::cover(NATIVE, payer, order.amount, fee.saturating_add(for_tokens))?;
+        let mut record = self.record(order, payer, amount, gas).await?;
+        record.keep = record.keep.saturating_add(for_tokens);
+        record.transfer.kept_for_tokens = for_tokens;
+        Ok(record)
     }
 
-    /// The gas limit, and what to set aside for it: twice a first offer, so that it can be raised.
+    /// The gas limit, and the [fee](Self::fee) for it.
     async fn gas(&self, from: Address, action: &Action) -> Result<(u64, Amount), Fault> {
-        let gas = self.context.provider.gas_limit(from, action, &self.head).await?;
-        Ok((gas, cost(gas.saturating_mul(2), self.market.offer(None).max)))
+        let gas = self.context.provider.gas(from, action, &self.head).await?.limit;
+        Ok((gas, self.fee(action, gas)))
+    }
+
+    /// What to set aside for a transaction: twice a first offer, so that it can be raised. The
+    /// offer is the market's, since the amount that would limit it is not known yet.
+    fn fee(&self, action: &Action, gas: u64) -> Amount {
+        let offer =
+            self.market.bidding(self.market.cap(Stake::UNLIMITED, gas, false), None).offer();
+        cost(2, cost(gas, offer.max).saturating_add(self.market.surcharge(action)))
     }
 
     async fn record(
@@ -196,8 +254,9 @@ impl Quote<'_> {
         gas: u64,
     ) -> Result<Record, Fault> {
         let (from, status) = (payer.account, TransferStatus::Queued);
+        let (hash, reason, kept_for_tokens) = (None, None, Amount::ZERO);
         Ok(Record {
-            transfer: Transfer { order, from, amount, status, hash: None, reason: None },
+            transfer: Transfer { order, from, amount, kept_for_tokens, status, hash, reason },
             gas,
             keep: payer.reserve,
             block: self.head.number,

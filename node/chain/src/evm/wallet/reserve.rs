@@ -1,7 +1,5 @@
 //! The gas that a node must keep.
 
-use nitro_protocols::Amount;
-
 /// Enough to challenge a small ledger and a payment channel, reclaim and withdraw.
 pub(in crate::evm) const DISPUTE_GAS: u64 = 1_000_000;
 /// A token's deposit and its approval.
@@ -23,10 +21,6 @@ pub(super) fn defence_gas(ledgers: &[usize]) -> u64 {
 /// What a node should have, even before its first ledger.
 pub(in crate::evm) fn least_gas(ledgers: &[usize]) -> u64 {
     defence_gas(ledgers).max(DISPUTE_GAS)
-}
-
-pub(in crate::evm) fn cost(gas: u64, price: Amount) -> Amount {
-    price.checked_mul(gas.into()).unwrap_or(Amount::MAX)
 }
 
 #[cfg(test)]

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use humantime::format_duration;
-use nitro_chain::evm;
+use nitro_chain::{chains, evm};
 use nitro_protocols::Network;
 
-use super::{Patient, Report, Status, checks};
+use super::{Patient, Report, Status, checks, provider};
 use crate::{
     Builder,
     api::{Address, Timestamp},
@@ -24,36 +24,47 @@ pub(super) async fn examine(
     address: Option<Address>,
     report: &mut Report,
 ) -> Option<Network> {
-    let configured = patient.builder.as_ref().and_then(|it| Some((it, it.chain.url().ok()?)));
-    let Some((builder, url)) = configured else {
-        report.skip(&["provider", "clock", "contracts", "gas", "funds"], "it needs chain-url");
+    const NEEDING_A_PROVIDER: [&str; 4] = ["clock", "contracts", "gas", "funds"];
+    let configured = patient.builder.as_ref().and_then(|builder| {
+        let options = crate::chain::options(&builder.chain, &[]).ok()?;
+        Some((builder, builder.chain.all_urls().ok()?, options.adjudicator))
+    });
+    let Some((builder, urls, adjudicator)) = configured else {
+        let checks = [&["provider"][..], &NEEDING_A_PROVIDER, &provider::CHECKS].concat();
+        report.skip(&checks, "it needs chain-url");
         return None;
     };
-    match evm::glance(url).await {
+    match evm::glance(urls).await {
         Ok((chain_id, block_time)) => {
-            report.ok("provider", format_args!("it answers, on chain {chain_id}"));
+            let name = chains::of(chain_id).name;
+            report.ok("provider", format_args!("it answers, on chain {chain_id} ({name})"));
             clock(chain_id, block_time, report);
         }
         Err(error) => {
-            report.fault(
-                "provider",
-                Status::Blocked,
-                error,
-                "start the provider, or correct chain-url",
-            );
-            report.skip(&["clock", "contracts", "gas", "funds"], "it needs the provider");
+            let next = "start the provider, or correct chain-url";
+            report.fault("provider", Status::Blocked, error, next);
+            let checks = [&NEEDING_A_PROVIDER[..], &provider::CHECKS].concat();
+            report.skip(&checks, "it needs the provider");
             return None;
         }
     }
-    if crate::chain::options(&builder.chain, &[]).is_err() {
-        report.skip(&["contracts", "gas", "funds"], "it needs the contracts' addresses");
-        return None;
-    }
+    let network = contracts(patient, builder, address, report).await;
+    // Last, since measuring a provider's limit can make it refuse other requests for a while.
+    provider::examine(patient, urls, adjudicator, report).await;
+    network
+}
+
+async fn contracts(
+    patient: &Patient<'_>,
+    builder: &Builder,
+    address: Option<Address>,
+    report: &mut Report,
+) -> Option<Network> {
     let (client, units) = match checks::chain(builder).await {
         Ok(connected) => connected,
         Err(error) => {
-            let next =
-                "use the chain, the contracts and the tokens that the hub's `nitro info` shows";
+            let next = "use the chain, the contracts and the tokens that the hub's `nitro info` \
+                        shows; to be the first on this chain, run `nitro deploy`";
             report.fault("contracts", Status::Blocked, format!("{error:#}"), next);
             report.skip(&["gas", "funds"], "it needs the contracts");
             return None;

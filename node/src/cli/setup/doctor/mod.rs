@@ -3,6 +3,7 @@
 mod chain;
 mod channels;
 mod node;
+mod provider;
 
 use anyhow::bail;
 use clap::ArgMatches;

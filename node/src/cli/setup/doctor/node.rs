@@ -52,6 +52,10 @@ impl Running {
         })
     }
 
+    pub(super) fn live_channels(&self) -> usize {
+        self.ledgers.len() + self.channels.len()
+    }
+
     /// How many each ledger has.
     pub(super) fn guarantees(&self) -> Vec<usize> {
         let mut counts: BTreeMap<_, _> = self.ledgers.iter().map(|it| (it.channel_id, 0)).collect();

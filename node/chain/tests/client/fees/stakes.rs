@@ -1,0 +1,81 @@
+//! By default, what a call may pay follows what it is worth.
+
+use nitro_protocols::{
+    Amount, Outcome,
+    adjudicator::{Call, Support},
+};
+
+use super::*;
+
+fn coins(count: u64) -> Amount {
+    Amount::from(GWEI * GWEI).checked_mul(count.into()).unwrap()
+}
+
+fn checkpoint(ledger: &Ledger, asset: Address, ours: Amount, theirs: Amount) -> Call {
+    let outcome = Outcome::ledger(asset, [], [(us().address(), ours), (peer().address(), theirs)]);
+    let support = Support { proof: vec![], candidate: ledger.signed(outcome, 2, false) };
+    Call::Checkpoint { fixed: ledger.0.clone(), support }
+}
+
+/// A node with the default settings, on a chain whose base fee is 600 gwei.
+async fn spike() -> (Chain, Node, Option<u64>) {
+    let chain = Chain::start().await;
+    chain.set_automine(false).await.unwrap();
+    mine_at(&chain, 600).await;
+    let (node, deadline) = (chain.node(0).await, chain.block_time().await.unwrap() + DURATION);
+    (chain, node, Some(deadline))
+}
+
+#[tokio::test]
+async fn a_call_pays_through_a_spike_of_fees_if_it_is_worth_that() {
+    let (chain, node, deadline) = spike().await;
+    let token = Address([7; 20]);
+    for (nonce, asset, ours, theirs, deadline, lands) in [
+        (1, ETH, coins(300), Amount::ZERO, deadline, true),
+        (2, token, 1.into(), Amount::ZERO, deadline, true),
+        (3, ETH, coins(300), Amount::ZERO, None, true),
+        (4, ETH, coins(1), Amount::ZERO, None, false),
+        (5, ETH, 1.into(), coins(300), deadline, false),
+    ] {
+        let (ledger, before) = (chain.ledger(nonce), chain.paid_for().await);
+        node.want(ledger.id(), &checkpoint(&ledger, asset, ours, theirs), deadline);
+        node.settle(&chain).await;
+        mine_at(&chain, 600).await;
+        assert_eq!(chain.paid_for().await - before, u64::from(lands), "case {nonce}");
+        node.drop_want(ledger.id());
+    }
+    // The three paid the market's price, and not their limits.
+    assert!(chain.fees_paid(us().address()).await.unwrap() < (3 * 100_000 * 610 * GWEI).into());
+}
+
+#[tokio::test]
+async fn a_defence_that_can_barely_pay_its_gas_goes_without_a_margin() {
+    let (chain, node, deadline) = spike().await;
+    let ledger = chain.ledger(1);
+    let call = checkpoint(&ledger, ETH, coins(300), Amount::ZERO);
+    let data = const_hex::encode_prefixed(nitro_chain::evm::abi::encode(&call));
+    let request = json!([{"from": us().address(), "to": chain.network.adjudicator, "data": data}]);
+    let gas = quantity(&chain.ask("eth_estimateGas", request).await);
+    chain.set_balance(us().address(), (gas * 620 * GWEI).into()).await.unwrap();
+    mine_at(&chain, 600).await;
+    node.want(ledger.id(), &call, deadline);
+    chain.until_mempool(&[Some(&call)]).await;
+    mine_at(&chain, 600).await;
+    node.until_report(ledger.id(), |report| report.confirmed.status.turn == 2).await;
+}
+
+#[tokio::test]
+async fn a_cheap_call_in_front_of_a_defence_shares_its_limit() {
+    let chain = Chain::start().await;
+    chain.set_automine(false).await.unwrap();
+    let (node, ledger) = (chain.node(0).await, chain.ledger(1));
+    let cheap = deposit(ETH, channel(1), 0, 5);
+    node.want(channel(1), &cheap, None);
+    chain.until_mempool(&[Some(&cheap)]).await;
+    mine_at(&chain, 600).await;
+    let deadline = Some(chain.block_time().await.unwrap() + DURATION);
+    node.want(ledger.id(), &checkpoint(&ledger, ETH, coins(300), Amount::ZERO), deadline);
+    node.settle(&chain).await;
+    mine_at(&chain, 600).await;
+    assert_eq!(chain.paid_for().await, 2);
+}
