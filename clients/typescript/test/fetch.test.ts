@@ -144,15 +144,16 @@ test('a body that costs too much is not paid for beyond the limits', async () =>
   assert.ok(chunked.paid <= 10_000n);
 });
 
-test("a hub's fee counts against the price and the budget", async () => {
+test("a hub's fee above 1% needs a budget of its own, and counts against the whole", async () => {
   for (const { channelId, status } of (await alice.listPaymentChannels()).items) {
     if (status !== 'Open') continue;
     const { objectiveId } = await alice.closePaymentChannel({ channelId });
     await alice.waitObjective({ objectiveId });
   }
   await (await connect(nodes.irene)).setTerms({ peer: nodes.alice.address, channelFee: 7 });
-  await assert.rejects(payingFetch(alice, { maxPrice: 11, budget: 99 })(`${site}/v1/a`), tooDear);
-  const paying = payingFetch(alice, { maxPrice: 12, budget: 16 });
+  for (const limits of [{ maxPrice: 50 }, { maxPrice: 5, feeBudget: 6 }])
+    await assert.rejects(payingFetch(alice, { ...limits, budget: 99 })(`${site}/v1/a`), tooDear);
+  const paying = payingFetch(alice, { maxPrice: 5, feeBudget: 7, budget: 16 });
   assert.equal((await paying(`${site}/v1/a`)).status, 200);
   assert.equal(paying.paid, 12n);
   await assert.rejects(paying(`${site}/v1/a`), tooDear);

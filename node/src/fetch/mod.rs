@@ -1,5 +1,6 @@
 //! An HTTP client that pays. Nothing that a server says can raise its limits.
 
+mod advice;
 mod delivery;
 mod purchase;
 mod request;

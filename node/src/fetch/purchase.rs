@@ -100,14 +100,17 @@ impl<'a> Purchase<'a> {
         asked: Response,
     ) -> anyhow::Result<(Response, Option<String>)> {
         self.challenge = challenge_of(&asked);
-        if Challenge::find(&self.challenge).is_none() {
+        let Some(challenge) = Challenge::find(&self.challenge) else {
             return Err(refusal(asked).await.context("the server takes no Nitro payment"));
-        }
+        };
         if request.url.origin() != self.origin {
             bail!("a redirect led to {}, which asks for payment: fetch it by name", request.url);
         }
         if !is_private(&request.url) && !self.fetcher.allow_http {
             bail!("others could take a payment over plain HTTP: use https, or --allow-http");
+        }
+        if let Ok(terms) = challenge.terms() {
+            self.fetcher.check_asset(terms.price())?;
         }
         let (response, latest) = self.pay(request, 1, None).await?;
         let request_id = latest.as_ref().map(|paid| paid.request_id.clone());
@@ -250,14 +253,15 @@ impl<'a> Purchase<'a> {
     }
 
     fn explained(&self, error: nitro_rpc::Error) -> anyhow::Error {
-        if !matches!(&error, nitro_rpc::Error::Call(it) if it.kind == ErrorKind::PriceTooHigh) {
-            return anyhow::Error::from(error).context("cannot pay");
-        }
-        match figure(&error, "amount") {
-            Some(amount) => self.too_dear(self.used().saturating_add(amount), "it costs"),
-            None => anyhow::Error::from(error).context(
-                "hubs' fees must fit in --budget beside the price, and in a tenth of --deposit",
-            ),
+        let figures = ["amount", "fee", "channelSize"].map(|name| figure(&error, name));
+        match (error.kind(), figures) {
+            (Some(ErrorKind::PriceTooHigh), [_, Some(fee), Some(size)]) => {
+                self.fetcher.fee_too_high(fee, size, self.limit)
+            }
+            (Some(ErrorKind::PriceTooHigh), [Some(amount), ..]) => {
+                self.too_dear(self.used().saturating_add(amount), "it costs")
+            }
+            _ => anyhow::Error::from(error).context("cannot pay"),
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a new channel may cost in fees, and lock of a token's limit.
 
-use super::market::*;
+use super::{market::*, web::Server};
 use crate::harness::*;
 
 #[tokio::test]
@@ -13,9 +13,13 @@ async fn a_hub_s_fee_comes_out_of_the_budget() {
         int(ledger.their_balance) + paid(&market.alice).await
     };
     for flags in ["--max-price 10", "--max-price 10 --budget 69"] {
-        market.fetch(&url, flags).await.fails_with("fees must fit in --budget");
+        let advice = "asks 60 wei to open a channel of 1000 wei: to pay that, use --max-price 10wei --budget 70wei\n";
+        market.fetch(&url, flags).await.fails_with(advice);
     }
-    market.fetch(&paywall.at("/cheap"), "--budget 1eth").await.fails_with("a tenth of --deposit");
+    let cheap = paywall.at("/cheap");
+    market.fetch(&cheap, "--max-price 5 --budget 1eth").await.fails_with("use --deposit 600wei\n");
+    // Room in the limit is not consent to a fee of 6%.
+    market.fetch(&url, "--max-price 1000").await.fails_with("--budget 1060wei");
     assert_eq!(spent().await, 0);
 
     let three = market.fetch(&url, &format!("{url} {url} --max-price 10 --budget 89")).await;
@@ -39,4 +43,24 @@ async fn a_limited_token_buys_until_its_limit_is_spent() {
     }
     market.fetch(&paywall.url, &flags).await.fails_with("limit");
     assert_eq!(paid(&market.alice).await, 100);
+}
+
+#[tokio::test]
+async fn a_fee_of_one_percent_needs_only_room_in_the_limit() {
+    let market = Market::open(&["--channel-fee-ppm", "10000"]).await;
+    let paywall = market.paywall(&["--price", "/*=1000"]).await;
+    let ran = market.fetch(&paywall.url, "--max-price 2000").await;
+    assert!(ran.stderr.contains("Paid 2000 wei"), "{ran:?}");
+    assert_eq!(ran.ok(), "hello");
+}
+
+#[tokio::test]
+async fn without_a_limit_fetch_names_a_price_in_a_token() {
+    let net = Net::start().await;
+    net.token().await;
+    let (alice, bob) = tokio::join!(net.node("alice", &[]), net.node("bob", &[]));
+    let upstream = Server::upstream().await;
+    let paywall = Paywall::start(&bob, &upstream, &["--price", "/*=0.05usdc"]).await;
+    let ran = alice.shell(&["fetch", &paywall.url]).await;
+    ran.fails_with("it costs 0.05 USDC: add --max-price 0.05USDC");
 }

@@ -7,7 +7,7 @@ use crate::{
 };
 
 const REQUESTS_PER_CHANNEL: u64 = 100;
-/// As for any channel, however large the budget is.
+/// Of a channel, for a caller who has given a budget for fees, however large that is.
 const MAX_FEE_PPM: u32 = 100_000;
 const OPENING_TIMEOUT_MS: u64 = 30_000;
 /// Paths that are tried for one size of channel.
@@ -23,7 +23,8 @@ impl Buyer {
         used_up: &[PaymentChannel],
         fee: &mut Amount,
     ) -> Result<ChannelId, CallError> {
-        let budget = params.budget.or(params.max_pay).unwrap_or(params.max_price);
+        let for_price = params.max_pay.unwrap_or(params.max_price);
+        let budget = params.budget.unwrap_or(for_price);
         let mut ledgers = all_open(|list| self.engine.list_ledger_channels(list)).await?;
         ledgers.retain(|ledger| ledger.asset == terms.currency);
         let limits = self.engine.get_access().await?.token.and_then(|token| token.limits);
@@ -33,45 +34,66 @@ impl Buyer {
         let funds = allowance.map_or(funds, |allowance| funds.min(allowance.left()));
         let mut failure = unacceptable("no channel could be opened");
         for size in sizes(terms, params, amount, used_up, funds) {
+            // The node's default limit comes last, since terms accepted with a hub may allow more.
+            let raised = (budget > for_price).then(|| Some(size.millionths(MAX_FEE_PPM)));
             for path in paths(terms, size, &ledgers) {
-                let mut create = CreatePaymentChannel::new(terms.recipient, size);
-                (create.asset, create.intermediaries) = (Some(terms.currency), path);
-                let left = budget.saturating_sub(amount).saturating_sub(*fee);
-                create.max_fee = Some(left.min(size.millionths(MAX_FEE_PPM)));
-                let objective = match self.try_open(create).await {
-                    Ok(objective) => objective,
-                    Err(error) => {
-                        let kept =
-                            error.data.get("feePaid").and_then(|it| it.as_str()?.parse().ok());
-                        *fee = fee.saturating_add(kept.unwrap_or_default());
-                        failure = error;
-                        continue;
+                for max_fee in raised.into_iter().chain([None]) {
+                    let mut create = CreatePaymentChannel::new(terms.recipient, size)
+                        .fee_budget(budget.saturating_sub(amount).saturating_sub(*fee))
+                        .fees_spent(*fee)
+                        .asset(terms.currency);
+                    (create.intermediaries, create.max_fee) = (path.clone(), max_fee);
+                    let error = match self.try_open(create, fee).await? {
+                        Ok(channel) => return Ok(channel),
+                        Err(error) => error,
+                    };
+                    let is_fee = error.kind == ErrorKind::PriceTooHigh;
+                    // The first refused fee is the one that the caller would have to allow.
+                    if failure.kind != ErrorKind::PriceTooHigh {
+                        failure = if is_fee { error.with("channelSize", size) } else { error };
                     }
-                };
-                *fee = fee.saturating_add(self.engine.fees_at_stake(objective.channel_id).await?);
-                let why = objective.reason.or(objective.waiting_for).unwrap_or_default();
-                let message = format!("cannot open a channel to {}: {why}", terms.recipient);
-                match objective.status {
-                    ObjectiveStatus::Completed => return Ok(objective.channel_id),
-                    ObjectiveStatus::Running => {
-                        let cancel = CancelObjective::new(objective.objective_id);
-                        self.engine.cancel_objective(cancel).await.ok();
-                        return Err(CallError::new(ErrorKind::PeerUnreachable, message));
+                    if !is_fee {
+                        break;
                     }
-                    _ if why.contains("maxFee") => {
-                        failure = CallError::new(ErrorKind::PriceTooHigh, message);
-                    }
-                    _ => failure = CallError::new(ErrorKind::InsufficientFunds, message),
                 }
             }
         }
         Err(failure)
     }
 
-    async fn try_open(&self, create: CreatePaymentChannel) -> Result<Objective, CallError> {
-        let started = self.engine.create_payment_channel(create).await?;
+    /// The inner error leaves room for another attempt.
+    async fn try_open(
+        &self,
+        create: CreatePaymentChannel,
+        fee: &mut Amount,
+    ) -> Result<Result<ChannelId, CallError>, CallError> {
+        let payee = create.payee;
+        let started = match self.engine.create_payment_channel(create).await {
+            Ok(started) => started,
+            Err(error) => {
+                let kept = error.data.get("feePaid").and_then(|it| it.as_str()?.parse().ok());
+                *fee = fee.saturating_add(kept.unwrap_or_default());
+                return Ok(Err(error));
+            }
+        };
         let wait = WaitObjective::new(started.objective_id).timeout_ms(OPENING_TIMEOUT_MS);
-        self.engine.wait_objective(wait).await
+        let objective = self.engine.wait_objective(wait).await?;
+        *fee = fee.saturating_add(self.engine.fees_at_stake(objective.channel_id).await?);
+        let why = objective.reason.or(objective.waiting_for).unwrap_or_default();
+        let error = |kind| CallError::new(kind, format!("cannot open a channel to {payee}: {why}"));
+        Ok(match (objective.status, objective.refused_fee) {
+            (ObjectiveStatus::Completed, _) => Ok(objective.channel_id),
+            (ObjectiveStatus::Running, _) => {
+                let cancel = CancelObjective::new(objective.objective_id);
+                self.engine.cancel_objective(cancel).await.ok();
+                return Err(error(ErrorKind::PeerUnreachable));
+            }
+            (_, Some(refused)) => {
+                let error = error(ErrorKind::PriceTooHigh).with("fee", refused.fee);
+                Err(error.with("maxFee", refused.max_fee))
+            }
+            (_, None) => Err(error(ErrorKind::InsufficientFunds)),
+        })
     }
 }
 

@@ -1,0 +1,54 @@
+//! Refusals to pay that name the options which would allow the payment.
+
+use anyhow::{anyhow, bail};
+use nitro_rpc::{Address, Amount, scheme::Price};
+
+use super::Fetcher;
+
+impl Fetcher {
+    /// As an option takes it.
+    fn typed(&self, amount: Amount, asset: Address) -> String {
+        self.units.show(amount, asset).replace(' ', "")
+    }
+
+    pub(super) fn check_asset(&self, price: Price) -> anyhow::Result<()> {
+        let Price { asset, per_request, per_byte } = price;
+        if asset == self.asset {
+            return Ok(());
+        }
+        if !self.units.assets().any(|allowed| allowed == asset) {
+            bail!(
+                "the price is in the asset {asset}, which the node takes only with --allow-token"
+            );
+        }
+        let [per_request, per_byte] = [per_request, per_byte].map(|it| self.units.show(it, asset));
+        let unit = self.units.symbol(asset);
+        if price.per_byte.is_zero() {
+            bail!(
+                "it costs {per_request}: add --max-price {}",
+                self.typed(price.per_request, asset)
+            );
+        }
+        bail!("it costs {per_request} and {per_byte} a byte: add a --max-price in {unit}")
+    }
+
+    /// A hub has asked for `fee` to open a channel of `size`, for a URL that may cost `limit`.
+    pub(super) fn fee_too_high(&self, fee: Amount, size: Amount, limit: Amount) -> anyhow::Error {
+        let typed = |amount| self.typed(amount, self.asset);
+        let (budget, mut options) = (limit.saturating_add(fee), Vec::new());
+        if self.budget < budget {
+            options.push(format!("--max-price {} --budget {}", typed(limit), typed(budget)));
+        }
+        // With a budget for fees, the node allows a tenth of the channel.
+        let deposit = fee.checked_mul(10.into()).unwrap_or(Amount::MAX);
+        if size < deposit {
+            options.push(format!("--deposit {}", typed(deposit)));
+        }
+        let [fee, size] = [fee, size].map(|amount| self.units.show(amount, self.asset));
+        let asked = format!("a hub asks {fee} to open a channel of {size}");
+        match options.is_empty() {
+            true => anyhow!("{asked}, more than is left for fees: try again"),
+            false => anyhow!("{asked}: to pay that, use {}", options.join(" ")),
+        }
+    }
+}
