@@ -68,15 +68,14 @@ async fn a_payment_pays_its_fee_and_goes_out_to_a_wallet() {
     shows(net.run("alice", &format!("channel quote {path}")).await, &["1005 gwei", irene]);
     net.run("alice", &format!("channel open {path} --max-fee 1004gwei")).await.fails_with("1005");
 
-    // A token's limit covers the fee too.
-    let token = net.run("alice", "token create agent --scope pay --limit 1010gwei").await.ok();
+    // A token's limit covers the fee too. This one has room for two channels and 1010 gwei.
+    let token = net.run("alice", "token create agent --scope pay --limit 2001010gwei").await.ok();
     let open = format!("channel open {path} --max-fee 1005gwei --json --token {}", token.trim());
     let channel = net.run("alice", &open).await.json();
     assert_eq!(wei(&channel["fee"]), fee);
-    net.run("alice", &open).await.fails_with("leaves 5000000000 for it");
+    net.run("alice", &open).await.fails_with("only 5 gwei was allowed");
     let tokens = async || net.run("alice", "token list").await.ok();
-    until("the refused fee's release", tokens, |list| list.contains("1005 gwei of 1010 gwei"))
-        .await;
+    until("the refused fee's release", tokens, |list| list.contains("1005 gwei of ")).await;
     let id = prefix(&channel);
     shows(net.run("alice", &format!("channel show {id}")).await, &["Fee", "1005 gwei"]);
     net.run("alice", &format!("pay {id} 0.001eth --wait-for-payee")).await.ok();

@@ -42,7 +42,7 @@ async fn refuse(
     (mut fixed, mut state): (FixedPart, VariablePart),
     propose: impl Fn(FixedPart, VariablePart) -> Message,
 ) -> Hash {
-    fixed.nonce = rand::random();
+    fixed.nonce = FixedPart::dated_nonce(Timestamp::now().0, rand::random());
     spoil(&mut fixed, &mut state);
     let hash = state.hash(fixed.id());
     from.is_refused(propose(fixed, state), cause).await;

@@ -70,6 +70,9 @@ async fn a_fee_above_the_limit_or_raised_after_the_quote_costs_nothing() {
         let named = alice.create_payment_channel(routed(&line).max_fee(max_fee)).await.unwrap();
         let refused = alice.ended(named.objective_id).await.refused_fee.unwrap();
         assert_eq!((refused.fee, refused.max_fee), (max_fee.saturating_add(1.into()), max_fee));
+        for node in &line.nodes {
+            node.until_channel(named.channel_id, ChannelStatus::Failed).await;
+        }
     };
     is_refused((FEE - 1).into()).await;
 
