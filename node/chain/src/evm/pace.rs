@@ -94,7 +94,7 @@ impl Usage {
     }
 }
 
-/// What an idle node with this many live channels asks of its first provider in a day, at the
+/// The most that an idle node with this many live channels asks of its first provider in a day, at the
 /// default pace on a public chain.
 pub fn daily_requests(live_channels: usize) -> Usage {
     let polls = 24 * 3600 / DEFAULT_POLL.as_secs();
@@ -104,7 +104,7 @@ pub fn daily_requests(live_channels: usize) -> Usage {
     usage.add("eth_getBlockByNumber", polls + 2 * scans);
     usage.add("eth_call", polls * batches as u64);
     usage.add("eth_getLogs", scans);
-    usage.add("eth_getBalance", polls / u64::from(POLLS_PER_GAS_READING));
-    usage.add("eth_gasPrice", polls / u64::from(POLLS_PER_GAS_READING));
+    // The balance, the tip, and on an OP Stack chain up to three readings of the data fee.
+    usage.add("eth_getBalance", 5 * polls / u64::from(POLLS_PER_GAS_READING));
     usage
 }

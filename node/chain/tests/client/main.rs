@@ -4,6 +4,7 @@
 mod connecting;
 mod evidence;
 mod fees;
+mod modelled;
 mod proxy;
 mod reading;
 mod rig;
