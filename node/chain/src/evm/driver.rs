@@ -30,8 +30,9 @@ use super::{
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(5);
 /// Without a reading for this long, or for two polls, health says that the client is behind.
 const BEHIND_AFTER: Duration = Duration::from_secs(30);
-/// Polls that may follow each other closely. Beyond those, the pace is twice the idle one at most.
-const BURST_POLLS: u32 = 500;
+/// Polls that may come sooner than an idle one would. One more is earned in each few idle polls.
+const BURST_POLLS: u32 = 300;
+const IDLE_POLLS_PER_EARLY_ONE: u32 = 4;
 /// For this long after a transaction, the client asks whether it is confirmed.
 const CONFIRMING: Duration = Duration::from_secs(3600);
 
@@ -52,7 +53,7 @@ pub(super) async fn run(context: &Context, port: ChainPort) {
         // A provider charges for each block that it announces.
         heads: if context.is_development() { Heads::Untried } else { Heads::Unavailable },
         gas_read_at: None,
-        polls: Allowance::new(BURST_POLLS, pace.idle / 2),
+        polls: Allowance::new(BURST_POLLS, IDLE_POLLS_PER_EARLY_ONE * pace.idle),
         commanded_at: Instant::now(),
         sent_at: None,
         unsent: None,
@@ -292,12 +293,25 @@ impl Driver<'_> {
         Some((balance, market.budget(gas)))
     }
 
+    /// Peers can cause commands and changes at will, so early polls are rationed.
     async fn wait(&mut self, started: Instant) -> Result<(), Stopped> {
+        self.pause(started).await?;
+        if started.elapsed() < self.pace.idle {
+            self.polls.take();
+        }
+        Ok(())
+    }
+
+    async fn pause(&mut self, started: Instant) -> Result<(), Stopped> {
         /// Between idle polls of a development chain that announces each block.
         const ANNOUNCED: Duration = Duration::from_secs(1);
         let Pace { busy, idle, least, .. } = self.pace;
         let is_free = self.context.is_development();
-        let least = if is_free || self.polls.take() { least } else { idle / 2 };
+        let least = match () {
+            () if is_free || self.polls.has_room() => least,
+            () if self.is_sending() => idle / 2,
+            () => idle,
+        };
         if started.elapsed() < least {
             sleep_until(started + least).await;
         }

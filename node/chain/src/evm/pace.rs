@@ -70,11 +70,14 @@ impl Allowance {
         Self { interval, burst, full_at: Instant::now() }
     }
 
+    pub(super) fn has_room(&self) -> bool {
+        self.full_at <= Instant::now() + self.burst * self.interval
+    }
+
     pub(super) fn take(&mut self) -> bool {
-        let now = Instant::now();
-        let has_room = self.full_at <= now + self.burst * self.interval;
+        let has_room = self.has_room();
         if has_room {
-            self.full_at = self.full_at.max(now) + self.interval;
+            self.full_at = self.full_at.max(Instant::now()) + self.interval;
         }
         has_room
     }

@@ -28,6 +28,11 @@ use crate::{
 /// Channels to report, and their assets.
 type Due = BTreeMap<ChannelId, Address>;
 
+fn unchanged(channel: ChannelId, reading: OnChain) -> Report {
+    let (latest, confirmed, evidence) = (reading, reading, Vec::new());
+    Report { channel, latest, confirmed, is_latest_only: false, challenged: false, evidence }
+}
+
 impl Reader<'_> {
     /// Reports all that has changed. The view's confirmed block is fetched anew only if a channel
     /// or the caller needs it.
@@ -92,16 +97,19 @@ impl Reader<'_> {
 
         let is_time = batches_per_poll(self.live.len()).1
             || self.scanned_at.is_none_or(|at| at.elapsed() >= self.pace.scan);
-        let searches = !due.is_empty() || self.is_search_due() || (is_time && is_new_block);
-        let mut reports = Vec::new();
-        if searches {
-            reports = self.search(&header, due, latest, engine).await?;
-        } else if needs_confirmed
-            || self.has_work_in_flight()
-            || matches!(self.context.finality, Finality::Depth(0 | 1))
-        {
-            self.confirmed_time = self.blocks.fetch_confirmed(&header).await?.timestamp;
-        }
+        let searches = !due.keys().all(|channel| self.is_as_known(channel))
+            || self.is_search_due()
+            || (is_time && is_new_block);
+        let reports = if searches {
+            self.search(&header, due, latest, engine).await?
+        } else {
+            let is_free = matches!(self.context.finality, Finality::Depth(0 | 1));
+            if needs_confirmed || is_free || self.has_work_in_flight() {
+                self.confirmed_time = self.blocks.fetch_confirmed(&header).await?.timestamp;
+            }
+            self.forget_asked(&due);
+            due.into_keys().map(|channel| unchanged(channel, latest[&channel])).collect()
+        };
 
         // The logs stand in for the channels that the patrol has not reached at this block.
         let has_logs = searches && self.scanner.reached == header.number;
@@ -116,6 +124,20 @@ impl Reader<'_> {
             self.take_stock(engine).await?;
         }
         Ok(())
+    }
+
+    /// Whether the newest block shows what the engine already knows to be confirmed. Anyone can make
+    /// the engine ask about such a channel, by proposing a ledger, so it must cost little. With several
+    /// providers it is checked all the same, since "nothing has landed" can be a lie too.
+    fn is_as_known(&self, channel: &ChannelId) -> bool {
+        let known = self.live.get(channel).filter(|_| !self.changed.contains_key(channel));
+        known.is_some_and(|known| !known.is_unconfirmed && known.status == Status::default())
+            && self.context.provider.others().is_empty()
+    }
+
+    fn forget_asked(&mut self, reported: &Due) {
+        self.asked.retain(|channel| !reported.contains_key(channel));
+        self.asked_assets.retain(|channel, _| !reported.contains_key(channel));
     }
 
     /// Reports on the channels that are `due` and those that the logs name. The engine must be
@@ -158,8 +180,7 @@ impl Reader<'_> {
             self.confirmed_time = confirmed.timestamp;
         }
         self.changed = unsettled.map(|report| (report.channel, due[&report.channel])).collect();
-        self.asked.retain(|channel| !due.contains_key(channel));
-        self.asked_assets.retain(|channel, _| !due.contains_key(channel));
+        self.forget_asked(&due);
         self.forks.mark(&confirmed, due.into_iter());
         self.scanner.advance();
         self.inquiry.move_to(self.scanner.cursor(), engine).await?;

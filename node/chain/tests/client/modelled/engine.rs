@@ -24,6 +24,8 @@ pub(super) struct Engine {
     live: BTreeMap<ChannelId, LiveChannel>,
     pub cursor: Option<u64>,
     journal: Vec<u8>,
+    /// It asks about a channel after every update, as when a stranger keeps proposing ledgers.
+    pub is_pestered: bool,
     // Of the current run.
     started: Instant,
     unread: usize,
@@ -43,6 +45,7 @@ impl Engine {
             ledger,
             cursor: None,
             journal: Vec::new(),
+            is_pestered: false,
             started: Instant::now(),
             unread: 0,
             sighted_at: Instant::now(),
@@ -125,6 +128,6 @@ impl Engine {
                 });
             }
         }
-        command
+        command.or(self.is_pestered.then_some(ChainCommand::Read { channel, asset: ETH }))
     }
 }

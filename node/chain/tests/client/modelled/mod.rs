@@ -180,8 +180,21 @@ fn an_idle_node_and_an_idle_hub_stay_within_a_free_plan_on_every_chain() {
         println!("chain {chain_id}, {ledgers} ledgers: {credits} credits a day");
         assert!(credits < most, "{credits} on chain {chain_id} with {ledgers} ledgers");
         let estimate = evm::daily_requests(ledgers as usize).credits;
-        assert!((credits..credits * 11 / 10).contains(&estimate), "{estimate} for {credits}");
+        assert!((credits..credits * 115 / 100).contains(&estimate), "{estimate} for {credits}");
     }
+}
+
+#[test]
+fn endless_proposals_do_not_use_a_free_plan_up() {
+    let contracts = contracts();
+    on_paused_clock(async {
+        let (provider, mut engine) = quiet(&contracts, 8453, Faults::default(), 1);
+        engine.is_pestered = true;
+        tokio::time::timeout(24 * 60 * MINUTE, engine.run(&provider)).await.unwrap_err();
+        println!("pestered: {:?}", provider.usage());
+        assert!(provider.usage().credits < 1_000_000, "{:?}", provider.usage());
+        assert!(engine.longest_blindness < MINUTE, "{:?}", engine.longest_blindness);
+    });
 }
 
 #[test]
