@@ -122,8 +122,6 @@ pub enum Billing {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Owed {
     pub amount: Amount,
-    /// The best voucher that it had counted.
-    pub total: Amount,
     pub signature: Signature,
 }
 

@@ -41,14 +41,13 @@ impl Payment {
     }
 
     /// As a restored payee, the statement that it signed and forgot, if the final state brings one
-    /// and no higher voucher has been counted since.
+    /// and it covers the plain payments counted since.
     pub(super) fn forgotten_statement(&self) -> Option<Amount> {
         let owed = self.finale.as_ref()?.owed.as_deref()?;
         let is_ours = self.is_payee()
             && self.life.is_stale()
-            && self.total <= owed.total
-            && owed.signature.recover(self.owed_hash(owed.total, owed.amount))
-                == Some(self.payee());
+            && self.plain() <= owed.amount
+            && owed.signature.recover(self.owed_hash(owed.amount)) == Some(self.payee());
         is_ours.then_some(owed.amount)
     }
 
@@ -61,14 +60,14 @@ impl Payment {
     }
 
     /// Nothing else that a node signs starts with this tag.
-    fn owed_hash(&self, total: Amount, amount: Amount) -> Hash {
-        let words = [keccak(b"nitro owed 1"), self.id.to_word(), total.to_word(), amount.to_word()];
+    fn owed_hash(&self, amount: Amount) -> Hash {
+        let words = [keccak(b"nitro owed 1"), self.id.to_word(), amount.to_word()];
         keccak(words.map(|word| word.0).as_flattened())
     }
 
     fn send_owed(&self, ctx: &mut Context, amount: Amount) {
-        let signature = ctx.signer.sign(self.owed_hash(self.total, amount));
-        self.bill(ctx, Billing::Owed(Owed { amount, total: self.total, signature }));
+        let signature = ctx.signer.sign(self.owed_hash(amount));
+        self.bill(ctx, Billing::Owed(Owed { amount, signature }));
     }
 
     fn ask_owed(&self, ctx: &mut Context) {

@@ -139,8 +139,13 @@ impl Payment {
         let all_new = self.plain().saturating_add(total.saturating_sub(self.total));
         let named = match carrier {
             Carrier::Request { .. } => return self.plain(),
-            // On a node that sells no requests, a shop may deliver for any rise of the total.
-            Carrier::Payer if self.is_payee() && !ctx.sales.has_charged => return all_new,
+            // On a node that sells no requests, a shop may deliver for any rise of the total. A
+            // restored node may have forgotten that it sells them.
+            Carrier::Payer
+                if self.is_payee() && !ctx.sales.has_charged && !self.life.is_stale() =>
+            {
+                return all_new;
+            }
             Carrier::Payer => return self.as_plain(total.saturating_sub(voucher.prepaid)),
             Carrier::Caller { prepaid: Some(prepaid) } => total.saturating_sub(prepaid),
             // It was issued before any prepayment, and the first request's voucher overtook it.

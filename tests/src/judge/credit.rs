@@ -26,6 +26,8 @@ struct Sale {
 pub(crate) struct Sales {
     /// The most that the payer's callers can have prepaid.
     pub(crate) prepaid: Amount,
+    /// The most that they can have paid in plain payments.
+    asked_plain: Amount,
     /// The plain payments that the payee has reported.
     plain: Amount,
     /// The payee has charged, and so owes the payer its credit.
@@ -62,12 +64,24 @@ impl Judge {
         self.sales.get(&id).map_or(Amount::ZERO, |sales| sales.prepaid)
     }
 
+    fn asked_plain(&mut self, id: ChannelId, amount: Amount) {
+        let sales = self.sales.entry(id).or_default();
+        sales.asked_plain = sales.asked_plain.saturating_add(amount);
+    }
+
     pub(super) fn asked_about_credit(&mut self, node: NodeId, request: &Request) {
         match request {
             Request::SignRequest(params) => {
                 let sales = self.sales.entry(params.channel_id).or_default();
                 sales.prepaid = sales.prepaid.saturating_add(params.amount);
             }
+            Request::Pay(params) => {
+                let reported = self.nodes[node].channels.get(&params.channel_id);
+                let paid = reported.map_or(Amount::ZERO, |reported| reported.paid);
+                let amount = params.amount.or(params.total.map(|total| total.saturating_sub(paid)));
+                self.asked_plain(params.channel_id, amount.unwrap_or_default());
+            }
+            Request::CreateVoucher(params) => self.asked_plain(params.channel_id, params.amount),
             Request::Charge { params, .. } => {
                 let sale = self.sale(params.channel_id, &params.request_id);
                 sale.asked = sale.asked.max(params.amount);
@@ -122,7 +136,8 @@ impl Judge {
         };
         match (self.is_payee_of(node, id), self.nodes[node].stale.contains(&id)) {
             (true, false) => sales.plain.saturating_add(sales.least_earned()),
-            // A restored node knows no more of the plain payments than the payee has counted.
+            // A restored payer has lost the vouchers that never reached the payee, and a restored
+            // payee has lost charges.
             (_, true) => sales.plain.min(confirmed),
             (false, false) => confirmed.saturating_sub(sales.prepaid),
         }
@@ -136,12 +151,11 @@ impl Judge {
         }
         rule!(owed >= least, node, id, "rule 6: asks for {owed}, and has earned {least}");
         let payer = self.node_of(self.book.channels[&id].fixed.participants[0]);
-        let payer = payer.map(|payer| &self.nodes[payer]).filter(|payer| !payer.lies);
-        let sales = self.sales.get(&id).filter(|sales| sales.has_charged);
-        let (Some(payer), Some(sales)) = (payer, sales) else { return };
-        let authorised = payer.authorised.get(&id).copied().unwrap_or_default();
-        let plain = authorised.saturating_sub(sales.prepaid).max(sales.plain);
-        let most = plain.saturating_add(sales.most_earned());
+        let is_honest = payer.is_some_and(|payer| !self.nodes[payer].lies);
+        let Some(sales) = self.sales.get(&id).filter(|sales| sales.has_charged && is_honest) else {
+            return;
+        };
+        let most = sales.asked_plain.max(sales.plain).saturating_add(sales.most_earned());
         rule!(owed <= most, node, id, "rule 6: asks for {owed}, and has earned at most {most}");
     }
 }
