@@ -4,8 +4,8 @@ use std::{fs, path::Path};
 
 use nitro_chain::sim::Chain;
 use nitro_engine::{CallId, Config, Core, Input};
-use nitro_protocols::Signer;
-use nitro_store::{Identity, SledStore};
+use nitro_protocols::{Hash, Signer};
+use nitro_store::{Batch, Identity, SledStore, Store, Table};
 use serde_json::{Value, json};
 
 use crate::line::*;
@@ -19,13 +19,21 @@ struct Reopened {
 
 impl Reopened {
     fn new(dir: &Path) -> Self {
+        Self::with(dir, |_| {})
+    }
+
+    /// With more records than the fixture has.
+    fn with(dir: &Path, add: impl FnOnce(&mut Batch)) -> Self {
         let read = |name: &str| fs::read_to_string(dir.join(name)).unwrap();
         let signer: Signer = read("node.key").parse().unwrap();
         let listed: Value = serde_json::from_str(&read("listed.json")).unwrap();
         let Timestamp(now) = serde_json::from_value(listed["now"].clone()).unwrap();
         let network = Chain::new(0).network();
         let identity = Identity { address: signer.address(), network };
-        let store = SledStore::open(dir.join("store"), identity).unwrap();
+        let mut store = SledStore::open(dir.join("store"), identity).unwrap();
+        let mut batch = Batch::default();
+        add(&mut batch);
+        store.commit(batch).unwrap();
         let core = Core::open(Config::new(network), signer, Box::new(store), [0; 32], now).unwrap();
         Self { core, now, listed }
     }
@@ -67,10 +75,61 @@ fn stores_of_format_2_also_keep_their_tokens_terms_and_earnings() {
     });
 }
 
-fn reopen(archive: &[u8], check_more: impl Fn(&mut Reopened)) {
+#[test]
+fn credit_from_format_2_can_be_spent_and_counts_as_a_plain_payment() {
+    #[derive(serde::Serialize)]
+    struct Charged {
+        amount: Amount,
+        refunded: Option<Amount>,
+        latest_issue: u64,
+    }
+    #[derive(serde::Serialize)]
+    struct Entry {
+        key: Hash,
+        value: Charged,
+    }
+    for has_sold in [false, true] {
+        let dir = unpack(include_bytes!("../../fixtures/format-2.tgz"));
+        let mut bob = Reopened::with(&dir.path().join("bob"), |batch| {
+            let value = Charged { amount: 1.into(), refunded: None, latest_issue: 0 };
+            has_sold.then(|| batch.put(Table::Charge, 0, &Entry { key: Hash::ZERO, value }));
+        });
+        let open: Page<PaymentChannel> = bob.call(Request::ListPayments(List::new().status(Open)));
+        let channel = open.items.iter().find(|channel| !channel.paid.is_zero()).unwrap();
+        let credit = if has_sold { channel.paid } else { Amount::ZERO };
+        assert_eq!((channel.prepaid, channel.credit), (Amount::ZERO, credit));
+        if has_sold {
+            let charge = Charge::new(channel.channel_id, "new".into(), credit).asset(channel.asset);
+            assert_eq!(bob.call::<Credit>(Request::charge(charge)).credit, Amount::ZERO);
+        }
+    }
+}
+
+#[test]
+fn stores_of_format_3_also_keep_their_credit_charges_and_numbered_keys() {
+    reopen(include_bytes!("../../fixtures/format-3.tgz"), |node| {
+        let tokens: Vec<AccessToken> = node.call(Request::ListTokens);
+        node.assert_lists("tokens", json!(tokens));
+        if let Some(refund) = node.listed.get("refund").cloned() {
+            let refund: Refund = serde_json::from_str(&refund.to_string()).unwrap();
+            let repeat = Request::Refund(refund.clone().idempotency_key("auto:shop:0"));
+            let [first, again] =
+                [repeat, Request::Refund(refund)].map(|it| node.call::<Credit>(it));
+            assert_eq!((first.repeated, again.repeated, again.credit), (false, true, 9.into()));
+            let list = Request::ListReferenced(ListPayments::new("order".into()));
+            assert_eq!(node.call::<Page<Payment>>(list).items[0].amount, 2.into());
+        }
+    });
+}
+
+fn unpack(archive: &[u8]) -> tempfile::TempDir {
     let dir = tempfile::tempdir().unwrap();
     tar::Archive::new(flate2::read::GzDecoder::new(archive)).unpack(dir.path()).unwrap();
+    dir
+}
 
+fn reopen(archive: &[u8], check_more: impl Fn(&mut Reopened)) {
+    let dir = unpack(archive);
     for name in ["alice", "irene", "bob"] {
         let mut node = Reopened::new(&dir.path().join(name));
         let ledgers: Page<LedgerChannel> = node.call(Request::ListLedgers(List::new()));
