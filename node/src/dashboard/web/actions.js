@@ -29,7 +29,9 @@ export function pay(session, { channelId, payee, asset, remaining }) {
     async run(form) {
       const { amount } = read(form);
       const reference = form.text('reference') || undefined;
-      await change(session, form, 'nitro_pay', { channelId, amount, reference }, asset);
+      const what = `Pay ${units.show(amount, asset)} to ${short(payee)}`;
+      const params = { channelId, amount, reference };
+      await change(session, form, { what, method: 'nitro_pay', params, asset });
       return `Paid ${units.show(amount, asset)} to ${short(payee)}.`;
     },
   });
@@ -51,8 +53,11 @@ export function topUp(session, { channelId, counterparty, asset }) {
     verb: 'Deposit',
     async run(form) {
       const params = { channelId, amount: read(form).amount };
-      const isDone = await start(session, form, 'nitro_depositToLedger', params, asset);
-      return `${isDone ? 'Deposited' : 'Depositing'} ${units.show(params.amount, asset)}.`;
+      const sum = units.show(params.amount, asset);
+      const what = `Deposit ${sum} into the ledger with ${short(counterparty)}`;
+      const method = 'nitro_depositToLedger';
+      const isDone = await start(session, form, { what, method, params, asset });
+      return `${isDone ? 'Deposited' : 'Depositing'} ${sum}.`;
     },
   });
 }
@@ -86,9 +91,11 @@ export function withdraw(session, { channelId, counterparty, asset, myBalance, l
     verb: drain ? 'Close channels and withdraw' : 'Withdraw',
     async run(form) {
       const params = { channelId, amount: read(form)?.amount, drain };
-      const isDone = await start(session, form, 'nitro_withdrawFromLedger', params, asset);
-      const what = params.amount === undefined ? 'your balance' : units.show(params.amount, asset);
-      return `${isDone ? 'Withdrew' : 'Withdrawing'} ${what}.`;
+      const sum = params.amount === undefined ? 'your balance' : units.show(params.amount, asset);
+      const what = `Withdraw ${sum} from the ledger with ${short(counterparty)}`;
+      const method = 'nitro_withdrawFromLedger';
+      const isDone = await start(session, form, { what, method, params, asset });
+      return `${isDone ? 'Withdrew' : 'Withdrawing'} ${sum}.`;
     },
   });
 }
@@ -122,7 +129,8 @@ export function close(session, channel, force) {
       : undefined,
     async run(form) {
       const method = isLedger ? 'nitro_closeLedgerChannel' : 'nitro_closePaymentChannel';
-      await change(session, form, method, { channelId, force });
+      const what = force ? `Force ${name} closed` : `Close ${name}`;
+      await change(session, form, { what, method, params: { channelId, force } });
       return `Closing ${name}${force ? ' on chain' : ''}.`;
     },
   });
@@ -144,7 +152,8 @@ export function cancel(session, { objectiveId, channelId, kind }) {
     ],
     verb: 'Give up',
     async run(form) {
-      await change(session, form, 'nitro_cancelObjective', { objectiveId });
+      const method = 'nitro_cancelObjective';
+      await change(session, form, { what: `Give up ${what}`, method, params: { objectiveId } });
       return `${isTopUp ? 'Giving' : 'Gave'} up ${what}.`;
     },
   });

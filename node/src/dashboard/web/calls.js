@@ -4,6 +4,7 @@
 /** @import { Session } from './session.js' */
 /** @import { Address, Objective, Started } from './types.js' */
 
+import * as orders from './orders.js';
 import { Refusal } from './socket.js';
 
 /** Too little in the channel, ledger or wallet, or in the token's limit. */
@@ -12,29 +13,37 @@ const SHORTFALLS = [1006, 1051];
 const WAIT_MS = 2000;
 
 /**
- * Calls with the form's idempotency key.
+ * @typedef {object} Change
+ * @property {string} what It in the user's words, for when its form is gone.
+ * @property {string} method
+ * @property {object} params
+ * @property {Address} [asset]
+ */
+
+/**
+ * Sends the form's order, with its idempotency key.
  * @param {Session} session
  * @param {Form} form
- * @param {string} method
- * @param {object} params
- * @param {Address} [asset]
+ * @param {Change} change
  */
-export function change(session, form, method, params, asset) {
-  return call(session, method, { ...params, idempotencyKey: form.key }, asset);
+export function change(session, form, { what, method, params, asset }) {
+  // A form may first have waited for a price or a peer.
+  if (!form.isOpen) throw new Error('you went back, so nothing was sent');
+  orders.requireAllSeen();
+  session.requireLive();
+  const order = orders.add(what, method, { ...params, idempotencyKey: form.key });
+  form.order = order;
+  return orders.follow(order, call(session, method, order.params, asset));
 }
 
 /**
  * Starts an objective, and says whether it has completed already.
  * @param {Session} session
  * @param {Form} form
- * @param {string} method
- * @param {object} params
- * @param {Address} asset
+ * @param {Change} opening
  */
-export async function start(session, form, method, params, asset) {
-  const { objectiveId } = /** @type {Started} */ (
-    await change(session, form, method, params, asset)
-  );
+export async function start(session, form, opening) {
+  const { objectiveId } = /** @type {Started} */ (await change(session, form, opening));
   /** @type {Promise<Objective>} */
   const waiting = session.call('nitro_waitObjective', { objectiveId, timeoutMs: WAIT_MS });
   const objective = await waiting.catch(() => undefined);

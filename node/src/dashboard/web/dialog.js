@@ -1,6 +1,7 @@
 // The form of one action, in a modal dialog.
 
 /** @import { Child } from './dom.js' */
+/** @import { Order } from './orders.js' */
 
 /**
  * @typedef {object} Field
@@ -27,6 +28,8 @@
 
 import { h } from './dom.js';
 import { notify } from './notices.js';
+import { dismiss } from './orders.js';
+import { earlierOrders, redrawOrders } from './views/orders.js';
 import { shortened } from './views/parts.js';
 
 const SLOW_MS = 4000;
@@ -45,11 +48,17 @@ class FieldError extends Error {
 export class Form {
   /** The idempotency key. However often the form is sent with it, the node acts once. */
   key = newKey();
+  /** What it has sent, until it has shown the outcome. @type {Order | undefined} */
+  order;
   #element;
 
   /** @param {HTMLFormElement} element */
   constructor(element) {
     this.#element = element;
+  }
+
+  get isOpen() {
+    return this.#element.closest('dialog')?.open ?? false;
   }
 
   /** @param {string} name */
@@ -69,6 +78,18 @@ export class Form {
     } catch (error) {
       throw new FieldError(name, sentence(error));
     }
+  }
+
+  /**
+   * Lets go of its order. The page takes over one whose outcome this form cannot show.
+   * @param {boolean} hasShownOutcome
+   */
+  release(hasShownOutcome) {
+    if (!this.order) return;
+    if (hasShownOutcome && this.order.status !== 'unknown') dismiss(this.order);
+    else this.order.hasForm = false;
+    this.order = undefined;
+    redrawOrders();
   }
 
   /** For when the node has acted and failed, so that the next try is a new one. */
@@ -97,6 +118,7 @@ export function ask({ title, intro, fields = [], verb, isDangerous, instead, run
     { novalidate: true, oninput: echo, onsubmit: send },
     h('h2', { id: 'dialog-title' }, title),
     h('p.quiet', { id: 'dialog-intro' }, intro),
+    earlierOrders(),
     fields.filter((field) => !field.isExtra).map(control),
     extras.length > 0 && h('details', {}, h('summary', {}, 'More options'), extras.map(control)),
     outcome,
@@ -110,9 +132,11 @@ export function ask({ title, intro, fields = [], verb, isDangerous, instead, run
   );
   const form = new Form(/** @type {HTMLFormElement} */ (element));
   const labels = { 'aria-labelledby': 'dialog-title', 'aria-describedby': 'dialog-intro' };
-  const dialog = /** @type {HTMLDialogElement} */ (
-    h('dialog', { ...labels, onclose: () => dialog.remove() }, element)
-  );
+  const onclose = () => {
+    form.release(false);
+    dialog.remove();
+  };
+  const dialog = /** @type {HTMLDialogElement} */ (h('dialog', { ...labels, onclose }, element));
   document.body.append(dialog);
   dialog.showModal();
   echo();
@@ -151,7 +175,7 @@ export function ask({ title, intro, fields = [], verb, isDangerous, instead, run
       'Waiting for the node. This will be done only once, also if the connection drops.';
     const slow = setTimeout(() => outcome.replaceChildren(h('span.quiet', {}, waiting)), SLOW_MS);
     try {
-      const next = await run(form);
+      const next = await run(form).finally(() => form.release(dialog.open));
       if (typeof next === 'string') notify(next);
       else if (dialog.open) ask(next);
       dialog.close();

@@ -2,8 +2,10 @@
 
 import { closeDialog } from './dialog.js';
 import { h, patch } from './dom.js';
+import { resume } from './orders.js';
 import { Session } from './session.js';
 import * as token from './token.js';
+import { redrawOrders } from './views/orders.js';
 import { page } from './views/page.js';
 import { signIn } from './views/sign-in.js';
 
@@ -23,6 +25,7 @@ function draw() {
   const view = session ? page(session, () => stop('')) : signIn(problem, start);
   const root = /** @type {HTMLElement} */ (document.getElementById('page'));
   patch(root, h('div', { id: 'page' }, view));
+  redrawOrders();
   // On a slow machine, drawing still leaves most of the time to the user.
   nextDrawAt = began + Math.max(FRAME_MS, 5 * (performance.now() - began));
 }
@@ -59,6 +62,8 @@ addEventListener('hashchange', () => {
 // Deadlines and the chart move with the clock.
 setInterval(changed, 1000);
 
-const secret = token.fromLink() ?? token.recall();
+const recalled = token.recall();
+const secret = token.fromLink() ?? recalled;
 if (secret) start(secret);
 else changed();
+resume(secret === recalled ? session : undefined);

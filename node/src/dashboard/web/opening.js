@@ -61,15 +61,20 @@ export function openLedger(session, peer) {
       const theirAmount = theirDeposit(session, form).amount;
       const params = { counterparty: await party(session, form), amount, theirAmount, asset };
       const capacityFee = await capacityFeeOf(session, params);
-      const priced = { ...params, ...terms(form), capacityFee };
+      const { units } = session.state;
+      const opening = {
+        what: `Open a ledger of ${units.show(amount, asset)} with ${short(params.counterparty)}`,
+        method: 'nitro_createLedgerChannel',
+        params: { ...params, ...terms(form), capacityFee },
+        asset,
+      };
       /** @param {Form} form */
       const run = async (form) => {
-        const isOpen = await start(session, form, 'nitro_createLedgerChannel', priced, asset);
+        const isOpen = await start(session, form, opening);
         return isOpen ? 'The ledger is open.' : 'The ledger is being opened.';
       };
       if (capacityFee === 0n) return run(form);
 
-      const { units } = session.state;
       return {
         title: `Pay a fee of ${units.show(capacityFee, asset)}?`,
         intro: [
@@ -113,15 +118,20 @@ export function openChannel(session, payee) {
       const quote = /** @type {Quote} */ (
         await call(session, 'nitro_quoteChannel', params, asset)
       );
-      const quoted = { ...params, intermediaries: quote.intermediaries, maxFee: quote.fee };
+      const [fee, size] = [quote.fee, amount].map((sum) => session.state.units.show(sum, asset));
+      const opening = {
+        what: `Open a channel of ${size} to ${short(payee)}`,
+        method: 'nitro_createPaymentChannel',
+        params: { ...params, intermediaries: quote.intermediaries, maxFee: quote.fee },
+        asset,
+      };
       /** @param {Form} form */
       const run = async (form) => {
-        const isOpen = await start(session, form, 'nitro_createPaymentChannel', quoted, asset);
+        const isOpen = await start(session, form, opening);
         return isOpen ? 'The channel is open.' : 'The channel is being opened.';
       };
       if (quote.fee === 0n) return run(form);
 
-      const [fee, size] = [quote.fee, amount].map((sum) => session.state.units.show(sum, asset));
       return {
         title: `Pay a fee of ${fee}?`,
         intro: [

@@ -9,6 +9,19 @@ const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 5000;
 /** The token is wrong, revoked or expired, or may not read. */
 const DENIED = new Set([-32001, 1050]);
+/** The node is stopping, and cannot say whether the call took effect. */
+const STOPPING = 1016;
+/** The node is catching up or is busy, which says nothing of an earlier try. */
+const NOT_NOW = new Set([1012, 1015]);
+/** Well within the day for which the node remembers an idempotency key. */
+const RESEND_FOR_MS = 12 * 3_600_000;
+
+/** A call was sent, and is given up without knowing whether the node acted on it. */
+export class Unanswered extends Error {
+  constructor() {
+    super('the node never answered: check whether this was done');
+  }
+}
 
 /** @type {(ms: number) => Promise<undefined>} */
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -63,19 +76,37 @@ export class Session {
    * @returns {Promise<T>}
    */
   async call(method, params) {
-    // Otherwise money would move long after a click that seemed to do nothing.
+    this.requireLive();
+    return this.deliver({ method, params, sentAt: Date.now() }, false);
+  }
+
+  /** Otherwise money would move long after a click that seemed to do nothing. */
+  requireLive() {
     if (this.state.connection !== 'live') {
       throw new Error('the node cannot be reached, so nothing was sent');
     }
-    while (this.#socket && !this.#isOver) {
+  }
+
+  /**
+   * As `call`, but it waits for a connection.
+   * @template [T=unknown]
+   * @param {{ method: string, params: object, sentAt: number }} call
+   * @param {boolean} isRepeat The node may have had it before.
+   * @returns {Promise<T>}
+   */
+  async deliver({ method, params, sentAt }, isRepeat) {
+    for (; !this.#isOver && Date.now() - sentAt < RESEND_FOR_MS; isRepeat = true) {
       try {
-        return await this.#socket.call(method, params);
+        if (this.#socket) return await this.#socket.call(method, params);
       } catch (error) {
-        if (error instanceof Refusal) throw error;
-        await sleep(FIRST_PAUSE_MS);
+        if (error instanceof Refusal) {
+          if (isRepeat && DENIED.has(error.code)) break;
+          if (error.code !== STOPPING && !(isRepeat && NOT_NOW.has(error.code))) throw error;
+        }
       }
+      await sleep(FIRST_PAUSE_MS);
     }
-    throw new Error('the session ended before the node answered: check whether this was done');
+    throw new Unanswered();
   }
 
   /** @returns {Promise<Error | undefined>} Why the connection ended. */

@@ -112,7 +112,7 @@ export class Socket {
 const lost = () => new Error('the connection to the node was lost');
 
 /** @type {(key: string, value: unknown) => unknown} */
-const encode = (_, value) => (typeof value === 'bigint' ? String(value) : value);
+export const encode = (_, value) => (typeof value === 'bigint' ? String(value) : value);
 
 /** @type {(key: string, value: unknown) => unknown} */
 const decode = (key, value) =>

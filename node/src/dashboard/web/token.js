@@ -23,7 +23,7 @@ export function forget() {
 }
 
 /** A browser that blocks cookies has none, and asks for the token again after a reload. */
-function storage() {
+export function storage() {
   try {
     return sessionStorage;
   } catch {

@@ -6,6 +6,7 @@ import { chart } from './chart.js';
 import { disputes } from './disputes.js';
 import { ledgers } from './ledgers.js';
 import { activity, running } from './objectives.js';
+import { earlierOrders } from './orders.js';
 import { badge, empty, party, words } from './parts.js';
 import { peers } from './peers.js';
 import { brand } from './sign-in.js';
@@ -53,6 +54,7 @@ export function page(session, signOut) {
         { role: 'alert' },
         problems.map((problem) => h('p', {}, words(problem))),
       ),
+      earlierOrders(),
       seq === undefined ? empty('Reading the node…') : body(session),
     ),
     info && h('footer.quiet', {}, `nitro ${info.version}`),
