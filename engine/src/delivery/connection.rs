@@ -33,6 +33,7 @@ pub(super) enum Item {
     Ack(Ack),
     Receipt(Receipt),
     Collected(Label),
+    Neighbours(Vec<Address>),
     Query(Query),
     Finding(Finding),
 }
@@ -53,6 +54,7 @@ impl Item {
             Self::Ack(ack) => text(&ack.refusal),
             Self::Receipt(receipt) => LABEL_BYTES + text(&receipt.refusal),
             Self::Collected(_) => LABEL_BYTES,
+            Self::Neighbours(addresses) => 48 * addresses.len(),
             Self::Query(_) => 320,
             Self::Finding(finding) => 64 + 128 * finding.routes.len(),
         };
@@ -74,6 +76,7 @@ impl Item {
             Self::Ack(ack) => frame.acks.push(ack),
             Self::Receipt(receipt) => frame.receipts.push(receipt),
             Self::Collected(label) => frame.collected.push(label),
+            Self::Neighbours(addresses) => frame.neighbours = Some(addresses),
             Self::Query(query) => frame.queries.push(query),
             Self::Finding(finding) => frame.findings.push(finding),
         }
@@ -179,6 +182,11 @@ impl Connections {
     pub(super) fn remove(&mut self, id: ConnectionId) -> Option<Address> {
         self.timers.set(id, None);
         self.open.remove(&id).map(|connection| connection.peer)
+    }
+
+    /// Each connection's peer, oldest first.
+    pub(super) fn peers(&self) -> impl ExactSizeIterator<Item = (ConnectionId, Address)> {
+        self.open.iter().map(|(id, connection)| (*id, connection.peer))
     }
 
     pub(super) fn get_mut(&mut self, id: ConnectionId) -> Option<&mut Connection> {

@@ -9,17 +9,34 @@ use super::{
     connection::{Connections, Item},
     records::{self, MailRow, Records, Row},
     schedule::{MINUTE, Resends},
-    wire::{Envelope, Label},
+    wire::{Envelope, Label, MAX_NEIGHBOURS},
 };
 use crate::{Millis, link::ConnectionId};
 
 const MIB: usize = 1024 * 1024;
 const PER_SENDER: Usage = Usage { envelopes: 1024, bytes: 4 * MIB };
+// Keys cost nothing, so strangers can fill whatever is open to them. Each limit is therefore higher
+// for the senders that a recipient has named, and for recipients that have a channel with us.
 const PER_RECIPIENT: Usage = Usage { envelopes: 8192, bytes: 32 * MIB };
-/// Keys cost nothing, so half of the room is kept for recipients that have a channel with us.
+const PER_RECIPIENT_FOR_NEIGHBOURS: Usage = Usage { envelopes: 16_384, bytes: 64 * MIB };
+/// What each neighbour may leave even when the others have used up the recipient's limit.
+const KEPT_FOR_EACH_NEIGHBOUR: Usage = Usage { envelopes: 64, bytes: MIB / 4 };
 const TOTAL_FOR_STRANGERS: Usage = Usage { envelopes: 131_072, bytes: 512 * MIB };
+const TOTAL_FOR_PARTNERS: Usage = Usage { envelopes: 196_608, bytes: 768 * MIB };
 const TOTAL: Usage = Usage { envelopes: 262_144, bytes: 1024 * MIB };
+/// In envelopes.
+pub(super) const MOST_FOR_ONE_RECIPIENT: usize =
+    PER_RECIPIENT_FOR_NEIGHBOURS.envelopes + MAX_NEIGHBOURS * KEPT_FOR_EACH_NEIGHBOUR.envelopes;
 pub(super) const KEEP_FOR: Millis = 14 * 24 * 60 * MINUTE;
+
+/// What decides which limits an envelope is held to.
+#[derive(Clone, Copy)]
+pub(super) struct Standing {
+    /// The recipient has a live channel with us, or our configuration names it.
+    pub(super) is_for_partner: bool,
+    /// The recipient has named the sender.
+    pub(super) is_from_neighbour: bool,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Usage {
@@ -75,7 +92,7 @@ impl Mailbox {
     pub(super) fn deposit(
         &mut self,
         envelope: Envelope,
-        is_for_partner: bool,
+        standing: Standing,
         now: Millis,
         records: &mut Records,
     ) -> Result<(), String> {
@@ -89,14 +106,27 @@ impl Mailbox {
         }
         let tray = self.trays.get(&label.to);
         let from_sender = tray.and_then(|tray| tray.by_sender.get(&label.from)).copied();
-        let total = if is_for_partner { TOTAL } else { TOTAL_FOR_STRANGERS };
-        for (usage, limit, scope) in [
-            (from_sender.unwrap_or_default(), PER_SENDER, "from one sender"),
-            (tray.map(|tray| tray.usage).unwrap_or_default(), PER_RECIPIENT, "for one recipient"),
-            (self.usage, total, "in all"),
-        ] {
+        let from_sender = from_sender.unwrap_or_default();
+        let exceeds = |usage: Usage, limit: Usage| {
             let after = old.map_or(usage, |(_, held)| usage.without(held.bytes)).with(bytes);
-            if after.envelopes > limit.envelopes || after.bytes > limit.bytes {
+            after.envelopes > limit.envelopes || after.bytes > limit.bytes
+        };
+        let per_recipient = match standing.is_from_neighbour {
+            false => Some(PER_RECIPIENT),
+            true => exceeds(from_sender, KEPT_FOR_EACH_NEIGHBOUR)
+                .then_some(PER_RECIPIENT_FOR_NEIGHBOURS),
+        };
+        let total = match (standing.is_for_partner, standing.is_from_neighbour) {
+            (false, _) => TOTAL_FOR_STRANGERS,
+            (true, false) => TOTAL_FOR_PARTNERS,
+            (true, true) => TOTAL,
+        };
+        for (usage, limit, scope) in [
+            (from_sender, Some(PER_SENDER), "from one sender"),
+            (tray.map(|tray| tray.usage).unwrap_or_default(), per_recipient, "for one recipient"),
+            (self.usage, Some(total), "in all"),
+        ] {
+            if let Some(limit) = limit.filter(|limit| exceeds(usage, *limit)) {
                 let (count, mib) = (limit.envelopes, limit.bytes / MIB);
                 return Err(format!(
                     "the mailbox is full: it holds {count} messages or {mib} MiB {scope}"

@@ -4,6 +4,7 @@
 mod connection;
 mod idle;
 mod mailbox;
+mod neighbours;
 mod outbox;
 mod peer;
 mod receive;
@@ -25,6 +26,7 @@ use self::{
     connection::{Connections, Item},
     idle::Idle,
     mailbox::Mailbox,
+    neighbours::Named,
     peer::PeerState,
     records::Records,
     schedule::{Clock, Timers},
@@ -98,6 +100,7 @@ pub struct Delivery {
     /// Each mediator, with the peers that we have something for there.
     relayed: BTreeSet<(Address, Address)>,
     mailbox: Mailbox,
+    named: Named,
     /// What our mediator keeps until the core has given its verdict.
     uncollected: BTreeMap<Ticket, Label>,
     /// A peer that holds a contact which this node signed in a run that its store knows nothing of.
@@ -146,6 +149,7 @@ impl Delivery {
             connections: Connections::default(),
             relayed: BTreeSet::new(),
             mailbox: Mailbox::restore(store)?,
+            named: Named::default(),
             uncollected: BTreeMap::new(),
             witness: None,
             commands: Vec::new(),
@@ -233,6 +237,7 @@ impl Delivery {
     pub fn want(&mut self, peer: Address, via: &[Address]) {
         if peer != self.signer.address() {
             self.peer(peer).want(via);
+            self.named.note_partner(peer);
         }
     }
 
@@ -284,6 +289,7 @@ impl Delivery {
         while let Some(address) = self.idle.pop_excess() {
             self.forget(address);
         }
+        self.name_neighbours();
         self.connections.flush(now, self.clock.to_wall(now), &self.greeting, &mut self.commands);
         self.records.flush(now, batch);
         Ok(std::mem::take(&mut self.commands))

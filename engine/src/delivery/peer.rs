@@ -42,6 +42,8 @@ pub(super) struct PeerState {
     reached_at: Option<String>,
     /// The hubs that lead to it, for its most recent channels.
     pub(super) paths: Vec<Vec<Address>>,
+    /// The senders that it has asked us, as its mediator, to keep room for.
+    pub(super) neighbours: Vec<Address>,
     wants: usize,
     row: Option<u64>,
     is_unsaved: bool,
@@ -74,6 +76,7 @@ pub(super) fn restore(
         let peer = peers.entry(row.address).or_default();
         peer.card = row.contact.map(|signed| Card::check(signed, network)).transpose()?;
         (peer.reached_at, peer.paths, peer.row) = (row.multiaddr, row.paths, Some(key));
+        peer.neighbours = row.neighbours;
         Ok::<_, WireError>(())
     })?;
     records::read_all(store, Table::Outbox, |number, OutboxRow { to, body }| {
@@ -103,6 +106,11 @@ impl PeerState {
     pub(super) fn remember(&mut self, multiaddr: String) {
         self.is_unsaved |= self.reached_at.as_ref() != Some(&multiaddr);
         self.reached_at = Some(multiaddr);
+    }
+
+    pub(super) fn keep_room_for(&mut self, neighbours: Vec<Address>) {
+        self.is_unsaved |= self.neighbours != neighbours;
+        self.neighbours = neighbours;
     }
 
     /// Takes a contact that is newer than the one held.
@@ -196,6 +204,7 @@ impl PeerState {
             contact: self.card.as_ref().map(|card| card.signed.clone()),
             multiaddr: self.reached_at.clone(),
             paths: self.paths.clone(),
+            neighbours: self.neighbours.clone(),
         };
         let key = *self.row.get_or_insert_with(|| records.number());
         records.put(key, Row::Contact(row));

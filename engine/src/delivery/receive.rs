@@ -5,6 +5,7 @@ use nitro_protocols::Address;
 use super::{
     Arrival, Delivery, Ticket, Verdict,
     connection::Item,
+    mailbox::{self, Standing},
     peer::{Card, PeerState},
     wire::{
         self, Ack, Contact, Envelope, Frame, Greeting, Introduction, Label, Letter, Receipt,
@@ -14,8 +15,6 @@ use super::{
 use crate::link::{ConnectionId, LinkCommand};
 
 const MAX_CONNECTIONS_PER_PEER: usize = 3;
-/// As many as our mediator holds for us.
-const MAX_UNCOLLECTED: usize = 8192;
 
 impl Delivery {
     pub(super) fn announce(&mut self, mut multiaddrs: Vec<String>) {
@@ -39,6 +38,7 @@ impl Delivery {
             let oldest = connections[0];
             self.close(oldest, "there are newer ones");
         }
+        self.make_room_for_partners();
     }
 
     pub(super) fn disconnected(&mut self, id: ConnectionId) {
@@ -85,6 +85,9 @@ impl Delivery {
         }
         frame.greeting.into_iter().for_each(|greeting| self.greeted(from, id, greeting));
         frame.introductions.into_iter().for_each(|passing| self.introduce(from, id, passing));
+        if let Some(neighbours) = frame.neighbours.filter(|_| self.greeting.serves_mailbox) {
+            self.peer(from).keep_room_for(neighbours);
+        }
         for label in frame.collected.iter().filter(|label| label.to == from) {
             self.mailbox.collected(label, &mut self.records);
         }
@@ -218,7 +221,11 @@ impl Delivery {
         }
         let client = self.peers.get(&to).filter(|peer| peer.has_mediator(self.signer.address()));
         let client = client.ok_or_else(|| format!("{to} has not registered here"))?;
-        self.mailbox.deposit(envelope, client.is_partner(), self.clock.now(), &mut self.records)?;
+        let standing = Standing {
+            is_for_partner: client.is_partner(),
+            is_from_neighbour: client.neighbours.contains(&from),
+        };
+        self.mailbox.deposit(envelope, standing, self.clock.now(), &mut self.records)?;
         self.marked.insert(to);
         Ok(())
     }
@@ -257,7 +264,7 @@ impl Delivery {
         }
         arrivals.extend(parcel.ack.and_then(|ack| self.settle(label.from, ack)));
         let Some(letter) = parcel.letter else { return self.collect(label) };
-        if self.uncollected.len() >= MAX_UNCOLLECTED {
+        if self.uncollected.len() >= mailbox::MOST_FOR_ONE_RECIPIENT {
             self.uncollected.pop_first();
         }
         self.uncollected.insert(Ticket { from: label.from, number: letter.number }, label);

@@ -40,6 +40,8 @@ pub(super) struct ContactRow {
     pub(super) contact: Option<SignedContact>,
     pub(super) multiaddr: Option<String>,
     pub(super) paths: Vec<Vec<Address>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) neighbours: Vec<Address>,
 }
 
 #[derive(Serialize, Deserialize)]

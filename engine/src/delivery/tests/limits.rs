@@ -5,7 +5,10 @@ use nitro_protocols::{Amount, Hash};
 use nitro_store::MemoryStore;
 
 use super::net::*;
-use crate::delivery::{mailbox::Mailbox, records::Records};
+use crate::delivery::{
+    mailbox::{Mailbox, Standing},
+    records::Records,
+};
 
 #[test]
 fn a_flood_of_contacts_is_not_stored_and_pushes_out_only_strangers() {
@@ -85,25 +88,31 @@ fn each_mailbox_quota_refuses_by_name_and_leaves_room_for_partners() {
     let mut records = Records::restore(&MemoryStore::default(), 0).unwrap();
     let (mut mailbox, mut slots) = (Mailbox::default(), 0_u64..);
     let largest = Bytes::from(vec![0; Envelope::MAX_BYTES + 1]);
-    let mut deposit = |from: u8, to: u8, bytes: usize, is_for_partner: bool| {
+    let mut deposit = |from: u8, to: u8, bytes: usize, standing: Standing| {
         let slot: Hash = Amount::from(slots.next().unwrap()).to_word();
         let label = Label { from: Address([from; 20]), to: Address([to; 20]), slot, number: 0 };
         let envelope = Envelope { label, sealed: largest.slice(..bytes) };
-        mailbox.deposit(envelope, is_for_partner, 0, &mut records)
+        mailbox.deposit(envelope, standing, 0, &mut records)
     };
-    assert!(deposit(0, 0, largest.len(), true).unwrap_err().contains("and the limit is"));
+    let standing =
+        |is_for_partner, is_from_neighbour| Standing { is_for_partner, is_from_neighbour };
+    let unnamed = standing(true, false);
+    assert!(deposit(0, 0, largest.len(), unnamed).unwrap_err().contains("and the limit is"));
 
-    // Fills the trays of 16 recipients, each from 8 senders.
-    let mut fill = |first: u8, is_for_partner: bool| {
-        for to in first..first + 16 {
+    // Fills each recipient's tray from 8 senders.
+    let mut fill = |recipients: std::ops::Range<u8>, standing: Standing| {
+        for to in recipients {
             for from in 0..8 {
-                (0..32).for_each(|_| deposit(from, to, 128 * 1024, is_for_partner).unwrap());
-                assert!(deposit(from, to, 1, true).unwrap_err().ends_with("4 MiB from one sender"));
+                (0..32).for_each(|_| deposit(from, to, 128 * 1024, standing).unwrap());
+                assert!(
+                    deposit(from, to, 1, unnamed).unwrap_err().ends_with("4 MiB from one sender")
+                );
             }
-            assert!(deposit(8, to, 1, true).unwrap_err().ends_with("32 MiB for one recipient"));
+            assert!(deposit(8, to, 1, unnamed).unwrap_err().ends_with("32 MiB for one recipient"));
         }
-        deposit(0, 99, 1, is_for_partner).unwrap_err()
+        deposit(0, 99, 1, standing).unwrap_err()
     };
-    assert!(fill(0, false).ends_with("512 MiB in all"));
-    assert!(fill(16, true).ends_with("1024 MiB in all"));
+    assert!(fill(0..16, standing(false, true)).ends_with("512 MiB in all"));
+    assert!(fill(16..24, unnamed).ends_with("768 MiB in all"));
+    assert!(fill(24..32, standing(true, true)).ends_with("1024 MiB in all"));
 }

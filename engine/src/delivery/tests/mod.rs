@@ -3,5 +3,6 @@ mod decoders;
 mod direct;
 mod limits;
 mod mediator;
+mod neighbours;
 mod net;
 mod storms;

@@ -20,6 +20,7 @@ pub const VERSION: u8 = 1;
 pub const MAX_FRAME_BYTES: usize = 256 * 1024;
 pub const MAX_FRAME_ITEMS: usize = 4096;
 pub const MAX_MESSAGE_BYTES: usize = 128 * 1024;
+pub const MAX_NEIGHBOURS: usize = 256;
 pub const MAX_REASON_BYTES: usize = 512;
 
 /// Bytes from a peer that are not what they should be.
@@ -57,6 +58,9 @@ pub struct Frame {
     /// From a recipient to its mediator, which then deletes these envelopes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub collected: Vec<Label>,
+    /// From a recipient to its mediator: the senders to keep room for. It replaces the last list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub neighbours: Option<Vec<Address>>,
     /// Between neighbours, in search of a route.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub queries: Vec<Query>,
@@ -140,6 +144,7 @@ impl Frame {
         let mediated = frame.deposits.len() + frame.receipts.len() + frame.mail.len();
         let others = frame.collected.len() + frame.queries.len() + frame.findings.len();
         at_most("items in a frame", direct + mediated + others, MAX_FRAME_ITEMS)?;
+        at_most("neighbours", frame.neighbours.as_ref().map_or(0, Vec::len), MAX_NEIGHBOURS)?;
         Ok(frame)
     }
 }
