@@ -1,4 +1,7 @@
 //! Amounts as people type and read them: `0.01eth`, `5 gwei`, `0.25usdc`.
+//!
+//! A token chooses its own symbol, so two may share one. The start of the address then tells them
+//! apart, as in `0.25usdc@0x3a22`.
 
 use std::{fmt, str::FromStr};
 
@@ -9,17 +12,22 @@ use crate::{
 
 const NATIVE_UNITS: [(&str, u8); 4] = [("eth", 18), ("ether", 18), ("gwei", 9), ("wei", 0)];
 
+/// `0x` and four digits, as a table shortens an address.
+const SHORTEST_PREFIX: usize = 6;
+
 /// An amount as typed. Without a unit it is in the smallest unit of whichever asset is meant.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Quantity {
-    whole: String,
-    fraction: String,
-    unit: Option<String>,
+    whole: Box<str>,
+    fraction: Box<str>,
+    unit: Option<Box<str>>,
+    /// The asset, if it was typed as `ADDRESS:AMOUNT`.
+    asset: Option<Address>,
 }
 
 impl From<Amount> for Quantity {
     fn from(amount: Amount) -> Self {
-        Self { whole: amount.to_string(), fraction: String::new(), unit: None }
+        Self { whole: amount.to_string().into(), fraction: "".into(), unit: None, asset: None }
     }
 }
 
@@ -27,6 +35,14 @@ impl FromStr for Quantity {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        let Some((asset, amount)) = text.split_once(':') else { return Self::read(text) };
+        let asset = trim(asset).parse().map_err(|error| format!("before the colon: {error}"))?;
+        Ok(Self { asset: Some(asset), ..Self::read(amount)? })
+    }
+}
+
+impl Quantity {
+    fn read(text: &str) -> Result<Self, String> {
         let text = trim(text);
         if text.get(..2).is_some_and(|start| start.eq_ignore_ascii_case("0x")) {
             return text.parse::<Amount>().map(Self::from).map_err(|error| error.to_string());
@@ -45,20 +61,11 @@ impl FromStr for Quantity {
                 "a bare number counts the smallest unit, so add a unit, like {number}eth"
             ));
         }
-        let unit = Some(unit.to_lowercase()).filter(|unit| !unit.is_empty());
-        Ok(Self { whole: whole.into(), fraction: fraction.trim_end_matches('0').into(), unit })
+        let unit = Some(unit.to_lowercase().into_boxed_str()).filter(|unit| !unit.is_empty());
+        let fraction = fraction.trim_end_matches('0').into();
+        Ok(Self { whole: whole.into(), fraction, unit, asset: None })
     }
-}
 
-impl fmt::Display for Quantity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let whole = if self.whole.is_empty() { "0" } else { &self.whole };
-        let point = if self.fraction.is_empty() { "" } else { "." };
-        write!(f, "{whole}{point}{}{}", self.fraction, self.unit.as_deref().unwrap_or(""))
-    }
-}
-
-impl Quantity {
     pub(crate) fn is_zero(&self) -> bool {
         self.fraction.is_empty() && self.whole.bytes().all(|digit| digit == b'0')
     }
@@ -70,6 +77,15 @@ impl Quantity {
         }
         let digits = format!("0{}{:0<places$}", self.whole, self.fraction);
         digits.parse().map_err(|error| format!("{self} is too large: {error}"))
+    }
+}
+
+impl fmt::Display for Quantity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let whole = if self.whole.is_empty() { "0" } else { &self.whole };
+        let point = if self.fraction.is_empty() { "" } else { "." };
+        self.asset.map_or(Ok(()), |asset| write!(f, "{asset}:"))?;
+        write!(f, "{whole}{point}{}{}", self.fraction, self.unit.as_deref().unwrap_or(""))
     }
 }
 
@@ -131,56 +147,76 @@ impl Units {
             return Ok(address);
         }
         let unit = trim(name).to_lowercase();
-        let found: Vec<_> = self.assets().filter(|a| self.decimals(*a, &unit).is_some()).collect();
+        let mut found: Vec<_> =
+            self.assets().filter(|a| self.decimals(*a, &unit).is_some()).collect();
+        // A symbol as it is written goes before another one's easier spelling.
+        let symbol = split_unit(&unit).0;
+        let is_exact = |asset: &Address| {
+            self.token(*asset).is_none_or(|token| token.symbol.to_lowercase() == symbol)
+        };
+        if found.iter().any(is_exact) {
+            found.retain(is_exact);
+        }
         match found[..] {
             [asset] => Ok(asset),
             [] => {
-                let tokens =
-                    self.0.iter().map(|token| format!(", {}", token.symbol.to_lowercase()));
-                let tokens: String = tokens.collect();
+                let tokens = self.0.iter().map(|it| format!(", {}", self.symbol(it.address)));
+                let tokens = tokens.collect::<String>().to_lowercase();
                 Err(format!("'{unit}' is not a unit that this node knows: eth, gwei, wei{tokens}"))
             }
-            [first, second, ..] => Err(format!(
-                "'{unit}' is a unit of both {first} and {second}: name the asset by its address"
-            )),
+            [first, second, ..] => {
+                let units = found.iter().map(|it| format!("{symbol}@{}", prefix(*it, &found)));
+                let units = units.collect::<Vec<_>>().join(" or ");
+                Err(format!("'{unit}' is a unit of both {first} and {second}: write {units}"))
+            }
         }
     }
 
-    /// The asset that the quantity's unit names, if it has a unit.
+    /// The asset that the quantity names, by its address or its unit.
     pub(crate) fn asset_of(&self, quantity: &Quantity) -> Result<Option<Address>, String> {
-        quantity.unit.as_deref().map(|unit| self.asset_named(unit)).transpose()
+        match quantity.asset {
+            Some(asset) if self.assets().any(|allowed| allowed == asset) => Ok(Some(asset)),
+            Some(asset) => Err(format!("{asset} is not an allowed token")),
+            None => quantity.unit.as_deref().map(|unit| self.asset_named(unit)).transpose(),
+        }
     }
 
     /// The quantity in the smallest unit of `asset`. Another asset's unit is an error.
     pub(crate) fn amount(&self, quantity: &Quantity, asset: Address) -> Result<Amount, String> {
-        let Some(unit) = &quantity.unit else { return quantity.scaled(0) };
-        match self.decimals(asset, unit) {
-            Some(decimals) => quantity.scaled(decimals),
-            None => Err(format!(
-                "{quantity} is an amount of {}, but the asset here is {}",
-                self.symbol(self.asset_named(unit)?),
-                self.symbol(asset)
-            )),
-        }
+        let meant = match (quantity.asset.filter(|named| *named != asset), &quantity.unit) {
+            (Some(other), _) => other,
+            (None, None) => return quantity.scaled(0),
+            (None, Some(unit)) => match self.decimals(asset, unit) {
+                Some(decimals) => return quantity.scaled(decimals),
+                None => self.asset_named(unit)?,
+            },
+        };
+        let [meant, here] = [meant, asset].map(|asset| self.symbol(asset));
+        Err(format!("{quantity} is an amount of {meant}, but the asset here is {here}"))
     }
 
+    /// A token's has the start of its address too, if another asset goes by the same symbol.
     pub(crate) fn symbol(&self, asset: Address) -> String {
-        match self.token(asset) {
-            Some(token) => token.symbol.clone(),
-            None if asset == Address::ZERO => "ETH".into(),
-            None => asset.to_string(),
+        let Some(Token { symbol, .. }) = self.token(asset) else {
+            return if asset == Address::ZERO { "ETH".into() } else { asset.to_string() };
+        };
+        let unit = symbol.to_lowercase();
+        if self.asset_named(&unit) == Ok(asset) {
+            return symbol.clone();
         }
+        let rivals: Vec<_> = self.assets().filter(|a| self.decimals(*a, &unit).is_some()).collect();
+        format!("{symbol}@{}", prefix(asset, &rivals))
     }
 
     /// Exact, and in a form that can be typed back.
     pub(crate) fn show(&self, amount: Amount, asset: Address) -> String {
         let digits = amount.to_string();
         let (unit, decimals) = match self.token(asset) {
-            Some(token) => (token.symbol.as_str(), token.decimals),
+            Some(token) => (self.symbol(asset), token.decimals),
             None if asset != Address::ZERO => return digits,
-            None if amount.is_zero() || digits.len() > 14 => ("ETH", 18),
-            None if digits.len() > 6 => ("gwei", 9),
-            None => ("wei", 0),
+            None if amount.is_zero() || digits.len() > 14 => ("ETH".into(), 18),
+            None if digits.len() > 6 => ("gwei".into(), 9),
+            None => ("wei".into(), 0),
         };
         let digits = format!("{digits:0>width$}", width = usize::from(decimals) + 1);
         let (whole, fraction) = digits.split_at(digits.len() - usize::from(decimals));
@@ -194,85 +230,38 @@ impl Units {
         self.0.iter().find(|token| token.address == asset)
     }
 
+    /// None unless `unit`, in lower case, is one of the asset's.
     fn decimals(&self, asset: Address, unit: &str) -> Option<u8> {
+        let (unit, start) = split_unit(unit);
+        if start.is_some_and(|start| !lower_hex(asset).starts_with(start)) {
+            return None;
+        }
         if asset == Address::ZERO {
             return NATIVE_UNITS.iter().find(|(name, _)| *name == unit).map(|(_, places)| *places);
         }
-        self.token(asset).filter(|t| t.symbol.to_lowercase() == unit).map(|token| token.decimals)
+        let token = self.token(asset)?;
+        let symbol = token.symbol.to_lowercase();
+        // Few keyboards have the sign in `USD₮0`.
+        let easier = [symbol.replace('₮', "t"), symbol.replace(|c: char| !c.is_ascii(), "")];
+        (symbol == unit || easier.iter().any(|spelling| spelling == unit)).then_some(token.decimals)
     }
+}
+
+/// The symbol, and the start of an address if one follows it.
+fn split_unit(unit: &str) -> (&str, Option<&str>) {
+    unit.split_once('@').map_or((unit, None), |(symbol, start)| (symbol, Some(start)))
+}
+
+fn lower_hex(asset: Address) -> String {
+    const_hex::encode_prefixed(asset.0)
+}
+
+/// Enough whole bytes of the asset's address to tell it from the others.
+fn prefix(asset: Address, among: &[Address]) -> String {
+    let shared = |other: &Address| asset.0.iter().zip(other.0).take_while(|(a, b)| *a == b).count();
+    let shared = among.iter().filter(|other| **other != asset).map(shared).max().unwrap_or(0);
+    lower_hex(asset)[..(2 * shared + 4).max(SHORTEST_PREFIX)].to_owned()
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const ETH: Address = Address::ZERO;
-    const USDC: Address = Address([1; 20]);
-
-    fn units(tokens: &[(Address, &str, u8)]) -> Units {
-        tokens
-            .iter()
-            .map(|(at, symbol, places)| Token::new(*at, (*symbol).into(), *places))
-            .collect()
-    }
-
-    fn read(text: &str, asset: Address) -> Result<Amount, String> {
-        units(&[(USDC, "USDC", 6)]).amount(&text.parse()?, asset)
-    }
-
-    #[test]
-    fn amounts_are_read_as_people_type_them() {
-        for text in ["0.01eth", " .01 ETH\r\n", "0.0100Ether", "10_000_000gwei", "0x2386F26FC10000"]
-        {
-            assert_eq!(read(text, ETH), Ok(10_000_000_000_000_000.into()), "{text}");
-        }
-        for text in ["0.25usdc", "0.25\u{a0}USDC", "250000", "0.2500000000usdc"] {
-            assert_eq!(read(text, USDC), Ok(250_000.into()), "{text}");
-        }
-    }
-
-    #[test]
-    fn a_doubtful_amount_is_refused_with_its_fault() {
-        let too_large = format!("{}eth", Amount::MAX);
-        for (text, asset, fault) in [
-            ("0.5", ETH, "add a unit"),
-            ("1.000", ETH, "add a unit"),
-            ("1,000eth", ETH, "comma"),
-            ("1.5wei", ETH, "too fine"),
-            ("0.0000001usdc", USDC, "6 decimals"),
-            ("1eth", USDC, "an amount of ETH, but the asset here is USDC"),
-            ("1usdc", ETH, "an amount of USDC, but the asset here is ETH"),
-            ("1dai", ETH, "eth, gwei, wei, usdc"),
-            ("1e18", ETH, "not a unit"),
-            ("1 000", ETH, "not a unit"),
-            ("-1eth", ETH, "a number and a unit"),
-            ("1.2.3eth", ETH, "a number and a unit"),
-            ("", ETH, "a number and a unit"),
-            (&too_large, ETH, "256 bits"),
-        ] {
-            let error = read(text, asset).unwrap_err();
-            assert!(error.contains(fault), "{text}: {error}");
-        }
-    }
-
-    #[test]
-    fn what_is_shown_reads_back_exactly() {
-        let units = units(&[(USDC, "USDC", 6)]);
-        assert_eq!(units.show(250_000.into(), USDC), "0.25 USDC");
-        assert_eq!(units.show(5_000_000_000.into(), ETH), "5 gwei");
-        let powers = (0..19).flat_map(|n| [10u64.pow(n) - 1, 10u64.pow(n), 10u64.pow(n) + 1]);
-        for amount in powers.map(Amount::from).chain([Amount::MAX]) {
-            for asset in [ETH, USDC, Address([2; 20])] {
-                assert_eq!(read(&units.show(amount, asset), asset), Ok(amount));
-            }
-        }
-    }
-
-    #[test]
-    fn a_token_cannot_pass_for_another_asset_by_its_symbol() {
-        let units = units(&[(USDC, "ETH", 6)]);
-        let one = "1eth".parse().unwrap();
-        assert!(units.asset_of(&one).unwrap_err().contains("both"));
-        assert_eq!(units.amount(&one, USDC), Ok(1_000_000.into()));
-    }
-}
+mod tests;

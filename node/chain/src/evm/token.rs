@@ -24,8 +24,8 @@ const TRIAL_SHIFT: u32 = 32;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Token {
     pub address: Address,
-    /// Up to 16 ASCII letters, digits, `.`, `-` and `_`, starting with a letter. The token
-    /// chooses it, so two may share one.
+    /// Up to 16 ASCII letters, digits, currency signs like `₮`, `.`, `-` and `_`, starting with a
+    /// letter. The token chooses it, so two may share one.
     pub symbol: String,
     pub decimals: u8,
 }
@@ -237,10 +237,15 @@ fn symbol_of(token: Address, returned: &[u8]) -> String {
     let text = abi::text(returned).unwrap_or_else(|| String::from_utf8_lossy(returned).into());
     // A leading digit would read as part of the amount in `25usdc`.
     let symbol: String = (text.chars().skip_while(|c| !c.is_ascii_alphabetic()))
-        .filter(|c| c.is_ascii_alphanumeric() || ".-_".contains(*c))
+        .filter(|c| c.is_ascii_alphanumeric() || ".-_".contains(*c) || is_currency_sign(*c))
         .take(LONGEST_SYMBOL)
         .collect();
     if symbol.is_empty() { format!("token-{}", const_hex::encode(&token.0[..4])) } else { symbol }
+}
+
+/// Letters outside ASCII stay out of a symbol, since many look just like one in it.
+fn is_currency_sign(c: char) -> bool {
+    matches!(c, '¢'..='¥' | '₠'..='₿')
 }
 
 #[cfg(test)]
@@ -254,6 +259,8 @@ mod tests {
         let symbol = |returned: &[u8]| symbol_of(Address([0xab; 20]), returned);
         let of_string = |text: &str| symbol(&encode(&[Text(text.into())]));
         assert_eq!(of_string("USDC.e"), "USDC.e");
+        assert_eq!(of_string("USD₮0"), "USD₮0");
+        assert_eq!(of_string("USD\u{421}"), "USD", "a Cyrillic letter must not pass for C");
         assert_eq!(of_string("1INCH"), "INCH");
         assert_eq!(of_string("a\u{1b}[2J\r\n\u{202e}<b>"), "a2Jb");
         assert_eq!(of_string(&"x".repeat(1000)).len(), LONGEST_SYMBOL);

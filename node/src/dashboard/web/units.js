@@ -9,6 +9,8 @@ const NATIVE_UNITS = new Map([
   ['gwei', 9],
   ['wei', 0],
 ]);
+/** `0x` and four digits. */
+const SHORTEST_PREFIX = 6;
 const LIMIT = 1n << 256n;
 
 export class Units {
@@ -18,9 +20,15 @@ export class Units {
     this.assets = [ETH, ...this.tokens.map((token) => token.address)];
   }
 
-  /** @param {Address} asset */
+  /**
+   * A token's has the start of its address too, if another asset goes by the same symbol.
+   * @param {Address} asset
+   */
   symbol(asset) {
-    return asset === ETH ? 'ETH' : (this.#token(asset)?.symbol ?? asset);
+    const symbol = this.#token(asset)?.symbol;
+    if (symbol === undefined) return asset === ETH ? 'ETH' : asset;
+    const rivals = this.#goingBy(symbol.toLowerCase());
+    return rivals.length > 1 ? `${symbol}@${prefix(asset, rivals)}` : symbol;
   }
 
   /**
@@ -33,7 +41,7 @@ export class Units {
     const token = this.#token(asset);
     if (!token && asset !== ETH) return digits;
     const native = amount === 0n || digits.length > 14 ? 'ETH' : digits.length > 6 ? 'gwei' : 'wei';
-    const unit = token?.symbol ?? native;
+    const unit = token ? this.symbol(asset) : native;
     const places = this.#decimals(asset, unit.toLowerCase()) ?? 0;
     const padded = digits.padStart(places + 1, '0');
     const point = padded.length - places;
@@ -66,11 +74,27 @@ export class Units {
 
   /** @param {string} unit */
   #named(unit) {
-    const [asset, other] = this.assets.filter((a) => this.#decimals(a, unit) !== undefined);
-    if (other) throw new Error(`'${unit}' is a unit of two assets: choose one under More options`);
-    if (asset) return asset;
-    const known = ['eth', 'gwei', 'wei', ...this.tokens.map(({ symbol }) => symbol.toLowerCase())];
+    const found = this.#goingBy(unit);
+    if (found.length > 1) {
+      const units = found.map((asset) => `${unit.split('@')[0]}@${prefix(asset, found)}`);
+      throw new Error(`'${unit}' is a unit of two assets: write ${units.join(' or ')}`);
+    }
+    if (found[0]) return found[0];
+    const symbols = this.tokens.map(({ address }) => this.symbol(address).toLowerCase());
+    const known = ['eth', 'gwei', 'wei', ...symbols];
     throw new Error(`'${unit}' is not a unit that this node knows: ${known.join(', ')}`);
+  }
+
+  /**
+   * A symbol as it is written goes before another one's easier spelling.
+   * @param {string} unit
+   */
+  #goingBy(unit) {
+    const found = this.assets.filter((asset) => this.#decimals(asset, unit) !== undefined);
+    const exact = found.filter(
+      (asset) => asset === ETH || this.#token(asset)?.symbol.toLowerCase() === unit.split('@')[0],
+    );
+    return exact.length > 0 ? exact : found;
   }
 
   /** @param {Address} asset */
@@ -83,10 +107,28 @@ export class Units {
    * @param {string} unit
    */
   #decimals(asset, unit) {
-    if (asset === ETH) return NATIVE_UNITS.get(unit);
+    const [, name = '', start = ''] = /^([^@]*)@?(.*)$/s.exec(unit) ?? [];
+    if (!asset.toLowerCase().startsWith(start)) return undefined;
+    if (asset === ETH) return NATIVE_UNITS.get(name);
     const token = this.#token(asset);
-    return token?.symbol.toLowerCase() === unit ? token.decimals : undefined;
+    const symbol = token?.symbol.toLowerCase() ?? '';
+    // Few keyboards have the sign in USD₮0.
+    const spellings = [symbol, symbol.replaceAll('₮', 't'), symbol.replace(/\P{ASCII}/gu, '')];
+    return spellings.includes(name) ? token?.decimals : undefined;
   }
+}
+
+/**
+ * Enough whole bytes of the asset's address to tell it from the others.
+ * @param {Address} asset
+ * @param {Address[]} among
+ */
+function prefix(asset, among) {
+  const others = among.filter((other) => other !== asset).map((other) => other.toLowerCase());
+  let length = SHORTEST_PREFIX;
+  const start = () => asset.toLowerCase().slice(0, length);
+  while (others.some((other) => other.startsWith(start()))) length += 2;
+  return start();
 }
 
 /** @param {string} text */

@@ -53,3 +53,19 @@ test('a token cannot pass for another asset by its symbol', () => {
   assert.throws(() => twins.read('1eth'), /two assets/);
   assert.equal(twins.read('1eth', USDC).amount, 1_000_000n);
 });
+
+test('tokens with one symbol, or a currency sign in it, can be told apart and typed', () => {
+  const [twin, tether] = [`0x1111Ab${'1'.repeat(34)}`, `0x${'2'.repeat(40)}`];
+  const all = new Units([
+    { address: USDC, symbol: 'USDC', decimals: 6 },
+    { address: twin, symbol: 'USDC', decimals: 2 },
+    { address: tether, symbol: 'USD₮0', decimals: 2 },
+  ]);
+  assert.equal(all.show(150n, twin), '1.5 USDC@0x1111ab');
+  assert.deepEqual(all.read('1.5 USDC@0x1111AB'), { amount: 150n, asset: twin });
+  assert.throws(() => all.read('1usdc'), /usdc@0x111111 or usdc@0x1111ab/);
+  assert.throws(() => all.read('1usdc@0x1111ab', USDC), /the asset here is USDC@0x111111/);
+  for (const text of ['1.5 USD₮0', '1.5usdt0', '1.5usd0']) {
+    assert.deepEqual(all.read(text), { amount: 150n, asset: tether }, text);
+  }
+});

@@ -4,6 +4,7 @@ mod doctor;
 mod init;
 mod keys;
 mod service;
+mod symbols;
 
 use std::{fs, path::Path};
 
