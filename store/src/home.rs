@@ -3,6 +3,8 @@
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
+    thread::sleep,
+    time::Duration,
 };
 
 use crate::{
@@ -12,6 +14,8 @@ use crate::{
     postgres::{Manner, Session},
     sled::Directory,
 };
+
+const RECONNECT: Duration = Duration::from_millis(500);
 
 /// A store that this node alone may write, and word of when that ends.
 pub type Held = (Box<dyn Store>, Loss);
@@ -48,8 +52,8 @@ impl Home {
         Ok(Directory::is_vacant(&self.dir) && !is_in_database()?)
     }
 
-    /// Waits for the node that has the database to die, and takes over. It gives up, with none,
-    /// once it is no longer wanted.
+    /// Waits for the node that has the database to die, and takes over. It also waits while the
+    /// database is down. It gives up, with none, once it is no longer wanted.
     pub fn stand_by(
         &self,
         identity: Identity,
@@ -58,16 +62,47 @@ impl Home {
         let no_database = || StoreError::Refused("standby needs a store in PostgreSQL".into());
         let database = self.database.as_ref().ok_or_else(no_database)?;
         self.defers(Some(identity))?;
-        let session = Session::connect(database)?;
-        self.join(&session, identity)?;
-        let taken = session.outlast(identity, is_wanted)?;
-        taken.map(|session| run_on(&session, identity)).transpose()
+        let (mut has_logged_in, mut told) = (false, None);
+        loop {
+            let error = match Session::connect(database) {
+                Ok(session) => match self.succeed(&session, identity, &is_wanted) {
+                    Err(error @ StoreError::Io(_)) => {
+                        has_logged_in = true;
+                        error
+                    }
+                    outcome => return outcome,
+                },
+                // A login that has worked once is not a mistake in the settings.
+                Err(error) if has_logged_in || matches!(error, StoreError::Io(_)) => error,
+                Err(error) => return Err(error),
+            };
+            if told.replace(error.clone()).as_ref() != Some(&error) {
+                tracing::warn!(%error, "cannot take over as things are");
+            }
+            if !is_wanted() {
+                return Ok(None);
+            }
+            sleep(RECONNECT);
+        }
     }
 
-    /// Checks that the database has this node's store, and notes that in the directory.
+    /// A standby's work on one connection.
+    fn succeed(
+        &self,
+        session: &Arc<Session>,
+        identity: Identity,
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<Option<Held>, StoreError> {
+        self.join(session, identity)?;
+        session.outlast(identity, is_wanted)?.then(|| run_on(session, identity)).transpose()
+    }
+
+    /// Checks that the database has this node's store and will keep it, and notes that in the
+    /// directory.
     fn join(&self, session: &Arc<Session>, identity: Identity) -> Result<(), StoreError> {
         let header = session.header()?.ok_or_else(|| self.no_store())?;
         header.admit(identity, session.database())?;
+        session.require_durable()?;
         self.defer(identity)
     }
 

@@ -1,8 +1,7 @@
 //! Waiting to take over from the node that has the store.
 
-use std::{convert::Infallible, time::Duration};
+use std::{collections::VecDeque, convert::Infallible, time::Duration};
 
-use futures::{StreamExt, stream};
 use http::{HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
@@ -11,12 +10,12 @@ use tokio::{
     net::{TcpListener, TcpStream},
     time::{sleep, timeout},
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{Error, web};
 
 const HEALTH: &str = r#"{"status":"standby","problems":[]}"#;
-const CALLERS_AT_ONCE: usize = 64;
+const CALLERS_AT_ONCE: usize = 256;
 const CALLER_PATIENCE: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
@@ -32,12 +31,23 @@ pub(super) async fn wait(
         let taken = home.stand_by(identity, || !abandoned.is_cancelled())?;
         taken.ok_or_else(|| Error::Store("the wait was abandoned".into()))
     });
-    let callers = stream::iter(rpc).flat_map(stream::repeat).then(accept);
+    let Some(rpc) = rpc else { return taken.await };
     tokio::select! {
         taken = taken => taken,
-        () = callers.for_each_concurrent(CALLERS_AT_ONCE, turn_away), if rpc.is_some() => {
-            Err(Error::Listen("the RPC port has closed".into()))
+        never = answer_callers(rpc) => match never {},
+    }
+}
+
+/// The oldest caller makes room for a new one, so that idle sockets cannot hold up a probe.
+async fn answer_callers(listener: &TcpListener) -> Infallible {
+    let mut callers = VecDeque::<AbortOnDropHandle<()>>::new();
+    loop {
+        let socket = accept(listener).await;
+        callers.retain(|caller| !caller.is_finished());
+        if callers.len() == CALLERS_AT_ONCE {
+            callers.pop_front();
         }
+        callers.push_back(AbortOnDropHandle::new(tokio::spawn(turn_away(socket))));
     }
 }
 

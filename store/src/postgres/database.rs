@@ -1,13 +1,13 @@
 //! A `postgres://` URL. Nothing here shows its password.
 
-use std::{fmt, path::PathBuf, str::FromStr, time::Duration};
+use std::{collections::BTreeMap, env, fmt, net::IpAddr, str::FromStr, time::Duration};
 
 use tokio_postgres::{
     Config,
     config::{Host, SslMode, TargetSessionAttrs},
 };
 
-use super::tls::Trust;
+use super::tls::{self, Tls};
 use crate::StoreError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -16,13 +16,15 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub struct Database {
     pub(super) config: Box<Config>,
-    pub(super) trust: Trust,
+    pub(super) tls: Box<Tls>,
+    /// False if the operator vouches that the server keeps its commits, whatever its settings say.
+    pub(super) checks_durability: bool,
 }
 
 impl FromStr for Database {
     type Err = StoreError;
 
-    /// Takes the password from `PGPASSWORD` if the URL has none.
+    /// What the URL does not say of the password and of TLS is taken from libpq's variables.
     fn from_str(url: &str) -> Result<Self, StoreError> {
         let url = url.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
         let is_ours = |scheme: &str| matches!(&*scheme.to_lowercase(), "postgres" | "postgresql");
@@ -35,35 +37,41 @@ impl FromStr for Database {
         }
 
         // The driver leaves all that concerns certificates to its caller.
-        let (mut mode, mut roots, mut others) = ("prefer", None, Vec::new());
+        let (mut ssl, mut checks_durability, mut others) = (BTreeMap::new(), true, Vec::new());
         for option in query.split('&').filter(|option| !option.is_empty()) {
             match option.split_once('=') {
-                Some(("sslmode", value)) => mode = value,
-                Some(("sslrootcert", value)) => roots = Some(decode(value)?),
+                Some((name, value)) if tls::OPTIONS.contains(&name) => {
+                    ssl.insert(name, decode(value)?);
+                }
+                Some(("durability", "unchecked")) => checks_durability = false,
                 _ => others.push(option),
             }
         }
-        let (mode, verifies) = match &*mode.to_lowercase() {
-            "disable" => (SslMode::Disable, false),
-            "allow" | "prefer" => (SslMode::Prefer, false),
-            "require" => (SslMode::Require, false),
-            "verify-ca" | "verify-full" => (SslMode::Require, true),
-            _ => return Err(invalid("sslmode is disable, prefer, require or verify-full")),
-        };
-        let trust = match roots {
-            Some(roots) if roots == "system" => Trust::System,
-            Some(roots) => Trust::File(PathBuf::from(roots)),
-            None if verifies => Trust::System,
-            None => Trust::Any,
-        };
-
         let mut config = parse(&format!("postgres://{place}?{}", others.join("&")))?;
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
             return Err(invalid("it names no host"));
         }
-        // Whoever names certificates to trust does not mean to go without any.
-        let insists = mode == SslMode::Prefer && !matches!(trust, Trust::Any);
-        config.ssl_mode(if insists { SslMode::Require } else { mode });
+        let option = |name: &str| {
+            let variable = || env::var(format!("PG{}", name.to_uppercase())).ok();
+            let value = ssl.get(name).cloned().or_else(variable)?;
+            Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+        };
+        let (mode, tls) = Tls::read(option).map_err(|cause| invalid(&cause))?;
+        let is_socket = |host: &Host| matches!(host, Host::Unix(_));
+        config.ssl_mode(match mode {
+            // As in libpq, so that one PGSSLMODE serves local and remote databases.
+            _ if config.get_hostaddrs().is_empty() && config.get_hosts().iter().all(is_socket) => {
+                SslMode::Disable
+            }
+            Some(mode) => mode,
+            None if is_local(&config) => SslMode::Prefer,
+            None => {
+                return Err(invalid(
+                    "the database is on another machine, and no sslmode is given. Add \
+                     ?sslmode=verify-full, or sslmode=disable to send the store in plain text",
+                ));
+            }
+        });
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         if config.get_connect_timeout().is_none() {
             config.connect_timeout(CONNECT_TIMEOUT);
@@ -71,10 +79,25 @@ impl FromStr for Database {
         if config.get_application_name().is_none() {
             config.application_name("nitro");
         }
-        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+        if let (None, Ok(password)) = (config.get_password(), env::var("PGPASSWORD")) {
             config.password(password);
         }
-        Ok(Self { config: Box::new(config), trust })
+        Ok(Self { config: Box::new(config), tls: Box::new(tls), checks_durability })
+    }
+}
+
+/// Whether every server that it names is on this machine. `hostaddr` goes before the host's name.
+fn is_local(config: &Config) -> bool {
+    let is_loopback = |ip: &IpAddr| ip.to_canonical().is_loopback();
+    let names_loopback = |host: &Host| match host {
+        Host::Unix(_) => true,
+        Host::Tcp(name) => {
+            name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|ip| is_loopback(&ip))
+        }
+    };
+    match config.get_hostaddrs() {
+        [] => config.get_hosts().iter().all(names_loopback),
+        addresses => addresses.iter().all(is_loopback),
     }
 }
 

@@ -9,7 +9,8 @@ use tokio::{sync::watch, time::sleep};
 use tokio_postgres::{Client, Error};
 
 use super::{
-    Database, Session,
+    Database, Manner, Session,
+    durability::REMEDY,
     session::{SILENCE, answer, connect, failure},
 };
 use crate::StoreError;
@@ -49,6 +50,7 @@ pub(super) struct Lease {
     database: Database,
     client: Arc<Client>,
     epoch: i64,
+    manner: Manner,
     /// When the latest renewal that succeeded was asked for.
     renewed: Mutex<Instant>,
     lost: watch::Sender<Option<StoreError>>,
@@ -72,11 +74,17 @@ impl Lease {
     }
 
     async fn renew(&self) -> Result<(), StoreError> {
-        let renew = format!("UPDATE nitro_store SET {RENEWED} WHERE epoch = {}", self.epoch);
+        let epoch = self.epoch;
+        let renew =
+            format!("UPDATE nitro_store SET {RENEWED} WHERE epoch = {epoch} RETURNING {REMEDY}");
         let asked = Instant::now();
-        match answer(&self.database, SILENCE, self.client.execute_typed(&renew, &[])).await {
-            Ok(0) => Err(self.lose(self.fenced())),
-            Ok(_) => {
+        match answer(&self.database, SILENCE, self.client.query_typed(&renew, &[])).await {
+            Ok(rows) => {
+                let row = rows.first().ok_or_else(|| self.lose(self.fenced()))?;
+                // A reload can change the server's settings under a running node.
+                let remedy =
+                    row.try_get::<_, &str>(0).ok().filter(|_| self.manner == Manner::Start);
+                self.database.require_durable(remedy).map_err(|cause| self.lose(cause))?;
                 *self.renewed.lock().unwrap_or_else(PoisonError::into_inner) = asked;
                 Ok(())
             }
@@ -107,10 +115,10 @@ impl Lease {
 
 impl Session {
     /// Starts the heartbeat of a store that was taken by a statement sent at `asked`.
-    pub(super) fn hold(&self, epoch: i64, asked: Instant) -> Result<(), StoreError> {
+    pub(super) fn hold(&self, epoch: i64, asked: Instant, manner: Manner) {
         let (database, client) = (self.database.clone(), self.client.clone());
         let (renewed, lost) = (Mutex::new(asked), watch::Sender::new(None));
-        let lease = Arc::new(Lease { database, client, epoch, renewed, lost });
+        let lease = Arc::new(Lease { database, client, epoch, manner, renewed, lost });
         let beating = self.lease.get_or_init(|| lease).clone();
         self.tasks.spawn(async move {
             // A node that has failed lets its lease run out, even if its process lingers.
@@ -118,11 +126,6 @@ impl Session {
                 sleep(HEARTBEAT).await;
             }
         });
-        let fsync = self.run(self.client.query_one("SELECT current_setting('fsync')", &[]))?;
-        if self.field::<&str>(&fsync, 0)? != "on" {
-            tracing::warn!("the database runs without fsync, so a power cut can lose funds");
-        }
-        Ok(())
     }
 
     fn held(&self) -> Result<&Arc<Lease>, StoreError> {

@@ -6,12 +6,14 @@
 //! database's clock, runs out when its machine dies or it is paused.
 
 mod database;
+mod durability;
 mod lease;
 mod records;
 mod session;
 mod tables;
 mod takeover;
 mod tls;
+mod verifier;
 
 pub use database::Database;
 pub use lease::Loss;

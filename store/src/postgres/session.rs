@@ -2,6 +2,7 @@
 
 use std::{
     error::Error as _,
+    io,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -18,14 +19,15 @@ use crate::StoreError;
 /// How long the database may leave a login, a look at the lease or a heartbeat unanswered.
 pub(super) const SILENCE: Duration = Duration::from_secs(30);
 
-/// Whatever the server's defaults are. `remote_apply` is stronger than `on`, and stays.
+/// Whatever the server's defaults are, now or after a reload. `remote_apply` is stronger than
+/// `on`, and stays.
 const SETTINGS: &str = "
     SET default_transaction_isolation = 'read committed';
     SET statement_timeout = 0;
     SET lock_timeout = 0;
     SET jit = off;
-    SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') <> 'remote_apply'";
+    SELECT set_config('synchronous_commit', CASE current_setting('synchronous_commit')
+        WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false)";
 
 /// It has a thread of its own, so that nothing else that the node does can delay a heartbeat.
 pub(crate) struct Session {
@@ -79,14 +81,27 @@ impl Drop for Session {
 }
 
 pub(super) async fn connect(database: &Database) -> Result<Client, StoreError> {
-    let tls = database.trust.connector().map_err(StoreError::Refused)?;
-    let connecting = async {
-        let (client, connection) = database.config.connect(tls).await?;
-        // Its failure is that of the statements.
-        tokio::spawn(connection);
-        client.batch_execute(SETTINGS).await.map(|()| client)
-    };
-    answer(database, SILENCE, connecting).await
+    let tls = database.tls.connector().map_err(StoreError::Refused)?;
+    let login = async { Ok(database.config.connect(tls).await) };
+    let (client, connection) = answer(database, SILENCE, login).await?.map_err(|error| {
+        let cause = format!("{database}: {}", describe(&error));
+        if may_pass(&error) { StoreError::Io(cause) } else { StoreError::Refused(cause) }
+    })?;
+    // Its failure is that of the statements.
+    tokio::spawn(connection);
+    answer(database, SILENCE, client.batch_execute(SETTINGS)).await.map(|()| client)
+}
+
+/// Whether a login may succeed later with the same settings, as when the server is starting.
+fn may_pass(error: &Error) -> bool {
+    /// A refused login, an unknown database, and a missing privilege or a bad option.
+    const LASTING_CLASSES: [&str; 3] = ["28", "3D", "42"];
+    match (error.code(), error.source().and_then(|cause| cause.downcast_ref::<io::Error>())) {
+        (Some(state), _) => !LASTING_CLASSES.iter().any(|class| state.code().starts_with(class)),
+        // That kind is how a failed TLS handshake is reported.
+        (None, Some(cause)) => cause.kind() != io::ErrorKind::InvalidData,
+        (None, None) => error.is_closed(),
+    }
 }
 
 pub(super) async fn answer<T>(

@@ -46,6 +46,7 @@ impl Database {
 impl Session {
     /// Creates an empty store, unless there is one.
     pub(crate) fn create(self: &Arc<Self>, header: &Header) -> Result<(), StoreError> {
+        self.require_durable()?;
         if self.header()?.is_some() {
             return Ok(());
         }

@@ -12,7 +12,6 @@ use super::{Session, lease::RENEWED};
 use crate::{Identity, StoreError};
 
 const POLL: Duration = Duration::from_millis(100);
-const RECONNECT: Duration = Duration::from_millis(500);
 /// A node that has just been killed may have one renewal on its way.
 const RENEWALS_OF_THE_LIVING: usize = 2;
 /// Longer than a lease.
@@ -45,39 +44,27 @@ impl Session {
         Ok(())
     }
 
-    /// Waits for as long as it takes, also through a restart of the database. Gives the session
-    /// that has the store, or none if it is no longer wanted.
+    /// Waits until the node that has the store is gone, and takes it. False if it is no longer
+    /// wanted by then.
     pub(crate) fn outlast(
-        self: Arc<Self>,
+        self: &Arc<Self>,
         identity: Identity,
         is_wanted: impl Fn() -> bool,
-    ) -> Result<Option<Arc<Self>>, StoreError> {
-        let (database, mut session, mut told) = (self.database.clone(), Ok(self), None);
+    ) -> Result<bool, StoreError> {
+        let mut has_told = false;
         while is_wanted() {
-            let taken = session.clone().and_then(|session| {
-                // A newer version may have migrated the store meanwhile.
-                session.admit(identity)?;
-                session.try_to_take(Manner::Start)
-            });
-            if told.replace(taken.clone()).as_ref() != Some(&taken) {
-                match &taken {
-                    Ok(true) => tracing::info!(store = %database, "taking over"),
-                    Ok(false) => tracing::info!(store = %database, "standing by"),
-                    Err(error) => tracing::warn!(%error, "cannot take over as things are"),
-                }
+            // A newer version may have migrated the store meanwhile.
+            self.admit(identity)?;
+            if self.try_to_take(Manner::Start)? {
+                tracing::info!(store = %self.database, "taking over");
+                return Ok(true);
             }
-            match taken {
-                Ok(true) => return session.map(Some),
-                Ok(false) => sleep(POLL),
-                Err(StoreError::Io(_)) => {
-                    drop(session);
-                    sleep(RECONNECT);
-                    session = Self::connect(&database);
-                }
-                Err(error) => return Err(error),
+            if !std::mem::replace(&mut has_told, true) {
+                tracing::info!(store = %self.database, "standing by");
             }
+            sleep(POLL);
         }
-        Ok(None)
+        Ok(false)
     }
 
     fn try_to_take(&self, manner: Manner) -> Result<bool, StoreError> {
@@ -96,7 +83,7 @@ impl Session {
             _ => None,
         });
         match epoch {
-            Some(epoch) => self.hold(epoch, asked)?,
+            Some(epoch) => self.hold(epoch, asked, manner),
             None if manner == Manner::Start => self.evict()?,
             None => {}
         }

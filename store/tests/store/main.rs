@@ -11,6 +11,7 @@ mod migration;
 mod opening;
 mod postgres;
 mod server;
+mod standby;
 
 use std::{
     collections::BTreeMap,

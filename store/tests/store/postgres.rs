@@ -1,5 +1,7 @@
 //! What is particular to PostgreSQL, apart from fencing.
 
+use std::time::Duration;
+
 use nitro_protocols::Address;
 use nitro_store::{Database, Identity, StoreError, Table, moving};
 
@@ -132,4 +134,59 @@ fn no_message_shows_the_password() {
     }
     let pasted = format!("\u{feff} PostgreSQL://u:{PASSWORD}@[::1]/db?sslmode=Require\r\n");
     assert_eq!(format!("{:?}", pasted.parse::<Database>().unwrap()), "postgres://[::1]:5432/db");
+}
+
+#[test]
+fn a_remote_database_needs_an_sslmode() {
+    for place in ["db.example/hub", "localhost,db.example/hub", "localhost/hub?hostaddr=192.0.2.1"]
+    {
+        let error = format!("postgres://u@{place}").parse::<Database>().unwrap_err();
+        assert!(error.to_string().contains("sslmode=verify-full"), "{error}");
+    }
+    for place in [
+        "db.example/hub?sslmode=disable",
+        "db.example/hub?sslrootcert=system",
+        "LocalHost/hub",
+        "127.0.0.2/hub",
+        "[::1]/hub",
+        "%2Frun%2Fpostgresql/hub",
+    ] {
+        format!("postgres://u@{place}").parse::<Database>().expect(place);
+    }
+}
+
+#[test]
+fn a_database_that_a_power_cut_could_roll_back_is_refused_and_can_be_left() {
+    let (server, dir) = (Postgres::start(), tempfile::tempdir().unwrap());
+    let (url, empty) = (server.url(), server.create("empty"));
+    let ours = home(&dir, Some(&url));
+    let says = |error: StoreError, cause: &str| {
+        assert!(error.to_string().contains(cause), "{error}");
+    };
+    let set = |name: &str, value: &str| {
+        server.sql(&url, &format!("ALTER SYSTEM SET {name} = {value}"));
+        server.sql(&url, "SELECT pg_reload_conf()");
+        while server.sql(&url, &format!("SHOW {name}")) != value {}
+    };
+    let (mut store, loss) = ours.open(IDENTITY).unwrap();
+    store.commit(puts(Table::Channel, [1], "x")).unwrap();
+    set("fsync", "off");
+    let clock = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let stopped = async { tokio::time::timeout(Duration::from_secs(30), loss.cause()).await };
+    says(clock.block_on(stopped).expect("a running node notices"), "fsync");
+    drop(store);
+    says(refusal(&ours), "fsync");
+    says(ours.stand_by(IDENTITY, || true).err().unwrap(), "fsync");
+    drop(home(&dir, Some(&format!("{url}?durability=unchecked"))).open(IDENTITY).unwrap());
+
+    set("fsync", "on");
+    server.sql(&url, "ALTER TABLE nitro_records SET UNLOGGED");
+    says(refusal(&ours), "UNLOGGED");
+    server.sql(&url, "ALTER TABLE nitro_records SET LOGGED");
+    set("full_page_writes", "off");
+    says(refusal(&ours), "full_page_writes");
+
+    moving::to_sled(&url.parse().unwrap(), dir.path()).unwrap();
+    says(moving::to_postgres(dir.path(), &empty.parse().unwrap()).unwrap_err(), "full_page_writes");
+    assert_eq!(records(&*home(&dir, None).open(IDENTITY).unwrap().0).len(), 1);
 }

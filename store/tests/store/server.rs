@@ -114,7 +114,8 @@ impl Postgres {
         }
     }
 
-    fn halt(&mut self) {
+    /// Ends the server as a crash would.
+    pub(crate) fn halt(&mut self) {
         if let Some(mut watchdog) = self.watchdog.take() {
             std::io::Write::write_all(&mut watchdog.stdin.take().unwrap(), b"keep\n").ok();
             watchdog.wait().ok();

@@ -168,3 +168,36 @@ async fn a_second_node_is_refused_or_waits_and_an_idle_one_stops_when_fenced() {
     first.flags.clear();
     refused(&first, &[], "name it with --store").await;
 }
+
+#[tokio::test]
+async fn a_standby_waits_for_a_database_that_is_down_and_answers_probes_past_idle_sockets() {
+    let (net, mut server) = (Net::start().await, Postgres::start());
+    let mut node = net.node("hub", &["--store", &server.url()]).await;
+    node.stop().await;
+    server.halt();
+    let port = TcpSocket::new_v4().unwrap();
+    port.set_reuseaddr(true).unwrap();
+    port.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = port.local_addr().unwrap();
+    node.flags.extend(["--standby", "--rpc-addr", &address.to_string()].map(String::from));
+    node.spawn();
+    let has_tried = |log: &String| log.contains("cannot take over") || log.contains("error:");
+    let log = until("a first try", || async { node.log() }, has_tried).await;
+    assert!(!log.contains("error:"), "{log}");
+
+    let mut idle = Vec::new();
+    for _ in 0..300 {
+        idle.push(tokio::net::TcpStream::connect(address).await.unwrap());
+    }
+    let url_file = node.data_dir().join("rpc.url");
+    std::fs::write(&url_file, format!("ws://{address}")).unwrap();
+    assert_eq!(node.health().await.1["status"], "standby");
+    // The probe has not had to outwait them.
+    let newest = idle.last().unwrap().try_read(&mut [0]).map_err(|error| error.kind());
+    assert_eq!(newest, Err(std::io::ErrorKind::WouldBlock));
+
+    std::fs::remove_file(url_file).unwrap();
+    server.restart();
+    node.attach().await;
+    node.until_health(|status, _| status == 200).await;
+}
