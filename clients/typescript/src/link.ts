@@ -25,9 +25,9 @@ async function dial(url: URL, token: string): Promise<WebSocket> {
     const headers = { authorization: `Bearer ${token}` };
     return new NodeSocket(url, { headers }) as unknown as WebSocket;
   }
-  const withToken = new URL(url);
-  withToken.searchParams.set('token', token);
-  return new WebSocket(withToken);
+  // A page can set no other header on a websocket, and a URL would end up in logs.
+  const hex = [...new TextEncoder().encode(token)].map((b) => b.toString(16).padStart(2, '0'));
+  return new WebSocket(url, ['nitro', `bearer.${hex.join('')}`]);
 }
 
 export class Link {

@@ -22,7 +22,8 @@ const events: Json[] = [];
 const called = new Set<string>();
 
 async function dial(node: Node) {
-  const socket = new Socket(`${node.rpc}?token=${node.token}`);
+  const hex = Buffer.from(node.token).toString('hex');
+  const socket = new Socket(node.rpc, ['nitro', `bearer.${hex}`]);
   await new Promise((resolve) => (socket.onopen = resolve));
   finallyDo(() => socket.close());
   let answer: (message: Json) => void;

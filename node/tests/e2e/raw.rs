@@ -46,11 +46,14 @@ pub struct Socket {
 
 impl Socket {
     pub async fn open(node: &Node) -> Self {
-        let (host, path) = (host(node), format!("/?token={}", node.token()));
+        let (host, bearer) = (host(node), format!("Bearer {}", node.token()));
+        let headers =
+            [handshake::client::Header { name: "Authorization", value: bearer.as_bytes() }];
         let socket = TcpSocket::new_v4().unwrap();
         socket.set_recv_buffer_size(128 << 10).unwrap();
         let socket = socket.connect(host.parse().unwrap()).await.unwrap();
-        let mut client = handshake::Client::new(socket.compat(), &host, &path);
+        let mut client = handshake::Client::new(socket.compat(), &host, "/");
+        client.set_headers(&headers);
         let response = within("a websocket", client.handshake()).await.unwrap();
         assert!(matches!(response, ServerResponse::Accepted { .. }), "{response:?}");
         let (sender, receiver) = client.into_builder().finish();

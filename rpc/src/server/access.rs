@@ -53,12 +53,9 @@ fn digest(token: &str) -> Hash {
     keccak(trim(token).as_bytes())
 }
 
+/// Never from the URL, which proxies and browsers keep in their logs.
 fn token<B>(request: &Request<B>) -> Option<Cow<'_, str>> {
-    let in_query = || {
-        let mut pairs = url::form_urlencoded::parse(request.uri().query()?.as_bytes());
-        pairs.find(|(name, _)| name == "token").map(|(_, token)| token)
-    };
-    bearer(request).map(Cow::from).or_else(|| in_protocol(request).map(Cow::from)).or_else(in_query)
+    bearer(request).map(Cow::from).or_else(|| in_protocol(request).map(Cow::from))
 }
 
 fn bearer<B>(request: &Request<B>) -> Option<&str> {

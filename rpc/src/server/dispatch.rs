@@ -13,7 +13,7 @@ use jsonrpsee::{
     BoundedSubscriptions, ConnectionId, Extensions, MethodCallback, MethodResponse, MethodSink,
     Methods, SubscriptionState,
     server::RandomIntegerIdProvider,
-    types::{Id, Params, SubscriptionId},
+    types::{Params, SubscriptionId},
 };
 use nitro_engine::Handle;
 use serde::Deserialize;
@@ -25,6 +25,7 @@ use super::{
     answers::{Answered, ListRoom},
     buyer::Turns,
     fault::Fault,
+    id::CallId,
     methods,
     request::{Call, Entry, Request},
     scopes,
@@ -103,7 +104,8 @@ impl Dispatcher {
             pass.check(&call.method, scopes::of(&call.method))?;
         }
         let is_answered = call.id.is_some();
-        let id = call.id.unwrap_or(Id::Null).into_owned();
+        let (id, number) = call.id.unwrap_or(CallId::NULL).split();
+        let id = id.into_owned();
         let is_list = call.method.starts_with("nitro_list") || call.method == "rpc.discover";
         let list = is_list.then(|| (room.clone(), id.clone()));
         // The generated methods take their one argument, the parameters as given, from an array.
@@ -115,9 +117,12 @@ impl Dispatcher {
                 method(id, params, ConnectionId::default(), unlimited, none)
             }
             (Some(MethodCallback::Subscription(method)), Some(session)) => {
-                let (params, sink) =
-                    (argument(call.params), MethodSink::new(session.queue.clone()));
-                method(id, Params::new(Some(&params)), sink, session.subscribe()?, none)
+                let (params, state) = (argument(call.params), session.subscribe()?);
+                let queue = match number.clone() {
+                    Some(number) => number.relay_to(session.queue.clone()),
+                    None => session.queue.clone(),
+                };
+                method(id, Params::new(Some(&params)), MethodSink::new(queue), state, none)
             }
             (Some(MethodCallback::Unsubscription(method)), Some(session)) => {
                 let response = match subscription_id(call.params).map(|id| argument(&id)) {
@@ -135,10 +140,14 @@ impl Dispatcher {
             (None, _) => return Err(Fault::NoMethod(clip(&call.method).to_owned())),
         };
         let json = move |response: MethodResponse| {
-            (is_answered && response.is_method_call()).then(|| match list {
+            let mut answered = (is_answered && response.is_method_call()).then(|| match list {
                 Some((room, id)) => room.admit(id, response.into_json()),
-                None => response.into_json().into(),
-            })
+                None => Answered::from(response.into_json()),
+            })?;
+            if let Some(number) = number {
+                answered.json = number.put_into(answered.json);
+            }
+            Some(answered)
         };
         // Were they made to yield, calls could reach the engine out of order.
         Ok(tokio::task::unconstrained(response.map(json)).boxed())
@@ -170,9 +179,9 @@ pub(super) fn each<'a>(
     let answer = |entry: Entry<'a>| match entry {
         Ok(call) => {
             let id = call.id.clone();
-            start(call).unwrap_or_else(|fault| ready(id.map(|id| fault.answer(id).into())).boxed())
+            start(call).unwrap_or_else(|fault| ready(id.map(|id| id.refuse(&fault).into())).boxed())
         }
-        Err((id, fault)) => ready(Some(fault.answer(id).into())).boxed(),
+        Err((id, fault)) => ready(Some(id.refuse(&fault).into())).boxed(),
     };
     match request {
         Request::Single(entry) => answer(entry),
@@ -205,6 +214,8 @@ fn subscription_id(json: &str) -> Result<String, CallError> {
 #[cfg(test)]
 mod tests {
     use std::pin::pin;
+
+    use jsonrpsee::types::Id;
 
     use super::*;
 

@@ -21,7 +21,10 @@ pub(super) enum Fault {
     TooLarge { limit: usize },
     #[error("too many {what}: the limit is {limit}")]
     TooMany { what: &'static str, limit: usize },
-    #[error("the token is missing: send it as `Authorization: Bearer TOKEN` or `?token=TOKEN`")]
+    #[error(
+        "the token is missing: send it as `Authorization: Bearer TOKEN`, or on a browser's \
+         websocket as the subprotocols `nitro` and `bearer.HEX`. A token in the URL is not read"
+    )]
     NoToken,
     #[error("the token is wrong, or has been revoked")]
     WrongToken,

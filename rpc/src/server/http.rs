@@ -4,7 +4,7 @@ use std::{
     convert::Infallible,
     net::IpAddr,
     pin::pin,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
@@ -17,7 +17,7 @@ use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::O
 use hyper_util::rt::{TokioIo, TokioTimer};
 use nitro_engine::{Handle, Subscription};
 use soketto::handshake::http::{Server as Handshake, is_upgrade_request};
-use tokio::{net::TcpStream, time::timeout};
+use tokio::{net::TcpStream, sync::OwnedSemaphorePermit, time::timeout};
 
 use super::{
     STOP_DEADLINE, Shared, access,
@@ -26,6 +26,7 @@ use super::{
     dispatch::Dispatcher,
     fault::Fault,
     go_nitro::{self, Route},
+    lobby::Seat,
     metrics,
     request::Request,
     response::{Response, closing, json, refusal, text},
@@ -43,8 +44,9 @@ type Body = Either<String, backup::Body>;
 
 struct Connection {
     shared: Arc<Shared>,
-    /// False beyond the limit on connections.
-    has_place: bool,
+    seat: Seat,
+    /// Taken in exchange for the seat, by the first request that has a token.
+    place: OnceLock<OwnedSemaphorePermit>,
     peer: Option<IpAddr>,
     upgrade: Mutex<Option<(OnUpgrade, Websocket)>>,
 }
@@ -56,17 +58,16 @@ enum Websocket {
     GoNitro(Box<Subscription>, Option<Handle>),
 }
 
-pub(super) async fn serve(socket: TcpStream, shared: Arc<Shared>, has_place: bool) {
+pub(super) async fn serve(socket: TcpStream, shared: Arc<Shared>, seat: Seat) {
     socket.set_nodelay(true).ok();
     let peer = socket.peer_addr().ok().map(|peer| peer.ip());
-    let socket = match &shared.tls {
-        Some(tls) => shared.stopping.run_until_cancelled(tls.accept(socket)).await.flatten(),
-        None => Some(Socket::Left(socket)),
-    };
-    let Some(socket) = socket else { return };
-    let connection = Connection { shared, has_place, peer, upgrade: Mutex::default() };
-    if let Err(error) = connection.serve_requests(socket).await {
-        return tracing::debug!(%error, "an RPC connection failed");
+    let (place, upgrade) = Default::default();
+    let connection = Connection { shared, seat, place, peer, upgrade };
+    let serving = connection.serve_requests(socket);
+    match connection.seat.evicted.run_until_cancelled(serving).await {
+        Some(Ok(())) => {}
+        Some(Err(error)) => return tracing::debug!(%error, "an RPC connection failed"),
+        None => return tracing::debug!("closed an RPC connection without a token, to make room"),
     }
     if let Ok(Some((upgrade, purpose))) = connection.upgrade.into_inner()
         && let Ok(socket) = upgrade.await
@@ -85,11 +86,19 @@ pub(super) async fn serve(socket: TcpStream, shared: Arc<Shared>, has_place: boo
 }
 
 impl Connection {
-    async fn serve_requests(&self, socket: Socket) -> hyper::Result<()> {
+    async fn serve_requests(&self, socket: TcpStream) -> hyper::Result<()> {
+        let socket = match &self.shared.tls {
+            Some(tls) => {
+                self.shared.stopping.run_until_cancelled(tls.accept(socket)).await.flatten()
+            }
+            None => Some(Socket::Left(socket)),
+        };
+        let Some(socket) = socket else { return Ok(()) };
         let mut builder = http1::Builder::new();
         builder
             .timer(TokioTimer::new())
             .header_read_timeout(self.shared.limits.ping_interval)
+            .max_header_size(HEAD_BYTES)
             .max_buf_size(HEAD_BYTES);
         let serving =
             builder.serve_connection(TokioIo::new(socket), service_fn(|r| self.respond(r)));
@@ -124,15 +133,20 @@ impl Connection {
     }
 
     /// Other tokens leave the last places to `admin.token`, which may have to revoke them.
-    fn check_place(&self, caller: Option<&Handle>) -> Result<(), Fault> {
+    fn take_place(&self, caller: Option<&Handle>) -> Result<(), Fault> {
         let limit = self.shared.limits.connections;
         let kept = caller.and_then(Handle::pass).map_or(0, |_| limit / 20);
-        if !self.has_place {
-            return Err(Fault::TooMany { what: "connections", limit });
-        }
-        if self.shared.places.available_permits() < kept {
+        let places = &self.shared.places;
+        let take = || places.clone().try_acquire_owned();
+        let new = self.place.get().is_none().then(take).transpose();
+        let new = new.map_err(|_| Fault::TooMany { what: "connections", limit })?;
+        if places.available_permits() < kept {
             let what = "connections for any token but admin.token";
             return Err(Fault::TooMany { what, limit: limit - kept });
+        }
+        if let Some(place) = new {
+            self.place.get_or_init(|| place);
+            self.seat.leave();
         }
         Ok(())
     }
@@ -141,6 +155,7 @@ impl Connection {
         let Shared { access, browsers, backups, limits, .. } = &*self.shared;
         browsers.check(self.peer, request)?;
         let caller = access.require(request, Scope::Admin)?.into_owned();
+        self.take_place(Some(&caller))?;
         if request.version() < Version::HTTP_11 {
             let why = "a backup needs HTTP/1.1, which can tell a whole one from one cut short";
             return Err(Fault::Invalid(why.into()));
@@ -172,7 +187,7 @@ impl Connection {
             _ => return Err(Fault::NoPath),
         }
         let dispatcher = dispatcher.for_caller(&*access.caller(request)?);
-        self.check_place(Some(&dispatcher.engine))?;
+        self.take_place(Some(&dispatcher.engine))?;
         if request.method() == Method::POST {
             self.call(&dispatcher, request.body_mut()).await
         } else if is_upgrade_request(request) {
@@ -218,7 +233,7 @@ impl Connection {
             }));
         }
         let caller = api.caller(&self.shared.access, request)?;
-        self.check_place(caller.as_ref())?;
+        self.take_place(caller.as_ref())?;
         match route {
             Route::Call if request.method() == Method::POST => {
                 let body = self.body(request.body_mut()).await?;

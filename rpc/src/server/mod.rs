@@ -13,6 +13,8 @@ mod dispatch;
 mod fault;
 mod go_nitro;
 mod http;
+mod id;
+mod lobby;
 mod methods;
 mod metrics;
 mod pages;
@@ -29,14 +31,12 @@ use nitro_engine::Handle;
 use tokio::{net::TcpListener, sync::Semaphore, task::JoinSet};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use self::{access::Access, browsers::Browsers, dispatch::Dispatcher};
+use self::{access::Access, browsers::Browsers, dispatch::Dispatcher, lobby::Lobby};
 pub use self::{scopes::listed_scopes, tls::Tls};
 use crate::{Address, Amount, CallError, Info};
 
 /// How long clients have to read their last answers once the server stops.
 const STOP_DEADLINE: Duration = Duration::from_millis(1500);
-/// Sockets beyond the limit that are still told why they are refused, and may ask for `/health`.
-const REFUSALS_AT_ONCE: usize = 64;
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
 /// What the API needs from the node besides its engine.
@@ -75,6 +75,7 @@ pub struct ChainFigures {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
+    /// Those that have shown a token.
     pub connections: usize,
     pub request_bytes: usize,
     /// On one websocket, or in one batch.
@@ -146,7 +147,7 @@ struct Shared {
     host: Arc<dyn Host>,
     access: Access,
     browsers: Browsers,
-    /// One for each connection that may yet be opened.
+    /// One for each connection that may yet be opened with a token.
     places: Arc<Semaphore>,
     tls: Option<Tls>,
     go_nitro: Option<go_nitro::Api>,
@@ -201,27 +202,19 @@ impl Server {
 }
 
 async fn listen(listener: TcpListener, shared: Arc<Shared>) {
-    let refusals = Arc::new(Semaphore::new(REFUSALS_AT_ONCE));
+    let lobby = Lobby::new(shared.limits.connections);
     let mut connections = JoinSet::new();
     while let Some(accepted) = shared.stopping.run_until_cancelled(listener.accept()).await {
         while connections.try_join_next().is_some() {}
-        let socket = match accepted {
-            Ok((socket, _)) => socket,
+        let (socket, peer) = match accepted {
+            Ok(accepted) => accepted,
             Err(error) => {
                 tracing::warn!(%error, "cannot accept an RPC connection");
                 tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
                 continue;
             }
         };
-        let place = shared.places.clone().try_acquire_owned();
-        let has_place = place.is_ok();
-        if let Ok(permit) = place.or_else(|_| refusals.clone().try_acquire_owned()) {
-            let connection = http::serve(socket, shared.clone(), has_place);
-            connections.spawn(async move {
-                connection.await;
-                drop(permit);
-            });
-        }
+        connections.spawn(http::serve(socket, shared.clone(), lobby.enter(peer.ip())));
     }
     drop(listener);
     let all_closed = async { while connections.join_next().await.is_some() {} };

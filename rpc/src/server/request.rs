@@ -2,22 +2,21 @@
 
 use std::borrow::Cow;
 
-use jsonrpsee::types::Id;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::fault::Fault;
+use super::{fault::Fault, id::CallId};
 use crate::params::{clip, trim};
 
 pub(super) struct Call<'a> {
     /// None for a notification, which gets no answer.
-    pub(super) id: Option<Id<'a>>,
+    pub(super) id: Option<CallId<'a>>,
     pub(super) method: Cow<'a, str>,
     pub(super) params: &'a str,
 }
 
 /// A call, or why it is none and whom to tell.
-pub(super) type Entry<'a> = Result<Call<'a>, (Id<'a>, Fault)>;
+pub(super) type Entry<'a> = Result<Call<'a>, (CallId<'a>, Fault)>;
 
 pub(super) enum Request<'a> {
     Single(Entry<'a>),
@@ -47,7 +46,7 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'a> Request<'a> {
     pub(super) fn read(bytes: &'a [u8], batch_limit: usize) -> Self {
-        let refuse = |fault| Self::Single(Err((Id::Null, fault)));
+        let refuse = |fault| Self::Single(Err((CallId::NULL, fault)));
         let json = match str::from_utf8(bytes) {
             Ok(text) => trim(text),
             Err(error) => return refuse(Fault::NotJson(error.to_string())),
@@ -74,12 +73,13 @@ impl<'a> Request<'a> {
 }
 
 fn entry(json: &str) -> Entry<'_> {
-    let envelope = envelope(json).map_err(|fault| (Id::Null, fault))?;
+    let envelope = envelope(json).map_err(|fault| (CallId::NULL, fault))?;
     let invalid = |id: Option<_>, cause: &str| {
-        Err((id.unwrap_or(Id::Null), Fault::Invalid(cause.to_owned())))
+        Err((id.unwrap_or(CallId::NULL), Fault::Invalid(cause.to_owned())))
     };
-    let Ok(id) = envelope.id.map(|id| serde_json::from_str(id.get())).transpose() else {
-        return invalid(None, "`id` is a string or a whole number from 0 to 2^64 - 1");
+    let id = match envelope.id.map(CallId::read) {
+        Some(None) => return invalid(None, "`id` must be a string or a number"),
+        id => id.flatten(),
     };
     if text(envelope.jsonrpc).as_deref() != Some("2.0") {
         return invalid(id, "`jsonrpc` must be \"2.0\"");
@@ -128,7 +128,7 @@ mod tests {
         };
         for (id, fault) in entries.iter().filter_map(|entry| entry.as_ref().err()) {
             let answer: serde_json::Value =
-                serde_json::from_str(fault.answer(id.clone()).get()).unwrap();
+                serde_json::from_str(id.clone().refuse(fault).get()).unwrap();
             assert!(answer["error"]["message"].is_string());
         }
         entries.iter().flatten().count()

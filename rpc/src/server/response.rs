@@ -24,7 +24,7 @@ pub(super) fn refusal(fault: Fault) -> Response {
     closing(response)
 }
 
-/// Closes the connection, so that only a client with a token can hold a place for long.
+/// Closes the connection, so that only a client with a token can keep one for long.
 pub(super) fn closing(mut response: Response) -> Response {
     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     response

@@ -8,7 +8,6 @@ use futures::{
 };
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use jsonrpsee::types::Id;
 use serde_json::value::RawValue;
 use soketto::{
     Incoming,
@@ -30,6 +29,7 @@ use super::{
     answers::ListRoom,
     dispatch::{self, Answer, Dispatcher, Session},
     fault::Fault,
+    id::CallId,
     request::Request,
 };
 
@@ -156,7 +156,7 @@ async fn admit(
     let limit = shared.limits.calls_in_flight as usize;
     let (request, bytes) = match message {
         Ok(ref bytes) => (Request::read(bytes, limit), bytes.len()),
-        Err(fault) => (Request::Single(Err((Id::Null, fault))), 0),
+        Err(fault) => (Request::Single(Err((CallId::NULL, fault))), 0),
     };
     let weight = request.calls().max(bytes / BYTES_PER_CALL).min(limit);
     let place = room.clone().acquire_many_owned(weight as u32);

@@ -45,7 +45,10 @@ impl Backups for Manual {
 }
 
 fn request(version: &str) -> String {
-    format!("GET /backup?token={TOKEN} HTTP/{version}\r\nHost: node\r\nConnection: close\r\n\r\n")
+    format!(
+        "GET /backup HTTP/{version}\r\nHost: node\r\nConnection: close\r\n\
+         Authorization: Bearer {TOKEN}\r\n\r\n"
+    )
 }
 
 async fn begin(limits: Limits) -> (Node, TcpStream, mpsc::Sender<Piece>) {

@@ -42,17 +42,18 @@ async fn only_a_browser_is_held_to_the_nodes_names() {
         ("127.0.0.1.rebound.example", 403),
         ("sub.node.example", 403),
     ] {
-        let origin = format!("Origin: http://{host}\r\n");
+        let token = format!("Authorization: Bearer {TOKEN}\r\n");
+        let origin = format!("{token}Origin: http://{host}\r\n");
         assert_eq!(send(&node, "GET /", host, "").await.0, status, "{host}");
-        for line in [format!("POST /?token={TOKEN}"), format!("GET /metrics?token={TOKEN}")] {
-            assert_eq!(send(&node, &line, host, &origin).await.0, status, "{host}");
-            assert_eq!(send(&node, &line, host, "").await.0, 200, "{host}");
-            let secure = format!("Origin: https://{host}\r\n");
-            assert_eq!(send(&node, &line, host, &secure).await.0, 200, "{host}");
+        for line in ["POST /", "GET /metrics"] {
+            assert_eq!(send(&node, line, host, &origin).await.0, status, "{host}");
+            assert_eq!(send(&node, line, host, &token).await.0, 200, "{host}");
+            let secure = format!("{token}Origin: https://{host}\r\n");
+            assert_eq!(send(&node, line, host, &secure).await.0, 200, "{host}");
             let posing = format!("{origin}X-Forwarded-For: 192.0.2.1\r\n");
-            assert_eq!(send(&node, &line, host, &posing).await.0, status, "{host}");
+            assert_eq!(send(&node, line, host, &posing).await.0, status, "{host}");
         }
-        let backup = send(&node, &format!("GET /backup?token={TOKEN}"), host, &origin).await;
+        let backup = send(&node, "GET /backup", host, &origin).await;
         assert_eq!(backup.0 == 403, status == 403, "{host}");
         for (agent, is_told) in [("kube-probe/1.30", true), ("Mozilla/5.0", status == 200)] {
             let agent = format!("User-Agent: {agent}\r\n");
@@ -74,9 +75,12 @@ async fn an_allowed_origin_passes_its_preflight_and_reads_its_answers() {
         ("http://localhost:3001", false),
         ("null", false),
     ] {
-        let (header, call) = (format!("Origin: {origin}\r\n"), format!("POST /?token={TOKEN}"));
-        for (line, status) in [("OPTIONS /", 204), (&call, 200), ("POST /", 401)] {
-            let (got, response) = send(&node, line, "localhost:4005", &header).await;
+        let bare = format!("Origin: {origin}\r\n");
+        let with_token = format!("{bare}Authorization: Bearer {TOKEN}\r\n");
+        for (line, headers, status) in
+            [("OPTIONS /", &bare, 204), ("POST /", &with_token, 200), ("POST /", &bare, 401)]
+        {
+            let (got, response) = send(&node, line, "localhost:4005", headers).await;
             assert_eq!(got, if is_allowed { status } else { 403 }, "{origin} {line}");
             let shared = format!("access-control-allow-origin: {origin}\r\n");
             assert_eq!(response.contains(&shared), is_allowed, "{response}");

@@ -84,3 +84,30 @@ async fn a_waiting_call_delays_no_other() {
     node.host.released.send_replace(true);
     assert_eq!(socket.next().await.unwrap()["id"], 9);
 }
+
+#[tokio::test]
+async fn any_number_is_an_id() {
+    let node = Node::start().await;
+    let mut socket = Socket::open(node.addr).await;
+    for text in ["-1", "1.5", "1e3", "18446744073709551616", r#""-1""#] {
+        let id: Value = serde_json::from_str(text).unwrap();
+        let call = |method: &str| format!(r#"{{"jsonrpc":"2.0","id":{text},"method":{method}}}"#);
+        for (method, has_result) in
+            [(r#""nitro_listTokens""#, true), (r#""nitro_fly""#, false), ("7", false)]
+        {
+            let answer = ask_both_ways(&node, &mut socket, &call(method)).await;
+            assert_eq!((&answer["id"], answer.get("result").is_some()), (&id, has_result));
+            let batch = ask_both_ways(&node, &mut socket, &format!("[{}]", call(method))).await;
+            assert_eq!(batch, json!([answer]));
+        }
+        let refused = socket.ask(&call(r#""nitro_subscribe","params":{"odd":1}"#)).await;
+        assert_eq!((&refused["id"], &refused["error"]["code"]), (&id, &json!(-32602)));
+        let subscribed = socket.ask(&call(r#""nitro_subscribe""#)).await;
+        assert_eq!((&subscribed["id"], subscribed["result"].is_u64()), (&id, true));
+    }
+    // Those subscriptions get their events.
+    node.stop().await;
+    for _ in 0..5 {
+        assert_eq!(socket.next().await.unwrap()["params"]["result"]["type"], "shutdown");
+    }
+}

@@ -2,7 +2,10 @@ use std::time::Duration;
 
 use nitro_rpc::{Client, ErrorKind, Scope, server::Limits};
 use serde_json::{Value, json};
-use tokio::{io::AsyncReadExt, net::TcpStream};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
 use crate::{
     fixture::{Node, TOKEN, in_time},
@@ -20,10 +23,9 @@ fn assert_refused(answer: &Value, code: i32, limit: usize) {
 
 /// Waits until the node has room for another connection.
 async fn admitted(node: &Node) -> Socket {
-    let path = format!("/?token={TOKEN}");
     in_time(async {
         loop {
-            match Socket::handshake(node.addr, &path, None).await {
+            match Socket::open_as(node.addr, TOKEN).await {
                 Ok(socket) => return socket,
                 Err(status) => assert_eq!(status, 503),
             }
@@ -63,13 +65,36 @@ async fn a_connection_beyond_the_limit_is_told_so_until_another_closes() {
 }
 
 #[tokio::test]
+async fn sockets_without_a_token_keep_nobody_out() {
+    let node = Node::limited(Limits { connections: 20, ..Limits::default() }).await;
+    let (_, reader) = node.token("reader", &[Scope::Read]).await;
+    let (mut earlier, mut idle) = (Socket::open(node.addr).await, Vec::new());
+    // Nothing, half a head, and a refused request whose body never comes.
+    let starts = ["", "GET / HT", "POST / HTTP/1.1\r\nHost: node\r\nContent-Length: 9\r\n\r\n"];
+    for start in starts.iter().cycle().take(150) {
+        let mut socket = TcpStream::connect(node.addr).await.unwrap();
+        socket.write_all(start.as_bytes()).await.unwrap();
+        idle.push(socket);
+    }
+
+    assert_eq!(post(node.addr, &get_info()).await.0, 200);
+    assert_eq!(http(node.addr, "GET /health", &[], "").await.1, json!({ "ready": false }));
+    let mut later = Socket::open_as(node.addr, &reader).await.unwrap();
+    for socket in [&mut earlier, &mut later] {
+        assert_eq!(socket.ask(&get_info()).await["result"]["chainId"], 1337);
+    }
+    // The oldest has made room.
+    assert_eq!(in_time(idle[0].read(&mut [0])).await.unwrap(), 0);
+}
+
+#[tokio::test]
 async fn a_token_cannot_take_the_places_from_which_it_could_be_revoked() {
     let node = Node::limited(Limits { connections: 20, ..Limits::default() }).await;
     let (mut admin, mut held) = (Socket::open(node.addr).await, Vec::new());
     let create = call(1, "nitro_createToken", json!({ "name": "leaked", "scopes": ["read"] }));
-    let path =
-        format!("/?token={}", admin.ask(&create).await["result"]["secret"].as_str().unwrap());
-    while let Ok(socket) = Socket::handshake(node.addr, &path, None).await {
+    let created = admin.ask(&create).await;
+    let secret = created["result"]["secret"].as_str().unwrap();
+    while let Ok(socket) = Socket::open_as(node.addr, secret).await {
         held.push(socket);
     }
     assert_eq!(held.len(), 18);
@@ -144,4 +169,13 @@ async fn a_client_that_answers_pings_may_idle() {
     let client = node.client().await;
     tokio::time::sleep(4 * ping_interval).await;
     assert_eq!(client.get_info().await.unwrap().chain_id, 1337);
+}
+
+#[tokio::test]
+async fn a_head_beyond_its_limit_is_refused() {
+    let node = Node::start().await;
+    for (bytes, status) in [(60_000, "503"), (70_000, "431")] {
+        let request = format!("GET /health HTTP/1.1\r\nX-Pad: {}\r\n\r\n", "x".repeat(bytes));
+        assert_eq!(&crate::raw::head(node.addr, &request).await[9..12], status);
+    }
 }

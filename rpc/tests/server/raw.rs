@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use serde_json::{Value, json};
-use soketto::handshake::{Client, ServerResponse};
+use soketto::handshake::{Client, ServerResponse, client::Header};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -58,8 +58,16 @@ pub(crate) async fn http(
     (head[9..12].parse().unwrap(), serde_json::from_str(body).unwrap_or_default())
 }
 
+pub(crate) fn bearer(token: &str) -> String {
+    format!("Authorization: Bearer {token}")
+}
+
 pub(crate) async fn post(addr: SocketAddr, body: &str) -> (u16, Value) {
-    http(addr, "POST /", &[&format!("Authorization: Bearer {TOKEN}")], body).await
+    post_as(addr, TOKEN, body).await
+}
+
+pub(crate) async fn post_as(addr: SocketAddr, token: &str, body: &str) -> (u16, Value) {
+    http(addr, "POST /", &[&bearer(token)], body).await
 }
 
 pub(crate) struct Socket {
@@ -69,23 +77,27 @@ pub(crate) struct Socket {
 
 impl Socket {
     pub(crate) async fn open(addr: SocketAddr) -> Self {
-        Self::handshake(addr, &format!("/?token={TOKEN}"), None).await.unwrap()
+        Self::open_as(addr, TOKEN).await.unwrap()
+    }
+
+    pub(crate) async fn open_as(addr: SocketAddr, token: &str) -> Result<Self, u16> {
+        Self::handshake(addr, "/", token, None).await
     }
 
     /// The error is the status of the refusal.
     pub(crate) async fn handshake(
         addr: SocketAddr,
         path: &str,
+        token: &str,
         origin: Option<&str>,
     ) -> Result<Self, u16> {
         let (socket, host) = (TcpStream::connect(addr).await.unwrap(), addr.to_string());
         socket.set_nodelay(true).unwrap();
-        let origin = origin.map(|origin| soketto::handshake::client::Header {
-            name: "Origin",
-            value: origin.as_bytes(),
-        });
+        let bearer = format!("Bearer {token}");
+        let mut headers = vec![Header { name: "Authorization", value: bearer.as_bytes() }];
+        headers.extend(origin.map(|origin| Header { name: "Origin", value: origin.as_bytes() }));
         let mut client = Client::new(socket.compat(), &host, path);
-        client.set_headers(origin.as_slice());
+        client.set_headers(&headers);
         match in_time(client.handshake()).await.unwrap() {
             ServerResponse::Accepted { .. } => {
                 let (sender, receiver) = client.into_builder().finish();

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     backup::Pieces,
     fixture::{Node, TOKEN},
-    raw::{Socket, call, http},
+    raw::{Socket, bearer, call, http, post_as},
 };
 
 const SCOPES: [Scope; 4] = [Read, Receive, Pay, Admin];
@@ -74,8 +74,8 @@ async fn every_method_answers_exactly_its_scopes() {
     let node = Node::start().await;
     for set in 1..1 << SCOPES.len() {
         let held: Vec<_> = (0..4).filter(|n| set >> n & 1 == 1).map(|n| SCOPES[n]).collect();
-        let path = format!("/?token={}", node.token(&format!("set {set}"), &held).await.1);
-        let mut socket = Socket::handshake(node.addr, &path, None).await.unwrap();
+        let (_, secret) = node.token(&format!("set {set}"), &held).await;
+        let mut socket = Socket::open_as(node.addr, &secret).await.unwrap();
         for (method, wanted) in METHODS {
             let may = held.iter().any(|scope| *scope == Admin || wanted.contains(scope));
             // Only a call that has reached its method is told of an unknown parameter.
@@ -85,8 +85,7 @@ async fn every_method_answers_exactly_its_scopes() {
             assert_eq!(answer["error"]["code"], code, "{held:?} {method}: {answer}");
 
             let code = if may && method.ends_with("subscribe") { -32600 } else { code };
-            let (_, batch) =
-                http(node.addr, &format!("POST {path}"), &[], &format!("[{text}]")).await;
+            let (_, batch) = post_as(node.addr, &secret, &format!("[{text}]")).await;
             assert_eq!(batch[0]["error"]["code"], code, "{held:?} {method}: {batch}");
         }
     }
@@ -112,12 +111,10 @@ async fn metrics_need_read_and_a_backup_needs_admin() {
 async fn go_nitros_api_is_no_way_round_a_scope() {
     let node = Node::with(Extras { go_nitro: true, ..Extras::default() }).await;
     let ask = async |token: &str| {
-        let line = format!("POST /api/v1?token={token}");
-        let (status, answer) =
-            http(node.addr, &line, &[], &call(1, "get_auth_token", json!({}))).await;
+        let request = call(1, "get_auth_token", json!({}));
+        let (status, answer) = http(node.addr, "POST /api/v1", &[&bearer(token)], &request).await;
         assert_eq!(answer["result"].is_string(), status == 200, "{answer}");
-        let path = format!("/api/v1/subscribe?token={token}");
-        let socket = Socket::handshake(node.addr, &path, None).await;
+        let socket = Socket::handshake(node.addr, "/api/v1/subscribe", token, None).await;
         assert_eq!(socket.as_ref().err().copied().unwrap_or(200), status);
         (status, socket.ok())
     };

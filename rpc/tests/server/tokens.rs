@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     fixture::{Node, in_time},
-    raw::{Socket, call, get_info, http, post},
+    raw::{Socket, call, get_info, post, post_as},
 };
 
 #[tokio::test]
@@ -64,11 +64,11 @@ async fn a_token_that_makes_no_sense_is_refused() {
 async fn revoking_ends_open_websockets_and_their_subscriptions() {
     let node = Node::start().await;
     let (id, secret) = node.token("reader", &[Scope::Read]).await;
-    let (url, path) = (node.addr.to_string(), format!("/?token={secret}"));
+    let url = node.addr.to_string();
     let other = Client::connect(&url, &node.token("other", &[Scope::Read]).await.1).await.unwrap();
     let client = Client::connect(&url, &secret).await.unwrap();
     let mut events = client.subscribe(Subscribe::new()).await.unwrap();
-    let mut idle = Socket::handshake(node.addr, &path, None).await.unwrap();
+    let mut idle = Socket::open_as(node.addr, &secret).await.unwrap();
 
     node.revoke(id.clone()).await;
     assert!(client.get_info().await.is_err());
@@ -86,8 +86,7 @@ async fn revoking_ends_a_call_that_waits_over_http() {
     let node = Node::start().await;
     let (id, secret) = node.token("deputy", &[Scope::Admin]).await;
     let slow = call(1, "nitro_connectPeer", json!({ "multiaddr": "slow" }));
-    let line = format!("POST /?token={secret}");
-    let ((status, _), ()) = tokio::join!(http(node.addr, &line, &[], &slow), async {
+    let ((status, _), ()) = tokio::join!(post_as(node.addr, &secret, &slow), async {
         node.host.has_dialled(1).await;
         node.revoke(id).await;
     });
@@ -100,8 +99,7 @@ async fn a_call_queued_behind_its_tokens_revocation_does_nothing() {
     let (id, secret) = node.token("deputy", &[Scope::Admin]).await;
     let revoke = call(1, "nitro_revokeToken", json!({ "tokenId": id }));
     let create = call(2, "nitro_createToken", json!({ "name": "heir", "scopes": ["admin"] }));
-    let mut socket =
-        Socket::handshake(node.addr, &format!("/?token={secret}"), None).await.unwrap();
+    let mut socket = Socket::open_as(node.addr, &secret).await.unwrap();
     let answers = socket.ask(&format!("[{revoke},{create}]")).await;
     assert_eq!(answers[0]["result"]["name"], "deputy");
     assert_eq!(answers[1]["error"]["code"], -32001);
@@ -124,8 +122,7 @@ async fn expiry_ends_an_open_websocket() {
         assert!(error.to_string().contains("expired"), "{error}");
         assert!(Some(Timestamp::now()) >= made.token.expires_at);
         assert!(client.get_info().await.is_err());
-        let line = format!("POST /?token={secret}");
-        let (status, answer) = http(node.addr, &line, &[], &get_info()).await;
+        let (status, answer) = post_as(node.addr, &secret, &get_info()).await;
         assert_eq!((status, &answer["error"]["message"]), (401, &json!(error.to_string())));
         return assert!(admin.list_tokens().await.unwrap().contains(&made.token));
     }

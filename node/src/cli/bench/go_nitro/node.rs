@@ -101,7 +101,7 @@ impl Node {
 
         let tcp = TcpStream::connect((Ipv4Addr::LOCALHOST, rpc)).await?;
         let tls = TlsConnector::from(go.tls.clone()).connect(Ipv4Addr::LOCALHOST.into(), tcp);
-        let (_, socket) = socket::open(tls.await?, "/api/v1/subscribe").await?;
+        let (_, socket) = socket::open(tls.await?, "/api/v1/subscribe", None).await?;
         let news = Arc::<News>::default();
         Ok(Self {
             address: key.address(),

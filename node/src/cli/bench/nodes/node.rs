@@ -105,7 +105,7 @@ impl Node {
 
     pub(crate) async fn socket(&self) -> anyhow::Result<(Sender<TcpStream>, Receiver<TcpStream>)> {
         let Running { rpc, token, .. } = &self.running;
-        socket::open(TcpStream::connect(rpc).await?, &format!("/?token={token}")).await
+        socket::open(TcpStream::connect(rpc).await?, "/", Some(token)).await
     }
 
     pub(crate) async fn connect(&self, peer: &Self) -> anyhow::Result<()> {
