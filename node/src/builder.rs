@@ -117,7 +117,7 @@ impl Builder {
     setters! { b;
         /// The private key in hex, in place of the key file.
         key(hex: &str) => b.key = Some(Zeroizing::new(hex.to_owned()));
-        /// The passphrase of the keystore in the data directory. A new key is encrypted with it.
+        /// The passphrase of the keys in the data directory. A start encrypts any that are clear.
         key_passphrase(text: &str) => b.passphrase.given = Some(Zeroizing::new(text.to_owned()));
         /// The key in hex that pays gas and deposits, in place of the gas key file. With neither,
         /// the node's own key pays. Payouts always go to the node's own.
@@ -224,9 +224,16 @@ impl Builder {
         crate::start::start(unlocked?).await
     }
 
-    /// Reads the key now, for all that follows.
+    /// Reads the keys now, for all that follows.
     pub(crate) fn unlock(mut self) -> Result<Self, Error> {
+        let keystore = self.data_dir.keystore_file();
+        if self.key.is_none() && keystore.exists() {
+            // Kept, so that one prompt serves the gas key too.
+            self.passphrase.given = Some(self.passphrase.of(&keystore)?);
+        }
         let key = self.signer()?;
+        self.gas_key =
+            self.gas_signer()?.map(|key| const_hex::encode(key.secret().as_slice()).into());
         self.chain.own_key = Some(key.value.clone());
         self.unlocked = Some(key);
         Ok(self)
@@ -247,7 +254,16 @@ impl Builder {
 
     /// The key that pays gas and deposits, if it is not the node's own.
     pub(crate) fn gas_signer(&self) -> Result<Option<Signer>, Error> {
-        self.data_dir.gas_key(self.gas_key.as_ref().map(|key| key.as_str()))
+        self.data_dir.gas_key(self.gas_key.as_ref().map(|key| key.as_str()), &self.passphrase)
+    }
+
+    /// The address of that key. A keystore that names it needs no passphrase.
+    pub(crate) fn gas_address(&self) -> Result<Option<Address>, Error> {
+        let saved = if self.gas_key.is_none() { self.data_dir.saved_gas_key()? } else { None };
+        match saved.and_then(|key| key.address()) {
+            Some(address) => Ok(Some(address)),
+            None => Ok(self.gas_signer()?.map(|key| key.address())),
+        }
     }
 
     /// Refuses what can be seen to be wrong without the disk or the network.

@@ -1,5 +1,7 @@
 //! The files in a node's data directory.
 
+mod gas_key;
+mod kdf;
 mod keys;
 mod keystore;
 
@@ -10,6 +12,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub(crate) use gas_key::KeyText;
 pub(crate) use keystore::{Keystore, Passphrase};
 use nitro_protocols::Signer;
 use tempfile::NamedTempFile;
@@ -93,6 +96,10 @@ impl DataDir {
         self.0.join(KEYSTORE)
     }
 
+    pub(crate) fn gas_key_file(&self) -> PathBuf {
+        self.0.join(GAS_KEY)
+    }
+
     pub(crate) fn config_file(&self) -> PathBuf {
         self.0.join(CONFIG)
     }
@@ -107,29 +114,35 @@ impl DataDir {
         &self,
         key: &Signer,
         gas_key: Option<&Signer>,
+        passphrase: &Passphrase,
         config: &str,
     ) -> Result<PathBuf, Error> {
         let taken = |path: PathBuf| {
             let shown = path.display();
             Error::DataDir(format!("{shown} exists already: import into a new data directory"))
         };
-        if let Some(path) = [self.store(), self.keystore_file()].into_iter().find(|it| it.exists())
-        {
-            return Err(taken(path));
+        if self.store().exists() {
+            return Err(taken(self.store()));
         }
-        let config = Zeroizing::new(config.to_owned());
         let mut new = Vec::new();
-        for (name, text) in
-            [(KEY, Some(hex(key))), (GAS_KEY, gas_key.map(hex)), (CONFIG, Some(config))]
-        {
-            let path = self.0.join(name);
-            match read(&path)? {
-                None => new.push(Secret { value: (), unsaved: text.map(|text| (path, text)) }),
-                found if found == text => {}
-                Some(_) => return Err(taken(path)),
-            }
+        match self.saved_key(passphrase)? {
+            None => new.push(self.unsaved_key(key.clone(), passphrase)?.unsaved),
+            Some(saved) if saved.address() == key.address() => {}
+            Some(_) => return Err(taken(self.saved_key_file().unwrap_or_default())),
         }
-        new.iter().try_for_each(Secret::save)?;
+        match (self.gas_key(None, passphrase)?, gas_key) {
+            (None, Some(key)) => {
+                new.push(Some((self.gas_key_file(), KeyText::of(key, passphrase)?)))
+            }
+            (saved, key) if saved.as_ref().map(Signer::address) == key.map(Signer::address) => {}
+            _ => return Err(taken(self.gas_key_file())),
+        }
+        match read(&self.config_file())? {
+            None => new.push(Some((self.config_file(), Zeroizing::new(config.to_owned())))),
+            Some(saved) if *saved == config => {}
+            Some(_) => return Err(taken(self.config_file())),
+        }
+        new.iter().flatten().try_for_each(|(path, text)| create(path, text))?;
         Ok(self.config_file())
     }
 

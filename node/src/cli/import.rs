@@ -16,15 +16,12 @@ use super::{
     settings::{Settings, read_toml},
     variable,
 };
-use crate::{
-    api::Address,
-    data_dir::{DataDir, trim},
-};
+use crate::{Builder, api::Address, data_dir::trim};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Source {
     /// Write nitro.toml and the keys into the data directory, from go-nitro's configuration
-    #[command(args = super::settings::flags(|name| name == "data-dir"), after_help = HELP)]
+    #[command(args = super::settings::flags(takes), after_help = HELP)]
     GoNitro {
         /// The file that go-nitro takes as -config
         #[arg(value_name = "FILE.toml")]
@@ -34,11 +31,16 @@ pub(super) enum Source {
 
 const HELP: &str = "\
 Channels are not imported: close them with go-nitro first. Where the file has no key or chain URL, \
-SC_PK, CHAIN_PK and CHAIN_URL are read. No file is ever replaced.
+SC_PK, CHAIN_PK and CHAIN_URL are read. No file is ever replaced. The keys are encrypted if there is \
+a passphrase, from --key-passphrase-file, NITRO_KEY_PASSPHRASE or a prompt.
 
 Example:
   nitro import go-nitro alice.toml --data-dir alice
   nitro run --config alice/nitro.toml";
+
+fn takes(name: &str) -> bool {
+    matches!(name, "data-dir" | "key-passphrase-file" | "go-nitro-rpc")
+}
 
 /// Why each key that has no counterpart is left out.
 const LEFT_OUT: [(&str, &str); 6] = [
@@ -58,16 +60,23 @@ struct Import {
 }
 
 pub(super) fn run(Source::GoNitro { file }: Source, settings: &Settings) -> anyhow::Result<()> {
-    let dir = DataDir::new(settings.data_dir()?);
+    let Builder { data_dir: dir, mut passphrase, go_nitro_rpc, .. } = settings.builder()?;
     let mut import = Import { theirs: read_toml(&file)?, ours: Vec::new(), notes: Vec::new() };
     let translated = import.translate(file.parent().unwrap_or(Path::new("")));
     let (key, gas_key) = translated.with_context(|| file.display().to_string())?;
+    import.go_nitro_rpc(go_nitro_rpc);
+    if dir.saved_key_file().is_none() {
+        passphrase.choose()?;
+    }
 
     let mut text = Zeroizing::new(String::from("# Imported from go-nitro's configuration."));
     for (name, value) in &import.ours {
         write!(text, "\n{name} = {value}")?;
     }
-    let config = dir.import(&key, gas_key.as_ref(), &text)?;
+    let config = dir.import(&key, gas_key.as_ref(), &passphrase, &text)?;
+    if !dir.clear_key_files()?.is_empty() {
+        import.note("The keys are not encrypted. `nitro key encrypt` changes that.");
+    }
 
     say(format_args!("Wrote {}, and the key of {}.", config.display(), key.address()))?;
     if let Some(gas_key) = gas_key {
@@ -149,8 +158,6 @@ impl Import {
     fn rpc(&mut self, base: &Path) -> anyhow::Result<()> {
         let port = self.port("rpcport", 4005)?;
         self.set("rpc-addr", format!("127.0.0.1:{port}"));
-        self.set("go-nitro-rpc", true);
-        self.note("go-nitro-rpc is on: any program on this machine can spend the node's funds.");
         let mut file = |name, default: &str| {
             let path = self.text(name)?.unwrap_or_else(|| default.into());
             // go-nitro goes by the directory that it is started in.
@@ -169,6 +176,20 @@ impl Import {
             )),
         }
         Ok(())
+    }
+
+    fn go_nitro_rpc(&mut self, is_wanted: bool) {
+        if is_wanted {
+            self.set("go-nitro-rpc", true);
+            self.note(
+                "go-nitro-rpc is on: any program on this machine can spend the node's funds.",
+            );
+        } else {
+            self.note(
+                "go-nitro's API is off, as it lets any program on this machine spend the node's \
+                 funds. If your application needs it, add go-nitro-rpc = true to nitro.toml.",
+            );
+        }
     }
 
     fn key(&mut self, name: &str, fallback: &str) -> anyhow::Result<Option<Signer>> {

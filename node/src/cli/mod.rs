@@ -7,6 +7,7 @@ mod devnet;
 mod import;
 mod local;
 mod logs;
+mod options_first;
 mod output;
 mod run;
 mod settings;
@@ -15,7 +16,7 @@ mod shell;
 mod signals;
 mod upkeep;
 
-use std::{ffi::OsString, process::ExitCode, time::Duration};
+use std::{process::ExitCode, time::Duration};
 
 use anyhow::Context;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -77,7 +78,7 @@ enum Command {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let command = command();
-    let args = command_first(&command, std::env::args_os().collect());
+    let args = options_first::reorder(&command, std::env::args_os());
     let matches = command.get_matches_from(args);
     let mut format = logs::Format::default();
     match execute(&matches, &mut format) {
@@ -137,21 +138,6 @@ fn execute(matches: &ArgMatches, format: &mut logs::Format) -> anyhow::Result<()
     result
 }
 
-/// Lets a command's options come before it, as in `alias bob='nitro --data-dir bob'`.
-fn command_first(cli: &clap::Command, mut args: Vec<OsString>) -> Vec<OsString> {
-    let is_value = |at: usize| {
-        let before = args[at - 1].to_string_lossy();
-        before.starts_with("--") && !before.contains('=') && before != "--json"
-    };
-    let names_command = |at: &usize| cli.find_subcommand(&args[*at]).is_some() && !is_value(*at);
-    let has_options_first =
-        args.get(1).is_some_and(|arg| arg.as_encoded_bytes().starts_with(b"--"));
-    if has_options_first && let Some(at) = (2..args.len()).find(names_command) {
-        args[1..=at].rotate_right(1);
-    }
-    args
-}
-
 /// An environment variable. One that is empty counts as not set.
 fn variable(name: &str) -> Option<String> {
     let value = std::env::var_os(name)?;
@@ -165,12 +151,5 @@ mod tests {
     #[test]
     fn the_commands_are_consistent() {
         command().debug_assert();
-    }
-
-    #[test]
-    fn options_may_precede_the_command() {
-        let words = |line: &str| line.split(' ').map(OsString::from).collect::<Vec<_>>();
-        let moved = command_first(&Cli::command(), words("nitro --data-dir demo --json peer list"));
-        assert_eq!(moved, words("nitro peer --data-dir demo --json list"));
     }
 }

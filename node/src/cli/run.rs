@@ -9,7 +9,7 @@ Each option is also a variable (--chain-url is NITRO_CHAIN_URL) and a key of the
 A flag goes before a variable, and a variable before the file.
 
 NITRO_KEY gives the private key in hex, in place of the one in the data directory. \
-NITRO_KEY_PASSPHRASE opens the keystore there, or encrypts a new key. NITRO_LOG=debug logs more. \
+NITRO_KEY_PASSPHRASE opens the keys there, and encrypts any that are in the clear. NITRO_LOG=debug logs more. \
 Durations are like 90s, 15m, 24h or 7d.
 
 Example:
@@ -20,11 +20,6 @@ pub(super) async fn run(settings: &Settings) -> anyhow::Result<()> {
     let mut signals = Signals::catch()?;
     // Here and not on another thread, so that no signal leaves a prompt's terminal without echo.
     let builder = settings.builder()?.unlock()?;
-    if builder.passphrase.given.is_some() && builder.data_dir.key_file().exists() {
-        tracing::warn!(
-            "node.key is not encrypted: `nitro key encrypt` replaces it with a keystore"
-        );
-    }
     allow_more_files();
     let Some(node) = signals.unless_told(builder.start()).await.transpose()? else {
         tracing::info!("stopped while starting");

@@ -8,10 +8,10 @@ use std::{
 use nitro_protocols::Signer;
 use zeroize::Zeroizing;
 
-use super::{DataDir, GAS_KEY, Keystore, Passphrase, Secret, found_or_new, hex, read};
+use super::{DataDir, KeyText, Keystore, Passphrase, Secret, found_or_new, hex, read};
 use crate::{Error, api::Address};
 
-fn at(path: &Path, fault: impl std::fmt::Display) -> Error {
+pub(super) fn at(path: &Path, fault: impl std::fmt::Display) -> Error {
     Error::DataDir(format!("{}: {fault}", path.display()))
 }
 
@@ -85,29 +85,43 @@ impl DataDir {
         Secret { value: key, unsaved: Some((self.keystore_file(), text)) }
     }
 
-    /// Replaces `node.key` with a keystore. It may be repeated if it was cut short.
-    pub(crate) fn encrypt_key(&self, passphrase: &Passphrase) -> Result<Address, Error> {
-        let path = self.key_file();
-        let key = plain_key(&path)?.ok_or_else(|| at(&path, "there is no such file"))?;
-        let passphrase =
-            Passphrase { given: Some(passphrase.of(&self.keystore_file())?), may_ask: false };
-        if self.keystore()?.is_none() {
-            self.unsaved_key(key.clone(), &passphrase)?.save()?;
-        }
-        // The only other copy goes once the keystore on disk has given this very key back.
-        self.saved_key(&passphrase)?;
-        let remove = fs::remove_file(&path).and_then(|()| File::open(&self.0)?.sync_all());
-        remove.map_err(|cause| Error::file("remove", &path, cause))?;
-        Ok(key.address())
+    /// The files that hold a key in the clear.
+    pub(crate) fn clear_key_files(&self) -> Result<Vec<PathBuf>, Error> {
+        let own = plain_key(&self.key_file())?.map(|_| self.key_file());
+        let is_gas_clear = matches!(self.saved_gas_key()?, Some(KeyText::Clear(_)));
+        Ok(own.into_iter().chain(is_gas_clear.then(|| self.gas_key_file())).collect())
     }
 
-    /// The gas key given, else the one in its file, if there is one.
-    pub(crate) fn gas_key(&self, given: Option<&str>) -> Result<Option<Signer>, Error> {
-        if let Some(text) = given {
-            let invalid = |e| Error::Config(format!("the gas key is invalid: {e}"));
-            return text.parse().map(Some).map_err(invalid);
+    /// Encrypts the keys that are in the clear, and gives the files that held them. It may be
+    /// repeated if it was cut short.
+    pub(crate) fn encrypt_keys(&self, passphrase: &str) -> Result<Vec<PathBuf>, Error> {
+        let clear = self.clear_key_files()?;
+        if clear.is_empty() {
+            return Ok(clear);
         }
-        plain_key(&self.0.join(GAS_KEY))
+        if let Some(link) = clear.iter().find(|path| path.is_symlink()) {
+            return Err(at(
+                link,
+                "it is a link, so the key would stay in the clear where it leads",
+            ));
+        }
+        let passphrase = Passphrase { given: Some(passphrase.to_owned().into()), may_ask: false };
+        // One passphrase must open both keys.
+        let gas_key = self.gas_key(None, &passphrase)?;
+        let (path, own) = (self.key_file(), self.saved_key(&passphrase)?);
+        if let Some(key) = own.filter(|_| clear.contains(&path)) {
+            if self.keystore()?.is_none() {
+                self.unsaved_key(key, &passphrase)?.save()?;
+                // The only other copy goes once the keystore on disk has given this very key back.
+                self.saved_key(&passphrase)?;
+            }
+            let remove = fs::remove_file(&path).and_then(|()| File::open(&self.0)?.sync_all());
+            remove.map_err(|cause| Error::file("remove", &path, cause))?;
+        }
+        if let Some(key) = gas_key.filter(|_| clear.contains(&self.gas_key_file())) {
+            self.encrypt_gas_key(&key, &passphrase)?;
+        }
+        Ok(clear)
     }
 
     fn keystore(&self) -> Result<Option<Keystore>, Error> {
@@ -115,7 +129,7 @@ impl DataDir {
         read(&path)?.map(|text| Keystore::parse(&text).map_err(|it| at(&path, it))).transpose()
     }
 
-    fn saved_key(&self, passphrase: &Passphrase) -> Result<Option<Signer>, Error> {
+    pub(super) fn saved_key(&self, passphrase: &Passphrase) -> Result<Option<Signer>, Error> {
         let (path, plain) = (self.keystore_file(), plain_key(&self.key_file())?);
         let Some(keystore) = self.keystore()? else {
             return match self.saved_key_file() {

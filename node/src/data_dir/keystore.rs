@@ -1,7 +1,7 @@
 //! Keys in the Web3 Secret Storage format, version 3, as geth, foundry and MetaMask use it.
 
 use std::{
-    fmt, fs,
+    fmt,
     io::{self, IsTerminal},
     path::Path,
 };
@@ -11,26 +11,41 @@ use ctr::{
     Ctr128BE,
     cipher::{KeyIvInit, StreamCipher},
 };
-use eth_keystore::{EthKeystore, KdfparamsType, KeystoreError};
 use nitro_protocols::{Signer, keccak};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use unicode_normalization::UnicodeNormalization;
+use uuid::Uuid;
 use zeroize::Zeroizing;
 
+use super::kdf::{Hex, Kdf};
 use crate::{Error, api::Address, data_dir::trim};
 
-/// As for a backup: 128 MiB, while the keystore is opened.
-const SCRYPT_LOG_N: u8 = 17;
-/// scrypt's `n * r * p`: four times geth's, and so 1 GiB of memory at most.
-const MOST_SCRYPT_WORK: u64 = 1 << 23;
-/// scrypt also fills and hashes `128 * r * p` bytes, whatever `n` is.
-const MOST_SCRYPT_BLOCKS: u64 = 1 << 10;
-const MOST_PBKDF2_ROUNDS: u32 = 10_000_000;
+const CIPHER: &str = "aes-128-ctr";
+const IV_BYTES: usize = 16;
+const KEY_BYTES: usize = 32;
 
-/// A keystore whose fields are all fit to be used. The library checks none of them.
+/// A keystore whose fields are all fit to be used.
 pub(crate) struct Keystore {
-    sealed: EthKeystore,
+    id: Uuid,
+    crypto: Crypto,
     /// What the file claims. Only [`Keystore::open`] proves it.
     pub(crate) address: Option<Address>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Crypto {
+    cipher: String,
+    cipherparams: CipherParams,
+    ciphertext: Hex,
+    #[serde(flatten)]
+    kdf: Kdf,
+    mac: Hex,
+}
+
+#[derive(Serialize, Deserialize)]
+struct CipherParams {
+    iv: Hex,
 }
 
 /// The passphrase of a node's key, or how to get it.
@@ -52,114 +67,87 @@ impl Keystore {
         }
         // ethers and MyEtherWallet write `Crypto`.
         let crypto = file.get("crypto").unwrap_or(&file["Crypto"]);
-        let id = file["id"].as_str().unwrap_or_default();
-        let read = |id: &str| {
-            serde_json::from_value::<EthKeystore>(json!({"version": 3, "id": id, "crypto": crypto}))
-        };
-        // The id means nothing, and not every wallet writes a UUID.
-        let sealed = read(id).or_else(|_| read(&"0".repeat(32)));
-        let sealed =
-            sealed.map_err(|_| damaged("a field of `crypto` is missing or out of range"))?;
-        let crypto = &sealed.crypto;
-        if crypto.cipher != "aes-128-ctr" {
-            return Err("the keystore's cipher is not aes-128-ctr".into());
+        let mut crypto = Crypto::deserialize(crypto)
+            .map_err(|_| damaged("a field of `crypto` is missing or out of range"))?;
+        if crypto.cipher != CIPHER {
+            return Err(format!("the keystore's cipher is not {CIPHER}"));
         }
-        if (crypto.cipherparams.iv.len(), crypto.mac.len(), crypto.ciphertext.len()) != (16, 32, 32)
+        // Some wallets wrote the iv or the key as a number, without its leading zero bytes.
+        let is_about = |hex: &Hex, bytes: usize| (bytes - 4..=bytes).contains(&hex.0.len());
+        let iv = &mut crypto.cipherparams.iv;
+        if !is_about(iv, IV_BYTES)
+            || !is_about(&crypto.ciphertext, KEY_BYTES)
+            || crypto.mac.0.len() != 32
         {
             return Err(damaged("its iv, mac or ciphertext has the wrong length"));
         }
-        check_kdf(&crypto.kdfparams)?;
+        iv.0 = [&[0; IV_BYTES][iv.0.len()..], &iv.0[..]].concat();
+        crypto.kdf.check()?;
+        // The id means nothing, and not every wallet writes a UUID.
+        let id = file["id"].as_str().and_then(|id| id.parse().ok()).unwrap_or_default();
         let address = file["address"].as_str().map(str::parse).transpose();
-        Ok(Self { sealed, address: address.map_err(|_| damaged("its address is not one"))? })
+        Ok(Self { id, crypto, address: address.map_err(|_| damaged("its address is not one"))? })
     }
 
-    /// Encrypts a key, and proves that the library opens the result. Its own `encrypt_key` fixes
-    /// scrypt's cost at 1/32 of geth's.
+    /// Encrypts a key, and proves that the result opens as it will be written.
     pub(crate) fn seal(key: &Signer, passphrase: &str) -> Result<Self, String> {
         if passphrase.is_empty() {
             return Err("the passphrase is empty".into());
         }
-        let failed = |cause: &dyn fmt::Display| format!("cannot encrypt the key: {cause}");
-        let (salt, iv): ([u8; 32], [u8; 16]) = rand::random();
-        let id = uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string();
-        let params = scrypt::Params::new(SCRYPT_LOG_N, 8, 1).map_err(|cause| failed(&cause))?;
-        let mut derived = Zeroizing::new([0; 32]);
-        scrypt::scrypt(passphrase.as_bytes(), &salt, &params, &mut *derived)
-            .map_err(|cause| failed(&cause))?;
-        let (cipher_key, mac_key) = derived.split_at(16);
-        let mut ciphertext = key.secret().to_vec();
-        Ctr128BE::<Aes128>::new(cipher_key.into(), &iv.into()).apply_keystream(&mut ciphertext);
-        let mac = keccak(&Zeroizing::new([mac_key, &ciphertext].concat()));
-        let file = json!({"version": 3, "id": id, "crypto": {
-            "cipher": "aes-128-ctr",
-            "cipherparams": {"iv": const_hex::encode(iv)},
-            "ciphertext": const_hex::encode(ciphertext),
-            "kdf": "scrypt",
-            "kdfparams": {
-                "n": 1 << SCRYPT_LOG_N, "r": params.r(), "p": params.p(), "dklen": derived.len(),
-                "salt": const_hex::encode(salt),
-            },
-            "mac": const_hex::encode(mac.0),
-        }});
-        let keystore = Self { address: Some(key.address()), ..Self::parse(&file.to_string())? };
-        keystore.open(passphrase)?;
+        let (kdf, iv) = (Kdf::fresh(), Hex(rand::random::<[u8; IV_BYTES]>().into()));
+        let derived = kdf.derive(passphrase)?;
+        let mut ciphertext = Hex(key.secret().to_vec());
+        apply_cipher(&derived, &iv, &mut ciphertext.0);
+        let (mac, cipherparams) = (Hex(mac(&derived, &ciphertext).into()), CipherParams { iv });
+        let keystore = Self {
+            id: uuid::Builder::from_random_bytes(rand::random()).into_uuid(),
+            crypto: Crypto { cipher: CIPHER.into(), cipherparams, ciphertext, kdf, mac },
+            address: Some(key.address()),
+        };
+        Self::parse(&keystore.to_string())?.open(passphrase)?;
         Ok(keystore)
     }
 
     pub(crate) fn open(&self, passphrase: &str) -> Result<Signer, String> {
-        let failed = |cause: &dyn fmt::Display| format!("cannot open the keystore: {cause}");
-        // The library reads only files.
-        let copy = tempfile::NamedTempFile::new().map_err(|cause| failed(&cause))?;
-        fs::write(&copy, self.to_string()).map_err(|cause| failed(&cause))?;
-        let secret = match eth_keystore::decrypt_key(&copy, passphrase) {
-            Err(KeystoreError::MacMismatch) => {
-                return Err("the passphrase is wrong, or else the keystore is damaged".into());
-            }
-            secret => Zeroizing::new(secret.map_err(|cause| failed(&cause))?),
-        };
-        let key = Zeroizing::new(const_hex::encode(&*secret)).parse::<Signer>().ok();
+        let Crypto { cipherparams, ciphertext, kdf, mac: stored, .. } = &self.crypto;
+        let is_right = |derived: &[u8; 32]| stored.0 == mac(derived, ciphertext);
+        let mut derived = kdf.derive(passphrase)?;
+        // geth and eth-account take the passphrase as typed, and ethers in Unicode's form NFKC.
+        let normalised = Zeroizing::new(passphrase.nfkc().collect::<String>());
+        if !is_right(&derived) && *normalised != passphrase {
+            derived = kdf.derive(&normalised)?;
+        }
+        if !is_right(&derived) {
+            return Err("the passphrase is wrong, or else the keystore is damaged".into());
+        }
+        let mut secret = Zeroizing::new([0; KEY_BYTES]);
+        let digits = &mut secret[KEY_BYTES - ciphertext.0.len()..];
+        digits.copy_from_slice(&ciphertext.0);
+        apply_cipher(&derived, &cipherparams.iv, digits);
         // The mac does not cover the iv, so a damaged one gives another key without a fault.
+        let key = Signer::from_bytes(&secret).ok();
         key.filter(|key| self.address.is_none_or(|address| address == key.address()))
             .ok_or_else(|| "the keystore is damaged: it does not hold its address's key".into())
     }
 }
 
+fn apply_cipher(derived: &[u8; 32], iv: &Hex, bytes: &mut [u8]) {
+    Ctr128BE::<Aes128>::new(derived[..16].into(), iv.0[..].into()).apply_keystream(bytes);
+}
+
+fn mac(derived: &[u8; 32], ciphertext: &Hex) -> [u8; 32] {
+    keccak(&Zeroizing::new([&derived[16..], &ciphertext.0[..]].concat())).0
+}
+
 /// With the address as geth writes it.
 impl fmt::Display for Keystore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut file = json!(self.sealed);
+        let mut file = json!({"version": 3, "id": self.id.to_string(), "crypto": self.crypto});
         if let Some(address) = self.address {
             file["address"] = const_hex::encode(address.0).into();
         }
         file.fmt(f)
     }
-}
-
-fn check_kdf(params: &KdfparamsType) -> Result<(), String> {
-    let (KdfparamsType::Pbkdf2 { dklen, .. } | KdfparamsType::Scrypt { dklen, .. }) = params;
-    let fault = match *params {
-        _ if *dklen < 32 => "dklen must be at least 32".into(),
-        KdfparamsType::Pbkdf2 { ref prf, .. } if prf != "hmac-sha256" => {
-            "pbkdf2's prf must be hmac-sha256".into()
-        }
-        KdfparamsType::Pbkdf2 { c, .. } if !(1..=MOST_PBKDF2_ROUNDS).contains(&c) => {
-            format!("pbkdf2's c is {c}, and must be from 1 to {MOST_PBKDF2_ROUNDS}")
-        }
-        KdfparamsType::Pbkdf2 { .. } => return Ok(()),
-        KdfparamsType::Scrypt { n, r, p, .. } => {
-            let blocks = u64::from(r) * u64::from(p);
-            if n < 2 || !n.is_power_of_two() {
-                format!("scrypt's n is {n}, and must be a power of two")
-            } else if !(1..=MOST_SCRYPT_BLOCKS).contains(&blocks) {
-                format!("scrypt's r × p is {blocks}, and must be from 1 to {MOST_SCRYPT_BLOCKS}")
-            } else if blocks * u64::from(n) > MOST_SCRYPT_WORK {
-                format!("scrypt's n × r × p must be at most {MOST_SCRYPT_WORK}")
-            } else {
-                return Ok(());
-            }
-        }
-    };
-    Err(format!("the keystore's KDF parameters are refused: {fault}"))
 }
 
 impl Passphrase {
@@ -232,19 +220,22 @@ mod tests {
         let key = Signer::from_bytes(&[7; 32]).unwrap();
         let mut keystore =
             Keystore::parse(&Keystore::seal(&key, "a b").unwrap().to_string()).unwrap();
-        assert_eq!(json!(keystore.sealed)["crypto"]["kdfparams"]["n"], 131_072);
+        assert_eq!(json!(keystore.crypto)["kdfparams"]["n"], 131_072);
         assert_eq!(keystore.open("a b").unwrap().address(), key.address());
         assert!(keystore.open("a b ").err().unwrap().contains("passphrase is wrong"));
-        keystore.sealed.crypto.cipherparams.iv[0] ^= 1;
+        keystore.crypto.cipherparams.iv.0[0] ^= 1;
         assert!(keystore.open("a b").err().unwrap().contains("does not hold its address's key"));
     }
 
     #[test]
-    fn what_would_hang_or_panic_the_library_is_refused_unopened() {
+    fn what_would_hang_or_panic_is_refused_unopened() {
         let scrypt =
             |n: u64, r: u32, p: u32| json!({"n": n, "r": r, "p": p, "dklen": 32, "salt": ""});
         let with = |field: &str, value: Value| {
             let mut file = vector();
+            if value.get("n").is_some() {
+                file["crypto"]["kdf"] = "scrypt".into();
+            }
             *file.pointer_mut(field).unwrap() = value;
             Keystore::parse(&file.to_string()).map(drop)
         };

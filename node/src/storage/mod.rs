@@ -32,7 +32,8 @@ pub(crate) async fn check(builder: &Builder, key: &Secret<Signer>) -> Result<(),
     if builder.standby && database.is_none() {
         return Err(Error::Config("standby needs a store in PostgreSQL: give --store too".into()));
     }
-    if let Some(error) = builder.data_dir.lost_store()
+    // A standby creates no store, and its database may be down just now.
+    if let Some(error) = builder.data_dir.lost_store().filter(|_| !builder.standby)
         && blocking(move || Ok(home.is_vacant()?)).await?
     {
         return Err(error);
@@ -58,14 +59,30 @@ pub(crate) async fn open(
 ) -> Result<Opened, Error> {
     let (home, identity) = (home(builder)?, Identity { address: key.value.address(), network });
     let (store, loss) = if builder.standby {
+        encrypt_keys(builder).await;
         standby::wait(home, identity, rpc).await?
     } else {
         // A new key means a new store, which must never exist without it.
-        blocking(move || key.save().and_then(|()| Ok(home.open(identity)?))).await?
+        let held = blocking(move || key.save().and_then(|()| Ok(home.open(identity)?))).await?;
+        encrypt_keys(builder).await;
+        held
     };
     builder.data_dir.note_store()?;
     let (store, snapshots) = backup::observe(store, identity);
     Ok(Opened { store, backups: Arc::new(backups::Live(snapshots)), loss })
+}
+
+/// A node that has a passphrase keeps no key in the clear. If it cannot change the files it runs
+/// all the same, since it may have channels to defend.
+async fn encrypt_keys(builder: &Builder) {
+    let given = builder.passphrase.given.clone().filter(|text| !text.is_empty());
+    let (dir, Some(passphrase)) = (builder.data_dir.clone(), given) else { return };
+    match blocking(move || dir.encrypt_keys(&passphrase)).await {
+        Ok(files) => files.iter().for_each(|file| {
+            tracing::info!(file = %file.display(), "encrypted a key: it now needs the passphrase");
+        }),
+        Err(error) => tracing::warn!(%error, "a key is still in the clear"),
+    }
 }
 
 pub(crate) async fn blocking<T: Send + 'static>(

@@ -142,7 +142,7 @@ fn write(settings: &Settings, builder: &Builder, hub: &Probed) -> anyhow::Result
     if address == hub.address {
         bail!("{address} is the hub's own key: a key serves one node only");
     }
-    let payer = builder.gas_signer()?.map_or(address, |gas| gas.address());
+    let payer = builder.gas_address()?.unwrap_or(address);
     let text = format!(
         "# For chain {}. The keys are the options of `nitro run --help`.\n{}",
         hub.network.chain_id,

@@ -7,16 +7,16 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail};
-use nitro_protocols::Signer;
+use serde_json::json;
 use zeroize::Zeroizing;
 
 use crate::{
     Builder,
     cli::{
-        output::{note, say},
+        output::{note, say, say_json},
         settings::{self, Settings},
     },
-    data_dir::{Keystore, trim},
+    data_dir::KeyText,
 };
 
 const LARGEST_FILE_BYTES: u64 = 64 * 1024;
@@ -29,12 +29,16 @@ pub(in crate::cli) enum Command {
         /// The file that holds it; standard input if this is - or left out
         file: Option<PathBuf>,
     },
-    /// Replace node.key with an encrypted keystore
+    /// Encrypt the node's key and its gas key
     #[command(args = flags(), after_help = PASSPHRASE_HELP)]
     Encrypt,
     /// Print the node's address
     #[command(args = flags())]
-    Address,
+    Address {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
 }
 
 const PASSPHRASE_HELP: &str =
@@ -56,7 +60,10 @@ pub(super) fn run(command: Command, settings: &Settings) -> anyhow::Result<()> {
     match command {
         Command::Import { file } => import(builder, file.filter(|file| file != Path::new("-"))),
         Command::Encrypt => encrypt(builder),
-        Command::Address => say(builder.address()?.with_context(|| no_key(&builder))?),
+        Command::Address { json } => {
+            let address = builder.address()?.with_context(|| no_key(&builder))?;
+            if json { say_json(&json!({ "address": address })) } else { say(address) }
+        }
     }
 }
 
@@ -75,16 +82,16 @@ fn import(mut builder: Builder, file: Option<PathBuf>) -> anyhow::Result<()> {
     let text = read(file.as_deref())?;
     let source = file.unwrap_or_else(|| "standard input".into());
     let faulty = |fault: String| anyhow!("{}: {fault}", source.display());
-    let key = if trim(&text).starts_with('{') {
+    let key = match KeyText::parse(&text).map_err(faulty)? {
         // Kept as it is, since its KDF may be stronger than ours.
-        let keystore = Keystore::parse(&text).map_err(faulty)?;
-        let key = keystore.open(&builder.passphrase.of(&source)?).map_err(faulty)?;
-        dir.unsaved_keystore(key, keystore)
-    } else {
-        let neither = |fault| faulty(format!("it is neither a keystore nor a key in hex: {fault}"));
-        let key = text.parse::<Signer>().map_err(neither)?;
-        builder.passphrase.choose()?;
-        dir.unsaved_key(key, &builder.passphrase)?
+        KeyText::Encrypted(keystore) => {
+            let key = keystore.open(&builder.passphrase.of(&source)?).map_err(faulty)?;
+            dir.unsaved_keystore(key, *keystore)
+        }
+        KeyText::Clear(key) => {
+            builder.passphrase.choose()?;
+            dir.unsaved_key(key, &builder.passphrase)?
+        }
     };
     // A prompt may have taken a long time.
     is_free()?;
@@ -123,24 +130,24 @@ fn read(file: Option<&Path>) -> anyhow::Result<Zeroizing<String>> {
 }
 
 fn encrypt(mut builder: Builder) -> anyhow::Result<()> {
-    let dir = builder.data_dir.clone();
-    let (plain, encrypted) = (dir.key_file(), dir.keystore_file());
-    if dir.saved_key_file().with_context(|| no_key(&builder))? == plain {
+    let (dir, keystore) = (builder.data_dir.clone(), builder.data_dir.keystore_file());
+    if dir.clear_key_files()?.is_empty() {
+        let file = dir.saved_key_file().with_context(|| no_key(&builder))?;
+        bail!("the key is encrypted already, in {}", file.display());
+    }
+    let passphrase = if keystore.exists() {
+        builder.passphrase.of(&keystore)?
+    } else {
         builder.passphrase.choose()?;
-        if builder.passphrase.given.is_none() {
-            bail!("there is no passphrase: give NITRO_KEY_PASSPHRASE or --key-passphrase-file");
+        let none = "there is no passphrase: give NITRO_KEY_PASSPHRASE or --key-passphrase-file";
+        builder.passphrase.given.context(none)?
+    };
+    for file in dir.encrypt_keys(&passphrase)? {
+        if file == dir.key_file() {
+            say(format_args!("Replaced {} with {}.", file.display(), keystore.display()))?;
+        } else {
+            say(format_args!("Encrypted {}.", file.display()))?;
         }
-    } else if !plain.exists() {
-        bail!("the key is encrypted already, in {}", encrypted.display());
     }
-    let address = dir.encrypt_key(&builder.passphrase)?;
-    if dir.gas_key(None)?.is_some() {
-        note("gas.key stays unencrypted.");
-    }
-    say(format_args!(
-        "Encrypted the key of {address} in {}, and removed {}.\n\
-         The node now needs the passphrase to start. Without it, the key and its money are lost.",
-        encrypted.display(),
-        plain.display()
-    ))
+    say("The node now needs the passphrase to start. Without it, its money is lost.")
 }

@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 use crate::{
     Error,
     api::Address,
-    data_dir::{Keystore, create, trim},
+    data_dir::{KeyText, Keystore, create, trim},
 };
 
 /// A directory has one or the other.
@@ -97,6 +97,9 @@ pub(super) fn put(dir: &Path, present: &Files, files: &Files, name: &str) -> Res
 
 /// Whose key a file holds, or why it holds none. A keystore need not say whose.
 fn owner(name: &str, text: &str) -> Result<Option<Address>, String> {
+    if name == GAS_KEY {
+        return KeyText::parse(text).map(|key| key.address());
+    }
     if name == KEYSTORE {
         return Keystore::parse(text).map(|keystore| keystore.address);
     }

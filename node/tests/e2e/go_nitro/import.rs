@@ -11,13 +11,18 @@ fn secret(node: &Node) -> String {
 }
 
 async fn import(node: &Node, text: &str) -> Ran {
+    Ran::of(importing(node, text).arg("--go-nitro-rpc")).await
+}
+
+fn importing(node: &Node, text: &str) -> tokio::process::Command {
     fs::write(node.path("old.toml"), text).unwrap();
     let mut command = nitro();
     command.args(["import", "go-nitro"]).arg(node.path("old.toml"));
     for variable in ["SC_PK", "CHAIN_PK", "CHAIN_URL"] {
         command.env_remove(variable);
     }
-    Ran::of(command.arg("--data-dir").arg(node.data_dir())).await
+    command.arg("--data-dir").arg(node.data_dir());
+    command
 }
 
 #[tokio::test]
@@ -80,4 +85,23 @@ async fn a_bad_file_names_its_fault_and_leaves_nothing() {
         let ran = import(&node, &text).await.fails_with(cause);
         assert!(!ran.stderr.contains(&secret(&node)[1..]) && !node.data_dir().exists());
     }
+}
+
+#[tokio::test]
+async fn an_import_opens_no_api_without_a_token_and_encrypts_the_keys_if_it_can() {
+    let net = Net::start().await;
+    let (node, gas) = (net.prepare("alice", &[]).await, net.prepare("gas", &[]).await);
+    let old = format!("pk = '{}'\nchainpk = '{}'", secret(&node), secret(&gas));
+    let import = async |passphrase| {
+        Ran::of(importing(&node, &old).env("NITRO_KEY_PASSPHRASE", passphrase)).await
+    };
+    assert!(import("a b").await.ok().contains("go-nitro-rpc = true"));
+    let config = fs::read_to_string(node.data_dir().join("nitro.toml")).unwrap();
+    assert!(!config.contains("go-nitro-rpc"), "{config}");
+    for entry in fs::read_dir(node.data_dir()).unwrap() {
+        let text = fs::read_to_string(entry.unwrap().path()).unwrap();
+        assert!(!text.contains(&secret(&node)) && !text.contains(&secret(&gas)));
+    }
+    import("a b").await.ok();
+    import("other").await.fails_with("passphrase is wrong");
 }

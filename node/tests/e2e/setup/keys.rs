@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::*;
 
@@ -102,4 +102,128 @@ async fn a_key_is_imported_from_a_file_or_standard_input_and_never_over_another(
     for (dir, name) in [(&a, "node.key"), (&b, "keystore.json"), (&c, "keystore.json")] {
         assert_eq!((address(dir).await, files(dir)), (format!("0x{ADDRESS}\n"), vec![name.into()]));
     }
+}
+
+/// Each file was made for this test with pycryptodome, and holds the key 0x000707…07.
+#[tokio::test]
+async fn the_keystores_of_other_wallets_open_with_their_passphrases() {
+    let address = "2771EDF80C74dc98001F434d475B313DEAa623EA";
+    for (what, passphrase, [n, r, p], iv_bytes, ciphertext, mac) in [
+        (
+            "eth-account's older scrypt parameters",
+            "open",
+            [262_144, 1, 8],
+            16,
+            "19935f65e59817fbc04538c05e7a7c0e36cf5c71a3ee0cfc1abe4a67ce40e55b",
+            "20cb2c71e946fd13e21a02e4492f48f31d0601d32b37d541f50b6b0add15db51",
+        ),
+        (
+            "an iv without its leading zero",
+            "open",
+            [2, 8, 1],
+            15,
+            "59e2edd75ddc59a0451ee3a97d8a4032de7677cabede0762f62a77343f3416d3",
+            "4d11ff26d2c7af6f1fbb2ea4d1ec50a3ecafefd11ca1d227d4976575a5c8b7ad",
+        ),
+        (
+            "a key without its leading zero",
+            "open",
+            [2, 8, 1],
+            16,
+            "b86d38b46e7b18e69d1586e8a3163dacd346204aa1251cb2f4987c899adb60",
+            "5d52ead5a95bb09ecf1c420b399921505a1769715159ec7db0ed8b7e22e2395f",
+        ),
+        (
+            "a passphrase in NFKC, as ethers takes it",
+            "cafe\u{301} \u{fb01}n",
+            [2, 8, 1],
+            16,
+            "4780c205ad494ab9122ed4bbbd0c85f9533625a9e44a836e971ca6324a283041",
+            "eb6e2c786a2f42dd541476c39469d1d327ce69cba2365c28e50591fa4d3eb504",
+        ),
+        (
+            "the same passphrase as typed, as geth takes it",
+            "cafe\u{301} \u{fb01}n",
+            [2, 8, 1],
+            16,
+            "fac42db82b5ae34e07a5e98afcbf57b717f7be41f616d61b5d4d2c7abcee48be",
+            "4e875cf5899a4979298811567974961ed57702a19f7e4464395137051467647e",
+        ),
+        (
+            "an empty passphrase",
+            "",
+            [2, 8, 1],
+            16,
+            "27a2f0eb09d4931cbf14cb2d04f5ae1a8c9553107421ed2c3dd73479d4f9def9",
+            "7ddcb1f5dd73af61ae7c3afb4176e2f40890e5f9c113a2efa482db0957ce45da",
+        ),
+    ] {
+        let temp = tempfile::tempdir().unwrap();
+        let (file, dir) = (temp.path().join("wallet.json"), temp.path().join("node"));
+        let keystore = json!({"version": 3, "address": address, "crypto": {
+            "cipher": "aes-128-ctr",
+            "cipherparams": {"iv": "01".repeat(iv_bytes)},
+            "ciphertext": ciphertext,
+            "kdf": "scrypt",
+            "kdfparams": {"n": n, "r": r, "p": p, "dklen": 32, "salt": const_hex::encode("salt")},
+            "mac": mac,
+        }});
+        fs::write(&file, keystore.to_string()).unwrap();
+        let ran = key(&dir, Some(passphrase), &["import", file.to_str().unwrap()]).await;
+        assert!(ran.stdout.contains(address), "{what}: {ran:?}");
+        // What was saved opens too.
+        let (saved, again) = (dir.join("keystore.json"), temp.path().join("again"));
+        if n == 2 {
+            key(&again, Some(passphrase), &["import", saved.to_str().unwrap()]).await.ok();
+        }
+    }
+}
+
+fn holds_in_clear(dir: &Path, secret: &str) -> bool {
+    let text = |name: &String| fs::read_to_string(dir.join(name)).unwrap_or_default();
+    files(dir).iter().any(|name| text(name).contains(secret))
+}
+
+#[tokio::test]
+async fn a_start_with_a_passphrase_encrypts_the_keys_that_were_in_the_clear() {
+    let net = Net::start().await;
+    let (mut node, gas) = (net.prepare("node", &[]).await, net.prepare("gas", &[]).await);
+    let (dir, own) = (node.data_dir(), node.env.remove("NITRO_KEY").unwrap());
+    fs::create_dir(&dir).unwrap();
+    fs::write(dir.join("node.key"), &own).unwrap();
+    fs::write(dir.join("gas.key"), format!("{}\r\n", gas.env["NITRO_KEY"])).unwrap();
+    node.env.insert("NITRO_KEY_PASSPHRASE", PASSPHRASE.into());
+    node.start().await;
+    node.stop().await;
+    assert!(!holds_in_clear(&dir, &gas.env["NITRO_KEY"]) && !holds_in_clear(&dir, &own));
+
+    // A backup carries both, and the gas key still pays.
+    let file = node.path("backup");
+    for verb in ["backup", "restore"] {
+        let mut command = nitro();
+        command.arg(verb).arg(&file).arg("--data-dir").arg(&dir);
+        Ran::of(command.env("NITRO_BACKUP_PASSPHRASE", "a b")).await.ok();
+        if verb == "backup" {
+            fs::remove_dir_all(&dir).unwrap();
+        }
+    }
+    let (peer, ()) = tokio::join!(net.node("peer", &[]), node.start());
+    node.open_ledger(&peer, ETH, 500, 0).await;
+    assert_eq!([net.gain(&gas, ETH).await, net.gain(&node, ETH).await], [-500, 0]);
+}
+
+#[tokio::test]
+async fn a_gas_key_is_encrypted_only_with_the_passphrase_of_the_nodes_key() {
+    let temp = tempfile::tempdir().unwrap();
+    let (dir, gas) = (temp.path(), "11".repeat(32));
+    fs::write(dir.join("node.key"), KEY).unwrap();
+    key(dir, Some(PASSPHRASE), &["encrypt"]).await.ok();
+    fs::write(dir.join("gas.key"), &gas).unwrap();
+    key(dir, Some("other"), &["encrypt"]).await.fails_with("passphrase is wrong");
+    assert!(holds_in_clear(dir, &gas));
+
+    key(dir, Some(PASSPHRASE), &["encrypt"]).await.ok();
+    assert_eq!(files(dir), ["gas.key", "keystore.json"]);
+    let secret = eth_keystore::decrypt_key(dir.join("gas.key"), PASSPHRASE).unwrap();
+    assert_eq!(const_hex::encode(secret), gas);
 }

@@ -3,6 +3,7 @@
 mod doctor;
 mod init;
 mod keys;
+mod options;
 mod service;
 mod symbols;
 

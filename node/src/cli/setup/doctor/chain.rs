@@ -120,7 +120,7 @@ async fn accounts(
     own: Address,
     report: &mut Report,
 ) -> anyhow::Result<()> {
-    let payer = builder.gas_signer()?.map_or(own, |key| key.address());
+    let payer = builder.gas_address()?.unwrap_or(own);
     let live = patient.running.as_ref().map(|running| running.guarantees()).unwrap_or_default();
     let (ledgers, what) = match live.is_empty() {
         true => (vec![0], "to defend a ledger"),
