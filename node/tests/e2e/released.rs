@@ -9,13 +9,18 @@ use nitro_store::Home;
 use crate::harness::*;
 
 #[tokio::test]
-async fn a_backup_of_format_2_restores() {
+async fn a_backup_of_each_format_restores() {
+    restores(2, "0x6D09F12fD3Bd517a83f8f4f543835865801E12B2").await;
+    restores(3, "0x6fC6Ce658D7987d534c559F79D664a2769983405").await;
+}
+
+async fn restores(format: u32, address: &str) {
     let dir = tempfile::tempdir().unwrap();
-    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/format-2.backup");
+    let file = format!("{}/../tests/fixtures/format-{format}.backup", env!("CARGO_MANIFEST_DIR"));
     let mut restore = nitro();
-    restore.args(["restore", file, "--data-dir"]).arg(dir.path().join("bob"));
+    restore.args(["restore", &file, "--data-dir"]).arg(dir.path().join("bob"));
     let said = Ran::of(restore.env("NITRO_BACKUP_PASSPHRASE", "a b")).await.ok();
-    assert!(said.contains("0x6D09F12fD3Bd517a83f8f4f543835865801E12B2"), "{said}");
+    assert!(said.contains(address), "{said}");
     let key: Signer = fs::read_to_string(dir.path().join("bob/node.key")).unwrap().parse().unwrap();
 
     let home = Home { dir: dir.path().join("bob/store"), database: None };

@@ -66,15 +66,23 @@ fn a_node_never_gets_a_second_store_by_a_wrong_setting() {
 }
 
 #[test]
-fn a_store_of_format_2_opens_with_its_records() {
+fn a_store_of_each_format_opens_with_its_records_and_then_has_the_newest() {
+    opens(include_str!("../../../tests/fixtures/format-2.sql"));
+    opens(include_str!("../../../tests/fixtures/format-3.sql"));
+}
+
+fn opens(fixture: &str) {
     let (server, dir) = (Postgres::start(), tempfile::tempdir().unwrap());
-    server.sql(&server.url(), include_str!("../../../tests/fixtures/format-2.sql"));
+    server.sql(&server.url(), fixture);
     let (mut store, _) = home(&dir, Some(&server.url())).open(IDENTITY).unwrap();
     store.commit(puts(Table::Channel, [1], "later")).unwrap();
     let page = |table| store.load_page::<String>(table, 0, 9).unwrap();
     let channels = [(0, "first"), (1, "later"), (u64::MAX, "last")];
     assert_eq!(page(Table::Channel), channels.map(|(key, value)| (key, value.into())));
     assert_eq!(page(Table::Token), [(7, "token".into())]);
+    // The statement divides by zero unless the header holds `format` and then 3.
+    let is_raised = "SELECT 1 / position('\\xa6666f726d617403'::bytea IN header) FROM nitro_store";
+    server.sql(&server.url(), is_raised);
 }
 
 #[test]
