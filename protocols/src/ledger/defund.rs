@@ -71,7 +71,7 @@ impl Ledger {
         }
         // A pending update changes a reservation, a guarantee or a top-up, so these cover it.
         let count = self.targets().count();
-        let is_held = self.top_up_holds_close()
+        let is_held = self.top_up_holds_close(ctx)
             || self.awaits_handover()
             || self.awaits_fee_verdict(ctx, since, plan);
         let is_ready = count == 0 && self.signatures.is_complete() && self.may_sign_final(ctx);
@@ -86,7 +86,7 @@ impl Ledger {
             return;
         }
         plan.waiting = Some(match count {
-            0 if self.top_up_holds_close() => Waiting::TopUp { from: self.counterparty() },
+            0 if self.top_up_holds_close(ctx) => Waiting::TopUp { from: self.counterparty() },
             0 => self.finale.waiting(&self.fixed, self.me, "the final state"),
             count => Waiting::Channels { count },
         });

@@ -56,6 +56,9 @@ struct TopUp {
     /// It has taken so long that a close or a withdrawal no longer waits for it.
     #[serde(default)]
     is_overdue: bool,
+    /// In this run, a follower that wants to close has asked whether its leader has a step pending.
+    #[serde(skip)]
+    has_asked_leader: bool,
 }
 
 /// What may have become of our deposit.
@@ -86,6 +89,7 @@ impl TopUps {
             given_up: None,
             began_at: None,
             is_overdue: false,
+            has_asked_leader: false,
         });
     }
 

@@ -133,6 +133,22 @@ impl Signing<'_> {
         let is_lost = is_stale && self.index == 0 && other.part.is_final && !other.is_signed_by(1);
         let is_same = other.part.outcome == self.state.part.outcome;
         is_lost && (!self.channel.is_ledger || is_same && other.part.turn < self.state.part.turn)
+            || is_stale && self.resumes_withdrawal_beside(other)
+    }
+
+    /// A restored withdrawer may hand over after a plain final state that its peer never signed.
+    /// Both follow the same turn, so each party gets the same by either.
+    fn resumes_withdrawal_beside(&self, other: &State) -> bool {
+        let parties = &self.channel.fixed.participants;
+        let pays = |state: &State, place: usize, index: usize| {
+            let allocation = state.part.outcome.allocations().get(place);
+            state.part.is_final
+                && allocation.is_some_and(|it| it.destination == parties[index].to_word())
+        };
+        self.channel.is_ledger
+            && other.part.turn == self.state.part.turn
+            && (pays(other, 0, 0) && !other.is_signed_by(1 - self.index))
+            && (!pays(self.state, 0, 0) && pays(self.state, 1, self.index))
     }
 
     fn is_payee(&self) -> bool {
@@ -154,6 +170,8 @@ impl Signing<'_> {
             None => durations.contains(&fixed.challenge_duration),
         };
         require!(self, is_accepted, "rule 2: challenge duration");
+        let is_due = self.index == 0 || fixed.date() <= self.judge.now;
+        require!(self, is_due, "rule 2: accepted an id that is dated in the future");
 
         let asset = state.part.outcome.0.first().map(|first| first.asset).unwrap_or_default();
         let is_allowed = asset == Default::default() || config.tokens.contains(&asset);
@@ -306,8 +324,25 @@ impl Signing<'_> {
         }
     }
 
+    /// Whether the node has signed an `Unwind`, and only in updates that a renewal has skipped.
+    fn is_unwinding_void(&self) -> bool {
+        let (me, id) = (self.neighbour(0), self.channel.id);
+        let mut skipped = Vec::new();
+        for ledger in self.judge.book.channels.values().filter(|channel| channel.is_ledger) {
+            let Some(index) = ledger.fixed.index_of(me) else { continue };
+            let newest = ledger.newest_at(self.node).map_or(0, |state| state.part.turn);
+            let unwinds =
+                |change: &Change| matches!(change, Change::Unwind { target, .. } if *target == id);
+            for state in ledger.signed_by(index).filter(|state| state.changes.iter().any(unwinds)) {
+                skipped.push(state.part.turn < newest && !state.is_signed_by(1 - index));
+            }
+        }
+        !skipped.is_empty() && !skipped.contains(&false)
+    }
+
     fn check_not_unwinding(&self) {
-        let is_unwinding = self.judge.nodes[self.node].unwound.contains(&self.channel.id);
+        let is_unwinding = self.judge.nodes[self.node].unwound.contains(&self.channel.id)
+            && !self.is_unwinding_void();
         require!(
             self,
             !is_unwinding,

@@ -40,8 +40,13 @@ impl Simulation {
     }
 
     fn configure(&mut self, node: NodeId) {
-        // A payee or later hub refuses an id that is dated far from its clock, so that is rare.
-        let most = if self.chance(10) { HOUR } else { SECOND };
+        // A payee or later hub waits for an id that is dated a minute ahead, and refuses one that
+        // is further off, so that is rare.
+        let most = match self.below(10) {
+            0 => HOUR,
+            1 | 2 => 60 * SECOND,
+            _ => SECOND,
+        };
         let skew = if self.chance(30) { self.below(2 * most) as i64 - most as i64 } else { 0 };
         let timeout = match self.climate {
             Climate::Patient => 24 * HOUR,

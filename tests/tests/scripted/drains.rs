@@ -80,3 +80,38 @@ fn a_drain_that_the_peer_falls_silent_in_goes_to_the_chain_only_when_told_to() {
         assert_eq!(line.challenges().count() == 0, comes_back);
     }
 }
+
+#[test]
+fn a_hub_cannot_take_all_if_that_might_be_nothing_or_everything() {
+    let mut line = Line::bare(1, |_| {});
+    let ledgers = [(A, I), (I, B)].map(|(from, to)| line.propose_ledger(from, to, DEPOSIT, 0));
+    line.rest();
+    let channel = line.open(50);
+    for Started { channel_id, .. } in ledgers {
+        let all = Request::Withdraw(WithdrawFromLedger::new(channel_id).drain(true));
+        assert_mentions(&line.call::<Started>(I, all).unwrap_err().message, "name an amount");
+    }
+    line.rest();
+    line.assert_all(channel, Open);
+}
+
+#[test]
+fn a_channel_that_cannot_end_soon_keeps_the_others_from_being_drained() {
+    for (is_disputed, kind) in [(true, ErrorKind::LedgerInUse), (false, ErrorKind::PeerUnreachable)]
+    {
+        let mut line = Line::new(1);
+        let stuck = line.open(20);
+        let healthy = line.propose_along(&[A, I], 10).unwrap().channel_id;
+        line.rest();
+        if is_disputed {
+            line.force(I, stuck).unwrap();
+        } else {
+            line.crash(B);
+            line.close(I, stuck).unwrap();
+        }
+        line.settle();
+        assert_eq!(drain(&mut line, I, 30).unwrap_err().kind, kind);
+        line.settle();
+        assert_eq!(line.status(A, healthy), Some(Open));
+    }
+}

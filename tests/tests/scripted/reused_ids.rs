@@ -141,3 +141,12 @@ fn in_go_nitros_dialect_a_restored_node_accepts_no_ledger_and_still_proposes_the
         assert_eq!(world.nodes[from].ledgers[&started.channel_id].status, status);
     }
 }
+
+#[test]
+fn a_neighbours_clock_is_believed_only_within_a_day() {
+    let mut line = Line::bare(0, |world| world.nodes[I].skew = 25 * 3_600_000);
+    let started = line.propose_ledger(A, I, 1, 0);
+    assert!(line.channel(started.channel_id).fixed.date() <= line.now());
+    line.rest();
+    assert_mentions(&line.failure(A, started), "clock");
+}

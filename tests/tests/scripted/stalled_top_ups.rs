@@ -101,3 +101,29 @@ fn a_follower_that_has_signed_a_successor_merges_nothing() {
     line.nodes[I].transacts = true;
     line.finish_with(&[(I, 0)]);
 }
+
+#[test]
+fn a_followers_close_does_not_cross_a_drop_that_an_outage_has_delayed() {
+    let (mut line, _) = stalled(A);
+    let ledger = line.ledgers[0];
+    line.hold(|mail| mail.from == A);
+    line.close(I, ledger).unwrap();
+    line.run_for(TIMEOUT + SECOND);
+    line.nodes[A].transacts = true;
+    line.run_for(TIMEOUT + 5 * SECOND);
+    assert!(line.held().iter().any(is_ledger_update));
+    line.finish_with(&[(A, 0), (I, 0)]);
+    assert_eq!(line.challenges().count(), 0);
+}
+
+#[test]
+fn a_drain_closes_nothing_since_the_peer_may_still_be_waiting() {
+    let (mut line, _) = stalled(A);
+    let channel = line.propose(50).channel_id;
+    line.run_for(3 * TIMEOUT);
+    let params = WithdrawFromLedger::new(line.ledgers[0]).amount(20).drain(true);
+    let error = line.call::<Started>(I, Request::Withdraw(params)).unwrap_err();
+    assert_mentions(&error.message, "stalled top-up");
+    line.settle();
+    line.assert_all(channel, Open);
+}

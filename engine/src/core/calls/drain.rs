@@ -72,9 +72,16 @@ impl Core {
         let ledger = self.ledger(id)?;
         let (available, most) = self.drained_balance(ledger);
         let Balances { mine, theirs, locked } = ledger.balances();
+        let total = Amount::saturating_sum([mine, theirs, locked]);
         match amount {
             Some(Amount::ZERO) => Err(Error::invalid("an amount to withdraw is above zero")),
             None if most.is_zero() => Err(Error::invalid("there is nothing to withdraw")),
+            None if available < most && (available.is_zero() || most == total) => {
+                Err(Error::invalid(
+                    "once the payment channels have closed, there may be nothing to withdraw or \
+                     nothing left in the ledger: name an amount, or close the ledger with drain",
+                ))
+            }
             Some(amount) if amount > available => {
                 let message = match available == most {
                     true => {
@@ -88,19 +95,31 @@ impl Core {
                 let error = Error::new(ErrorKind::InsufficientFunds, message);
                 Err(error.with("available", available).with("amount", amount))
             }
-            _ if amount.unwrap_or(available) == Amount::saturating_sum([mine, theirs, locked]) => {
+            _ if amount.unwrap_or(available) == total => {
                 Err(Error::invalid("nothing would be left in the ledger: close it instead"))
             }
             _ => Ok(()),
         }
     }
 
-    /// Refuses to close payment channels that could only end on chain, for lack of a neighbour.
+    /// Refuses to close payment channels if the ledger could not be freed of all of them off chain.
     pub(super) fn check_drainable(&self, id: ChannelId, advice: &str) -> Result<(), Fault> {
-        let in_use = self.funded_by(self.ledger(id)?).filter(|(_, it)| !it.life().is_ending());
-        let hops = in_use.flat_map(|(_, payment)| payment.ledgers());
-        let mut hops = hops.filter(|hop| self.live.get(*hop).is_some());
-        hops.try_for_each(|hop| self.check_connected(hop, advice))
+        let funded: Vec<_> = self.funded_by(self.ledger(id)?).collect();
+        if funded.iter().all(|(_, payment)| payment.life().is_ending()) {
+            return Ok(());
+        }
+        if let Some((channel, _)) = funded.iter().find(|(_, it)| it.life().disputed.is_some()) {
+            let message = format!(
+                "payment channel {} is in dispute, so nothing was closed: try again once it has ended",
+                channel.id()
+            );
+            let error = Error::new(ErrorKind::LedgerInUse, message);
+            return Err(error.with("channelIds", [channel.id()]).into());
+        }
+        let hops = funded.iter().flat_map(|(_, payment)| payment.ledgers());
+        let is_live =
+            |hop: &ChannelId| self.live.get(*hop).is_some_and(|it| !it.phase().has_ended());
+        hops.filter(is_live).try_for_each(|hop| self.check_connected(hop, advice))
     }
 
     /// Just after a start, the call is held for a moment while the ledger's peer reconnects.

@@ -29,8 +29,12 @@ impl Core {
 
     pub(super) fn withdraw(&mut self, params: &WithdrawFromLedger) -> Result<Started, Fault> {
         let (id, drains) = (params.channel_id, params.drain == Some(true));
-        let peer = self.ledger_that(id, Ledger::check_withdrawable)?.counterparty();
-        if !drains {
+        let ledger = self.ledger_that(id, Ledger::check_withdrawable)?;
+        let (peer, has_top_up) = (ledger.counterparty(), ledger.check_steady().is_err());
+        if has_top_up {
+            // The peer may not think the top-up overdue yet, and would refuse after the drain.
+            self.check_unused(id, "close that first, since a stalled top-up rules out drain")?;
+        } else if !drains {
             self.check_unused(id, "close that first, or use drain")?;
         }
         self.check_withdrawal(id, params.amount)?;

@@ -90,6 +90,9 @@ impl Core {
         let taken = self.live.change(id, &self.delivery, |slot, others| {
             slot.record.channel.catch_up(&mut self.ctx, others, from, round, exhibit)
         });
+        // A parked countersignature may show that this answer is out of date already, so it is
+        // offered again before the ledger renews on the strength of the answer.
+        self.agenda.note_change(id);
         self.schedule(id);
         taken.unwrap_or(Ok(())).into()
     }

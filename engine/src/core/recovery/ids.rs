@@ -20,6 +20,9 @@ const LONGEST_WAIT: Millis = 60 * SECOND;
 /// in any case. By default, its proposer has given it up after one hour.
 const OLDEST_PROPOSAL: Millis = 2 * 3600 * SECOND;
 
+/// A neighbour's clock is believed only this far from ours. It covers any wrong time zone.
+const MOST_SKEW: Millis = 24 * 3600 * SECOND;
+
 #[derive(Default)]
 pub(super) struct Ids {
     started_at: Millis,
@@ -56,8 +59,10 @@ impl Core {
     /// A nonce for a channel that we propose to `neighbour`. It is dated by the neighbour's clock
     /// if we know that, so that a wallet with a wrong clock can still open channels.
     pub(in crate::core) fn new_nonce(&mut self, neighbour: Address) -> u64 {
-        let now = self.delivery.clock_of(neighbour, self.ctx.now).unwrap_or(self.ctx.now);
-        FixedPart::dated_nonce(now, self.rng.random())
+        let now = self.ctx.now;
+        let theirs = self.delivery.clock_of(neighbour, now);
+        let date = theirs.filter(|theirs| theirs.abs_diff(now) <= MOST_SKEW).unwrap_or(now);
+        FixedPart::dated_nonce(date, self.rng.random())
     }
 
     /// If the message is a proposal that is dated a little ahead, when to consider it.

@@ -5,7 +5,9 @@
 //! allocation. A deposit that lands before the payout goes back to its depositor. One that comes
 //! later reverts, because the adjudicator no longer holds the amount that the deposit expects.
 
-use crate::{Allocation, Context, Ledger, Millis, Plan, ledger::defund::LANDING_GRACES};
+use crate::{
+    Allocation, Context, Ledger, Message, Millis, Plan, Recovery, ledger::defund::LANDING_GRACES,
+};
 
 impl Ledger {
     /// By then an honest depositor has timed out, and has had time to recall its deposit.
@@ -14,11 +16,28 @@ impl Ledger {
         Some(ctx.expiry(began_at, ctx.timeout.saturating_add(LANDING_GRACES * ctx.grace())))
     }
 
-    pub(super) fn note_overdue_top_up(&mut self, ctx: &Context, plan: &mut Plan) {
+    pub(super) fn note_overdue_top_up(&mut self, ctx: &mut Context, plan: &mut Plan) {
         let Some(top_up) = &mut self.top_ups.current else { return };
         top_up.began_at.get_or_insert(ctx.now);
         let is_due = self.top_up_due_at(ctx).is_some_and(|at| plan.is_due(ctx, at));
         self.top_ups.current.iter_mut().for_each(|top_up| top_up.is_overdue |= is_due);
+        self.ask_leader_before_closing(ctx);
+    }
+
+    /// The leader's next step may have waited out an outage. So before a follower signs a final
+    /// state in its place, it asks, which makes the leader repeat the step. No final state is
+    /// signed while the ledger is unchecked.
+    fn ask_leader_before_closing(&mut self, ctx: &mut Context) {
+        let signs_first = !self.leads()
+            && self.life.close_wanted
+            && self.successor.is_none()
+            && !self.is_frozen();
+        let overdue = self.top_ups.current.as_mut().filter(|it| it.is_overdue && signs_first);
+        if overdue.is_some_and(|top_up| !std::mem::replace(&mut top_up.has_asked_leader, true)) {
+            ctx.doubts.unchecked.insert(self.id);
+            let question = Recovery::Ask { channel: self.id, round: None };
+            ctx.send(self.counterparty(), Message::Recovery(question));
+        }
     }
 
     pub(super) fn is_top_up_overdue(&self) -> bool {
@@ -34,11 +53,12 @@ impl Ledger {
 
     /// Whether to wait for the top-up to end before signing a final state. A final state that
     /// crossed the leader's next step would leave both parties stuck at the same turn.
-    pub(in crate::ledger) fn top_up_holds_close(&self) -> bool {
+    pub(in crate::ledger) fn top_up_holds_close(&self, ctx: &Context) -> bool {
         let is_agreed = self.finale.has(self.peer()) || self.is_bound_to_successor();
         let has_promised = !self.leads()
             && self.top_ups.current.as_ref().is_some_and(|top_up| top_up.promise.is_some());
-        let may_go_ahead = is_agreed || (self.is_top_up_overdue() && !has_promised);
+        // While blind, a follower may have parked the step.
+        let may_go_ahead = is_agreed || (self.is_top_up_overdue() && !has_promised && !ctx.blind);
         self.has_top_up() && (self.pending.is_some() || !may_go_ahead)
     }
 
