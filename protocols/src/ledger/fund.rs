@@ -157,10 +157,16 @@ impl Ledger {
         let before = Amount::saturating_sum(self.shares[..self.me].iter().copied());
         let missing = before.saturating_add(self.my_share()).saturating_sub(held);
         let pays_first = self.leads() && !self.capacity_fee.is_zero();
+        // If a deposit that is all ours is reorganised away, only the follower can lose by it.
+        let is_all_ours = self.leads() && self.shares[1].is_zero() && self.predecessor.is_none();
+        let is_accepted = is_all_ours && missing.is_zero() && self.funded.has(self.peer());
 
         if ctx.blind {
             plan.waiting = Some(Waiting::Chain);
-        } else if self.is_safely_held() || (pays_first && safely_held >= self.my_share()) {
+        } else if self.is_safely_held()
+            || is_accepted
+            || (pays_first && safely_held >= self.my_share())
+        {
             self.sign_turn_1(ctx);
         } else if self.predecessor.is_some() {
             self.life.abort(ctx, "the ledger before it was paid out, and not into this one");

@@ -396,12 +396,18 @@ impl Ledger {
         // A successor's shares and the peer's final state both follow the book as it is.
         let is_settled = self.successor.is_some() || self.finale.has(self.peer());
         let top_up = self.top_ups.current.as_ref().filter(|_| !is_settled)?;
+        // If our own deposit is reorganised away only the follower can lose, so its word is enough.
+        let is_ours_in_block = top_up.id.by_leader
+            && top_up.given_up.is_none()
+            && self.watch.latest.holdings >= self.book.total().saturating_add(top_up.amount);
         match top_up.promise {
             _ if self.book.top_up.is_none() => top_up.is_agreed.then_some(TopUpStep::Announce {
                 by_leader: top_up.id.by_leader,
                 amount: top_up.amount,
             }),
-            Some(TopUpStep::Merge) if top_up.has_landed => Some(TopUpStep::Merge),
+            Some(TopUpStep::Merge) if top_up.has_landed || is_ours_in_block => {
+                Some(TopUpStep::Merge)
+            }
             Some(TopUpStep::Drop) => Some(TopUpStep::Drop),
             _ => top_up.is_void().then_some(TopUpStep::Drop),
         }

@@ -87,7 +87,9 @@ impl Signing<'_> {
 
     pub(super) fn check_top_up(&self) {
         if self.state.step == Some(TopUpStep::Merge) {
-            let held = self.judge.nodes[self.node].sight(self.channel.id).most_held;
+            let leader = self.channel.fixed.participants[0].to_word();
+            let held =
+                self.counted(self.previous().top_up().is_some_and(|it| it.destination == leader));
             require!(self, held >= self.state.total(), "rule 15: merged with {held} confirmed");
         }
     }

@@ -211,8 +211,18 @@ impl Signing<'_> {
             return self.check_capacity_fee();
         }
         self.check_same_outcome(self.previous());
-        let held = self.judge.nodes[self.node].sight(self.channel.id).most_held;
+        let is_all_own = self.state.amount(1).is_zero() && self.channel.predecessor.is_none();
+        let held = self.counted(is_all_own && self.state.is_signed_by(1));
         require!(self, held >= self.state.total(), "signed turn 1 with only {held} confirmed");
+    }
+
+    /// The holdings that the signer may count. A leader need not wait for its own deposit.
+    pub(super) fn counted(&self, is_leaders_deposit: bool) -> Amount {
+        let sight = self.judge.nodes[self.node].sight(self.channel.id);
+        match is_leaders_deposit && self.index == 0 {
+            true => sight.most_held.max(sight.latest.holdings),
+            false => sight.most_held,
+        }
     }
 
     fn check_ledger_final(&self) {

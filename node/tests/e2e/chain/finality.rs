@@ -55,3 +55,17 @@ async fn a_ledger_whose_deposit_has_vanished_stops_and_the_node_says_why() {
     let problems = health["problems"].to_string();
     assert!(problems.contains(&ledger.to_string()) && problems.contains("reorganis"), "{problems}");
 }
+
+#[tokio::test]
+async fn a_user_spends_its_own_deposit_as_soon_as_its_hub_counts_it() {
+    let net = base().await;
+    net.anvil.mine(SAFE_BLOCKS).await.unwrap();
+    let (alice, hub) = tokio::join!(careful(&net, "alice"), net.node("hub", &QUICK_POLLS));
+    let started = deposit_alone(&net, &alice, &hub).await;
+    alice.until_ledger(started.channel_id, ChannelStatus::Open).await;
+    let channel = alice.open_channel(&[&hub], ETH, 1000).await;
+    alice.pay_through(channel, 300).await;
+
+    let top_up = DepositToLedger::new(started.channel_id, DEPOSIT.into());
+    alice.finish(alice.deposit_to_ledger(top_up).await).await;
+}
