@@ -212,7 +212,7 @@ impl World {
                 || dossier.channels.get(&id).is_some_and(|it| it.was_disputed)
         });
         let counts_all = |view: &PaymentChannel, node: NodeId| {
-            !is_exempt && (view.payee != self.address(node) || !view.prepaid.is_zero())
+            !is_exempt && (view.payee != self.address(node) || self.judge.has_sold_on(id))
         };
         if let Some((first, theirs)) = ended.next() {
             for (node, view) in ended {

@@ -60,6 +60,10 @@ impl Judge {
         self.sales.entry(id).or_default().by_request.entry(request_id.into()).or_default()
     }
 
+    pub(crate) fn has_sold_on(&self, id: ChannelId) -> bool {
+        self.sales.get(&id).is_some_and(|sales| sales.has_charged)
+    }
+
     pub(super) fn prepaid(&self, id: ChannelId) -> Amount {
         self.sales.get(&id).map_or(Amount::ZERO, |sales| sales.prepaid)
     }
