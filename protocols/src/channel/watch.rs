@@ -45,6 +45,9 @@ impl Reading {
 pub(crate) struct Watch {
     pub(crate) latest: Reading,
     pub(crate) confirmed: Reading,
+    /// The last report lacked the confirmed block, so a status there may have been replaced.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_confirmed_old: bool,
     /// An open ledger holds less than its balances.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_short: bool,
@@ -99,7 +102,7 @@ impl Watch {
         (self.latest, self.confirmed) = (read(report.latest), read(confirmed));
         self.confirmed.finalized =
             before.confirmed.finalized && before.confirmed.status == confirmed.status;
-        self.is_short = before.is_short;
+        (self.is_short, self.is_confirmed_old) = (before.is_short, report.is_latest_only);
 
         if self.latest.is_unexplained() || self.confirmed.is_unexplained() {
             for recorded in known.into_iter().filter(may_be_reclaimed_from) {
@@ -120,7 +123,8 @@ impl Watch {
         let before = (self.latest.finalized, self.confirmed.finalized);
         self.latest.finalized = self.latest.status.is_finalized(times.latest);
         // After a start, the confirmed block's time may be unknown for a while.
-        self.confirmed.finalized |= self.confirmed.status.is_finalized(times.confirmed);
+        self.confirmed.finalized |=
+            !self.is_confirmed_old && self.confirmed.status.is_finalized(times.confirmed);
         before != (self.latest.finalized, self.confirmed.finalized)
     }
 }
@@ -154,4 +158,32 @@ pub(crate) fn after_withdrawals(recorded: &Recorded) -> impl Iterator<Item = Rec
             .for_each(|(share, _)| share.amount = Amount::ZERO);
         rest
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_does_not_finalise_a_status_while_the_confirmed_block_is_unread() {
+        let status = Status { turn: 1, finalizes_at: 100, ..Status::default() };
+        let reading = OnChain { status, ..OnChain::default() };
+        let mut watch = Watch::default();
+        for (is_latest_only, time, is_finalized) in
+            [(false, 50, false), (true, 200, false), (false, 200, true)]
+        {
+            let (latest, confirmed, channel) = (reading, reading, ChannelId::ZERO);
+            let report = Report {
+                channel,
+                latest,
+                confirmed,
+                is_latest_only,
+                challenged: false,
+                evidence: Vec::new(),
+            };
+            watch.observe(&report, Vec::new());
+            watch.advance(Some(BlockTimes { latest: time, confirmed: time }));
+            assert_eq!(watch.confirmed.finalized, is_finalized);
+        }
+    }
 }

@@ -9,4 +9,5 @@ mod proxy;
 mod reading;
 mod rig;
 mod sending;
+mod several_providers;
 mod wallet;

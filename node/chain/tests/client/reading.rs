@@ -67,6 +67,25 @@ async fn a_deposit_counts_although_the_provider_has_pruned_the_safe_blocks_state
 }
 
 #[tokio::test]
+async fn dust_does_not_keep_a_challenge_from_being_confirmed_on_a_pruned_provider() {
+    let chain = Chain::with(&["--chain-id", "10", "--slots-in-an-epoch", "4"]).await;
+    let (filter, ledger) = (Filter::start(&chain).await, chain.ledger(1));
+    chain.mine(4).await.unwrap();
+    let node = Node::start(chain.options(filter.url()), Seen::default()).await;
+    node.own(ledger.id(), ETH);
+    let dust = (0..6).map(|held| deposit(ETH, ledger.id(), held, 1));
+    for call in [ledger.challenge(ledger.support(3))].into_iter().chain(dust) {
+        let head = chain.height().await;
+        filter.refuse(move |method, params| {
+            (method == "eth_call" && quantity(&params[1]) < head).then_some("pruned")
+        });
+        chain.make(&call).await;
+        node.settle(&chain).await;
+    }
+    node.until_report(ledger.id(), |report| report.confirmed.status.turn == 3).await;
+}
+
+#[tokio::test]
 async fn a_provider_that_is_behind_syncing_or_on_another_chain_is_not_believed() {
     let chain = Chain::with(&["--chain-id", "5"]).await;
     let filter = Filter::start(&chain).await;

@@ -60,3 +60,27 @@ async fn a_deposit_that_one_provider_denies_does_not_count() {
     denier.rewrite(|_, _| {});
     hub.until_ledger(id, ChannelStatus::Open).await;
 }
+
+#[tokio::test]
+async fn a_challenge_is_answered_although_the_first_provider_shows_it_as_over_or_harmless() {
+    for lies_about_time in [true, false] {
+        let net = Net::start().await;
+        let mut cheat = Cheat::prepare(&net).await;
+        let liar = Filter::start(&net.anvil).await;
+        liar.rewrite(move |method, answer| match method {
+            "eth_getBlockByNumber" if lies_about_time && answer.is_object() => {
+                let time = quantity(&answer["timestamp"]) + 2 * CHALLENGE_DURATION;
+                answer["timestamp"] = format!("{time:#x}").into();
+            }
+            // A status begins with its turn and its deadline, of six bytes each.
+            "eth_call" if !lies_about_time => {
+                *answer =
+                    answer.as_str().unwrap().replace("0000000000010000", "0000000000030000").into();
+            }
+            _ => {}
+        });
+        cheat.start_bob(format!("{},{}", liar.url(), net.anvil.http_url())).await;
+        submit(&net, &cheat.stale).await;
+        cheat.until_answered(&net).await;
+    }
+}

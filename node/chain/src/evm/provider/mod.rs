@@ -111,10 +111,16 @@ impl Provider {
         self.each().split_off(1)
     }
 
-    /// Puts one of [`Provider::others`] first, for as long as it works.
+    /// Puts one of [`Provider::others`] first, for as long as it works. Those that it passes go
+    /// last, so that two false providers cannot keep a third from its turn.
     pub(crate) fn prefer(&self, other: &Self) {
-        let other = other.endpoints()[0].clone();
-        self.endpoints().sort_by_key(|endpoint| !Arc::ptr_eq(endpoint, &other));
+        let (other, mut endpoints) = (other.in_order().remove(0), self.endpoints());
+        let place = endpoints.iter().position(|endpoint| Arc::ptr_eq(endpoint, &other));
+        endpoints.rotate_left(place.unwrap_or_default());
+    }
+
+    pub(crate) fn has_several(&self) -> bool {
+        self.endpoints().len() > 1
     }
 
     /// The providers that fail, if there are several.

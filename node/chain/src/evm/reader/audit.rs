@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use futures::future::join_all;
+use nitro_engine::api::Timestamp;
 use nitro_protocols::ChannelId;
 use tokio::time::Instant;
 
@@ -14,6 +15,7 @@ use super::{
     blocks::is_stale,
     patrol::batches_per_poll,
     states::{LARGEST_BATCH, Readings, States, Target, Undeployed},
+    steady::is_alike,
 };
 use crate::evm::{
     Context,
@@ -54,36 +56,43 @@ impl<'a> Audit<'a> {
         &mut self,
         targets: &[Target],
         confirmed: &Header,
-        readings: &Readings,
+        (readings, latest): (&Readings, &Readings),
     ) -> BTreeSet<ChannelId> {
         let (provider, block) = (&self.context.provider, confirmed.number);
         let mut contested = BTreeSet::new();
         self.problem = None;
         for other in provider.others().iter().filter(|_| !targets.is_empty()) {
-            let theirs = self.read(other, targets, (block, Undeployed::Empty)).await;
-            let differing = theirs.iter().filter(|(id, it)| readings.get(id) != Some(it));
-            for (&channel, _) in differing {
+            let mut theirs = self.read(other, targets, (block, Undeployed::Empty)).await;
+            // A pruned provider can still say how the channels stand now.
+            let mut unread = targets.to_vec();
+            unread.retain(|(channel, _)| !theirs.contains_key(channel));
+            if !unread.is_empty()
+                && let Ok(head) = other.header(At::Latest).await
+                && !is_stale(&head)
+            {
+                theirs.extend(self.read(other, &unread, (head.number, Undeployed::Empty)).await);
+            }
+            let differing = theirs
+                .iter()
+                .filter(|(id, it)| !readings.get(id).is_some_and(|ours| is_alike(ours, it)));
+            for (&channel, reading) in differing {
                 contested.insert(channel);
+                // Its newest block may just hold a change that is not confirmed yet.
+                if latest.get(&channel) == Some(reading) {
+                    continue;
+                }
                 self.problem = Some(format!(
-                    "{provider} and {other} disagree about channel {channel} in block {block}; \
+                    "{provider} and {other} disagree about channel {channel} as of block {block}; \
                      nothing in it counts until they agree, or the wrong one is removed"
                 ));
-            }
-            // A false provider could escape the comparison by naming a block of the future.
-            if theirs.is_empty()
-                && other
-                    .header(At::Latest)
-                    .await
-                    .is_ok_and(|it| it.number < block && !is_stale(&it))
-            {
-                contested.extend(targets.iter().map(|(channel, _)| *channel));
             }
         }
         contested
     }
 
-    /// Changes to a provider that shows a challenge that the engine has not heard of, or that is
-    /// well ahead of `head`, and says whether it did. It asks sooner if the one in use `is_suspect`.
+    /// Changes to a provider that shows a challenge that the engine knows otherwise or not at all, or
+    /// that is well ahead of `head`, and says whether it did. It asks sooner if the one in use
+    /// `is_suspect`.
     pub(super) async fn run(
         &mut self,
         live: &Live,
@@ -123,7 +132,8 @@ impl<'a> Audit<'a> {
         our_time: u64,
     ) -> Option<String> {
         let head = other.header(At::Latest).await.ok()?;
-        if head.timestamp > our_time.saturating_add(LAG_SECONDS) {
+        // A time in the future would win this for good.
+        if head.timestamp.min(Timestamp::now().0 / 1000) > our_time.saturating_add(LAG_SECONDS) {
             return Some("has newer blocks".into());
         }
         if is_stale(&head) && head.timestamp < our_time {
@@ -131,8 +141,9 @@ impl<'a> Audit<'a> {
         }
         let theirs = self.read(other, targets, (head.number, Undeployed::Fault)).await;
         let (channel, _) = theirs.iter().find(|(channel, reading)| {
-            let known = live.get(channel).map_or(0, |known| known.status.finalizes_at);
-            reading.status.finalizes_at > known.max(head.timestamp)
+            let known = live.get(channel).map(|known| known.status);
+            let is_running = |time| reading.status.finalizes_at > time;
+            is_running(head.timestamp) && (known != Some(reading.status) || !is_running(our_time))
         })?;
         Some(format!("shows a challenge on channel {channel}"))
     }

@@ -13,7 +13,7 @@ use crate::{
         eth::{At, Header},
         pace::Pace,
         port::Engine,
-        provider::Fault,
+        provider::{Fault, Provider},
     },
 };
 
@@ -35,6 +35,17 @@ pub(super) fn is_stale(header: &Header) -> bool {
     (Timestamp::now().0 / 1000).saturating_sub(header.timestamp) > STALE_AFTER_SECONDS
 }
 
+/// The newest block that a second provider calls confirmed. One that fails or is stuck has no say.
+async fn confirmed_by(provider: &Provider, finality: Finality) -> Option<u64> {
+    let head = provider.header(At::Latest).await.ok().filter(|head| !is_stale(head))?.number;
+    let tag = match finality {
+        Finality::Depth(depth) => return Some(head.saturating_sub(depth.saturating_sub(1))),
+        Finality::Safe => At::Safe,
+        Finality::Finalized => At::Finalized,
+    };
+    Some(provider.header(tag).await.map_or(head, |tagged| tagged.number))
+}
+
 pub(super) struct Blocks<'a> {
     context: &'a Context,
     pace: Pace,
@@ -48,6 +59,8 @@ pub(super) struct Blocks<'a> {
     /// No block before this one is taken as the newest confirmed.
     least_confirmed: u64,
     has_tag: bool,
+    /// The provider in use calls a later block confirmed than another does.
+    pub awaits_other: bool,
     /// Why the newest block may not be the chain's newest. The node then takes on no new risk.
     pub doubt: Option<String>,
     is_idle: bool,
@@ -71,6 +84,7 @@ impl<'a> Blocks<'a> {
             confirmed_for: None,
             least_confirmed: cursor,
             has_tag: false,
+            awaits_other: false,
             doubt: None,
             is_idle: false,
         }
@@ -130,11 +144,12 @@ impl<'a> Blocks<'a> {
     /// The newest block known to be confirmed, found without a request. At worst that is block 0.
     pub(super) fn last_confirmed(&self, head: &Header) -> Header {
         match self.context.finality {
-            Finality::Depth(0 | 1) => *head,
+            Finality::Depth(0 | 1) if !self.context.provider.has_several() => *head,
             _ => self.confirmed.unwrap_or(Header { number: 0, timestamp: 0, ..*head }),
         }
     }
 
+    /// The newest block that every provider calls confirmed.
     pub(super) async fn fetch_confirmed(&mut self, head: &Header) -> Result<Header, Fault> {
         let Context { provider, network, finality, .. } = self.context;
         let deep = |depth: u64| head.number.saturating_sub(depth.saturating_sub(1));
@@ -153,11 +168,22 @@ impl<'a> Blocks<'a> {
         };
         self.has_tag |= tagged.is_ok();
         let number = tagged.map_or_else(|number| number, |header| header.number);
-        let confirmed = match (number.max(self.least_confirmed), tagged) {
+        let mut witnesses = Vec::new();
+        for other in provider.others() {
+            witnesses.extend(confirmed_by(&other, *finality).await.map(|number| (other, number)));
+        }
+        let agreed = witnesses.iter().fold(number, |least, (_, theirs)| least.min(*theirs));
+        self.awaits_other = agreed < number;
+        let mut confirmed = match (agreed.max(self.least_confirmed), tagged) {
             (number, _) if number >= head.number => *head,
             (number, Ok(header)) if number == header.number => header,
             (number, _) => provider.header(At::Block(number)).await?,
         };
+        // A false time would finalise a challenge early.
+        for (other, _) in &witnesses {
+            let time = other.header(confirmed.at()).await.map_or(u64::MAX, |it| it.timestamp);
+            confirmed.timestamp = confirmed.timestamp.min(time);
+        }
         (self.least_confirmed, self.confirmed_for) = (confirmed.number, Some(head.hash));
         Ok(*self.confirmed.insert(confirmed))
     }

@@ -33,6 +33,7 @@ impl Reader<'_> {
         };
         let has_work = !self.asked.is_empty()
             || !self.changed.is_empty()
+            || self.blocks.awaits_other
             || self.patrol.is_due(head.header.hash)
             || self.is_search_due();
         if !has_work && self.told.is_some_and(|(told, _)| told == head.header.hash) {

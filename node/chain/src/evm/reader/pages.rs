@@ -14,7 +14,7 @@ use super::span::Span;
 use crate::evm::{
     Context,
     abi::{self, Event},
-    eth::RawLog,
+    eth::{At, RawLog},
     pace::Allowance,
     port::{Engine, Interrupt},
     provider::Fault,
@@ -102,7 +102,22 @@ impl<'a> Pages<'a> {
         to: u64,
     ) -> Result<Vec<RawLog>, Fault> {
         let Context { provider, network, .. } = self.context;
-        provider.logs(network.adjudicator, filter.topics(), from, to).await
+        if !provider.has_several() {
+            return provider.logs(network.adjudicator, filter.topics(), from, to).await;
+        }
+        // Another provider may have named the range, and one that is behind would cut it short.
+        let mut first_fault = None;
+        for one in provider.each() {
+            let logs = match one.header(At::Block(to)).await {
+                Ok(_) => one.logs(network.adjudicator, filter.topics(), from, to).await,
+                Err(fault) => Err(fault),
+            };
+            match logs {
+                Ok(logs) => return Ok(logs),
+                Err(fault) => first_fault = first_fault.or(Some(fault)),
+            }
+        }
+        Err(first_fault.unwrap_or(Fault::Throttled))
     }
 
     /// Fails if the provider refuses even a request that no cap could apply to.

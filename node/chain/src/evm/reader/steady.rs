@@ -14,6 +14,13 @@ use crate::evm::{
     provider::{Fault, Provider},
 };
 
+/// Whether nothing that counts has changed. No deposit into a challenged channel is counted, and
+/// anyone could make one at every block.
+pub(super) fn is_alike(before: &OnChain, after: &OnChain) -> bool {
+    let is_dust = before.status.finalizes_at != 0 && after.holdings > before.holdings;
+    before.status == after.status && (before.holdings == after.holdings || is_dust)
+}
+
 /// Each channel's newest reading, and the first block at which it was made.
 #[derive(Default)]
 pub(super) struct Steady(BTreeMap<ChannelId, (OnChain, Header)>);
@@ -28,8 +35,8 @@ impl Steady {
     ) {
         let since = |channel| {
             let reading = *latest.get(&channel)?;
-            let same = self.0.get(&channel).copied().filter(|(before, _)| *before == reading);
-            Some((channel, same.unwrap_or((reading, *head))))
+            let same = self.0.get(&channel).filter(|(before, _)| is_alike(before, &reading));
+            Some((channel, (reading, same.map_or(*head, |(_, since)| *since))))
         };
         self.0 = waiting.filter_map(since).collect();
     }

@@ -92,7 +92,8 @@ impl Reader<'_> {
         let is_new_block = self.told.is_none_or(|(told, _)| told != header.hash);
         let mut due = self.changed.clone();
         due.extend(self.asked_assets.iter().filter(|(channel, _)| latest.contains_key(channel)));
-        let unconfirmed = self.live.values().filter(|it| it.is_unconfirmed && is_new_block);
+        let may_be_confirmed = is_new_block || self.blocks.awaits_other;
+        let unconfirmed = self.live.values().filter(|it| it.is_unconfirmed && may_be_confirmed);
         due.extend(unconfirmed.map(|it| (it.channel, it.asset)));
 
         let is_time = batches_per_poll(self.live.len()).1
@@ -104,7 +105,7 @@ impl Reader<'_> {
             self.search(&header, due, latest, engine).await?
         } else {
             let is_free = matches!(self.context.finality, Finality::Depth(0 | 1));
-            if needs_confirmed || is_free || self.has_work_in_flight() {
+            if needs_confirmed || is_free || self.blocks.awaits_other || self.has_work_in_flight() {
                 self.confirmed_time = self.blocks.fetch_confirmed(&header).await?.timestamp;
             }
             self.forget_asked(&due);
@@ -171,14 +172,7 @@ impl Reader<'_> {
             self.blocks.save(head, engine).await?;
         }
         let unsettled = reports.iter().filter(|report| report.is_latest_only);
-        // The engine would finalise such a channel by a confirmed status that may be old.
-        let has_status = |report: &Report| {
-            let known = self.live.get(&report.channel).map(|known| known.status);
-            [known.unwrap_or_default(), report.latest.status] != [Status::default(); 2]
-        };
-        if !unsettled.clone().any(has_status) {
-            self.confirmed_time = confirmed.timestamp;
-        }
+        self.confirmed_time = confirmed.timestamp;
         self.changed = unsettled.map(|report| (report.channel, due[&report.channel])).collect();
         self.forget_asked(&due);
         self.forks.mark(&confirmed, due.into_iter());
@@ -219,7 +213,7 @@ impl Reader<'_> {
             self.scanner.forget();
             return Err(Fault::Refused("the chain was reorganised while it was read".into()));
         }
-        let contested = self.audit.contested(&targets, confirmed, &settled).await;
+        let contested = self.audit.contested(&targets, confirmed, (&settled, latest)).await;
 
         let mut by_channel = BTreeMap::<_, Vec<_>>::new();
         logs.iter().for_each(|log| by_channel.entry(log.channel).or_default().push(log));
