@@ -5,6 +5,7 @@
 const AMOUNTS = new Set([
   'paid',
   'remaining',
+  'returned',
   'myBalance',
   'theirBalance',
   'locked',

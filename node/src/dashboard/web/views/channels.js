@@ -68,7 +68,9 @@ export function closeButton(session, channel) {
  * @param {PaymentChannel} channel
  */
 function row(session, channel) {
-  const { channelId, payer, payee, intermediaries, asset, paid, remaining, status } = channel;
+  const { channelId, payer, payee, intermediaries, asset, status, returned = 0n } = channel;
+  // Credit that went back at the close was never spent.
+  const [paid, remaining] = [channel.paid - returned, channel.remaining + returned];
   const [isPayer, isPayee] = [payer === session.state.me, payee === session.state.me];
   const hubs = intermediaries.length;
   const payLook = { text: 'Pay', label: `Pay over ${short(channelId)}`, style: 'small.primary' };
