@@ -4,6 +4,7 @@ use ethers_core::types::{
     Eip1559TransactionRequest, TransactionRequest, transaction::eip2718::TypedTransaction,
 };
 use ethers_signers::LocalWallet;
+use futures::future::join_all;
 use nitro_protocols::{Address, Signer, keccak};
 
 use super::{
@@ -61,19 +62,41 @@ impl Account {
     }
 }
 
-/// Hands a signed transaction to the provider, and gives its refusal if it has not taken it.
-pub(super) async fn hand_over(provider: &Provider, raw: &[u8]) -> Result<Option<Fault>, Fault> {
-    let refusal = match provider.broadcast(raw).await {
-        Ok(()) => return Ok(None),
-        Err(fault @ (Fault::Unavailable(_) | Fault::Throttled)) => return Err(fault),
-        Err(refusal) => refusal,
-    };
+/// No provider is known to have taken a transaction, and one has refused it.
+pub(super) struct Declined {
+    pub refusal: Fault,
+    /// Another provider gave no verdict, so its mempool may hold the transaction.
+    pub may_be_pooled: bool,
+}
+
+/// Hands a signed transaction to every working provider, since one may accept it and then lose it.
+pub(super) async fn hand_over(provider: &Provider, raw: &[u8]) -> Result<Option<Declined>, Fault> {
+    let providers = provider.each();
+    let answers = join_all(providers.iter().map(|it| it.broadcast(raw))).await;
+    if answers.iter().any(Result::is_ok) {
+        return Ok(None);
+    }
+    let (mut refusal, mut outage) = (None, None);
+    for (provider, fault) in providers.iter().zip(answers.into_iter().filter_map(Result::err)) {
+        if fault.is_outage() {
+            outage = outage.or(Some(fault));
+        } else if is_taken(provider, raw, &fault).await {
+            return Ok(None);
+        } else {
+            refusal = refusal.or(Some(fault));
+        }
+    }
+    match refusal {
+        Some(refusal) => Ok(Some(Declined { refusal, may_be_pooled: outage.is_some() })),
+        None => Err(outage.unwrap_or(Fault::Throttled)),
+    }
+}
+
+async fn is_taken(provider: &Provider, raw: &[u8], refusal: &Fault) -> bool {
     // In the words of geth, reth, Erigon, Nethermind, Besu and anvil, it has the transaction, or
     // the nonce is used and the next block shows by what. Any other provider is asked.
     let words = refusal.to_string().to_lowercase().replace([' ', '_'], "");
     let phrases =
         ["alreadyknown", "alreadyimported", "knowntransaction", "noncetoolow", "oldnonce"];
-    let is_taken =
-        phrases.iter().any(|phrase| words.contains(phrase)) || provider.knows(keccak(raw)).await;
-    Ok((!is_taken).then_some(refusal))
+    phrases.iter().any(|phrase| words.contains(phrase)) || provider.knows(keccak(raw)).await
 }

@@ -2,6 +2,7 @@
 
 mod deploying;
 mod providers;
+mod several;
 
 use nitro_chain::{
     evm::{Options, abi},

@@ -13,7 +13,7 @@ use super::known;
 use crate::{
     chains::Chain,
     evm::{
-        account::{Account, hand_over},
+        account::{Account, Declined, hand_over},
         code::Contract,
         eth::{Action, At, Header},
         fees::{Bidding, Fees, Pricing, Stake, cost},
@@ -114,7 +114,7 @@ impl Creator<'_> {
             for fees in [first].into_iter().chain(bidding.fallbacks(first)) {
                 let fees = fees.within(funds, gas);
                 let raw = self.account.sign(action, nonce, gas, fees, &head)?;
-                let Some(refusal) = hand_over(self.provider, &raw).await? else {
+                let Some(Declined { refusal, .. }) = hand_over(self.provider, &raw).await? else {
                     let (hash, block, at) = (keccak(&raw), head.number, Instant::now());
                     return Ok(Sent { nonce, gas, fees, hash, block, at });
                 };
@@ -172,7 +172,7 @@ impl Creator<'_> {
                 (bidding.outbid(sent.fees).within(funds, sent.gas), head.number);
         }
         let raw = self.account.sign(action, next.nonce, next.gas, next.fees, &head)?;
-        Ok(Outcome::Pending(match hand_over(self.provider, &raw).await? {
+        Ok(Outcome::Pending(match hand_over(self.provider, &raw).await?.map(|it| it.refusal) {
             None => Sent { hash: keccak(&raw), ..next },
             Some(_) => Sent { at: next.at, ..sent },
         }))

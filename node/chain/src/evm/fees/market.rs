@@ -67,6 +67,10 @@ impl Pricing {
     }
 
     fn with_tip(&self, head: &Header, tip: Amount) -> Market {
+        // The tip is one provider's word, and the cap follows it. Without a base fee it is the
+        // whole price, and nothing tells a false one from a spike.
+        let most = head.base_fee_per_gas.map(|base| base.max(self.model.ordinary_cap.into()));
+        let tip = most.map_or(tip, |most| tip.min(most));
         Market {
             base: head.base_fee_per_gas.unwrap_or_default(),
             tip: tip.max(self.model.least_tip.into()),

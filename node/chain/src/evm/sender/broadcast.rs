@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{Sender, jobs::Job, journal::Fate, queue::Outgoing};
 use crate::evm::{
-    account::hand_over,
+    account::{Declined, hand_over},
     eth::Header,
     fees::{Urgency, patience},
     port::Interrupt,
@@ -79,9 +79,10 @@ impl Sender<'_> {
         raw: &[u8],
         is_new: bool,
     ) -> Result<Option<Fault>, Fault> {
-        if let Some(refusal) = hand_over(&self.context.provider, raw).await? {
+        let declined = hand_over(&self.context.provider, raw).await?;
+        if let Some(Declined { refusal, may_be_pooled }) = declined {
             tracing::debug!(nonce, %refusal, "the provider refused a transaction");
-            if is_new {
+            if is_new && !may_be_pooled {
                 self.journal.pop(*nonce);
             }
             return Ok(Some(refusal));

@@ -48,7 +48,11 @@ impl Job {
 
     /// The most that it takes from the account at today's prices.
     pub(super) fn cost(&self, market: &Market) -> Amount {
-        let gas = cost(self.gas, market.price().min(self.cap(market)));
+        self.cost_at(market.price(), market)
+    }
+
+    fn cost_at(&self, price: Amount, market: &Market) -> Amount {
+        let gas = cost(self.gas, price.min(self.cap(market)));
         Amount::saturating_sum([self.action.value, gas, market.surcharge(&self.action)])
     }
 
@@ -136,6 +140,7 @@ impl Sender<'_> {
             jobs.extend(approval.and_then(|job| self.afford(job, round, balance)));
         }
         jobs.truncate(MOST_PENDING);
+        share_spare_funds(&mut jobs, round, *balance);
         Ok(jobs)
     }
 
@@ -178,13 +183,17 @@ impl Sender<'_> {
             job.gas = job.least_gas;
         }
         let mut left = balance.checked_sub(job.cost(market));
+        // It may land with less than the suggested tip, so it offers what there is.
+        let covers_base = !market.base.is_zero() && *balance > job.cost_at(market.base, market);
+        if job.deadline.is_some() && covers_base {
+            left = left.or(Some(Amount::ZERO));
+        }
         let mut lack = "the funds for this call and its gas";
-        // One that is in the mempool is not taken out because fees have risen.
-        if let Some((gas, what)) = self.gas_to_leave(&job)
-            && self.journal.pending_with(job.digest).is_none()
-        {
-            let kept = market.budget(gas).saturating_add(self.leaving());
-            if left.take_if(|left| *left < kept).is_some() {
+        if let Some((gas, what)) = self.gas_to_leave(&job) {
+            job.keep = market.budget(gas).saturating_add(self.leaving());
+            // One that is in the mempool is not taken out because fees have risen.
+            let is_new = self.journal.pending_with(job.digest).is_none();
+            if left.take_if(|left| is_new && *left < job.keep).is_some() {
                 lack = what;
             }
         }
@@ -226,10 +235,13 @@ impl Sender<'_> {
             }
         }
         let data_gas = round.market.data_gas(&want.action);
-        let may_guess =
-            want.deadline.is_some() && want.strikes < FREE_STRIKES && !want.runs_peer_code();
+        let may_risk = want.deadline.is_some() && want.strikes < FREE_STRIKES;
+        let may_guess = may_risk && !want.runs_peer_code();
         let job = match self.job(Some(channel), want.action.clone(), head).await {
-            Err(fault) if may_guess && !matches!(fault, Fault::Reverted(_)) => {
+            Err(fault @ Fault::Reverted(_)) if may_risk => {
+                self.second_opinion(channel, &want.action, head).await.ok_or(fault)?
+            }
+            Err(_) if may_guess => {
                 let gas = guessed_gas(&want.action).saturating_add(data_gas).min(head.gas_limit);
                 Job::new(Some(channel), want.action.clone(), gas)
             }
@@ -239,6 +251,19 @@ impl Sender<'_> {
             return Err(Fault::Refused("the payout to both takes too much gas".into()));
         }
         Ok((Some(Job { deadline: want.deadline, stake: want.stake, ..job }), deposit))
+    }
+
+    /// The job, if another provider finds that it succeeds. One provider must not veto a defence.
+    async fn second_opinion(
+        &self,
+        channel: ChannelId,
+        action: &Action,
+        head: &Header,
+    ) -> Option<Job> {
+        let (others, from) = (self.context.provider.others(), self.account.address());
+        let estimates = join_all(others.iter().map(|other| other.gas(from, action, head))).await;
+        let Gas { estimate, limit } = estimates.into_iter().flatten().max_by_key(|it| it.limit)?;
+        Some(Job { least_gas: estimate, ..Job::new(Some(channel), action.clone(), limit) })
     }
 
     /// Checks all of a token deposit but its allowance, so that no approval is paid for in vain.
@@ -299,6 +324,18 @@ impl Sender<'_> {
             (estimate, _) => estimate?,
         };
         Ok(Job { least_gas: estimate, ..Job::new(channel, action, limit) })
+    }
+}
+
+/// Has each job that keeps a reserve also keep what the others may spend, so that their highest
+/// offers together leave it whole. `left` remains after all of them, at today's prices.
+fn share_spare_funds(jobs: &mut [Job], round: &Round<'_>, left: Amount) {
+    let count = jobs.iter().filter(|job| !job.keep.is_zero()).count() as u64;
+    for job in jobs.iter_mut().filter(|job| !job.keep.is_zero()) {
+        let others = round.balance.saturating_sub(left).saturating_sub(job.cost(&round.market));
+        let spare = left.saturating_sub(job.keep);
+        let share = spare.checked_div(count.into()).unwrap_or(spare);
+        job.keep = Amount::saturating_sum([job.keep, others, spare.saturating_sub(share)]);
     }
 }
 

@@ -60,10 +60,14 @@ impl Sender<'_> {
         };
         let (mut outgoing, mut soonest, mut cap) = (Vec::new(), None, Amount::ZERO);
         while let Some((nonce, job)) = queue.pop_last() {
-            let Some(job) = job.or_else(|| filler.clone()) else { continue };
+            let Some(mut job) = job.or_else(|| filler.clone()) else { continue };
             // Nothing lands before the nonces below it, so they share its deadline and its cap.
             soonest = job.deadline.into_iter().chain(soonest).min();
             cap = cap.max(job.cap(&market));
+            // The reserve is for defences, so a deposit may spend it to get out of the way of one.
+            if soonest.is_some() && job.channel.is_some() {
+                job.keep = Amount::ZERO;
+            }
             if is_one_at_a_time && nonce != next_nonce {
                 continue;
             }

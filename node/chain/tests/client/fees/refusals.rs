@@ -103,3 +103,23 @@ async fn a_dropped_call_that_is_refused_from_then_on_does_not_block_a_defence() 
     node.want(ledger.id(), &ledger.checkpoint(2), Some(u64::MAX));
     node.until_report(ledger.id(), |report| report.confirmed.status.turn == 2).await;
 }
+
+#[tokio::test]
+async fn no_offer_for_a_deposit_reaches_into_the_reserve() {
+    let (chain, spare) = (Chain::start().await, 5_000_000 * GWEI);
+    chain.set_balance(us().address(), (GWEI * GWEI).into()).await.unwrap();
+    mine_at(&chain, 1).await;
+    let (filter, costs) = (Filter::start(&chain).await, Arc::new(Mutex::new(Vec::new())));
+    let seen = costs.clone();
+    filter.refuse(move |method, params| {
+        let sent = offered(method, params)?;
+        seen.lock().unwrap().push((sent.gas * sent.max_fee_per_gas?).as_u64());
+        Some("policy 7")
+    });
+    let node = Node::start(chain.options(filter.url()), Seen::default()).await;
+    node.want(channel(1), &deposit(ETH, channel(1), 0, GWEI * GWEI - spare), None);
+    node.until(|seen| !seen.failures.is_empty()).await;
+    // The reserve is 1,000,000 gas at the base fee of 1 gwei and the tip of 1 gwei.
+    let highest = costs.lock().unwrap().iter().copied().max().unwrap();
+    assert!((2_999_000 * GWEI..=3_000_000 * GWEI).contains(&highest), "{highest}");
+}

@@ -79,3 +79,43 @@ async fn a_cheap_call_in_front_of_a_defence_shares_its_limit() {
     mine_at(&chain, 600).await;
     assert_eq!(chain.paid_for().await, 2);
 }
+
+#[tokio::test]
+async fn a_false_tip_neither_stops_a_defence_nor_takes_more_than_the_ordinary_cap() {
+    let chain = Chain::start().await;
+    let filter = Filter::start(&chain).await;
+    let tip = format!("{:#x}", 1_000_000 * GWEI);
+    filter.answer(move |method, _| (method == "eth_maxPriorityFeePerGas").then(|| Ok(json!(tip))));
+    let node = Node::start(chain.options(filter.url()), Seen::default()).await;
+    // The second account covers the base fee, and not the ordinary cap.
+    for (nonce, balance) in [(1, coins(1000)), (2, (1_000_000 * GWEI).into())] {
+        chain.set_balance(us().address(), balance).await.unwrap();
+        chain.mine(1).await.unwrap();
+        node.settle(&chain).await;
+        let ledger = chain.ledger(nonce);
+        let call = checkpoint(&ledger, Address([7; 20]), 1.into(), Amount::ZERO);
+        node.want(ledger.id(), &call, Some(u64::MAX));
+        node.until_report(ledger.id(), |report| report.confirmed.status.turn == 2).await;
+        let block = chain.ask("eth_getBlockByNumber", json!(["latest", true])).await;
+        assert!(fees(&block["transactions"][0]).1 <= 500 * GWEI, "{block}");
+    }
+}
+
+#[tokio::test]
+async fn a_deposit_in_front_of_a_defence_may_spend_the_reserve() {
+    let chain = Chain::start().await;
+    chain.set_automine(false).await.unwrap();
+    chain.set_balance(us().address(), coins(1)).await.unwrap();
+    chain.mine(1).await.unwrap();
+    let (node, ledger) = (chain.node(0).await, chain.ledger(1));
+    let nearly_all = deposit(ETH, channel(1), 0, (GWEI - 40_000_000) * GWEI);
+    node.want(channel(1), &nearly_all, None);
+    chain.until_mempool(&[Some(&nearly_all)]).await;
+    // At this price the reserve is more than the deposit leaves.
+    mine_at(&chain, 50).await;
+    node.settle(&chain).await;
+    node.want(ledger.id(), &ledger.checkpoint(2), Some(u64::MAX));
+    node.settle(&chain).await;
+    mine_at(&chain, 50).await;
+    assert_eq!(chain.paid_for().await, 2);
+}
