@@ -248,7 +248,7 @@ impl Provider {
 
     pub(crate) async fn broadcast(&self, raw: &[u8]) -> Result<(), Fault> {
         let raw = const_hex::encode_prefixed(raw);
-        self.tell_all("eth_sendRawTransaction", &[raw.into()]).await
+        self.request::<Value>("eth_sendRawTransaction", &[raw.into()]).await.map(drop)
     }
 
     /// None unless the transaction is in a block.

@@ -192,15 +192,6 @@ impl Provider {
         Err(refusal.or(outage).unwrap_or(Fault::Throttled))
     }
 
-    /// Succeeds if any working provider takes the request. One may accept a transaction and then
-    /// lose it.
-    pub(crate) async fn tell_all(&self, method: &str, params: &[Value]) -> Result<(), Fault> {
-        let endpoints = self.working();
-        let asked = endpoints.iter().map(|endpoint| endpoint.request::<Value>(method, params));
-        let answers = join_all(asked).await.into_iter().map(|answer| answer.map(drop));
-        answers.min_by_key(|answer| answer.as_ref().err().map(Fault::is_outage)).unwrap_or(Ok(()))
-    }
-
     /// Hands the JSON of the answer to `sink` as it arrives, and says whether all of it did. Over
     /// HTTP it may be of any size.
     pub(crate) async fn stream(
