@@ -9,7 +9,7 @@ Each option is also a variable (--chain-url is NITRO_CHAIN_URL) and a key of the
 A flag goes before a variable, and a variable before the file.
 
 NITRO_KEY gives the private key in hex, in place of the one in the data directory. \
-NITRO_KEY_PASSPHRASE opens the keys there, and encrypts any that are in the clear. NITRO_LOG=debug logs more. \
+NITRO_KEY_PASSPHRASE opens the keys there. NITRO_LOG=debug logs more. \
 Durations are like 90s, 15m, 24h or 7d.
 
 Example:

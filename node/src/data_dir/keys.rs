@@ -19,6 +19,13 @@ fn plain_key(path: &Path) -> Result<Option<Signer>, Error> {
     read(path)?.map(|text| text.parse().map_err(|fault| at(path, fault))).transpose()
 }
 
+fn refuse_link(path: &Path) -> Result<(), Error> {
+    if path.is_symlink() {
+        return Err(at(path, "it is a link, so the key would stay in the clear where it leads"));
+    }
+    Ok(())
+}
+
 impl DataDir {
     /// [`DataDir::unlock`], for a node without a passphrase.
     pub(crate) fn key(&self, given: Option<&str>) -> Result<Secret<Signer>, Error> {
@@ -99,12 +106,7 @@ impl DataDir {
         if clear.is_empty() {
             return Ok(clear);
         }
-        if let Some(link) = clear.iter().find(|path| path.is_symlink()) {
-            return Err(at(
-                link,
-                "it is a link, so the key would stay in the clear where it leads",
-            ));
-        }
+        clear.iter().try_for_each(|path| refuse_link(path))?;
         let passphrase = Passphrase { given: Some(passphrase.to_owned().into()), may_ask: false };
         // One passphrase must open both keys.
         let gas_key = self.gas_key(None, &passphrase)?;
@@ -122,6 +124,21 @@ impl DataDir {
             self.encrypt_gas_key(&key, &passphrase)?;
         }
         Ok(clear)
+    }
+
+    /// Encrypts a gas key that is in the clear, and says whether it has. The passphrase must open
+    /// `keystore.json` first, since a mistyped one would lose the key.
+    pub(crate) fn encrypt_gas_key_like_keystore(
+        &self,
+        passphrase: &Passphrase,
+    ) -> Result<bool, Error> {
+        let Some(KeyText::Clear(key)) = self.saved_gas_key()? else { return Ok(false) };
+        if self.keystore()?.is_none() {
+            return Ok(false);
+        }
+        refuse_link(&self.gas_key_file())?;
+        self.saved_key(passphrase)?;
+        self.encrypt_gas_key(&key, passphrase).map(|()| true)
     }
 
     fn keystore(&self) -> Result<Option<Keystore>, Error> {

@@ -58,13 +58,14 @@ pub(crate) async fn open(
     rpc: Option<&TcpListener>,
 ) -> Result<Opened, Error> {
     let (home, identity) = (home(builder)?, Identity { address: key.value.address(), network });
+    let is_key_new = key.is_new();
     let (store, loss) = if builder.standby {
-        encrypt_keys(builder).await;
+        protect_keys(builder, is_key_new).await;
         standby::wait(home, identity, rpc).await?
     } else {
         // A new key means a new store, which must never exist without it.
         let held = blocking(move || key.save().and_then(|()| Ok(home.open(identity)?))).await?;
-        encrypt_keys(builder).await;
+        protect_keys(builder, is_key_new).await;
         held
     };
     builder.data_dir.note_store()?;
@@ -72,14 +73,24 @@ pub(crate) async fn open(
     Ok(Opened { store, backups: Arc::new(backups::Live(snapshots)), loss })
 }
 
-/// A node that has a passphrase keeps no key in the clear. If it cannot change the files it runs
-/// all the same, since it may have channels to defend.
-async fn encrypt_keys(builder: &Builder) {
-    let given = builder.passphrase.given.clone().filter(|text| !text.is_empty());
-    let (dir, Some(passphrase)) = (builder.data_dir.clone(), given) else { return };
-    match blocking(move || dir.encrypt_keys(&passphrase)).await {
+/// Encrypts the gas key of a node that has a passphrase, and warns of each key that stays in the
+/// clear. If that fails the node runs all the same, since it may have channels to defend.
+async fn protect_keys(builder: &Builder, is_key_new: bool) {
+    let (dir, passphrase) = (builder.data_dir.clone(), builder.passphrase.clone());
+    if passphrase.given.as_ref().is_none_or(|text| text.is_empty()) {
+        return;
+    }
+    let clear = blocking(move || {
+        // A keystore that this start has written would confirm a mistyped passphrase too.
+        if !is_key_new && dir.encrypt_gas_key_like_keystore(&passphrase)? {
+            tracing::info!("encrypted gas.key: it now needs the passphrase");
+        }
+        dir.clear_key_files()
+    });
+    match clear.await {
         Ok(files) => files.iter().for_each(|file| {
-            tracing::info!(file = %file.display(), "encrypted a key: it now needs the passphrase");
+            let file = file.display();
+            tracing::warn!(%file, "a key is still in the clear: run `nitro key encrypt`");
         }),
         Err(error) => tracing::warn!(%error, "a key is still in the clear"),
     }

@@ -185,13 +185,33 @@ fn holds_in_clear(dir: &Path, secret: &str) -> bool {
 }
 
 #[tokio::test]
-async fn a_start_with_a_passphrase_encrypts_the_keys_that_were_in_the_clear() {
+async fn a_start_encrypts_only_the_gas_key_and_only_with_a_proven_passphrase() {
     let net = Net::start().await;
     let (mut node, gas) = (net.prepare("node", &[]).await, net.prepare("gas", &[]).await);
     let (dir, own) = (node.data_dir(), node.env.remove("NITRO_KEY").unwrap());
     fs::create_dir(&dir).unwrap();
     fs::write(dir.join("node.key"), &own).unwrap();
-    fs::write(dir.join("gas.key"), format!("{}\r\n", gas.env["NITRO_KEY"])).unwrap();
+    let gas_text = format!("{}\r\n", gas.env["NITRO_KEY"]);
+    fs::write(dir.join("gas.key"), &gas_text).unwrap();
+    node.env.insert("NITRO_KEY_PASSPHRASE", "a typo".into());
+    node.start().await;
+    node.stop().await;
+    assert!(holds_in_clear(&dir, &gas_text) && holds_in_clear(&dir, &own));
+    assert!(node.log().contains("nitro key encrypt") && !dir.join("keystore.json").exists());
+
+    // Nor does a keystore that the same start has made prove anything.
+    let mut new = net.prepare("new", &[]).await;
+    new.env.remove("NITRO_KEY");
+    new.env.insert("NITRO_KEY_PASSPHRASE", "a typo".into());
+    fs::create_dir(new.data_dir()).unwrap();
+    fs::write(new.data_dir().join("gas.key"), &gas_text).unwrap();
+    new.start().await;
+    new.stop().await;
+    assert!(holds_in_clear(&new.data_dir(), &gas_text));
+
+    fs::remove_file(dir.join("gas.key")).unwrap();
+    key(&dir, Some(PASSPHRASE), &["encrypt"]).await.ok();
+    fs::write(dir.join("gas.key"), &gas_text).unwrap();
     node.env.insert("NITRO_KEY_PASSPHRASE", PASSPHRASE.into());
     node.start().await;
     node.stop().await;
