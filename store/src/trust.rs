@@ -22,8 +22,12 @@ use x509_cert::{
     Certificate,
     der::{
         Decode,
-        oid::db::{rfc4519::COMMON_NAME, rfc5280::ID_CE_SUBJECT_ALT_NAME},
+        oid::db::{
+            rfc4519::COMMON_NAME,
+            rfc5280::{ID_CE_SUBJECT_ALT_NAME, ID_KP_SERVER_AUTH},
+        },
     },
+    ext::pkix::ExtendedKeyUsage,
 };
 
 #[derive(Debug)]
@@ -44,11 +48,13 @@ pub fn verifier(
     Ok(Arc::new(Trusted { certificates, as_authorities }))
 }
 
-fn check_dates_and_name(
+fn check_listed(
     der: &CertificateDer<'_>,
     host: &ServerName<'_>,
     now: UnixTime,
 ) -> Result<(), Error> {
+    // This refuses a critical extension that it does not know.
+    let parsed = ParsedCertificate::try_from(der)?;
     let fields =
         Certificate::from_der(der).map_err(|_| CertificateError::BadEncoding)?.tbs_certificate;
     let [not_before, not_after] = [fields.validity.not_before, fields.validity.not_after]
@@ -59,6 +65,10 @@ fn check_dates_and_name(
     if now > not_after {
         return Err(CertificateError::ExpiredContext { time: now, not_after }.into());
     }
+    let purposes = fields.get::<ExtendedKeyUsage>().map_err(|_| CertificateError::BadEncoding)?;
+    if purposes.is_some_and(|(_, purposes)| !purposes.0.contains(&ID_KP_SERVER_AUTH)) {
+        return Err(CertificateError::InvalidPurpose.into());
+    }
     let has_other_names =
         fields.extensions.iter().flatten().any(|it| it.extn_id == ID_CE_SUBJECT_ALT_NAME);
     let is_subject = fields.subject.0.iter().flat_map(|part| part.0.iter()).any(|name| {
@@ -67,7 +77,7 @@ fn check_dates_and_name(
     if is_subject && !has_other_names {
         return Ok(());
     }
-    verify_server_name(&ParsedCertificate::try_from(der)?, host)
+    verify_server_name(&parsed, host)
 }
 
 impl ServerCertVerifier for Trusted {
@@ -80,8 +90,7 @@ impl ServerCertVerifier for Trusted {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         if self.certificates.iter().any(|trusted| trusted[..] == shown[..]) {
-            return check_dates_and_name(shown, host, now)
-                .map(|()| ServerCertVerified::assertion());
+            return check_listed(shown, host, now).map(|()| ServerCertVerified::assertion());
         }
         self.as_authorities.verify_server_cert(shown, chain, host, ocsp, now)
     }
