@@ -147,7 +147,8 @@ impl Fetcher {
         let url = url.map_err(Into::into).and_then(web::checked).context("a bad redirect")?;
         let status = response.status();
         if !self.follow_redirects {
-            bail!("the server answered {status}, for {}; -L follows it", clip(url.as_str()));
+            // Whole, since a signed link may be what was paid for.
+            bail!("the server answered {status}, for {url}; -L follows it");
         }
         if url.origin() != request.url.origin() {
             request.headers.clear();

@@ -140,7 +140,8 @@ impl Meter {
         let is_sellers_fault = match stop {
             Some(Stop::UpstreamBroke) => self.upload.is_finished(),
             Some(Stop::PaywallStops) => true,
-            Some(Stop::Client) => self.outage.load(Relaxed),
+            // A top-up that needs a new channel fails at the buyer, and never reaches us.
+            Some(Stop::Client) => self.outage.load(Relaxed) || !self.paywall.till.is_up(),
             None => false,
         };
         let mut first_cost = self.first.credit.amount;

@@ -30,6 +30,8 @@ pub(super) enum Unpaid {
         detail: String,
     },
     NodeAway,
+    /// The node answered that a limit is reached. A buyer can cause that, so it is no outage.
+    NodeBusy(String),
 }
 
 impl Unpaid {
@@ -55,6 +57,7 @@ impl Paywall {
                 ("payment-insufficient", detail)
             }
             Unpaid::NodeAway => return unavailable("the seller's node cannot take payments now"),
+            Unpaid::NodeBusy(detail) => return unavailable(&detail),
         };
         let Some(realm) = self.realm(head, caller) else { return uncharged(self.misdirected()) };
         let terms = Terms::new(price, self.till.info.address, details);

@@ -15,6 +15,11 @@ fn is_same_host(a: &Url, b: &Url) -> bool {
         && (a.port() == b.port() || a.port_or_known_default() == b.port_or_known_default())
 }
 
+fn differ_by_trailing_slash(a: &Url, b: &Url) -> bool {
+    let adds_slash = |short: &Url, long: &Url| long.path().strip_suffix('/') == Some(short.path());
+    a.query() == b.query() && (adds_slash(a, b) || adds_slash(b, a))
+}
+
 impl Paywall {
     /// Turns the upstream's links to itself into paths on the paywall. A path stays right whatever
     /// scheme and name a proxy in front gives the paywall.
@@ -55,18 +60,21 @@ impl Paywall {
         price: Price,
         response: &http::Response<B>,
     ) -> bool {
+        let link = || {
+            let here = Url::parse(&format!("http://{realm}{}", head.uri.path_and_query()?)).ok()?;
+            let link = response.headers().get(header::LOCATION)?.as_bytes();
+            let target = here.join(str::from_utf8(link).ok()?).ok()?;
+            is_same_host(&target, &here).then_some((here, target))
+        };
+        let Some((here, target)) = link() else { return false };
         let method = match response.status().as_u16() {
             307 | 308 => &head.method,
-            301 => &Method::GET,
-            302 | 303 if head.method.is_safe() => &Method::GET,
+            301..=303 if head.method.is_safe() => &Method::GET,
+            // Routers answer so before the request has done any work.
+            301 if differ_by_trailing_slash(&here, &target) => &Method::GET,
             _ => return false,
         };
-        let target = || {
-            let here = Url::parse(&format!("http://{realm}{}", head.uri.path())).ok()?;
-            let link = response.headers().get(header::LOCATION)?.as_bytes();
-            here.join(str::from_utf8(link).ok()?).ok().filter(|url| is_same_host(url, &here))
-        };
-        let access = target().map(|url| self.options.prices.access(method, url.path()));
-        matches!(access, Some(Access::Priced(next)) if covers(next, price))
+        let access = self.options.prices.access(method, target.path());
+        matches!(access, Access::Priced(next) if covers(next, price))
     }
 }

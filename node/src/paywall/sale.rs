@@ -34,6 +34,9 @@ pub(super) fn credential(headers: &HeaderMap) -> Option<Result<Credential, Strin
 /// What to tell a client whose payment the node refused.
 pub(super) fn unpaid(channel: ChannelId, error: Error) -> Unpaid {
     let refusal = match error {
+        Error::Call(refusal) if refusal.kind == ErrorKind::Busy => {
+            return Unpaid::NodeBusy(refusal.message);
+        }
         error if till::is_away(&error) => return Unpaid::NodeAway,
         Error::Call(refusal) => refusal,
         _ => return Unpaid::NodeAway,

@@ -129,8 +129,11 @@ impl Till {
 
     /// After an error nothing stays charged: a charge whose answer was lost is finished at zero.
     pub(super) async fn charge(&self, charge: Charge) -> Result<Sale, Error> {
-        let place = self.holds.clone().try_acquire_owned().ok().filter(|_| self.is_up());
-        let place = place.ok_or_else(|| CallError::new(ErrorKind::Busy, "the node is away"))?;
+        if !self.is_up() {
+            return Err(Error::Connection("the node is away".into()));
+        }
+        let full = |_| CallError::new(ErrorKind::Busy, "too many requests are under way");
+        let place = self.holds.clone().try_acquire_owned().map_err(full)?;
         let hold = Hold::new(&charge, self.link.subscribe(), self.finishing.clone(), place);
         hold.charge(&self.client(), charge).await
     }

@@ -27,12 +27,18 @@ pub(super) struct Upload {
     client: Arc<Mutex<Client>>,
 }
 
-#[derive(Clone, Copy, Default)]
-enum Client {
-    #[default]
-    KeepsUp,
-    AwaitedSince(Instant),
-    Failed,
+#[derive(Default)]
+struct Client {
+    /// For all earlier chunks together, or a client could drip them and never be late.
+    waited: Duration,
+    awaited_since: Option<Instant>,
+    has_failed: bool,
+}
+
+impl Client {
+    fn delay(&self) -> Duration {
+        self.waited + self.awaited_since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
 }
 
 impl Upload {
@@ -50,12 +56,8 @@ impl Upload {
 
     /// Whether a failure of the upstream, just now, is none of the client's doing.
     pub(super) fn is_blameless(&self) -> bool {
-        self.is_finished()
-            || match *self.client() {
-                Client::KeepsUp => true,
-                Client::AwaitedSince(since) => since.elapsed() <= BLAMELESS_DELAY,
-                Client::Failed => false,
-            }
+        let client = self.client();
+        self.is_finished() || (!client.has_failed && client.delay() <= BLAMELESS_DELAY)
     }
 
     /// The upstream's time starts anew after the upload, or a client could use it up for a refund.
@@ -67,9 +69,10 @@ impl Upload {
 
     /// The next chunk. Trailers end the body.
     async fn read(&self, body: &mut Incoming) -> io::Result<Option<Bytes>> {
-        *self.client() = Client::AwaitedSince(Instant::now());
+        self.client().awaited_since = Some(Instant::now());
         let frame = body.frame().await.transpose();
-        *self.client() = if frame.is_ok() { Client::KeepsUp } else { Client::Failed };
+        let waited = self.client().delay();
+        *self.client() = Client { waited, awaited_since: None, has_failed: frame.is_err() };
         Ok(frame.map_err(io::Error::other)?.and_then(|frame| frame.into_data().ok()))
     }
 
@@ -107,7 +110,7 @@ impl Upload {
                 }
             }
             if scheme::digest(&hash.finalize()) != digest {
-                *upload.client() = Client::Failed;
+                upload.client().has_failed = true;
                 return Err(io::Error::other(Failure::FalseBody));
             }
             upload.finish();

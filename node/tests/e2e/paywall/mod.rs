@@ -28,6 +28,7 @@ mod load;
 mod market;
 mod nginx;
 mod outages;
+mod pretexts;
 mod proxies;
 mod readme;
 mod refusals;

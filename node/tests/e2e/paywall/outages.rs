@@ -108,3 +108,18 @@ async fn a_request_that_the_upstream_refuses_before_its_body_has_come_costs_noth
     ran.fails_with("401");
     assert_eq!(market.close().await, 0);
 }
+
+#[tokio::test]
+async fn a_download_that_is_given_up_while_the_seller_s_node_is_away_costs_only_its_bytes() {
+    let mut market = Market::open(&[]).await;
+    let (upstream, mut feeds) = Server::live().await;
+    let paywall = market.paywall_for(&upstream, &["--price", "/*=500+2/byte"]).await;
+    let (mut fetch, feed) = under_way(&market, &paywall, &mut feeds).await;
+    market.bob.kill().await;
+    until("the outage", || market.browser.get(&paywall.url), |answer| answer.status == 503).await;
+    fetch.kill().await.unwrap();
+    until("the paywall to hang up", || async { feed.is_closed() }, |is_closed| *is_closed).await;
+    market.bob.start().await;
+    until_charged(&market, 2 * 9).await;
+    assert_eq!(market.close().await, 2 * 9);
+}

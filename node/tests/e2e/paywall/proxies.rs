@@ -62,6 +62,10 @@ async fn the_upstream_gets_the_buyer_s_own_authorization(front: Front) {
     assert_eq!(paid(&market.bob).await, 15);
 }
 
+fn signed_link() -> String {
+    format!("https://cdn.example/file?key={}", "0123456789".repeat(200))
+}
+
 direct_and_behind_nginx!(a_redirect_leads_to_the_paywall_and_one_page_costs_one_price);
 async fn a_redirect_leads_to_the_paywall_and_one_page_costs_one_price(front: Front) {
     let market = Market::behind(front).await;
@@ -71,7 +75,10 @@ async fn a_redirect_leads_to_the_paywall_and_one_page_costs_one_price(front: Fro
             "/app/items" => (301, format!("http://{host}/app/items/?a=1")),
             "/app/relative" => (302, "items/".into()),
             "/app/ticket" => (302, "/app/free/secret".into()),
-            "/app/signed" => (302, "https://cdn.example/file?key".into()),
+            "/app/signed" => (302, signed_link()),
+            "/app/order" => (301, "/app/receipt".into()),
+            "/app/again" => (301, "/app/again".into()),
+            "/app/orders" => (301, "/app/orders/".into()),
             _ => return Response::new(text("page")),
         };
         Response::builder().status(status).header("location", location).body(text("")).unwrap()
@@ -89,9 +96,15 @@ async fn a_redirect_leads_to_the_paywall_and_one_page_costs_one_price(front: Fro
 
     // A redirect to something that is not sold is itself what the buyer pays for.
     assert_eq!(market.fetch(&paywall.at("/ticket"), "-L --max-price 5").await.ok(), "page");
-    market.fetch(&paywall.at("/signed"), limit).await.fails_with("https://cdn.example/file?key");
+    market.fetch(&paywall.at("/signed"), limit).await.fails_with(&signed_link());
     let channel = channels(&market.bob).await[0].channel_id;
     assert_eq!((paid(&market.bob).await, credit(&market.bob, channel).await), (20, 0));
+
+    // A 301 may be the result of a POST, unless it only puts a slash right.
+    for (path, total) in [("/order", 25), ("/again", 30), ("/orders", 30)] {
+        market.fetch(&paywall.at(path), "--max-price 5 -d a=1").await.fails_with("301");
+        super::cuts::until_charged(&market, total).await;
+    }
 }
 
 direct_and_behind_nginx!(a_large_upload_always_goes_through);

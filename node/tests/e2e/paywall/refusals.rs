@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::market::*;
 use crate::harness::*;
 
-fn altered(payment: &Authorized, change: impl FnOnce(&mut Credential)) -> String {
+pub fn altered(payment: &Authorized, change: impl FnOnce(&mut Credential)) -> String {
     let token = Credential::token(payment.authorization.as_bytes()).unwrap();
     let mut credential = scheme::decode(token).unwrap();
     change(&mut credential);

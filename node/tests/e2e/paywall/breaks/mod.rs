@@ -44,6 +44,8 @@ enum Moment {
     ChargeStored,
     UpstreamAsked,
     MidBody,
+    /// As `MidBody`, but the body goes on beyond what is paid ahead.
+    TopUpDue,
 }
 
 const ANY: &[Moment] = &[BeforeTheRequest, ChargeSent, ChargeStored, UpstreamAsked, MidBody];
@@ -81,10 +83,18 @@ impl Purchase {
     fn random(number: u64, rng: &mut StdRng) -> Self {
         let (victim, _, moments) = BREAKS.choose_weighted(rng, |(_, weight, _)| *weight).unwrap();
         let (route, per_byte) = *[("flat", 0), ("metered", PER_BYTE)].choose(rng).unwrap();
+        let drawn = (*victim, *moments.choose(rng).unwrap(), route, per_byte);
+        // After a failed top-up `fetch` waits 2 s, so these are few, and their victims take turns.
+        let (victim, moment, route, per_byte) = match number % 300 {
+            1 => (BuyersNode, TopUpDue, "metered", PER_BYTE),
+            101 => (SellersLink, TopUpDue, "metered", PER_BYTE),
+            201 => (SellersNode, TopUpDue, "metered", PER_BYTE),
+            _ => drawn,
+        };
         Self {
             path: format!("/{route}/{number}"),
-            victim: *victim,
-            moment: *moments.choose(rng).unwrap(),
+            victim,
+            moment,
             per_byte,
             bytes: rng.random_range(2..1000),
             fails_later: rng.random_bool(0.3),
@@ -99,7 +109,7 @@ impl Purchase {
     /// died with the request in flight.
     fn lost_in_flight(&self) -> i128 {
         match (self.victim, self.moment) {
-            (Fetch | Proxy, MidBody) => PER_REQUEST,
+            (Fetch | Proxy, MidBody) | (BuyersNode, TopUpDue) => PER_REQUEST,
             (Paywall, ChargeStored | UpstreamAsked) => PER_REQUEST + self.per_byte,
             (Paywall, MidBody) => {
                 PER_REQUEST + self.per_byte * (BYTES_PAID_AHEAD - self.bytes as i128)
@@ -116,6 +126,16 @@ impl Purchase {
         within("a part of the body", output.read_exact(&mut seen)).await.unwrap();
         assert_eq!(seen, part.as_bytes());
         self.bytes
+    }
+
+    /// Sends more than is paid for, and gives how much of the body has arrived in all.
+    async fn send_too_much(&self, upstream: &mut TcpStream, fetch: &mut Child) -> usize {
+        let chunk = format!("800\r\n{}\r\n", "x".repeat(0x800));
+        upstream.write_all(chunk.as_bytes()).await.unwrap();
+        let (output, mut rest) = (fetch.stdout.as_mut().unwrap(), Vec::new());
+        within("the rest of the body", output.read_to_end(&mut rest)).await.unwrap();
+        assert_eq!((self.bytes + rest.len()) as i128, BYTES_PAID_AHEAD, "{self:?}");
+        self.bytes + rest.len()
     }
 
     /// Runs it up to its moment, breaks its victim, and lets it end. Everything is mended after.
@@ -136,7 +156,7 @@ impl Purchase {
             caught = Some(within("a charge", trap).await.unwrap());
         } else if *moment >= UpstreamAsked {
             let socket = upstream.insert(shop.request(&self.path).await);
-            if *moment == MidBody {
+            if *moment >= MidBody {
                 delivered.bytes = self.send_part(socket, &mut fetch).await;
             }
         }
@@ -153,6 +173,10 @@ impl Purchase {
         let mut is_mended = false;
         match (victim, upstream) {
             (_, None) => {}
+            (_, Some(mut upstream)) if *moment == TopUpDue => {
+                delivered.bytes = self.send_too_much(&mut upstream, &mut fetch).await;
+                within("the paywall to hang up", upstream.read(&mut [0])).await.ok();
+            }
             (Fetch | Proxy | Paywall, Some(mut upstream)) => {
                 within("the paywall to hang up", upstream.read(&mut [0])).await.ok();
             }
