@@ -4,6 +4,7 @@ import { confirmed } from './delivery.js';
 import { ErrorCode, NitroError } from './errors.js';
 import { metered } from './meter.js';
 import { challengeOf, Purchase } from './purchase.js';
+import { leavingPayment } from './redirect.js';
 
 export interface PayingOptions {
   /** The most to pay for one request, in the asset's smallest unit. */
@@ -39,7 +40,7 @@ export function payingFetch(node: Methods, options: PayingOptions): PayingFetch 
   const maxPrice = exact('maxPrice', options.maxPrice);
   const limits = { asset, payee, deposit, maxPrice, feeBudget };
   const budget = new Budget(exact('budget', options.budget));
-  const send: typeof fetch = (input, init) => (options.fetch ?? fetch)(input, init);
+  const send = leavingPayment((input, init) => (options.fetch ?? fetch)(input, init));
 
   const paying: typeof fetch = async (input, init) => {
     const request = new Request(input, init);

@@ -12,10 +12,19 @@ import { payingFetch } from 'nitro-rs-client';
 
 import { connect, devnet, finallyDo, listen, nitro, Relay, until } from './rig.js';
 
+const elsewhere = await listen(
+  http.createServer(({ method, headers }, response) => {
+    const secrets = Object.keys(headers).filter((name) => /authorization|cookie/.test(name));
+    response.setHeader('connection', 'close').end([method, ...secrets].join());
+  }),
+);
 let served = 0n;
 const upstream = http.createServer((request, response) => {
   if (request.url === '/v1/items')
     return void response.writeHead(301, { location: `http://${request.headers.host}/v1/a` }).end();
+  const status = request.url?.match(/^\/v1\/away\/(\d+)$/)?.[1];
+  if (status)
+    return void response.writeHead(Number(status), { location: `http://${elsewhere}/` }).end();
   if (request.url?.endsWith('/broken'))
     return void response.write('the start', () => response.socket?.end());
   if (request.url === '/files/stream')
@@ -92,6 +101,17 @@ test("the upstream gets the caller's own authorization", async () => {
 test('a page behind a redirect costs one price', async () => {
   const paying = payingFetch(alice, { maxPrice: 5, budget: 5 });
   assert.equal(await (await paying(`${site}/v1/items`)).text(), 'hello');
+});
+
+test('a redirect takes no payment to another origin', async () => {
+  const paying = payingFetch(alice, { maxPrice: 5, budget: 100 });
+  const headers = { authorization: 'Bearer abc', cookie: 'a=1' };
+  for (const [status, method] of Object.entries({ 302: 'GET', 303: 'GET', 307: 'POST' })) {
+    const init = { method: 'POST', headers, body: 'a' };
+    const response = await paying(`${site}/v1/away/${status}`, init);
+    assert.deepEqual([await response.text(), response.redirected], [method, true]);
+  }
+  assert.equal(await (await paying(`${site}/v1/items`, { headers })).text(), 'Bearer abc');
 });
 
 test('a stream arrives whole, or reading it fails', async () => {

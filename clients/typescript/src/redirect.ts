@@ -1,0 +1,36 @@
+// `fetch` keeps `Authorization` from another origin, but would take `Payment-Authorization` there.
+
+const PAYMENT = 'payment-authorization';
+const OF_THE_ORIGIN = ['authorization', 'cookie', 'host', 'proxy-authorization'];
+const OF_THE_BODY = ['encoding', 'language', 'length', 'location', 'type'];
+
+/** A page or a worker in a browser is not told where a redirect leads. */
+const CAN_FOLLOW = !('origin' in globalThis);
+
+/** `send`, but a payment in `Payment-Authorization` stays behind at a redirect. */
+export function leavingPayment(send: typeof fetch): typeof fetch {
+  return async (input, init = {}) => {
+    const headers = new Headers(init.headers);
+    const isFollowed = (init.redirect ?? 'follow') === 'follow';
+    if (!CAN_FOLLOW || !isFollowed || !headers.has(PAYMENT)) return send(input, init);
+
+    const response = await send(input, { ...init, redirect: 'manual' });
+    const [{ status }, location] = [response, response.headers.get('location')];
+    if (location === null || ![301, 302, 303, 307, 308].includes(status)) return response;
+    await response.body?.cancel();
+
+    const here = new URL(input instanceof Request ? input.url : input);
+    const target = new URL(location, here);
+    if (!['http:', 'https:'].includes(target.protocol))
+      throw new TypeError(`a redirect leads to a URL of the scheme ${target.protocol}`);
+    headers.delete(PAYMENT);
+    if (target.origin !== here.origin) for (const name of OF_THE_ORIGIN) headers.delete(name);
+    let { method, body } = init;
+    if (status === 303 ? method !== 'HEAD' : status < 303 && method === 'POST') {
+      [method, body] = ['GET', undefined];
+      for (const name of OF_THE_BODY) headers.delete(`content-${name}`);
+    }
+    const followed = await send(target.href, { ...init, method, headers, body });
+    return Object.defineProperty(followed, 'redirected', { value: true });
+  };
+}
