@@ -127,9 +127,22 @@ export function badge(text, tone = TONES[text] ?? 'plain') {
   return h(`span.badge.${tone}`, { 'data-key': text }, text);
 }
 
-/** @param {{ status: string, enforceable: boolean }} channel */
-export function statusBadges({ status, enforceable }) {
-  return [badge(status), status === 'Open' && !enforceable && badge('Not enforceable', 'busy')];
+/**
+ * In the largest unit that divides it.
+ * @param {number} seconds
+ */
+function period(seconds) {
+  if (seconds % 3600 === 0) return `${seconds / 3600} h`;
+  return seconds % 60 === 0 ? `${seconds / 60} min` : `${seconds} s`;
+}
+
+/** @param {{ status: string, enforceable: boolean, challengeDuration?: number }} channel */
+export function statusBadges({ status, enforceable, challengeDuration }) {
+  return [
+    badge(status),
+    status === 'Open' && !enforceable && badge('Not enforceable', 'busy'),
+    !!challengeDuration && h('span.quiet', {}, `${period(challengeDuration)} challenge period`),
+  ];
 }
 
 /**
