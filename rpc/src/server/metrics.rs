@@ -129,7 +129,7 @@ impl Reading {
             ("ready", "1 if /health answers 200.", f64::from(self.is_ready)),
             ("problems", "How many problems /health lists.", chain.problems as f64),
             ("chain_head", "The newest block that the provider has named.", chain.head as f64),
-            ("chain_lag_blocks", "Blocks that are still unread.", chain.lag_blocks as f64),
+            ("chain_lag_blocks", "Confirmed blocks with unread logs.", chain.lag_blocks as f64),
             ("chain_lag_seconds", "Since the chain was last read.", chain.lag_seconds as f64),
             ("gas_balance_wei", "What the account that pays gas holds.", float(chain.gas_balance)),
             ("short_of_gas", "1 if it could not pay for a dispute.", f64::from(chain.short_of_gas)),

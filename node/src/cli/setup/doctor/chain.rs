@@ -86,7 +86,7 @@ async fn contracts(
     Some(client.network())
 }
 
-/// Deadlines go by block time, so a wrong clock only misleads: it blocks nothing.
+/// Deadlines go by block time, so a wrong clock endangers no defence. It can get channel ids refused.
 fn clock(chain_id: u64, block_time: u64, report: &mut Report) {
     let now = Timestamp::now().0 / 1000;
     let gap = format_duration(Duration::from_secs(now.abs_diff(block_time)));
