@@ -118,7 +118,9 @@ impl Payment {
 
     pub(super) fn receive_ask_owed(&mut self, ctx: &mut Context, voucher: &Voucher) -> Receipt {
         if let Statement::Given { owed, .. } = self.credit.statement {
-            self.send_owed(ctx, owed);
+            if !self.has_signed_final() {
+                self.send_owed(ctx, owed);
+            }
             return Receipt::Taken;
         }
         if self.life.is_opening() {

@@ -103,7 +103,7 @@ pub struct Dossier {
     just_added: Vec<ChannelId>,
     /// Payment channels of which it has signed an unwinding.
     pub unwound: BTreeSet<ChannelId>,
-    /// For each payment channel, what the last removal that it signed pays.
+    /// For each payment channel, what the last removal that it signed pays, on the payer's side.
     removed_at: BTreeMap<ChannelId, Amount>,
     /// For each payment channel, the parts of its total that it has told callers are new.
     deltas: BTreeMap<ChannelId, Vec<Range<Amount>>>,

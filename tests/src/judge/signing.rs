@@ -68,8 +68,15 @@ impl Judge {
                     dossier.just_added.push(target);
                     continue;
                 };
-                dossier.removed_at.insert(target, paid);
-                let channel = &self.book.channels[&target];
+                let (ledger, channel) = (channel, &self.book.channels[&target]);
+                // A hub reports its payer's side, and a liar on the other may waive what it is owed.
+                let left = channel.fixed.index_of(dossier.address).and_then(|at| at.checked_sub(1));
+                let is_reported = left.is_none_or(|left| {
+                    ledger.fixed.participants.contains(&channel.fixed.participants[left])
+                });
+                if is_reported || !dossier.removed_at.contains_key(&target) {
+                    dossier.removed_at.insert(target, paid);
+                }
                 let is_settled =
                     channel.is_agreed_at(node, paid) || dossier.finalized_at(channel) == Some(paid);
                 if paid.is_zero() && !is_settled {
