@@ -2,6 +2,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use nitro_protocols::{Address, Amount, Network};
 
+use crate::{Millis, api::Seconds};
+
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// What the engine is told once, at the start.
@@ -86,4 +88,17 @@ impl Config {
             peers: Vec::new(),
         }
     }
+
+    /// The native asset and the allowed tokens.
+    pub(crate) fn assets(&self) -> impl Iterator<Item = Address> {
+        [Address::ZERO].into_iter().chain(self.tokens.iter().copied())
+    }
+
+    pub(crate) fn challenge_seconds(&self, given: Option<Seconds>) -> u64 {
+        given.map_or(self.challenge_duration.as_secs(), |Seconds(given)| given)
+    }
+}
+
+pub(crate) fn millis(duration: Duration) -> Millis {
+    duration.as_millis().try_into().unwrap_or(Millis::MAX)
 }

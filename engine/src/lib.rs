@@ -13,6 +13,8 @@ mod delivery;
 pub mod figures;
 pub mod go_nitro;
 mod grant;
+#[cfg(test)]
+mod layout;
 pub mod link;
 mod runtime;
 

@@ -1,5 +1,5 @@
-//! Messages that came early. None is acknowledged, so forgetting one loses nothing: its sender
-//! repeats it.
+//! Owns the messages that came too early to be taken, and touches nothing else. None is
+//! acknowledged, so forgetting one loses nothing: its sender repeats it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,14 +10,14 @@ use crate::{Millis, delivery::Ticket};
 /// From all peers together.
 const MAX_PARKED: usize = 16_384;
 
-pub(super) struct Parked {
-    pub(super) message: Message,
+pub(crate) struct Parked {
+    pub(crate) message: Message,
     /// The channel whose next change gives the message another try.
-    pub(super) on: ChannelId,
-    pub(super) expires: Millis,
+    pub(crate) on: ChannelId,
+    pub(crate) expires: Millis,
 }
 
-pub(super) struct Parking {
+pub(crate) struct Parking {
     limit_per_peer: usize,
     by_peer: BTreeMap<Address, BTreeMap<u64, Parked>>,
     by_channel: BTreeMap<ChannelId, BTreeSet<Ticket>>,
@@ -25,18 +25,18 @@ pub(super) struct Parking {
 }
 
 impl Parking {
-    pub(super) fn new(limit_per_peer: usize) -> Self {
+    pub(crate) fn new(limit_per_peer: usize) -> Self {
         let (by_peer, by_channel, by_time) = Default::default();
         Self { limit_per_peer, by_peer, by_channel, by_time }
     }
 
-    pub(super) fn has_room(&self, peer: Address) -> bool {
+    pub(crate) fn has_room(&self, peer: Address) -> bool {
         self.by_time.len() < MAX_PARKED
             && self.by_peer.get(&peer).map_or(0, BTreeMap::len) < self.limit_per_peer
     }
 
     /// Keeps a message if there is room. Of a channel's vouchers it keeps only the best.
-    pub(super) fn park(&mut self, ticket: Ticket, parked: Parked) {
+    pub(crate) fn park(&mut self, ticket: Ticket, parked: Parked) {
         if let Message::Voucher(voucher) = &parked.message {
             for other in self.waiting_on(parked.on) {
                 match self.get(other).map(|other| &other.message) {
@@ -59,7 +59,7 @@ impl Parking {
         self.by_peer.get(&ticket.from)?.get(&ticket.number)
     }
 
-    pub(super) fn take(&mut self, ticket: Ticket) -> Option<Parked> {
+    pub(crate) fn take(&mut self, ticket: Ticket) -> Option<Parked> {
         let from_peer = self.by_peer.get_mut(&ticket.from)?;
         let parked = from_peer.remove(&ticket.number)?;
         if from_peer.is_empty() {
@@ -75,12 +75,12 @@ impl Parking {
         Some(parked)
     }
 
-    pub(super) fn waiting_on(&self, id: ChannelId) -> Vec<Ticket> {
+    pub(crate) fn waiting_on(&self, id: ChannelId) -> Vec<Ticket> {
         self.by_channel.get(&id).into_iter().flatten().copied().collect()
     }
 
     /// The highest voucher from `payer` that waits to be counted on this channel.
-    pub(super) fn best_voucher(&self, payer: Address, id: ChannelId) -> Option<Voucher> {
+    pub(crate) fn best_voucher(&self, payer: Address, id: ChannelId) -> Option<Voucher> {
         let tickets = self.by_channel.get(&id)?.iter().filter(|ticket| ticket.from == payer);
         let vouchers = tickets.filter_map(|ticket| match self.get(*ticket)?.message {
             Message::Voucher(voucher) | Message::Referenced { voucher, .. } => Some(voucher),
@@ -89,11 +89,11 @@ impl Parking {
         vouchers.max_by_key(|voucher| voucher.total)
     }
 
-    pub(super) fn expired(&self, now: Millis) -> Vec<Ticket> {
+    pub(crate) fn expired(&self, now: Millis) -> Vec<Ticket> {
         self.by_time.iter().take_while(|(at, _)| *at <= now).map(|(_, ticket)| *ticket).collect()
     }
 
-    pub(super) fn deadline(&self) -> Option<Millis> {
+    pub(crate) fn deadline(&self) -> Option<Millis> {
         self.by_time.first().map(|(at, _)| *at)
     }
 }

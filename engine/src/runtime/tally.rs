@@ -19,7 +19,7 @@ pub(super) struct Tally {
 
 impl Tally {
     pub(super) fn new(core: &Core) -> Self {
-        let (me, views) = core.views();
+        let (me, views) = core.channels().views();
         let totals = views.filter_map(|view| match view {
             EventData::PaymentChannel(channel) if !channel.status.is_final() => {
                 Some((channel.channel_id, channel.paid))

@@ -178,10 +178,10 @@ impl Worker {
             reply.send(self.core.ledgers()).ok();
         }
         for reply in lives {
-            reply.send(self.core.live_channels()).ok();
+            reply.send(self.core.channels().live_channels()).ok();
         }
         for reply in kept {
-            reply.send(self.core.kept_channels()).ok();
+            reply.send(self.core.channels().kept_channels()).ok();
         }
         for (params, reply) in attaches {
             let backlog = self.core.backlog(&params)?;

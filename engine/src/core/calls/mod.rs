@@ -1,67 +1,55 @@
-//! Callers' requests. One that is refused changes nothing, and one with a key takes effect once.
+//! Takes each caller's request to the job that handles it, and owns the calls that wait. A refused
+//! call changes nothing, and one with an idempotency key takes effect once. It cannot touch peers'
+//! messages, resynchronisation or the chain cursor.
 
-mod access;
-mod buying;
-mod drain;
-mod funds;
-mod lifecycle;
-mod payments;
+mod backlog;
 mod queries;
-mod quotes;
-mod selling;
-mod tokens;
+mod scopes;
+mod waiters;
 
-use nitro_protocols::{ChannelId, Hash, keccak};
+use nitro_protocols::{ChannelId, Context, Hash, keccak};
 use nitro_store::StoreError;
+use rand_chacha::ChaCha20Rng;
 use serde::Serialize;
 
-use super::{
-    CallId, Core,
-    live::Slot,
-    promises::{FirstAnswer, Key},
-    routing::Outset,
-    tokens::Caller,
-    waiters::Wait,
-};
+pub use self::backlog::Backlog;
+use self::waiters::Wait;
+pub(crate) use self::{backlog::backlog, queries::Queries, waiters::Waiters};
 use crate::{
-    Millis,
+    Config, Millis,
     api::{Error, ErrorKind, Reply, Request, Started},
+    core::{
+        access::{Caller, Tokens},
+        channels::Channels,
+        lifecycle::Lifecycle,
+        payments::{PaymentRecords, Payments},
+        policy::Policy,
+        promises::{FirstAnswer, Key, Keys},
+        reply::{CallId, Fault, MAX_KEY_BYTES, Replies, RouteNeeded},
+        routing::{RoutePlanner, Router, Routing},
+        storage::Storage,
+        transport::Transport,
+    },
 };
 
-const MAX_KEY_BYTES: usize = 256;
 /// How long `waitForPayee` waits.
 const PAYEE_WAIT: Millis = 60_000;
 
-/// Why a call has no reply yet.
-enum Fault {
-    Refused(Error),
-    /// It would be refused now, but the channel is about to open, or its peer to reconnect.
-    Early(ChannelId, Error),
-    /// It needs hubs, which its caller has left to us.
-    Unrouted(Box<Outset>),
-    Store(StoreError),
+/// A close by force that has taken effect, and whose reply is yet to be stored under its key and
+/// sent.
+pub(crate) struct ForcedClose {
+    id: CallId,
+    caller: Caller,
+    key: Option<(Key, Hash)>,
+    reply: Reply,
 }
 
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        Self::Refused(error)
-    }
-}
-
-impl From<StoreError> for Fault {
-    fn from(error: StoreError) -> Self {
-        Self::Store(error)
-    }
-}
-
-pub(super) fn unknown_channel(id: ChannelId) -> Error {
-    Error::new(ErrorKind::UnknownChannel, format!("there is no channel {id}")).with("channelId", id)
-}
-
-fn wrong_kind(id: ChannelId, is_ledger: bool) -> Error {
-    let (is, is_not) = if is_ledger { ("ledger", "payment") } else { ("payment", "ledger") };
-    let message = format!("{id} is a {is} channel, not a {is_not} channel");
-    Error::new(ErrorKind::UnknownChannel, message).with("channelId", id)
+enum Outcome {
+    /// It only reads, so it is answered after the commit.
+    Query,
+    Reply(Reply),
+    /// It has closed a channel by force, under this key.
+    ForcedClose(Reply, Option<(Key, Hash)>),
 }
 
 /// A request's idempotency key, and the hash of its method and parameters.
@@ -106,185 +94,242 @@ fn keyed(request: &Request) -> Result<Option<(Key, Hash)>, Error> {
     }
 }
 
-impl Core {
-    /// `held_until` is set for a call that has already waited for its channel to open.
-    pub(super) fn call(
+/// What a caller's request can reach.
+pub(crate) struct Calls<'a> {
+    pub(crate) config: &'a Config,
+    pub(crate) ctx: &'a mut Context,
+    pub(crate) storage: &'a mut Storage,
+    pub(crate) transport: &'a mut Transport,
+    pub(crate) channels: &'a mut Channels,
+    pub(crate) policy: &'a mut Policy,
+    pub(crate) tokens: &'a mut Tokens,
+    pub(crate) keys: &'a mut Keys,
+    pub(crate) records: &'a mut PaymentRecords,
+    pub(crate) routing: &'a mut Routing,
+    pub(crate) waiters: &'a mut Waiters,
+    pub(crate) rng: &'a mut ChaCha20Rng,
+    pub(crate) replies: &'a mut Replies,
+}
+
+impl Calls<'_> {
+    /// `held_until` is set for a call that has already waited for its channel to open. A close by
+    /// force is given back, to pass to [`Self::finish`] once its dispute has reached every channel.
+    pub(crate) fn take_call(
         &mut self,
         id: CallId,
         request: Request,
         held_until: Option<Millis>,
-    ) -> Result<(), StoreError> {
+    ) -> Result<Option<ForcedClose>, StoreError> {
         let (caller, request) = match request {
             Request::By(token, request) => (Some(token), *request),
             request => (None, request),
         };
-        // One call can release another that was held.
-        let outer = self.tokens.replace_caller(caller);
-        let result = self.take_call(id, request, held_until);
-        self.tokens.replace_caller(outer);
-        result
-    }
-
-    fn take_call(
-        &mut self,
-        id: CallId,
-        request: Request,
-        held_until: Option<Millis>,
-    ) -> Result<(), StoreError> {
         let now = self.ctx.now;
         if let Request::RequestTerms(params) = request {
-            self.request_terms(id, params.hub);
-            return Ok(());
+            self.router().request_terms(id, params.hub);
+            return Ok(None);
         }
-        let answer = match self.once(&request) {
-            Ok(None) => {
-                self.queries.push((id, request));
-                return Ok(());
+        let answer = match self.once(caller, &request) {
+            Ok(Outcome::Query) => {
+                self.waiters.defer_query(id, request);
+                return Ok(None);
             }
-            Ok(Some(Reply::Paid(paid))) => match request {
+            Ok(Outcome::ForcedClose(reply, key)) => {
+                return Ok(Some(ForcedClose { id, caller, key, reply }));
+            }
+            Ok(Outcome::Reply(Reply::Paid(paid))) => match request {
                 Request::Pay(pay) if pay.wait_for_payee == Some(true) => {
-                    self.resend(pay.channel_id, paid.paid)?;
+                    self.payments().resend(pay.channel_id, paid.paid)?;
                     let expires = now.saturating_add(PAYEE_WAIT);
                     self.waiters.add(id, pay.channel_id, expires, Wait::Payee(paid));
-                    return Ok(());
+                    return Ok(None);
                 }
                 _ => Ok(Reply::Paid(paid)),
             },
-            Ok(Some(reply)) => Ok(reply),
+            Ok(Outcome::Reply(reply)) => Ok(reply),
             Err(Fault::Early(channel, _))
                 if held_until.is_none() && self.waiters.check_room().is_ok() =>
             {
                 let expires = now.saturating_add(self.ctx.grace() / 4);
-                let request = match self.tokens.caller() {
+                let request = match caller {
                     Some(token) => Request::By(token, Box::new(request)),
                     None => request,
                 };
                 self.waiters.add(id, channel, expires, Wait::Opening(Box::new(request)));
-                return Ok(());
+                return Ok(None);
             }
-            Err(Fault::Unrouted(mut outset)) => {
+            Err(Fault::Unrouted(mut needed)) => {
                 let key = keyed(&request).ok().flatten();
-                outset.earlier = self.last_attempt(key)?;
+                needed.earlier = self.last_attempt(caller, key)?;
                 let (params, is_quote) = match request {
                     Request::CreatePayment(params) => (params, false),
                     Request::Quote(params) => (params.opening(), true),
-                    _ => return Ok(()),
+                    _ => return Ok(None),
                 };
-                let Err(error) = self.seek_route(id, params, is_quote, key, *outset) else {
-                    return Ok(());
+                let Err(error) =
+                    self.planner().seek_route(caller, id, params, is_quote, key, *needed)
+                else {
+                    return Ok(None);
                 };
                 Err(error)
             }
             Err(Fault::Refused(error) | Fault::Early(_, error)) => Err(error),
             Err(Fault::Store(error)) => return Err(error),
         };
-        self.effects.replies.push((id, answer));
+        self.replies.push((id, answer));
+        Ok(None)
+    }
+
+    pub(crate) fn finish(&mut self, close: ForcedClose) -> Result<(), StoreError> {
+        let ForcedClose { id, caller, key, reply } = close;
+        self.remember(caller, key, &reply)?;
+        self.replies.push((id, Ok(reply)));
         Ok(())
     }
 
-    fn once(&mut self, request: &Request) -> Result<Option<Reply>, Fault> {
-        if let Some(token) = self.tokens.caller() {
+    fn remember(
+        &mut self,
+        caller: Caller,
+        key: Option<(Key, Hash)>,
+        reply: &Reply,
+    ) -> Result<(), StoreError> {
+        let Some((key, request)) = key else { return Ok(()) };
+        let answer = FirstAnswer { request, reply: reply.clone(), is_tentative: false };
+        self.keys.set(&*self.storage.store, key, answer, caller, self.ctx.now)
+    }
+
+    /// Applies a request, unless its idempotency key has an answer already.
+    fn once(&mut self, caller: Caller, request: &Request) -> Result<Outcome, Fault> {
+        if let Some(token) = caller {
             self.check_access(token, request)?;
         }
         if matches!(request, Request::Pay(pay) if pay.wait_for_payee == Some(true)) {
             self.waiters.check_room()?;
         }
-        let Some((key, hash)) = keyed(request)? else { return self.apply_within_limit(request) };
-        let (routed, first) = (self.routing.request_under(key), self.first_answer(key)?);
+        let key = keyed(request)?;
+        if let Some((key, hash)) = key
+            && let Some(reply) = self.earlier_reply(caller, key, hash)?
+        {
+            return Ok(Outcome::Reply(reply));
+        }
+        let Some(reply) = self.apply_within_limit(caller, request)? else {
+            return Ok(Outcome::Query);
+        };
+        if let Request::CloseLedger(close) | Request::ClosePayment(close) = request
+            && close.force == Some(true)
+        {
+            return Ok(Outcome::ForcedClose(reply, key));
+        }
+        self.remember(caller, key, &reply)?;
+        Ok(Outcome::Reply(reply))
+    }
+
+    fn earlier_reply(&self, caller: Caller, key: Key, hash: Hash) -> Result<Option<Reply>, Fault> {
+        let (routed, first) = (self.routing.request_under(key), self.first_answer(caller, key)?);
         if routed.or(first.as_ref().map(|first| first.request)).is_some_and(|first| first != hash) {
             let message = "the idempotency key was used with another method or parameters";
             return Err(Error::new(ErrorKind::IdempotencyConflict, message).into());
         }
         match first {
-            Some(first) if !first.is_tentative => return Ok(Some(first.reply)),
-            None if routed.is_none() => {}
+            Some(first) if !first.is_tentative => Ok(Some(first.reply)),
+            None if routed.is_none() => Ok(None),
             first => {
                 let attempt = first.and_then(|first| first.reply.try_into().ok());
-                return Err(Fault::Unrouted(Box::new(Outset { attempt, ..Outset::default() })));
+                Err(Fault::Unrouted(Box::new(RouteNeeded { attempt, ..RouteNeeded::default() })))
             }
         }
-        let reply = self.apply_within_limit(request)?;
-        if let Some(reply) = reply.clone() {
-            let answer = FirstAnswer { request: hash, reply, is_tentative: false };
-            self.answers.set(&*self.store, key, answer, self.tokens.caller(), self.ctx.now)?;
-        }
-        Ok(reply)
     }
 
     /// A route that was tried and failed leaves its key unused.
-    fn first_answer(&self, key: Key) -> Result<Option<FirstAnswer>, Fault> {
-        let first = self.answers.look_up(&*self.store, key, self.tokens.caller())??;
+    fn first_answer(&self, caller: Caller, key: Key) -> Result<Option<FirstAnswer>, Fault> {
+        let first = self.keys.look_up(&*self.storage.store, key, caller)??;
         let Some(FirstAnswer { reply: Reply::Started(tried), is_tentative: true, .. }) = &first
         else {
             return Ok(first);
         };
-        let life = self.read(tried.channel_id, |slot| slot.channel().life().clone())?;
+        let life = self
+            .channels
+            .read(self.storage, tried.channel_id, |loaded| loaded.channel().life().clone())?;
         Ok(first.filter(|_| life.is_some_and(|life| life.has_opened() || life.is_opening())))
     }
 
     /// The last channel that the same call has tried. Its fees count against a retry's limit.
-    fn last_attempt(&self, key: Option<(Key, Hash)>) -> Result<Option<ChannelId>, StoreError> {
+    fn last_attempt(
+        &self,
+        caller: Caller,
+        key: Option<(Key, Hash)>,
+    ) -> Result<Option<ChannelId>, StoreError> {
         let Some((key, request)) = key else { return Ok(None) };
-        let found = self.answers.look_up(&*self.store, key, self.tokens.caller())?;
+        let found = self.keys.look_up(&*self.storage.store, key, caller)?;
         let first = found.ok().flatten().filter(|first| first.request == request);
         Ok(first.and_then(|first| Started::try_from(first.reply).ok()).map(|it| it.channel_id))
     }
 
-    pub(super) fn remember_route(
-        &mut self,
-        key: Option<(Key, Hash)>,
-        caller: Caller,
-        started: Started,
-        is_tentative: bool,
-    ) {
-        if let Some((key, request)) = key {
-            let answer = FirstAnswer { request, reply: Reply::Started(started), is_tentative };
-            let stored = self.answers.set(&*self.store, key, answer, caller, self.ctx.now);
-            // The commit then fails, so no channel is opened without its key.
-            stored.unwrap_or_else(|error| self.batch.fail(error));
-        }
-    }
-
     /// Gives none for a query, which is answered after the commit.
-    fn apply(&mut self, request: &Request) -> Result<Option<Reply>, Fault> {
+    fn apply(&mut self, caller: Caller, request: &Request) -> Result<Option<Reply>, Fault> {
         Ok(Some(match request {
             Request::CreateLedger { params, wallet } => {
-                Reply::Started(self.create_ledger(params, *wallet)?)
+                Reply::Started(self.lifecycle().create_ledger(params, *wallet)?)
             }
-            Request::CreatePayment(params) => Reply::Started(self.create_payment(params)?),
-            Request::CloseLedger(params) => Reply::Started(self.close(params, true)?),
-            Request::ClosePayment(params) => Reply::Started(self.close(params, false)?),
-            Request::Cancel(params) => Reply::Objective(self.cancel(params.objective_id)?.into()),
-            Request::Deposit { params, wallet } => Reply::Started(self.deposit(params, *wallet)?),
-            Request::Withdraw(params) => Reply::Started(self.withdraw(params)?),
-            Request::Quote(params) => Reply::Quote(self.quote(params)?),
-            Request::SetTerms(params) => Reply::Terms(self.set_terms(params)?),
-            Request::Pay(params) => Reply::Paid(self.pay(params)?),
-            Request::CreateVoucher(params) => Reply::Voucher(self.create_voucher(params)?),
+            Request::CreatePayment(params) => {
+                Reply::Started(self.lifecycle().create_payment(caller, params)?)
+            }
+            Request::CloseLedger(params) => Reply::Started(self.lifecycle().close(params, true)?),
+            Request::ClosePayment(params) => Reply::Started(self.lifecycle().close(params, false)?),
+            Request::Cancel(params) => {
+                Reply::Objective(self.lifecycle().cancel(params.objective_id)?.into())
+            }
+            Request::Deposit { params, wallet } => {
+                Reply::Started(self.lifecycle().deposit(params, *wallet)?)
+            }
+            Request::Withdraw(params) => Reply::Started(self.lifecycle().withdraw(params)?),
+            Request::Quote(params) => Reply::Quote(self.lifecycle().quote(params)?),
+            Request::SetTerms(params) => Reply::Terms(self.policy.set_terms(
+                self.ctx,
+                self.storage,
+                self.channels,
+                params,
+            )?),
+            Request::Pay(params) => Reply::Paid(self.payments().pay(caller, params)?),
+            Request::CreateVoucher(params) => {
+                Reply::Voucher(self.payments().create_voucher(caller, params)?)
+            }
             Request::ReceiveVoucher { params, signer } => {
-                Reply::Received(self.receive_voucher(params, *signer)?)
+                Reply::Received(self.payments().receive_voucher(params, *signer)?)
             }
             Request::Charge { params, voucher_signer, proof_signer } => {
-                Reply::Credit(self.charge(params, *voucher_signer, *proof_signer)?)
+                Reply::Credit(self.payments().charge(params, *voucher_signer, *proof_signer)?)
             }
-            Request::FinishCharge(params) => Reply::Credit(self.finish_charge(params)?),
-            Request::Refund(params) => Reply::Credit(self.refund(params)?),
-            Request::SignRequest(params) => Reply::SignedRequest(self.sign_request(params)?.into()),
-            Request::CreateToken { params, hash } => {
-                Reply::Token(self.create_token(params, *hash)?.into())
+            Request::FinishCharge(params) => Reply::Credit(self.payments().finish_charge(params)?),
+            Request::Refund(params) => Reply::Credit(self.payments().refund(caller, params)?),
+            Request::SignRequest(params) => {
+                Reply::SignedRequest(self.payments().sign_request(caller, params)?.into())
             }
-            Request::RevokeToken(params) => Reply::Token(self.revoke_token(params)?.into()),
+            Request::CreateToken { params, hash } => Reply::Token(
+                self.tokens.create_token(self.config, params, *hash, self.ctx.now)?.into(),
+            ),
+            Request::RevokeToken(params) => Reply::Token(self.tokens.revoke_token(params)?.into()),
             _ => return Ok(None),
         }))
     }
 
-    /// Loads a channel that a call names, if it is of the kind that the call is for.
-    fn require(&mut self, id: ChannelId, is_ledger: bool) -> Result<&Slot, Fault> {
-        self.load(id)?;
-        let slot = self.live.get(id).ok_or_else(|| unknown_channel(id))?;
-        if slot.channel().as_ledger().is_some() != is_ledger {
-            return Err(wrong_kind(id, !is_ledger).into());
-        }
-        Ok(slot)
+    fn lifecycle(&mut self) -> Lifecycle<'_> {
+        lend! { self => Lifecycle {
+            config, ctx, storage, transport, channels, policy, tokens, rng
+        } }
+    }
+
+    fn payments(&mut self) -> Payments<'_> {
+        lend! { self => Payments { ctx, storage, transport, channels, tokens, records, rng } }
+    }
+
+    fn planner(&mut self) -> RoutePlanner<'_> {
+        lend! { self => RoutePlanner {
+            config, ctx, storage, transport, channels, policy, tokens, keys, routing, rng, replies
+        } }
+    }
+
+    fn router(&mut self) -> Router<'_> {
+        lend! { self => Router { config, ctx, transport, channels, policy, routing, rng, replies } }
     }
 }

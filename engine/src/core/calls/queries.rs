@@ -1,34 +1,36 @@
 //! Calls that only read. They run after the commit, so they see nothing that could be lost.
 
-use nitro_protocols::ChannelId;
+use nitro_protocols::{ChannelId, Context};
 use nitro_store::StoreError;
 
-use super::{CallId, Core, Fault, unknown_channel, wrong_kind};
+use super::waiters::{Wait, Waiters};
 use crate::{
-    Millis,
+    Config, Millis,
     api::{
-        ChannelStatus, DEFAULT_PAGE, Error, ErrorKind, LedgerChannel, List, ListPayments, MAX_PAGE,
-        Objective, ObjectiveId, ObjectiveStatus, Page, Payment, PaymentChannel, Reply, Request,
-        WaitObjective,
+        ChannelStatus, DEFAULT_PAGE, Error, LedgerChannel, List, ListPayments, MAX_PAGE, Objective,
+        ObjectiveId, ObjectiveStatus, Page, Payment, PaymentChannel, Reply, Request, WaitObjective,
     },
-    core::{live::Slot, references, waiters::Wait},
+    core::{
+        access::Tokens,
+        channels::{Channels, LoadedChannel},
+        payments::{PaymentRecords, check_reference},
+        policy::Policy,
+        reply::{CallId, Fault, Replies, unknown_channel, unknown_objective, wrong_kind},
+        storage::Storage,
+        transport::Transport,
+    },
 };
 
 const DEFAULT_WAIT: Millis = 60_000;
 /// A caller may have gone without closing its connection, so every wait ends.
 const LONGEST_WAIT: Millis = 24 * 3_600_000;
 
-pub(super) fn unknown_objective(id: ObjectiveId) -> Error {
-    let error = Error::new(ErrorKind::UnknownObjective, format!("there is no objective {id}"));
-    error.with("objectiveId", id)
+fn as_payment(loaded: &LoadedChannel) -> Option<PaymentChannel> {
+    loaded.channel().as_payment().map(|payment| loaded.payment_view(payment))
 }
 
-fn as_payment(slot: &Slot) -> Option<PaymentChannel> {
-    slot.channel().as_payment().map(|payment| slot.payment_view(payment))
-}
-
-fn as_ledger(slot: &Slot) -> Option<LedgerChannel> {
-    slot.channel().as_ledger().map(|ledger| slot.ledger_view(ledger))
+fn as_ledger(loaded: &LoadedChannel) -> Option<LedgerChannel> {
+    loaded.channel().as_ledger().map(|ledger| loaded.ledger_view(ledger))
 }
 
 /// The first place that a page may hold, and how many items.
@@ -42,8 +44,22 @@ fn bounds<S>(params: &List<S>) -> Result<(usize, usize), Error> {
     Ok((after.map_or(0, |after| after.saturating_add(1)), limit))
 }
 
-impl Core {
-    pub(in crate::core) fn query(&mut self, id: CallId, query: Request) -> Result<(), StoreError> {
+/// What a query can reach. It may only reply, or wait.
+pub(crate) struct Queries<'a> {
+    pub(crate) config: &'a Config,
+    pub(crate) ctx: &'a Context,
+    pub(crate) storage: &'a Storage,
+    pub(crate) transport: &'a Transport,
+    pub(crate) channels: &'a Channels,
+    pub(crate) policy: &'a Policy,
+    pub(crate) tokens: &'a Tokens,
+    pub(crate) records: &'a PaymentRecords,
+    pub(crate) waiters: &'a mut Waiters,
+    pub(crate) replies: &'a mut Replies,
+}
+
+impl Queries<'_> {
+    pub(crate) fn query(&mut self, id: CallId, query: Request) -> Result<(), StoreError> {
         let answer = match query {
             Request::GetPayment(params) => {
                 self.channel(params.channel_id, as_payment, true).map(Reply::Payment)
@@ -69,10 +85,15 @@ impl Core {
                 Err(error) => Err(error.into()),
             },
             Request::ListTokens => Ok(Reply::Tokens(self.tokens.all().cloned().collect())),
-            Request::GetTerms(params) => Ok(Reply::Terms(self.terms_for(params.peer))),
-            Request::ListPositions => Ok(Reply::Positions(self.positions())),
-            Request::FeesAtStake(id) => Ok(Reply::Fees(self.fees_at_stake(&self.attempts(id)?)?)),
-            _ => Ok(Reply::Peers(self.delivery.peers())),
+            Request::GetTerms(params) => {
+                Ok(Reply::Terms(self.policy.terms_for(self.channels, params.peer)))
+            }
+            Request::ListPositions => Ok(Reply::Positions(self.channels.positions(self.config))),
+            Request::FeesAtStake(id) => Ok(Reply::Fees(
+                self.channels
+                    .fees_at_stake(self.storage, &self.channels.attempts(self.storage, id)?)?,
+            )),
+            _ => Ok(Reply::Peers(self.transport.peers())),
         };
         let answer = match answer {
             Ok(reply) => Ok(reply),
@@ -80,30 +101,30 @@ impl Core {
             Err(Fault::Store(error)) => return Err(error),
             Err(Fault::Unrouted(_)) => Err(Error::invalid("that is not a query")),
         };
-        self.effects.replies.push((id, answer));
+        self.replies.push((id, answer));
         Ok(())
     }
 
     fn referenced(&self, params: ListPayments) -> Result<Page<Payment>, Fault> {
         let ListPayments { reference, after, limit } = params;
-        references::check(&reference)?;
+        check_reference(&reference)?;
         let (first, limit) = bounds(&List::<()> { status: None, after, limit })?;
-        Ok(self.payments(&reference, first as u64, limit)?)
+        Ok(self.records.payments(self.storage, &reference, first as u64, limit)?)
     }
 
     fn channel<T>(
         &self,
         id: ChannelId,
-        view: fn(&Slot) -> Option<T>,
+        view: fn(&LoadedChannel) -> Option<T>,
         otherwise_ledger: bool,
     ) -> Result<Box<T>, Fault> {
-        let view = self.read(id, view)?.ok_or_else(|| self.missing(id))?;
+        let view = self.channels.read(self.storage, id, view)?.ok_or_else(|| self.missing(id))?;
         Ok(Box::new(view.ok_or_else(|| wrong_kind(id, otherwise_ledger))?))
     }
 
     fn missing(&self, id: ChannelId) -> Error {
         let mut error = unknown_channel(id);
-        if self.directory.kept(id).is_some() {
+        if self.channels.directory().kept(id).is_some() {
             error.message =
                 format!("channel {id} has ended and was pruned by the retention setting");
         }
@@ -111,16 +132,19 @@ impl Core {
     }
 
     fn objective(&self, id: ObjectiveId) -> Result<Box<Objective>, Fault> {
-        let objective = self.read(id.channel, |slot| self.explained(slot, id))?.flatten();
+        let objective = self
+            .channels
+            .read(self.storage, id.channel, |loaded| self.explained(loaded, id))?
+            .flatten();
         Ok(Box::new(objective.ok_or_else(|| unknown_objective(id))?))
     }
 
     /// An objective, with whatever keeps our messages from the peers that it waits for.
-    fn explained(&self, slot: &Slot, id: ObjectiveId) -> Option<Objective> {
-        let mut objective = slot.objective(id)?;
-        if let (Some(text), Some(waiting)) = (&mut objective.waiting_for, &slot.plan.waiting) {
+    fn explained(&self, loaded: &LoadedChannel, id: ObjectiveId) -> Option<Objective> {
+        let mut objective = loaded.objective(id)?;
+        if let (Some(text), Some(waiting)) = (&mut objective.waiting_for, &loaded.plan.waiting) {
             for peer in waiting.peers() {
-                text.extend(self.delivery.obstacle(*peer).map(|why| format!("; {peer}: {why}")));
+                text.extend(self.transport.obstacle(*peer).map(|why| format!("; {peer}: {why}")));
             }
         }
         Some(objective)
@@ -152,14 +176,15 @@ impl Core {
         &self,
         params: &List<ChannelStatus>,
         is_ledger: bool,
-        view: fn(&Slot) -> Option<T>,
+        view: fn(&LoadedChannel) -> Option<T>,
     ) -> Result<Page<T>, Fault> {
         let (first, limit) = bounds(params)?;
-        let rows = self.directory.rows().iter().enumerate().skip(first).filter(|(_, row)| {
-            row.kept.is_all()
-                && row.is_ledger == is_ledger
-                && params.status.is_none_or(|status| status == row.status)
-        });
+        let rows =
+            self.channels.directory().rows().iter().enumerate().skip(first).filter(|(_, row)| {
+                row.kept.is_all()
+                    && row.is_ledger == is_ledger
+                    && params.status.is_none_or(|status| status == row.status)
+            });
         self.page(rows.map(|(place, row)| (place, row.id)), limit, view)
     }
 
@@ -179,11 +204,16 @@ impl Core {
                 && (params.status.is_none() || params.status == status)
         };
         let (mut items, mut last) = (Vec::new(), (0, 0));
-        let rows = self.directory.rows().iter().enumerate().skip(first.saturating_sub(1) / 2);
+        let rows =
+            self.channels.directory().rows().iter().enumerate().skip(first.saturating_sub(1) / 2);
         for (n, row) in rows.filter(|(_, row)| row.kept.is_all()) {
             let mut places = vec![((2 * n, 0), Some(row.fund)), ((2 * n + 1, 0), row.defund)];
             if row.is_ledger && (!row.dormant || params.status != Some(ObjectiveStatus::Running)) {
-                let top_ups = self.read(row.id, Slot::top_ups)?.into_iter().flatten();
+                let top_ups = self
+                    .channels
+                    .read(self.storage, row.id, LoadedChannel::top_ups)?
+                    .into_iter()
+                    .flatten();
                 places.extend(top_ups.map(|(serial, status)| ((2 * n + 1, serial), Some(status))));
             }
             for (place, _) in
@@ -194,31 +224,35 @@ impl Core {
                         (place, 0) => place.to_string(),
                         (place, serial) => format!("{place}.{serial}"),
                     };
-                    return Ok(Page { items, next: Some(next), seq: self.log.committed() });
+                    return Ok(Page { items, next: Some(next), seq: self.storage.log.committed() });
                 }
-                let id = |slot: &Slot| match place {
-                    (place, 0) => slot.objective_id(place % 2 == 1),
-                    (_, serial) => slot.top_up_id(serial),
+                let id = |loaded: &LoadedChannel| match place {
+                    (place, 0) => loaded.objective_id(place % 2 == 1),
+                    (_, serial) => loaded.top_up_id(serial),
                 };
-                items.extend(self.read(row.id, |slot| self.explained(slot, id(slot)))?.flatten());
+                items.extend(
+                    self.channels
+                        .read(self.storage, row.id, |loaded| self.explained(loaded, id(loaded)))?
+                        .flatten(),
+                );
                 last = place;
             }
         }
-        Ok(Page { items, next: None, seq: self.log.committed() })
+        Ok(Page { items, next: None, seq: self.storage.log.committed() })
     }
 
     fn page<T>(
         &self,
         mut places: impl Iterator<Item = (usize, ChannelId)>,
         limit: usize,
-        view: fn(&Slot) -> Option<T>,
+        view: fn(&LoadedChannel) -> Option<T>,
     ) -> Result<Page<T>, Fault> {
         let (mut items, mut last) = (Vec::new(), 0);
         for (place, id) in places.by_ref().take(limit) {
-            items.extend(self.read(id, view)?.flatten());
+            items.extend(self.channels.read(self.storage, id, view)?.flatten());
             last = place;
         }
         let next = places.next().map(|_| last.to_string());
-        Ok(Page { items, next, seq: self.log.committed() })
+        Ok(Page { items, next, seq: self.storage.log.committed() })
     }
 }

@@ -30,58 +30,58 @@ const SKIPPED_WHEN_YOUNG: u64 = 1 << 16;
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(in crate::core) struct Charged {
+pub(crate) struct Charged {
     /// Zero for a request that was given up, and now will never be charged.
-    pub(in crate::core) amount: Amount,
-    pub(in crate::core) refunded: Option<Amount>,
+    pub(crate) amount: Amount,
+    pub(crate) refunded: Option<Amount>,
     /// At the payee, the hash of the hold under which it was charged.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(in crate::core) hold: Option<Hash>,
+    pub(crate) hold: Option<Hash>,
     /// At the payer, the lowest cost that the payee has stated.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(in crate::core) stated: Option<Amount>,
+    pub(crate) stated: Option<Amount>,
     /// At the payer, the limited token that signed it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(in crate::core) token: Option<Hash>,
+    pub(crate) token: Option<Hash>,
     /// Only in store format 2: the latest `issuedAt` of any proof up to this charge.
     #[serde(skip_serializing_if = "Option::is_none")]
     latest_issue: Option<Millis>,
 }
 
 impl Charged {
-    pub(in crate::core) fn new(amount: Amount) -> Self {
+    pub(crate) fn new(amount: Amount) -> Self {
         Self { amount, ..Self::default() }
     }
 
-    pub(in crate::core) fn cost(&self) -> Amount {
+    pub(crate) fn cost(&self) -> Amount {
         self.amount.saturating_sub(self.refunded.unwrap_or_default())
     }
 }
 
 /// What a channel's record keeps about its numbered requests.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(in crate::core) struct Requests {
+pub(crate) struct Requests {
     /// No higher number is stored, so a new request needs no read.
-    pub(in crate::core) highest: u64,
+    pub(crate) highest: u64,
     /// At the payee, how many the payer has given up before they were charged.
-    pub(in crate::core) voided: u32,
+    pub(crate) voided: u32,
 }
 
 impl Requests {
-    pub(in crate::core) fn is_unused(&self) -> bool {
+    pub(crate) fn is_unused(&self) -> bool {
         *self == Self::default()
     }
 
     /// The random part keeps anyone else from guessing the id.
-    pub(in crate::core) fn next_id(&self, random: u128) -> String {
+    pub(crate) fn next_id(&self, random: u128) -> String {
         format!("r{}.{random:032x}", self.highest.saturating_add(1))
     }
 }
 
 /// Where a request's charge is kept.
 #[derive(Debug, Clone, Copy)]
-pub(in crate::core) struct ChargeId {
-    pub(in crate::core) key: Hash,
+pub(crate) struct ChargeId {
+    pub(crate) key: Hash,
     /// Whose quota a named charge uses.
     payer: Address,
     /// The row and the number, if the id has one.
@@ -89,7 +89,7 @@ pub(in crate::core) struct ChargeId {
 }
 
 impl ChargeId {
-    pub(in crate::core) fn new(
+    pub(crate) fn new(
         (channel, ordinal): (ChannelId, usize),
         payer: Address,
         request_id: &str,
@@ -110,7 +110,7 @@ impl ChargeId {
         })
     }
 
-    pub(in crate::core) fn is_numbered(&self) -> bool {
+    pub(crate) fn is_numbered(&self) -> bool {
         self.numbered.is_some()
     }
 }
@@ -139,7 +139,7 @@ impl Archived for Record {
     }
 }
 
-pub(in crate::core) struct Charges {
+pub(crate) struct Charges {
     named: Archive<Record>,
     uncommitted: BTreeMap<u64, Record>,
     /// Store format 2 kept charges by count. A proof issued up to here may be a replay of one that
@@ -153,7 +153,7 @@ pub(in crate::core) struct Charges {
 }
 
 impl Charges {
-    pub(in crate::core) fn restore(store: &dyn Store, quota: u64) -> Result<Self, StoreError> {
+    pub(crate) fn restore(store: &dyn Store, quota: u64) -> Result<Self, StoreError> {
         let named = Archive::<Record>::restore(store, Table::Charge, quota)?;
         let oldest = named.oldest(store)?.map(|(it, has_lost)| (it.value.latest_issue, has_lost));
         let (issue, has_lost) = oldest.unwrap_or_default();
@@ -168,11 +168,11 @@ impl Charges {
     }
 
     /// Whether this node bought or sold requests while its store had format 2.
-    pub(in crate::core) fn has_format_2(&self) -> bool {
+    pub(crate) fn has_format_2(&self) -> bool {
         self.has_format_2
     }
 
-    pub(in crate::core) fn may_have_forgotten(&self, issued_at: Millis) -> bool {
+    pub(crate) fn may_have_forgotten(&self, issued_at: Millis) -> bool {
         Some(issued_at) <= self.horizon
     }
 
@@ -189,7 +189,7 @@ impl Charges {
         }
     }
 
-    pub(in crate::core) fn get(
+    pub(crate) fn get(
         &self,
         store: &dyn Store,
         id: ChargeId,
@@ -205,7 +205,7 @@ impl Charges {
     /// Refuses a new charge for which there is no place. A void is a charge of zero, which marks a
     /// request as given up. Anyone can have a paywall void a made-up id, so a void does not keep the
     /// payer's own request out of its row.
-    pub(in crate::core) fn check_room(
+    pub(crate) fn check_room(
         &self,
         store: &dyn Store,
         id: ChargeId,
@@ -229,7 +229,7 @@ impl Charges {
         })
     }
 
-    pub(in crate::core) fn set(
+    pub(crate) fn set(
         &mut self,
         store: &dyn Store,
         id: ChargeId,
@@ -252,7 +252,7 @@ impl Charges {
 
     /// Deletes some of what has expired. `live` gives the requests of the channel at a place in the
     /// directory, unless it has ended. It comes first in a step, when nothing is uncommitted.
-    pub(in crate::core) fn expire(
+    pub(crate) fn expire(
         &mut self,
         store: &dyn Store,
         now: Millis,
@@ -286,7 +286,7 @@ impl Charges {
         Ok(())
     }
 
-    pub(in crate::core) fn flush(&mut self, batch: &mut Batch) {
+    pub(crate) fn flush(&mut self, batch: &mut Batch) {
         self.named.flush(batch);
         self.written = self.uncommitted.len();
         for (row, record) in std::mem::take(&mut self.uncommitted) {

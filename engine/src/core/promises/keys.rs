@@ -25,7 +25,7 @@ const WINDOW: u64 = 16_384;
 const ANSWERS_PER_KEY: u64 = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::core) enum Key {
+pub(crate) enum Key {
     Named(Hash),
     /// `auto:SESSION:NUMBER`.
     Numbered {
@@ -35,7 +35,7 @@ pub(in crate::core) enum Key {
 }
 
 impl Key {
-    pub(in crate::core) fn new(text: &str) -> Self {
+    pub(crate) fn new(text: &str) -> Self {
         let parts = text.rsplit_once(':').filter(|(session, _)| session.starts_with("auto:"));
         let numbered = parts.and_then(|(session, number)| {
             // No caller's text starts with this byte, which is not UTF-8.
@@ -53,12 +53,12 @@ impl Key {
 
 /// It is stored in the batch that holds the call's effects.
 #[derive(Clone, Serialize, Deserialize)]
-pub(in crate::core) struct FirstAnswer {
-    pub(in crate::core) request: Hash,
-    pub(in crate::core) reply: Reply,
+pub(crate) struct FirstAnswer {
+    pub(crate) request: Hash,
+    pub(crate) reply: Reply,
     /// The reply names a route that is being tried, and no caller has been given it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(in crate::core) is_tentative: bool,
+    pub(crate) is_tentative: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -119,20 +119,20 @@ struct Numbered {
     answer: FirstAnswer,
 }
 
-pub(in crate::core) struct Keys {
+pub(crate) struct Keys {
     archive: Archive<Record>,
     uncommitted: BTreeMap<u64, Numbered>,
 }
 
 impl Keys {
-    pub(in crate::core) fn restore(store: &dyn Store, quota: u64) -> Result<Self, StoreError> {
+    pub(crate) fn restore(store: &dyn Store, quota: u64) -> Result<Self, StoreError> {
         let archive = Archive::restore(store, Table::Idempotency, quota)?;
         Ok(Self { archive, uncommitted: BTreeMap::new() })
     }
 
     /// The key's first answer. Without one the call is new, and may run unless this refuses it.
     /// `caller` is the hash of its token, or none for the operator.
-    pub(in crate::core) fn look_up(
+    pub(crate) fn look_up(
         &self,
         store: &dyn Store,
         key: Key,
@@ -163,7 +163,7 @@ impl Keys {
         })
     }
 
-    pub(in crate::core) fn set(
+    pub(crate) fn set(
         &mut self,
         store: &dyn Store,
         key: Key,
@@ -205,7 +205,7 @@ impl Keys {
         Ok(())
     }
 
-    pub(in crate::core) fn expire(
+    pub(crate) fn expire(
         &mut self,
         store: &dyn Store,
         now: Millis,
@@ -219,7 +219,7 @@ impl Keys {
         Ok(())
     }
 
-    pub(in crate::core) fn flush(&mut self, batch: &mut Batch) {
+    pub(crate) fn flush(&mut self, batch: &mut Batch) {
         self.archive.flush(batch);
         for (row, numbered) in std::mem::take(&mut self.uncommitted) {
             batch.put(Table::AutomaticKey, row, &numbered);

@@ -1,4 +1,5 @@
-//! What the node has promised to remember: idempotency keys, charges and references.
+//! Owns what the node has promised to remember: idempotency keys, charges and references. It
+//! touches only their tables.
 //!
 //! Each lasts at least a day on disk. Memory stays bounded because a caller who stores too many is
 //! refused, and because numbered keys and requests are found by their number, with no index.
@@ -9,9 +10,9 @@ mod keys;
 mod quota;
 mod references;
 
-pub(super) use charges::{ChargeId, Charged, Charges, Requests};
-pub(super) use keys::{FirstAnswer, Key, Keys};
-pub(super) use references::References;
+pub(crate) use charges::{ChargeId, Charged, Charges, Requests};
+pub(crate) use keys::{FirstAnswer, Key, Keys};
+pub(crate) use references::References;
 
 use crate::Millis;
 

@@ -30,18 +30,18 @@ impl Archived for Payment {
     }
 }
 
-pub(in crate::core) struct References(Archive<Payment>);
+pub(crate) struct References(Archive<Payment>);
 
 impl References {
-    pub(in crate::core) fn restore(store: &dyn Store, quota: u64) -> Result<Self, StoreError> {
+    pub(crate) fn restore(store: &dyn Store, quota: u64) -> Result<Self, StoreError> {
         Archive::restore(store, Table::Reference, quota).map(Self)
     }
 
-    pub(in crate::core) fn has_room(&self, payer: Address) -> bool {
+    pub(crate) fn has_room(&self, payer: Address) -> bool {
         self.0.check_room(payer.to_word()).is_ok()
     }
 
-    pub(in crate::core) fn has(
+    pub(crate) fn has(
         &self,
         store: &dyn Store,
         channel: ChannelId,
@@ -50,13 +50,13 @@ impl References {
         Ok(self.0.find(store, total_key(channel, total))?.is_some())
     }
 
-    pub(in crate::core) fn add(&mut self, payment: Payment) {
+    pub(crate) fn add(&mut self, payment: Payment) {
         self.0.push(payment);
     }
 
     /// Up to `limit` payments with this reference from row `first` on, and the last one's row if
     /// more follow.
-    pub(in crate::core) fn page(
+    pub(crate) fn page(
         &self,
         store: &dyn Store,
         reference: &str,
@@ -69,26 +69,18 @@ impl References {
     }
 
     /// Whether every payment whose event came after `seq` is still stored.
-    pub(in crate::core) fn reaches_back_to(
-        &self,
-        store: &dyn Store,
-        seq: u64,
-    ) -> Result<bool, StoreError> {
+    pub(crate) fn reaches_back_to(&self, store: &dyn Store, seq: u64) -> Result<bool, StoreError> {
         let is_whole = |(oldest, has_lost): (Payment, bool)| {
             !has_lost || oldest.seq.is_some_and(|oldest| oldest <= seq)
         };
         Ok(self.0.oldest(store)?.is_none_or(is_whole))
     }
 
-    pub(in crate::core) fn expire(
-        &mut self,
-        store: &dyn Store,
-        now: Millis,
-    ) -> Result<(), StoreError> {
+    pub(crate) fn expire(&mut self, store: &dyn Store, now: Millis) -> Result<(), StoreError> {
         self.0.expire(store, now).map(drop)
     }
 
-    pub(in crate::core) fn flush(&mut self, batch: &mut Batch) {
+    pub(crate) fn flush(&mut self, batch: &mut Batch) {
         self.0.flush(batch);
     }
 }

@@ -2,19 +2,19 @@
 
 use nitro_protocols::{Address, Amount, Ledger, Unfit};
 
-use super::errand::Errand;
+use super::{RoutePlanner, request::RouteRequest};
 use crate::{
     api::{Error, ErrorKind},
-    core::Core,
+    core::policy::{may_soon_fit, unfit_error},
     wire::Query,
 };
 
-impl Core {
+impl RoutePlanner<'_> {
     /// Our ledgers in the asset that could lead to a hub, each with its room for the amount.
     fn first_hops(&self, query: &Query) -> impl Iterator<Item = (&Ledger, Result<Amount, Unfit>)> {
         let Query { payee, asset, amount, .. } = *query;
-        let hubs = self.live.neighbours().filter(move |peer| *peer != payee);
-        let ledgers = hubs.flat_map(|peer| self.live.ledgers_with(peer));
+        let hubs = self.channels.neighbours().filter(move |peer| *peer != payee);
+        let ledgers = hubs.flat_map(|peer| self.channels.ledgers_with(peer));
         (ledgers.filter(move |ledger| ledger.asset() == asset))
             .map(move |l| (l, l.room(self.ctx.me(), amount, self.config.max_guarantees)))
     }
@@ -22,7 +22,7 @@ impl Core {
     /// Whether a ledger of ours is about to open, or to get enough back.
     pub(super) fn will_have_room(&self, query: &Query) -> bool {
         self.first_hops(query).any(|(ledger, room)| {
-            room.is_err_and(|why| self.may_soon_fit(ledger, why, query.amount))
+            room.is_err_and(|why| may_soon_fit(self.channels, ledger, why, query.amount))
         })
     }
 
@@ -36,7 +36,7 @@ impl Core {
         match unfit.max() {
             _ if direct.kind != ErrorKind::NoLedger => Err(direct.clone()),
             Some((why @ (Unfit::Short { .. } | Unfit::Full { .. }), hub)) => {
-                Err(crate::core::policy::unfit_error(Some(why), hub, query.asset, query.amount))
+                Err(unfit_error(Some(why), hub, query.asset, query.amount))
             }
             _ => {
                 let mut error = direct.clone();
@@ -47,7 +47,7 @@ impl Core {
     }
 }
 
-impl Errand {
+impl RouteRequest {
     pub(super) fn failure(&self) -> Error {
         match self.fees_at_stake {
             Amount::ZERO => self.cause(),

@@ -1,24 +1,25 @@
-//! Answers a neighbour's query by the policy that its proposal would meet, with no figure but the fee.
+//! Answers a neighbour's route query by the checks that its proposal would meet. The answer reveals
+//! the fee, and no balance.
 
 use nitro_protocols::{Address, Amount, FixedPart, MAX_PARTICIPANTS, Offer};
 
-use super::search::Asker;
+use super::{Router, search::Asker};
 use crate::{
     Millis,
     api::ErrorKind,
-    core::{Core, policy::Refusal},
+    core::policy::Refusal,
     wire::{Finding, Gaps, Query, Route},
 };
 
 /// A query costs its sender one interval, and another for each neighbour that it makes us ask.
 const QUERY_INTERVAL: Millis = 2;
 const QUERY_BURST: u64 = 1024;
-/// One asker may have one of this many parts of the pace for terms.
+/// One asker may use one part in this many of the rate allowed for queries for terms.
 const TERMS_SHARES: u64 = 10;
 const MAX_SEARCHES: usize = 16_384;
 
-impl Core {
-    pub(in crate::core) fn take_query(&mut self, from: Address, query: Query) {
+impl Router<'_> {
+    pub(crate) fn take_query(&mut self, from: Address, query: Query) {
         let mut finding = Finding { id: query.id, ..Finding::default() };
         // A stranger learns nothing but our terms, and is not remembered.
         if query.asks_terms {
@@ -27,20 +28,20 @@ impl Core {
                 return;
             }
             *share += (TERMS_SHARES - 1) * QUERY_INTERVAL;
-            finding.terms = Some(self.terms_for(Some(from)));
-        } else if self.live.ledgers_with(from).next().is_some() {
-            finding.is_leaf = self.live.neighbours().all(|peer| peer == from);
-            match self.weigh(from, query, finding.is_leaf) {
+            finding.terms = Some(self.policy.terms_for(self.channels, Some(from)));
+        } else if self.channels.ledgers_with(from).next().is_some() {
+            finding.is_leaf = self.channels.neighbours().all(|peer| peer == from);
+            match self.evaluate(from, query, finding.is_leaf) {
                 Ok(Some(route)) => finding.routes.push(route),
                 Ok(None) => return,
                 Err(gaps) => finding.gaps = gaps,
             }
         }
-        self.delivery.answer(from, finding);
+        self.transport.answer(from, finding);
     }
 
-    /// Gives none if the answer waits for our own neighbours.
-    fn weigh(
+    /// The route through us, or none if the query was passed on to our own neighbours.
+    fn evaluate(
         &mut self,
         from: Address,
         mut query: Query,
@@ -57,7 +58,7 @@ impl Core {
         if !pace(paced_to, self.ctx.now) || self.routing.searches.len() >= MAX_SEARCHES {
             return Err(Gaps::ANSWER);
         }
-        let fee = self.channel_fee(from, query.asset, query.amount);
+        let fee = self.policy.channel_fee(from, query.asset, query.amount);
         if query.below.is_some_and(|below| fee >= below) {
             return Err(Gaps::default());
         }
@@ -86,34 +87,31 @@ impl Core {
             app: self.config.network.payment_app,
             challenge_duration: query.challenge_duration,
         };
-        let offer = Offer::new(&self.ctx, &self.terms, fixed, query.asset, query.amount)
+        let offer = Offer::new(self.ctx, self.policy.terms(), fixed, query.asset, query.amount)
             .map_err(|_| Gaps::TERMS)?;
-        self.check_load(from).map_err(|_| Gaps::ANSWER)?;
-        self.best_ledger(
-            self.live.ledgers_with(from),
-            from,
-            from,
-            query.asset,
-            query.amount.saturating_add(fee),
-        )
-        .map_err(|refusal| unless_soon(&refusal, Gaps::TERMS))?;
-        self.check_locked(from, &offer).map_err(|_| Gaps::TERMS)?;
+        self.policy.check_load(self.transport, self.channels, from).map_err(|_| Gaps::ANSWER)?;
+        self.policy
+            .best_ledger(
+                self.channels,
+                from,
+                None,
+                from,
+                query.asset,
+                query.amount.saturating_add(fee),
+            )
+            .map_err(|refusal| unless_soon(&refusal, Gaps::TERMS))?;
+        self.policy.check_locked(self.channels, from, &offer).map_err(|_| Gaps::TERMS)?;
         Ok(offer)
     }
 
     /// The payee is not asked, since it may be away and reached through its mediator.
     fn last_hop(&self, payee: Address, offer: &Offer, fee: Amount) -> Result<Route, Gaps> {
         let me = self.ctx.me();
-        match self.best_ledger(
-            self.live.ledgers_with(payee),
-            payee,
-            me,
-            offer.asset(),
-            offer.amount(),
-        ) {
+        match self.policy.best_ledger(self.channels, payee, None, me, offer.asset(), offer.amount())
+        {
             Ok(_) => Ok(Route {
                 hubs: vec![me],
-                is_payee_away: !self.delivery.is_connected(payee),
+                is_payee_away: !self.transport.is_connected(payee),
                 fees: vec![fee],
             }),
             Err(refusal) if refusal.error.kind == ErrorKind::NoLedger => {

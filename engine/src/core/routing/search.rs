@@ -8,9 +8,10 @@ use std::{
 use nitro_protocols::{Address, Amount};
 use rand::Rng;
 
+use super::Router;
 use crate::{
     Millis,
-    core::{CallId, Core},
+    core::reply::CallId,
     wire::{Finding, Gaps, Query, Route},
 };
 
@@ -64,16 +65,16 @@ impl Search {
     }
 }
 
-impl Core {
+impl Router<'_> {
     /// The neighbours toward which we could fund the channel. Wallets come last, or a hub's many
     /// clients would hide the few hubs among its neighbours.
     pub(super) fn next_hops(&self, query: &Query) -> Vec<Address> {
         let (me, limit) = (self.ctx.me(), self.config.max_guarantees);
         let room = |peer| -> Option<Amount> {
-            let ledgers = self.live.ledgers_with(peer).filter(|l| l.asset() == query.asset);
+            let ledgers = self.channels.ledgers_with(peer).filter(|l| l.asset() == query.asset);
             ledgers.filter_map(|ledger| ledger.room(me, query.amount, limit).ok()).max()
         };
-        let mut ranked: Vec<_> = (self.live.neighbours())
+        let mut ranked: Vec<_> = (self.channels.neighbours())
             .filter(|peer| *peer != query.payee && !query.behind.contains(peer))
             .filter_map(|peer| Some((self.routing.leaves.get(&peer), Reverse(room(peer)?), peer)))
             .collect();
@@ -81,19 +82,20 @@ impl Core {
         ranked.into_iter().map(|(.., peer)| peer).collect()
     }
 
-    /// Returns how many of `peers` it has asked. With none, nothing follows.
+    /// Sends the query to `peers`, and returns how many it reached. With none, no search starts.
     pub(super) fn search(&mut self, asker: Asker, mut query: Query, peers: &[Address]) -> usize {
         // Random, so that an answer from before a restart is not taken for this one.
         query.id = self.rng.random();
         let mut peers = peers.iter().copied();
-        let asked = peers.by_ref().filter(|peer| self.delivery.ask(*peer, &query));
+        let asked = peers.by_ref().filter(|peer| self.transport.ask(*peer, &query));
         let silent: BTreeSet<Address> = asked.take(FAN_OUT).collect();
         let (id, count) = (query.id, silent.len());
         if count > 0 {
             let expires = self.ctx.now.saturating_add(WAIT_PER_HUB * (query.further as u64 + 1));
             // The next search reaches those left out, if these turn out to be wallets.
-            let may_lead_on =
-                |peer| self.delivery.is_connected(peer) && !self.routing.leaves.contains_key(&peer);
+            let may_lead_on = |peer| {
+                self.transport.is_connected(peer) && !self.routing.leaves.contains_key(&peer)
+            };
             let gaps = Gaps { answer: peers.any(may_lead_on), ..Gaps::default() };
             let routes = BTreeMap::new();
             self.routing
@@ -104,7 +106,7 @@ impl Core {
         count
     }
 
-    pub(in crate::core) fn take_finding(&mut self, from: Address, finding: Finding) {
+    pub(crate) fn take_finding(&mut self, from: Address, finding: Finding) {
         if self.take_terms(from, &finding) {
             return;
         }
@@ -127,17 +129,25 @@ impl Core {
         }
     }
 
-    pub(super) fn end_search(&mut self, id: u64) {
+    pub(super) fn expire_searches(&mut self) {
+        while let Some(&(expires, id)) = self.routing.expiries.first()
+            && expires <= self.ctx.now
+        {
+            self.end_search(id);
+        }
+    }
+
+    fn end_search(&mut self, id: u64) {
         let Some(mut search) = self.routing.searches.remove(&id) else { return };
         self.routing.expiries.remove(&(search.expires, id));
         search.gaps.answer |= !search.silent.is_empty();
         match search.asker {
             Asker::Call(call) => {
-                let Some(errand) = self.routing.errands.get_mut(&call) else { return };
-                errand.is_searching = false;
-                errand.routes.extend(search.best_routes());
-                errand.gaps.add(search.gaps);
-                errand.silent.extend(search.silent);
+                let Some(request) = self.routing.requests.get_mut(&call) else { return };
+                request.is_searching = false;
+                request.routes.extend(search.best_routes());
+                request.gaps.add(search.gaps);
+                request.silent.extend(search.silent);
             }
             Asker::Peer(peer, id, fee) => {
                 let mut routes: Vec<Route> = search.best_routes().collect();
@@ -146,7 +156,7 @@ impl Core {
                     route.fees.insert(0, fee);
                 }
                 let finding = Finding { id, routes, gaps: search.gaps, ..Finding::default() };
-                self.delivery.answer(peer, finding);
+                self.transport.answer(peer, finding);
             }
         }
     }

@@ -3,10 +3,11 @@
 use nitro_protocols::Address;
 use rand::Rng;
 
+use super::Router;
 use crate::{
     Millis,
     api::{Error, ErrorKind, Reply},
-    core::{CallId, Core},
+    core::reply::CallId,
     wire::{Finding, Query},
 };
 
@@ -22,11 +23,11 @@ pub(super) struct Inquiry {
     pub(super) ask_at: Millis,
 }
 
-impl Core {
-    pub(in crate::core) fn request_terms(&mut self, call: CallId, hub: Address) {
-        let error = if !self.config.network.dialect().is_native() {
+impl Router<'_> {
+    pub(crate) fn request_terms(&mut self, call: CallId, hub: Address) {
+        let error = if !self.transport.is_native() {
             Error::invalid("peers in go-nitro's dialect publish no terms")
-        } else if !self.delivery.knows(hub) {
+        } else if !self.transport.knows(hub) {
             let message = format!("no multiaddr is known for {hub}: connect to it first");
             Error::new(ErrorKind::UnknownPeer, message).with("peer", hub)
         } else if self.routing.inquiries.len() >= MAX_INQUIRIES {
@@ -34,13 +35,13 @@ impl Core {
             error.with("limit", MAX_INQUIRIES)
         } else {
             let (ask_at, expires) = (self.ctx.now, self.ctx.now.saturating_add(WAIT));
-            self.delivery.want(hub, &[]);
+            self.transport.want(hub, &[]);
             self.routing
                 .inquiries
                 .insert(self.rng.random(), Inquiry { call, hub, expires, ask_at });
             return;
         };
-        self.effects.replies.push((call, Err(error)));
+        self.replies.push((call, Err(error)));
     }
 
     pub(super) fn advance_inquiries(&mut self) {
@@ -51,7 +52,7 @@ impl Core {
                 expired.push((id, inquiry.hub));
             }
             inquiry.ask_at = now.saturating_add(ASK_AGAIN);
-            self.delivery.ask(inquiry.hub, &Query { id, asks_terms: true, ..Query::default() });
+            self.transport.ask(inquiry.hub, &Query { id, asks_terms: true, ..Query::default() });
         }
         for (id, hub) in expired {
             let error = Error::new(ErrorKind::PeerUnreachable, format!("{hub} does not answer"));
@@ -74,8 +75,8 @@ impl Core {
 
     fn end_inquiry(&mut self, id: u64, answer: Result<Reply, Error>) {
         if let Some(inquiry) = self.routing.inquiries.remove(&id) {
-            self.delivery.release(inquiry.hub);
-            self.effects.replies.push((inquiry.call, answer));
+            self.transport.release(inquiry.hub);
+            self.replies.push((inquiry.call, answer));
         }
     }
 }

@@ -1,0 +1,107 @@
+//! Creating and revoking tokens.
+
+use nitro_protocols::{Address, Amount, Hash};
+
+use super::Tokens;
+use crate::{
+    Config, Millis,
+    api::{AccessToken, Allowance, CreateToken, Error, ErrorKind, RevokeToken, Scope, Timestamp},
+    grant::token_id,
+};
+
+const MAX_TOKENS: usize = 1000;
+const MAX_NAME_CHARS: usize = 64;
+
+fn expiry(params: &CreateToken, now: Millis) -> Result<Option<Timestamp>, Error> {
+    let at = match (params.expires_in, params.expires_at) {
+        (None, None) => return Ok(None),
+        (Some(seconds), None) => Timestamp(now.saturating_add(seconds.0.saturating_mul(1000))),
+        (None, Some(at)) => at,
+        _ => return Err(Error::invalid("give at most one of expiresIn and expiresAt")),
+    };
+    if at.0 <= now {
+        return Err(Error::invalid(format!("the token would expire at {at}, which has passed")));
+    }
+    Ok(Some(at))
+}
+
+impl Tokens {
+    pub(crate) fn create_token(
+        &mut self,
+        config: &Config,
+        params: &CreateToken,
+        hash: Hash,
+        now: Millis,
+    ) -> Result<AccessToken, Error> {
+        let mut scopes = params.scopes.clone();
+        scopes.sort();
+        scopes.dedup();
+        if scopes.is_empty() {
+            return Err(Error::invalid("give at least one scope: read, receive, pay or admin"));
+        }
+        if self.all().len() >= MAX_TOKENS {
+            let message = format!("the node has {MAX_TOKENS} tokens: revoke one first");
+            return Err(Error::new(ErrorKind::Busy, message).with("limit", MAX_TOKENS));
+        }
+        let token = AccessToken {
+            token_id: token_id(hash),
+            name: self.free_name(&params.name)?,
+            scopes,
+            expires_at: expiry(params, now)?,
+            limits: allowances(config, params)?,
+            created_at: Timestamp(now),
+            updated_at: Timestamp(now),
+        };
+        self.add(hash, token.clone());
+        Ok(token)
+    }
+
+    fn free_name(&self, name: &str) -> Result<String, Error> {
+        let name = name.trim();
+        if !(1..=MAX_NAME_CHARS).contains(&name.chars().count()) || name.contains(char::is_control)
+        {
+            let message = format!("a token's name is one line of 1 to {MAX_NAME_CHARS} characters");
+            return Err(Error::invalid(message));
+        }
+        let lower = name.to_lowercase();
+        if let Some(other) = self.all().find(|token| token.name.to_lowercase() == lower) {
+            let message = format!("there is a token named {name:?} already");
+            return Err(Error::invalid(message).with("tokenId", &other.token_id));
+        }
+        Ok(name.into())
+    }
+
+    pub(crate) fn revoke_token(&mut self, params: &RevokeToken) -> Result<AccessToken, Error> {
+        // The id is not repeated, since a caller may have given the secret in its place.
+        let unknown = || Error::new(ErrorKind::UnknownToken, "there is no token with that id");
+        self.remove(&params.token_id.trim().to_ascii_lowercase()).ok_or_else(unknown)
+    }
+}
+
+fn allowances(config: &Config, params: &CreateToken) -> Result<Option<Vec<Allowance>>, Error> {
+    let Some(limits) = &params.limits else { return Ok(None) };
+    if params.scopes.contains(&Scope::Admin) {
+        let why = "a token with the scope admin cannot have a limit: it could make one without";
+        return Err(Error::invalid(why));
+    }
+    if !params.scopes.contains(&Scope::Pay) {
+        return Err(Error::invalid("a spending limit needs the scope pay"));
+    }
+    let mut allowances = Vec::<Allowance>::new();
+    for limit in limits {
+        let asset = limit.asset.unwrap_or_default();
+        if asset != Address::ZERO && !config.tokens.contains(&asset) {
+            return Err(Error::invalid(format!("{asset} is not an asset of this node")));
+        }
+        if allowances.iter().any(|earlier| earlier.asset == asset) {
+            return Err(Error::invalid(format!("the asset {asset} has two limits")));
+        }
+        allowances.push(Allowance {
+            asset,
+            amount: limit.amount,
+            spent: Amount::ZERO,
+            locked: Amount::ZERO,
+        });
+    }
+    Ok(Some(allowances))
+}

@@ -1,0 +1,77 @@
+//! Checks a token's use of a payment channel against its spending limit, and debits it.
+
+use nitro_protocols::{Amount, Context, Hash};
+
+use super::{Caller, Tokens};
+use crate::{
+    Millis,
+    api::{ChannelId, Error},
+    core::channels::{Channels, LoadedChannel, Usage, Use},
+};
+
+impl Tokens {
+    /// Brings the tokens' allowances into line with the channel.
+    pub(crate) fn book_usage(&mut self, loaded: &mut LoadedChannel, now: Millis) {
+        let asset = loaded.channel().asset();
+        let Some(payment) = loaded.record.channel.as_payment() else { return };
+        let mut returned = payment.returned();
+        for (token, usage) in &mut loaded.record.usage {
+            let (spent, locked) = if payment.life().phase.has_ended() {
+                let back = returned.min(usage.added);
+                returned = returned.saturating_sub(back);
+                // A request that never arrived is still counted, so the channel's takings cap them.
+                let earned = payment.most_credit().saturating_sub(payment.returned());
+                let (added, requested) =
+                    (usage.added.saturating_sub(back), usage.requested.min(earned));
+                (Usage { added, requested, ..*usage }.cost().min(payment.payout()), Amount::ZERO)
+            } else {
+                usage.while_open(payment)
+            };
+            if (spent, locked) != (usage.spent, usage.locked)
+                && let Some(allowance) = self.change_allowance(Some(*token), asset, now)
+            {
+                allowance.spent = allowance.spent.saturating_sub(usage.spent).saturating_add(spent);
+                allowance.locked =
+                    allowance.locked.saturating_sub(usage.locked).saturating_add(locked);
+            }
+            (usage.spent, usage.locked) = (spent, locked);
+        }
+    }
+
+    /// Refuses what the caller's limit does not cover. It comes before anything is changed.
+    pub(crate) fn check_use(
+        &self,
+        ctx: &Context,
+        channels: &Channels,
+        caller: Caller,
+        id: ChannelId,
+        change: Use,
+    ) -> Result<(), Error> {
+        let (Some(token), Some(loaded)) = (self.limited(caller), channels.get(id)) else {
+            return Ok(());
+        };
+        let Some(payment) = loaded.channel().as_payment() else { return Ok(()) };
+        let usage = loaded.record.usage.get(&token).copied().unwrap_or_default();
+        let (spent, locked) = usage.after(change).while_open(payment);
+        let more = spent.saturating_add(locked);
+        let more = more.saturating_sub(usage.spent.saturating_add(usage.locked));
+        self.check(Some(token), loaded.channel().asset(), more, ctx.now)
+    }
+
+    /// Debits a limited token for what it has just done, in the same commit.
+    pub(crate) fn note_use(
+        &mut self,
+        ctx: &Context,
+        channels: &mut Channels,
+        token: Option<Hash>,
+        id: ChannelId,
+        change: Use,
+    ) {
+        let Some(loaded) = channels.get_mut(id) else { return };
+        if let Some(token) = token {
+            let usage = loaded.record.usage.entry(token).or_default();
+            *usage = usage.after(change);
+        }
+        self.book_usage(loaded, ctx.now);
+    }
+}

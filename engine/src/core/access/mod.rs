@@ -1,0 +1,202 @@
+//! Owns the access tokens and what each may still spend. Of a channel, it changes only the record
+//! of what tokens have spent there.
+
+mod issuing;
+mod limits;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use nitro_protocols::{Address, Amount, Channel, Hash};
+use nitro_store::{Batch, Store, StoreError, Table};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Millis,
+    api::{AccessToken, Allowance, Error, ErrorKind, Timestamp},
+    core::channels::LoadedChannel,
+    grant::{Grant, Grants, check_expiry, revoked},
+};
+
+/// The hash of the token that a call came with. None for the operator, who has no limit.
+pub(crate) type Caller = Option<Hash>;
+
+/// The row of [`Table::Accounts`] that says whether a token was ever created. It is kept apart from
+/// the tokens, since a restore leaves those out.
+const HAS_HAD_ANY: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    hash: Hash,
+    token: AccessToken,
+}
+
+/// Whatever spends calls [`Tokens::check`] before it changes anything, and [`Tokens::debit`] once
+/// it has, so that the payment and its debit share a batch.
+pub(crate) struct Tokens {
+    records: BTreeMap<u64, Record>,
+    rows: HashMap<Hash, u64>,
+    unsaved: BTreeSet<u64>,
+    /// The tokens that were created before this run.
+    inherited: Vec<Hash>,
+    are_grants_new: bool,
+    has_had_any: bool,
+}
+
+impl Tokens {
+    pub(crate) fn restore(store: &dyn Store) -> Result<Self, StoreError> {
+        let mut records = BTreeMap::new();
+        store.for_each(Table::Token, |row, record: Record| drop(records.insert(row, record)))?;
+        let rows = records.iter().map(|(row, record)| (record.hash, *row)).collect();
+        let has_had_any = store.load(Table::Accounts, HAS_HAD_ANY)?.unwrap_or_default();
+        Ok(Self {
+            inherited: records.values().map(|record| record.hash).collect(),
+            records,
+            rows,
+            unsaved: BTreeSet::new(),
+            are_grants_new: true,
+            has_had_any,
+        })
+    }
+
+    /// The caller, if it has a spending limit.
+    pub(crate) fn limited(&self, caller: Caller) -> Caller {
+        let record = self.records.get(self.rows.get(&caller?)?)?;
+        caller.filter(|_| record.token.limits.is_some())
+    }
+
+    /// Oldest first.
+    pub(crate) fn all(&self) -> impl ExactSizeIterator<Item = &AccessToken> {
+        self.records.values().map(|record| &record.token)
+    }
+
+    pub(crate) fn valid(&self, hash: Hash, now: Millis) -> Result<&AccessToken, Error> {
+        let record = self.rows.get(&hash).and_then(|row| self.records.get(row));
+        let token = &record.ok_or_else(revoked)?.token;
+        check_expiry(token.expires_at, now).map(|()| token)
+    }
+
+    pub(crate) fn add(&mut self, hash: Hash, token: AccessToken) {
+        let row = self.records.last_key_value().map_or(0, |(row, _)| row.saturating_add(1));
+        self.records.insert(row, Record { hash, token });
+        self.rows.insert(hash, row);
+        self.unsaved.insert(row);
+        self.are_grants_new = true;
+    }
+
+    pub(crate) fn remove(&mut self, id: &str) -> Option<AccessToken> {
+        let (&row, _) = self.records.iter().find(|(_, record)| record.token.token_id == id)?;
+        self.remove_row(row)
+    }
+
+    /// Revokes the tokens from before this run. In an old copy of the store, any of them may have
+    /// been revoked or spent since the copy was made.
+    pub(crate) fn revoke_inherited(&mut self) {
+        for hash in std::mem::take(&mut self.inherited) {
+            if let Some(token) = self.rows.get(&hash).copied().and_then(|row| self.remove_row(row))
+            {
+                tracing::warn!(name = ?token.name, "revoked a token of the old copy: create it anew");
+            }
+        }
+    }
+
+    fn remove_row(&mut self, row: u64) -> Option<AccessToken> {
+        let Record { hash, token } = self.records.remove(&row)?;
+        self.rows.remove(&hash);
+        self.unsaved.insert(row);
+        self.are_grants_new = true;
+        Some(token)
+    }
+
+    /// What the caller may still spend of `asset`, or none if it has no limit.
+    pub(crate) fn left(
+        &self,
+        caller: Caller,
+        asset: Address,
+        now: Millis,
+    ) -> Result<Option<Amount>, Error> {
+        let Some(hash) = caller else { return Ok(None) };
+        let Some(limits) = &self.valid(hash, now)?.limits else { return Ok(None) };
+        let limit = limits.iter().find(|limit| limit.asset == asset);
+        Ok(Some(limit.map_or(Amount::ZERO, Allowance::left)))
+    }
+
+    pub(crate) fn check(
+        &self,
+        caller: Caller,
+        asset: Address,
+        amount: Amount,
+        now: Millis,
+    ) -> Result<(), Error> {
+        let Some(left) = self.left(caller, asset, now)?.filter(|left| *left < amount) else {
+            return Ok(());
+        };
+        let message = format!(
+            "the token's limit leaves {left}, less than the {amount} to pay or lock: \
+             close one of its channels, or use a token with a higher limit"
+        );
+        let error = Error::new(ErrorKind::SpendingLimit, message);
+        Err(error.with("asset", asset).with("remaining", left).with("amount", amount))
+    }
+
+    pub(crate) fn debit(&mut self, caller: Caller, asset: Address, amount: Amount, now: Millis) {
+        if !amount.is_zero()
+            && let Some(allowance) = self.change_allowance(caller, asset, now)
+        {
+            allowance.spent = allowance.spent.saturating_add(amount);
+        }
+    }
+
+    /// Gives back what was debited for a channel's fees and can no longer be spent on them.
+    pub(crate) fn release_fee(&mut self, loaded: &mut LoadedChannel, now: Millis) {
+        let (Some((token, held)), Channel::Payment(payment)) =
+            (&mut loaded.record.fee_debit, &loaded.record.channel)
+        else {
+            return;
+        };
+        let is_final = loaded.plan.dormant && payment.life().disputed.is_none();
+        let due = if is_final { payment.fee() } else { payment.most_fee() };
+        if due < *held
+            && let Some(allowance) =
+                self.change_allowance(Some(*token), loaded.record.channel.asset(), now)
+        {
+            allowance.spent = allowance.spent.saturating_sub(held.saturating_sub(due));
+            *held = due;
+        }
+    }
+
+    fn change_allowance(
+        &mut self,
+        caller: Caller,
+        asset: Address,
+        now: Millis,
+    ) -> Option<&mut Allowance> {
+        let row = *self.rows.get(&caller?)?;
+        let token = &mut self.records.get_mut(&row)?.token;
+        let allowance = token.limits.as_mut()?.iter_mut().find(|limit| limit.asset == asset)?;
+        token.updated_at = Timestamp(now);
+        self.unsaved.insert(row);
+        Some(allowance)
+    }
+
+    pub(crate) fn flush(&mut self, batch: &mut Batch) {
+        if !self.unsaved.is_empty() && !std::mem::replace(&mut self.has_had_any, true) {
+            batch.put(Table::Accounts, HAS_HAD_ANY, &true);
+        }
+        while let Some(row) = self.unsaved.pop_first() {
+            match self.records.get(&row) {
+                Some(record) => batch.put(Table::Token, row, record),
+                None => batch.delete(Table::Token, row),
+            }
+        }
+    }
+
+    /// Every token's grant, if one has come or gone since the last time.
+    pub(crate) fn new_grants(&mut self) -> Option<Grants> {
+        let grant = |Record { hash, token }: &Record| {
+            (*hash, Grant { scopes: token.scopes.clone(), expires_at: token.expires_at })
+        };
+        let are_new = std::mem::take(&mut self.are_grants_new);
+        let has_had_any = self.has_had_any;
+        are_new.then(|| Grants { all: self.records.values().map(grant).collect(), has_had_any })
+    }
+}

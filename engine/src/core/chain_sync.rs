@@ -1,0 +1,151 @@
+//! Owns the chain cursor and the time of the last reading. It passes the chain client's reports to
+//! the channels, and marks the node as blind, so that it takes on no new risk, when the last
+//! reading is too old.
+
+use bytes::Bytes;
+use nitro_protocols::{ChannelId, Context};
+use nitro_store::{Batch, Store, StoreError, Table};
+
+use crate::{
+    Millis,
+    chain::{ChainEvent, ChainUpdate},
+    core::{channels::Channels, storage::Storage, transport::Transport},
+};
+
+const CURSOR: u64 = 0;
+const JOURNAL: u64 = 1;
+
+/// An idle node saves its cursor only every so many blocks, to avoid a disk sync for each.
+const CURSOR_SLACK: u64 = 64;
+
+pub(crate) struct ChainSync {
+    /// When the chain was last read, unless the provider has been lost since.
+    as_of: Option<Millis>,
+    cursor: Option<u64>,
+    saved_cursor: Option<u64>,
+    blind_after: Millis,
+}
+
+impl ChainSync {
+    pub(crate) fn restore(store: &dyn Store, blind_after: Millis) -> Result<Self, StoreError> {
+        let cursor = store.load(Table::Chain, CURSOR)?;
+        Ok(Self { as_of: None, cursor, saved_cursor: cursor, blind_after })
+    }
+
+    /// The cursor goes into the same batch as whatever the blocks before it changed.
+    pub(crate) fn flush(&mut self, batch: &mut Batch) {
+        let Some(cursor) = self.cursor.filter(|_| self.cursor != self.saved_cursor) else { return };
+        let is_far = self.saved_cursor.is_none_or(|saved| saved.abs_diff(cursor) >= CURSOR_SLACK);
+        if is_far || !batch.is_empty() {
+            batch.put(Table::Chain, CURSOR, &cursor);
+            self.saved_cursor = self.cursor;
+        }
+    }
+
+    pub(crate) fn chain_progress(
+        &self,
+        storage: &Storage,
+    ) -> Result<(Option<u64>, Bytes), StoreError> {
+        let journal = storage.store.load(Table::Chain, JOURNAL)?.unwrap_or_default();
+        Ok((self.saved_cursor, journal))
+    }
+
+    /// For an update, gives the time of its reading, to pass to [`Self::mark_read`].
+    pub(crate) fn handle(
+        &mut self,
+        ctx: &mut Context,
+        storage: &Storage,
+        transport: &Transport,
+        channels: &mut Channels,
+        event: ChainEvent,
+    ) -> Result<Option<Millis>, StoreError> {
+        match event {
+            ChainEvent::Update(update) => {
+                return self.chain_update(ctx, storage, transport, channels, update).map(Some);
+            }
+            ChainEvent::Scanned { cursor } => self.cursor = Some(cursor),
+            ChainEvent::Lost => {
+                self.as_of = None;
+                self.update_blindness(ctx, channels);
+            }
+            ChainEvent::Recalled { channel } => {
+                if let Some(ledger) = channels.as_ledger_mut(channel) {
+                    ledger.note_recall();
+                    channels.schedule(channel);
+                }
+            }
+            ChainEvent::CallFailed { channel, call, reverted, reason } => {
+                call_failed(channels, channel, call, reverted, reason);
+            }
+        }
+        Ok(None)
+    }
+
+    fn chain_update(
+        &mut self,
+        ctx: &mut Context,
+        storage: &Storage,
+        transport: &Transport,
+        channels: &mut Channels,
+        update: ChainUpdate,
+    ) -> Result<Millis, StoreError> {
+        self.cursor = Some(update.cursor);
+        let time_has_passed = ctx.times.replace(update.times) != Some(update.times);
+        for report in &update.reports {
+            channels.wake(storage, report.channel)?;
+            channels.change(report.channel, transport, |loaded, others| {
+                loaded.record.channel.observe(ctx, others, report);
+            });
+        }
+        if time_has_passed {
+            channels.schedule_on_chain();
+        }
+        Ok(update.as_of)
+    }
+
+    pub(crate) fn mark_read(&mut self, ctx: &mut Context, channels: &mut Channels, as_of: Millis) {
+        self.as_of = Some(as_of);
+        self.update_blindness(ctx, channels);
+    }
+
+    pub(crate) fn blind_at(&self) -> Option<Millis> {
+        self.as_of.map(|as_of| as_of.saturating_add(self.blind_after))
+    }
+
+    pub(crate) fn update_blindness(&self, ctx: &mut Context, channels: &mut Channels) {
+        let blind = self.blind_at().is_none_or(|at| ctx.now >= at);
+        if blind == ctx.blind {
+            return;
+        }
+        ctx.blind = blind;
+        if blind {
+            tracing::warn!("the chain has not been read lately; taking on no new risk");
+        } else {
+            tracing::info!("caught up with the chain");
+            ctx.awake_since = ctx.now;
+        }
+        // Parked messages are retried before the crank: a payee must count a voucher before it
+        // signs a final state.
+        for id in channels.ids().collect::<Vec<_>>() {
+            channels.note_change(id);
+            channels.schedule(id);
+        }
+    }
+}
+
+pub(crate) fn save_journal(storage: &mut Storage, journal: &Bytes) {
+    storage.batch.put(Table::Chain, JOURNAL, journal);
+}
+
+fn call_failed(channels: &mut Channels, id: ChannelId, call: &str, reverted: bool, reason: String) {
+    let Some(loaded) = channels.get_mut(id) else { return };
+    if loaded.wanted.as_ref().is_none_or(|(wanted, _)| wanted.name() != call) {
+        return;
+    }
+    tracing::warn!(channel = %id, call, ?reason, "a transaction cannot be sent");
+    loaded.call_failure = Some(reason);
+    if let Some(ledger) = loaded.record.channel.as_ledger_mut().filter(|_| reverted) {
+        ledger.note_revert(call);
+        channels.schedule(id);
+    }
+}

@@ -1,0 +1,113 @@
+//! Which channels need attention in this step, and the crank of one channel.
+
+use std::collections::BTreeSet;
+
+use nitro_protocols::{ChannelId, Context};
+use nitro_store::StoreError;
+
+use super::Channels;
+use crate::{
+    Millis,
+    core::{storage::Storage, transport::Transport},
+};
+
+#[derive(Default)]
+pub(super) struct Agenda {
+    /// Channels whose parked messages and waiting calls get another try.
+    changed: BTreeSet<ChannelId>,
+    /// Channels to crank, each marked as a ledger or not. Ledgers sort last, so that one update
+    /// takes in all that their payment channels ask for.
+    due: BTreeSet<(bool, ChannelId)>,
+    timers: BTreeSet<(Millis, ChannelId)>,
+    /// Channels that block time can change.
+    on_chain: BTreeSet<ChannelId>,
+}
+
+/// What a channel needs next.
+pub(crate) enum Task {
+    /// It has changed: offer its parked messages and waiting calls again.
+    Retry(ChannelId),
+    Crank(ChannelId),
+    /// Its timer has run out.
+    Wake(ChannelId),
+}
+
+impl Agenda {
+    pub(super) fn forget(&mut self, id: ChannelId, wake_at: Option<Millis>) {
+        self.on_chain.remove(&id);
+        if let Some(at) = wake_at {
+            self.timers.remove(&(at, id));
+        }
+    }
+
+    fn pop_timer(&mut self, now: Millis) -> Option<ChannelId> {
+        self.timers.first().filter(|(at, _)| *at <= now)?;
+        self.timers.pop_first().map(|(_, id)| id)
+    }
+}
+
+impl Channels {
+    /// Has a channel in memory cranked, and saved if it changed, before this step ends.
+    pub(crate) fn schedule(&mut self, id: ChannelId) {
+        if let Some(loaded) = self.get(id) {
+            self.agenda.due.insert((loaded.channel().as_ledger().is_some(), id));
+        }
+    }
+
+    pub(crate) fn wake(&mut self, storage: &Storage, id: ChannelId) -> Result<(), StoreError> {
+        self.load(storage, id)?;
+        self.schedule(id);
+        Ok(())
+    }
+
+    /// Has the channel's parked messages and waiting calls tried again.
+    pub(crate) fn note_change(&mut self, id: ChannelId) {
+        self.agenda.changed.insert(id);
+    }
+
+    /// Schedules the channels that block time can change.
+    pub(crate) fn schedule_on_chain(&mut self) {
+        self.agenda.on_chain.clone().into_iter().for_each(|id| self.schedule(id));
+    }
+
+    pub(crate) fn next_task(&mut self, now: Millis) -> Option<Task> {
+        (self.agenda.changed.pop_first().map(Task::Retry))
+            .or_else(|| self.agenda.due.pop_first().map(|(_, id)| Task::Crank(id)))
+            .or_else(|| self.agenda.pop_timer(now).map(Task::Wake))
+    }
+
+    pub(crate) fn deadline(&self, now: Millis) -> Option<Millis> {
+        let Agenda { due, timers, .. } = &self.agenda;
+        if due.is_empty() { timers.first().map(|(at, _)| *at) } else { Some(now) }
+    }
+
+    /// Takes every step that a channel can take now. Call it through `Policy::crank`, which
+    /// first holds a ledger to the deposit limit.
+    pub(crate) fn advance(
+        &mut self,
+        ctx: &mut Context,
+        storage: &mut Storage,
+        transport: &Transport,
+        id: ChannelId,
+    ) {
+        let timers = self.change(id, transport, |loaded, others| {
+            let (phase, old_wake_at) = (loaded.phase(), loaded.plan.wake_at);
+            loaded.plan = loaded.record.channel.crank(ctx, others);
+            // The confirmed block's time is zero until that block has been read.
+            let times = ctx.times.filter(|times| times.confirmed != 0);
+            loaded.confirmation_lag = times.map_or(0, |it| it.latest.saturating_sub(it.confirmed));
+            loaded.publish(ctx.now, &mut storage.log);
+            if loaded.phase() != phase {
+                ctx.wake(id);
+            }
+            (old_wake_at, loaded.plan.wake_at, loaded.channel().is_on_chain())
+        });
+        if let Some((old_wake_at, wake_at, is_on_chain)) = timers {
+            self.agenda.forget(id, old_wake_at);
+            self.agenda.timers.extend(wake_at.map(|at| (at, id)));
+            self.agenda.on_chain.extend(is_on_chain.then_some(id));
+        }
+        self.note_change(id);
+        self.touched.insert(id);
+    }
+}

@@ -1,0 +1,88 @@
+//! One short row for every channel that this node has ever accepted, in order of creation.
+
+use std::collections::HashMap;
+
+use nitro_protocols::ChannelId;
+use nitro_store::{Batch, Store, StoreError, Table};
+use serde::{Deserialize, Serialize};
+
+use crate::api::{ChannelStatus, ObjectiveStatus};
+
+/// Enough to filter a list by, without reading the channel.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Row {
+    pub(crate) id: ChannelId,
+    pub(crate) is_ledger: bool,
+    pub(crate) status: ChannelStatus,
+    pub(crate) fund: ObjectiveStatus,
+    pub(crate) defund: Option<ObjectiveStatus>,
+    /// The channel has nothing left to do, so it is not kept in memory.
+    pub(crate) dormant: bool,
+    #[serde(default, skip_serializing_if = "Kept::is_all")]
+    pub(crate) kept: Kept,
+}
+
+/// What retention has left of a channel.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Kept {
+    #[default]
+    All,
+    /// Callers no longer see it, but the chain or a peer may need its record.
+    Record,
+    Id,
+}
+
+impl Kept {
+    pub(crate) fn is_all(&self) -> bool {
+        *self == Self::All
+    }
+}
+
+/// A channel's position in the directory is also the key of its record. No id is ever forgotten,
+/// since old signatures would hold for a new channel with the same id.
+pub(crate) struct Directory {
+    rows: Vec<Row>,
+    ordinals: HashMap<ChannelId, usize>,
+}
+
+impl Directory {
+    pub(crate) fn restore(store: &dyn Store) -> Result<Self, StoreError> {
+        let (mut rows, mut is_whole) = (Vec::new(), true);
+        store.for_each(Table::Index, |key, row: Row| {
+            is_whole &= key == rows.len() as u64;
+            rows.push(row);
+        })?;
+        let ordinals: HashMap<_, _> = rows.iter().map(|row| row.id).zip(0..).collect();
+        if !is_whole || ordinals.len() != rows.len() {
+            return Err(StoreError::Damaged("the index of channels has a gap or a repeat".into()));
+        }
+        Ok(Self { rows, ordinals })
+    }
+
+    pub(crate) fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    pub(crate) fn ordinal(&self, id: ChannelId) -> Option<usize> {
+        self.ordinals.get(&id).copied()
+    }
+
+    pub(crate) fn kept(&self, id: ChannelId) -> Option<Kept> {
+        Some(self.rows[self.ordinal(id)?].kept)
+    }
+
+    /// A pruned channel is listed again only if it has something to do.
+    pub(crate) fn put(&mut self, mut row: Row, batch: &mut Batch) -> usize {
+        if row.dormant {
+            row.kept = row.kept.max(self.kept(row.id).unwrap_or_default());
+        }
+        let ordinal = *self.ordinals.entry(row.id).or_insert(self.rows.len());
+        match self.rows.get_mut(ordinal) {
+            Some(old) if *old == row => return ordinal,
+            Some(old) => *old = row,
+            None => self.rows.push(row),
+        }
+        batch.put(Table::Index, ordinal as u64, &row);
+        ordinal
+    }
+}

@@ -1,0 +1,269 @@
+//! Owns every channel: its row in the directory, its record, and when it is cranked and saved.
+//!
+//! It changes the protocols' context, writes records and events, and tells the transport which
+//! peers to keep in reach. It answers no call and sets no policy.
+
+mod accounts;
+mod agenda;
+mod attempts;
+mod directory;
+mod figures;
+mod loading;
+mod record;
+mod usage;
+mod verdicts;
+mod views;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use nitro_protocols::{
+    Address, Channel, ChannelId, Context, Ledger, Message, Payment, Phase, Receipt,
+};
+use nitro_store::{Store, StoreError};
+
+use self::{accounts::Earnings, agenda::Agenda, directory::Directory};
+pub(crate) use self::{
+    agenda::Task,
+    directory::Kept,
+    record::LoadedChannel,
+    usage::{Usage, Use},
+};
+use crate::{
+    api::{Error, ErrorKind},
+    chain::ChainCommand,
+    core::{
+        reply::{Fault, unknown_channel, wrong_kind},
+        storage::Storage,
+        transport::Transport,
+    },
+};
+
+pub(crate) struct Channels {
+    me: Address,
+    directory: Directory,
+    /// The channels in memory: those that are under way, and any that this step has read back.
+    loaded: HashMap<ChannelId, Box<LoadedChannel>>,
+    ledgers: BTreeMap<Address, BTreeSet<ChannelId>>,
+    /// How many channels are not open yet, by the peer that proposed them.
+    opening: BTreeMap<Address, usize>,
+    opening_ledgers: usize,
+    agenda: Agenda,
+    earnings: Earnings,
+    /// The channels to save at this step's commit.
+    touched: BTreeSet<ChannelId>,
+    chain_commands: Vec<ChainCommand>,
+    /// Whether this node bought or sold requests in store format 2, for migrating its records.
+    has_format_2_charges: bool,
+}
+
+impl Channels {
+    pub(crate) fn restore(
+        store: &dyn Store,
+        me: Address,
+        has_format_2_charges: bool,
+    ) -> Result<Self, StoreError> {
+        let (directory, earnings) = (Directory::restore(store)?, Earnings::restore(store)?);
+        let (loaded, ledgers, opening, agenda, touched) = Default::default();
+        Ok(Self {
+            me,
+            directory,
+            loaded,
+            ledgers,
+            opening,
+            opening_ledgers: 0,
+            agenda,
+            earnings,
+            touched,
+            chain_commands: Vec::new(),
+            has_format_2_charges,
+        })
+    }
+
+    pub(crate) fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
+    pub(crate) fn payment_mut(&mut self, id: ChannelId) -> Result<&mut Payment, Error> {
+        let payment = self.get_mut(id).and_then(|loaded| loaded.record.channel.as_payment_mut());
+        payment.ok_or_else(|| unknown_channel(id))
+    }
+
+    pub(crate) fn get(&self, id: ChannelId) -> Option<&LoadedChannel> {
+        self.loaded.get(&id).map(Box::as_ref)
+    }
+
+    pub(crate) fn get_mut(&mut self, id: ChannelId) -> Option<&mut LoadedChannel> {
+        self.loaded.get_mut(&id).map(Box::as_mut)
+    }
+
+    pub(crate) fn as_ledger(&self, id: ChannelId) -> Option<&Ledger> {
+        self.get(id)?.channel().as_ledger()
+    }
+
+    pub(crate) fn as_payment(&self, id: ChannelId) -> Option<&Payment> {
+        self.get(id)?.channel().as_payment()
+    }
+
+    pub(crate) fn as_ledger_mut(&mut self, id: ChannelId) -> Option<&mut Ledger> {
+        self.get_mut(id)?.record.channel.as_ledger_mut()
+    }
+
+    /// In no order.
+    pub(crate) fn ids(&self) -> impl Iterator<Item = ChannelId> {
+        self.loaded.keys().copied()
+    }
+
+    fn insert(&mut self, loaded: LoadedChannel) {
+        let channel = loaded.channel();
+        if let Channel::Ledger(ledger) = channel {
+            self.ledgers.entry(ledger.counterparty()).or_default().insert(ledger.id());
+        }
+        if let Some(peer) = channel.proposer().filter(|_| loaded.phase() == Phase::Proposed) {
+            *self.opening.entry(peer).or_default() += 1;
+            self.opening_ledgers += usize::from(channel.as_ledger().is_some());
+        }
+        self.loaded.insert(channel.id(), Box::new(loaded));
+    }
+
+    fn remove(&mut self, id: ChannelId) {
+        if let Some(loaded) = self.loaded.remove(&id)
+            && let Channel::Ledger(ledger) = loaded.channel()
+            && let Some(ledgers) = self.ledgers.get_mut(&ledger.counterparty())
+            && ledgers.remove(&id)
+            && ledgers.is_empty()
+        {
+            self.ledgers.remove(&ledger.counterparty());
+        }
+    }
+
+    /// Lets `change` alter one channel with all the others at hand.
+    pub(crate) fn change<T>(
+        &mut self,
+        id: ChannelId,
+        transport: &Transport,
+        change: impl FnOnce(&mut LoadedChannel, &mut dyn nitro_protocols::Channels) -> T,
+    ) -> Option<T> {
+        let mut loaded = self.loaded.remove(&id)?;
+        let was_proposed = loaded.phase() == Phase::Proposed;
+        let result = change(&mut loaded, &mut self.all(transport));
+        if was_proposed && loaded.phase() != Phase::Proposed {
+            self.stop_counting(loaded.channel());
+        }
+        self.loaded.insert(id, loaded);
+        Some(result)
+    }
+
+    fn stop_counting(&mut self, channel: &Channel) {
+        let Some(peer) = channel.proposer() else { return };
+        self.opening_ledgers -= usize::from(channel.as_ledger().is_some());
+        if let Some(count) = self.opening.remove(&peer).filter(|count| *count > 1) {
+            self.opening.insert(peer, count - 1);
+        }
+    }
+
+    pub(crate) fn all<'a>(
+        &'a mut self,
+        transport: &'a Transport,
+    ) -> impl nitro_protocols::Channels + 'a {
+        All { loaded: &mut self.loaded, transport }
+    }
+
+    /// The peers with which we have a ledger in memory.
+    pub(crate) fn neighbours(&self) -> impl Iterator<Item = Address> {
+        self.ledgers.keys().copied()
+    }
+
+    /// The ledgers with `peer` that have not ended.
+    pub(crate) fn ledgers_with(&self, peer: Address) -> impl Iterator<Item = &Ledger> {
+        let ids = self.ledgers.get(&peer).into_iter().flatten();
+        let ledgers = ids.filter_map(|id| self.as_ledger(*id));
+        ledgers.filter(|ledger| !ledger.life().phase.has_ended())
+    }
+
+    pub(crate) fn is_neighbour(&self, peer: Address) -> bool {
+        self.ledgers_with(peer).any(|ledger| ledger.life().has_opened())
+    }
+
+    pub(crate) fn opening_from(&self, peer: Address) -> usize {
+        self.opening.get(&peer).copied().unwrap_or_default()
+    }
+
+    /// The ledgers that peers have proposed and that are not open yet.
+    pub(crate) fn opening_ledgers(&self) -> usize {
+        self.opening_ledgers
+    }
+
+    /// A payment channel that is in memory.
+    pub(crate) fn payment(&self, id: ChannelId) -> Result<&Payment, Error> {
+        self.as_payment(id).ok_or_else(|| unknown_channel(id))
+    }
+
+    /// Loads a channel that a call names, if it is of the kind that the call is for.
+    pub(crate) fn require(
+        &mut self,
+        storage: &Storage,
+        id: ChannelId,
+        is_ledger: bool,
+    ) -> Result<&LoadedChannel, Fault> {
+        self.load(storage, id)?;
+        let loaded = self.get(id).ok_or_else(|| unknown_channel(id))?;
+        if loaded.channel().as_ledger().is_some() != is_ledger {
+            return Err(wrong_kind(id, !is_ledger).into());
+        }
+        Ok(loaded)
+    }
+
+    /// Gives a message to its channel, which is in memory.
+    pub(crate) fn receive(
+        &mut self,
+        ctx: &mut Context,
+        transport: &Transport,
+        from: Address,
+        id: ChannelId,
+        message: &Message,
+    ) -> Receipt {
+        let receipt = self.change(id, transport, |loaded, others| {
+            loaded.record.channel.receive(ctx, others, from, message)
+        });
+        receipt.unwrap_or(Receipt::Early(id))
+    }
+
+    pub(crate) fn funded_by<'a>(
+        &'a self,
+        ledger: &'a Ledger,
+    ) -> impl Iterator<Item = (&'a Channel, &'a Payment)> {
+        let channels = ledger.targets().filter_map(|id| Some(self.get(id)?.channel()));
+        channels.filter_map(|channel| Some((channel, channel.as_payment()?)))
+    }
+
+    /// Refuses what a stale channel cannot do.
+    pub(crate) fn check_fresh(&self, id: ChannelId) -> Result<(), Error> {
+        let Some(loaded) = self.get(id).filter(|loaded| loaded.channel().life().is_stale()) else {
+            return Ok(());
+        };
+        let message = format!(
+            "channel {id} was restored from a backup or an old copy of the store, and can only \
+             be closed: open a new one"
+        );
+        Err(Error::new(ErrorKind::WrongStatus, message).with("status", loaded.status()))
+    }
+}
+
+struct All<'a> {
+    loaded: &'a mut HashMap<ChannelId, Box<LoadedChannel>>,
+    transport: &'a Transport,
+}
+
+impl nitro_protocols::Channels for All<'_> {
+    fn get(&self, id: ChannelId) -> Option<&Channel> {
+        self.loaded.get(&id).map(|loaded| loaded.channel())
+    }
+
+    fn get_mut(&mut self, id: ChannelId) -> Option<&mut Channel> {
+        self.loaded.get_mut(&id).map(|loaded| &mut loaded.record.channel)
+    }
+
+    fn is_connected(&self, peer: Address) -> bool {
+        self.transport.is_connected(peer)
+    }
+}

@@ -1,0 +1,48 @@
+//! Asking what a payment channel would cost.
+
+use nitro_protocols::Amount;
+
+use super::Lifecycle;
+use crate::{
+    api::{CreatePaymentChannel, Quote, QuoteChannel},
+    core::{
+        policy::Refusal,
+        reply::{Fault, RouteNeeded},
+    },
+};
+
+impl QuoteChannel {
+    /// The call whose price is being asked, with no limit on its fee.
+    pub(crate) fn opening(&self) -> CreatePaymentChannel {
+        CreatePaymentChannel {
+            intermediaries: self.intermediaries.clone(),
+            asset: self.asset,
+            challenge_duration: self.challenge_duration,
+            ..CreatePaymentChannel::new(self.payee, self.amount).max_fee(Amount::MAX)
+        }
+    }
+}
+
+impl Lifecycle<'_> {
+    /// Answers at once only if no hub has to be asked.
+    pub(crate) fn quote(&mut self, params: &QuoteChannel) -> Result<Quote, Fault> {
+        let hubs = params.intermediaries.as_deref().unwrap_or_default();
+        let offer = self.offer_along(&params.opening(), hubs)?;
+        let (next, me) = (hubs.first().copied().unwrap_or(params.payee), self.ctx.me());
+        let first_hop =
+            self.policy.best_ledger(self.channels, next, None, me, offer.asset(), offer.amount());
+        let has_fees = self.transport.is_native();
+        let direct = match first_hop {
+            Ok(_) if hubs.is_empty() || !has_fees => {
+                let fees = vec![Amount::ZERO; hubs.len()];
+                return Ok(Quote { fee: Amount::ZERO, intermediaries: hubs.to_vec(), fees });
+            }
+            Ok(_) => None,
+            Err(Refusal { error, .. }) if params.intermediaries.is_some() || !has_fees => {
+                return Err(error.into());
+            }
+            Err(Refusal { error, .. }) => Some(error),
+        };
+        Err(Fault::Unrouted(Box::new(RouteNeeded { direct, ..RouteNeeded::default() })))
+    }
+}

@@ -1,0 +1,136 @@
+//! Sends, takes and lists payments that say what they are for.
+
+use std::sync::Arc;
+
+use nitro_protocols::{Address, Amount, ChannelId, Message, Receipt};
+use nitro_store::StoreError;
+
+use super::{PaymentRecords, Payments};
+use crate::{
+    api::{Error, ErrorKind, Event, EventData, Page, Payment, Timestamp},
+    core::storage::Storage,
+};
+
+const MAX_REFERENCE_BYTES: usize = 256;
+/// The most payments from the past that a subscriber to their reference is told of.
+const PAST_PAYMENTS: usize = 1000;
+
+pub(crate) fn check_reference(reference: &str) -> Result<(), Error> {
+    match reference.len() {
+        1..=MAX_REFERENCE_BYTES => Ok(()),
+        bytes => Err(Error::invalid(format!(
+            "a reference has 1 to {MAX_REFERENCE_BYTES} bytes, not {bytes}"
+        ))),
+    }
+}
+
+impl Payments<'_> {
+    /// As the payer, sends the payment that has just brought the channel to `total`.
+    pub(super) fn send_reference(
+        &mut self,
+        id: ChannelId,
+        payee: Address,
+        (amount, total): (Amount, Amount),
+        reference: &str,
+    ) {
+        let Some(loaded) = self.channels.get_mut(id) else { return };
+        let Some(payment) = loaded.channel().as_payment() else { return };
+        let voucher = payment.voucher_for(total, &self.ctx.signer);
+        loaded.unconfirmed.insert(total, None);
+        let message = Message::Referenced { voucher, amount, reference: reference.into() };
+        self.ctx.outbox.push((payee, message));
+    }
+
+    /// As the payee, records the reference of a message whose voucher the channel has taken.
+    pub(crate) fn take_reference(&mut self, message: &Message) -> Result<Receipt, StoreError> {
+        let Message::Referenced { voucher, amount, reference } = message else {
+            return Ok(Receipt::Taken);
+        };
+        let (channel_id, total, amount) = (voucher.channel, voucher.total, *amount);
+        if self.records.references.has(&*self.storage.store, channel_id, total)? {
+            return Ok(Receipt::Taken);
+        }
+        // The voucher counts even if its reference does not.
+        self.channels.schedule(channel_id);
+        if let Err(error) =
+            check_reference(reference).and_then(|()| self.channels.check_fresh(channel_id))
+        {
+            return Ok(Receipt::Refused(error.message));
+        }
+        let channel = self.channels.get_mut(channel_id).map(|loaded| &mut loaded.record.channel);
+        let Some((asset, channel)) =
+            channel.and_then(|it| Some((it.asset(), it.as_payment_mut()?)))
+        else {
+            return Ok(Receipt::Early(channel_id));
+        };
+        if let Err(left) = channel.claim_for_reference(amount) {
+            let reason = format!("the {left} that no reference has claimed is less than {amount}");
+            return Ok(Receipt::Refused(reason));
+        }
+        let payment = Payment {
+            reference: reference.clone(),
+            channel_id,
+            payer: channel.payer(),
+            asset,
+            amount,
+            total,
+            created_at: Timestamp(self.ctx.now),
+            seq: Some(self.storage.log.next_seq()),
+        };
+        self.storage.log.push(EventData::Payment(payment.clone()));
+        self.records.references.add(payment);
+        Ok(Receipt::Taken)
+    }
+}
+
+impl PaymentRecords {
+    /// Up to `limit` of the committed payments with this reference, from row `first` on.
+    pub(crate) fn payments(
+        &self,
+        storage: &Storage,
+        reference: &str,
+        first: u64,
+        limit: usize,
+    ) -> Result<Page<Payment>, StoreError> {
+        let (items, last) = self.references.page(&*storage.store, reference, first, limit)?;
+        Ok(Page { items, next: last.map(|row| row.to_string()), seq: storage.log.committed() })
+    }
+
+    /// The events of a reference's payments so far, for a new subscriber.
+    pub(crate) fn past_payments(
+        &self,
+        storage: &Storage,
+        reference: &str,
+    ) -> Result<Result<Vec<Arc<Event>>, Error>, StoreError> {
+        let (found, more) = self.references.page(&*storage.store, reference, 0, PAST_PAYMENTS)?;
+        if more.is_some() {
+            let message = "too many payments have this reference: list them, \
+                           then subscribe after the list's seq";
+            return Ok(Err(Error::new(ErrorKind::Busy, message).with("limit", PAST_PAYMENTS)));
+        }
+        // A payment from store format 2 has no seq. Whoever is cut off among those must not resume
+        // beyond the rest.
+        let count = found.len();
+        let events = found.into_iter().zip(1..).map(|(found, place)| {
+            let seq = found.seq.unwrap_or(if place == count { storage.log.committed() } else { 0 });
+            Arc::new(Event::new(seq, EventData::Payment(found)))
+        });
+        Ok(Ok(events.collect()))
+    }
+
+    /// The events of a reference's payments after `seq`, which outlast those of the log. None if
+    /// any may be missing.
+    pub(crate) fn payments_after(
+        &self,
+        storage: &Storage,
+        reference: &str,
+        seq: u64,
+    ) -> Result<Option<Vec<Arc<Event>>>, StoreError> {
+        let (found, more) = self.references.page(&*storage.store, reference, 0, PAST_PAYMENTS)?;
+        if more.is_some() || !self.references.reaches_back_to(&*storage.store, seq)? {
+            return Ok(None);
+        }
+        let later = found.into_iter().filter(|found| found.seq.is_none_or(|own| own > seq));
+        Ok(later.map(|it| Some(Event::new(it.seq?, EventData::Payment(it)).into())).collect())
+    }
+}

@@ -1,0 +1,174 @@
+//! Chooses the ledgers that fund a payment channel, or says why none can.
+
+use nitro_protocols::{Address, Amount, Channel, ChannelId, Context, Ledger, Offer, Unfit};
+
+use super::Policy;
+use crate::{
+    api::{Error, ErrorKind},
+    core::{channels::Channels, transport::Transport},
+};
+
+/// Why a channel is not taken on.
+pub(crate) struct Refusal {
+    pub(crate) error: Error,
+    /// A ledger that is about to change, and may then have room.
+    pub(crate) retry_on: Option<ChannelId>,
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self { error, retry_on: None }
+    }
+}
+
+impl From<String> for Refusal {
+    fn from(reason: String) -> Self {
+        Error::invalid(reason).into()
+    }
+}
+
+pub(crate) fn unfit_error(
+    unfit: Option<Unfit>,
+    peer: Address,
+    asset: Address,
+    amount: Amount,
+) -> Error {
+    let no_ledger = |why: &str| {
+        let what = if asset == Address::ZERO { String::new() } else { format!(" in {asset}") };
+        Error::new(ErrorKind::NoLedger, format!("there is no open ledger with {peer}{what}{why}"))
+    };
+    let error = match unfit {
+        None => no_ledger(""),
+        Some(Unfit::Closing) => no_ledger(": it is closing or in dispute"),
+        Some(Unfit::Stale) => no_ledger(
+            ": it was restored from a backup or an old copy of the store, and can only be closed",
+        ),
+        Some(Unfit::Opening) => no_ledger(": it is not funded yet"),
+        Some(Unfit::Short { available }) => {
+            let message = format!(
+                "the ledger with {peer} has insufficient capacity: {available} of the {amount} asked"
+            );
+            Error::new(ErrorKind::InsufficientFunds, message)
+                .with("available", available)
+                .with("amount", amount)
+        }
+        Some(Unfit::Full { limit }) => {
+            let message = format!("the ledger with {peer} holds its limit of {limit} guarantees");
+            Error::new(ErrorKind::Busy, message).with("limit", limit)
+        }
+    };
+    error.with("peer", peer)
+}
+
+impl Policy {
+    /// go-nitro's messages do not say which ledger funds a hop.
+    pub(crate) fn check_only_ledger(
+        &self,
+        channels: &Channels,
+        peer: Address,
+    ) -> Result<(), Error> {
+        match channels.ledgers_with(peer).next() {
+            Some(ledger) if !self.config.network.dialect().is_native() => {
+                let id = ledger.id();
+                let message = format!(
+                    "go-nitro's dialect allows one ledger with a peer, and {id} has not ended"
+                );
+                Err(Error::new(ErrorKind::WrongStatus, message).with("channelId", id))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Reserves the channel's amount in `left`, and in the best ledger to the next participant,
+    /// which must also have room for a fee that is known already.
+    pub(crate) fn fund(
+        &self,
+        ctx: &mut Context,
+        transport: &Transport,
+        channels: &mut Channels,
+        offer: Offer,
+        left: Option<ChannelId>,
+        fee: Amount,
+    ) -> Result<Channel, Refusal> {
+        let right = offer.next().map(|next| {
+            transport.check_backlog(next)?;
+            let cost = offer.amount().saturating_add(fee);
+            self.best_ledger(channels, next, None, ctx.me(), offer.asset(), cost)
+        });
+        let ledgers = [left, right.transpose()?];
+        let payment = offer.reserve(ctx, &mut channels.all(transport), ledgers);
+        Ok(Channel::Payment(Box::new(payment)))
+    }
+
+    /// As a hub, we lock as much in the outgoing ledger as the peer does in the incoming one, so
+    /// `max_locked` limits the channels that one peer may open through us.
+    pub(crate) fn check_locked(
+        &self,
+        channels: &Channels,
+        peer: Address,
+        offer: &Offer,
+    ) -> Result<(), String> {
+        let Some(&limit) = self.config.max_locked.get(&offer.asset()) else { return Ok(()) };
+        let ledgers = channels.ledgers_with(peer).filter(|l| l.asset() == offer.asset());
+        let forwarded = ledgers
+            .flat_map(|ledger| channels.funded_by(ledger))
+            .filter(|(channel, payment)| channel.proposer() == Some(peer) && !payment.is_payee());
+        let left = limit.saturating_sub(Amount::saturating_sum(forwarded.map(|(_, p)| p.amount())));
+        if offer.amount() > left {
+            let amount = offer.amount();
+            return Err(format!(
+                "{amount} is more than the {left} that it still locks for this peer"
+            ));
+        }
+        Ok(())
+    }
+
+    /// The ledger with `peer` in which `funder` has most to spare, or `only` that one. A ledger
+    /// that is about to be updated goes first, so that a burst of channels shares its signatures.
+    pub(crate) fn best_ledger(
+        &self,
+        channels: &Channels,
+        peer: Address,
+        only: Option<ChannelId>,
+        funder: Address,
+        asset: Address,
+        amount: Amount,
+    ) -> Result<ChannelId, Refusal> {
+        let limit = self.config.max_guarantees;
+        let rooms: Vec<(Result<Amount, Unfit>, &Ledger)> = channels
+            .ledgers_with(peer)
+            .filter(|ledger| ledger.asset() == asset && only.is_none_or(|id| id == ledger.id()))
+            .map(|ledger| (ledger.room(funder, amount, limit), ledger))
+            .collect();
+        let fit = rooms.iter().filter_map(|(room, l)| Some((l.is_adding(), room.ok()?, l.id())));
+        if let Some((.., id)) = fit.max() {
+            return Ok(id);
+        }
+        let unfit = || rooms.iter().filter_map(|(room, ledger)| Some((room.err()?, *ledger)));
+        let retry_on = unfit().find(|(why, ledger)| may_soon_fit(channels, ledger, *why, amount));
+        let error = unfit_error(unfit().map(|(why, _)| why).max(), peer, asset, amount);
+        Err(Refusal { error, retry_on: retry_on.map(|(_, ledger)| ledger.id()) })
+    }
+}
+
+/// Whether the ledger is about to open or to free enough. The payer may have seen that happen
+/// on its own hop before we do on ours.
+pub(crate) fn may_soon_fit(
+    channels: &Channels,
+    ledger: &Ledger,
+    unfit: Unfit,
+    amount: Amount,
+) -> bool {
+    let mut ending = channels.funded_by(ledger).filter(|(_, payment)| payment.life().is_ending());
+    match unfit {
+        Unfit::Closing | Unfit::Stale => false,
+        Unfit::Opening => true,
+        Unfit::Full { .. } => ending.next().is_some(),
+        Unfit::Short { available } => {
+            let freed = Amount::saturating_sum(
+                ending.map(|(_, payment)| payment.amount().saturating_add(payment.crossing_fee())),
+            );
+            available.saturating_add(freed) >= amount
+        }
+    }
+}
