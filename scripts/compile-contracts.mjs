@@ -13,7 +13,7 @@ import { fileURLToPath } from 'node:url';
 const SOLC = 'solc@0.8.17';
 const SOLC_SHA512 =
   'Dtidk2XtTTmkB3IKdyeg6wLYopJnBVxdoykN8oP8VY3PQjN16BScYoUJTXFm2OP7P0hXNAqWiJNmmfuELtLf8g==';
-const SOURCES = ['PaymentApp.sol', 'test/Fixtures.sol'];
+const SOURCES = ['ClaimApp.sol', 'PaymentApp.sol', 'test/Fixtures.sol'];
 const SETTINGS = {
   optimizer: { enabled: true, runs: 200 },
   evmVersion: 'london',
@@ -51,7 +51,7 @@ function compile() {
   const files = new Map();
   for (const [name, { evm }] of Object.values(output.contracts).flatMap(Object.entries)) {
     if (evm.bytecode.object) files.set(`${name}.hex`, evm.bytecode.object);
-    if (name === 'PaymentApp') files.set(`${name}.runtime.hex`, evm.deployedBytecode.object);
+    if (name.endsWith('App')) files.set(`${name}.runtime.hex`, evm.deployedBytecode.object);
   }
   return files;
 }

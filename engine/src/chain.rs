@@ -11,7 +11,8 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use nitro_protocols::{
     Address, Amount, ChannelId,
-    adjudicator::{BlockTimes, Call, Report, Status},
+    adjudicator::{BlockTimes, Call, Report, Status, Window},
+    gas::Gas,
 };
 use tokio::sync::{mpsc, oneshot};
 
@@ -47,6 +48,8 @@ pub struct ChainUpdate {
     /// Every channel of ours that may have changed, in its latest or its confirmed reading,
     /// since the last update; and those named by a [`ChainCommand::Read`] whose turn has come.
     pub reports: Vec<Report>,
+    /// As last read, which may be some minutes ago. None until the client has read it.
+    pub gas: Option<Gas>,
 }
 
 /// A channel in the engine's memory. The client reports it when the chain shows anything else.
@@ -57,6 +60,8 @@ pub struct LiveChannel {
     /// As last reported, at the newest block.
     pub holdings: Amount,
     pub status: Status,
+    /// As last reported, at the newest block. None unless its app has a claim window.
+    pub window: Option<Window>,
     /// Its last report differed between the newest block and the confirmed one.
     pub is_unconfirmed: bool,
     /// It waits for the chain: it is unconfirmed, has a status, or is a ledger that is changing.
@@ -74,8 +79,9 @@ pub enum ChainCommand {
     Read { channel: ChannelId, asset: Address },
     /// Land this call, in place of what the channel wanted before. It stays wanted until it is
     /// replaced or dropped, so a client that sees it land waits, and sends it again only if it is
-    /// reorganised away. `deadline` is the block time after which it is too late.
-    Want { channel: ChannelId, call: Box<Call>, deadline: Option<u64> },
+    /// reorganised away. `deadline` is the block time after which it is too late. `worth` is
+    /// what the node has at stake, in wei. Unknown counts as more than any amount.
+    Want { channel: ChannelId, call: Box<Call>, deadline: Option<u64>, worth: Option<Amount> },
     /// The channel wants no call any more.
     Drop { channel: ChannelId },
     /// Say once, when every transaction sent for this channel is confirmed or can no longer land.

@@ -82,8 +82,13 @@ impl Builder {
     /// A node whose key, token and store are in `data_dir`. What is missing there is created.
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
         let zero = Address::ZERO;
-        let unknown =
-            Network { chain_id: 0, adjudicator: zero, consensus_app: zero, payment_app: zero };
+        let unknown = Network {
+            chain_id: 0,
+            adjudicator: zero,
+            consensus_app: zero,
+            payment_app: zero,
+            takes_claims: false,
+        };
         Self {
             data_dir: DataDir::new(data_dir),
             key: None,

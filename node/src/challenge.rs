@@ -80,8 +80,13 @@ mod tests {
         let challenge = Challenge { proposed, min, max };
         challenge.check()?;
         let zero = Address::ZERO;
-        let network =
-            Network { chain_id: 1, adjudicator: zero, consensus_app: zero, payment_app: zero };
+        let network = Network {
+            chain_id: 1,
+            adjudicator: zero,
+            consensus_app: zero,
+            payment_app: zero,
+            takes_claims: false,
+        };
         let mut c = Config::new(network);
         challenge.apply(&mut c);
         let all = [c.min_challenge_duration, c.challenge_duration, c.max_challenge_duration];

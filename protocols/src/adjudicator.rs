@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, Amount, ChannelId, FixedPart, Hash, Outcome, Signature, VariablePart, keccak,
+    Address, Amount, ChannelId, FixedPart, Hash, Outcome, Signature, VariablePart, Voucher, keccak,
 };
 
-/// A call to the adjudicator.
+/// A call to the adjudicator, or to the payment app.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Call {
     Deposit {
@@ -49,6 +49,15 @@ pub enum Call {
         index: u64,
         target: Recorded,
     },
+    /// Begins a payment channel's claim window, raises its total, or both. It goes to `fixed.app`.
+    Claim {
+        fixed: FixedPart,
+        /// Turn 0 or 1, signed by all in their order. A voucher needs turn 1.
+        opening: SignedPart,
+        /// Any participant's signature on the [`begin_hash`](crate::begin_hash).
+        begin: Option<Signature>,
+        voucher: Option<Voucher>,
+    },
 }
 
 impl Call {
@@ -63,6 +72,22 @@ impl Call {
             Self::TransferAll { .. } => "transferAllAssets",
             Self::Transfer { .. } => "transfer",
             Self::Reclaim { .. } => "reclaim",
+            Self::Claim { .. } => "claim",
+        }
+    }
+
+    /// The channel that the call changes, and that its events name.
+    pub fn channel(&self) -> ChannelId {
+        match self {
+            Self::Deposit { channel, .. }
+            | Self::TransferAll { channel, .. }
+            | Self::Transfer { channel, .. }
+            | Self::Reclaim { channel, .. } => *channel,
+            Self::Challenge { fixed, .. }
+            | Self::Checkpoint { fixed, .. }
+            | Self::Conclude { fixed, .. }
+            | Self::ConcludeAndTransferAll { fixed, .. }
+            | Self::Claim { fixed, .. } => fixed.id(),
         }
     }
 }
@@ -110,12 +135,36 @@ impl Status {
     }
 }
 
+/// A payment channel's claim window, as its app keeps it. All zero until it has begun.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Window {
+    /// Block time in seconds. A block with this time takes no claim any more.
+    pub ends_at: u64,
+    /// The highest voucher claimed.
+    pub total: Amount,
+}
+
+impl Window {
+    /// The app begins no window that is longer, nor one of zero seconds.
+    pub const MAX_SECONDS: u64 = u32::MAX as u64;
+
+    pub fn has_begun(&self) -> bool {
+        self.ends_at != 0
+    }
+
+    pub fn has_ended(&self, block_time: u64) -> bool {
+        self.has_begun() && self.ends_at <= block_time
+    }
+}
+
 /// A channel as it stands at one block.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OnChain {
     /// In the channel's asset.
     pub holdings: Amount,
     pub status: Status,
+    #[serde(default)]
+    pub window: Window,
     /// An `AllocationUpdated` lies between the cursor and this block. Only this tells a channel
     /// that was paid out from one that was never touched.
     pub payout_seen: bool,

@@ -13,6 +13,9 @@ pub struct Network {
     pub consensus_app: Address,
     /// Zero in go-nitro's dialect, which has none.
     pub payment_app: Address,
+    /// The payment app is the one with a claim window, not the first one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub takes_claims: bool,
 }
 
 impl Network {

@@ -83,3 +83,15 @@ pub fn challenge_hash(state_hash: Hash) -> Hash {
     out.bytes(tag, b"forceMove");
     out.hash()
 }
+
+/// What a participant signs to let anyone begin a payment channel's claim window.
+pub fn begin_hash(channel: ChannelId) -> Hash {
+    crate::keccak([crate::keccak(b"nitro begin 1").0, channel.0].as_flattened())
+}
+
+/// The app data of a payment channel's turns 0 and 1: the length of its claim window.
+pub fn window_data(seconds: u64) -> Bytes {
+    let mut out = Writer::default();
+    out.number(seconds);
+    Bytes::copy_from_slice(&out.into_bytes())
+}

@@ -15,8 +15,13 @@ fn peak_mib() -> u64 {
 #[test]
 fn memory_does_not_grow_with_what_has_been_written() {
     let (dir, none) = (tempfile::tempdir().unwrap(), Address::ZERO);
-    let network =
-        Network { chain_id: 1, adjudicator: none, consensus_app: none, payment_app: none };
+    let network = Network {
+        chain_id: 1,
+        adjudicator: none,
+        consensus_app: none,
+        payment_app: none,
+        takes_claims: false,
+    };
     let open = || SledStore::open(&dir, Identity { address: none, network }).unwrap();
     let mut store = open();
     // Hashes, so that compression cannot hide them.

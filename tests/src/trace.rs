@@ -102,6 +102,10 @@ pub(crate) fn call(call: &Call) -> String {
         Call::TransferAll { channel, .. } => (*channel, String::new()),
         Call::Transfer { channel, indices, .. } => (*channel, format!("{indices:?}")),
         Call::Reclaim { channel, index, .. } => (*channel, index.to_string()),
+        Call::Claim { fixed, begin, voucher, .. } => {
+            let begins = if begin.is_some() { "begins, " } else { "" };
+            (fixed.id(), format!("{begins}{}", voucher.map(|v| v.total).unwrap_or_default()))
+        }
     };
     format!("{} {} {what}", short(channel), call.name())
 }
@@ -115,7 +119,7 @@ pub(crate) fn command(command: &ChainCommand) -> String {
     }
 }
 
-fn on_chain(OnChain { holdings, status, payout_seen }: &OnChain) -> String {
+fn on_chain(OnChain { holdings, status, payout_seen, .. }: &OnChain) -> String {
     let paid_out = if *payout_seen { ", paid out" } else { "" };
     match status.finalizes_at {
         0 => format!("holds {holdings}, turn {}{paid_out}", status.turn),

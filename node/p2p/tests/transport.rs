@@ -19,6 +19,7 @@ const NETWORK: Network = Network {
     adjudicator: Address([1; 20]),
     consensus_app: Address([2; 20]),
     payment_app: Address([3; 20]),
+    takes_claims: true,
 };
 const ANY_PORT: &str = "/ip4/127.0.0.1/tcp/0";
 

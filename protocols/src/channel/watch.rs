@@ -21,7 +21,12 @@ pub(crate) struct Reading {
 
 impl Reading {
     pub(crate) fn on_chain(&self) -> OnChain {
-        OnChain { holdings: self.holdings, status: self.status, payout_seen: self.payout_seen }
+        OnChain {
+            holdings: self.holdings,
+            status: self.status,
+            payout_seen: self.payout_seen,
+            ..OnChain::default()
+        }
     }
 
     /// The status commits to an outcome, and we do not know which.
@@ -94,7 +99,7 @@ impl Watch {
         known.splice(..0, before.origins.iter().take(MOST_ORIGINS / 2).cloned());
 
         let withdrawn: Vec<Recorded> = known.iter().flat_map(after_withdrawals).collect();
-        let read = |OnChain { holdings, status, payout_seen }| {
+        let read = |OnChain { holdings, status, payout_seen, .. }| {
             let mut known = known.iter().chain(&withdrawn).filter(|_| status.finalizes_at != 0);
             let recorded = known.find(|known| known.fingerprint() == status.fingerprint).cloned();
             Reading { holdings, status, payout_seen, finalized: false, recorded }

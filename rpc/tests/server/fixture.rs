@@ -24,6 +24,7 @@ const NETWORK: Network = Network {
     adjudicator: Address([2; 20]),
     consensus_app: Address([3; 20]),
     payment_app: Address([4; 20]),
+    takes_claims: true,
 };
 
 pub(crate) async fn in_time<T>(future: impl Future<Output = T>) -> T {

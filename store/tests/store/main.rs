@@ -30,6 +30,7 @@ const IDENTITY: Identity = Identity {
         adjudicator: Address([2; 20]),
         consensus_app: Address([3; 20]),
         payment_app: Address([4; 20]),
+        takes_claims: true,
     },
 };
 

@@ -124,7 +124,7 @@ impl World {
         let signer = Signer::from_bytes(&self.rng.random()).unwrap();
         let mut config = Config::new(self.chain.network());
         if !self.dialect.is_native() {
-            config.network.payment_app = Address::ZERO;
+            (config.network.payment_app, config.network.takes_claims) = (Address::ZERO, false);
         }
         config.challenge_duration = Duration::from_millis(CHALLENGE);
         config.min_challenge_duration = config.challenge_duration;

@@ -140,7 +140,8 @@ impl Specimen {
         core.step(self.now, calls.collect())?;
         let later = self.now + 2 * CHALLENGE;
         let times = BlockTimes { latest: later / SECOND, confirmed: later / SECOND };
-        let update = ChainUpdate { as_of: later, cursor: 1000, times, reports: Vec::new() };
+        let update =
+            ChainUpdate { as_of: later, cursor: 1000, times, reports: Vec::new(), gas: None };
         core.step(later, vec![Input::Chain(ChainEvent::Update(update))]).map(drop)
     }
 

@@ -28,7 +28,7 @@ impl Reopened {
         let signer: Signer = read("node.key").parse().unwrap();
         let listed: Value = serde_json::from_str(&read("listed.json")).unwrap();
         let Timestamp(now) = serde_json::from_value(listed["now"].clone()).unwrap();
-        let network = Chain::new(0).network();
+        let network = Chain::new(0).first_network();
         let identity = Identity { address: signer.address(), network };
         let mut store = SledStore::open(dir.join("store"), identity).unwrap();
         let mut batch = Batch::default();

@@ -177,7 +177,9 @@ impl LoadedChannel {
         }
         (self.wanted, self.call_failure) = (wanted, None);
         Some(match self.plan.call.clone() {
-            Some(call) => ChainCommand::Want { channel, call: Box::new(call), deadline },
+            Some(call) => {
+                ChainCommand::Want { channel, call: Box::new(call), deadline, worth: None }
+            }
             None => ChainCommand::Drop { channel },
         })
     }

@@ -118,7 +118,7 @@ pub async fn deploy_capped(
         }
     }
     let [adjudicator, consensus_app, payment_app] = addresses;
-    Ok(Network { chain_id, adjudicator, consensus_app, payment_app })
+    Ok(Network { chain_id, adjudicator, consensus_app, payment_app, takes_claims: false })
 }
 
 async fn rehearse(

@@ -210,7 +210,7 @@ impl Driver<'_> {
         self.commanded_at = Instant::now();
         match command {
             ChainCommand::Read { channel, asset } => self.reader.want_report(channel, asset),
-            ChainCommand::Want { channel, call, deadline } => {
+            ChainCommand::Want { channel, call, deadline, .. } => {
                 self.sender.want(channel, *call, deadline);
             }
             ChainCommand::Drop { channel } => self.sender.drop_want(channel),

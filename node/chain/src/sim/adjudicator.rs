@@ -8,7 +8,7 @@ use nitro_protocols::{
     challenge_hash, keccak,
 };
 
-use super::{Chain, Revert, apps, chain::Purse};
+use super::{Chain, Revert, apps, chain::Purse, claims::Stored};
 use crate::effects::{self, Payout, require};
 
 const MAX_UINT48: u64 = (1 << 48) - 1;
@@ -16,7 +16,7 @@ const MAX_UINT48: u64 = (1 << 48) - 1;
 const MAX_ASSET_TYPE: u8 = 3;
 
 impl Revert {
-    /// The sender has less than it deposits. A real chain refuses that before any contract runs.
+    /// The sender cannot pay the deposit or the gas. No contract runs then.
     pub const NO_FUNDS: Self = Self("insufficient funds");
 }
 
@@ -24,6 +24,7 @@ impl Revert {
 pub(super) struct Changes {
     pub channel: ChannelId,
     pub status: Status,
+    pub claims: Option<Stored>,
     pub funds: BTreeMap<Purse, Amount>,
     pub remainder: Option<Recorded>,
 }
@@ -52,6 +53,9 @@ fn decodes(call: &Call) -> bool {
         Call::Conclude { fixed, candidate } | Call::ConcludeAndTransferAll { fixed, candidate } => {
             (fixed, &[][..], candidate)
         }
+        Call::Claim { fixed, opening, .. } => {
+            return fixed.challenge_duration.max(opening.state.turn) <= MAX_UINT48;
+        }
         Call::TransferAll { from, .. } => return outcome_fits(&from.outcome),
         Call::Deposit { .. } | Call::Transfer { .. } | Call::Reclaim { .. } => return true,
     };
@@ -63,18 +67,10 @@ fn decodes(call: &Call) -> bool {
 impl<'a> Draft<'a> {
     pub(super) fn run(chain: &'a Chain, sender: Address, call: &Call) -> Result<Changes, Revert> {
         require(decodes(call), Revert::NO_REASON.0)?;
-        let channel = match call {
-            Call::Deposit { channel, .. }
-            | Call::TransferAll { channel, .. }
-            | Call::Transfer { channel, .. }
-            | Call::Reclaim { channel, .. } => *channel,
-            Call::Challenge { fixed, .. }
-            | Call::Checkpoint { fixed, .. }
-            | Call::Conclude { fixed, .. }
-            | Call::ConcludeAndTransferAll { fixed, .. } => fixed.id(),
-        };
+        let channel = call.channel();
         let status = chain.status(channel);
-        let changes = Changes { channel, status, funds: BTreeMap::new(), remainder: None };
+        let changes =
+            Changes { channel, status, claims: None, funds: BTreeMap::new(), remainder: None };
         let mut draft = Self { chain, changes };
         match call {
             Call::Deposit { asset, expected_held, amount, .. } => {
@@ -91,6 +87,12 @@ impl<'a> Draft<'a> {
             Call::TransferAll { from, .. } => draft.transfer_all(from),
             Call::Transfer { from, indices, .. } => draft.transfer(from, indices),
             Call::Reclaim { source, index, target, .. } => draft.reclaim(source, *index, target),
+            Call::Claim { fixed, opening, begin, voucher } => {
+                require(chain.is_claim_app(fixed.app), Revert::NO_REASON.0)?;
+                let (stored, now) = (chain.claims.get(&channel, chain.height()), chain.time());
+                let claimed = stored.claim(now, fixed, opening, begin.as_ref(), voucher.as_ref());
+                claimed.map(|stored| draft.changes.claims = Some(stored))
+            }
         }?;
         Ok(draft.changes)
     }
@@ -122,7 +124,7 @@ impl<'a> Draft<'a> {
         } else {
             self.require_newer(state.turn)?;
         }
-        apps::require_support(self.chain.network(), fixed, support)?;
+        apps::require_support(self.chain, fixed, support)?;
         let state_hash = state.hash(self.changes.channel);
         let challenger = apps::recover(challenger, challenge_hash(state_hash))?;
         require(fixed.participants.contains(&challenger), "Challenger is not a participant")?;
@@ -139,7 +141,7 @@ impl<'a> Draft<'a> {
     fn checkpoint(&mut self, fixed: &FixedPart, support: &Support) -> Result<(), Revert> {
         let turn = support.candidate.state.turn;
         self.require_newer(turn)?;
-        apps::require_support(self.chain.network(), fixed, support)?;
+        apps::require_support(self.chain, fixed, support)?;
         // Of a state hash and an outcome hash that are both zero.
         let fingerprint = Address::from_word(keccak(&[0; 64]));
         self.changes.status = Status { turn, finalizes_at: 0, fingerprint };

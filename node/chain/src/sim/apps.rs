@@ -1,11 +1,11 @@
-//! `ConsensusApp` and `PaymentApp`.
+//! Which states each app supports, with the rules of `ConsensusApp` and the first payment app.
 
 use nitro_protocols::{
-    Address, Amount, FixedPart, Hash, Network, Outcome, Signature, VariablePart, Voucher,
+    Address, Amount, FixedPart, Hash, Outcome, Signature, VariablePart, Voucher,
     adjudicator::{SignedPart, Support},
 };
 
-use super::Revert;
+use super::{Chain, Revert};
 use crate::effects::require;
 
 /// A state, and which participants signed it.
@@ -37,28 +37,26 @@ impl<'a> Recovered<'a> {
 }
 
 pub(super) fn require_support(
-    network: Network,
+    chain: &Chain,
     fixed: &FixedPart,
     support: &Support,
 ) -> Result<(), Revert> {
     let proof = support.proof.iter().map(|part| Recovered::new(fixed, part));
     let proof = proof.collect::<Result<Vec<_>, _>>()?;
     let candidate = Recovered::new(fixed, &support.candidate)?;
-    if fixed.app == network.consensus_app {
+    if fixed.app == chain.network().consensus_app {
         require(proof.is_empty(), "|proof|!=0")?;
         require(candidate.is_unanimous(), "!unanimous")
-    } else if fixed.app == network.payment_app {
-        payment_app(fixed, &proof, &candidate)
+    } else if chain.is_claim_app(fixed.app) {
+        chain.claims.get(&fixed.id(), chain.height()).require_settles(chain.time(), candidate.state)
+    } else if fixed.app == chain.first_network().payment_app {
+        first_app(fixed, &proof, &candidate)
     } else {
         Err(Revert::NO_REASON)
     }
 }
 
-fn payment_app(
-    fixed: &FixedPart,
-    proof: &[Recovered],
-    candidate: &Recovered,
-) -> Result<(), Revert> {
+fn first_app(fixed: &FixedPart, proof: &[Recovered], candidate: &Recovered) -> Result<(), Revert> {
     require((2..256).contains(&fixed.participants.len()), "bad participant count")?;
     let Some(funded) = proof.first() else {
         require(candidate.state.turn <= 1, "turn needs a proof")?;

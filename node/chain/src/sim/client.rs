@@ -1,6 +1,9 @@
 //! One node's view of a [`Chain`].
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use nitro_engine::{
     Millis,
@@ -30,6 +33,8 @@ pub struct Client {
 #[derive(Debug, Clone)]
 struct Want {
     call: Call,
+    has_deadline: bool,
+    worth: Amount,
     /// The cursor when it was first wanted. The engine has seen all that lies before.
     since: Option<u64>,
     failure: Option<Revert>,
@@ -53,11 +58,13 @@ impl Client {
             ChainCommand::Read { channel, asset } => {
                 self.due.insert(channel, asset);
             }
-            ChainCommand::Want { channel, call, .. } => {
-                if self.wants.get(&channel).is_none_or(|want| want.call != *call) {
-                    let want = Want { call: *call, since: self.cursor, failure: None };
-                    self.wants.insert(channel, want);
-                }
+            ChainCommand::Want { channel, call, deadline, worth } => {
+                let same = self.wants.get(&channel).filter(|want| want.call == *call);
+                let (since, failure) =
+                    same.map_or((self.cursor, None), |want| (want.since, want.failure));
+                let (has_deadline, worth) = (deadline.is_some(), worth.unwrap_or(Amount::MAX));
+                let want = Want { call: *call, has_deadline, worth, since, failure };
+                self.wants.insert(channel, want);
             }
             ChainCommand::Drop { channel } => {
                 self.wants.remove(&channel);
@@ -97,12 +104,15 @@ impl Client {
         events
     }
 
-    /// Tries each wanted call that is not on the chain. A failure is told once for each reason.
+    /// Tries each wanted call that is not on the chain: those with a deadline first, and the most
+    /// valuable of them first. A failure is told once for each reason.
     pub fn send(&mut self, chain: &mut Chain) -> Vec<ChainEvent> {
         // Fixed before the first call lands, or a new store would never hear of that call.
         let cursor = *self.cursor.insert(self.cursor(chain.height()));
         let mut failures = Vec::new();
-        for (&channel, want) in &mut self.wants {
+        let mut wants: Vec<_> = self.wants.iter_mut().collect();
+        wants.sort_by_key(|(_, want)| Reverse((want.has_deadline, want.worth)));
+        for (&channel, want) in wants {
             let mut recent = chain.transactions_after(*want.since.get_or_insert(cursor));
             if recent.any(|sent| sent.sender == self.account && sent.call == want.call) {
                 continue;
@@ -165,6 +175,7 @@ impl Client {
             let at = |block| OnChain {
                 holdings: chain.holdings_at(asset, channel, block),
                 status: chain.statuses.get(&channel, block),
+                window: chain.claims.get(&channel, block).window,
                 payout_seen: logs.iter().any(|log| log.block <= block && is_payout(&log.call)),
             };
             if logs.last().is_some_and(|log| log.block > confirmed) {
@@ -181,7 +192,8 @@ impl Client {
         }
         self.cursor = Some(confirmed);
         let times = BlockTimes { latest: chain.time_at(head), confirmed: chain.time_at(confirmed) };
-        ChainEvent::Update(ChainUpdate { as_of: now, cursor: confirmed, times, reports })
+        let gas = Some(chain.gas(self.account));
+        ChainEvent::Update(ChainUpdate { as_of: now, cursor: confirmed, times, reports, gas })
     }
 
     fn confirmed(&self, head: u64) -> u64 {

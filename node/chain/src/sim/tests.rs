@@ -46,7 +46,12 @@ impl Rig {
     }
 
     fn wanting(&self, call: Call) -> ChainCommand {
-        ChainCommand::Want { channel: self.fixed.id(), call: call.into(), deadline: None }
+        ChainCommand::Want {
+            channel: self.fixed.id(),
+            call: call.into(),
+            deadline: None,
+            worth: None,
+        }
     }
 
     fn want(&mut self, call: Call) -> Vec<ChainEvent> {

@@ -65,6 +65,7 @@ impl Twin {
             adjudicator: deploy(&artifacts.adjudicator).await,
             consensus_app: deploy(&artifacts.consensus_app).await,
             payment_app: deploy(PAYMENT_APP.creation).await,
+            takes_claims: false,
         };
         let (token, refuser) = (deploy(fixtures::TOKEN).await, deploy(fixtures::REFUSER).await);
         let mut model = Chain::on(network, anvil.block_time().await.unwrap());

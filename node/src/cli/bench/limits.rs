@@ -42,8 +42,13 @@ pub(super) async fn measure(nodes: &Nodes, dir: &Path, time: Duration) -> anyhow
 
     let dir = TempDir::new_in(dir)?;
     let none = Address::ZERO;
-    let network =
-        Network { chain_id: 0, adjudicator: none, consensus_app: none, payment_app: none };
+    let network = Network {
+        chain_id: 0,
+        adjudicator: none,
+        consensus_app: none,
+        payment_app: none,
+        takes_claims: false,
+    };
     let mut store = SledStore::open(&dir, Identity { address: none, network })?;
     let record = "x".repeat(RECORD_BYTES);
     let commit = || {

@@ -57,7 +57,7 @@ pub(super) async fn run(args: Args, flags: &ArgMatches) -> anyhow::Result<()> {
     let (_, units) =
         checks::chain(&builder).await.context("the hub's contracts are not trusted")?;
 
-    let Network { chain_id, adjudicator, consensus_app, payment_app } = hub.network;
+    let Network { chain_id, adjudicator, consensus_app, payment_app, .. } = hub.network;
     let assets: Vec<_> = units.assets().map(|asset| units.symbol(asset)).collect();
     let is_mediator = hub.serves_mailbox && given.mediator.is_none();
     let role = if is_mediator { ", which also holds this node's messages" } else { "" };
@@ -89,6 +89,7 @@ async fn find_hub(multiaddr: &str, given: &Builder) -> anyhow::Result<Probed> {
         adjudicator: given.chain.adjudicator.unwrap_or(hub.network.adjudicator),
         consensus_app: given.chain.consensus_app.unwrap_or(hub.network.consensus_app),
         payment_app: given.chain.payment_app.unwrap_or(hub.network.payment_app),
+        ..hub.network
     };
     if let Some(mismatch) = checks::mismatch(&ours, &hub.network) {
         bail!("this hub cannot be used with these options: {mismatch}");

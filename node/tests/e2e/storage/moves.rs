@@ -51,6 +51,7 @@ fn a_move_killed_at_any_step_leaves_at_most_one_store_and_a_second_run_finishes_
         adjudicator: ETH,
         consensus_app: ETH,
         payment_app: ETH,
+        takes_claims: true,
     };
     let identity = Identity { address: ETH, network };
     let homes =

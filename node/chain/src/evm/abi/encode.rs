@@ -53,8 +53,21 @@ pub fn encode(call: &Call) -> Vec<u8> {
                 number(0),
             ])],
         ),
+        Call::Claim { .. } => return encode_claims([call]),
     };
     [&selector[..], &abi::encode(&arguments)].concat()
+}
+
+/// The calldata of one `claim` that makes all the claims among `calls`.
+pub fn encode_claims<'a>(calls: impl IntoIterator<Item = &'a Call>) -> Vec<u8> {
+    let entries = calls.into_iter().filter_map(|call| {
+        let Call::Claim { fixed, opening, begin, voucher } = call else { return None };
+        let begin = begin.map(|begin| abi::encode(&[signature(&begin)]));
+        let voucher = voucher.map(|voucher| voucher.app_data().to_vec());
+        let [begin, voucher] = [begin, voucher].map(|part| Token::Bytes(part.unwrap_or_default()));
+        Some(Token::Tuple(vec![fixed_part(fixed), signed_part(opening), begin, voucher]))
+    });
+    [&IDS.claim[..], &abi::encode(&[Token::Array(entries.collect())])].concat()
 }
 
 fn word(word: Hash) -> Token {

@@ -14,7 +14,7 @@ use nitro_protocols::{
 
 pub use decode::decode;
 pub(crate) use decode::{Event, event, search, text};
-pub use encode::encode;
+pub use encode::{encode, encode_claims};
 
 const FIXED: &str = "(address[],uint64,address,uint48)";
 const OUTCOME: &str = "(address,(uint8,bytes),(bytes32,uint256,uint8,bytes)[])[]";
@@ -30,6 +30,7 @@ struct Ids {
     transfer_all: [u8; 4],
     transfer: [u8; 4],
     reclaim: [u8; 4],
+    claim: [u8; 4],
     deposited: Hash,
     challenge_registered: Hash,
     allocation_updated: Hash,
@@ -51,6 +52,7 @@ static IDS: LazyLock<Ids> = LazyLock::new(|| {
         transfer_all: id(format!("transferAllAssets(bytes32,{OUTCOME},bytes32)")),
         transfer: id("transfer(uint256,bytes32,bytes,bytes32,uint256[])"),
         reclaim: id("reclaim((bytes32,bytes32,bytes,uint256,uint256,bytes32,bytes,uint256))"),
+        claim: id(format!("claim(({FIXED},{signed},bytes,bytes)[])")),
         deposited: keccak(b"Deposited(bytes32,address,uint256)"),
         challenge_registered: keccak(
             format!("ChallengeRegistered(bytes32,uint48,{support})").as_bytes(),

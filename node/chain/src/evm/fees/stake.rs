@@ -32,6 +32,7 @@ impl Stake {
             }
             Call::Conclude { fixed, candidate }
             | Call::ConcludeAndTransferAll { fixed, candidate } => (fixed, &candidate.state),
+            Call::Claim { .. } => return Self::Token,
         };
         let goes_to = |entry: &Allocation, party: Address| entry.destination == party.to_word();
         // A hub has no allocation in a payment channel, and guarantees all of it.

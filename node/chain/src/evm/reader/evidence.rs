@@ -235,15 +235,15 @@ impl Case {
         let (mut evidence, mut logs_explained) = (Vec::new(), 0);
         let concluded = |candidate| Evidence::State(Support { proof: Vec::new(), candidate });
         let left = |payout: effects::Payout| Evidence::Remainder(payout.remainder);
-        for call in calls.into_iter().filter(|call| channel_of(call) == channel) {
+        for call in calls.into_iter().filter(|call| call.channel() == channel) {
             logs_explained += match call {
-                Call::Deposit { .. } | Call::Challenge { .. } => 0,
+                Call::Deposit { .. } | Call::Challenge { .. } | Call::Claim { .. } => 0,
                 Call::ConcludeAndTransferAll { .. } => 2,
                 _ => 1,
             };
             let mut held = || holdings.next().unwrap_or_default();
             match call {
-                Call::Deposit { .. } | Call::Challenge { .. } => {}
+                Call::Deposit { .. } | Call::Challenge { .. } | Call::Claim { .. } => {}
                 Call::Checkpoint { support, .. } => evidence.push(Evidence::State(support)),
                 Call::Conclude { candidate, .. } => evidence.push(concluded(candidate)),
                 Call::ConcludeAndTransferAll { candidate, .. } => {
@@ -267,18 +267,5 @@ impl Case {
         self.is_untold |= self.evidence != evidence;
         self.evidence = evidence;
         logs_explained >= self.logs.len()
-    }
-}
-
-pub(super) fn channel_of(call: &Call) -> ChannelId {
-    match call {
-        Call::Deposit { channel, .. }
-        | Call::TransferAll { channel, .. }
-        | Call::Transfer { channel, .. }
-        | Call::Reclaim { channel, .. } => *channel,
-        Call::Challenge { fixed, .. }
-        | Call::Checkpoint { fixed, .. }
-        | Call::Conclude { fixed, .. }
-        | Call::ConcludeAndTransferAll { fixed, .. } => fixed.id(),
     }
 }

@@ -234,7 +234,9 @@ impl<'a> Reader<'a> {
     ) -> Result<(), Stopped> {
         let times = BlockTimes { latest: head.timestamp, confirmed: self.confirmed_time };
         let (as_of, cursor) = (self.as_of, self.scanner.cursor());
-        engine.tell(ChainEvent::Update(ChainUpdate { as_of, cursor, times, reports })).await
+        engine
+            .tell(ChainEvent::Update(ChainUpdate { as_of, cursor, times, reports, gas: None }))
+            .await
     }
 
     /// Reports readings at the newest block alone, which count no money and restore no sight.

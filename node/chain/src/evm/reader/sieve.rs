@@ -6,7 +6,6 @@
 
 use nitro_protocols::{Address, ChannelId, adjudicator::Call};
 
-use super::evidence::channel_of;
 use crate::evm::abi;
 
 /// The EVM allows 1,024 nested calls, and each is an object in an array.
@@ -142,7 +141,7 @@ impl Sieve {
             Some(Field::Kind) => scope.is_plain_call = text.eq_ignore_ascii_case(b"call"),
             Some(Field::Input) => {
                 let call = const_hex::decode(text).ok().and_then(|input| abi::decode(&input));
-                scope.call = call.filter(|call| channel_of(call) == self.channel);
+                scope.call = call.filter(|call| call.channel() == self.channel);
             }
             Some(Field::Error) => scope.has_failed = true,
             Some(Field::Path | Field::Other) => {}

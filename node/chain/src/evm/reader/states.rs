@@ -138,7 +138,7 @@ impl States {
 
 fn reading(holdings: Hash, status: Hash) -> OnChain {
     let (holdings, status) = (Amount::from_word(holdings), abi::status(status));
-    OnChain { holdings, status, payout_seen: false }
+    OnChain { holdings, status, ..OnChain::default() }
 }
 
 /// Creation code that is followed by an asset and a channel for each target. It copies those to

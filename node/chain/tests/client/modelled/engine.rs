@@ -123,7 +123,7 @@ impl Engine {
                 let deadline = Some(known.status.finalizes_at).filter(|time| *time != 0);
                 let call = self.ledger.challenge(self.ledger.support(NEWEST_TURN)).into();
                 command = Some(match known.status.turn < NEWEST_TURN {
-                    true => ChainCommand::Want { channel, call, deadline },
+                    true => ChainCommand::Want { channel, call, deadline, worth: None },
                     false => ChainCommand::Drop { channel },
                 });
             }

@@ -206,7 +206,7 @@ impl Node {
 
     pub(crate) fn want(&self, channel: ChannelId, call: &Call, deadline: Option<u64>) {
         self.own(channel, if let Call::Deposit { asset, .. } = call { *asset } else { ETH });
-        let want = ChainCommand::Want { channel, call: call.clone().into(), deadline };
+        let want = ChainCommand::Want { channel, call: call.clone().into(), deadline, worth: None };
         self.seen.send_modify(|seen| seen.wants.extend([(channel, want.clone())]));
         self.commands.send(want).unwrap();
     }

@@ -35,6 +35,7 @@ impl Site {
             adjudicator: anvil.deploy(&artifacts.adjudicator).await?,
             consensus_app: anvil.deploy(&artifacts.consensus_app).await?,
             payment_app: anvil.deploy(PAYMENT_APP.creation).await?,
+            takes_claims: false,
         };
         Ok(Self { anvil, network, dir: dir.into() })
     }

@@ -72,6 +72,7 @@ impl Running {
             adjudicator: contracts.adjudicator,
             consensus_app: contracts.consensus_app,
             payment_app: contracts.payment_app,
+            takes_claims: false,
         }
     }
 }
