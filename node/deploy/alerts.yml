@@ -1,4 +1,4 @@
-# Example alerts for Prometheus. docs/monitoring.md describes each metric.
+# Example alerts for Prometheus. docs/reference/monitoring.md describes each metric.
 groups:
   - name: nitro
     rules:

@@ -1,5 +1,5 @@
 //! Many real engine cores in one process, on virtual time: a [`World`] that tests script, and a
-//! [`simulator`] that scripts it from a seed. See `docs/simulator.md`.
+//! [`simulator`] that scripts it from a seed. See `docs/internals/simulator.md`.
 
 // A panic is how a broken rule is reported.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]

@@ -1,4 +1,4 @@
-//! What differs between chains. `docs/chains.md` lists the sources of these facts.
+//! What differs between chains. `docs/reference/chains.md` lists the sources of these facts.
 
 use std::time::Duration;
 
@@ -203,7 +203,7 @@ mod tests {
     /// An address is shown with its checksum, so the page's copy also catches a mistyped digit.
     #[test]
     fn the_manual_lists_each_chain_as_the_table_has_it() {
-        let page = include_str!("../../../docs/chains.md");
+        let page = include_str!("../../../docs/reference/chains.md");
         for Chain { id, name, coin, block_time, finality, usdc, .. } in PUBLIC {
             let tag = format!("{finality:?}").to_lowercase();
             let seconds = block_time.as_secs_f64();

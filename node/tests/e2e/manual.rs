@@ -130,7 +130,7 @@ fn can_run(line: &str) -> bool {
         && words.iter().all(is_local)
         && (line.starts_with("nitro restore ") || !words.iter().any(names_a_node))
         && !line.starts_with("cargo")
-        // It asks first, on a terminal. The test of docs/selling.md has one.
+        // It asks first, on a terminal. The test of docs/guides/sell.md has one.
         && !line.starts_with("nitro hub join ")
 }
 
@@ -158,11 +158,12 @@ async fn the_readme_s_first_screen_gets_a_newcomer_paying() {
 async fn the_docs_commands_run_as_typed_against_a_devnet() {
     let pages = Page::all();
     // That page starts from nothing, and has a test of its own.
-    let pages = pages[1..].iter().filter(|page| page.name != "docs/selling.md");
+    let pages = pages[1..].iter().filter(|page| page.name != "docs/guides/sell.md");
     let scripts = pages.map(|page| (&*page.name, runnable(page)));
     let scripts: BTreeMap<_, _> = scripts.filter(|(_, lines)| !lines.is_empty()).collect();
-    for name in ["docs/hubs.md", "docs/paywall.md", "docs/routes.md", "docs/rpc.md"] {
-        assert!(scripts.contains_key(name), "nothing of {name} would run");
+    for name in ["ledgers", "paywall", "routes", "rpc"] {
+        let name = format!("docs/reference/{name}.md");
+        assert!(scripts.contains_key(name.as_str()), "nothing of {name} would run");
     }
     let runs = stream::iter(scripts).map(|(name, lines)| async move {
         println!("{name}: {lines:#?}");

@@ -84,7 +84,7 @@ fn the_copy_of_an_unfinished_migration_is_made_afresh() {
 
 #[test]
 fn the_documented_rollback_gives_the_old_store_back_and_never_leaves_none() {
-    let docs = include_str!("../../../docs/store.md");
+    let docs = include_str!("../../../docs/reference/store.md");
     let line = docs.lines().find(|line| line.starts_with("mv ")).unwrap();
     let (dir, old) = (tempfile::tempdir().unwrap(), unpack(2));
     let roll_back = || Command::new("sh").args(["-c", line]).current_dir(&dir).output().unwrap();

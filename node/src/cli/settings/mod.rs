@@ -297,7 +297,7 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_setting() {
-        let manual = include_str!("../../../../docs/configuration.md");
+        let manual = include_str!("../../../../docs/reference/configuration.md");
         for setting in all() {
             assert!(manual.contains(&format!("| `--{}", setting.name)), "{}", setting.name);
         }

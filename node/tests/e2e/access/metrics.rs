@@ -40,7 +40,7 @@ async fn metrics_follow_payments_and_disputes_and_hold_all_that_the_alerts_name(
         };
         assert!(before.keys().any(is_it), "no series is {name} {labels:?}");
     }
-    let docs = named(include_str!("../../../../docs/monitoring.md"));
+    let docs = named(include_str!("../../../../docs/reference/monitoring.md"));
     let documented: BTreeSet<_> = docs.into_iter().map(|(name, _)| name).collect();
     let served = before.keys().map(|series| named(series)[0].0);
     assert_eq!(served.collect::<BTreeSet<_>>(), documented);

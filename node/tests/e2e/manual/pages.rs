@@ -14,10 +14,19 @@ impl Page {
     /// The README comes first.
     pub fn all() -> Vec<Self> {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-        let names = fs::read_dir(root.join("docs")).unwrap().map(|file| file.unwrap().file_name());
-        let docs = names.map(|name| format!("docs/{}", name.display()));
-        let names = ["README.md".into()].into_iter().chain(docs.filter(|n| n.ends_with(".md")));
-        names.map(|name| Self::read(&fs::read_to_string(root.join(&name)).unwrap(), name)).collect()
+        let (mut names, mut folders) = (vec!["README.md".to_owned()], vec!["docs".to_owned()]);
+        while let Some(folder) = folders.pop() {
+            for file in fs::read_dir(root.join(&folder)).unwrap() {
+                let name = format!("{folder}/{}", file.unwrap().file_name().display());
+                if root.join(&name).is_dir() {
+                    folders.push(name);
+                } else if name.ends_with(".md") {
+                    names.push(name);
+                }
+            }
+        }
+        let read = |name: String| Self::read(&fs::read_to_string(root.join(&name)).unwrap(), name);
+        names.into_iter().map(read).collect()
     }
 
     fn read(text: &str, name: String) -> Self {

@@ -1,4 +1,4 @@
-//! The commands of docs/selling.md, as they are written there.
+//! The commands of docs/guides/sell.md, as they are written there.
 
 use std::{fs, path::Path, process::Stdio};
 
@@ -49,7 +49,7 @@ impl Reader {
 
 #[tokio::test]
 async fn six_commands_take_a_new_seller_to_money_in_an_outside_wallet() {
-    let page = Page::all().into_iter().find(|page| page.name == "docs/selling.md").unwrap();
+    let page = Page::all().into_iter().find(|page| page.name == "docs/guides/sell.md").unwrap();
     let lines = page.blocks.concat();
     assert!(lines.iter().all(|line| nitro_calls(line).len() == 1), "{lines:#?}");
     let [init, run, join, balance, withdraw, send] = &lines[..] else { panic!("{lines:#?}") };

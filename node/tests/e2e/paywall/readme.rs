@@ -20,7 +20,7 @@ use super::{
 use crate::harness::*;
 
 const README: &str = include_str!("../../../../README.md");
-const FOR_SALE: &str = include_str!("../../../../docs/paywall.md");
+const FOR_SALE: &str = include_str!("../../../../docs/glossary.md");
 
 /// A checkout, with what runs in the reader's other terminals.
 struct Reader {
@@ -45,7 +45,7 @@ impl Reader {
         let lines = lines.collect::<Vec<String>>().try_into().expect("four commands");
         let dir = tempfile::tempdir().unwrap();
         fs::create_dir(dir.path().join("docs")).unwrap();
-        fs::write(dir.path().join("docs/paywall.md"), FOR_SALE).unwrap();
+        fs::write(dir.path().join("docs/glossary.md"), FOR_SALE).unwrap();
         Self { running: Vec::new(), lines, ports, dir }
     }
 

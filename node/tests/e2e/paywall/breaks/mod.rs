@@ -105,7 +105,7 @@ impl Purchase {
         self.per_byte * delivered.bytes as i128 + if delivered.is_whole { PER_REQUEST } else { 0 }
     }
 
-    /// The bound that docs/paywall.md states: what stays charged beyond that, because a process
+    /// The bound that docs/reference/paywall.md states: what stays charged beyond that, because a process
     /// died with the request in flight.
     fn lost_in_flight(&self) -> i128 {
         match (self.victim, self.moment) {
