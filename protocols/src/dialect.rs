@@ -39,7 +39,7 @@ impl FromStr for Dialect {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match &*crate::ids::trim(text).to_lowercase().replace(['-', '_'], "") {
+        match &*crate::text::trim(text).to_lowercase().replace(['-', '_'], "") {
             "native" => Ok(Self::Native),
             "gonitro" => Ok(Self::GoNitro),
             _ => Err("a dialect is native or go-nitro".into()),

@@ -20,7 +20,7 @@ pub(crate) fn parse_hex<const N: usize>(
     text: &str,
     what: &'static str,
 ) -> Result<[u8; N], ParseHexError> {
-    let text = trim(text);
+    let text = crate::text::trim(text);
     let digits = strip_0x(text).unwrap_or(text);
     const_hex::decode_to_array(digits).ok().filter(|_| digits.len() == 2 * N).ok_or_else(|| {
         match digits.chars().find(|c| !c.is_ascii_hexdigit()) {
@@ -28,10 +28,6 @@ pub(crate) fn parse_hex<const N: usize>(
             None => ParseHexError::Length { what, expected: 2 * N, found: digits.len() },
         }
     })
-}
-
-pub(crate) fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
 }
 
 pub(crate) fn strip_0x(text: &str) -> Option<&str> {

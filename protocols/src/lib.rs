@@ -21,6 +21,7 @@ mod outcome;
 mod payment;
 mod recovery;
 mod state;
+pub mod text;
 mod voucher;
 
 pub use amount::{Amount, ParseAmountError};

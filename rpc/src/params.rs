@@ -89,10 +89,5 @@ pub(crate) fn clip(text: &str) -> &str {
     text.char_indices().nth(QUOTED_CHARS).map_or(text, |(end, _)| &text[..end])
 }
 
-/// Without the space and byte order mark that files and shells add.
-pub(crate) fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
-}
-
 #[cfg(test)]
 mod tests;

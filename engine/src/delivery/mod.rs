@@ -312,5 +312,5 @@ impl Delivery {
 
 /// A multiaddr without the space or byte order mark around it, for which peers refuse a contact.
 fn bare(multiaddr: &str) -> String {
-    multiaddr.trim_matches(|c: char| !c.is_ascii_graphic()).into()
+    nitro_protocols::text::trim(multiaddr).into()
 }

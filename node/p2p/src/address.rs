@@ -120,7 +120,7 @@ fn dialable(text: &str, place: Multiaddr) -> Result<Multiaddr, Error> {
 /// Splits a multiaddr into its host with its port, and its peer id.
 fn parse(text: &str) -> Result<(Multiaddr, Option<PeerId>), Error> {
     const FORM: &str = "is not a multiaddr like /ip4/127.0.0.1/tcp/3005 or /dns/HOST/tcp/3005";
-    let trimmed = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    let trimmed = nitro_protocols::text::trim(text);
     if !Contact::allows(trimmed) {
         return Err(fault(text, FORM));
     }

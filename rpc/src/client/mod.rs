@@ -11,12 +11,13 @@ use jsonrpsee::{
     core::ClientError,
     ws_client::{PingConfig, WsClient, WsClientBuilder},
 };
+use nitro_protocols::text::trim;
 use url::Url;
 
 pub use self::{error::Error, subscription::Subscription};
 use crate::{
     api::ApiClient,
-    params::{NoParams, Params, trim},
+    params::{NoParams, Params},
     *,
 };
 

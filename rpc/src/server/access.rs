@@ -7,11 +7,12 @@ use http::{
     header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL},
 };
 use nitro_engine::Handle;
+use nitro_protocols::text::trim;
 use nitro_protocols::{Hash, keccak};
 use subtle::ConstantTimeEq;
 
 use super::fault::Fault;
-use crate::{Scope, params::trim};
+use crate::Scope;
 
 /// The subprotocol that a browser offers beside `bearer.HEX`, which holds its token.
 pub(super) const PROTOCOL: &str = "nitro";

@@ -14,10 +14,11 @@ use http::{
     },
     uri::Authority,
 };
+use nitro_protocols::text::trim;
 use url::{Position, Url};
 
 use super::{Extras, fault::Fault};
-use crate::params::{clip, trim};
+use crate::params::clip;
 
 pub(super) struct Browsers {
     hosts: Vec<String>,

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
+use nitro_protocols::text::trim;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::{fault::Fault, id::CallId};
-use crate::params::{clip, trim};
+use crate::params::clip;
 
 pub(super) struct Call<'a> {
     /// None for a notification, which gets no answer.

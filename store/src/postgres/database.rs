@@ -26,7 +26,7 @@ impl FromStr for Database {
 
     /// What the URL does not say of the password and of TLS is taken from libpq's variables.
     fn from_str(url: &str) -> Result<Self, StoreError> {
-        let url = url.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        let url = nitro_protocols::text::trim(url);
         let is_ours = |scheme: &str| matches!(&*scheme.to_lowercase(), "postgres" | "postgresql");
         let (_, rest) = (url.split_once("://").filter(|(scheme, _)| is_ours(scheme)))
             .ok_or_else(|| invalid("it is not like postgres://user@host/database"))?;

@@ -150,7 +150,7 @@ fn identity(provider: &CryptoProvider, chain: &Path, key: &Path) -> Result<Certi
 fn read_pem<T: PemObject>(option: &str, path: &Path, what: &str) -> Result<Vec<T>, String> {
     let named = |fault: String| format!("{option} {}: {fault}", path.display());
     let pem = Zeroizing::new(fs::read(path).map_err(|error| named(error.to_string()))?);
-    let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
+    let pem = nitro_protocols::text::without_bom(&pem);
     let items: Vec<T> = T::pem_slice_iter(pem).flatten().collect();
     if items.is_empty() { Err(named(format!("it holds no {what} in PEM"))) } else { Ok(items) }
 }

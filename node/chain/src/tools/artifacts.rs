@@ -56,7 +56,7 @@ fn creation_code(dir: &Path, contract: &str) -> Result<Vec<u8>, Error> {
         .ok_or_else(|| Error::Artifact { path: dir.into(), reason: format!("no {file} here") })?;
 
     let text = fs::read_to_string(&path).map_err(Error::at(&path))?;
-    serde_json::from_str::<Artifact>(text.trim_start_matches('\u{feff}'))
+    serde_json::from_str::<Artifact>(nitro_protocols::text::trim(&text))
         .map_err(|error| format!("not a contract artifact: {error}"))
         .and_then(|artifact| match const_hex::decode(artifact.bytecode) {
             Ok(code) if code.is_empty() => Err("its bytecode is empty".into()),

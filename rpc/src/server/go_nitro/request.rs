@@ -100,7 +100,7 @@ impl Api {
     }
 
     async fn run(&self, body: &[u8], id: &mut u64) -> Answer {
-        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        let body = nitro_protocols::text::without_bom(body);
         let json: &RawValue = serde_json::from_slice(body).map_err(|_| Failure::NotJson)?;
         let request: Object = serde_json::from_str(json.get()).map_err(|_| Failure::NotAnObject)?;
         *id = request.need("id").map_err(|_| Failure::InvalidRequest)?;

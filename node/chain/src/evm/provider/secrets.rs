@@ -23,7 +23,7 @@ impl fmt::Display for SecretUrl {
 
 impl SecretUrl {
     pub(super) fn parse(url: &str) -> Result<Self, Error> {
-        let url = url.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        let url = nitro_protocols::text::trim(url);
         let url = Url::parse(url).map_err(|error| Error::Url(error.to_string()))?;
         if !matches!(url.scheme(), "ws" | "wss" | "http" | "https") {
             return Err(Error::Url("it has another scheme".into()));
