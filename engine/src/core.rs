@@ -137,7 +137,7 @@ impl Core {
                 times: None,
                 timeout: millis(config.objective_timeout),
                 close_idle_after: config.close_idle_after.map(millis),
-                doubts: Default::default(),
+                recovery: Default::default(),
                 sales: Sales { has_charged, ..Sales::default() },
                 outbox: Vec::new(),
                 woken: Vec::new(),

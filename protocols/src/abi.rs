@@ -2,7 +2,7 @@
 //!
 //! The general encoder builds a tree of tokens first, which costs more than the hash itself.
 
-use crate::{Hash, keccak};
+use crate::ids::{Hash, keccak};
 
 const WORD: usize = 32;
 

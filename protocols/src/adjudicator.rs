@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, Amount, ChannelId, FixedPart, Hash, Outcome, Signature, VariablePart, keccak,
+    amount::Amount,
+    ids::{Address, ChannelId, Hash, Signature, keccak},
+    outcome::Outcome,
+    state::{FixedPart, VariablePart},
 };
 
 /// A call to the adjudicator.

@@ -5,7 +5,10 @@ use std::{fmt, str::FromStr};
 use ethers_core::types::U256;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::{Hash, ids::strip_0x, text::trim};
+use crate::{
+    ids::{Hash, strip_0x},
+    text::trim,
+};
 
 const MILLION: u64 = 1_000_000;
 

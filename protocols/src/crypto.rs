@@ -8,11 +8,7 @@ use secp256k1::{
 };
 use zeroize::Zeroizing;
 
-use crate::{Address, Hash, Signature, ids::parse_hex};
-
-pub fn keccak(bytes: &[u8]) -> Hash {
-    Hash(ethers_core::utils::keccak256(bytes))
-}
+use crate::ids::{Address, Hash, Signature, keccak, parse_hex};
 
 fn personal_message(hash: Hash) -> Message {
     let mut message = [0; 60];

@@ -2,7 +2,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Address;
+use crate::{ids::Address, text::trim};
 
 /// The peer protocol and outcome layout that a node uses with all its peers.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,7 +39,7 @@ impl FromStr for Dialect {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match &*crate::text::trim(text).to_lowercase().replace(['-', '_'], "") {
+        match &*trim(text).to_lowercase().replace(['-', '_'], "") {
             "native" => Ok(Self::Native),
             "gonitro" => Ok(Self::GoNitro),
             _ => Err("a dialect is native or go-nitro".into()),

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::keccak;
+use crate::text::trim;
 
 /// Text that is not the hex form of the value asked for.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -20,7 +20,7 @@ pub(crate) fn parse_hex<const N: usize>(
     text: &str,
     what: &'static str,
 ) -> Result<[u8; N], ParseHexError> {
-    let text = crate::text::trim(text);
+    let text = trim(text);
     let digits = strip_0x(text).unwrap_or(text);
     const_hex::decode_to_array(digits).ok().filter(|_| digits.len() == 2 * N).ok_or_else(|| {
         match digits.chars().find(|c| !c.is_ascii_hexdigit()) {
@@ -161,6 +161,10 @@ impl ChannelId {
     pub fn to_word(self) -> Hash {
         Hash(self.0)
     }
+}
+
+pub fn keccak(bytes: &[u8]) -> Hash {
+    Hash(ethers_core::utils::keccak256(bytes))
 }
 
 #[cfg(test)]

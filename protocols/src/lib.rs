@@ -10,8 +10,8 @@ mod abi;
 pub mod adjudicator;
 mod amount;
 mod channel;
+mod common;
 mod crypto;
-mod defence;
 mod dialect;
 mod ids;
 mod ledger;
@@ -19,26 +19,26 @@ mod message;
 mod network;
 mod outcome;
 mod payment;
-mod recovery;
 mod state;
 pub mod text;
 mod voucher;
 
 pub use amount::{Amount, ParseAmountError};
-pub use channel::{
-    Cause, Channel, Channels, Context, Life, MAX_PARTICIPANTS, Millis, Phase, Plan, Question,
-    Receipt, Sales, Terms, Waiting,
+pub use channel::{Channel, Channels};
+pub use common::{
+    Cause, Context, Lifecycle, Phase, Plan, Question, Receipt, RecoveryProgress, Sales, Terms,
+    Waiting,
 };
-pub use crypto::{InvalidKey, Signer, keccak};
+pub use crypto::{InvalidKey, Signer};
 pub use dialect::Dialect;
-pub use ids::{Address, ChannelId, Hash, ParseHexError, Signature};
-pub use ledger::{Balances, ChannelFee, Deposit, Ledger, MAX_GUARANTEES, Unfit};
+pub use ids::{Address, ChannelId, Hash, ParseHexError, Signature, keccak};
+pub use ledger::{Balances, ChannelFee, Deposit, Ledger, Unfit};
 pub use message::{
-    Billing, Change, LedgerUpdate, Message, Owed, Signed, TopUpId, TopUpStep, TopUpWord,
+    Billing, Change, ChannelSnapshot, LedgerUpdate, Message, Owed, Recovery, Scope, Signed,
+    Standing, TopUpId, TopUpMessage, TopUpStep,
 };
 pub use network::Network;
-pub use outcome::{Allocation, AssetOutcome, Outcome};
-pub use payment::{Carrier, Counted, Offer, Payment, VoucherError};
-pub use recovery::{Doubts, Exhibit, Recovery, Scope, Stale, Standing};
-pub use state::{FixedPart, VariablePart, challenge_hash};
+pub use outcome::{Allocation, AssetOutcome, MAX_GUARANTEES, Outcome};
+pub use payment::{Counted, Offer, PaymentChannel, VoucherError, VoucherSource};
+pub use state::{FixedPart, MAX_PARTICIPANTS, Millis, VariablePart, challenge_hash};
 pub use voucher::Voucher;

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Dialect};
+use crate::{dialect::Dialect, ids::Address};
 
 /// The chain and contracts that a node's channels live on.
 ///

@@ -4,9 +4,13 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, Amount, ChannelId, Hash,
     abi::{Offset, Writer},
+    amount::Amount,
+    ids::{Address, ChannelId, Hash, keccak},
 };
+
+/// With more, a ledger's challenge nears the usual limit on a transaction's size.
+pub const MAX_GUARANTEES: usize = 256;
 
 /// Who gets what when a channel is finalised.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,7 +112,7 @@ impl Outcome {
     }
 
     pub fn hash(&self) -> Hash {
-        crate::keccak(&self.encode())
+        keccak(&self.encode())
     }
 
     pub(crate) fn write(&self, offset: Offset, out: &mut Writer) {

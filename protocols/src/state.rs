@@ -3,7 +3,16 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, ChannelId, Hash, Millis, Outcome, abi::Writer};
+use crate::{
+    abi::Writer,
+    ids::{Address, ChannelId, Hash},
+    outcome::Outcome,
+};
+
+/// Milliseconds since the Unix epoch, on the node's own clock.
+pub type Millis = u64;
+
+pub const MAX_PARTICIPANTS: usize = 8;
 
 /// What never changes in a channel.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,4 +91,31 @@ pub fn challenge_hash(state_hash: Hash) -> Hash {
     let tag = out.offset(0);
     out.bytes(tag, b"forceMove");
     out.hash()
+}
+
+impl VariablePart {
+    /// Compares a peer's state with the one that we built, and names the first difference.
+    pub(crate) fn must_be(&self, expected: &Self) -> Result<(), String> {
+        if self == expected {
+            return Ok(());
+        }
+        let (theirs, ours) = (self.outcome.allocations(), expected.outcome.allocations());
+        let mut pairs = theirs.iter().zip(ours);
+        let difference = if (self.turn, self.is_final) != (expected.turn, expected.is_final) {
+            "turn"
+        } else if self.app_data != expected.app_data {
+            "app data"
+        } else if theirs.len() != ours.len() {
+            "number of allocations"
+        } else if pairs.clone().any(|(a, b)| a.destination != b.destination) {
+            "destinations"
+        } else if pairs.clone().any(|(a, b)| a.kind != b.kind) {
+            "allocation types"
+        } else if pairs.any(|(a, b)| a.amount != b.amount) {
+            "amounts"
+        } else {
+            "assets or metadata"
+        };
+        Err(format!("the state has the wrong {difference}"))
+    }
 }

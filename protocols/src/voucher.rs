@@ -3,7 +3,11 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Amount, ChannelId, Hash, Signature, Signer, keccak};
+use crate::{
+    amount::Amount,
+    crypto::Signer,
+    ids::{Address, ChannelId, Hash, Signature, keccak},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Voucher {

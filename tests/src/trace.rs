@@ -51,7 +51,7 @@ pub(crate) fn message(message: &Message) -> String {
         }
         Message::Priced { state, fee, .. } => signed(state) + &with_fee(*fee),
         Message::Cleared { .. } => "cleared".into(),
-        Message::TopUp { id, word, .. } => format!("{id:?} {word:?}"),
+        Message::TopUp { id, body, .. } => format!("{id:?} {body:?}"),
         Message::Propose { state, ledger: Some(ledger), .. } => {
             format!("propose {} on {}", signed(state), short(*ledger))
         }
@@ -70,18 +70,18 @@ pub(crate) fn message(message: &Message) -> String {
             format!("check of {} channels, {scope:?}", standings.len())
         }
         Message::Recovery(Recovery::Ask { round, .. }) => format!("ask, round {round:?}"),
-        Message::Recovery(Recovery::Show { round, exhibit }) => {
-            let states: Vec<_> = exhibit.states.iter().map(signed).collect();
-            let (voucher, hop) = (exhibit.voucher.map(|voucher| voucher.total), exhibit.source());
+        Message::Recovery(Recovery::Show { round, snapshot }) => {
+            let states: Vec<_> = snapshot.states.iter().map(signed).collect();
+            let (voucher, hop) = (snapshot.voucher.map(|voucher| voucher.total), snapshot.source());
             let holds = hop.map(|(_, holds)| holds);
             format!("show, round {round:?}: {}, {voucher:?}, {holds:?}", states.join(", "))
         }
         Message::Recovery(Recovery::Renew { turn, .. }) => format!("renew at {turn}"),
-        Message::Billing { word: Billing::AskOwed { voucher }, .. } => {
+        Message::Billing { body: Billing::AskOwed { voucher }, .. } => {
             format!("ask what is owed of {}, with {} prepaid", voucher.total, voucher.prepaid)
         }
-        Message::Billing { word: Billing::Owed(owed), .. } => format!("owed {}", owed.amount),
-        Message::Billing { word, .. } => format!("{word:?}"),
+        Message::Billing { body: Billing::Owed(owed), .. } => format!("owed {}", owed.amount),
+        Message::Billing { body, .. } => format!("{body:?}"),
         Message::CloseRequest { .. } => "close request".into(),
         Message::Abort { reason, released, .. } => format!("abort, released {released}: {reason}"),
     };

@@ -84,8 +84,8 @@ impl Transport {
         if let Self::Native(delivery) = self { delivery.clock_of(peer, now) } else { None }
     }
 
-    pub(crate) fn unread_exhibits(&self, peer: Address) -> usize {
-        if let Self::Native(delivery) = self { delivery.unread_exhibits(peer) } else { 0 }
+    pub(crate) fn unread_snapshots(&self, peer: Address) -> usize {
+        if let Self::Native(delivery) = self { delivery.unread_snapshots(peer) } else { 0 }
     }
 
     pub(crate) fn want(&mut self, peer: Address, via: &[Address]) {

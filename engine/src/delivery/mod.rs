@@ -198,8 +198,8 @@ impl Delivery {
     }
 
     /// The channels that `peer` has been shown and has not acknowledged.
-    pub fn unread_exhibits(&self, peer: Address) -> usize {
-        self.peers.get(&peer).map_or(0, |peer| peer.outbox.exhibits.len())
+    pub fn unread_snapshots(&self, peer: Address) -> usize {
+        self.peers.get(&peer).map_or(0, |peer| peer.outbox.snapshots.len())
     }
 
     /// The verdict leaves with the next flush, after the commit that holds the message's effects.

@@ -30,7 +30,7 @@ pub(super) struct Outbox {
     /// that never pauses would never hear of one.
     replaced: BTreeMap<u64, Voucher>,
     /// The numbers of the channels that it is shown, on request, whole.
-    pub(super) exhibits: BTreeSet<u64>,
+    pub(super) snapshots: BTreeSet<u64>,
     pub(super) resends: Resends,
 }
 
@@ -67,7 +67,7 @@ impl Outbox {
             self.best.insert(new.channel, letter.number);
         }
         if matches!(message, Message::Recovery(Recovery::Show { .. })) {
-            self.exhibits.insert(letter.number);
+            self.snapshots.insert(letter.number);
         }
         self.queued.insert(letter.number, Queued { body: letter.body, voucher });
         self.resends.add(letter.number);
@@ -106,7 +106,7 @@ impl Outbox {
             return self.replaced.remove(&number).map(Message::Voucher);
         };
         self.resends.remove(number);
-        self.exhibits.remove(&number);
+        self.snapshots.remove(&number);
         records.delete(Table::Outbox, number);
         if self.queued.is_empty() {
             self.replaced.clear();

@@ -1,40 +1,40 @@
 //! What the two kinds of channel share.
 
-mod context;
-mod life;
-mod plan;
-mod round;
-mod terms;
-mod watch;
+mod recovery;
 
-pub use context::{Context, Millis, Sales};
-pub use life::{Cause, Life, Phase};
-pub use plan::{Plan, Question, Waiting};
-pub(crate) use round::Round;
 use serde::{Deserialize, Serialize};
-pub use terms::{MAX_PARTICIPANTS, Terms};
-pub(crate) use watch::{Reading, Watch, after_withdrawals};
 
 use crate::{
-    Address, ChannelId, FixedPart, Ledger, Message, Payment,
     adjudicator::{OnChain, Report},
+    common::{Context, Lifecycle, Plan, Receipt, Watch},
+    ids::{Address, ChannelId},
+    ledger::{Funded, Ledger, Related},
+    message::Message,
+    payment::PaymentChannel,
+    state::FixedPart,
 };
 
 /// Everything that one participant knows of a channel. Its fields are part of the store format.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Channel {
     Ledger(Box<Ledger>),
-    Payment(Box<Payment>),
+    Payment(Box<PaymentChannel>),
 }
 
 /// The node's other channels that still have something to do. Whoever changes one through this
 /// also names it to [`Context::wake`].
-pub trait Channels {
+pub trait Channels: Related {
     fn get(&self, id: ChannelId) -> Option<&Channel>;
 
     fn get_mut(&mut self, id: ChannelId) -> Option<&mut Channel>;
 
     fn is_connected(&self, peer: Address) -> bool;
+}
+
+impl<T: Channels> Related for T {
+    fn is_reachable(&self, peer: Address) -> bool {
+        self.is_connected(peer)
+    }
 
     fn ledger(&self, id: ChannelId) -> Option<&Ledger> {
         self.get(id)?.as_ledger()
@@ -44,35 +44,12 @@ pub trait Channels {
         self.get_mut(id)?.as_ledger_mut()
     }
 
-    fn payment(&self, id: ChannelId) -> Option<&Payment> {
-        self.get(id)?.as_payment()
+    fn payment(&self, id: ChannelId) -> Option<&dyn Funded> {
+        Some(self.get(id)?.as_payment()?)
     }
 
-    fn payment_mut(&mut self, id: ChannelId) -> Option<&mut Payment> {
-        self.get_mut(id)?.as_payment_mut()
-    }
-}
-
-/// What became of a message.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Receipt {
-    /// It is recorded, or adds nothing.
-    Taken,
-    /// Offer it again when this channel has changed, or when the node has read the chain.
-    Early(ChannelId),
-    /// It is wrong, and always will be.
-    Refused(String),
-}
-
-impl Receipt {
-    pub(crate) fn refused(reason: &str) -> Self {
-        Self::Refused(reason.into())
-    }
-}
-
-impl From<Result<(), String>> for Receipt {
-    fn from(result: Result<(), String>) -> Self {
-        result.map_or_else(Self::Refused, |()| Self::Taken)
+    fn payment_mut(&mut self, id: ChannelId) -> Option<&mut dyn Funded> {
+        Some(self.get_mut(id)?.as_payment_mut()?)
     }
 }
 
@@ -84,7 +61,7 @@ macro_rules! either {
         }
     };
 }
-pub(crate) use either;
+use either;
 
 impl Channel {
     pub fn id(&self) -> ChannelId {
@@ -95,7 +72,7 @@ impl Channel {
         either!(self, channel => channel.asset)
     }
 
-    pub fn life(&self) -> &Life {
+    pub fn life(&self) -> &Lifecycle {
         either!(self, channel => &channel.life)
     }
 
@@ -161,7 +138,7 @@ impl Channel {
             (Self::Ledger(ledger), Some(_)) => ledger.receive(ctx, others, message),
             (Self::Payment(payment), Some(sender)) => payment.receive(ctx, sender, message),
         };
-        self.reconsider(ctx, message, receipt)
+        self.reconsider_refusal(ctx, message, receipt)
     }
 
     /// The next participant has refused our proposal, for good.
@@ -174,7 +151,7 @@ impl Channel {
     pub fn observe(&mut self, ctx: &mut Context, others: &mut dyn Channels, report: &Report) {
         match self {
             Self::Ledger(ledger) => {
-                let amended = ledger.amend(ctx, report);
+                let amended = ledger.with_missed_payout(ctx, report);
                 ledger.observe(ctx, others, amended.as_ref().unwrap_or(report));
             }
             Self::Payment(payment) => payment.observe(ctx, report),
@@ -216,7 +193,7 @@ impl Channel {
             ledger.deduce_reclaims(ctx, others);
         }
         let mut plan = either!(self, channel => channel.crank(ctx, others));
-        self.restrain(ctx, others, &mut plan);
+        self.restrain_if_stale(ctx, others, &mut plan);
         // After a restart, only a channel that is awake is checked for a reorganisation.
         plan.dormant &= self.watch().is_confirmed();
         plan
@@ -230,11 +207,11 @@ impl Channel {
         if let Self::Ledger(ledger) = self { Some(ledger) } else { None }
     }
 
-    pub fn as_payment(&self) -> Option<&Payment> {
+    pub fn as_payment(&self) -> Option<&PaymentChannel> {
         if let Self::Payment(payment) = self { Some(payment) } else { None }
     }
 
-    pub fn as_payment_mut(&mut self) -> Option<&mut Payment> {
+    pub fn as_payment_mut(&mut self) -> Option<&mut PaymentChannel> {
         if let Self::Payment(payment) = self { Some(payment) } else { None }
     }
 }

@@ -1,10 +1,12 @@
 //! What a ledger can still fund, and how each guarantee stands.
 
-use super::{Ledger, book::Guarantee};
-use crate::{Address, Allocation, Amount, ChannelId, Context, channel::Reading};
-
-/// With more, a ledger's challenge nears the usual limit on a transaction's size.
-pub const MAX_GUARANTEES: usize = 256;
+use super::{Ledger, state::Guarantee};
+use crate::{
+    amount::Amount,
+    common::{Context, Reading},
+    ids::{Address, ChannelId},
+    outcome::{Allocation, MAX_GUARANTEES},
+};
 
 /// Why a ledger cannot take a guarantee, from the least to the most nearly able.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,7 +25,7 @@ pub enum Unfit {
 
 /// How one payment channel's guarantee stands in a ledger.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Funding {
+pub enum Funding {
     /// Its capacity is set aside, and we have signed nothing.
     Reserved,
     /// We have signed it, and the peer may have.
@@ -64,7 +66,7 @@ impl Ledger {
         let limit = limit.min(MAX_GUARANTEES);
         if available < amount {
             Err(Unfit::Short { available })
-        } else if self.book.guarantees.len() + self.reserved.len() >= limit {
+        } else if self.state.guarantees.len() + self.reserved.len() >= limit {
             Err(Unfit::Full { limit })
         } else {
             Ok(available)
@@ -82,7 +84,7 @@ impl Ledger {
 
     /// Whether the guarantee for `target` is in the balances that it shows.
     pub fn guarantees(&self, target: ChannelId) -> bool {
-        self.settled.as_ref().unwrap_or(&self.book).guarantees.contains_key(&target)
+        self.finalized_state.as_ref().unwrap_or(&self.state).guarantees.contains_key(&target)
     }
 
     /// What the adjudicator holds for us, outside guarantees.
@@ -91,7 +93,7 @@ impl Ledger {
         if self.life.has_opened() {
             return mine.saturating_add(self.unmerged_deposit());
         }
-        let ahead = if self.leads() { Amount::ZERO } else { self.book.balances[0] };
+        let ahead = if self.leads() { Amount::ZERO } else { self.state.balances[0] };
         mine.min(held.saturating_sub(ahead))
     }
 
@@ -100,22 +102,22 @@ impl Ledger {
     pub fn spare(&self, party: Address) -> Amount {
         let leads = self.fixed.participants[0] == party;
         let reserved = self.reserved.values().filter(|other| other.from_leader == leads);
-        let fees = self.fees.iter().filter(|(target, _)| match self.book.guarantees.get(target) {
+        let fees = self.fees.iter().filter(|(target, _)| match self.state.guarantees.get(target) {
             Some(placed) => placed.from_leader != leads,
             None => self.reserved.get(target).is_some_and(|other| other.from_leader == leads),
         });
         let held_back = reserved.map(|other| other.amount).chain(fees.map(|(_, fee)| *fee));
-        self.book.balances[usize::from(!leads)].saturating_sub(Amount::saturating_sum(held_back))
+        self.state.balances[usize::from(!leads)].saturating_sub(Amount::saturating_sum(held_back))
     }
 
-    /// Whether it has promised a guarantee that is not in the book yet.
+    /// Whether it has promised a guarantee that is not in the state yet.
     pub fn is_adding(&self) -> bool {
         !self.reserved.is_empty()
     }
 
     /// The payment channels that the ledger funds, or has promised to.
     pub fn targets(&self) -> impl Iterator<Item = ChannelId> {
-        self.book.guarantees.keys().chain(self.reserved.keys()).copied()
+        self.state.guarantees.keys().chain(self.reserved.keys()).copied()
     }
 
     pub(crate) fn reserve(&mut self, target: ChannelId, left: Address, amount: Amount) {
@@ -137,9 +139,9 @@ impl Ledger {
     }
 
     pub(crate) fn funding(&self, target: ChannelId) -> Funding {
-        let is_placed = self.book.guarantees.contains_key(&target);
+        let is_placed = self.state.guarantees.contains_key(&target);
         let is_proposed =
-            self.pending.as_ref().is_some_and(|next| next.book.guarantees.contains_key(&target));
+            self.pending.as_ref().is_some_and(|next| next.state.guarantees.contains_key(&target));
         if self.life.disputed.is_none() {
             return match () {
                 () if is_placed => Funding::Placed,

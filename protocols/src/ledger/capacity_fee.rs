@@ -4,8 +4,12 @@
 //! follower deposits only with the fee in hand. The follower signs it only once its deposit is
 //! confirmed, so one that never deposits leaves the leader with all of its own.
 
-use super::{Book, Ledger, defund::LANDING_GRACES};
-use crate::{Amount, Context, Millis, Plan};
+use super::{Ledger, LedgerState, defund::LANDING_GRACES};
+use crate::{
+    amount::Amount,
+    common::{Context, Plan},
+    state::Millis,
+};
 
 impl Ledger {
     /// The fee comes out of the leader's deposit.
@@ -13,7 +17,7 @@ impl Ledger {
         if fee > self.shares[0] {
             return Err(format!("a fee of {fee} is more than its payer deposits"));
         }
-        if !fee.is_zero() && (self.shares[1].is_zero() || !self.dialect.is_native()) {
+        if !fee.is_zero() && (self.shares[1].is_zero() || self.is_go_nitro()) {
             return Err("a fee pays for the other side's deposit, in the native dialect".into());
         }
         self.capacity_fee = fee;
@@ -26,19 +30,19 @@ impl Ledger {
 
     /// The capacity fee, once it is ours.
     pub fn earned(&self) -> Amount {
-        if self.leads() || self.book.turn == 0 { Amount::ZERO } else { self.capacity_fee }
+        if self.leads() || self.state.turn == 0 { Amount::ZERO } else { self.capacity_fee }
     }
 
     /// Turn 0 or 1.
-    pub(crate) fn opening(&self, turn: u64) -> Book {
+    pub(crate) fn opening(&self, turn: u64) -> LedgerState {
         let fee = if turn == 0 { Amount::ZERO } else { self.capacity_fee };
         let [leader, follower] = self.shares;
-        Book::opening(turn, [leader.saturating_sub(fee), follower.saturating_add(fee)])
+        LedgerState::opening(turn, [leader.saturating_sub(fee), follower.saturating_add(fee)])
     }
 
     /// Whether the fee has been offered, and the ledger has yet to show if it is paid.
     pub(super) fn is_fee_undecided(&self) -> bool {
-        !self.capacity_fee.is_zero() && self.book.turn == 0 && self.funded.has(0)
+        !self.capacity_fee.is_zero() && self.state.turn == 0 && self.funded.has(0)
     }
 
     pub(super) fn awaits_capacity_fee(&self) -> bool {
@@ -46,8 +50,10 @@ impl Ledger {
     }
 
     /// A deposit earns its fee even if the ledger is given up, or it could be tied up for free.
-    pub(super) fn settle_capacity_fee(&mut self, ctx: &mut Context) {
-        let is_too_late = self.finale.has(0) || self.finale.has(1) || self.watch.latest.finalized;
+    pub(super) fn collect_capacity_fee(&mut self, ctx: &mut Context) {
+        let is_too_late = self.final_signatures.has(0)
+            || self.final_signatures.has(1)
+            || self.watch.latest.finalized;
         if !self.is_fee_undecided() || is_too_late || self.life.phase.has_ended() {
             return;
         }
@@ -55,7 +61,7 @@ impl Ledger {
             self.sign_turn_1(ctx);
         }
         if self.funded.is_complete() {
-            self.turn_page(ctx, self.opening(1), self.funded.clone());
+            self.move_to(ctx, self.opening(1), self.funded.clone());
             // The time to sign the final state starts only now that it is known.
             self.life.closing_since = None;
         }
@@ -65,7 +71,7 @@ impl Ledger {
     pub(super) fn awaits_fee_verdict(&self, ctx: &Context, since: Millis, plan: &mut Plan) -> bool {
         let landed_by = ctx.expiry(since, LANDING_GRACES * ctx.grace());
         self.is_fee_undecided()
-            && !self.finale.has(self.peer())
+            && !self.final_signatures.has(self.peer())
             && (self.leads()
                 || (self.deposited && (self.is_fee_confirming() || !plan.is_due(ctx, landed_by))))
     }
@@ -77,6 +83,9 @@ impl Ledger {
 
     /// While so, the leader's signature on a final state without the fee has to wait.
     pub(super) fn is_earning_fee(&self) -> bool {
-        self.is_fee_undecided() && !self.leads() && self.deposited && !self.finale.has(self.me)
+        self.is_fee_undecided()
+            && !self.leads()
+            && self.deposited
+            && !self.final_signatures.has(self.me)
     }
 }

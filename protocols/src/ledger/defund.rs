@@ -1,9 +1,11 @@
 //! Direct defund: both sign the current outcome as final, and one submits it. A ledger that
 //! failed to open gives back its deposits in the same way.
 
-use super::{Book, Ledger};
+use super::{Ledger, LedgerState};
 use crate::{
-    Context, Message, Phase, Plan, Receipt, Signed, VariablePart, Waiting, channel::Round,
+    common::{Context, Phase, Plan, Receipt, SignatureSet, Waiting},
+    message::{Message, Signed},
+    state::VariablePart,
 };
 
 /// In graces: how long a transaction that may have been sent is given to land.
@@ -11,15 +13,15 @@ pub(super) const LANDING_GRACES: u64 = 3;
 
 impl Ledger {
     pub(crate) fn final_state(&self) -> VariablePart {
-        let plain = self.final_state_after(&self.book);
+        let plain = self.final_state_after(&self.state);
         match self.handover() {
             Some(outcome) => VariablePart { outcome, ..plain },
             None => plain,
         }
     }
 
-    fn final_state_after(&self, book: &Book) -> VariablePart {
-        let state = self.state(book);
+    fn final_state_after(&self, ledger_state: &LedgerState) -> VariablePart {
+        let state = self.variable_part(ledger_state);
         VariablePart { turn: state.turn.max(1) + 1, is_final: true, ..state }
     }
 
@@ -30,23 +32,24 @@ impl Ledger {
 
     /// It is checked before it is parked, so that only a small, real state takes up room.
     pub(super) fn receive_final(&mut self, signed: &Signed) -> Receipt {
-        let pending = self.pending.as_ref().map(|pending| pending.book.clone());
+        let pending = self.pending.as_ref().map(|pending| pending.state.clone());
         let with_fee = self.is_fee_undecided().then(|| self.opening(1));
         // It may have overtaken a countersignature, turn 1, or the refusal of a successor.
-        let unhanded = self.successor.is_some().then(|| self.book.clone());
-        let mut books = pending.into_iter().chain(with_fee).chain(unhanded);
-        let overtaken = books.find(|book| self.final_state_after(book) == signed.state);
-        let book = overtaken.as_ref().unwrap_or(&self.book);
-        if !book.is_unlocked() {
+        let without_handover = self.successor.is_some().then(|| self.state.clone());
+        let mut states = pending.into_iter().chain(with_fee).chain(without_handover);
+        let overtaken =
+            states.find(|ledger_state| self.final_state_after(ledger_state) == signed.state);
+        let ledger_state = overtaken.as_ref().unwrap_or(&self.state);
+        if !ledger_state.is_unlocked() {
             return Receipt::refused("the ledger still funds a payment channel");
         }
         let is_early = overtaken.is_some() || self.life.is_opening() || self.is_earning_fee();
-        let round = if is_early { &Round::new(2) } else { &self.finale };
+        let set = if is_early { &SignatureSet::new(2) } else { &self.final_signatures };
         let state = overtaken.map_or_else(|| self.final_state(), |_| signed.state.clone());
-        match self.with_peer(round, signed, &state) {
+        match self.with_peer(set, signed, &state) {
             Ok(_) if is_early && self.life.disputed.is_some() => return Receipt::Taken,
             Ok(_) if is_early => return Receipt::Early(self.id),
-            Ok(finale) => self.finale = finale,
+            Ok(final_signatures) => self.final_signatures = final_signatures,
             Err(reason) => return Receipt::Refused(reason),
         }
         if self.life.has_opened() {
@@ -75,19 +78,20 @@ impl Ledger {
             || self.awaits_handover()
             || self.awaits_fee_verdict(ctx, since, plan);
         let is_ready = count == 0 && self.signatures.is_complete() && self.may_sign_final(ctx);
-        if is_ready && !is_held && !self.finale.has(self.me) {
-            self.finale = self.sign_and_send(ctx, &self.finale, self.final_state());
+        if is_ready && !is_held && !self.final_signatures.has(self.me) {
+            self.final_signatures =
+                self.sign_and_send(ctx, &self.final_signatures, self.final_state());
         }
         if !self.has_stake() || self.is_left_to_chain(ctx, plan) {
             return;
         }
-        if self.finale.is_complete() {
+        if self.final_signatures.is_complete() {
             plan.waiting = Some(Waiting::Payout { from: self.counterparty() });
             return;
         }
         plan.waiting = Some(match count {
             0 if self.top_up_holds_close(ctx) => Waiting::TopUp { from: self.counterparty() },
-            0 => self.finale.waiting(&self.fixed, self.me, "the final state"),
+            0 => self.final_signatures.waiting(&self.fixed, self.me, "the final state"),
             count => Waiting::Channels { count },
         });
         let graces = if self.is_fee_undecided() { LANDING_GRACES + 2 } else { 1 };
@@ -112,7 +116,8 @@ impl Ledger {
         if self.life.disputed.is_some() || latest.finalized || latest.payout_seen {
             return true;
         }
-        let Some(since) = self.life.closing_since.filter(|_| self.finale.is_complete()) else {
+        let Some(since) = self.life.closing_since.filter(|_| self.final_signatures.is_complete())
+        else {
             return false;
         };
         self.submits_first()

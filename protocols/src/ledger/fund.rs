@@ -1,10 +1,13 @@
 //! Direct fund: turn 0, the deposits in order, then turn 1.
 
-use super::{Book, Guarantees, Ledger};
+use super::{Guarantees, Ledger, LedgerState};
 use crate::{
-    Address, Amount, Context, FixedPart, Life, Message, Plan, Signed, Terms, Waiting,
     adjudicator::Call,
-    channel::{Round, Watch},
+    amount::Amount,
+    common::{Context, Lifecycle, Plan, SignatureSet, Terms, Waiting, Watch},
+    ids::Address,
+    message::{Message, Signed},
+    state::FixedPart,
 };
 
 impl Ledger {
@@ -31,26 +34,26 @@ impl Ledger {
             me,
             asset,
             dialect: terms.network.dialect(),
-            life: Life::new(ctx.now),
+            life: Lifecycle::new(ctx.now),
             shares,
             capacity_fee: Amount::ZERO,
             accepted_fee: Default::default(),
-            book: Book::opening(0, shares),
-            signatures: Round::new(2),
-            funded: Round::new(2),
+            state: LedgerState::opening(0, shares),
+            signatures: SignatureSet::new(2),
+            funded: SignatureSet::new(2),
             pending: None,
             reserved: Guarantees::new(),
             fees: Default::default(),
             top_ups: Default::default(),
             predecessor: None,
             successor: None,
-            finale: Round::new(2),
+            final_signatures: SignatureSet::new(2),
             deposited: false,
             abort_told: false,
             asked_to_close: false,
             payout_refused: false,
             watch: Watch::default(),
-            settled: None,
+            finalized_state: None,
         })
     }
 
@@ -71,7 +74,7 @@ impl Ledger {
         };
         let shares = [leader.amount, follower.amount];
         let mut ledger = Self::new(ctx, terms, fixed.clone(), asset.asset, shares)?;
-        let state = ledger.state(&ledger.book);
+        let state = ledger.variable_part(&ledger.state);
         ledger.signatures = ledger.with_peer(&ledger.signatures, signed, &state)?;
         Ok(ledger)
     }
@@ -82,8 +85,8 @@ impl Ledger {
             return Err("this node has not proposed that ledger yet".into());
         }
         let turn = signed.state.turn.min(1);
-        let state = self.state(&self.opening(turn));
-        if self.book.turn > 0 {
+        let state = self.variable_part(&self.opening(turn));
+        if self.state.turn > 0 {
             return signed.state.must_be(&state);
         }
         if turn == 0 {
@@ -102,19 +105,20 @@ impl Ledger {
         if !self.signatures.has(self.me) && draining.is_none() {
             self.sign_turn_0(ctx);
         }
-        if !self.has_way_out() {
+        if !self.can_challenge() {
             plan.waiting =
                 draining.or_else(|| Some(self.signatures.waiting(&self.fixed, self.me, "turn 0")));
         } else if self.awaits_payout() {
-            plan.waiting = Some(self.finale.waiting(&self.fixed, self.me, "the final state"));
+            plan.waiting =
+                Some(self.final_signatures.waiting(&self.fixed, self.me, "the final state"));
         } else if !self.funded.has(self.me) && !self.awaits_capacity_fee() {
             self.deposit(ctx, plan);
         }
-        if self.book.turn == 0 && self.funded.is_complete() {
-            self.turn_page(ctx, self.opening(1), self.funded.clone());
+        if self.state.turn == 0 && self.funded.is_complete() {
+            self.move_to(ctx, self.opening(1), self.funded.clone());
         }
         // A leader that pays a fee has signed turn 1 before the follower's deposit.
-        if self.book.turn > 0 && (self.capacity_fee.is_zero() || self.is_safely_held()) {
+        if self.state.turn > 0 && (self.capacity_fee.is_zero() || self.is_safely_held()) {
             *plan = Plan::default();
             return self.life.open(ctx);
         }
@@ -125,7 +129,7 @@ impl Ledger {
     }
 
     pub(super) fn sign_turn_0(&mut self, ctx: &mut Context) {
-        let state = self.state(&self.book);
+        let state = self.variable_part(&self.state);
         if !self.leads() {
             return self.signatures = self.sign_and_send(ctx, &self.signatures, state);
         }
@@ -147,7 +151,7 @@ impl Ledger {
     }
 
     pub(super) fn sign_turn_1(&mut self, ctx: &mut Context) {
-        self.funded = self.sign_and_send(ctx, &self.funded, self.state(&self.opening(1)));
+        self.funded = self.sign_and_send(ctx, &self.funded, self.variable_part(&self.opening(1)));
     }
 
     /// The adjudicator pays the leader first, so a follower who deposited before the leader's

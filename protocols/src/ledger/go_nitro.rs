@@ -1,7 +1,11 @@
 //! How a ledger differs in go-nitro's dialect.
 
-use super::Ledger;
-use crate::{Allocation, ChannelId, Channels, Context, Outcome};
+use super::{Ledger, Related};
+use crate::{
+    common::Context,
+    ids::ChannelId,
+    outcome::{Allocation, Outcome},
+};
 
 /// `reclaim` refuses this type, so the chain never gives such a guarantee back.
 const GUARANTEE: u8 = 1;
@@ -27,24 +31,29 @@ impl Outcome {
 }
 
 impl Ledger {
+    /// The seam: each place where the dialect changes what a ledger does asks this.
+    pub(super) fn is_go_nitro(&self) -> bool {
+        !self.dialect.is_native()
+    }
+
     /// Whether all that the ledger holds could be claimed on chain.
     pub fn is_enforceable(&self) -> bool {
-        self.dialect.is_native() || self.book.guarantees.is_empty()
+        !self.is_go_nitro() || self.state.guarantees.is_empty()
     }
 
     /// go-nitro's leader always submits the final state, and panics if another was quicker.
     pub(super) fn submits_first(&self) -> bool {
-        if self.dialect.is_native() { self.asked_to_close } else { self.leads() }
+        if self.is_go_nitro() { self.leads() } else { self.asked_to_close }
     }
 
     /// The peer cannot tell us that it has given a channel up, so a reservation stands until the
     /// ledger is closing, when a jammed queue of updates no longer matters.
-    pub(super) fn drop_abandoned(&mut self, ctx: &mut Context, others: &dyn Channels) {
-        if self.dialect.is_native() || !self.life.close_wanted || self.pending.is_some() {
+    pub(super) fn drop_abandoned(&mut self, ctx: &mut Context, others: &dyn Related) {
+        if !self.is_go_nitro() || !self.life.close_wanted || self.pending.is_some() {
             return;
         }
         let is_abandoned = |target: &ChannelId| {
-            others.payment(*target).is_some_and(|payment| payment.life.aborted.is_some())
+            others.payment(*target).is_some_and(|payment| payment.is_aborted())
         };
         for target in self.reserved.keys().copied().filter(is_abandoned).collect::<Vec<_>>() {
             self.release(target);

@@ -1,36 +1,41 @@
 //! A ledger channel: two neighbours' deposits, and the guarantees that they make from them.
 
-mod book;
 mod capacity;
 mod capacity_fee;
 mod channel_fee;
+mod defence;
 mod defund;
 mod fund;
 mod go_nitro;
-mod recover;
+mod recovery;
+mod related;
+mod state;
 mod stored;
-mod succession;
 mod top_up;
 mod update;
+mod withdrawal;
 
 use std::collections::BTreeMap;
 
-pub(crate) use book::{Book, Guarantees};
 pub(crate) use capacity::Funding;
-pub use capacity::{MAX_GUARANTEES, Unfit};
+pub use capacity::Unfit;
 pub use channel_fee::ChannelFee;
+pub(crate) use related::{Funded, Related};
 use serde::{Deserialize, Serialize};
-pub(crate) use succession::Handover;
-use succession::{Predecessor, Successor};
+use state::{Guarantees, LedgerState};
 pub use top_up::Deposit;
-pub(crate) use top_up::TopUpStory;
 use top_up::TopUps;
 use update::Pending;
+use withdrawal::{Predecessor, Successor};
 
 use crate::{
-    Address, Amount, ChannelId, Channels, Context, Dialect, FixedPart, Life, Message, Outcome,
-    Plan, Receipt, Recovery, Signed, VariablePart,
-    channel::{Round, Watch},
+    amount::Amount,
+    common::{Context, Lifecycle, Plan, Receipt, SignatureSet, Watch},
+    dialect::Dialect,
+    ids::{Address, ChannelId},
+    message::{Message, Recovery, Signed},
+    outcome::Outcome,
+    state::{FixedPart, VariablePart},
 };
 
 /// Participant 0 is the leader: it proposes the ledger, deposits first and proposes every update.
@@ -43,7 +48,7 @@ pub struct Ledger {
     pub(crate) asset: Address,
     #[serde(default, skip_serializing_if = "Dialect::is_native")]
     pub(crate) dialect: Dialect,
-    pub(crate) life: Life,
+    pub(crate) life: Lifecycle,
     /// What each party deposits.
     pub(crate) shares: [Amount; 2],
     /// What the leader pays for the follower's deposit, in turn 1.
@@ -53,15 +58,16 @@ pub struct Ledger {
     #[serde(default, skip_serializing_if = "ChannelFee::is_free")]
     accepted_fee: ChannelFee,
     /// The newest state that both have signed, or turn 0 while it lacks a signature.
-    pub(crate) book: Book,
-    pub(crate) signatures: Round,
+    #[serde(rename = "book")]
+    pub(crate) state: LedgerState,
+    pub(crate) signatures: SignatureSet,
     /// The signatures on turn 1.
-    funded: Round,
+    funded: SignatureSet,
     /// The update that we have proposed. The follower may have countersigned it in private.
     pub(crate) pending: Option<Pending>,
-    /// Guarantees whose turn 0 we have signed, and which are not in the book yet.
+    /// Guarantees whose turn 0 we have signed, and which are not in the state yet.
     pub(crate) reserved: Guarantees,
-    /// The fee that comes with each guarantee, reserved or in the book, that has one.
+    /// The fee that comes with each guarantee, reserved or in the state, that has one.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     fees: BTreeMap<ChannelId, Amount>,
     #[serde(default, skip_serializing_if = "TopUps::is_unused")]
@@ -70,8 +76,9 @@ pub struct Ledger {
     predecessor: Option<Predecessor>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     successor: Option<Successor>,
-    /// The signatures on the final state that follows the book.
-    pub(crate) finale: Round,
+    /// The signatures on the final state that follows the state.
+    #[serde(rename = "finale")]
+    pub(crate) final_signatures: SignatureSet,
     /// A deposit of ours may have been sent, and its money has not come back.
     pub(crate) deposited: bool,
     abort_told: bool,
@@ -82,7 +89,8 @@ pub struct Ledger {
     #[serde(default, skip_serializing_if = "Watch::is_untouched")]
     pub(crate) watch: Watch,
     /// The finalised outcome, as it stood before any of it was paid out.
-    pub(crate) settled: Option<Book>,
+    #[serde(rename = "settled")]
+    pub(crate) finalized_state: Option<LedgerState>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -101,7 +109,7 @@ impl Ledger {
         self.asset
     }
 
-    pub fn life(&self) -> &Life {
+    pub fn life(&self) -> &Lifecycle {
         &self.life
     }
 
@@ -120,88 +128,93 @@ impl Ledger {
 
     /// By the chain once it has finalised the ledger, and by the last co-signed state before.
     pub fn balances(&self) -> Balances {
-        let book = self.settled.as_ref().unwrap_or(&self.book);
-        let mut balances = book.balances;
+        let ledger_state = self.finalized_state.as_ref().unwrap_or(&self.state);
+        let mut balances = ledger_state.balances;
         if let Some(top_up) =
-            book.top_up.and(self.book.top_up).filter(|_| self.is_top_up_stranded())
+            ledger_state.top_up.and(self.state.top_up).filter(|_| self.is_top_up_stranded())
         {
             let balance = &mut balances[top_up.depositor()];
             *balance = balance.saturating_add(top_up.amount);
         }
-        Balances { mine: balances[self.me], theirs: balances[self.peer()], locked: book.locked() }
+        Balances {
+            mine: balances[self.me],
+            theirs: balances[self.peer()],
+            locked: ledger_state.locked(),
+        }
     }
 
     pub(crate) fn is_sound(&self) -> bool {
-        let rounds = [&self.signatures, &self.funded, &self.finale];
+        let sets = [&self.signatures, &self.funded, &self.final_signatures];
         self.fixed.participants.len() == 2
             && self.me < 2
-            && rounds.iter().all(|round| round.len() == 2)
-            && self.book.turn < 1 << 48
+            && sets.iter().all(|set| set.len() == 2)
+            && self.state.turn < 1 << 48
     }
 
     fn peer(&self) -> usize {
         1 - self.me
     }
 
-    pub(crate) fn state(&self, book: &Book) -> VariablePart {
-        let state = book.state(&self.fixed, self.asset);
-        match self.dialect {
-            Dialect::Native => state,
-            Dialect::GoNitro => {
-                VariablePart { outcome: state.outcome.with_guarantees_last(), ..state }
-            }
+    pub(crate) fn variable_part(&self, ledger_state: &LedgerState) -> VariablePart {
+        let state = ledger_state.variable_part(&self.fixed, self.asset);
+        if !self.is_go_nitro() {
+            return state;
         }
+        VariablePart { outcome: state.outcome.with_guarantees_last(), ..state }
     }
 
     /// Reads an outcome back, if it has exactly the layout that we would give it.
-    pub(crate) fn read(&self, turn: u64, outcome: &Outcome) -> Option<Book> {
-        let native = match self.dialect {
-            Dialect::Native => outcome,
-            Dialect::GoNitro => &outcome.clone().with_guarantees_first(),
-        };
-        let book = Book::read(&self.fixed, self.asset, turn, native);
-        book.filter(|book| self.state(book).outcome == *outcome)
+    pub(crate) fn read(&self, turn: u64, outcome: &Outcome) -> Option<LedgerState> {
+        let native =
+            if self.is_go_nitro() { &outcome.clone().with_guarantees_first() } else { outcome };
+        let ledger_state = LedgerState::read(&self.fixed, self.asset, turn, native);
+        ledger_state.filter(|ledger_state| self.variable_part(ledger_state).outcome == *outcome)
     }
 
-    /// `round` with our signature on `state` added. The signature is sent to the peer.
-    fn sign_and_send(&self, ctx: &mut Context, round: &Round, state: VariablePart) -> Round {
-        let mut round = round.clone();
-        round.sign(self.me, &ctx.signer, self.id, &state);
-        let state = round.signed(state, self.me..self.me + 1);
+    /// `set` with our signature on `state` added. The signature is sent to the peer.
+    fn sign_and_send(
+        &self,
+        ctx: &mut Context,
+        set: &SignatureSet,
+        state: VariablePart,
+    ) -> SignatureSet {
+        let mut set = set.clone();
+        set.sign(self.me, &ctx.signer, self.id, &state);
+        let state = set.signed(state, self.me..self.me + 1);
         ctx.send(self.counterparty(), Message::Signatures { channel: self.id, state });
-        round
+        set
     }
 
-    /// Whether we could leave with the book alone: the adjudicator would take it.
-    fn has_way_out(&self) -> bool {
-        self.signatures.unanimous(self.state(&self.book)).is_some()
+    /// Whether we could leave with the state alone: the adjudicator would take it.
+    fn can_challenge(&self) -> bool {
+        self.signatures.unanimous(self.variable_part(&self.state)).is_some()
     }
 
     /// Every state follows from the shares, so new shares void all signatures.
     fn set_shares(&mut self, shares: [Amount; 2]) {
         if shares != self.shares {
-            (self.shares, self.book) = (shares, Book::opening(0, shares));
-            [self.signatures, self.funded, self.finale] = [2; 3].map(Round::new);
+            (self.shares, self.state) = (shares, LedgerState::opening(0, shares));
+            [self.signatures, self.funded, self.final_signatures] = [2; 3].map(SignatureSet::new);
         }
     }
 
-    /// `round` with the peer's signature added, if the peer signed the state that we expect.
+    /// `set` with the peer's signature added, if the peer signed the state that we expect.
     fn with_peer(
         &self,
-        round: &Round,
+        set: &SignatureSet,
         signed: &Signed,
         state: &VariablePart,
-    ) -> Result<Round, String> {
+    ) -> Result<SignatureSet, String> {
         signed.state.must_be(state)?;
-        let (mut round, peer) = (round.clone(), self.peer());
-        round.absorb(&self.fixed, state.hash(self.id), &signed.signatures, peer..peer + 1)?;
-        if round.has(peer) { Ok(round) } else { Err("the sender's signature is missing".into()) }
+        let (mut set, peer) = (set.clone(), self.peer());
+        set.absorb(&self.fixed, state.hash(self.id), &signed.signatures, peer..peer + 1)?;
+        if set.has(peer) { Ok(set) } else { Err("the sender's signature is missing".into()) }
     }
 
     pub(crate) fn receive(
         &mut self,
         ctx: &mut Context,
-        others: &mut dyn Channels,
+        others: &mut dyn Related,
         message: &Message,
     ) -> Receipt {
         match message {
@@ -211,7 +224,7 @@ impl Ledger {
             Message::Countersign { turn, signature, .. } => {
                 self.receive_countersign(ctx, others, *turn, *signature)
             }
-            Message::TopUp { id, word, .. } => self.receive_word(ctx, *id, word),
+            Message::TopUp { id, body, .. } => self.receive_top_up(ctx, *id, body),
             Message::Abort { reason, released, .. } => {
                 // An open ledger is closed by the final state that comes with this.
                 self.refused(ctx, reason);
@@ -245,15 +258,15 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn crank(&mut self, ctx: &mut Context, others: &mut dyn Channels) -> Plan {
+    pub(crate) fn crank(&mut self, ctx: &mut Context, others: &mut dyn Related) -> Plan {
         debug_assert!(self.signatures_fit(), "a state of {} changed under its signatures", self.id);
         let mut plan = Plan::default();
         let phase = self.life.phase;
-        let time_told = self.watch.advance(ctx.times);
-        if time_told {
-            self.note_settlement(&[]);
+        let has_finalized = self.watch.advance(ctx.times);
+        if has_finalized {
+            self.note_finalized_state(&[]);
         }
-        if self.rejoin(ctx, others) {
+        if self.rejoin_predecessor(ctx, others) {
             return self.await_predecessors_peer(ctx);
         }
         self.recover(ctx, others, &mut plan);
@@ -268,17 +281,17 @@ impl Ledger {
             }
             plan = Plan { wake_at: plan.wake_at, ..Plan::default() };
         }
-        self.settle_capacity_fee(ctx);
+        self.collect_capacity_fee(ctx);
         self.drop_abandoned(ctx, others);
         self.pursue_top_up(ctx, &mut plan);
         self.propose_update(ctx, others);
-        self.hand_over(ctx, &mut plan);
+        self.note_overdue_handover(ctx, &mut plan);
         self.defund(ctx, &mut plan);
         self.defend(ctx, others, &mut plan);
         let end = self.end(ctx, &mut plan).filter(|_| self.may_end(ctx, &mut plan));
         let end = end.filter(|_| !self.awaits_successors_reading(others));
         self.life.advance(end);
-        if self.life.disputed.is_some() && (time_told || phase != self.life.phase) {
+        if self.life.disputed.is_some() && (has_finalized || phase != self.life.phase) {
             self.wake_targets(ctx);
         }
         ctx.woken.extend(self.successor().filter(|_| !phase.has_ended()));

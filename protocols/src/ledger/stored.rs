@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Ledger;
-use crate::VariablePart;
+use crate::state::VariablePart;
 
 impl Serialize for Ledger {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -22,27 +22,27 @@ impl<'de> Deserialize<'de> for Ledger {
 }
 
 impl Ledger {
-    /// The states that `signatures`, `funded` and `finale` are gathered on.
+    /// The states that `signatures`, `funded` and `final_signatures` are gathered on.
     fn signed_states(&self) -> [VariablePart; 3] {
-        [self.state(&self.book), self.state(&self.opening(1)), self.final_state()]
+        [self.variable_part(&self.state), self.variable_part(&self.opening(1)), self.final_state()]
     }
 
     /// An earlier version could store a signature beside a state that had changed since, so a
     /// ledger that is still under way checks each one.
     fn bind_signatures(&mut self) {
         let states = self.signed_states();
-        let rounds = [&mut self.signatures, &mut self.funded, &mut self.finale];
-        for (round, state) in rounds.into_iter().zip(&states) {
+        let sets = [&mut self.signatures, &mut self.funded, &mut self.final_signatures];
+        for (set, state) in sets.into_iter().zip(&states) {
             match self.life.phase.has_ended() {
-                true => round.bind(self.id, state),
-                false => round.bind_checked(&self.fixed, state),
+                true => set.bind(self.id, state),
+                false => set.bind_checked(&self.fixed, state),
             }
         }
     }
 
     /// Whether no state has changed under its signatures.
     pub(super) fn signatures_fit(&self) -> bool {
-        let rounds = [&self.signatures, &self.funded, &self.finale];
-        rounds.into_iter().zip(self.signed_states()).all(|(round, state)| round.fits(&state))
+        let sets = [&self.signatures, &self.funded, &self.final_signatures];
+        sets.into_iter().zip(self.signed_states()).all(|(set, state)| set.fits(&state))
     }
 }

@@ -4,15 +4,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Book, Ledger, MAX_GUARANTEES};
+use super::{Ledger, LedgerState, Related};
 use crate::{
-    Change, ChannelId, Channels, Context, LedgerUpdate, Message, Receipt, Recovery, Signature,
-    TopUpStep, channel::Round,
+    common::{Context, Receipt, SignatureSet},
+    ids::{ChannelId, Signature},
+    message::{Change, LedgerUpdate, Message, Recovery, TopUpStep},
+    outcome::MAX_GUARANTEES,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Pending {
-    pub(crate) book: Book,
+    #[serde(rename = "book")]
+    pub(crate) state: LedgerState,
     changes: Vec<Change>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     top_up: Option<TopUpStep>,
@@ -20,8 +23,8 @@ pub(crate) struct Pending {
 }
 
 impl Pending {
-    pub(super) fn renewal(book: Book, signature: Signature) -> Self {
-        Self { book, changes: Vec::new(), top_up: None, signature }
+    pub(super) fn renewal(next: LedgerState, signature: Signature) -> Self {
+        Self { state: next, changes: Vec::new(), top_up: None, signature }
     }
 
     pub(super) fn is_renewal(&self) -> bool {
@@ -29,7 +32,7 @@ impl Pending {
     }
 
     pub(super) fn message(&self, ledger: ChannelId) -> Message {
-        let (turn, changes, signature) = (self.book.turn, self.changes.clone(), self.signature);
+        let (turn, changes, signature) = (self.state.turn, self.changes.clone(), self.signature);
         match self.is_renewal() {
             true => Message::Recovery(Recovery::Renew { ledger, turn, signature }),
             false => Message::Update(LedgerUpdate {
@@ -47,34 +50,37 @@ impl Ledger {
     /// A final signature never expires, and a challenged state may finalise before a newer one
     /// reaches the chain. After either, an update would be worth nothing.
     pub(super) fn is_frozen(&self) -> bool {
-        self.life.disputed.is_some() || self.life.aborted.is_some() || self.finale.has(self.me)
+        self.life.disputed.is_some()
+            || self.life.aborted.is_some()
+            || self.final_signatures.has(self.me)
     }
 
-    pub(super) fn propose_update(&mut self, ctx: &mut Context, others: &mut dyn Channels) {
+    pub(super) fn propose_update(&mut self, ctx: &mut Context, others: &mut dyn Related) {
         if !self.leads() || self.pending.is_some() || self.is_frozen() || ctx.blind {
             return;
         }
         if !self.is_current(ctx) {
             return;
         }
-        let wish = |target| others.payment(target)?.wish(self.id, self.funding(target));
-        let mut changes: Vec<Change> = self.targets().filter_map(wish).collect();
-        let top_up = self.top_up_wish();
+        let wanted_change =
+            |target| others.payment(target)?.wanted_change(self.id, self.funding(target));
+        let mut changes: Vec<Change> = self.targets().filter_map(wanted_change).collect();
+        let top_up = self.wanted_top_up_step();
         if changes.is_empty() && top_up.is_none() {
             return;
         }
         changes.sort_by_key(Change::target);
-        if !self.dialect.is_native() {
+        if self.is_go_nitro() {
             changes.truncate(1);
             if let Some(payment) = others.payment(changes[0].target()) {
-                payment.relay_grounds(ctx, self.counterparty(), changes[0]);
+                payment.justify(ctx, self.counterparty(), changes[0]);
             }
         }
-        // Reservations are checked against the book when they are made, so this holds.
-        let Ok(book) = self.book.apply(&changes, top_up, &self.reserved) else { return };
-        let signature = ctx.signer.sign(self.state(&book).hash(self.id));
+        // Reservations are checked against the state when they are made, so this holds.
+        let Ok(next) = self.state.apply(&changes, top_up, &self.reserved) else { return };
+        let signature = ctx.signer.sign(self.variable_part(&next).hash(self.id));
         self.tell_payments(ctx, others, &changes, false);
-        let pending = Pending { book, changes, top_up, signature };
+        let pending = Pending { state: next, changes, top_up, signature };
         ctx.send(self.counterparty(), pending.message(self.id));
         self.pending = Some(pending);
     }
@@ -82,13 +88,13 @@ impl Ledger {
     pub(super) fn receive_update(
         &mut self,
         ctx: &mut Context,
-        others: &mut dyn Channels,
+        others: &mut dyn Related,
         update: &LedgerUpdate,
     ) -> Receipt {
         if self.leads() {
             return Receipt::refused("only a ledger's leader proposes an update");
         }
-        if update.turn <= self.book.turn {
+        if update.turn <= self.state.turn {
             return Receipt::Taken;
         }
         if self.is_frozen() {
@@ -97,11 +103,11 @@ impl Ledger {
         if !self.funded.has(self.me) || update.changes.len() > MAX_GUARANTEES {
             return Receipt::refused("the ledger is not funded, or the update is too large");
         }
-        if !self.life.has_opened() || update.turn > self.book.turn + 1 || ctx.blind {
+        if !self.life.has_opened() || update.turn > self.state.turn + 1 || ctx.blind {
             return Receipt::Early(self.id);
         }
-        let book = match self.book.apply(&update.changes, update.top_up, &self.reserved) {
-            Ok(book) => book,
+        let next = match self.state.apply(&update.changes, update.top_up, &self.reserved) {
+            Ok(next) => next,
             Err(reason) => return Receipt::Refused(reason),
         };
         let accepts = |change: &&Change| {
@@ -120,14 +126,18 @@ impl Ledger {
             Some(_) => return Receipt::Early(self.id),
             None => {}
         }
-        let hash = self.state(&book).hash(self.id);
+        let hash = self.variable_part(&next).hash(self.id);
         if update.signature.recover(hash) != Some(self.counterparty()) {
             return Receipt::refused("the update's signature is not the leader's on its result");
         }
         let signature = ctx.signer.sign(hash);
-        let countersign = Message::Countersign { ledger: self.id, turn: book.turn, signature };
+        let countersign = Message::Countersign { ledger: self.id, turn: next.turn, signature };
         ctx.send(self.counterparty(), countersign);
-        self.turn_page(ctx, book, Round::cosigned(self.id, hash, [update.signature, signature]));
+        self.move_to(
+            ctx,
+            next,
+            SignatureSet::cosigned(self.id, hash, [update.signature, signature]),
+        );
         self.tell_payments(ctx, others, &update.changes, true);
         Receipt::Taken
     }
@@ -135,14 +145,14 @@ impl Ledger {
     pub(super) fn receive_countersign(
         &mut self,
         ctx: &mut Context,
-        others: &mut dyn Channels,
+        others: &mut dyn Related,
         turn: u64,
         signature: Signature,
     ) -> Receipt {
-        if turn <= self.book.turn || self.life.disputed.is_some() {
+        if turn <= self.state.turn || self.life.disputed.is_some() {
             return Receipt::Taken;
         }
-        let Some(pending) = self.pending.as_ref().filter(|pending| pending.book.turn == turn)
+        let Some(pending) = self.pending.as_ref().filter(|pending| pending.state.turn == turn)
         else {
             return Receipt::refused("no update was proposed for that turn");
         };
@@ -150,12 +160,12 @@ impl Ledger {
         if ctx.blind {
             return Receipt::Early(self.id);
         }
-        let hash = self.state(&pending.book).hash(self.id);
+        let hash = self.variable_part(&pending.state).hash(self.id);
         if signature.recover(hash) != Some(self.counterparty()) {
             return Receipt::refused("the countersignature is not the follower's");
         }
-        let signatures = Round::cosigned(self.id, hash, [pending.signature, signature]);
-        self.adopt(ctx, others, pending.book.clone(), signatures);
+        let signatures = SignatureSet::cosigned(self.id, hash, [pending.signature, signature]);
+        self.adopt(ctx, others, pending.state.clone(), signatures);
         Receipt::Taken
     }
 
@@ -163,41 +173,41 @@ impl Ledger {
     pub(crate) fn adopt(
         &mut self,
         ctx: &mut Context,
-        others: &mut dyn Channels,
-        book: Book,
-        signatures: Round,
+        others: &mut dyn Related,
+        next: LedgerState,
+        signatures: SignatureSet,
     ) {
-        let pending = self.pending.take_if(|pending| pending.book.turn <= book.turn);
-        if let Some(pending) = pending.filter(|pending| pending.book == book) {
+        let pending = self.pending.take_if(|pending| pending.state.turn <= next.turn);
+        if let Some(pending) = pending.filter(|pending| pending.state == next) {
             self.tell_payments(ctx, others, &pending.changes, self.life.disputed.is_none());
         }
-        self.turn_page(ctx, book, signatures);
+        self.move_to(ctx, next, signatures);
     }
 
-    pub(super) fn turn_page(&mut self, ctx: &Context, book: Book, signatures: Round) {
-        self.reserved.retain(|target, _| !book.guarantees.contains_key(target));
+    pub(super) fn move_to(&mut self, ctx: &Context, next: LedgerState, signatures: SignatureSet) {
+        self.reserved.retain(|target, _| !next.guarantees.contains_key(target));
         self.fees
-            .retain(|id, _| book.guarantees.contains_key(id) || self.reserved.contains_key(id));
-        // The final state follows the book, and is turn 2 for both opening turns.
-        if book.turn > 1 || book.balances != self.book.balances {
-            self.finale = Round::new(2);
+            .retain(|id, _| next.guarantees.contains_key(id) || self.reserved.contains_key(id));
+        // The final state follows the state, and is turn 2 for both opening turns.
+        if next.turn > 1 || next.balances != self.state.balances {
+            self.final_signatures = SignatureSet::new(2);
         }
-        if self.book.top_up.is_some() && book.top_up.is_none() {
-            self.end_top_up(ctx, book.total() > self.book.total());
+        if self.state.top_up.is_some() && next.top_up.is_none() {
+            self.end_top_up(ctx, next.total() > self.state.total());
         }
-        (self.book, self.signatures) = (book, signatures);
+        (self.state, self.signatures) = (next, signatures);
     }
 
     fn tell_payments(
         &self,
         ctx: &mut Context,
-        others: &mut dyn Channels,
+        others: &mut dyn Related,
         changes: &[Change],
         cosigned: bool,
     ) {
         for change in changes {
             if let Some(payment) = others.payment_mut(change.target()) {
-                payment.signed(self.id, change, cosigned);
+                payment.note_signed_change(self.id, change, cosigned);
                 ctx.wake(change.target());
             }
         }

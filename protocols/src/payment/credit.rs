@@ -6,8 +6,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Payment, statement::Statement};
-use crate::{Amount, Billing, Context, Message, Millis, Plan, Receipt};
+use super::{PaymentChannel, statement::Statement};
+use crate::{
+    amount::Amount,
+    common::{Context, Plan, Receipt},
+    message::{Billing, Message},
+    state::Millis,
+};
 
 /// The payee's figures are the true ones. The payer keeps its own, to know how much to prepay.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,8 +52,8 @@ impl Credit {
     }
 }
 
-impl Payment {
-    /// The part of [`Payment::paid`] that was paid for requests. The rest never falls.
+impl PaymentChannel {
+    /// The part of [`PaymentChannel::paid`] that was paid for requests. The rest never falls.
     pub fn prepaid(&self) -> Amount {
         self.credit.prepaid.min(self.paid())
     }
@@ -141,12 +146,12 @@ impl Payment {
     /// Once the payer has signed no request for a moment, its requests have most likely arrived, so
     /// it can adopt the payee's count. This finds credit that a killed client never reported.
     pub(super) fn check_credit(&mut self, ctx: &mut Context, plan: &mut Plan) {
-        let may_ask = self.is_enforceable() && !self.life.is_ending() && !self.credit.is_asking;
+        let may_ask = !self.is_go_nitro() && !self.life.is_ending() && !self.credit.is_asking;
         if let Some(changed_at) = self.credit.changed_at.filter(|_| may_ask)
             && plan.is_due(ctx, changed_at.saturating_add(ctx.grace() / 4))
         {
             (self.credit.changed_at, self.credit.is_asking) = (None, true);
-            self.bill(
+            self.send_billing(
                 ctx,
                 Billing::AskSpent { revision: self.credit.revision, plain: self.plain() },
             );
@@ -154,22 +159,22 @@ impl Payment {
     }
 
     /// Sends a message to the other end of the channel.
-    pub fn bill(&self, ctx: &mut Context, word: Billing) {
-        if let Some(peer) = self.far_end().filter(|_| self.is_enforceable()) {
-            ctx.send(peer, Message::Billing { channel: self.id, word });
+    pub fn send_billing(&self, ctx: &mut Context, body: Billing) {
+        if let Some(peer) = self.far_end().filter(|_| !self.is_go_nitro()) {
+            ctx.send(peer, Message::Billing { channel: self.id, body });
         }
     }
 
     /// Takes a message from the other end. The engine keeps single requests, and handles those.
-    pub(super) fn receive_billing(&mut self, ctx: &mut Context, word: &Billing) -> Receipt {
-        match (word, self.is_payer()) {
+    pub(super) fn receive_billing(&mut self, ctx: &mut Context, body: &Billing) -> Receipt {
+        match (body, self.is_payer()) {
             (Billing::AskSpent { .. } | Billing::AskCost { .. }, false) if self.life.is_stale() => {
                 return Receipt::refused("the payee was restored, and may have lost charges");
             }
             (&Billing::AskSpent { revision, plain }, false) => {
                 let uncounted = self.as_plain(plain).saturating_sub(self.plain());
                 let amount = self.total.saturating_sub(self.credit()).saturating_add(uncounted);
-                self.bill(ctx, Billing::Spent { revision, amount });
+                self.send_billing(ctx, Billing::Spent { revision, amount });
             }
             (&Billing::Spent { revision, amount }, true) => {
                 self.credit.is_asking = false;
@@ -187,8 +192,8 @@ impl Payment {
     }
 
     /// The payee has refused one of our questions.
-    pub fn billing_refused(&mut self, word: &Billing) {
-        match word {
+    pub fn billing_refused(&mut self, body: &Billing) {
+        match body {
             Billing::AskSpent { .. } => self.credit.is_asking = false,
             Billing::AskOwed { .. } => self.receive_owed(None),
             _ => {}

@@ -1,18 +1,23 @@
 //! Virtual defund: the payer resolves its vouchers into a final state, which is signed from left
 //! to right and comes back whole. Each hop then removes its guarantee by it.
 
-use super::{Finale, Fundings, Payment, Side};
-use crate::{Amount, Channels, Context, Message, Plan, Signed, Waiting, channel::Round};
+use super::{FinalState, Fundings, PaymentChannel, Side};
+use crate::{
+    amount::Amount,
+    common::{Context, Plan, SignatureSet, Waiting},
+    ledger::Related,
+    message::{Message, Signed},
+};
 
-impl Payment {
+impl PaymentChannel {
     /// What the final state pays, once all have signed it.
     pub fn agreed(&self) -> Option<Amount> {
-        let finale = self.finale.as_ref().filter(|finale| finale.relay.round.is_complete());
-        finale.map(|finale| finale.paid)
+        let final_state = self.final_state.as_ref().filter(|it| it.relay.signatures.is_complete());
+        final_state.map(|it| it.paid)
     }
 
     pub(super) fn has_signed_final(&self) -> bool {
-        self.finale.as_ref().is_some_and(|finale| finale.relay.round.has(self.me))
+        self.final_state.as_ref().is_some_and(|it| it.relay.signatures.has(self.me))
     }
 
     pub(super) fn receive_final(&mut self, side: Side, signed: &Signed) -> Result<(), String> {
@@ -20,19 +25,20 @@ impl Payment {
         if !self.funded.was_sent(if self.is_payer() { Side::Right } else { Side::Left }) {
             return Err("the channel was never funded here".into());
         }
-        let finale = match &self.finale {
-            Some(finale) => finale.clone(),
+        let final_state = match &self.final_state {
+            Some(final_state) => final_state.clone(),
             None if side == Side::Left => {
                 let paid = signed.state.outcome.allocations().get(1).map(|payee| payee.amount);
                 let paid = paid.filter(|paid| *paid <= self.amount);
                 let paid = paid.ok_or("the final state pays more than the channel holds")?;
-                Finale::like(signed, paid, self.len())
+                FinalState::like(signed, paid, self.len())
             }
             None => return Err("a final state starts at the payer".into()),
         };
-        let relay = self.absorbed(&finale.relay, side, signed, &self.final_state(finale.paid))?;
-        let came_late = finale.came_late || (self.agreed().is_none() && !self.is_negotiable());
-        self.finale = Some(Finale { relay, came_late, ..finale });
+        let relay =
+            self.absorbed(&final_state.relay, side, signed, &self.closing_state(final_state.paid))?;
+        let came_late = final_state.came_late || (self.agreed().is_none() && !self.is_negotiable());
+        self.final_state = Some(FinalState { relay, came_late, ..final_state });
         self.life.want_close();
         Ok(())
     }
@@ -49,7 +55,7 @@ impl Payment {
     pub(super) fn defund(
         &mut self,
         ctx: &mut Context,
-        others: &dyn Channels,
+        others: &dyn Related,
         fundings: Fundings,
         plan: &mut Plan,
     ) {
@@ -59,11 +65,11 @@ impl Payment {
             self.request_final(ctx);
             self.sign_final(ctx, plan);
         }
-        let paid = self.finale.as_ref().map_or(Amount::ZERO, |finale| finale.paid);
+        let paid = self.final_state.as_ref().map_or(Amount::ZERO, |it| it.paid);
         self.pass_on(
             ctx,
-            |this| Some(&mut this.finale.as_mut()?.relay),
-            |this| this.final_state(paid),
+            |this| Some(&mut this.final_state.as_mut()?.relay),
+            |this| this.closing_state(paid),
         );
 
         let standing = self.hops_with(fundings).filter(|(_, funding)| funding.stands()).last();
@@ -75,9 +81,12 @@ impl Payment {
         } else if self.awaits_statement() {
             Waiting::Statement { from: self.payee() }
         } else {
-            let unsigned = Round::new(self.len());
-            let round = self.finale.as_ref().map_or(&unsigned, |finale| &finale.relay.round);
-            round.waiting(&self.fixed, self.me, "the final state")
+            let unsigned = SignatureSet::new(self.len());
+            let set = self
+                .final_state
+                .as_ref()
+                .map_or(&unsigned, |final_state| &final_state.relay.signatures);
+            set.waiting(&self.fixed, self.me, "the final state")
         });
         let may_dispute = !ctx.blind && self.is_enforceable() && !self.life.is_stale();
         if may_dispute && plan.is_due(ctx, ctx.expiry(since, ctx.timeout)) {
@@ -101,11 +110,11 @@ impl Payment {
     }
 
     fn request_final(&mut self, ctx: &mut Context) {
-        if !self.is_enforceable() {
+        if self.is_go_nitro() {
             return self.ask_payer_to_close(ctx);
         }
         // An abort reaches the payer by itself.
-        let is_needed = self.finale.is_none() && self.life.aborted.is_none();
+        let is_needed = self.final_state.is_none() && self.life.aborted.is_none();
         if let Some(hop) = self.hop(Side::Left).filter(|_| is_needed && !self.close_request_sent) {
             ctx.send(hop.peer, Message::CloseRequest { channel: self.id });
             self.close_request_sent = true;
@@ -114,14 +123,15 @@ impl Payment {
 
     /// A final state is kept only after our own turn 1, and only with every signature to our left.
     fn sign_final(&mut self, ctx: &mut Context, plan: &mut Plan) {
-        let is_due = self.is_payer() && self.finale.is_none() && self.funded.round.is_complete();
+        let is_due =
+            self.is_payer() && self.final_state.is_none() && self.funded.signatures.is_complete();
         if is_due && self.knows_total(ctx, plan) && self.knows_owed(ctx, plan) {
-            self.finale = Some(Finale {
+            self.final_state = Some(FinalState {
                 owed: self.signed_statement(),
-                ..Finale::new(self.owed(), self.len())
+                ..FinalState::new(self.owed(), self.len())
             });
         }
-        let Some(paid) = self.finale.as_ref().map(|finale| finale.paid) else { return };
+        let Some(paid) = self.final_state.as_ref().map(|it| it.paid) else { return };
         // While blind, the payee may have parked a voucher that it has yet to count.
         if self.has_signed_final() || self.waives() || (self.is_payee() && ctx.blind) {
             return;
@@ -133,9 +143,9 @@ impl Payment {
             );
             return self.life.dispute(ctx, &reason);
         }
-        let state = self.final_state(paid);
-        if let Some(finale) = &mut self.finale {
-            finale.relay.round.sign(self.me, &ctx.signer, self.id, &state);
+        let state = self.closing_state(paid);
+        if let Some(final_state) = &mut self.final_state {
+            final_state.relay.signatures.sign(self.me, &ctx.signer, self.id, &state);
         }
     }
 }

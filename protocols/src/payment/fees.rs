@@ -6,27 +6,30 @@
 //! once it has been refunded on the right. A leader waits for the word of the party that pays before it proposes
 //! either, so no update ever waits in a ledger's queue for another ledger.
 
-mod recover;
-
-pub(crate) use recover::FeeStory;
 use serde::{Deserialize, Serialize};
 
-use super::{Fundings, Hop, Payment, Side};
-use crate::{Amount, Change, Channels, Context, Message, Signed, ledger::Funding};
+use super::{Fundings, Hop, PaymentChannel, Side};
+use crate::{
+    amount::Amount,
+    common::Context,
+    ledger::{Funding, Related},
+    message::{Change, Message, Signed},
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Fees {
-    own: Amount,
+    pub(super) own: Amount,
     /// The most that the hubs to our right may charge, until they have said.
-    allowed: Amount,
+    pub(super) allowed: Amount,
     /// By side, what goes with the guarantee.
-    crossing: [Amount; 2],
+    #[serde(rename = "crossing")]
+    pub(super) on_hop: [Amount; 2],
     /// By side, the hub that pays it has been paid.
-    cleared: [bool; 2],
+    pub(super) cleared: [bool; 2],
     /// By side, both have signed it over, and not back, as of the channel's end.
-    moved: [bool; 2],
+    pub(super) moved: [bool; 2],
     /// What we paid on the right is back, in an undisputed ledger.
-    is_refunded: bool,
+    pub(super) is_refunded: bool,
     /// The channel was open here for too long before anyone gave it up.
     #[serde(default)]
     is_earned: bool,
@@ -37,15 +40,15 @@ pub(super) struct Fees {
 
 impl Fees {
     pub(super) fn new(own: Amount, allowed: Amount) -> Self {
-        Self { own, allowed, crossing: [own, Amount::ZERO], ..Self::default() }
+        Self { own, allowed, on_hop: [own, Amount::ZERO], ..Self::default() }
     }
 
     pub(super) fn is_free(&self) -> bool {
         *self == Self::default()
     }
 
-    pub(super) fn crossing(&self, side: Side) -> Amount {
-        self.crossing[side as usize]
+    pub(super) fn on_hop(&self, side: Side) -> Amount {
+        self.on_hop[side as usize]
     }
 
     pub(super) fn note_cleared(&mut self) {
@@ -53,11 +56,11 @@ impl Fees {
     }
 
     fn moved(&self, side: Side) -> Amount {
-        if self.moved[side as usize] { self.crossing(side) } else { Amount::ZERO }
+        if self.moved[side as usize] { self.on_hop(side) } else { Amount::ZERO }
     }
 }
 
-impl Payment {
+impl PaymentChannel {
     /// What the payer has paid the hubs, or what a hub has kept of that.
     pub fn fee(&self) -> Amount {
         let [incoming, outgoing] = Side::BOTH.map(|side| self.fees.moved(side));
@@ -65,13 +68,13 @@ impl Payment {
     }
 
     /// The larger of the fees on our hops.
-    pub fn crossing_fee(&self) -> Amount {
-        self.fees.crossing(Side::Left).max(self.fees.crossing(Side::Right))
+    pub fn largest_hop_fee(&self) -> Amount {
+        self.fees.on_hop(Side::Left).max(self.fees.on_hop(Side::Right))
     }
 
     /// Whatever the hubs are paid, or may still be.
     pub fn most_fee(&self) -> Amount {
-        self.fees.allowed.max(self.fees.crossing(Side::Right))
+        self.fees.allowed.max(self.fees.on_hop(Side::Right))
     }
 
     /// If the hubs asked for too much: their fee, and the most that was allowed.
@@ -91,7 +94,7 @@ impl Payment {
         signed: &Signed,
         fee: Amount,
     ) -> Result<(), String> {
-        if self.proposed.round.has_all(self.me + 1..self.len()) {
+        if self.proposed.signatures.has_all(self.me + 1..self.len()) {
             return Ok(());
         }
         let allowed = self.fees.allowed;
@@ -105,27 +108,27 @@ impl Payment {
             return Ok(());
         }
         self.receive_opening(Side::Right, signed)?;
-        self.fees.crossing[Side::Right as usize] = fee;
+        self.fees.on_hop[Side::Right as usize] = fee;
         Ok(())
     }
 
     /// Whether the fee on the left covers ours and that on the right.
     pub(super) fn is_priced(&self) -> bool {
-        let Fees { own, crossing: [left, right], .. } = self.fees;
+        let Fees { own, on_hop: [left, right], .. } = self.fees;
         self.is_payer() || left == own.saturating_add(right)
     }
 
-    pub(super) fn settle_fees(
+    pub(super) fn advance_fees(
         &mut self,
         ctx: &mut Context,
-        others: &mut dyn Channels,
+        others: &mut dyn Related,
         fundings: Fundings,
     ) {
-        if self.fees.is_free() || !self.proposed.round.has_all(self.me + 1..self.len()) {
+        if self.fees.is_free() || !self.proposed.signatures.has_all(self.me + 1..self.len()) {
             return;
         }
         self.fees.allowed = Amount::ZERO;
-        let outgoing = self.fees.crossing(Side::Right);
+        let outgoing = self.fees.on_hop(Side::Right);
         let Some(right) = self.hop(Side::Right).copied().filter(|_| !outgoing.is_zero()) else {
             return;
         };
@@ -150,7 +153,7 @@ impl Payment {
     }
 
     /// We are the last to reserve in the left-hand ledger, so it is for us to see that it has room.
-    fn pass_price_on(&mut self, ctx: &mut Context, others: &mut dyn Channels, outgoing: Amount) {
+    fn pass_price_on(&mut self, ctx: &mut Context, others: &mut dyn Related, outgoing: Amount) {
         let Some(left) = self.hop(Side::Left).copied() else { return };
         let Some(ledger) = others.ledger_mut(left.ledger) else { return };
         let fee = self.fees.own.saturating_add(outgoing);
@@ -163,19 +166,19 @@ impl Payment {
         }
         ledger.price(self.id, fee);
         ctx.wake(left.ledger);
-        self.fees.crossing[Side::Left as usize] = fee;
+        self.fees.on_hop[Side::Left as usize] = fee;
     }
 
     /// Whether the party that pays this hop's fee is bound to.
     pub(super) fn is_cleared(&self, side: Side) -> bool {
-        let is_free = self.fees.crossing(side).is_zero();
+        let is_free = self.fees.on_hop(side).is_zero();
         self.is_priced() && (is_free || self.is_payer() || self.fees.cleared[side as usize])
     }
 
     /// Whether to countersign this hop's fee. A leader that has released us may have led us to
     /// refund the other side.
     pub(super) fn will_pay(&self, side: Side) -> bool {
-        if side == Side::Left || self.fees.crossing(side).is_zero() {
+        if side == Side::Left || self.fees.on_hop(side).is_zero() {
             return self.is_priced();
         }
         self.is_cleared(side) && self.hop(side).is_some_and(|hop| !hop.peer_released)
@@ -196,12 +199,12 @@ impl Payment {
     pub(super) fn may_refund(&self, right: &Hop) -> bool {
         let is_unpaid = !right.added && (right.leads || !self.will_pay(Side::Right));
         !self.fees.is_earned
-            && (self.fees.crossing(Side::Right).is_zero() || self.fees.is_refunded || is_unpaid)
+            && (self.fees.on_hop(Side::Right).is_zero() || self.fees.is_refunded || is_unpaid)
     }
 
     /// We sign a change once, so a second word of it is the peer's signature.
     pub(super) fn note_fee(&mut self, side: Side, change: &Change, cosigned: bool) {
-        let Some(hop) = self.hop(side).filter(|_| !self.fees.crossing(side).is_zero()) else {
+        let Some(hop) = self.hop(side).filter(|_| !self.fees.on_hop(side).is_zero()) else {
             return;
         };
         let (moved, is_repeat) = match change {

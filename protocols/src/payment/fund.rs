@@ -1,14 +1,18 @@
 //! Virtual fund: turn 0, a guarantee on each hop, then turn 1.
 
-use super::{Fees, Fundings, Hop, Payment, Relay, Side};
+use super::{Fees, Fundings, Hop, PaymentChannel, Relay, Side};
 use crate::{
-    Address, Amount, ChannelId, Channels, Context, FixedPart, Life, Message, Plan, Signed, Terms,
-    Waiting, channel::Watch, ledger::Funding,
+    amount::Amount,
+    common::{Context, Lifecycle, Plan, Terms, Waiting, Watch},
+    ids::{Address, ChannelId},
+    ledger::{Funding, Related},
+    message::{Message, Signed},
+    state::FixedPart,
 };
 
 /// A payment channel that has been checked whole, and has no ledgers yet.
 #[derive(Debug)]
-pub struct Offer(pub(super) Payment);
+pub struct Offer(pub(super) PaymentChannel);
 
 impl Offer {
     pub fn new(
@@ -23,18 +27,18 @@ impl Offer {
             return Err("a payment channel needs an amount above zero".into());
         }
         let participants = fixed.participants.len();
-        Ok(Self(Payment {
+        Ok(Self(PaymentChannel {
             id: fixed.id(),
             me: fixed.index_of(ctx.me()).ok_or("the recipient is not a participant")?,
             fixed,
             asset,
             amount,
-            life: Life::new(ctx.now),
+            life: Lifecycle::new(ctx.now),
             hops: [None; 2],
             fees: Fees::default(),
             proposed: Relay::new(participants),
             funded: Relay::new(participants),
-            finale: None,
+            final_state: None,
             total: Amount::ZERO,
             voucher: None,
             credit: Default::default(),
@@ -45,7 +49,7 @@ impl Offer {
             watch: Watch::default(),
             redemption: None,
             finalized_at: None,
-            settled: None,
+            paid_at_end: None,
         }))
     }
 
@@ -80,14 +84,14 @@ impl Offer {
 
     /// What we charge, as a hub, and the most that the hubs after us may.
     pub fn with_fees(mut self, own: Amount, allowed: Amount) -> Self {
-        let has_hub_ahead = self.0.me + 2 < self.0.len() && self.0.is_enforceable();
+        let has_hub_ahead = self.0.me + 2 < self.0.len() && !self.0.is_go_nitro();
         self.0.fees = Fees::new(own, if has_hub_ahead { allowed } else { Amount::ZERO });
         self
     }
 
     /// What the party to our left must have to spare.
     pub fn cost(&self) -> Amount {
-        self.0.amount.saturating_add(self.0.fees.crossing(Side::Left))
+        self.0.amount.saturating_add(self.0.fees.on_hop(Side::Left))
     }
 
     /// The participant after us, unless we are the payee.
@@ -100,15 +104,15 @@ impl Offer {
     pub fn reserve(
         self,
         ctx: &mut Context,
-        others: &mut dyn Channels,
+        others: &mut dyn Related,
         ledgers: [Option<ChannelId>; 2],
-    ) -> Payment {
+    ) -> PaymentChannel {
         let Self(mut payment) = self;
         for (side, id) in Side::BOTH.into_iter().zip(ledgers) {
             let Some(ledger) = id.and_then(|id| others.ledger_mut(id)) else { continue };
             let left = if side == Side::Left { ledger.counterparty() } else { ctx.me() };
             ledger.reserve(payment.id, left, payment.amount);
-            ledger.price(payment.id, payment.fees.crossing(side));
+            ledger.price(payment.id, payment.fees.on_hop(side));
             payment.hops[side as usize] = Some(Hop::new(ledger));
             ctx.wake(ledger.id);
         }
@@ -116,7 +120,7 @@ impl Offer {
     }
 }
 
-impl Payment {
+impl PaymentChannel {
     /// Takes signatures on turn 0 or 1, also after giving up: they are the way out.
     pub(super) fn receive_opening(&mut self, side: Side, signed: &Signed) -> Result<(), String> {
         let state = self.opening_state(signed.state.turn.min(1));
@@ -139,44 +143,44 @@ impl Payment {
         if !is_opening {
             return;
         }
-        if self.funded.round.is_complete() {
+        if self.funded.signatures.is_complete() {
             self.life.open(ctx);
             *plan = Plan::default();
             // A hub that kept turn 1 from the payee would make every voucher worthless.
             if self.is_payer() && self.len() > 2 {
-                let state = self.funded.round.signed(self.opening_state(1), 0..self.len() - 1);
+                let state = self.funded.signatures.signed(self.opening_state(1), 0..self.len() - 1);
                 ctx.send(self.payee(), Message::Signatures { channel: self.id, state });
             }
             return;
         }
         ctx.woken.extend(self.ledgers());
         plan.waiting
-            .get_or_insert_with(|| self.funded.round.waiting(&self.fixed, self.me, "turn 1"));
+            .get_or_insert_with(|| self.funded.signatures.waiting(&self.fixed, self.me, "turn 1"));
         if plan.is_due(ctx, ctx.expiry(self.life.created_at, ctx.timeout)) {
             self.life.abort(ctx, &plan.timed_out(ctx));
         }
     }
 
     pub(super) fn sign_opening(&mut self, ctx: &mut Context, fundings: Fundings, plan: &mut Plan) {
-        if !self.proposed.round.has(self.me) {
+        if !self.proposed.signatures.has(self.me) {
             let state = self.opening_state(0);
-            self.proposed.round.sign(self.me, &ctx.signer, self.id, &state);
+            self.proposed.signatures.sign(self.me, &ctx.signer, self.id, &state);
         }
-        if self.funded.round.has(self.me) {
+        if self.funded.signatures.has(self.me) {
             return;
         }
         // With turn 1 a voucher can take a hub's outgoing guarantee, so the incoming one must
         // be there to make it good.
         let unplaced = self.hops_with(fundings).find(|(_, funding)| *funding != Funding::Placed);
-        if !self.proposed.round.is_complete() {
-            plan.waiting = Some(self.proposed.round.waiting(&self.fixed, self.me, "turn 0"));
+        if !self.proposed.signatures.is_complete() {
+            plan.waiting = Some(self.proposed.signatures.waiting(&self.fixed, self.me, "turn 0"));
         } else if ctx.blind {
             plan.waiting = Some(Waiting::Chain);
         } else if let Some((hop, _)) = unplaced {
             plan.waiting = Some(Waiting::Guarantee { ledger: hop.ledger, from: hop.peer });
         } else {
             let state = self.opening_state(1);
-            self.funded.round.sign(self.me, &ctx.signer, self.id, &state);
+            self.funded.signatures.sign(self.me, &ctx.signer, self.id, &state);
         }
     }
 }

@@ -4,25 +4,35 @@
 //! a guarantee is removed only by a final state. So a signature on turn 0 is a promise: a channel
 //! that is given up and then funded after all is opened in full, and closed at once.
 
-use super::{Finale, Fundings, Hop, Payment, Relay};
+use super::{FinalState, Fundings, Hop, PaymentChannel, Relay};
 use crate::{
-    Address, Change, Channels, Context, Dialect, Message, Outcome, Plan, Receipt, Signed,
-    VariablePart, ledger::Funding,
+    common::{Context, Plan, Receipt},
+    dialect::Dialect,
+    ids::Address,
+    ledger::{Funding, Related},
+    message::{Change, Message, Signed},
+    outcome::{Allocation, Outcome},
+    state::VariablePart,
 };
 
 impl Outcome {
     /// A native payment outcome as go-nitro lays it out.
     pub(super) fn with_plain_allocations(mut self) -> Self {
         let allocations = self.0.iter_mut().flat_map(|asset| &mut asset.allocations);
-        allocations.for_each(|allocation| allocation.kind = crate::Allocation::SIMPLE);
+        allocations.for_each(|allocation| allocation.kind = Allocation::SIMPLE);
         self
     }
 }
 
-impl Payment {
+impl PaymentChannel {
     /// Whether the channel could be settled on chain.
     pub fn is_enforceable(&self) -> bool {
-        Dialect::of_payment_app(self.fixed.app).is_native()
+        !self.is_go_nitro()
+    }
+
+    /// The seam: each place where the dialect changes what a payment channel does asks this.
+    pub(super) fn is_go_nitro(&self) -> bool {
+        !Dialect::of_payment_app(self.fixed.app).is_native()
     }
 
     /// Whether the participants' signatures still decide how the channel ends.
@@ -50,7 +60,7 @@ impl Payment {
             }
             // Turn 0 funds nothing without the sender's signature. Should it sign after all, a
             // leader's queue may jam, which no message of this dialect can prevent.
-            Message::Abort { reason, .. } if !self.proposed.round.has(sender) => {
+            Message::Abort { reason, .. } if !self.proposed.signatures.has(sender) => {
                 self.life.abort(ctx, reason);
                 self.hops.iter_mut().flatten().for_each(|hop| hop.peer_released = true);
                 Receipt::Taken
@@ -69,7 +79,7 @@ impl Payment {
         signed.state.must_be(expected)?;
         let (mut relay, hash) = (relay.clone(), expected.hash(self.id));
         for others in [0..self.me, self.me + 1..self.len()] {
-            relay.round.absorb(&self.fixed, hash, &signed.signatures, others)?;
+            relay.signatures.absorb(&self.fixed, hash, &signed.signatures, others)?;
         }
         Ok(relay)
     }
@@ -85,25 +95,27 @@ impl Payment {
     }
 
     fn gather_final(&mut self, sender: usize, signed: &Signed) -> Receipt {
-        if !self.funded.round.has(self.me) {
+        if !self.funded.signatures.has(self.me) {
             return Receipt::refused("the channel was never funded here");
         }
-        let finale = match &self.finale {
-            Some(finale) => finale.clone(),
+        let final_state = match &self.final_state {
+            Some(final_state) => final_state.clone(),
             None if sender == 0 => {
                 let paid = signed.state.outcome.allocations().get(1).map(|payee| payee.amount);
                 let Some(paid) = paid.filter(|paid| *paid <= self.amount) else {
                     return Receipt::refused("the final state pays more than the channel holds");
                 };
-                Finale::new(paid, self.len())
+                FinalState::new(paid, self.len())
             }
             None if self.is_payer() => {
                 return Receipt::refused("a final state starts at the payer");
             }
             None => return Receipt::Early(self.id),
         };
-        match self.gathered(&finale.relay, signed, &self.final_state(finale.paid)) {
-            Ok(relay) if relay.round.has(0) => self.finale = Some(Finale { relay, ..finale }),
+        match self.gathered(&final_state.relay, signed, &self.closing_state(final_state.paid)) {
+            Ok(relay) if relay.signatures.has(0) => {
+                self.final_state = Some(FinalState { relay, ..final_state })
+            }
             Ok(_) => return Receipt::refused("the payer's signature is missing"),
             Err(reason) => return Receipt::Refused(reason),
         }
@@ -122,13 +134,14 @@ impl Payment {
         state: impl Fn(&Self) -> VariablePart,
     ) {
         let (me, len) = (self.me, self.len());
-        let Some(relay) = select(self).filter(|relay| relay.round.has(me) && relay.reached < len)
+        let Some(relay) =
+            select(self).filter(|relay| relay.signatures.has(me) && relay.reached < len)
         else {
             return;
         };
-        let (round, from) = (relay.round.clone(), relay.reached);
-        let state = round.signed(state(self), me..me + 1);
-        let is_due = |to: &usize| state.state.turn > 0 || round.has_all(0..*to);
+        let (set, from) = (relay.signatures.clone(), relay.reached);
+        let state = set.signed(state(self), me..me + 1);
+        let is_due = |to: &usize| state.state.turn > 0 || set.has_all(0..*to);
         for to in (from..len).take_while(is_due) {
             if to != me {
                 if state.state.is_final && to + 1 == len {
@@ -143,26 +156,26 @@ impl Payment {
 
     /// At either end, go-nitro panics at a close that overtakes a signature on turn 1.
     fn relay_funding(&self, ctx: &mut Context, to: usize) {
-        let state = self.funded.round.signed(self.opening_state(1), 0..self.len());
+        let state = self.funded.signatures.signed(self.opening_state(1), 0..self.len());
         ctx.send(self.fixed.participants[to], Message::Signatures { channel: self.id, state });
     }
 
     /// Shows a ledger's follower the signatures that a change rests on. Otherwise a third
     /// participant could jam the ledger, by giving its signature to the leader alone.
-    pub(crate) fn relay_grounds(&self, ctx: &mut Context, follower: Address, change: Change) {
-        let (relay, state) = match (change, &self.finale) {
+    pub(super) fn relay_justification(&self, ctx: &mut Context, follower: Address, change: Change) {
+        let (relay, state) = match (change, &self.final_state) {
             _ if self.len() == 2 => return,
             (Change::Add { .. }, _) => (&self.proposed, self.opening_state(0)),
-            (_, Some(finale)) => (&finale.relay, self.final_state(finale.paid)),
+            (_, Some(final_state)) => (&final_state.relay, self.closing_state(final_state.paid)),
             (_, None) => return,
         };
-        let state = relay.round.signed(state, 0..self.len());
+        let state = relay.signatures.signed(state, 0..self.len());
         ctx.send(follower, Message::Signatures { channel: self.id, state });
     }
 
     pub(super) fn ask_payer_to_close(&mut self, ctx: &mut Context) {
-        let is_needed = !self.is_payer() && self.finale.is_none() && !self.close_request_sent;
-        if is_needed && self.funded.round.is_complete() {
+        let is_needed = !self.is_payer() && self.final_state.is_none() && !self.close_request_sent;
+        if is_needed && self.funded.signatures.is_complete() {
             self.relay_funding(ctx, 0);
             ctx.send(self.payer(), Message::CloseRequest { channel: self.id });
             self.close_request_sent = true;
@@ -171,16 +184,16 @@ impl Payment {
 
     /// After giving up: releases the reservations if nobody can call on them, and otherwise
     /// goes on toward the final state that takes the guarantees out again.
-    pub(super) fn keep_promise(
+    pub(super) fn finish_aborted(
         &mut self,
         ctx: &mut Context,
-        others: &mut dyn Channels,
+        others: &mut dyn Related,
         mut fundings: Fundings,
     ) -> Fundings {
         if self.life.aborted.is_none() {
             return fundings;
         }
-        let is_promised = self.proposed.round.has(self.me);
+        let is_promised = self.proposed.signatures.has(self.me);
         // Without its other hop a hub never signs turn 1, so a guarantee would stay for ever.
         let is_doomed = self.hops_with(fundings).any(|(_, funding)| funding == Funding::Gone);
         let is_free = |hop: &Hop| hop.peer_released || !is_promised || (hop.leads && is_doomed);

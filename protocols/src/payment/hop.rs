@@ -2,8 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Payment;
-use crate::{Address, Amount, Change, ChannelId, Channels, Context, Ledger, ledger::Funding};
+use super::PaymentChannel;
+use crate::{
+    amount::Amount,
+    common::{Context, Reading},
+    ids::{Address, ChannelId},
+    ledger::{Funded, Funding, Ledger, Related},
+    message::Change,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Side {
@@ -77,7 +83,21 @@ impl Fundings {
     }
 }
 
-impl Payment {
+impl PaymentChannel {
+    pub(super) fn neighbour(&self, side: Side) -> Option<Address> {
+        let index = if side == Side::Left { self.me.checked_sub(1)? } else { self.me + 1 };
+        self.fixed.participants.get(index).copied()
+    }
+
+    /// The payee for the payer, and the payer for the payee.
+    pub(super) fn far_end(&self) -> Option<Address> {
+        (self.is_payer().then(|| self.payee())).or(self.is_payee().then(|| self.payer()))
+    }
+
+    pub(super) fn side_at(&self, peer: Address) -> Option<Side> {
+        Side::BOTH.into_iter().find(|side| self.neighbour(*side) == Some(peer))
+    }
+
     pub(super) fn hop(&self, side: Side) -> Option<&Hop> {
         self.hops[side as usize].as_ref()
     }
@@ -93,14 +113,14 @@ impl Payment {
         Side::BOTH.into_iter().find(|side| self.hop(*side).is_some_and(|hop| hop.ledger == ledger))
     }
 
-    pub(super) fn fundings(&self, others: &dyn Channels) -> Fundings {
+    pub(super) fn fundings(&self, others: &dyn Related) -> Fundings {
         let funding = |hop: Hop| Some(others.ledger(hop.ledger)?.funding(self.id));
         Fundings(self.hops.map(|hop| hop.and_then(funding).unwrap_or(Funding::Gone)))
     }
 
     /// A ledger in dispute pays out only once all its channels have finalised, so each follows
     /// it to the chain at once.
-    pub(super) fn follow_ledgers(&mut self, ctx: &Context, others: &dyn Channels) -> Fundings {
+    pub(super) fn follow_ledgers(&mut self, ctx: &Context, others: &dyn Related) -> Fundings {
         let fundings = self.fundings(others);
         for (hop, funding) in self.hops_with(fundings) {
             let reason = || format!("ledger {} is in dispute", hop.ledger);
@@ -118,54 +138,69 @@ impl Payment {
 
     /// What a guarantee may be removed by. Once the channel is disputed, a final state is not
     /// enough: another outcome might finalise first, and settle a hub's other hop.
-    fn settlement(&self) -> Option<Amount> {
+    fn removal_amount(&self) -> Option<Amount> {
         if self.is_negotiable() { self.agreed() } else { self.paid_on_chain() }
     }
+}
 
-    /// The change to propose, as the leader of `ledger`.
-    pub(crate) fn wish(&self, ledger: ChannelId, funding: Funding) -> Option<Change> {
+impl Funded for PaymentChannel {
+    fn is_aborted(&self) -> bool {
+        self.life.aborted.is_some()
+    }
+
+    fn latest_reading(&self) -> &Reading {
+        &self.watch.latest
+    }
+
+    fn justify(&self, ctx: &mut Context, follower: Address, change: Change) {
+        self.relay_justification(ctx, follower, change);
+    }
+
+    fn note_forgotten_change(&mut self, ctx: &Context) {
+        self.fall_behind(ctx);
+    }
+
+    fn wanted_change(&self, ledger: ChannelId, funding: Funding) -> Option<Change> {
         let (target, side) = (self.id, self.side_of(ledger).filter(|_| !self.life.is_behind())?);
-        let fee = self.fees.crossing(side);
+        let fee = self.fees.on_hop(side);
         if funding == Funding::Reserved {
             // Without the whole of turn 0 there would be no way out of the guarantee.
-            let is_promised = self.life.is_opening() || !self.is_enforceable();
+            let is_promised = self.life.is_opening() || self.is_go_nitro();
             let is_ready =
-                is_promised && self.proposed.round.is_complete() && self.is_cleared(side);
+                is_promised && self.proposed.signatures.is_complete() && self.is_cleared(side);
             return is_ready.then_some(Change::Add { target, fee });
         }
-        if let Some(paid) = self.settlement() {
+        if let Some(paid) = self.removal_amount() {
             return Some(Change::Remove { target, paid });
         }
         let right_waives = match side {
             Side::Left => self.waives(),
             Side::Right => self.hop(side)?.peer_released,
         };
-        (right_waives && self.is_enforceable()).then_some(Change::Unwind { target, fee })
+        (right_waives && !self.is_go_nitro()).then_some(Change::Unwind { target, fee })
     }
 
-    /// Whether to countersign a change, as the follower of `ledger`.
-    pub(crate) fn accepts(&self, ledger: ChannelId, change: &Change) -> bool {
+    fn accepts(&self, ledger: ChannelId, change: &Change) -> bool {
         match (*change, self.side_of(ledger)) {
             (_, None) => false,
             (Change::Add { fee, .. } | Change::Unwind { fee, .. }, Some(side))
-                if fee != self.fees.crossing(side) =>
+                if fee != self.fees.on_hop(side) =>
             {
                 false
             }
             // Even after giving up, since to refuse would jam the leader's queue.
             (Change::Add { .. }, Some(side)) => {
-                self.proposed.round.is_complete() && self.will_pay(side)
+                self.proposed.signatures.is_complete() && self.will_pay(side)
             }
             _ if self.life.is_behind() => false,
-            (Change::Remove { paid, .. }, _) => self.settlement() == Some(paid),
+            (Change::Remove { paid, .. }, _) => self.removal_amount() == Some(paid),
             (Change::Unwind { .. }, Some(Side::Left)) => self.waives(),
             // It gives us everything back, so it waits only for the reason.
             (Change::Unwind { .. }, Some(Side::Right)) => self.life.aborted.is_some(),
         }
     }
 
-    /// We have signed a change, and with `cosigned` it is the ledger's undisputed state.
-    pub(crate) fn signed(&mut self, ledger: ChannelId, change: &Change, cosigned: bool) {
+    fn note_signed_change(&mut self, ledger: ChannelId, change: &Change, cosigned: bool) {
         let Some(side) = self.side_of(ledger) else { return };
         self.note_fee(side, change, cosigned);
         let Some(hop) = &mut self.hops[side as usize] else { return };

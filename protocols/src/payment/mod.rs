@@ -1,13 +1,13 @@
 //! A payment channel: a path from payer to payee, funded by a guarantee on each hop.
 
 mod credit;
+mod defence;
 mod defund;
-mod exhibit;
 mod fees;
 mod fund;
 mod go_nitro;
 mod hop;
-mod recover;
+mod recovery;
 mod relay;
 mod statement;
 mod stored;
@@ -15,31 +15,35 @@ mod unwind;
 mod vouchers;
 
 use credit::Credit;
-pub(crate) use fees::FeeStory;
+
 use fees::Fees;
 pub use fund::Offer;
-pub(crate) use hop::Fundings;
-use hop::{Hop, Side};
+use hop::{Fundings, Hop, Side};
 use relay::Relay;
 use serde::{Deserialize, Serialize};
-pub use vouchers::{Carrier, Counted, VoucherError};
+pub use vouchers::{Counted, VoucherError, VoucherSource};
 
 use crate::{
-    Address, Amount, ChannelId, Channels, Context, FixedPart, Life, Message, Millis, Outcome, Owed,
-    Phase, Plan, Receipt, Signature, Signed, VariablePart, Voucher, channel::Watch,
-    ledger::Funding,
+    amount::Amount,
+    common::{Context, Lifecycle, Phase, Plan, Receipt, Watch},
+    ids::{Address, ChannelId, Signature},
+    ledger::{Funding, Related},
+    message::{Message, Owed, Signed},
+    outcome::Outcome,
+    state::{FixedPart, Millis, VariablePart},
+    voucher::Voucher,
 };
 
 /// Participant 0 is the payer and the last is the payee. Left is toward the payer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(remote = "Self")]
-pub struct Payment {
+pub struct PaymentChannel {
     pub(crate) id: ChannelId,
     pub(crate) fixed: FixedPart,
     pub(crate) me: usize,
     pub(crate) asset: Address,
     pub(crate) amount: Amount,
-    pub(crate) life: Life,
+    pub(crate) life: Lifecycle,
     /// The hop to our left, then the one to our right.
     hops: [Option<Hop>; 2],
     #[serde(default, skip_serializing_if = "Fees::is_free")]
@@ -49,7 +53,8 @@ pub struct Payment {
     /// Turn 1.
     pub(crate) funded: Relay,
     /// Turn 2, once the payer has signed one.
-    pub(crate) finale: Option<Finale>,
+    #[serde(rename = "finale")]
+    pub(crate) final_state: Option<FinalState>,
     /// The highest total that the payer has issued, or that the payee has counted.
     total: Amount,
     /// At the payee, the payer's signature on that total.
@@ -73,11 +78,12 @@ pub struct Payment {
     /// When we saw the finalised outcome confirmed.
     pub(crate) finalized_at: Option<Millis>,
     /// What had been paid when the channel ended.
-    settled: Option<Amount>,
+    #[serde(rename = "settled")]
+    paid_at_end: Option<Amount>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Finale {
+pub(crate) struct FinalState {
     pub(crate) paid: Amount,
     pub(crate) relay: Relay,
     /// At a hub, the credit that goes back to the payer, by its neighbour's word.
@@ -91,7 +97,7 @@ pub(crate) struct Finale {
     came_late: bool,
 }
 
-impl Finale {
+impl FinalState {
     fn new(paid: Amount, participants: usize) -> Self {
         Self {
             paid,
@@ -109,12 +115,12 @@ impl Finale {
     }
 }
 
-impl Payment {
+impl PaymentChannel {
     pub fn amount(&self) -> Amount {
         self.amount
     }
 
-    pub fn life(&self) -> &Life {
+    pub fn life(&self) -> &Lifecycle {
         &self.life
     }
 
@@ -151,46 +157,47 @@ impl Payment {
     /// The credit that goes back to the payer. A hub knows only once the channel has ended.
     pub fn returned(&self) -> Amount {
         let payout = self.payout();
-        let is_known = self.far_end().is_some() || self.settled.is_some();
-        let is_by_final = is_known && self.finale.as_ref().is_some_and(|it| it.paid == payout);
+        let is_known = self.far_end().is_some() || self.paid_at_end.is_some();
+        let is_by_final = is_known && self.final_state.as_ref().is_some_and(|it| it.paid == payout);
         if is_by_final && self.has_signed_final() { self.returned_by_final() } else { Amount::ZERO }
     }
 
     fn returned_by_final(&self) -> Amount {
-        let Some(finale) = &self.finale else { return Amount::ZERO };
+        let Some(final_state) = &self.final_state else { return Amount::ZERO };
         match self.far_end() {
-            Some(_) => self.total.saturating_sub(finale.paid),
-            None => finale.returned.min(self.amount.saturating_sub(finale.paid)),
+            Some(_) => self.total.saturating_sub(final_state.paid),
+            None => final_state.returned.min(self.amount.saturating_sub(final_state.paid)),
         }
     }
 
     /// Our signatures on a state, as they travel.
-    fn annotated(&self, signed: Signed) -> Signed {
-        let Some(finale) = self.finale.as_ref().filter(|_| signed.state.is_final) else {
+    fn with_final_details(&self, signed: Signed) -> Signed {
+        let Some(final_state) = self.final_state.as_ref().filter(|_| signed.state.is_final) else {
             return signed;
         };
-        Signed { returned: self.returned_by_final(), owed: finale.owed.clone(), ..signed }
+        Signed { returned: self.returned_by_final(), owed: final_state.owed.clone(), ..signed }
     }
 
     /// What the payee gets. Vouchers count only until something better says, since a final state
     /// can overtake the last of them.
     pub fn payout(&self) -> Amount {
         // A hub's signature alone binds nobody, and it sees no voucher to check the payer by.
-        let is_resolved = |finale: &&Finale| {
-            let round = &finale.relay.round;
-            if self.is_payer() { round.has(0) } else { round.is_complete() && !finale.came_late }
+        let is_resolved = |final_state: &&FinalState| {
+            let set = &final_state.relay.signatures;
+            if self.is_payer() { set.has(0) } else { set.is_complete() && !final_state.came_late }
         };
-        let finale = self.finale.as_ref().filter(is_resolved).map(|finale| finale.paid);
+        let final_state = self.final_state.as_ref().filter(is_resolved).map(|it| it.paid);
         // A hub whose right-hand side has waived may yet settle at zero, whatever the chain says.
         let on_chain = self.paid_on_chain().filter(|_| self.is_payer() || !self.unwinding);
-        self.settled.or(on_chain).or(finale).unwrap_or(self.total)
+        self.paid_at_end.or(on_chain).or(final_state).unwrap_or(self.total)
     }
 
     pub(crate) fn is_sound(&self) -> bool {
-        let finale = self.finale.as_ref();
-        let mut relays = [&self.proposed, &self.funded].into_iter().chain(finale.map(|f| &f.relay));
+        let final_state = self.final_state.as_ref();
+        let mut relays =
+            [&self.proposed, &self.funded].into_iter().chain(final_state.map(|f| &f.relay));
         self.len() >= 2
-            && relays.all(|relay| relay.round.len() == self.len())
+            && relays.all(|relay| relay.signatures.len() == self.len())
             && self.hop(Side::Left).is_none() == self.is_payer()
             && self.hop(Side::Right).is_none() == self.is_payee()
     }
@@ -202,14 +209,14 @@ impl Payment {
     pub(crate) fn outcome(&self, paid: Amount) -> Outcome {
         let kept = self.amount.saturating_sub(paid);
         let outcome = Outcome::payment(self.asset, (self.payer(), kept), (self.payee(), paid));
-        if self.is_enforceable() { outcome } else { outcome.with_plain_allocations() }
+        if self.is_go_nitro() { outcome.with_plain_allocations() } else { outcome }
     }
 
     pub(crate) fn opening_state(&self, turn: u64) -> VariablePart {
         VariablePart::new(self.outcome(Amount::ZERO), turn, false)
     }
 
-    pub(crate) fn final_state(&self, paid: Amount) -> VariablePart {
+    pub(crate) fn closing_state(&self, paid: Amount) -> VariablePart {
         VariablePart::new(self.outcome(paid), 2, true)
     }
 
@@ -219,7 +226,7 @@ impl Payment {
         sender: usize,
         message: &Message,
     ) -> Receipt {
-        if !self.is_enforceable() {
+        if self.is_go_nitro() {
             return self.receive_broadcast(ctx, sender, message);
         }
         let side = [(sender + 1 == self.me, Side::Left), (sender == self.me + 1, Side::Right)];
@@ -227,7 +234,7 @@ impl Payment {
         let end_to_end = sender == 0 && self.is_payee();
         let is_far_end = self.far_end() == Some(self.fixed.participants[sender]);
         match (message, side) {
-            (Message::Billing { word, .. }, _) if is_far_end => self.receive_billing(ctx, word),
+            (Message::Billing { body, .. }, _) if is_far_end => self.receive_billing(ctx, body),
             (Message::Voucher(voucher), _) if end_to_end => self.receive_voucher(ctx, voucher),
             (Message::Referenced { voucher, .. }, _) if end_to_end => {
                 self.receive_referenced(ctx, voucher)
@@ -260,7 +267,7 @@ impl Payment {
         }
     }
 
-    pub(crate) fn crank(&mut self, ctx: &mut Context, others: &mut dyn Channels) -> Plan {
+    pub(crate) fn crank(&mut self, ctx: &mut Context, others: &mut dyn Related) -> Plan {
         let mut plan = Plan::default();
         self.watch.advance(ctx.times);
         if let Some(plan) = self.recover(ctx, others) {
@@ -268,7 +275,7 @@ impl Payment {
         }
         let fundings = self.follow_ledgers(ctx, others);
         let was_opening = self.life.is_opening();
-        self.settle_fees(ctx, others, fundings);
+        self.advance_fees(ctx, others, fundings);
         self.fund(ctx, fundings, &mut plan);
         // A voucher that came early is counted between this crank and the next.
         if was_opening && self.life.aborted.is_none() {
@@ -302,7 +309,7 @@ impl Payment {
         }
         // What our own ledger credited is the truth, whatever the vouchers say.
         let paid = self.hops.iter().flatten().next().map(|hop| hop.paid(self.paid_on_chain()));
-        let paid = *self.settled.get_or_insert(paid.unwrap_or_default());
+        let paid = *self.paid_at_end.get_or_insert(paid.unwrap_or_default());
         let was_used = self.life.has_opened() || self.agreed().is_some() || !paid.is_zero();
         self.life.advance(Some(if was_used { Phase::Complete } else { Phase::Failed }));
     }

@@ -4,13 +4,18 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Payment, Side};
-use crate::{Context, Message, Signed, VariablePart, channel::Round};
+use super::{PaymentChannel, Side};
+use crate::{
+    common::{Context, SignatureSet},
+    message::{Message, Signed},
+    state::VariablePart,
+};
 
 /// One state's signatures, and whether each neighbour has been sent its part of them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Relay {
-    pub(crate) round: Round,
+    #[serde(rename = "round")]
+    pub(crate) signatures: SignatureSet,
     sent: [bool; 2],
     /// In go-nitro's dialect: how many participants, from the payer on, have our signature.
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -23,16 +28,16 @@ fn is_zero(count: &usize) -> bool {
 
 impl Relay {
     pub(super) fn new(participants: usize) -> Self {
-        Self { round: Round::new(participants), sent: [false; 2], reached: 0 }
+        Self { signatures: SignatureSet::new(participants), sent: [false; 2], reached: 0 }
     }
 
     /// Our signature and all those from behind us, once we have them and `to` has not.
     pub(super) fn due(&mut self, me: usize, to: Side) -> Option<Range<usize>> {
         let indices = match to {
-            Side::Left => me..self.round.len(),
+            Side::Left => me..self.signatures.len(),
             Side::Right => 0..me + 1,
         };
-        let is_due = !self.sent[to as usize] && self.round.has_all(indices.clone());
+        let is_due = !self.sent[to as usize] && self.signatures.has_all(indices.clone());
         self.sent[to as usize] |= is_due;
         is_due.then_some(indices)
     }
@@ -46,7 +51,7 @@ impl Relay {
     }
 }
 
-impl Payment {
+impl PaymentChannel {
     /// `relay` with the signatures that came from `side`, if they are on the state we expect.
     ///
     /// Only that side's own are taken. So whoever holds them all knows that each neighbour holds
@@ -65,8 +70,12 @@ impl Payment {
         };
         let mut relay = relay.clone();
         let hash = expected.hash(self.id);
-        relay.round.absorb(&self.fixed, hash, &signed.signatures, indices.clone())?;
-        if relay.round.has_all(indices) { Ok(relay) } else { Err("a signature is missing".into()) }
+        relay.signatures.absorb(&self.fixed, hash, &signed.signatures, indices.clone())?;
+        if relay.signatures.has_all(indices) {
+            Ok(relay)
+        } else {
+            Err("a signature is missing".into())
+        }
     }
 
     /// Sends each neighbour what it is due of the state that `select` picks.
@@ -76,7 +85,7 @@ impl Payment {
         select: fn(&mut Self) -> Option<&mut Relay>,
         state: impl Fn(&Self) -> VariablePart,
     ) {
-        if !self.is_enforceable() {
+        if self.is_go_nitro() {
             return self.broadcast(ctx, select, state);
         }
         for side in Side::BOTH {
@@ -89,11 +98,12 @@ impl Payment {
                 continue;
             };
             let state = state(self);
-            let Some(state) = select(self).map(|relay| relay.round.signed(state, indices)) else {
+            let Some(state) = select(self).map(|relay| relay.signatures.signed(state, indices))
+            else {
                 continue;
             };
-            let state = self.annotated(state);
-            let (channel, fee) = (self.id, self.fees.crossing(side));
+            let state = self.with_final_details(state);
+            let (channel, fee) = (self.id, self.fees.on_hop(side));
             let message = match (side, state.state.turn) {
                 (Side::Right, 0) => {
                     let (fixed, fee) = (self.fixed.clone(), self.proposed_allowance());

@@ -5,9 +5,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Payment;
+use super::PaymentChannel;
 use crate::{
-    Address, Amount, Billing, Context, Hash, Millis, Owed, Plan, Receipt, Voucher, keccak,
+    amount::Amount,
+    common::{Context, Plan, Receipt},
+    ids::{Address, Hash, keccak},
+    message::{Billing, Owed},
+    state::Millis,
+    voucher::Voucher,
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,7 +31,7 @@ pub(super) enum Statement {
     },
 }
 
-impl Payment {
+impl PaymentChannel {
     /// Whether the payee has said what it is owed.
     pub fn has_stated(&self) -> bool {
         matches!(self.credit.statement, Statement::Given { .. })
@@ -43,7 +48,7 @@ impl Payment {
     /// As a restored payee, the statement that it signed and forgot, if the final state brings one
     /// and it covers the plain payments counted since.
     pub(super) fn forgotten_statement(&self) -> Option<Amount> {
-        let owed = self.finale.as_ref()?.owed.as_deref()?;
+        let owed = self.final_state.as_ref()?.owed.as_deref()?;
         let is_ours = self.is_payee()
             && self.life.is_stale()
             && self.plain() <= owed.amount
@@ -67,11 +72,14 @@ impl Payment {
 
     fn send_owed(&self, ctx: &mut Context, amount: Amount) {
         let signature = ctx.signer.sign(self.owed_hash(amount));
-        self.bill(ctx, Billing::Owed(Owed { amount, signature }));
+        self.send_billing(ctx, Billing::Owed(Owed { amount, signature }));
     }
 
     fn ask_owed(&self, ctx: &mut Context) {
-        self.bill(ctx, Billing::AskOwed { voucher: self.voucher_for(self.total, &ctx.signer) });
+        self.send_billing(
+            ctx,
+            Billing::AskOwed { voucher: self.voucher_for(self.total, &ctx.signer) },
+        );
     }
 
     /// A restored payee has asked what we hold, and may have lost our question.
@@ -84,7 +92,7 @@ impl Payment {
     /// As the payer, whether it knows what its final state is to pay. A payee that cannot be
     /// reached is paid the whole total after half the timeout, since a dispute would pay it that too.
     pub(super) fn knows_owed(&mut self, ctx: &mut Context, plan: &mut Plan) -> bool {
-        if self.credit.prepaid.is_zero() || !self.is_enforceable() || self.has_stated() {
+        if self.credit.prepaid.is_zero() || self.is_go_nitro() || self.has_stated() {
             return true;
         }
         if self.credit.statement == Statement::NotAsked {
@@ -97,12 +105,12 @@ impl Payment {
 
     pub(super) fn awaits_statement(&self) -> bool {
         let is_asked = matches!(self.credit.statement, Statement::Asked { .. });
-        self.is_payer() && is_asked && self.finale.is_none()
+        self.is_payer() && is_asked && self.final_state.is_none()
     }
 
     /// A restored payer may have lost the answer, and may learn of a higher total.
     pub(super) fn forget_statement(&mut self) {
-        if self.is_payer() && self.finale.is_none() {
+        if self.is_payer() && self.final_state.is_none() {
             self.credit.statement = Statement::NotAsked;
         }
     }

@@ -4,15 +4,19 @@
 //! wherever the right-hand party can be sure that it is owed nothing. If the payee has opened
 //! after all, the payer closes with a final state instead.
 
-use super::{Fundings, Payment, Side};
-use crate::{Channels, Context, Message, ledger::Funding};
+use super::{Fundings, PaymentChannel, Side};
+use crate::{
+    common::Context,
+    ledger::{Funding, Related},
+    message::Message,
+};
 
-impl Payment {
+impl PaymentChannel {
     /// Whether we give up, for good, whatever our left-hand guarantee might pay us, and
     /// the fee that came with it.
     pub(super) fn waives(&self) -> bool {
         self.life.aborted.is_some()
-            && self.is_enforceable()
+            && !self.is_go_nitro()
             && self.may_waive()
             && match self.hop(Side::Right) {
                 // A payee that never opens counts no voucher.
@@ -20,7 +24,7 @@ impl Payment {
                 // Without our turn 1 no state pays the payee. With it, we could still be made to
                 // pay on the right, until that guarantee is gone.
                 Some(right) => {
-                    (!self.funded.round.has(self.me) || right.is_unwound())
+                    (!self.funded.signatures.has(self.me) || right.is_unwound())
                         && self.may_refund(right)
                 }
             }
@@ -47,7 +51,7 @@ impl Payment {
     }
 
     pub(crate) fn refused(&mut self, ctx: &Context, reason: &str) {
-        if !self.proposed.round.is_complete() {
+        if !self.proposed.signatures.is_complete() {
             self.receive_abort(ctx, Side::Right, reason, true);
             if let Some(hop) = &mut self.hops[Side::Right as usize] {
                 hop.told = Some(true);
@@ -59,11 +63,11 @@ impl Payment {
     pub(super) fn unwind(
         &mut self,
         ctx: &mut Context,
-        others: &mut dyn Channels,
+        others: &mut dyn Related,
         mut fundings: Fundings,
     ) -> Fundings {
-        if !self.is_enforceable() {
-            return self.keep_promise(ctx, others, fundings);
+        if self.is_go_nitro() {
+            return self.finish_aborted(ctx, others, fundings);
         }
         let Some(reason) = self.life.aborted.as_ref().map(|cause| cause.reason.clone()) else {
             return fundings;

@@ -1,7 +1,14 @@
 //! Issuing and counting vouchers.
 
-use super::Payment;
-use crate::{Address, Amount, Context, Message, Phase, Receipt, Signer, Voucher};
+use super::PaymentChannel;
+use crate::{
+    amount::Amount,
+    common::{Context, Phase, Receipt},
+    crypto::Signer,
+    ids::Address,
+    message::Message,
+    voucher::Voucher,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum VoucherError {
@@ -19,7 +26,7 @@ pub enum VoucherError {
 
 /// How a voucher reached the payee, which decides how much of it is a plain payment.
 #[derive(Debug, Clone, Copy)]
-pub enum Carrier {
+pub enum VoucherSource {
     /// The payer's node sent it, so its `prepaid` is the payer's word.
     Payer,
     /// A caller brought it, perhaps with a `prepaid` that anyone could have changed.
@@ -35,7 +42,7 @@ pub struct Counted {
     pub prepaid: Amount,
 }
 
-impl Payment {
+impl PaymentChannel {
     /// As the payer, adds to the total. Nothing is signed yet, so that a batch of payments costs
     /// one signature.
     pub fn issue(&mut self, payment: Amount) -> Result<(), VoucherError> {
@@ -102,7 +109,7 @@ impl Payment {
         ctx: &Context,
         voucher: &Voucher,
         signer: Option<Address>,
-        carrier: Carrier,
+        source: VoucherSource,
     ) -> Result<Counted, VoucherError> {
         let total = voucher.total;
         if signer != Some(self.payer()) {
@@ -112,7 +119,7 @@ impl Payment {
             return Err(VoucherError::TooLarge { total, amount: self.amount });
         }
         // A request's voucher may have brought a plain payment along, which this one now names.
-        let names_plain = !self.lacks_plain(self.plain_with(ctx, voucher, carrier)).is_zero();
+        let names_plain = !self.lacks_plain(self.plain_with(ctx, voucher, source)).is_zero();
         if total <= self.paid() && !(names_plain && self.takes_vouchers()) {
             return Ok(Counted::default());
         }
@@ -126,7 +133,7 @@ impl Payment {
             return Err(VoucherError::Blind);
         }
         let (plain, prepaid) = (self.plain(), self.credit.prepaid);
-        self.adopt(ctx, voucher, carrier);
+        self.adopt(ctx, voucher, source);
         Ok(Counted {
             plain: self.plain().saturating_sub(plain),
             prepaid: self.credit.prepaid.saturating_sub(prepaid),
@@ -134,37 +141,37 @@ impl Payment {
     }
 
     /// What the plain payments come to with this voucher, if the credit allows.
-    fn plain_with(&self, ctx: &Context, voucher: &Voucher, carrier: Carrier) -> Amount {
+    fn plain_with(&self, ctx: &Context, voucher: &Voucher, source: VoucherSource) -> Amount {
         let total = voucher.total;
         let all_new = self.plain().saturating_add(total.saturating_sub(self.total));
-        let named = match carrier {
-            Carrier::Request { .. } => return self.plain(),
+        let named = match source {
+            VoucherSource::Request { .. } => return self.plain(),
             // On a node that sells no requests, a shop may deliver for any rise of the total. A
             // restored node may have forgotten that it sells them.
-            Carrier::Payer
+            VoucherSource::Payer
                 if self.is_payee() && !ctx.sales.has_charged && !self.life.is_stale() =>
             {
                 return all_new;
             }
-            Carrier::Payer => return self.as_plain(total.saturating_sub(voucher.prepaid)),
-            Carrier::Caller { prepaid: Some(prepaid) } => total.saturating_sub(prepaid),
+            VoucherSource::Payer => return self.as_plain(total.saturating_sub(voucher.prepaid)),
+            VoucherSource::Caller { prepaid: Some(prepaid) } => total.saturating_sub(prepaid),
             // It was issued before any prepayment, and the first request's voucher overtook it.
-            Carrier::Caller { prepaid: None } if total < self.credit.prepaid_since => total,
-            Carrier::Caller { prepaid: None } => return all_new,
+            VoucherSource::Caller { prepaid: None } if total < self.credit.prepaid_since => total,
+            VoucherSource::Caller { prepaid: None } => return all_new,
         };
         // Whoever has seen a request's voucher must not turn its buyer's credit into a payment.
         self.as_plain(named).min(all_new.saturating_add(self.credit.unexplained))
     }
 
     /// Raises the total and the plain payments to those of a voucher that the payer has signed.
-    pub(super) fn adopt(&mut self, ctx: &Context, voucher: &Voucher, carrier: Carrier) {
-        let plain = self.plain_with(ctx, voucher, carrier);
+    pub(super) fn adopt(&mut self, ctx: &Context, voucher: &Voucher, source: VoucherSource) {
+        let plain = self.plain_with(ctx, voucher, source);
         let (rise, credit) = (voucher.total.saturating_sub(self.total), &mut self.credit);
-        match carrier {
-            Carrier::Request { limit: None } => {
+        match source {
+            VoucherSource::Request { limit: None } => {
                 credit.unrequested = credit.unrequested.saturating_add(rise);
             }
-            Carrier::Request { limit: Some(limit) } => {
+            VoucherSource::Request { limit: Some(limit) } => {
                 credit.unexplained = credit.unexplained.saturating_add(rise.saturating_sub(limit));
             }
             // `raise_plain` takes from it what is plain.
@@ -183,7 +190,8 @@ impl Payment {
 
     /// The final state may have overtaken the voucher, and yet pay for its reference.
     pub(super) fn receive_referenced(&mut self, ctx: &Context, voucher: &Voucher) -> Receipt {
-        let will_pay = self.finale.as_ref().is_some_and(|finale| voucher.total <= finale.paid);
+        let will_pay =
+            self.final_state.as_ref().is_some_and(|final_state| voucher.total <= final_state.paid);
         match self.receive_voucher(ctx, voucher) {
             Receipt::Refused(_) if will_pay && !self.life.phase.has_ended() => {
                 Receipt::Early(self.id)
@@ -193,7 +201,7 @@ impl Payment {
     }
 
     pub(super) fn receive_voucher(&mut self, ctx: &Context, voucher: &Voucher) -> Receipt {
-        match self.count(ctx, voucher, voucher.signer(), Carrier::Payer) {
+        match self.count(ctx, voucher, voucher.signer(), VoucherSource::Payer) {
             Ok(_) => Receipt::Taken,
             Err(VoucherError::NotYetOpen | VoucherError::Blind) => Receipt::Early(self.id),
             Err(error) => Receipt::Refused(error.to_string()),

@@ -242,17 +242,18 @@ impl Book {
             }
             Message::Voucher(voucher)
             | Message::Referenced { voucher, .. }
-            | Message::Billing { word: Billing::AskOwed { voucher }, .. } => {
+            | Message::Billing { body: Billing::AskOwed { voucher }, .. } => {
                 Entry { is_forged: !self.read_voucher(node, voucher), ..Entry::default() }
             }
-            Message::Recovery(Recovery::Show { exhibit, .. }) => {
+            Message::Recovery(Recovery::Show { snapshot, .. }) => {
                 let mut entry = Entry::default();
-                for signed in exhibit.states.iter().filter(|signed| !signed.signatures.is_empty()) {
+                for signed in snapshot.states.iter().filter(|signed| !signed.signatures.is_empty())
+                {
                     let Entry { fresh, is_forged } = self.read_signed(node, id, signed);
                     entry.fresh.extend(fresh);
                     entry.is_forged |= is_forged;
                 }
-                entry.is_forged |= exhibit.voucher.is_some_and(|v| !self.read_voucher(node, &v));
+                entry.is_forged |= snapshot.voucher.is_some_and(|v| !self.read_voucher(node, &v));
                 entry
             }
             Message::Recovery(Recovery::Renew { turn, signature, .. }) => {

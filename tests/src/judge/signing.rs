@@ -39,10 +39,10 @@ impl Judge {
         for message in messages {
             match message {
                 Message::Voucher(voucher)
-                | Message::Billing { word: Billing::AskOwed { voucher }, .. } => {
+                | Message::Billing { body: Billing::AskOwed { voucher }, .. } => {
                     self.issued(node, voucher)
                 }
-                Message::Billing { channel, word: Billing::Owed(owed) } => {
+                Message::Billing { channel, body: Billing::Owed(owed) } => {
                     self.stated(node, *channel, owed.amount)
                 }
                 _ => {}

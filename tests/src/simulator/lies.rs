@@ -5,7 +5,7 @@ use nitro_engine::{
     wire::Letter,
 };
 use nitro_protocols::{
-    Address, Allocation, Amount, Change, ChannelId, Message, TopUpId, TopUpStep, TopUpWord,
+    Address, Allocation, Amount, Change, ChannelId, Message, TopUpId, TopUpMessage, TopUpStep,
     VariablePart,
 };
 
@@ -168,15 +168,15 @@ impl Simulation {
         let id = TopUpId { by_leader, serial: 1 + self.below(2) as u32 };
         let message = match self.below(4) {
             0 => {
-                let decline = TopUpWord::Decline { reason: "a lie".into() };
+                let decline = TopUpMessage::Decline { reason: "a lie".into() };
                 let words = [
-                    TopUpWord::Ask { amount },
-                    TopUpWord::Accept,
+                    TopUpMessage::Ask { amount },
+                    TopUpMessage::Accept,
                     decline,
-                    TopUpWord::Funded,
-                    TopUpWord::Abandon,
+                    TopUpMessage::Funded,
+                    TopUpMessage::Abandon,
                 ];
-                Message::TopUp { ledger, id, word: self.pick(words)? }
+                Message::TopUp { ledger, id, body: self.pick(words)? }
             }
             1 => Message::Cleared { channel: self.victim(liar, Some(false))?.0 },
             _ => {

@@ -205,11 +205,11 @@ fn a_payers_word_turns_no_plain_payment_into_credit() {
         let total = if sells { earned } else { 30 };
         let voucher = Voucher { prepaid: total.into(), ..line.voucher(A, id, total) };
         line.tell(A, B, Message::Voucher(voucher));
-        line.tell(A, B, Message::Billing { channel: id, word: Billing::AskOwed { voucher } });
+        line.tell(A, B, Message::Billing { channel: id, body: Billing::AskOwed { voucher } });
         line.hold(|mail| mail.from == A && is_turn(mail, 2));
         line.settle();
         let owed = line.mail().iter().find_map(|mail| match mail.message {
-            Message::Billing { word: Billing::Owed(owed), .. } => Some(owed.amount),
+            Message::Billing { body: Billing::Owed(owed), .. } => Some(owed.amount),
             _ => None,
         });
         assert_eq!(owed, Some(total.into()));

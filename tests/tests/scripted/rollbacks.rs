@@ -1,7 +1,7 @@
 //! An old copy of a store is put back, with nothing to mark it. And peers who only claim so.
 
 use nitro_engine::wire::{Ack, Frame};
-use nitro_protocols::{Exhibit, Recovery};
+use nitro_protocols::{ChannelSnapshot, Recovery};
 use nitro_tests::simulator::{Loss, run_with_loss};
 
 use crate::line::*;
@@ -11,20 +11,20 @@ fn is_check(mail: &Mail) -> bool {
 }
 
 /// What the core of `from` shows when `to` asks.
-fn exhibit(line: &mut Line, from: NodeId, to: NodeId, channel: ChannelId) -> Box<Exhibit> {
+fn snapshot(line: &mut Line, from: NodeId, to: NodeId, channel: ChannelId) -> Box<ChannelSnapshot> {
     line.tell(to, from, Message::Recovery(Recovery::Ask { channel, round: None }))
         .unwrap()
         .unwrap();
     line.judge.nodes[to].lies = false;
     let shown = line.mail().iter().rev().find_map(|mail| match &mail.message {
-        Message::Recovery(Recovery::Show { exhibit, .. }) => Some(exhibit.clone()),
+        Message::Recovery(Recovery::Show { snapshot, .. }) => Some(snapshot.clone()),
         _ => None,
     });
     shown.unwrap()
 }
 
-fn show(exhibit: Box<Exhibit>) -> Message {
-    Message::Recovery(Recovery::Show { round: None, exhibit })
+fn show(snapshot: Box<ChannelSnapshot>) -> Message {
+    Message::Recovery(Recovery::Show { round: None, snapshot })
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn a_claim_without_our_signature_changes_nothing() {
     let mut line = Line::new(1);
     let (id, ledger) = (line.open_and_pay(3), line.ledgers[0]);
     line.restart(I);
-    let (genuine, fixed) = (exhibit(&mut line, A, I, ledger), line.channel(ledger).fixed.clone());
+    let (genuine, fixed) = (snapshot(&mut line, A, I, ledger), line.channel(ledger).fixed.clone());
     line.corrupt(A);
     let mut newer = genuine.clone();
     let state = nitro_protocols::VariablePart { turn: 9, ..line.state(ledger, 1) };
@@ -149,8 +149,8 @@ fn a_claim_without_our_signature_changes_nothing() {
     newer.states.push(signed);
     let mut unknown = genuine.clone();
     unknown.fixed.nonce += 1;
-    for exhibit in [genuine, newer, unknown] {
-        assert_eq!(line.tell(A, I, show(exhibit)), Some(Ok(())));
+    for snapshot in [genuine, newer, unknown] {
+        assert_eq!(line.tell(A, I, show(snapshot)), Some(Ok(())));
     }
     assert!(line.nodes[I].ledgers.values().all(|ledger| ledger.enforceable));
     assert_eq!(line.nodes[I].ledgers.len(), 2);

@@ -75,8 +75,8 @@ fn a_top_up_that_the_leader_asks_for_and_never_announces_blocks_no_withdrawal() 
     let mut line = Line::new(0);
     let ledger = line.ledgers[0];
     let id = nitro_protocols::TopUpId { by_leader: true, serial: 1 };
-    let word = nitro_protocols::TopUpWord::Ask { amount: 30.into() };
-    line.tell(A, I, Message::TopUp { ledger, id, word }).unwrap().unwrap();
+    let body = nitro_protocols::TopUpMessage::Ask { amount: 30.into() };
+    line.tell(A, I, Message::TopUp { ledger, id, body }).unwrap().unwrap();
     line.run_for(3 * TIMEOUT);
     let next = line.withdraw(I, ledger, 20).unwrap().channel_id;
     line.wait_for(I, next, Open);

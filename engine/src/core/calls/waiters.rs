@@ -79,7 +79,7 @@ impl Waiters {
         };
         // After a start, a call that is held on a ledger also waits for the peer's first answer.
         let awaits_peer =
-            loaded.channel().as_ledger().is_some() && ctx.doubts.unchecked.contains(&id);
+            loaded.channel().as_ledger().is_some() && ctx.recovery.unchecked.contains(&id);
         let is_held = |wait: &Wait| awaits_peer && matches!(wait, Wait::Opening(_));
         let over = calls.iter().filter(|(_, (_, wait))| loaded.ends(wait) && !is_held(wait));
         over.map(|(call, _)| *call).collect()

@@ -160,7 +160,7 @@ impl Channels {
             loaded.keep_in_reach(transport);
             if loaded.plan.dormant {
                 self.agenda.forget(id, loaded.plan.wake_at);
-                ctx.doubts.unchecked.remove(&id);
+                ctx.recovery.unchecked.remove(&id);
                 ctx.sales.held.remove(&id);
                 self.remove(id);
             }

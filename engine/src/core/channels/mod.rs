@@ -17,7 +17,7 @@ mod views;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use nitro_protocols::{
-    Address, Channel, ChannelId, Context, Ledger, Message, Payment, Phase, Receipt,
+    Address, Channel, ChannelId, Context, Ledger, Message, PaymentChannel, Phase, Receipt,
 };
 use nitro_store::{Store, StoreError};
 
@@ -83,7 +83,7 @@ impl Channels {
         &self.directory
     }
 
-    pub(crate) fn payment_mut(&mut self, id: ChannelId) -> Result<&mut Payment, Error> {
+    pub(crate) fn payment_mut(&mut self, id: ChannelId) -> Result<&mut PaymentChannel, Error> {
         let payment = self.get_mut(id).and_then(|loaded| loaded.record.channel.as_payment_mut());
         payment.ok_or_else(|| unknown_channel(id))
     }
@@ -100,7 +100,7 @@ impl Channels {
         self.get(id)?.channel().as_ledger()
     }
 
-    pub(crate) fn as_payment(&self, id: ChannelId) -> Option<&Payment> {
+    pub(crate) fn as_payment(&self, id: ChannelId) -> Option<&PaymentChannel> {
         self.get(id)?.channel().as_payment()
     }
 
@@ -194,7 +194,7 @@ impl Channels {
     }
 
     /// A payment channel that is in memory.
-    pub(crate) fn payment(&self, id: ChannelId) -> Result<&Payment, Error> {
+    pub(crate) fn payment(&self, id: ChannelId) -> Result<&PaymentChannel, Error> {
         self.as_payment(id).ok_or_else(|| unknown_channel(id))
     }
 
@@ -231,7 +231,7 @@ impl Channels {
     pub(crate) fn funded_by<'a>(
         &'a self,
         ledger: &'a Ledger,
-    ) -> impl Iterator<Item = (&'a Channel, &'a Payment)> {
+    ) -> impl Iterator<Item = (&'a Channel, &'a PaymentChannel)> {
         let channels = ledger.targets().filter_map(|id| Some(self.get(id)?.channel()));
         channels.filter_map(|channel| Some((channel, channel.as_payment()?)))
     }

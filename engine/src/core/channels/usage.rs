@@ -1,6 +1,6 @@
 //! What one payment channel has cost a limited token, and how much of its limit it still locks.
 
-use nitro_protocols::{Amount, Payment};
+use nitro_protocols::{Amount, PaymentChannel};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ impl Usage {
     }
 
     /// What is spent and what is locked, while the channel has not ended.
-    pub(crate) fn while_open(&self, payment: &Payment) -> (Amount, Amount) {
+    pub(crate) fn while_open(&self, payment: &PaymentChannel) -> (Amount, Amount) {
         let funds = if self.has_opened { payment.amount() } else { Amount::ZERO };
         (self.cost(), funds.saturating_sub(self.cost()))
     }

@@ -1,6 +1,6 @@
 //! Records in a channel that a peer has taken or refused one of our messages about it.
 
-use nitro_protocols::{Address, Context, Message, TopUpWord};
+use nitro_protocols::{Address, Context, Message, TopUpMessage};
 
 use super::Channels;
 use crate::delivery::Verdict;
@@ -44,15 +44,15 @@ impl Channels {
                 loaded.record.channel.refused(ctx, from, &reason);
                 self.schedule(id);
             }
-            (Message::TopUp { id: top_up, word: TopUpWord::Ask { .. }, .. }, Some(reason)) => {
+            (Message::TopUp { id: top_up, body: TopUpMessage::Ask { .. }, .. }, Some(reason)) => {
                 if let Some(ledger) = loaded.record.channel.as_ledger_mut() {
                     ledger.top_up_declined(ctx, *top_up, &reason);
                 }
                 self.schedule(id);
             }
-            (Message::Billing { word, .. }, Some(_)) => {
+            (Message::Billing { body, .. }, Some(_)) => {
                 if let Some(payment) = loaded.record.channel.as_payment_mut() {
-                    payment.billing_refused(word);
+                    payment.billing_refused(body);
                 }
                 self.schedule(id);
             }

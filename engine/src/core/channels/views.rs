@@ -1,13 +1,15 @@
 //! What a channel and its objectives look like. Queries and notifications both come from here.
 
-use nitro_protocols::{Amount, Channel, ChannelId, Deposit, Ledger, Payment, Phase, Waiting};
+use nitro_protocols::{
+    Amount, Channel, ChannelId, Deposit, Ledger, PaymentChannel, Phase, Waiting,
+};
 
 use super::{directory::Row, record::LoadedChannel};
 use crate::{
     Millis,
     api::{
-        ChannelStatus, Dispute, EventData, LedgerChannel, Objective, ObjectiveId, ObjectiveKind,
-        ObjectiveStatus, PaymentChannel, RefusedFee, Timestamp,
+        self, ChannelStatus, Dispute, EventData, LedgerChannel, Objective, ObjectiveId,
+        ObjectiveKind, ObjectiveStatus, RefusedFee, Timestamp,
     },
     core::storage::Log,
 };
@@ -69,9 +71,9 @@ impl LoadedChannel {
         }
     }
 
-    pub(crate) fn payment_view(&self, payment: &Payment) -> PaymentChannel {
+    pub(crate) fn payment_view(&self, payment: &PaymentChannel) -> api::PaymentChannel {
         let paid = payment.paid();
-        PaymentChannel {
+        api::PaymentChannel {
             channel_id: self.channel().id(),
             status: self.status(),
             payer: payment.payer(),
@@ -186,7 +188,7 @@ impl LoadedChannel {
             (self.record.closing_at.unwrap_or(updated_at), ended_at, cause.or(aborted))
         };
         let payment = self.channel().as_payment().filter(|_| status == ObjectiveStatus::Failed);
-        let refused = payment.and_then(Payment::refused_fee);
+        let refused = payment.and_then(PaymentChannel::refused_fee);
         Some(Objective {
             objective_id: id,
             channel_id: id.channel,

@@ -3,7 +3,7 @@
 
 mod go_nitro;
 
-use nitro_protocols::{Address, ChannelId, Context, Message, Receipt, TopUpWord};
+use nitro_protocols::{Address, ChannelId, Context, Message, Receipt, TopUpMessage};
 use nitro_store::StoreError;
 use rand_chacha::ChaCha20Rng;
 
@@ -26,8 +26,8 @@ use crate::{
 /// Whether the message makes us queue an answer, which a peer could repeat at no cost.
 fn asks_for_answer(message: &Message) -> bool {
     match message {
-        Message::Recovery(_) | Message::TopUp { word: TopUpWord::Ask { .. }, .. } => true,
-        Message::Billing { word, .. } => word.is_question(),
+        Message::Recovery(_) | Message::TopUp { body: TopUpMessage::Ask { .. }, .. } => true,
+        Message::Billing { body, .. } => body.is_question(),
         _ => false,
     }
 }

@@ -1,7 +1,7 @@
 //! Closes a ledger's payment channels, for a withdrawal or a close. That cannot be undone, and on a
 //! hub they are its users' channels, so every check that could fail later is made first.
 
-use nitro_protocols::{Amount, Balances, ChannelId, Ledger, Payment};
+use nitro_protocols::{Amount, Balances, ChannelId, Ledger, PaymentChannel};
 
 use super::Lifecycle;
 use crate::{
@@ -21,8 +21,8 @@ struct Proceeds {
 }
 
 impl Proceeds {
-    fn of(payment: &Payment, is_placed: bool, ledger: ChannelId) -> Self {
-        let (amount, paid, fee) = (payment.amount(), payment.paid(), payment.crossing_fee());
+    fn of(payment: &PaymentChannel, is_placed: bool, ledger: ChannelId) -> Self {
+        let (amount, paid, fee) = (payment.amount(), payment.paid(), payment.largest_hop_fee());
         let is_outgoing = !payment.is_payee() && payment.ledgers().last() == Some(ledger);
         let none = Self::default();
         match (is_placed, is_outgoing) {
@@ -130,7 +130,7 @@ impl Lifecycle<'_> {
         }
         let message = format!("{peer} is not connected, so nothing was closed: {advice}");
         let error = Error::new(ErrorKind::PeerUnreachable, message).with("peer", peer);
-        Err(match self.ctx.doubts.unchecked.contains(&id) {
+        Err(match self.ctx.recovery.unchecked.contains(&id) {
             true => Fault::Early(id, error),
             false => error.into(),
         })
@@ -144,7 +144,7 @@ impl Lifecycle<'_> {
             let Some(loaded) = self.channels.get_mut(target) else { continue };
             let channel = &mut loaded.record.channel;
             let may_defer =
-                |payment: &Payment| !payment.life().is_ending() || payment.defers_dispute();
+                |payment: &PaymentChannel| !payment.life().is_ending() || payment.defers_dispute();
             let defers = defers_disputes && channel.as_payment().is_some_and(may_defer);
             channel.close(self.ctx, false);
             channel.as_payment_mut().into_iter().for_each(|it| it.defer_dispute(defers));

@@ -17,7 +17,7 @@ impl Lifecycle<'_> {
         wallet: Option<Amount>,
     ) -> Result<Started, Fault> {
         let (id, amount) = (params.channel_id, params.amount);
-        let peer = self.ledger_that(id, Ledger::check_steady)?.counterparty();
+        let peer = self.ledger_that(id, Ledger::check_depositable)?.counterparty();
         self.transport.check_backlog(peer)?;
         check_wallet(wallet, amount)?;
         let ledger = self.channels.as_ledger_mut(id).ok_or_else(|| unknown_channel(id))?;
@@ -31,7 +31,7 @@ impl Lifecycle<'_> {
     pub(crate) fn withdraw(&mut self, params: &WithdrawFromLedger) -> Result<Started, Fault> {
         let (id, drains) = (params.channel_id, params.drain == Some(true));
         let ledger = self.ledger_that(id, Ledger::check_withdrawable)?;
-        let (peer, has_top_up) = (ledger.counterparty(), ledger.check_steady().is_err());
+        let (peer, has_top_up) = (ledger.counterparty(), ledger.check_depositable().is_err());
         if has_top_up {
             // The peer may not think the top-up overdue yet, and would refuse after the drain.
             self.check_unused(id, "close that first, since a stalled top-up rules out drain")?;

@@ -6,8 +6,8 @@ mod funds;
 mod quotes;
 
 use nitro_protocols::{
-    Address, Amount, Channel, ChannelFee, ChannelId, Context, FixedPart, Ledger, Offer, Payment,
-    Phase,
+    Address, Amount, Channel, ChannelFee, ChannelId, Context, FixedPart, Ledger, Offer,
+    PaymentChannel, Phase,
 };
 use rand_chacha::ChaCha20Rng;
 
@@ -125,7 +125,7 @@ impl Lifecycle<'_> {
             None,
             quoted.unwrap_or_default(),
         )?;
-        let most = channel.as_payment().map(Payment::most_fee).unwrap_or_default();
+        let most = channel.as_payment().map(PaymentChannel::most_fee).unwrap_or_default();
         let started = self.start(channel, ObjectiveKind::VirtualFund);
         if let (Some(token), Some(loaded)) =
             (left.and(caller), self.channels.get_mut(started.channel_id))

@@ -76,13 +76,13 @@ impl Payments<'_> {
 
     /// Sends the channel's other end a billing message. It only keeps the payer from prepaying too
     /// much, so it is dropped if the peer has too many messages unacknowledged.
-    pub(super) fn send_billing(&mut self, id: ChannelId, word: Billing) {
+    pub(super) fn send_billing(&mut self, id: ChannelId, body: Billing) {
         let Some(payment) = self.channels.as_payment(id) else {
             return;
         };
         let peer = if payment.is_payer() { payment.payee() } else { payment.payer() };
         if !payment.life().phase.has_ended() && !self.transport.is_backed_up(peer) {
-            payment.bill(self.ctx, word);
+            payment.send_billing(self.ctx, body);
         }
     }
 
@@ -92,15 +92,15 @@ impl Payments<'_> {
 
     /// Handles a billing message. The channel has checked that its sender may send it.
     pub(crate) fn take_billing(&mut self, message: &Message) -> Result<Receipt, StoreError> {
-        let Message::Billing { channel, word } = message else { return Ok(Receipt::Taken) };
-        let (Billing::AskCost { request_id } | Billing::Cost { request_id, .. }) = word else {
+        let Message::Billing { channel, body } = message else { return Ok(Receipt::Taken) };
+        let (Billing::AskCost { request_id } | Billing::Cost { request_id, .. }) = body else {
             return Ok(Receipt::Taken);
         };
         let at = match self.charge_id(*channel, request_id) {
             Ok(at) => at,
             Err(error) => return Ok(Receipt::Refused(error.message)),
         };
-        match word {
+        match body {
             Billing::Cost { amount, .. } => self.take_cost(*channel, at, *amount)?,
             _ => self.answer_cost(*channel, at, request_id)?,
         }

@@ -7,7 +7,7 @@ mod references;
 mod selling;
 
 use nitro_protocols::{
-    Address, Amount, Carrier, ChannelId, Context, Payment, Voucher, VoucherError,
+    Address, Amount, ChannelId, Context, PaymentChannel, Voucher, VoucherError, VoucherSource,
 };
 use nitro_store::{Batch, Store, StoreError};
 use rand_chacha::ChaCha20Rng;
@@ -87,7 +87,7 @@ fn above_zero(amount: Amount, name: &str) -> Result<Amount, Error> {
     }
 }
 
-fn balance(payment: &Payment) -> Paid {
+fn balance(payment: &PaymentChannel) -> Paid {
     Paid { paid: payment.paid(), remaining: payment.amount().saturating_sub(payment.paid()) }
 }
 
@@ -225,20 +225,20 @@ impl Payments<'_> {
         signer: Option<Address>,
     ) -> Result<Received, Fault> {
         let voucher = Voucher::new(params.channel_id, params.total, params.signature);
-        let carrier = match params.prepaid {
+        let source = match params.prepaid {
             // A payer's node never marks a whole voucher as prepaid, so the seller has chosen to
             // treat it as credit.
-            Some(prepaid) if prepaid >= params.total => Carrier::Request { limit: None },
-            prepaid => Carrier::Caller { prepaid },
+            Some(prepaid) if prepaid >= params.total => VoucherSource::Request { limit: None },
+            prepaid => VoucherSource::Caller { prepaid },
         };
-        self.count_voucher(&voucher, signer, carrier)
+        self.count_voucher(&voucher, signer, source)
     }
 
     fn count_voucher(
         &mut self,
         voucher: &Voucher,
         signer: Option<Address>,
-        carrier: Carrier,
+        source: VoucherSource,
     ) -> Result<Received, Fault> {
         let id = voucher.channel;
         let status = self.channels.require(self.storage, id, false)?.status();
@@ -247,7 +247,7 @@ impl Payments<'_> {
         if !payment.is_payee() {
             return Err(wrong_role("payee", payment.payee()).into());
         }
-        let added = payment.count(self.ctx, voucher, signer, carrier).map_err(|error| {
+        let added = payment.count(self.ctx, voucher, signer, source).map_err(|error| {
             let refused = |kind| Error::new(kind, error.to_string());
             match error {
                 VoucherError::NotYetOpen => Fault::Early(id, wrong_status(status, error)),

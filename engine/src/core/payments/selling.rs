@@ -1,7 +1,7 @@
 //! The payee's calls that spend a channel's credit on requests, and give it back.
 
 use nitro_protocols::{
-    Address, Amount, Carrier, ChannelId, Payment, Voucher, VoucherError, keccak,
+    Address, Amount, ChannelId, PaymentChannel, Voucher, VoucherError, VoucherSource, keccak,
 };
 
 use super::{Payments, above_zero, wrong_role, wrong_status};
@@ -24,7 +24,7 @@ const CLOCK_SKEW: Millis = 60_000;
 /// memory.
 const MAX_HELD: usize = 16_384;
 
-fn report(payment: &Payment, amount: Amount, repeated: bool) -> Credit {
+fn report(payment: &PaymentChannel, amount: Amount, repeated: bool) -> Credit {
     let (payer, total, credit) = (payment.payer(), payment.paid(), payment.credit());
     Credit { payer, amount, total, spent: total.saturating_sub(credit), credit, repeated }
 }
@@ -76,8 +76,8 @@ impl Payments<'_> {
             return Err(error.with("credit", credit).into());
         }
         if let Some(SignedTotal { total, signature }) = params.voucher {
-            let carrier = Carrier::Request { limit: params.proof.as_ref().map(|it| it.limit) };
-            self.count_voucher(&Voucher::new(id, total, signature), voucher_signer, carrier)?;
+            let source = VoucherSource::Request { limit: params.proof.as_ref().map(|it| it.limit) };
+            self.count_voucher(&Voucher::new(id, total, signature), voucher_signer, source)?;
         }
         let mut charged = Charged::new(amount);
         charged.hold = params.hold.as_ref().map(|hold| keccak(hold.as_bytes()));
@@ -97,7 +97,7 @@ impl Payments<'_> {
         if held.len() < MAX_HELD {
             held.insert(at.key);
         }
-        self.channels.payment_mut(id).into_iter().for_each(Payment::note_hold);
+        self.channels.payment_mut(id).into_iter().for_each(PaymentChannel::note_hold);
     }
 
     fn check_sale(&self, params: &Charge, voucher_signer: Option<Address>) -> Result<(), Error> {

@@ -165,9 +165,10 @@ pub(crate) fn may_soon_fit(
         Unfit::Opening => true,
         Unfit::Full { .. } => ending.next().is_some(),
         Unfit::Short { available } => {
-            let freed = Amount::saturating_sum(
-                ending.map(|(_, payment)| payment.amount().saturating_add(payment.crossing_fee())),
-            );
+            let freed =
+                Amount::saturating_sum(ending.map(|(_, payment)| {
+                    payment.amount().saturating_add(payment.largest_hop_fee())
+                }));
             available.saturating_add(freed) >= amount
         }
     }

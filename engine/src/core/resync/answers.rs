@@ -24,7 +24,7 @@ impl Resyncer<'_> {
         let Message::Recovery(recovery) = message else { return Ok(None) };
         Ok(Some(match recovery {
             Recovery::Renew { .. } => return Ok(None),
-            Recovery::Show { round, exhibit } => self.take_exhibit(from, *round, exhibit)?,
+            Recovery::Show { round, snapshot } => self.take_snapshot(from, *round, snapshot)?,
             _ if self.is_slow_to_read(from) => Receipt::Early(ChannelId::ZERO),
             Recovery::Check { standings, scope } => self.answer_check(from, standings, *scope)?,
             Recovery::Ask { channel, round } => self.answer_ask(from, *channel, *round)?,
@@ -32,7 +32,7 @@ impl Resyncer<'_> {
     }
 
     fn is_slow_to_read(&self, peer: Address) -> bool {
-        self.transport.unread_exhibits(peer) >= MAX_UNREAD
+        self.transport.unread_snapshots(peer) >= MAX_UNREAD
     }
 
     fn answer_check(
@@ -139,12 +139,12 @@ impl Resyncer<'_> {
         else {
             return Ok(false);
         };
-        let exhibit = channel.exhibit(self.ctx, &self.channels.all(self.transport), peer);
-        let Some(mut exhibit) = exhibit.map(Box::new) else { return Ok(false) };
+        let snapshot = channel.snapshot(self.ctx, &self.channels.all(self.transport), peer);
+        let Some(mut snapshot) = snapshot.map(Box::new) else { return Ok(false) };
         // A blind payee counts this voucher later, and would dispute a final state below it.
-        let vouchers = exhibit.voucher.into_iter().chain(self.parking.best_voucher(peer, id));
-        exhibit.voucher = vouchers.max_by_key(|voucher| voucher.total);
-        self.tell(peer, Recovery::Show { round, exhibit });
+        let vouchers = snapshot.voucher.into_iter().chain(self.parking.best_voucher(peer, id));
+        snapshot.voucher = vouchers.max_by_key(|voucher| voucher.total);
+        self.tell(peer, Recovery::Show { round, snapshot });
         outbox::dispatch(self.ctx, self.storage, self.transport, self.channels)?;
         Ok(true)
     }

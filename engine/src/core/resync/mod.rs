@@ -7,8 +7,8 @@
 //! only if it bears this node's own signature.
 
 mod answers;
-mod exhibits;
 mod ids;
+mod snapshots;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -110,7 +110,7 @@ impl Resyncer<'_> {
             let Some((peer, standing)) = loaded.channel().standing() else { continue };
             let is_payment = loaded.channel().as_payment().is_some();
             by_peer.entry(peer).or_default().push((is_payment, standing));
-            self.ctx.doubts.unchecked.insert(standing.channel);
+            self.ctx.recovery.unchecked.insert(standing.channel);
         }
         for (peer, mut standings) in by_peer {
             // The ledgers come first, so that the first check lists them all.
@@ -142,7 +142,7 @@ impl Resyncer<'_> {
     fn distrust(&mut self, id: ChannelId) {
         if let Some(loaded) = self.channels.get_mut(id) {
             loaded.record.channel.fall_behind(self.ctx);
-            self.ctx.doubts.unchecked.remove(&id);
+            self.ctx.recovery.unchecked.remove(&id);
             self.channels.touch(id);
             self.channels.schedule(id);
         }
@@ -224,14 +224,14 @@ impl Resyncer<'_> {
                 for &Standing { channel, .. } in standings {
                     if refusal != Some(BEHIND) {
                         self.note_checked(channel);
-                    } else if self.ctx.doubts.unchecked.contains(&channel) {
+                    } else if self.ctx.recovery.unchecked.contains(&channel) {
                         self.tell(from, Recovery::Ask { channel, round: None });
                     }
                 }
             }
             (&Recovery::Ask { channel, round }, Some(reason)) => {
                 if let Some((loaded, round)) = self.channels.get_mut(channel).zip(round) {
-                    loaded.record.channel.note_silence(from, round, reason == UNKNOWN);
+                    loaded.record.channel.note_no_snapshot(from, round, reason == UNKNOWN);
                     self.resync.declined.entry(from).or_default().insert(channel);
                     self.channels.schedule(channel);
                 }
@@ -242,7 +242,7 @@ impl Resyncer<'_> {
     }
 
     fn note_checked(&mut self, id: ChannelId) {
-        if self.ctx.doubts.unchecked.remove(&id) {
+        if self.ctx.recovery.unchecked.remove(&id) {
             self.channels.schedule(id);
         }
     }

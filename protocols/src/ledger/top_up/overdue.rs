@@ -6,7 +6,11 @@
 //! later reverts, because the adjudicator no longer holds the amount that the deposit expects.
 
 use crate::{
-    Allocation, Context, Ledger, Message, Millis, Plan, Recovery, ledger::defund::LANDING_GRACES,
+    common::{Context, Plan},
+    ledger::{Ledger, defund::LANDING_GRACES},
+    message::{Message, Recovery},
+    outcome::Allocation,
+    state::Millis,
 };
 
 impl Ledger {
@@ -34,7 +38,7 @@ impl Ledger {
             && !self.is_frozen();
         let overdue = self.top_ups.current.as_mut().filter(|it| it.is_overdue && signs_first);
         if overdue.is_some_and(|top_up| !std::mem::replace(&mut top_up.has_asked_leader, true)) {
-            ctx.doubts.unchecked.insert(self.id);
+            ctx.recovery.unchecked.insert(self.id);
             let question = Recovery::Ask { channel: self.id, round: None };
             ctx.send(self.counterparty(), Message::Recovery(question));
         }
@@ -54,7 +58,7 @@ impl Ledger {
     /// Whether to wait for the top-up to end before signing a final state. A final state that
     /// crossed the leader's next step would leave both parties stuck at the same turn.
     pub(in crate::ledger) fn top_up_holds_close(&self, ctx: &Context) -> bool {
-        let is_agreed = self.finale.has(self.peer()) || self.is_bound_to_successor();
+        let is_agreed = self.final_signatures.has(self.peer()) || self.is_bound_to_successor();
         let has_promised = !self.leads()
             && self.top_ups.current.as_ref().is_some_and(|top_up| top_up.promise.is_some());
         // While blind, a follower may have parked the step.
@@ -62,9 +66,9 @@ impl Ledger {
         self.has_top_up() && (self.pending.is_some() || !may_go_ahead)
     }
 
-    /// The last allocation of any state that follows the book.
+    /// The last allocation of any state that follows the state.
     pub(in crate::ledger) fn top_up_allocation(&self) -> Option<Allocation> {
-        let top_up = self.book.top_up?;
+        let top_up = self.state.top_up?;
         Some(Allocation::simple(self.fixed.participants[top_up.depositor()], top_up.amount))
     }
 }

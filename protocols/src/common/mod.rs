@@ -1,0 +1,21 @@
+//! What both kinds of channel are made of. Nothing here knows either kind.
+
+mod context;
+mod defence;
+mod lifecycle;
+mod plan;
+mod receipt;
+mod signatures;
+mod staleness;
+mod terms;
+mod watch;
+
+pub use context::{Context, RecoveryProgress, Sales};
+pub(crate) use defence::{CHALLENGED, challenge, shown_states};
+pub use lifecycle::{Cause, Lifecycle, Phase};
+pub use plan::{Plan, Question, Waiting};
+pub use receipt::Receipt;
+pub(crate) use signatures::SignatureSet;
+pub(crate) use staleness::Stale;
+pub use terms::Terms;
+pub(crate) use watch::{Reading, Watch, after_withdrawals};

@@ -1,0 +1,24 @@
+use crate::ids::ChannelId;
+
+/// What became of a message.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Receipt {
+    /// It is recorded, or adds nothing.
+    Taken,
+    /// Offer it again when this channel has changed, or when the node has read the chain.
+    Early(ChannelId),
+    /// It is wrong, and always will be.
+    Refused(String),
+}
+
+impl Receipt {
+    pub(crate) fn refused(reason: &str) -> Self {
+        Self::Refused(reason.into())
+    }
+}
+
+impl From<Result<(), String>> for Receipt {
+    fn from(result: Result<(), String>) -> Self {
+        result.map_or_else(Self::Refused, |()| Self::Taken)
+    }
+}

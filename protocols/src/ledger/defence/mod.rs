@@ -1,0 +1,226 @@
+//! A ledger on chain: challenge with the newest state, wait, reclaim each guarantee, withdraw.
+
+mod funds;
+mod reclaims;
+
+use super::{Ledger, LedgerState, Related};
+use crate::{
+    adjudicator::{Call, Evidence, Recorded, Report, SignedPart, Support},
+    amount::Amount,
+    common::{CHALLENGED, Context, Plan, Reading, SignatureSet, Waiting, challenge, shown_states},
+    ids::ChannelId,
+    outcome::{Allocation, Outcome},
+};
+
+impl Ledger {
+    pub(crate) fn dispute(&mut self, ctx: &mut Context, reason: &str) {
+        if self.life.disputed.is_none() {
+            self.life.dispute(ctx, reason);
+            self.wake_targets(ctx);
+        }
+    }
+
+    pub(crate) fn observe(&mut self, ctx: &mut Context, others: &mut dyn Related, report: &Report) {
+        // Short of a challenge, only a final state that we signed can finalise the ledger.
+        let deadline = report.latest.status.finalizes_at;
+        let is_ending = deadline != 0 || report.latest.payout_seen;
+        // A conclusion has no deadline ahead, so this finds a challenge whose log was left out.
+        let is_running = ctx.times.is_some_and(|times| deadline > times.latest);
+        if report.challenged || is_running || (is_ending && !self.final_signatures.has(self.me)) {
+            self.dispute(ctx, CHALLENGED);
+        }
+        if self.life.disputed.is_some() {
+            self.wake_targets(ctx);
+        }
+        for support in shown_states(report) {
+            self.adopt_shown(ctx, others, &support.candidate);
+        }
+        let pending = self.pending.as_ref().map(|pending| self.variable_part(&pending.state));
+        let has_two_openings = !self.life.has_opened() && !self.capacity_fee().is_zero();
+        let with_fee =
+            has_two_openings.then(|| self.variable_part(&self.opening(1 - self.state.turn.min(1))));
+        let handover = self.successor().map(|_| self.final_state());
+        let signed = [pending, with_fee, handover, Some(self.variable_part(&self.state))];
+        let inferred = self.infer_payout(ctx, report);
+        self.watch
+            .observe(inferred.as_ref().unwrap_or(report), signed.into_iter().flatten().collect());
+        self.watch.advance(ctx.times);
+        if !report.is_latest_only {
+            self.note_top_up_reading();
+            self.note_inflow_reading();
+            self.check_funds(ctx);
+        }
+        self.wake_origins_targets(ctx);
+        self.note_finalized_state(&report.evidence);
+        if self.life.disputed.is_some() {
+            self.wake_targets(ctx);
+        }
+    }
+
+    /// The follower can countersign in private, so the chain may know a state that we do not.
+    fn adopt_shown(&mut self, ctx: &mut Context, others: &mut dyn Related, shown: &SignedPart) {
+        let SignedPart { state, signatures } = shown;
+        if state.is_final {
+            if *state == self.final_state() {
+                self.final_signatures.adopt(&self.fixed, state.hash(self.id), signatures);
+            }
+            return;
+        }
+        let is_newer = state.turn > self.state.turn || !self.signatures.is_complete();
+        let ledger_state = self.read(state.turn, &state.outcome);
+        let Some(ledger_state) = ledger_state
+            .filter(|ledger_state| is_newer && self.variable_part(ledger_state) == *state)
+        else {
+            return;
+        };
+        let mut set = SignatureSet::new(2);
+        set.adopt(&self.fixed, state.hash(self.id), signatures);
+        if set.is_complete() {
+            self.adopt(ctx, others, ledger_state, set);
+        }
+    }
+
+    fn read_state(&self, outcome: &Outcome) -> Option<LedgerState> {
+        self.read(0, outcome)
+    }
+
+    /// Keeps the balances to show, since a payout zeroes them on chain.
+    pub(crate) fn note_finalized_state(&mut self, evidence: &[Evidence]) {
+        let (confirmed, total) = (&self.watch.confirmed, self.state.total());
+        if !self.life.has_opened() || self.life.phase.has_ended() {
+            return;
+        }
+        let recorded = confirmed.final_record().filter(|_| !confirmed.holdings.is_zero());
+        if let Some(mut ledger_state) =
+            recorded.and_then(|recorded| self.read_state(&recorded.outcome))
+        {
+            let taken = total.saturating_sub(ledger_state.total());
+            match ledger_state.balances.map(Amount::is_zero) {
+                [true, false] => ledger_state.balances[0] = taken,
+                [false, true] => ledger_state.balances[1] = taken,
+                _ => {}
+            }
+            if ledger_state.total() == total {
+                return self.finalized_state = Some(ledger_state);
+            }
+        }
+        // All was paid out between two readings. Unless we know by what, go by the last outcome
+        // that was shown before the payout.
+        let is_by_final = self.final_signatures.has(self.me) && !self.shows_plain_payout(evidence);
+        let is_known = self.finalized_state.as_ref().map_or(is_by_final, LedgerState::is_unlocked);
+        if confirmed.payout_seen && !is_known {
+            let shown = evidence.iter().filter_map(|evidence| match evidence {
+                Evidence::State(support) => self.read_state(&support.candidate.state.outcome),
+                Evidence::Remainder(recorded) => self.read_state(&recorded.outcome),
+            });
+            self.finalized_state = shown
+                .take_while(|ledger_state| ledger_state.total() == total)
+                .last()
+                .or(self.finalized_state.take());
+        }
+    }
+
+    /// Whether the holdings at this block cover anything that is, or may become, ours.
+    fn owes_us(&self, reading: &Reading) -> bool {
+        if let Some(indices) = reading.final_record().and_then(|it| self.handover_indices(it)) {
+            return !indices.is_empty() && !reading.holdings.is_zero();
+        }
+        let recorded = reading.final_record().and_then(|record| self.read_state(&record.outcome));
+        let ledger_state = if reading.finalized { recorded.as_ref() } else { Some(&self.state) };
+        match ledger_state.filter(|ledger_state| ledger_state.is_unlocked() || self.is_go_nitro()) {
+            Some(ledger_state) => {
+                let ahead = if self.leads() { Amount::ZERO } else { ledger_state.balances[0] };
+                let has_top_up = ledger_state.top_up.is_some_and(|top_up| {
+                    top_up.depositor() == self.me && !top_up.amount.is_zero()
+                });
+                (reading.holdings > ahead && !ledger_state.balances[self.me].is_zero())
+                    || (has_top_up && reading.holdings > ledger_state.total())
+            }
+            None => !reading.holdings.is_zero(),
+        }
+    }
+
+    /// Whether our whole allocation has been sent to us, and not merely all that was held of it.
+    pub(crate) fn is_repaid(&self) -> bool {
+        let confirmed = &self.watch.confirmed;
+        let ledger_state =
+            confirmed.final_record().and_then(|record| self.read_state(&record.outcome));
+        let is_spent =
+            ledger_state.is_some_and(|ledger_state| ledger_state.balances[self.me].is_zero());
+        confirmed.payout_seen && (is_spent || !confirmed.finalized)
+    }
+
+    pub(crate) fn is_paid_out(&self) -> bool {
+        // A full payout clears the status, so the ledger then reads as never finalised.
+        let confirmed = &self.watch.confirmed;
+        if confirmed.finalized { !self.owes_us(confirmed) } else { confirmed.payout_seen }
+    }
+
+    /// Whether going to the chain is worth our gas.
+    pub(crate) fn has_stake(&self) -> bool {
+        if self.life.has_opened() {
+            return !self.life.phase.has_ended();
+        }
+        self.deposited && (self.owes_us(&self.watch.latest) || self.owes_us(&self.watch.confirmed))
+    }
+
+    pub(crate) fn defend(&self, ctx: &Context, others: &dyn Related, plan: &mut Plan) {
+        if !self.has_stake() || !self.is_left_to_chain(ctx, plan) {
+            return;
+        }
+        let (latest, fixed) = (&self.watch.latest, || self.fixed.clone());
+        let deadline = latest.status.finalizes_at;
+        plan.waiting = Some(Waiting::Confirmations);
+        if latest.finalized {
+            match &latest.recorded {
+                Some(recorded) => self.withdraw(recorded, others, plan),
+                None if self.owes_us(latest) => plan.waiting = Some(Waiting::Evidence),
+                None => {}
+            }
+        } else if latest.payout_seen {
+            // It is paid out in full, and only the confirmations are missing.
+        } else if let Some(candidate) = self.final_signatures.unanimous(self.final_state()) {
+            // A payout to both runs the peer's code, which could make it revert until too late.
+            let call = match self.payout_refused || self.life.disputed.is_some() {
+                true => Call::Conclude { fixed: fixed(), candidate },
+                false => Call::ConcludeAndTransferAll { fixed: fixed(), candidate },
+            };
+            plan.want(call, deadline);
+        } else if let Some(candidate) = self.signatures.unanimous(self.variable_part(&self.state))
+            && latest.yields_to(self.state.turn)
+        {
+            // A checkpoint would also clear a stale challenge, but whoever made it could make
+            // us pay for another. A challenge of our own ends the matter.
+            let support = Support { proof: Vec::new(), candidate };
+            plan.want(challenge(ctx, &self.fixed, support), deadline);
+        } else {
+            let is_challenged = deadline != 0;
+            plan.waiting =
+                Some(if is_challenged { Waiting::ChallengePeriod } else { Waiting::Evidence });
+        }
+    }
+
+    /// Nothing leaves the ledger until its last guarantee is reclaimed. Then we take only our
+    /// own allocation, since the peer's address could make a payout to both revert.
+    fn withdraw(&self, recorded: &Recorded, others: &dyn Related, plan: &mut Plan) {
+        let allocations = recorded.outcome.allocations().iter();
+        let guarantees = allocations.take_while(|entry| entry.kind == Allocation::GUARANTEE);
+        let targets: Vec<ChannelId> = guarantees.map(|g| ChannelId(g.destination.0)).collect();
+        let finalized = targets.iter().zip(0..).find_map(|(target, index)| {
+            Some((index, others.payment(*target)?.latest_reading().final_record()?.clone()))
+        });
+        let channel = self.id;
+        if let Some((index, target)) = finalized {
+            plan.want(Call::Reclaim { channel, source: recorded.clone(), index, target }, 0);
+        } else if let Some(&channel) = targets.first() {
+            plan.waiting = Some(Waiting::Finalization { channel });
+        } else if self.owes_us(&self.watch.latest) {
+            let me = self.fixed.participants[self.me].to_word();
+            let ours =
+                (0..).zip(recorded.outcome.allocations()).filter(|(_, a)| a.destination == me);
+            let ours = || ours.map(|(index, _)| index).collect();
+            let indices = self.handover_indices(recorded).unwrap_or_else(ours);
+            plan.want(Call::Transfer { channel, from: recorded.clone(), indices }, 0);
+        }
+    }
+}

@@ -1,0 +1,437 @@
+//! Adding to a ledger while it is in use.
+//!
+//! Both first sign a state with the new amount as its last allocation, which the adjudicator pays
+//! only if it has been deposited. That is merged once both have seen the deposit confirmed, or
+//! dropped once its depositor knows that it cannot land. As with a guarantee, the leader proposes
+//! only a step that the follower has bound itself to, so payment channels never wait for one.
+
+mod overdue;
+
+use serde::{Deserialize, Serialize};
+
+use super::Ledger;
+use crate::{
+    adjudicator::Call,
+    amount::Amount,
+    common::{Cause, Context, Plan, Question, Receipt, Waiting},
+    message::{Message, TopUpId, TopUpMessage, TopUpStep},
+    state::Millis,
+};
+
+/// Our latest top-ups whose outcome can be asked for.
+const DEPOSITS_KEPT: usize = 8;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct TopUps {
+    /// One at a time, of either party.
+    pub(super) current: Option<TopUp>,
+    /// By party, the last that was asked for.
+    pub(super) serials: [u32; 2],
+    deposits: Vec<Deposit>,
+}
+
+/// A top-up of ours, as its caller sees it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deposit {
+    pub serial: u32,
+    pub created_at: Millis,
+    pub merged_at: Option<Millis>,
+    pub failure: Option<Cause>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct TopUp {
+    pub(super) id: TopUpId,
+    pub(super) amount: Amount,
+    /// The follower is bound to countersign its announcement.
+    pub(super) is_agreed: bool,
+    /// The step that the follower has bound itself to next.
+    pub(super) promise: Option<TopUpStep>,
+    /// The whole amount has been confirmed.
+    has_landed: bool,
+    landed_at: Option<Millis>,
+    pub(super) transaction: Transaction,
+    given_up: Option<String>,
+    #[serde(default)]
+    began_at: Option<Millis>,
+    /// It has taken so long that a close or a withdrawal no longer waits for it.
+    #[serde(default)]
+    is_overdue: bool,
+    /// In this run, a follower that wants to close has asked whether its leader has a step pending.
+    #[serde(skip)]
+    has_asked_leader: bool,
+}
+
+/// What may have become of our deposit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Transaction {
+    Unsent,
+    Wanted,
+    Recalling,
+    /// It has landed or never will, and the next reading says which.
+    Recalled,
+    Over,
+}
+
+impl TopUps {
+    pub(super) fn is_unused(&self) -> bool {
+        self.serials == [0; 2] && self.current.is_none()
+    }
+
+    pub(super) fn begin(&mut self, id: TopUpId, amount: Amount, is_agreed: bool) {
+        self.current = Some(TopUp {
+            id,
+            amount,
+            is_agreed,
+            promise: None,
+            has_landed: false,
+            landed_at: None,
+            transaction: Transaction::Unsent,
+            given_up: None,
+            began_at: None,
+            is_overdue: false,
+            has_asked_leader: false,
+        });
+    }
+
+    /// Only the newest can be running.
+    fn running(&mut self) -> Option<&mut Deposit> {
+        self.deposits.last_mut().filter(|last| last.is_running())
+    }
+
+    pub(super) fn fail(&mut self, ctx: &Context, reason: &str) {
+        if let Some(deposit) = self.running() {
+            deposit.failure = Some(Cause::new(ctx, reason));
+        }
+    }
+}
+
+impl Deposit {
+    pub fn is_running(&self) -> bool {
+        self.merged_at.is_none() && self.failure.is_none()
+    }
+}
+
+impl TopUp {
+    fn may_yet_land(&self) -> bool {
+        !self.has_landed && !matches!(self.transaction, Transaction::Unsent | Transaction::Over)
+    }
+
+    /// Only its depositor can tell.
+    fn is_void(&self) -> bool {
+        self.given_up.is_some() && !self.has_landed && !self.may_yet_land()
+    }
+}
+
+impl Ledger {
+    /// Our latest top-ups, oldest first.
+    pub fn deposits(&self) -> &[Deposit] {
+        &self.top_ups.deposits
+    }
+
+    /// Starts a top-up, and gives its number.
+    pub fn top_up(&mut self, ctx: &mut Context, amount: Amount) -> Result<u32, String> {
+        self.check_top_up(amount)?;
+        let serial = self.top_ups.serials[self.me].checked_add(1).ok_or("it has had too many")?;
+        self.top_ups.serials[self.me] = serial;
+        let id = TopUpId { by_leader: self.leads(), serial };
+        self.top_ups.begin(id, amount, !self.leads());
+        let deposits = &mut self.top_ups.deposits;
+        deposits.drain(..deposits.len().saturating_sub(DEPOSITS_KEPT - 1));
+        deposits.push(Deposit { serial, created_at: ctx.now, merged_at: None, failure: None });
+        self.send_top_up(ctx, id, TopUpMessage::Ask { amount });
+        Ok(serial)
+    }
+
+    /// A deposit that has been sent may land all the same, and is then merged.
+    pub fn cancel_top_up(&mut self, ctx: &Context) {
+        if let Some(top_up) = self.own_top_up() {
+            top_up.given_up.get_or_insert_with(|| format!("{} cancelled it", ctx.me()));
+        }
+    }
+
+    /// The peer will never take the top-up, perhaps because it is too old to know of any.
+    pub fn top_up_declined(&mut self, ctx: &Context, id: TopUpId, reason: &str) {
+        let is_signed = self.state.top_up.is_some()
+            || self.pending.as_ref().is_some_and(|next| next.state.top_up.is_some());
+        if !is_signed && self.own_top_up().is_some_and(|top_up| top_up.id == id) {
+            self.top_ups.current = None;
+            self.top_ups.fail(ctx, &format!("{} refused: {reason}", self.counterparty()));
+        }
+    }
+
+    /// No transaction of ours for this ledger can still land, or be reorganised away.
+    pub fn note_recall(&mut self) {
+        if let Some(top_up) =
+            self.own_top_up().filter(|it| it.transaction == Transaction::Recalling)
+        {
+            top_up.transaction = Transaction::Recalled;
+        }
+    }
+
+    pub(super) fn has_top_up(&self) -> bool {
+        self.top_ups.current.is_some() || self.state.top_up.is_some()
+    }
+
+    pub(super) fn may_yet_deposit(&self) -> bool {
+        self.top_ups.current.as_ref().is_some_and(TopUp::may_yet_land)
+    }
+
+    /// It has been deposited and will never be merged, so the chain pays it out as it stands.
+    pub(super) fn is_top_up_stranded(&self) -> bool {
+        (self.life.disputed.is_some() || self.final_signatures.has(self.me))
+            && self.top_ups.current.as_ref().is_some_and(|it| it.has_landed)
+    }
+
+    /// What the payout gives back to us of a top-up that was never merged.
+    pub(super) fn refunded_deposit(&self) -> Amount {
+        let ours = self.state.top_up.filter(|top_up| top_up.depositor() == self.me);
+        ours.filter(|_| self.is_top_up_stranded()).map_or(Amount::ZERO, |top_up| top_up.amount)
+    }
+
+    /// What we have deposited and [`Ledger::balances`] does not show.
+    pub(super) fn unmerged_deposit(&self) -> Amount {
+        let ours = self.state.top_up.filter(|top_up| top_up.depositor() == self.me);
+        let surplus = self.watch.latest.holdings.saturating_sub(self.state.total());
+        ours.filter(|_| !self.is_top_up_stranded())
+            .map_or(Amount::ZERO, |it| it.amount.min(surplus))
+    }
+
+    fn own_top_up(&mut self) -> Option<&mut TopUp> {
+        let leads = self.leads();
+        self.top_ups.current.as_mut().filter(|top_up| top_up.id.by_leader == leads)
+    }
+
+    pub(super) fn send_top_up(&self, ctx: &mut Context, id: TopUpId, body: TopUpMessage) {
+        ctx.send(self.counterparty(), Message::TopUp { ledger: self.id, id, body });
+    }
+
+    fn check_top_up(&self, amount: Amount) -> Result<(), String> {
+        self.check_depositable()?;
+        if amount.is_zero() || self.state.total().checked_add(amount).is_none() {
+            return Err("a top-up is above zero, and leaves a sum within 256 bits".into());
+        }
+        Ok(())
+    }
+
+    /// Whether money may be added to the ledger.
+    pub fn check_depositable(&self) -> Result<(), String> {
+        self.check_withdrawable()?;
+        if self.has_top_up() {
+            return Err("an earlier top-up has stalled: any withdrawal ends it, and leaves a \
+                        ledger that takes deposits again"
+                .into());
+        }
+        Ok(())
+    }
+
+    /// Whether money may be taken from the ledger.
+    pub fn check_withdrawable(&self) -> Result<(), String> {
+        let current = self.top_ups.current.as_ref();
+        Err(match () {
+            () if self.is_go_nitro() => "go-nitro's dialect has no top-ups or withdrawals",
+            () if self.life.is_ending() => "the ledger is closing, closed or in dispute",
+            () if self.life.is_stale() => {
+                "the ledger was restored from an old copy, and can only be closed"
+            }
+            () if !self.life.has_opened() => "the ledger is not open yet",
+            () if self.successor.is_some() => "a withdrawal from the ledger is under way",
+            () if !self.has_top_up() || self.is_top_up_overdue() => return Ok(()),
+            () if current.is_some_and(|top_up| top_up.id.by_leader != self.leads()) => {
+                "the other party's top-up is under way: try again once it has ended or timed out"
+            }
+            () => "a top-up of the ledger is under way",
+        }
+        .into())
+    }
+
+    pub(super) fn receive_top_up(
+        &mut self,
+        ctx: &mut Context,
+        id: TopUpId,
+        body: &TopUpMessage,
+    ) -> Receipt {
+        let (leads, is_ours) = (self.leads(), id.by_leader == self.leads());
+        match (body, self.top_ups.current.as_mut().filter(|top_up| top_up.id == id)) {
+            (TopUpMessage::Ask { amount }, _) if !is_ours => {
+                return self.receive_ask(ctx, id, *amount);
+            }
+            (TopUpMessage::Decline { reason }, _) => self.top_up_declined(ctx, id, reason),
+            (TopUpMessage::Accept, Some(top_up)) if leads => top_up.is_agreed = true,
+            (TopUpMessage::Funded, Some(top_up)) if leads => {
+                top_up.promise.get_or_insert(TopUpStep::Merge);
+            }
+            (TopUpMessage::Abandon, Some(top_up)) if leads && !is_ours => {
+                top_up.promise.get_or_insert(TopUpStep::Drop);
+            }
+            _ => {}
+        }
+        Receipt::Taken
+    }
+
+    fn receive_ask(&mut self, ctx: &mut Context, id: TopUpId, amount: Amount) -> Receipt {
+        if id.serial <= self.top_ups.serials[self.peer()] {
+            return Receipt::Taken;
+        }
+        // When both ask at once the leader declines, and its own goes ahead.
+        let is_clearing = match &self.pending {
+            Some(next) => self.state.top_up.is_some() && next.state.top_up.is_none(),
+            None => !self.leads() && self.has_top_up(),
+        };
+        if self.life.is_opening() || (is_clearing && !self.is_frozen()) {
+            return Receipt::Early(self.id);
+        }
+        self.top_ups.serials[self.peer()] = id.serial;
+        match self.check_top_up(amount) {
+            Ok(()) => self.top_ups.begin(id, amount, true),
+            Err(reason) => self.send_top_up(ctx, id, TopUpMessage::Decline { reason }),
+        }
+        if !self.leads() && self.top_ups.current.as_ref().is_some_and(|it| it.id == id) {
+            self.send_top_up(ctx, id, TopUpMessage::Accept);
+        }
+        Receipt::Taken
+    }
+
+    pub(crate) fn note_top_up_reading(&mut self) {
+        if let Some(top_up) = self.own_top_up().filter(|it| it.transaction == Transaction::Recalled)
+        {
+            top_up.transaction = Transaction::Over;
+        }
+        self.note_landing();
+    }
+
+    fn note_landing(&mut self) {
+        let (held, total) = (self.safely_held(), self.state.total());
+        if let Some((top_up, announced)) = self.top_ups.current.as_mut().zip(self.state.top_up) {
+            top_up.has_landed |= held >= total.saturating_add(announced.amount);
+        }
+    }
+
+    pub(super) fn pursue_top_up(&mut self, ctx: &mut Context, plan: &mut Plan) {
+        if self.life.is_behind() && self.life.disputed.is_none() {
+            return;
+        }
+        self.note_landing();
+        self.note_overdue_top_up(ctx, plan);
+        self.make_deposit(ctx, plan);
+        let (leads, is_announced) = (self.leads(), self.state.top_up.is_some());
+        let is_frozen = self.is_frozen();
+        let Some(top_up) = self.top_ups.current.as_mut() else { return };
+        if leads || !is_announced || top_up.promise.is_some() || is_frozen {
+            return;
+        }
+        let (step, body) = match () {
+            () if top_up.has_landed => (TopUpStep::Merge, TopUpMessage::Funded),
+            () if top_up.is_void() => (TopUpStep::Drop, TopUpMessage::Abandon),
+            () => return,
+        };
+        top_up.promise = Some(step);
+        let id = top_up.id;
+        self.send_top_up(ctx, id, body);
+    }
+
+    fn make_deposit(&mut self, ctx: &mut Context, plan: &mut Plan) {
+        let Some(mut top_up) = self.own_top_up().cloned() else { return };
+        let (held, total) = (self.watch.latest.holdings, self.state.total());
+        let missing = total.saturating_add(top_up.amount).saturating_sub(held);
+        let created_at = self.deposits().last().map_or(0, |deposit| deposit.created_at);
+        let wants = self.state.top_up.is_some() && !top_up.has_landed;
+        plan.waiting = Some(match () {
+            () if !wants => Waiting::TopUp { from: self.counterparty() },
+            () if ctx.blind => Waiting::Chain,
+            () if missing.is_zero() => Waiting::Confirmations,
+            () => Waiting::Transaction("deposit"),
+        });
+
+        if top_up.has_landed && self.successor.is_some() {
+            // The withdrawal pays it back. If that is given up, the wait for the merge starts anew.
+            top_up.landed_at = None;
+        } else if top_up.has_landed {
+            let since = *top_up.landed_at.get_or_insert(ctx.now);
+            if !ctx.blind
+                && !self.is_frozen()
+                && !self.life.is_stale()
+                && plan.is_due(ctx, ctx.expiry(since, ctx.timeout))
+            {
+                self.dispute(ctx, &plan.timed_out(ctx));
+            }
+        } else if top_up.given_up.is_none() {
+            if self.life.is_ending() || self.life.is_stale() {
+                top_up.given_up = Some("the ledger is closing".into());
+            } else if plan.is_due(ctx, ctx.expiry(created_at, ctx.timeout)) {
+                top_up.given_up = Some(plan.timed_out(ctx));
+            } else if wants
+                && !ctx.blind
+                && self.is_current(ctx)
+                && !missing.is_zero()
+                && held >= total
+            {
+                top_up.transaction = Transaction::Wanted;
+                let (asset, channel) = (self.asset, self.id);
+                plan.want(
+                    Call::Deposit { asset, channel, expected_held: held, amount: missing },
+                    0,
+                );
+            }
+        }
+        if top_up.given_up.is_some() && top_up.may_yet_land() {
+            let is_recalled = top_up.transaction == Transaction::Recalled;
+            top_up.transaction =
+                if is_recalled { Transaction::Recalled } else { Transaction::Recalling };
+            plan.question = Some(if is_recalled { Question::Reading } else { Question::Recall });
+            plan.waiting = Some(Waiting::Recall);
+        }
+        if let Some(cause) = &self.life.disputed {
+            let reason = "the ledger is in dispute, and pays out whatever was deposited";
+            self.top_ups.fail(ctx, &format!("{reason}: {}", cause.reason));
+        } else if let Some(reason) = top_up.given_up.as_ref().filter(|_| top_up.is_void()) {
+            self.top_ups.fail(ctx, reason);
+        } else if self.final_signatures.has(self.me) {
+            self.top_ups.fail(ctx, "the ledger has ended, and pays out whatever was deposited");
+        }
+        self.top_ups.current = Some(top_up);
+    }
+
+    /// The step to propose, as the leader.
+    pub(super) fn wanted_top_up_step(&self) -> Option<TopUpStep> {
+        // A successor's shares and the peer's final state both follow the state as it is.
+        let is_fixed = self.successor.is_some() || self.final_signatures.has(self.peer());
+        let top_up = self.top_ups.current.as_ref().filter(|_| !is_fixed)?;
+        // If our own deposit is reorganised away only the follower can lose, so its word is enough.
+        let is_ours_in_block = top_up.id.by_leader
+            && top_up.given_up.is_none()
+            && self.watch.latest.holdings >= self.state.total().saturating_add(top_up.amount);
+        match top_up.promise {
+            _ if self.state.top_up.is_none() => top_up.is_agreed.then_some(TopUpStep::Announce {
+                by_leader: top_up.id.by_leader,
+                amount: top_up.amount,
+            }),
+            Some(TopUpStep::Merge) if top_up.has_landed || is_ours_in_block => {
+                Some(TopUpStep::Merge)
+            }
+            Some(TopUpStep::Drop) => Some(TopUpStep::Drop),
+            _ => top_up.is_void().then_some(TopUpStep::Drop),
+        }
+    }
+
+    /// Whether to countersign a step, as the follower.
+    pub(super) fn accepts_top_up(&self, step: TopUpStep) -> bool {
+        self.top_ups.current.as_ref().is_some_and(|top_up| match step {
+            TopUpStep::Announce { by_leader, amount } => {
+                (by_leader, amount) == (top_up.id.by_leader, top_up.amount)
+            }
+            TopUpStep::Merge => top_up.has_landed,
+            TopUpStep::Drop => top_up.id.by_leader || top_up.promise == Some(step),
+        })
+    }
+
+    /// The state is about to lose its last allocation.
+    pub(super) fn end_top_up(&mut self, ctx: &Context, is_merged: bool) {
+        let is_ours = self.own_top_up().is_some();
+        let Some(top_up) = self.top_ups.current.take().filter(|_| is_ours) else { return };
+        match self.top_ups.running() {
+            Some(deposit) if is_merged => deposit.merged_at = Some(ctx.now),
+            _ => self.top_ups.fail(ctx, top_up.given_up.as_deref().unwrap_or("it was dropped")),
+        }
+    }
+}

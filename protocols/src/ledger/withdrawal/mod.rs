@@ -1,0 +1,383 @@
+//! Taking part of a balance out. The adjudicator pays only finalised channels, so the ledger
+//! concludes into a successor and the withdrawer's wallet.
+//!
+//! The withdrawer leads the successor. It signs the final state first, and only with the
+//! successor's turn 0 whole, which is the way out of it. Until then it may give up, and the old
+//! ledger goes on. The other side is bound from its turn 0 until it hears which it was.
+
+mod payout;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Balances, Ledger, Related};
+use crate::{
+    amount::Amount,
+    common::{Context, Plan, Question, SignatureSet, Terms, Waiting},
+    ids::ChannelId,
+    message::Signed,
+    state::{FixedPart, Millis},
+};
+
+/// What a ledger knows of the one that it is to conclude into.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Successor {
+    pub(super) ledger: ChannelId,
+    pub(super) is_ours: bool,
+    /// What goes to the withdrawer's wallet, once the ledger has no guarantee left.
+    pub(super) taken: Option<Amount>,
+    /// Both have signed its turn 0.
+    pub(super) is_stored: bool,
+    /// The withdrawer has left the transaction to us.
+    pub(super) is_overdue: bool,
+    /// Once this ledger has been paid out and the successor has been read: whether into that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) is_funded: Option<bool>,
+}
+
+/// What a ledger knows of the one that is to fund it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Predecessor {
+    pub(super) ledger: ChannelId,
+    pub(super) inflow: Inflow,
+    /// When the inflow last moved on.
+    since: Millis,
+    /// What we had deposited into it at the peer's request, and have not taken out.
+    lent: Amount,
+    leader_gave_up: bool,
+    /// The chain has shown the money in this ledger, or paid out of it.
+    #[serde(default)]
+    has_arrived: bool,
+}
+
+impl Predecessor {
+    pub(super) fn new(ledger: ChannelId, inflow: Inflow, since: Millis, lent: Amount) -> Self {
+        Self { ledger, inflow, since, lent, leader_gave_up: false, has_arrived: false }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Inflow {
+    /// Its payment channels are closing. Then this much is taken, or all of our balance.
+    Draining(Option<Amount>),
+    Proposed,
+    /// We have signed its final state, so this ledger can be funded at any time.
+    Signed,
+    /// It has been paid out. No log names this ledger, so only a reading can say if into it.
+    Ended,
+    /// Whatever will come has come.
+    Over,
+}
+
+impl Ledger {
+    pub fn successor(&self) -> Option<ChannelId> {
+        self.successor.as_ref().map(|successor| successor.ledger)
+    }
+
+    pub fn predecessor(&self) -> Option<ChannelId> {
+        self.predecessor.as_ref().map(|predecessor| predecessor.ledger)
+    }
+
+    /// What we have locked in the ledger because the peer asked us to.
+    pub fn lent(&self) -> Amount {
+        match &self.predecessor {
+            Some(Predecessor { inflow: Inflow::Ended | Inflow::Over, lent, .. }) => *lent,
+            Some(_) => Amount::ZERO,
+            None if self.leads() => Amount::ZERO,
+            None => self.my_share(),
+        }
+    }
+
+    /// What is lent on the way from a predecessor whose final state we have signed.
+    pub fn lent_in_transit(&self) -> Option<(ChannelId, Amount)> {
+        let predecessor = self.predecessor.as_ref().filter(|it| it.inflow == Inflow::Signed)?;
+        Some((predecessor.ledger, predecessor.lent))
+    }
+
+    /// Whether it counts toward what we lock in all. A proposal costs nothing, so it does not.
+    pub fn has_lent(&self) -> bool {
+        self.deposited || self.life.has_opened() || self.predecessor.is_some()
+    }
+
+    /// Whether the next crank may make the deposit that the peer has asked for.
+    pub fn is_about_to_lend(&self) -> bool {
+        self.life.is_opening()
+            && !self.has_lent()
+            && !self.lent().is_zero()
+            && self.watch.latest.holdings >= self.shares[0]
+    }
+
+    /// Whether its predecessor may still be paid out into it.
+    pub(super) fn may_be_funded(&self) -> bool {
+        self.inflow().is_some_and(|inflow| inflow != Inflow::Over)
+    }
+
+    /// Whether it is too late to call off the withdrawal that makes this ledger.
+    pub fn is_committed(&self) -> bool {
+        self.inflow().is_some_and(|it| !matches!(it, Inflow::Draining(_) | Inflow::Proposed))
+    }
+
+    /// Whether the ledger has no guarantee, reservation or update, and so could conclude.
+    pub fn is_idle(&self) -> bool {
+        self.targets().next().is_none() && self.pending.is_none()
+    }
+
+    /// The successor for taking `amount` out, or all of our balance. From now on this ledger
+    /// takes no new payment channel. The caller has checked that it is withdrawable.
+    pub fn withdraw_into(
+        &mut self,
+        ctx: &Context,
+        terms: &Terms,
+        nonce: u64,
+        amount: Option<Amount>,
+    ) -> Result<Self, String> {
+        let participants = vec![ctx.me(), self.counterparty()];
+        let fixed = FixedPart { participants, nonce, ..self.fixed.clone() };
+        let shares = match self.is_idle() {
+            true => self.split(self.me, amount)?.0,
+            false => {
+                let Balances { mine, theirs, locked } = self.balances();
+                [mine.saturating_add(locked), theirs]
+            }
+        };
+        let mut next = Self::new(ctx, &self.successors_terms(terms), fixed, self.asset, shares)?;
+        self.bind(ctx, &mut next, Inflow::Draining(amount), None);
+        Ok(next)
+    }
+
+    /// Checks the peer's proposal to withdraw from this ledger, and gives the successor.
+    pub fn check_successor(
+        &self,
+        ctx: &Context,
+        terms: &Terms,
+        fixed: &FixedPart,
+        signed: &Signed,
+    ) -> Result<Self, String> {
+        self.check_withdrawable()?;
+        let terms = self.successors_terms(terms);
+        let next = Self::from_proposal(ctx, &terms, self.counterparty(), fixed, signed)?;
+        if !self.is_idle() {
+            return Err("the ledger still funds a payment channel".into());
+        }
+        let taken = self.state.balances[self.peer()].saturating_sub(next.shares[0]);
+        if next.asset != self.asset || self.split(self.peer(), Some(taken))?.0 != next.shares {
+            return Err("the successor differs from the ledger by more than the withdrawal".into());
+        }
+        Ok(next)
+    }
+
+    /// A successor keeps the ledger's challenge duration, even if a new ledger could not have it.
+    fn successors_terms(&self, terms: &Terms) -> Terms {
+        let seconds = self.fixed.challenge_duration;
+        Terms { challenge_seconds: seconds..=seconds, ..terms.clone() }
+    }
+
+    /// Takes on what [`Ledger::check_successor`] gave.
+    pub fn accept_successor(&mut self, ctx: &Context, next: &mut Self) {
+        let taken = self.state.balances[self.peer()].saturating_sub(next.shares[0]);
+        self.bind(ctx, next, Inflow::Proposed, Some(taken));
+    }
+
+    fn bind(&mut self, ctx: &Context, next: &mut Self, inflow: Inflow, taken: Option<Amount>) {
+        let (ledger, is_ours) = (next.id, next.leads());
+        self.successor = Some(Successor {
+            ledger,
+            is_ours,
+            taken,
+            is_stored: false,
+            is_overdue: false,
+            is_funded: None,
+        });
+        let (ledger, since, lent) = (self.id, ctx.now, self.lent());
+        next.predecessor = Some(Predecessor::new(ledger, inflow, since, lent));
+        next.accepted_fee = self.accepted_fee;
+    }
+
+    /// The successor's shares, the withdrawer's first, and what is taken.
+    pub(super) fn split(
+        &self,
+        withdrawer: usize,
+        amount: Option<Amount>,
+    ) -> Result<([Amount; 2], Amount), String> {
+        let (own, other) = (self.state.balances[withdrawer], self.state.balances[1 - withdrawer]);
+        let taken = amount.unwrap_or(own);
+        match own.checked_sub(taken) {
+            None => Err(format!("the balance is {own}, less than the {taken} to withdraw")),
+            Some(_) if taken.is_zero() => Err("there is nothing to withdraw".into()),
+            Some(kept) if kept.is_zero() && other.is_zero() => {
+                Err("nothing would be left in the ledger: close it instead".into())
+            }
+            Some(kept) => Ok(([kept, other], taken)),
+        }
+    }
+
+    /// Whether a successor keeps us from signing a final state yet.
+    pub(super) fn awaits_handover(&self) -> bool {
+        let is_due =
+            |it: &Successor| it.is_stored && (it.is_ours || self.final_signatures.has(self.peer()));
+        self.successor.as_ref().is_some_and(|successor| !is_due(successor))
+    }
+
+    /// Whether we have agreed on a successor's shares, and can no longer give it up alone.
+    pub(super) fn is_bound_to_successor(&self) -> bool {
+        self.successor.as_ref().is_some_and(|successor| successor.is_stored || !successor.is_ours)
+    }
+
+    pub(super) fn leaves_handover_to_peer(&self) -> bool {
+        self.successor.as_ref().is_some_and(|it| !it.is_ours && !it.is_overdue)
+    }
+
+    pub(super) fn note_overdue_handover(&mut self, ctx: &Context, plan: &mut Plan) {
+        let is_spent = self.watch.latest.payout_seen && self.watch.latest.holdings.is_zero();
+        let is_owed =
+            self.final_signatures.has(self.me) && !is_spent && !self.is_paid_out() && !ctx.blind;
+        let since = self.life.closing_since.filter(|_| is_owed);
+        if let Some((successor, since)) = self.successor.as_mut().zip(since) {
+            successor.is_overdue |=
+                !successor.is_ours && plan.is_due(ctx, ctx.expiry(since, ctx.timeout));
+        }
+    }
+
+    pub(super) fn inflow(&self) -> Option<Inflow> {
+        self.predecessor.as_ref().map(|predecessor| predecessor.inflow)
+    }
+
+    pub(super) fn opening_since(&self) -> Millis {
+        self.predecessor.as_ref().map_or(self.life.created_at, |predecessor| predecessor.since)
+    }
+
+    pub(super) fn note_leader_gave_up(&mut self) {
+        let leads = self.leads();
+        self.predecessor.iter_mut().for_each(|it| it.leader_gave_up |= !leads);
+    }
+
+    /// Whether only the predecessor can bring this ledger further. That ends by itself.
+    pub(super) fn awaits_predecessor(&self, plan: &mut Plan) -> bool {
+        let Some(Predecessor { ledger, inflow, .. }) = self.predecessor else { return false };
+        let waits = matches!(inflow, Inflow::Signed | Inflow::Ended);
+        if waits {
+            plan.waiting = Some(Waiting::Predecessor { ledger });
+            plan.question = (inflow == Inflow::Ended).then_some(Question::Reading);
+        }
+        waits
+    }
+
+    pub(super) fn draining(&self) -> Option<Waiting> {
+        let predecessor = self.predecessor.as_ref()?;
+        let waiting = Waiting::Drain { ledger: predecessor.ledger };
+        matches!(predecessor.inflow, Inflow::Draining(_)).then_some(waiting)
+    }
+
+    /// With turn 0 whole: whether the predecessor's final state is still to be signed.
+    pub(super) fn awaits_payout(&self) -> bool {
+        self.inflow() == Some(Inflow::Proposed)
+    }
+
+    /// Moves this ledger and its predecessor on together.
+    pub(super) fn follow_predecessor(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Related,
+        plan: &mut Plan,
+    ) {
+        let Some(Predecessor { ledger, inflow, .. }) = self.predecessor else { return };
+        if matches!(inflow, Inflow::Ended | Inflow::Over) {
+            return self.report_inflow(ctx, others);
+        }
+        let next = match others.ledger_mut(ledger) {
+            Some(old) if old.final_signatures.has(old.me) => self.follow_payout(old),
+            Some(old) => {
+                self.dispute_if_stalled(ctx, old, plan);
+                self.negotiate(ctx, old, inflow)
+            }
+            None => Inflow::Ended,
+        };
+        if let Some(predecessor) = self.predecessor.as_mut().filter(|_| next != inflow) {
+            (predecessor.inflow, predecessor.since) = (next, ctx.now);
+            ctx.wake(ledger);
+        }
+    }
+
+    /// The old ledger is of no use while we are bound, and only the withdrawer can release us.
+    fn dispute_if_stalled(&self, ctx: &mut Context, old: &mut Self, plan: &mut Plan) {
+        let is_bound =
+            !self.leads() && self.predecessor.as_ref().is_some_and(|it| !it.leader_gave_up);
+        let is_waiting =
+            is_bound && !old.final_signatures.has(old.peer()) && !old.life.is_stale() && !ctx.blind;
+        if is_waiting && plan.is_due(ctx, ctx.expiry(self.opening_since(), ctx.timeout)) {
+            let (me, peer) = (ctx.me(), self.counterparty());
+            old.dispute(
+                ctx,
+                &format!("{me} timed out waiting for {peer} to finish its withdrawal"),
+            );
+        }
+    }
+
+    fn follow_payout(&mut self, old: &Self) -> Inflow {
+        self.deposited = true;
+        // A peer that makes us pay for its withdrawal does so once.
+        let is_overdue = old.successor.as_ref().is_some_and(|successor| successor.is_overdue);
+        if is_overdue || old.life.disputed.is_some() {
+            self.life.want_close();
+        }
+        // The old ledger ends only once we have told it where its money went.
+        let is_paid_out =
+            old.life.phase.has_ended() || (old.is_paid_out() && !self.life.is_stale());
+        if is_paid_out { Inflow::Ended } else { Inflow::Signed }
+    }
+
+    /// While we have not signed the old ledger's final state.
+    fn negotiate(&mut self, ctx: &mut Context, old: &mut Self, inflow: Inflow) -> Inflow {
+        let is_stored = old.successor.as_ref().is_some_and(|successor| successor.is_stored);
+        if old.life.disputed.is_some() {
+            self.life.abort(ctx, &format!("ledger {} is in dispute", old.id));
+        } else if self.leads() && old.life.close_wanted && !is_stored {
+            self.life.abort(ctx, &format!("ledger {} is closing", old.id));
+        } else if let (Inflow::Draining(amount), true) =
+            (inflow, old.is_idle() && self.life.is_opening())
+        {
+            match old.split(old.me, amount) {
+                Ok(split) => return self.fix_shares(old, split),
+                Err(reason) => self.life.abort(ctx, &reason),
+            }
+        } else if self.leads()
+            && !is_stored
+            && inflow == Inflow::Proposed
+            && !self.follows_from(old)
+        {
+            self.life
+                .abort(ctx, &format!("a top-up has changed the balances of ledger {}", old.id));
+        }
+        let is_released = self.leads() && !is_stored
+            || old.life.disputed.is_some()
+            || self.predecessor.as_ref().is_some_and(|it| it.leader_gave_up)
+                && !old.final_signatures.has(old.peer());
+        if self.life.aborted.is_some() && is_released {
+            (old.successor, old.final_signatures, self.deposited) =
+                (None, SignatureSet::new(2), false);
+            return Inflow::Over;
+        }
+        if !is_stored && self.can_challenge() {
+            old.successor.iter_mut().for_each(|successor| successor.is_stored = true);
+            ctx.wake(old.id);
+            if self.leads() {
+                old.life.want_close();
+                (old.asked_to_close, self.deposited) = (true, true);
+                return Inflow::Signed;
+            }
+        }
+        inflow
+    }
+
+    /// As the withdrawer: whether our shares are still what the withdrawal leaves of `old`.
+    fn follows_from(&self, old: &Self) -> bool {
+        let taken = old.successor.as_ref().and_then(|successor| successor.taken);
+        old.split(old.me, taken).is_ok_and(|(shares, _)| shares == self.shares)
+    }
+
+    fn fix_shares(&mut self, old: &mut Self, (shares, taken): ([Amount; 2], Amount)) -> Inflow {
+        self.set_shares(shares);
+        old.successor.iter_mut().for_each(|successor| successor.taken = Some(taken));
+        self.predecessor.iter_mut().for_each(|it| it.lent = it.lent.saturating_sub(taken));
+        Inflow::Proposed
+    }
+}

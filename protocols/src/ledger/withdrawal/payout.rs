@@ -1,0 +1,87 @@
+//! What a ledger with a successor pays out, and finding out afterwards what it did pay.
+//!
+//! The peer can keep our signature on the handover to itself, challenge with the last ordinary
+//! state, and have that paid out instead. A full payout clears the status either way, so a node
+//! that saw none of it can tell only from the successor's holdings.
+
+use super::{Inflow, Successor};
+use crate::{
+    adjudicator::{Evidence, Recorded},
+    amount::Amount,
+    common::Context,
+    ledger::{Ledger, Related},
+    outcome::{Allocation, Outcome},
+};
+
+impl Ledger {
+    /// The final outcome with a successor, which comes first so that no wallet can hold it up.
+    pub(in crate::ledger) fn handover(&self) -> Option<Outcome> {
+        let Successor { ledger, is_ours, taken, .. } = *self.successor.as_ref()?;
+        let withdrawer = self.fixed.participants[if is_ours { self.me } else { self.peer() }];
+        let wallet = Allocation::simple(withdrawer, taken?);
+        let amount = self.state.total().saturating_sub(wallet.amount);
+        let successor = Allocation { destination: ledger.to_word(), amount, ..wallet.clone() };
+        let allocations = [successor, wallet].into_iter().chain(self.top_up_allocation());
+        Some(Outcome::single(self.asset, allocations.collect()))
+    }
+
+    /// If the chain has finalised the handover, what of it is unpaid and matters to us.
+    pub(crate) fn handover_indices(&self, recorded: &Recorded) -> Option<Vec<u64>> {
+        let successor = self.successor.as_ref()?;
+        let [next, wallet, top_up @ ..] = recorded.outcome.allocations() else { return None };
+        // The adjudicator pays a top-up only from what it holds beyond the other two.
+        let is_deposited = self.watch.latest.holdings.max(self.watch.confirmed.holdings)
+            > next.amount.saturating_add(wallet.amount);
+        let me = self.fixed.participants[self.me].to_word();
+        let top_up = top_up.first().filter(|top_up| top_up.destination == me && is_deposited);
+        let ours = (0..).zip([Some(next), successor.is_ours.then_some(wallet), top_up]);
+        let unpaid = ours.filter(|(_, it)| it.is_some_and(|it| !it.amount.is_zero()));
+        (next.destination == successor.ledger.to_word())
+            .then(|| unpaid.map(|(index, _)| index).collect())
+    }
+
+    /// What a ledger with a successor has paid to our wallet, once it has ended.
+    pub fn withdrawn(&self) -> Option<Amount> {
+        let successor = self.successor.as_ref().filter(|_| self.life.phase.has_ended())?;
+        if self.finalized_state.is_some() || successor.is_funded == Some(false) {
+            return Some(self.balances().mine);
+        }
+        let taken = successor.taken.filter(|_| successor.is_ours).unwrap_or_default();
+        Some(taken.saturating_add(self.refunded_deposit()))
+    }
+
+    /// Whether the chain has paid out an ordinary state in place of the handover.
+    pub(crate) fn shows_plain_payout(&self, evidence: &[Evidence]) -> bool {
+        let is_plain = |evidence: &Evidence| matches!(evidence, Evidence::Remainder(rest) if self.read(0, &rest.outcome).is_some());
+        self.successor.is_some() && evidence.iter().any(is_plain)
+    }
+
+    /// Whether a ledger that has been paid out has yet to hear if that was into its successor. A
+    /// stale successor may wait for its peer for good, so nothing waits for it.
+    pub(in crate::ledger) fn awaits_successors_reading(&self, others: &dyn Related) -> bool {
+        let unread = self.successor.as_ref().filter(|successor| successor.is_funded.is_none());
+        let next = unread.and_then(|successor| others.ledger(successor.ledger));
+        next.is_some_and(|next| next.predecessor() == Some(self.id) && !next.life.is_stale())
+    }
+
+    pub(crate) fn note_inflow_reading(&mut self) {
+        let has_arrived = self.is_safely_held() || self.watch.confirmed.payout_seen;
+        let Some(predecessor) = &mut self.predecessor else { return };
+        predecessor.has_arrived |= has_arrived;
+        if predecessor.inflow == Inflow::Ended {
+            predecessor.inflow = Inflow::Over;
+        }
+    }
+
+    /// Tells the predecessor, once, whether its money came here.
+    pub(super) fn report_inflow(&self, ctx: &mut Context, others: &mut dyn Related) {
+        let is_read = self.inflow() == Some(Inflow::Over) && !self.life.is_stale();
+        let Some(predecessor) = self.predecessor.as_ref().filter(|_| is_read) else { return };
+        let old = others.ledger_mut(predecessor.ledger).filter(|old| !old.life.phase.has_ended());
+        let link = old.and_then(|old| old.successor.as_mut());
+        if let Some(link) = link.filter(|link| link.ledger == self.id && link.is_funded.is_none()) {
+            link.is_funded = Some(predecessor.has_arrived);
+            ctx.wake(predecessor.ledger);
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! What participants tell each other.
+
+mod recovery;
+
+pub use recovery::{ChannelSnapshot, Recovery, Scope, Standing};
+pub(crate) use recovery::{
+    CurrentTopUp, FeeSummary, Handover, HopSummary, LedgerSummary, TopUpSummary,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    amount::Amount,
+    ids::{ChannelId, Signature},
+    state::{FixedPart, VariablePart},
+    voucher::Voucher,
+};
+
+/// A message between two participants. Each may arrive early, late or twice.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Message {
+    /// Turn 0 of a new channel, from the participant before the recipient.
+    Propose {
+        fixed: FixedPart,
+        state: Signed,
+        /// For a payment channel, the ledger that funds it between sender and recipient.
+        ledger: Option<ChannelId>,
+        /// For a payment channel, the most that the recipient and the hubs after it may charge.
+        /// For a ledger, what its leader pays for the follower's deposit.
+        #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+        fee: Amount,
+    },
+    /// Turn 0 of a ledger that `ledger` is to conclude into, paying the sender the rest.
+    Succeed {
+        fixed: FixedPart,
+        state: Signed,
+        ledger: ChannelId,
+    },
+    /// Signatures on a payment channel's turn 0, on their way back to the payer, and what the
+    /// sender and the hubs after it charge.
+    Priced {
+        channel: ChannelId,
+        state: Signed,
+        fee: Amount,
+    },
+    /// From a hub to the leader of its right-hand ledger: it has been paid its fees, and will pay.
+    Cleared {
+        channel: ChannelId,
+    },
+    TopUp {
+        ledger: ChannelId,
+        id: TopUpId,
+        #[serde(rename = "word")]
+        body: TopUpMessage,
+    },
+    /// Signatures on turn 0, turn 1 or the final state of a known channel.
+    Signatures {
+        channel: ChannelId,
+        state: Signed,
+    },
+    /// A ledger's leader proposes its next turn.
+    Update(LedgerUpdate),
+    /// A ledger's follower countersigns a turn.
+    Countersign {
+        ledger: ChannelId,
+        turn: u64,
+        signature: Signature,
+    },
+    Voucher(Voucher),
+    /// A voucher, and what the last `amount` of its total is for. No later voucher replaces it.
+    Referenced {
+        voucher: Voucher,
+        amount: Amount,
+        reference: String,
+    },
+    /// Between payer and payee, about the credit for requests.
+    Billing {
+        channel: ChannelId,
+        #[serde(rename = "word")]
+        body: Billing,
+    },
+    /// Asks the payer for a final state. It travels toward the payer.
+    CloseRequest {
+        channel: ChannelId,
+    },
+    /// The sender has given up opening the channel, or passes on that another has.
+    Abort {
+        channel: ChannelId,
+        reason: String,
+        /// From a ledger's leader: it will never propose this channel's guarantee. From its
+        /// follower: it agrees to remove the guarantee at zero.
+        released: bool,
+    },
+    /// Between a node that may have lost state and its peers.
+    Recovery(Recovery),
+}
+
+/// A state with some of its signatures, each under its signer's index.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signed {
+    pub state: VariablePart,
+    pub signatures: Vec<(u8, Signature)>,
+    /// Beside a payment channel's final state, the credit that goes back to the payer. It is not
+    /// signed: hubs see no vouchers, and only report it.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub returned: Amount,
+    /// Beside such a final state, the payee's statement. A restored payee may have forgotten it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owed: Option<Box<Owed>>,
+}
+
+impl Signed {
+    pub fn new(state: VariablePart, signatures: Vec<(u8, Signature)>) -> Self {
+        Self { state, signatures, returned: Amount::ZERO, owed: None }
+    }
+}
+
+/// The payer's questions about its credit, and the payee's answers.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Billing {
+    /// The payer has given up on this request. The payee never charges it, unless it already has.
+    AskCost { request_id: String },
+    /// What a request has cost after refunds. The payee also sends it unasked, at each refund.
+    Cost { request_id: String, amount: Amount },
+    /// The payer's count of its credit has been at this revision for a moment.
+    AskSpent { revision: u64, plain: Amount },
+    /// How much of the total is not credit: the plain payments, and what requests have spent.
+    Spent { revision: u64, amount: Amount },
+    /// The payer is closing the channel, and this is its last voucher.
+    AskOwed { voucher: Voucher },
+    /// The payee charges and refunds nothing after it.
+    Owed(Owed),
+}
+
+/// The payee's signed statement of the least that a final state must pay.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Owed {
+    pub amount: Amount,
+    pub signature: Signature,
+}
+
+impl Billing {
+    pub fn is_question(&self) -> bool {
+        matches!(self, Self::AskCost { .. } | Self::AskSpent { .. } | Self::AskOwed { .. })
+    }
+}
+
+/// The changes that lead from a ledger's last co-signed turn to the next, and the leader's
+/// signature on the result.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LedgerUpdate {
+    pub ledger: ChannelId,
+    pub turn: u64,
+    pub changes: Vec<Change>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub top_up: Option<TopUpStep>,
+    pub signature: Signature,
+}
+
+/// What happens to one payment channel's guarantee.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Change {
+    /// It is added, as reserved when turn 0 was signed, and `fee` goes from left to right.
+    Add {
+        target: ChannelId,
+        #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+        fee: Amount,
+    },
+    /// It is removed by the channel's final outcome: `paid` goes right and the rest left.
+    Remove { target: ChannelId, paid: Amount },
+    /// It is removed with nothing paid, because the channel never opened, and `fee` goes back.
+    Unwind {
+        target: ChannelId,
+        #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+        fee: Amount,
+    },
+}
+
+/// Each party numbers its own top-ups of a ledger, from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopUpId {
+    pub by_leader: bool,
+    pub serial: u32,
+}
+
+/// What the parties tell each other of a top-up. A follower's word binds it to countersign.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TopUpMessage {
+    /// From the depositor.
+    Ask {
+        amount: Amount,
+    },
+    /// From the follower, to the leader's `Ask`.
+    Accept,
+    Decline {
+        reason: String,
+    },
+    /// From the follower: it has seen the deposit confirmed.
+    Funded,
+    /// From the follower: its own deposit has not landed, and no longer can.
+    Abandon,
+}
+
+/// What an update does about a top-up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TopUpStep {
+    /// The amount becomes the last allocation, which is paid only if it has been deposited.
+    Announce {
+        by_leader: bool,
+        amount: Amount,
+    },
+    /// It joins its depositor's balance.
+    Merge,
+    Drop,
+}
+
+impl Change {
+    pub fn target(&self) -> ChannelId {
+        match *self {
+            Self::Add { target, .. }
+            | Self::Remove { target, .. }
+            | Self::Unwind { target, .. } => target,
+        }
+    }
+}
+
+impl Message {
+    /// Whether it offers a new channel.
+    pub fn is_proposal(&self) -> bool {
+        matches!(self, Self::Propose { .. } | Self::Succeed { .. })
+    }
+
+    /// The channel that the message is about.
+    pub fn channel(&self) -> ChannelId {
+        match self {
+            Self::Propose { fixed, .. } | Self::Succeed { fixed, .. } => fixed.id(),
+            Self::Recovery(recovery) => recovery.channel(),
+            Self::Update(LedgerUpdate { ledger, .. })
+            | Self::Countersign { ledger, .. }
+            | Self::TopUp { ledger, .. } => *ledger,
+            Self::Voucher(Voucher { channel, .. })
+            | Self::Referenced { voucher: Voucher { channel, .. }, .. }
+            | Self::Signatures { channel, .. }
+            | Self::Priced { channel, .. }
+            | Self::Cleared { channel }
+            | Self::Billing { channel, .. }
+            | Self::CloseRequest { channel }
+            | Self::Abort { channel, .. } => *channel,
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! What a node that may have lost state and its peers tell each other.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Signed, TopUpId, TopUpStep};
+use crate::{
+    adjudicator::Recorded,
+    amount::Amount,
+    ids::{Address, ChannelId, Signature},
+    outcome::MAX_GUARANTEES,
+    state::{FixedPart, MAX_PARTICIPANTS, VariablePart},
+    voucher::Voucher,
+};
+
+/// Turn 0, turn 1, the newest turn and the final state.
+const MAX_STATES: usize = 4;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Recovery {
+    /// How the sender's records stand. The recipient shows each channel in which it is ahead.
+    Check { standings: Vec<Standing>, scope: Scope },
+    /// Asks for a `Show` that repeats this round.
+    Ask { channel: ChannelId, round: Option<u64> },
+    Show {
+        round: Option<u64>,
+        #[serde(rename = "exhibit")]
+        snapshot: Box<ChannelSnapshot>,
+    },
+    /// A leader's signature on the follower's own balances and guarantees, at a turn beyond any
+    /// that it may have signed and forgotten. The answer is a `Countersign`.
+    Renew { ledger: ChannelId, turn: u64, signature: Signature },
+}
+
+/// Which ledgers a `Check` asks to be shown, besides those that it lists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Scope {
+    Listed,
+    Live,
+    /// Also those that have ended at the recipient, and may still hold the sender's money.
+    All,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Standing {
+    pub channel: ChannelId,
+    /// A ledger's newest turn that both have signed, or 1 once the sender has signed turn 1.
+    pub turn: u64,
+    /// The highest total that it has issued or counted.
+    pub total: Amount,
+    /// It has signed a final state.
+    pub is_final: bool,
+}
+
+/// What one participant holds of a channel.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChannelSnapshot {
+    pub fixed: FixedPart,
+    /// Turn 0, turn 1, and any later ones, with the signatures that the sender holds.
+    pub states: Vec<Signed>,
+    /// Between payer and payee, for the highest total.
+    pub voucher: Option<Voucher>,
+    /// What the chain's status commits to.
+    pub(crate) recorded: Option<Recorded>,
+    pub(crate) ledger: Option<LedgerSummary>,
+    /// Between neighbours in a payment channel.
+    #[serde(rename = "story")]
+    pub(crate) summary: Option<HopSummary>,
+}
+
+/// The peer's word on what is under way in a ledger. Nobody has signed it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LedgerSummary {
+    /// The turn that both have signed, which the rest goes with, and the highest that it has.
+    pub(crate) turn: u64,
+    pub(crate) signed_turn: u64,
+    /// The payment channels that the ledger funds, or has promised to.
+    pub(crate) targets: Vec<ChannelId>,
+    pub(crate) top_ups: TopUpSummary,
+    pub(crate) handover: Option<Handover>,
+    pub(crate) predecessor: Option<ChannelId>,
+}
+
+/// A neighbour's word on the hop that it shares with us. Nobody has signed it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct HopSummary {
+    pub(crate) ledger: ChannelId,
+    /// The guarantee is reserved or signed, and not removed.
+    pub(crate) holds: bool,
+    /// The neighbour has signed it.
+    pub(crate) is_signed: bool,
+    /// What its removal paid, once both had signed that.
+    pub(crate) removal: Option<Amount>,
+    pub(crate) fee: FeeSummary,
+    pub(crate) is_closing: bool,
+    pub(crate) is_aborted: bool,
+    /// The `released` of the neighbour's last abort, and of the last that it had from us.
+    pub(crate) has_released: bool,
+    pub(crate) was_released: bool,
+}
+
+/// How top-ups stand at the peer. The steps that follow are still checked against the chain.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct TopUpSummary {
+    pub(crate) serials: [u32; 2],
+    pub(crate) current: Option<CurrentTopUp>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct CurrentTopUp {
+    pub(crate) id: TopUpId,
+    pub(crate) amount: Amount,
+    pub(crate) is_agreed: bool,
+    pub(crate) promise: Option<TopUpStep>,
+}
+
+/// The successor that a peer has for a ledger, once its shares are fixed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Handover {
+    pub(crate) ledger: ChannelId,
+    pub(crate) is_leaders: bool,
+    pub(crate) taken: Amount,
+}
+
+/// How the fee on a hop stands at the neighbour.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct FeeSummary {
+    pub(crate) amount: Amount,
+    pub(crate) is_cleared: bool,
+    /// It has been paid, and not refunded.
+    pub(crate) is_moved: bool,
+}
+
+impl Recovery {
+    /// Zero for a `Check`, which is about no one channel.
+    pub fn channel(&self) -> ChannelId {
+        match self {
+            Self::Check { .. } => ChannelId::ZERO,
+            Self::Ask { channel, .. } | Self::Renew { ledger: channel, .. } => *channel,
+            Self::Show { snapshot, .. } => snapshot.fixed.id(),
+        }
+    }
+}
+
+impl ChannelSnapshot {
+    pub(crate) fn new(fixed: FixedPart, states: Vec<Signed>, recorded: Option<Recorded>) -> Self {
+        Self { fixed, states, voucher: None, recorded, ledger: None, summary: None }
+    }
+
+    /// Bounds the signatures that a peer can make us check.
+    pub fn check_size(&self) -> Result<(), String> {
+        let is_small = self.states.len() <= MAX_STATES
+            && self.states.iter().all(|signed| signed.signatures.len() <= MAX_PARTICIPANTS)
+            && self.ledger.as_ref().is_none_or(|summary| summary.targets.len() <= MAX_GUARANTEES);
+        if is_small { Ok(()) } else { Err("it shows more than a channel can hold".into()) }
+    }
+
+    /// The ledger that funds the channel or is to, and whether the channel still needs it.
+    pub fn source(&self) -> Option<(ChannelId, bool)> {
+        let predecessor = self.ledger.as_ref().and_then(|summary| summary.predecessor);
+        let hop = self.summary.as_ref().map(|summary| (summary.ledger, summary.holds));
+        hop.or(predecessor.map(|ledger| (ledger, true)))
+    }
+
+    /// Whether `signer` has signed any of it.
+    pub fn is_signed_by(&self, signer: Address) -> bool {
+        self.has_signature(signer, |_| true)
+    }
+
+    /// Whether `signer` has signed a state that `is_wanted`.
+    pub(crate) fn has_signature(
+        &self,
+        signer: Address,
+        is_wanted: impl Fn(&VariablePart) -> bool,
+    ) -> bool {
+        let (id, index) = (self.fixed.id(), self.fixed.index_of(signer));
+        self.states.iter().filter(|signed| is_wanted(&signed.state)).any(|signed| {
+            let own = signed.signatures.iter().find(|(at, _)| Some(usize::from(*at)) == index);
+            own.is_some_and(|(_, own)| own.recover(signed.state.hash(id)) == Some(signer))
+        })
+    }
+
+    pub(crate) fn opening(&self) -> Result<&VariablePart, String> {
+        let first = self.states.first().map(|signed| &signed.state);
+        first.filter(|state| state.turn == 0).ok_or_else(|| "it shows no opening state".into())
+    }
+}

@@ -1,0 +1,323 @@
+//! A stale payment channel asks each neighbour once their ledger has caught up, and then brings
+//! its hops into line with those ledgers. Payer and payee also ask each other for the voucher.
+
+mod fees;
+mod snapshot;
+
+use super::{Fundings, Hop, PaymentChannel, Side};
+use crate::{
+    common::{Context, Plan, Waiting},
+    ids::{Address, ChannelId},
+    ledger::{Funding, Ledger, Related},
+    message::{ChannelSnapshot, HopSummary, Message, Recovery},
+};
+
+impl Hop {
+    /// A forgotten channel's hop, until the neighbour names its ledger.
+    pub(super) fn unknown(peer: Address) -> Self {
+        Self::between(ChannelId::ZERO, peer, true)
+    }
+}
+
+impl PaymentChannel {
+    pub(crate) fn fall_behind(&mut self, ctx: &Context) {
+        let neighbours = Side::BOTH.map(|side| self.neighbour(side));
+        let peers = neighbours.into_iter().chain([self.far_end()]).flatten();
+        let stale = self.life.stale.get_or_insert_default();
+        stale.is_behind = true;
+        peers.for_each(|peer| stale.inquire(ctx, peer));
+        self.forget_statement();
+        // Turn 0 may have gone out, with a price that we no longer know.
+        Side::BOTH.into_iter().for_each(|side| self.proposed.skip(side));
+    }
+
+    pub(crate) fn catch_up(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Related,
+        sender: usize,
+        round: Option<u64>,
+        snapshot: &ChannelSnapshot,
+    ) -> Result<(), String> {
+        let peer = self.fixed.participants[sender];
+        self.take_signed(ctx, peer, snapshot)?;
+        let told = self.side_at(peer).zip(snapshot.summary.clone());
+        let is_current = told.as_ref().is_none_or(|(side, summary)| {
+            self.take_ledger(ctx, others, *side, summary);
+            self.take_fee_summary(*side, summary.fee);
+            self.ledger_at(others, *side).is_none_or(|ledger| ledger.is_current(ctx))
+        });
+        let Some(stale) = &mut self.life.stale else { return Ok(()) };
+        if stale.take_answer(peer, round) {
+            match told {
+                Some(_) if !is_current => stale.inquire(ctx, peer),
+                Some((side, summary)) => stale.summaries[side as usize] = Some(summary),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn ledger_at<'a>(&self, others: &'a dyn Related, side: Side) -> Option<&'a Ledger> {
+        others.ledger(self.hop(side)?.ledger)
+    }
+
+    /// Only a stale ledger can fund a channel that we have forgotten, or be owed its guarantee.
+    fn take_ledger(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Related,
+        side: Side,
+        summary: &HopSummary,
+    ) {
+        let Some(hop) = &mut self.hops[side as usize] else { return };
+        let Some(ledger) = others.ledger_mut(summary.ledger).filter(|ledger| {
+            ledger.life.is_stale()
+                && (ledger.counterparty(), ledger.asset) == (hop.peer, self.asset)
+        }) else {
+            return;
+        };
+        if hop.ledger == ChannelId::ZERO {
+            *hop = Hop::new(ledger);
+        }
+        // By rule 11, a follower honours the guarantee whose turn 0 it has signed.
+        let is_promised = summary.holds && !hop.leads && !hop.added && !hop.peer_released;
+        if is_promised && hop.ledger == ledger.id && ledger.funding(self.id) == Funding::Gone {
+            ledger.reserve(
+                self.id,
+                if side == Side::Left { hop.peer } else { ctx.me() },
+                self.amount,
+            );
+            ctx.wake(ledger.id);
+        }
+    }
+
+    pub(crate) fn note_no_snapshot(&mut self, peer: Address, round: u64, is_unknown: bool) {
+        // Only the payee knows what the payer has paid.
+        let is_needed = !is_unknown && self.is_payer() && peer == self.payee();
+        let Some(stale) = &mut self.life.stale else { return };
+        if is_needed {
+            stale.decline(peer);
+        } else {
+            stale.take_answer(peer, Some(round));
+        }
+    }
+
+    /// Gives the plan of a channel that is still behind, which only defends itself.
+    pub(super) fn recover(&mut self, ctx: &mut Context, others: &mut dyn Related) -> Option<Plan> {
+        if self.life.stale.as_mut()?.take_retry() {
+            self.fall_behind(ctx);
+        }
+        let awaited = self.ask_neighbours(ctx, others);
+        if self.life.is_behind() && awaited.is_empty() {
+            self.reconcile(ctx, others);
+        }
+        let fundings = self.fundings(others);
+        self.ask_far_end(ctx, fundings);
+        if !self.life.is_behind() {
+            return None;
+        }
+        for (hop, funding) in self.hops_with(fundings) {
+            let ledger = others.ledger(hop.ledger).filter(|_| funding == Funding::Contested);
+            if ledger.is_some_and(|l| l.life.is_forced() || l.watch.latest.status.finalizes_at != 0)
+            {
+                self.life.dispute(ctx, &format!("ledger {} is in dispute", hop.ledger));
+            }
+        }
+        let waiting = Some(Waiting::Answer { from: awaited, is_declined: false });
+        let mut plan = Plan { waiting, ..Plan::default() };
+        self.life.closing(ctx);
+        self.defend(ctx, others, fundings, &mut plan);
+        self.life.advance(None);
+        Some(plan)
+    }
+
+    /// Returns the neighbours that keep the channel behind.
+    fn ask_neighbours(&mut self, ctx: &mut Context, others: &dyn Related) -> Vec<Address> {
+        let is_left_to_chain = self.paid_on_chain().is_some() || self.life.is_forced();
+        let Some(stale) = self.life.stale.as_mut().filter(|stale| stale.is_behind) else {
+            return Vec::new();
+        };
+        let mut awaited = Vec::new();
+        for (side, hop) in self.hops.iter().enumerate() {
+            let Some(hop) = hop else { continue };
+            let ledger = others.ledger(hop.ledger);
+            // We may have countersigned the guarantee already, and gone on to sign turn 1.
+            let is_arriving = stale.summaries[side]
+                .as_ref()
+                .is_some_and(|s| s.holds && s.is_signed)
+                && ledger.is_some_and(|l| !l.leads() && l.funding(self.id) == Funding::Reserved);
+            let is_over = |l: &Ledger| l.life.disputed.is_some() || l.life.phase.has_ended();
+            if is_left_to_chain && ledger.is_none_or(is_over) {
+                stale.ask(ctx, self.id, hop.peer);
+                stale.give_up(hop.peer);
+            } else if ledger.is_some_and(|ledger| !ledger.is_current(ctx)) {
+                ctx.recovery.dependants.entry(hop.ledger).or_default().insert(self.id);
+                awaited.push(hop.peer);
+            } else if stale.awaits(hop.peer) || is_arriving {
+                stale.ask(ctx, self.id, hop.peer);
+                awaited.push(hop.peer);
+            }
+        }
+        awaited
+    }
+
+    fn ask_far_end(&mut self, ctx: &mut Context, fundings: Fundings) {
+        let Some(peer) = self.far_end() else { return };
+        // The payer may hold the whole of turn 1 before the last hub does.
+        let set = &self.funded.signatures;
+        let may_be_open = set.is_complete() || (self.is_payee() && set.has(self.me));
+        let may_be_paid = may_be_open && fundings.any_stands() && !self.has_waived();
+        // A payee that never opened would waive the final state if it stopped asking now.
+        let must_sign = self.is_payee() && !self.life.has_opened();
+        let is_final = if must_sign { self.has_signed_final() } else { self.final_state.is_some() };
+        let is_resolved = is_final || self.paid_on_chain().is_some();
+        let is_neighbour = self.side_at(peer).is_some();
+        let Some(stale) = &mut self.life.stale else { return };
+        if !stale.is_behind && (is_resolved || !may_be_paid) {
+            stale.give_up(peer);
+        } else if !is_neighbour {
+            stale.ask(ctx, self.id, peer);
+        }
+    }
+
+    fn reconcile(&mut self, ctx: &mut Context, others: &mut dyn Related) {
+        let Some(stale) = &mut self.life.stale else { return };
+        stale.is_behind = false;
+        let summaries = std::mem::take(&mut stale.summaries);
+        for (side, summary) in Side::BOTH.into_iter().zip(&summaries) {
+            self.reconcile_hop(ctx, others, side, summary.as_ref());
+            let is_placed = self.ledger_at(others, side).is_some_and(|it| it.guarantees(self.id));
+            self.reconcile_fee(side, is_placed, summary.as_ref().map(|summary| summary.fee));
+        }
+        let is_unwound = self.hops.iter().flatten().any(Hop::is_unwound) && self.agreed().is_none();
+        self.unwinding |= is_unwound;
+        // A payee that has told its leader that it is owed nothing must never open.
+        let has_waived = self.is_payee()
+            && !self.life.has_opened()
+            && self.hop(Side::Left).is_some_and(|hop| !hop.leads)
+            && summaries[Side::Left as usize].as_ref().is_some_and(|summary| summary.was_released);
+        if self.life.is_opening()
+            && self.funded.signatures.is_complete()
+            && !is_unwound
+            && !has_waived
+        {
+            self.life.open(ctx);
+        }
+        let payer = self.payer();
+        if let Some(stale) = self.life.stale.as_mut().filter(|_| has_waived) {
+            stale.give_up(payer);
+        }
+        let mut summaries = summaries.iter().flatten();
+        if self.life.is_opening()
+            || is_unwound
+            || summaries.clone().any(|summary| summary.is_aborted)
+        {
+            self.life.abort(ctx, &format!("{} was restored from an old copy", ctx.me()));
+        }
+        let mut ledgers = self.ledgers().filter_map(|id| others.ledger(id));
+        let is_closing = ledgers.any(|ledger| ledger.life.close_wanted)
+            || summaries.any(|summary| summary.is_closing);
+        drop(ledgers);
+        if is_closing && self.life.has_opened() {
+            self.life.want_close();
+        }
+    }
+
+    fn reconcile_hop(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Related,
+        side: Side,
+        summary: Option<&HopSummary>,
+    ) {
+        let (agreed, was_funded) = (self.agreed(), self.funded.signatures.has(self.me));
+        let is_on_chain = self.paid_on_chain().is_some();
+        let Some(hop) = &mut self.hops[side as usize] else { return };
+        let holds = summary.is_some_and(|summary| summary.holds);
+        hop.peer_released |= summary.is_some_and(|summary| summary.has_released);
+        let ledger = others.ledger_mut(hop.ledger);
+        let funding = ledger.as_ref().map_or(Funding::Gone, |ledger| ledger.funding(self.id));
+        if funding.stands() {
+            hop.added = true;
+            return;
+        }
+        if funding == Funding::Reserved && holds && !hop.leads {
+            return;
+        }
+        if let Some(ledger) = ledger {
+            ledger.release(self.id);
+            ctx.wake(ledger.id);
+        }
+        let removal =
+            summary.and_then(|summary| summary.removal).filter(|paid| *paid <= self.amount);
+        hop.added |= was_funded || removal.is_some();
+        hop.peer_released |= !hop.added;
+        if let Some(paid) = removal.or(agreed.filter(|_| !is_on_chain)).filter(|_| !hop.removed) {
+            (hop.removal, hop.removed) = (Some(paid), true);
+        } else if hop.added && !self.total.is_zero() {
+            hop.removal.get_or_insert(self.total);
+        }
+    }
+
+    /// A stale node cannot be sure that it never signed turn 1, or never counted a voucher.
+    pub(super) fn may_waive(&self) -> bool {
+        !self.life.is_stale()
+            || match self.hop(Side::Right) {
+                Some(_) if self.life.is_behind() => false,
+                Some(right) if right.added => right.is_unwound(),
+                Some(right) => right.leads || right.peer_released,
+                None => !self.life.is_unsure() && self.total.is_zero() && !self.has_signed_final(),
+            }
+    }
+
+    /// Whether the payer's total is the last that it issued. It waits a moment for the payee to
+    /// say so, and no longer, since a close does not need the two to meet.
+    pub(super) fn knows_total(&mut self, ctx: &mut Context, plan: &mut Plan) -> bool {
+        if self.life.is_unsure() {
+            return false;
+        }
+        let (channel, payee) = (self.id, self.payee());
+        let mut since = self.life.closing_since.unwrap_or(ctx.now);
+        if let Some(stale) = &mut self.life.stale {
+            // A forgotten voucher may have reached the payee since it answered.
+            if stale.asked_last_at.is_none() {
+                ctx.recovery.unchecked.insert(channel);
+                ctx.send(payee, Message::Recovery(Recovery::Ask { channel, round: None }));
+            }
+            since = *stale.asked_last_at.get_or_insert(ctx.now);
+        }
+        !ctx.recovery.unchecked.contains(&channel)
+            || plan.is_due(ctx, since.saturating_add(ctx.grace() / 4))
+    }
+
+    /// An old copy may find its ledger paid out. The other end gets a moment to show the balance.
+    pub(super) fn may_end(&self, ctx: &Context, plan: &mut Plan) -> bool {
+        let is_doubted = ctx.recovery.unchecked.contains(&self.id) && !self.life.phase.has_ended();
+        let dispute = self.life.disputed.as_ref().filter(|_| is_doubted);
+        dispute.is_none_or(|it| plan.is_due(ctx, it.since.saturating_add(ctx.grace() / 4)))
+    }
+
+    /// Whether a stale channel may call `challenge`, though it has not been forced itself.
+    pub(crate) fn may_challenge(
+        &self,
+        ctx: &Context,
+        others: &dyn Related,
+        deadline: Option<u64>,
+    ) -> bool {
+        let is_sure = !self.life.is_unsure();
+        // A channel takes one redemption, so a better voucher is worth half the time to answer.
+        if let Some(deadline) = deadline {
+            let half_time = deadline.saturating_sub(self.fixed.challenge_duration / 2);
+            return is_sure || ctx.times.is_some_and(|times| times.latest >= half_time);
+        }
+        // A ledger that is leaving pays out only once this channel has finalised.
+        let ledgers = self.ledgers().filter_map(|id| others.ledger(id));
+        ledgers.filter(|ledger| ledger.funding(self.id) == Funding::Contested).any(|ledger| {
+            let latest = &ledger.watch.latest;
+            ledger.life.is_forced()
+                || latest.final_record().is_some() && ledger.watch.is_confirmed()
+                || (is_sure && latest.status.finalizes_at != 0)
+        })
+    }
+}
