@@ -9,7 +9,7 @@ const WORD: usize = 32;
 pub(crate) struct Writer(Vec<u8>);
 
 impl Default for Writer {
-    /// With room for a payment channel's state.
+    /// Reserves enough memory for a payment channel's state.
     fn default() -> Self {
         Self(Vec::with_capacity(30 * WORD))
     }

@@ -124,7 +124,7 @@ pub struct OnChain {
     pub payout_seen: bool,
 }
 
-/// What the chain shows of one channel. It is a reading, not a change, so it is safe to repeat.
+/// What the chain shows of one channel. It describes the whole state, so it is safe to repeat.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Report {
     pub channel: ChannelId,

@@ -33,12 +33,12 @@ impl Amount {
         self.0.is_zero()
     }
 
-    /// For fields that are left out of a record or a message at zero.
+    /// [`Amount::is_zero`] by reference, as `skip_serializing_if` needs it.
     pub fn is_nothing(&self) -> bool {
         self.is_zero()
     }
 
-    /// So many millionths of it, rounded up.
+    /// `parts` millionths of the amount, rounded up.
     pub fn millionths(self, parts: u32) -> Self {
         let (whole, rest) = self.0.div_mod(MILLION.into());
         let rest = (rest.low_u64() * u64::from(parts)).div_ceil(MILLION);

@@ -17,7 +17,7 @@ fn personal_message(hash: Hash) -> Message {
     Message::from_digest(keccak(&message).0)
 }
 
-/// Bytes or text that are not a private key. It never repeats them.
+/// Bytes or text that are not a private key. The error never includes them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("a private key is 64 hex digits, above zero and below the order of secp256k1")]
 pub struct InvalidKey;

@@ -1,3 +1,6 @@
+//! Names the two peer protocols. What differs between them is in `ledger::go_nitro` and
+//! `payment::go_nitro`.
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};

@@ -1,8 +1,12 @@
 //! What Nitro participants sign, and in what order. No I/O, clock, randomness or async.
 //!
 //! A [`Channel`] is a record of facts. Calls, messages and chain reports add facts, and
-//! [`Channel::crank`] then does whatever the facts allow. So no order of arrival, repeat or
-//! restart is a special case.
+//! [`Channel::crank`] then does whatever the facts allow. So no order of arrival, repeat or restart
+//! is a special case.
+//!
+//! Each layer imports only those before it: the value types (`ids`, `amount`, `state`, …),
+//! `message`, `common`, `ledger`, `payment` and `channel`. Recovery from an old copy of the store
+//! is the `recovery` module of each layer, and go-nitro's dialect is its `go_nitro` module.
 //!
 //! Internal to the node: programs use `nitro-node` and `nitro-rpc`.
 

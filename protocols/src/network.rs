@@ -1,3 +1,5 @@
+//! Identifies the chain and contracts that a node uses, and compares them with a peer's.
+
 use serde::{Deserialize, Serialize};
 
 use crate::{dialect::Dialect, ids::Address};

@@ -1,4 +1,4 @@
-//! Vouchers: the payer's signed word on the total paid so far.
+//! Vouchers: the payer's signature on the total that it has paid so far in a channel.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,5 @@
-//! What the two kinds of channel share.
+//! [`Channel`], the engine's one way into a ledger or a payment channel. It owns no state of its
+//! own, and passes each message, report and crank to the right kind.
 
 mod recovery;
 
@@ -194,7 +195,8 @@ impl Channel {
         }
         let mut plan = either!(self, channel => channel.crank(ctx, others));
         self.restrain_if_stale(ctx, others, &mut plan);
-        // After a restart, only a channel that is awake is checked for a reorganisation.
+        // A dormant channel is not checked for a reorganisation after a restart, so the channel
+        // stays in memory until its last reading is confirmed.
         plan.dormant &= self.watch().is_confirmed();
         plan
     }

@@ -1,10 +1,11 @@
-//! Channels whose record may be older than what this node has signed.
+//! Recovery of channels whose record may be older than what this node has signed. This module holds
+//! the rules for both kinds, and may hold back a channel's messages and its challenges.
 //!
 //! Such a channel is *stale* for good: it takes on nothing new, and goes to the chain only when
 //! forced. At first it is also *behind*, and signs nothing until its neighbours have shown what
 //! they hold. A ledger catches up before the payment channels that it funds.
 
-use super::{either, Channel, Channels};
+use super::{Channel, Channels, either};
 use crate::{
     adjudicator::Call,
     common::{Context, Plan, Receipt, Terms, Waiting},
@@ -23,7 +24,8 @@ impl Channel {
         snapshot: &ChannelSnapshot,
     ) -> Result<Self, String> {
         let asset = snapshot.opening()?.outcome.0.first().ok_or("the state has no asset")?.asset;
-        // Our signature shows that it met the terms of its day.
+        // Our signature shows that the channel met our terms when it opened, so today's do not
+        // apply.
         let terms = Terms { network, challenge_seconds: 0..=u64::MAX, tokens: vec![asset] };
         let mut channel = match snapshot.fixed.app == network.consensus_app {
             true => Self::Ledger(Box::new(Ledger::from_snapshot(ctx, &terms, asset, snapshot)?)),
@@ -32,12 +34,12 @@ impl Channel {
             )?)),
         };
         channel.fall_behind(ctx);
-        // It counts only once the chain's fingerprint has matched it.
+        // The peer's outcome is only a candidate until the fingerprint on chain has matched it.
         either!(&mut channel, inner => inner.watch.latest.recorded = snapshot.recorded.clone());
         Ok(channel)
     }
 
-    /// The record is from an old copy of the store.
+    /// Marks the channel as stale and behind, because its record is from an old copy of the store.
     pub fn fall_behind(&mut self, ctx: &Context) {
         either!(self, channel => channel.fall_behind(ctx));
     }
@@ -91,7 +93,7 @@ impl Channel {
         }
     }
 
-    /// `peer` has nothing to show: it does not know the channel, or cannot read the question.
+    /// `peer` has refused to show the channel. With `is_unknown`, it says that it does not know it.
     pub fn note_no_snapshot(&mut self, peer: Address, round: u64, is_unknown: bool) {
         either!(self, channel => channel.note_no_snapshot(peer, round, is_unknown));
     }
@@ -113,8 +115,9 @@ impl Channel {
         }
     }
 
-    /// A message that a stale channel refuses may rest on one that we sent and forgot, and that
-    /// reached the peer after its answer.
+    /// Makes a stale channel ask its peer again after a message that does not fit its record. That
+    /// message may answer one that we sent and forgot, and that reached the peer after its
+    /// snapshot.
     pub(crate) fn reconsider_refusal(
         &mut self,
         ctx: &mut Context,
@@ -128,7 +131,7 @@ impl Channel {
             (Self::Ledger(ledger), Message::TopUp { id, body, .. }) => {
                 ledger.is_unknown_top_up(*id, body)
             }
-            // A guarantee waits for ever if its fee is not the one that we were told of.
+            // The update would stay parked for ever if its fee differs from the one in our record.
             (_, Message::Update(update)) if matches!(receipt, Receipt::Early(on) if on != id) => {
                 let has_fee = |it: &Change| matches!(it, Change::Add { fee, .. } if !fee.is_zero());
                 update.changes.iter().any(has_fee)
@@ -145,7 +148,8 @@ impl Channel {
         receipt
     }
 
-    /// Keeps a stale state off the chain, and says whose answer is missing.
+    /// Takes a challenge out of a stale channel's plan unless it is safe or forced, and names the
+    /// peers whose answer is missing. It also wakes the channels that waited for this ledger.
     pub(crate) fn restrain_if_stale(
         &self,
         ctx: &mut Context,

@@ -1,3 +1,6 @@
+//! The [`Context`] through which a channel reads the time and the node's settings, and leaves
+//! messages for the engine to send. The engine owns it.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
@@ -10,12 +13,13 @@ use crate::{
 
 const GRACE: Millis = 20_000;
 
-/// What a channel is told of the world, and what it leaves for the engine to do.
+/// The node's key, clock and settings as a channel sees them, and what it leaves for the engine to
+/// do.
 #[derive(Debug)]
 pub struct Context {
     pub signer: Signer,
     pub now: Millis,
-    /// When the node last started, or last regained sight of the chain.
+    /// When the node last started, or last stopped being blind.
     pub awake_since: Millis,
     /// The chain has not been read lately, so any channel may have been challenged.
     pub blind: bool,
@@ -36,8 +40,8 @@ pub struct Context {
 /// How the node's sales of requests stand.
 #[derive(Debug, Default)]
 pub struct Sales {
-    /// The node has charged a request. Until then its callers may take any rise of a channel's
-    /// total for a sale, so it treats no payer's money as credit and gives none back.
+    /// The node has charged for a request at least once. Before that, its callers may treat any
+    /// rise of a channel's total as a sale, so it counts no money as credit and gives none back.
     pub has_charged: bool,
     /// By channel, the charges whose final cost is still to come. No set is empty.
     pub held: BTreeMap<ChannelId, BTreeSet<Hash>>,
@@ -56,18 +60,19 @@ impl Context {
         self.woken.push(channel);
     }
 
-    /// Time enough for a peer who is there to connect and answer.
+    /// How long a peer that is running needs to connect and answer.
     pub fn grace(&self) -> Millis {
         self.timeout.min(GRACE)
     }
 
-    /// When a wait that began at `since` is over. Our own absence is not held against a peer.
+    /// When a wait that began at `since` is over. After a restart or a spell of blindness the peer
+    /// gets at least one grace period, because the delay may have been ours.
     pub(crate) fn expiry(&self, since: Millis, wait: Millis) -> Millis {
         since.saturating_add(wait).max(self.awake_since.saturating_add(self.grace()))
     }
 }
 
-/// What a run has yet to hear from its peers.
+/// What recovery is still waiting for since the node started. It is not stored.
 #[derive(Debug, Default)]
 pub struct RecoveryProgress {
     /// Channels whose peer has not said, since the start, that it holds nothing newer.

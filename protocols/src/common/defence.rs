@@ -1,7 +1,7 @@
-//! What a channel does on chain, with nobody's help.
+//! What the on-chain defence of both kinds of channel shares.
 //!
-//! Nothing here negotiates or sends a message. Each kind of channel reads the chain's reports,
-//! keeps any newer state that they show, and names the one call that brings its money nearer.
+//! Defence never negotiates or sends a message. It reads the chain's reports, keeps any newer state
+//! that they show, and names the next call toward getting our money out.
 
 use super::Context;
 use crate::{

@@ -1,3 +1,6 @@
+//! Owns a channel's phase, and the times at which it opened, was given up, began to close or was
+//! disputed. It touches nothing else of the channel.
+
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Stale};
@@ -25,7 +28,7 @@ impl Phase {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cause {
     pub since: Millis,
-    /// It may be a peer's text, so it is kept short and on one line.
+    /// The text may come from a peer, so it is kept short and on one line.
     pub reason: String,
 }
 
@@ -47,9 +50,9 @@ pub struct Lifecycle {
     /// A participant has asked to close it, perhaps before it was open here.
     pub close_wanted: bool,
     pub closing_since: Option<Millis>,
-    /// It is on its way to the chain, or already there.
+    /// The channel has been challenged on chain, or we have decided to challenge it.
     pub disputed: Option<Cause>,
-    /// Its record came from an old copy of the store.
+    /// Present if the record came from an old copy of the store.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) stale: Option<Box<Stale>>,
 }
@@ -108,12 +111,13 @@ impl Lifecycle {
         if !self.has_opened() {
             self.abort(ctx, reason);
         }
-        // An ended channel is still defended, but what it reported stays as it was.
+        // An ended channel is still defended. It gets no reason, so that its reported result stays.
         let reason = if self.phase.has_ended() { "" } else { reason };
         self.disputed.get_or_insert_with(|| Cause::new(ctx, reason));
     }
 
-    /// Moves on by one phase, toward `end` if the channel holds nothing of ours any more.
+    /// Moves on by at most one phase. `end` is the last phase, once the channel holds nothing of
+    /// ours.
     pub(crate) fn advance(&mut self, end: Option<Phase>) {
         self.phase = match (self.phase, end) {
             (phase, _) if phase.has_ended() || self.is_opening() => phase,

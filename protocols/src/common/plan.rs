@@ -1,3 +1,6 @@
+//! What a crank returns: the transaction, timer and chain query that a channel wants, and what it
+//! is waiting for. A plan is never stored.
+
 use std::fmt;
 
 use super::Context;
@@ -21,12 +24,12 @@ pub struct Plan {
     pub dormant: bool,
 }
 
-/// What a channel needs to know of the chain, that no log would tell it.
+/// A query to the chain client, for something that no log would tell the channel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Question {
-    /// How it stands now.
+    /// Read the channel's holdings and status.
     Reading,
-    /// When a deposit that it no longer wants has landed, or never can.
+    /// Cancel our deposit transaction, and report once it has landed or never can.
     Recall,
 }
 
@@ -107,7 +110,7 @@ pub enum Waiting {
         /// One of them cannot tell.
         is_declined: bool,
     },
-    /// A stale channel goes to the chain only when it is told to.
+    /// A stale channel is challenged only if the operator closes it with force.
     Force,
     /// The payee has yet to say how much of the payer's credit goes back.
     Statement {

@@ -1,13 +1,16 @@
+//! A channel's answer to a peer's message.
+
 use crate::ids::ChannelId;
 
 /// What became of a message.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Receipt {
-    /// It is recorded, or adds nothing.
+    /// The message is recorded, or adds nothing.
     Taken,
-    /// Offer it again when this channel has changed, or when the node has read the chain.
+    /// The message came too early. Offer it again when this channel has changed, or when the node
+    /// has read the chain.
     Early(ChannelId),
-    /// It is wrong, and always will be.
+    /// The message is wrong, and always will be.
     Refused(String),
 }
 

@@ -1,3 +1,5 @@
+//! Owns the signatures on one state, and checks each before it is added. It sends nothing.
+
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,5 @@
-//! How far a stale channel has caught up.
+//! Owns how far a channel from an old copy of the store has caught up, and the questions that it
+//! has put to its peers. It sends only those questions.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +19,8 @@ const MAX_RETRIES: u8 = 8;
 pub(crate) struct Stale {
     /// It signs nothing, and its payment channels wait.
     pub(crate) is_behind: bool,
-    /// The operator has accepted that a challenge may be with an old state.
+    /// The operator has closed the channel with force, and accepts that our challenge may use an
+    /// old state.
     pub(crate) is_forced: bool,
     inquiries: Vec<Inquiry>,
     last_round: u64,
@@ -31,7 +33,8 @@ pub(crate) struct Stale {
     /// What a payment channel's neighbours have said, the payer's side first.
     #[serde(rename = "stories")]
     pub(crate) summaries: [Option<HopSummary>; 2],
-    /// It has refused a message, which calls for asking again.
+    /// The channel has refused a message that may rest on something that we forgot, so it asks
+    /// again.
     #[serde(skip)]
     pub(crate) must_ask_again: bool,
     #[serde(skip)]
@@ -56,7 +59,7 @@ struct Inquiry {
 }
 
 impl Stale {
-    /// Awaits an answer from `peer` to a question that is yet to be put.
+    /// Starts a new question to `peer`, in place of any earlier one. [`Stale::ask`] sends it.
     pub(crate) fn inquire(&mut self, ctx: &Context, peer: Address) {
         self.last_round = ctx.now.max(self.last_round.saturating_add(1));
         self.give_up(peer);

@@ -1,3 +1,5 @@
+//! Checks a new channel's fixed part and asset against the node's limits. It changes nothing.
+
 use std::ops::RangeInclusive;
 
 use crate::{

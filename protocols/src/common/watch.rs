@@ -1,3 +1,6 @@
+//! Owns what the chain last showed of one channel, and works out which outcome the adjudicator's
+//! fingerprint stands for. It changes nothing else, and makes no call.
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -8,7 +11,8 @@ use crate::{
     state::VariablePart,
 };
 
-/// Enough for what we knew and signed, and the newest of what was shown.
+/// How many outcomes are kept as origins: enough for those that we knew or signed, and the newest
+/// of those that the chain has shown.
 const MOST_ORIGINS: usize = 6;
 
 /// A channel at one block.
@@ -54,10 +58,12 @@ pub(crate) struct Watch {
     /// An open ledger holds less than its balances.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_short: bool,
-    /// While a reading is unexplained, the outcomes from which hidden calls may have led to it.
+    /// While we do not know the outcome behind a fingerprint: the known outcomes from which a
+    /// `reclaim` that was hidden inside another contract's call may have produced it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) origins: Vec<Recorded>,
-    /// How many payment channels' outcomes were known when `origins` last led nowhere.
+    /// How many payment channels' outcomes were known at the last failed search from `origins`. The
+    /// search is repeated only when more are known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) searched_with: Option<usize>,
 }
@@ -93,7 +99,7 @@ impl Watch {
                 Evidence::Remainder(recorded) => known.push(recorded.clone()),
             }
         }
-        // What an earlier report left goes first, so that it cannot be crowded out.
+        // Earlier origins go first, so that a flood of new evidence cannot push them out.
         known.splice(..0, before.origins.iter().take(MOST_ORIGINS / 2).cloned());
 
         let withdrawn: Vec<Recorded> = known.iter().flat_map(after_withdrawals).collect();
@@ -132,7 +138,8 @@ impl Watch {
     }
 }
 
-/// Only a challenge can record a ledger's guarantees. A payment channel's outcome has two entries.
+/// Whether this is a challenged ledger's outcome with a guarantee. Only a challenge records
+/// guarantees, and the length rules out a payment channel's outcome, which has two entries.
 fn may_be_reclaimed_from(recorded: &Recorded) -> bool {
     let allocations = recorded.outcome.allocations();
     recorded.state_hash != Hash::ZERO
@@ -149,7 +156,7 @@ fn records(channel: ChannelId, state: VariablePart) -> [Recorded; 2] {
 /// What is left of a ledger without guarantees once any of its allocations have been paid.
 pub(crate) fn after_withdrawals(recorded: &Recorded) -> impl Iterator<Item = Recorded> {
     let allocations = recorded.outcome.allocations();
-    // In a payment channel's outcome too, the first has the type of a guarantee.
+    // This also rules out a payment channel's outcome, whose first entry has the guarantee type.
     let is_unlocked =
         allocations.len() <= 3 && allocations.iter().all(|a| a.kind == Allocation::SIMPLE);
     let sets = if is_unlocked { 1 << allocations.len() } else { 0 };

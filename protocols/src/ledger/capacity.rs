@@ -1,4 +1,5 @@
-//! What a ledger can still fund, and how each guarantee stands.
+//! Owns a ledger's reservations and their fees. It says how much the ledger can still fund and how
+//! each guarantee stands, and signs nothing.
 
 use super::{Ledger, state::Guarantee};
 use crate::{
@@ -8,11 +9,12 @@ use crate::{
     outcome::{Allocation, MAX_GUARANTEES},
 };
 
-/// Why a ledger cannot take a guarantee, from the least to the most nearly able.
+/// Why a ledger cannot take a guarantee. A later variant is nearer to being able to, so the
+/// greatest of several is the most useful to report.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unfit {
     Closing,
-    /// It came from an old copy of the store, and can only be closed.
+    /// The ledger came from an old copy of the store, and can only be closed.
     Stale,
     Opening,
     Short {
@@ -97,8 +99,9 @@ impl Ledger {
         mine.min(held.saturating_sub(ahead))
     }
 
-    /// A party's balance, less what it has promised to channels that are opening, and less the
-    /// fees that it would have to refund. So no update that is bound to come can lack the funds.
+    /// What a party can put into new guarantees: its balance, less its reservations and the fees
+    /// that it may have to pay or refund. So an update that has been promised never lacks the
+    /// funds.
     pub fn spare(&self, party: Address) -> Amount {
         let leads = self.fixed.participants[0] == party;
         let reserved = self.reserved.values().filter(|other| other.from_leader == leads);
@@ -159,7 +162,8 @@ impl Ledger {
         if stands { Funding::Contested } else { Funding::Gone }
     }
 
-    /// An old state that has finalised needs channels that closed long ago, so they wake too.
+    /// Wakes the payment channels that the ledger funds. If the chain has finalised an old state,
+    /// that includes channels that closed long ago, since their guarantees must be reclaimed.
     pub(crate) fn wake_targets(&self, ctx: &mut Context) {
         let on_chain = targets(&self.watch.latest).chain(targets(&self.watch.confirmed));
         ctx.woken.extend(self.targets().chain(on_chain));

@@ -3,6 +3,8 @@
 //! Turn 0 holds the deposits, and turn 1 moves the fee. The leader signs turn 1 first, so the
 //! follower deposits only with the fee in hand. The follower signs it only once its deposit is
 //! confirmed, so one that never deposits leaves the leader with all of its own.
+//!
+//! This module owns the fee's amount. It may sign turn 1, and delay the final state.
 
 use super::{Ledger, LedgerState, defund::LANDING_GRACES};
 use crate::{
@@ -12,7 +14,7 @@ use crate::{
 };
 
 impl Ledger {
-    /// The fee comes out of the leader's deposit.
+    /// Sets the capacity fee, which comes out of the leader's deposit.
     pub fn with_capacity_fee(mut self, fee: Amount) -> Result<Self, String> {
         if fee > self.shares[0] {
             return Err(format!("a fee of {fee} is more than its payer deposits"));
@@ -28,19 +30,19 @@ impl Ledger {
         self.capacity_fee
     }
 
-    /// The capacity fee, once it is ours.
+    /// The capacity fee that we have earned as the follower, once both have signed turn 1.
     pub fn earned(&self) -> Amount {
         if self.leads() || self.state.turn == 0 { Amount::ZERO } else { self.capacity_fee }
     }
 
-    /// Turn 0 or 1.
+    /// The state at turn 0, or at turn 1, which moves the fee.
     pub(crate) fn opening(&self, turn: u64) -> LedgerState {
         let fee = if turn == 0 { Amount::ZERO } else { self.capacity_fee };
         let [leader, follower] = self.shares;
         LedgerState::opening(turn, [leader.saturating_sub(fee), follower.saturating_add(fee)])
     }
 
-    /// Whether the fee has been offered, and the ledger has yet to show if it is paid.
+    /// Whether the leader has signed turn 1 with a fee, and the follower has not yet.
     pub(super) fn is_fee_undecided(&self) -> bool {
         !self.capacity_fee.is_zero() && self.state.turn == 0 && self.funded.has(0)
     }
@@ -49,7 +51,8 @@ impl Ledger {
         !self.leads() && !self.capacity_fee.is_zero() && !self.funded.has(0)
     }
 
-    /// A deposit earns its fee even if the ledger is given up, or it could be tied up for free.
+    /// Completes turn 1 in a ledger that has been given up. The follower's deposit earns its fee
+    /// even then, or a leader could tie the deposit up for free.
     pub(super) fn collect_capacity_fee(&mut self, ctx: &mut Context) {
         let is_too_late = self.final_signatures.has(0)
             || self.final_signatures.has(1)
@@ -62,12 +65,13 @@ impl Ledger {
         }
         if self.funded.is_complete() {
             self.move_to(ctx, self.opening(1), self.funded.clone());
-            // The time to sign the final state starts only now that it is known.
+            // Turn 1 has changed the final state, so the timeout for signing it starts again.
             self.life.closing_since = None;
         }
     }
 
-    /// Only the follower knows whether its deposit will land, so it chooses the final state.
+    /// Whether to wait before signing a final state, because it is not yet known if the fee is
+    /// earned. Only the follower knows whether its deposit will land, so it signs first.
     pub(super) fn awaits_fee_verdict(&self, ctx: &Context, since: Millis, plan: &mut Plan) -> bool {
         let landed_by = ctx.expiry(since, LANDING_GRACES * ctx.grace());
         self.is_fee_undecided()
@@ -81,7 +85,8 @@ impl Ledger {
         self.is_fee_undecided() && self.watch.latest.holdings >= Amount::saturating_sum(self.shares)
     }
 
-    /// While so, the leader's signature on a final state without the fee has to wait.
+    /// Whether we, as the follower, may still earn the fee. Meanwhile we park the leader's final
+    /// state, which leaves the fee out.
     pub(super) fn is_earning_fee(&self) -> bool {
         self.is_fee_undecided()
             && !self.leads()

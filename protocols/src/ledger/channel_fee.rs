@@ -1,4 +1,5 @@
-//! The channel fee that a node accepted when it joined a hub.
+//! Owns the channel fee that this node accepted when it joined a hub. The fee is only recorded
+//! here.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,5 +1,8 @@
-//! Direct defund: both sign the current outcome as final, and one submits it. A ledger that
-//! failed to open gives back its deposits in the same way.
+//! Closes a ledger by agreement (direct defund): both sign the current outcome as final, and one
+//! submits it. A ledger that failed to open gives back its deposits in the same way.
+//!
+//! It owns the signatures on the final state, and starts a dispute if the peer does not sign in
+//! time.
 
 use super::{Ledger, LedgerState};
 use crate::{
@@ -8,7 +11,7 @@ use crate::{
     state::VariablePart,
 };
 
-/// In graces: how long a transaction that may have been sent is given to land.
+/// How many grace periods a transaction that may have been sent is given to land.
 pub(super) const LANDING_GRACES: u64 = 3;
 
 impl Ledger {
@@ -30,11 +33,13 @@ impl Ledger {
         self.payout_refused |= call == "concludeAndTransferAllAssets";
     }
 
-    /// It is checked before it is parked, so that only a small, real state takes up room.
+    /// Takes the peer's signature on a final state. One that is early is checked before it is
+    /// parked, so that a peer cannot fill our memory with junk.
     pub(super) fn receive_final(&mut self, signed: &Signed) -> Receipt {
         let pending = self.pending.as_ref().map(|pending| pending.state.clone());
         let with_fee = self.is_fee_undecided().then(|| self.opening(1));
-        // It may have overtaken a countersignature, turn 1, or the refusal of a successor.
+        // The final state may have arrived before a countersignature, turn 1, or the abort of a
+        // successor. So it is also compared with the state that each of those would lead to.
         let without_handover = self.successor.is_some().then(|| self.state.clone());
         let mut states = pending.into_iter().chain(with_fee).chain(without_handover);
         let overtaken =
@@ -63,7 +68,8 @@ impl Ledger {
         if let Some(cause) = self.life.aborted.as_ref().filter(|_| !self.abort_told) {
             let (channel, reason) = (self.id, cause.reason.clone());
             if self.signatures.has(0) {
-                // For a successor, it says that its predecessor's final state is unsigned.
+                // For a successor, `released` promises that we have not signed the predecessor's
+                // handover.
                 let released = self.predecessor.is_none() || !self.deposited;
                 ctx.send(self.counterparty(), Message::Abort { channel, reason, released });
             }
@@ -72,7 +78,7 @@ impl Ledger {
         if self.life.disputed.is_some() {
             return;
         }
-        // A pending update changes a reservation, a guarantee or a top-up, so these cover it.
+        // A pending update needs no check of its own: it always concerns a target or a top-up.
         let count = self.targets().count();
         let is_held = self.top_up_holds_close(ctx)
             || self.awaits_handover()
@@ -106,8 +112,8 @@ impl Ledger {
         }
     }
 
-    /// Whether the next step is ours to take on chain. With a final state, the side that did not
-    /// ask to close first leaves the gas to the one that did.
+    /// Whether we should now act on chain. Once both have signed a final state, the party that
+    /// asked to close submits it, and the other waits a while before paying the gas itself.
     pub(crate) fn is_left_to_chain(&self, ctx: &Context, plan: &mut Plan) -> bool {
         let latest = &self.watch.latest;
         if self.life.disputed.is_none() && self.leaves_handover_to_peer() {
@@ -130,7 +136,7 @@ impl Ledger {
         if self.life.has_opened() {
             return (self.is_paid_out() && !self.may_yet_deposit()).then_some(Phase::Complete);
         }
-        // We may be bound to sign its funding yet, so it must be kept and counted.
+        // The predecessor may still be paid into this ledger, so it must not end yet.
         if self.awaits_predecessor(plan) || self.may_be_funded() {
             plan.waiting.get_or_insert(Waiting::Payout { from: self.counterparty() });
             return None;
@@ -139,7 +145,8 @@ impl Ledger {
         if self.has_stake() || self.life.phase.has_ended() {
             return None;
         }
-        // Should a deposit land even later, the failed ledger wakes and takes it back.
+        // If our deposit lands after this wait, the failed ledger is loaded again and takes it
+        // back.
         let since = self.life.closing_since?;
         plan.waiting = Some(Waiting::Confirmations);
         let landed_by = ctx.expiry(since, LANDING_GRACES * ctx.grace());

@@ -1,4 +1,5 @@
-//! Direct fund: turn 0, the deposits in order, then turn 1.
+//! Opens a ledger (direct fund): both sign turn 0, deposit in order, and sign turn 1. It owns the
+//! signatures on those two turns, and asks for our first deposit.
 
 use super::{Guarantees, Ledger, LedgerState};
 use crate::{
@@ -79,7 +80,8 @@ impl Ledger {
         Ok(ledger)
     }
 
-    /// Takes the peer's signature on turn 0 or 1, also after giving up: it is the way out.
+    /// Takes the peer's signature on turn 0 or 1, even after giving up, since we need it to get a
+    /// deposit back on chain.
     pub(super) fn receive_opening(&mut self, signed: &Signed) -> Result<(), String> {
         if self.draining().is_some() && !self.signatures.has(self.me) {
             return Err("this node has not proposed that ledger yet".into());
@@ -142,6 +144,7 @@ impl Ledger {
         ctx.send(self.counterparty(), proposal);
     }
 
+    /// What the adjudicator holds at both the newest and the confirmed block.
     pub(super) fn safely_held(&self) -> Amount {
         self.watch.latest.holdings.min(self.watch.confirmed.holdings)
     }
@@ -154,14 +157,17 @@ impl Ledger {
         self.funded = self.sign_and_send(ctx, &self.funded, self.variable_part(&self.opening(1)));
     }
 
-    /// The adjudicator pays the leader first, so a follower who deposited before the leader's
-    /// share was safely held would be funding that share.
+    /// Deposits our share when it is our turn, and signs turn 1 once both shares are confirmed.
+    ///
+    /// The adjudicator pays the leader first, so a follower who deposited before the leader's share
+    /// was confirmed could end up funding that share.
     fn deposit(&mut self, ctx: &mut Context, plan: &mut Plan) {
         let (held, safely_held) = (self.watch.latest.holdings, self.safely_held());
         let before = Amount::saturating_sum(self.shares[..self.me].iter().copied());
         let missing = before.saturating_add(self.my_share()).saturating_sub(held);
         let pays_first = self.leads() && !self.capacity_fee.is_zero();
-        // If a deposit that is all ours is reorganised away, only the follower can lose by it.
+        // If only the leader deposits, a reorganisation can hurt only the follower. So once the
+        // follower has signed turn 1, the leader need not wait for confirmations.
         let is_all_ours = self.leads() && self.shares[1].is_zero() && self.predecessor.is_none();
         let is_accepted = is_all_ours && missing.is_zero() && self.funded.has(self.peer());
 

@@ -1,4 +1,5 @@
-//! How a ledger differs in go-nitro's dialect.
+//! How a ledger differs in go-nitro's dialect. It owns no state. The rest of `ledger` branches on
+//! the dialect only through `Ledger::is_go_nitro`.
 
 use super::{Ledger, Related};
 use crate::{
@@ -7,7 +8,8 @@ use crate::{
     outcome::{Allocation, Outcome},
 };
 
-/// `reclaim` refuses this type, so the chain never gives such a guarantee back.
+/// go-nitro's allocation type for a guarantee. `reclaim` refuses it, so the chain never gives such
+/// a guarantee back.
 const GUARANTEE: u8 = 1;
 
 impl Outcome {
@@ -46,8 +48,9 @@ impl Ledger {
         if self.is_go_nitro() { self.leads() } else { self.asked_to_close }
     }
 
-    /// The peer cannot tell us that it has given a channel up, so a reservation stands until the
-    /// ledger is closing, when a jammed queue of updates no longer matters.
+    /// Releases the reservations of aborted channels once the ledger is closing. A go-nitro peer
+    /// sends no aborts, so before that it might still propose the guarantee, and refusing it would
+    /// block all later updates.
     pub(super) fn drop_abandoned(&mut self, ctx: &mut Context, others: &dyn Related) {
         if !self.is_go_nitro() || !self.life.close_wanted || self.pending.is_some() {
             return;

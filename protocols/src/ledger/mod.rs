@@ -1,4 +1,7 @@
 //! A ledger channel: two neighbours' deposits, and the guarantees that they make from them.
+//!
+//! [`Ledger`] owns its signed states, and each submodule runs one of its protocols. It reaches
+//! payment channels only through [`Funded`], and another ledger only during a withdrawal.
 
 mod capacity;
 mod capacity_fee;
@@ -76,15 +79,16 @@ pub struct Ledger {
     predecessor: Option<Predecessor>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     successor: Option<Successor>,
-    /// The signatures on the final state that follows the state.
+    /// The signatures on the final state, which has the balances of `state`.
     #[serde(rename = "finale")]
     pub(crate) final_signatures: SignatureSet,
     /// A deposit of ours may have been sent, and its money has not come back.
     pub(crate) deposited: bool,
+    /// The peer knows that opening has been given up, so we need send no abort.
     abort_told: bool,
-    /// The close is ours, so we pay its gas.
+    /// This node asked for the close, so it submits the final state and pays the gas.
     pub(crate) asked_to_close: bool,
-    /// A payout to both reverts, so we take only our own share.
+    /// A payout to both parties has reverted, so we take only our own share.
     pub(crate) payout_refused: bool,
     #[serde(default, skip_serializing_if = "Watch::is_untouched")]
     pub(crate) watch: Watch,
@@ -126,7 +130,7 @@ impl Ledger {
         self.shares[self.me]
     }
 
-    /// By the chain once it has finalised the ledger, and by the last co-signed state before.
+    /// The balances that the chain has finalised, or before that those of the last co-signed state.
     pub fn balances(&self) -> Balances {
         let ledger_state = self.finalized_state.as_ref().unwrap_or(&self.state);
         let mut balances = ledger_state.balances;
@@ -185,12 +189,13 @@ impl Ledger {
         set
     }
 
-    /// Whether we could leave with the state alone: the adjudicator would take it.
+    /// Whether both have signed the current state, so that the adjudicator would take our
+    /// challenge.
     fn can_challenge(&self) -> bool {
         self.signatures.unanimous(self.variable_part(&self.state)).is_some()
     }
 
-    /// Every state follows from the shares, so new shares void all signatures.
+    /// Every state is derived from the shares, so new shares discard all signatures.
     fn set_shares(&mut self, shares: [Amount; 2]) {
         if shares != self.shares {
             (self.shares, self.state) = (shares, LedgerState::opening(0, shares));
@@ -226,7 +231,8 @@ impl Ledger {
             }
             Message::TopUp { id, body, .. } => self.receive_top_up(ctx, *id, body),
             Message::Abort { reason, released, .. } => {
-                // An open ledger is closed by the final state that comes with this.
+                // If the ledger has opened here, the abort is ignored: the peer's final state
+                // closes it.
                 self.refused(ctx, reason);
                 if *released {
                     self.note_leader_gave_up();
@@ -253,7 +259,8 @@ impl Ledger {
     pub(crate) fn refused(&mut self, ctx: &Context, reason: &str) {
         if self.life.is_opening() {
             self.life.abort(ctx, reason);
-            // A successor's follower is bound until its leader has said so too.
+            // A successor's leader must still send its own abort, because only that releases the
+            // follower.
             self.abort_told = self.predecessor.is_none() || !self.leads();
         }
     }

@@ -1,4 +1,5 @@
-//! A ledger's balances and guarantees at one turn.
+//! Owns a ledger's balances and guarantees at one turn, and the arithmetic of an update. It knows
+//! nothing of signatures or peers.
 
 use std::collections::BTreeMap;
 
@@ -38,7 +39,8 @@ pub(crate) struct LedgerState {
     pub(crate) top_up: Option<Announced>,
 }
 
-/// A deposit that may not have been made. It is the last allocation, so nobody depends on it.
+/// A top-up that may not have been deposited yet. It is the last allocation, so no other payout
+/// depends on it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Announced {
     pub(crate) by_leader: bool,
@@ -64,7 +66,7 @@ impl LedgerState {
         self.guarantees.is_empty()
     }
 
-    /// Without a top-up that has not been merged.
+    /// The sum of the balances and guarantees. An announced top-up does not count.
     pub(crate) fn total(&self) -> Amount {
         Amount::saturating_sum(self.balances).saturating_add(self.locked())
     }

@@ -27,8 +27,8 @@ impl Ledger {
         [self.variable_part(&self.state), self.variable_part(&self.opening(1)), self.final_state()]
     }
 
-    /// An earlier version could store a signature beside a state that had changed since, so a
-    /// ledger that is still under way checks each one.
+    /// Binds each stored set to its state. Older records may hold a signature beside a state that
+    /// has changed since, so a ledger that has not ended checks every signature.
     fn bind_signatures(&mut self) {
         let states = self.signed_states();
         let sets = [&mut self.signatures, &mut self.funded, &mut self.final_signatures];

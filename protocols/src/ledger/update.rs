@@ -1,6 +1,9 @@
 //! Ledger updates: the leader proposes a batch of changes and the follower countersigns it.
 //!
 //! One batch is in flight at a time, and holds only changes that the follower is bound to accept.
+//!
+//! This module owns the pending batch. It asks each payment channel which change it wants or
+//! accepts, and tells it what has been signed.
 
 use serde::{Deserialize, Serialize};
 
@@ -47,8 +50,8 @@ impl Pending {
 }
 
 impl Ledger {
-    /// A final signature never expires, and a challenged state may finalise before a newer one
-    /// reaches the chain. After either, an update would be worth nothing.
+    /// Whether the ledger takes no more updates. Once we have signed a final state or it is
+    /// disputed, an older state could be finalised on chain, so an update would be worth nothing.
     pub(super) fn is_frozen(&self) -> bool {
         self.life.disputed.is_some()
             || self.life.aborted.is_some()
@@ -156,7 +159,8 @@ impl Ledger {
         else {
             return Receipt::refused("no update was proposed for that turn");
         };
-        // A hub goes on to give up one guarantee on the strength of the other's removal.
+        // A hub relies on this update when it removes the guarantee on its other hop. While blind,
+        // it cannot tell whether a challenge has made the update worthless.
         if ctx.blind {
             return Receipt::Early(self.id);
         }
@@ -188,7 +192,8 @@ impl Ledger {
         self.reserved.retain(|target, _| !next.guarantees.contains_key(target));
         self.fees
             .retain(|id, _| next.guarantees.contains_key(id) || self.reserved.contains_key(id));
-        // The final state follows the state, and is turn 2 for both opening turns.
+        // Signatures on the final state no longer fit, except from turn 0 to an equal turn 1: the
+        // final state is turn 2 after either.
         if next.turn > 1 || next.balances != self.state.balances {
             self.final_signatures = SignatureSet::new(2);
         }

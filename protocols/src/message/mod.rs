@@ -1,4 +1,5 @@
-//! What participants tell each other.
+//! The messages that participants send each other. They are plain data, and their field names are
+//! the wire format.
 
 mod recovery;
 
@@ -29,7 +30,8 @@ pub enum Message {
         #[serde(default, skip_serializing_if = "Amount::is_nothing")]
         fee: Amount,
     },
-    /// Turn 0 of a ledger that `ledger` is to conclude into, paying the sender the rest.
+    /// Proposes a withdrawal: turn 0 of the successor that `ledger` is to be paid into. What the
+    /// successor does not get goes to the sender's wallet.
     Succeed {
         fixed: FixedPart,
         state: Signed,
@@ -42,7 +44,8 @@ pub enum Message {
         state: Signed,
         fee: Amount,
     },
-    /// From a hub to the leader of its right-hand ledger: it has been paid its fees, and will pay.
+    /// From a hub that is the follower of its right-hand ledger: it has been paid its fees, so it
+    /// will pay those on the right. The leader waits for this before it adds the guarantee.
     Cleared {
         channel: ChannelId,
     },
@@ -99,11 +102,12 @@ pub enum Message {
 pub struct Signed {
     pub state: VariablePart,
     pub signatures: Vec<(u8, Signature)>,
-    /// Beside a payment channel's final state, the credit that goes back to the payer. It is not
-    /// signed: hubs see no vouchers, and only report it.
+    /// With a payment channel's final state, the credit that goes back to the payer. It is not
+    /// signed. Hubs see no vouchers, so they learn it from here, and use it only for display.
     #[serde(default, skip_serializing_if = "Amount::is_nothing")]
     pub returned: Amount,
-    /// Beside such a final state, the payee's statement. A restored payee may have forgotten it.
+    /// With a payment channel's final state, the payee's statement, in case the payee has been
+    /// restored and has forgotten it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owed: Option<Box<Owed>>,
 }
@@ -121,13 +125,14 @@ pub enum Billing {
     AskCost { request_id: String },
     /// What a request has cost after refunds. The payee also sends it unasked, at each refund.
     Cost { request_id: String, amount: Amount },
-    /// The payer's count of its credit has been at this revision for a moment.
+    /// Asks how much has been spent. `revision` identifies the payer's current count of its credit,
+    /// and `plain` is the sum of its plain payments.
     AskSpent { revision: u64, plain: Amount },
     /// How much of the total is not credit: the plain payments, and what requests have spent.
     Spent { revision: u64, amount: Amount },
     /// The payer is closing the channel, and this is its last voucher.
     AskOwed { voucher: Voucher },
-    /// The payee charges and refunds nothing after it.
+    /// Answers `AskOwed`. After sending it, the payee charges and refunds nothing more.
     Owed(Owed),
 }
 
@@ -159,15 +164,15 @@ pub struct LedgerUpdate {
 /// What happens to one payment channel's guarantee.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
-    /// It is added, as reserved when turn 0 was signed, and `fee` goes from left to right.
+    /// Adds the guarantee that was reserved at turn 0, and moves `fee` from left to right.
     Add {
         target: ChannelId,
         #[serde(default, skip_serializing_if = "Amount::is_nothing")]
         fee: Amount,
     },
-    /// It is removed by the channel's final outcome: `paid` goes right and the rest left.
+    /// Removes the guarantee by the channel's outcome: `paid` goes right and the rest left.
     Remove { target: ChannelId, paid: Amount },
-    /// It is removed with nothing paid, because the channel never opened, and `fee` goes back.
+    /// Removes the guarantee of a channel that never opened. Nothing is paid, and `fee` goes back.
     Unwind {
         target: ChannelId,
         #[serde(default, skip_serializing_if = "Amount::is_nothing")]
@@ -182,14 +187,15 @@ pub struct TopUpId {
     pub serial: u32,
 }
 
-/// What the parties tell each other of a top-up. A follower's word binds it to countersign.
+/// What the parties tell each other about a top-up. Each message from the follower, except
+/// `Decline`, binds it to countersign the matching [`TopUpStep`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TopUpMessage {
-    /// From the depositor.
+    /// The depositor asks to add this amount.
     Ask {
         amount: Amount,
     },
-    /// From the follower, to the leader's `Ask`.
+    /// The follower agrees to the leader's `Ask`.
     Accept,
     Decline {
         reason: String,
@@ -208,7 +214,7 @@ pub enum TopUpStep {
         by_leader: bool,
         amount: Amount,
     },
-    /// It joins its depositor's balance.
+    /// The announced amount joins its depositor's balance.
     Merge,
     Drop,
 }

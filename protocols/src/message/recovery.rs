@@ -1,4 +1,5 @@
-//! What a node that may have lost state and its peers tell each other.
+//! The messages between a node that may have lost state and its peers. They are plain data, and
+//! their field names are the wire format.
 
 use serde::{Deserialize, Serialize};
 
@@ -17,16 +18,18 @@ const MAX_STATES: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Recovery {
-    /// How the sender's records stand. The recipient shows each channel in which it is ahead.
+    /// Sent at each start. The recipient answers with a `Show` of each channel in which it holds a
+    /// newer signature of the sender's.
     Check { standings: Vec<Standing>, scope: Scope },
-    /// Asks for a `Show` that repeats this round.
+    /// Asks for a `Show` of the channel. The answer repeats `round`, which tells it from the answer
+    /// to an earlier question.
     Ask { channel: ChannelId, round: Option<u64> },
     Show {
         round: Option<u64>,
         #[serde(rename = "exhibit")]
         snapshot: Box<ChannelSnapshot>,
     },
-    /// A leader's signature on the follower's own balances and guarantees, at a turn beyond any
+    /// A restored leader signs the unchanged balances and guarantees again, at a turn beyond any
     /// that it may have signed and forgotten. The answer is a `Countersign`.
     Renew { ledger: ChannelId, turn: u64, signature: Signature },
 }
@@ -40,14 +43,15 @@ pub enum Scope {
     All,
 }
 
+/// How far the sender's record of one channel has got, so that the peer can tell whether it is old.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Standing {
     pub channel: ChannelId,
     /// A ledger's newest turn that both have signed, or 1 once the sender has signed turn 1.
     pub turn: u64,
-    /// The highest total that it has issued or counted.
+    /// The highest voucher total that the sender has issued or counted.
     pub total: Amount,
-    /// It has signed a final state.
+    /// The sender has signed a final state.
     pub is_final: bool,
 }
 
@@ -57,21 +61,22 @@ pub struct ChannelSnapshot {
     pub fixed: FixedPart,
     /// Turn 0, turn 1, and any later ones, with the signatures that the sender holds.
     pub states: Vec<Signed>,
-    /// Between payer and payee, for the highest total.
+    /// The highest voucher. Only the payer and the payee show it to each other.
     pub voucher: Option<Voucher>,
     /// What the chain's status commits to.
     pub(crate) recorded: Option<Recorded>,
     pub(crate) ledger: Option<LedgerSummary>,
-    /// Between neighbours in a payment channel.
+    /// In a payment channel, the hop that the sender shares with the recipient, if there is one.
     #[serde(rename = "story")]
     pub(crate) summary: Option<HopSummary>,
 }
 
-/// The peer's word on what is under way in a ledger. Nobody has signed it.
+/// What the peer says is under way in a ledger. Nobody has signed it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct LedgerSummary {
-    /// The turn that both have signed, which the rest goes with, and the highest that it has.
+    /// The newest turn that both have signed. The other fields describe the ledger at this turn.
     pub(crate) turn: u64,
+    /// The highest turn that the peer has signed.
     pub(crate) signed_turn: u64,
     /// The payment channels that the ledger funds, or has promised to.
     pub(crate) targets: Vec<ChannelId>,
@@ -80,21 +85,22 @@ pub(crate) struct LedgerSummary {
     pub(crate) predecessor: Option<ChannelId>,
 }
 
-/// A neighbour's word on the hop that it shares with us. Nobody has signed it.
+/// What a neighbour says about the hop that it shares with us. Nobody has signed it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct HopSummary {
     pub(crate) ledger: ChannelId,
     /// The guarantee is reserved or signed, and not removed.
     pub(crate) holds: bool,
-    /// The neighbour has signed it.
+    /// The neighbour has signed the guarantee.
     pub(crate) is_signed: bool,
     /// What its removal paid, once both had signed that.
     pub(crate) removal: Option<Amount>,
     pub(crate) fee: FeeSummary,
     pub(crate) is_closing: bool,
     pub(crate) is_aborted: bool,
-    /// The `released` of the neighbour's last abort, and of the last that it had from us.
+    /// The neighbour has sent us an abort with `released`.
     pub(crate) has_released: bool,
+    /// The neighbour has received an abort with `released` from us.
     pub(crate) was_released: bool,
 }
 
@@ -126,7 +132,7 @@ pub(crate) struct Handover {
 pub(crate) struct FeeSummary {
     pub(crate) amount: Amount,
     pub(crate) is_cleared: bool,
-    /// It has been paid, and not refunded.
+    /// The fee has been paid, and not refunded.
     pub(crate) is_moved: bool,
 }
 
@@ -161,7 +167,7 @@ impl ChannelSnapshot {
         hop.or(predecessor.map(|ledger| (ledger, true)))
     }
 
-    /// Whether `signer` has signed any of it.
+    /// Whether `signer` has signed any of the snapshot's states.
     pub fn is_signed_by(&self, signer: Address) -> bool {
         self.has_signature(signer, |_| true)
     }

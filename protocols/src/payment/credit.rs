@@ -1,4 +1,5 @@
-//! The part of a channel's total that was paid for requests, and how much of it they have spent.
+//! Owns the part of a channel's total that was paid for requests, and how much of it they have
+//! spent. It exchanges `Billing` messages with the other end, and signs nothing.
 //!
 //! Money is either a plain payment, which the payee keeps, or prepaid for requests. What is prepaid
 //! and unspent is the payer's credit. The payer's word can turn credit into a plain payment, and
@@ -14,19 +15,20 @@ use crate::{
     state::Millis,
 };
 
-/// The payee's figures are the true ones. The payer keeps its own, to know how much to prepay.
+/// A channel's credit. The payee's figures decide. The payer keeps its own, to know how much to
+/// prepay.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Credit {
-    /// At most the channel's total.
+    /// The part of the channel's total that was paid for requests.
     pub(super) prepaid: Amount,
     /// The total of a channel from store format 2, which did not tell plain payments from credit.
     /// Requests may spend it, and do so first, but it counts as plain and never goes back.
     carried_over: Amount,
-    /// At most `prepaid` and `carried_over` together.
+    /// What requests have cost, at most `prepaid` and `carried_over` together.
     spent: Amount,
-    /// At the payee, what it took as prepaid from vouchers without a signed request. The payer's
-    /// node counts those as plain payments, so its claims are read less this.
+    /// At the payee, what it counted as prepaid from vouchers without a signed request. The payer's
+    /// node counts those as plain payments, so this is subtracted from the payer's count of them.
     pub(super) unrequested: Amount,
     /// At the payee, what it took as prepaid and saw no request for. It may be a plain payment
     /// whose own voucher has yet to arrive.
@@ -79,7 +81,7 @@ impl PaymentChannel {
         self.total.saturating_sub(self.credit.prepaid)
     }
 
-    /// How much credit must become a plain payment for those to come to `plain`.
+    /// How much credit must be converted for the plain payments to reach `plain`.
     pub(super) fn lacks_plain(&self, plain: Amount) -> Amount {
         plain.saturating_sub(self.plain()).min(self.unspent())
     }
@@ -90,7 +92,7 @@ impl PaymentChannel {
         self.credit.unexplained = self.credit.unexplained.saturating_sub(converted);
     }
 
-    /// The plain payments that the payer's own count of them stands for here.
+    /// Converts the payer's count of its plain payments into ours.
     pub(super) fn as_plain(&self, payers_count: Amount) -> Amount {
         payers_count.saturating_sub(self.credit.unrequested)
     }
@@ -143,8 +145,9 @@ impl PaymentChannel {
         }
     }
 
-    /// Once the payer has signed no request for a moment, its requests have most likely arrived, so
-    /// it can adopt the payee's count. This finds credit that a killed client never reported.
+    /// As the payer, asks the payee what has been spent, once our count has not changed for a
+    /// moment and our requests have most likely arrived. This finds refunds that a killed client
+    /// never reported.
     pub(super) fn check_credit(&mut self, ctx: &mut Context, plan: &mut Plan) {
         let may_ask = !self.is_go_nitro() && !self.life.is_ending() && !self.credit.is_asking;
         if let Some(changed_at) = self.credit.changed_at.filter(|_| may_ask)
@@ -165,7 +168,8 @@ impl PaymentChannel {
         }
     }
 
-    /// Takes a message from the other end. The engine keeps single requests, and handles those.
+    /// Takes a billing message from the other end. The engine keeps the cost of each request, so it
+    /// handles `AskCost` and `Cost` afterwards.
     pub(super) fn receive_billing(&mut self, ctx: &mut Context, body: &Billing) -> Receipt {
         match (body, self.is_payer()) {
             (Billing::AskSpent { .. } | Billing::AskCost { .. }, false) if self.life.is_stale() => {

@@ -1,4 +1,6 @@
-//! A payment channel on chain: conclude, redeem or challenge, and then go by what finalises.
+//! Defends a payment channel on chain: conclude, redeem or challenge, and then go by the outcome
+//! that finalises. It owns the channel's chain readings and sends no message. It disputes a ledger
+//! whose peer will not remove the guarantee afterwards.
 
 use super::{Fundings, PaymentChannel};
 use crate::{
@@ -28,8 +30,8 @@ impl PaymentChannel {
         self.watch.advance(ctx.times);
     }
 
-    /// After a checkpoint, only a state as new can finalise the channel. Without one, its
-    /// ledgers would be frozen for good.
+    /// Keeps the signatures and the redemption that the chain has shown. After a checkpoint, only a
+    /// state at least as new can finalise the channel, and without one its ledgers stay frozen.
     fn adopt_shown(&mut self, support: &Support) {
         for SignedPart { state, signatures } in support.proof.iter().chain([&support.candidate]) {
             if *state == self.opening_state(1) {
@@ -111,8 +113,8 @@ impl PaymentChannel {
         }
     }
 
-    /// A channel takes one redemption only. No voucher counts once the channel is disputed, so
-    /// the payee's is its best.
+    /// The best state to challenge with. A channel takes only one redemption, and no voucher is
+    /// counted once it is disputed, so the payee's current voucher is its last.
     fn best_support(&self, ctx: &Context) -> Option<Support> {
         let Some(funded) = self.funded.signatures.unanimous(self.opening_state(1)) else {
             let candidate = self.proposed.signatures.unanimous(self.opening_state(0))?;
@@ -131,8 +133,8 @@ impl PaymentChannel {
         })
     }
 
-    /// A neighbour who cooperates removes the guarantee off chain, by the finalised outcome, and
-    /// keeps the ledger. One who does not loses it.
+    /// Once the channel has finalised, waits for each neighbour to remove the guarantee off chain,
+    /// which keeps their ledger open. If a neighbour does not, we dispute that ledger.
     fn leave_ledgers(
         &mut self,
         ctx: &mut Context,

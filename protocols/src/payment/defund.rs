@@ -1,5 +1,8 @@
-//! Virtual defund: the payer resolves its vouchers into a final state, which is signed from left
-//! to right and comes back whole. Each hop then removes its guarantee by it.
+//! Closes a payment channel by agreement (virtual defund). The payer turns its vouchers into a
+//! final state, which collects signatures on its way to the payee and then returns with all of
+//! them. Each hop then removes its guarantee.
+//!
+//! This module owns the final state, and starts a dispute if the others do not sign in time.
 
 use super::{FinalState, Fundings, PaymentChannel, Side};
 use crate::{
@@ -99,7 +102,8 @@ impl PaymentChannel {
         }
     }
 
-    /// A hub sees no vouchers, so age is all that it can go by.
+    /// As a hub, asks to close a channel that has reached the configured age. A hub sees no
+    /// vouchers, so it cannot tell whether the channel is in use.
     fn close_if_idle(&mut self, ctx: &Context, plan: &mut Plan) {
         if let (Some(opened_at), Some(age)) = (self.life.opened_at, ctx.close_idle_after)
             && !(self.is_payer() || self.is_payee() || self.life.is_ending())
@@ -113,7 +117,7 @@ impl PaymentChannel {
         if self.is_go_nitro() {
             return self.ask_payer_to_close(ctx);
         }
-        // An abort reaches the payer by itself.
+        // After an abort no request is needed, because the abort is passed on to the payer.
         let is_needed = self.final_state.is_none() && self.life.aborted.is_none();
         if let Some(hop) = self.hop(Side::Left).filter(|_| is_needed && !self.close_request_sent) {
             ctx.send(hop.peer, Message::CloseRequest { channel: self.id });
@@ -121,7 +125,8 @@ impl PaymentChannel {
         }
     }
 
-    /// A final state is kept only after our own turn 1, and only with every signature to our left.
+    /// Signs the final state, which the payer also makes. A final state that pays less than we are
+    /// owed starts a dispute.
     fn sign_final(&mut self, ctx: &mut Context, plan: &mut Plan) {
         let is_due =
             self.is_payer() && self.final_state.is_none() && self.funded.signatures.is_complete();

@@ -1,10 +1,13 @@
-//! Hubs' fees. A hop's fee is that of all the hubs to its right, and moves with its guarantee.
+//! Owns the hubs' fees on a payment channel, and records them in our ledgers' reservations. A hop's
+//! fee is that of all the hubs to its right, and moves with its guarantee.
 //!
 //! Turn 0 comes back to the payer with what the hubs charge, and the payer accepts or refuses that.
 //! It does not tell them its limit, or they could charge all of it.
+//!
 //! A hub pays on the right only once it has been paid on the left, and refunds on the left only
-//! once it has been refunded on the right. A leader waits for the word of the party that pays before it proposes
-//! either, so no update ever waits in a ledger's queue for another ledger.
+//! once it has been refunded on the right. A ledger's leader proposes either change only after the
+//! paying party has said that it is ready, so no update waits in one ledger's queue for another
+//! ledger.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,19 +21,21 @@ use crate::{
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Fees {
+    /// What we charge, as a hub.
     pub(super) own: Amount,
     /// The most that the hubs to our right may charge, until they have said.
     pub(super) allowed: Amount,
-    /// By side, what goes with the guarantee.
+    /// By side, the fee that moves with that hop's guarantee.
     #[serde(rename = "crossing")]
     pub(super) on_hop: [Amount; 2],
-    /// By side, the hub that pays it has been paid.
+    /// By side, the hub that pays that hop's fee has itself been paid.
     pub(super) cleared: [bool; 2],
-    /// By side, both have signed it over, and not back, as of the channel's end.
+    /// By side, both parties have signed the fee's payment and not its refund. It stops changing
+    /// when the channel ends.
     pub(super) moved: [bool; 2],
     /// What we paid on the right is back, in an undisputed ledger.
     pub(super) is_refunded: bool,
-    /// The channel was open here for too long before anyone gave it up.
+    /// The channel was open here for so long before the abort that we keep our fee.
     #[serde(default)]
     is_earned: bool,
     /// The price that made us give the channel up, and what was allowed.
@@ -72,7 +77,7 @@ impl PaymentChannel {
         self.fees.on_hop(Side::Left).max(self.fees.on_hop(Side::Right))
     }
 
-    /// Whatever the hubs are paid, or may still be.
+    /// The most that the hubs to our right are paid, or may still be.
     pub fn most_fee(&self) -> Amount {
         self.fees.allowed.max(self.fees.on_hop(Side::Right))
     }
@@ -87,7 +92,8 @@ impl PaymentChannel {
         if self.is_payer() && self.len() > 2 { Amount::MAX } else { self.fees.allowed }
     }
 
-    /// A price above what we allowed leaves turn 0 incomplete, so no guarantee is signed.
+    /// Takes turn 0 with the hubs' price. If the price is above what we allowed, the signatures are
+    /// dropped, so no guarantee can be signed.
     pub(super) fn receive_price(
         &mut self,
         ctx: &Context,
@@ -118,6 +124,8 @@ impl PaymentChannel {
         self.is_payer() || left == own.saturating_add(right)
     }
 
+    /// Once the price on the right is known, records it in our ledgers, and clears it for payment
+    /// when we have been paid on the left.
     pub(super) fn advance_fees(
         &mut self,
         ctx: &mut Context,
@@ -152,7 +160,8 @@ impl PaymentChannel {
         }
     }
 
-    /// We are the last to reserve in the left-hand ledger, so it is for us to see that it has room.
+    /// Adds the fees on our right to the fee on our left. Only we know the sum yet, so we check
+    /// that the left neighbour can afford it.
     fn pass_price_on(&mut self, ctx: &mut Context, others: &mut dyn Related, outgoing: Amount) {
         let Some(left) = self.hop(Side::Left).copied() else { return };
         let Some(ledger) = others.ledger_mut(left.ledger) else { return };
@@ -169,14 +178,14 @@ impl PaymentChannel {
         self.fees.on_hop[Side::Left as usize] = fee;
     }
 
-    /// Whether the party that pays this hop's fee is bound to.
+    /// Whether the party that pays this hop's fee has committed to paying it.
     pub(super) fn is_cleared(&self, side: Side) -> bool {
         let is_free = self.fees.on_hop(side).is_zero();
         self.is_priced() && (is_free || self.is_payer() || self.fees.cleared[side as usize])
     }
 
-    /// Whether to countersign this hop's fee. A leader that has released us may have led us to
-    /// refund the other side.
+    /// Whether to countersign this hop's fee. Once the right-hand leader has released us we refuse,
+    /// since we may have refunded the left on the strength of that.
     pub(super) fn will_pay(&self, side: Side) -> bool {
         if side == Side::Left || self.fees.on_hop(side).is_zero() {
             return self.is_priced();
@@ -184,8 +193,8 @@ impl PaymentChannel {
         self.is_cleared(side) && self.hop(side).is_some_and(|hop| !hop.peer_released)
     }
 
-    /// A payee that never opened says so within the timeout. One that says so later would have
-    /// had the hubs' funds for nothing.
+    /// Keeps our fee if the abort is late. An honest payee aborts within the timeout. One that
+    /// aborted later and got the fees back would have tied up the hubs' funds for free.
     pub(super) fn note_abort(&mut self, ctx: &Context) {
         let is_late = self
             .life
@@ -202,7 +211,8 @@ impl PaymentChannel {
             && (self.fees.on_hop(Side::Right).is_zero() || self.fees.is_refunded || is_unpaid)
     }
 
-    /// We sign a change once, so a second word of it is the peer's signature.
+    /// Notes that a fee has moved. We sign each change once, so a second report of it means that
+    /// the peer has signed too.
     pub(super) fn note_fee(&mut self, side: Side, change: &Change, cosigned: bool) {
         let Some(hop) = self.hop(side).filter(|_| !self.fees.on_hop(side).is_zero()) else {
             return;

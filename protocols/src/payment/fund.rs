@@ -1,4 +1,5 @@
-//! Virtual fund: turn 0, a guarantee on each hop, then turn 1.
+//! Opens a payment channel (virtual fund): all sign turn 0, each hop adds a guarantee, and all sign
+//! turn 1. It owns the signatures on those two turns, and reserves capacity in our ledgers.
 
 use super::{Fees, Fundings, Hop, PaymentChannel, Relay, Side};
 use crate::{
@@ -121,7 +122,8 @@ impl Offer {
 }
 
 impl PaymentChannel {
-    /// Takes signatures on turn 0 or 1, also after giving up: they are the way out.
+    /// Takes signatures on turn 0 or 1, even after giving up, since we need them to free a
+    /// guarantee on chain.
     pub(super) fn receive_opening(&mut self, side: Side, signed: &Signed) -> Result<(), String> {
         let state = self.opening_state(signed.state.turn.min(1));
         if state.turn == 0 {
@@ -137,7 +139,8 @@ impl PaymentChannel {
         if is_opening {
             self.sign_opening(ctx, fundings, plan);
         }
-        // Others may rest on them already, so signatures are passed on even after giving up.
+        // Signatures are passed on even after giving up: others may have signed guarantees that
+        // they can free on chain only with them.
         self.pass_on(ctx, |this| Some(&mut this.proposed), |this| this.opening_state(0));
         self.pass_on(ctx, |this| Some(&mut this.funded), |this| this.opening_state(1));
         if !is_opening {
@@ -146,7 +149,8 @@ impl PaymentChannel {
         if self.funded.signatures.is_complete() {
             self.life.open(ctx);
             *plan = Plan::default();
-            // A hub that kept turn 1 from the payee would make every voucher worthless.
+            // The payee needs turn 1 to redeem a voucher, so we send it directly in case a hub does
+            // not.
             if self.is_payer() && self.len() > 2 {
                 let state = self.funded.signatures.signed(self.opening_state(1), 0..self.len() - 1);
                 ctx.send(self.payee(), Message::Signatures { channel: self.id, state });
@@ -169,8 +173,8 @@ impl PaymentChannel {
         if self.funded.signatures.has(self.me) {
             return;
         }
-        // With turn 1 a voucher can take a hub's outgoing guarantee, so the incoming one must
-        // be there to make it good.
+        // Once we sign turn 1, a voucher can make us pay on the right. So both guarantees must be
+        // in place first, for the left one to repay us.
         let unplaced = self.hops_with(fundings).find(|(_, funding)| *funding != Funding::Placed);
         if !self.proposed.signatures.is_complete() {
             plan.waiting = Some(self.proposed.signatures.waiting(&self.fixed, self.me, "turn 0"));

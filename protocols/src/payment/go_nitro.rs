@@ -1,4 +1,5 @@
-//! How a payment channel differs in go-nitro's dialect.
+//! How a payment channel differs in go-nitro's dialect. It owns no state. The rest of `payment`
+//! branches on the dialect only through `PaymentChannel::is_go_nitro`.
 //!
 //! Each participant sends its own signatures to all the others. Nothing can go to the chain, and
 //! a guarantee is removed only by a final state. So a signature on turn 0 is a promise: a channel
@@ -35,7 +36,7 @@ impl PaymentChannel {
         !Dialect::of_payment_app(self.fixed.app).is_native()
     }
 
-    /// Whether the participants' signatures still decide how the channel ends.
+    /// Whether the channel can still end by agreement. In go-nitro's dialect it has no other way.
     pub(super) fn is_negotiable(&self) -> bool {
         self.life.disputed.is_none() || !self.is_enforceable()
     }
@@ -154,7 +155,8 @@ impl PaymentChannel {
         }
     }
 
-    /// At either end, go-nitro panics at a close that overtakes a signature on turn 1.
+    /// Sends all signatures on turn 1. A go-nitro payer or payee panics if a close arrives before
+    /// one of them.
     fn relay_funding(&self, ctx: &mut Context, to: usize) {
         let state = self.funded.signatures.signed(self.opening_state(1), 0..self.len());
         ctx.send(self.fixed.participants[to], Message::Signatures { channel: self.id, state });
@@ -182,8 +184,8 @@ impl PaymentChannel {
         }
     }
 
-    /// After giving up: releases the reservations if nobody can call on them, and otherwise
-    /// goes on toward the final state that takes the guarantees out again.
+    /// After an abort, releases the reservations if no peer can still add their guarantees.
+    /// Otherwise it goes on opening, since only a final state can remove the guarantees again.
     pub(super) fn finish_aborted(
         &mut self,
         ctx: &mut Context,

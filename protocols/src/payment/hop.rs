@@ -1,4 +1,5 @@
-//! A payment channel's guarantees: which ledger changes it asks for, and which it lets us sign.
+//! Owns the progress of a payment channel's guarantee on each side of this node. It decides which
+//! ledger changes the channel asks for and which it lets us sign, and only reads the ledgers.
 
 use serde::{Deserialize, Serialize};
 
@@ -118,8 +119,8 @@ impl PaymentChannel {
         Fundings(self.hops.map(|hop| hop.and_then(funding).unwrap_or(Funding::Gone)))
     }
 
-    /// A ledger in dispute pays out only once all its channels have finalised, so each follows
-    /// it to the chain at once.
+    /// Reads how the guarantees stand, and disputes the channel if one of its ledgers is in
+    /// dispute. Such a ledger pays out only once all its payment channels have finalised.
     pub(super) fn follow_ledgers(&mut self, ctx: &Context, others: &dyn Related) -> Fundings {
         let fundings = self.fundings(others);
         for (hop, funding) in self.hops_with(fundings) {
@@ -136,8 +137,9 @@ impl PaymentChannel {
         fundings
     }
 
-    /// What a guarantee may be removed by. Once the channel is disputed, a final state is not
-    /// enough: another outcome might finalise first, and settle a hub's other hop.
+    /// The amount to pay when a guarantee is removed, if it is decided. Once the channel is
+    /// disputed, a final state is not enough: another outcome might finalise first, and decide a
+    /// hub's other hop.
     fn removal_amount(&self) -> Option<Amount> {
         if self.is_negotiable() { self.agreed() } else { self.paid_on_chain() }
     }
@@ -164,7 +166,7 @@ impl Funded for PaymentChannel {
         let (target, side) = (self.id, self.side_of(ledger).filter(|_| !self.life.is_behind())?);
         let fee = self.fees.on_hop(side);
         if funding == Funding::Reserved {
-            // Without the whole of turn 0 there would be no way out of the guarantee.
+            // Without every signature on turn 0, nobody could free the guarantee on chain.
             let is_promised = self.life.is_opening() || self.is_go_nitro();
             let is_ready =
                 is_promised && self.proposed.signatures.is_complete() && self.is_cleared(side);
@@ -188,14 +190,15 @@ impl Funded for PaymentChannel {
             {
                 false
             }
-            // Even after giving up, since to refuse would jam the leader's queue.
+            // We accept even after giving up, since a refusal would block all the leader's later
+            // updates.
             (Change::Add { .. }, Some(side)) => {
                 self.proposed.signatures.is_complete() && self.will_pay(side)
             }
             _ if self.life.is_behind() => false,
             (Change::Remove { paid, .. }, _) => self.removal_amount() == Some(paid),
             (Change::Unwind { .. }, Some(Side::Left)) => self.waives(),
-            // It gives us everything back, so it waits only for the reason.
+            // This returns all our money, so we wait only for the abort that explains it.
             (Change::Unwind { .. }, Some(Side::Right)) => self.life.aborted.is_some(),
         }
     }

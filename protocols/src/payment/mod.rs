@@ -1,4 +1,7 @@
 //! A payment channel: a path from payer to payee, funded by a guarantee on each hop.
+//!
+//! [`PaymentChannel`] owns its signed states and vouchers, and each submodule runs one of its
+//! protocols. In its ledgers it may reserve and release capacity, and start a dispute.
 
 mod credit;
 mod defence;
@@ -82,11 +85,12 @@ pub struct PaymentChannel {
     paid_at_end: Option<Amount>,
 }
 
+/// A payment channel's final state, with its signatures.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct FinalState {
     pub(crate) paid: Amount,
     pub(crate) relay: Relay,
-    /// At a hub, the credit that goes back to the payer, by its neighbour's word.
+    /// At a hub, the credit that goes back to the payer, as its neighbour reports it.
     #[serde(default, skip_serializing_if = "Amount::is_nothing")]
     returned: Amount,
     /// The payee's statement, on its way back to the payee.
@@ -170,7 +174,8 @@ impl PaymentChannel {
         }
     }
 
-    /// Our signatures on a state, as they travel.
+    /// Adds the returned credit and the payee's statement to a final state that is about to be
+    /// sent.
     fn with_final_details(&self, signed: Signed) -> Signed {
         let Some(final_state) = self.final_state.as_ref().filter(|_| signed.state.is_final) else {
             return signed;
@@ -178,16 +183,17 @@ impl PaymentChannel {
         Signed { returned: self.returned_by_final(), owed: final_state.owed.clone(), ..signed }
     }
 
-    /// What the payee gets. Vouchers count only until something better says, since a final state
-    /// can overtake the last of them.
+    /// What the payee gets: by the removed guarantee, the chain, the final state or the vouchers,
+    /// in that order. Vouchers come last because a final state can arrive before the last of them.
     pub fn payout(&self) -> Amount {
-        // A hub's signature alone binds nobody, and it sees no voucher to check the payer by.
+        // Only the payer can trust a final state that lacks signatures. A hub sees no voucher to
+        // check it by, and the payee may still refuse it.
         let is_resolved = |final_state: &&FinalState| {
             let set = &final_state.relay.signatures;
             if self.is_payer() { set.has(0) } else { set.is_complete() && !final_state.came_late }
         };
         let final_state = self.final_state.as_ref().filter(is_resolved).map(|it| it.paid);
-        // A hub whose right-hand side has waived may yet settle at zero, whatever the chain says.
+        // A hub that is unwinding may yet remove its guarantee at zero, whatever the chain says.
         let on_chain = self.paid_on_chain().filter(|_| self.is_payer() || !self.unwinding);
         self.paid_at_end.or(on_chain).or(final_state).unwrap_or(self.total)
     }
@@ -307,7 +313,7 @@ impl PaymentChannel {
         if fundings.any_stands() {
             return self.life.advance(None);
         }
-        // What our own ledger credited is the truth, whatever the vouchers say.
+        // The amount that moved in our own ledger is what was paid, whatever the vouchers say.
         let paid = self.hops.iter().flatten().next().map(|hop| hop.paid(self.paid_on_chain()));
         let paid = *self.paid_at_end.get_or_insert(paid.unwrap_or_default());
         let was_used = self.life.has_opened() || self.agreed().is_some() || !paid.is_zero();

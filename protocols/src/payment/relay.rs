@@ -1,4 +1,5 @@
-//! Signatures travel hop by hop, so a participant needs a connection only to its neighbours.
+//! Owns which signatures each neighbour has been sent, and sends the rest. Signatures travel hop by
+//! hop, so a participant needs a connection only to its neighbours.
 
 use std::ops::Range;
 
@@ -31,7 +32,8 @@ impl Relay {
         Self { signatures: SignatureSet::new(participants), sent: [false; 2], reached: 0 }
     }
 
-    /// Our signature and all those from behind us, once we have them and `to` has not.
+    /// The indices of the signatures to send toward `to`: ours and those from the other side. They
+    /// are returned once, when we hold them all.
     pub(super) fn due(&mut self, me: usize, to: Side) -> Option<Range<usize>> {
         let indices = match to {
             Side::Left => me..self.signatures.len(),
@@ -52,10 +54,10 @@ impl Relay {
 }
 
 impl PaymentChannel {
-    /// `relay` with the signatures that came from `side`, if they are on the state we expect.
+    /// `relay` with the signatures that came from `side`, if they are on the state that we expect.
     ///
-    /// Only that side's own are taken. So whoever holds them all knows that each neighbour holds
-    /// them all too, or soon will, and can propose a ledger update that rests on them.
+    /// Only the signatures of participants on that side are taken. So a full set has passed through
+    /// both neighbours, and a ledger update that needs the full set will not wait for them.
     pub(super) fn absorbed(
         &self,
         relay: &Relay,

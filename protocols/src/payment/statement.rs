@@ -2,6 +2,8 @@
 //!
 //! The payee's vouchers are worth their whole total on chain. It gives the credit up only by
 //! signing a final state, and signs only one that covers its own statement.
+//!
+//! This module owns the statement. Once it is given, the payee takes no more vouchers.
 
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +27,7 @@ pub(super) enum Statement {
     /// At the payee, nothing changes the channel's total, plain payments or charges after this.
     Given {
         owed: Amount,
-        /// At the payer, the payee's own words.
+        /// At the payer, the statement as the payee signed it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         signed: Option<Owed>,
     },
@@ -64,7 +66,7 @@ impl PaymentChannel {
         }
     }
 
-    /// Nothing else that a node signs starts with this tag.
+    /// The hash that a statement signs. Its tag keeps it apart from all else that a node signs.
     fn owed_hash(&self, amount: Amount) -> Hash {
         let words = [keccak(b"nitro owed 1"), self.id.to_word(), amount.to_word()];
         keccak(words.map(|word| word.0).as_flattened())
@@ -82,7 +84,7 @@ impl PaymentChannel {
         );
     }
 
-    /// A restored payee has asked what we hold, and may have lost our question.
+    /// Asks for the statement again, because a restored payee may have lost the question.
     pub fn repeat_question(&self, ctx: &mut Context, peer: Address) {
         if self.awaits_statement() && peer == self.payee() {
             self.ask_owed(ctx);
@@ -108,15 +110,16 @@ impl PaymentChannel {
         self.is_payer() && is_asked && self.final_state.is_none()
     }
 
-    /// A restored payer may have lost the answer, and may learn of a higher total.
+    /// Makes a restored payer ask for the statement again: it may have lost the answer, and may
+    /// learn of a higher total.
     pub(super) fn forget_statement(&mut self) {
         if self.is_payer() && self.final_state.is_none() {
             self.credit.statement = Statement::NotAsked;
         }
     }
 
-    /// Whatever the payee says, we pay at least our plain payments and at most our total.
-    /// None stands for a refusal to say.
+    /// Takes the payee's statement, or None if it refused to give one. Whatever it says, we pay at
+    /// least our plain payments and at most our total.
     pub(super) fn receive_owed(&mut self, signed: Option<Owed>) {
         if self.awaits_statement() {
             let owed = signed.map_or(self.total, |it| it.amount).max(self.plain()).min(self.total);
@@ -137,8 +140,8 @@ impl PaymentChannel {
         if !self.takes_vouchers() || voucher.channel != self.id {
             return Receipt::refused("the channel is not open at its payee");
         }
-        // A node that sells no requests keeps all that it counts, so it leaves a voucher alone
-        // that adds only prepayments.
+        // A node that sells no requests keeps all that it counts. So it does not count a voucher
+        // that adds only prepayments, and the payer gets those back.
         let adds_plain =
             self.as_plain(voucher.total.saturating_sub(voucher.prepaid)) > self.plain();
         if ctx.sales.has_charged || adds_plain {

@@ -3,6 +3,8 @@
 //! The reason travels both ways. Reservations are released, and guarantees are removed at zero
 //! wherever the right-hand party can be sure that it is owed nothing. If the payee has opened
 //! after all, the payer closes with a final state instead.
+//!
+//! This module sends and takes aborts, and releases reservations in our ledgers.
 
 use super::{Fundings, PaymentChannel, Side};
 use crate::{
@@ -12,8 +14,8 @@ use crate::{
 };
 
 impl PaymentChannel {
-    /// Whether we give up, for good, whatever our left-hand guarantee might pay us, and
-    /// the fee that came with it.
+    /// Whether we agree, for good, to remove our left-hand guarantee with nothing paid and to
+    /// refund its fee.
     pub(super) fn waives(&self) -> bool {
         self.life.aborted.is_some()
             && !self.is_go_nitro()
@@ -59,7 +61,8 @@ impl PaymentChannel {
         }
     }
 
-    /// Returns how the guarantees stand afterwards.
+    /// After an abort, releases the reservations that it can and tells the neighbours. Returns how
+    /// the guarantees stand afterwards.
     pub(super) fn unwind(
         &mut self,
         ctx: &mut Context,
@@ -76,7 +79,8 @@ impl PaymentChannel {
         for side in Side::BOTH {
             let has_heard = side == Side::Left || self.proposed.was_sent(side);
             let Some(hop) = &mut self.hops[side as usize] else { continue };
-            // A follower keeps its promise until the leader says that it will not call on it.
+            // A follower keeps its reservation until the leader says that it will not propose the
+            // guarantee.
             if !hop.added
                 && (hop.leads || hop.peer_released || !has_heard)
                 && let Some(ledger) = others.ledger_mut(hop.ledger)

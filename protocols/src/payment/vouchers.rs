@@ -1,4 +1,5 @@
-//! Issuing and counting vouchers.
+//! Owns a channel's total: the payer issues vouchers and the payee counts them. Counting also
+//! divides each rise between plain payments and credit.
 
 use super::PaymentChannel;
 use crate::{
@@ -27,11 +28,12 @@ pub enum VoucherError {
 /// How a voucher reached the payee, which decides how much of it is a plain payment.
 #[derive(Debug, Clone, Copy)]
 pub enum VoucherSource {
-    /// The payer's node sent it, so its `prepaid` is the payer's word.
+    /// The payer's node sent it, so its `prepaid` is what the payer says.
     Payer,
     /// A caller brought it, perhaps with a `prepaid` that anyone could have changed.
     Caller { prepaid: Option<Amount> },
-    /// It pays for a request, which the payer has signed for up to `limit` if at all.
+    /// It pays for a request. If the payer signed the request, `limit` is the most that it may
+    /// cost.
     Request { limit: Option<Amount> },
 }
 
@@ -94,7 +96,8 @@ impl PaymentChannel {
         })
     }
 
-    /// Whether the payee could still enforce a higher voucher, and has not named its last.
+    /// Whether the payee may count a higher voucher: it could still enforce one, and has not stated
+    /// what it is owed.
     pub fn takes_vouchers(&self) -> bool {
         self.life.has_opened()
             && !self.life.phase.has_ended()
@@ -118,7 +121,8 @@ impl PaymentChannel {
         if total > self.amount {
             return Err(VoucherError::TooLarge { total, amount: self.amount });
         }
-        // A request's voucher may have brought a plain payment along, which this one now names.
+        // A request's voucher may have included a plain payment, which was counted as credit. This
+        // voucher can identify that payment even if its total is no higher.
         let names_plain = !self.lacks_plain(self.plain_with(ctx, voucher, source)).is_zero();
         if total <= self.paid() && !(names_plain && self.takes_vouchers()) {
             return Ok(Counted::default());
@@ -140,7 +144,8 @@ impl PaymentChannel {
         })
     }
 
-    /// What the plain payments come to with this voucher, if the credit allows.
+    /// The sum of the plain payments that this voucher implies. `raise_plain` limits it to the
+    /// credit that is unspent.
     fn plain_with(&self, ctx: &Context, voucher: &Voucher, source: VoucherSource) -> Amount {
         let total = voucher.total;
         let all_new = self.plain().saturating_add(total.saturating_sub(self.total));
@@ -174,7 +179,7 @@ impl PaymentChannel {
             VoucherSource::Request { limit: Some(limit) } => {
                 credit.unexplained = credit.unexplained.saturating_add(rise.saturating_sub(limit));
             }
-            // `raise_plain` takes from it what is plain.
+            // `raise_plain` below subtracts the part that is a plain payment.
             _ => credit.unexplained = credit.unexplained.saturating_add(rise),
         }
         if !rise.is_zero() {
@@ -188,7 +193,8 @@ impl PaymentChannel {
         }
     }
 
-    /// The final state may have overtaken the voucher, and yet pay for its reference.
+    /// Counts a voucher with a reference. If a final state that covers it has arrived first, the
+    /// voucher waits for the close, so that its reference is still recorded.
     pub(super) fn receive_referenced(&mut self, ctx: &Context, voucher: &Voucher) -> Receipt {
         let will_pay =
             self.final_state.as_ref().is_some_and(|final_state| voucher.total <= final_state.paid);

@@ -1,4 +1,5 @@
-//! What it means when the adjudicator holds less of a ledger than its balances.
+//! Explains why the adjudicator holds less than a ledger's balances: either it has paid the ledger
+//! out, or a deposit was reorganised away. In the second case this module starts a dispute.
 
 use crate::{
     adjudicator::{OnChain, Report, Status},
@@ -34,8 +35,8 @@ impl Ledger {
         Some(report)
     }
 
-    /// Nothing may be paid from money that is not there. The dispute stops the ledger's payment
-    /// channels too, and recovers whatever is held or comes back.
+    /// Disputes an open ledger that holds less than its balances. That also stops its payment
+    /// channels, so that nothing is paid from missing money, and recovers whatever is held.
     pub(super) fn check_funds(&mut self, ctx: &mut Context) {
         let (latest, confirmed) = (&self.watch.latest, &self.watch.confirmed);
         let may_be_paid =

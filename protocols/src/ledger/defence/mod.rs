@@ -1,4 +1,5 @@
-//! A ledger on chain: challenge with the newest state, wait, reclaim each guarantee, withdraw.
+//! Defends a ledger on chain: challenge with the newest state, wait, reclaim each guarantee,
+//! withdraw. It owns the ledger's chain readings and its finalised state, and sends no message.
 
 mod funds;
 mod reclaims;
@@ -21,10 +22,11 @@ impl Ledger {
     }
 
     pub(crate) fn observe(&mut self, ctx: &mut Context, others: &mut dyn Related, report: &Report) {
-        // Short of a challenge, only a final state that we signed can finalise the ledger.
+        // Without a challenge, only a final state that we signed can finalise the ledger. Any other
+        // ending means that we missed a challenge.
         let deadline = report.latest.status.finalizes_at;
         let is_ending = deadline != 0 || report.latest.payout_seen;
-        // A conclusion has no deadline ahead, so this finds a challenge whose log was left out.
+        // Only a challenge sets a deadline in the future, so this finds one whose log was left out.
         let is_running = ctx.times.is_some_and(|times| deadline > times.latest);
         if report.challenged || is_running || (is_ending && !self.final_signatures.has(self.me)) {
             self.dispute(ctx, CHALLENGED);
@@ -84,7 +86,7 @@ impl Ledger {
         self.read(0, outcome)
     }
 
-    /// Keeps the balances to show, since a payout zeroes them on chain.
+    /// Remembers the finalised balances for display, since a payout zeroes them on chain.
     pub(crate) fn note_finalized_state(&mut self, evidence: &[Evidence]) {
         let (confirmed, total) = (&self.watch.confirmed, self.state.total());
         if !self.life.has_opened() || self.life.phase.has_ended() {
@@ -104,8 +106,8 @@ impl Ledger {
                 return self.finalized_state = Some(ledger_state);
             }
         }
-        // All was paid out between two readings. Unless we know by what, go by the last outcome
-        // that was shown before the payout.
+        // The whole ledger was paid out between two readings. Unless we know which state was paid,
+        // use the last outcome that the chain showed before the payout.
         let is_by_final = self.final_signatures.has(self.me) && !self.shows_plain_payout(evidence);
         let is_known = self.finalized_state.as_ref().map_or(is_by_final, LedgerState::is_unlocked);
         if confirmed.payout_seen && !is_known {
@@ -200,8 +202,9 @@ impl Ledger {
         }
     }
 
-    /// Nothing leaves the ledger until its last guarantee is reclaimed. Then we take only our
-    /// own allocation, since the peer's address could make a payout to both revert.
+    /// Plans the next call on a finalised ledger. The adjudicator pays nothing until the last
+    /// guarantee is reclaimed. Then we take only our own allocation, since the peer's address could
+    /// make a payout to both revert.
     fn withdraw(&self, recorded: &Recorded, others: &dyn Related, plan: &mut Plan) {
         let allocations = recorded.outcome.allocations().iter();
         let guarantees = allocations.take_while(|entry| entry.kind == Allocation::GUARANTEE);

@@ -1,4 +1,5 @@
-//! A stale ledger adopts the newest state that both have signed.
+//! Brings a stale ledger up to the newest state that both have signed, and shows ours to a peer
+//! that is stale. It may replace any of the ledger's states, but only with one that we have signed.
 //!
 //! A follower only ever signs what its leader proposes. A leader may have signed the turn after
 //! that state, in a message that is lost or still on its way, so it skips that turn.
@@ -16,7 +17,8 @@ use crate::{
     state::VariablePart,
 };
 
-/// Far more turns than any run of restores skips, and too few to use up the 48 bits.
+/// The most turns that a renewal may skip: more than repeated restores need, and too few for a peer
+/// to use up the turn's 48 bits.
 const MAX_SKIP: u64 = 64;
 
 impl Ledger {
@@ -60,7 +62,8 @@ impl Ledger {
     }
 
     pub(crate) fn standing(&self) -> Option<(Address, Standing)> {
-        // Not a pending turn, whose countersignature only a lost run may have received.
+        // A pending turn is not reported: if the peer has countersigned it, a run that we have lost
+        // may have received the signature, and we need to be shown it again.
         let turn = self.state.turn.max(self.funded.has(self.me).into());
         let is_final = self.final_signatures.has(self.me);
         let standing = Standing { channel: self.id, turn, total: Amount::ZERO, is_final };
@@ -97,14 +100,15 @@ impl Ledger {
         ChannelSnapshot { ledger: Some(summary), ..snapshot }
     }
 
-    /// The peer may have acknowledged our update, and then lost its answer with its memory of it.
+    /// Sends our pending update again. A restored peer may have acknowledged it and then lost it.
     pub fn repeat_update(&self, ctx: &mut Context) {
         if let Some(pending) = self.pending.as_ref().filter(|_| self.life.disputed.is_none()) {
             ctx.send(self.counterparty(), pending.message(self.id));
         }
     }
 
-    /// Likewise the proposal of the ledger.
+    /// Sends our unanswered proposal again. A restored peer may have acknowledged it and then lost
+    /// it.
     pub fn repeat_proposal(&mut self, ctx: &mut Context) {
         let is_unanswered = self.signatures.has(self.me) && !self.signatures.is_complete();
         if self.leads() && self.life.is_opening() && !self.life.is_stale() && is_unanswered {
@@ -132,7 +136,8 @@ impl Ledger {
     }
 
     pub(crate) fn has_forgotten(&self, snapshot: &ChannelSnapshot) -> bool {
-        // A capacity fee's turn 1 on chain wipes a final state that we signed without the fee.
+        // Moving to a turn 1 with a capacity fee discards any final state that we signed without
+        // the fee. Being shown that state is therefore no sign of lost records.
         let has_paid_fee = self.state.turn > 0 && !self.capacity_fee.is_zero();
         let wiped = has_paid_fee.then(|| self.variable_part(&self.opening(0)).outcome);
         snapshot.has_signature(self.fixed.participants[self.me], |state| match state.is_final {
@@ -174,8 +179,9 @@ impl Ledger {
         let is_answer = taken.is_ok() && stale.take_answer(peer, round);
         let is_news = is_answer || has_moved;
         if is_news {
-            // A pending update that the peer has not passed is the only one that can exist. And
-            // none can once a withdrawal has its shares.
+            // As the leader, we may have signed the next turn and forgotten it, so we must renew.
+            // That cannot be if our record holds that turn as pending, or once a withdrawal's
+            // shares are fixed.
             stale.must_renew |= has_moved || self.pending.is_none();
             stale.must_renew &= summary.handover.is_none();
             stale.is_behind = true;
@@ -278,7 +284,7 @@ impl Ledger {
         self.life.phase.has_ended() && !self.has_stake()
     }
 
-    /// Asks, renews, and notes when the ledger has caught up.
+    /// Sends a stale ledger's questions and its renewal, and notes when it has caught up.
     pub(super) fn recover(&mut self, ctx: &mut Context, others: &dyn Related, plan: &mut Plan) {
         let (id, peer) = (self.id, self.counterparty());
         if !self.life.is_stale() || self.is_over() {
@@ -292,7 +298,8 @@ impl Ledger {
         if !self.life.is_behind() && self.life.stale.as_deref().is_some_and(is_shown) {
             self.drop_unknown_successor(others);
         }
-        // The peer's signature on our own final state says that it holds the same state.
+        // If the peer has signed the final state that we would sign, it holds the same state as we
+        // do.
         let is_closing = self.final_signatures.has(self.peer());
         let may_renew = self.leads() && self.state.turn > 0 && !self.is_frozen() && !is_closing;
         let Some(stale) = &mut self.life.stale else { return };
@@ -332,7 +339,8 @@ impl Ledger {
         Plan { waiting, ..Plan::default() }
     }
 
-    /// A ledger that has been paid out gives its peer a moment to show the last balances.
+    /// Whether a ledger that has been paid out may end. A stale one first gives its peer a grace
+    /// period to show the last balances.
     pub(super) fn may_end(&self, ctx: &Context, plan: &mut Plan) -> bool {
         let is_asking = self.life.stale.as_ref().is_some_and(|stale| stale.is_asking());
         !is_asking || self.life.phase.has_ended() || plan.is_due(ctx, ctx.expiry(0, 0))
@@ -380,7 +388,8 @@ impl Ledger {
         self.life.phase.has_ended() || (is_checked && !self.life.is_behind())
     }
 
-    /// Whether nothing that we have forgotten can stand at the final state's turn.
+    /// Whether it is safe to sign a final state: we cannot have signed and forgotten another state
+    /// at its turn.
     pub(super) fn may_sign_final(&self, ctx: &Context) -> bool {
         let is_whole = self.life.stale.as_ref().is_none_or(|stale| {
             let is_level =
@@ -390,9 +399,10 @@ impl Ledger {
         is_whole && self.is_current(ctx)
     }
 
-    /// Makes up for what `report` leaves out, before the ledger takes it.
+    /// `report` with a payout added that it no longer shows, or None if it needs no correction.
     pub(crate) fn with_missed_payout(&mut self, ctx: &Context, report: &Report) -> Option<Report> {
-        // A payout's log is reported once, and a ledger with a successor does not end at once.
+        // A payout's log is reported only once, and a ledger with a successor needs to see it
+        // again.
         let was_paid_out = self.successor.is_some() && self.watch.confirmed.payout_seen;
         let is_paid_out =
             (self.life.is_stale() && self.catch_up_with_chain(ctx, report)) || was_paid_out;

@@ -1,4 +1,5 @@
-//! A stale ledger takes its peer's word on the top-up under way, which then ends as any other.
+//! Restores the top-up under way in a stale ledger from the peer's unsigned summary. The top-up
+//! then ends as any other does.
 
 use crate::{
     common::Context,
@@ -17,7 +18,7 @@ impl Ledger {
         TopUpSummary { serials: self.top_ups.serials, current }
     }
 
-    /// `summary` goes with the state that we hold.
+    /// The caller has checked that `summary` describes the turn that we hold.
     pub(in crate::ledger) fn take_top_up_summary(
         &mut self,
         ctx: &mut Context,
@@ -26,7 +27,8 @@ impl Ledger {
         let (leads, peer) = (self.leads(), self.peer());
         let is_signed = self.state.top_up.is_some()
             || self.pending.as_ref().is_some_and(|next| next.state.top_up.is_some());
-        // An `Ask` that the peer has no more to do with, or that is answered here.
+        // Earlier `Ask`s of the peer's must not start a top-up: they have ended, or are answered
+        // below.
         self.top_ups.serials[peer] = self.top_ups.serials[peer].max(summary.serials[peer]);
         let reason = format!("{} was restored from an old copy", ctx.me());
         let mut told = summary.current;

@@ -1,7 +1,8 @@
-//! A withdrawal that a stale node may have gone on with.
+//! Restores a withdrawal that a stale node may have continued after its store was copied. It may
+//! change both the old ledger and its successor.
 //!
-//! Once the successor's turn 0 is whole and the peer is still bound, the withdrawal goes ahead,
-//! since the handover may have been signed and forgotten. Otherwise it is given up.
+//! If both have signed the successor's turn 0 and the peer is still bound, the withdrawal goes
+//! ahead, since we may have signed the handover and forgotten it. Otherwise it is given up.
 
 use crate::{
     amount::Amount,
@@ -28,7 +29,8 @@ impl Ledger {
         self.predecessor = Some(Predecessor::new(ledger, inflow, since, lent));
     }
 
-    /// Nothing is signed on the strength of it until the successor is stored.
+    /// Takes the successor that the peer names. We sign nothing for it until both have signed its
+    /// turn 0.
     pub(in crate::ledger) fn take_handover(&mut self, told: Option<Handover>) {
         if self.final_signatures.has(0) || self.final_signatures.has(1) {
             return;
@@ -44,7 +46,8 @@ impl Ledger {
         });
     }
 
-    /// We have signed this final state. If it is a handover, we had stored the successor.
+    /// Notes a final state that bears our signature. If it is a handover, this restores the link to
+    /// the successor, whose turn 0 both must have signed before.
     pub(in crate::ledger) fn note_signed_final(&mut self, state: &VariablePart) {
         let [next, wallet, ..] = state.outcome.allocations() else { return };
         if next.destination == self.fixed.participants[0].to_word() {
@@ -114,6 +117,7 @@ impl Ledger {
         false
     }
 
+    /// Continues the withdrawal if the successor still matches `old`, and otherwise gives it up.
     fn resume_handover(&mut self, ctx: &mut Context, old: &mut Self) -> Inflow {
         let withdrawer = if self.leads() { old.me } else { old.peer() };
         let ours = old.successor.as_ref().filter(|successor| successor.ledger == self.id);
@@ -129,7 +133,7 @@ impl Ledger {
             && split.is_some_and(|split| split.is_ok_and(|(shares, _)| shares == self.shares));
         ctx.wake(old.id);
         if !is_sound {
-            // The peer's signature on the handover is none on the plain final state.
+            // The peer's signature on the handover is not valid for the ordinary final state.
             let dropped = old.successor.take_if(|successor| successor.ledger == self.id);
             if dropped.is_some_and(|successor| successor.taken.is_some()) {
                 old.final_signatures = SignatureSet::new(2);

@@ -4,6 +4,9 @@
 //! only if it has been deposited. That is merged once both have seen the deposit confirmed, or
 //! dropped once its depositor knows that it cannot land. As with a guarantee, the leader proposes
 //! only a step that the follower has bound itself to, so payment channels never wait for one.
+//!
+//! This module owns the ledger's top-ups. It asks for the deposit, and disputes the ledger if the
+//! peer does not merge a deposit that has landed.
 
 mod overdue;
 
@@ -23,9 +26,9 @@ const DEPOSITS_KEPT: usize = 8;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct TopUps {
-    /// One at a time, of either party.
+    /// The top-up under way. There is one at a time, by either party.
     pub(super) current: Option<TopUp>,
-    /// By party, the last that was asked for.
+    /// The serial number of each party's last `Ask`, the leader's first.
     pub(super) serials: [u32; 2],
     deposits: Vec<Deposit>,
 }
@@ -94,7 +97,7 @@ impl TopUps {
         });
     }
 
-    /// Only the newest can be running.
+    /// Our top-up that has neither been merged nor failed. Only the newest can be one.
     fn running(&mut self) -> Option<&mut Deposit> {
         self.deposits.last_mut().filter(|last| last.is_running())
     }
@@ -143,14 +146,14 @@ impl Ledger {
         Ok(serial)
     }
 
-    /// A deposit that has been sent may land all the same, and is then merged.
+    /// Gives up our top-up. A deposit that has been sent may land all the same, and is then merged.
     pub fn cancel_top_up(&mut self, ctx: &Context) {
         if let Some(top_up) = self.own_top_up() {
             top_up.given_up.get_or_insert_with(|| format!("{} cancelled it", ctx.me()));
         }
     }
 
-    /// The peer will never take the top-up, perhaps because it is too old to know of any.
+    /// The peer has declined our top-up. That ends it, unless its announcement is already signed.
     pub fn top_up_declined(&mut self, ctx: &Context, id: TopUpId, reason: &str) {
         let is_signed = self.state.top_up.is_some()
             || self.pending.as_ref().is_some_and(|next| next.state.top_up.is_some());
@@ -177,7 +180,8 @@ impl Ledger {
         self.top_ups.current.as_ref().is_some_and(TopUp::may_yet_land)
     }
 
-    /// It has been deposited and will never be merged, so the chain pays it out as it stands.
+    /// Whether a top-up has been deposited and will never be merged. The payout then returns it to
+    /// its depositor.
     pub(super) fn is_top_up_stranded(&self) -> bool {
         (self.life.disputed.is_some() || self.final_signatures.has(self.me))
             && self.top_ups.current.as_ref().is_some_and(|it| it.has_landed)
@@ -273,7 +277,8 @@ impl Ledger {
         if id.serial <= self.top_ups.serials[self.peer()] {
             return Receipt::Taken;
         }
-        // When both ask at once the leader declines, and its own goes ahead.
+        // The peer's `Ask` waits if an earlier top-up is about to end. When both ask at once, the
+        // follower parks the leader's `Ask` and the leader declines the follower's.
         let is_clearing = match &self.pending {
             Some(next) => self.state.top_up.is_some() && next.state.top_up.is_none(),
             None => !self.leads() && self.has_top_up(),
@@ -394,10 +399,12 @@ impl Ledger {
 
     /// The step to propose, as the leader.
     pub(super) fn wanted_top_up_step(&self) -> Option<TopUpStep> {
-        // A successor's shares and the peer's final state both follow the state as it is.
+        // No step may change a state from which a successor's shares or the peer's final state
+        // derive.
         let is_fixed = self.successor.is_some() || self.final_signatures.has(self.peer());
         let top_up = self.top_ups.current.as_ref().filter(|_| !is_fixed)?;
-        // If our own deposit is reorganised away only the follower can lose, so its word is enough.
+        // If our own deposit is reorganised away only the follower can lose. So once it has said
+        // `Funded`, we need not wait for confirmations.
         let is_ours_in_block = top_up.id.by_leader
             && top_up.given_up.is_none()
             && self.watch.latest.holdings >= self.state.total().saturating_add(top_up.amount);
@@ -425,7 +432,7 @@ impl Ledger {
         })
     }
 
-    /// The state is about to lose its last allocation.
+    /// Ends the top-up, when an update merges or drops it.
     pub(super) fn end_top_up(&mut self, ctx: &Context, is_merged: bool) {
         let is_ours = self.own_top_up().is_some();
         let Some(top_up) = self.top_ups.current.take().filter(|_| is_ours) else { return };

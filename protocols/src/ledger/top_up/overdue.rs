@@ -14,7 +14,8 @@ use crate::{
 };
 
 impl Ledger {
-    /// By then an honest depositor has timed out, and has had time to recall its deposit.
+    /// When the top-up becomes overdue. By then an honest depositor has timed out, and has had time
+    /// to recall its deposit.
     fn top_up_due_at(&self, ctx: &Context) -> Option<Millis> {
         let began_at = self.top_ups.current.as_ref()?.began_at?;
         Some(ctx.expiry(began_at, ctx.timeout.saturating_add(LANDING_GRACES * ctx.grace())))
@@ -28,9 +29,9 @@ impl Ledger {
         self.ask_leader_before_closing(ctx);
     }
 
-    /// The leader's next step may have waited out an outage. So before a follower signs a final
-    /// state in its place, it asks, which makes the leader repeat the step. No final state is
-    /// signed while the ledger is unchecked.
+    /// Before a follower signs a final state over an overdue top-up, it asks the leader for a
+    /// snapshot. That makes the leader repeat any update that an outage has delayed. No final state
+    /// is signed until the answer arrives.
     fn ask_leader_before_closing(&mut self, ctx: &mut Context) {
         let signs_first = !self.leads()
             && self.life.close_wanted
@@ -48,7 +49,8 @@ impl Ledger {
         self.top_ups.current.as_ref().is_some_and(|top_up| top_up.is_overdue)
     }
 
-    /// A close that a top-up holds up does not time out before it could go ahead without it.
+    /// Extends a close's `deadline` past the time at which the top-up is overdue, so that the close
+    /// can go ahead without a dispute.
     pub(in crate::ledger) fn close_deadline(&self, ctx: &Context, deadline: Millis) -> Millis {
         let began_at = self.top_ups.current.as_ref().and_then(|top_up| top_up.began_at);
         let wait = ctx.timeout.saturating_add((LANDING_GRACES + 1) * ctx.grace());
@@ -61,12 +63,12 @@ impl Ledger {
         let is_agreed = self.final_signatures.has(self.peer()) || self.is_bound_to_successor();
         let has_promised = !self.leads()
             && self.top_ups.current.as_ref().is_some_and(|top_up| top_up.promise.is_some());
-        // While blind, a follower may have parked the step.
+        // While blind, a follower may have parked the leader's update for the top-up.
         let may_go_ahead = is_agreed || (self.is_top_up_overdue() && !has_promised && !ctx.blind);
         self.has_top_up() && (self.pending.is_some() || !may_go_ahead)
     }
 
-    /// The last allocation of any state that follows the state.
+    /// The announced top-up, which is the last allocation of a final state too.
     pub(in crate::ledger) fn top_up_allocation(&self) -> Option<Allocation> {
         let top_up = self.state.top_up?;
         Some(Allocation::simple(self.fixed.participants[top_up.depositor()], top_up.amount))

@@ -1,9 +1,12 @@
-//! Taking part of a balance out. The adjudicator pays only finalised channels, so the ledger
-//! concludes into a successor and the withdrawer's wallet.
+//! Withdrawing part of a balance. The adjudicator pays only finalised channels, so the ledger ends
+//! with a final state, the *handover*, that pays a successor ledger and the withdrawer's wallet.
 //!
-//! The withdrawer leads the successor. It signs the final state first, and only with the
-//! successor's turn 0 whole, which is the way out of it. Until then it may give up, and the old
-//! ledger goes on. The other side is bound from its turn 0 until it hears which it was.
+//! The withdrawer leads the successor. It signs the handover first, and only once both have signed
+//! the successor's turn 0, with which it could claim its money there. Until then it may give up,
+//! and the old ledger goes on. The other party is bound from the moment it signs turn 0, until it
+//! receives either the handover or the withdrawer's abort.
+//!
+//! This module owns the links between the two ledgers. The successor's crank changes both.
 
 mod payout;
 
@@ -18,31 +21,33 @@ use crate::{
     state::{FixedPart, Millis},
 };
 
-/// What a ledger knows of the one that it is to conclude into.
+/// The old ledger's link to the successor that it is to be paid into.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Successor {
     pub(super) ledger: ChannelId,
     pub(super) is_ours: bool,
     /// What goes to the withdrawer's wallet, once the ledger has no guarantee left.
     pub(super) taken: Option<Amount>,
-    /// Both have signed its turn 0.
+    /// Both have signed the successor's turn 0.
     pub(super) is_stored: bool,
-    /// The withdrawer has left the transaction to us.
+    /// The withdrawer has not submitted the handover in time, so we do.
     pub(super) is_overdue: bool,
-    /// Once this ledger has been paid out and the successor has been read: whether into that.
+    /// Whether this ledger's payout went into the successor. None until the successor has been read
+    /// after the payout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) is_funded: Option<bool>,
 }
 
-/// What a ledger knows of the one that is to fund it.
+/// A successor's link to the old ledger that is to fund it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Predecessor {
     pub(super) ledger: ChannelId,
     pub(super) inflow: Inflow,
-    /// When the inflow last moved on.
+    /// When `inflow` last changed.
     since: Millis,
-    /// What we had deposited into it at the peer's request, and have not taken out.
+    /// What we had deposited into the old ledger at the peer's request, and have not taken out.
     lent: Amount,
+    /// The withdrawer has promised never to sign the handover, which releases us.
     leader_gave_up: bool,
     /// The chain has shown the money in this ledger, or paid out of it.
     #[serde(default)]
@@ -55,16 +60,21 @@ impl Predecessor {
     }
 }
 
+/// How far the old ledger has got toward funding its successor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Inflow {
-    /// Its payment channels are closing. Then this much is taken, or all of our balance.
+    /// The old ledger's payment channels are closing. Then this much is withdrawn, or with None all
+    /// of our balance.
     Draining(Option<Amount>),
+    /// The successor's shares are fixed, and we have not signed the handover.
     Proposed,
-    /// We have signed its final state, so this ledger can be funded at any time.
+    /// We have signed the handover, so this ledger can be funded at any time.
     Signed,
-    /// It has been paid out. No log names this ledger, so only a reading can say if into it.
+    /// The old ledger has been paid out. No log names the recipient, so only a reading of this
+    /// ledger can tell whether the money came here.
     Ended,
-    /// Whatever will come has come.
+    /// The old ledger can pay nothing more into this one: it has been paid out, or the withdrawal
+    /// was given up.
     Over,
 }
 
@@ -87,13 +97,14 @@ impl Ledger {
         }
     }
 
-    /// What is lent on the way from a predecessor whose final state we have signed.
+    /// The predecessor and what we had lent in it, while its handover is signed and not paid out.
     pub fn lent_in_transit(&self) -> Option<(ChannelId, Amount)> {
         let predecessor = self.predecessor.as_ref().filter(|it| it.inflow == Inflow::Signed)?;
         Some((predecessor.ledger, predecessor.lent))
     }
 
-    /// Whether it counts toward what we lock in all. A proposal costs nothing, so it does not.
+    /// Whether the ledger counts toward the limit on all our deposits. A mere proposal costs us
+    /// nothing, so it does not.
     pub fn has_lent(&self) -> bool {
         self.deposited || self.life.has_opened() || self.predecessor.is_some()
     }
@@ -171,7 +182,7 @@ impl Ledger {
         Terms { challenge_seconds: seconds..=seconds, ..terms.clone() }
     }
 
-    /// Takes on what [`Ledger::check_successor`] gave.
+    /// Links this ledger to the successor that [`Ledger::check_successor`] returned.
     pub fn accept_successor(&mut self, ctx: &Context, next: &mut Self) {
         let taken = self.state.balances[self.peer()].saturating_sub(next.shares[0]);
         self.bind(ctx, next, Inflow::Proposed, Some(taken));
@@ -250,7 +261,8 @@ impl Ledger {
         self.predecessor.iter_mut().for_each(|it| it.leader_gave_up |= !leads);
     }
 
-    /// Whether only the predecessor can bring this ledger further. That ends by itself.
+    /// Whether this ledger is waiting for its predecessor's payout. That needs nobody's help, so
+    /// the wait has no timeout.
     pub(super) fn awaits_predecessor(&self, plan: &mut Plan) -> bool {
         let Some(Predecessor { ledger, inflow, .. }) = self.predecessor else { return false };
         let waits = matches!(inflow, Inflow::Signed | Inflow::Ended);
@@ -267,7 +279,7 @@ impl Ledger {
         matches!(predecessor.inflow, Inflow::Draining(_)).then_some(waiting)
     }
 
-    /// With turn 0 whole: whether the predecessor's final state is still to be signed.
+    /// Whether the successor has been proposed and we have not yet signed the handover.
     pub(super) fn awaits_payout(&self) -> bool {
         self.inflow() == Some(Inflow::Proposed)
     }
@@ -297,7 +309,8 @@ impl Ledger {
         }
     }
 
-    /// The old ledger is of no use while we are bound, and only the withdrawer can release us.
+    /// Disputes the old ledger if the withdrawer neither signs the handover nor gives up in time.
+    /// Until it does one or the other, we cannot use that ledger.
     fn dispute_if_stalled(&self, ctx: &mut Context, old: &mut Self, plan: &mut Plan) {
         let is_bound =
             !self.leads() && self.predecessor.as_ref().is_some_and(|it| !it.leader_gave_up);
@@ -314,18 +327,20 @@ impl Ledger {
 
     fn follow_payout(&mut self, old: &Self) -> Inflow {
         self.deposited = true;
-        // A peer that makes us pay for its withdrawal does so once.
+        // If we had to pay the gas for the peer's withdrawal, we close the successor, so that the
+        // peer cannot repeat that.
         let is_overdue = old.successor.as_ref().is_some_and(|successor| successor.is_overdue);
         if is_overdue || old.life.disputed.is_some() {
             self.life.want_close();
         }
-        // The old ledger ends only once we have told it where its money went.
+        // The old ledger's phase ends only after `report_inflow`, so we must not wait for that
+        // here.
         let is_paid_out =
             old.life.phase.has_ended() || (old.is_paid_out() && !self.life.is_stale());
         if is_paid_out { Inflow::Ended } else { Inflow::Signed }
     }
 
-    /// While we have not signed the old ledger's final state.
+    /// Advances the withdrawal, or gives it up, while we have not signed the handover.
     fn negotiate(&mut self, ctx: &mut Context, old: &mut Self, inflow: Inflow) -> Inflow {
         let is_stored = old.successor.as_ref().is_some_and(|successor| successor.is_stored);
         if old.life.disputed.is_some() {

@@ -14,7 +14,8 @@ use crate::{
 };
 
 impl Ledger {
-    /// The final outcome with a successor, which comes first so that no wallet can hold it up.
+    /// The handover's outcome. The successor is paid first, so that a wallet that refuses its
+    /// payment cannot block it.
     pub(in crate::ledger) fn handover(&self) -> Option<Outcome> {
         let Successor { ledger, is_ours, taken, .. } = *self.successor.as_ref()?;
         let withdrawer = self.fixed.participants[if is_ours { self.me } else { self.peer() }];
@@ -25,7 +26,7 @@ impl Ledger {
         Some(Outcome::single(self.asset, allocations.collect()))
     }
 
-    /// If the chain has finalised the handover, what of it is unpaid and matters to us.
+    /// If `recorded` is the handover, the indices of its unpaid allocations that we want paid.
     pub(crate) fn handover_indices(&self, recorded: &Recorded) -> Option<Vec<u64>> {
         let successor = self.successor.as_ref()?;
         let [next, wallet, top_up @ ..] = recorded.outcome.allocations() else { return None };
@@ -56,8 +57,8 @@ impl Ledger {
         self.successor.is_some() && evidence.iter().any(is_plain)
     }
 
-    /// Whether a ledger that has been paid out has yet to hear if that was into its successor. A
-    /// stale successor may wait for its peer for good, so nothing waits for it.
+    /// Whether this ledger must wait to learn if its payout went into the successor. It does not
+    /// wait for a stale successor, which may never hear from its peer.
     pub(in crate::ledger) fn awaits_successors_reading(&self, others: &dyn Related) -> bool {
         let unread = self.successor.as_ref().filter(|successor| successor.is_funded.is_none());
         let next = unread.and_then(|successor| others.ledger(successor.ledger));

@@ -1,4 +1,5 @@
-//! Fees are in no signed state of the payment channel, so a stale one takes its neighbours' word.
+//! Restores a stale payment channel's fees. They are in none of its signed states, so they come
+//! from the neighbours' unsigned summaries.
 
 use crate::{
     message::FeeSummary,
@@ -12,8 +13,8 @@ impl PaymentChannel {
         FeeSummary { amount: self.fees.on_hop(side), is_cleared, is_moved }
     }
 
-    /// A neighbour's word can cost us this fee, so it is believed only up to what we had allowed
-    /// or the channel's amount.
+    /// Takes the fee that the neighbour reports. A false report could cost us that much, so it is
+    /// believed only up to what we had allowed, or the channel's amount.
     pub(super) fn take_fee_summary(&mut self, side: Side, told: FeeSummary) {
         let is_payer = self.is_payer();
         let is_fixed = self.hop(side).is_none_or(|hop| hop.added);
@@ -30,7 +31,8 @@ impl PaymentChannel {
         fees.cleared[side as usize] |= told.is_cleared;
     }
 
-    /// Notes where the fee is, by whether its guarantee stands, and otherwise by `told`.
+    /// Notes whether the fee has been paid: it has if its guarantee stands, and otherwise we go by
+    /// the neighbour's summary.
     pub(super) fn reconcile_fee(&mut self, side: Side, stands: bool, told: Option<FeeSummary>) {
         let Some(hop) = self.hop(side).copied() else { return };
         if self.fees.on_hop(side).is_zero() || (!stands && told.is_none()) {

@@ -1,5 +1,6 @@
-//! A stale payment channel asks each neighbour once their ledger has caught up, and then brings
-//! its hops into line with those ledgers. Payer and payee also ask each other for the voucher.
+//! Brings a stale payment channel up to date. It asks each neighbour once their shared ledger has
+//! caught up, and then corrects its hops and its reservations in those ledgers. Payer and payee
+//! also ask each other for the highest voucher.
 
 mod fees;
 mod snapshot;
@@ -62,7 +63,9 @@ impl PaymentChannel {
         others.ledger(self.hop(side)?.ledger)
     }
 
-    /// Only a stale ledger can fund a channel that we have forgotten, or be owed its guarantee.
+    /// Links a hop to the ledger that the neighbour names, and restores our reservation there. Only
+    /// a stale ledger is accepted, since a current one cannot fund a channel that we have
+    /// forgotten.
     fn take_ledger(
         &mut self,
         ctx: &mut Context,
@@ -80,7 +83,8 @@ impl PaymentChannel {
         if hop.ledger == ChannelId::ZERO {
             *hop = Hop::new(ledger);
         }
-        // By rule 11, a follower honours the guarantee whose turn 0 it has signed.
+        // A follower that has signed turn 0 must countersign the guarantee, so it needs the
+        // reservation.
         let is_promised = summary.holds && !hop.leads && !hop.added && !hop.peer_released;
         if is_promised && hop.ledger == ledger.id && ledger.funding(self.id) == Funding::Gone {
             ledger.reserve(
@@ -103,7 +107,8 @@ impl PaymentChannel {
         }
     }
 
-    /// Gives the plan of a channel that is still behind, which only defends itself.
+    /// Advances a stale channel's recovery. While it is behind it only defends itself, and this
+    /// returns its plan.
     pub(super) fn recover(&mut self, ctx: &mut Context, others: &mut dyn Related) -> Option<Plan> {
         if self.life.stale.as_mut()?.take_retry() {
             self.fall_behind(ctx);
@@ -260,7 +265,8 @@ impl PaymentChannel {
         }
     }
 
-    /// A stale node cannot be sure that it never signed turn 1, or never counted a voucher.
+    /// Whether it is safe to waive despite lost records. A stale node may have signed turn 1, or
+    /// counted a voucher, and forgotten it.
     pub(super) fn may_waive(&self) -> bool {
         !self.life.is_stale()
             || match self.hop(Side::Right) {
@@ -271,8 +277,8 @@ impl PaymentChannel {
             }
     }
 
-    /// Whether the payer's total is the last that it issued. It waits a moment for the payee to
-    /// say so, and no longer, since a close does not need the two to meet.
+    /// Whether the payer may take its total for the last that it issued. It waits only a moment for
+    /// the payee to confirm that, since a close must work with the payee out of reach.
     pub(super) fn knows_total(&mut self, ctx: &mut Context, plan: &mut Plan) -> bool {
         if self.life.is_unsure() {
             return false;
@@ -291,7 +297,8 @@ impl PaymentChannel {
             || plan.is_due(ctx, since.saturating_add(ctx.grace() / 4))
     }
 
-    /// An old copy may find its ledger paid out. The other end gets a moment to show the balance.
+    /// Whether the channel may end. An old copy of the store may find its ledger already paid out,
+    /// so the other end gets a moment to show the last voucher.
     pub(super) fn may_end(&self, ctx: &Context, plan: &mut Plan) -> bool {
         let is_doubted = ctx.recovery.unchecked.contains(&self.id) && !self.life.phase.has_ended();
         let dispute = self.life.disputed.as_ref().filter(|_| is_doubted);
@@ -306,7 +313,8 @@ impl PaymentChannel {
         deadline: Option<u64>,
     ) -> bool {
         let is_sure = !self.life.is_unsure();
-        // A channel takes one redemption, so a better voucher is worth half the time to answer.
+        // A channel takes one redemption, so we wait up to half the challenge period for a peer to
+        // show a better voucher.
         if let Some(deadline) = deadline {
             let half_time = deadline.saturating_sub(self.fixed.challenge_duration / 2);
             return is_sure || ctx.times.is_some_and(|times| times.latest >= half_time);

@@ -1,4 +1,5 @@
-//! What a payment channel shows to a participant that has lost state, and what it takes from one.
+//! Builds the snapshot that a payment channel shows a participant that has lost state, and takes
+//! the signatures and the voucher from a snapshot that we are shown.
 
 use crate::{
     amount::Amount,
@@ -105,8 +106,8 @@ impl PaymentChannel {
         from: Address,
         snapshot: &ChannelSnapshot,
     ) -> Result<(), String> {
-        // Signatures go hop by hop, or we would answer them before a neighbour has them. Only the
-        // payee gets turn 1 from the other end.
+        // Signatures are taken only from neighbours, or we might act on them before a neighbour has
+        // them. The exception is turn 1, which the payee also gets from the payer.
         let (is_neighbour, is_payee) = (self.side_at(from).is_some(), self.is_payee());
         let mut states =
             snapshot.states.iter().filter(|it| is_neighbour || (is_payee && !it.state.is_final));
@@ -145,7 +146,8 @@ impl PaymentChannel {
         let mut final_state =
             same.clone().unwrap_or_else(|| FinalState::like(signed, paid, all.len()));
         absorb(&mut final_state.relay.signatures)?;
-        // A payer's forgotten final state may reach the next participant before its new one.
+        // A restored payer may have signed two final states. The one that the next participant has
+        // signed wins.
         let has_lost = |ours: &FinalState| {
             !ours.relay.signatures.has(1) && final_state.relay.signatures.has(1)
         };
