@@ -50,7 +50,9 @@ impl Reader {
 #[tokio::test]
 async fn six_commands_take_a_new_seller_to_money_in_an_outside_wallet() {
     let page = Page::all().into_iter().find(|page| page.name == "docs/guides/sell.md").unwrap();
-    let lines = page.blocks.concat();
+    let mut lines = page.blocks.concat();
+    // This test's buyer pays directly. `manual` runs the paywall's command.
+    lines.retain(|line| !line.starts_with("nitro paywall "));
     assert!(lines.iter().all(|line| nitro_calls(line).len() == 1), "{lines:#?}");
     let [init, run, join, balance, withdraw, send] = &lines[..] else { panic!("{lines:#?}") };
 
