@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use nitro_protocols::{
-    Address, Amount, ChannelId,
+    Address, Amount, ChannelId, Millis,
     adjudicator::{BlockTimes, Call, Report, Status},
 };
 use tokio::sync::{mpsc, oneshot};
@@ -18,7 +18,7 @@ use tokio::sync::{mpsc, oneshot};
 pub use self::wallet::{
     Funds, Holding, Order, Purse, Transfer, TransferStatus, Wallet, WalletError,
 };
-use crate::{LaneSender, Millis};
+use crate::lane::LaneSender;
 
 /// From the chain client to the engine.
 #[derive(Debug, Clone, PartialEq, Eq)]

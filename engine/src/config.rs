@@ -1,8 +1,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
-use nitro_protocols::{Address, Amount, Network};
+use nitro_protocols::{Address, Amount, Millis, Network};
 
-use crate::{Millis, api::Seconds};
+use crate::api::Seconds;
 
 const HOUR: Duration = Duration::from_secs(3600);
 

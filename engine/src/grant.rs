@@ -2,12 +2,9 @@
 
 use std::collections::HashMap;
 
-use nitro_protocols::Hash;
+use nitro_protocols::{Hash, Millis};
 
-use crate::{
-    Millis,
-    api::{Error, ErrorKind, Scope, Timestamp},
-};
+use crate::api::{Error, ErrorKind, Scope, Timestamp};
 
 /// What a token allows. It never changes.
 #[derive(Debug, Clone)]

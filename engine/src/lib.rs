@@ -13,16 +13,18 @@ mod delivery;
 pub mod figures;
 pub mod go_nitro;
 mod grant;
+mod lane;
 #[cfg(test)]
 mod layout;
 pub mod link;
 mod runtime;
+mod timers;
+mod waitlist;
 
 pub use self::core::{Backlog, CallId, Core, Effects, Input};
 pub use config::Config;
 #[doc(hidden)]
 pub use delivery::{Arrival, Delivery, Ticket, Verdict, wire};
+pub use lane::{LaneReceiver, LaneSender, Stopped, lane};
 pub use nitro_protocols::Millis;
-pub use runtime::{
-    Engine, Handle, LaneReceiver, LaneSender, Pass, Ports, Stopped, Subscription, lane,
-};
+pub use runtime::{Engine, Handle, Pass, Ports, Subscription};

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use nitro_protocols::Address;
 use tokio::sync::mpsc;
 
-use crate::LaneSender;
+use crate::lane::LaneSender;
 
 /// One connection. A transport never uses a number twice.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

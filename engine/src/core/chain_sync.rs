@@ -3,14 +3,10 @@
 //! reading is too old.
 
 use bytes::Bytes;
-use nitro_protocols::{ChannelId, Context};
+use nitro_protocols::Millis;
 use nitro_store::{Batch, Store, StoreError, Table};
 
-use crate::{
-    Millis,
-    chain::{ChainEvent, ChainUpdate},
-    core::{channels::Channels, storage::Storage, transport::Transport},
-};
+use crate::{chain::ChainEvent, core::env::Env};
 
 const CURSOR: u64 = 0;
 const JOURNAL: u64 = 1;
@@ -42,77 +38,66 @@ impl ChainSync {
         }
     }
 
-    pub(crate) fn chain_progress(
-        &self,
-        storage: &Storage,
-    ) -> Result<(Option<u64>, Bytes), StoreError> {
-        let journal = storage.store.load(Table::Chain, JOURNAL)?.unwrap_or_default();
-        Ok((self.saved_cursor, journal))
+    /// The cursor and the chain client's journal, as last committed.
+    pub(crate) fn progress(&self, env: &Env) -> Result<(Option<u64>, Bytes), StoreError> {
+        Ok((self.saved_cursor, env.store().load(Table::Chain, JOURNAL)?.unwrap_or_default()))
     }
 
     /// For an update, gives the time of its reading, to pass to [`Self::mark_read`].
     pub(crate) fn handle(
         &mut self,
-        ctx: &mut Context,
-        storage: &Storage,
-        transport: &Transport,
-        channels: &mut Channels,
+        env: &mut Env,
         event: ChainEvent,
     ) -> Result<Option<Millis>, StoreError> {
         match event {
             ChainEvent::Update(update) => {
-                return self.chain_update(ctx, storage, transport, channels, update).map(Some);
+                self.cursor = Some(update.cursor);
+                let time_has_passed = env.ctx.times.replace(update.times) != Some(update.times);
+                for report in &update.reports {
+                    env.channels.wake(&env.storage, report.channel)?;
+                    env.channels.change(report.channel, &env.transport, |loaded, others| {
+                        loaded.record.channel.observe(&mut env.ctx, others, report);
+                    });
+                }
+                if time_has_passed {
+                    env.channels.schedule_on_chain();
+                }
+                return Ok(Some(update.as_of));
             }
             ChainEvent::Scanned { cursor } => self.cursor = Some(cursor),
-            ChainEvent::Lost => {
-                self.as_of = None;
-                self.update_blindness(ctx, channels);
-            }
+            ChainEvent::Lost => self.mark_read(env, None),
             ChainEvent::Recalled { channel } => {
-                if let Some(ledger) = channels.as_ledger_mut(channel) {
+                if let Some(ledger) = env.channels.as_ledger_mut(channel) {
                     ledger.note_recall();
-                    channels.schedule(channel);
+                    env.channels.schedule(channel);
                 }
             }
             ChainEvent::CallFailed { channel, call, reverted, reason } => {
-                call_failed(channels, channel, call, reverted, reason);
+                let Some(loaded) = env.channels.get_mut(channel) else { return Ok(None) };
+                if loaded.wanted.as_ref().is_some_and(|(wanted, _)| wanted.name() == call) {
+                    tracing::warn!(%channel, call, ?reason, "a transaction cannot be sent");
+                    loaded.call_failure = Some(reason);
+                    if let Some(ledger) = loaded.record.channel.as_ledger_mut().filter(|_| reverted)
+                    {
+                        ledger.note_revert(call);
+                        env.channels.schedule(channel);
+                    }
+                }
             }
         }
         Ok(None)
     }
 
-    fn chain_update(
-        &mut self,
-        ctx: &mut Context,
-        storage: &Storage,
-        transport: &Transport,
-        channels: &mut Channels,
-        update: ChainUpdate,
-    ) -> Result<Millis, StoreError> {
-        self.cursor = Some(update.cursor);
-        let time_has_passed = ctx.times.replace(update.times) != Some(update.times);
-        for report in &update.reports {
-            channels.wake(storage, report.channel)?;
-            channels.change(report.channel, transport, |loaded, others| {
-                loaded.record.channel.observe(ctx, others, report);
-            });
-        }
-        if time_has_passed {
-            channels.schedule_on_chain();
-        }
-        Ok(update.as_of)
-    }
-
-    pub(crate) fn mark_read(&mut self, ctx: &mut Context, channels: &mut Channels, as_of: Millis) {
-        self.as_of = Some(as_of);
-        self.update_blindness(ctx, channels);
+    pub(crate) fn mark_read(&mut self, env: &mut Env, as_of: Option<Millis>) {
+        self.as_of = as_of;
+        self.update_blindness(env);
     }
 
     pub(crate) fn blind_at(&self) -> Option<Millis> {
         self.as_of.map(|as_of| as_of.saturating_add(self.blind_after))
     }
 
-    pub(crate) fn update_blindness(&self, ctx: &mut Context, channels: &mut Channels) {
+    pub(crate) fn update_blindness(&self, Env { ctx, channels, .. }: &mut Env) {
         let blind = self.blind_at().is_none_or(|at| ctx.now >= at);
         if blind == ctx.blind {
             return;
@@ -133,19 +118,6 @@ impl ChainSync {
     }
 }
 
-pub(crate) fn save_journal(storage: &mut Storage, journal: &Bytes) {
-    storage.batch.put(Table::Chain, JOURNAL, journal);
-}
-
-fn call_failed(channels: &mut Channels, id: ChannelId, call: &str, reverted: bool, reason: String) {
-    let Some(loaded) = channels.get_mut(id) else { return };
-    if loaded.wanted.as_ref().is_none_or(|(wanted, _)| wanted.name() != call) {
-        return;
-    }
-    tracing::warn!(channel = %id, call, ?reason, "a transaction cannot be sent");
-    loaded.call_failure = Some(reason);
-    if let Some(ledger) = loaded.record.channel.as_ledger_mut().filter(|_| reverted) {
-        ledger.note_revert(call);
-        channels.schedule(id);
-    }
+pub(crate) fn save_journal(env: &mut Env, journal: &Bytes) {
+    env.storage.batch.put(Table::Chain, JOURNAL, journal);
 }

@@ -12,7 +12,7 @@ pub struct CallId(pub u64);
 /// The replies that this step releases once it has committed.
 pub(crate) type Replies = Vec<(CallId, Result<Reply, Error>)>;
 
-/// The longest idempotency key, or name of a hold.
+/// The longest idempotency key, request id, reference or name of a hold.
 pub(crate) const MAX_KEY_BYTES: usize = 256;
 
 /// What is known when a call turns out to need a route.
@@ -36,6 +36,12 @@ pub(crate) enum Fault {
     Store(StoreError),
 }
 
+impl Fault {
+    pub(crate) fn unrouted(direct: Option<Error>) -> Self {
+        Self::Unrouted(Box::new(RouteNeeded { direct, ..RouteNeeded::default() }))
+    }
+}
+
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         Self::Refused(error)
@@ -46,6 +52,18 @@ impl From<StoreError> for Fault {
     fn from(error: StoreError) -> Self {
         Self::Store(error)
     }
+}
+
+/// Refuses a caller's name for something, such as "a reference", if it is empty or too long.
+pub(crate) fn check_length(what: &str, text: &str) -> Result<(), Error> {
+    match text.len() {
+        1..=MAX_KEY_BYTES => Ok(()),
+        n => Err(Error::invalid(format!("{what} has 1 to {MAX_KEY_BYTES} bytes, not {n}"))),
+    }
+}
+
+pub(crate) fn busy(message: impl Into<String>, limit: impl serde::Serialize) -> Error {
+    Error::new(ErrorKind::Busy, message).with("limit", limit)
 }
 
 pub(crate) fn unknown_channel(id: ChannelId) -> Error {

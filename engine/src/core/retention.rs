@@ -4,15 +4,12 @@
 //! A channel first leaves the lists. Its record goes once no money can depend on it, and its row in
 //! the directory never does, so that its id is not accepted again.
 
-use nitro_protocols::{Channel, ChannelId};
+use nitro_protocols::{Channel, ChannelId, Millis};
 use nitro_store::StoreError;
 
-use crate::{
-    Millis,
-    core::{
-        channels::{Channels, Kept},
-        storage::Storage,
-    },
+use crate::core::{
+    channels::{Kept, LoadedChannel},
+    env::Env,
 };
 
 /// What one step reads of the store, and how many rows it looks at in memory.
@@ -39,13 +36,9 @@ impl Pruning {
     }
 
     /// Must come first in a step, when the store and the directory agree.
-    pub(crate) fn prune(
-        &mut self,
-        storage: &mut Storage,
-        channels: &mut Channels,
-        now: Millis,
-    ) -> Result<(), StoreError> {
+    pub(crate) fn prune(&mut self, env: &mut Env) -> Result<(), StoreError> {
         let Some(retention) = self.retention else { return Ok(()) };
+        let now = env.ctx.now;
         let pause = (retention / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         // The clock may have been set back.
         self.next_at = self.next_at.min(now.saturating_add(pause));
@@ -53,9 +46,10 @@ impl Pruning {
             return Ok(());
         }
         let cutoff = now.saturating_sub(retention);
+        let storage = &mut env.storage;
         let has_events =
             storage.log.prune(&*storage.store, cutoff, READS_PER_STEP, &mut storage.batch)?;
-        let has_rows = self.prune_channels(storage, channels, cutoff)?;
+        let has_rows = self.prune_channels(env, cutoff)?;
         self.next_at = now + if has_events || has_rows { STEP_GAP } else { pause };
         if !has_events && !has_rows {
             self.ordinal = 0;
@@ -64,37 +58,25 @@ impl Pruning {
     }
 
     /// Prunes the next few channels, and says whether the pass has more to do.
-    fn prune_channels(
-        &mut self,
-        storage: &mut Storage,
-        channels: &mut Channels,
-        cutoff: Millis,
-    ) -> Result<bool, StoreError> {
+    fn prune_channels(&mut self, env: &mut Env, cutoff: Millis) -> Result<bool, StoreError> {
         let (end, mut reads) = (self.ordinal + ROWS_PER_STEP, 0);
-        while let Some(row) = channels.directory().rows().get(self.ordinal).copied() {
+        while let Some(row) = env.channels.directory().rows().get(self.ordinal).copied() {
             if reads == READS_PER_STEP || self.ordinal == end {
                 return Ok(true);
             }
             self.ordinal += 1;
-            if !row.dormant || row.kept == Kept::Id || channels.get(row.id).is_some() {
+            if !row.dormant || row.kept == Kept::Id || env.channels.get(row.id).is_some() {
                 continue;
             }
             reads += 1;
-            let Some(record) =
-                channels.read_kept(storage, row.id, |loaded| loaded.record.clone())?
-            else {
-                continue;
-            };
+            let record = env.channels.read_kept(&env.storage, row.id, |it| it.record.clone())?;
+            let Some(record) = record else { continue };
             // The directory is in order of creation.
             if record.channel.life().created_at > cutoff {
                 self.ordinal = usize::MAX - ROWS_PER_STEP;
             } else if record.updated_at <= cutoff {
-                let kept = if is_needed(storage, channels, &record.channel)? {
-                    Kept::Record
-                } else {
-                    Kept::Id
-                };
-                channels.set_kept(storage, row, kept);
+                let kept = if is_needed(env, &record.channel)? { Kept::Record } else { Kept::Id };
+                env.channels.set_kept(&mut env.storage, row, kept);
             }
         }
         Ok(false)
@@ -104,19 +86,15 @@ impl Pruning {
 /// Whether the record must be kept. By rule 13 of `docs/protocol.md`, a dispute over an old state
 /// of a ledger could need any channel that it ever funded. And a peer that has lost its store needs
 /// to be shown a ledger that still holds its money.
-fn is_needed(
-    storage: &Storage,
-    channels: &Channels,
-    channel: &Channel,
-) -> Result<bool, StoreError> {
+fn is_needed(env: &Env, channel: &Channel) -> Result<bool, StoreError> {
     let ledgers: Vec<ChannelId> = match channel {
         Channel::Ledger(ledger) => return Ok(!ledger.is_emptied()),
         Channel::Payment(payment) => payment.ledgers().collect(),
     };
     for id in ledgers {
-        let is_emptied = channels
-            .read_kept(storage, id, |loaded| Some(loaded.channel().as_ledger()?.is_emptied()));
-        if is_emptied?.flatten() == Some(false) {
+        let holds_funds =
+            |it: &LoadedChannel| it.channel().as_ledger().is_some_and(|it| !it.is_emptied());
+        if env.channels.read_kept(&env.storage, id, holds_funds)? == Some(true) {
             return Ok(true);
         }
     }

@@ -1,23 +1,23 @@
 //! Owns whatever carries the node's messages, native or go-nitro's, and hides which it is. It
 //! touches only its own records in the store.
 
-use nitro_protocols::{Address, Message, Signer};
+use nitro_protocols::{Address, Channel, ChannelId, Ledger, Message, Millis, Signer};
 use nitro_store::{Batch, Store, StoreError};
 
 use crate::{
-    Config, Millis,
     api::{Error, ErrorKind, Peer},
+    config::Config,
     delivery::{
-        Delivery, Ticket, Verdict,
+        Delivery,
         wire::{Finding, Query},
     },
-    go_nitro::Courier,
+    go_nitro::{self, translate, wire::Proposal},
     link::LinkCommand,
 };
 
 pub(crate) enum Transport {
     Native(Box<Delivery>),
-    GoNitro(Box<Courier>),
+    GoNitro(Box<go_nitro::Delivery>),
 }
 
 macro_rules! either {
@@ -39,22 +39,37 @@ impl Transport {
     ) -> Result<Self, StoreError> {
         Ok(match config.network.dialect().is_native() {
             true => Self::Native(Delivery::restore(config, signer, store, entropy, now)?.into()),
-            false => Self::GoNitro(Courier::restore(config, signer.address(), store)?.into()),
+            false => {
+                Self::GoNitro(go_nitro::Delivery::restore(config, signer.address(), store)?.into())
+            }
         })
     }
 
-    pub(crate) fn is_native(&self) -> bool {
-        matches!(self, Self::Native(_))
+    pub(crate) fn go_nitro(&mut self) -> Option<&mut go_nitro::Delivery> {
+        if let Self::GoNitro(delivery) = self { Some(delivery) } else { None }
     }
 
-    pub(crate) fn courier(&mut self) -> Option<&mut Courier> {
-        if let Self::GoNitro(courier) = self { Some(courier) } else { None }
+    /// For what only the native dialect has: acknowledgements, retractions and clocks.
+    pub(crate) fn native(&mut self) -> Option<&mut Delivery> {
+        if let Self::Native(delivery) = self { Some(delivery) } else { None }
     }
 
-    pub(crate) fn acknowledge(&mut self, ticket: Ticket, verdict: Verdict) {
-        if let Self::Native(delivery) = self {
-            delivery.acknowledge(ticket, verdict);
+    /// Queues a message. The last two arguments are for its translation into go-nitro's dialect.
+    pub(crate) fn send(
+        &mut self,
+        to: Address,
+        message: Message,
+        answered: Option<&Proposal>,
+        look_up: impl Fn(ChannelId) -> Result<Option<Channel>, StoreError>,
+    ) -> Result<(), StoreError> {
+        match self {
+            Self::Native(delivery) => delivery.send(to, message),
+            Self::GoNitro(delivery) => {
+                let item = translate::to_item((delivery.me, to), message, answered, look_up)?;
+                item.into_iter().for_each(|item| delivery.send(to, item));
+            }
         }
+        Ok(())
     }
 
     /// go-nitro's peers take no queries for routes.
@@ -68,22 +83,6 @@ impl Transport {
         }
     }
 
-    pub(crate) fn retract(&mut self, is_outdated: fn(&Message) -> bool) {
-        if let Self::Native(delivery) = self {
-            delivery.retract(is_outdated);
-        }
-    }
-
-    pub(crate) fn retract_to(&mut self, peer: Address, is_outdated: fn(&Message) -> bool) {
-        if let Self::Native(delivery) = self {
-            delivery.retract_to(peer, is_outdated);
-        }
-    }
-
-    pub(crate) fn clock_of(&self, peer: Address, now: Millis) -> Option<Millis> {
-        if let Self::Native(delivery) = self { delivery.clock_of(peer, now) } else { None }
-    }
-
     pub(crate) fn unread_snapshots(&self, peer: Address) -> usize {
         if let Self::Native(delivery) = self { delivery.unread_snapshots(peer) } else { 0 }
     }
@@ -91,7 +90,7 @@ impl Transport {
     pub(crate) fn want(&mut self, peer: Address, via: &[Address]) {
         match self {
             Self::Native(delivery) => delivery.want(peer, via),
-            Self::GoNitro(courier) => courier.want(peer),
+            Self::GoNitro(delivery) => delivery.want(peer),
         }
     }
 
@@ -103,8 +102,20 @@ impl Transport {
         either!(self, transport => transport.is_connected(peer))
     }
 
-    pub(crate) fn knows(&self, peer: Address) -> bool {
-        either!(self, transport => transport.knows(peer))
+    pub(crate) fn check_known(&self, peer: Address) -> Result<(), Error> {
+        if either!(self, transport => transport.knows(peer)) {
+            return Ok(());
+        }
+        let message = format!("no multiaddr is known for {peer}: connect to it first");
+        Err(Error::new(ErrorKind::UnknownPeer, message).with("peer", peer))
+    }
+
+    /// go-nitro's messages do not say which ledger funds a hop, so a peer may have only one.
+    pub(crate) fn check_only_ledger(&self, existing: Option<&Ledger>) -> Result<(), Error> {
+        let (Self::GoNitro(_), Some(id)) = (self, existing.map(Ledger::id)) else { return Ok(()) };
+        let message =
+            format!("go-nitro's dialect allows one ledger with a peer, and {id} has not ended");
+        Err(Error::new(ErrorKind::WrongStatus, message).with("channelId", id))
     }
 
     pub(crate) fn is_backed_up(&self, peer: Address) -> bool {
@@ -127,7 +138,7 @@ impl Transport {
     ) -> Result<Vec<LinkCommand>, StoreError> {
         match self {
             Self::Native(delivery) => delivery.flush(now, store, batch),
-            Self::GoNitro(courier) => Ok(courier.flush(now, batch)),
+            Self::GoNitro(delivery) => Ok(delivery.flush(now, batch)),
         }
     }
 

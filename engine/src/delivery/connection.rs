@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nitro_protocols::Address;
+use nitro_protocols::{Address, Millis};
 
 use super::{
-    schedule::{SECOND, Timers},
+    schedule::SECOND,
     wire::{Ack, Envelope, Finding, Frame, Greeting, Introduction, Label, Letter, Query, Receipt},
 };
 use crate::{
-    Millis,
     link::{ConnectionId, LinkCommand},
+    timers::Timers,
 };
 
 /// Only a frame with a single item is larger.
@@ -132,7 +132,7 @@ impl Connection {
     }
 
     /// Notes a frame's ping and pong. Returns the peers that were waiting for room.
-    pub(super) fn hear(&mut self, frame: &Frame) -> BTreeSet<Address> {
+    pub(super) fn read_ping_pong(&mut self, frame: &Frame) -> BTreeSet<Address> {
         self.pong = self.pong.max(frame.ping);
         let Some(read) = frame.pong.filter(|read| (self.read + 1..=self.sent).contains(read))
         else {

@@ -11,16 +11,16 @@ pub(super) enum Class {
     Stranger,
     Remembered,
     /// It has messages queued.
-    Owed,
+    Queued,
 }
 
 impl Class {
-    const ALL: [Self; 3] = [Self::Stranger, Self::Remembered, Self::Owed];
+    const ALL: [Self; 3] = [Self::Stranger, Self::Remembered, Self::Queued];
 
     fn max_peers(self) -> usize {
         match self {
             Self::Stranger => 1024,
-            Self::Remembered | Self::Owed => 4096,
+            Self::Remembered | Self::Queued => 4096,
         }
     }
 }
@@ -29,12 +29,12 @@ impl Class {
 const MAX_MESSAGES: usize = 65_536;
 
 #[derive(Default)]
-struct Line {
+struct Queue {
     peers: BTreeMap<u64, Address>,
     messages: usize,
 }
 
-struct Place {
+struct Entry {
     class: Class,
     turn: u64,
     messages: usize,
@@ -42,34 +42,34 @@ struct Place {
 
 #[derive(Default)]
 pub(super) struct Idle {
-    lines: [Line; Class::ALL.len()],
-    places: BTreeMap<Address, Place>,
+    queues: [Queue; Class::ALL.len()],
+    entries: BTreeMap<Address, Entry>,
     turns: u64,
 }
 
 impl Idle {
     /// A peer keeps its place for as long as it stays in one class.
     pub(super) fn set(&mut self, peer: Address, class: Option<Class>, messages: usize) {
-        let old = self.places.remove(&peer);
+        let old = self.entries.remove(&peer);
         if let Some(old) = &old {
-            let line = &mut self.lines[old.class as usize];
-            line.peers.remove(&old.turn);
-            line.messages -= old.messages;
+            let queue = &mut self.queues[old.class as usize];
+            queue.peers.remove(&old.turn);
+            queue.messages -= old.messages;
         }
         let Some(class) = class else { return };
         self.turns += 1;
         let turn = old.filter(|old| old.class == class).map_or(self.turns, |old| old.turn);
-        let line = &mut self.lines[class as usize];
-        line.peers.insert(turn, peer);
-        line.messages += messages;
-        self.places.insert(peer, Place { class, turn, messages });
+        let queue = &mut self.queues[class as usize];
+        queue.peers.insert(turn, peer);
+        queue.messages += messages;
+        self.entries.insert(peer, Entry { class, turn, messages });
     }
 
     /// The peer that has been idle longest in a class that is over a limit.
     pub(super) fn pop_excess(&mut self) -> Option<Address> {
-        let peer = Class::ALL.iter().zip(&self.lines).find_map(|(class, line)| {
-            let is_over = line.peers.len() > class.max_peers() || line.messages > MAX_MESSAGES;
-            line.peers.values().next().copied().filter(|_| is_over)
+        let peer = Class::ALL.iter().zip(&self.queues).find_map(|(class, queue)| {
+            let is_over = queue.peers.len() > class.max_peers() || queue.messages > MAX_MESSAGES;
+            queue.peers.values().next().copied().filter(|_| is_over)
         })?;
         self.set(peer, None, 0);
         Some(peer)

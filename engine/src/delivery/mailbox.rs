@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, convert::Infallible};
 
-use nitro_protocols::{Address, Hash};
+use nitro_protocols::{Address, Hash, Millis};
 use nitro_store::{Store, StoreError, Table};
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
     schedule::{MINUTE, Resends},
     wire::{Envelope, Label, MAX_NEIGHBOURS},
 };
-use crate::{Millis, link::ConnectionId};
+use crate::link::ConnectionId;
 
 const MIB: usize = 1024 * 1024;
 const PER_SENDER: Usage = Usage { envelopes: 1024, bytes: 4 * MIB };
@@ -31,7 +31,7 @@ pub(super) const KEEP_FOR: Millis = 14 * 24 * 60 * MINUTE;
 
 /// What decides which limits an envelope is held to.
 #[derive(Clone, Copy)]
-pub(super) struct Standing {
+pub(super) struct Priority {
     /// The recipient has a live channel with us, or our configuration names it.
     pub(super) is_for_partner: bool,
     /// The recipient has named the sender.
@@ -62,7 +62,7 @@ struct Held {
 
 /// One recipient's share.
 #[derive(Default)]
-struct Tray {
+struct RecipientMail {
     /// The row in each sender's slots.
     slots: BTreeMap<(Address, Hash), u64>,
     usage: Usage,
@@ -74,7 +74,7 @@ struct Tray {
 pub(super) struct Mailbox {
     /// By row, and so by age.
     held: BTreeMap<u64, Held>,
-    trays: BTreeMap<Address, Tray>,
+    recipients: BTreeMap<Address, RecipientMail>,
     usage: Usage,
 }
 
@@ -92,7 +92,7 @@ impl Mailbox {
     pub(super) fn deposit(
         &mut self,
         envelope: Envelope,
-        standing: Standing,
+        priority: Priority,
         now: Millis,
         records: &mut Records,
     ) -> Result<(), String> {
@@ -104,26 +104,26 @@ impl Mailbox {
         if old.is_some_and(|(_, held)| held.label.number >= label.number) {
             return Ok(());
         }
-        let tray = self.trays.get(&label.to);
-        let from_sender = tray.and_then(|tray| tray.by_sender.get(&label.from)).copied();
+        let mail = self.recipients.get(&label.to);
+        let from_sender = mail.and_then(|mail| mail.by_sender.get(&label.from)).copied();
         let from_sender = from_sender.unwrap_or_default();
         let exceeds = |usage: Usage, limit: Usage| {
             let after = old.map_or(usage, |(_, held)| usage.without(held.bytes)).with(bytes);
             after.envelopes > limit.envelopes || after.bytes > limit.bytes
         };
-        let per_recipient = match standing.is_from_neighbour {
+        let per_recipient = match priority.is_from_neighbour {
             false => Some(PER_RECIPIENT),
             true => exceeds(from_sender, KEPT_FOR_EACH_NEIGHBOUR)
                 .then_some(PER_RECIPIENT_FOR_NEIGHBOURS),
         };
-        let total = match (standing.is_for_partner, standing.is_from_neighbour) {
+        let total = match (priority.is_for_partner, priority.is_from_neighbour) {
             (false, _) => TOTAL_FOR_STRANGERS,
             (true, false) => TOTAL_FOR_PARTNERS,
             (true, true) => TOTAL,
         };
         for (usage, limit, scope) in [
             (from_sender, Some(PER_SENDER), "from one sender"),
-            (tray.map(|tray| tray.usage).unwrap_or_default(), per_recipient, "for one recipient"),
+            (mail.map(|mail| mail.usage).unwrap_or_default(), per_recipient, "for one recipient"),
             (self.usage, Some(total), "in all"),
         ] {
             if let Some(limit) = limit.filter(|limit| exceeds(usage, *limit)) {
@@ -158,19 +158,19 @@ impl Mailbox {
         connections: &mut Connections,
         load: impl Fn(u64) -> Result<Envelope, StoreError>,
     ) -> Result<Option<Millis>, StoreError> {
-        let Some(tray) = self.trays.get_mut(&to) else { return Ok(None) };
-        tray.resends.follow(route, now);
+        let Some(mail) = self.recipients.get_mut(&to) else { return Ok(None) };
+        mail.resends.follow(route, now);
         if let Some(connection) = route.and_then(|id| connections.get_mut(id)) {
             while connection.has_room()
-                && let Some(key) = tray.resends.pop(now)
+                && let Some(key) = mail.resends.pop(now)
             {
                 connection.push(Item::Mail(load(key)?));
             }
-            if tray.resends.has_due() {
+            if mail.resends.has_due() {
                 connection.block(to);
             }
         }
-        Ok(tray.resends.deadline())
+        Ok(mail.resends.deadline())
     }
 
     /// The sender still has what expires here, and deposits it again.
@@ -187,17 +187,17 @@ impl Mailbox {
     }
 
     fn in_slot(&self, label: &Label) -> Option<(u64, &Held)> {
-        let key = *self.trays.get(&label.to)?.slots.get(&(label.from, label.slot))?;
+        let key = *self.recipients.get(&label.to)?.slots.get(&(label.from, label.slot))?;
         Some((key, self.held.get(&key)?))
     }
 
     fn index(&mut self, key: u64, row: &MailRow) {
         let (label, bytes) = (row.envelope.label, row.envelope.sealed.len());
-        let tray = self.trays.entry(label.to).or_default();
-        tray.slots.insert((label.from, label.slot), key);
-        tray.resends.add(key);
-        let from_sender = tray.by_sender.entry(label.from).or_default();
-        for usage in [from_sender, &mut tray.usage, &mut self.usage] {
+        let mail = self.recipients.entry(label.to).or_default();
+        mail.slots.insert((label.from, label.slot), key);
+        mail.resends.add(key);
+        let from_sender = mail.by_sender.entry(label.from).or_default();
+        for usage in [from_sender, &mut mail.usage, &mut self.usage] {
             *usage = usage.with(bytes);
         }
         self.held.insert(key, Held { label, bytes, expires: row.expires });
@@ -206,18 +206,18 @@ impl Mailbox {
     fn remove(&mut self, key: u64, records: &mut Records) {
         let Some(Held { label, bytes, .. }) = self.held.remove(&key) else { return };
         records.delete(Table::Mailbox, key);
-        let Some(tray) = self.trays.get_mut(&label.to) else { return };
-        tray.slots.remove(&(label.from, label.slot));
-        tray.resends.remove(key);
-        let Some(from_sender) = tray.by_sender.get_mut(&label.from) else { return };
-        for usage in [&mut *from_sender, &mut tray.usage, &mut self.usage] {
+        let Some(mail) = self.recipients.get_mut(&label.to) else { return };
+        mail.slots.remove(&(label.from, label.slot));
+        mail.resends.remove(key);
+        let Some(from_sender) = mail.by_sender.get_mut(&label.from) else { return };
+        for usage in [&mut *from_sender, &mut mail.usage, &mut self.usage] {
             *usage = usage.without(bytes);
         }
         if from_sender.envelopes == 0 {
-            tray.by_sender.remove(&label.from);
+            mail.by_sender.remove(&label.from);
         }
-        if tray.usage.envelopes == 0 {
-            self.trays.remove(&label.to);
+        if mail.usage.envelopes == 0 {
+            self.recipients.remove(&label.to);
         }
     }
 }

@@ -10,14 +10,14 @@ mod peer;
 mod receive;
 mod records;
 mod schedule;
-mod tend;
+mod send;
 #[cfg(test)]
 mod tests;
 pub mod wire;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nitro_protocols::{Address, Message, Network, Signer};
+use nitro_protocols::{Address, Message, Millis, Network, Signer, text::trim};
 use nitro_store::{Batch, Store, StoreError};
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
@@ -26,16 +26,17 @@ use self::{
     connection::{Connections, Item},
     idle::Idle,
     mailbox::Mailbox,
-    neighbours::Named,
+    neighbours::NeighbourList,
     peer::PeerState,
     records::Records,
-    schedule::{Clock, Timers},
+    schedule::Clock,
     wire::{Ack, Contact, Finding, Greeting, Label, Mediator, Query},
 };
 use crate::{
-    Config, Millis,
     api::Peer,
+    config::Config,
     link::{LinkCommand, LinkEvent},
+    timers::Timers,
 };
 
 /// Unacknowledged messages at which a peer gets no new channel.
@@ -93,18 +94,18 @@ pub struct Delivery {
     records: Records,
     peers: BTreeMap<Address, PeerState>,
     /// The peers that the next flush tends.
-    marked: BTreeSet<Address>,
+    dirty: BTreeSet<Address>,
     timers: Timers<Address>,
     idle: Idle,
     connections: Connections,
     /// Each mediator, with the peers that we have something for there.
     relayed: BTreeSet<(Address, Address)>,
     mailbox: Mailbox,
-    named: Named,
+    neighbour_list: NeighbourList,
     /// What our mediator keeps until the core has given its verdict.
     uncollected: BTreeMap<Ticket, Label>,
     /// A peer that holds a contact which this node signed in a run that its store knows nothing of.
-    pub(crate) witness: Option<Address>,
+    pub(crate) lost_run_witness: Option<Address>,
     commands: Vec<LinkCommand>,
 }
 
@@ -119,7 +120,8 @@ impl Delivery {
         let me = signer.address();
         let mut records = Records::restore(store, now)?;
         let mediator = config.mediator.clone().filter(|(address, _)| *address != me);
-        let mediator = mediator.map(|(address, text)| Mediator { address, multiaddr: bare(&text) });
+        let mediator =
+            mediator.map(|(address, text)| Mediator { address, multiaddr: trim(&text).into() });
         let contact = Contact {
             address: me,
             sequence: records.number(),
@@ -131,7 +133,7 @@ impl Delivery {
         let mut peers = peer::restore(store, &config.network, &mut records)?;
         for (address, multiaddr) in config.peers.iter().chain(&config.mediator) {
             if *address != me {
-                peers.entry(*address).or_default().configured.push(bare(multiaddr));
+                peers.entry(*address).or_default().configured.push(trim(multiaddr).into());
             }
         }
         Ok(Self {
@@ -142,16 +144,16 @@ impl Delivery {
             clock: Clock::new(now),
             rng: ChaCha20Rng::from_seed(entropy),
             records,
-            marked: peers.keys().copied().collect(),
+            dirty: peers.keys().copied().collect(),
             peers,
             timers: Timers::default(),
             idle: Idle::default(),
             connections: Connections::default(),
             relayed: BTreeSet::new(),
             mailbox: Mailbox::restore(store)?,
-            named: Named::default(),
+            neighbour_list: NeighbourList::default(),
             uncollected: BTreeMap::new(),
-            witness: None,
+            lost_run_witness: None,
             commands: Vec::new(),
         })
     }
@@ -173,7 +175,7 @@ impl Delivery {
 
     /// Queues a message until `to` acknowledges it. A voucher replaces its channel's last one.
     pub fn send(&mut self, to: Address, message: Message) {
-        self.marked.insert(to);
+        self.dirty.insert(to);
         self.peers.entry(to).or_default().outbox.push(to, &message, &mut self.records);
     }
 
@@ -188,7 +190,7 @@ impl Delivery {
     pub fn retract_to(&mut self, peer: Address, is_outdated: fn(&Message) -> bool) {
         if let Some(state) = self.peers.get_mut(&peer) {
             state.outbox.retract(is_outdated, &mut self.records);
-            self.marked.insert(peer);
+            self.dirty.insert(peer);
         }
     }
 
@@ -206,12 +208,12 @@ impl Delivery {
     pub fn acknowledge(&mut self, ticket: Ticket, verdict: Verdict) {
         let refusal = match verdict {
             Verdict::Taken => None,
-            Verdict::Refused(reason) => Some(wire::plain(&reason)),
+            Verdict::Refused(reason) => Some(wire::sanitise(&reason)),
         };
         let ack = Ack { number: ticket.number, refusal };
         if let Some(label) = self.uncollected.remove(&ticket) {
             self.collect(label);
-            self.peer(ticket.from).owe(ack);
+            self.peer(ticket.from).queue_ack(ack);
         } else if let Some(id) = self.peers.get(&ticket.from).and_then(PeerState::last_heard) {
             // If this connection is lost, the sender repeats the message on its next route.
             self.connections.push(id, ack);
@@ -237,7 +239,7 @@ impl Delivery {
     pub fn want(&mut self, peer: Address, via: &[Address]) {
         if peer != self.signer.address() {
             self.peer(peer).want(via);
-            self.named.note_partner(peer);
+            self.neighbour_list.note_partner(peer);
         }
     }
 
@@ -282,14 +284,14 @@ impl Delivery {
             self.close(id, "it has stopped answering");
         }
         self.mailbox.expire(now, &mut self.records);
-        self.marked.extend(self.timers.take_due(now));
-        while let Some(address) = self.marked.pop_first() {
-            self.tend(address, store)?;
+        self.dirty.extend(self.timers.take_due(now));
+        while let Some(address) = self.dirty.pop_first() {
+            self.send_due(address, store)?;
         }
         while let Some(address) = self.idle.pop_excess() {
             self.forget(address);
         }
-        self.name_neighbours();
+        self.send_neighbour_list();
         self.connections.flush(now, self.clock.to_wall(now), &self.greeting, &mut self.commands);
         self.records.flush(now, batch);
         Ok(std::mem::take(&mut self.commands))
@@ -297,20 +299,15 @@ impl Delivery {
 
     /// When `flush` next has something to do unprompted.
     pub fn deadline(&self) -> Option<Millis> {
-        let marked = (!self.marked.is_empty()).then(|| self.clock.now());
+        let dirty = (!self.dirty.is_empty()).then(|| self.clock.now());
         let timers = [self.timers.next(), self.connections.deadline(), self.mailbox.deadline()];
-        let first = timers.into_iter().chain([self.records.deadline(), marked]).flatten().min();
+        let first = timers.into_iter().chain([self.records.deadline(), dirty]).flatten().min();
         first.map(|at| self.clock.to_wall(at))
     }
 
     /// A peer's state, to change it.
     fn peer(&mut self, address: Address) -> &mut PeerState {
-        self.marked.insert(address);
+        self.dirty.insert(address);
         self.peers.entry(address).or_default()
     }
-}
-
-/// A multiaddr without the space or byte order mark around it, for which peers refuse a contact.
-fn bare(multiaddr: &str) -> String {
-    nitro_protocols::text::trim(multiaddr).into()
 }

@@ -12,13 +12,13 @@ const MAX_STRANGERS_CONNECTIONS: usize = 3072;
 
 /// What our mediator was last told.
 #[derive(Default)]
-pub(super) struct Named {
+pub(super) struct NeighbourList {
     on: Option<ConnectionId>,
     addresses: BTreeSet<Address>,
     is_outdated: bool,
 }
 
-impl Named {
+impl NeighbourList {
     /// Only a new partner is worth a new list. Those who have left drop out of it then.
     pub(super) fn note_partner(&mut self, address: Address) {
         self.is_outdated |= !self.addresses.contains(&address);
@@ -27,13 +27,13 @@ impl Named {
 
 impl Delivery {
     /// Tells our mediator whose messages to keep room for: on each connection, and when that changes.
-    pub(super) fn name_neighbours(&mut self) {
+    pub(super) fn send_neighbour_list(&mut self) {
         let Some(mediator) = self.mediator.as_ref().map(|mediator| mediator.address) else {
             return;
         };
         let Some(id) = self.peers.get(&mediator).and_then(PeerState::connection) else { return };
-        let is_new_connection = self.named.on != Some(id);
-        if !std::mem::take(&mut self.named.is_outdated) && !is_new_connection {
+        let is_new_connection = self.neighbour_list.on != Some(id);
+        if !std::mem::take(&mut self.neighbour_list.is_outdated) && !is_new_connection {
             return;
         }
         let partners = self.peers.iter().filter(|(at, peer)| peer.is_partner() && **at != mediator);
@@ -41,9 +41,9 @@ impl Delivery {
         let (near, far): (Vec<_>, Vec<_>) = partners.partition(|(_, peer)| peer.paths.is_empty());
         let addresses = near.into_iter().chain(far).map(|(address, _)| *address);
         let addresses: BTreeSet<_> = addresses.take(MAX_NEIGHBOURS).collect();
-        if is_new_connection || addresses != self.named.addresses {
+        if is_new_connection || addresses != self.neighbour_list.addresses {
             self.connections.push(id, Item::Neighbours(addresses.iter().copied().collect()));
-            self.named = Named { on: Some(id), addresses, is_outdated: false };
+            self.neighbour_list = NeighbourList { on: Some(id), addresses, is_outdated: false };
         }
     }
 

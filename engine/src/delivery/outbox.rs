@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use nitro_protocols::{Address, ChannelId, Message, Recovery, Voucher};
+use nitro_protocols::{Address, ChannelId, Message, Millis, Recovery, Voucher};
 use nitro_store::Table;
 
 use super::{
@@ -11,7 +11,6 @@ use super::{
     schedule::Resends,
     wire::{Letter, MAX_MESSAGE_BYTES},
 };
-use crate::Millis;
 
 /// More vouchers than a connection has in flight.
 const MAX_REPLACED: usize = 8192;
@@ -101,7 +100,7 @@ impl Outbox {
     }
 
     /// Deletes a message that the recipient has acknowledged, and returns it the first time.
-    pub(super) fn settle(&mut self, number: u64, records: &mut Records) -> Option<Message> {
+    pub(super) fn take_ack(&mut self, number: u64, records: &mut Records) -> Option<Message> {
         let Some(Queued { body, voucher }) = self.queued.remove(&number) else {
             return self.replaced.remove(&number).map(Message::Voucher);
         };
@@ -121,7 +120,7 @@ impl Outbox {
         let letters = queued.map(|(&number, queued)| Letter { number, body: queued.body.clone() });
         let outdated = letters.filter(|letter| letter.message().is_ok_and(|m| is_outdated(&m)));
         for letter in outdated.collect::<Vec<_>>() {
-            self.settle(letter.number, records);
+            self.take_ack(letter.number, records);
         }
     }
 

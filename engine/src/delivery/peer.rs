@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nitro_protocols::{Address, Network};
+use nitro_protocols::{Address, Millis, Network};
 use nitro_store::{Store, StoreError, Table};
 use secp256k1::PublicKey;
 
@@ -13,19 +13,19 @@ use super::{
     schedule::Backoff,
     wire::{Ack, Contact, Letter, Mediator, SignedContact, WireError},
 };
-use crate::{Millis, api::Peer, link::ConnectionId};
+use crate::{api::Peer, link::ConnectionId};
 
 const MAX_PATHS: usize = 4;
 const MAX_OWED_ACKS: usize = 1024;
 
 /// A contact whose signature has been checked.
-pub(super) struct Card {
+pub(super) struct VerifiedContact {
     pub(super) signed: SignedContact,
     pub(super) contact: Contact,
     pub(super) key: PublicKey,
 }
 
-impl Card {
+impl VerifiedContact {
     pub(super) fn check(signed: SignedContact, network: &Network) -> Result<Self, WireError> {
         let contact = signed.read()?;
         let key = signed.key(contact.address, network)?;
@@ -35,7 +35,7 @@ impl Card {
 
 #[derive(Default)]
 pub(super) struct PeerState {
-    pub(super) card: Option<Card>,
+    pub(super) card: Option<VerifiedContact>,
     /// The multiaddrs that the configuration gives it.
     pub(super) configured: Vec<String>,
     /// The multiaddr at which the operator last reached it.
@@ -63,7 +63,7 @@ pub(super) struct PeerState {
 
     pub(super) dials: Backoff,
     pub(super) relay_dials: Backoff,
-    pub(super) inquiries: Backoff,
+    pub(super) introductions: Backoff,
 }
 
 pub(super) fn restore(
@@ -74,7 +74,8 @@ pub(super) fn restore(
     let mut peers = BTreeMap::<Address, PeerState>::new();
     records::read_all(store, Table::Contact, |key, row: ContactRow| {
         let peer = peers.entry(row.address).or_default();
-        peer.card = row.contact.map(|signed| Card::check(signed, network)).transpose()?;
+        peer.card =
+            row.contact.map(|signed| VerifiedContact::check(signed, network)).transpose()?;
         (peer.reached_at, peer.paths, peer.row) = (row.multiaddr, row.paths, Some(key));
         peer.neighbours = row.neighbours;
         Ok::<_, WireError>(())
@@ -91,7 +92,7 @@ pub(super) fn restore(
 impl PeerState {
     pub(super) fn want(&mut self, via: &[Address]) {
         self.wants += 1;
-        self.hurry();
+        self.reset_backoffs();
         if !via.is_empty() && !self.paths.iter().any(|path| path == via) {
             self.paths.insert(0, via.to_vec());
             self.paths.truncate(MAX_PATHS);
@@ -114,25 +115,25 @@ impl PeerState {
     }
 
     /// Takes a contact that is newer than the one held.
-    pub(super) fn adopt(&mut self, card: Card, now: Millis) {
+    pub(super) fn adopt(&mut self, card: VerifiedContact, now: Millis) {
         self.card = Some(card);
         self.is_unsaved = true;
-        self.hurry();
+        self.reset_backoffs();
         // It has restarted, and may have lost the verdicts that it had yet to mail.
         if self.connections.is_empty() {
-            self.outbox.resends.hasten(now);
+            self.outbox.resends.restart_backoffs(now);
         }
     }
 
     /// There is news, so the next attempts to reach it need not wait.
-    pub(super) fn hurry(&mut self) {
+    pub(super) fn reset_backoffs(&mut self) {
         self.dials.reset();
         self.relay_dials.reset();
-        self.inquiries.reset();
+        self.introductions.reset();
     }
 
     /// One that does not fit is asked for again.
-    pub(super) fn owe(&mut self, ack: Ack) {
+    pub(super) fn queue_ack(&mut self, ack: Ack) {
         if self.acks.len() < MAX_OWED_ACKS {
             self.acks.insert(ack.number, ack);
         }
@@ -172,7 +173,7 @@ impl PeerState {
         self.wants > 0 || !self.configured.is_empty()
     }
 
-    pub(super) fn is_owed(&self) -> bool {
+    pub(super) fn has_queued(&self) -> bool {
         !self.outbox.is_empty() || !self.acks.is_empty()
     }
 
@@ -185,7 +186,7 @@ impl PeerState {
         if self.is_partner() || !self.connections.is_empty() {
             None
         } else if !self.outbox.is_empty() {
-            Some(Class::Owed)
+            Some(Class::Queued)
         } else if self.row.is_some() {
             Some(Class::Remembered)
         } else {

@@ -5,8 +5,8 @@ use nitro_protocols::Address;
 use super::{
     Arrival, Delivery, Ticket, Verdict,
     connection::Item,
-    mailbox::{self, Standing},
-    peer::{Card, PeerState},
+    mailbox::{self, Priority},
+    peer::{PeerState, VerifiedContact},
     wire::{
         self, Ack, Contact, Envelope, Frame, Greeting, Introduction, Label, Letter, Receipt,
         SignedContact,
@@ -57,7 +57,7 @@ impl Delivery {
     /// The route has changed for the peers whose mediator this is.
     fn mark_relayed(&mut self, mediator: Address) {
         let all = (mediator, Address::ZERO)..=(mediator, Address([u8::MAX; 20]));
-        self.marked.extend(self.relayed.range(all).map(|(_, peer)| *peer));
+        self.dirty.extend(self.relayed.range(all).map(|(_, peer)| *peer));
     }
 
     pub(super) fn read(&mut self, id: ConnectionId, bytes: &[u8]) -> Vec<Arrival> {
@@ -70,21 +70,24 @@ impl Delivery {
                 return Vec::new();
             }
         };
-        self.marked.extend(connection.hear(&frame));
+        self.dirty.extend(connection.read_ping_pong(&frame));
         let is_newly_proven = connection.is_proven() && !was_proven;
         let wall = self.clock.to_wall(self.clock.now());
         let peer = self.peer(from);
         peer.heard_on = Some(id);
         peer.clock_lead = frame.clock.map(|clock| clock.wrapping_sub(wall)).or(peer.clock_lead);
         if is_newly_proven {
-            peer.hurry();
+            peer.reset_backoffs();
         }
 
         if frame.introductions.iter().any(|passing| self.is_of_lost_run(passing)) {
-            self.witness = Some(from);
+            self.lost_run_witness = Some(from);
         }
-        frame.greeting.into_iter().for_each(|greeting| self.greeted(from, id, greeting));
-        frame.introductions.into_iter().for_each(|passing| self.introduce(from, id, passing));
+        frame.greeting.into_iter().for_each(|greeting| self.take_greeting(from, id, greeting));
+        frame
+            .introductions
+            .into_iter()
+            .for_each(|passing| self.take_introduction(from, id, passing));
         if let Some(neighbours) = frame.neighbours.filter(|_| self.greeting.serves_mailbox) {
             self.peer(from).keep_room_for(neighbours);
         }
@@ -93,19 +96,19 @@ impl Delivery {
         }
         for envelope in frame.deposits {
             let label = envelope.label;
-            let refusal = self.hold(from, envelope).err();
+            let refusal = self.take_deposit(from, envelope).err();
             self.connections.push(id, Item::Receipt(Receipt { label, refusal }));
         }
         frame.receipts.into_iter().for_each(|receipt| self.note_receipt(from, receipt));
 
         let mut arrivals = Vec::new();
-        arrivals.extend(frame.acks.into_iter().filter_map(|ack| self.settle(from, ack)));
-        arrivals.extend(frame.letters.iter().filter_map(|letter| self.accept(from, letter)));
+        arrivals.extend(frame.acks.into_iter().filter_map(|ack| self.take_ack(from, ack)));
+        arrivals.extend(frame.letters.iter().filter_map(|letter| self.take_letter(from, letter)));
         arrivals.extend(frame.queries.into_iter().map(|query| Arrival::Query { from, query }));
         arrivals
             .extend(frame.findings.into_iter().map(|finding| Arrival::Finding { from, finding }));
         if self.is_our_mediator(from) {
-            frame.mail.iter().for_each(|envelope| self.open(envelope, &mut arrivals));
+            frame.mail.iter().for_each(|envelope| self.take_mail(envelope, &mut arrivals));
         }
         if is_newly_proven {
             self.close_older(from, id);
@@ -124,7 +127,7 @@ impl Delivery {
         }
     }
 
-    fn accept(&mut self, from: Address, letter: &Letter) -> Option<Arrival> {
+    fn take_letter(&mut self, from: Address, letter: &Letter) -> Option<Arrival> {
         let ticket = Ticket { from, number: letter.number };
         match letter.message() {
             Ok(message) => Some(Arrival::Message { ticket, message }),
@@ -135,10 +138,10 @@ impl Delivery {
         }
     }
 
-    fn settle(&mut self, from: Address, ack: Ack) -> Option<Arrival> {
-        let message = self.peers.get_mut(&from)?.outbox.settle(ack.number, &mut self.records)?;
-        self.marked.insert(from);
-        let refused = |reason: String| Verdict::Refused(wire::plain(&reason));
+    fn take_ack(&mut self, from: Address, ack: Ack) -> Option<Arrival> {
+        let message = self.peers.get_mut(&from)?.outbox.take_ack(ack.number, &mut self.records)?;
+        self.dirty.insert(from);
+        let refused = |reason: String| Verdict::Refused(wire::sanitise(&reason));
         Some(Arrival::Answer {
             from,
             message,
@@ -146,16 +149,16 @@ impl Delivery {
         })
     }
 
-    fn greeted(&mut self, from: Address, id: ConnectionId, greeting: Greeting) {
+    fn take_greeting(&mut self, from: Address, id: ConnectionId, greeting: Greeting) {
         let card = self.peers.get(&from).and_then(|peer| peer.card.as_ref());
         let last = card.map(|card| card.signed.clone());
-        if !self.learn(greeting.contact) {
+        if !self.take_contact(greeting.contact) {
             return;
         }
         // By its own last contact, a peer can tell that it has started on an old copy of its store.
         if let Some(contact) = last {
             let (ahead, behind) = Default::default();
-            self.pass(id, Introduction { contact, ahead, behind, asks: false });
+            self.push_introduction(id, Introduction { contact, ahead, behind, asks: false });
         }
         if self.is_our_mediator(from) && !greeting.serves_mailbox {
             tracing::warn!(mediator = %from, "our mediator does not run with --serve-mailbox");
@@ -170,7 +173,7 @@ impl Delivery {
     }
 
     /// Returns whether the contact is genuine and newer than the one held.
-    fn learn(&mut self, signed: SignedContact) -> bool {
+    fn take_contact(&mut self, signed: SignedContact) -> bool {
         let Ok(Contact { address, sequence, .. }) = signed.read() else { return false };
         let held = self.peers.get(&address).and_then(|peer| peer.card.as_ref());
         let is_stale = held.is_some_and(|held| held.contact.sequence >= sequence);
@@ -178,17 +181,19 @@ impl Delivery {
             return false;
         }
         let now = self.clock.now();
-        Card::check(signed, &self.network).map(|card| self.peer(address).adopt(card, now)).is_ok()
+        VerifiedContact::check(signed, &self.network)
+            .map(|card| self.peer(address).adopt(card, now))
+            .is_ok()
     }
 
     /// Takes a contact that is for us, or passes it on. Its owner repeats what is dropped here.
-    fn introduce(&mut self, from: Address, id: ConnectionId, introduction: Introduction) {
+    fn take_introduction(&mut self, from: Address, id: ConnectionId, introduction: Introduction) {
         let Introduction { contact, ahead, mut behind, asks } = introduction;
         if ahead.len() + behind.len() > Introduction::MAX_HOPS || contact.read().is_err() {
             return;
         }
         let Some((next, ahead)) = ahead.split_first() else {
-            self.learn(contact);
+            self.take_contact(contact);
             return;
         };
         let Some(next) = self.peers.get(next) else { return };
@@ -196,22 +201,28 @@ impl Delivery {
         // The last hub answers, since the node at the end may be away.
         if let Some(card) = next.card.as_ref().filter(|_| asks && ahead.is_empty()) {
             let (contact, ahead) = (card.signed.clone(), behind.iter().rev().copied().collect());
-            self.pass(id, Introduction { contact, ahead, behind: Vec::new(), asks: false });
+            self.push_introduction(
+                id,
+                Introduction { contact, ahead, behind: Vec::new(), asks: false },
+            );
         }
         if let Some(onward) = onward {
             behind.push(from);
-            self.pass(onward, Introduction { contact, ahead: ahead.to_vec(), behind, asks });
+            self.push_introduction(
+                onward,
+                Introduction { contact, ahead: ahead.to_vec(), behind, asks },
+            );
         }
     }
 
-    pub(super) fn pass(&mut self, id: ConnectionId, introduction: Introduction) {
+    pub(super) fn push_introduction(&mut self, id: ConnectionId, introduction: Introduction) {
         if let Some(connection) = self.connections.get_mut(id).filter(|open| open.has_room()) {
             connection.push(Item::Introduction(introduction));
         }
     }
 
     /// As a mediator, takes an envelope from its sender.
-    fn hold(&mut self, from: Address, envelope: Envelope) -> Result<(), String> {
+    fn take_deposit(&mut self, from: Address, envelope: Envelope) -> Result<(), String> {
         let Label { to, .. } = envelope.label;
         if !self.greeting.serves_mailbox {
             return Err("this node serves no mailbox".into());
@@ -221,12 +232,12 @@ impl Delivery {
         }
         let client = self.peers.get(&to).filter(|peer| peer.has_mediator(self.signer.address()));
         let client = client.ok_or_else(|| format!("{to} has not registered here"))?;
-        let standing = Standing {
+        let priority = Priority {
             is_for_partner: client.is_partner(),
             is_from_neighbour: client.neighbours.contains(&from),
         };
-        self.mailbox.deposit(envelope, standing, self.clock.now(), &mut self.records)?;
-        self.marked.insert(to);
+        self.mailbox.deposit(envelope, priority, self.clock.now(), &mut self.records)?;
+        self.dirty.insert(to);
         Ok(())
     }
 
@@ -241,7 +252,7 @@ impl Delivery {
         }
         let now = self.clock.now();
         let peer = self.peer(to);
-        if let Some(reason) = refusal.as_deref().map(wire::plain) {
+        if let Some(reason) = refusal.as_deref().map(wire::sanitise) {
             if peer.refusal.is_none() {
                 tracing::warn!(peer = %to, %mediator, reason, "a mediator refuses our messages");
             }
@@ -253,22 +264,22 @@ impl Delivery {
     }
 
     /// Opens an envelope from our mediator, which keeps a letter until the core has answered it.
-    fn open(&mut self, envelope: &Envelope, arrivals: &mut Vec<Arrival>) {
+    fn take_mail(&mut self, envelope: &Envelope, arrivals: &mut Vec<Arrival>) {
         let label = envelope.label;
         let parcel = envelope.open(&self.signer, &self.network).unwrap_or_else(|error| {
             tracing::debug!(from = %label.from, %error, "discarding mail");
             Default::default()
         });
         if let Some(contact) = parcel.contact {
-            self.learn(contact);
+            self.take_contact(contact);
         }
-        arrivals.extend(parcel.ack.and_then(|ack| self.settle(label.from, ack)));
+        arrivals.extend(parcel.ack.and_then(|ack| self.take_ack(label.from, ack)));
         let Some(letter) = parcel.letter else { return self.collect(label) };
         if self.uncollected.len() >= mailbox::MOST_FOR_ONE_RECIPIENT {
             self.uncollected.pop_first();
         }
         self.uncollected.insert(Ticket { from: label.from, number: letter.number }, label);
-        arrivals.extend(self.accept(label.from, &letter));
+        arrivals.extend(self.take_letter(label.from, &letter));
     }
 
     /// Lets our mediator delete an envelope, once this step is committed.

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use bytes::Bytes;
-use nitro_protocols::Address;
+use nitro_protocols::{Address, Millis};
 use nitro_store::{Batch, Store, StoreError, Table};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -11,7 +11,6 @@ use super::{
     schedule::SECOND,
     wire::{Envelope, SignedContact},
 };
-use crate::Millis;
 
 const COUNTER_KEY: u64 = 0;
 const NUMBERS_PER_MILLI: u64 = 1 << 16;

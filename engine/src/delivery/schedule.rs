@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nitro_protocols::Millis;
 use rand::Rng;
 
-use crate::{Millis, link::ConnectionId};
+use crate::{link::ConnectionId, timers::Timers};
 
 pub(super) const SECOND: Millis = 1000;
 pub(super) const MINUTE: Millis = 60 * SECOND;
@@ -31,41 +32,6 @@ impl Clock {
 
     pub(super) fn to_wall(&self, at: Millis) -> Millis {
         at.saturating_sub(self.set_back)
-    }
-}
-
-/// At most one deadline for each key.
-pub(super) struct Timers<K> {
-    by_key: BTreeMap<K, Millis>,
-    by_time: BTreeSet<(Millis, K)>,
-}
-
-impl<K> Default for Timers<K> {
-    fn default() -> Self {
-        Self { by_key: BTreeMap::new(), by_time: BTreeSet::new() }
-    }
-}
-
-impl<K: Ord + Copy> Timers<K> {
-    pub(super) fn set(&mut self, key: K, at: Option<Millis>) {
-        if let Some(old) = self.by_key.remove(&key) {
-            self.by_time.remove(&(old, key));
-        }
-        if let Some(at) = at {
-            self.by_key.insert(key, at);
-            self.by_time.insert((at, key));
-        }
-    }
-
-    pub(super) fn next(&self) -> Option<Millis> {
-        self.by_time.first().map(|(at, _)| *at)
-    }
-
-    pub(super) fn take_due(&mut self, now: Millis) -> Vec<K> {
-        let due = self.by_time.iter().take_while(|(at, _)| *at <= now);
-        let due: Vec<K> = due.map(|(_, key)| *key).collect();
-        due.iter().for_each(|key| self.set(*key, None));
-        due
     }
 }
 
@@ -137,7 +103,7 @@ impl Resends {
     }
 
     /// Starts every back-off afresh, which leaves time for answers that are on their way.
-    pub(super) fn hasten(&mut self, now: Millis) {
+    pub(super) fn restart_backoffs(&mut self, now: Millis) {
         for (number, first) in &mut self.first_sent {
             *first = now;
             if !self.due.contains(number) {

@@ -3,16 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nitro_protocols::{Address, ChannelId};
+use nitro_protocols::{Address, ChannelId, Millis};
 
 use super::{
     records::{Records, Row},
     wire::{self, Item},
 };
-use crate::{
-    Millis,
-    link::{ConnectionId, LinkCommand},
-};
+use crate::link::{ConnectionId, LinkCommand};
 
 const READ_WITHIN: Millis = 30_000;
 const FIRST_REDIAL: Millis = 250;
@@ -20,7 +17,7 @@ const LONGEST_REDIAL: Millis = 10_000;
 const MAX_MULTIADDRS: usize = 4;
 
 #[derive(Clone, Copy)]
-struct Flight {
+struct InFlight {
     number: u64,
     connection: ConnectionId,
     deadline: Millis,
@@ -36,11 +33,9 @@ pub(super) struct PeerState {
     queue: BTreeMap<u64, Item>,
     /// The number of each channel's newest voucher.
     vouchers: BTreeMap<ChannelId, u64>,
-    flight: Option<Flight>,
+    flight: Option<InFlight>,
     next_dial: Millis,
     redial: Millis,
-    /// Its entry in the courier's timers.
-    pub(super) timer: Option<Millis>,
 }
 
 impl PeerState {
@@ -90,7 +85,7 @@ impl PeerState {
     }
 
     /// The peer has read the line that was on this connection.
-    pub(super) fn landed(&mut self, on: ConnectionId, records: &mut Records) -> Option<Item> {
+    pub(super) fn take_ack(&mut self, on: ConnectionId, records: &mut Records) -> Option<Item> {
         let flight = self.flight.take_if(|flight| flight.connection == on)?;
         self.dequeue(flight.number, records)
     }
@@ -117,7 +112,7 @@ impl PeerState {
     }
 
     /// Sends or dials if that is due, and says when to look again.
-    pub(super) fn tend(
+    pub(super) fn send_due(
         &mut self,
         now: Millis,
         (me, peer): (Address, Address),
@@ -140,7 +135,7 @@ impl PeerState {
             self.queue.first_key_value().filter(|_| self.flight.is_none())
         {
             commands.push(LinkCommand::Send { connection, frame: wire::encode(me, peer, item) });
-            self.flight = Some(Flight { number, connection, deadline: now + READ_WITHIN });
+            self.flight = Some(InFlight { number, connection, deadline: now + READ_WITHIN });
         }
         self.flight.map(|flight| flight.deadline)
     }

@@ -6,7 +6,8 @@ use nitro_protocols::Address;
 use nitro_store::{Batch, Table};
 use serde::{Deserialize, Serialize};
 
-use super::{Held, wire::Item};
+use super::wire::Item;
+use crate::waitlist::Early;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Row {
@@ -15,7 +16,7 @@ pub(super) enum Row {
         to: Address,
         item: Item,
     },
-    Held(Held),
+    Held(Early<Item>),
     Peer {
         address: Address,
         multiaddrs: Vec<String>,

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tokio::sync::{oneshot, watch};
 
-use super::{LaneSender, Pass, Subscription, notifier::Attachment};
-use crate::{api::*, chain::Wallet, figures::Figures, grant::Grants};
+use super::{Pass, Subscription, notifier::Attachment};
+use crate::{api::*, chain::Wallet, figures::Figures, grant::Grants, lane::LaneSender};
 
 /// What a handle puts on the engine's lane for calls.
 pub(super) enum Job {
@@ -243,7 +243,7 @@ mod tests {
 
     #[test]
     fn a_step_takes_few_large_lists() {
-        let (jobs, queued) = crate::lane(8192);
+        let (jobs, queued) = crate::lane::lane(8192);
         let grants = watch::channel(Grants::default()).1;
         let handle = Handle { jobs, wallet: Arc::new(Silent), grants, pass: None };
         for _ in 0..8 {

@@ -2,7 +2,6 @@
 
 mod access;
 mod handle;
-mod lane;
 mod merging;
 mod notifier;
 mod tally;
@@ -13,17 +12,17 @@ use std::sync::Arc;
 
 pub use access::Pass;
 pub use handle::Handle;
-pub use lane::{LaneReceiver, LaneSender, Stopped, lane};
 use nitro_protocols::Signer;
 use nitro_store::{Store, StoreError};
 pub use notifier::Subscription;
 use tokio::sync::{mpsc, watch};
 
 use crate::{
-    Config,
     api::Timestamp,
     chain::{ChainPort, Wallet},
+    config::Config,
     core::Core,
+    lane::lane,
     link::LinkPort,
 };
 

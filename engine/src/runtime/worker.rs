@@ -9,13 +9,14 @@ use std::{
 use nitro_store::StoreError;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::{LaneReceiver, LaneSender, handle::Job, notifier::Notifier, tally::Tally};
+use super::{handle::Job, notifier::Notifier, tally::Tally};
 use crate::{
     api::{Error, Event, EventData, Reply, Timestamp},
     chain::{ChainCommand, ChainInput},
     core::{CallId, Core, Effects, Input},
     figures::Figures,
     grant::Grants,
+    lane::{LaneReceiver, LaneSender},
     link::{LinkCommand, LinkEvent},
 };
 

@@ -1,11 +1,12 @@
 //! Creating and revoking tokens.
 
-use nitro_protocols::{Address, Amount, Hash};
+use nitro_protocols::{Address, Amount, Hash, Millis};
 
 use super::Tokens;
 use crate::{
-    Config, Millis,
     api::{AccessToken, Allowance, CreateToken, Error, ErrorKind, RevokeToken, Scope, Timestamp},
+    config::Config,
+    core::reply::busy,
     grant::token_id,
 };
 
@@ -40,8 +41,10 @@ impl Tokens {
             return Err(Error::invalid("give at least one scope: read, receive, pay or admin"));
         }
         if self.all().len() >= MAX_TOKENS {
-            let message = format!("the node has {MAX_TOKENS} tokens: revoke one first");
-            return Err(Error::new(ErrorKind::Busy, message).with("limit", MAX_TOKENS));
+            return Err(busy(
+                format!("the node has {MAX_TOKENS} tokens: revoke one first"),
+                MAX_TOKENS,
+            ));
         }
         let token = AccessToken {
             token_id: token_id(hash),
@@ -96,12 +99,8 @@ fn allowances(config: &Config, params: &CreateToken) -> Result<Option<Vec<Allowa
         if allowances.iter().any(|earlier| earlier.asset == asset) {
             return Err(Error::invalid(format!("the asset {asset} has two limits")));
         }
-        allowances.push(Allowance {
-            asset,
-            amount: limit.amount,
-            spent: Amount::ZERO,
-            locked: Amount::ZERO,
-        });
+        let (amount, none) = (limit.amount, Amount::ZERO);
+        allowances.push(Allowance { asset, amount, spent: none, locked: none });
     }
     Ok(Some(allowances))
 }

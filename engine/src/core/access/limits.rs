@@ -1,10 +1,9 @@
 //! Checks a token's use of a payment channel against its spending limit, and debits it.
 
-use nitro_protocols::{Amount, Context, Hash};
+use nitro_protocols::{Amount, Context, Millis};
 
 use super::{Caller, Tokens};
 use crate::{
-    Millis,
     api::{ChannelId, Error},
     core::channels::{Channels, LoadedChannel, Usage, Use},
 };
@@ -56,22 +55,5 @@ impl Tokens {
         let more = spent.saturating_add(locked);
         let more = more.saturating_sub(usage.spent.saturating_add(usage.locked));
         self.check(Some(token), loaded.channel().asset(), more, ctx.now)
-    }
-
-    /// Debits a limited token for what it has just done, in the same commit.
-    pub(crate) fn note_use(
-        &mut self,
-        ctx: &Context,
-        channels: &mut Channels,
-        token: Option<Hash>,
-        id: ChannelId,
-        change: Use,
-    ) {
-        let Some(loaded) = channels.get_mut(id) else { return };
-        if let Some(token) = token {
-            let usage = loaded.record.usage.entry(token).or_default();
-            *usage = usage.after(change);
-        }
-        self.book_usage(loaded, ctx.now);
     }
 }

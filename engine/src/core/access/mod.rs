@@ -6,12 +6,11 @@ mod limits;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use nitro_protocols::{Address, Amount, Channel, Hash};
+use nitro_protocols::{Address, Amount, Channel, Hash, Millis};
 use nitro_store::{Batch, Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Millis,
     api::{AccessToken, Allowance, Error, ErrorKind, Timestamp},
     core::channels::LoadedChannel,
     grant::{Grant, Grants, check_expiry, revoked},
@@ -48,14 +47,8 @@ impl Tokens {
         store.for_each(Table::Token, |row, record: Record| drop(records.insert(row, record)))?;
         let rows = records.iter().map(|(row, record)| (record.hash, *row)).collect();
         let has_had_any = store.load(Table::Accounts, HAS_HAD_ANY)?.unwrap_or_default();
-        Ok(Self {
-            inherited: records.values().map(|record| record.hash).collect(),
-            records,
-            rows,
-            unsaved: BTreeSet::new(),
-            are_grants_new: true,
-            has_had_any,
-        })
+        let (inherited, unsaved) = (records.values().map(|it| it.hash).collect(), BTreeSet::new());
+        Ok(Self { records, rows, unsaved, inherited, are_grants_new: true, has_had_any })
     }
 
     /// The caller, if it has a spending limit.

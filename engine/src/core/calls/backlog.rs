@@ -8,7 +8,7 @@ use crate::{
     api::{Error, Event, EventData, Subscribe},
     core::{
         channels::Channels,
-        payments::{PaymentRecords, check_reference},
+        payments::{Payments, check_reference},
         reply::unknown_channel,
         storage::Storage,
     },
@@ -30,7 +30,7 @@ pub struct Backlog {
 pub(crate) fn backlog(
     storage: &Storage,
     channels: &Channels,
-    records: &PaymentRecords,
+    records: &Payments,
     params: &Subscribe,
 ) -> Result<Result<Backlog, Error>, StoreError> {
     let last = storage.log.committed();

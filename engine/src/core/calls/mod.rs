@@ -7,28 +7,23 @@ mod queries;
 mod scopes;
 mod waiters;
 
-use nitro_protocols::{ChannelId, Context, Hash, keccak};
+use nitro_protocols::{ChannelId, Hash, Millis, keccak};
 use nitro_store::StoreError;
-use rand_chacha::ChaCha20Rng;
 use serde::Serialize;
 
 pub use self::backlog::Backlog;
 use self::waiters::Wait;
 pub(crate) use self::{backlog::backlog, queries::Queries, waiters::Waiters};
 use crate::{
-    Config, Millis,
     api::{Error, ErrorKind, Reply, Request, Started},
     core::{
-        access::{Caller, Tokens},
-        channels::Channels,
-        lifecycle::Lifecycle,
-        payments::{PaymentRecords, Payments},
-        policy::Policy,
-        promises::{FirstAnswer, Key, Keys},
-        reply::{CallId, Fault, MAX_KEY_BYTES, Replies, RouteNeeded},
-        routing::{RoutePlanner, Router, Routing},
-        storage::Storage,
-        transport::Transport,
+        access::Caller,
+        dedup::{FirstAnswer, Key, Keys},
+        env::Env,
+        lifecycle,
+        payments::Payments,
+        reply::{CallId, Fault, MAX_KEY_BYTES, RouteNeeded},
+        routing::{RoutedCall, Routing},
     },
 };
 
@@ -96,19 +91,11 @@ fn keyed(request: &Request) -> Result<Option<(Key, Hash)>, Error> {
 
 /// What a caller's request can reach.
 pub(crate) struct Calls<'a> {
-    pub(crate) config: &'a Config,
-    pub(crate) ctx: &'a mut Context,
-    pub(crate) storage: &'a mut Storage,
-    pub(crate) transport: &'a mut Transport,
-    pub(crate) channels: &'a mut Channels,
-    pub(crate) policy: &'a mut Policy,
-    pub(crate) tokens: &'a mut Tokens,
+    pub(crate) env: &'a mut Env,
     pub(crate) keys: &'a mut Keys,
-    pub(crate) records: &'a mut PaymentRecords,
+    pub(crate) payments: &'a mut Payments,
     pub(crate) routing: &'a mut Routing,
     pub(crate) waiters: &'a mut Waiters,
-    pub(crate) rng: &'a mut ChaCha20Rng,
-    pub(crate) replies: &'a mut Replies,
 }
 
 impl Calls<'_> {
@@ -124,9 +111,9 @@ impl Calls<'_> {
             Request::By(token, request) => (Some(token), *request),
             request => (None, request),
         };
-        let now = self.ctx.now;
+        let now = self.env.ctx.now;
         if let Request::RequestTerms(params) = request {
-            self.router().request_terms(id, params.hub);
+            self.routing.request_terms(self.env, id, params.hub);
             return Ok(None);
         }
         let answer = match self.once(caller, &request) {
@@ -139,7 +126,7 @@ impl Calls<'_> {
             }
             Ok(Outcome::Reply(Reply::Paid(paid))) => match request {
                 Request::Pay(pay) if pay.wait_for_payee == Some(true) => {
-                    self.payments().resend(pay.channel_id, paid.paid)?;
+                    self.payments.resend(self.env, pay.channel_id, paid.paid)?;
                     let expires = now.saturating_add(PAYEE_WAIT);
                     self.waiters.add(id, pay.channel_id, expires, Wait::Payee(paid));
                     return Ok(None);
@@ -150,7 +137,7 @@ impl Calls<'_> {
             Err(Fault::Early(channel, _))
                 if held_until.is_none() && self.waiters.check_room().is_ok() =>
             {
-                let expires = now.saturating_add(self.ctx.grace() / 4);
+                let expires = now.saturating_add(self.env.ctx.grace() / 4);
                 let request = match caller {
                     Some(token) => Request::By(token, Box::new(request)),
                     None => request,
@@ -166,9 +153,12 @@ impl Calls<'_> {
                     Request::Quote(params) => (params.opening(), true),
                     _ => return Ok(None),
                 };
-                let Err(error) =
-                    self.planner().seek_route(caller, id, params, is_quote, key, *needed)
-                else {
+                let Err(error) = self.routing.seek_route(
+                    self.env,
+                    id,
+                    RoutedCall { caller, params, is_quote, key },
+                    *needed,
+                ) else {
                     return Ok(None);
                 };
                 Err(error)
@@ -176,14 +166,14 @@ impl Calls<'_> {
             Err(Fault::Refused(error) | Fault::Early(_, error)) => Err(error),
             Err(Fault::Store(error)) => return Err(error),
         };
-        self.replies.push((id, answer));
+        self.env.replies.push((id, answer));
         Ok(None)
     }
 
     pub(crate) fn finish(&mut self, close: ForcedClose) -> Result<(), StoreError> {
         let ForcedClose { id, caller, key, reply } = close;
         self.remember(caller, key, &reply)?;
-        self.replies.push((id, Ok(reply)));
+        self.env.replies.push((id, Ok(reply)));
         Ok(())
     }
 
@@ -195,7 +185,7 @@ impl Calls<'_> {
     ) -> Result<(), StoreError> {
         let Some((key, request)) = key else { return Ok(()) };
         let answer = FirstAnswer { request, reply: reply.clone(), is_tentative: false };
-        self.keys.set(&*self.storage.store, key, answer, caller, self.ctx.now)
+        self.keys.set(self.env.store(), key, answer, caller, self.env.ctx.now)
     }
 
     /// Applies a request, unless its idempotency key has an answer already.
@@ -242,14 +232,12 @@ impl Calls<'_> {
 
     /// A route that was tried and failed leaves its key unused.
     fn first_answer(&self, caller: Caller, key: Key) -> Result<Option<FirstAnswer>, Fault> {
-        let first = self.keys.look_up(&*self.storage.store, key, caller)??;
+        let first = self.keys.look_up(self.env.store(), key, caller)??;
         let Some(FirstAnswer { reply: Reply::Started(tried), is_tentative: true, .. }) = &first
         else {
             return Ok(first);
         };
-        let life = self
-            .channels
-            .read(self.storage, tried.channel_id, |loaded| loaded.channel().life().clone())?;
+        let life = self.env.read(tried.channel_id, |loaded| loaded.channel().life().clone())?;
         Ok(first.filter(|_| life.is_some_and(|life| life.has_opened() || life.is_opening())))
     }
 
@@ -260,7 +248,7 @@ impl Calls<'_> {
         key: Option<(Key, Hash)>,
     ) -> Result<Option<ChannelId>, StoreError> {
         let Some((key, request)) = key else { return Ok(None) };
-        let found = self.keys.look_up(&*self.storage.store, key, caller)?;
+        let found = self.keys.look_up(self.env.store(), key, caller)?;
         let first = found.ok().flatten().filter(|first| first.request == request);
         Ok(first.and_then(|first| Started::try_from(first.reply).ok()).map(|it| it.channel_id))
     }
@@ -269,67 +257,60 @@ impl Calls<'_> {
     fn apply(&mut self, caller: Caller, request: &Request) -> Result<Option<Reply>, Fault> {
         Ok(Some(match request {
             Request::CreateLedger { params, wallet } => {
-                Reply::Started(self.lifecycle().create_ledger(params, *wallet)?)
+                Reply::Started(lifecycle::create_ledger(self.env, params, *wallet)?)
             }
             Request::CreatePayment(params) => {
-                Reply::Started(self.lifecycle().create_payment(caller, params)?)
+                Reply::Started(lifecycle::create_payment(self.env, caller, params)?)
             }
-            Request::CloseLedger(params) => Reply::Started(self.lifecycle().close(params, true)?),
-            Request::ClosePayment(params) => Reply::Started(self.lifecycle().close(params, false)?),
+            Request::CloseLedger(params) => {
+                Reply::Started(lifecycle::close(self.env, params, true)?)
+            }
+            Request::ClosePayment(params) => {
+                Reply::Started(lifecycle::close(self.env, params, false)?)
+            }
             Request::Cancel(params) => {
-                Reply::Objective(self.lifecycle().cancel(params.objective_id)?.into())
+                Reply::Objective(lifecycle::cancel(self.env, params.objective_id)?.into())
             }
             Request::Deposit { params, wallet } => {
-                Reply::Started(self.lifecycle().deposit(params, *wallet)?)
+                Reply::Started(lifecycle::deposit(self.env, params, *wallet)?)
             }
-            Request::Withdraw(params) => Reply::Started(self.lifecycle().withdraw(params)?),
-            Request::Quote(params) => Reply::Quote(self.lifecycle().quote(params)?),
-            Request::SetTerms(params) => Reply::Terms(self.policy.set_terms(
-                self.ctx,
-                self.storage,
-                self.channels,
+            Request::Withdraw(params) => Reply::Started(lifecycle::withdraw(self.env, params)?),
+            Request::Quote(params) => Reply::Quote(lifecycle::quote(self.env, params)?),
+            Request::SetTerms(params) => Reply::Terms(self.env.policy.set_terms(
+                &self.env.ctx,
+                &mut self.env.storage,
+                &self.env.channels,
                 params,
             )?),
-            Request::Pay(params) => Reply::Paid(self.payments().pay(caller, params)?),
+            Request::Pay(params) => Reply::Paid(self.payments.pay(self.env, caller, params)?),
             Request::CreateVoucher(params) => {
-                Reply::Voucher(self.payments().create_voucher(caller, params)?)
+                Reply::Voucher(self.payments.create_voucher(self.env, caller, params)?)
             }
             Request::ReceiveVoucher { params, signer } => {
-                Reply::Received(self.payments().receive_voucher(params, *signer)?)
+                Reply::Received(self.payments.receive_voucher(self.env, params, *signer)?)
             }
-            Request::Charge { params, voucher_signer, proof_signer } => {
-                Reply::Credit(self.payments().charge(params, *voucher_signer, *proof_signer)?)
+            Request::Charge { params, voucher_signer, proof_signer } => Reply::Credit(
+                self.payments.charge(self.env, params, *voucher_signer, *proof_signer)?,
+            ),
+            Request::FinishCharge(params) => {
+                Reply::Credit(self.payments.finish_charge(self.env, params)?)
             }
-            Request::FinishCharge(params) => Reply::Credit(self.payments().finish_charge(params)?),
-            Request::Refund(params) => Reply::Credit(self.payments().refund(caller, params)?),
+            Request::Refund(params) => {
+                Reply::Credit(self.payments.refund(self.env, caller, params)?)
+            }
             Request::SignRequest(params) => {
-                Reply::SignedRequest(self.payments().sign_request(caller, params)?.into())
+                Reply::SignedRequest(self.payments.sign_request(self.env, caller, params)?.into())
             }
             Request::CreateToken { params, hash } => Reply::Token(
-                self.tokens.create_token(self.config, params, *hash, self.ctx.now)?.into(),
+                self.env
+                    .tokens
+                    .create_token(&self.env.config, params, *hash, self.env.ctx.now)?
+                    .into(),
             ),
-            Request::RevokeToken(params) => Reply::Token(self.tokens.revoke_token(params)?.into()),
+            Request::RevokeToken(params) => {
+                Reply::Token(self.env.tokens.revoke_token(params)?.into())
+            }
             _ => return Ok(None),
         }))
-    }
-
-    fn lifecycle(&mut self) -> Lifecycle<'_> {
-        lend! { self => Lifecycle {
-            config, ctx, storage, transport, channels, policy, tokens, rng
-        } }
-    }
-
-    fn payments(&mut self) -> Payments<'_> {
-        lend! { self => Payments { ctx, storage, transport, channels, tokens, records, rng } }
-    }
-
-    fn planner(&mut self) -> RoutePlanner<'_> {
-        lend! { self => RoutePlanner {
-            config, ctx, storage, transport, channels, policy, tokens, keys, routing, rng, replies
-        } }
-    }
-
-    fn router(&mut self) -> Router<'_> {
-        lend! { self => Router { config, ctx, transport, channels, policy, routing, rng, replies } }
     }
 }

@@ -1,23 +1,19 @@
 //! Calls that only read. They run after the commit, so they see nothing that could be lost.
 
-use nitro_protocols::{ChannelId, Context};
+use nitro_protocols::{ChannelId, Millis};
 use nitro_store::StoreError;
 
 use super::waiters::{Wait, Waiters};
 use crate::{
-    Config, Millis,
     api::{
         ChannelStatus, DEFAULT_PAGE, Error, LedgerChannel, List, ListPayments, MAX_PAGE, Objective,
         ObjectiveId, ObjectiveStatus, Page, Payment, PaymentChannel, Reply, Request, WaitObjective,
     },
     core::{
-        access::Tokens,
-        channels::{Channels, LoadedChannel},
-        payments::{PaymentRecords, check_reference},
-        policy::Policy,
-        reply::{CallId, Fault, Replies, unknown_channel, unknown_objective, wrong_kind},
-        storage::Storage,
-        transport::Transport,
+        channels::LoadedChannel,
+        env::Env,
+        payments::{Payments, check_reference},
+        reply::{CallId, Fault, unknown_channel, unknown_objective, wrong_kind},
     },
 };
 
@@ -46,16 +42,9 @@ fn bounds<S>(params: &List<S>) -> Result<(usize, usize), Error> {
 
 /// What a query can reach. It may only reply, or wait.
 pub(crate) struct Queries<'a> {
-    pub(crate) config: &'a Config,
-    pub(crate) ctx: &'a Context,
-    pub(crate) storage: &'a Storage,
-    pub(crate) transport: &'a Transport,
-    pub(crate) channels: &'a Channels,
-    pub(crate) policy: &'a Policy,
-    pub(crate) tokens: &'a Tokens,
-    pub(crate) records: &'a PaymentRecords,
+    pub(crate) env: &'a mut Env,
+    pub(crate) payments: &'a Payments,
     pub(crate) waiters: &'a mut Waiters,
-    pub(crate) replies: &'a mut Replies,
 }
 
 impl Queries<'_> {
@@ -80,20 +69,21 @@ impl Queries<'_> {
             Request::ListLedgers(list) => self.channels(&list, true, as_ledger).map(Reply::Ledgers),
             Request::ListObjectives(list) => self.objectives(&list).map(Reply::Objectives),
             Request::ListReferenced(list) => self.referenced(list).map(Reply::Referenced),
-            Request::GetToken(hash) => match self.tokens.valid(hash, self.ctx.now) {
+            Request::GetToken(hash) => match self.env.tokens.valid(hash, self.env.ctx.now) {
                 Ok(token) => Ok(Reply::Token(token.clone().into())),
                 Err(error) => Err(error.into()),
             },
-            Request::ListTokens => Ok(Reply::Tokens(self.tokens.all().cloned().collect())),
+            Request::ListTokens => Ok(Reply::Tokens(self.env.tokens.all().cloned().collect())),
             Request::GetTerms(params) => {
-                Ok(Reply::Terms(self.policy.terms_for(self.channels, params.peer)))
+                Ok(Reply::Terms(self.env.policy.terms_for(&self.env.channels, params.peer)))
             }
-            Request::ListPositions => Ok(Reply::Positions(self.channels.positions(self.config))),
+            Request::ListPositions => {
+                Ok(Reply::Positions(self.env.channels.positions(&self.env.config)))
+            }
             Request::FeesAtStake(id) => Ok(Reply::Fees(
-                self.channels
-                    .fees_at_stake(self.storage, &self.channels.attempts(self.storage, id)?)?,
+                self.env.channels.attempts(&self.env.storage, id).map(|(_, fees)| fees)?,
             )),
-            _ => Ok(Reply::Peers(self.transport.peers())),
+            _ => Ok(Reply::Peers(self.env.transport.peers())),
         };
         let answer = match answer {
             Ok(reply) => Ok(reply),
@@ -101,7 +91,7 @@ impl Queries<'_> {
             Err(Fault::Store(error)) => return Err(error),
             Err(Fault::Unrouted(_)) => Err(Error::invalid("that is not a query")),
         };
-        self.replies.push((id, answer));
+        self.env.replies.push((id, answer));
         Ok(())
     }
 
@@ -109,7 +99,7 @@ impl Queries<'_> {
         let ListPayments { reference, after, limit } = params;
         check_reference(&reference)?;
         let (first, limit) = bounds(&List::<()> { status: None, after, limit })?;
-        Ok(self.records.payments(self.storage, &reference, first as u64, limit)?)
+        Ok(self.payments.payments(&self.env.storage, &reference, first as u64, limit)?)
     }
 
     fn channel<T>(
@@ -118,13 +108,13 @@ impl Queries<'_> {
         view: fn(&LoadedChannel) -> Option<T>,
         otherwise_ledger: bool,
     ) -> Result<Box<T>, Fault> {
-        let view = self.channels.read(self.storage, id, view)?.ok_or_else(|| self.missing(id))?;
+        let view = self.env.read(id, view)?.ok_or_else(|| self.missing(id))?;
         Ok(Box::new(view.ok_or_else(|| wrong_kind(id, otherwise_ledger))?))
     }
 
     fn missing(&self, id: ChannelId) -> Error {
         let mut error = unknown_channel(id);
-        if self.channels.directory().kept(id).is_some() {
+        if self.env.channels.directory().kept(id).is_some() {
             error.message =
                 format!("channel {id} has ended and was pruned by the retention setting");
         }
@@ -132,10 +122,7 @@ impl Queries<'_> {
     }
 
     fn objective(&self, id: ObjectiveId) -> Result<Box<Objective>, Fault> {
-        let objective = self
-            .channels
-            .read(self.storage, id.channel, |loaded| self.explained(loaded, id))?
-            .flatten();
+        let objective = self.env.read(id.channel, |loaded| self.explained(loaded, id))?.flatten();
         Ok(Box::new(objective.ok_or_else(|| unknown_objective(id))?))
     }
 
@@ -144,7 +131,9 @@ impl Queries<'_> {
         let mut objective = loaded.objective(id)?;
         if let (Some(text), Some(waiting)) = (&mut objective.waiting_for, &loaded.plan.waiting) {
             for peer in waiting.peers() {
-                text.extend(self.transport.obstacle(*peer).map(|why| format!("; {peer}: {why}")));
+                text.extend(
+                    self.env.transport.obstacle(*peer).map(|why| format!("; {peer}: {why}")),
+                );
             }
         }
         Some(objective)
@@ -166,7 +155,7 @@ impl Queries<'_> {
         self.waiters.add(
             call,
             id.channel,
-            self.ctx.now.saturating_add(timeout),
+            self.env.ctx.now.saturating_add(timeout),
             Wait::Objective(id),
         );
         Ok(None)
@@ -179,12 +168,13 @@ impl Queries<'_> {
         view: fn(&LoadedChannel) -> Option<T>,
     ) -> Result<Page<T>, Fault> {
         let (first, limit) = bounds(params)?;
-        let rows =
-            self.channels.directory().rows().iter().enumerate().skip(first).filter(|(_, row)| {
+        let rows = self.env.channels.directory().rows().iter().enumerate().skip(first).filter(
+            |(_, row)| {
                 row.kept.is_all()
                     && row.is_ledger == is_ledger
                     && params.status.is_none_or(|status| status == row.status)
-            });
+            },
+        );
         self.page(rows.map(|(place, row)| (place, row.id)), limit, view)
     }
 
@@ -204,16 +194,18 @@ impl Queries<'_> {
                 && (params.status.is_none() || params.status == status)
         };
         let (mut items, mut last) = (Vec::new(), (0, 0));
-        let rows =
-            self.channels.directory().rows().iter().enumerate().skip(first.saturating_sub(1) / 2);
+        let rows = self
+            .env
+            .channels
+            .directory()
+            .rows()
+            .iter()
+            .enumerate()
+            .skip(first.saturating_sub(1) / 2);
         for (n, row) in rows.filter(|(_, row)| row.kept.is_all()) {
             let mut places = vec![((2 * n, 0), Some(row.fund)), ((2 * n + 1, 0), row.defund)];
             if row.is_ledger && (!row.dormant || params.status != Some(ObjectiveStatus::Running)) {
-                let top_ups = self
-                    .channels
-                    .read(self.storage, row.id, LoadedChannel::top_ups)?
-                    .into_iter()
-                    .flatten();
+                let top_ups = self.env.read(row.id, LoadedChannel::top_ups)?.into_iter().flatten();
                 places.extend(top_ups.map(|(serial, status)| ((2 * n + 1, serial), Some(status))));
             }
             for (place, _) in
@@ -224,21 +216,23 @@ impl Queries<'_> {
                         (place, 0) => place.to_string(),
                         (place, serial) => format!("{place}.{serial}"),
                     };
-                    return Ok(Page { items, next: Some(next), seq: self.storage.log.committed() });
+                    return Ok(Page {
+                        items,
+                        next: Some(next),
+                        seq: self.env.storage.log.committed(),
+                    });
                 }
                 let id = |loaded: &LoadedChannel| match place {
                     (place, 0) => loaded.objective_id(place % 2 == 1),
                     (_, serial) => loaded.top_up_id(serial),
                 };
                 items.extend(
-                    self.channels
-                        .read(self.storage, row.id, |loaded| self.explained(loaded, id(loaded)))?
-                        .flatten(),
+                    self.env.read(row.id, |loaded| self.explained(loaded, id(loaded)))?.flatten(),
                 );
                 last = place;
             }
         }
-        Ok(Page { items, next: None, seq: self.storage.log.committed() })
+        Ok(Page { items, next: None, seq: self.env.storage.log.committed() })
     }
 
     fn page<T>(
@@ -249,10 +243,10 @@ impl Queries<'_> {
     ) -> Result<Page<T>, Fault> {
         let (mut items, mut last) = (Vec::new(), 0);
         for (place, id) in places.by_ref().take(limit) {
-            items.extend(self.channels.read(self.storage, id, view)?.flatten());
+            items.extend(self.env.read(id, view)?.flatten());
             last = place;
         }
         let next = places.next().map(|_| last.to_string());
-        Ok(Page { items, next, seq: self.storage.log.committed() })
+        Ok(Page { items, next, seq: self.env.storage.log.committed() })
     }
 }

@@ -21,7 +21,7 @@ fn scope_for(loaded: &LoadedChannel) -> Scope {
 impl Calls<'_> {
     /// Runs before a stored answer is looked up, so that an idempotency key cannot bypass a scope.
     pub(super) fn check_access(&self, token: Hash, request: &Request) -> Result<(), Fault> {
-        let held = &self.tokens.valid(token, self.ctx.now)?.scopes;
+        let held = &self.env.tokens.valid(token, self.env.ctx.now)?.scopes;
         let (channel, what) = match request {
             Request::ClosePayment(params) if params.force == Some(true) => {
                 return Ok(Scope::check(held, &[Scope::Admin], "closing by force")?);
@@ -31,7 +31,7 @@ impl Calls<'_> {
             Request::Refund(params) => (params.channel_id, "a refund on this channel"),
             _ => return Ok(()),
         };
-        let wanted = self.channels.read(self.storage, channel, scope_for)?;
+        let wanted = self.env.read(channel, scope_for)?;
         Ok(wanted.map_or(Ok(()), |wanted| Scope::check(held, &[wanted], what))?)
     }
 
@@ -43,7 +43,7 @@ impl Calls<'_> {
         request: &Request,
     ) -> Result<Option<Reply>, Fault> {
         let id = match request {
-            _ if self.tokens.limited(caller).is_none() => return self.apply(caller, request),
+            _ if self.env.tokens.limited(caller).is_none() => return self.apply(caller, request),
             Request::ClosePayment(params) => params.channel_id,
             Request::Cancel(params) => params.objective_id.channel,
             _ => return self.apply(caller, request),
@@ -54,9 +54,9 @@ impl Calls<'_> {
                 .as_payment()
                 .is_some_and(|it| it.defers_dispute() || !it.life().is_ending())
         };
-        let defers = self.channels.read(self.storage, id, look)?.unwrap_or_default();
+        let defers = self.env.read(id, look)?.unwrap_or_default();
         let reply = self.apply(caller, request)?;
-        self.channels.payment_mut(id)?.defer_dispute(defers);
+        self.env.channels.payment_mut(id)?.defer_dispute(defers);
         Ok(reply)
     }
 }

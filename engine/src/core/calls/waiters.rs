@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nitro_protocols::{ChannelId, Context};
+use nitro_protocols::{ChannelId, Context, Millis};
 
 use crate::{
-    Millis,
     api::{Error, ErrorKind, GetObjective, ObjectiveId, ObjectiveStatus, Paid, Reply, Request},
     core::{
         channels::{Channels, LoadedChannel},

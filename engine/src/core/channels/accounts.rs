@@ -7,11 +7,12 @@ use nitro_store::{Batch, Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
 use super::Channels;
-use crate::{Config, api::Position, chain::Ledgers};
+use crate::{api::Position, chain::Ledgers, config::Config};
 
 const EARNINGS: u64 = 0;
 
 /// Running totals by asset, so that they outlast the channels that are pruned.
+#[derive(Default)]
 pub(super) struct Earnings(BTreeMap<Address, Earned>);
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -48,7 +49,7 @@ impl Earnings {
     }
 }
 
-fn add(total: &mut Amount, amount: Amount) {
+pub(super) fn add(total: &mut Amount, amount: Amount) {
     *total = total.saturating_add(amount);
 }
 

@@ -21,41 +21,29 @@ impl Channels {
         left.min(params.fee_budget.as_deref().copied().unwrap_or(Amount::MAX))
     }
 
-    /// The channels that one call has tried, oldest first, ending with `last`.
+    /// The channels that one call has tried, oldest first and ending with `last`, and the fees
+    /// that they have cost or may yet cost. Earlier channels that cost nothing are left out, since
+    /// a caller may retry without limit.
     pub(crate) fn attempts(
         &self,
         storage: &Storage,
         last: ChannelId,
-    ) -> Result<Vec<ChannelId>, StoreError> {
-        let mut all = Vec::new();
-        // Retries under one key have no limit, so the attempts that cost nothing are forgotten.
-        for id in self
-            .read(storage, last, |loaded| loaded.record.forerunners.clone())?
-            .unwrap_or_default()
-        {
-            if !self.fees_at_stake(storage, &[id])?.is_zero() {
-                all.push(id);
-            }
+    ) -> Result<(Vec<ChannelId>, Amount), StoreError> {
+        let earlier = self.read(storage, last, |loaded| loaded.record.earlier_attempts.clone())?;
+        let (mut all, mut fees) = (Vec::new(), Amount::ZERO);
+        for id in earlier.into_iter().flatten().chain([last]) {
+            let fee = self.read(storage, id, |it| self.fee_at_stake(it))?.unwrap_or_default();
+            all.extend((id == last || !fee.is_zero()).then_some(id));
+            fees = fees.saturating_add(fee);
         }
-        all.push(last);
-        Ok(all)
+        Ok((all, fees))
     }
 
-    /// The fees that these channels have cost or may yet cost. Until a channel has opened or
-    /// finished failing, a hub may still take the most that it was allowed.
-    pub(crate) fn fees_at_stake(
-        &self,
-        storage: &Storage,
-        channels: &[ChannelId],
-    ) -> Result<Amount, StoreError> {
-        let at_stake = |loaded: &LoadedChannel| {
-            let payment = loaded.channel().as_payment()?;
-            let is_at_rest = self.get(loaded.channel().id()).is_none() || loaded.plan.dormant;
-            let is_known = is_at_rest || payment.life().has_opened();
-            Some(if is_known { payment.fee() } else { payment.most_fee() })
-        };
-        let fees: Result<Vec<_>, _> =
-            channels.iter().map(|id| self.read(storage, *id, at_stake)).collect();
-        Ok(Amount::saturating_sum(fees?.into_iter().flatten().flatten()))
+    /// Until a channel has opened or finished failing, a hub may still take the most that it was
+    /// allowed.
+    fn fee_at_stake(&self, loaded: &LoadedChannel) -> Amount {
+        let Some(payment) = loaded.channel().as_payment() else { return Amount::ZERO };
+        let is_at_rest = self.get(loaded.channel().id()).is_none() || loaded.plan.dormant;
+        if is_at_rest || payment.life().has_opened() { payment.fee() } else { payment.most_fee() }
     }
 }

@@ -40,6 +40,7 @@ impl Kept {
 
 /// A channel's position in the directory is also the key of its record. No id is ever forgotten,
 /// since old signatures would hold for a new channel with the same id.
+#[derive(Default)]
 pub(crate) struct Directory {
     rows: Vec<Row>,
     ordinals: HashMap<ChannelId, usize>,

@@ -1,21 +1,17 @@
 //! Summaries of the channels, for metrics and the chain client. They are worked out on request, so
 //! they add no work to a payment.
 
-use nitro_protocols::{Address, Amount, ChannelId, Ledger, Phase, Waiting};
+use nitro_protocols::{Address, ChannelId, Ledger, Phase, Waiting};
 use nitro_store::StoreError;
 
-use super::{Channels, directory::Kept, record::LoadedChannel};
+use super::{Channels, accounts::add, directory::Kept, record::LoadedChannel};
 use crate::{
-    Config,
     api::{ChannelStatus, EventData, ObjectiveStatus, Position},
     chain::LiveChannel,
+    config::Config,
     core::{storage::Storage, transport::Transport},
     figures::{Funds, Standing},
 };
-
-fn add(sum: &mut Amount, amount: Amount) {
-    *sum = sum.saturating_add(amount);
-}
 
 impl Standing {
     fn count(&mut self, view: EventData, me: Address) {

@@ -51,7 +51,7 @@ impl Channels {
         }
     }
 
-    /// Lists a new channel. Call it through `Policy::admit`, which also cranks it.
+    /// Lists a new channel. Call it through `Env::admit`, which also cranks it.
     pub(crate) fn add(&mut self, ctx: &Context, storage: &mut Storage, channel: Channel) {
         let (id, asset) = (channel.id(), channel.asset());
         // Anyone could have deposited into a ledger before we knew to watch it.
@@ -67,7 +67,7 @@ impl Channels {
             usage: Default::default(),
             refused: Default::default(),
             fee_debit: None,
-            forerunners: Vec::new(),
+            earlier_attempts: Vec::new(),
         });
         self.directory.put(loaded.row(), &mut storage.batch);
         self.insert(loaded);
@@ -78,7 +78,7 @@ impl Channels {
         if self.get(id).is_none() {
             let Some(mut loaded) = self.stored(storage, id)? else { return Ok(false) };
             loaded.saved = Some(loaded.record.clone());
-            loaded.shown = Some(loaded.shows());
+            loaded.published = Some(loaded.to_publish());
             self.insert(loaded);
             self.schedule(id);
         }
@@ -121,19 +121,15 @@ impl Channels {
             return Ok(None);
         }
         match storage.store.load::<Record>(Table::Channel, ordinal as u64)? {
-            Some(record) if record.channel.id() == id && record.channel.is_sound(self.me) => {
-                Ok(Some(LoadedChannel::new(self.migrated(record))))
+            Some(mut record) if record.channel.id() == id && record.channel.is_sound(self.me) => {
+                if let Some((spent, it)) = record.spent.take().zip(record.channel.as_payment_mut())
+                {
+                    it.adopt_format_2(spent, self.has_format_2_charges);
+                }
+                Ok(Some(LoadedChannel::new(record)))
             }
             _ => Err(StoreError::Damaged(format!("channel {id} is missing or inconsistent"))),
         }
-    }
-
-    /// Brings a record from store format 2 up to date.
-    fn migrated(&self, mut record: Record) -> Record {
-        if let Some((spent, payment)) = record.spent.take().zip(record.channel.as_payment_mut()) {
-            payment.adopt_format_2(spent, self.has_format_2_charges);
-        }
-        record
     }
 
     /// Adds what changed to the batch, tells the chain client and the transport what each channel
@@ -159,7 +155,7 @@ impl Channels {
                 .extend(loaded.chain_command().into_iter().chain(loaded.chain_question()));
             loaded.keep_in_reach(transport);
             if loaded.plan.dormant {
-                self.agenda.forget(id, loaded.plan.wake_at);
+                self.scheduler.forget(id);
                 ctx.recovery.unchecked.remove(&id);
                 ctx.sales.held.remove(&id);
                 self.remove(id);

@@ -4,40 +4,35 @@
 //! peers to keep in reach. It answers no call and sets no policy.
 
 mod accounts;
-mod agenda;
+mod acks;
 mod attempts;
 mod directory;
 mod figures;
 mod loading;
 mod record;
+mod scheduler;
 mod usage;
-mod verdicts;
 mod views;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use nitro_protocols::{
-    Address, Channel, ChannelId, Context, Ledger, Message, PaymentChannel, Phase, Receipt,
-};
+use nitro_protocols::{Address, Channel, ChannelId, Ledger, PaymentChannel, Phase};
 use nitro_store::{Store, StoreError};
 
-use self::{accounts::Earnings, agenda::Agenda, directory::Directory};
+use self::{accounts::Earnings, directory::Directory, scheduler::Scheduler};
 pub(crate) use self::{
-    agenda::Task,
     directory::Kept,
     record::LoadedChannel,
+    scheduler::Task,
     usage::{Usage, Use},
 };
 use crate::{
     api::{Error, ErrorKind},
     chain::ChainCommand,
-    core::{
-        reply::{Fault, unknown_channel, wrong_kind},
-        storage::Storage,
-        transport::Transport,
-    },
+    core::{reply::unknown_channel, transport::Transport},
 };
 
+#[derive(Default)]
 pub(crate) struct Channels {
     me: Address,
     directory: Directory,
@@ -47,36 +42,37 @@ pub(crate) struct Channels {
     /// How many channels are not open yet, by the peer that proposed them.
     opening: BTreeMap<Address, usize>,
     opening_ledgers: usize,
-    agenda: Agenda,
+    scheduler: Scheduler,
     earnings: Earnings,
     /// The channels to save at this step's commit.
     touched: BTreeSet<ChannelId>,
     chain_commands: Vec<ChainCommand>,
     /// Whether this node bought or sold requests in store format 2, for migrating its records.
-    has_format_2_charges: bool,
+    pub(crate) has_format_2_charges: bool,
 }
 
 impl Channels {
-    pub(crate) fn restore(
-        store: &dyn Store,
-        me: Address,
-        has_format_2_charges: bool,
-    ) -> Result<Self, StoreError> {
+    pub(crate) fn restore(store: &dyn Store, me: Address) -> Result<Self, StoreError> {
         let (directory, earnings) = (Directory::restore(store)?, Earnings::restore(store)?);
-        let (loaded, ledgers, opening, agenda, touched) = Default::default();
-        Ok(Self {
-            me,
-            directory,
-            loaded,
-            ledgers,
-            opening,
-            opening_ledgers: 0,
-            agenda,
-            earnings,
-            touched,
-            chain_commands: Vec::new(),
-            has_format_2_charges,
-        })
+        Ok(Self { me, directory, earnings, ..Self::default() })
+    }
+
+    /// Whether this node has ever had a channel with this id, even one that has been pruned.
+    pub(crate) fn has_seen(&self, id: ChannelId) -> bool {
+        self.directory.ordinal(id).is_some()
+    }
+
+    /// A channel that is not in memory counts as ended.
+    pub(crate) fn has_ended(&self, id: ChannelId) -> bool {
+        self.get(id).is_none_or(|loaded| loaded.phase().has_ended())
+    }
+
+    /// Changes a channel, if it is in memory, and schedules its crank.
+    pub(crate) fn update(&mut self, id: ChannelId, change: impl FnOnce(&mut Channel)) {
+        if let Some(loaded) = self.get_mut(id) {
+            change(&mut loaded.record.channel);
+            self.schedule(id);
+        }
     }
 
     pub(crate) fn directory(&self) -> &Directory {
@@ -196,36 +192,6 @@ impl Channels {
     /// A payment channel that is in memory.
     pub(crate) fn payment(&self, id: ChannelId) -> Result<&PaymentChannel, Error> {
         self.as_payment(id).ok_or_else(|| unknown_channel(id))
-    }
-
-    /// Loads a channel that a call names, if it is of the kind that the call is for.
-    pub(crate) fn require(
-        &mut self,
-        storage: &Storage,
-        id: ChannelId,
-        is_ledger: bool,
-    ) -> Result<&LoadedChannel, Fault> {
-        self.load(storage, id)?;
-        let loaded = self.get(id).ok_or_else(|| unknown_channel(id))?;
-        if loaded.channel().as_ledger().is_some() != is_ledger {
-            return Err(wrong_kind(id, !is_ledger).into());
-        }
-        Ok(loaded)
-    }
-
-    /// Gives a message to its channel, which is in memory.
-    pub(crate) fn receive(
-        &mut self,
-        ctx: &mut Context,
-        transport: &Transport,
-        from: Address,
-        id: ChannelId,
-        message: &Message,
-    ) -> Receipt {
-        let receipt = self.change(id, transport, |loaded, others| {
-            loaded.record.channel.receive(ctx, others, from, message)
-        });
-        receipt.unwrap_or(Receipt::Early(id))
     }
 
     pub(crate) fn funded_by<'a>(

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nitro_protocols::{
-    Address, Amount, Channel, ChannelId, Hash, Phase, Plan, Question, adjudicator::Call,
+    Address, Amount, Channel, ChannelId, Hash, Millis, Phase, Plan, Question, adjudicator::Call,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{usage::Usage, views::Shown};
-use crate::{Millis, core::promises::Requests};
+use super::{usage::Usage, views::Published};
+use crate::core::dedup::Requests;
 
 const MAX_REFUSED_REFERENCES: usize = 1024;
 
@@ -35,8 +35,8 @@ pub(crate) struct Record {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) fee_debit: Option<(Hash, Amount)>,
     /// The channels that the same call tried before this one, along other routes.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) forerunners: Vec<ChannelId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty", rename = "forerunners")]
+    pub(crate) earlier_attempts: Vec<ChannelId>,
 }
 
 #[derive(Debug)]
@@ -45,7 +45,7 @@ pub(crate) struct LoadedChannel {
     /// What the store holds. Comparing with it decides what to write, so no change is missed.
     pub(crate) saved: Option<Record>,
     /// What subscribers were last told.
-    pub(crate) shown: Option<Shown>,
+    pub(crate) published: Option<Published>,
     pub(crate) plan: Plan,
     /// What the chain client was last asked for.
     pub(crate) wanted: Option<(Call, Option<u64>)>,
@@ -71,7 +71,7 @@ impl LoadedChannel {
             unconfirmed: record.refused.iter().map(refusal).collect(),
             record,
             saved: None,
-            shown: None,
+            published: None,
             plan: Plan::default(),
             wanted: None,
             asked: None,

@@ -1,12 +1,11 @@
 //! What a channel and its objectives look like. Queries and notifications both come from here.
 
 use nitro_protocols::{
-    Amount, Channel, ChannelId, Deposit, Ledger, PaymentChannel, Phase, Waiting,
+    Amount, Channel, ChannelId, Deposit, Ledger, Millis, PaymentChannel, Phase, Waiting,
 };
 
 use super::{directory::Row, record::LoadedChannel};
 use crate::{
-    Millis,
     api::{
         self, ChannelStatus, Dispute, EventData, LedgerChannel, Objective, ObjectiveId,
         ObjectiveKind, ObjectiveStatus, RefusedFee, Timestamp,
@@ -16,7 +15,7 @@ use crate::{
 
 /// The parts of the views whose change is worth an event.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Shown {
+pub(crate) struct Published {
     fund: ObjectiveStatus,
     defund: Option<ObjectiveStatus>,
     top_ups: Vec<(u32, ObjectiveStatus)>,
@@ -214,7 +213,7 @@ impl LoadedChannel {
         }
     }
 
-    pub(crate) fn shows(&self) -> Shown {
+    pub(crate) fn to_publish(&self) -> Published {
         let amounts = match self.channel() {
             Channel::Ledger(ledger) => {
                 let balances = ledger.balances();
@@ -228,7 +227,7 @@ impl LoadedChannel {
             .then(|| (self.channel().challenge_deadline(), self.plan.waiting.clone()));
         let (fund, defund) = (self.fund_status(), self.defund_status());
         let successor = self.channel().as_ledger().and_then(Ledger::successor);
-        Shown {
+        Published {
             fund,
             defund,
             top_ups: self.top_ups(),
@@ -243,9 +242,9 @@ impl LoadedChannel {
     /// Logs what has changed since the last time. Every event about a channel comes from here,
     /// so there is exactly one that ends it, and none after that.
     pub(crate) fn publish(&mut self, now: Millis, log: &mut Log) {
-        let new = self.shows();
-        let old = match self.shown.take() {
-            Some(old) if old == new || old.status.is_final() => return self.shown = Some(old),
+        let new = self.to_publish();
+        let old = match self.published.take() {
+            Some(old) if old == new || old.status.is_final() => return self.published = Some(old),
             old => old,
         };
         let (fund, defund) = (old.as_ref().map(|o| o.fund), old.as_ref().and_then(|o| o.defund));
@@ -269,10 +268,10 @@ impl LoadedChannel {
             tracing::warn!(%channel, ?reason, ?waiting_for, "in dispute");
         }
         let (fund, defund, top_ups) = (new.fund, new.defund, new.top_ups.clone());
-        if old.is_none_or(|old| Shown { fund, defund, top_ups, ..old } != new) {
+        if old.is_none_or(|old| Published { fund, defund, top_ups, ..old } != new) {
             log.push(self.view());
         }
-        self.shown = Some(new);
+        self.published = Some(new);
     }
 }
 

@@ -3,24 +3,20 @@
 
 mod go_nitro;
 
-use nitro_protocols::{Address, ChannelId, Context, Message, Receipt, TopUpMessage};
+use nitro_protocols::{Address, ChannelId, Message, Millis, Receipt, TopUpMessage};
 use nitro_store::StoreError;
-use rand_chacha::ChaCha20Rng;
 
 use crate::{
-    Config, Millis,
     core::{
-        access::Tokens,
-        channels::Channels,
-        parking::{Parked, Parking},
-        payments::{PaymentRecords, Payments},
-        policy::{Admission, Policy},
+        admission,
+        env::Env,
+        parking::Parking,
+        payments::Payments,
         refusals::Refusals,
-        resync::{Resync, Resyncer, UNKNOWN, proposal_due_at},
-        storage::Storage,
-        transport::Transport,
+        resync::{self, Resync, UNKNOWN, proposal_due_at},
     },
     delivery::{Ticket, Verdict},
+    waitlist::Early,
 };
 
 /// Whether the message makes us queue an answer, which a peer could repeat at no cost.
@@ -34,18 +30,11 @@ fn asks_for_answer(message: &Message) -> bool {
 
 /// What a peer's message can reach.
 pub(crate) struct Inbox<'a> {
-    pub(crate) config: &'a Config,
-    pub(crate) ctx: &'a mut Context,
-    pub(crate) storage: &'a mut Storage,
-    pub(crate) transport: &'a mut Transport,
-    pub(crate) channels: &'a mut Channels,
-    pub(crate) policy: &'a mut Policy,
-    pub(crate) tokens: &'a mut Tokens,
-    pub(crate) records: &'a mut PaymentRecords,
+    pub(crate) env: &'a mut Env,
+    pub(crate) payments: &'a mut Payments,
     pub(crate) parking: &'a mut Parking,
     pub(crate) refusals: &'a mut Refusals,
     pub(crate) resync: &'a mut Resync,
-    pub(crate) rng: &'a mut ChaCha20Rng,
 }
 
 impl Inbox<'_> {
@@ -54,7 +43,7 @@ impl Inbox<'_> {
         ticket: Ticket,
         message: Message,
     ) -> Result<(), StoreError> {
-        let expires = self.parking.take(ticket).map(|parked| parked.expires);
+        let expires = self.parking.waiting.remove(ticket).map(|parked| parked.expires);
         self.offer(ticket, message, expires)
     }
 
@@ -66,33 +55,25 @@ impl Inbox<'_> {
         verdict: Verdict,
     ) -> Result<(), StoreError> {
         if let Message::Recovery(sent) = sent {
-            self.resyncer().recovery_answered(from, sent, verdict);
+            self.resync.recovery_answered(self.env, from, sent, verdict);
             return Ok(());
         }
         if matches!(&verdict, Verdict::Refused(reason) if reason == UNKNOWN) {
-            self.resyncer().remind(from, sent.channel())?;
+            resync::remind(self.env, self.parking, from, sent.channel())?;
         }
-        self.channels.take_verdict(self.ctx, from, sent, verdict);
+        self.env.channels.take_verdict(&self.env.ctx, from, sent, verdict);
         Ok(())
     }
 
-    pub(crate) fn retry_parked(&mut self, id: ChannelId) -> Result<(), StoreError> {
-        self.retry(self.parking.waiting_on(id))?;
-        self.retry_held(id)
-    }
-
-    pub(crate) fn expire_parked(&mut self) -> Result<(), StoreError> {
-        self.expire_held()?;
-        self.retry(self.parking.expired(self.ctx.now))
-    }
-
-    fn retry(&mut self, tickets: Vec<Ticket>) -> Result<(), StoreError> {
-        for ticket in tickets {
-            if let Some(parked) = self.parking.take(ticket) {
-                self.offer(ticket, parked.message, Some(parked.expires))?;
+    /// Offers early messages again: those that wait on the channel that `changed`, or else those
+    /// whose time is up.
+    pub(crate) fn retry(&mut self, changed: Option<ChannelId>) -> Result<(), StoreError> {
+        for ticket in self.parking.waiting.due(changed, self.env.ctx.now) {
+            if let Some(Early { item, expires, .. }) = self.parking.waiting.remove(ticket) {
+                self.offer(ticket, item, Some(expires))?;
             }
         }
-        Ok(())
+        self.retry_go_nitro(changed)
     }
 
     /// `expires` is set for a message that has been parked before.
@@ -102,57 +83,70 @@ impl Inbox<'_> {
         message: Message,
         expires: Option<Millis>,
     ) -> Result<(), StoreError> {
-        let (from, id, now) = (ticket.from, message.channel(), self.ctx.now);
+        let (from, id, now) = (ticket.from, message.channel(), self.env.ctx.now);
         // The message stays unacknowledged, so the peer repeats it once it has read our backlog.
-        if asks_for_answer(&message) && self.transport.is_backed_up(from) {
+        if asks_for_answer(&message) && self.env.transport.is_backed_up(from) {
             return Ok(());
         }
         // A refusal would count the voucher and lose its reference, so a payer past its quota waits.
         if matches!(message, Message::Referenced { .. })
-            && !self.records.has_room_for_reference(from)
+            && !self.payments.has_room_for_reference(from)
         {
             return Ok(());
         }
-        if let Some(due) = proposal_due_at(self.ctx, &message) {
+        if let Some(due) = proposal_due_at(&self.env.ctx, &message) {
             // The proposal is unchecked, so only a neighbour's is parked. Strangers repeat it.
-            if self.channels.is_neighbour(from) {
-                self.parking.park(ticket, Parked { message, on: id, expires: due });
+            if self.env.channels.is_neighbour(from) {
+                self.parking.park(ticket, Early { from, item: message, on: id, expires: due });
             }
             return Ok(());
         }
         let is_proposal = message.is_proposal();
         // A proposal is refused while its payer still waits, so that the reason is heard.
-        let patience = if is_proposal { self.ctx.grace() / 2 } else { self.ctx.timeout };
+        let patience = if is_proposal { self.env.ctx.grace() / 2 } else { self.env.ctx.timeout };
         let expires = expires.unwrap_or(now.saturating_add(patience));
-        let receipt = if is_proposal && self.channels.directory().ordinal(id).is_some() {
+        let receipt = if is_proposal && self.env.channels.has_seen(id) {
             Receipt::Taken
-        } else if let Some(receipt) = self.resyncer().recovery_message(from, &message)? {
+        } else if let Message::Recovery(recovery) = &message
+            && let Some(receipt) = self.resync.recovery_message(
+                self.env,
+                self.parking,
+                self.refusals,
+                from,
+                recovery,
+            )?
+        {
             receipt
-        } else if self.channels.load(self.storage, id)? {
-            match self.channels.receive(self.ctx, self.transport, from, id, &message) {
+        } else if self.env.channels.load(&self.env.storage, id)? {
+            match self.env.receive(from, id, &message) {
                 Receipt::Taken if matches!(message, Message::Billing { .. }) => {
-                    self.payments().take_billing(&message)?
+                    self.payments.take_billing(self.env, &message)?
                 }
-                Receipt::Taken => self.payments().take_reference(&message)?,
+                Receipt::Taken => self.payments.take_reference(self.env, &message)?,
                 receipt => receipt,
             }
         } else {
             let can_wait = now < expires && self.parking.has_room(from);
             self.unknown(from, id, &message, can_wait)?
         };
-        match receipt {
+        let verdict = match receipt {
             Receipt::Taken => {
-                self.channels.schedule(id);
-                self.transport.acknowledge(ticket, Verdict::Taken);
+                self.env.channels.schedule(id);
+                Verdict::Taken
             }
             Receipt::Refused(reason) => {
                 tracing::info!(peer = %from, channel = %id, ?reason, "refused a message");
-                self.transport.acknowledge(ticket, Verdict::Refused(reason));
+                Verdict::Refused(reason)
             }
-            Receipt::Early(on) if now < expires => {
-                self.parking.park(ticket, Parked { message, on, expires });
+            Receipt::Early(on) => {
+                if now < expires {
+                    self.parking.park(ticket, Early { from, item: message, on, expires });
+                }
+                return Ok(());
             }
-            Receipt::Early(_) => {}
+        };
+        if let Some(delivery) = self.env.transport.native() {
+            delivery.acknowledge(ticket, verdict);
         }
         Ok(())
     }
@@ -166,48 +160,32 @@ impl Inbox<'_> {
         message: &Message,
         can_wait: bool,
     ) -> Result<Receipt, StoreError> {
-        let is_neighbour = self.channels.is_neighbour(from);
         match message {
             // Its record has been pruned, and its old signatures would hold for a new channel.
-            _ if message.is_proposal() && self.channels.directory().ordinal(id).is_some() => {
+            _ if message.is_proposal() && self.env.channels.has_seen(id) => {
                 Ok(Receipt::Refused("the channel has ended".into()))
             }
             Message::Propose { .. } | Message::Succeed { .. } => {
-                if let Some(reason) = self.refusals.reason(&*self.storage.store, from, id)? {
+                if let Some(reason) = self.refusals.reason(self.env, from, id)? {
                     return Ok(Receipt::Refused(reason));
                 }
-                let receipt =
-                    match self.resync.check_id(self.config, self.ctx, self.transport, message) {
-                        Ok(()) => self.admission().consider(from, message, can_wait),
-                        Err(reason) => Receipt::Refused(reason),
-                    };
+                let receipt = match self.resync.check_id(self.env, message) {
+                    Ok(()) => admission::consider(self.env, from, message, can_wait),
+                    Err(reason) => Receipt::Refused(reason),
+                };
                 if let Receipt::Refused(reason) = &receipt {
-                    self.refusals.insert(is_neighbour, from, id, reason);
+                    self.refusals.insert(self.env, from, id, reason);
                 }
                 Ok(receipt)
             }
             // The abort has arrived before the proposal that it withdraws.
             Message::Abort { .. } => {
-                self.refusals.withdraw(self.channels, from, id);
-                self.resyncer().ask_if_forgotten(from, id);
+                self.refusals.withdraw(self.env, from, id);
+                resync::ask_if_forgotten(self.env, from, id);
                 Ok(Receipt::Taken)
             }
             // Any other message follows a signature of ours, so we would know its channel.
             _ => Ok(Receipt::Refused(UNKNOWN.into())),
         }
-    }
-
-    fn admission(&mut self) -> Admission<'_> {
-        lend! { self => Admission { ctx, storage, transport, channels, policy } }
-    }
-
-    fn payments(&mut self) -> Payments<'_> {
-        lend! { self => Payments { ctx, storage, transport, channels, tokens, records, rng } }
-    }
-
-    fn resyncer(&mut self) -> Resyncer<'_> {
-        lend! { self => Resyncer {
-            config, ctx, storage, transport, channels, policy, tokens, parking, refusals, resync
-        } }
     }
 }

@@ -3,10 +3,12 @@
 
 use nitro_protocols::{Amount, Balances, ChannelId, Ledger, PaymentChannel};
 
-use super::Lifecycle;
 use crate::{
     api::{Error, ErrorKind},
-    core::reply::{Fault, unknown_channel},
+    core::{
+        env::Env,
+        reply::{Fault, unknown_channel},
+    },
 };
 
 /// What closing a payment channel does to our balance in one of its ledgers.
@@ -46,109 +48,102 @@ impl Proceeds {
     }
 }
 
-impl Lifecycle<'_> {
-    fn ledger(&self, id: ChannelId) -> Result<&Ledger, Error> {
-        self.channels.as_ledger(id).ok_or_else(|| unknown_channel(id))
-    }
+fn loaded_ledger(env: &Env, id: ChannelId) -> Result<&Ledger, Error> {
+    env.channels.as_ledger(id).ok_or_else(|| unknown_channel(id))
+}
 
-    /// The least and the most that our balance can be once the payment channels have closed.
-    fn drained_balance(&self, ledger: &Ledger) -> (Amount, Amount) {
-        let funded = self.channels.funded_by(ledger);
-        let all: Vec<_> = funded
-            .map(|(channel, it)| Proceeds::of(it, ledger.guarantees(channel.id()), ledger.id()))
-            .collect();
-        let sum = |part: fn(&Proceeds) -> Amount| Amount::saturating_sum(all.iter().map(part));
-        let mine = ledger.balances().mine;
-        let least = mine.saturating_add(sum(|it| it.least)).saturating_sub(sum(|it| it.risk));
-        (least, mine.saturating_add(sum(|it| it.most)))
-    }
+/// The least and the most that our balance can be once the payment channels have closed.
+fn drained_balance(env: &Env, ledger: &Ledger) -> (Amount, Amount) {
+    let funded = env.channels.funded_by(ledger);
+    let all: Vec<_> = funded
+        .map(|(channel, it)| Proceeds::of(it, ledger.guarantees(channel.id()), ledger.id()))
+        .collect();
+    let sum = |part: fn(&Proceeds) -> Amount| Amount::saturating_sum(all.iter().map(part));
+    let mine = ledger.balances().mine;
+    let least = mine.saturating_add(sum(|it| it.least)).saturating_sub(sum(|it| it.risk));
+    (least, mine.saturating_add(sum(|it| it.most)))
+}
 
-    /// Refuses a withdrawal that could fail only after it had closed the payment channels.
-    pub(super) fn check_withdrawal(
-        &self,
-        id: ChannelId,
-        amount: Option<Amount>,
-    ) -> Result<(), Error> {
-        let ledger = self.ledger(id)?;
-        let (available, most) = self.drained_balance(ledger);
-        let Balances { mine, theirs, locked } = ledger.balances();
-        let total = Amount::saturating_sum([mine, theirs, locked]);
-        match amount {
-            Some(Amount::ZERO) => Err(Error::invalid("an amount to withdraw is above zero")),
-            None if most.is_zero() => Err(Error::invalid("there is nothing to withdraw")),
-            None if available < most && (available.is_zero() || most == total) => {
-                Err(Error::invalid(
-                    "once the payment channels have closed, there may be nothing to withdraw or \
-                     nothing left in the ledger: name an amount, or close the ledger with drain",
-                ))
-            }
-            Some(amount) if amount > available => {
-                let message = match available == most {
-                    true => {
-                        format!("the balance is {available}, less than the {amount} to withdraw")
-                    }
-                    false => format!(
-                        "only {available} is certain until the payment channels have closed, less \
-                         than the {amount} to withdraw: ask for less, or for all"
-                    ),
-                };
-                let error = Error::new(ErrorKind::InsufficientFunds, message);
-                Err(error.with("available", available).with("amount", amount))
-            }
-            _ if amount.unwrap_or(available) == total => {
-                Err(Error::invalid("nothing would be left in the ledger: close it instead"))
-            }
-            _ => Ok(()),
+/// Refuses a withdrawal that could fail only after it had closed the payment channels.
+pub(super) fn check_withdrawal(
+    env: &Env,
+    id: ChannelId,
+    amount: Option<Amount>,
+) -> Result<(), Error> {
+    let ledger = loaded_ledger(env, id)?;
+    let (available, most) = drained_balance(env, ledger);
+    let Balances { mine, theirs, locked } = ledger.balances();
+    let total = Amount::saturating_sum([mine, theirs, locked]);
+    match amount {
+        Some(Amount::ZERO) => Err(Error::invalid("an amount to withdraw is above zero")),
+        None if most.is_zero() => Err(Error::invalid("there is nothing to withdraw")),
+        None if available < most && (available.is_zero() || most == total) => Err(Error::invalid(
+            "once the payment channels have closed, there may be nothing to withdraw or \
+                 nothing left in the ledger: name an amount, or close the ledger with drain",
+        )),
+        Some(amount) if amount > available => {
+            let message = match available == most {
+                true => {
+                    format!("the balance is {available}, less than the {amount} to withdraw")
+                }
+                false => format!(
+                    "only {available} is certain until the payment channels have closed, less \
+                     than the {amount} to withdraw: ask for less, or for all"
+                ),
+            };
+            let error = Error::new(ErrorKind::InsufficientFunds, message);
+            Err(error.with("available", available).with("amount", amount))
         }
-    }
-
-    /// Refuses to close payment channels if the ledger could not be freed of all of them off chain.
-    pub(super) fn check_drainable(&self, id: ChannelId, advice: &str) -> Result<(), Fault> {
-        let funded: Vec<_> = self.channels.funded_by(self.ledger(id)?).collect();
-        if funded.iter().all(|(_, payment)| payment.life().is_ending()) {
-            return Ok(());
+        _ if amount.unwrap_or(available) == total => {
+            Err(Error::invalid("nothing would be left in the ledger: close it instead"))
         }
-        if let Some((channel, _)) = funded.iter().find(|(_, it)| it.life().disputed.is_some()) {
-            let message = format!(
-                "payment channel {} is in dispute, so nothing was closed: try again once it has ended",
-                channel.id()
-            );
-            let error = Error::new(ErrorKind::LedgerInUse, message);
-            return Err(error.with("channelIds", [channel.id()]).into());
-        }
-        let hops = funded.iter().flat_map(|(_, payment)| payment.ledgers());
-        let is_live =
-            |hop: &ChannelId| self.channels.get(*hop).is_some_and(|it| !it.phase().has_ended());
-        hops.filter(is_live).try_for_each(|hop| self.check_connected(hop, advice))
+        _ => Ok(()),
     }
+}
 
-    /// Just after a start, the call is held for a moment while the ledger's peer reconnects.
-    pub(super) fn check_connected(&self, id: ChannelId, advice: &str) -> Result<(), Fault> {
-        let peer = self.ledger(id)?.counterparty();
-        if self.transport.is_connected(peer) {
-            return Ok(());
-        }
-        let message = format!("{peer} is not connected, so nothing was closed: {advice}");
-        let error = Error::new(ErrorKind::PeerUnreachable, message).with("peer", peer);
-        Err(match self.ctx.recovery.unchecked.contains(&id) {
-            true => Fault::Early(id, error),
-            false => error.into(),
-        })
+/// Refuses to close payment channels if the ledger could not be freed of all of them off chain.
+pub(super) fn check_drainable(env: &Env, id: ChannelId, advice: &str) -> Result<(), Fault> {
+    let funded: Vec<_> = env.channels.funded_by(loaded_ledger(env, id)?).collect();
+    if funded.iter().all(|(_, payment)| payment.life().is_ending()) {
+        return Ok(());
     }
+    if let Some((channel, _)) = funded.iter().find(|(_, it)| it.life().disputed.is_some()) {
+        let message = format!(
+            "payment channel {} is in dispute, so nothing was closed: try again once it has ended",
+            channel.id()
+        );
+        let error = Error::new(ErrorKind::LedgerInUse, message);
+        return Err(error.with("channelIds", [channel.id()]).into());
+    }
+    let hops = funded.iter().flat_map(|(_, payment)| payment.ledgers());
+    let mut hops = hops.filter(|hop| !env.channels.has_ended(*hop));
+    hops.try_for_each(|hop| check_connected(env, hop, advice))
+}
 
-    /// Closes the payment channels that a ledger funds, or has promised to. With `defers_disputes`,
-    /// no timeout takes them to the chain, unless they were closing already.
-    pub(super) fn drain(&mut self, id: ChannelId, defers_disputes: bool) {
-        let targets: Vec<_> = self.ledger(id).into_iter().flat_map(Ledger::targets).collect();
-        for target in targets {
-            let Some(loaded) = self.channels.get_mut(target) else { continue };
-            let channel = &mut loaded.record.channel;
-            let may_defer =
-                |payment: &PaymentChannel| !payment.life().is_ending() || payment.defers_dispute();
+/// Just after a start, the call is held for a moment while the ledger's peer reconnects.
+pub(super) fn check_connected(env: &Env, id: ChannelId, advice: &str) -> Result<(), Fault> {
+    let peer = loaded_ledger(env, id)?.counterparty();
+    if env.transport.is_connected(peer) {
+        return Ok(());
+    }
+    let message = format!("{peer} is not connected, so nothing was closed: {advice}");
+    let error = Error::new(ErrorKind::PeerUnreachable, message).with("peer", peer);
+    Err(match env.ctx.recovery.unchecked.contains(&id) {
+        true => Fault::Early(id, error),
+        false => error.into(),
+    })
+}
+
+/// Closes the payment channels that a ledger funds, or has promised to. With `defers_disputes`,
+/// no timeout takes them to the chain, unless they were closing already.
+pub(super) fn drain(env: &mut Env, id: ChannelId, defers_disputes: bool) {
+    let targets: Vec<_> = loaded_ledger(env, id).into_iter().flat_map(Ledger::targets).collect();
+    for target in targets {
+        env.channels.update(target, |channel| {
+            let may_defer = |it: &PaymentChannel| !it.life().is_ending() || it.defers_dispute();
             let defers = defers_disputes && channel.as_payment().is_some_and(may_defer);
-            channel.close(self.ctx, false);
+            channel.close(&mut env.ctx, false);
             channel.as_payment_mut().into_iter().for_each(|it| it.defer_dispute(defers));
-            self.channels.schedule(target);
-        }
+        });
     }
 }

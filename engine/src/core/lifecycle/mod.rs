@@ -6,26 +6,30 @@ mod funds;
 mod quotes;
 
 use nitro_protocols::{
-    Address, Amount, Channel, ChannelFee, ChannelId, Context, FixedPart, Ledger, Offer,
-    PaymentChannel, Phase,
+    Address, Amount, Channel, ChannelFee, ChannelId, FixedPart, Ledger, Offer, PaymentChannel,
+    Phase,
 };
-use rand_chacha::ChaCha20Rng;
 
+use self::drain::{check_drainable, drain};
+pub(crate) use self::{
+    funds::{deposit, withdraw},
+    quotes::quote,
+};
 use crate::{
-    Config,
     api::{
         CloseChannel, CreateLedgerChannel, CreatePaymentChannel, Error, ErrorKind, Objective,
         ObjectiveId, ObjectiveKind, ObjectiveStatus, Seconds, Started,
     },
     core::{
-        access::{Caller, Tokens},
-        channels::{Channels, Use},
-        policy::{Policy, Refusal},
-        reply::{Fault, RouteNeeded, unknown_channel, unknown_objective},
+        access::Caller,
+        admission::fund,
+        channels::Use,
+        env::Env,
+        policy::Refusal,
+        reply::{Fault, unknown_objective},
         resync::new_nonce,
-        storage::Storage,
-        transport::Transport,
     },
+    go_nitro::Feature,
 };
 
 fn check_wallet(wallet: Option<Amount>, amount: Amount) -> Result<(), Error> {
@@ -37,231 +41,182 @@ fn check_wallet(wallet: Option<Amount>, amount: Amount) -> Result<(), Error> {
     Err(error.with("available", available).with("amount", amount))
 }
 
-/// What opening or closing a channel can reach.
-pub(crate) struct Lifecycle<'a> {
-    pub(crate) config: &'a Config,
-    pub(crate) ctx: &'a mut Context,
-    pub(crate) storage: &'a mut Storage,
-    pub(crate) transport: &'a Transport,
-    pub(crate) channels: &'a mut Channels,
-    pub(crate) policy: &'a Policy,
-    pub(crate) tokens: &'a mut Tokens,
-    pub(crate) rng: &'a mut ChaCha20Rng,
+pub(crate) fn create_ledger(
+    env: &mut Env,
+    params: &CreateLedgerChannel,
+    wallet: Option<Amount>,
+) -> Result<Started, Fault> {
+    let (peer, fee) = (params.counterparty, params.capacity_fee.unwrap_or_default());
+    let amount = params.amount.checked_add(fee);
+    let amount = amount.ok_or_else(|| Error::invalid("the amount and the fee exceed 256 bits"))?;
+    let app = env.config.network.consensus_app;
+    let fixed = fixed_part(env, &[], peer, app, params.challenge_duration)?;
+    let shares = [amount, params.their_amount.unwrap_or_default()];
+    let asset = params.asset.unwrap_or_default();
+    let ledger = Ledger::new(&env.ctx, env.policy.terms(), fixed, asset, shares);
+    let ledger = ledger.and_then(|new| new.with_capacity_fee(fee)).map_err(Error::invalid)?;
+    let accepted = params.accept_channel_fee.as_ref();
+    let accepted = accepted.map(|fee| ChannelFee { flat: fee.flat, ppm: fee.ppm });
+    let ledger = ledger.accepting(accepted.unwrap_or_default());
+    env.transport.check_known(peer)?;
+    env.transport.check_backlog(peer)?;
+    env.transport.check_only_ledger(env.channels.ledgers_with(peer).next())?;
+    check_wallet(wallet, amount)?;
+    Ok(start(env, Channel::Ledger(Box::new(ledger)), ObjectiveKind::DirectFund))
 }
 
-impl Lifecycle<'_> {
-    pub(crate) fn create_ledger(
-        &mut self,
-        params: &CreateLedgerChannel,
-        wallet: Option<Amount>,
-    ) -> Result<Started, Fault> {
-        let (peer, fee) = (params.counterparty, params.capacity_fee.unwrap_or_default());
-        let amount = params
-            .amount
-            .checked_add(fee)
-            .ok_or_else(|| Error::invalid("the amount and the fee exceed 256 bits"))?;
-        let app = self.config.network.consensus_app;
-        let fixed = self.fixed_part(&[], peer, app, params.challenge_duration)?;
-        let shares = [amount, params.their_amount.unwrap_or_default()];
-        let asset = params.asset.unwrap_or_default();
-        let ledger = Ledger::new(self.ctx, self.policy.terms(), fixed, asset, shares);
-        let ledger = ledger.and_then(|new| new.with_capacity_fee(fee)).map_err(Error::invalid)?;
-        let accepted = params.accept_channel_fee.as_ref();
-        let accepted = accepted.map(|fee| ChannelFee { flat: fee.flat, ppm: fee.ppm });
-        let ledger = ledger.accepting(accepted.unwrap_or_default());
-        if !self.transport.knows(peer) {
-            let message = format!("no multiaddr is known for {peer}: connect to it first");
-            return Err(Error::new(ErrorKind::UnknownPeer, message).with("peer", peer).into());
+pub(crate) fn create_payment(
+    env: &mut Env,
+    caller: Caller,
+    params: &CreatePaymentChannel,
+) -> Result<Started, Fault> {
+    let hubs = params.intermediaries.as_deref();
+    let opened = open_along(env, params, hubs.unwrap_or_default(), None, caller);
+    opened.map_err(|Refusal { error, .. }| {
+        let seeks_route = hubs.is_none() && Feature::Routing.is_available(&env.config);
+        match seeks_route && error.kind != ErrorKind::InvalidParams {
+            true => Fault::unrouted(Some(error)),
+            false => error.into(),
         }
-        self.transport.check_backlog(peer)?;
-        self.policy.check_only_ledger(self.channels, peer)?;
-        check_wallet(wallet, amount)?;
-        Ok(self.start(Channel::Ledger(Box::new(ledger)), ObjectiveKind::DirectFund))
-    }
+    })
+}
 
-    pub(crate) fn create_payment(
-        &mut self,
-        caller: Caller,
-        params: &CreatePaymentChannel,
-    ) -> Result<Started, Fault> {
-        let hubs = params.intermediaries.as_deref();
-        self.open_along(params, hubs.unwrap_or_default(), None, caller).map_err(
-            |Refusal { error, .. }| {
-                let seeks_route = hubs.is_none() && self.transport.is_native();
-                if !seeks_route || error.kind == ErrorKind::InvalidParams {
-                    return error.into();
-                }
-                Fault::Unrouted(Box::new(RouteNeeded {
-                    direct: Some(error),
-                    ..RouteNeeded::default()
-                }))
-            },
-        )
+/// Hubs that have quoted a fee are allowed no more than that.
+pub(crate) fn open_along(
+    env: &mut Env,
+    params: &CreatePaymentChannel,
+    hubs: &[Address],
+    quoted: Option<Amount>,
+    caller: Caller,
+) -> Result<Started, Refusal> {
+    let offer = offer_along(env, params, hubs)?;
+    env.transport.check_backlog(params.payee)?;
+    let (asset, now) = (offer.asset(), env.ctx.now);
+    let least = params.amount.saturating_add(quoted.unwrap_or_default());
+    env.tokens.check(caller, asset, least, now)?;
+    let left = env.tokens.left(caller, asset, now)?;
+    let left = left.map(|left| left.saturating_sub(params.amount));
+    let limit = quoted.unwrap_or_else(|| env.channels.fee_limit(params, hubs));
+    let allowed = limit.min(left.unwrap_or(Amount::MAX));
+    let offer = offer.with_fees(Amount::ZERO, allowed);
+    let channel = fund(env, offer, None, quoted.unwrap_or_default())?;
+    let most = channel.as_payment().map(PaymentChannel::most_fee).unwrap_or_default();
+    let started = start(env, channel, ObjectiveKind::VirtualFund);
+    let id = started.channel_id;
+    if let (Some(token), Some(loaded)) = (left.and(caller), env.channels.get_mut(id)) {
+        loaded.record.fee_debit = Some((token, most));
+        env.channels.payment_mut(id)?.defer_dispute(true);
+        env.tokens.debit(caller, asset, most, now);
+        env.note_use(caller, id, Use::Open);
     }
+    Ok(started)
+}
 
-    /// Hubs that have quoted a fee are allowed no more than that.
-    pub(crate) fn open_along(
-        &mut self,
-        params: &CreatePaymentChannel,
-        hubs: &[Address],
-        quoted: Option<Amount>,
-        caller: Caller,
-    ) -> Result<Started, Refusal> {
-        let offer = self.offer_along(params, hubs)?;
-        self.transport.check_backlog(params.payee)?;
-        let (asset, now) = (offer.asset(), self.ctx.now);
-        let least = params.amount.saturating_add(quoted.unwrap_or_default());
-        self.tokens.check(caller, asset, least, now)?;
-        let left = self.tokens.left(caller, asset, now)?;
-        let left = left.map(|left| left.saturating_sub(params.amount));
-        let limit = quoted.unwrap_or_else(|| self.channels.fee_limit(params, hubs));
-        let allowed = limit.min(left.unwrap_or(Amount::MAX));
-        let offer = offer.with_fees(Amount::ZERO, allowed);
-        let channel = self.policy.fund(
-            self.ctx,
-            self.transport,
-            self.channels,
-            offer,
-            None,
-            quoted.unwrap_or_default(),
-        )?;
-        let most = channel.as_payment().map(PaymentChannel::most_fee).unwrap_or_default();
-        let started = self.start(channel, ObjectiveKind::VirtualFund);
-        if let (Some(token), Some(loaded)) =
-            (left.and(caller), self.channels.get_mut(started.channel_id))
-        {
-            loaded.record.fee_debit = Some((token, most));
-            loaded
-                .record
-                .channel
-                .as_payment_mut()
-                .into_iter()
-                .for_each(|it| it.defer_dispute(true));
-            self.tokens.debit(caller, asset, most, now);
-            self.tokens.note_use(self.ctx, self.channels, caller, started.channel_id, Use::Open);
+fn offer_along(
+    env: &mut Env,
+    params: &CreatePaymentChannel,
+    hubs: &[Address],
+) -> Result<Offer, Error> {
+    let app = env.config.network.payment_app;
+    let fixed = fixed_part(env, hubs, params.payee, app, params.challenge_duration)?;
+    let asset = params.asset.unwrap_or_default();
+    Offer::new(&env.ctx, env.policy.terms(), fixed, asset, params.amount).map_err(Error::invalid)
+}
+
+fn fixed_part(
+    env: &mut Env,
+    hubs: &[Address],
+    last: Address,
+    app: Address,
+    duration: Option<Seconds>,
+) -> Result<FixedPart, Error> {
+    if last == env.ctx.me() {
+        return Err(Error::invalid("a node cannot open a channel with itself"));
+    }
+    let participants = [&[env.ctx.me()], hubs, &[last]].concat();
+    let challenge_duration = env.config.challenge_seconds(duration);
+    let neighbour = participants[1];
+    let nonce = new_nonce(env, neighbour);
+    let mut fixed = FixedPart { participants, nonce, app, challenge_duration };
+    while env.channels.has_seen(fixed.id()) {
+        fixed.nonce = new_nonce(env, neighbour);
+    }
+    Ok(fixed)
+}
+
+fn start(env: &mut Env, channel: Channel, kind: ObjectiveKind) -> Started {
+    let channel_id = channel.id();
+    env.admit(channel);
+    Started { objective_id: ObjectiveId { channel: channel_id, kind, serial: 0 }, channel_id }
+}
+
+/// Asking again while it is closing gives the same objective, and may add `force`. After a
+/// close by `force`, the channels must be cranked before any other input is taken.
+pub(crate) fn close(
+    env: &mut Env,
+    params: &CloseChannel,
+    is_ledger: bool,
+) -> Result<Started, Fault> {
+    let (id, force) = (params.channel_id, params.force.unwrap_or_default());
+    let loaded = env.require(id, is_ledger)?;
+    let (objective_id, status) = (loaded.objective_id(true), loaded.status());
+    if status.is_final() {
+        let message = format!("channel {id} is already {status}");
+        return Err(Error::new(ErrorKind::WrongStatus, message).with("status", status).into());
+    }
+    if force {
+        if !is_ledger {
+            Feature::ForcedPaymentClose.require(&env.config)?;
         }
-        Ok(started)
+    } else if params.drain == Some(true) {
+        check_drainable(env, id, "try again when it is back, or use force")?;
+        drain(env, id, false);
+    } else {
+        check_unused(env, id, "close that first, or use drain or force")?;
     }
+    env.channels.update(id, |channel| channel.close(&mut env.ctx, force));
+    Ok(Started { objective_id, channel_id: id })
+}
 
-    fn offer_along(
-        &mut self,
-        params: &CreatePaymentChannel,
-        hubs: &[Address],
-    ) -> Result<Offer, Error> {
-        let app = self.config.network.payment_app;
-        let fixed = self.fixed_part(hubs, params.payee, app, params.challenge_duration)?;
-        let asset = params.asset.unwrap_or_default();
-        Offer::new(self.ctx, self.policy.terms(), fixed, asset, params.amount)
-            .map_err(Error::invalid)
+/// A ledger waits for payment channels that are already on their way out.
+fn check_unused(env: &Env, id: ChannelId, advice: &str) -> Result<(), Error> {
+    let ledger = env.channels.as_ledger(id);
+    let funded = ledger.into_iter().flat_map(|ledger| env.channels.funded_by(ledger));
+    let in_use = funded.filter(|(_, payment)| {
+        !payment.life().is_ending() && matches!(payment.life().phase, Phase::Proposed | Phase::Open)
+    });
+    let in_use: Vec<ChannelId> = in_use.map(|(channel, _)| channel.id()).collect();
+    let Some(first) = in_use.first() else { return Ok(()) };
+    let others = match in_use.len() - 1 {
+        0 => String::new(),
+        more => format!(" and {more} more"),
+    };
+    let message = format!("the ledger still funds payment channel {first}{others}: {advice}");
+    Err(Error::new(ErrorKind::LedgerInUse, message).with("channelIds", &in_use))
+}
+
+pub(crate) fn cancel(env: &mut Env, id: ObjectiveId) -> Result<Objective, Fault> {
+    env.channels.load(&env.storage, id.channel)?;
+    env.channels.check_fresh(id.channel)?;
+    let loaded = env.channels.get_mut(id.channel).ok_or_else(|| unknown_objective(id))?;
+    let status = loaded.objective_status(id).ok_or_else(|| unknown_objective(id))?;
+    let refuse = |message| Error::new(ErrorKind::WrongStatus, message).with("status", status);
+    if status != ObjectiveStatus::Running {
+        return Err(refuse(format!("objective {id} is already {status}")).into());
     }
-
-    fn fixed_part(
-        &mut self,
-        hubs: &[Address],
-        last: Address,
-        app: Address,
-        duration: Option<Seconds>,
-    ) -> Result<FixedPart, Error> {
-        if last == self.ctx.me() {
-            return Err(Error::invalid("a node cannot open a channel with itself"));
-        }
-        let participants = [&[self.ctx.me()], hubs, &[last]].concat();
-        let challenge_duration = self.config.challenge_seconds(duration);
-        let neighbour = participants[1];
-        let nonce = new_nonce(self.ctx, self.transport, self.rng, neighbour);
-        let mut fixed = FixedPart { participants, nonce, app, challenge_duration };
-        while self.channels.directory().ordinal(fixed.id()).is_some() {
-            fixed.nonce = new_nonce(self.ctx, self.transport, self.rng, neighbour);
-        }
-        Ok(fixed)
+    if id == loaded.objective_id(true) {
+        let why = "a close cannot be cancelled, since a final signature never expires";
+        return Err(refuse(why.into()).into());
     }
-
-    fn start(&mut self, channel: Channel, kind: ObjectiveKind) -> Started {
-        let channel_id = channel.id();
-        self.policy.admit(self.ctx, self.storage, self.transport, self.channels, channel);
-        Started { objective_id: ObjectiveId { channel: channel_id, kind, serial: 0 }, channel_id }
-    }
-
-    /// Asking again while it is closing gives the same objective, and may add `force`. After a
-    /// close by `force`, the channels must be cranked before any other input is taken.
-    pub(crate) fn close(
-        &mut self,
-        params: &CloseChannel,
-        is_ledger: bool,
-    ) -> Result<Started, Fault> {
-        let (id, force) = (params.channel_id, params.force.unwrap_or_default());
-        let loaded = self.channels.require(self.storage, id, is_ledger)?;
-        let (objective_id, status) = (loaded.objective_id(true), loaded.status());
-        if status.is_final() {
-            let message = format!("channel {id} is already {status}");
-            return Err(Error::new(ErrorKind::WrongStatus, message).with("status", status).into());
-        }
-        if force {
-            self.check_forceable(id)?;
-        } else if params.drain == Some(true) {
-            self.check_drainable(id, "try again when it is back, or use force")?;
-            self.drain(id, false);
-        } else {
-            self.check_unused(id, "close that first, or use drain or force")?;
-        }
-        let loaded = self.channels.get_mut(id).ok_or_else(|| unknown_channel(id))?;
-        loaded.record.channel.close(self.ctx, force);
-        self.channels.schedule(id);
-        Ok(Started { objective_id, channel_id: id })
-    }
-
-    /// A ledger waits for payment channels that are already on their way out.
-    fn check_unused(&self, id: ChannelId, advice: &str) -> Result<(), Error> {
-        let ledger = self.channels.as_ledger(id);
-        let funded = ledger.into_iter().flat_map(|ledger| self.channels.funded_by(ledger));
-        let in_use = funded.filter(|(_, payment)| {
-            !payment.life().is_ending()
-                && matches!(payment.life().phase, Phase::Proposed | Phase::Open)
-        });
-        let in_use: Vec<ChannelId> = in_use.map(|(channel, _)| channel.id()).collect();
-        let Some(first) = in_use.first() else { return Ok(()) };
-        let others = match in_use.len() - 1 {
-            0 => String::new(),
-            more => format!(" and {more} more"),
-        };
-        let message = format!("the ledger still funds payment channel {first}{others}: {advice}");
-        Err(Error::new(ErrorKind::LedgerInUse, message).with("channelIds", &in_use))
-    }
-
-    pub(crate) fn cancel(&mut self, id: ObjectiveId) -> Result<Objective, Fault> {
-        self.channels.load(self.storage, id.channel)?;
-        self.channels.check_fresh(id.channel)?;
-        let loaded = self.channels.get_mut(id.channel).ok_or_else(|| unknown_objective(id))?;
-        let status = loaded.objective_status(id).ok_or_else(|| unknown_objective(id))?;
-        let refuse = |message| Error::new(ErrorKind::WrongStatus, message).with("status", status);
-        if status != ObjectiveStatus::Running {
-            return Err(refuse(format!("objective {id} is already {status}")).into());
-        }
-        if id == loaded.objective_id(true) {
-            let why = "a close cannot be cancelled, since a final signature never expires";
+    match loaded.record.channel.as_ledger_mut() {
+        Some(ledger) if id.kind == ObjectiveKind::TopUp => ledger.cancel_top_up(&env.ctx),
+        Some(ledger) if ledger.is_committed() => {
+            let why = "the withdrawal is signed, and a final signature never expires";
             return Err(refuse(why.into()).into());
         }
-        match loaded.record.channel.as_ledger_mut() {
-            Some(ledger) if id.kind == ObjectiveKind::TopUp => ledger.cancel_top_up(self.ctx),
-            Some(ledger) if ledger.is_committed() => {
-                let why = "the withdrawal is signed, and a final signature never expires";
-                return Err(refuse(why.into()).into());
-            }
-            _ => loaded.record.channel.cancel(self.ctx),
-        }
-        let objective = loaded.objective(id).ok_or_else(|| unknown_objective(id))?;
-        self.channels.schedule(id.channel);
-        Ok(objective)
+        _ => loaded.record.channel.cancel(&env.ctx),
     }
-
-    fn check_forceable(&self, id: ChannelId) -> Result<(), Error> {
-        let payment = self.channels.as_payment(id);
-        if payment.is_some_and(|payment| !payment.is_enforceable()) {
-            return Err(Error::invalid(
-                "in go-nitro's dialect a payment channel cannot be settled on chain: close it \
-                 without force",
-            ));
-        }
-        Ok(())
-    }
+    let objective = loaded.objective(id).ok_or_else(|| unknown_objective(id))?;
+    env.channels.schedule(id.channel);
+    Ok(objective)
 }

@@ -2,13 +2,11 @@
 
 use nitro_protocols::Amount;
 
-use super::Lifecycle;
+use super::offer_along;
 use crate::{
     api::{CreatePaymentChannel, Quote, QuoteChannel},
-    core::{
-        policy::Refusal,
-        reply::{Fault, RouteNeeded},
-    },
+    core::{env::Env, policy::Refusal, reply::Fault},
+    go_nitro::Feature,
 };
 
 impl QuoteChannel {
@@ -23,26 +21,24 @@ impl QuoteChannel {
     }
 }
 
-impl Lifecycle<'_> {
-    /// Answers at once only if no hub has to be asked.
-    pub(crate) fn quote(&mut self, params: &QuoteChannel) -> Result<Quote, Fault> {
-        let hubs = params.intermediaries.as_deref().unwrap_or_default();
-        let offer = self.offer_along(&params.opening(), hubs)?;
-        let (next, me) = (hubs.first().copied().unwrap_or(params.payee), self.ctx.me());
-        let first_hop =
-            self.policy.best_ledger(self.channels, next, None, me, offer.asset(), offer.amount());
-        let has_fees = self.transport.is_native();
-        let direct = match first_hop {
-            Ok(_) if hubs.is_empty() || !has_fees => {
-                let fees = vec![Amount::ZERO; hubs.len()];
-                return Ok(Quote { fee: Amount::ZERO, intermediaries: hubs.to_vec(), fees });
-            }
-            Ok(_) => None,
-            Err(Refusal { error, .. }) if params.intermediaries.is_some() || !has_fees => {
-                return Err(error.into());
-            }
-            Err(Refusal { error, .. }) => Some(error),
-        };
-        Err(Fault::Unrouted(Box::new(RouteNeeded { direct, ..RouteNeeded::default() })))
-    }
+/// Answers at once only if no hub has to be asked.
+pub(crate) fn quote(env: &mut Env, params: &QuoteChannel) -> Result<Quote, Fault> {
+    let hubs = params.intermediaries.as_deref().unwrap_or_default();
+    let offer = offer_along(env, &params.opening(), hubs)?;
+    let (next, me) = (hubs.first().copied().unwrap_or(params.payee), env.ctx.me());
+    let first_hop =
+        env.policy.best_ledger(&env.channels, next, None, me, offer.asset(), offer.amount());
+    let has_fees = Feature::Fees.is_available(&env.config);
+    let direct = match first_hop {
+        Ok(_) if hubs.is_empty() || !has_fees => {
+            let fees = vec![Amount::ZERO; hubs.len()];
+            return Ok(Quote { fee: Amount::ZERO, intermediaries: hubs.to_vec(), fees });
+        }
+        Ok(_) => None,
+        Err(Refusal { error, .. }) if params.intermediaries.is_some() || !has_fees => {
+            return Err(error.into());
+        }
+        Err(Refusal { error, .. }) => Some(error),
+    };
+    Err(Fault::unrouted(direct))
 }

@@ -8,101 +8,77 @@ use crate::{
     api::Error,
     core::{
         channels::Use,
-        promises::{ChargeId, Charged},
+        dedup::{ChargeId, Charged},
+        env::Env,
         reply::unknown_channel,
     },
 };
 
 /// The row of [`Table::Accounts`] that says whether this node has ever charged a request.
-pub(crate) const HAS_CHARGED: u64 = 2;
+pub(super) const HAS_CHARGED: u64 = 2;
 /// A payer can have any request id marked as given up at no cost, so a channel stores only so many.
 const MAX_VOIDS: u32 = 10_000;
 
-impl Payments<'_> {
-    pub(super) fn charge_id(&self, id: ChannelId, request_id: &str) -> Result<ChargeId, Error> {
-        let ordinal = self.channels.directory().ordinal(id).ok_or_else(|| unknown_channel(id))?;
-        ChargeId::new((id, ordinal), self.channels.payment(id)?.payer(), request_id)
-    }
-
+impl Payments {
     pub(super) fn charged(
         &self,
+        env: &Env,
         id: ChannelId,
         at: ChargeId,
     ) -> Result<Option<Charged>, StoreError> {
-        let Some(loaded) = self.channels.get(id) else { return Ok(None) };
-        self.records.charges.get(&*self.storage.store, at, loaded.record.requests)
+        let Some(loaded) = env.channels.get(id) else { return Ok(None) };
+        self.charges.get(env.store(), at, loaded.record.requests)
     }
 
     pub(super) fn check_room_for(
         &self,
+        env: &Env,
         id: ChannelId,
         at: ChargeId,
         amount: Amount,
     ) -> Result<Result<(), Error>, StoreError> {
         let requests =
-            self.channels.get(id).map(|loaded| loaded.record.requests).unwrap_or_default();
-        self.records.charges.check_room(&*self.storage.store, at, requests, amount.is_zero())
+            env.channels.get(id).map(|loaded| loaded.record.requests).unwrap_or_default();
+        self.charges.check_room(env.store(), at, requests, amount.is_zero())
     }
 
     /// Stores a request's charge, and moves the credit by the change in its cost.
     pub(super) fn put_charge(
         &mut self,
+        env: &mut Env,
         id: ChannelId,
         at: ChargeId,
         old_cost: Amount,
         new: Charged,
     ) -> Result<(), StoreError> {
-        let Some(loaded) = self.channels.get_mut(id) else { return Ok(()) };
-        self.records.charges.set(
-            &*self.storage.store,
-            at,
-            &mut loaded.record.requests,
-            new,
-            self.ctx.now,
-        )?;
+        let Some(loaded) = env.channels.get_mut(id) else { return Ok(()) };
+        let (store, requests) = (&*env.storage.store, &mut loaded.record.requests);
+        self.charges.set(store, at, requests, new, env.ctx.now)?;
         if let Some(payment) = loaded.record.channel.as_payment_mut() {
             let credit = payment.credit().saturating_add(old_cost).saturating_sub(new.cost());
-            payment.set_credit(self.ctx, credit);
+            payment.set_credit(&env.ctx, credit);
         }
-        self.channels.schedule(id);
+        env.channels.schedule(id);
         Ok(())
     }
 
-    pub(super) fn note_first_charge(&mut self) {
-        if !std::mem::replace(&mut self.ctx.sales.has_charged, true) {
-            self.storage.batch.put(Table::Accounts, HAS_CHARGED, &true);
-        }
-    }
-
-    /// Sends the channel's other end a billing message. It only keeps the payer from prepaying too
-    /// much, so it is dropped if the peer has too many messages unacknowledged.
-    pub(super) fn send_billing(&mut self, id: ChannelId, body: Billing) {
-        let Some(payment) = self.channels.as_payment(id) else {
-            return;
-        };
-        let peer = if payment.is_payer() { payment.payee() } else { payment.payer() };
-        if !payment.life().phase.has_ended() && !self.transport.is_backed_up(peer) {
-            payment.send_billing(self.ctx, body);
-        }
-    }
-
-    pub(super) fn tell_cost(&mut self, id: ChannelId, request_id: &str, amount: Amount) {
-        self.send_billing(id, Billing::Cost { request_id: request_id.into(), amount });
-    }
-
     /// Handles a billing message. The channel has checked that its sender may send it.
-    pub(crate) fn take_billing(&mut self, message: &Message) -> Result<Receipt, StoreError> {
+    pub(crate) fn take_billing(
+        &mut self,
+        env: &mut Env,
+        message: &Message,
+    ) -> Result<Receipt, StoreError> {
         let Message::Billing { channel, body } = message else { return Ok(Receipt::Taken) };
         let (Billing::AskCost { request_id } | Billing::Cost { request_id, .. }) = body else {
             return Ok(Receipt::Taken);
         };
-        let at = match self.charge_id(*channel, request_id) {
+        let at = match charge_id(env, *channel, request_id) {
             Ok(at) => at,
             Err(error) => return Ok(Receipt::Refused(error.message)),
         };
         match body {
-            Billing::Cost { amount, .. } => self.take_cost(*channel, at, *amount)?,
-            _ => self.answer_cost(*channel, at, request_id)?,
+            Billing::Cost { amount, .. } => self.take_cost(env, *channel, at, *amount)?,
+            _ => self.answer_cost(env, *channel, at, request_id)?,
         }
         Ok(Receipt::Taken)
     }
@@ -111,35 +87,42 @@ impl Payments<'_> {
     /// final cost yet, so it gets no answer until the cost is lowered.
     fn answer_cost(
         &mut self,
+        env: &mut Env,
         id: ChannelId,
         at: ChargeId,
         request_id: &str,
     ) -> Result<(), StoreError> {
-        if let Some(charged) = self.charged(id, at)? {
-            if self.ctx.sales.held.get(&id).is_none_or(|held| !held.contains(&at.key)) {
-                self.tell_cost(id, request_id, charged.cost());
+        if let Some(charged) = self.charged(env, id, at)? {
+            if env.ctx.sales.held.get(&id).is_none_or(|held| !held.contains(&at.key)) {
+                tell_cost(env, id, request_id, charged.cost());
             }
         } else if at.is_numbered()
-            && self.check_room_for(id, at, Amount::ZERO)?.is_ok()
-            && let Some(loaded) = self.channels.get_mut(id)
+            && self.check_room_for(env, id, at, Amount::ZERO)?.is_ok()
+            && let Some(loaded) = env.channels.get_mut(id)
             && loaded.record.requests.voided < MAX_VOIDS
         {
             loaded.record.requests.voided += 1;
-            self.put_charge(id, at, Amount::ZERO, Charged::new(Amount::ZERO))?;
-            self.tell_cost(id, request_id, Amount::ZERO);
+            self.put_charge(env, id, at, Amount::ZERO, Charged::new(Amount::ZERO))?;
+            tell_cost(env, id, request_id, Amount::ZERO);
         }
         Ok(())
     }
 
     /// As the payer, takes the payee's statement of a request's cost. A cost can only fall, so the
     /// lowest statement is the newest.
-    fn take_cost(&mut self, id: ChannelId, at: ChargeId, cost: Amount) -> Result<(), StoreError> {
-        let Some(old) = self.charged(id, at)? else {
+    fn take_cost(
+        &mut self,
+        env: &mut Env,
+        id: ChannelId,
+        at: ChargeId,
+        cost: Amount,
+    ) -> Result<(), StoreError> {
+        let Some(old) = self.charged(env, id, at)? else {
             // The payee has refunded a charge that we never signed, so our count needs a check.
-            if let Ok(payment) = self.channels.payment_mut(id)
-                && !self.transport.is_backed_up(payment.payee())
+            if let Ok(payment) = env.channels.payment_mut(id)
+                && !env.transport.is_backed_up(payment.payee())
             {
-                payment.set_credit(self.ctx, payment.credit());
+                payment.set_credit(&env.ctx, payment.credit());
             }
             return Ok(());
         };
@@ -150,14 +133,33 @@ impl Payments<'_> {
         let (cost, mut new) = (cost.min(before), old);
         new.stated = Some(cost);
         new.refunded = Some(old.amount.saturating_sub(cost));
-        self.put_charge(id, at, old.cost(), new)?;
-        self.tokens.note_use(
-            self.ctx,
-            self.channels,
-            old.token,
-            id,
-            Use::Refund(before.saturating_sub(cost)),
-        );
+        self.put_charge(env, id, at, old.cost(), new)?;
+        env.note_use(old.token, id, Use::Refund(before.saturating_sub(cost)));
         Ok(())
     }
+}
+
+pub(super) fn charge_id(env: &Env, id: ChannelId, request_id: &str) -> Result<ChargeId, Error> {
+    let ordinal = env.channels.directory().ordinal(id).ok_or_else(|| unknown_channel(id))?;
+    ChargeId::new((id, ordinal), env.channels.payment(id)?.payer(), request_id)
+}
+
+pub(super) fn note_first_charge(env: &mut Env) {
+    if !std::mem::replace(&mut env.ctx.sales.has_charged, true) {
+        env.storage.batch.put(Table::Accounts, HAS_CHARGED, &true);
+    }
+}
+
+/// Sends the channel's other end a billing message. It only keeps the payer from prepaying too
+/// much, so it is dropped if the peer has too many messages unacknowledged.
+pub(super) fn send_billing(env: &mut Env, id: ChannelId, body: Billing) {
+    let Some(payment) = env.channels.as_payment(id) else { return };
+    let peer = if payment.is_payer() { payment.payee() } else { payment.payer() };
+    if !payment.life().phase.has_ended() && !env.transport.is_backed_up(peer) {
+        payment.send_billing(&mut env.ctx, body);
+    }
+}
+
+pub(super) fn tell_cost(env: &mut Env, id: ChannelId, request_id: &str, amount: Amount) {
+    send_billing(env, id, Billing::Cost { request_id: request_id.into(), amount });
 }

@@ -5,59 +5,44 @@ use std::sync::Arc;
 use nitro_protocols::{Address, Amount, ChannelId, Message, Receipt};
 use nitro_store::StoreError;
 
-use super::{PaymentRecords, Payments};
+use super::Payments;
 use crate::{
-    api::{Error, ErrorKind, Event, EventData, Page, Payment, Timestamp},
-    core::storage::Storage,
+    api::{Error, Event, EventData, Page, Payment, Timestamp},
+    core::{
+        env::Env,
+        reply::{busy, check_length},
+        storage::Storage,
+    },
 };
 
-const MAX_REFERENCE_BYTES: usize = 256;
 /// The most payments from the past that a subscriber to their reference is told of.
 const PAST_PAYMENTS: usize = 1000;
 
 pub(crate) fn check_reference(reference: &str) -> Result<(), Error> {
-    match reference.len() {
-        1..=MAX_REFERENCE_BYTES => Ok(()),
-        bytes => Err(Error::invalid(format!(
-            "a reference has 1 to {MAX_REFERENCE_BYTES} bytes, not {bytes}"
-        ))),
-    }
+    check_length("a reference", reference)
 }
 
-impl Payments<'_> {
-    /// As the payer, sends the payment that has just brought the channel to `total`.
-    pub(super) fn send_reference(
-        &mut self,
-        id: ChannelId,
-        payee: Address,
-        (amount, total): (Amount, Amount),
-        reference: &str,
-    ) {
-        let Some(loaded) = self.channels.get_mut(id) else { return };
-        let Some(payment) = loaded.channel().as_payment() else { return };
-        let voucher = payment.voucher_for(total, &self.ctx.signer);
-        loaded.unconfirmed.insert(total, None);
-        let message = Message::Referenced { voucher, amount, reference: reference.into() };
-        self.ctx.outbox.push((payee, message));
-    }
-
+impl Payments {
     /// As the payee, records the reference of a message whose voucher the channel has taken.
-    pub(crate) fn take_reference(&mut self, message: &Message) -> Result<Receipt, StoreError> {
+    pub(crate) fn take_reference(
+        &mut self,
+        env: &mut Env,
+        message: &Message,
+    ) -> Result<Receipt, StoreError> {
         let Message::Referenced { voucher, amount, reference } = message else {
             return Ok(Receipt::Taken);
         };
         let (channel_id, total, amount) = (voucher.channel, voucher.total, *amount);
-        if self.records.references.has(&*self.storage.store, channel_id, total)? {
+        if self.references.has(env.store(), channel_id, total)? {
             return Ok(Receipt::Taken);
         }
         // The voucher counts even if its reference does not.
-        self.channels.schedule(channel_id);
-        if let Err(error) =
-            check_reference(reference).and_then(|()| self.channels.check_fresh(channel_id))
-        {
+        env.channels.schedule(channel_id);
+        let checked = check_reference(reference).and(env.channels.check_fresh(channel_id));
+        if let Err(error) = checked {
             return Ok(Receipt::Refused(error.message));
         }
-        let channel = self.channels.get_mut(channel_id).map(|loaded| &mut loaded.record.channel);
+        let channel = env.channels.get_mut(channel_id).map(|loaded| &mut loaded.record.channel);
         let Some((asset, channel)) =
             channel.and_then(|it| Some((it.asset(), it.as_payment_mut()?)))
         else {
@@ -74,16 +59,32 @@ impl Payments<'_> {
             asset,
             amount,
             total,
-            created_at: Timestamp(self.ctx.now),
-            seq: Some(self.storage.log.next_seq()),
+            created_at: Timestamp(env.ctx.now),
+            seq: Some(env.storage.log.next_seq()),
         };
-        self.storage.log.push(EventData::Payment(payment.clone()));
-        self.records.references.add(payment);
+        env.storage.log.push(EventData::Payment(payment.clone()));
+        self.references.add(payment);
         Ok(Receipt::Taken)
     }
 }
 
-impl PaymentRecords {
+/// As the payer, sends the payment that has just brought the channel to `total`.
+pub(super) fn send_reference(
+    env: &mut Env,
+    id: ChannelId,
+    payee: Address,
+    (amount, total): (Amount, Amount),
+    reference: &str,
+) {
+    let Some(loaded) = env.channels.get_mut(id) else { return };
+    let Some(payment) = loaded.channel().as_payment() else { return };
+    let voucher = payment.voucher_for(total, &env.ctx.signer);
+    loaded.unconfirmed.insert(total, None);
+    let message = Message::Referenced { voucher, amount, reference: reference.into() };
+    env.ctx.outbox.push((payee, message));
+}
+
+impl Payments {
     /// Up to `limit` of the committed payments with this reference, from row `first` on.
     pub(crate) fn payments(
         &self,
@@ -106,7 +107,7 @@ impl PaymentRecords {
         if more.is_some() {
             let message = "too many payments have this reference: list them, \
                            then subscribe after the list's seq";
-            return Ok(Err(Error::new(ErrorKind::Busy, message).with("limit", PAST_PAYMENTS)));
+            return Ok(Err(busy(message, PAST_PAYMENTS)));
         }
         // A payment from store format 2 has no seq. Whoever is cut off among those must not resume
         // beyond the rest.

@@ -1,19 +1,24 @@
 //! The payee's calls that spend a channel's credit on requests, and give it back.
 
 use nitro_protocols::{
-    Address, Amount, ChannelId, PaymentChannel, Voucher, VoucherError, VoucherSource, keccak,
+    Address, Amount, ChannelId, Millis, PaymentChannel, Voucher, VoucherError, VoucherSource,
+    keccak,
 };
 
-use super::{Payments, above_zero, wrong_role, wrong_status};
+use super::{
+    Payments, above_zero,
+    billing::{charge_id, note_first_charge, tell_cost},
+    count_voucher, wrong_role, wrong_status,
+};
 use crate::{
-    Millis,
     api::{
         ChannelStatus, Charge, Credit, Error, ErrorKind, FinishCharge, Proof, Refund, SignedTotal,
     },
     core::{
         access::Caller,
-        promises::{ChargeId, Charged},
-        reply::{Fault, MAX_KEY_BYTES, unknown_channel},
+        dedup::{ChargeId, Charged},
+        env::Env,
+        reply::{Fault, check_length, unknown_channel},
     },
 };
 
@@ -29,31 +34,25 @@ fn report(payment: &PaymentChannel, amount: Amount, repeated: bool) -> Credit {
     Credit { payer, amount, total, spent: total.saturating_sub(credit), credit, repeated }
 }
 
-fn check_hold(hold: &str) -> Result<(), Error> {
-    match hold.len() {
-        1..=MAX_KEY_BYTES => Ok(()),
-        bytes => Err(Error::invalid(format!("a hold has 1 to {MAX_KEY_BYTES} bytes, not {bytes}"))),
-    }
-}
-
-impl Payments<'_> {
+impl Payments {
     pub(crate) fn charge(
         &mut self,
+        env: &mut Env,
         params: &Charge,
         voucher_signer: Option<Address>,
         proof_signer: Option<Address>,
     ) -> Result<Credit, Fault> {
         let (id, amount) = (params.channel_id, above_zero(params.amount, "amount")?);
-        params.hold.as_deref().map(check_hold).transpose()?;
-        self.channels.require(self.storage, id, false)?;
-        let at = self.charge_id(id, &params.request_id)?;
-        self.channels.check_fresh(id)?;
-        self.check_sale(params, voucher_signer)?;
-        let payment = self.channels.payment(id)?;
+        params.hold.as_deref().map(|hold| check_length("a hold", hold)).transpose()?;
+        env.require(id, false)?;
+        let at = charge_id(env, id, &params.request_id)?;
+        env.channels.check_fresh(id)?;
+        check_sale(env, params, voucher_signer)?;
+        let payment = env.channels.payment(id)?;
         if let Some(proof) = &params.proof {
-            self.check_proof(proof, amount, proof_signer == Some(payment.payer()))?;
+            self.check_proof(env, proof, amount, proof_signer == Some(payment.payer()))?;
         }
-        if let Some(first) = self.charged(id, at)? {
+        if let Some(first) = self.charged(env, id, at)? {
             if params.proof.is_none() && first.amount == amount {
                 return Ok(report(payment, amount, true));
             }
@@ -64,8 +63,8 @@ impl Payments<'_> {
             let error = Error::new(ErrorKind::AlreadyCharged, message);
             return Err(error.with("amount", first.amount).into());
         }
-        self.check_open(id)?;
-        self.check_room_for(id, at, amount)??;
+        check_open(env, id)?;
+        self.check_room_for(env, id, at, amount)??;
 
         let total = payment.paid().max(params.voucher.as_ref().map_or(Amount::ZERO, |v| v.total));
         let credit = payment.credit().saturating_add(total.saturating_sub(payment.paid()));
@@ -77,61 +76,28 @@ impl Payments<'_> {
         }
         if let Some(SignedTotal { total, signature }) = params.voucher {
             let source = VoucherSource::Request { limit: params.proof.as_ref().map(|it| it.limit) };
-            self.count_voucher(&Voucher::new(id, total, signature), voucher_signer, source)?;
+            count_voucher(env, &Voucher::new(id, total, signature), voucher_signer, source)?;
         }
         let mut charged = Charged::new(amount);
         charged.hold = params.hold.as_ref().map(|hold| keccak(hold.as_bytes()));
-        self.put_charge(id, at, Amount::ZERO, charged)?;
-        self.note_first_charge();
+        self.put_charge(env, id, at, Amount::ZERO, charged)?;
+        note_first_charge(env);
         if charged.hold.is_some() {
-            self.hold_charge(id, at);
+            hold_charge(env, id, at);
         }
         if params.proof.as_ref().is_some_and(|proof| amount < proof.limit) {
-            self.tell_cost(id, &params.request_id, amount);
+            tell_cost(env, id, &params.request_id, amount);
         }
-        Ok(report(self.channels.payment(id)?, amount, false))
+        Ok(report(env.channels.payment(id)?, amount, false))
     }
 
-    fn hold_charge(&mut self, id: ChannelId, at: ChargeId) {
-        let held = self.ctx.sales.held.entry(id).or_default();
-        if held.len() < MAX_HELD {
-            held.insert(at.key);
-        }
-        self.channels.payment_mut(id).into_iter().for_each(PaymentChannel::note_hold);
-    }
-
-    fn check_sale(&self, params: &Charge, voucher_signer: Option<Address>) -> Result<(), Error> {
-        let loaded = self.channels.get(params.channel_id);
-        let (asset, payment) = loaded
-            .and_then(|loaded| Some((loaded.channel().asset(), loaded.channel().as_payment()?)))
-            .ok_or_else(|| unknown_channel(params.channel_id))?;
-        if !payment.is_payee() {
-            return Err(wrong_role("payee", payment.payee()));
-        }
-        if asset != params.asset.unwrap_or_default() {
-            let message = format!("the channel holds {asset}, which is not the price's asset");
-            return Err(Error::invalid(message).with("asset", asset));
-        }
-        if params.voucher.is_some() && voucher_signer != Some(payment.payer()) {
-            let message = VoucherError::WrongSigner.to_string();
-            return Err(Error::new(ErrorKind::InvalidVoucher, message));
-        }
-        Ok(())
-    }
-
-    fn check_open(&self, id: ChannelId) -> Result<(), Fault> {
-        let loaded = self.channels.get(id).ok_or_else(|| unknown_channel(id))?;
-        let (life, status) = (loaded.channel().life(), loaded.status());
-        if life.is_opening() {
-            return Err(Fault::Early(id, wrong_status(status, VoucherError::NotYetOpen)));
-        }
-        if life.is_ending() || status != ChannelStatus::Open {
-            return Err(wrong_status(status, VoucherError::Closed).into());
-        }
-        Ok(())
-    }
-
-    fn check_proof(&self, proof: &Proof, amount: Amount, is_payers: bool) -> Result<(), Error> {
+    fn check_proof(
+        &self,
+        env: &Env,
+        proof: &Proof,
+        amount: Amount,
+        is_payers: bool,
+    ) -> Result<(), Error> {
         if !is_payers {
             let message = "the request is not signed by the channel's payer";
             return Err(Error::new(ErrorKind::InvalidVoucher, message));
@@ -141,9 +107,9 @@ impl Payments<'_> {
             let error = Error::new(ErrorKind::PriceTooHigh, message);
             return Err(error.with("limit", proof.limit).with("amount", amount));
         }
-        let (issued, now) = (proof.issued_at.0, self.ctx.now);
+        let (issued, now) = (proof.issued_at.0, env.ctx.now);
         let fresh = now.saturating_sub(PROOF_LIFETIME)..=now.saturating_add(CLOCK_SKEW);
-        if !fresh.contains(&issued) || self.records.charges.may_have_forgotten(issued) {
+        if !fresh.contains(&issued) || self.charges.may_have_forgotten(issued) {
             let message = format!("a proof issued at {} is not fresh", proof.issued_at);
             return Err(Error::new(ErrorKind::ProofExpired, message));
         }
@@ -151,20 +117,26 @@ impl Payments<'_> {
     }
 
     /// States the final cost of a charge that was held, or whose answer its caller never got.
-    pub(crate) fn finish_charge(&mut self, params: &FinishCharge) -> Result<Credit, Fault> {
+    pub(crate) fn finish_charge(
+        &mut self,
+        env: &mut Env,
+        params: &FinishCharge,
+    ) -> Result<Credit, Fault> {
         let id = params.channel_id;
-        check_hold(&params.hold)?;
-        self.channels.require(self.storage, id, false)?;
-        let (at, payment) = (self.charge_id(id, &params.request_id)?, self.channels.payment(id)?);
+        check_length("a hold", &params.hold)?;
+        env.require(id, false)?;
+        let (at, payment) = (charge_id(env, id, &params.request_id)?, env.channels.payment(id)?);
         if !payment.is_payee() {
             return Err(wrong_role("payee", payment.payee()).into());
         }
-        let Some(old) = self.charged(id, at)? else {
+        let Some(old) = self.charged(env, id, at)? else {
             // The charge may still be on its way, and nobody would finish it.
-            if !payment.life().is_ending() && self.check_room_for(id, at, Amount::ZERO)?.is_ok() {
-                self.put_charge(id, at, Amount::ZERO, Charged::new(Amount::ZERO))?;
+            if !payment.life().is_ending()
+                && self.check_room_for(env, id, at, Amount::ZERO)?.is_ok()
+            {
+                self.put_charge(env, id, at, Amount::ZERO, Charged::new(Amount::ZERO))?;
             }
-            return Ok(report(self.channels.payment(id)?, Amount::ZERO, false));
+            return Ok(report(env.channels.payment(id)?, Amount::ZERO, false));
         };
         // Under another hold, this attempt was a replay of a request that may have been served.
         if old.hold != Some(keccak(params.hold.as_bytes())) {
@@ -176,67 +148,112 @@ impl Payments<'_> {
         let mut new = old;
         new.amount = params.amount;
         if new.cost() < old.cost() {
-            self.lower_cost(id, &params.request_id, old, new)?;
+            self.lower_cost(env, id, &params.request_id, old, new)?;
         }
-        let held = self.ctx.sales.held.get_mut(&id);
+        let held = env.ctx.sales.held.get_mut(&id);
         let was_held = held.is_some_and(|held| held.remove(&at.key));
-        if self.ctx.sales.held.get(&id).is_some_and(|held| held.is_empty()) {
-            self.ctx.sales.held.remove(&id);
-            self.channels.schedule(id);
+        if env.ctx.sales.held.get(&id).is_some_and(|held| held.is_empty()) {
+            env.ctx.sales.held.remove(&id);
+            env.channels.schedule(id);
         }
         let repeated = !was_held && new.cost() == old.cost();
-        Ok(report(self.channels.payment(id)?, new.cost(), repeated))
+        Ok(report(env.channels.payment(id)?, new.cost(), repeated))
     }
 
     /// At the payee it credits a charge back. At the payer it counts on that, and asks the payee.
-    pub(crate) fn refund(&mut self, caller: Caller, params: &Refund) -> Result<Credit, Fault> {
+    pub(crate) fn refund(
+        &mut self,
+        env: &mut Env,
+        caller: Caller,
+        params: &Refund,
+    ) -> Result<Credit, Fault> {
         let (id, request_id) = (params.channel_id, params.request_id.as_str());
-        self.channels.require(self.storage, id, false)?;
-        let at = self.charge_id(id, request_id)?;
-        let charged = self.charged(id, at)?.filter(|charged| !charged.amount.is_zero());
+        env.require(id, false)?;
+        let at = charge_id(env, id, request_id)?;
+        let charged = self.charged(env, id, at)?.filter(|charged| !charged.amount.is_zero());
         let charged = charged.ok_or_else(|| {
             let message = "no charge with this id is retained for the channel";
             Error::new(ErrorKind::UnknownCharge, message)
         })?;
         if let Some(refunded) = charged.refunded {
-            return Ok(report(self.channels.payment(id)?, refunded, true));
+            return Ok(report(env.channels.payment(id)?, refunded, true));
         }
         let amount = above_zero(params.amount.unwrap_or(charged.amount), "amount")?;
         if amount > charged.amount {
             return Err(more_than_charged("a refund", amount, charged.amount).into());
         }
-        if self.channels.payment(id)?.is_payer() {
-            self.release_request(id, request_id, amount)?;
+        if env.channels.payment(id)?.is_payer() {
+            self.release_request(env, id, request_id, amount)?;
         } else {
             // The money leaves at the close, so it counts against a limited token like a payment.
-            let asset = self.channels.require(self.storage, id, false)?.channel().asset();
-            let (now, mut new) = (self.ctx.now, charged);
-            self.tokens.check(caller, asset, amount, now)?;
+            let asset = env.require(id, false)?.channel().asset();
+            let (now, mut new) = (env.ctx.now, charged);
+            env.tokens.check(caller, asset, amount, now)?;
             new.refunded = Some(amount);
-            self.lower_cost(id, request_id, charged, new)?;
-            self.tokens.debit(caller, asset, amount, now);
+            self.lower_cost(env, id, request_id, charged, new)?;
+            env.tokens.debit(caller, asset, amount, now);
         }
-        Ok(report(self.channels.payment(id)?, amount, false))
+        Ok(report(env.channels.payment(id)?, amount, false))
     }
 
     fn lower_cost(
         &mut self,
+        env: &mut Env,
         id: ChannelId,
         request_id: &str,
         old: Charged,
         new: Charged,
     ) -> Result<(), Fault> {
-        let status = self.channels.require(self.storage, id, false)?.status();
-        if !self.channels.payment(id)?.takes_vouchers() {
+        let status = env.require(id, false)?.status();
+        if !env.channels.payment(id)?.takes_vouchers() {
             let message = format!(
                 "the channel is {status}, and what it pays is fixed: refund by a payment of your own"
             );
             return Err(Error::new(ErrorKind::WrongStatus, message).with("status", status).into());
         }
-        self.put_charge(id, self.charge_id(id, request_id)?, old.cost(), new)?;
-        self.tell_cost(id, request_id, new.cost());
+        self.put_charge(env, id, charge_id(env, id, request_id)?, old.cost(), new)?;
+        tell_cost(env, id, request_id, new.cost());
         Ok(())
     }
+}
+
+fn hold_charge(env: &mut Env, id: ChannelId, at: ChargeId) {
+    let held = env.ctx.sales.held.entry(id).or_default();
+    if held.len() < MAX_HELD {
+        held.insert(at.key);
+    }
+    env.channels.payment_mut(id).into_iter().for_each(PaymentChannel::note_hold);
+}
+
+fn check_sale(env: &Env, params: &Charge, voucher_signer: Option<Address>) -> Result<(), Error> {
+    let loaded = env.channels.get(params.channel_id);
+    let (asset, payment) = loaded
+        .and_then(|loaded| Some((loaded.channel().asset(), loaded.channel().as_payment()?)))
+        .ok_or_else(|| unknown_channel(params.channel_id))?;
+    if !payment.is_payee() {
+        return Err(wrong_role("payee", payment.payee()));
+    }
+    if asset != params.asset.unwrap_or_default() {
+        let message = format!("the channel holds {asset}, which is not the price's asset");
+        return Err(Error::invalid(message).with("asset", asset));
+    }
+    if params.voucher.is_some() && voucher_signer != Some(payment.payer()) {
+        let message = VoucherError::WrongSigner.to_string();
+        return Err(Error::new(ErrorKind::InvalidVoucher, message));
+    }
+    Ok(())
+}
+
+fn check_open(env: &Env, id: ChannelId) -> Result<(), Fault> {
+    let loaded = env.channels.get(id).ok_or_else(|| unknown_channel(id))?;
+    let (life, status) = (loaded.channel().life(), loaded.status());
+    if life.is_opening() {
+        return Err(Fault::Early(id, wrong_status(status, VoucherError::NotYetOpen)));
+    }
+    if life.is_ending() || status != ChannelStatus::Open {
+        return Err(wrong_status(status, VoucherError::Closed).into());
+    }
+    Ok(())
 }
 
 fn more_than_charged(what: &str, amount: Amount, charged: Amount) -> Error {

@@ -3,14 +3,15 @@
 
 use std::collections::BTreeMap;
 
-use nitro_protocols::{Address, Amount, Channel, ChannelFee, ChannelId, Context, Ledger};
+use nitro_protocols::{Address, Amount, ChannelFee, ChannelId, Context, Ledger};
 use nitro_store::{Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
 use super::Policy;
 use crate::{
     api::{AssetTerms, Error, SetTerms, Terms},
-    core::{channels::Channels, storage::Storage, transport::Transport},
+    core::{channels::Channels, storage::Storage},
+    go_nitro::Feature,
 };
 
 const MILLION: u32 = 1_000_000;
@@ -78,15 +79,19 @@ impl Policy {
             let peers = channels.neighbours().filter(counts);
             let ledgers = peers.flat_map(|peer| channels.ledgers_with(peer));
             let ledgers = ledgers.filter(|ledger| ledger.asset() == asset && ledger.has_lent());
-            limit.saturating_sub(Amount::saturating_sum(
-                ledgers.map(|ledger| lent_in(channels, ledger)),
-            ))
+            let lent = Amount::saturating_sum(ledgers.map(|ledger| lent_in(channels, ledger)));
+            limit.saturating_sub(lent)
         })
     }
 
     /// Gives up a ledger that we are about to fund, if other peers have used up the total deposit
     /// limit since it was accepted.
-    fn hold_to_total(&self, ctx: &Context, channels: &mut Channels, id: ChannelId) {
+    pub(crate) fn enforce_total_deposit(
+        &self,
+        ctx: &Context,
+        channels: &mut Channels,
+        id: ChannelId,
+    ) {
         let ledger = channels.as_ledger(id);
         let Some(ledger) = ledger.filter(|ledger| ledger.is_about_to_lend()) else { return };
         let (share, left) =
@@ -129,12 +134,9 @@ impl Policy {
         let mut overridden: Vec<_> = if peer.is_none() { peers.collect() } else { Vec::new() };
         overridden.dedup();
         let peer = peer.unwrap_or_default();
+        let assets = config.assets().map(|asset| self.asset_terms(channels, peer, asset));
         Terms {
-            assets: self
-                .config
-                .assets()
-                .map(|asset| self.asset_terms(channels, peer, asset))
-                .collect(),
+            assets: assets.collect(),
             challenge_duration: config.challenge_duration.as_secs(),
             min_challenge_duration: config.min_challenge_duration.as_secs(),
             max_challenge_duration: config.max_challenge_duration.as_secs(),
@@ -164,8 +166,8 @@ impl Policy {
             return Err(Error::invalid(format!("a fee is at most {MILLION} parts per million")));
         }
         let charges = most_parts > 0 || channel_fee.is_some_and(|fee| !fee.is_zero());
-        if charges && !self.config.network.dialect().is_native() {
-            return Err(Error::invalid("go-nitro's dialect has no fees"));
+        if charges {
+            Feature::Fees.require(&self.config)?;
         }
         let kept = match params.merge {
             Some(true) => self.overrides.get(peer, asset),
@@ -190,34 +192,6 @@ impl Policy {
         }
         Ok(self.terms_for(channels, Some(peer)))
     }
-
-    /// Takes on a new channel.
-    pub(crate) fn admit(
-        &self,
-        ctx: &mut Context,
-        storage: &mut Storage,
-        transport: &Transport,
-        channels: &mut Channels,
-        channel: Channel,
-    ) {
-        let id = channel.id();
-        channels.add(ctx, storage, channel);
-        // At once, so that it is reported as proposed whatever else this batch does to it.
-        self.crank(ctx, storage, transport, channels, id);
-    }
-
-    /// Cranks a channel, after giving up a ledger whose deposit would pass the total limit.
-    pub(crate) fn crank(
-        &self,
-        ctx: &mut Context,
-        storage: &mut Storage,
-        transport: &Transport,
-        channels: &mut Channels,
-        id: ChannelId,
-    ) {
-        self.hold_to_total(ctx, channels, id);
-        channels.advance(ctx, storage, transport, id);
-    }
 }
 
 pub(super) fn lent(channels: &Channels, peer: Address, asset: Address) -> Amount {
@@ -227,7 +201,6 @@ pub(super) fn lent(channels: &Channels, peer: Address, asset: Address) -> Amount
 
 /// A successor learns that its predecessor has ended only at its next crank.
 fn lent_in(channels: &Channels, ledger: &Ledger) -> Amount {
-    let has_ended = |id| channels.get(id).is_none_or(|loaded| loaded.phase().has_ended());
-    let inherited = ledger.lent_in_transit().filter(|(predecessor, _)| has_ended(*predecessor));
+    let inherited = ledger.lent_in_transit().filter(|(old, _)| channels.has_ended(*old));
     inherited.map_or(ledger.lent(), |(_, lent)| lent)
 }

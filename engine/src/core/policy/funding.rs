@@ -1,11 +1,11 @@
 //! Chooses the ledgers that fund a payment channel, or says why none can.
 
-use nitro_protocols::{Address, Amount, Channel, ChannelId, Context, Ledger, Offer, Unfit};
+use nitro_protocols::{Address, Amount, ChannelId, Ledger, Offer, Unfit};
 
 use super::Policy;
 use crate::{
     api::{Error, ErrorKind},
-    core::{channels::Channels, transport::Transport},
+    core::{channels::Channels, reply::busy},
 };
 
 /// Why a channel is not taken on.
@@ -53,53 +53,13 @@ pub(crate) fn unfit_error(
                 .with("amount", amount)
         }
         Some(Unfit::Full { limit }) => {
-            let message = format!("the ledger with {peer} holds its limit of {limit} guarantees");
-            Error::new(ErrorKind::Busy, message).with("limit", limit)
+            busy(format!("the ledger with {peer} holds its limit of {limit} guarantees"), limit)
         }
     };
     error.with("peer", peer)
 }
 
 impl Policy {
-    /// go-nitro's messages do not say which ledger funds a hop.
-    pub(crate) fn check_only_ledger(
-        &self,
-        channels: &Channels,
-        peer: Address,
-    ) -> Result<(), Error> {
-        match channels.ledgers_with(peer).next() {
-            Some(ledger) if !self.config.network.dialect().is_native() => {
-                let id = ledger.id();
-                let message = format!(
-                    "go-nitro's dialect allows one ledger with a peer, and {id} has not ended"
-                );
-                Err(Error::new(ErrorKind::WrongStatus, message).with("channelId", id))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Reserves the channel's amount in `left`, and in the best ledger to the next participant,
-    /// which must also have room for a fee that is known already.
-    pub(crate) fn fund(
-        &self,
-        ctx: &mut Context,
-        transport: &Transport,
-        channels: &mut Channels,
-        offer: Offer,
-        left: Option<ChannelId>,
-        fee: Amount,
-    ) -> Result<Channel, Refusal> {
-        let right = offer.next().map(|next| {
-            transport.check_backlog(next)?;
-            let cost = offer.amount().saturating_add(fee);
-            self.best_ledger(channels, next, None, ctx.me(), offer.asset(), cost)
-        });
-        let ledgers = [left, right.transpose()?];
-        let payment = offer.reserve(ctx, &mut channels.all(transport), ledgers);
-        Ok(Channel::Payment(Box::new(payment)))
-    }
-
     /// As a hub, we lock as much in the outgoing ledger as the peer does in the incoming one, so
     /// `max_locked` limits the channels that one peer may open through us.
     pub(crate) fn check_locked(

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use nitro_protocols::{Address, ChannelId, Message, Receipt, Recovery, Scope, Standing};
 use nitro_store::StoreError;
 
-use super::{BEHIND, Resyncer, STANDINGS_PER_CHECK, UNKNOWN};
-use crate::core::outbox;
+use super::{BEHIND, Resync, STANDINGS_PER_CHECK, UNKNOWN, send};
+use crate::core::{channels::LoadedChannel, env::Env, parking::Parking, refusals::Refusals};
 
 /// With this many of our answers unacknowledged, a peer's further questions wait, since an answer
 /// is far larger than a question.
@@ -14,29 +14,35 @@ const MAX_UNREAD: usize = 1024;
 /// How many of a peer's ended ledgers it is shown, newest first.
 const ENDED_LEDGERS_SHOWN: usize = 64;
 
-impl Resyncer<'_> {
+impl Resync {
     /// Handles the messages of recovery that no single channel takes.
     pub(crate) fn recovery_message(
         &mut self,
+        env: &mut Env,
+        parking: &Parking,
+        refusals: &mut Refusals,
         from: Address,
-        message: &Message,
+        recovery: &Recovery,
     ) -> Result<Option<Receipt>, StoreError> {
-        let Message::Recovery(recovery) = message else { return Ok(None) };
         Ok(Some(match recovery {
             Recovery::Renew { .. } => return Ok(None),
-            Recovery::Show { round, snapshot } => self.take_snapshot(from, *round, snapshot)?,
-            _ if self.is_slow_to_read(from) => Receipt::Early(ChannelId::ZERO),
-            Recovery::Check { standings, scope } => self.answer_check(from, standings, *scope)?,
-            Recovery::Ask { channel, round } => self.answer_ask(from, *channel, *round)?,
+            Recovery::Show { round, snapshot } => {
+                self.take_snapshot(env, refusals, from, *round, snapshot)?
+            }
+            _ if has_unread_snapshots(env, from) => Receipt::Early(ChannelId::ZERO),
+            Recovery::Check { standings, scope } => {
+                self.answer_check(env, parking, from, standings, *scope)?
+            }
+            Recovery::Ask { channel, round } => {
+                answer_ask(env, parking, refusals, from, *channel, *round)?
+            }
         }))
-    }
-
-    fn is_slow_to_read(&self, peer: Address) -> bool {
-        self.transport.unread_snapshots(peer) >= MAX_UNREAD
     }
 
     fn answer_check(
         &mut self,
+        env: &mut Env,
+        parking: &Parking,
         from: Address,
         standings: &[Standing],
         scope: Scope,
@@ -49,111 +55,122 @@ impl Resyncer<'_> {
         let mut listed = BTreeSet::new();
         for standing in standings.iter().filter(|standing| listed.insert(standing.channel)) {
             let id = standing.channel;
-            let is_ahead = self.channels.read_kept(self.storage, id, |loaded| {
+            let is_ahead = env.channels.read_kept(&env.storage, id, |loaded| {
                 loaded.channel().is_ahead_of(from, standing)
             })?;
-            let parked = self.parking.best_voucher(from, id);
+            let parked = parking.best_voucher(from, id);
             if is_ahead == Some(true) || parked.is_some_and(|it| it.total > standing.total) {
-                is_behind |= self.show(from, id, None)?;
+                is_behind |= send_snapshot(env, parking, from, id, None)?;
             }
-            self.repeat_voucher(from, standing);
+            repeat_voucher(env, from, standing);
         }
         let unlisted = match scope {
             Scope::Listed => Vec::new(),
-            Scope::Live => self.live_ledgers(from),
-            Scope::All => [self.live_ledgers(from), self.ended_ledgers(from)?].concat(),
+            Scope::Live => live_ledgers(env, from),
+            Scope::All => [live_ledgers(env, from), self.ended_ledgers(env, from)?].concat(),
         };
         for id in unlisted.into_iter().filter(|id| listed.insert(*id)) {
-            self.show(from, id, None)?;
-            if let Some(ledger) = self.channels.as_ledger_mut(id).filter(|_| scope == Scope::All) {
-                ledger.repeat_proposal(self.ctx);
+            send_snapshot(env, parking, from, id, None)?;
+            if let Some(ledger) = env.channels.as_ledger_mut(id).filter(|_| scope == Scope::All) {
+                ledger.repeat_proposal(&mut env.ctx);
             }
         }
         Ok(if is_behind { Receipt::Refused(BEHIND.into()) } else { Receipt::Taken })
     }
 
-    /// A payee that has lost a voucher gets it again.
-    fn repeat_voucher(&mut self, peer: Address, standing: &Standing) {
-        let signer = &self.ctx.signer;
-        let voucher = self.channels.get(standing.channel).and_then(|loaded| {
-            let payment = loaded.channel().as_payment()?;
-            let is_lost = payment.payee() == peer
-                && loaded.acknowledged > standing.total
-                && !loaded.phase().has_ended();
-            is_lost.then(|| payment.voucher_for(loaded.acknowledged, signer))
-        });
-        self.ctx.outbox.extend(voucher.map(|voucher| (peer, Message::Voucher(voucher))));
-    }
-
-    fn live_ledgers(&self, peer: Address) -> Vec<ChannelId> {
-        self.channels.ledgers_with(peer).map(|ledger| ledger.id()).collect()
-    }
-
     /// The directory does not name peers, so each ledger is read once, when first needed.
-    fn ended_ledgers(&mut self, peer: Address) -> Result<Vec<ChannelId>, StoreError> {
-        while let Some(row) = self.channels.directory().rows().get(self.resync.ledgers.1).copied() {
-            self.resync.ledgers.1 += 1;
+    fn ended_ledgers(
+        &mut self,
+        env: &mut Env,
+        peer: Address,
+    ) -> Result<Vec<ChannelId>, StoreError> {
+        while let Some(row) = env.channels.directory().rows().get(self.indexed_rows).copied() {
+            self.indexed_rows += 1;
+            let peer_of = |it: &LoadedChannel| Some(it.channel().as_ledger()?.counterparty());
             if row.is_ledger
-                && let Some(Some(peer)) =
-                    self.channels.read_kept(self.storage, row.id, |loaded| {
-                        Some(loaded.channel().as_ledger()?.counterparty())
-                    })?
+                && let Some(Some(peer)) = env.channels.read_kept(&env.storage, row.id, peer_of)?
             {
-                self.resync.ledgers.0.entry(peer).or_default().push(row.id);
+                self.ledgers.entry(peer).or_default().push(row.id);
             }
         }
-        let all = self.resync.ledgers.0.get(&peer).into_iter().flatten().rev();
-        let ended = all.filter(|id| self.channels.get(**id).is_none_or(|s| s.phase().has_ended()));
+        let all = self.ledgers.get(&peer).into_iter().flatten().rev();
+        let ended = all.filter(|id| env.channels.has_ended(**id));
         Ok(ended.take(ENDED_LEDGERS_SHOWN).copied().collect())
     }
+}
 
-    fn answer_ask(
-        &mut self,
-        from: Address,
-        id: ChannelId,
-        round: Option<u64>,
-    ) -> Result<Receipt, StoreError> {
-        if self.show(from, id, round)? {
-            if let Some(ledger) = self.channels.as_ledger(id) {
-                ledger.repeat_update(self.ctx);
-            }
-            if let Some(payment) = self.channels.as_payment(id) {
-                payment.repeat_question(self.ctx, from);
-            }
-            return Ok(Receipt::Taken);
+fn has_unread_snapshots(env: &Env, peer: Address) -> bool {
+    env.transport.unread_snapshots(peer) >= MAX_UNREAD
+}
+
+/// A payee that has lost a voucher gets it again.
+fn repeat_voucher(env: &mut Env, peer: Address, standing: &Standing) {
+    let signer = &env.ctx.signer;
+    let voucher = env.channels.get(standing.channel).and_then(|loaded| {
+        let payment = loaded.channel().as_payment()?;
+        let is_lost = payment.payee() == peer
+            && loaded.acknowledged > standing.total
+            && !loaded.phase().has_ended();
+        is_lost.then(|| payment.voucher_for(loaded.acknowledged, signer))
+    });
+    env.ctx.outbox.extend(voucher.map(|voucher| (peer, Message::Voucher(voucher))));
+}
+
+fn live_ledgers(env: &Env, peer: Address) -> Vec<ChannelId> {
+    env.channels.ledgers_with(peer).map(|ledger| ledger.id()).collect()
+}
+
+fn answer_ask(
+    env: &mut Env,
+    parking: &Parking,
+    refusals: &mut Refusals,
+    from: Address,
+    id: ChannelId,
+    round: Option<u64>,
+) -> Result<Receipt, StoreError> {
+    if send_snapshot(env, parking, from, id, round)? {
+        if let Some(ledger) = env.channels.as_ledger(id) {
+            ledger.repeat_update(&mut env.ctx);
         }
-        // The peer goes by this answer, so a proposal that is still on its way must not undo it.
-        self.refusals.withdraw(self.channels, from, id);
-        Ok(Receipt::Refused(UNKNOWN.into()))
-    }
-
-    /// Sends `peer` our snapshot of a channel, and says whether there was one that it may see.
-    fn show(
-        &mut self,
-        peer: Address,
-        id: ChannelId,
-        round: Option<u64>,
-    ) -> Result<bool, StoreError> {
-        let Some(channel) =
-            self.channels.read_kept(self.storage, id, |loaded| loaded.channel().clone())?
-        else {
-            return Ok(false);
-        };
-        let snapshot = channel.snapshot(self.ctx, &self.channels.all(self.transport), peer);
-        let Some(mut snapshot) = snapshot.map(Box::new) else { return Ok(false) };
-        // A blind payee counts this voucher later, and would dispute a final state below it.
-        let vouchers = snapshot.voucher.into_iter().chain(self.parking.best_voucher(peer, id));
-        snapshot.voucher = vouchers.max_by_key(|voucher| voucher.total);
-        self.tell(peer, Recovery::Show { round, snapshot });
-        outbox::dispatch(self.ctx, self.storage, self.transport, self.channels)?;
-        Ok(true)
-    }
-
-    /// `peer` says that it does not know a channel, perhaps because it has forgotten it.
-    pub(crate) fn remind(&mut self, peer: Address, id: ChannelId) -> Result<(), StoreError> {
-        if self.channels.get(id).is_some() && !self.is_slow_to_read(peer) {
-            self.show(peer, id, None)?;
+        if let Some(payment) = env.channels.as_payment(id) {
+            payment.repeat_question(&mut env.ctx, from);
         }
-        Ok(())
+        return Ok(Receipt::Taken);
     }
+    // The peer goes by this answer, so a proposal that is still on its way must not undo it.
+    refusals.withdraw(env, from, id);
+    Ok(Receipt::Refused(UNKNOWN.into()))
+}
+
+/// Sends `peer` our snapshot of a channel, and says whether there was one that it may see.
+fn send_snapshot(
+    env: &mut Env,
+    parking: &Parking,
+    peer: Address,
+    id: ChannelId,
+    round: Option<u64>,
+) -> Result<bool, StoreError> {
+    let channel = env.channels.read_kept(&env.storage, id, |loaded| loaded.channel().clone())?;
+    let Some(channel) = channel else { return Ok(false) };
+    let snapshot = channel.snapshot(&env.ctx, &env.channels.all(&env.transport), peer);
+    let Some(mut snapshot) = snapshot.map(Box::new) else { return Ok(false) };
+    // A blind payee counts this voucher later, and would dispute a final state below it.
+    let vouchers = snapshot.voucher.into_iter().chain(parking.best_voucher(peer, id));
+    snapshot.voucher = vouchers.max_by_key(|voucher| voucher.total);
+    send(env, peer, Recovery::Show { round, snapshot });
+    env.dispatch(None)?;
+    Ok(true)
+}
+
+/// `peer` says that it does not know a channel, perhaps because it has forgotten it.
+pub(crate) fn remind(
+    env: &mut Env,
+    parking: &Parking,
+    peer: Address,
+    id: ChannelId,
+) -> Result<(), StoreError> {
+    if env.channels.get(id).is_some() && !has_unread_snapshots(env, peer) {
+        send_snapshot(env, parking, peer, id, None)?;
+    }
+    Ok(())
 }

@@ -5,13 +5,12 @@
 //! the time of the proposal, and a node signs no channel before that time has come on its own
 //! clock. So every id that it may have forgotten is dated before the loss, and it refuses those.
 
-use nitro_protocols::{Address, Context, FixedPart, Message};
+use nitro_protocols::{Address, Context, FixedPart, Message, Millis};
 use nitro_store::{StoreError, Table};
 use rand::Rng;
-use rand_chacha::ChaCha20Rng;
 
-use super::{Resync, Resyncer};
-use crate::{Config, Millis, api::Timestamp, core::transport::Transport};
+use super::Resync;
+use crate::{api::Timestamp, config::Config, core::env::Env, go_nitro::Feature};
 
 /// The key in [`Table::Recovery`] of [`Ids::complete_since`].
 const COMPLETE_SINCE: u64 = 2;
@@ -39,38 +38,33 @@ fn proposed(message: &Message) -> Option<&FixedPart> {
     }
 }
 
-impl Resyncer<'_> {
+impl Resync {
     /// A new store may belong to a key that has been used before.
-    pub(super) fn restore_ids(&mut self) -> Result<(), StoreError> {
-        self.resync.ids.started_at = self.ctx.now;
-        match self.storage.store.load::<Millis>(Table::Recovery, COMPLETE_SINCE)? {
+    pub(super) fn restore_ids(&mut self, env: &mut Env) -> Result<(), StoreError> {
+        self.ids.started_at = env.ctx.now;
+        match env.storage.store.load::<Millis>(Table::Recovery, COMPLETE_SINCE)? {
             // The clock may have been far ahead when it was stored.
-            Some(since) => self.resync.ids.complete_since = since.min(self.ctx.now),
-            None => self.note_lost_ids(),
+            Some(since) => self.ids.complete_since = since.min(env.ctx.now),
+            None => self.note_lost_ids(env),
         }
         Ok(())
     }
 
     /// The store may lack ids that this node signed before this run.
-    pub(super) fn note_lost_ids(&mut self) {
-        let ids = &mut self.resync.ids;
+    pub(super) fn note_lost_ids(&mut self, env: &mut Env) {
+        let ids = &mut self.ids;
         ids.complete_since = ids.started_at;
-        self.storage.batch.put(Table::Recovery, COMPLETE_SINCE, &ids.complete_since);
+        env.storage.batch.put(Table::Recovery, COMPLETE_SINCE, &ids.complete_since);
     }
 }
 
 /// A nonce for a channel that we propose to `neighbour`. It is dated by the neighbour's clock
 /// if we know that, so that a wallet with a wrong clock can still open channels.
-pub(crate) fn new_nonce(
-    ctx: &Context,
-    transport: &Transport,
-    rng: &mut ChaCha20Rng,
-    neighbour: Address,
-) -> u64 {
-    let now = ctx.now;
-    let theirs = transport.clock_of(neighbour, now);
+pub(crate) fn new_nonce(env: &mut Env, neighbour: Address) -> u64 {
+    let now = env.ctx.now;
+    let theirs = env.transport.native().and_then(|it| it.clock_of(neighbour, now));
     let date = theirs.filter(|theirs| theirs.abs_diff(now) <= MOST_SKEW).unwrap_or(now);
-    FixedPart::dated_nonce(date, rng.random())
+    FixedPart::dated_nonce(date, env.rng.random())
 }
 
 /// If the message is a proposal that is dated a little ahead, when to consider it.
@@ -82,19 +76,13 @@ pub(crate) fn proposal_due_at(ctx: &Context, message: &Message) -> Option<Millis
 impl Resync {
     /// Refuses a proposal whose id this node may have signed and forgotten, or that would look new
     /// after a later loss.
-    pub(crate) fn check_id(
-        &self,
-        config: &Config,
-        ctx: &Context,
-        transport: &Transport,
-        proposal: &Message,
-    ) -> Result<(), String> {
+    pub(crate) fn check_id(&self, env: &Env, proposal: &Message) -> Result<(), String> {
         let Some(fixed) = proposed(proposal) else { return Ok(()) };
-        if !transport.is_native() {
-            return self.check_undated_id(config, fixed);
+        if !Feature::DatedIds.is_available(&env.config) {
+            return self.check_undated_id(&env.config, fixed);
         }
-        let (date, now) = (fixed.date(), ctx.now);
-        let oldest = now.saturating_sub(OLDEST_PROPOSAL.max(ctx.timeout));
+        let (date, now) = (fixed.date(), env.ctx.now);
+        let oldest = now.saturating_sub(OLDEST_PROPOSAL.max(env.ctx.timeout));
         let oldest = oldest.max(self.ids.complete_since.min(now)) / SECOND * SECOND;
         if (oldest..=now).contains(&date) {
             return Ok(());

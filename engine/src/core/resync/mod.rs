@@ -12,18 +12,17 @@ mod snapshots;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nitro_protocols::{Address, ChannelId, Context, Message, Recovery, Scope, Standing};
+use nitro_protocols::{Address, ChannelId, Message, Millis, Recovery, Scope, Standing};
 use nitro_store::{StoreError, Table};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::ids::{new_nonce, proposal_due_at};
-use crate::{
-    Config, Millis,
-    core::{
-        access::Tokens, channels::Channels, parking::Parking, policy::Policy, refusals::Refusals,
-        storage::Storage, transport::Transport,
-    },
-    delivery::Verdict,
+use self::snapshots::note_shown;
+use crate::{core::env::Env, delivery::Verdict, go_nitro::Feature};
+
+pub(crate) use self::{
+    answers::remind,
+    ids::{new_nonce, proposal_due_at},
+    snapshots::ask_if_forgotten,
 };
 
 const MARKER: u64 = 0;
@@ -53,7 +52,7 @@ struct Loss {
 #[derive(Default)]
 pub(crate) struct Resync {
     /// The channels that were under way at the start, until they are known to be stale.
-    suspects: Vec<ChannelId>,
+    inherited: Vec<ChannelId>,
     has_lost_a_run: bool,
     /// When a loss of state was last noticed.
     noticed_at: Option<Millis>,
@@ -63,54 +62,43 @@ pub(crate) struct Resync {
     unanswered: BTreeSet<Address>,
     /// The channels whose question a peer has declined, to be put again when it reconnects.
     declined: BTreeMap<Address, BTreeSet<ChannelId>>,
-    /// Each peer's ledgers, ended or not, among the first so many channels of the directory.
-    ledgers: (BTreeMap<Address, Vec<ChannelId>>, usize),
+    /// Each peer's ledgers, ended or not, among the first `indexed_rows` of the directory.
+    ledgers: BTreeMap<Address, Vec<ChannelId>>,
+    indexed_rows: usize,
 }
 
-/// What resynchronisation can reach.
-pub(crate) struct Resyncer<'a> {
-    pub(crate) config: &'a Config,
-    pub(crate) ctx: &'a mut Context,
-    pub(crate) storage: &'a mut Storage,
-    pub(crate) transport: &'a mut Transport,
-    pub(crate) channels: &'a mut Channels,
-    pub(crate) policy: &'a Policy,
-    pub(crate) tokens: &'a mut Tokens,
-    pub(crate) parking: &'a Parking,
-    pub(crate) refusals: &'a mut Refusals,
-    pub(crate) resync: &'a mut Resync,
-}
-
-impl Resyncer<'_> {
+impl Resync {
     /// Takes the marker of a restore, or has the peers check what the store holds.
-    pub(crate) fn begin(&mut self) -> Result<(), StoreError> {
-        self.restore_ids()?;
-        let loss = self.storage.store.load::<Loss>(Table::Recovery, LOSS)?;
-        self.resync.noticed_at = loss.map(|loss| loss.noticed_at);
-        self.resync.suspects = self.channels.ids().collect();
-        self.resync.suspects.sort_unstable();
-        self.transport.retract(|message| {
-            matches!(message, Message::Recovery(Recovery::Check { .. } | Recovery::Ask { .. }))
-        });
-        if let Some(Marker { taken_at }) = self.storage.store.load(Table::Recovery, MARKER)? {
+    pub(crate) fn begin(&mut self, env: &mut Env) -> Result<(), StoreError> {
+        self.restore_ids(env)?;
+        let loss = env.storage.store.load::<Loss>(Table::Recovery, LOSS)?;
+        self.noticed_at = loss.map(|loss| loss.noticed_at);
+        self.inherited = env.channels.ids().collect();
+        self.inherited.sort_unstable();
+        if let Some(delivery) = env.transport.native() {
+            delivery.retract(|message| {
+                matches!(message, Message::Recovery(Recovery::Check { .. } | Recovery::Ask { .. }))
+            });
+        }
+        if let Some(Marker { taken_at }) = env.storage.store.load(Table::Recovery, MARKER)? {
             let taken_at = crate::api::Timestamp(taken_at);
             tracing::warn!(%taken_at, "restored from a backup: its channels can only be closed");
-            self.storage.batch.delete(Table::Recovery, MARKER);
-            self.storage.log.start_afresh(self.ctx.now, &mut self.storage.batch);
-            self.distrust_store(None);
-        } else if self.transport.is_native() {
-            self.send_checks();
+            env.storage.batch.delete(Table::Recovery, MARKER);
+            env.storage.log.start_afresh(env.ctx.now, &mut env.storage.batch);
+            self.mark_store_stale(env, None);
+        } else if Feature::Resync.is_available(&env.config) {
+            self.send_checks(env);
         }
         Ok(())
     }
 
-    fn send_checks(&mut self) {
+    fn send_checks(&mut self, env: &mut Env) {
         let mut by_peer = BTreeMap::<Address, Vec<(bool, Standing)>>::new();
-        for loaded in self.resync.suspects.iter().filter_map(|id| self.channels.get(*id)) {
+        for loaded in self.inherited.iter().filter_map(|id| env.channels.get(*id)) {
             let Some((peer, standing)) = loaded.channel().standing() else { continue };
             let is_payment = loaded.channel().as_payment().is_some();
             by_peer.entry(peer).or_default().push((is_payment, standing));
-            self.ctx.recovery.unchecked.insert(standing.channel);
+            env.ctx.recovery.unchecked.insert(standing.channel);
         }
         for (peer, mut standings) in by_peer {
             // The ledgers come first, so that the first check lists them all.
@@ -118,132 +106,134 @@ impl Resyncer<'_> {
             for (index, chunk) in standings.chunks(STANDINGS_PER_CHECK).enumerate() {
                 let standings = chunk.iter().map(|(_, standing)| *standing).collect();
                 let scope = if index == 0 { Scope::Live } else { Scope::Listed };
-                self.tell(peer, Recovery::Check { standings, scope });
+                send(env, peer, Recovery::Check { standings, scope });
             }
         }
     }
 
-    fn tell(&mut self, peer: Address, recovery: Recovery) {
-        self.ctx.outbox.push((peer, Message::Recovery(recovery)));
-    }
-
     /// Every channel from before this run is stale, and so is whatever their ledgers fund.
-    fn distrust_store(&mut self, proven: Option<ChannelId>) {
-        let suspects = std::mem::take(&mut self.resync.suspects);
-        let mut stale: BTreeSet<ChannelId> = suspects.into_iter().chain(proven).collect();
-        let ledgers = stale.iter().filter_map(|id| self.channels.as_ledger(*id));
+    fn mark_store_stale(&mut self, env: &mut Env, proven: Option<ChannelId>) {
+        let inherited = std::mem::take(&mut self.inherited);
+        let mut stale: BTreeSet<ChannelId> = inherited.into_iter().chain(proven).collect();
+        let ledgers = stale.iter().filter_map(|id| env.channels.as_ledger(*id));
         let funded: Vec<ChannelId> =
             ledgers.flat_map(|ledger| ledger.targets().chain(ledger.successor())).collect();
         stale.extend(funded);
-        stale.into_iter().for_each(|id| self.distrust(id));
-        self.note_loss();
-    }
-
-    fn distrust(&mut self, id: ChannelId) {
-        if let Some(loaded) = self.channels.get_mut(id) {
-            loaded.record.channel.fall_behind(self.ctx);
-            self.ctx.recovery.unchecked.remove(&id);
-            self.channels.touch(id);
-            self.channels.schedule(id);
-        }
+        stale.into_iter().for_each(|id| mark_stale(env, id));
+        self.note_loss(env);
     }
 
     /// A peer holds a contact from a run that this store knows nothing of. A ledger's peer says
     /// whether that run changed it, but no signature of ours shows what a payee has counted.
-    pub(crate) fn note_lost_run(&mut self, peer: Address) {
-        if std::mem::replace(&mut self.resync.has_lost_a_run, true) {
+    pub(crate) fn note_lost_run(&mut self, env: &mut Env, peer: Address) {
+        if std::mem::replace(&mut self.has_lost_a_run, true) {
             return;
         }
         tracing::warn!(%peer, "this store is an old copy: a peer has met a later run of this node");
-        for id in self.resync.suspects.clone() {
-            let payment = self.channels.as_payment(id);
+        for id in self.inherited.clone() {
+            let payment = env.channels.as_payment(id);
             if payment.is_some_and(|p| p.is_payer() || p.is_payee() || !p.life().has_opened()) {
-                self.distrust(id);
+                mark_stale(env, id);
             }
         }
-        self.note_loss();
+        self.note_loss(env);
     }
 
-    fn note_loss(&mut self) {
-        self.tokens.revoke_inherited();
-        self.note_lost_ids();
-        self.resync.noticed_at = Some(self.ctx.now);
-        self.storage.batch.put(Table::Recovery, LOSS, &Loss { noticed_at: self.ctx.now });
-        let connected = self.transport.peers().into_iter().filter(|peer| peer.connected);
-        let peers = connected.map(|peer| peer.address).chain(self.channels.neighbours());
-        peers.collect::<Vec<_>>().into_iter().for_each(|peer| self.survey(peer));
+    fn note_loss(&mut self, env: &mut Env) {
+        env.tokens.revoke_inherited();
+        self.note_lost_ids(env);
+        self.noticed_at = Some(env.ctx.now);
+        env.storage.batch.put(Table::Recovery, LOSS, &Loss { noticed_at: env.ctx.now });
+        let connected = env.transport.peers().into_iter().filter(|peer| peer.connected);
+        let peers = connected.map(|peer| peer.address).chain(env.channels.neighbours());
+        peers.collect::<Vec<_>>().into_iter().for_each(|peer| self.survey(env, peer));
     }
 
     /// Asks for the ledgers that were opened after the store was copied.
-    fn survey(&mut self, peer: Address) {
-        let Resync { noticed_at, surveyed, .. } = &mut *self.resync;
-        let is_recent = noticed_at.is_some_and(|at| self.ctx.now.saturating_sub(at) < SURVEY_FOR);
+    fn survey(&mut self, env: &mut Env, peer: Address) {
+        let Self { noticed_at, surveyed, .. } = self;
+        let is_recent = noticed_at.is_some_and(|at| env.ctx.now.saturating_sub(at) < SURVEY_FOR);
         if is_recent && surveyed.len() < MAX_SURVEYED && surveyed.insert(peer) {
-            self.resync.unanswered.insert(peer);
-            self.tell(peer, Recovery::Check { standings: Vec::new(), scope: Scope::All });
+            self.unanswered.insert(peer);
+            send(env, peer, Recovery::Check { standings: Vec::new(), scope: Scope::All });
         }
     }
 
     /// Takes the question back from each peer that has left with no way to reach it, or it would
     /// stay in the store for good. Such a peer is asked again when it connects.
-    pub(crate) fn withdraw_surveys(&mut self) {
-        let Resync { surveyed, unanswered, .. } = &mut *self.resync;
+    pub(crate) fn withdraw_surveys(&mut self, env: &mut Env) {
+        let Some(delivery) = env.transport.native() else { return };
         let is_survey = |message: &Message| {
             matches!(message, Message::Recovery(Recovery::Check { scope: Scope::All, .. }))
         };
-        unanswered.retain(|&peer| {
-            let is_reachable = self.transport.obstacle(peer).is_none();
+        self.unanswered.retain(|&peer| {
+            let is_reachable = delivery.obstacle(peer).is_none();
             if !is_reachable {
-                self.transport.retract_to(peer, is_survey);
-                surveyed.remove(&peer);
+                delivery.retract_to(peer, is_survey);
+                self.surveyed.remove(&peer);
             }
             is_reachable
         });
     }
 
-    pub(crate) fn meet(&mut self, peer: Address) {
-        self.survey(peer);
+    pub(crate) fn peer_connected(&mut self, env: &mut Env, peer: Address) {
+        self.survey(env, peer);
         // Repeat the questions that the peer declined: it may have caught up since.
-        for id in self.resync.declined.remove(&peer).into_iter().flatten() {
-            self.channels
-                .get_mut(id)
-                .into_iter()
-                .for_each(|loaded| loaded.record.channel.ask_again());
-            self.channels.schedule(id);
+        for id in self.declined.remove(&peer).into_iter().flatten() {
+            env.channels.update(id, |channel| channel.ask_again());
         }
     }
 
     /// `from` has given its verdict on one of our questions.
-    pub(crate) fn recovery_answered(&mut self, from: Address, sent: &Recovery, verdict: Verdict) {
+    pub(crate) fn recovery_answered(
+        &mut self,
+        env: &mut Env,
+        from: Address,
+        sent: &Recovery,
+        verdict: Verdict,
+    ) {
         let refusal = if let Verdict::Refused(reason) = verdict { Some(reason) } else { None };
         match (sent, refusal.as_deref()) {
             (Recovery::Check { scope: Scope::All, .. }, _) => {
-                self.resync.unanswered.remove(&from);
+                self.unanswered.remove(&from);
             }
             (Recovery::Check { standings, .. }, refusal) => {
                 for &Standing { channel, .. } in standings {
                     if refusal != Some(BEHIND) {
-                        self.note_checked(channel);
-                    } else if self.ctx.recovery.unchecked.contains(&channel) {
-                        self.tell(from, Recovery::Ask { channel, round: None });
+                        note_checked(env, channel);
+                    } else if env.ctx.recovery.unchecked.contains(&channel) {
+                        send(env, from, Recovery::Ask { channel, round: None });
                     }
                 }
             }
             (&Recovery::Ask { channel, round }, Some(reason)) => {
-                if let Some((loaded, round)) = self.channels.get_mut(channel).zip(round) {
+                if let Some((loaded, round)) = env.channels.get_mut(channel).zip(round) {
                     loaded.record.channel.note_no_snapshot(from, round, reason == UNKNOWN);
-                    self.resync.declined.entry(from).or_default().insert(channel);
-                    self.channels.schedule(channel);
+                    self.declined.entry(from).or_default().insert(channel);
+                    env.channels.schedule(channel);
                 }
-                self.note_shown(from, channel);
+                note_shown(env, from, channel);
             }
             _ => {}
         }
     }
+}
 
-    fn note_checked(&mut self, id: ChannelId) {
-        if self.ctx.recovery.unchecked.remove(&id) {
-            self.channels.schedule(id);
-        }
+fn send(env: &mut Env, peer: Address, recovery: Recovery) {
+    env.ctx.outbox.push((peer, Message::Recovery(recovery)));
+}
+
+fn mark_stale(env: &mut Env, id: ChannelId) {
+    if let Some(loaded) = env.channels.get_mut(id) {
+        loaded.record.channel.fall_behind(&env.ctx);
+        env.ctx.recovery.unchecked.remove(&id);
+        env.channels.touch(id);
+        env.channels.schedule(id);
+    }
+}
+
+fn note_checked(env: &mut Env, id: ChannelId) {
+    if env.ctx.recovery.unchecked.remove(&id) {
+        env.channels.schedule(id);
     }
 }

@@ -1,14 +1,13 @@
 //! Answers a neighbour's route query by the checks that its proposal would meet. The answer reveals
 //! the fee, and no balance.
 
-use nitro_protocols::{Address, Amount, FixedPart, MAX_PARTICIPANTS, Offer};
+use nitro_protocols::{Address, Amount, FixedPart, MAX_PARTICIPANTS, Millis, Offer};
 
-use super::{Router, search::Asker};
+use super::{Routing, search::Asker};
 use crate::{
-    Millis,
     api::ErrorKind,
-    core::policy::Refusal,
-    wire::{Finding, Gaps, Query, Route},
+    core::{env::Env, policy::Refusal},
+    delivery::wire::{Finding, Gaps, Query, Route},
 };
 
 /// A query costs its sender one interval, and another for each neighbour that it makes us ask.
@@ -18,31 +17,32 @@ const QUERY_BURST: u64 = 1024;
 const TERMS_SHARES: u64 = 10;
 const MAX_SEARCHES: usize = 16_384;
 
-impl Router<'_> {
-    pub(crate) fn take_query(&mut self, from: Address, query: Query) {
+impl Routing {
+    pub(crate) fn take_query(&mut self, env: &mut Env, from: Address, query: Query) {
         let mut finding = Finding { id: query.id, ..Finding::default() };
         // A stranger learns nothing but our terms, and is not remembered.
         if query.asks_terms {
-            let share = self.routing.askers_paced_to.entry(from.0[19]).or_default();
-            if !pace(share, self.ctx.now) || !pace(&mut self.routing.terms_paced_to, self.ctx.now) {
+            let share = self.askers_paced_to.entry(from.0[19]).or_default();
+            if !pace(share, env.ctx.now) || !pace(&mut self.terms_paced_to, env.ctx.now) {
                 return;
             }
             *share += (TERMS_SHARES - 1) * QUERY_INTERVAL;
-            finding.terms = Some(self.policy.terms_for(self.channels, Some(from)));
-        } else if self.channels.ledgers_with(from).next().is_some() {
-            finding.is_leaf = self.channels.neighbours().all(|peer| peer == from);
-            match self.evaluate(from, query, finding.is_leaf) {
+            finding.terms = Some(env.policy.terms_for(&env.channels, Some(from)));
+        } else if env.channels.ledgers_with(from).next().is_some() {
+            finding.is_leaf = env.channels.neighbours().all(|peer| peer == from);
+            match self.evaluate(env, from, query, finding.is_leaf) {
                 Ok(Some(route)) => finding.routes.push(route),
                 Ok(None) => return,
                 Err(gaps) => finding.gaps = gaps,
             }
         }
-        self.transport.answer(from, finding);
+        env.transport.answer(from, finding);
     }
 
     /// The route through us, or none if the query was passed on to our own neighbours.
     fn evaluate(
         &mut self,
+        env: &mut Env,
         from: Address,
         mut query: Query,
         is_leaf: bool,
@@ -54,71 +54,59 @@ impl Router<'_> {
         if is_leaf || !is_short || query.behind.last() != Some(&from) {
             return Err(Gaps::default());
         }
-        let paced_to = self.routing.paced_to.entry(from).or_default();
-        if !pace(paced_to, self.ctx.now) || self.routing.searches.len() >= MAX_SEARCHES {
+        let paced_to = self.paced_to.entry(from).or_default();
+        if !pace(paced_to, env.ctx.now) || self.searches.len() >= MAX_SEARCHES {
             return Err(Gaps::ANSWER);
         }
-        let fee = self.policy.channel_fee(from, query.asset, query.amount);
+        let fee = env.policy.channel_fee(from, query.asset, query.amount);
         if query.below.is_some_and(|below| fee >= below) {
             return Err(Gaps::default());
         }
         query.below = query.below.map(|below| below.saturating_sub(fee));
-        query.behind.push(self.ctx.me());
-        let offer = self.check_incoming(from, &query, fee)?;
+        query.behind.push(env.ctx.me());
+        let offer = check_incoming(env, from, &query, fee)?;
         let Some(further) = query.further.checked_sub(1) else {
-            return self.last_hop(query.payee, &offer, fee).map(Some);
+            return last_hop(env, query.payee, &offer, fee).map(Some);
         };
-        let mut peers = self.next_hops(&query);
+        let mut peers = self.next_hops(env, &query);
         if is_named {
             let next = query.ahead.remove(0);
             peers.retain(|peer| *peer == next);
         }
         let asked =
-            self.search(Asker::Peer(from, query.id, fee), Query { further, ..query }, &peers);
-        *self.routing.paced_to.entry(from).or_default() += asked as u64 * QUERY_INTERVAL;
+            self.search(env, Asker::Peer(from, query.id, fee), Query { further, ..query }, &peers);
+        *self.paced_to.entry(from).or_default() += asked as u64 * QUERY_INTERVAL;
         if asked == 0 { Err(Gaps::default()) } else { Ok(None) }
     }
+}
 
-    /// The offer is never signed. Making it also refuses a path that has passed us before.
-    fn check_incoming(&self, from: Address, query: &Query, fee: Amount) -> Result<Offer, Gaps> {
-        let fixed = FixedPart {
-            participants: [&query.behind[..], &[query.payee]].concat(),
-            nonce: 0,
-            app: self.config.network.payment_app,
-            challenge_duration: query.challenge_duration,
-        };
-        let offer = Offer::new(self.ctx, self.policy.terms(), fixed, query.asset, query.amount)
-            .map_err(|_| Gaps::TERMS)?;
-        self.policy.check_load(self.transport, self.channels, from).map_err(|_| Gaps::ANSWER)?;
-        self.policy
-            .best_ledger(
-                self.channels,
-                from,
-                None,
-                from,
-                query.asset,
-                query.amount.saturating_add(fee),
-            )
-            .map_err(|refusal| unless_soon(&refusal, Gaps::TERMS))?;
-        self.policy.check_locked(self.channels, from, &offer).map_err(|_| Gaps::TERMS)?;
-        Ok(offer)
-    }
+/// The offer is never signed. Making it also refuses a path that has passed us before.
+fn check_incoming(env: &Env, from: Address, query: &Query, fee: Amount) -> Result<Offer, Gaps> {
+    let fixed = FixedPart {
+        participants: [&query.behind[..], &[query.payee]].concat(),
+        nonce: 0,
+        app: env.config.network.payment_app,
+        challenge_duration: query.challenge_duration,
+    };
+    let offer = Offer::new(&env.ctx, env.policy.terms(), fixed, query.asset, query.amount)
+        .map_err(|_| Gaps::TERMS)?;
+    env.policy.check_load(&env.transport, &env.channels, from).map_err(|_| Gaps::ANSWER)?;
+    let cost = query.amount.saturating_add(fee);
+    let ledger = env.policy.best_ledger(&env.channels, from, None, from, query.asset, cost);
+    ledger.map_err(|refusal| unless_soon(&refusal, Gaps::TERMS))?;
+    env.policy.check_locked(&env.channels, from, &offer).map_err(|_| Gaps::TERMS)?;
+    Ok(offer)
+}
 
-    /// The payee is not asked, since it may be away and reached through its mediator.
-    fn last_hop(&self, payee: Address, offer: &Offer, fee: Amount) -> Result<Route, Gaps> {
-        let me = self.ctx.me();
-        match self.policy.best_ledger(self.channels, payee, None, me, offer.asset(), offer.amount())
-        {
-            Ok(_) => Ok(Route {
-                hubs: vec![me],
-                is_payee_away: !self.transport.is_connected(payee),
-                fees: vec![fee],
-            }),
-            Err(refusal) if refusal.error.kind == ErrorKind::NoLedger => {
-                Err(unless_soon(&refusal, Gaps::default()))
-            }
-            Err(refusal) => Err(unless_soon(&refusal, Gaps::CAPACITY)),
+/// The payee is not asked, since it may be away and reached through its mediator.
+fn last_hop(env: &Env, payee: Address, offer: &Offer, fee: Amount) -> Result<Route, Gaps> {
+    let (me, is_payee_away) = (env.ctx.me(), !env.transport.is_connected(payee));
+    match env.policy.best_ledger(&env.channels, payee, None, me, offer.asset(), offer.amount()) {
+        Ok(_) => Ok(Route { hubs: vec![me], is_payee_away, fees: vec![fee] }),
+        Err(refusal) if refusal.error.kind == ErrorKind::NoLedger => {
+            Err(unless_soon(&refusal, Gaps::default()))
         }
+        Err(refusal) => Err(unless_soon(&refusal, Gaps::CAPACITY)),
     }
 }
 

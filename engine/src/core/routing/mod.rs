@@ -12,26 +12,24 @@ mod request;
 mod search;
 mod terms;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use nitro_protocols::{Address, Context, Hash};
+use nitro_protocols::{Address, Hash, Millis};
 use nitro_store::StoreError;
-use rand_chacha::ChaCha20Rng;
 
-use self::{request::RouteRequest, search::Search, terms::Inquiry};
+pub(crate) use self::request::RoutedCall;
+use self::{failure::check_first_hop, request::RouteRequest, search::Search, terms::TermsRequest};
 use crate::{
-    Config, Millis,
+    api::{Error, Reply},
     core::{
-        access::Tokens,
-        channels::Channels,
-        lifecycle::Lifecycle,
-        policy::Policy,
-        promises::{Key, Keys},
-        reply::{CallId, Replies},
-        storage::Storage,
-        transport::Transport,
+        dedup::{Key, Keys},
+        env::Env,
+        reply::{CallId, Replies, RouteNeeded, busy},
     },
+    timers::Timers,
 };
+
+const MAX_CALLS: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Routing {
@@ -39,8 +37,8 @@ pub(crate) struct Routing {
     requests: BTreeMap<CallId, RouteRequest>,
     /// By the id of our query.
     searches: BTreeMap<u64, Search>,
-    inquiries: BTreeMap<u64, Inquiry>,
-    expiries: BTreeSet<(Millis, u64)>,
+    terms_requests: BTreeMap<u64, TermsRequest>,
+    expiries: Timers<u64>,
     /// The time that each neighbour's queries have used up.
     paced_to: BTreeMap<Address, Millis>,
     /// The time that all queries for terms have used up together.
@@ -53,65 +51,70 @@ pub(crate) struct Routing {
 
 impl Routing {
     pub(crate) fn deadline(&self) -> Option<Millis> {
-        let requests = self.requests.values().map(|request| request.wake_at);
-        let inquiries = self.inquiries.values().map(|inquiry| inquiry.ask_at);
-        requests.chain(inquiries).chain(self.expiries.first().map(|(at, _)| *at)).min()
+        let requests = self.requests.values().map(RouteRequest::wake_at);
+        let terms_requests = self.terms_requests.values().map(|request| request.ask_at);
+        requests.chain(terms_requests).chain(self.expiries.next()).min()
     }
 
     /// The hash of the request that is being routed under this idempotency key.
     pub(crate) fn request_under(&self, key: Key) -> Option<Hash> {
-        let mut keys = self.requests.values().filter_map(|request| request.key);
+        let mut keys = self.requests.values().filter_map(|request| request.call.key);
         keys.find(|(held, _)| *held == key).map(|(_, request)| request)
     }
-}
 
-/// What a call that needs a route can reach.
-pub(crate) struct RoutePlanner<'a> {
-    pub(crate) config: &'a Config,
-    pub(crate) ctx: &'a mut Context,
-    pub(crate) storage: &'a mut Storage,
-    pub(crate) transport: &'a mut Transport,
-    pub(crate) channels: &'a mut Channels,
-    pub(crate) policy: &'a Policy,
-    pub(crate) tokens: &'a mut Tokens,
-    pub(crate) keys: &'a mut Keys,
-    pub(crate) routing: &'a mut Routing,
-    pub(crate) rng: &'a mut ChaCha20Rng,
-    pub(crate) replies: &'a mut Replies,
-}
+    /// Holds a call until it has a route, or refuses it if no route could start here.
+    pub(crate) fn seek_route(
+        &mut self,
+        env: &Env,
+        id: CallId,
+        call: RoutedCall,
+        needed: RouteNeeded,
+    ) -> Result<(), Error> {
+        if self.requests.values().map(|request| request.waiting.len()).sum::<usize>() >= MAX_CALLS {
+            return Err(busy("too many calls are waiting for a route", MAX_CALLS));
+        }
+        let same_key = |it: &&mut RouteRequest| call.key.is_some() && it.call.key == call.key;
+        if let Some(request) = self.requests.values_mut().find(same_key) {
+            request.waiting.push(id);
+            return Ok(());
+        }
+        if let Some(direct) = &needed.direct {
+            check_first_hop(env, &call.query(env, 0), direct)?;
+        }
+        self.requests.insert(id, RouteRequest::new(id, call, needed, env.ctx.now));
+        Ok(())
+    }
 
-/// What a search for routes can reach.
-pub(crate) struct Router<'a> {
-    pub(crate) config: &'a Config,
-    pub(crate) ctx: &'a Context,
-    pub(crate) transport: &'a mut Transport,
-    pub(crate) channels: &'a Channels,
-    pub(crate) policy: &'a Policy,
-    pub(crate) routing: &'a mut Routing,
-    pub(crate) rng: &'a mut ChaCha20Rng,
-    pub(crate) replies: &'a mut Replies,
-}
-
-impl RoutePlanner<'_> {
-    pub(crate) fn advance_routing(&mut self) -> Result<(), StoreError> {
-        self.router().expire_searches();
-        self.router().advance_inquiries();
-        for (call, mut request) in std::mem::take(&mut self.routing.requests) {
-            match self.advance_request(call, &mut request)? {
-                Some(answer) => self.end_request(request, answer),
-                None => drop(self.routing.requests.insert(call, request)),
+    /// Ends the searches that have timed out, and moves every waiting call on.
+    pub(crate) fn advance(&mut self, env: &mut Env, keys: &mut Keys) -> Result<(), StoreError> {
+        for id in self.expiries.take_due(env.ctx.now) {
+            self.end_search(env, id);
+        }
+        self.advance_terms_requests(env);
+        for (id, mut request) in std::mem::take(&mut self.requests) {
+            let Some(answer) = request.advance(env, self, keys)? else {
+                self.requests.insert(id, request);
+                continue;
+            };
+            if let Ok(Reply::Started(started)) = answer {
+                request.call.remember(env, keys, started, false)?;
             }
+            env.replies.extend(request.waiting.into_iter().map(|id| (id, answer.clone())));
         }
         Ok(())
     }
 
-    fn lifecycle(&mut self) -> Lifecycle<'_> {
-        lend! { self => Lifecycle {
-            config, ctx, storage, transport, channels, policy, tokens, rng
-        } }
-    }
-
-    fn router(&mut self) -> Router<'_> {
-        lend! { self => Router { config, ctx, transport, channels, policy, routing, rng, replies } }
+    /// Answers the waiting calls as the node stops. A caller without an idempotency key is told of
+    /// the channel being tried, since it has no other way to learn of it.
+    pub(crate) fn dismiss_calls(&mut self) -> Replies {
+        let Self { requests, terms_requests, .. } = std::mem::take(self);
+        let answers = requests.into_values().flat_map(|request| {
+            let attempt = request.attempt.filter(|_| request.call.key.is_none());
+            let answer = attempt.map(Reply::Started).ok_or_else(Error::shutting_down);
+            request.waiting.into_iter().map(move |id| (id, answer.clone()))
+        });
+        let terms_requests =
+            terms_requests.into_values().map(|it| (it.call, Err(Error::shutting_down())));
+        answers.chain(terms_requests).collect()
     }
 }

@@ -5,14 +5,13 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use nitro_protocols::{Address, Amount};
+use nitro_protocols::{Address, Amount, Millis};
 use rand::Rng;
 
-use super::Router;
+use super::{Routing, request::Stage};
 use crate::{
-    Millis,
-    core::reply::CallId,
-    wire::{Finding, Gaps, Query, Route},
+    core::{env::Env, reply::CallId},
+    delivery::wire::{Finding, Gaps, Query, Route},
 };
 
 /// The neighbours that one search asks.
@@ -30,7 +29,7 @@ pub(super) enum Asker {
 pub(super) struct Search {
     asker: Asker,
     query: Query,
-    expires: Millis,
+
     silent: BTreeSet<Address>,
     routes: BTreeMap<Address, Vec<Route>>,
     gaps: Gaps,
@@ -65,52 +64,55 @@ impl Search {
     }
 }
 
-impl Router<'_> {
+impl Routing {
     /// The neighbours toward which we could fund the channel. Wallets come last, or a hub's many
     /// clients would hide the few hubs among its neighbours.
-    pub(super) fn next_hops(&self, query: &Query) -> Vec<Address> {
-        let (me, limit) = (self.ctx.me(), self.config.max_guarantees);
+    pub(super) fn next_hops(&self, env: &Env, query: &Query) -> Vec<Address> {
+        let (me, limit) = (env.ctx.me(), env.config.max_guarantees);
         let room = |peer| -> Option<Amount> {
-            let ledgers = self.channels.ledgers_with(peer).filter(|l| l.asset() == query.asset);
+            let ledgers = env.channels.ledgers_with(peer).filter(|l| l.asset() == query.asset);
             ledgers.filter_map(|ledger| ledger.room(me, query.amount, limit).ok()).max()
         };
-        let mut ranked: Vec<_> = (self.channels.neighbours())
+        let mut ranked: Vec<_> = (env.channels.neighbours())
             .filter(|peer| *peer != query.payee && !query.behind.contains(peer))
-            .filter_map(|peer| Some((self.routing.leaves.get(&peer), Reverse(room(peer)?), peer)))
+            .filter_map(|peer| Some((self.leaves.get(&peer), Reverse(room(peer)?), peer)))
             .collect();
         ranked.sort_unstable();
         ranked.into_iter().map(|(.., peer)| peer).collect()
     }
 
     /// Sends the query to `peers`, and returns how many it reached. With none, no search starts.
-    pub(super) fn search(&mut self, asker: Asker, mut query: Query, peers: &[Address]) -> usize {
+    pub(super) fn search(
+        &mut self,
+        env: &mut Env,
+        asker: Asker,
+        mut query: Query,
+        peers: &[Address],
+    ) -> usize {
         // Random, so that an answer from before a restart is not taken for this one.
-        query.id = self.rng.random();
+        query.id = env.rng.random();
         let mut peers = peers.iter().copied();
-        let asked = peers.by_ref().filter(|peer| self.transport.ask(*peer, &query));
+        let asked = peers.by_ref().filter(|peer| env.transport.ask(*peer, &query));
         let silent: BTreeSet<Address> = asked.take(FAN_OUT).collect();
         let (id, count) = (query.id, silent.len());
         if count > 0 {
-            let expires = self.ctx.now.saturating_add(WAIT_PER_HUB * (query.further as u64 + 1));
+            let expires = env.ctx.now.saturating_add(WAIT_PER_HUB * (query.further as u64 + 1));
             // The next search reaches those left out, if these turn out to be wallets.
-            let may_lead_on = |peer| {
-                self.transport.is_connected(peer) && !self.routing.leaves.contains_key(&peer)
-            };
+            let may_lead_on =
+                |peer| env.transport.is_connected(peer) && !self.leaves.contains_key(&peer);
             let gaps = Gaps { answer: peers.any(may_lead_on), ..Gaps::default() };
             let routes = BTreeMap::new();
-            self.routing
-                .searches
-                .insert(id, Search { asker, query, expires, silent, routes, gaps });
-            self.routing.expiries.insert((expires, id));
+            self.searches.insert(id, Search { asker, query, silent, routes, gaps });
+            self.expiries.set(id, Some(expires));
         }
         count
     }
 
-    pub(crate) fn take_finding(&mut self, from: Address, finding: Finding) {
-        if self.take_terms(from, &finding) {
+    pub(crate) fn take_finding(&mut self, env: &mut Env, from: Address, finding: Finding) {
+        if self.take_terms(env, from, &finding) {
             return;
         }
-        let Some(search) = self.routing.searches.get_mut(&finding.id) else { return };
+        let Some(search) = self.searches.get_mut(&finding.id) else { return };
         if !search.silent.remove(&from) {
             return;
         }
@@ -120,43 +122,35 @@ impl Router<'_> {
         search.routes.insert(from, routes);
         search.gaps.add(finding.gaps);
         if finding.is_leaf {
-            self.routing.leaves.insert(from, self.ctx.now);
+            self.leaves.insert(from, env.ctx.now);
         } else {
-            self.routing.leaves.remove(&from);
+            self.leaves.remove(&from);
         }
         if search.silent.is_empty() {
-            self.end_search(finding.id);
+            self.end_search(env, finding.id);
         }
     }
 
-    pub(super) fn expire_searches(&mut self) {
-        while let Some(&(expires, id)) = self.routing.expiries.first()
-            && expires <= self.ctx.now
-        {
-            self.end_search(id);
-        }
-    }
-
-    fn end_search(&mut self, id: u64) {
-        let Some(mut search) = self.routing.searches.remove(&id) else { return };
-        self.routing.expiries.remove(&(search.expires, id));
+    pub(super) fn end_search(&mut self, env: &mut Env, id: u64) {
+        let Some(mut search) = self.searches.remove(&id) else { return };
+        self.expiries.set(id, None);
         search.gaps.answer |= !search.silent.is_empty();
         match search.asker {
             Asker::Call(call) => {
-                let Some(request) = self.routing.requests.get_mut(&call) else { return };
-                request.is_searching = false;
-                request.routes.extend(search.best_routes());
-                request.gaps.add(search.gaps);
-                request.silent.extend(search.silent);
+                let Some(request) = self.requests.get_mut(&call) else { return };
+                request.stage = Stage::Choosing;
+                request.pass.routes.extend(search.best_routes());
+                request.pass.gaps.add(search.gaps);
+                request.pass.silent.extend(search.silent);
             }
             Asker::Peer(peer, id, fee) => {
                 let mut routes: Vec<Route> = search.best_routes().collect();
                 for route in &mut routes {
-                    route.hubs.insert(0, self.ctx.me());
+                    route.hubs.insert(0, env.ctx.me());
                     route.fees.insert(0, fee);
                 }
                 let finding = Finding { id, routes, gaps: search.gaps, ..Finding::default() };
-                self.transport.answer(peer, finding);
+                env.transport.answer(peer, finding);
             }
         }
     }

@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
+use nitro_protocols::Millis;
 use nitro_store::{Batch, Store, StoreError, Table};
 
-use crate::{
-    Millis,
-    api::{Error, ErrorKind, Event, EventData},
-};
+use crate::api::{Error, ErrorKind, Event, EventData};
 
 pub(crate) struct Log {
     /// The oldest event still stored.

@@ -6,7 +6,7 @@ use nitro_store::MemoryStore;
 
 use super::net::*;
 use crate::delivery::{
-    mailbox::{Mailbox, Standing},
+    mailbox::{Mailbox, Priority},
     records::Records,
 };
 
@@ -88,31 +88,31 @@ fn each_mailbox_quota_refuses_by_name_and_leaves_room_for_partners() {
     let mut records = Records::restore(&MemoryStore::default(), 0).unwrap();
     let (mut mailbox, mut slots) = (Mailbox::default(), 0_u64..);
     let largest = Bytes::from(vec![0; Envelope::MAX_BYTES + 1]);
-    let mut deposit = |from: u8, to: u8, bytes: usize, standing: Standing| {
+    let mut deposit = |from: u8, to: u8, bytes: usize, priority: Priority| {
         let slot: Hash = Amount::from(slots.next().unwrap()).to_word();
         let label = Label { from: Address([from; 20]), to: Address([to; 20]), slot, number: 0 };
         let envelope = Envelope { label, sealed: largest.slice(..bytes) };
-        mailbox.deposit(envelope, standing, 0, &mut records)
+        mailbox.deposit(envelope, priority, 0, &mut records)
     };
-    let standing =
-        |is_for_partner, is_from_neighbour| Standing { is_for_partner, is_from_neighbour };
-    let unnamed = standing(true, false);
+    let priority =
+        |is_for_partner, is_from_neighbour| Priority { is_for_partner, is_from_neighbour };
+    let unnamed = priority(true, false);
     assert!(deposit(0, 0, largest.len(), unnamed).unwrap_err().contains("and the limit is"));
 
-    // Fills each recipient's tray from 8 senders.
-    let mut fill = |recipients: std::ops::Range<u8>, standing: Standing| {
+    // Fills each recipient's mail from 8 senders.
+    let mut fill = |recipients: std::ops::Range<u8>, priority: Priority| {
         for to in recipients {
             for from in 0..8 {
-                (0..32).for_each(|_| deposit(from, to, 128 * 1024, standing).unwrap());
+                (0..32).for_each(|_| deposit(from, to, 128 * 1024, priority).unwrap());
                 assert!(
                     deposit(from, to, 1, unnamed).unwrap_err().ends_with("4 MiB from one sender")
                 );
             }
             assert!(deposit(8, to, 1, unnamed).unwrap_err().ends_with("32 MiB for one recipient"));
         }
-        deposit(0, 99, 1, standing).unwrap_err()
+        deposit(0, 99, 1, priority).unwrap_err()
     };
-    assert!(fill(0..16, standing(false, true)).ends_with("512 MiB in all"));
+    assert!(fill(0..16, priority(false, true)).ends_with("512 MiB in all"));
     assert!(fill(16..24, unnamed).ends_with("768 MiB in all"));
-    assert!(fill(24..32, standing(true, true)).ends_with("1024 MiB in all"));
+    assert!(fill(24..32, priority(true, true)).ends_with("1024 MiB in all"));
 }

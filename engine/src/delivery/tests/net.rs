@@ -3,16 +3,19 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
-pub(super) use nitro_protocols::{Address, Message};
+pub(super) use nitro_protocols::{Address, Message, Millis};
 use nitro_protocols::{ChannelId, Network, Signature, Signer, Voucher, keccak};
 pub(super) use nitro_store::Table;
 use nitro_store::{Batch, MemoryStore, Store};
 
 pub(super) use crate::{
-    Arrival, Config, Delivery, Millis, Ticket, Verdict,
-    delivery::schedule::{MINUTE, SECOND},
+    config::Config,
+    delivery::{
+        Arrival, Delivery, Ticket, Verdict,
+        schedule::{MINUTE, SECOND},
+        wire::*,
+    },
     link::{ConnectionId, LinkCommand, LinkEvent},
-    wire::*,
 };
 
 pub(super) const NETWORK: Network = Network {

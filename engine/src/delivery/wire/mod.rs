@@ -166,7 +166,7 @@ impl Letter {
 }
 
 /// Cuts a reason to its limit, and replaces what could drive a terminal or fake a line of a log.
-pub(super) fn plain(reason: &str) -> String {
+pub(super) fn sanitise(reason: &str) -> String {
     let is_unsafe =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let fitting = reason.char_indices().take_while(|(at, c)| at + c.len_utf8() <= MAX_REASON_BYTES);
@@ -179,7 +179,8 @@ fn encode<T: Serialize>(value: &T) -> Bytes {
 }
 
 fn decode<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T, WireError> {
-    codec::decode(bytes).map_err(|error| WireError(plain(&format!("unreadable {what}: {error}"))))
+    codec::decode(bytes)
+        .map_err(|error| WireError(sanitise(&format!("unreadable {what}: {error}"))))
 }
 
 fn at_most(what: &str, found: usize, limit: usize) -> Result<(), WireError> {

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nitro_protocols::Hash;
+use nitro_protocols::{Hash, Millis};
 use nitro_store::{Batch, Store, StoreError, Table};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{ALWAYS_KEPT, LIFETIME, quota::Quota};
-use crate::Millis;
 
 /// The least that one step deletes of what has expired.
 const EXPIRED_PER_STEP: u64 = 256;

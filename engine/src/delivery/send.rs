@@ -1,6 +1,6 @@
 //! Works out from a peer's state what to send it, by which route, and how to get one.
 
-use nitro_protocols::{Address, ChannelId, keccak};
+use nitro_protocols::{Address, ChannelId, Millis, keccak};
 use nitro_store::{Store, StoreError};
 use rand::Rng;
 
@@ -11,23 +11,24 @@ use super::{
     schedule::{MINUTE, SECOND},
     wire::{Envelope, Introduction, Label, Mediator, Parcel},
 };
-use crate::{
-    Millis,
-    link::{ConnectionId, LinkCommand},
-};
+use crate::link::{ConnectionId, LinkCommand};
 
 /// The longest pause between attempts to reach a peer.
-fn patience(peer: &PeerState) -> Millis {
+fn longest_pause(peer: &PeerState) -> Millis {
     if peer.is_partner() { 30 * SECOND } else { 10 * MINUTE }
 }
 
 impl Delivery {
-    pub(super) fn tend(&mut self, address: Address, store: &dyn Store) -> Result<(), StoreError> {
+    pub(super) fn send_due(
+        &mut self,
+        address: Address,
+        store: &dyn Store,
+    ) -> Result<(), StoreError> {
         let Some(mut peer) = self.peers.remove(&address) else { return Ok(()) };
         let (me, now) = (self.signer.address(), self.clock.now());
         let direct = peer.connection();
         // What we owe our own clients waits in the outbox, which is as durable as the mailbox.
-        let needs_mail = direct.is_none() && peer.is_owed() && !peer.has_mediator(me);
+        let needs_mail = direct.is_none() && peer.has_queued() && !peer.has_mediator(me);
         let mediator = peer.mediator().filter(|_| needs_mail).cloned();
         self.set_relay(address, &mut peer, mediator.as_ref().map(|mediator| mediator.address));
         let relay = peer.relay.and_then(|mediator| self.peers.get(&mediator)?.connection());
@@ -39,7 +40,7 @@ impl Delivery {
             self.send_by_mail(address, &mut peer, id);
             peer.relay_dials.reset();
         }
-        let is_sought = direct.is_none() && (peer.is_partner() || peer.is_owed());
+        let is_sought = direct.is_none() && (peer.is_partner() || peer.has_queued());
         let is_client = peer.has_mediator(me);
         let load = |key| self.records.envelope(store, key);
         let route = direct.filter(|_| is_client);
@@ -47,7 +48,7 @@ impl Delivery {
             self.mailbox.deliver(address, route, now, &mut self.connections, load)?,
             peer.outbox.resends.deadline(),
             is_sought.then(|| self.dial(address, &mut peer)).flatten(),
-            is_sought.then(|| self.inquire(address, &mut peer)).flatten(),
+            is_sought.then(|| self.send_introduction(address, &mut peer)).flatten(),
             mediator.filter(|_| relay.is_none()).map(|at| self.dial_mediator(&mut peer, at)),
         ];
         self.timers.set(address, deadlines.into_iter().flatten().min());
@@ -138,14 +139,14 @@ impl Delivery {
         if multiaddrs.is_empty() {
             return None;
         }
-        if peer.dials.attempt(self.clock.now(), patience(peer), &mut self.rng) {
+        if peer.dials.attempt(self.clock.now(), longest_pause(peer), &mut self.rng) {
             self.commands.push(LinkCommand::Dial { peer: address, multiaddrs });
         }
         Some(peer.dials.next())
     }
 
     fn dial_mediator(&mut self, peer: &mut PeerState, mediator: Mediator) -> Millis {
-        if peer.relay_dials.attempt(self.clock.now(), patience(peer), &mut self.rng) {
+        if peer.relay_dials.attempt(self.clock.now(), longest_pause(peer), &mut self.rng) {
             let known = self.peers.get(&mediator.address).map(PeerState::multiaddrs);
             let mut multiaddrs = known.unwrap_or_default();
             if !multiaddrs.contains(&mediator.multiaddr) {
@@ -157,19 +158,22 @@ impl Delivery {
     }
 
     /// Sends our contact along the hubs to a peer that is out of reach, and asks for its latest.
-    fn inquire(&mut self, address: Address, peer: &mut PeerState) -> Option<Millis> {
-        if peer.paths.is_empty() || (peer.mediator().is_some() && !peer.is_owed()) {
+    fn send_introduction(&mut self, address: Address, peer: &mut PeerState) -> Option<Millis> {
+        if peer.paths.is_empty() || (peer.mediator().is_some() && !peer.has_queued()) {
             return None;
         }
-        if peer.inquiries.attempt(self.clock.now(), patience(peer), &mut self.rng) {
+        if peer.introductions.attempt(self.clock.now(), longest_pause(peer), &mut self.rng) {
             for (first, rest) in peer.paths.iter().filter_map(|path| path.split_first()) {
                 let Some(id) = self.peers.get(first).and_then(PeerState::connection) else {
                     continue;
                 };
                 let (contact, ahead) = (self.greeting.contact.clone(), [rest, &[address]].concat());
-                self.pass(id, Introduction { contact, ahead, behind: Vec::new(), asks: true });
+                self.push_introduction(
+                    id,
+                    Introduction { contact, ahead, behind: Vec::new(), asks: true },
+                );
             }
         }
-        Some(peer.inquiries.next())
+        Some(peer.introductions.next())
     }
 }

@@ -1,10 +1,10 @@
 //! The payments that this node has received with a reference.
 
-use nitro_protocols::{Address, Amount, ChannelId, Hash, keccak};
+use nitro_protocols::{Address, Amount, ChannelId, Hash, Millis, keccak};
 use nitro_store::{Batch, Store, StoreError, Table};
 
 use super::archive::{Archive, Archived};
-use crate::{Millis, api::Payment};
+use crate::api::Payment;
 
 fn reference_key(reference: &str) -> Hash {
     keccak(reference.as_bytes())

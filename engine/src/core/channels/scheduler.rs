@@ -2,23 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use nitro_protocols::{ChannelId, Context};
+use nitro_protocols::{ChannelId, Context, Millis};
 use nitro_store::StoreError;
 
 use super::Channels;
 use crate::{
-    Millis,
     core::{storage::Storage, transport::Transport},
+    timers::Timers,
 };
 
 #[derive(Default)]
-pub(super) struct Agenda {
+pub(super) struct Scheduler {
     /// Channels whose parked messages and waiting calls get another try.
     changed: BTreeSet<ChannelId>,
     /// Channels to crank, each marked as a ledger or not. Ledgers sort last, so that one update
     /// takes in all that their payment channels ask for.
     due: BTreeSet<(bool, ChannelId)>,
-    timers: BTreeSet<(Millis, ChannelId)>,
+    timers: Timers<ChannelId>,
     /// Channels that block time can change.
     on_chain: BTreeSet<ChannelId>,
 }
@@ -32,17 +32,10 @@ pub(crate) enum Task {
     Wake(ChannelId),
 }
 
-impl Agenda {
-    pub(super) fn forget(&mut self, id: ChannelId, wake_at: Option<Millis>) {
+impl Scheduler {
+    pub(super) fn forget(&mut self, id: ChannelId) {
         self.on_chain.remove(&id);
-        if let Some(at) = wake_at {
-            self.timers.remove(&(at, id));
-        }
-    }
-
-    fn pop_timer(&mut self, now: Millis) -> Option<ChannelId> {
-        self.timers.first().filter(|(at, _)| *at <= now)?;
-        self.timers.pop_first().map(|(_, id)| id)
+        self.timers.set(id, None);
     }
 }
 
@@ -50,7 +43,7 @@ impl Channels {
     /// Has a channel in memory cranked, and saved if it changed, before this step ends.
     pub(crate) fn schedule(&mut self, id: ChannelId) {
         if let Some(loaded) = self.get(id) {
-            self.agenda.due.insert((loaded.channel().as_ledger().is_some(), id));
+            self.scheduler.due.insert((loaded.channel().as_ledger().is_some(), id));
         }
     }
 
@@ -62,26 +55,26 @@ impl Channels {
 
     /// Has the channel's parked messages and waiting calls tried again.
     pub(crate) fn note_change(&mut self, id: ChannelId) {
-        self.agenda.changed.insert(id);
+        self.scheduler.changed.insert(id);
     }
 
     /// Schedules the channels that block time can change.
     pub(crate) fn schedule_on_chain(&mut self) {
-        self.agenda.on_chain.clone().into_iter().for_each(|id| self.schedule(id));
+        self.scheduler.on_chain.clone().into_iter().for_each(|id| self.schedule(id));
     }
 
     pub(crate) fn next_task(&mut self, now: Millis) -> Option<Task> {
-        (self.agenda.changed.pop_first().map(Task::Retry))
-            .or_else(|| self.agenda.due.pop_first().map(|(_, id)| Task::Crank(id)))
-            .or_else(|| self.agenda.pop_timer(now).map(Task::Wake))
+        (self.scheduler.changed.pop_first().map(Task::Retry))
+            .or_else(|| self.scheduler.due.pop_first().map(|(_, id)| Task::Crank(id)))
+            .or_else(|| self.scheduler.timers.pop_due(now).map(Task::Wake))
     }
 
     pub(crate) fn deadline(&self, now: Millis) -> Option<Millis> {
-        let Agenda { due, timers, .. } = &self.agenda;
-        if due.is_empty() { timers.first().map(|(at, _)| *at) } else { Some(now) }
+        let Scheduler { due, timers, .. } = &self.scheduler;
+        if due.is_empty() { timers.next() } else { Some(now) }
     }
 
-    /// Takes every step that a channel can take now. Call it through `Policy::crank`, which
+    /// Takes every step that a channel can take now. Call it through `Env::crank`, which
     /// first holds a ledger to the deposit limit.
     pub(crate) fn advance(
         &mut self,
@@ -91,7 +84,7 @@ impl Channels {
         id: ChannelId,
     ) {
         let timers = self.change(id, transport, |loaded, others| {
-            let (phase, old_wake_at) = (loaded.phase(), loaded.plan.wake_at);
+            let phase = loaded.phase();
             loaded.plan = loaded.record.channel.crank(ctx, others);
             // The confirmed block's time is zero until that block has been read.
             let times = ctx.times.filter(|times| times.confirmed != 0);
@@ -100,12 +93,12 @@ impl Channels {
             if loaded.phase() != phase {
                 ctx.wake(id);
             }
-            (old_wake_at, loaded.plan.wake_at, loaded.channel().is_on_chain())
+            (loaded.plan.wake_at, loaded.channel().is_on_chain())
         });
-        if let Some((old_wake_at, wake_at, is_on_chain)) = timers {
-            self.agenda.forget(id, old_wake_at);
-            self.agenda.timers.extend(wake_at.map(|at| (at, id)));
-            self.agenda.on_chain.extend(is_on_chain.then_some(id));
+        if let Some((wake_at, is_on_chain)) = timers {
+            self.scheduler.forget(id);
+            self.scheduler.timers.set(id, wake_at);
+            self.scheduler.on_chain.extend(is_on_chain.then_some(id));
         }
         self.note_change(id);
         self.touched.insert(id);

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use nitro_protocols::Hash;
+use nitro_protocols::{Hash, Millis};
 
 use super::{HOUR, LIFETIME};
-use crate::Millis;
 
 pub(super) struct Quota {
     pub(super) limit: u64,

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use nitro_protocols::{Hash, keccak};
+use nitro_protocols::{Hash, Millis, keccak};
 use nitro_store::{Batch, Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
@@ -14,10 +14,7 @@ use super::{
     HOUR,
     archive::{Archive, Archived},
 };
-use crate::{
-    Millis,
-    api::{Error, ErrorKind, Reply},
-};
+use crate::api::{Error, ErrorKind, Reply};
 
 /// The answers that one session keeps.
 const WINDOW: u64 = 16_384;
@@ -172,21 +169,14 @@ impl Keys {
         now: Millis,
     ) -> Result<(), StoreError> {
         let old = self.archive.find(store, key.hash())?;
-        let mut new = old.as_ref().map(|(_, old)| old.clone()).unwrap_or(Record {
-            key: key.hash(),
-            value: None,
-            session: None,
-            at: now,
-            owner: caller,
-        });
+        let blank = Record { key: key.hash(), value: None, session: None, at: now, owner: caller };
+        let mut new = old.as_ref().map_or(blank, |(_, old)| old.clone());
         match key {
             Key::Named(_) => new.value = Some(answer),
             Key::Numbered { number, .. } => {
                 // A route can take so long to find that a later number has the row by now.
-                if self
-                    .look_up(store, key, caller)?
-                    .is_err_and(|it| it.kind == ErrorKind::KeyForgotten)
-                {
+                let found = self.look_up(store, key, caller)?;
+                if found.is_err_and(|it| it.kind == ErrorKind::KeyForgotten) {
                     return Ok(());
                 }
                 let start = self.archive.next_row().saturating_mul(WINDOW);

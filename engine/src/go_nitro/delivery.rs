@@ -3,20 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use nitro_protocols::{Address, Voucher};
+use nitro_protocols::{Address, ChannelId, Millis, Signature, VariablePart, Voucher};
 use nitro_store::{Batch, Store, StoreError, Table};
 
 use super::{
-    Held,
-    inbox::Inbox,
     peer::PeerState,
     records::{Records, Row},
     wire::{self, Item},
 };
 use crate::{
-    Config, Millis,
     api::Peer,
+    config::Config,
     link::{ConnectionId, LinkCommand, LinkEvent},
+    timers::Timers,
+    waitlist::{Early, MAX_EARLY, Waitlist},
 };
 
 /// Unread lines at which a peer gets no new channel.
@@ -24,53 +24,58 @@ const BACKED_UP: usize = 16_384;
 /// Beyond this many, a peer that we have no business with is forgotten when it leaves.
 const MAX_REMEMBERED: usize = 4096;
 
-pub(crate) enum News {
+pub(crate) enum Received {
     Items { from: Address, items: Vec<Item> },
     VoucherRead { by: Address, voucher: Voucher },
 }
 
 #[derive(Default)]
-pub(crate) struct Courier {
-    pub(crate) inbox: Inbox,
-    me: Address,
+pub(crate) struct Delivery {
+    /// Items that came early. go-nitro never sends one again, so they are also in the store.
+    pub(crate) held: Waitlist<u64, Item>,
+    pub(crate) me: Address,
     held_per_peer: usize,
     records: Records,
     peers: BTreeMap<Address, PeerState>,
     connections: BTreeMap<ConnectionId, Address>,
     /// The peers that the next flush tends.
-    marked: BTreeSet<Address>,
-    timers: BTreeSet<(Millis, Address)>,
+    dirty: BTreeSet<Address>,
+    timers: Timers<Address>,
     commands: Vec<LinkCommand>,
 }
 
-impl Courier {
+impl Delivery {
     pub(crate) fn restore(
         config: &Config,
         me: Address,
         store: &dyn Store,
     ) -> Result<Self, StoreError> {
-        let mut courier = Self { me, held_per_peer: config.max_parked_per_peer, ..Self::default() };
+        let mut delivery =
+            Self { me, held_per_peer: config.max_parked_per_peer, ..Self::default() };
         store.for_each(Table::GoNitro, |number, row| {
-            let Self { records, peers, inbox, .. } = &mut courier;
+            let Self { records, peers, held, .. } = &mut delivery;
             records.note_stored(number);
             match row {
                 Row::Queued { to, item } => {
                     peers.entry(to).or_default().enqueue(number, item, records)
                 }
-                Row::Held(held) => inbox.insert(number, held),
+                Row::Held(early) => {
+                    let id = early.item.channel();
+                    held.insert(number, early, id);
+                }
                 Row::Peer { address, multiaddrs } => {
                     peers.entry(address).or_default().remembered = Some((number, multiaddrs));
                 }
             }
         })?;
         for (address, multiaddr) in config.peers.iter().filter(|(address, _)| *address != me) {
-            courier.peers.entry(*address).or_default().configured.push(multiaddr.clone());
+            delivery.peers.entry(*address).or_default().configured.push(multiaddr.clone());
         }
-        courier.marked.extend(courier.peers.keys());
-        Ok(courier)
+        delivery.dirty.extend(delivery.peers.keys());
+        Ok(delivery)
     }
 
-    pub(crate) fn handle(&mut self, event: LinkEvent) -> Option<News> {
+    pub(crate) fn handle(&mut self, event: LinkEvent) -> Option<Received> {
         match event {
             LinkEvent::Frame { connection, frame } => return self.read(connection, &frame),
             LinkEvent::Listening { .. } => {}
@@ -88,16 +93,16 @@ impl Courier {
         None
     }
 
-    fn read(&mut self, connection: ConnectionId, line: &[u8]) -> Option<News> {
+    fn read(&mut self, connection: ConnectionId, line: &[u8]) -> Option<Received> {
         let from = *self.connections.get(&connection)?;
         if line.is_empty() {
             let (state, records) = self.peer(from);
-            let Item::Voucher(voucher) = state.landed(connection, records)? else { return None };
-            return Some(News::VoucherRead { by: from, voucher });
+            let Item::Voucher(voucher) = state.take_ack(connection, records)? else { return None };
+            return Some(Received::VoucherRead { by: from, voucher });
         }
         self.commands.push(LinkCommand::Send { connection, frame: Bytes::new() });
         match wire::decode(from, self.me, line) {
-            Ok(items) => Some(News::Items { from, items }),
+            Ok(items) => Some(Received::Items { from, items }),
             Err(reason) => {
                 tracing::info!(peer = %from, ?reason, "refused a message");
                 None
@@ -120,9 +125,9 @@ impl Courier {
 
     /// Keeps an early item, once. Of a sender's vouchers for a channel it keeps only the best,
     /// and of its turns 0 the first, since each new one has all of them tried again.
-    pub(crate) fn hold(&mut self, held: Held) {
-        let mut outbid = None;
-        for (number, old) in self.inbox.about(held.item.channel()) {
+    pub(crate) fn hold(&mut self, held: Early<Item>) {
+        let (id, mut outbid) = (held.item.channel(), None);
+        for (number, old) in self.held.under(id) {
             match (&old.item, &held.item) {
                 _ if old.from != held.from => {}
                 (Item::Voucher(old), Item::Voucher(new)) if old.total < new.total => {
@@ -134,22 +139,41 @@ impl Courier {
             }
         }
         outbid.and_then(|number| self.unhold(number));
+        // Strangers can be any number, so they must leave half of the room to our channels' peers.
         let is_stranger = self.peers.get(&held.from).is_none_or(|state| state.wants == 0);
-        if self.inbox.has_room(held.from, self.held_per_peer, is_stranger) {
+        let in_all = if is_stranger { MAX_EARLY / 2 } else { MAX_EARLY };
+        if self.held.has_room(held.from, self.held_per_peer, in_all) {
             let number = self.records.add(Row::Held(held.clone()));
-            self.inbox.insert(number, held);
+            self.held.insert(number, held, id);
         } else {
             tracing::warn!(peer = %held.from, "no room for an early message, so it is lost");
         }
     }
 
-    pub(crate) fn unhold(&mut self, number: u64) -> Option<Held> {
-        let held = self.inbox.remove(number)?;
+    pub(crate) fn unhold(&mut self, number: u64) -> Option<Early<Item>> {
+        let held = self.held.remove(number)?;
         self.records.delete(number);
         Some(held)
     }
 
-    /// Keeps `peer` connected until the matching [`Courier::release`].
+    /// The signatures on `state` among the held items. Only each sender's own is taken, so that
+    /// nobody can spoil another's.
+    pub(crate) fn held_signatures(
+        &self,
+        id: ChannelId,
+        state: &VariablePart,
+    ) -> Vec<(u8, Signature)> {
+        let own = |(_, held): (u64, &Early<Item>)| match &held.item {
+            Item::State { fixed, signed, .. } if signed.state == *state && fixed.id() == id => {
+                let sender = fixed.index_of(held.from)?;
+                signed.signatures.iter().copied().find(|(index, _)| usize::from(*index) == sender)
+            }
+            _ => None,
+        };
+        self.held.under(id).filter_map(own).collect()
+    }
+
+    /// Keeps `peer` connected until the matching [`Delivery::release`].
     pub(crate) fn want(&mut self, peer: Address) {
         self.peer(peer).0.wants += 1;
     }
@@ -192,24 +216,21 @@ impl Courier {
 
     /// Ends a step: adds its writes to `batch`, and returns what to do once that is durable.
     pub(crate) fn flush(&mut self, now: Millis, batch: &mut Batch) -> Vec<LinkCommand> {
-        let due = self.timers.iter().take_while(|(at, _)| *at <= now);
-        self.marked.extend(due.map(|(_, address)| *address));
-        while let Some(address) = self.marked.pop_first() {
-            self.tend(now, address);
+        self.dirty.extend(self.timers.take_due(now));
+        while let Some(address) = self.dirty.pop_first() {
+            self.send_due(now, address);
         }
         self.records.flush(batch);
         std::mem::take(&mut self.commands)
     }
 
-    fn tend(&mut self, now: Millis, address: Address) {
+    fn send_due(&mut self, now: Millis, address: Address) {
         if let Some(connection) = self.peers.get(&address).and_then(|state| state.stalled(now)) {
             self.disconnected(connection);
             self.commands.push(LinkCommand::Close { connection });
         }
         let Some(mut state) = self.peers.remove(&address) else { return };
-        state.timer.map(|at| self.timers.remove(&(at, address)));
-        state.timer = state.tend(now, (self.me, address), &mut self.commands);
-        self.timers.extend(state.timer.map(|at| (at, address)));
+        self.timers.set(address, state.send_due(now, (self.me, address), &mut self.commands));
         let is_worth_keeping = state.remembered.is_some() && self.peers.len() < MAX_REMEMBERED;
         if state.is_needed() || !state.connections.is_empty() || is_worth_keeping {
             self.peers.insert(address, state);
@@ -220,14 +241,13 @@ impl Courier {
 
     /// When a step next has something to do unprompted.
     pub(crate) fn deadline(&self) -> Option<Millis> {
-        let marked = (!self.marked.is_empty()).then_some(0);
-        let timer = self.timers.first().map(|(at, _)| *at);
-        [marked, timer, self.inbox.deadline()].into_iter().flatten().min()
+        let dirty = (!self.dirty.is_empty()).then_some(0);
+        [dirty, self.timers.next(), self.held.deadline()].into_iter().flatten().min()
     }
 
     /// A peer's state, to change it.
     fn peer(&mut self, address: Address) -> (&mut PeerState, &mut Records) {
-        self.marked.insert(address);
+        self.dirty.insert(address);
         (self.peers.entry(address).or_default(), &mut self.records)
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use nitro_protocols::{Address, Amount, ChannelId, Hash, keccak};
+use nitro_protocols::{Address, Amount, ChannelId, Hash, Millis, keccak};
 use nitro_store::{Batch, Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
@@ -14,11 +14,10 @@ use super::{
     archive::{Archive, Archived},
 };
 use crate::{
-    Millis,
     api::{Error, ErrorKind},
+    core::reply::{busy, check_length},
 };
 
-const MAX_ID_BYTES: usize = 256;
 /// A row is the channel's place in the directory, and then the request's number in these bits.
 const NUMBER_BITS: u32 = 36;
 const MAX_NUMBER: u64 = (1 << NUMBER_BITS) - 1;
@@ -94,11 +93,7 @@ impl ChargeId {
         payer: Address,
         request_id: &str,
     ) -> Result<Self, Error> {
-        let bytes = request_id.len();
-        if !(1..=MAX_ID_BYTES).contains(&bytes) {
-            let message = format!("a requestId has 1 to {MAX_ID_BYTES} bytes, not {bytes}");
-            return Err(Error::invalid(message));
-        }
+        check_length("a requestId", request_id)?;
         let parts = request_id.strip_prefix('r').and_then(|rest| rest.split_once('.'));
         let number =
             parts.filter(|(_, random)| random.len() == 32).and_then(|it| it.0.parse().ok());
@@ -218,7 +213,7 @@ impl Charges {
                     "this payer has used up its quota of {limit} named charges a day: use the \
                      requestId that nitro_signRequest gives, or raise --retained-idempotency-keys"
                 );
-                Error::new(ErrorKind::Busy, message).with("limit", limit)
+                busy(message, limit)
             }));
         };
         Ok(match self.in_row(store, place, requests)? {

@@ -14,7 +14,7 @@ pub(crate) use charges::{ChargeId, Charged, Charges, Requests};
 pub(crate) use keys::{FirstAnswer, Key, Keys};
 pub(crate) use references::References;
 
-use crate::Millis;
+use nitro_protocols::Millis;
 
 const HOUR: Millis = 3_600_000;
 /// A day, and an hour more because a record that is in use is renewed only once an hour.
