@@ -38,8 +38,9 @@ pub enum ChainEvent {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ChainUpdate {
-    /// The node's clock when no live channel had a challenge that has not been reported. The
-    /// engine's sight dates from then, so zero makes it blind, as when the newest block is stale.
+    /// The last time, by the node's clock, at which every challenge of a watched channel had been
+    /// reported. The engine is blind once this is too old, so a client whose newest block is stale
+    /// gives zero.
     pub as_of: Millis,
     /// A confirmed block. After a restart, logs are read from the block after it.
     pub cursor: u64,
@@ -84,9 +85,9 @@ pub enum ChainCommand {
 
 #[derive(Debug, Clone, Default)]
 pub struct Ledgers {
-    /// As a [`Wallet`] takes them.
+    /// The number of guarantees in each ledger for which the [`Wallet`] must keep gas.
     pub guarantees: Vec<usize>,
-    /// Those that a peer has asked for, and that have not opened.
+    /// The ledgers that a peer has proposed, and that have not opened.
     pub requested: BTreeSet<ChannelId>,
 }
 
@@ -107,7 +108,7 @@ pub enum ChainInput {
     Kept {
         reply: oneshot::Sender<Vec<ChannelId>>,
     },
-    /// Asks what to keep gas for.
+    /// Asks for the ledgers whose disputes the wallet must keep gas for.
     Ledgers {
         reply: oneshot::Sender<Ledgers>,
     },

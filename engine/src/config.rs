@@ -1,3 +1,5 @@
+//! The engine's settings and their defaults. They do not change while it runs.
+
 use std::{collections::BTreeMap, time::Duration};
 
 use nitro_protocols::{Address, Amount, Millis, Network};
@@ -10,7 +12,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 #[derive(Debug, Clone)]
 pub struct Config {
     pub network: Network,
-    /// What we propose when the caller names none.
+    /// The challenge duration that we propose when the caller names none.
     pub challenge_duration: Duration,
     /// The node must answer a challenge within this time, so by default it is its own duration.
     pub min_challenge_duration: Duration,
@@ -31,14 +33,15 @@ pub struct Config {
     pub max_total_deposit: BTreeMap<Address, Amount>,
     /// By asset, what we charge as a hub for each payment channel.
     pub channel_fee: BTreeMap<Address, Amount>,
-    /// And this many millionths of the channel's size.
+    /// Added to `channel_fee`: this many millionths of the channel's size.
     pub channel_fee_ppm: u32,
     /// What we charge for a deposit that a peer asks for, in millionths of it.
     pub capacity_fee_ppm: u32,
     /// By asset, the most of our funds that the channels from one peer may lock. No limit for an
     /// asset that is missing.
     pub max_locked: BTreeMap<Address, Amount>,
-    /// Guarantees in one ledger, 256 at most. Leaving alone costs the square of their number.
+    /// The most guarantees in one ledger, up to 256. The gas to exit without the peer grows with
+    /// the square of their number.
     pub max_guarantees: usize,
     pub max_ledgers_per_peer: usize,
     /// Channels that one peer has proposed and that are not yet open.

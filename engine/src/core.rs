@@ -67,7 +67,7 @@ pub enum Input {
     Journal(Bytes),
 }
 
-/// What a step releases. All that caused it is on disk.
+/// What a step releases. Everything that caused it is already on disk.
 #[derive(Debug, Default)]
 pub struct Effects {
     pub chain: Vec<ChainCommand>,
@@ -124,7 +124,7 @@ impl Core {
     /// After an error, the core must not be used again.
     pub fn step(&mut self, now: Millis, inputs: Vec<Input>) -> Result<Effects, StoreError> {
         self.env.ctx.now = now;
-        // What expires goes first, while the store and the directory agree.
+        // Expiry runs first: it reads the store, which does not show this step's writes.
         self.pruning.prune(&mut self.env)?;
         self.keys.expire(&*self.env.storage.store, now, &mut self.env.storage.batch)?;
         self.payments.expire(&mut self.env)?;
@@ -294,7 +294,7 @@ impl Core {
         self.env.storage.log.committed()
     }
 
-    /// What a new subscriber is owed, or the next page of it.
+    /// The past events that a new subscriber asks for, or the next page of them.
     pub fn backlog(&self, params: &Subscribe) -> Result<Result<Backlog, Error>, StoreError> {
         calls::backlog(&self.env.storage, &self.env.channels, &self.payments, params)
     }

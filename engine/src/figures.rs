@@ -16,7 +16,7 @@ pub struct Figures {
     pub queues: [(&'static str, usize); 4],
 }
 
-/// Since the node started.
+/// Counters, since the node started.
 #[derive(Debug, Clone, Default)]
 pub struct Counts {
     /// Calls that pay and were answered with success.
@@ -31,7 +31,7 @@ pub struct Counts {
     pub commit_time: Duration,
 }
 
-/// Of one asset.
+/// Payments of one asset.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Flow {
     /// How often a channel's total rose.
@@ -39,7 +39,7 @@ pub struct Flow {
     pub amount: Amount,
 }
 
-/// As things are now.
+/// Gauges: the state of the node at this moment.
 #[derive(Debug, Clone, Default)]
 pub struct Standing {
     /// The channels that have not ended.
@@ -54,7 +54,7 @@ pub struct Standing {
     pub unacknowledged: usize,
 }
 
-/// Of one asset.
+/// The node's funds in one asset.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Funds {
     pub spendable: Amount,

@@ -1,4 +1,4 @@
-//! What the core and its callers both know of a token.
+//! What an access token allows, as the core publishes it to the runtime. It holds no state.
 
 use std::collections::HashMap;
 
@@ -17,7 +17,8 @@ pub(crate) struct Grant {
 pub(crate) struct Grants {
     /// By the hash of each token's secret.
     pub(crate) all: HashMap<Hash, Grant>,
-    /// Revoking the last token must not open what the first one closed.
+    /// Whether a token was ever created. If so, calls need a token even after the last one has been
+    /// revoked.
     pub(crate) has_had_any: bool,
 }
 

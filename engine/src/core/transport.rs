@@ -1,5 +1,5 @@
-//! Owns whatever carries the node's messages, native or go-nitro's, and hides which it is. It
-//! touches only its own records in the store.
+//! The seam between the core and its dialect. It owns the delivery, native or go-nitro's, and hides
+//! which it is. It touches only that delivery's records in the store.
 
 use nitro_protocols::{Address, Channel, ChannelId, Ledger, Message, Millis, Signer};
 use nitro_store::{Batch, Store, StoreError};

@@ -13,14 +13,14 @@ use crate::{
     timers::Timers,
 };
 
-/// Only a frame with a single item is larger.
+/// The most that is packed into one frame. A single larger item gets a frame of its own.
 const FRAME_BYTES: u64 = 64 * 1024;
-/// What may be sent and not yet read. It waits for pongs and not for acknowledgements, since the
-/// recipient may hold a message back until a later one arrives.
+/// The most bytes in flight on a connection. Pongs free this window, and acknowledgements do not:
+/// the recipient may not acknowledge one message until a later one has arrived.
 const WINDOW_BYTES: u64 = 1024 * 1024;
 const PING_AGAIN: Millis = 2 * SECOND;
 const GIVE_UP: Millis = 30 * SECOND;
-/// Above the encoded size of an item's names and numbers, and of a label.
+/// Upper bounds on the encoded size of an item's field names and numbers, and of a label.
 const ITEM_BYTES: usize = 32;
 const LABEL_BYTES: usize = 128;
 
@@ -61,8 +61,8 @@ impl Item {
         (ITEM_BYTES + content) as u64
     }
 
-    /// An answer needs no ping or room: the other side's window bounds it, and its loss only
-    /// brings the question again.
+    /// Answers do not count against the window. The peer's own window limits how many it can ask
+    /// for, and if one is lost the peer asks again.
     fn is_answer(&self) -> bool {
         matches!(self, Self::Ack(_) | Self::Receipt(_) | Self::Collected(_) | Self::Finding(_))
     }
@@ -91,11 +91,12 @@ pub(super) struct Connection {
     /// A ping is the count of bytes sent so far, so its pong says how many have been read.
     sent: u64,
     read: u64,
-    /// Frames greet until a pong passes this count.
+    /// Frames carry our greeting until a pong shows that the peer has read more than this many
+    /// bytes.
     greet_from: u64,
     must_ping: bool,
     pong: Option<u64>,
-    /// While something is unread: since when nothing has moved, and when to ping again.
+    /// While sent bytes are unconfirmed: when the wait for a pong began, and when to ping again.
     waiting: Option<(Millis, Millis)>,
     /// The peers whose messages wait for room here.
     blocked: BTreeSet<Address>,
@@ -106,12 +107,12 @@ impl Connection {
         self.sent - self.read < WINDOW_BYTES
     }
 
-    /// Whether the other side has ever answered on it.
+    /// Whether the peer has answered a ping on this connection.
     pub(super) fn is_proven(&self) -> bool {
         self.read > 0
     }
 
-    /// Has `peer` tended again when there is room.
+    /// Notes that messages for `peer` wait for room in the window.
     pub(super) fn block(&mut self, peer: Address) {
         self.blocked.insert(peer);
     }
@@ -178,7 +179,7 @@ impl Connections {
         self.touched.insert(id);
     }
 
-    /// Returns whose it was.
+    /// Forgets a connection, and returns its peer.
     pub(super) fn remove(&mut self, id: ConnectionId) -> Option<Address> {
         self.timers.set(id, None);
         self.open.remove(&id).map(|connection| connection.peer)
@@ -200,7 +201,7 @@ impl Connections {
         }
     }
 
-    /// Our contact has changed.
+    /// Sends our greeting again on every connection, after our contact has changed.
     pub(super) fn greet_again(&mut self) {
         for (id, connection) in &mut self.open {
             (connection.greet_from, connection.must_ping) = (connection.sent, true);

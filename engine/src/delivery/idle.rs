@@ -1,10 +1,12 @@
-//! Bounds the peers that nothing holds on to: not connected, configured or in a live channel.
+//! Limits the memory spent on idle peers: those that are not connected, configured or in an
+//! unfinished channel. It only chooses whom to forget.
 
 use std::collections::BTreeMap;
 
 use nitro_protocols::Address;
 
-/// Each class has limits of its own, so that a flood of new keys cannot push out a better one.
+/// Each class has limits of its own, so that a flood of new keys cannot push out stored peers or
+/// queued messages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Class {
     /// Only its contact is known, and only in memory.
@@ -25,7 +27,7 @@ impl Class {
     }
 }
 
-/// For all the peers of a class.
+/// The most messages queued for all the peers of one class.
 const MAX_MESSAGES: usize = 65_536;
 
 #[derive(Default)]
@@ -48,7 +50,8 @@ pub(super) struct Idle {
 }
 
 impl Idle {
-    /// A peer keeps its place for as long as it stays in one class.
+    /// Files a peer under `class`, or removes it. It keeps its age for as long as it stays in one
+    /// class.
     pub(super) fn set(&mut self, peer: Address, class: Option<Class>, messages: usize) {
         let old = self.entries.remove(&peer);
         if let Some(old) = &old {

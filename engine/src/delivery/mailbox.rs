@@ -1,4 +1,5 @@
-//! The envelopes that a mediator holds. Their contents stay in the store.
+//! Owns the envelopes that this node holds as a mediator, and their quotas. Only labels and sizes
+//! are in memory; the contents stay in the store.
 
 use std::{collections::BTreeMap, convert::Infallible};
 
@@ -24,7 +25,7 @@ const KEPT_FOR_EACH_NEIGHBOUR: Usage = Usage { envelopes: 64, bytes: MIB / 4 };
 const TOTAL_FOR_STRANGERS: Usage = Usage { envelopes: 131_072, bytes: 512 * MIB };
 const TOTAL_FOR_PARTNERS: Usage = Usage { envelopes: 196_608, bytes: 768 * MIB };
 const TOTAL: Usage = Usage { envelopes: 262_144, bytes: 1024 * MIB };
-/// In envelopes.
+/// The most envelopes that a mediator can hold for one recipient.
 pub(super) const MOST_FOR_ONE_RECIPIENT: usize =
     PER_RECIPIENT_FOR_NEIGHBOURS.envelopes + MAX_NEIGHBOURS * KEPT_FOR_EACH_NEIGHBOUR.envelopes;
 pub(super) const KEEP_FOR: Millis = 14 * 24 * 60 * MINUTE;
@@ -34,7 +35,7 @@ pub(super) const KEEP_FOR: Millis = 14 * 24 * 60 * MINUTE;
 pub(super) struct Priority {
     /// The recipient has a live channel with us, or our configuration names it.
     pub(super) is_for_partner: bool,
-    /// The recipient has named the sender.
+    /// The recipient has listed the sender as a neighbour.
     pub(super) is_from_neighbour: bool,
 }
 
@@ -60,10 +61,10 @@ struct Held {
     expires: Millis,
 }
 
-/// One recipient's share.
+/// What is held for one recipient.
 #[derive(Default)]
 struct RecipientMail {
-    /// The row in each sender's slots.
+    /// By sender and slot, the row of the envelope in that slot.
     slots: BTreeMap<(Address, Hash), u64>,
     usage: Usage,
     by_sender: BTreeMap<Address, Usage>,
@@ -88,7 +89,8 @@ impl Mailbox {
         Ok(mailbox)
     }
 
-    /// Takes an envelope, unless its slot has it or a later one already, or says why not.
+    /// Stores an envelope, or says which quota refuses it. If its slot already holds this envelope
+    /// or a later one, nothing changes.
     pub(super) fn deposit(
         &mut self,
         envelope: Envelope,
@@ -142,14 +144,15 @@ impl Mailbox {
         Ok(())
     }
 
-    /// The recipient has committed what was in this envelope.
+    /// Deletes an envelope whose contents the recipient has committed.
     pub(super) fn collected(&mut self, label: &Label, records: &mut Records) {
         if let Some((key, _)) = self.in_slot(label).filter(|(_, held)| held.label == *label) {
             self.remove(key, records);
         }
     }
 
-    /// Sends `to` what is due on `route`: on a new one, everything. Returns when to call again.
+    /// Sends `to` the envelopes that are due, which on a new `route` is all of them. Returns when
+    /// to call again.
     pub(super) fn deliver(
         &mut self,
         to: Address,
@@ -173,7 +176,8 @@ impl Mailbox {
         Ok(mail.resends.deadline())
     }
 
-    /// The sender still has what expires here, and deposits it again.
+    /// Deletes old envelopes. Nothing is lost: a sender deposits a message again until its
+    /// recipient acknowledges it.
     pub(super) fn expire(&mut self, now: Millis, records: &mut Records) {
         while let Some((key, held)) = self.held.first_key_value()
             && held.expires <= now

@@ -1,5 +1,11 @@
-//! Gets every message to its recipient: numbering, acknowledgements, resending, contacts and
-//! the mailbox. Like the rest of the core, it has no socket or clock.
+//! Gets every message of the native dialect to its recipient: numbering, acknowledgements,
+//! resending, contacts and the mailbox. It owns the peers, their connections and its own tables in
+//! the store. It changes no channel, and has no socket or clock.
+//!
+//! A *letter* is a numbered message. A *contact* is a node's signed record of how to reach it. A
+//! *mediator* holds sealed *envelopes* for its *clients*, which are nodes that do not listen. A
+//! *partner* is a peer that an unfinished channel or the configuration names; any other peer is a
+//! *stranger*.
 
 mod connection;
 mod idle;
@@ -39,7 +45,7 @@ use crate::{
     timers::Timers,
 };
 
-/// Unacknowledged messages at which a peer gets no new channel.
+/// A peer with this many unacknowledged messages gets no new channel.
 const BACKED_UP: usize = 16_384;
 
 /// Names one received message, so that it can be answered later. A repeat has the same ticket.
@@ -59,18 +65,19 @@ pub enum Verdict {
 
 #[derive(Debug)]
 pub enum Arrival {
-    /// It may be early, late or repeated. It is sent again until it is acknowledged.
+    /// A message for a channel. It may be early, late or repeated, since its sender repeats it
+    /// until it is acknowledged.
     Message {
         ticket: Ticket,
         message: Message,
     },
-    /// `from` has committed its verdict on a message of ours.
+    /// `from` has taken or refused a message of ours, and has committed that.
     Answer {
         from: Address,
         message: Message,
         verdict: Verdict,
     },
-    /// It comes once at most, as does a finding.
+    /// A question about routes or terms. Neither it nor its answer, a finding, is ever sent again.
     Query {
         from: Address,
         query: Query,
@@ -81,9 +88,9 @@ pub enum Arrival {
     },
 }
 
-/// Inputs only change what is known of a peer, and mark it. [`Delivery::flush`] then works out
-/// from that state alone what the peer is owed and by which route. No send hangs on one event, so
-/// the order of a message, a handshake and a disconnection cannot leave anything behind.
+/// An input only updates what is known of a peer, and marks the peer as dirty. [`Delivery::flush`]
+/// then works out from that state alone what to send the peer, and by which route. No send depends
+/// on one event, so no order of messages, handshakes and disconnections can leave a message unsent.
 pub struct Delivery {
     signer: Signer,
     network: Network,
@@ -93,18 +100,20 @@ pub struct Delivery {
     rng: ChaCha20Rng,
     records: Records,
     peers: BTreeMap<Address, PeerState>,
-    /// The peers that the next flush tends.
+    /// The peers whose state has changed since the last flush.
     dirty: BTreeSet<Address>,
     timers: Timers<Address>,
     idle: Idle,
     connections: Connections,
-    /// Each mediator, with the peers that we have something for there.
+    /// Pairs of a mediator and a peer for whom we have messages to leave there.
     relayed: BTreeSet<(Address, Address)>,
     mailbox: Mailbox,
     neighbour_list: NeighbourList,
-    /// What our mediator keeps until the core has given its verdict.
+    /// The envelopes whose letters the core has yet to acknowledge. Our mediator keeps them until
+    /// then.
     uncollected: BTreeMap<Ticket, Label>,
-    /// A peer that holds a contact which this node signed in a run that its store knows nothing of.
+    /// A peer that has shown a contact which this node signed in a run that its store has no record
+    /// of. That proves the store to be an old copy.
     pub(crate) lost_run_witness: Option<Address>,
     commands: Vec<LinkCommand>,
 }
@@ -179,14 +188,14 @@ impl Delivery {
         self.peers.entry(to).or_default().outbox.push(to, &message, &mut self.records);
     }
 
-    /// Deletes the queued messages that a new run has no use for.
+    /// Deletes the queued messages, for any peer, that `is_outdated` picks.
     pub fn retract(&mut self, is_outdated: fn(&Message) -> bool) {
         for peer in self.peers.values_mut() {
             peer.outbox.retract(is_outdated, &mut self.records);
         }
     }
 
-    /// Deletes those of the messages queued for `peer` that are of no more use.
+    /// Deletes the messages queued for `peer` that `is_outdated` picks.
     pub fn retract_to(&mut self, peer: Address, is_outdated: fn(&Message) -> bool) {
         if let Some(state) = self.peers.get_mut(&peer) {
             state.outbox.retract(is_outdated, &mut self.records);
@@ -199,12 +208,12 @@ impl Delivery {
         Some(now.wrapping_add(self.peers.get(&peer)?.clock_lead?))
     }
 
-    /// The channels that `peer` has been shown and has not acknowledged.
+    /// How many channel snapshots `peer` has yet to acknowledge.
     pub fn unread_snapshots(&self, peer: Address) -> usize {
         self.peers.get(&peer).map_or(0, |peer| peer.outbox.snapshots.len())
     }
 
-    /// The verdict leaves with the next flush, after the commit that holds the message's effects.
+    /// Queues an acknowledgement. It leaves after the commit that holds the effects of the message.
     pub fn acknowledge(&mut self, ticket: Ticket, verdict: Verdict) {
         let refusal = match verdict {
             Verdict::Taken => None,
@@ -261,7 +270,7 @@ impl Delivery {
         self.peers.get(&peer).is_some_and(|peer| peer.outbox.len() >= BACKED_UP)
     }
 
-    /// What keeps our messages from `peer`, if it is more than a failed dial.
+    /// Why our messages cannot reach `peer`, unless the only cause is a failed dial.
     pub fn obstacle(&self, peer: Address) -> Option<String> {
         self.peers.get(&peer)?.obstacle()
     }
@@ -297,7 +306,7 @@ impl Delivery {
         Ok(std::mem::take(&mut self.commands))
     }
 
-    /// When `flush` next has something to do unprompted.
+    /// When `flush` next has something to do, even without an input.
     pub fn deadline(&self) -> Option<Millis> {
         let dirty = (!self.dirty.is_empty()).then(|| self.clock.now());
         let timers = [self.timers.next(), self.connections.deadline(), self.mailbox.deadline()];
@@ -305,7 +314,7 @@ impl Delivery {
         first.map(|at| self.clock.to_wall(at))
     }
 
-    /// A peer's state, to change it.
+    /// A peer's state, marked as dirty.
     fn peer(&mut self, address: Address) -> &mut PeerState {
         self.dirty.insert(address);
         self.peers.entry(address).or_default()

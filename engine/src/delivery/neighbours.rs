@@ -1,4 +1,5 @@
-//! Keeps strangers, whose keys cost nothing, from crowding out the peers that we have channels with.
+//! Keeps strangers, whose keys cost nothing, from crowding out partners: in our mediator's mailbox,
+//! and among our connections.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +11,7 @@ use crate::link::ConnectionId;
 /// Three quarters of what the transport accepts, so that it always has room for one more.
 const MAX_STRANGERS_CONNECTIONS: usize = 3072;
 
-/// What our mediator was last told.
+/// The list of partners that our mediator was last sent, and on which connection.
 #[derive(Default)]
 pub(super) struct NeighbourList {
     on: Option<ConnectionId>,
@@ -19,7 +20,8 @@ pub(super) struct NeighbourList {
 }
 
 impl NeighbourList {
-    /// Only a new partner is worth a new list. Those who have left drop out of it then.
+    /// The list is sent again only when it lacks a partner. Former partners are dropped from it at
+    /// that point.
     pub(super) fn note_partner(&mut self, address: Address) {
         self.is_outdated |= !self.addresses.contains(&address);
     }

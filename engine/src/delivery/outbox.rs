@@ -12,7 +12,7 @@ use super::{
     wire::{Letter, MAX_MESSAGE_BYTES},
 };
 
-/// More vouchers than a connection has in flight.
+/// How many replaced vouchers are remembered. It is more than a connection can have in flight.
 const MAX_REPLACED: usize = 8192;
 
 struct Queued {
@@ -25,10 +25,10 @@ pub(super) struct Outbox {
     queued: BTreeMap<u64, Queued>,
     /// The number of each channel's best voucher.
     best: BTreeMap<ChannelId, u64>,
-    /// Vouchers that were sent and then outbid. Their acknowledgements still count, or a payer
-    /// that never pauses would never hear of one.
+    /// Vouchers that were sent and then replaced by a higher one. Their acknowledgements still
+    /// count, or a payer that never pauses would never learn that any payment had arrived.
     replaced: BTreeMap<u64, Voucher>,
-    /// The numbers of the channels that it is shown, on request, whole.
+    /// The numbers of the queued messages that carry a channel snapshot.
     pub(super) snapshots: BTreeSet<u64>,
     pub(super) resends: Resends,
 }
@@ -53,7 +53,8 @@ impl Outbox {
         self.insert(letter, message, records);
     }
 
-    /// Queues a letter that has its row.
+    /// Queues a letter that is already stored. A voucher is dropped if a higher one is queued for
+    /// its channel.
     pub(super) fn insert(&mut self, letter: Letter, message: &Message, records: &mut Records) {
         let voucher = if let Message::Voucher(voucher) = message { Some(*voucher) } else { None };
         if let Some(new) = voucher {

@@ -1,4 +1,5 @@
-//! What is known of one peer.
+//! What is known of one peer: its contact, its connections, and what is queued for it. It writes
+//! the peer's own row in the store.
 
 use std::collections::BTreeMap;
 
@@ -40,7 +41,7 @@ pub(super) struct PeerState {
     pub(super) configured: Vec<String>,
     /// The multiaddr at which the operator last reached it.
     reached_at: Option<String>,
-    /// The hubs that lead to it, for its most recent channels.
+    /// The paths of hubs to the peer, from its most recent channels.
     pub(super) paths: Vec<Vec<Address>>,
     /// The senders that it has asked us, as its mediator, to keep room for.
     pub(super) neighbours: Vec<Address>,
@@ -51,12 +52,13 @@ pub(super) struct PeerState {
     /// Oldest first.
     pub(super) connections: Vec<ConnectionId>,
     pub(super) heard_on: Option<ConnectionId>,
-    /// Its clock less ours as of its last frame, wrapping.
+    /// How far the peer's clock was ahead of ours at its last frame, as a wrapping difference.
     pub(super) clock_lead: Option<Millis>,
     pub(super) outbox: Outbox,
-    /// Verdicts on its letters that came by mail, and so have no connection to go back on.
+    /// Acknowledgements of letters that came through our mediator, and so have no connection to go
+    /// back on.
     pub(super) acks: BTreeMap<u64, Ack>,
-    /// Its mediator, while we have something to leave there.
+    /// The peer's mediator, while we have messages to leave there.
     pub(super) relay: Option<Address>,
     /// The last letter that its mediator did not take, and why.
     pub(super) refusal: Option<(u64, String)>,
@@ -119,20 +121,21 @@ impl PeerState {
         self.card = Some(card);
         self.is_unsaved = true;
         self.reset_backoffs();
-        // It has restarted, and may have lost the verdicts that it had yet to mail.
+        // A new contact means that the peer has restarted, so it may have lost acknowledgements
+        // that it had yet to send.
         if self.connections.is_empty() {
             self.outbox.resends.restart_backoffs(now);
         }
     }
 
-    /// There is news, so the next attempts to reach it need not wait.
+    /// Lets the next attempts to reach the peer start at once.
     pub(super) fn reset_backoffs(&mut self) {
         self.dials.reset();
         self.relay_dials.reset();
         self.introductions.reset();
     }
 
-    /// One that does not fit is asked for again.
+    /// An acknowledgement that does not fit is dropped. The peer then repeats its letter.
     pub(super) fn queue_ack(&mut self, ack: Ack) {
         if self.acks.len() < MAX_OWED_ACKS {
             self.acks.insert(ack.number, ack);
@@ -168,7 +171,7 @@ impl PeerState {
         all
     }
 
-    /// Whether a live channel or the configuration names it.
+    /// Whether an unfinished channel or the configuration names the peer.
     pub(super) fn is_partner(&self) -> bool {
         self.wants > 0 || !self.configured.is_empty()
     }
@@ -194,7 +197,8 @@ impl PeerState {
         }
     }
 
-    /// Writes what has changed, unless this is a stranger. A client of our mailbox is none.
+    /// Stores what has changed. A stranger is stored only if it has queued messages, was added by
+    /// the operator, or is a client of our mailbox.
     pub(super) fn save(&mut self, address: Address, is_client: bool, records: &mut Records) {
         let matters = self.is_partner() || !self.outbox.is_empty() || self.reached_at.is_some();
         if !self.is_unsaved || !(matters || is_client || self.row.is_some()) {

@@ -1,4 +1,5 @@
-//! What the transport reports: connections, and the frames on them.
+//! Takes what the network reports: connections that open and close, and the frames on them. It
+//! updates the peers and the mailbox, and gives the core whatever is for it.
 
 use nitro_protocols::Address;
 
@@ -54,7 +55,8 @@ impl Delivery {
         self.commands.push(LinkCommand::Close { connection: id });
     }
 
-    /// The route has changed for the peers whose mediator this is.
+    /// Marks the peers whose messages go through `mediator` as dirty, after a change in our
+    /// connections to it.
     fn mark_relayed(&mut self, mediator: Address) {
         let all = (mediator, Address::ZERO)..=(mediator, Address([u8::MAX; 20]));
         self.dirty.extend(self.relayed.range(all).map(|(_, peer)| *peer));
@@ -116,8 +118,9 @@ impl Delivery {
         arrivals
     }
 
-    /// After simultaneous dials the two sides may each take another connection for the newest.
-    /// Only the side with the lower address chooses, or both could be closed.
+    /// Closes the connections that are older than one that works. After simultaneous dials the two
+    /// sides may disagree on which is the newest, so only the side with the lower address does
+    /// this, or both connections could be closed.
     fn close_older(&mut self, address: Address, proven: ConnectionId) {
         if self.signer.address() < address {
             let older = self.peer(address).connections.iter().take_while(|id| **id != proven);
@@ -155,7 +158,8 @@ impl Delivery {
         if !self.take_contact(greeting.contact) {
             return;
         }
-        // By its own last contact, a peer can tell that it has started on an old copy of its store.
+        // Send back the contact that this one replaces. If the peer has no record of signing it,
+        // the peer learns that its store is an old copy.
         if let Some(contact) = last {
             let (ahead, behind) = Default::default();
             self.push_introduction(id, Introduction { contact, ahead, behind, asks: false });
@@ -172,7 +176,7 @@ impl Delivery {
         contact.read().is_ok_and(is_lost) && contact.key(me, &self.network).is_ok()
     }
 
-    /// Returns whether the contact is genuine and newer than the one held.
+    /// Keeps a contact if it is genuine and newer than the one held, and says whether it did.
     fn take_contact(&mut self, signed: SignedContact) -> bool {
         let Ok(Contact { address, sequence, .. }) = signed.read() else { return false };
         let held = self.peers.get(&address).and_then(|peer| peer.card.as_ref());
@@ -186,7 +190,8 @@ impl Delivery {
             .is_ok()
     }
 
-    /// Takes a contact that is for us, or passes it on. Its owner repeats what is dropped here.
+    /// Takes a contact that is for us, or passes it to the next hop. It is safe to drop one, since
+    /// its sender repeats it.
     fn take_introduction(&mut self, from: Address, id: ConnectionId, introduction: Introduction) {
         let Introduction { contact, ahead, mut behind, asks } = introduction;
         if ahead.len() + behind.len() > Introduction::MAX_HOPS || contact.read().is_err() {
@@ -198,7 +203,8 @@ impl Delivery {
         };
         let Some(next) = self.peers.get(next) else { return };
         let onward = next.connection();
-        // The last hub answers, since the node at the end may be away.
+        // The last hub answers with the contact that it holds, since the node at the end may be
+        // offline.
         if let Some(card) = next.card.as_ref().filter(|_| asks && ahead.is_empty()) {
             let (contact, ahead) = (card.signed.clone(), behind.iter().rev().copied().collect());
             self.push_introduction(
@@ -241,7 +247,8 @@ impl Delivery {
         Ok(())
     }
 
-    /// A receipt deletes nothing: the mediator may lie, or lose what it took.
+    /// Takes a mediator's receipt for an envelope. The message stays in our outbox, since the
+    /// mediator may lie or lose it.
     fn note_receipt(&mut self, mediator: Address, Receipt { label, refusal }: Receipt) {
         let Label { to, number, .. } = label;
         let Some(peer) = self.peers.get(&to).filter(|peer| peer.relay == Some(mediator)) else {

@@ -1,4 +1,5 @@
-//! What delivery keeps in the store, and the writes that wait for the next batch.
+//! Owns delivery's rows in the store, the counter that numbers them, and the writes that wait for
+//! the next batch.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -15,7 +16,8 @@ use super::{
 const COUNTER_KEY: u64 = 0;
 const NUMBERS_PER_MILLI: u64 = 1 << 16;
 const NUMBERS_RESERVED: u64 = 1 << 20;
-/// Above any clock, and so far below the end that counting never overflows.
+/// The highest number that the clock can make the counter start at. It leaves so much room that
+/// counting never overflows.
 const HIGHEST_START: u64 = u64::MAX / 2;
 /// How long a deletion waits for a batch that is synced anyway.
 const DELETE_WITHIN: Millis = 5 * SECOND;
@@ -60,7 +62,8 @@ pub(super) enum Row {
 pub(super) struct Records {
     next: u64,
     reserved: u64,
-    /// The numbers between the last stored run and this one. Only a lost run can have used any.
+    /// The numbers between the stored counter and this run's first. If one of them has been used,
+    /// the store is an old copy.
     pub(super) skipped: Range<u64>,
     puts: BTreeMap<(Table, u64), Row>,
     deletes: Vec<(Table, u64)>,
@@ -96,7 +99,8 @@ impl Records {
         self.puts.insert((table, key), row);
     }
 
-    /// A crash may undo it, which only leads to a repeat.
+    /// Deletes a row with a later batch, to save a disk sync. If a crash comes first, a message is
+    /// only sent again.
     pub(super) fn delete(&mut self, table: Table, key: u64) {
         self.puts.remove(&(table, key));
         self.deletes.push((table, key));
@@ -132,7 +136,7 @@ impl Records {
     }
 }
 
-/// Visits a table until a row turns out to make no sense.
+/// Visits every row of a table. An error from `visit` is reported as damage to the store.
 pub(super) fn read_all<T: DeserializeOwned, E: ToString>(
     store: &dyn Store,
     table: Table,

@@ -1,4 +1,5 @@
-//! When to try again.
+//! When to try again: a clock that never runs backward, and the back-offs for dials and for
+//! unacknowledged messages.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -87,7 +88,7 @@ impl Resends {
         self.due.insert(number);
     }
 
-    /// Returns whether it was sent on this route.
+    /// Forgets an item, and says whether it had been sent on the current route.
     pub(super) fn remove(&mut self, number: u64) -> bool {
         self.due.remove(&number);
         self.timers.set(number, None);
@@ -102,7 +103,8 @@ impl Resends {
         self.due.extend(self.timers.take_due(now));
     }
 
-    /// Starts every back-off afresh, which leaves time for answers that are on their way.
+    /// Restarts every back-off at its shortest pause. Nothing is sent at once, since
+    /// acknowledgements may be on their way.
     pub(super) fn restart_backoffs(&mut self, now: Millis) {
         for (number, first) in &mut self.first_sent {
             *first = now;
@@ -124,7 +126,8 @@ impl Resends {
         Some(number)
     }
 
-    /// A mediator holds the item, so a repeat only guards against its loss or that of the answer.
+    /// Waits longer before repeating an item that a mediator has accepted. A repeat is needed only
+    /// if the mediator loses the item or its acknowledgement.
     pub(super) fn postpone(&mut self, number: u64, now: Millis) {
         if let Some(first) = self.first_sent.get(&number) {
             self.due.remove(&number);

@@ -1,4 +1,5 @@
-//! Works out from a peer's state what to send it, by which route, and how to get one.
+//! Works out from a peer's state what to send it and by which route, and dials if there is no
+//! route.
 
 use nitro_protocols::{Address, ChannelId, Millis, keccak};
 use nitro_store::{Store, StoreError};
@@ -27,7 +28,7 @@ impl Delivery {
         let Some(mut peer) = self.peers.remove(&address) else { return Ok(()) };
         let (me, now) = (self.signer.address(), self.clock.now());
         let direct = peer.connection();
-        // What we owe our own clients waits in the outbox, which is as durable as the mailbox.
+        // Messages for a client of our own mailbox wait in the outbox, which is just as durable.
         let needs_mail = direct.is_none() && peer.has_queued() && !peer.has_mediator(me);
         let mediator = peer.mediator().filter(|_| needs_mail).cloned();
         self.set_relay(address, &mut peer, mediator.as_ref().map(|mediator| mediator.address));
@@ -127,7 +128,8 @@ impl Delivery {
         }
     }
 
-    /// The slot is keyed, so that it does not tell the mediator the kind of message or its channel.
+    /// The slot is a hash keyed with our secret, so the mediator learns neither the kind of message
+    /// nor its channel.
     fn label(&self, to: Address, number: u64, kind: &[u8], name: &[u8]) -> Label {
         let key = keccak(&*self.signer.secret());
         let slot = keccak(&[&key.0[..], b"nitro slot 1", &to.0, kind, name].concat());

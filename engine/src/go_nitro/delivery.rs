@@ -1,4 +1,5 @@
-//! Keeps peers within reach, and gets each its lines in order. It has no socket or clock.
+//! Keeps go-nitro peers connected, sends each its lines in order, and holds the items that come
+//! early. It has no socket or clock.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,7 +20,7 @@ use crate::{
     waitlist::{Early, MAX_EARLY, Waitlist},
 };
 
-/// Unread lines at which a peer gets no new channel.
+/// A peer with this many unread lines gets no new channel.
 const BACKED_UP: usize = 16_384;
 /// Beyond this many, a peer that we have no business with is forgotten when it leaves.
 const MAX_REMEMBERED: usize = 4096;
@@ -38,7 +39,7 @@ pub(crate) struct Delivery {
     records: Records,
     peers: BTreeMap<Address, PeerState>,
     connections: BTreeMap<ConnectionId, Address>,
-    /// The peers that the next flush tends.
+    /// The peers whose state has changed since the last flush.
     dirty: BTreeSet<Address>,
     timers: Timers<Address>,
     commands: Vec<LinkCommand>,
@@ -123,8 +124,9 @@ impl Delivery {
         state.enqueue(number, item, records);
     }
 
-    /// Keeps an early item, once. Of a sender's vouchers for a channel it keeps only the best,
-    /// and of its turns 0 the first, since each new one has all of them tried again.
+    /// Keeps an early item, unless it is held already. Of a sender's vouchers for a channel only
+    /// the highest is kept. Of its proposals of a channel only the first is kept, since each new
+    /// one would have all of them tried again.
     pub(crate) fn hold(&mut self, held: Early<Item>) {
         let (id, mut outbid) = (held.item.channel(), None);
         for (number, old) in self.held.under(id) {
@@ -239,13 +241,13 @@ impl Delivery {
         }
     }
 
-    /// When a step next has something to do unprompted.
+    /// When a step next has something to do, even without an input.
     pub(crate) fn deadline(&self) -> Option<Millis> {
         let dirty = (!self.dirty.is_empty()).then_some(0);
         [dirty, self.timers.next(), self.held.deadline()].into_iter().flatten().min()
     }
 
-    /// A peer's state, to change it.
+    /// A peer's state, marked as dirty.
     fn peer(&mut self, address: Address) -> (&mut PeerState, &mut Records) {
         self.dirty.insert(address);
         (self.peers.entry(address).or_default(), &mut self.records)

@@ -62,7 +62,8 @@ impl PeerState {
         self.remembered = Some((number, multiaddrs));
     }
 
-    /// Queues an item that has its row. A voucher replaces its channel's last one.
+    /// Queues an item that is already stored. A voucher replaces its channel's last one, unless
+    /// that is in flight.
     pub(super) fn enqueue(&mut self, number: u64, item: Item, records: &mut Records) {
         if let Item::Voucher(voucher) = &item
             && let Some(old) = self.vouchers.insert(voucher.channel, number)
@@ -93,7 +94,8 @@ impl PeerState {
     pub(super) fn disconnected(&mut self, connection: ConnectionId, records: &mut Records) {
         self.connections.remove(&connection);
         self.flight.take_if(|flight| flight.connection == connection);
-        // Or any stranger could make us keep, and dial for, as many as it likes.
+        // Drop the rejections queued for a stranger, or anyone could make us store them and keep
+        // dialling.
         if self.connections.is_empty() && self.wants == 0 {
             let rejections = self.queue.iter().filter(|(_, it)| matches!(it, Item::Rejection(..)));
             for number in rejections.map(|(number, _)| *number).collect::<Vec<_>>() {

@@ -1,4 +1,4 @@
-//! What the courier keeps in the store, and the writes that wait for the next batch.
+//! The rows of `Table::GoNitro`, and the writes that wait for the next batch.
 
 use std::collections::BTreeMap;
 

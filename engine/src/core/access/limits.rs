@@ -18,7 +18,8 @@ impl Tokens {
             let (spent, locked) = if payment.life().phase.has_ended() {
                 let back = returned.min(usage.added);
                 returned = returned.saturating_sub(back);
-                // A request that never arrived is still counted, so the channel's takings cap them.
+                // Requests that never reached the payee were counted too, so cap them at what the
+                // payee kept.
                 let earned = payment.most_credit().saturating_sub(payment.returned());
                 let (added, requested) =
                     (usage.added.saturating_sub(back), usage.requested.min(earned));

@@ -29,8 +29,8 @@ struct Record {
     token: AccessToken,
 }
 
-/// Whatever spends calls [`Tokens::check`] before it changes anything, and [`Tokens::debit`] once
-/// it has, so that the payment and its debit share a batch.
+/// A job that spends calls [`Tokens::check`] before it changes anything, and [`Tokens::debit`]
+/// afterwards, so that a payment and its debit are committed together.
 pub(crate) struct Tokens {
     records: BTreeMap<u64, Record>,
     rows: HashMap<Hash, u64>,
@@ -57,7 +57,7 @@ impl Tokens {
         caller.filter(|_| record.token.limits.is_some())
     }
 
-    /// Oldest first.
+    /// Every token, oldest first.
     pub(crate) fn all(&self) -> impl ExactSizeIterator<Item = &AccessToken> {
         self.records.values().map(|record| &record.token)
     }

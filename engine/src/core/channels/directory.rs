@@ -72,7 +72,8 @@ impl Directory {
         Some(self.rows[self.ordinal(id)?].kept)
     }
 
-    /// A pruned channel is listed again only if it has something to do.
+    /// Stores a row, and returns its position. A pruned channel stays pruned unless it has become
+    /// active again.
     pub(crate) fn put(&mut self, mut row: Row, batch: &mut Batch) -> usize {
         if row.dormant {
             row.kept = row.kept.max(self.kept(row.id).unwrap_or_default());

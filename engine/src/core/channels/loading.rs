@@ -19,7 +19,8 @@ impl Channels {
         let rows = self.directory.rows().iter().filter(|row| !row.dormant);
         for id in rows.map(|row| row.id).collect::<Vec<_>>() {
             self.wake(storage, id)?;
-            // A reading that was not confirmed may have been reorganised away without a log.
+            // Read the chain again: an unconfirmed reading may have been undone by a
+            // reorganisation, which leaves no log.
             if let Some(channel) = self.get(id).map(LoadedChannel::channel)
                 && (channel.as_ledger().is_some() || channel.is_on_chain())
             {
@@ -38,7 +39,7 @@ impl Channels {
         std::mem::take(&mut self.chain_commands)
     }
 
-    /// Has a channel saved at this step's commit, if it has changed.
+    /// Marks a channel to be saved at this commit, if it has changed.
     pub(crate) fn touch(&mut self, id: ChannelId) {
         self.touched.insert(id);
     }
@@ -73,7 +74,8 @@ impl Channels {
         self.insert(loaded);
     }
 
-    /// Has a channel in memory until the end of the step, and says whether there is one.
+    /// Loads a channel into memory, at least until the end of the step. Returns false if there is
+    /// no such channel.
     pub(crate) fn load(&mut self, storage: &Storage, id: ChannelId) -> Result<bool, StoreError> {
         if self.get(id).is_none() {
             let Some(mut loaded) = self.stored(storage, id)? else { return Ok(false) };

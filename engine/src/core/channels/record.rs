@@ -25,7 +25,7 @@ pub(crate) struct Record {
     pub(crate) spent: Option<Amount>,
     #[serde(default, skip_serializing_if = "Requests::is_unused")]
     pub(crate) requests: Requests,
-    /// By the hash of each limited token that has used the channel.
+    /// What each token with a spending limit has spent in the channel, by the hash of the token.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) usage: BTreeMap<Hash, Usage>,
     /// The totals of our latest payments whose reference the payee refused.

@@ -40,7 +40,7 @@ impl Scheduler {
 }
 
 impl Channels {
-    /// Has a channel in memory cranked, and saved if it changed, before this step ends.
+    /// Schedules a channel that is in memory to be cranked in this step, and saved if it changes.
     pub(crate) fn schedule(&mut self, id: ChannelId) {
         if let Some(loaded) = self.get(id) {
             self.scheduler.due.insert((loaded.channel().as_ledger().is_some(), id));
@@ -53,7 +53,7 @@ impl Channels {
         Ok(())
     }
 
-    /// Has the channel's parked messages and waiting calls tried again.
+    /// Schedules another try of the channel's parked messages and waiting calls.
     pub(crate) fn note_change(&mut self, id: ChannelId) {
         self.scheduler.changed.insert(id);
     }

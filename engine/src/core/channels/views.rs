@@ -94,7 +94,8 @@ impl LoadedChannel {
         }
     }
 
-    /// Whether no peer may hold a newer state than a restored store has.
+    /// False while the channel comes from an old copy of the store, and a peer may hold a newer
+    /// state.
     fn is_sure(&self) -> bool {
         self.phase().has_ended() || !self.channel().life().is_unsure()
     }

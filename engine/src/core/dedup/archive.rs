@@ -8,7 +8,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{ALWAYS_KEPT, LIFETIME, quota::Quota};
 
-/// The least that one step deletes of what has expired.
+/// One step may delete this many expired records, or more if records arrive faster.
 const EXPIRED_PER_STEP: u64 = 256;
 
 pub(super) trait Archived: Clone + Serialize + DeserializeOwned {

@@ -21,10 +21,10 @@ use crate::{
 /// A row is the channel's place in the directory, and then the request's number in these bits.
 const NUMBER_BITS: u32 = 36;
 const MAX_NUMBER: u64 = (1 << NUMBER_BITS) - 1;
-/// The least that one step of a sweep reads.
+/// One step of a sweep reads this many rows, or more if charges arrive faster.
 const SWEPT_PER_STEP: usize = 256;
-/// The rows after a young one are most likely young too, but their payer chose the numbers. So a
-/// sweep skips only to the next multiple of this.
+/// After a row that has not expired, a sweep skips to the next multiple of this. It cannot skip the
+/// whole channel, because the payer chooses the numbers and a later row may be older.
 const SKIPPED_WHEN_YOUNG: u64 = 1 << 16;
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]

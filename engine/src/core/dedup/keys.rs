@@ -48,7 +48,7 @@ impl Key {
     }
 }
 
-/// It is stored in the batch that holds the call's effects.
+/// The first reply under a key. It is committed together with the call's effects.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct FirstAnswer {
     pub(crate) request: Hash,

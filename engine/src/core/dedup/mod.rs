@@ -1,8 +1,9 @@
-//! Owns what the node has promised to remember: idempotency keys, charges and references. It
+//! Owns the records by which a repeat is recognised: idempotency keys, charges and references. It
 //! touches only their tables.
 //!
-//! Each lasts at least a day on disk. Memory stays bounded because a caller who stores too many is
-//! refused, and because numbered keys and requests are found by their number, with no index.
+//! Each record is kept for at least a day. Memory stays bounded because a caller who stores too
+//! many is refused, and because numbered keys and requests are found by their number, with no
+//! index.
 
 mod archive;
 mod charges;

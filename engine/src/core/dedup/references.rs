@@ -10,8 +10,8 @@ fn reference_key(reference: &str) -> Hash {
     keccak(reference.as_bytes())
 }
 
-/// Each payment raises its channel's total, so the total tells a repeat. No reference starts with
-/// the first byte, which is not UTF-8.
+/// Each payment raises its channel's total, so the channel and the total identify it. The leading
+/// byte is not UTF-8, so this key cannot equal that of a reference.
 fn total_key(channel: ChannelId, total: Amount) -> Hash {
     keccak(&[&[0xff][..], &channel.0, &total.to_word().0].concat())
 }

@@ -1,5 +1,6 @@
-//! Translates what go-nitro sends into the messages that channels take. The channel still makes
-//! every check.
+//! The inbox in go-nitro's dialect, where a message is never repeated, so an early one is stored.
+//! `go_nitro::translate` turns each item into a native message, and the channel still makes every
+//! check.
 
 use nitro_protocols::{
     Address, Amount, ChannelId, FixedPart, Ledger, MAX_PARTICIPANTS, Message, Millis, Receipt,

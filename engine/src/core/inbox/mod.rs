@@ -28,7 +28,7 @@ fn asks_for_answer(message: &Message) -> bool {
     }
 }
 
-/// What a peer's message can reach.
+/// The jobs that a peer's message can reach.
 pub(crate) struct Inbox<'a> {
     pub(crate) env: &'a mut Env,
     pub(crate) payments: &'a mut Payments,
@@ -47,7 +47,7 @@ impl Inbox<'_> {
         self.offer(ticket, message, expires)
     }
 
-    /// Takes a peer's verdict on a message of ours.
+    /// Takes a peer's acknowledgement or refusal of a message of ours.
     pub(crate) fn take_verdict(
         &mut self,
         from: Address,
@@ -184,7 +184,8 @@ impl Inbox<'_> {
                 resync::ask_if_forgotten(self.env, from, id);
                 Ok(Receipt::Taken)
             }
-            // Any other message follows a signature of ours, so we would know its channel.
+            // A peer sends any other message only after we have signed, so we should know the
+            // channel.
             _ => Ok(Receipt::Refused(UNKNOWN.into())),
         }
     }

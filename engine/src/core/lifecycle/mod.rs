@@ -1,5 +1,5 @@
-//! Opens, funds, closes and cancels channels for a caller. It owns nothing: it adds channels
-//! through the policy, changes them and debits tokens, and only reads the transport.
+//! Opens, funds, closes and cancels channels for a caller. It owns nothing. It adds and changes
+//! channels, and debits tokens.
 
 mod drain;
 mod funds;
@@ -178,7 +178,8 @@ pub(crate) fn close(
     Ok(Started { objective_id, channel_id: id })
 }
 
-/// A ledger waits for payment channels that are already on their way out.
+/// Refuses to close a ledger that funds an open payment channel. Channels that are already closing
+/// do not count, since the ledger waits for them.
 fn check_unused(env: &Env, id: ChannelId, advice: &str) -> Result<(), Error> {
     let ledger = env.channels.as_ledger(id);
     let funded = ledger.into_iter().flat_map(|ledger| env.channels.funded_by(ledger));

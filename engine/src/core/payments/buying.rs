@@ -65,7 +65,8 @@ impl Payments {
         Ok(SignedRequest { channel_id: id, request_id, added, voucher, proof })
     }
 
-    /// Counts on `amount` of a request coming back as credit, and asks the payee whether it does.
+    /// Assumes that `amount` of a request will come back as credit, and asks the payee for its real
+    /// cost.
     pub(super) fn release_request(
         &mut self,
         env: &mut Env,

@@ -1,5 +1,5 @@
 //! Pays and takes payment on open channels, and owns the records of charges and references. It
-//! changes payment channels, debits tokens and logs events, and only reads the transport.
+//! changes payment channels, debits tokens and logs events.
 
 mod billing;
 mod buying;
@@ -102,7 +102,8 @@ impl Payments {
             _ => return Err(Error::invalid("give exactly one of amount and total").into()),
         };
         if let Some(reference) = &params.reference {
-            // A higher total that came first would leave nothing for the reference to name.
+            // If a higher total had been paid already, there would be no payment for the reference
+            // to name.
             let why = "a reference goes with amount, not total; to retry, add an idempotencyKey";
             let Raise::By(amount) = raise else { return Err(Error::invalid(why).into()) };
             return pay_for(env, caller, params.channel_id, amount, reference);

@@ -109,8 +109,8 @@ impl Payments {
                            then subscribe after the list's seq";
             return Ok(Err(busy(message, PAST_PAYMENTS)));
         }
-        // A payment from store format 2 has no seq. Whoever is cut off among those must not resume
-        // beyond the rest.
+        // A payment from store format 2 has no seq. All but the last get zero, so that a subscriber
+        // who is cut off among them resumes from the start.
         let count = found.len();
         let events = found.into_iter().zip(1..).map(|(found, place)| {
             let seq = found.seq.unwrap_or(if place == count { storage.log.committed() } else { 0 });

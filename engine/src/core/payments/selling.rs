@@ -130,7 +130,7 @@ impl Payments {
             return Err(wrong_role("payee", payment.payee()).into());
         }
         let Some(old) = self.charged(env, id, at)? else {
-            // The charge may still be on its way, and nobody would finish it.
+            // The charge may still be on its way, and nobody would finish it. So void its id.
             if !payment.life().is_ending()
                 && self.check_room_for(env, id, at, Amount::ZERO)?.is_ok()
             {
@@ -160,7 +160,8 @@ impl Payments {
         Ok(report(env.channels.payment(id)?, new.cost(), repeated))
     }
 
-    /// At the payee it credits a charge back. At the payer it counts on that, and asks the payee.
+    /// At the payee, gives a charge back as credit. At the payer, assumes that the payee has, and
+    /// asks it to confirm.
     pub(crate) fn refund(
         &mut self,
         env: &mut Env,

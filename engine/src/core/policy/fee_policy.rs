@@ -199,7 +199,8 @@ pub(super) fn lent(channels: &Channels, peer: Address, asset: Address) -> Amount
     Amount::saturating_sum(ledgers.map(|ledger| lent_in(channels, ledger)))
 }
 
-/// A successor learns that its predecessor has ended only at its next crank.
+/// Our deposit in a ledger. A successor inherits the deposit once its predecessor has ended, but
+/// records that only at its next crank.
 fn lent_in(channels: &Channels, ledger: &Ledger) -> Amount {
     let inherited = ledger.lent_in_transit().filter(|(old, _)| channels.has_ended(*old));
     inherited.map_or(ledger.lent(), |(_, lent)| lent)

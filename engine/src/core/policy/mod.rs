@@ -1,5 +1,6 @@
-//! Owns the node's limits and fees, and decides by them which channels it takes on and which ledger
-//! funds a hop. It adds channels and reserves funds in ledgers, and only reads the transport.
+//! Owns the node's limits and fees, and says by them whether a channel is acceptable and which
+//! ledger should fund a hop. It writes the operator's overrides to the store. Its only change to a
+//! channel is to give up a ledger that would pass the total deposit limit.
 
 mod fee_policy;
 mod funding;
@@ -24,7 +25,8 @@ pub(crate) struct Policy {
     config: Config,
     terms: Terms,
     overrides: Overrides,
-    /// The time that strangers' and neighbours' ledgers have used up, at one interval each.
+    /// The rate limiters for strangers' and for neighbours' ledgers. Each ledger moves one forward
+    /// by an interval, and it may not pass the present.
     ledgers_paced_to: [Millis; 2],
 }
 

@@ -1,4 +1,4 @@
-//! What this node shows a peer that may have lost state.
+//! Answers a peer that may have lost state, by sending it snapshots of our channels.
 
 use std::collections::BTreeSet;
 
@@ -103,7 +103,7 @@ fn has_unread_snapshots(env: &Env, peer: Address) -> bool {
     env.transport.unread_snapshots(peer) >= MAX_UNREAD
 }
 
-/// A payee that has lost a voucher gets it again.
+/// Sends the last acknowledged voucher again, if the payee reports a lower total.
 fn repeat_voucher(env: &mut Env, peer: Address, standing: &Standing) {
     let signer = &env.ctx.signer;
     let voucher = env.channels.get(standing.channel).and_then(|loaded| {
@@ -137,7 +137,8 @@ fn answer_ask(
         }
         return Ok(Receipt::Taken);
     }
-    // The peer goes by this answer, so a proposal that is still on its way must not undo it.
+    // The peer will act as if we never had the channel, so refuse a proposal of it that is still on
+    // its way.
     refusals.withdraw(env, from, id);
     Ok(Receipt::Refused(UNKNOWN.into()))
 }
@@ -162,7 +163,7 @@ fn send_snapshot(
     Ok(true)
 }
 
-/// `peer` says that it does not know a channel, perhaps because it has forgotten it.
+/// Sends a snapshot of a channel that `peer` says it does not know, in case it has lost it.
 pub(crate) fn remind(
     env: &mut Env,
     parking: &Parking,

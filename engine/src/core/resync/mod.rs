@@ -31,7 +31,7 @@ const LOSS: u64 = 1;
 /// How long after a loss each peer that connects is asked for ledgers that we have forgotten.
 const SURVEY_FOR: Millis = 30 * 24 * 3_600_000;
 const MAX_SURVEYED: usize = 65_536;
-/// About 70 KiB.
+/// The most channels in one check, which is then about 70 KiB.
 const STANDINGS_PER_CHECK: usize = 512;
 
 /// The peer acts on the text of these two refusals, so it must not change.
@@ -68,7 +68,8 @@ pub(crate) struct Resync {
 }
 
 impl Resync {
-    /// Takes the marker of a restore, or has the peers check what the store holds.
+    /// At the start of a run, marks every channel as stale if the store was restored from a backup.
+    /// Otherwise it asks the peers to check the channels.
     pub(crate) fn begin(&mut self, env: &mut Env) -> Result<(), StoreError> {
         self.restore_ids(env)?;
         let loss = env.storage.store.load::<Loss>(Table::Recovery, LOSS)?;
@@ -123,8 +124,9 @@ impl Resync {
         self.note_loss(env);
     }
 
-    /// A peer holds a contact from a run that this store knows nothing of. A ledger's peer says
-    /// whether that run changed it, but no signature of ours shows what a payee has counted.
+    /// Handles proof that the store has missed a whole run of this node. Each ledger's peer will
+    /// show whether the ledger changed. Nothing can show which vouchers were counted, so payment
+    /// channels that we pay, receive on or were opening are marked as stale.
     pub(crate) fn note_lost_run(&mut self, env: &mut Env, peer: Address) {
         if std::mem::replace(&mut self.has_lost_a_run, true) {
             return;
@@ -149,7 +151,7 @@ impl Resync {
         peers.collect::<Vec<_>>().into_iter().for_each(|peer| self.survey(env, peer));
     }
 
-    /// Asks for the ledgers that were opened after the store was copied.
+    /// Surveys a peer: asks it for any ledgers that were opened after the store was copied.
     fn survey(&mut self, env: &mut Env, peer: Address) {
         let Self { noticed_at, surveyed, .. } = self;
         let is_recent = noticed_at.is_some_and(|at| env.ctx.now.saturating_sub(at) < SURVEY_FOR);
@@ -159,7 +161,7 @@ impl Resync {
         }
     }
 
-    /// Takes the question back from each peer that has left with no way to reach it, or it would
+    /// Retracts the survey of each peer that has left and cannot be reached, or the message would
     /// stay in the store for good. Such a peer is asked again when it connects.
     pub(crate) fn withdraw_surveys(&mut self, env: &mut Env) {
         let Some(delivery) = env.transport.native() else { return };
@@ -184,7 +186,7 @@ impl Resync {
         }
     }
 
-    /// `from` has given its verdict on one of our questions.
+    /// Takes the acknowledgement or refusal of one of our recovery messages.
     pub(crate) fn recovery_answered(
         &mut self,
         env: &mut Env,

@@ -54,7 +54,8 @@ impl Resync {
                 let lacking = channel.as_ledger().map(|ledger| ledger.missing_signatures(snapshot));
                 for message in lacking.into_iter().flatten() {
                     let receipt = env.receive(from, id, &message);
-                    // A snapshot is large, so none is parked for a ledger that costs nothing yet.
+                    // Only an early countersignature parks the snapshot. Snapshots are large, and
+                    // anyone can propose a ledger at no cost.
                     let is_early = matches!(receipt, Receipt::Early(_));
                     if is_early && matches!(message, Message::Countersign { .. }) {
                         return receipt;
@@ -80,8 +81,8 @@ impl Resync {
         taken.unwrap_or(Ok(())).into()
     }
 
-    /// Takes on a channel that was opened after the store was copied. That says nothing of the
-    /// others, whose own peers answer for them.
+    /// Takes on a channel that was opened after the store was copied. The other channels are not
+    /// marked as stale for it, since their own peers are asked about them.
     fn recover_channel(
         &mut self,
         env: &mut Env,
@@ -93,7 +94,8 @@ impl Resync {
         let ledger = snapshot.source().and_then(|(id, _)| env.channels.as_ledger(id));
         let ledger = ledger.filter(|l| l.counterparty() == from && l.life().is_stale());
         if !snapshot.is_signed_by(me) {
-            // We may have taken its proposal, and a follower waits for its leader's word on that.
+            // We may have accepted its proposal before the loss. Abort it, so that the neighbour
+            // releases its funds.
             if let Some(released) = ledger.map(|ledger| ledger.leads()) {
                 refusals.withdraw(env, from, id);
                 let reason = format!("{me} was restored from an old copy");
@@ -107,7 +109,8 @@ impl Resync {
         if channel.as_payment().is_some() && !has_ledger {
             return Ok(());
         }
-        // Whatever it changes in a ledger comes after all that can fail.
+        // `catch_up` changes the ledger only after every check has passed, so a failure leaves
+        // nothing half done.
         channel.catch_up(
             &mut env.ctx,
             &mut env.channels.all(&env.transport),
@@ -125,7 +128,8 @@ impl Resync {
     }
 }
 
-/// A forgotten channel is taken only after the ledger that funds it.
+/// The ledger that must be recovered or checked before this snapshot of a channel that it funds can
+/// be taken, if any.
 fn awaited_ledger(
     env: &mut Env,
     from: Address,
@@ -148,7 +152,7 @@ fn awaited_ledger(
     Ok(None)
 }
 
-/// `from` has answered for this channel, so nothing waits to be shown it any more.
+/// Notes that `from` has answered about this channel, so no ledger need wait for its snapshot.
 pub(super) fn note_shown(env: &mut Env, from: Address, id: ChannelId) {
     note_checked(env, id);
     for ledger in env.channels.ledgers_with(from).map(|l| l.id()).collect::<Vec<_>>() {
@@ -158,8 +162,8 @@ pub(super) fn note_shown(env: &mut Env, from: Address, id: ChannelId) {
     }
 }
 
-/// A neighbour has given up a channel that we do not know. If we have forgotten it, the
-/// neighbour may be waiting for our word.
+/// Asks about an unknown channel that a neighbour has aborted. If we have lost it, the neighbour
+/// may be waiting for us to release it.
 pub(crate) fn ask_if_forgotten(env: &mut Env, from: Address, channel: ChannelId) {
     let has_stale = env.channels.ledgers_with(from).any(|ledger| ledger.life().is_stale());
     if has_stale && !env.transport.is_backed_up(from) {

@@ -80,7 +80,8 @@ impl Routing {
     }
 }
 
-/// The offer is never signed. Making it also refuses a path that has passed us before.
+/// Makes the checks that a real proposal from `from` would meet. The offer is never signed.
+/// Building it also refuses a path that has passed through us before.
 fn check_incoming(env: &Env, from: Address, query: &Query, fee: Amount) -> Result<Offer, Gaps> {
     let fixed = FixedPart {
         participants: [&query.behind[..], &[query.payee]].concat(),

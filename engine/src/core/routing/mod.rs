@@ -1,6 +1,6 @@
 //! Finds the hubs for a payment channel whose caller names none, and owns the searches and the
-//! calls that wait for them. [`Router`] talks to peers and changes no channel; [`RoutePlanner`]
-//! opens the channel.
+//! calls that wait for them. It queries peers, opens the channel through `lifecycle`, and stores it
+//! under the call's idempotency key.
 //!
 //! Nobody holds a map of the network. The payer asks its neighbours for routes of one hub, then
 //! two, then three, until it has one without a fee; each passes the question on. An answer is only
@@ -33,17 +33,19 @@ const MAX_CALLS: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Routing {
-    /// Each under the first call that asked for it.
+    /// By the id of the first call that asked.
     requests: BTreeMap<CallId, RouteRequest>,
     /// By the id of our query.
     searches: BTreeMap<u64, Search>,
     terms_requests: BTreeMap<u64, TermsRequest>,
     expiries: Timers<u64>,
-    /// The time that each neighbour's queries have used up.
+    /// Each neighbour's rate limiter. A query moves it forward, and is answered only while it is
+    /// behind the clock.
     paced_to: BTreeMap<Address, Millis>,
-    /// The time that all queries for terms have used up together.
+    /// The rate limiter for all queries for terms together.
     terms_paced_to: Millis,
-    /// The same by the last byte of the asker's address, so that one asker cannot use it all.
+    /// Rate limiters for terms by the last byte of the asker's address, so that one asker cannot
+    /// use up the shared one.
     askers_paced_to: BTreeMap<u8, Millis>,
     /// When each neighbour last said that it has no other neighbour to route through.
     leaves: BTreeMap<Address, Millis>,

@@ -16,7 +16,8 @@ use crate::{
 
 /// The neighbours that one search asks.
 const FAN_OUT: usize = 32;
-/// For each hub of a route, so that a node gives up before the one that asked it does.
+/// How long a search waits for each hub still ahead, so that a node gives up before the one that
+/// asked it does.
 const WAIT_PER_HUB: Millis = 1500;
 
 #[derive(Clone, Copy)]

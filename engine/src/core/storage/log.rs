@@ -46,7 +46,7 @@ impl Log {
         for event in &self.fresh {
             batch.put(Table::Event, event.seq, &event.data);
         }
-        // A lowered retention is reached a little at a time.
+        // After the limit has been lowered, the surplus is deleted over many steps.
         let first = (self.last + 1).saturating_sub(self.retained);
         let first = first.min(self.first.saturating_add(2 * self.fresh.len() as u64));
         while self.first < first {

@@ -1,4 +1,4 @@
-//! A node's signed word on how to reach it.
+//! A contact: a node's signed record of how to reach it.
 
 use bytes::Bytes;
 use nitro_protocols::{Address, Hash, Network, Signature, Signer};
@@ -12,7 +12,7 @@ const MAX_RECORD_BYTES: usize = 4096;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Contact {
     pub address: Address,
-    /// A record replaces those with a lower one.
+    /// A contact replaces any with a lower sequence number.
     pub sequence: u64,
     pub multiaddrs: Vec<String>,
     /// Naming a mediator is what registers a node with it.
@@ -49,7 +49,7 @@ impl Contact {
 }
 
 impl SignedContact {
-    /// What it claims. Only [`SignedContact::key`] shows who said so.
+    /// Decodes the contact without checking its signature, which [`SignedContact::key`] does.
     pub fn read(&self) -> Result<Contact, WireError> {
         at_most("bytes in a contact", self.record.len(), MAX_RECORD_BYTES)?;
         let contact: Contact = decode("contact", &self.record)?;

@@ -14,7 +14,7 @@ use sha2::Sha256;
 
 use super::{Ack, Letter, MAX_MESSAGE_BYTES, SignedContact, WireError, decode, digest, encode};
 
-/// All that the mediator can read.
+/// The only part of an envelope that the mediator can read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Label {
     pub from: Address,
@@ -33,7 +33,7 @@ pub struct Envelope {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Parcel {
-    /// The sender's, so that the recipient can answer.
+    /// The sender's contact, so that the recipient can answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub contact: Option<SignedContact>,
     #[serde(skip_serializing_if = "Option::is_none")]

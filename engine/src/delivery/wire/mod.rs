@@ -37,7 +37,8 @@ pub struct Hello {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Frame {
-    /// With every `ping` of a connection, until one of them has been answered.
+    /// The sender's contact. It goes with every `ping` of a connection until one of them has been
+    /// answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub greeting: Option<Greeting>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -102,7 +103,7 @@ pub struct Letter {
     pub body: Bytes,
 }
 
-/// The recipient has committed its verdict on a letter.
+/// The recipient has taken or refused a letter, and has committed that.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ack {
     pub number: u64,
@@ -150,7 +151,7 @@ impl Frame {
 }
 
 impl Introduction {
-    /// `ahead` and `behind` together, on the longest path that a channel can have.
+    /// The most nodes in `ahead` and `behind` together. It covers the longest path of a channel.
     pub const MAX_HOPS: usize = 6;
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::Terms;
 
-/// Whether the reader could be a hub of this payment channel.
+/// Asks whether the reader could be a hub of this payment channel.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Query {
     /// Chosen by the sender, and repeated in the finding.
@@ -18,10 +18,10 @@ pub struct Query {
     pub behind: Vec<Address>,
     /// Exactly how many hubs are to follow the reader.
     pub further: usize,
-    /// Those hubs, if only one route is asked about.
+    /// The hubs that are to follow the reader, if only one route is asked about.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ahead: Vec<Address>,
-    /// Only a route that costs less, from the reader on, is of use.
+    /// Only routes whose fees, from the reader on, are below this are wanted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub below: Option<Amount>,
     /// The question is for the reader's terms instead. Anyone may ask that.
@@ -29,7 +29,7 @@ pub struct Query {
     pub asks_terms: bool,
 }
 
-/// The one answer to a query. It promises nothing.
+/// The answer to a query. It reserves nothing, and binds no hub.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Finding {
@@ -60,7 +60,7 @@ impl Route {
     }
 }
 
-/// What stood in the way of further routes, somewhere.
+/// Why hubs further along found no more routes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Gaps {
@@ -68,7 +68,7 @@ pub struct Gaps {
     pub capacity: bool,
     /// A hub does not accept the channel from its neighbour.
     pub terms: bool,
-    /// Asking again soon may find more.
+    /// A hub was busy or silent, or a ledger was not ready, so asking again soon may find more.
     pub answer: bool,
 }
 
