@@ -1,32 +1,49 @@
-//! The task that owns the swarm: it dials, starts a session on each stream, and routes frames.
-//! It never waits for a peer.
+//! The task that polls the swarm, carries out the engine's commands and publishes the node's own
+//! multiaddrs. It never waits for a peer: each connection's session is a task of its own.
 
-use std::collections::HashMap;
+use std::time::Duration;
 
-use futures::StreamExt;
+use bytes::Bytes;
+use futures::{FutureExt, StreamExt};
 use libp2p::{
-    Multiaddr, PeerId,
-    swarm::{
-        self, DialError, SwarmEvent,
-        dial_opts::{DialOpts, PeerCondition},
-    },
+    Multiaddr, Swarm,
+    core::transport::ListenerId,
+    swarm::{NetworkBehaviour, SwarmEvent, dial_opts::PeerCondition},
 };
-use nitro_engine::link::{ConnectionId, LinkCommand};
-use nitro_protocols::Network;
-use tokio::{
-    sync::{mpsc, oneshot, watch},
-    task::JoinSet,
-};
-use tokio_util::{compat::FuturesAsyncReadCompatExt, sync::CancellationToken};
+use nitro_engine::link::{LinkCommand, LinkEvent, LinkPort};
+use nitro_protocols::Address;
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error,
     address::{self, Target},
-    behaviour::Opened,
-    front::Front,
-    session::{self, Outcome, Outlet, Session},
-    swarm::{BehaviourEvent, Swarm, cause},
+    connections::{Connections, Outcome},
+    error::dial_fault,
 };
+
+/// How long a start waits for the listeners' addresses. One that comes later is announced then.
+const ADDRESSES_WITHIN: Duration = Duration::from_secs(2);
+const QUEUED_REMEMBERED: usize = 4096;
+
+pub(crate) type Event<D> = <<D as Dialect>::Behaviour as NetworkBehaviour>::ToSwarm;
+
+/// What differs between our own peer protocol and go-nitro's.
+pub(crate) trait Dialect: Sized + Send + 'static {
+    type Behaviour: NetworkBehaviour + Send;
+    type Outlet: Send;
+
+    /// Queues a frame for a session. False means that its queue is full, and ends the session.
+    fn push(outlet: &Self::Outlet, frame: Bytes) -> bool;
+
+    fn on_event(
+        &mut self,
+        connections: &mut Connections<Self::Behaviour, Self::Outlet>,
+        event: Event<Self>,
+    ) -> impl Future<Output = ()> + Send;
+
+    /// Looks for `peer` at other multiaddrs than the stored ones, if the dialect has a way to.
+    fn search(&mut self, _: &mut Self::Behaviour, _peer: Address) {}
+}
 
 /// The operator asks to reach a node.
 #[derive(Debug)]
@@ -35,41 +52,56 @@ pub(crate) struct Request {
     pub(crate) reply: oneshot::Sender<watch::Receiver<Outcome>>,
 }
 
-/// A connection, from its dial or its stream to its end.
-#[derive(Default)]
-pub(crate) struct Link {
-    /// Empty if the peer dialled.
-    pub(crate) dialled: Vec<Multiaddr>,
-    pub(crate) outcome: watch::Sender<Outcome>,
-    pub(crate) session: Option<ConnectionId>,
+pub(crate) struct Driver<D: Dialect> {
+    dialect: D,
+    connections: Connections<D::Behaviour, D::Outlet>,
+    port: LinkPort,
+    announce: Vec<Multiaddr>,
+    pub(crate) multiaddrs: watch::Sender<Vec<String>>,
+    /// The peers whose multiaddrs the engine has just stored.
+    pub(crate) remembered: broadcast::Sender<Address>,
 }
 
-pub(crate) struct Driver {
-    swarm: Swarm,
-    front: Front,
-    network: Network,
-    links: HashMap<swarm::ConnectionId, Link>,
-    outlets: HashMap<ConnectionId, Outlet>,
-    sessions: JoinSet<(swarm::ConnectionId, Error)>,
-    last_session: u64,
-}
+impl<D: Dialect> Driver<D> {
+    pub(crate) fn new(
+        dialect: D,
+        mut swarm: Swarm<D::Behaviour>,
+        port: LinkPort,
+        announce: Vec<Multiaddr>,
+    ) -> Self {
+        // go-nitro's peers learn these through libp2p's identify protocol.
+        announce.iter().for_each(|place| swarm.add_external_address(place.clone()));
+        let connections = Connections::new(swarm, port.events.clone());
+        let remembered = broadcast::Sender::new(QUEUED_REMEMBERED);
+        Self { dialect, connections, port, announce, multiaddrs: Default::default(), remembered }
+    }
 
-impl Driver {
-    pub(crate) fn new(swarm: Swarm, front: Front, network: Network) -> Self {
-        Self {
-            swarm,
-            front,
-            network,
-            links: HashMap::new(),
-            outlets: HashMap::new(),
-            sessions: JoinSet::new(),
-            last_session: 0,
+    /// Polls the swarm until it knows the listeners' addresses, and returns its events so far.
+    pub(crate) async fn learn_own_multiaddrs(
+        &mut self,
+        mut listeners: Vec<ListenerId>,
+    ) -> Vec<SwarmEvent<Event<D>>> {
+        let swarm = &mut self.connections.swarm;
+        let (deadline, mut events) = (tokio::time::Instant::now() + ADDRESSES_WITHIN, Vec::new());
+        while !listeners.is_empty()
+            && let Ok(Some(event)) = tokio::time::timeout_at(deadline, swarm.next()).await
+        {
+            if let SwarmEvent::NewListenAddr { listener_id, .. } = &event {
+                listeners.retain(|id| id != listener_id);
+            }
+            events.push(event);
         }
+        // A wildcard has an address for each interface.
+        while let Some(Some(event)) = swarm.next().now_or_never() {
+            events.push(event);
+        }
+        self.publish_multiaddrs().await;
+        events
     }
 
     pub(crate) async fn run(
         mut self,
-        early: Vec<SwarmEvent<BehaviourEvent>>,
+        early: Vec<SwarmEvent<Event<D>>>,
         mut requests: mpsc::Receiver<Request>,
         stop: CancellationToken,
     ) {
@@ -79,130 +111,74 @@ impl Driver {
         loop {
             tokio::select! {
                 () = stop.cancelled() => break,
-                command = self.front.port.commands.recv() => match command {
+                command = self.port.commands.recv() => match command {
                     Some(command) => self.on_command(command),
                     None => break,
                 },
                 request = requests.recv() => match request {
-                    Some(Request { target, reply }) => drop(reply.send(self.reach(target))),
+                    Some(it) => drop(it.reply.send(self.connections.reach(it.target))),
                     None => break,
                 },
-                event = self.swarm.select_next_some() => self.on_swarm(event).await,
-                Some(Ok((id, error))) = self.sessions.join_next() => self.end(id, error),
+                event = self.connections.swarm.select_next_some() => self.on_swarm(event).await,
+                Some(Ok((id, error))) = self.connections.sessions.join_next() => {
+                    self.connections.end(id, error);
+                }
             }
         }
-        // Whoever waits for `requests` to close may then bind our ports.
+        // Close the ports before `requests`, since `Transport::stop` returns when that closes.
         drop(self);
     }
 
     fn on_command(&mut self, command: LinkCommand) {
+        let connections = &mut self.connections;
         match command {
             LinkCommand::Send { connection, frame } => {
-                if self.outlets.get(&connection).is_some_and(|outlet| !outlet.push(frame)) {
-                    self.outlets.remove(&connection);
+                if connections.outlets.get(&connection).is_some_and(|it| !D::push(it, frame)) {
+                    connections.outlets.remove(&connection);
                 }
             }
-            LinkCommand::Close { connection } => drop(self.outlets.remove(&connection)),
-            LinkCommand::Remembered { peer } => drop(self.front.remembered.send(peer)),
+            LinkCommand::Close { connection } => drop(connections.outlets.remove(&connection)),
+            LinkCommand::Remembered { peer } => drop(self.remembered.send(peer)),
             LinkCommand::Dial { peer, multiaddrs } => {
                 if let Some((peer_id, multiaddrs)) = address::places_of(peer, &multiaddrs) {
-                    self.dial(peer_id, multiaddrs, PeerCondition::DisconnectedAndNotDialing);
+                    connections.dial(peer_id, multiaddrs, PeerCondition::DisconnectedAndNotDialing);
                 }
+                self.dialect.search(connections.swarm.behaviour_mut(), peer);
             }
         }
     }
 
-    /// Only a connection made at this very multiaddr shows that it is worth remembering.
-    fn reach(&mut self, target: Target) -> watch::Receiver<Outcome> {
-        let dialled = vec![target.multiaddr];
-        let is_alive = |link: &Link| link.session.is_none_or(|id| self.outlets.contains_key(&id));
-        match self.links.values().find(|link| link.dialled == dialled && is_alive(link)) {
-            Some(link) => link.outcome.subscribe(),
-            None => self.dial(target.peer_id, dialled, PeerCondition::Always),
-        }
-    }
-
-    fn dial(
-        &mut self,
-        peer_id: PeerId,
-        dialled: Vec<Multiaddr>,
-        condition: PeerCondition,
-    ) -> watch::Receiver<Outcome> {
-        // From the listening port, simultaneous dials would become one socket with two dialers.
-        let options = DialOpts::peer_id(peer_id).condition(condition).allocate_new_port();
-        let options = options.addresses(dialled.clone()).build();
-        let (id, link) = (options.connection_id(), Link { dialled, ..Default::default() });
-        let outcome = link.outcome.subscribe();
-        self.links.insert(id, link);
-        if let Err(error) = self.swarm.dial(options) {
-            self.end(id, dial_fault(&error));
-        }
-        outcome
-    }
-
-    async fn on_swarm(&mut self, event: SwarmEvent<BehaviourEvent>) {
+    async fn on_swarm(&mut self, event: SwarmEvent<Event<D>>) {
+        let connections = &mut self.connections;
         match event {
-            SwarmEvent::Behaviour(BehaviourEvent::Streams(opened)) => self.open(opened),
+            SwarmEvent::Behaviour(event) => self.dialect.on_event(connections, event).await,
             SwarmEvent::OutgoingConnectionError { connection_id, error, .. } => {
-                self.end(connection_id, dial_fault(&error));
+                connections.end(connection_id, dial_fault(&error));
             }
-            // A session first reads what has arrived, and then ends by itself.
-            SwarmEvent::ConnectionClosed { connection_id: id, .. }
-                if self.links.get(&id).is_some_and(|link| link.session.is_none()) =>
-            {
-                self.end(id, session::hung_up());
+            SwarmEvent::ConnectionClosed { connection_id, .. } => {
+                connections.on_closed(connection_id);
             }
-            other => self.front.on_listener(&mut self.swarm, other).await,
+            SwarmEvent::NewListenAddr { .. } | SwarmEvent::ExpiredListenAddr { .. } => {
+                self.publish_multiaddrs().await;
+            }
+            SwarmEvent::ListenerError { error, .. }
+            | SwarmEvent::ListenerClosed { reason: Err(error), .. } => {
+                tracing::warn!(%error, "cannot accept a peer");
+            }
+            _ => {}
         }
     }
 
-    fn open(&mut self, Opened { peer_id, connection: id, stream }: Opened) {
-        let foreign = || Error::Mismatch(format!("the key of {peer_id} is not secp256k1"));
-        let peer = address::address_of_peer(peer_id).ok_or_else(foreign);
-        let (peer, stream) = match peer.and_then(|peer| Ok((peer, stream?))) {
-            Ok(both) => both,
-            Err(error) => {
-                if !self.links.contains_key(&id) && self.front.is_news("an unknown caller") {
-                    tracing::warn!(%peer_id, %error, "cannot use a peer that has connected");
-                }
-                return self.end(id, error);
-            }
-        };
-        self.last_session += 1;
-        let connection = ConnectionId(self.last_session);
-        let link = self.links.entry(id).or_default();
-        link.session = Some(connection);
-        let (outlet, inlet) = session::queue();
-        self.outlets.insert(connection, outlet);
-        let session = Session {
-            peer,
-            connection,
-            network: self.network,
-            events: self.front.port.events.clone(),
-            outcome: link.outcome.clone(),
-            silence: session::SILENCE,
-        };
-        tracing::debug!(%peer, connection = connection.0, "a connection has opened");
-        self.sessions.spawn(async move { (id, session.run(stream.compat(), inlet).await) });
-    }
-
-    fn end(&mut self, id: swarm::ConnectionId, error: Error) {
-        self.swarm.close_connection(id);
-        let Some(link) = self.links.remove(&id) else { return };
-        link.session.map(|connection| self.outlets.remove(&connection));
-        self.front.report(link, error);
-    }
-}
-
-pub(crate) fn dial_fault(error: &DialError) -> Error {
-    match error {
-        DialError::WrongPeerId { obtained, address } => {
-            Error::Mismatch(format!("the node at {address} has another peer id: {obtained}"))
+    async fn publish_multiaddrs(&mut self) {
+        let mut places = self.announce.clone();
+        if places.is_empty() {
+            places.extend(self.connections.swarm.listeners().cloned());
+            places.sort_by_key(address::preference);
         }
-        DialError::Transport(attempts) => {
-            let causes: Vec<_> = attempts.iter().map(|(_, error)| cause(error)).collect();
-            Error::Unreachable(causes.join("; "))
+        let peer_id = *self.connections.swarm.local_peer_id();
+        let multiaddrs: Vec<_> = places.iter().map(|at| format!("{at}/p2p/{peer_id}")).collect();
+        if self.multiaddrs.send_replace(multiaddrs.clone()) != multiaddrs {
+            self.port.events.send(LinkEvent::Listening { multiaddrs }).await.ok();
         }
-        other => Error::Unreachable(cause(other)),
     }
 }

@@ -1,158 +1,21 @@
-//! The libp2p edge of a Nitro node: TCP, Noise and Yamux, with one framed stream on each
-//! connection. It moves frames and nothing more: the engine decides whom to dial and what to repeat.
+//! The libp2p edge of a Nitro node: TCP, Noise and Yamux. It owns the sockets to peers and only
+//! moves frames over them: the engine decides whom to dial and what to send again.
+//!
+//! [`Transport`] starts one `driver` task. What happens on a connection depends on the dialect, and
+//! is in `native` or `go_nitro`.
 //!
 //! Internal to the node: programs use `nitro-node` and `nitro-rpc`.
 
 mod address;
-mod behaviour;
+mod connections;
 mod driver;
-mod front;
+mod error;
 mod go_nitro;
-mod probe;
-mod session;
+mod native;
 mod swarm;
-
-use std::time::Duration;
+mod transport;
 
 pub use address::{address_of, peer_id_of};
-use libp2p::PeerId;
-use nitro_engine::{
-    LaneSender,
-    link::{LinkEvent, LinkPort},
-};
-use nitro_protocols::{Address, Network, Signer};
-pub use probe::{Probed, probe};
-use tokio::sync::{broadcast, mpsc, oneshot, watch};
-use tokio_util::sync::CancellationToken;
-
-use crate::{
-    address::Target,
-    driver::{Driver, Request},
-    front::Front,
-};
-
-const CONNECT_WITHIN: Duration = Duration::from_secs(15);
-const QUEUED_REQUESTS: usize = 64;
-
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// Text that is not a multiaddr that can be used here.
-    #[error("{0}")]
-    Multiaddr(String),
-    #[error("{0}")]
-    Listen(String),
-    #[error("{0}")]
-    Unreachable(String),
-    /// The node that answered has another key, network or protocol.
-    #[error("{0}")]
-    Mismatch(String),
-    #[error("the node is stopping")]
-    Stopped,
-}
-
-#[derive(Debug, Clone)]
-pub struct Options {
-    /// Empty for a node that opens no port.
-    pub listen: Vec<String>,
-    /// What peers are told to dial. If empty, the addresses listened on.
-    pub announce: Vec<String>,
-    pub network: Network,
-}
-
-impl Options {
-    /// Reads the multiaddrs, without I/O. Only a start can tell whether a `/p2p/` part is ours.
-    pub fn check(&self) -> Result<(), Error> {
-        self.listen.iter().try_for_each(|text| address::to_listen(text, None).map(drop))?;
-        self.announce.iter().try_for_each(|text| address::to_announce(text, None).map(drop))
-    }
-}
-
-/// A running transport. It stops with the engine, or when its last clone is dropped.
-#[derive(Debug, Clone)]
-pub struct Transport {
-    peer_id: PeerId,
-    multiaddrs: watch::Receiver<Vec<String>>,
-    requests: mpsc::Sender<Request>,
-    events: LaneSender<LinkEvent>,
-    remembered: broadcast::WeakSender<Address>,
-    stop: CancellationToken,
-}
-
-impl Transport {
-    /// Returns once every port is bound.
-    pub async fn start(options: Options, signer: &Signer, port: LinkPort) -> Result<Self, Error> {
-        let peer_id = address::keypair(signer).public().to_peer_id();
-        let announce =
-            options.announce.iter().map(|text| address::to_announce(text, Some(peer_id)));
-        let events = port.events.clone();
-        let mut front = Front::new(port, announce.collect::<Result<_, _>>()?);
-        let (multiaddrs, remembered) = (front.multiaddrs.subscribe(), front.remembered.downgrade());
-        let (requests, inbox) = mpsc::channel(QUEUED_REQUESTS);
-        let stop = CancellationToken::new();
-        if options.network.dialect().is_native() {
-            let mut swarm = swarm::build(signer)?;
-            let listeners = swarm::listen(&mut swarm, &options.listen)?;
-            let early = front.start(&mut swarm, listeners).await;
-            let driver = Driver::new(swarm, front, options.network);
-            tokio::spawn(driver.run(early, inbox, stop.clone()));
-        } else {
-            let mut swarm = go_nitro::build(signer)?;
-            let listeners = swarm::listen(&mut swarm, &options.listen)?;
-            let early = front.start(&mut swarm, listeners).await;
-            let driver = go_nitro::Driver::new(swarm, front, signer)?;
-            tokio::spawn(driver.run(early, inbox, stop.clone()));
-        }
-        Ok(Self { peer_id, multiaddrs, requests, events, remembered, stop })
-    }
-
-    pub fn peer_id(&self) -> String {
-        self.peer_id.to_string()
-    }
-
-    /// Where peers can reach this node. Each ends in `/p2p/` and the peer id.
-    pub fn multiaddrs(&self) -> Vec<String> {
-        self.multiaddrs.borrow().clone()
-    }
-
-    /// Reaches the node at `multiaddr`, and returns its address once the engine has stored both.
-    pub async fn connect(&self, multiaddr: &str) -> Result<Address, Error> {
-        let target: Target = multiaddr.parse()?;
-        if target.peer_id == self.peer_id {
-            return Err(Error::Multiaddr(format!("{} is this node itself", target.multiaddr)));
-        }
-        let connect = async {
-            self.reach(&target).await?;
-            self.remember(&target).await.ok_or(Error::Stopped)
-        };
-        tokio::time::timeout(CONNECT_WITHIN, connect).await.unwrap_or_else(|_| {
-            Err(target.unreachable(format_args!("no answer within {CONNECT_WITHIN:?}")))
-        })
-    }
-
-    /// Returns once the ports are closed.
-    pub async fn stop(&self) {
-        self.stop.cancel();
-        self.requests.closed().await;
-    }
-
-    async fn reach(&self, target: &Target) -> Result<(), Error> {
-        let (reply, answer) = oneshot::channel();
-        let request = Request { target: target.clone(), reply };
-        self.requests.send(request).await.map_err(|_| Error::Stopped)?;
-        let mut outcome = answer.await.map_err(|_| Error::Stopped)?;
-        let outcome = outcome.wait_for(Option::is_some).await.ok().and_then(|seen| seen.clone());
-        match outcome.ok_or(Error::Stopped)? {
-            Err(Error::Unreachable(cause)) => Err(target.unreachable(cause)),
-            other => other,
-        }
-    }
-
-    async fn remember(&self, target: &Target) -> Option<Address> {
-        let mut remembered = self.remembered.upgrade()?.subscribe();
-        let (peer, multiaddr) = (target.address, target.multiaddr.to_string());
-        self.events.send(LinkEvent::Remember { peer, multiaddr }).await.ok()?;
-        while remembered.recv().await.ok()? != peer {}
-        Some(peer)
-    }
-}
+pub use error::Error;
+pub use native::{Probed, probe};
+pub use transport::{Options, Transport};

@@ -13,14 +13,15 @@ use libp2p::{
     dns,
     identity::Keypair,
     noise,
-    swarm::{self, NetworkBehaviour},
+    swarm::NetworkBehaviour,
     tcp, yamux,
 };
-use nitro_protocols::Signer;
 
-use crate::{Error, address, behaviour::Streams};
+use crate::{Error, address, error::cause};
 
-/// For the encrypted connection, and again for the stream and for the hello.
+/// How long an operator waits for a peer, from the dial to the answer.
+pub(crate) const CONNECT_WITHIN: Duration = Duration::from_secs(15);
+/// The time allowed for each of three steps: encryption, opening the stream, and the hello.
 pub(crate) const HANDSHAKE_WITHIN: Duration = Duration::from_secs(10);
 /// Inbound and outbound are counted apart, so that strangers cannot keep us from our peers.
 const MAX_CONNECTIONS_EACH_WAY: u32 = 4096;
@@ -28,24 +29,6 @@ const MAX_INBOUND_HANDSHAKES: u32 = 256;
 /// A dial that gets no answer holds its place until the deadline, and a hub has many such peers.
 const MAX_DIALS: u32 = 1024;
 const MAX_CONNECTIONS_PER_PEER: u32 = 8;
-const MAX_STREAMS: usize = 4;
-
-#[derive(NetworkBehaviour)]
-#[behaviour(prelude = "libp2p::swarm::derive_prelude")]
-pub(crate) struct Behaviour {
-    limits: connection_limits::Behaviour,
-    streams: Streams,
-}
-
-pub(crate) type Swarm = libp2p::Swarm<Behaviour>;
-
-pub(crate) fn build(signer: &Signer) -> Result<Swarm, Error> {
-    let key = address::keypair(signer);
-    let behaviour = Behaviour { limits: limits(), streams: Streams::default() };
-    let config =
-        swarm::Config::with_tokio_executor().with_idle_connection_timeout(HANDSHAKE_WITHIN);
-    Ok(Swarm::new(transport(&key, MAX_STREAMS)?, behaviour, key.public().to_peer_id(), config))
-}
 
 pub(crate) fn transport(
     key: &Keypair,
@@ -96,15 +79,4 @@ pub(crate) fn listen(
         listeners.push(swarm.listen_on(place.clone()).map_err(|error| fault(&error))?);
     }
     Ok(listeners)
-}
-
-/// The innermost cause, since libp2p's outer errors say little or nothing.
-pub(crate) fn cause(error: &dyn StdError) -> String {
-    let mut text = error.to_string();
-    let mut inner = error.source();
-    while let Some(error) = inner {
-        text = Some(error.to_string()).filter(|said| !said.is_empty()).unwrap_or(text);
-        inner = error.source();
-    }
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -1,6 +1,6 @@
 //! One connection: a line on each stream, and the stream's orderly close as its only answer.
 
-use std::{collections::VecDeque, convert::Infallible, fmt::Display, time::Duration};
+use std::{collections::VecDeque, convert::Infallible, time::Duration};
 
 use bytes::Bytes;
 use futures::{
@@ -8,21 +8,17 @@ use futures::{
     stream::FuturesUnordered,
 };
 use libp2p::Stream;
-use nitro_engine::{
-    LaneSender,
-    go_nitro::wire::MAX_LINE_BYTES,
-    link::{ConnectionId, LinkEvent},
-};
-use nitro_protocols::Address;
+use nitro_engine::go_nitro::wire::MAX_LINE_BYTES;
 use tokio::{
-    sync::{mpsc, oneshot, watch},
+    sync::{mpsc, oneshot},
     time::{sleep, timeout},
 };
 
 use super::streams::Opener;
 use crate::{
     Error,
-    session::{Outcome, hung_up},
+    connections::Reporter,
+    error::{broken, hung_up},
     swarm::HANDSHAKE_WITHIN,
 };
 
@@ -32,7 +28,7 @@ const MAX_READS: usize = 16;
 
 /// The engine's end of a session. Dropping it ends the session. The engine has one line on its
 /// way at a time, and sends one answer for each line that it was given, so neither queue can grow.
-pub(super) struct Outlet {
+pub(crate) struct Outlet {
     lines: mpsc::UnboundedSender<Bytes>,
     answers: mpsc::UnboundedSender<()>,
 }
@@ -58,10 +54,7 @@ impl Outlet {
 }
 
 pub(super) struct Session {
-    pub(super) peer: Address,
-    pub(super) connection: ConnectionId,
-    pub(super) events: LaneSender<LinkEvent>,
-    pub(super) outcome: watch::Sender<Outcome>,
+    pub(super) reporter: Reporter,
     pub(super) opener: Opener,
 }
 
@@ -74,7 +67,6 @@ impl Session {
         inlet: Inlet,
         published: oneshot::Receiver<()>,
     ) -> Error {
-        let Self { peer, connection, .. } = self;
         match self.opener.open().await {
             // go-nitro ignores a stream without a line.
             Ok(mut probe) => drop(probe.close().await),
@@ -85,16 +77,14 @@ impl Session {
             }
         }
         published.await.ok();
-        if self.events.send(LinkEvent::Connected { peer, connection }).await.is_err() {
-            return Error::Stopped;
-        }
-        self.outcome.send_replace(Some(Ok(())));
-        let Err(error) = tokio::select! {
-            end = self.read(inbound, inlet.answers) => end,
-            end = self.write(inlet.lines) => end,
+        let exchange = async {
+            let Err(error) = tokio::select! {
+                end = self.read(inbound, inlet.answers) => end,
+                end = self.write(inlet.lines) => end,
+            };
+            error
         };
-        self.events.send(LinkEvent::Disconnected { connection }).await.ok();
-        error
+        self.reporter.while_connected(exchange).await
     }
 
     /// Reads no further while the engine's lane is full.
@@ -115,7 +105,7 @@ impl Session {
                 }
                 Some(read) = reads.next() => if let Ok(Some((line, stream))) = read {
                     unanswered.push_back(stream);
-                    self.tell(line).await?;
+                    self.reporter.deliver(line).await?;
                 },
                 stream = inbound.recv(), if reads.len() < MAX_READS => match stream {
                     Some(stream) => reads.push(timeout(HANDSHAKE_WITHIN, read_line(stream))),
@@ -138,14 +128,8 @@ impl Session {
             // an orderly close is our half still open.
             stream.write(&[]).await.map_err(|_| hung_up())?;
             stream.close().await.ok();
-            self.tell(Bytes::new()).await?;
+            self.reporter.deliver(Bytes::new()).await?;
         }
-    }
-
-    async fn tell(&self, frame: Bytes) -> Result<(), Error> {
-        let kib = frame.len().div_ceil(1024).max(1) as u32;
-        let event = LinkEvent::Frame { connection: self.connection, frame };
-        self.events.send_weighted(event, kib).await.map_err(|_| Error::Stopped)
     }
 }
 
@@ -155,10 +139,6 @@ async fn read_line(mut stream: Stream) -> Option<(Bytes, Stream)> {
     let mut reader = BufReader::new((&mut stream).take(MAX_LINE_BYTES as u64));
     reader.read_until(b'\n', &mut line).await.ok()?;
     (line.pop() == Some(b'\n') && !line.is_empty()).then(|| (line.into(), stream))
-}
-
-fn broken(cause: impl Display) -> Error {
-    Error::Unreachable(cause.to_string())
 }
 
 fn closed() -> Error {

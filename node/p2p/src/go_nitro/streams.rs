@@ -15,7 +15,7 @@ use libp2p::{
 };
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Error, session::hung_up};
+use crate::{Error, error::hung_up};
 
 const PROTOCOL: StreamProtocol = StreamProtocol::new("/nitro/msg/1.0.0");
 

@@ -1,6 +1,11 @@
-use nitro_engine::{LaneReceiver, lane};
+use nitro_engine::{
+    LaneReceiver, lane,
+    link::{ConnectionId, LinkEvent},
+};
+use nitro_protocols::Address;
 use tokio::{
     io::{AsyncWriteExt, DuplexStream, duplex},
+    sync::watch,
     task::JoinHandle,
 };
 
@@ -28,7 +33,8 @@ async fn rig(silence: Duration) -> Rig {
     let (outlet, inlet) = queue();
     let (outcome, mut reached) = watch::channel(None);
     let (peer, connection, network) = (Address::ZERO, CONNECTION, NETWORK);
-    let session = Session { peer, connection, network, events, outcome, silence };
+    let session =
+        Session { reporter: Reporter { peer, connection, events, outcome }, network, silence };
     let session = tokio::spawn(session.run(ours, inlet));
     let mut peer = Framed::new(theirs, LengthDelimitedCodec::new());
     peer.send(Hello { network }.encode()).await.unwrap();

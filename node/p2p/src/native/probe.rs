@@ -9,12 +9,12 @@ use tokio_util::{
     compat::FuturesAsyncReadCompatExt,
 };
 
+use super::BehaviourEvent;
 use crate::{
-    CONNECT_WITHIN, Error,
+    Error,
     address::Target,
-    driver::dial_fault,
-    session::{broken, hung_up},
-    swarm::{self, BehaviourEvent},
+    error::{broken, dial_fault, hung_up},
+    swarm::CONNECT_WITHIN,
 };
 
 /// What a node of the native dialect says of itself. Only its address is proved.
@@ -41,7 +41,7 @@ pub async fn probe(multiaddr: &str, key: &Signer) -> Result<Probed, Error> {
 }
 
 async fn ask(target: &Target, key: &Signer) -> Result<Probed, Error> {
-    let mut swarm = swarm::build(key)?;
+    let mut swarm = super::swarm(key)?;
     let dial = DialOpts::peer_id(target.peer_id).addresses(vec![target.multiaddr.clone()]);
     swarm.dial(dial.build()).map_err(|error| dial_fault(&error))?;
     let stream = loop {

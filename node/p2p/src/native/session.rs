@@ -1,23 +1,24 @@
 //! One connection's stream: a hello, then length-prefixed frames both ways.
 
-use std::{convert::Infallible, fmt::Display, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{Sink, SinkExt, Stream, StreamExt};
-use nitro_engine::{
-    LaneSender,
-    link::{ConnectionId, LinkEvent},
-    wire::{Hello, MAX_FRAME_BYTES},
-};
-use nitro_protocols::{Address, Network};
+use nitro_engine::wire::{Hello, MAX_FRAME_BYTES};
+use nitro_protocols::Network;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch},
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
     time::timeout,
 };
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
-use crate::{Error, swarm::HANDSHAKE_WITHIN};
+use crate::{
+    Error,
+    connections::Reporter,
+    error::{broken, hung_up},
+    swarm::HANDSHAKE_WITHIN,
+};
 
 /// Several times what the engine has in flight, so only a peer that does not read reaches it.
 const MAX_QUEUED_BYTES: usize = 8 * 1024 * 1024;
@@ -27,9 +28,6 @@ const LINGER: Duration = Duration::from_secs(1);
 pub(crate) const SILENCE: Duration = Duration::from_secs(30);
 /// How many empty frames an idle side sends within the silence that ends a connection.
 const KEEP_ALIVES: u32 = 3;
-
-/// None until a connection has reached the engine or failed.
-pub(crate) type Outcome = Option<Result<(), Error>>;
 
 type Queued = (Bytes, OwnedSemaphorePermit);
 
@@ -62,11 +60,8 @@ impl Outlet {
 }
 
 pub(crate) struct Session {
-    pub(crate) peer: Address,
-    pub(crate) connection: ConnectionId,
+    pub(crate) reporter: Reporter,
     pub(crate) network: Network,
-    pub(crate) events: LaneSender<LinkEvent>,
-    pub(crate) outcome: watch::Sender<Outcome>,
     pub(crate) silence: Duration,
 }
 
@@ -77,26 +72,22 @@ impl Session {
         stream: impl AsyncRead + AsyncWrite + Unpin,
         inlet: Inlet,
     ) -> Error {
-        let Self { peer, connection, .. } = self;
         let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_codec();
         let mut stream = Framed::new(stream, codec);
         let hello = timeout(HANDSHAKE_WITHIN, self.hello(&mut stream)).await;
         if let Err(error) = hello.unwrap_or_else(|_| Err(broken("it sent no hello"))) {
             return error;
         }
-        if self.events.send(LinkEvent::Connected { peer, connection }).await.is_err() {
-            return Error::Stopped;
-        }
-        self.outcome.send_replace(Some(Ok(())));
-
         let (sink, source) = stream.split();
-        let Err(error) = tokio::select! {
-            end = self.read(source) => end,
-            end = self.write(sink, inlet.frames) => end,
-            _ = inlet.closed => Err(broken("we closed the connection")),
+        let exchange = async {
+            let Err(error) = tokio::select! {
+                end = self.read(source) => end,
+                end = self.write(sink, inlet.frames) => end,
+                _ = inlet.closed => Err(broken("we closed the connection")),
+            };
+            error
         };
-        self.events.send(LinkEvent::Disconnected { connection }).await.ok();
-        error
+        self.reporter.while_connected(exchange).await
     }
 
     async fn hello(
@@ -112,7 +103,8 @@ impl Session {
         // Leave the peer time to read our hello, so that it too can name the mismatch.
         SinkExt::<Bytes>::close(stream).await.ok();
         timeout(LINGER, stream.next()).await.ok();
-        Err(Error::Mismatch(format!("the {what} of {} is {theirs}, and ours is {ours}", self.peer)))
+        let peer = self.reporter.peer;
+        Err(Error::Mismatch(format!("the {what} of {peer} is {theirs}, and ours is {ours}")))
     }
 
     /// Reads no further while the engine's lane is full, which slows the peer down.
@@ -125,9 +117,7 @@ impl Session {
             let next = next.map_err(|_| broken(format_args!("silent for {:?}", self.silence)))?;
             let frame = next.ok_or_else(hung_up)?.map_err(broken)?.freeze();
             if !frame.is_empty() {
-                let kib = frame.len().div_ceil(1024) as u32;
-                let event = LinkEvent::Frame { connection: self.connection, frame };
-                self.events.send_weighted(event, kib).await.map_err(|_| Error::Stopped)?;
+                self.reporter.deliver(frame).await?;
             }
         }
     }
@@ -148,14 +138,6 @@ impl Session {
             }
         }
     }
-}
-
-pub(crate) fn broken(cause: impl Display) -> Error {
-    Error::Unreachable(cause.to_string())
-}
-
-pub(crate) fn hung_up() -> Error {
-    broken("it closed the connection")
 }
 
 #[cfg(test)]

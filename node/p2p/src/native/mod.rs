@@ -1,0 +1,65 @@
+//! Our own peer protocol: each connection has one stream, which carries length-prefixed frames.
+
+mod probe;
+mod session;
+mod streams;
+
+use bytes::Bytes;
+use libp2p::{
+    Swarm, connection_limits,
+    swarm::{Config, NetworkBehaviour},
+};
+use nitro_protocols::{Network, Signer};
+use tokio_util::compat::FuturesAsyncReadCompatExt;
+
+pub use self::probe::{Probed, probe};
+use self::{
+    session::{Outlet, SILENCE, Session},
+    streams::{Opened, Streams},
+};
+use crate::{
+    Error, address,
+    connections::Connections,
+    driver::Dialect,
+    swarm::{HANDSHAKE_WITHIN, limits, transport},
+};
+
+const MAX_STREAMS: usize = 4;
+
+#[derive(NetworkBehaviour)]
+#[behaviour(prelude = "libp2p::swarm::derive_prelude")]
+pub(crate) struct Behaviour {
+    limits: connection_limits::Behaviour,
+    streams: Streams,
+}
+
+/// A peer must be on this network.
+pub(crate) struct Native(pub(crate) Network);
+
+pub(crate) fn swarm(signer: &Signer) -> Result<Swarm<Behaviour>, Error> {
+    let key = address::keypair(signer);
+    let behaviour = Behaviour { limits: limits(), streams: Streams::default() };
+    let config = Config::with_tokio_executor().with_idle_connection_timeout(HANDSHAKE_WITHIN);
+    Ok(Swarm::new(transport(&key, MAX_STREAMS)?, behaviour, key.public().to_peer_id(), config))
+}
+
+impl Dialect for Native {
+    type Behaviour = Behaviour;
+    type Outlet = Outlet;
+
+    fn push(outlet: &Outlet, frame: Bytes) -> bool {
+        outlet.push(frame)
+    }
+
+    async fn on_event(&mut self, all: &mut Connections<Behaviour, Outlet>, event: BehaviourEvent) {
+        let BehaviourEvent::Streams(Opened { peer_id, connection: id, stream }) = event;
+        let stream = match stream {
+            Ok(stream) => stream.compat(),
+            Err(error) => return all.refuse(id, peer_id, error),
+        };
+        let (outlet, inlet) = session::queue();
+        let Some(reporter) = all.begin_session(id, peer_id, outlet) else { return };
+        let session = Session { reporter, network: self.0, silence: SILENCE };
+        all.sessions.spawn(async move { (id, session.run(stream, inlet).await) });
+    }
+}
