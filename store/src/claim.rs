@@ -6,7 +6,7 @@ pub(crate) trait Claim {
     fn header(&self) -> Result<Option<Header>, StoreError>;
 
     /// Replaces the header, atomically and durably.
-    fn relabel(&self, header: &Header) -> Result<(), StoreError>;
+    fn set_header(&self, header: &Header) -> Result<(), StoreError>;
 
     /// Opens the records, whatever the header's state.
     fn records(&self, identity: Identity) -> Result<Box<dyn Store>, StoreError>;

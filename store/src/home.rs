@@ -11,7 +11,7 @@ use crate::{
     Database, Identity, Loss, SledStore, Store, StoreError,
     claim::Claim,
     identity::{FORMAT, Header, State},
-    postgres::{Manner, Session},
+    postgres::{Purpose, Session},
     sled::Directory,
 };
 
@@ -36,13 +36,13 @@ impl Home {
         let Some(database) = &self.database else {
             return Ok((Box::new(SledStore::open(&self.dir, identity)?), Loss::never()));
         };
-        let has_had_one = self.defers(Some(identity))?;
+        let has_had_one = self.points_to_database(Some(identity))?;
         let session = Session::connect(database)?;
         if !has_had_one {
             session.create(&Header::new(identity, State::Live))?;
         }
-        self.join(&session, identity)?;
-        session.take(Manner::Start)?;
+        self.adopt_database(&session, identity)?;
+        session.take(Purpose::Run)?;
         run_on(&session, identity)
     }
 
@@ -61,11 +61,11 @@ impl Home {
     ) -> Result<Option<Held>, StoreError> {
         let no_database = || StoreError::Refused("standby needs a store in PostgreSQL".into());
         let database = self.database.as_ref().ok_or_else(no_database)?;
-        self.defers(Some(identity))?;
+        self.points_to_database(Some(identity))?;
         let (mut has_logged_in, mut told) = (false, None);
         loop {
             let error = match Session::connect(database) {
-                Ok(session) => match self.succeed(&session, identity, &is_wanted) {
+                Ok(session) => match self.take_over(&session, identity, &is_wanted) {
                     Err(error @ StoreError::Io(_)) => {
                         has_logged_in = true;
                         error
@@ -87,39 +87,44 @@ impl Home {
     }
 
     /// A standby's work on one connection.
-    fn succeed(
+    fn take_over(
         &self,
         session: &Arc<Session>,
         identity: Identity,
         is_wanted: impl Fn() -> bool,
     ) -> Result<Option<Held>, StoreError> {
-        self.join(session, identity)?;
-        session.outlast(identity, is_wanted)?.then(|| run_on(session, identity)).transpose()
+        self.adopt_database(session, identity)?;
+        session.wait_and_take(identity, is_wanted)?.then(|| run_on(session, identity)).transpose()
     }
 
     /// Checks that the database has this node's store and will keep it, and notes that in the
     /// directory.
-    fn join(&self, session: &Arc<Session>, identity: Identity) -> Result<(), StoreError> {
+    fn adopt_database(&self, session: &Arc<Session>, identity: Identity) -> Result<(), StoreError> {
         let header = session.header()?.ok_or_else(|| self.no_store())?;
         header.admit(identity, session.database())?;
         session.require_durable()?;
-        self.defer(identity)
+        self.point_to_database(identity)
     }
 
     /// Whether the directory says that the records are elsewhere. It refuses if they are there.
-    pub(crate) fn defers(&self, identity: Option<Identity>) -> Result<bool, StoreError> {
+    pub(crate) fn points_to_database(
+        &self,
+        identity: Option<Identity>,
+    ) -> Result<bool, StoreError> {
         if !self.dir.exists() {
             return Ok(false);
         }
         let header = Directory::lock(&self.dir)?.header()?;
-        header.map_or(Ok(false), |header| check_defers(&self.dir, &header, identity).map(|()| true))
+        header.map_or(Ok(false), |header| {
+            check_points_to_database(&self.dir, &header, identity).map(|()| true)
+        })
     }
 
-    pub(crate) fn defer(&self, identity: Identity) -> Result<(), StoreError> {
+    pub(crate) fn point_to_database(&self, identity: Identity) -> Result<(), StoreError> {
         let directory = Directory::lock(&self.dir)?;
         match directory.header()? {
-            Some(header) => check_defers(&self.dir, &header, Some(identity)),
-            None => directory.relabel(&Header::new(identity, State::Elsewhere)),
+            Some(header) => check_points_to_database(&self.dir, &header, Some(identity)),
+            None => directory.set_header(&Header::new(identity, State::Elsewhere)),
         }
     }
 
@@ -127,10 +132,10 @@ impl Home {
     pub fn open_stopped(&self) -> Result<(Box<dyn Store>, Identity), StoreError> {
         let claim: Box<dyn Claim> = match &self.database {
             Some(database) => {
-                self.defers(None)?;
+                self.points_to_database(None)?;
                 let session = Session::connect(database)?;
                 session.header()?.ok_or_else(|| self.no_store())?;
-                session.take(Manner::Upkeep)?;
+                session.take(Purpose::Maintenance)?;
                 Box::new(session)
             }
             None if self.dir.exists() => Box::new(Directory::lock(&self.dir)?),
@@ -165,12 +170,16 @@ fn run_on(session: &Arc<Session>, identity: Identity) -> Result<Held, StoreError
     session.admit(identity)?;
     // An older version would misread what this one writes, so its standbys must not take over.
     if session.header()?.is_some_and(|header| header.format < FORMAT) {
-        session.relabel(&Header::new(identity, State::Live))?;
+        session.set_header(&Header::new(identity, State::Live))?;
     }
     Ok((session.records(identity)?, session.loss()))
 }
 
-fn check_defers(dir: &Path, header: &Header, given: Option<Identity>) -> Result<(), StoreError> {
+fn check_points_to_database(
+    dir: &Path,
+    header: &Header,
+    given: Option<Identity>,
+) -> Result<(), StoreError> {
     given.map_or(Ok(()), |given| header.identity.check(given))?;
     match header.state {
         State::Elsewhere | State::Retired(_) | State::Arriving(_) => Ok(()),

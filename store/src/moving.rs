@@ -10,7 +10,7 @@ use crate::{
     backup::Cursor,
     claim::Claim,
     identity::{Header, State},
-    postgres::{Manner, Session},
+    postgres::{Purpose, Session},
     sled::Directory,
 };
 
@@ -36,18 +36,18 @@ pub fn to_postgres(dir: &Path, database: &Database) -> Result<Moved, StoreError>
     }
     let target = session.header()?.ok_or_else(|| home(dir, database).no_store())?;
     target.identity.check(header.identity).map_err(|_| occupied(database))?;
-    session.take(Manner::Upkeep)?;
-    carry((&directory, &dir.display()), (&session, database))
+    session.take(Purpose::Maintenance)?;
+    move_store((&directory, &dir.display()), (&session, database))
 }
 
 pub fn to_sled(database: &Database, dir: &Path) -> Result<Moved, StoreError> {
     let session = Session::connect(database)?;
     session.header()?.ok_or_else(|| home(dir, database).no_store())?;
-    session.take(Manner::Upkeep)?;
-    carry((&session, database), (&Directory::lock(dir)?, &dir.display()))
+    session.take(Purpose::Maintenance)?;
+    move_store((&session, database), (&Directory::lock(dir)?, &dir.display()))
 }
 
-fn carry((source, from): End, (target, to): End) -> Result<Moved, StoreError> {
+fn move_store((source, from): End, (target, to): End) -> Result<Moved, StoreError> {
     let gone = || StoreError::Refused(format!("there is no store at {from}"));
     let header = source.header()?.ok_or_else(gone)?;
     let (identity, there) = (header.identity, target.header()?);
@@ -57,7 +57,7 @@ fn carry((source, from): End, (target, to): End) -> Result<Moved, StoreError> {
     let labelled = |state| Header::new(identity, state);
     match (header.state, there.map(|there| there.state)) {
         (State::Retired(ours), Some(State::Arriving(theirs))) if ours == theirs => {
-            return target.relabel(&labelled(State::Live)).map(|()| Moved::Finished);
+            return target.set_header(&labelled(State::Live)).map(|()| Moved::Finished);
         }
         (State::Retired(_) | State::Elsewhere, Some(State::Live)) => return Ok(Moved::Already),
         (_, Some(State::Live | State::Restoring)) if header.state == State::Live => {
@@ -71,8 +71,8 @@ fn carry((source, from): End, (target, to): End) -> Result<Moved, StoreError> {
     copy(&*records, &mut *target.reset(&labelled(State::Arriving(id)))?)?;
     // Opened anew, so that what is compared is what a node will find.
     let count = compare(&*records, &*target.records(identity)?)?;
-    source.relabel(&labelled(State::Retired(id)))?;
-    target.relabel(&labelled(State::Live))?;
+    source.set_header(&labelled(State::Retired(id)))?;
+    target.set_header(&labelled(State::Live))?;
     Ok(Moved::Copied(count))
 }
 

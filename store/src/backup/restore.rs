@@ -19,7 +19,7 @@ use crate::{
     claim::Claim,
     codec,
     identity::{Header, State},
-    postgres::{Manner, Session},
+    postgres::{Purpose, Session},
     sled::Directory,
 };
 
@@ -70,7 +70,7 @@ impl<F: Read + Seek> Backup<F> {
         amend(&*store, &mut last)?;
         last.put(Table::Recovery, 0, &Restored { taken_at: self.taken_at });
         store.commit(last)?;
-        claim.relabel(&Header::new(self.identity, State::Live))
+        claim.set_header(&Header::new(self.identity, State::Live))
     }
 }
 
@@ -84,12 +84,12 @@ fn claim(home: &Home, restoring: &Header) -> Result<Box<dyn Claim>, StoreError> 
     let claim: Box<dyn Claim> = match &home.database {
         None => Box::new(Directory::lock(&home.dir)?),
         Some(database) => {
-            home.defers(Some(restoring.identity))?;
+            home.points_to_database(Some(restoring.identity))?;
             let session = Session::connect(database)?;
             session.create(restoring)?;
             check_vacant(&session)?;
-            session.take(Manner::Upkeep)?;
-            home.defer(restoring.identity)?;
+            session.take(Purpose::Maintenance)?;
+            home.point_to_database(restoring.identity)?;
             Box::new(session)
         }
     };

@@ -21,7 +21,7 @@ const MAGIC: &[u8; 8] = b"NITROBAK";
 const VERSION: u8 = 1;
 /// scrypt's N as a power of two: 128 MiB, with r = 8 and p = 1.
 const COST: u8 = 17;
-const MOST_COST: u8 = 20;
+const MAX_COST: u8 = 20;
 
 /// The header is the magic, the version and the cost, and then these.
 const SALT: std::ops::Range<usize> = 10..42;
@@ -69,7 +69,7 @@ impl Key {
         if header[CHECKSUM] != checksum(&header) {
             return Err(damaged());
         }
-        if version > VERSION || cost > MOST_COST {
+        if version > VERSION || cost > MAX_COST {
             return Err(fault("is of a newer kind than this version reads: upgrade nitro"));
         }
         let key = Self::derive(&passphrase()?, header).ok_or_else(damaged)?;

@@ -21,8 +21,8 @@ use crate::{
 };
 
 /// How far one snapshot's reader may fall behind the commits.
-const MOST_MISSED_BYTES: usize = 32 << 20;
-const MOST_AT_ONCE: usize = 4;
+const MAX_MISSED_BYTES: usize = 32 << 20;
+const MAX_AT_ONCE: usize = 4;
 
 struct Shared {
     store: Box<dyn Store>,
@@ -48,7 +48,7 @@ impl Walk {
                 self.missed_bytes -= replaced.as_ref().map_or(0, size);
             }
         }
-        if self.missed_bytes > MOST_MISSED_BYTES {
+        if self.missed_bytes > MAX_MISSED_BYTES {
             let failure = Some(fault("was read too slowly to keep up with the node"));
             *self = Self { failure, ..Self::default() };
         }
@@ -103,8 +103,8 @@ impl Snapshots {
         let (shared, walk) = (self.shared.upgrade().ok_or_else(closed)?, Arc::default());
         let walks = &mut lock(&shared).walks;
         walks.retain(|walk| walk.strong_count() > 0);
-        if walks.len() >= MOST_AT_ONCE {
-            return Err(fault(format_args!("cannot begin while {MOST_AT_ONCE} others run")));
+        if walks.len() >= MAX_AT_ONCE {
+            return Err(fault(format_args!("cannot begin while {MAX_AT_ONCE} others run")));
         }
         walks.push(Arc::downgrade(&walk));
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();

@@ -9,7 +9,7 @@ use tokio::{sync::watch, time::sleep};
 use tokio_postgres::{Client, Error};
 
 use super::{
-    Database, Manner, Session,
+    Database, Purpose, Session,
     durability::REMEDY,
     session::{SILENCE, answer, connect, failure},
 };
@@ -50,7 +50,7 @@ pub(super) struct Lease {
     database: Database,
     client: Arc<Client>,
     epoch: i64,
-    manner: Manner,
+    purpose: Purpose,
     /// When the latest renewal that succeeded was asked for.
     renewed: Mutex<Instant>,
     lost: watch::Sender<Option<StoreError>>,
@@ -83,7 +83,7 @@ impl Lease {
                 let row = rows.first().ok_or_else(|| self.lose(self.fenced()))?;
                 // A reload can change the server's settings under a running node.
                 let remedy =
-                    row.try_get::<_, &str>(0).ok().filter(|_| self.manner == Manner::Start);
+                    row.try_get::<_, &str>(0).ok().filter(|_| self.purpose == Purpose::Run);
                 self.database.require_durable(remedy).map_err(|cause| self.lose(cause))?;
                 *self.renewed.lock().unwrap_or_else(PoisonError::into_inner) = asked;
                 Ok(())
@@ -115,10 +115,10 @@ impl Lease {
 
 impl Session {
     /// Starts the heartbeat of a store that was taken by a statement sent at `asked`.
-    pub(super) fn hold(&self, epoch: i64, asked: Instant, manner: Manner) {
+    pub(super) fn hold(&self, epoch: i64, asked: Instant, purpose: Purpose) {
         let (database, client) = (self.database.clone(), self.client.clone());
         let (renewed, lost) = (Mutex::new(asked), watch::Sender::new(None));
-        let lease = Arc::new(Lease { database, client, epoch, manner, renewed, lost });
+        let lease = Arc::new(Lease { database, client, epoch, purpose, renewed, lost });
         let beating = self.lease.get_or_init(|| lease).clone();
         self.tasks.spawn(async move {
             // A node that has failed lets its lease run out, even if its process lingers.

@@ -18,4 +18,4 @@ mod verifier;
 pub use database::Database;
 pub use lease::Loss;
 pub(crate) use session::Session;
-pub(crate) use takeover::Manner;
+pub(crate) use takeover::Purpose;

@@ -85,7 +85,7 @@ pub(super) async fn connect(database: &Database) -> Result<Client, StoreError> {
     let login = async { Ok(database.config.connect(tls).await) };
     let (client, connection) = answer(database, SILENCE, login).await?.map_err(|error| {
         let cause = format!("{database}: {}", describe(&error));
-        if may_pass(&error) { StoreError::Io(cause) } else { StoreError::Refused(cause) }
+        if is_transient(&error) { StoreError::Io(cause) } else { StoreError::Refused(cause) }
     })?;
     // Its failure is that of the statements.
     tokio::spawn(connection);
@@ -93,7 +93,7 @@ pub(super) async fn connect(database: &Database) -> Result<Client, StoreError> {
 }
 
 /// Whether a login may succeed later with the same settings, as when the server is starting.
-fn may_pass(error: &Error) -> bool {
+fn is_transient(error: &Error) -> bool {
     /// A refused login, an unknown database, and a missing privilege or a bad option.
     const LASTING_CLASSES: [&str; 3] = ["28", "3D", "42"];
     match (error.code(), error.source().and_then(|cause| cause.downcast_ref::<io::Error>())) {

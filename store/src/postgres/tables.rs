@@ -26,7 +26,7 @@ const TABLES: &str = "
 const COUNT_TABLES: &str =
     "SELECT num_nonnulls(to_regclass('nitro_store'), to_regclass('nitro_records'))";
 
-const RELABEL: &str = "UPDATE nitro_store SET header = $2 WHERE epoch = $1 RETURNING 1";
+const SET_HEADER: &str = "UPDATE nitro_store SET header = $2 WHERE epoch = $1 RETURNING 1";
 
 const RESET: &str = "
     WITH owner AS (
@@ -89,8 +89,8 @@ impl Claim for Arc<Session> {
         Header::decode(self.field(&row, 0)?).map(Some)
     }
 
-    fn relabel(&self, header: &Header) -> Result<(), StoreError> {
-        self.label(RELABEL, header)
+    fn set_header(&self, header: &Header) -> Result<(), StoreError> {
+        self.label(SET_HEADER, header)
     }
 
     fn records(&self, _: Identity) -> Result<Box<dyn Store>, StoreError> {

@@ -13,7 +13,7 @@ use crate::{Identity, StoreError};
 
 const POLL: Duration = Duration::from_millis(100);
 /// A node that has just been killed may have one renewal on its way.
-const RENEWALS_OF_THE_LIVING: usize = 2;
+const RENEWALS_THAT_PROVE_LIFE: usize = 2;
 /// Longer than a lease.
 const PATIENCE: Duration = Duration::from_secs(6);
 
@@ -21,22 +21,22 @@ const PATIENCE: Duration = Duration::from_secs(6);
 const LOCK_CLASS: i32 = 0x6e69_7472;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Manner {
+pub(crate) enum Purpose {
     /// Displaces a node whose lease has run out.
-    Start,
+    Run,
     /// Displaces nobody.
-    Upkeep,
+    Maintenance,
 }
 
 impl Session {
     /// Refuses if a living node has the store.
-    pub(crate) fn take(&self, manner: Manner) -> Result<(), StoreError> {
+    pub(crate) fn take(&self, purpose: Purpose) -> Result<(), StoreError> {
         let (began, mut leases) = (Instant::now(), Vec::<String>::new());
-        while !self.try_to_take(manner)? {
+        while !self.try_to_take(purpose)? {
             let lease = self.client.query_one("SELECT lease_until::text FROM nitro_store", &[]);
             leases.push(self.field(&self.run(lease)?, 0)?);
             leases.dedup();
-            if leases.len() > RENEWALS_OF_THE_LIVING || began.elapsed() > PATIENCE {
+            if leases.len() > RENEWALS_THAT_PROVE_LIFE || began.elapsed() > PATIENCE {
                 return Err(StoreError::InUse(self.database.to_string()));
             }
             sleep(POLL);
@@ -46,7 +46,7 @@ impl Session {
 
     /// Waits until the node that has the store is gone, and takes it. False if it is no longer
     /// wanted by then.
-    pub(crate) fn outlast(
+    pub(crate) fn wait_and_take(
         self: &Arc<Self>,
         identity: Identity,
         is_wanted: impl Fn() -> bool,
@@ -55,7 +55,7 @@ impl Session {
         while is_wanted() {
             // A newer version may have migrated the store meanwhile.
             self.admit(identity)?;
-            if self.try_to_take(Manner::Start)? {
+            if self.try_to_take(Purpose::Run)? {
                 tracing::info!(store = %self.database, "taking over");
                 return Ok(true);
             }
@@ -67,7 +67,7 @@ impl Session {
         Ok(false)
     }
 
-    fn try_to_take(&self, manner: Manner) -> Result<bool, StoreError> {
+    fn try_to_take(&self, purpose: Purpose) -> Result<bool, StoreError> {
         // One message, so that no pause can come between the lock and the lease.
         let take = format!(
             "WITH attempt AS MATERIALIZED (
@@ -83,8 +83,8 @@ impl Session {
             _ => None,
         });
         match epoch {
-            Some(epoch) => self.hold(epoch, asked, manner),
-            None if manner == Manner::Start => self.evict()?,
+            Some(epoch) => self.hold(epoch, asked, purpose),
+            None if purpose == Purpose::Run => self.evict()?,
             None => {}
         }
         Ok(epoch.is_some())

@@ -17,7 +17,7 @@ const HEADER: &str = "identity";
 const DRAFT: &str = "identity.new";
 /// The header that is about to replace the present one.
 const NEXT: &str = "identity.next";
-const WITNESS: &str = "last-commit";
+const LAST_COMMIT: &str = "last-commit";
 const SLED: &str = "sled";
 
 /// A killed node holds its locks until it is gone, and so does a child that it was starting.
@@ -53,12 +53,14 @@ impl Directory {
 
     /// Whether `path` has nothing of a store, whatever else it holds. It creates nothing.
     pub(crate) fn is_vacant(path: &Path) -> bool {
-        [HEADER, WITNESS, SLED].iter().all(|name| matches!(path.join(name).try_exists(), Ok(false)))
+        [HEADER, LAST_COMMIT, SLED]
+            .iter()
+            .all(|name| matches!(path.join(name).try_exists(), Ok(false)))
     }
 
     /// All that makes up a store.
     pub(super) fn parts(&self) -> [PathBuf; 4] {
-        [self.path.join(HEADER), self.witness(), self.journal(), self.sled()]
+        [self.path.join(HEADER), self.last_commit(), self.journal(), self.sled()]
     }
 
     pub(super) fn sled(&self) -> PathBuf {
@@ -69,8 +71,8 @@ impl Directory {
         self.path.join("journal")
     }
 
-    pub(super) fn witness(&self) -> PathBuf {
-        self.path.join(WITNESS)
+    pub(super) fn last_commit(&self) -> PathBuf {
+        self.path.join(LAST_COMMIT)
     }
 
     /// None if the store is yet to be created.
@@ -79,7 +81,9 @@ impl Directory {
         let header = if_found(fs::read(&path)).map_err(at(&path))?;
         let exists = |path: PathBuf| path.try_exists().map_err(at(&path));
         let is_unfinished = exists(self.path.join(DRAFT))?;
-        if header.is_none() && (exists(self.witness())? || exists(self.sled())? && !is_unfinished) {
+        if header.is_none()
+            && (exists(self.last_commit())? || exists(self.sled())? && !is_unfinished)
+        {
             return Err(StoreError::Damaged(format!("{} is missing", path.display())));
         }
         header.as_deref().map(Header::decode).transpose()
@@ -101,7 +105,7 @@ impl Directory {
     /// Removes the records, or what an interrupted creation left, which sled may be unable to open.
     pub(super) fn clear(&self) -> Result<(), StoreError> {
         let clear = || {
-            if_found(fs::remove_file(self.witness()))?;
+            if_found(fs::remove_file(self.last_commit()))?;
             if_found(fs::remove_dir_all(self.sled())).map(drop)
         };
         clear().map_err(at(&self.path))

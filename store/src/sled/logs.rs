@@ -16,7 +16,7 @@ use crate::StoreError;
 /// A record is its payload's length in 6 bytes, 2 of checksum, the payload, and 4 of checksum.
 const RECORD_HEAD: usize = 8;
 const CHECKSUM_MASK: u32 = 0xAF;
-/// Where the witness's file holds the end of sled's logs, and that of the journal.
+/// Where the last_commit's file holds the end of sled's logs, and that of the journal.
 const LOGS_AT: usize = 0;
 const JOURNAL_AT: usize = 24;
 
@@ -66,7 +66,7 @@ pub(super) fn prepare(directory: &Directory) -> Result<(), StoreError> {
     let Some(snapshot) = logs.newest("snapshot_").map_err(at(&logs.0))? else {
         return Err(StoreError::Damaged(format!("{} has no snapshot", logs.0.display())));
     };
-    if let Some(end) = Position::read(&directory.witness(), LOGS_AT)? {
+    if let Some(end) = Position::read(&directory.last_commit(), LOGS_AT)? {
         logs.check(snapshot, end)?;
     }
     // A kill while opening can leave no log newer than the snapshot. sled would then write the
@@ -120,22 +120,22 @@ impl Position {
 
 /// Notes the [`Position`] after each commit. The note needs no sync: it is written once the commit
 /// is durable, so it can only fall short of the truth.
-pub(super) struct Witness {
+pub(super) struct LastCommit {
     path: PathBuf,
     file: File,
     logs: Logs,
 }
 
-impl Witness {
+impl LastCommit {
     pub(super) fn start(directory: &Directory) -> Result<Self, StoreError> {
-        let path = directory.witness();
+        let path = directory.last_commit();
         let file = File::options().write(true).create(true).truncate(false).open(&path);
         let file = file.map_err(at(&path))?;
         Ok(Self { path, file, logs: Logs::of(directory) })
     }
 
     pub(super) fn journal_end(directory: &Directory) -> Result<Option<Position>, StoreError> {
-        Position::read(&directory.witness(), JOURNAL_AT)
+        Position::read(&directory.last_commit(), JOURNAL_AT)
     }
 
     pub(super) fn record_journal(&self, end: Position) -> Result<(), StoreError> {

@@ -11,7 +11,7 @@ use std::{io, panic, path::Path, sync::Arc};
 pub(crate) use self::directory::Directory;
 use self::{
     journal::{Journal, Lap},
-    logs::Witness,
+    logs::LastCommit,
     rollback::Copy,
 };
 use crate::{
@@ -24,7 +24,7 @@ use crate::{
 const LEAF_FANOUT: usize = 16;
 const CACHE_BYTES: usize = 4 << 20;
 /// sled evicts no page that it has written, so it is opened anew after this much.
-const MOST_PINNED_BYTES: usize = 6 << 20;
+const MAX_PINNED_BYTES: usize = 6 << 20;
 const ZSTD_LEVEL: i32 = 1;
 
 /// The two keys in sled that are not bundles. They sort after every table.
@@ -49,7 +49,7 @@ pub struct SledStore {
 struct Open {
     db: Db,
     journal: Journal,
-    witness: Witness,
+    last_commit: LastCommit,
     identity: Identity,
     /// Inserted since `db` was opened.
     pinned_bytes: usize,
@@ -78,7 +78,7 @@ impl SledStore {
         if let Some(copy) = copy {
             let copy = copy.keep()?;
             // No record has to change here: the engine converts an older one as it reads it.
-            directory.relabel(&Header::new(identity, State::Live))?;
+            directory.set_header(&Header::new(identity, State::Live))?;
             let (from, copy) = (header.format, copy.display());
             tracing::info!(from, to = FORMAT, %copy, "migrated the store to a newer format");
         }
@@ -89,10 +89,10 @@ impl SledStore {
         let lap = db.get(LAP).map_err(failure)?;
         let lap = lap.map(|bytes| (*bytes).try_into().map(u64::from_le_bytes)).transpose();
         let lap = lap.map_err(|_| StoreError::Damaged("the journal's lap is malformed".into()))?;
-        let end = Witness::journal_end(&directory)?;
+        let end = LastCommit::journal_end(&directory)?;
         let journal = Journal::open(&directory, Lap(lap.unwrap_or_default()), end)?;
-        let witness = Witness::start(&directory)?;
-        let open = Open { db, journal, witness, identity, pinned_bytes: 0, directory };
+        let last_commit = LastCommit::start(&directory)?;
+        let open = Open { db, journal, last_commit, identity, pinned_bytes: 0, directory };
         // A new lap also leaves behind whatever a power cut left of an unfinished commit.
         Ok(Self { open: Some(or_leak(open, Open::checkpoint)?) })
     }
@@ -108,7 +108,7 @@ impl Open {
         self.pinned_bytes += bundles::apply(&self.db, writes)?;
         self.db.insert(LAP, &lap.0.to_le_bytes()[..]).map_err(failure)?;
         self.db.flush().map_err(failure)?;
-        self.witness.record()
+        self.last_commit.record()
     }
 
     /// sled holds nothing unflushed between checkpoints, so the disk sees what it would of a restart.
@@ -123,7 +123,7 @@ impl Claim for Arc<Directory> {
         self.read_header()
     }
 
-    fn relabel(&self, header: &Header) -> Result<(), StoreError> {
+    fn set_header(&self, header: &Header) -> Result<(), StoreError> {
         self.write_header(header)
     }
 
@@ -218,7 +218,7 @@ impl Store for SledStore {
         }
         let writes = writes.into_iter().map(|(table, key, value)| (key_of(table, key), value));
         let mut open = self.open.take().ok_or_else(failed_before)?;
-        if open.journal.is_full() && open.pinned_bytes >= MOST_PINNED_BYTES {
+        if open.journal.is_full() && open.pinned_bytes >= MAX_PINNED_BYTES {
             open = open.renew()?;
         }
         self.open = Some(or_leak(open, |open| {
@@ -226,7 +226,7 @@ impl Store for SledStore {
                 open.checkpoint()?;
             }
             open.journal.append(writes.collect())?;
-            open.witness.record_journal(open.journal.end())
+            open.last_commit.record_journal(open.journal.end())
         })?);
         Ok(())
     }
