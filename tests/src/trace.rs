@@ -11,6 +11,9 @@ use nitro_protocols::{
 
 use crate::NodeId;
 
+/// The virtual time at which every world starts. A trace shows times from then.
+pub(crate) const START: nitro_engine::Millis = 1_800_000_000_000;
+
 pub(crate) fn name(node: NodeId) -> String {
     format!("n{node}")
 }
@@ -120,7 +123,7 @@ fn on_chain(OnChain { holdings, status, payout_seen }: &OnChain) -> String {
     match status.finalizes_at {
         0 => format!("holds {holdings}, turn {}{paid_out}", status.turn),
         at => {
-            let at = at.saturating_sub(crate::world::START / 1000);
+            let at = at.saturating_sub(START / 1000);
             format!("holds {holdings}, turn {} until {at}{paid_out}", status.turn)
         }
     }

@@ -4,7 +4,7 @@
 macro_rules! log {
     ($world:expr, $($line:tt)+) => {
         if $world.is_traced {
-            let since = $world.now - $crate::world::START;
+            let since = $world.now - $crate::trace::START;
             println!("{:>4}.{:03} {}", since / 1000, since % 1000, format_args!($($line)+));
         }
     };
@@ -32,7 +32,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 pub use self::{backups::Backup, disk::Crash, net::Weather, node::Node, post::Mail};
-use crate::{NodeId, judge::Judge};
+use crate::{NodeId, judge::Judge, trace::START};
 
 pub const SECOND: Millis = 1000;
 /// The default challenge duration, objective timeout and time after which a node is blind.
@@ -44,7 +44,6 @@ pub const TOKEN: Address = Address([0x70; 20]);
 /// What each node starts with, of each asset.
 pub const WALLET: u64 = 1_000_000;
 
-pub(crate) const START: Millis = 1_800_000_000 * SECOND;
 const BLOCK: Millis = SECOND;
 /// Longer than a timeout and every challenge that can follow from it.
 const PATIENCE: Millis = 10 * CHALLENGE;
