@@ -8,14 +8,14 @@ use nitro_protocols::{Dialect, Network, Signer};
 use zeroize::Zeroizing;
 
 use crate::{
-    Error, Node,
+    Error,
     api::{Address, Amount, Token},
     challenge::Challenge,
     data_dir::{DataDir, Passphrase, Secret},
-    limits::Limit,
+    units::Quantity,
 };
 
-/// Settings for a [`Node`]. Each method matches the `nitro run` option of the same name.
+/// Settings for a [`Node`](crate::Node). Each method matches the `nitro run` option of the same name.
 ///
 /// The chain's URL and its three contracts are required. Unlike `nitro run`, a builder listens
 /// nowhere and serves no RPC unless it is told to.
@@ -44,10 +44,10 @@ pub struct Builder {
     pub(crate) peers: Vec<String>,
     pub(crate) mediator: Option<String>,
     pub(crate) challenge: Challenge,
-    pub(crate) max_deposit: Vec<Limit>,
-    pub(crate) max_total_deposit: Vec<Limit>,
-    pub(crate) channel_fee: Vec<Limit>,
-    pub(crate) max_locked: Vec<Limit>,
+    pub(crate) max_deposit: Vec<Quantity>,
+    pub(crate) max_total_deposit: Vec<Quantity>,
+    pub(crate) channel_fee: Vec<Quantity>,
+    pub(crate) max_locked: Vec<Quantity>,
     /// Complete apart from what the fields above, and the chain itself, have to add.
     pub(crate) engine: Config,
 }
@@ -184,17 +184,17 @@ impl Builder {
         close_idle_after(duration: Duration) => b.engine.close_idle_after = Some(duration);
 
         /// The most of `asset` to deposit into the ledgers that one peer proposes. Zero by default.
-        max_deposit(asset: Address, amount: Amount) => b.max_deposit.push(limit(asset, amount));
+        max_deposit(asset: Address, amount: Amount) => b.max_deposit.push(Quantity::of(asset, amount));
         /// The most of `asset` to deposit for all peers together. By default, ten times `max_deposit`.
-        max_total_deposit(asset: Address, amount: Amount) => b.max_total_deposit.push(limit(asset, amount));
+        max_total_deposit(asset: Address, amount: Amount) => b.max_total_deposit.push(Quantity::of(asset, amount));
         /// What to charge as a hub for each payment channel in `asset`.
-        channel_fee(asset: Address, amount: Amount) => b.channel_fee.push(limit(asset, amount));
+        channel_fee(asset: Address, amount: Amount) => b.channel_fee.push(Quantity::of(asset, amount));
         /// And this many millionths of the channel's size.
         channel_fee_ppm(parts: u32) => b.engine.channel_fee_ppm = parts;
         /// What to charge for a deposit that a peer asks for, in millionths of it.
         capacity_fee_ppm(parts: u32) => b.engine.capacity_fee_ppm = parts;
         /// The most of this node's `asset` that the channels from one peer may lock.
-        max_locked(asset: Address, amount: Amount) => b.max_locked.push(limit(asset, amount));
+        max_locked(asset: Address, amount: Amount) => b.max_locked.push(Quantity::of(asset, amount));
         /// How many payment channels one ledger may fund, 256 at most.
         max_guarantees(count: usize) => b.engine.max_guarantees = count;
         /// How many live ledgers to have with one peer.
@@ -209,19 +209,6 @@ impl Builder {
         retention(duration: Duration) => b.engine.retention = Some(duration);
         /// How many idempotency keys one caller may use in a day.
         retained_idempotency_keys(count: u64) => b.engine.retained_idempotency_keys = count;
-    }
-
-    /// Checks the settings, the chain and the store, and only then writes anything and starts.
-    ///
-    /// It needs a Tokio runtime. Dropping the future abandons the start.
-    pub async fn start(mut self) -> Result<Node, Error> {
-        self.check()?;
-        crate::go_nitro::prepare(&mut self)?;
-        // A keystore can take seconds to open.
-        let unlocked = tokio::task::spawn_blocking(move || self.unlock()).await;
-        let unlocked =
-            unlocked.map_err(|e| Error::DataDir(format!("the key was not read: {e}")))?;
-        crate::start::start(unlocked?).await
     }
 
     /// Reads the keys now, for all that follows.
@@ -269,6 +256,11 @@ impl Builder {
     /// Refuses what can be seen to be wrong without the disk or the network.
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.challenge.check()?;
+        if self.tls_cert.is_some() != self.tls_key.is_some() {
+            return Err(Error::Config(
+                "tls-cert and tls-key go together: give both or neither".into(),
+            ));
+        }
         let engine = &self.engine;
         let never_zero = [
             ("objective-timeout", engine.objective_timeout.is_zero()),
@@ -298,10 +290,6 @@ impl Builder {
         }
         Ok(())
     }
-}
-
-fn limit(asset: Address, amount: Amount) -> Limit {
-    Limit { asset: Some(asset), quantity: amount.into() }
 }
 
 /// Without the key, and without the provider's URL, which may hold credentials.

@@ -50,16 +50,23 @@ impl Chain {
         if !client.has_traces().await {
             tracing::warn!("{NO_TRACES}");
         }
-        let token =
-            |token: &evm::Token| Token::new(token.address, token.symbol.clone(), token.decimals);
+
         Ok(Self {
             network: client.network(),
-            tokens: client.tokens().iter().map(token).collect(),
+            tokens: tokens(&client),
             wallet: client.wallet(),
             health: client.health(),
             run: Box::new(|port| Box::pin(client.run(port))),
         })
     }
+}
+
+pub(crate) fn tokens(client: &evm::Client) -> Vec<Token> {
+    client
+        .tokens()
+        .iter()
+        .map(|it| Token::new(it.address, it.symbol.clone(), it.decimals))
+        .collect()
 }
 
 /// Often enough not to go blind, and to leave most of the shortest challenge period for an answer.
@@ -71,21 +78,17 @@ fn poll(builder: &Builder) -> Duration {
 }
 
 impl ChainSettings {
-    /// Fails if there is none.
+    /// The providers' URLs, of which there is at least one.
     pub(crate) fn all_urls(&self) -> Result<&[String], Error> {
-        self.url().map(|_| &self.urls[..])
-    }
-
-    fn url(&self) -> Result<&str, Error> {
         let hint = "chain-url is not set: give a provider's URL, or try `nitro devnet`";
-        self.urls.first().map(String::as_str).ok_or_else(|| Error::Config(hint.into()))
+        if self.urls.is_empty() { Err(Error::Config(hint.into())) } else { Ok(&self.urls) }
     }
 }
 
 pub(crate) fn options(settings: &ChainSettings, tokens: &[Address]) -> Result<evm::Options, Error> {
     let known = evm::KnownAddresses::get();
     let mut options = evm::Options::new(
-        settings.url()?,
+        settings.all_urls()?[0].as_str(),
         settings.adjudicator.unwrap_or(known.adjudicator),
         settings.consensus_app.unwrap_or(known.consensus_app),
         settings.payment_app.unwrap_or(known.payment_app),

@@ -12,18 +12,19 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(crate) use gas_key::KeyText;
-pub(crate) use keystore::{Keystore, Passphrase};
-use nitro_protocols::Signer;
+use nitro_protocols::{Signer, text::trim};
 use tempfile::NamedTempFile;
 use zeroize::Zeroizing;
 
 use crate::Error;
 
-const KEY: &str = "node.key";
-const KEYSTORE: &str = "keystore.json";
-const GAS_KEY: &str = "gas.key";
-const CONFIG: &str = "nitro.toml";
+pub(crate) use gas_key::KeyText;
+pub(crate) use keystore::{Keystore, Passphrase, Prompt};
+
+pub(crate) const KEY: &str = "node.key";
+pub(crate) const KEYSTORE: &str = "keystore.json";
+pub(crate) const GAS_KEY: &str = "gas.key";
+pub(crate) const CONFIG: &str = "nitro.toml";
 const TOKEN: &str = "admin.token";
 const RPC_URL: &str = "rpc.url";
 const STORE: &str = "store";
@@ -199,11 +200,6 @@ pub(crate) fn create_dir(dir: &Path) -> io::Result<()> {
     let missing: Vec<_> = dir.ancestors().take_while(is_missing).collect();
     DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
     missing.into_iter().try_for_each(|dir| File::open(parent(dir))?.sync_all())
-}
-
-/// Text without the space and byte order mark that editors put around it.
-pub(crate) fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
 }
 
 fn hex(key: &Signer) -> Zeroizing<String> {

@@ -12,26 +12,39 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! The `cli` feature, which is on by default, adds the `nitro` command with its paywall, buyer and
+//! benchmark. A program that embeds the node builds none of them with `default-features = false`.
+
+// The library has some accessors and parsers that only the commands call.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod builder;
 mod chain;
 mod challenge;
-mod cli;
 mod dashboard;
 mod data_dir;
 mod error;
-mod fetch;
 mod go_nitro;
 mod host;
 mod limits;
 mod node;
-mod paywall;
 mod start;
 mod storage;
 mod units;
+
+// The `nitro` command. These may import the library above, which imports none of them.
+#[cfg(feature = "cli")]
+mod buyer;
+#[cfg(feature = "cli")]
+mod cli;
+#[cfg(feature = "cli")]
+mod paywall;
+#[cfg(feature = "cli")]
 mod web;
 
 pub use builder::Builder;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main;
 pub use error::Error;

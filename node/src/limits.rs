@@ -1,43 +1,21 @@
 //! Limits and fees that are set asset by asset.
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::collections::BTreeMap;
 
 use crate::{
     api::{Address, Amount},
     units::{Quantity, Units},
 };
 
-/// `1eth`, `500usdc`, `TOKEN_ADDRESS:500usdc`, or a bare number for every asset.
-#[derive(Debug, Clone)]
-pub(crate) struct Limit {
-    pub(crate) asset: Option<Address>,
-    pub(crate) quantity: Quantity,
-}
-
-impl FromStr for Limit {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let Some((asset, quantity)) = text.split_once(':') else {
-            return Ok(Self { asset: None, quantity: text.parse()? });
-        };
-        let asset = asset.parse().map_err(|error| format!("{error}"))?;
-        Ok(Self { asset: Some(asset), quantity: quantity.parse()? })
-    }
-}
-
-/// Each asset's limit. One that names its asset goes before a bare number.
+/// The limit for each asset. An amount that names its asset overrides a bare number, which applies
+/// to every asset.
 pub(crate) fn by_asset(
-    limits: &[Limit],
+    limits: &[Quantity],
     units: &Units,
 ) -> Result<BTreeMap<Address, Amount>, String> {
     let mut given = BTreeMap::new();
-    for Limit { asset, quantity } in limits {
-        let asset = match asset {
-            Some(asset) if units.assets().any(|allowed| allowed == *asset) => Some(*asset),
-            Some(asset) => return Err(format!("{asset} is not an allowed token")),
-            None => units.asset_of(quantity)?,
-        };
+    for quantity in limits {
+        let asset = units.asset_of(quantity)?;
         if given.insert(asset, units.amount(quantity, asset.unwrap_or_default())?).is_some() {
             let which = asset.map_or("every asset".into(), |asset| units.symbol(asset));
             return Err(format!("there are two amounts for {which}"));
@@ -56,7 +34,7 @@ mod tests {
 
     fn read(texts: &[&str]) -> Result<Vec<(Address, Amount)>, String> {
         let units = [Token::new(USDC, "USDC".into(), 6)];
-        let limits: Vec<Limit> = texts.iter().map(|text| text.parse().unwrap()).collect();
+        let limits: Vec<Quantity> = texts.iter().map(|text| text.parse().unwrap()).collect();
         Ok(by_asset(&limits, &units.into_iter().collect())?.into_iter().collect())
     }
 

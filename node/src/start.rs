@@ -7,6 +7,7 @@ use std::{
 
 use nitro_engine::{Config, Engine};
 use nitro_p2p::Transport;
+use nitro_protocols::text::trim;
 use nitro_rpc::server::{Extras, Limits, Server, Tls};
 use tokio::net::TcpListener;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -16,7 +17,7 @@ use crate::{
     Builder, Error, Node,
     api::Address,
     chain::Chain,
-    data_dir::{Secret, trim},
+    data_dir::Secret,
     host::Host,
     limits,
     node::Rpc,
@@ -24,13 +25,28 @@ use crate::{
     units::Units,
 };
 
-pub(crate) async fn start(builder: Builder) -> Result<Node, Error> {
+impl Builder {
+    /// Checks the settings, the chain and the store, and only then writes anything and starts.
+    ///
+    /// It needs a Tokio runtime. Dropping the future abandons the start.
+    pub async fn start(mut self) -> Result<Node, Error> {
+        self.check()?;
+        crate::go_nitro::prepare(&mut self)?;
+        // A keystore can take seconds to open.
+        let unlocked = tokio::task::spawn_blocking(move || self.unlock()).await;
+        let unlocked =
+            unlocked.map_err(|e| Error::DataDir(format!("the key was not read: {e}")))?;
+        start(unlocked?).await
+    }
+}
+
+async fn start(builder: Builder) -> Result<Node, Error> {
     let key = builder.signer()?;
     storage::check(&builder, &key).await?;
     let token = builder.rpc_addr.map(|_| builder.data_dir.token()).transpose()?;
     let signer = key.value.clone();
     let mut config = builder.engine.clone();
-    name_peers(&builder, signer.address(), &mut config)?;
+    add_peers(&builder, signer.address(), &mut config)?;
     let mut extras = Extras {
         tls: tls(&builder)?,
         go_nitro: builder.go_nitro_rpc,
@@ -42,7 +58,7 @@ pub(crate) async fn start(builder: Builder) -> Result<Node, Error> {
     extras.check().map_err(Error::Config)?;
     let gas_key = builder.gas_signer()?.unwrap_or_else(|| signer.clone());
     let chain = Chain::connect(&builder, &gas_key).await?;
-    complete(&builder, &chain, &mut config)?;
+    add_chain_settings(&builder, &chain, &mut config)?;
     let (network, peers) = (config.network, config.peers.clone());
     let options = nitro_p2p::Options {
         listen: builder.listen.clone(),
@@ -101,7 +117,7 @@ pub(crate) async fn start(builder: Builder) -> Result<Node, Error> {
     Ok(Node { handle: engine.handle(), engine, host, rpc, loss, chain_ended, _tasks })
 }
 
-fn name_peers(builder: &Builder, own: Address, config: &mut Config) -> Result<(), Error> {
+fn add_peers(builder: &Builder, own: Address, config: &mut Config) -> Result<(), Error> {
     let named = |setting: &str, multiaddr: &String| match nitro_p2p::address_of(multiaddr) {
         Ok(address) => Ok((address, trim(multiaddr).to_owned())),
         Err(error) => Err(Error::Config(format!("{setting} '{multiaddr}': {error}"))),
@@ -120,7 +136,7 @@ fn name_peers(builder: &Builder, own: Address, config: &mut Config) -> Result<()
 }
 
 /// Adds what depends on the chain.
-fn complete(builder: &Builder, chain: &Chain, config: &mut Config) -> Result<(), Error> {
+fn add_chain_settings(builder: &Builder, chain: &Chain, config: &mut Config) -> Result<(), Error> {
     let units: Units = chain.tokens.iter().cloned().collect();
     let by_asset = |name, given| {
         limits::by_asset(given, &units).map_err(|fault| Error::Config(format!("{name}: {fault}")))
@@ -140,14 +156,9 @@ fn tls(builder: &Builder) -> Result<Option<Tls>, Error> {
         let unread = |cause| Error::Config(format!("{setting} {}: {cause}", path.display()));
         std::fs::read(path).map(Zeroizing::new).map_err(unread)
     };
-    match (&builder.tls_cert, &builder.tls_key) {
-        (None, None) => Ok(None),
-        (Some(cert), Some(key)) => {
-            let (cert, key) = (read("tls-cert", cert)?, read("tls-key", key)?);
-            Tls::from_pem(&cert, &key).map(Some).map_err(Error::Config)
-        }
-        _ => Err(Error::Config("tls-cert and tls-key go together: give both or neither".into())),
-    }
+    let (Some(cert), Some(key)) = (&builder.tls_cert, &builder.tls_key) else { return Ok(None) };
+    let (cert, key) = (read("tls-cert", cert)?, read("tls-key", key)?);
+    Tls::from_pem(&cert, &key).map(Some).map_err(Error::Config)
 }
 
 /// The socket, and the URL at which this machine reaches it.

@@ -5,10 +5,9 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::{
-    api::{Address, Amount, Token},
-    data_dir::trim,
-};
+use nitro_protocols::text::trim;
+
+use crate::api::{Address, Amount, Token};
 
 const NATIVE_UNITS: [(&str, u8); 4] = [("eth", 18), ("ether", 18), ("gwei", 9), ("wei", 0)];
 
@@ -42,6 +41,11 @@ impl FromStr for Quantity {
 }
 
 impl Quantity {
+    /// `amount` in the smallest unit of `asset`.
+    pub(crate) fn of(asset: Address, amount: Amount) -> Self {
+        Self { asset: Some(asset), ..amount.into() }
+    }
+
     fn read(text: &str) -> Result<Self, String> {
         let text = trim(text);
         if text.get(..2).is_some_and(|start| start.eq_ignore_ascii_case("0x")) {
@@ -218,12 +222,7 @@ impl Units {
             None if digits.len() > 6 => ("gwei".into(), 9),
             None => ("wei".into(), 0),
         };
-        let digits = format!("{digits:0>width$}", width = usize::from(decimals) + 1);
-        let (whole, fraction) = digits.split_at(digits.len() - usize::from(decimals));
-        match fraction.trim_end_matches('0') {
-            "" => format!("{whole} {unit}"),
-            fraction => format!("{whole}.{fraction} {unit}"),
-        }
+        format!("{} {unit}", decimal(amount, decimals.into()))
     }
 
     fn token(&self, asset: Address) -> Option<&Token> {
@@ -245,6 +244,13 @@ impl Units {
         let easier = [symbol.replace('₮', "t"), symbol.replace(|c: char| !c.is_ascii(), "")];
         (symbol == unit || easier.iter().any(|spelling| spelling == unit)).then_some(token.decimals)
     }
+}
+
+/// `amount` with its decimal point moved `places` to the left, and no trailing zeros.
+pub(crate) fn decimal(amount: Amount, places: usize) -> String {
+    let digits = format!("{:0>width$}", amount.to_string(), width = places + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - places);
+    format!("{whole}.{}", fraction.trim_end_matches('0')).trim_end_matches('.').into()
 }
 
 /// The symbol, and the start of an address if one follows it.

@@ -11,6 +11,7 @@ use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
+use nitro_protocols::text::{trim, without_bom};
 use rustls::{
     ClientConfig,
     crypto::CryptoProvider,
@@ -68,13 +69,9 @@ pub(crate) fn certificates(pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'sta
     chain.ok().filter(|chain| !chain.is_empty()).context("the file holds no certificate in PEM")
 }
 
-pub(crate) fn without_bom(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
-}
-
 /// A URL as typed. Without a scheme it is `http`.
 pub(crate) fn url(text: &str) -> anyhow::Result<Url> {
-    let text = crate::data_dir::trim(text);
+    let text = trim(text);
     let has_scheme = text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(['/', '?']));
     checked(if has_scheme { text.parse() } else { format!("http://{text}").parse() }?)
 }

@@ -5,13 +5,12 @@ use std::collections::HashMap;
 use anyhow::{Context, bail, ensure};
 use futures::future::try_join_all;
 use nitro_rpc::Subscription;
+use nitro_terminal::{Signals, say, table};
 use tokio::time::{Duration, timeout};
 
 use super::{
-    local::{self, Chain, ETH, Kind, Member, milli_eth},
-    output::{say, table},
-    shell::describe,
-    signals::Signals,
+    client::describe,
+    local_network::{self, Chain, ETH, Kind, LocalNode, milli_eth},
 };
 use crate::{
     api::{
@@ -48,14 +47,14 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         say(format!("Chain: {}", args.chain.describe()))?;
         let chain = Chain::start(args.chain).await?;
         let members = chain.members(dir.path(), &names).await?;
-        let told = tell(&chain, &members).await;
-        let stopped = local::stop(members).await;
-        told.and(stopped)
+        let narrated = narrate(&chain, &members).await;
+        let stopped = local_network::stop(members).await;
+        narrated.and(stopped)
     };
-    signals.unless_told(whole).await.context("interrupted")?
+    signals.until_signal(whole).await.context("interrupted")?
 }
 
-async fn tell(chain: &Chain, members: &[Member]) -> anyhow::Result<()> {
+async fn narrate(chain: &Chain, members: &[LocalNode]) -> anyhow::Result<()> {
     let [alice, hubs @ .., bob] = members else { bail!("a payment takes two nodes") };
     let mut feeds = Feeds::open(members, chain.units()).await?;
     let units = chain.units();
@@ -69,7 +68,7 @@ async fn tell(chain: &Chain, members: &[Member]) -> anyhow::Result<()> {
     })))?;
 
     say(format!("\n1. Neighbours open ledgers on chain, with {} from each side", eth(DEPOSIT)))?;
-    let ledgers = local::link(members, milli_eth(DEPOSIT)).await?;
+    let ledgers = local_network::link(members, milli_eth(DEPOSIT)).await?;
     feeds.show_until(|f| f.ledgers_are(Open, NONE)).await?;
 
     say(format!("\n2. alice opens a channel of {} to bob, with no transaction", eth(CAPACITY)))?;
@@ -102,7 +101,7 @@ async fn tell(chain: &Chain, members: &[Member]) -> anyhow::Result<()> {
 /// Reads every balance from the chain: the first member paid the last, and nobody else.
 async fn audit(
     chain: &Chain,
-    members: &[Member],
+    members: &[LocalNode],
     before: &[(Amount, Amount)],
     paid: Amount,
 ) -> anyhow::Result<()> {
@@ -150,7 +149,7 @@ struct Feed {
 }
 
 impl Feeds {
-    async fn open(members: &[Member], units: Units) -> anyhow::Result<Self> {
+    async fn open(members: &[LocalNode], units: Units) -> anyhow::Result<Self> {
         let mut feeds = Vec::new();
         for (place, member) in members.iter().enumerate() {
             feeds.push(Feed {

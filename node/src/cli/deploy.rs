@@ -4,12 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use nitro_chain::evm::{self, Existing};
+use nitro_terminal::{say, say_json};
 use serde_json::json;
 
-use super::{
-    output::{say, say_json},
-    settings::Settings,
-};
+use super::settings::Settings;
 use crate::{builder::ChainSettings, data_dir::Secret};
 
 pub(super) const HELP: &str = "\

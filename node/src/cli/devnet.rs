@@ -7,14 +7,11 @@ use std::{
 
 use anyhow::{Context, bail};
 use futures::future::select_all;
+use nitro_terminal::{Signals, note, quoted, say, table};
 use serde_json::{Map, json};
 use tempfile::TempDir;
 
-use super::{
-    local::{self, Chain, Kind, Member, milli_eth},
-    output::{note, say, table},
-    signals::Signals,
-};
+use super::local_network::{self, Chain, Kind, LocalNode, milli_eth};
 use crate::data_dir::publish;
 
 const NAMES: [&str; 3] = ["alice", "irene", "bob"];
@@ -47,9 +44,9 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
             temporary.path().into()
         }
     };
-    let _lock = claim(&dir).with_context(|| format!("cannot use {}", dir.display()))?;
+    let _lock = lock_and_clear(&dir).with_context(|| format!("cannot use {}", dir.display()))?;
     note(format!("Starting on {}", args.chain.describe()));
-    let Some((chain, members)) = signals.unless_told(start(args.chain, &dir)).await.transpose()?
+    let Some((chain, members)) = signals.until_signal(start(args.chain, &dir)).await.transpose()?
     else {
         return Ok(());
     };
@@ -59,14 +56,14 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     say(welcome(&members, &dir)).ok();
 
     let failures = members.iter().map(|member| Box::pin(member.node.failed()));
-    let failure = signals.unless_told(select_all(failures)).await.map(|(error, ..)| error);
-    withdraw(&dir);
-    let stopped = local::stop(members).await;
+    let failure = signals.until_signal(select_all(failures)).await.map(|(error, ..)| error);
+    remove_manifest(&dir);
+    let stopped = local_network::stop(members).await;
     failure.map_or(stopped, |error| Err(error.into()))
 }
 
 /// Locks the directory, and clears away an earlier devnet, whose chain is gone.
-fn claim(dir: &Path) -> anyhow::Result<File> {
+fn lock_and_clear(dir: &Path) -> anyhow::Result<File> {
     fs::create_dir_all(dir)?;
     let lock = File::open(dir)?;
     match lock.try_lock() {
@@ -80,7 +77,7 @@ fn claim(dir: &Path) -> anyhow::Result<File> {
             bail!("{} was not made by a devnet, and may hold a key", home.display());
         }
     }
-    withdraw(dir);
+    remove_manifest(dir);
     for home in &homes {
         if home.exists() {
             fs::remove_dir_all(home)?;
@@ -91,23 +88,23 @@ fn claim(dir: &Path) -> anyhow::Result<File> {
 }
 
 /// Removes the files that tell of a running devnet.
-fn withdraw(dir: &Path) {
+fn remove_manifest(dir: &Path) {
     for file in [MANIFEST, VARIABLES] {
         fs::remove_file(dir.join(file)).ok();
     }
 }
 
-async fn start(kind: Kind, dir: &Path) -> anyhow::Result<(Chain, Vec<Member>)> {
+async fn start(kind: Kind, dir: &Path) -> anyhow::Result<(Chain, Vec<LocalNode>)> {
     let chain = Chain::start(kind).await?;
     let members = chain.members(dir, &NAMES).await?;
-    local::link(&members, milli_eth(1000 * DEPOSIT_ETH)).await?;
+    local_network::link(&members, milli_eth(1000 * DEPOSIT_ETH)).await?;
     // So that any two can open a ledger by address alone.
     members[0].connect(&members[2]).await?;
     Ok((chain, members))
 }
 
-fn manifest(chain: &Chain, members: &[Member], dir: &Path) -> anyhow::Result<String> {
-    let node = |member: &Member| {
+fn manifest(chain: &Chain, members: &[LocalNode], dir: &Path) -> anyhow::Result<String> {
+    let node = |member: &LocalNode| {
         let (rpc, token) = member.node.rpc().unwrap_or_default();
         let entry = json!({
             "address": member.address,
@@ -133,25 +130,25 @@ fn manifest(chain: &Chain, members: &[Member], dir: &Path) -> anyhow::Result<Str
 }
 
 /// The token is in the fragment, which a browser sends to no server.
-fn dashboard_link(member: &Member) -> String {
+fn dashboard_link(member: &LocalNode) -> String {
     let (rpc, token) = member.node.rpc().unwrap_or_default();
     format!("{}/#token={token}", rpc.replacen("ws", "http", 1))
 }
 
-fn variables(members: &[Member], dir: &Path) -> String {
+fn variables(members: &[LocalNode], dir: &Path) -> String {
     let address =
-        |member: &Member| format!("export {}={}\n", member.name.to_uppercase(), member.address);
+        |member: &LocalNode| format!("export {}={}\n", member.name.to_uppercase(), member.address);
     let addresses: String = members.iter().map(address).collect();
-    let alice = quoted(&dir.join(NAMES[0]));
+    let alice = quoted(dir.join(NAMES[0]).display());
     format!("unset NITRO_RPC_URL NITRO_TOKEN\nexport NITRO_DATA_DIR={alice}\n{addresses}")
 }
 
-fn welcome(members: &[Member], dir: &Path) -> String {
+fn welcome(members: &[LocalNode], dir: &Path) -> String {
     let nodes = table(members.iter().map(|member| {
         let url = member.node.rpc().unwrap_or_default().0;
         [format!("  {}", member.name), member.address.to_string(), url.into()]
     }));
-    let link = |member: &Member| format!("  {:5}  {}\n", member.name, dashboard_link(member));
+    let link = |member: &LocalNode| format!("  {:5}  {}\n", member.name, dashboard_link(member));
     let links: String = members.iter().map(link).collect();
     format!(
         "Ready, with {DEPOSIT_ETH} ETH on each side of the ledgers alice–irene and irene–bob.
@@ -169,16 +166,7 @@ Their tokens are in {manifest}. To pay bob as alice, in another terminal:
   nitro channel close $ID
 
 Ctrl-C stops the nodes and ends the chain.",
-        manifest = quoted(&dir.join(MANIFEST)),
-        variables = quoted(&dir.join(VARIABLES)),
+        manifest = quoted(dir.join(MANIFEST).display()),
+        variables = quoted(dir.join(VARIABLES).display()),
     )
-}
-
-/// As a shell takes it.
-fn quoted(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    if text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
-        return text.into();
-    }
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

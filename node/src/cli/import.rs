@@ -7,16 +7,13 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail};
-use nitro_protocols::Signer;
+use nitro_protocols::{Signer, text::trim};
+use nitro_terminal::{escape, say, variable};
 use toml::{Table, Value};
 use zeroize::Zeroizing;
 
-use super::{
-    output::{escape, say},
-    settings::{Settings, read_toml},
-    variable,
-};
-use crate::{Builder, api::Address, data_dir::trim};
+use super::settings::{Settings, read_toml};
+use crate::{Builder, api::Address};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Source {

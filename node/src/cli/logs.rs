@@ -50,7 +50,7 @@ struct Queue(SyncSender<Entry>);
 /// Starts logging what `NITRO_LOG` or `RUST_LOG` asks for, or else `default`.
 pub(super) fn start(default: &str, format: Format) -> anyhow::Result<Logs> {
     let asked = ["NITRO_LOG", "RUST_LOG"].into_iter().find_map(|name| {
-        let filter = super::variable(name)?;
+        let filter = nitro_terminal::variable(name)?;
         Some(EnvFilter::try_new(filter).with_context(|| format!("{name} is not a log filter")))
     });
     let filter = asked.unwrap_or_else(|| Ok(EnvFilter::new(default)))?;
@@ -67,7 +67,7 @@ pub(super) fn start(default: &str, format: Format) -> anyhow::Result<Logs> {
     let queue = Queue(entries);
     let writer = queue.clone();
     let lines = tracing_subscriber::fmt::layer().with_writer(move || writer.clone());
-    let has_colour = io::stderr().is_terminal() && super::variable("NO_COLOR").is_none();
+    let has_colour = io::stderr().is_terminal() && nitro_terminal::variable("NO_COLOR").is_none();
     let lines = match format {
         Format::Text => lines.with_ansi(has_colour).with_target(false).boxed(),
         Format::Json => lines.json().flatten_event(true).boxed(),

@@ -1,26 +1,23 @@
 //! The `nitro` command.
 
-mod bench;
+mod client;
 mod demo;
 mod deploy;
 mod devnet;
 mod import;
-mod local;
+mod local_network;
 mod logs;
+mod maintenance;
 mod options_first;
-mod output;
 mod run;
 mod settings;
 mod setup;
-mod shell;
-mod signals;
-mod upkeep;
 
 use std::{process::ExitCode, time::Duration};
 
 use anyhow::Context;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
-use output::{ClosedPipe, escape, note};
+use nitro_terminal::{ClosedPipe, escape, note};
 use settings::Settings;
 
 /// The libraries beneath have nothing to tell an operator that the node does not.
@@ -62,17 +59,17 @@ enum Command {
     #[command(args = settings::flags(deploy::takes), after_help = deploy::HELP)]
     Deploy(deploy::Args),
     /// Measure a payer, a hub and a payee on this machine, and check their balances
-    #[command(after_help = bench::HELP)]
-    Bench(bench::Args),
+    #[command(after_help = nitro_bench::HELP)]
+    Bench(nitro_bench::Args),
     /// Bring over another node's configuration and keys
     #[command(subcommand)]
     Import(import::Source),
     #[command(flatten)]
     Setup(setup::Command),
     #[command(flatten)]
-    Upkeep(upkeep::Command),
+    Maintenance(maintenance::Command),
     #[command(flatten)]
-    Shell(shell::Command),
+    Client(client::Command),
 }
 
 /// Runs the command that the process's arguments name.
@@ -96,20 +93,20 @@ pub fn main() -> ExitCode {
 }
 
 fn command() -> clap::Command {
-    shell::with_common_flags(Cli::command())
+    client::with_common_flags(Cli::command())
 }
 
 fn execute(matches: &ArgMatches, format: &mut logs::Format) -> anyhow::Result<()> {
     let command = Cli::from_arg_matches(matches)?.command;
     let flags = matches.subcommand().map_or(matches, |(_, flags)| flags);
     if matches!(command, Command::Run) {
-        run::hide_programs();
+        run::restart_without_path();
     }
     let node = matches!(command, Command::Run).then(|| Settings::read(flags)).transpose()?;
     *format = node.as_ref().map(Settings::log_format).unwrap_or_default();
     let tells_progress = matches!(
         command,
-        Command::Run | Command::Deploy(_) | Command::Shell(shell::Command::Paywall(_))
+        Command::Run | Command::Deploy(_) | Command::Client(client::Command::Paywall(_))
     );
     let _logs = logs::start(if tells_progress { LOGS } else { "error" }, *format)?;
     let runtime = match command {
@@ -119,7 +116,7 @@ fn execute(matches: &ArgMatches, format: &mut logs::Format) -> anyhow::Result<()
     };
     let result = runtime.block_on(async {
         match command {
-            Command::Bench(args) => bench::run(args).await,
+            Command::Bench(args) => nitro_bench::run(args).await,
             Command::Demo(args) => demo::run(args).await,
             Command::Devnet(args) => devnet::run(args).await,
             Command::Run => run::run(&node.context("a node has settings")?).await,
@@ -129,19 +126,13 @@ fn execute(matches: &ArgMatches, format: &mut logs::Format) -> anyhow::Result<()
                 import::run(source, &Settings::read(flags)?)
             }
             Command::Setup(command) => setup::run(command, flags).await,
-            Command::Upkeep(command) => upkeep::run(command, flags).await,
-            Command::Shell(command) => shell::run(command, flags).await,
+            Command::Maintenance(command) => maintenance::run(command, flags).await,
+            Command::Client(command) => client::run(command, flags).await,
         }
     });
     // A blocked name lookup or store open must not hold up the exit.
     runtime.shutdown_timeout(Duration::from_millis(250));
     result
-}
-
-/// An environment variable. One that is empty counts as not set.
-fn variable(name: &str) -> Option<String> {
-    let value = std::env::var_os(name)?;
-    Some(crate::data_dir::trim(&value.to_string_lossy()).to_owned()).filter(|text| !text.is_empty())
 }
 
 #[cfg(test)]

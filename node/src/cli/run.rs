@@ -1,8 +1,9 @@
 //! `nitro run`.
 
+use nitro_terminal::Signals;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::{settings::Settings, signals::Signals};
+use super::settings::Settings;
 
 pub(super) const HELP: &str = "\
 Each option is also a variable (--chain-url is NITRO_CHAIN_URL) and a key of the --config file. \
@@ -21,7 +22,7 @@ pub(super) async fn run(settings: &Settings) -> anyhow::Result<()> {
     // Here and not on another thread, so that no signal leaves a prompt's terminal without echo.
     let builder = settings.builder()?.unlock()?;
     allow_more_files();
-    let Some(node) = signals.unless_told(builder.start()).await.transpose()? else {
+    let Some(node) = signals.until_signal(builder.start()).await.transpose()? else {
         tracing::info!("stopped while starting");
         return Ok(());
     };
@@ -31,7 +32,7 @@ pub(super) async fn run(settings: &Settings) -> anyhow::Result<()> {
     for multiaddr in &info.multiaddrs {
         tracing::info!(%multiaddr, "accepting peers");
     }
-    let failure = signals.unless_told(node.failed()).await;
+    let failure = signals.until_signal(node.failed()).await;
     tracing::info!("stopping");
     let stopped = node.stop().await;
     Ok(failure.map_or(stopped, Err)?)
@@ -50,7 +51,7 @@ fn allow_more_files() {
 /// sled runs `sync` whenever it opens, also in a running node, and any hung mount on the machine
 /// would then keep the engine from answering a challenge. Safe Rust can change a variable only by
 /// starting afresh. If that fails, the node runs all the same.
-pub(super) fn hide_programs() {
+pub(super) fn restart_without_path() {
     use std::{env, os::unix::process::CommandExt, process::Command};
 
     const NOWHERE: &str = "/nonexistent";

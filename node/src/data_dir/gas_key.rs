@@ -4,10 +4,10 @@
 
 use std::fs::File;
 
-use nitro_protocols::Signer;
+use nitro_protocols::{Signer, text::trim};
 use zeroize::Zeroizing;
 
-use super::{DataDir, Keystore, Passphrase, hex, keys::at, publish, read, trim};
+use super::{DataDir, Keystore, Passphrase, hex, keys::at, publish, read};
 use crate::{Error, api::Address};
 
 /// A key as a file holds it.

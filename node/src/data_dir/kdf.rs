@@ -8,10 +8,10 @@ use zeroize::Zeroizing;
 /// As for a backup: 128 MiB, while the keystore is opened.
 const SCRYPT_N: u32 = 1 << 17;
 /// scrypt's `n * r * p`: four times geth's, and so 1 GiB of memory at most.
-const MOST_SCRYPT_WORK: u64 = 1 << 23;
+const MAX_SCRYPT_WORK: u64 = 1 << 23;
 /// scrypt also fills and hashes `128 * r * p` bytes, whatever `n` is.
-const MOST_SCRYPT_BLOCKS: u64 = 1 << 10;
-const MOST_PBKDF2_ROUNDS: u32 = 10_000_000;
+const MAX_SCRYPT_BLOCKS: u64 = 1 << 10;
+const MAX_PBKDF2_ROUNDS: u32 = 10_000_000;
 /// The cipher's key and the MAC's. A longer `dklen` starts with the same bytes.
 const KEY_BYTES: usize = 32;
 
@@ -56,20 +56,18 @@ impl Kdf {
             Self::Pbkdf2 { ref prf, .. } if prf != "hmac-sha256" => {
                 "pbkdf2's prf must be hmac-sha256".into()
             }
-            Self::Pbkdf2 { c, .. } if !(1..=MOST_PBKDF2_ROUNDS).contains(&c) => {
-                format!("pbkdf2's c is {c}, and must be from 1 to {MOST_PBKDF2_ROUNDS}")
+            Self::Pbkdf2 { c, .. } if !(1..=MAX_PBKDF2_ROUNDS).contains(&c) => {
+                format!("pbkdf2's c is {c}, and must be from 1 to {MAX_PBKDF2_ROUNDS}")
             }
             Self::Pbkdf2 { .. } => return Ok(()),
             Self::Scrypt { n, r, p, .. } => {
                 let blocks = u64::from(r) * u64::from(p);
                 if n < 2 || !n.is_power_of_two() {
                     format!("scrypt's n is {n}, and must be a power of two")
-                } else if !(1..=MOST_SCRYPT_BLOCKS).contains(&blocks) {
-                    format!(
-                        "scrypt's r × p is {blocks}, and must be from 1 to {MOST_SCRYPT_BLOCKS}"
-                    )
-                } else if blocks * u64::from(n) > MOST_SCRYPT_WORK {
-                    format!("scrypt's n × r × p must be at most {MOST_SCRYPT_WORK}")
+                } else if !(1..=MAX_SCRYPT_BLOCKS).contains(&blocks) {
+                    format!("scrypt's r × p is {blocks}, and must be from 1 to {MAX_SCRYPT_BLOCKS}")
+                } else if blocks * u64::from(n) > MAX_SCRYPT_WORK {
+                    format!("scrypt's n × r × p must be at most {MAX_SCRYPT_WORK}")
                 } else {
                     return Ok(());
                 }

@@ -107,7 +107,7 @@ impl DataDir {
             return Ok(clear);
         }
         clear.iter().try_for_each(|path| refuse_link(path))?;
-        let passphrase = Passphrase { given: Some(passphrase.to_owned().into()), may_ask: false };
+        let passphrase = Passphrase { given: Some(passphrase.to_owned().into()), prompt: None };
         // One passphrase must open both keys.
         let gas_key = self.gas_key(None, &passphrase)?;
         let (path, own) = (self.key_file(), self.saved_key(&passphrase)?);

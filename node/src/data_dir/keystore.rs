@@ -1,17 +1,13 @@
 //! Keys in the Web3 Secret Storage format, version 3, as geth, foundry and MetaMask use it.
 
-use std::{
-    fmt,
-    io::{self, IsTerminal},
-    path::Path,
-};
+use std::{fmt, io, path::Path};
 
 use aes::Aes128;
 use ctr::{
     Ctr128BE,
     cipher::{KeyIvInit, StreamCipher},
 };
-use nitro_protocols::{Signer, keccak};
+use nitro_protocols::{Signer, keccak, text::trim};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
@@ -19,7 +15,7 @@ use uuid::Uuid;
 use zeroize::Zeroizing;
 
 use super::kdf::{Hex, Kdf};
-use crate::{Error, api::Address, data_dir::trim};
+use crate::{Error, api::Address};
 
 const CIPHER: &str = "aes-128-ctr";
 const IV_BYTES: usize = 16;
@@ -52,9 +48,12 @@ struct CipherParams {
 #[derive(Clone, Default)]
 pub(crate) struct Passphrase {
     pub(crate) given: Option<Zeroizing<String>>,
-    /// A library never prompts.
-    pub(crate) may_ask: bool,
+    /// Only the `nitro` command sets this, and only if it has a terminal.
+    pub(crate) prompt: Option<Prompt>,
 }
+
+/// Shows a question, and reads the answer without echoing it.
+pub(crate) type Prompt = fn(&str) -> io::Result<String>;
 
 impl Keystore {
     /// No error quotes the text, which may be a key after all.
@@ -154,10 +153,10 @@ impl Passphrase {
     /// The passphrase of the keystore at `path`.
     pub(crate) fn of(&self, path: &Path) -> Result<Zeroizing<String>, Error> {
         let shown = path.display();
-        match &self.given {
-            Some(given) => Ok(given.clone()),
-            None if self.can_ask() => ask(&format!("Passphrase of {shown}: ")),
-            None => Err(Error::Config(format!(
+        match (&self.given, self.prompt) {
+            (Some(given), _) => Ok(given.clone()),
+            (None, Some(prompt)) => ask(prompt, &format!("Passphrase of {shown}: ")),
+            (None, None) => Err(Error::Config(format!(
                 "{shown} is encrypted: give its passphrase as NITRO_KEY_PASSPHRASE or in a \
                  key-passphrase-file"
             ))),
@@ -166,24 +165,18 @@ impl Passphrase {
 
     /// Has the user choose one, if none was given. An empty answer chooses none.
     pub(crate) fn choose(&mut self) -> Result<(), Error> {
-        if self.given.is_some() || !self.can_ask() {
-            return Ok(());
-        }
-        let chosen = ask("Passphrase to encrypt the key with (empty for none): ")?;
-        if !chosen.is_empty() && chosen != ask("Once more: ")? {
+        let (None, Some(prompt)) = (&self.given, self.prompt) else { return Ok(()) };
+        let chosen = ask(prompt, "Passphrase to encrypt the key with (empty for none): ")?;
+        if !chosen.is_empty() && chosen != ask(prompt, "Once more: ")? {
             return Err(Error::Config("the two passphrases differ".into()));
         }
         self.given = Some(chosen).filter(|chosen| !chosen.is_empty());
         Ok(())
     }
-
-    fn can_ask(&self) -> bool {
-        self.may_ask && (io::stdin().is_terminal() || io::stderr().is_terminal())
-    }
 }
 
-fn ask(prompt: &str) -> Result<Zeroizing<String>, Error> {
-    let answer = rpassword::prompt_password(prompt).map(Zeroizing::new);
+fn ask(prompt: Prompt, question: &str) -> Result<Zeroizing<String>, Error> {
+    let answer = prompt(question).map(Zeroizing::new);
     answer.map_err(|cause| Error::Config(format!("no passphrase was entered: {cause}")))
 }
 

@@ -10,8 +10,8 @@ use url::Position;
 use super::{
     Caller, Paywall, Request, Response, go_nitro,
     offer::{problem, set},
-    realm,
     sale::FALSE_BODY,
+    site_name,
     upload::Upload,
 };
 
@@ -74,7 +74,8 @@ impl Paywall {
         let (head, body) = request.into_parts();
         let (digest, upload) =
             paid.as_ref().map(|p| (p.digest.clone(), p.upload.clone())).unwrap_or_default();
-        let host = self.realm(&head, caller).or_else(|| Some(realm::host(&head)?.to_string()));
+        let host =
+            self.site_name(&head, caller).or_else(|| Some(site_name::host(&head)?.to_string()));
         let host = host.unwrap_or_else(|| caller.local.to_string());
         let mut request = http::Request::new(upload.clone().pass(body, digest));
         *request.uri_mut() = self.upstream_uri(&head.uri).ok_or(Failure::Failed)?;

@@ -4,7 +4,7 @@ use http::Uri;
 use nitro_rpc::{Amount, Charge, ReceiveVoucher, scheme::Price};
 use percent_encoding::percent_decode_str;
 
-use super::{Paywall, offer::Unpaid, sale::unpaid, till::Sale};
+use super::{Paywall, offer::Unpaid, sale::unpaid, seller_node::Sale};
 
 const NAMES: [&str; 3] = ["channelId", "amount", "signature"];
 
@@ -49,7 +49,7 @@ impl Paywall {
             |fault: anyhow::Error| Unpaid::Refused("malformed-credential", fault.to_string());
         let voucher = query.voucher().map_err(malformed)?;
         let (channel, total) = (voucher.channel_id, voucher.total);
-        let received = self.till.client().receive_voucher(voucher).await;
+        let received = self.node.client().receive_voucher(voucher).await;
         let (added, least) =
             (received.map_err(|error| unpaid(channel, error))?.credited, price.of(1));
         if added < least {
@@ -57,7 +57,7 @@ impl Paywall {
         }
         let amount = if price.per_byte.is_zero() { least } else { added };
         let charge = Charge::new(channel, format!("voucher {total}"), amount).asset(price.asset);
-        match self.till.charge(charge).await.map_err(|error| unpaid(channel, error))? {
+        match self.node.charge(charge).await.map_err(|error| unpaid(channel, error))? {
             sale if sale.credit.repeated => Err(Unpaid::unverified("the voucher has been used")),
             sale => Ok(sale),
         }

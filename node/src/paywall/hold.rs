@@ -9,7 +9,7 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 
-use super::till::{Link, is_away, promptly};
+use super::seller_node::{Link, is_away, with_timeout};
 
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 
@@ -69,7 +69,7 @@ impl Hold {
     ) -> Result<Sale, Error> {
         let (channel, request_id) = (charge.channel_id, charge.request_id.clone());
         charge.hold = self.unfinished.as_ref().map(|it| it.finish.hold.clone());
-        let charged = promptly(client.charge(charge)).await;
+        let charged = with_timeout(client.charge(charge)).await;
         // A node that is stopping may have stored the charge first. Any other refusal stores nothing.
         let refusal = charged.as_ref().err().and_then(Error::kind);
         if refusal.is_some_and(|kind| kind != ErrorKind::ShuttingDown) {
@@ -116,7 +116,7 @@ impl Unfinished {
 
     /// Whether the node accepts the cost, if it is there to say.
     async fn attempt(&self, client: &Client) -> Option<bool> {
-        match promptly(client.finish_charge(self.finish.clone())).await {
+        match with_timeout(client.finish_charge(self.finish.clone())).await {
             Ok(_) => Some(true),
             Err(error) if is_away(&error) && !matches!(error, Error::Unexpected(_)) => None,
             Err(error) => {

@@ -22,7 +22,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{BLAMELESS_DELAY, Caller, Paywall, Response, till::Sale, upload::Upload};
+use super::{BLAMELESS_DELAY, Caller, Paywall, Response, seller_node::Sale, upload::Upload};
 use crate::web;
 
 const READ_WITHIN: Duration = Duration::from_secs(60);
@@ -32,10 +32,10 @@ type Chunks = mpsc::Sender<Result<Bytes, Stop>>;
 
 /// The responses that take top-ups, by the id of their request.
 #[derive(Default)]
-pub(super) struct Streams(Mutex<HashMap<String, Inlet>>);
+pub(super) struct Streams(Mutex<HashMap<String, TopUpSender>>);
 
 #[derive(Clone)]
-pub(super) struct Inlet {
+pub(super) struct TopUpSender {
     pub(super) price: Price,
     pub(super) top_ups: mpsc::Sender<Sale>,
     outage: Arc<AtomicBool>,
@@ -65,18 +65,18 @@ enum Stop {
     Client,
 }
 
-impl Inlet {
+impl TopUpSender {
     pub(super) fn note_outage(&self, is_node_away: bool) {
         self.outage.store(is_node_away, Relaxed);
     }
 }
 
 impl Streams {
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, Inlet>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, TopUpSender>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn find(&self, id: &str) -> Option<Inlet> {
+    pub(super) fn find(&self, id: &str) -> Option<TopUpSender> {
         self.lock().get(id).cloned()
     }
 }
@@ -97,7 +97,7 @@ impl Meter {
         if is_listed {
             streams.insert(
                 first.request_id.clone(),
-                Inlet { price, top_ups: sender, outage: outage.clone() },
+                TopUpSender { price, top_ups: sender, outage: outage.clone() },
             );
         }
         let left = first.credit.amount.saturating_sub(price.per_request);
@@ -129,7 +129,7 @@ impl Meter {
         Some(bytes as usize)
     }
 
-    async fn settle(mut self, stop: Option<Stop>) {
+    async fn finish_charges(mut self, stop: Option<Stop>) {
         if self.is_listed {
             self.paywall.streams.lock().remove(&self.first.request_id);
         }
@@ -141,7 +141,7 @@ impl Meter {
             Some(Stop::UpstreamBroke) => self.upload.is_finished(),
             Some(Stop::PaywallStops) => true,
             // A top-up that needs a new channel fails at the buyer, and never reaches us.
-            Some(Stop::Client) => self.outage.load(Relaxed) || !self.paywall.till.is_up(),
+            Some(Stop::Client) => self.outage.load(Relaxed) || !self.paywall.node.is_up(),
             None => false,
         };
         let mut first_cost = self.first.credit.amount;
@@ -169,7 +169,7 @@ impl Paywall {
         let (head, body) = response.into_parts();
         if body.is_end_stream() {
             if let Some(meter) = meter {
-                meter.settle(None).await;
+                meter.finish_charges(None).await;
             }
             return Response::from_parts(head, web::full(""));
         }
@@ -187,7 +187,7 @@ impl Paywall {
                 if !is_sized && let Ok(length) = end {
                     meter.paywall.deliveries.record(&meter.first.request_id, length);
                 }
-                meter.settle(end.err()).await;
+                meter.finish_charges(end.err()).await;
             }
             let Err(stop) = end else { return };
             let cut = async {

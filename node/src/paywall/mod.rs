@@ -7,12 +7,12 @@ mod hold;
 mod meter;
 mod offer;
 mod prices;
-mod realm;
 mod redirect;
 mod sale;
+mod seller_node;
 mod server;
+mod site_name;
 mod socket;
-mod till;
 mod upload;
 
 use std::{
@@ -29,8 +29,8 @@ use url::Url;
 use self::{delivery::Deliveries, meter::Streams, offer::problem, prices::Access};
 pub(crate) use self::{
     prices::{Prices, Rule},
+    seller_node::SellerNode,
     server::tls,
-    till::Till,
 };
 use crate::web::{self, Body};
 
@@ -43,7 +43,7 @@ type Response = http::Response<Body>;
 pub(crate) struct Options {
     pub(crate) upstream: Url,
     pub(crate) prices: Prices,
-    pub(crate) realms: Vec<Authority>,
+    pub(crate) site_names: Vec<Authority>,
     pub(crate) tls: Option<tokio_rustls::TlsAcceptor>,
     pub(crate) cors: bool,
     pub(crate) go_nitro_vouchers: bool,
@@ -53,7 +53,7 @@ pub(crate) struct Options {
 
 pub(crate) struct Paywall {
     options: Options,
-    pub(crate) till: Till,
+    pub(crate) node: SellerNode,
     client: web::Client,
     /// Binds a challenge's id to its parameters.
     secret: [u8; 32],
@@ -63,7 +63,7 @@ pub(crate) struct Paywall {
     tasks: TaskTracker,
     /// Cuts off the requests under way, because the paywall is stopping.
     halt: CancellationToken,
-    warned_of_realm: Once,
+    warned_of_site_name: Once,
 }
 
 /// The client's end of a request.
@@ -79,17 +79,17 @@ struct Caller {
 }
 
 impl Paywall {
-    pub(crate) fn new(options: Options, till: Till) -> anyhow::Result<Arc<Self>> {
+    pub(crate) fn new(options: Options, node: SellerNode) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             options,
-            till,
+            node,
             client: web::client(None)?,
             secret: rand::random(),
             streams: Streams::default(),
             deliveries: Deliveries::default(),
             tasks: TaskTracker::new(),
             halt: CancellationToken::new(),
-            warned_of_realm: Once::new(),
+            warned_of_site_name: Once::new(),
         }))
     }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
-use super::{Caller, Paywall, Response, till::Sale};
+use super::{Caller, Paywall, Response, seller_node::Sale};
 use crate::web;
 
 const CHALLENGE_LIFETIME_MS: u64 = 300_000;
@@ -48,7 +48,7 @@ impl Paywall {
         price: Price,
         why: Unpaid,
     ) -> Response {
-        let mut details = self.till.details(price.asset);
+        let mut details = self.node.details(price.asset);
         let (kind, detail) = match why {
             Unpaid::Refused(kind, detail) => (kind, detail),
             Unpaid::Short { channel, total_and_spent, detail } => {
@@ -59,11 +59,13 @@ impl Paywall {
             Unpaid::NodeAway => return unavailable("the seller's node cannot take payments now"),
             Unpaid::NodeBusy(detail) => return unavailable(&detail),
         };
-        let Some(realm) = self.realm(head, caller) else { return uncharged(self.misdirected()) };
-        let terms = Terms::new(price, self.till.info.address, details);
+        let Some(site_name) = self.site_name(head, caller) else {
+            return uncharged(self.misdirected());
+        };
+        let terms = Terms::new(price, self.node.info.address, details);
         let now = Timestamp::now();
         let expires = Timestamp(now.0 + CHALLENGE_LIFETIME_MS);
-        let mut challenge = Challenge::new(&realm, &terms, now, expires);
+        let mut challenge = Challenge::new(&site_name, &terms, now, expires);
         challenge.id = self.id_of(&challenge).unwrap_or_default();
         let body = json!({"type": format!("{PROBLEMS}{kind}"), "detail": detail, "terms": terms});
         let mut response = document(StatusCode::PAYMENT_REQUIRED, body);
@@ -80,7 +82,7 @@ impl Paywall {
     ) -> Result<Timestamp, Unpaid> {
         let is_ours = self.id_of(challenge).is_some_and(|id| {
             bool::from(id.as_bytes().ct_eq(challenge.id.as_bytes()))
-                && Some(&challenge.realm) == self.realm(head, caller).as_ref()
+                && Some(&challenge.realm) == self.site_name(head, caller).as_ref()
         });
         let issued = challenge.issued_at().ok().filter(|_| is_ours).ok_or_else(|| {
             Unpaid::Refused("invalid-challenge", "this paywall did not issue that challenge".into())

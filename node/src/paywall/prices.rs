@@ -3,13 +3,11 @@
 use std::str::FromStr;
 
 use http::Method;
+use nitro_protocols::text::trim;
 use nitro_rpc::scheme::Price;
 use percent_encoding::percent_decode_str;
 
-use crate::{
-    data_dir::trim,
-    units::{Quantity, Units},
-};
+use crate::units::{Quantity, Units};
 
 /// More layers of percent-encoding than any chain of servers takes off.
 const MAX_DECODINGS: usize = 4;

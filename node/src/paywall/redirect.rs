@@ -56,12 +56,13 @@ impl Paywall {
     pub(super) fn leads_to_a_sale<B>(
         &self,
         head: &Parts,
-        realm: &str,
+        site_name: &str,
         price: Price,
         response: &http::Response<B>,
     ) -> bool {
         let link = || {
-            let here = Url::parse(&format!("http://{realm}{}", head.uri.path_and_query()?)).ok()?;
+            let here =
+                Url::parse(&format!("http://{site_name}{}", head.uri.path_and_query()?)).ok()?;
             let link = response.headers().get(header::LOCATION)?.as_bytes();
             let target = here.join(str::from_utf8(link).ok()?).ok()?;
             is_same_host(&target, &here).then_some((here, target))

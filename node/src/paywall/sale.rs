@@ -17,7 +17,7 @@ use super::{
     go_nitro,
     meter::Meter,
     offer::{self, Unpaid, problem},
-    till::{self, Sale},
+    seller_node::{self, Sale},
     upload::Upload,
 };
 use crate::web;
@@ -37,7 +37,7 @@ pub(super) fn unpaid(channel: ChannelId, error: Error) -> Unpaid {
         Error::Call(refusal) if refusal.kind == ErrorKind::Busy => {
             return Unpaid::NodeBusy(refusal.message);
         }
-        error if till::is_away(&error) => return Unpaid::NodeAway,
+        error if seller_node::is_away(&error) => return Unpaid::NodeAway,
         Error::Call(refusal) => refusal,
         _ => return Unpaid::NodeAway,
     };
@@ -68,7 +68,7 @@ impl Paywall {
         let bearer = go_nitro::split(&head.uri).filter(|_| self.options.go_nitro_vouchers);
         let can_top_up = credential.is_some();
         let sale = match (credential, bearer) {
-            _ if !self.till.is_up() => Err(Unpaid::NodeAway),
+            _ if !self.node.is_up() => Err(Unpaid::NodeAway),
             (Some(Ok(_)), _) if lacks_body => Err(Unpaid::unverified(FALSE_BODY)),
             (Some(Ok(credential)), _) => self.charge(&head, &caller, &credential, price).await,
             (Some(Err(fault)), _) => Err(Unpaid::Refused("malformed-credential", fault)),
@@ -84,7 +84,7 @@ impl Paywall {
         let paid = Paid { payer, channel: sale.channel, digest, upload: upload.clone() };
         let request = Request::from_parts(head.clone(), body);
         let answer = self.call_upstream(request, &caller, Some(paid)).await;
-        let (is_blameless, realm) = (upload.is_blameless(), self.realm(&head, &caller));
+        let (is_blameless, site_name) = (upload.is_blameless(), self.site_name(&head, &caller));
         let refuse = |why| self.refuse(&head, &caller, price, why);
         let mut unserved = match answer {
             Err(Failure::FalseBody) => refuse(Unpaid::unverified(FALSE_BODY)),
@@ -93,7 +93,8 @@ impl Paywall {
                 self.relay(response, caller, None).await
             }
             Ok(response)
-                if realm.is_some_and(|it| self.leads_to_a_sale(&head, &it, price, &response)) =>
+                if site_name
+                    .is_some_and(|it| self.leads_to_a_sale(&head, &it, price, &response)) =>
             {
                 without_body(response)
             }
@@ -161,7 +162,7 @@ impl Paywall {
             .asset(price.asset)
             .voucher(payload.voucher.clone())
             .proof(Proof::new(text, payload.limit, issued_at, payload.signature));
-        self.till.charge(charge).await.map_err(|error| unpaid(payload.channel_id, error))
+        self.node.charge(charge).await.map_err(|error| unpaid(payload.channel_id, error))
     }
 }
 

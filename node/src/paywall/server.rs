@@ -5,6 +5,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::Context;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use nitro_protocols::text::without_bom;
 use rustls::{
     ServerConfig,
     pki_types::{PrivateKeyDer, pem::PemObject},
@@ -29,7 +30,7 @@ const CUT_WITHIN: Duration = Duration::from_secs(2);
 /// From the contents of two PEM files.
 pub(crate) fn tls(certificates: &[u8], key: &[u8]) -> anyhow::Result<TlsAcceptor> {
     let chain = web::certificates(certificates).context("--tls-cert")?;
-    let key = PrivateKeyDer::from_pem_slice(web::without_bom(key)).ok();
+    let key = PrivateKeyDer::from_pem_slice(without_bom(key)).ok();
     let key = key.context("--tls-key holds no unencrypted private key in PEM")?;
     let config = ServerConfig::builder_with_provider(web::provider())
         .with_safe_default_protocol_versions()?
@@ -59,7 +60,7 @@ impl Paywall {
         timeout(CUT_WITHIN, async { tokio::join!(self.tasks.wait(), connections.wait()) })
             .await
             .ok();
-        self.till.close(FINISH_WITHIN).await;
+        self.node.close(FINISH_WITHIN).await;
     }
 
     async fn accept(self: &Arc<Self>, listener: TcpListener, connections: &TaskTracker) {

@@ -10,9 +10,9 @@ const PIECE_BYTES: u64 = 64 << 10;
 const PIECES_AHEAD: usize = 4;
 
 #[derive(Debug)]
-pub(super) struct Live(pub(super) Snapshots);
+pub(super) struct SnapshotStreams(pub(super) Snapshots);
 
-impl Backups for Live {
+impl Backups for SnapshotStreams {
     fn snapshot(&self) -> mpsc::Receiver<Result<Vec<u8>, String>> {
         let (snapshots, (sender, pieces)) = (self.0.clone(), mpsc::channel(PIECES_AHEAD));
         tokio::task::spawn_blocking(move || {
@@ -25,7 +25,10 @@ impl Backups for Live {
 }
 
 /// Ends early once `deliver` finds that nobody listens.
-fn send(snapshots: &Snapshots, deliver: impl Fn(Vec<u8>) -> bool) -> anyhow::Result<()> {
+fn send(
+    snapshots: &Snapshots,
+    deliver: impl Fn(Vec<u8>) -> bool,
+) -> Result<(), Box<dyn std::error::Error>> {
     let mut snapshot = snapshots.begin()?;
     loop {
         let mut piece = Vec::new();

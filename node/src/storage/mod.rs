@@ -70,7 +70,7 @@ pub(crate) async fn open(
     };
     builder.data_dir.note_store()?;
     let (store, snapshots) = backup::observe(store, identity);
-    Ok(Opened { store, backups: Arc::new(backups::Live(snapshots)), loss })
+    Ok(Opened { store, backups: Arc::new(backups::SnapshotStreams(snapshots)), loss })
 }
 
 /// Encrypts the gas key of a node that has a passphrase, and warns of each key that stays in the

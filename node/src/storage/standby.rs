@@ -12,7 +12,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::{Error, web};
+use crate::Error;
 
 const HEALTH: &str = r#"{"status":"standby","problems":[]}"#;
 const CALLERS_AT_ONCE: usize = 256;
@@ -47,7 +47,7 @@ async fn answer_callers(listener: &TcpListener) -> Infallible {
         if callers.len() == CALLERS_AT_ONCE {
             callers.pop_front();
         }
-        callers.push_back(AbortOnDropHandle::new(tokio::spawn(turn_away(socket))));
+        callers.push_back(AbortOnDropHandle::new(tokio::spawn(answer_unavailable(socket))));
     }
 }
 
@@ -60,9 +60,9 @@ async fn accept(listener: &TcpListener) -> TcpStream {
     }
 }
 
-async fn turn_away(socket: TcpStream) {
+async fn answer_unavailable(socket: TcpStream) {
     let unavailable = service_fn(|_| async {
-        let mut response = Response::new(web::full(HEALTH));
+        let mut response = Response::new(HEALTH.to_owned());
         *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         Ok::<_, Infallible>(response)

@@ -6,23 +6,27 @@ mod writing;
 
 use std::{
     collections::BTreeMap,
+    io::{self, IsTerminal},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, anyhow, bail};
 use clap::{Arg, ArgAction, ArgMatches};
-pub(super) use file::read_toml;
+use nitro_protocols::text::{trim, without_bom};
+use nitro_terminal::variable;
 use table::{
     DATA_DIR, GROUPS, LISTEN, LOG_FORMAT, NO_LISTEN, PASSPHRASE_FILE, Setting, TLS_CERT, TLS_KEY,
     Takes, Unset,
 };
 use zeroize::Zeroizing;
 
-use super::{logs::Format, variable};
+use super::logs::Format;
 use crate::{
     Builder,
-    data_dir::{DataDir, Passphrase, trim},
+    data_dir::{DataDir, Passphrase, Prompt},
 };
+
+pub(super) use file::read_toml;
 
 const CONFIG: &str = "config";
 
@@ -165,23 +169,27 @@ impl Settings {
         let given = match self.path(PASSPHRASE_FILE)?.filter(|_| is_flag || !has_variable) {
             None => variable,
             Some(path) => {
-                let text = std::fs::read_to_string(&path).map(Zeroizing::new);
+                let bytes = std::fs::read(&path).map(Zeroizing::new);
                 // The path is not shown, as a passphrase is easily given in its place.
-                let text = text.with_context(|| format!("cannot read the {PASSPHRASE_FILE}"))?;
-                let line = text.trim_start_matches('\u{feff}').lines().next().unwrap_or_default();
+                let unread = || format!("cannot read the {PASSPHRASE_FILE}");
+                let bytes = bytes.with_context(unread)?;
+                let text = str::from_utf8(without_bom(&bytes)).with_context(unread)?;
+                let line = text.lines().next().unwrap_or_default();
                 Some(Zeroizing::new(line.to_owned()))
             }
         };
-        Ok(Passphrase { given, may_ask: true })
+        let has_terminal = io::stdin().is_terminal() || io::stderr().is_terminal();
+        let prompt: Prompt = |question| rpassword::prompt_password(question);
+        Ok(Passphrase { given, prompt: has_terminal.then_some(prompt) })
     }
 
-    /// Whether the user chose the data directory, in any way.
     /// The multiaddrs of the nodes to stay connected to.
     pub(super) fn peers(&self) -> impl Iterator<Item = &str> {
         let given = ["peer", "mediator"].into_iter().filter_map(|name| self.given.get(name));
         given.flat_map(|(_, values)| values).map(|multiaddr| trim(multiaddr))
     }
 
+    /// Whether the user chose the data directory, in any way.
     pub(super) fn names_data_dir(&self) -> bool {
         self.given.contains_key(DATA_DIR)
     }

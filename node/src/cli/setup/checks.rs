@@ -1,13 +1,13 @@
 //! What a start would refuse, found without one.
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow};
 use nitro_chain::evm;
 use nitro_protocols::{Network, Signer};
 
-use crate::{Builder, api::Token, limits, units::Units};
+use crate::{Builder, limits, units::Units};
 
 /// A key that holds nothing and that no peer knows.
-pub(super) fn stranger() -> anyhow::Result<Signer> {
+pub(super) fn throwaway_key() -> anyhow::Result<Signer> {
     Ok(Signer::from_bytes(&rand::random())?)
 }
 
@@ -19,9 +19,7 @@ pub(super) fn settings(builder: &Builder) -> anyhow::Result<()> {
     }
     let (listen, announce) = (builder.listen.clone(), builder.announce.clone());
     nitro_p2p::Options { listen, announce, network: builder.engine.network }.check()?;
-    if builder.tls_cert.is_some() != builder.tls_key.is_some() {
-        bail!("tls-cert and tls-key go together: give both or neither");
-    }
+
     for path in builder.tls_cert.iter().chain(&builder.tls_key) {
         std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
     }
@@ -31,10 +29,8 @@ pub(super) fn settings(builder: &Builder) -> anyhow::Result<()> {
 /// The contracts' code, the tokens, and the limits that are given in their units.
 pub(super) async fn chain(builder: &Builder) -> anyhow::Result<(evm::Client, Units)> {
     let options = crate::chain::options(&builder.chain, &builder.engine.tokens)?;
-    let client = evm::Client::connect(options, stranger()?).await?;
-    let token =
-        |token: &evm::Token| Token::new(token.address, token.symbol.clone(), token.decimals);
-    let units: Units = client.tokens().iter().map(token).collect();
+    let client = evm::Client::connect(options, throwaway_key()?).await?;
+    let units: Units = crate::chain::tokens(&client).into_iter().collect();
     for (name, given) in
         [("max-deposit", &builder.max_deposit), ("max-locked", &builder.max_locked)]
     {

@@ -9,17 +9,11 @@ use anyhow::{Context, bail};
 use clap::ArgMatches;
 use nitro_chain::evm;
 use nitro_p2p::Probed;
-use nitro_protocols::Network;
+use nitro_protocols::{Network, text::trim};
+use nitro_terminal::{fields, say};
 
-use super::{checks, nitro};
-use crate::{
-    Builder,
-    cli::{
-        output::{fields, say},
-        settings::Settings,
-    },
-    data_dir::trim,
-};
+use super::{checks, command_line};
+use crate::{Builder, cli::settings::Settings};
 
 pub(super) const HELP: &str = "\
 The hub names the chain and the contracts, and their code is checked as a node checks it. Any other \
@@ -83,7 +77,7 @@ pub(super) async fn run(args: Args, flags: &ArgMatches) -> anyhow::Result<()> {
 async fn find_hub(multiaddr: &str, given: &Builder) -> anyhow::Result<Probed> {
     nitro_p2p::address_of(multiaddr).context("--hub")?;
     let (chain_id, _) = evm::glance(given.chain.all_urls()?).await?;
-    let hub = nitro_p2p::probe(multiaddr, &checks::stranger()?).await?;
+    let hub = nitro_p2p::probe(multiaddr, &checks::throwaway_key()?).await?;
     let ours = Network {
         chain_id,
         adjudicator: given.chain.adjudicator.unwrap_or(hub.network.adjudicator),
@@ -169,7 +163,10 @@ fn write(settings: &Settings, builder: &Builder, hub: &Probed) -> anyhow::Result
         "\n{}\n\nFund {payer} on chain {}, for gas and deposits. Then:\n  {}\n  {}",
         fields(rows),
         hub.network.chain_id,
-        nitro(settings, "run"),
-        nitro(settings, &format!("hub join {} --send AMOUNT --receive AMOUNT", hub.multiaddr)),
+        command_line(settings, "run"),
+        command_line(
+            settings,
+            &format!("hub join {} --send AMOUNT --receive AMOUNT", hub.multiaddr)
+        ),
     ))
 }

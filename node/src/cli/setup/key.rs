@@ -7,15 +7,13 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail};
+use nitro_terminal::{note, say, say_json};
 use serde_json::json;
 use zeroize::Zeroizing;
 
 use crate::{
     Builder,
-    cli::{
-        output::{note, say, say_json},
-        settings::{self, Settings},
-    },
+    cli::settings::{self, Settings},
     data_dir::KeyText,
 };
 

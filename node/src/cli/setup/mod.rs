@@ -5,14 +5,10 @@ mod doctor;
 mod init;
 mod key;
 
-use std::path::PathBuf;
-
 use clap::{ArgMatches, Subcommand};
+use nitro_terminal::{escape, quoted, say};
 
-use super::{
-    output::{escape, say},
-    settings::{self, Settings},
-};
+use super::settings::{self, Settings};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -51,16 +47,8 @@ pub(super) async fn run(command: Command, flags: &ArgMatches) -> anyhow::Result<
 }
 
 /// A command for this node, to be pasted into a shell.
-fn nitro(settings: &Settings, words: &str) -> String {
+fn command_line(settings: &Settings, words: &str) -> String {
     let dir = settings.data_dir().ok().filter(|_| settings.names_data_dir());
-    let Some(dir) = dir.map(escape_path) else { return format!("nitro {words}") };
-    format!("nitro {words} --data-dir {dir}")
-}
-
-fn escape_path(path: PathBuf) -> String {
-    let path = escape(path.display());
-    match path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
-        true => path,
-        false => format!("'{}'", path.replace('\'', r"'\''")),
-    }
+    let Some(dir) = dir else { return format!("nitro {words}") };
+    format!("nitro {words} --data-dir {}", quoted(escape(dir.display())))
 }

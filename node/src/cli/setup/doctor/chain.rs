@@ -6,7 +6,7 @@ use humantime::format_duration;
 use nitro_chain::{chains, evm};
 use nitro_protocols::Network;
 
-use super::{Patient, Report, Status, checks, provider};
+use super::{Inputs, Report, Status, checks, provider};
 use crate::{
     Builder,
     api::{Address, Timestamp},
@@ -14,18 +14,18 @@ use crate::{
 };
 
 /// No block is this far in the future.
-const MOST_BEHIND_SECONDS: u64 = 60;
+const MAX_BEHIND_SECONDS: u64 = 60;
 /// A public chain is not idle for this long.
-const MOST_AHEAD_SECONDS: u64 = 600;
+const MAX_AHEAD_SECONDS: u64 = 600;
 
 /// Gives the network of the settings, if they pass.
 pub(super) async fn examine(
-    patient: &Patient<'_>,
+    inputs: &Inputs<'_>,
     address: Option<Address>,
     report: &mut Report,
 ) -> Option<Network> {
     const NEEDING_A_PROVIDER: [&str; 4] = ["clock", "contracts", "gas", "funds"];
-    let configured = patient.builder.as_ref().and_then(|builder| {
+    let configured = inputs.builder.as_ref().and_then(|builder| {
         let options = crate::chain::options(&builder.chain, &[]).ok()?;
         Some((builder, builder.chain.all_urls().ok()?, options.adjudicator))
     });
@@ -48,14 +48,14 @@ pub(super) async fn examine(
             return None;
         }
     }
-    let network = contracts(patient, builder, address, report).await;
+    let network = contracts(inputs, builder, address, report).await;
     // Last, since measuring a provider's limit can make it refuse other requests for a while.
-    provider::examine(patient, urls, adjudicator, report).await;
+    provider::examine(inputs, urls, adjudicator, report).await;
     network
 }
 
 async fn contracts(
-    patient: &Patient<'_>,
+    inputs: &Inputs<'_>,
     builder: &Builder,
     address: Option<Address>,
     report: &mut Report,
@@ -72,7 +72,7 @@ async fn contracts(
     };
     report.ok("contracts", "each address holds the pinned code");
     if let Some(address) = address {
-        if let Err(error) = accounts(patient, builder, (&client, &units), address, report).await {
+        if let Err(error) = accounts(inputs, builder, (&client, &units), address, report).await {
             report.fault(
                 "gas",
                 Status::Blocked,
@@ -90,7 +90,7 @@ async fn contracts(
 fn clock(chain_id: u64, block_time: u64, report: &mut Report) {
     let now = Timestamp::now().0 / 1000;
     let gap = format_duration(Duration::from_secs(now.abs_diff(block_time)));
-    if block_time > now + MOST_BEHIND_SECONDS {
+    if block_time > now + MAX_BEHIND_SECONDS {
         let message = format!("this machine's clock is {gap} behind the newest block");
         report.fault(
             "clock",
@@ -98,7 +98,7 @@ fn clock(chain_id: u64, block_time: u64, report: &mut Report) {
             message,
             "set the clock, as with `timedatectl set-ntp true`",
         );
-    } else if now <= block_time + MOST_AHEAD_SECONDS {
+    } else if now <= block_time + MAX_AHEAD_SECONDS {
         report.ok("clock", format_args!("it is within {gap} of the newest block"));
     } else if evm::is_development(chain_id) {
         report.skip(&["clock"], "this development chain is idle");
@@ -114,14 +114,14 @@ fn clock(chain_id: u64, block_time: u64, report: &mut Report) {
 }
 
 async fn accounts(
-    patient: &Patient<'_>,
+    inputs: &Inputs<'_>,
     builder: &Builder,
     (client, units): (&evm::Client, &Units),
     own: Address,
     report: &mut Report,
 ) -> anyhow::Result<()> {
     let payer = builder.gas_address()?.unwrap_or(own);
-    let live = patient.running.as_ref().map(|running| running.guarantees()).unwrap_or_default();
+    let live = inputs.running.as_ref().map(|running| running.guarantees()).unwrap_or_default();
     let (ledgers, what) = match live.is_empty() {
         true => (vec![0], "to defend a ledger"),
         false => (live.clone(), "to defend its ledgers"),

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::{Patient, Report, Status};
+use nitro_terminal::short;
+
+use super::{Inputs, Report, Status};
 use crate::{
     api::{Address, Amount, ChannelStatus, LedgerChannel},
-    cli::output::short,
     units::Units,
 };
 
-pub(super) fn examine(patient: &Patient<'_>, report: &mut Report) {
+pub(super) fn examine(inputs: &Inputs<'_>, report: &mut Report) {
     const CHECK: &str = "ledgers";
-    let Some(running) = &patient.running else {
+    let Some(running) = &inputs.running else {
         return report.skip(&[CHECK, "send", "receive"], "it needs the running node");
     };
     let with = |status| running.ledgers.iter().filter(move |ledger| ledger.status == status);
@@ -33,13 +34,13 @@ pub(super) fn examine(patient: &Patient<'_>, report: &mut Report) {
     let usable: Vec<_> = with(ChannelStatus::Open).filter(is_reached).collect();
     if usable.is_empty() {
         let (message, next) = if open > 0 {
-            let connect = patient.command("peer connect MULTIADDR");
+            let connect = inputs.command("peer connect MULTIADDR");
             ("no open ledger's counterparty is connected", format!("wait for it, or {connect}"))
         } else if with(ChannelStatus::Proposed).next().is_some() {
-            let list = patient.command("objective list");
+            let list = inputs.command("objective list");
             ("a ledger is opening", format!("{list} shows what it waits for"))
         } else {
-            ("no ledger is open", patient.join())
+            ("no ledger is open", inputs.join())
         };
         report.fault(CHECK, Status::Blocked, message, next);
         return report.skip(&["send", "receive"], "it needs a ledger");
@@ -55,8 +56,8 @@ pub(super) fn examine(patient: &Patient<'_>, report: &mut Report) {
     let locked = if is_locked { ", though channels that are open may still pay" } else { "" };
     let status = if is_locked { Status::Warning } else { status };
     for (check, amounts, next) in [
-        ("send", send, patient.command("ledger deposit AMOUNT")),
-        ("receive", receive, patient.join()),
+        ("send", send, inputs.command("ledger deposit AMOUNT")),
+        ("receive", receive, inputs.join()),
     ] {
         let shown: Vec<_> = amounts.iter().map(|(asset, most)| units.show(*most, *asset)).collect();
         if shown.is_empty() {

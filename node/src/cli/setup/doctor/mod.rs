@@ -7,20 +7,13 @@ mod provider;
 
 use anyhow::bail;
 use clap::ArgMatches;
+use nitro_terminal::{ClosedPipe, say, say_json, table};
 use serde::Serialize;
 use serde_json::json;
 
 use self::node::Running;
-use super::{checks, nitro};
-use crate::{
-    Builder,
-    api::Address,
-    cli::{
-        output::{ClosedPipe, say, say_json, table},
-        settings::Settings,
-    },
-    data_dir::DataDir,
-};
+use super::{checks, command_line};
+use crate::{Builder, api::Address, cli::settings::Settings, data_dir::DataDir};
 
 pub(super) const HELP: &str = "\
 It reads the settings as `nitro run` does, and works whether or not the node is running. The exit \
@@ -98,17 +91,17 @@ impl Report {
 }
 
 /// What the checks go by.
-struct Patient<'a> {
+struct Inputs<'a> {
     settings: &'a Settings,
     /// None if the settings cannot be used.
     builder: Option<Builder>,
     running: Option<Running>,
 }
 
-impl Patient<'_> {
+impl Inputs<'_> {
     /// A command, as it is typed for this node.
     fn command(&self, words: &str) -> String {
-        format!("`{}`", nitro(self.settings, words))
+        format!("`{}`", command_line(self.settings, words))
     }
 
     fn join(&self) -> String {
@@ -148,21 +141,21 @@ async fn examine(settings: &Settings, dir: &DataDir, report: &mut Report) {
         Ok(running) => (Some(running), None),
         Err(absence) => (None, Some(absence)),
     };
-    let mut patient = Patient { settings, builder: None, running };
-    patient.builder = configuration(&patient, dir, report);
-    let address = key(&patient, report);
-    let network = chain::examine(&patient, address, report).await;
-    node::examine(&patient, absence, network, report);
-    node::peers(&patient, network, report).await;
-    channels::examine(&patient, report);
+    let mut inputs = Inputs { settings, builder: None, running };
+    inputs.builder = configuration(&inputs, dir, report);
+    let address = key(&inputs, report);
+    let network = chain::examine(&inputs, address, report).await;
+    node::examine(&inputs, absence, network, report);
+    node::peers(&inputs, network, report).await;
+    channels::examine(&inputs, report);
 }
 
-fn configuration(patient: &Patient<'_>, dir: &DataDir, report: &mut Report) -> Option<Builder> {
+fn configuration(inputs: &Inputs<'_>, dir: &DataDir, report: &mut Report) -> Option<Builder> {
     const CHECK: &str = "configuration";
     // A node that runs has its settings already.
-    let status = if patient.running.is_some() { Status::Warning } else { Status::Blocked };
-    let read = patient.settings.builder().and_then(|mut builder| {
-        builder.passphrase.may_ask = false;
+    let status = if inputs.running.is_some() { Status::Warning } else { Status::Blocked };
+    let read = inputs.settings.builder().and_then(|mut builder| {
+        builder.passphrase.prompt = None;
         crate::go_nitro::prepare(&mut builder)?;
         checks::settings(&builder).map(|()| builder)
     });
@@ -170,10 +163,10 @@ fn configuration(patient: &Patient<'_>, dir: &DataDir, report: &mut Report) -> O
     let builder = read.map_err(faulty).ok()?;
     match crate::chain::options(&builder.chain, &[]) {
         Ok(_) => report.ok(CHECK, "the settings are complete"),
-        Err(_) if patient.running.is_some() => {
+        Err(_) if inputs.running.is_some() => {
             report.skip(&[CHECK], "the running node has its settings from elsewhere");
         }
-        Err(error) if dir.config_file().exists() || patient.settings.has("chain-url") => {
+        Err(error) if dir.config_file().exists() || inputs.settings.has("chain-url") => {
             let next = format!("add it to {}", dir.config_file().display());
             report.fault(CHECK, status, error, next);
         }
@@ -183,7 +176,7 @@ fn configuration(patient: &Patient<'_>, dir: &DataDir, report: &mut Report) -> O
                 CHECK,
                 status,
                 message,
-                patient.command("init --chain-url URL --hub MULTIADDR"),
+                inputs.command("init --chain-url URL --hub MULTIADDR"),
             );
         }
     }
@@ -191,13 +184,13 @@ fn configuration(patient: &Patient<'_>, dir: &DataDir, report: &mut Report) -> O
 }
 
 /// Gives the node's address, if it can be known.
-fn key(patient: &Patient<'_>, report: &mut Report) -> Option<Address> {
+fn key(inputs: &Inputs<'_>, report: &mut Report) -> Option<Address> {
     const CHECK: &str = "key";
-    if let Some(Running { info, .. }) = &patient.running {
+    if let Some(Running { info, .. }) = &inputs.running {
         report.ok(CHECK, format_args!("the address is {}", info.address));
         return Some(info.address);
     }
-    let Some(builder) = &patient.builder else {
+    let Some(builder) = &inputs.builder else {
         report.skip(&[CHECK], "it needs the configuration");
         return None;
     };
@@ -206,7 +199,7 @@ fn key(patient: &Patient<'_>, report: &mut Report) -> Option<Address> {
         && builder.data_dir.keystore_file().exists();
     match builder.gas_signer().and_then(|_| builder.signer()) {
         Ok(key) if key.is_new() => {
-            let (init, import) = (patient.command("init"), patient.command("key import FILE"));
+            let (init, import) = (inputs.command("init"), inputs.command("key import FILE"));
             report.fault(
                 CHECK,
                 Status::Blocked,

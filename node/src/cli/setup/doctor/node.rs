@@ -11,7 +11,7 @@ use nitro_protocols::Network;
 use nitro_rpc::Client;
 use serde_json::Value;
 
-use super::{Patient, Report, Status, checks};
+use super::{Inputs, Report, Status, checks};
 use crate::{
     api::{ChannelStatus, Info, LedgerChannel, List, Page, PaymentChannel, Peer},
     data_dir::DataDir,
@@ -93,15 +93,15 @@ async fn live<T>(
 }
 
 pub(super) fn examine(
-    patient: &Patient<'_>,
+    inputs: &Inputs<'_>,
     absence: Option<anyhow::Error>,
     configured: Option<Network>,
     report: &mut Report,
 ) {
     const CHECK: &str = "node";
-    let Some(running) = &patient.running else {
+    let Some(running) = &inputs.running else {
         let message = absence.map(|absence| format!("{absence:#}")).unwrap_or_default();
-        return report.fault(CHECK, Status::Blocked, message, patient.command("run"));
+        return report.fault(CHECK, Status::Blocked, message, inputs.command("run"));
     };
     let chain = &running.health["chain"];
     match running.health["status"].as_str() {
@@ -122,11 +122,13 @@ pub(super) fn examine(
             );
         }
     }
+    let next = match chain["shortOfGas"].as_bool() {
+        Some(true) => "fund the account that pays gas, and see the node's log",
+        _ => {
+            "see the node's log; if a transaction waits, fund the account or raise max-fee-per-gas"
+        }
+    };
     for problem in &running.info.problems {
-        let next = match problem.contains("gas") || problem.contains("lacks") {
-            true => "fund the account, or raise max-fee-per-gas if that is what holds it back",
-            false => "see the node's log",
-        };
         report.fault(CHECK, Status::Warning, problem, next);
     }
     if let Some(mismatch) = configured.and_then(|ours| checks::mismatch(&ours, &running.network()))
@@ -137,24 +139,24 @@ pub(super) fn examine(
 }
 
 /// One that is out of reach blocks a payment only if all are.
-pub(super) async fn peers(patient: &Patient<'_>, configured: Option<Network>, report: &mut Report) {
+pub(super) async fn peers(inputs: &Inputs<'_>, configured: Option<Network>, report: &mut Report) {
     const CHECK: &str = "peers";
-    let running = patient.running.as_ref();
+    let running = inputs.running.as_ref();
     let known = running.map_or(&[][..], |running| &running.peers);
     let connected: Vec<_> = known.iter().filter(|it| it.connected).map(|it| it.address).collect();
     let network = running.map(Running::network).or(configured);
-    let is_native = patient.builder.as_ref().is_none_or(|builder| builder.dialect.is_native());
+    let is_native = inputs.builder.as_ref().is_none_or(|builder| builder.dialect.is_native());
     if !is_native && running.is_none() {
         return report.skip(&[CHECK], "in go-nitro's dialect it needs the running node");
     }
 
-    let named = patient.builder.iter().flat_map(|it| it.peers.iter().chain(&it.mediator));
+    let named = inputs.builder.iter().flat_map(|it| it.peers.iter().chain(&it.mediator));
     let mut absent: BTreeMap<_, _> =
         named.filter_map(|at| Some((nitro_p2p::address_of(at).ok()?, at))).collect();
     let own = running.map(|running| running.info.address);
     absent.retain(|address, _| is_native && !connected.contains(address) && own != Some(*address));
     let tries = join_all(absent.into_iter().map(|(address, multiaddr)| async move {
-        let peer = nitro_p2p::probe(multiaddr, &checks::stranger()?).await?;
+        let peer = nitro_p2p::probe(multiaddr, &checks::throwaway_key()?).await?;
         match network.and_then(|ours| checks::mismatch(&ours, &peer.network)) {
             Some(mismatch) => Err(anyhow!("{address} is on another network: {mismatch}")),
             None => Ok(address),
@@ -168,14 +170,14 @@ pub(super) async fn peers(patient: &Patient<'_>, configured: Option<Network>, re
     } else if tries.is_empty() {
         let message =
             if running.is_some() { "no peer is connected" } else { "no peer is configured" };
-        report.fault(CHECK, status, message, patient.join());
+        report.fault(CHECK, status, message, inputs.join());
     }
     for tried in tries {
         match tried {
             Ok(address) if running.is_none() => report.ok(CHECK, format_args!("{address} answers")),
             Ok(address) => {
                 let message = format!("{address} answers, and the node is not connected to it");
-                report.fault(CHECK, status, message, patient.command("peer connect MULTIADDR"));
+                report.fault(CHECK, status, message, inputs.command("peer connect MULTIADDR"));
             }
             Err(error) => {
                 let next =

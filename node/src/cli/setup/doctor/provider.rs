@@ -9,21 +9,21 @@ use nitro_chain::{
     evm::{self, LogRange, Survey},
 };
 
-use super::{Patient, Report, Status};
+use super::{Inputs, Report, Status};
 use crate::api::Address;
 
 pub(super) const CHECKS: [&str; 5] = ["limits", "logs", "traces", "lag", "usage"];
 /// A day of Infura's free plan.
 const FREE_CREDITS: u64 = 3_000_000;
 /// A round of sending makes about this many requests at once.
-const LEAST_BURST: usize = 4;
+const MIN_BURST: usize = 4;
 /// An idle node searches the logs of about this much time at once.
 const LOG_SPAN: Duration = Duration::from_secs(300);
-const MOST_LAG: Duration = Duration::from_secs(60);
+const MAX_LAG: Duration = Duration::from_secs(60);
 const ANOTHER: &str = "add a better provider as a chain-url, before this one";
 
 pub(super) async fn examine(
-    patient: &Patient<'_>,
+    inputs: &Inputs<'_>,
     urls: &[String],
     adjudicator: Address,
     report: &mut Report,
@@ -44,7 +44,7 @@ pub(super) async fn examine(
     surveys.iter().for_each(|survey| logs(survey, report));
     traces(&surveys, report);
     surveys.iter().for_each(|survey| lag(survey, best_head, report));
-    usage(patient, report);
+    usage(inputs, report);
 }
 
 fn limits(Survey { provider, answered, round_trip, .. }: &Survey, report: &mut Report) {
@@ -52,7 +52,7 @@ fn limits(Survey { provider, answered, round_trip, .. }: &Survey, report: &mut R
     let mut message = format!(
         "{provider} answered {answered} of {burst} requests at once, and one in {millis} ms"
     );
-    if *answered < LEAST_BURST {
+    if *answered < MIN_BURST {
         return report.fault("limits", Status::Warning, message, ANOTHER);
     }
     if *answered < burst {
@@ -109,15 +109,15 @@ fn lag(survey: &Survey, best_head: u64, report: &mut Report) {
     };
     let message =
         format!("{provider} was up to {behind} blocks behind the newest seen; {finality}");
-    if finality_lag.is_none() || chain.block_time.mul_f64(behind as f64) > MOST_LAG {
+    if finality_lag.is_none() || chain.block_time.mul_f64(behind as f64) > MAX_LAG {
         report.fault("lag", Status::Warning, message, ANOTHER);
     } else {
         report.ok("lag", message);
     }
 }
 
-fn usage(patient: &Patient<'_>, report: &mut Report) {
-    let channels = patient.running.as_ref().map_or(0, |running| running.live_channels()).max(1);
+fn usage(inputs: &Inputs<'_>, report: &mut Report) {
+    let channels = inputs.running.as_ref().map_or(0, |running| running.live_channels()).max(1);
     let evm::Usage { requests, credits } = evm::daily_requests(channels);
     let plural = if channels == 1 { "" } else { "s" };
     let message = format!(

@@ -1,0 +1,87 @@
+//! go-nitro, on the same work.
+
+mod namespace;
+mod node;
+mod path;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::Context;
+use nitro_chain::tools::{Anvil, Artifacts};
+use nitro_terminal::{escape, note};
+use rustls::{ClientConfig, RootCertStore};
+
+use self::namespace::Isolated;
+use super::{
+    load::Sample,
+    work::{self, Work},
+};
+
+pub(super) use self::namespace::isolate;
+
+/// Its own messages can overtake each other, which ends or stalls a node.
+const ATTEMPTS: usize = 3;
+
+/// A chain of its own, and what each of its nodes is started with.
+pub(super) struct GoNitro {
+    binary: Isolated,
+    anvil: Anvil,
+    dir: PathBuf,
+    flags: Vec<String>,
+    tls: Arc<ClientConfig>,
+}
+
+impl GoNitro {
+    pub(super) async fn prepare(binary: Isolated, dir: &Path) -> anyhow::Result<Self> {
+        let dir = dir.canonicalize()?;
+        // On later forks it miscomputes block hashes, and drops every event.
+        let anvil = Anvil::start(&["--hardfork", "shanghai"]).await?;
+        let mut flags = vec![format!("-chainurl={}", anvil.ws_url())];
+        for (flag, contract) in
+            [("na", "NitroAdjudicator"), ("ca", "ConsensusApp"), ("vpa", "VirtualPaymentApp")]
+        {
+            let address = anvil.deploy(&Artifacts::fetch_contract(contract).await?).await?;
+            flags.push(format!("-{flag}address={address}"));
+        }
+
+        let certified = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        let (cert, key) = (certified.cert.pem(), certified.signing_key.serialize_pem());
+        for (name, pem) in [("cert", cert), ("key", key)] {
+            fs::write(dir.join(name), pem)?;
+            // Each node runs in a folder of `dir`.
+            flags.push(format!("-tls{name}filepath=../{name}"));
+        }
+        let mut roots = RootCertStore::empty();
+        roots.add(certified.cert.der().clone())?;
+        #[expect(
+            deprecated,
+            reason = "it lacks post-quantum algorithms, which loopback does without"
+        )]
+        let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        Ok(Self { binary, anvil, dir, flags, tls: tls.into() })
+    }
+
+    /// Measures on fresh nodes, and gives their peak memory too.
+    pub(super) async fn measure(
+        &self,
+        work: Work,
+        time: Duration,
+    ) -> anyhow::Result<(Sample, Option<u64>)> {
+        let attempt = async || {
+            let nodes = path::Nodes::start(self).await?;
+            anyhow::Ok((work.measure(&nodes, time).await?, work::memory(&nodes)))
+        };
+        for _ in 1..ATTEMPTS {
+            match attempt().await {
+                Ok(measured) => return Ok(measured),
+                Err(error) => note(escape(format_args!("go-nitro gets another try: {error:#}"))),
+            }
+        }
+        attempt().await.with_context(|| format!("go-nitro failed {ATTEMPTS} times"))
+    }
+}

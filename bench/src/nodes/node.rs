@@ -1,0 +1,178 @@
+//! One `nitro run` process, with the default configuration wherever a local chain allows it.
+
+use std::{
+    fs,
+    net::{Ipv4Addr, SocketAddr},
+    ops::Deref,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use nitro_protocols::Signer;
+use nitro_rpc::*;
+use tempfile::TempDir;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+
+use super::{FUNDS, Testbed, relay::Relay};
+use crate::{
+    load::{PATIENCE, until},
+    process::{Process, free_ports},
+    socket::{self, Receiver, Sender},
+    work::{CAPACITY, DEPOSIT},
+};
+
+/// It derefs to a client of the node.
+pub(crate) struct Node {
+    pub(crate) address: Address,
+    running: Running,
+    command: Command,
+    _relay: Option<Relay>,
+    /// Dropped after the process, which writes to it.
+    dir: TempDir,
+}
+
+struct Running {
+    process: Process,
+    client: Client,
+    rpc: SocketAddr,
+    token: String,
+}
+
+impl Node {
+    /// With a `delay`, peers reach it through a relay that holds back each byte for so long.
+    pub(crate) async fn start(testbed: &Testbed, delay: Option<Duration>) -> anyhow::Result<Self> {
+        let dir = TempDir::new_in(testbed.dir())?;
+        let key = Signer::from_bytes(&rand::random())?;
+        testbed.anvil.set_balance(key.address(), FUNDS.into()).await?;
+
+        let mut command = Command::new(std::env::current_exe()?);
+        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command.env("NITRO_KEY", const_hex::encode(*key.secret()));
+        command.arg("run").arg("--data-dir").arg(data_dir(dir.path()));
+        command.args(["--chain-url", &testbed.anvil.ws_url(), "--confirmations", "0"]);
+        command.args(["--adjudicator", &testbed.network.adjudicator.to_string()]);
+        command.args(["--consensus-app", &testbed.network.consensus_app.to_string()]);
+        command.args(["--payment-app", &testbed.network.payment_app.to_string()]);
+        command.args(["--max-deposit", &FUNDS.to_string(), "--rpc-addr", "127.0.0.1:0"]);
+        let multiaddr = |port: u16| format!("/ip4/127.0.0.1/tcp/{port}");
+        let relay = match delay {
+            Some(delay) => {
+                let [port] = free_ports()?;
+                let relay = Relay::start((Ipv4Addr::LOCALHOST, port).into(), delay).await?;
+                command.args(["--listen", &multiaddr(port), "--announce", &multiaddr(relay.port)]);
+                Some(relay)
+            }
+            None => {
+                command.args(["--listen", &multiaddr(0)]);
+                None
+            }
+        };
+        let running = Running::start(&mut command, dir.path()).await?;
+        Ok(Self { address: key.address(), running, command, _relay: relay, dir })
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.running.process.pid()
+    }
+
+    pub(crate) fn store(&self) -> PathBuf {
+        data_dir(self.dir.path()).join("store")
+    }
+
+    pub(crate) fn kill(&mut self) {
+        self.running.process.kill();
+    }
+
+    /// Kills it, and returns once it is healthy again, on another port.
+    pub(crate) async fn restart(&mut self) -> anyhow::Result<()> {
+        self.kill();
+        self.running = Running::start(&mut self.command, self.dir.path()).await?;
+        Ok(())
+    }
+
+    /// A client on a websocket of its own.
+    pub(crate) async fn client(&self) -> anyhow::Result<Client> {
+        Ok(Client::connect(&self.running.rpc.to_string(), &self.running.token).await?)
+    }
+
+    pub(crate) async fn socket(&self) -> anyhow::Result<(Sender<TcpStream>, Receiver<TcpStream>)> {
+        let Running { rpc, token, .. } = &self.running;
+        socket::open(TcpStream::connect(rpc).await?, "/", Some(token)).await
+    }
+
+    pub(crate) async fn connect(&self, peer: &Self) -> anyhow::Result<()> {
+        let multiaddr = peer.get_info().await?.multiaddrs.pop().context("a node has no port")?;
+        Ok(self.connect_peer(ConnectPeer::new(multiaddr)).await.map(drop)?)
+    }
+
+    pub(crate) async fn open_ledger(&self, peer: &Self) -> anyhow::Result<ChannelId> {
+        let params = CreateLedgerChannel::new(peer.address, DEPOSIT.into()).their_amount(DEPOSIT);
+        let started = self.create_ledger_channel(params).await?;
+        self.finish(started).await?;
+        peer.finish(started).await
+    }
+
+    pub(crate) async fn open_channel(
+        &self,
+        hubs: &[Address],
+        payee: &Self,
+    ) -> anyhow::Result<ChannelId> {
+        let params = CreatePaymentChannel::new(payee.address, CAPACITY.into()).intermediaries(hubs);
+        self.finish(self.create_payment_channel(params).await?).await
+    }
+
+    /// Waits until an objective that this node knows of has completed here.
+    pub(crate) async fn finish(&self, started: Started) -> anyhow::Result<ChannelId> {
+        let params = WaitObjective::new(started.objective_id);
+        let ended = self.wait_objective(params.timeout_ms(PATIENCE.as_millis() as u64)).await?;
+        let why = ended.reason.or(ended.waiting_for).unwrap_or_default();
+        let (kind, status) = (ended.kind, ended.status);
+        ensure!(status == ObjectiveStatus::Completed, "a {kind} is {status}: {why}");
+        Ok(started.channel_id)
+    }
+}
+
+fn data_dir(dir: &Path) -> PathBuf {
+    dir.join("data")
+}
+
+impl Running {
+    async fn start(command: &mut Command, dir: &Path) -> anyhow::Result<Self> {
+        let url_file = data_dir(dir).join("rpc.url");
+        // A node that was killed leaves its old URL behind.
+        fs::remove_file(&url_file).ok();
+        let mut process = Process::spawn(command, &dir.join("log"))?;
+        let healthy = async || {
+            process.check_running()?;
+            let Ok(url) = fs::read_to_string(&url_file) else { return Ok(None) };
+            let rpc: SocketAddr = url.trim().trim_start_matches("ws://").parse()?;
+            Ok(is_healthy(rpc).await?.then_some(rpc))
+        };
+        let rpc = until("a node to start", healthy).await?;
+        let token = fs::read_to_string(data_dir(dir).join("admin.token"))?.trim().to_owned();
+        let client = Client::connect(&rpc.to_string(), &token).await?;
+        Ok(Self { process, client, rpc, token })
+    }
+}
+
+async fn is_healthy(rpc: SocketAddr) -> anyhow::Result<bool> {
+    let (mut socket, mut answer) = (TcpStream::connect(rpc).await?, String::new());
+    socket
+        .write_all(b"GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
+        .await?;
+    socket.read_to_string(&mut answer).await?;
+    Ok(answer.starts_with("HTTP/1.1 200"))
+}
+
+impl Deref for Node {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.running.client
+    }
+}

@@ -1,0 +1,38 @@
+//! How our nodes stand up to size, listeners, distance and floods. Each trial has fresh nodes.
+
+mod delay;
+mod overload;
+mod provider;
+mod scale;
+mod subscribers;
+
+use nitro_terminal::{note, say};
+
+use super::{Args, Part, nodes::Testbed};
+
+pub(super) async fn run(args: &Args, testbed: &Testbed) -> anyhow::Result<()> {
+    let effort = args.effort();
+    let wants = |part, what: &str| {
+        args.wants(part).then(|| note(format_args!("Measuring: {what}"))).is_some()
+    };
+    let show = |text: String| say(format_args!("\n{text}"));
+    if wants(Part::Channels, "many open channels") {
+        show(scale::channels(testbed, effort).await?)?;
+    }
+    if wants(Part::History, "a long history") {
+        show(scale::history(testbed, effort).await?)?;
+    }
+    if wants(Part::Subscribers, "subscribers") {
+        show(subscribers::run(testbed, effort).await?)?;
+    }
+    if wants(Part::Delay, "slow links") {
+        show(delay::run(testbed, effort).await?)?;
+    }
+    if wants(Part::Overload, "a flood of calls") {
+        show(overload::run(testbed, effort).await?)?;
+    }
+    if wants(Part::Provider, "requests to the chain provider") {
+        show(provider::run(testbed, effort).await?)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! Making sure that a paid body is whole. A proxy can pass one that was cut off as if it had ended.
+
+use anyhow::{Context, bail, ensure};
+use http::{Method, StatusCode, header};
+
+use super::{Fetcher, Request, Response};
+use crate::web;
+
+/// What the seller said of a body's length, for the request with this id.
+pub(super) struct AnnouncedLength {
+    request_id: String,
+    length: Option<u64>,
+    /// A proxy may have compressed it, so the count of its bytes proves nothing.
+    is_encoded: bool,
+}
+
+fn length(response: &Response) -> Option<u64> {
+    response.headers().get(web::LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+impl AnnouncedLength {
+    pub(super) fn of(response: &Response, request_id: String) -> Option<Self> {
+        let headers = response.headers();
+        let is_encoded =
+            headers.get(header::CONTENT_ENCODING).is_some_and(|name| name != "identity");
+        let announced = Self { request_id, length: length(response), is_encoded };
+        headers.contains_key(web::LENGTH).then_some(announced)
+    }
+}
+
+impl Fetcher {
+    pub(super) async fn confirm(
+        &self,
+        request: &Request,
+        announced: Option<AnnouncedLength>,
+        received: u64,
+    ) -> anyhow::Result<()> {
+        let Some(announced) = announced else { return Ok(()) };
+        let sent = match announced.length {
+            Some(length) => Ok(length),
+            None => self.ask_length(request, &announced.request_id).await,
+        };
+        let sent = sent.with_context(|| format!("stopped after {received} bytes"))?;
+        ensure!(
+            received >= sent || announced.is_encoded,
+            "stopped after {received} bytes of {sent}"
+        );
+        Ok(())
+    }
+
+    async fn ask_length(&self, request: &Request, request_id: &str) -> anyhow::Result<u64> {
+        const UNSURE: &str = "the seller cannot confirm that this was all";
+        let mut question = request.without_body(Method::HEAD);
+        question.headers.insert(web::DELIVERY, request_id.try_into()?);
+        let answer = self.send(&question, None).await.context(UNSURE)?;
+        match (answer.status(), length(&answer)) {
+            (StatusCode::NO_CONTENT, Some(length)) => Ok(length),
+            (StatusCode::GONE, _) => bail!("the seller cut the body off"),
+            (status, _) => bail!("{UNSURE}: it answered {status}"),
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! Paying for one URL, within its limit.
+
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use http::{Method, StatusCode, header};
+use nitro_rpc::{
+    Amount, Authorize, Authorized, ErrorKind, Refund,
+    scheme::{self, Challenge, Price},
+};
+use sha2::{Digest, Sha256};
+use url::{Host, Origin, Url};
+
+use super::{Fetcher, Request, Response, refusal};
+use crate::web;
+
+/// Credentials for one request, before its 402 is taken as final.
+const ATTEMPTS: u32 = 4;
+const PAUSE: Duration = Duration::from_millis(100);
+/// The bytes that one top-up pays for. What a body of unknown length does not use stays as credit.
+const MIN_TOP_UP_BYTES_UNSIZED: u64 = 1 << 10;
+const MIN_TOP_UP_BYTES: u64 = 64 << 10;
+const MAX_TOP_UP_BYTES: u64 = 32 << 20;
+
+pub(super) struct Purchase<'a> {
+    fetcher: &'a Fetcher,
+    /// The only one that is paid.
+    origin: Origin,
+    limit: Amount,
+    /// What the seller may charge.
+    cost: Amount,
+    /// What has left our side of the channels. Credit makes it less than the cost.
+    paid: Amount,
+    /// What hubs were paid for new channels. It counts against the budget alone.
+    fee: Amount,
+    challenge: String,
+    /// The latest, which holds the site to one payee and one new channel.
+    authorization: Option<String>,
+    meter: Option<Meter>,
+}
+
+/// A response that is paid by the byte.
+struct Meter {
+    price: Price,
+    request_id: String,
+    latest: Authorized,
+    bytes: u64,
+}
+
+fn challenge_of(response: &Response) -> String {
+    let values = response.headers().get_all(header::WWW_AUTHENTICATE).iter();
+    values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect::<Vec<_>>().join(", ")
+}
+
+fn figure(error: &nitro_rpc::Error, name: &str) -> Option<Amount> {
+    let nitro_rpc::Error::Call(refusal) = error else { return None };
+    refusal.data.get(name)?.as_str()?.parse().ok()
+}
+
+fn is_private(url: &Url) -> bool {
+    url.scheme() == "https"
+        || match url.host() {
+            Some(Host::Ipv4(ip)) => ip.is_loopback(),
+            Some(Host::Ipv6(ip)) => ip.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        }
+}
+
+impl<'a> Purchase<'a> {
+    pub(super) fn new(fetcher: &'a Fetcher, url: &Url) -> Self {
+        let (origin, limit) = (url.origin(), fetcher.max_price.min(fetcher.budget));
+        let (cost, paid, fee, challenge, authorization) = Default::default();
+        Self { fetcher, origin, limit, cost, paid, fee, challenge, authorization, meter: None }
+    }
+
+    /// What was paid, and what counts against the budget.
+    pub(super) fn totals(&self) -> (Amount, Amount) {
+        (self.paid.saturating_add(self.fee), self.used().saturating_add(self.fee))
+    }
+
+    /// What counts against the limit.
+    fn used(&self) -> Amount {
+        self.paid.max(self.cost)
+    }
+
+    /// What fees leave of the budget.
+    fn budget(&self) -> Amount {
+        self.fetcher.budget.saturating_sub(self.fee)
+    }
+
+    fn count_fee(&mut self, fee: Amount) {
+        self.fee = self.fee.saturating_add(fee);
+        self.limit = self.limit.min(self.budget());
+    }
+
+    /// Sends the request again, with payment. Gives its id too, unless it was credited back.
+    pub(super) async fn buy(
+        &mut self,
+        request: &Request,
+        asked: Response,
+    ) -> anyhow::Result<(Response, Option<String>)> {
+        self.challenge = challenge_of(&asked);
+        let Some(challenge) = Challenge::find(&self.challenge) else {
+            return Err(refusal(asked).await.context("the server takes no Nitro payment"));
+        };
+        if request.url.origin() != self.origin {
+            bail!("a redirect led to {}, which asks for payment: fetch it by name", request.url);
+        }
+        if !is_private(&request.url) && !self.fetcher.allow_http {
+            bail!("others could take a payment over plain HTTP: use https, or --allow-http");
+        }
+        if let Ok(terms) = challenge.terms() {
+            self.fetcher.check_asset(terms.price())?;
+        }
+        let (response, latest) = self.pay(request, 1, None).await?;
+        let request_id = latest.as_ref().map(|paid| paid.request_id.clone());
+        self.meter = latest.filter(|paid| !paid.per_byte.is_zero()).map(|latest| Meter {
+            price: Price { per_byte: latest.per_byte, ..Price::default() },
+            request_id: latest.request_id.clone(),
+            latest,
+            bytes: 1,
+        });
+        Ok((response, request_id))
+    }
+
+    /// Refuses a body that would be cut off anyway.
+    pub(super) fn check_length(&self, length: Option<u64>) -> anyhow::Result<()> {
+        let (Some(meter), Some(length)) = (&self.meter, length) else { return Ok(()) };
+        let cost =
+            self.cost.saturating_add(meter.price.of_bytes(length.saturating_sub(meter.bytes)));
+        if cost > self.limit { Err(self.over_limit(cost, "it costs")) } else { Ok(()) }
+    }
+
+    /// Pays for more bytes, once those paid for have come.
+    pub(super) async fn top_up_if_due(
+        &mut self,
+        request: &Request,
+        received: u64,
+        length: Option<u64>,
+    ) -> anyhow::Result<()> {
+        let Some(meter) = self.meter.as_ref().filter(|meter| received >= meter.bytes) else {
+            return Ok(());
+        };
+        let least = if length.is_some() { MIN_TOP_UP_BYTES } else { MIN_TOP_UP_BYTES_UNSIZED };
+        let bytes = (received / 2)
+            .clamp(least, MAX_TOP_UP_BYTES)
+            .min(length.unwrap_or(u64::MAX).saturating_sub(meter.bytes))
+            .min(meter.price.bytes_for(self.limit.saturating_sub(self.used())));
+        if bytes == 0 {
+            return Err(self.over_limit(self.cost, "it costs more than"));
+        }
+        let top_up = request.without_body(Method::HEAD);
+        let (response, latest) = self.pay(&top_up, bytes, Some(meter.request_id.clone())).await?;
+        match (latest, &mut self.meter) {
+            (Some(latest), Some(meter)) if response.status().is_success() => {
+                (meter.latest, meter.bytes) = (latest, meter.bytes.saturating_add(bytes));
+                Ok(())
+            }
+            _ => Err(refusal(response).await.context("a top-up was refused")),
+        }
+    }
+
+    /// Counts what was paid beyond the body as credit. If the seller disagrees, the next 402 says.
+    pub(super) async fn credit_unused_bytes(&mut self, received: u64) {
+        if let Some(Meter { price, latest, bytes, .. }) = self.meter.take() {
+            let unused = price.of_bytes(bytes.saturating_sub(received));
+            self.take_back(&latest, unused.min(latest.amount)).await;
+        }
+    }
+
+    /// The response, and its payment unless that was credited back.
+    async fn pay(
+        &mut self,
+        request: &Request,
+        bytes: u64,
+        extends: Option<String>,
+    ) -> anyhow::Result<(Response, Option<Authorized>)> {
+        let mut params = self.params(request).bytes(bytes);
+        (params.extends, params.follows) = (extends, self.authorization.clone());
+        let (mut refused, mut attempt) = (None::<(Authorized, anyhow::Error)>, 0);
+        loop {
+            params.challenge.clone_from(&self.challenge);
+            params.max_pay = Some(self.limit.saturating_sub(self.paid));
+            params.budget = Some(self.budget().saturating_sub(self.paid));
+            params.replaces = refused.as_ref().map(|(old, _)| old.authorization.clone());
+            let answer = self.fetcher.node.authorize(params.clone()).await;
+            self.count_fee(match &answer {
+                Ok(payment) => payment.fee,
+                Err(error) => figure(error, "feePaid").unwrap_or_default(),
+            });
+            let payment = match (answer, refused) {
+                (Ok(payment), _) => payment,
+                (Err(error), None) => return Err(self.explained(error)),
+                (Err(error), Some((old, why))) => {
+                    self.refund(&old, old.amount).await;
+                    return Err(why.context(format!("{:#}", self.explained(error))));
+                }
+            };
+            self.authorization = Some(payment.authorization.clone());
+            self.paid = self.paid.saturating_add(payment.added);
+            self.cost = self.cost.saturating_add(payment.amount);
+            let response = match self.fetcher.send(request, Some(&payment.authorization)).await {
+                Ok(response) => response,
+                Err(error) => {
+                    self.refund(&payment, payment.amount).await;
+                    return Err(error);
+                }
+            };
+            if response.status() != StatusCode::PAYMENT_REQUIRED {
+                if response.headers().get(web::CHARGED).is_some_and(|charged| charged == "0") {
+                    self.take_back(&payment, payment.amount).await;
+                    return Ok((response, None));
+                }
+                // Only the seller's node knows what became of it, and ours will ask.
+                if !response.headers().contains_key(web::RECEIPT) {
+                    self.refund(&payment, payment.amount).await;
+                }
+                return Ok((response, Some(payment)));
+            }
+            attempt += 1;
+            if attempt == ATTEMPTS {
+                self.take_back(&payment, payment.amount).await;
+                return Ok((response, None));
+            }
+            self.cost = self.cost.saturating_sub(payment.amount);
+            self.challenge = challenge_of(&response);
+            refused = Some((payment, refusal(response).await));
+            tokio::time::sleep(PAUSE * (attempt - 1)).await;
+        }
+    }
+
+    fn params(&self, request: &Request) -> Authorize {
+        let (method, url) = (request.method.to_string(), request.url.to_string());
+        let mut params =
+            Authorize::new(String::new(), method, url, self.limit.saturating_sub(self.cost))
+                .asset(self.fetcher.asset)
+                .digest(scheme::digest(&Sha256::digest(&request.body)));
+        (params.payee, params.deposit) = (self.fetcher.payee, self.fetcher.deposit);
+        params
+    }
+
+    async fn take_back(&mut self, payment: &Authorized, amount: Amount) {
+        self.cost = self.cost.saturating_sub(amount);
+        self.refund(payment, amount).await;
+    }
+
+    /// A failure is harmless: our node learns the count from the seller's in any case.
+    async fn refund(&self, payment: &Authorized, amount: Amount) {
+        if !amount.is_zero() {
+            let refund = Refund::new(payment.channel_id, payment.request_id.clone()).amount(amount);
+            self.fetcher.node.refund(refund).await.ok();
+        }
+    }
+
+    fn explained(&self, error: nitro_rpc::Error) -> anyhow::Error {
+        let figures = ["amount", "fee", "channelSize"].map(|name| figure(&error, name));
+        match (error.kind(), figures) {
+            (Some(ErrorKind::PriceTooHigh), [_, Some(fee), Some(size)]) => {
+                self.fetcher.fee_too_high(fee, size, self.limit)
+            }
+            (Some(ErrorKind::PriceTooHigh), [Some(amount), ..]) => {
+                self.over_limit(self.used().saturating_add(amount), "it costs")
+            }
+            _ => anyhow::Error::from(error).context("cannot pay"),
+        }
+    }
+
+    fn over_limit(&self, cost: Amount, costs: &str) -> anyhow::Error {
+        let Fetcher { units, asset, max_price, .. } = self.fetcher;
+        let [cost, limit] = [cost, self.limit].map(|amount| units.show(amount, *asset));
+        let flag =
+            if self.budget() < *max_price { "--budget leaves" } else { "--max-price allows" };
+        anyhow!("{costs} {cost}, and {flag} {limit}")
+    }
+}

@@ -1,0 +1,179 @@
+//! `nitro hub join`.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Context, bail};
+use clap::ArgMatches;
+use nitro_protocols::text::trim;
+use nitro_terminal::{fields, note};
+
+use super::{
+    channels::{self, Opening, Party},
+    hub,
+    session::Session,
+    views::seconds,
+};
+use crate::{
+    api::{
+        AcceptedFee, Address, Amount, AssetTerms, CreateLedgerChannel, LedgerChannel, RequestTerms,
+        Seconds, Terms,
+    },
+    cli::settings::Settings,
+    units::Quantity,
+};
+
+#[derive(clap::Args)]
+#[group(id = "join")]
+pub(in crate::cli) struct Args {
+    /// The hub's multiaddr, or its address if it is known [default: the one configured peer]
+    hub: Option<Party>,
+    /// What this node can send, which it deposits [default: 0]
+    #[arg(long, value_name = "AMOUNT", required_unless_present = "receive")]
+    send: Option<Quantity>,
+    /// What this node can receive, which the hub deposits and may charge for [default: 0]
+    #[arg(long, value_name = "AMOUNT")]
+    receive: Option<Quantity>,
+    /// Accept the price without being asked
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    opening: Opening,
+}
+
+pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> anyhow::Result<()> {
+    let [send, receive] = [args.send, args.receive].map(|it| it.unwrap_or(Amount::ZERO.into()));
+    let asset = session.asset(args.opening.asset.as_deref(), &[&send, &receive])?;
+    let (send, receive) = (session.amount(&send, asset)?, session.amount(&receive, asset)?);
+    if send.is_zero() && receive.is_zero() {
+        bail!("--send or --receive must be above zero");
+    }
+    let hub = match args.hub {
+        Some(hub) => hub,
+        None => configured_hub(session, flags).await?,
+    };
+    let hub = hub.address(session).await?;
+    let mut params = CreateLedgerChannel::new(hub, send).their_amount(receive).asset(asset);
+    params.challenge_duration = args.opening.challenge_duration;
+    params.idempotency_key = args.opening.once.idempotency_key;
+
+    let mut channel_fee = None;
+    // A node in go-nitro's dialect names no payment app, and its hubs have no terms to ask for.
+    if session.info.contracts.payment_app != Address::ZERO {
+        let terms = session.client.request_terms(RequestTerms::new(hub)).await?;
+        note(format_args!("The terms of {hub}:\n{}\n", hub::page(&terms, &session.units)));
+        let offer = terms.assets.iter().find(|terms| terms.asset == asset);
+        let offer = offer
+            .with_context(|| format!("the hub does not take {}", session.units.symbol(asset)))?;
+        params.capacity_fee = Some(price(session, offer, receive)?);
+        if !offer.channel_fee.is_zero() || offer.channel_fee_ppm > 0 {
+            let fee = AcceptedFee::new(offer.channel_fee, offer.channel_fee_ppm);
+            params = params.accept_channel_fee(fee);
+        }
+        channel_fee = Some(hub::channel_fee(offer, &session.units));
+        let ours = hub::own_terms(session, None).await?;
+        params.challenge_duration =
+            Some(agreed_duration(&ours, &terms, params.challenge_duration)?);
+    } else {
+        note(format_args!(
+            "{hub} publishes no terms: in go-nitro's dialect a hub charges nothing.\n"
+        ));
+    }
+
+    let (fee, show) =
+        (params.capacity_fee.unwrap_or_default(), |sum| session.units.show(sum, asset));
+    let mut deal = vec![
+        ("You can send", show(send)),
+        ("You can receive", show(receive)),
+        ("Capacity fee", show(fee)),
+        ("You deposit", format!("{}, and pay its gas", show(send.saturating_add(fee)))),
+    ];
+    if send.is_zero() && fee.is_zero() {
+        deal.pop();
+    }
+    deal.extend(channel_fee.map(|fee| ("Fee for each channel", fee)));
+    deal.extend(params.challenge_duration.map(|it| ("Challenge duration", seconds(it.0))));
+    note(format_args!("{}\n", fields(deal)));
+    if !args.yes {
+        confirm().await?;
+    }
+    let started = session.client.create_ledger_channel(params).await;
+    let started = started.map_err(|error| session.in_units(asset, error))?;
+    channels::finish::<LedgerChannel>(session, started, args.opening.waiting).await
+}
+
+/// Never a peer that merely connected, nor one from the configuration of another node.
+async fn configured_hub(session: &Session, flags: &ArgMatches) -> anyhow::Result<Party> {
+    let (settings, known) = (Settings::read(flags)?, session.client.list_peers().await?);
+    let named = settings.peers().filter_map(|at| Some((nitro_p2p::address_of(at).ok()?, at)));
+    let mut hubs: Vec<_> =
+        named.filter(|(hub, _)| known.iter().any(|peer| peer.address == *hub)).collect();
+    hubs.sort();
+    hubs.dedup_by_key(|(hub, _)| *hub);
+    match hubs[..] {
+        [(_, multiaddr)] => Ok(Party::Multiaddr(multiaddr.into())),
+        [] => bail!("the configuration names no hub: give its multiaddr"),
+        _ => bail!("the configuration names {} peers: give the hub's multiaddr", hubs.len()),
+    }
+}
+
+fn price(session: &Session, offer: &AssetTerms, receive: Amount) -> anyhow::Result<Amount> {
+    let show = |amount| session.units.show(amount, offer.asset);
+    if receive > offer.available {
+        let limit = match offer.max_total_deposit {
+            Some(total) if receive <= offer.max_deposit => {
+                format!(
+                    "limits are {} for one peer and {} in all",
+                    show(offer.max_deposit),
+                    show(total)
+                )
+            }
+            _ => format!("limit for this node is {}", show(offer.max_deposit)),
+        };
+        bail!(
+            "the hub's {limit}, and it has {} available, less than the {} to receive: nothing was proposed",
+            show(offer.available),
+            show(receive)
+        );
+    }
+    let fee = offer.capacity_fee(receive);
+    if fee > receive {
+        bail!("the hub asks {} for {}: nothing was proposed", show(fee), show(receive));
+    }
+    Ok(fee)
+}
+
+/// The one that was asked for, or else the nearest to our own that both sides accept.
+fn agreed_duration(
+    ours: &Terms,
+    theirs: &Terms,
+    asked: Option<Seconds>,
+) -> anyhow::Result<Seconds> {
+    let min = ours.min_challenge_duration.max(theirs.min_challenge_duration);
+    let max = ours.max_challenge_duration.min(theirs.max_challenge_duration);
+    let chosen = asked.map_or(ours.challenge_duration.max(min).min(max), |asked| asked.0);
+    if !(min..=max).contains(&chosen) {
+        let [ours, theirs] = [ours, theirs].map(|terms| {
+            format!(
+                "{} to {}",
+                seconds(terms.min_challenge_duration),
+                seconds(terms.max_challenge_duration)
+            )
+        });
+        bail!(
+            "the challenge duration must suit both: the hub accepts {theirs}, and this node {ours}"
+        );
+    }
+    Ok(Seconds(chosen))
+}
+
+async fn confirm() -> anyhow::Result<()> {
+    if !io::stdin().is_terminal() {
+        bail!("there is no terminal to ask on: add --yes to accept this; nothing was proposed");
+    }
+    write!(io::stderr(), "Open this ledger? [y/N] ")?;
+    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose()).await??;
+    if !matches!(trim(&answer.unwrap_or_default()).to_lowercase().as_str(), "y" | "yes") {
+        bail!("not accepted: nothing was proposed");
+    }
+    Ok(())
+}

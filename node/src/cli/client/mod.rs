@@ -1,0 +1,119 @@
+//! The RPC API from a shell.
+
+mod accounts;
+mod channels;
+mod fetch;
+mod funds;
+mod history;
+mod hub;
+mod info;
+mod join;
+mod objectives;
+mod payments;
+mod paywall;
+mod records;
+mod session;
+mod target;
+mod tokens;
+mod views;
+mod wallet;
+mod watch;
+
+use clap::{Arg, ArgAction, ArgMatches, Subcommand};
+use nitro_terminal::say_json;
+use serde_json::json;
+use session::Session;
+pub(super) use target::Target;
+pub(super) use watch::describe;
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Show the node's address, where it listens, and how its chain stands
+    Info,
+    /// Show what the node has on chain, and what it can send and receive
+    Balance,
+    /// Show the fees that the node has earned, less its gas
+    Earnings,
+    /// Send money on chain, to an outside address
+    #[command(subcommand)]
+    Wallet(wallet::Command),
+    /// Join a hub, read its terms, or set this node's for one peer
+    #[command(subcommand)]
+    Hub(hub::Command),
+    /// Connect to other nodes, and list them
+    #[command(subcommand)]
+    Peer(info::PeerCommand),
+    /// Open, add to, withdraw from and close ledgers: deposits on chain, shared with one neighbour
+    #[command(subcommand)]
+    Ledger(channels::LedgerCommand),
+    /// Open, list and close payment channels, which ledgers fund without a transaction
+    #[command(subcommand)]
+    Channel(channels::PaymentCommand),
+    /// Pay over a payment channel
+    Pay(payments::PayArgs),
+    /// Make and take payments that travel outside the nodes, as in an HTTP request
+    #[command(subcommand)]
+    Voucher(payments::VoucherCommand),
+    /// Follow and cancel the opens, top-ups and closes that are under way
+    #[command(subcommand)]
+    Objective(objectives::Command),
+    /// Print each change as it happens
+    Watch(watch::Args),
+    /// Export the settled channels as CSV or JSON, for the books
+    History(history::Args),
+    /// Create, list and revoke the tokens that let programs call the node
+    #[command(subcommand)]
+    Token(tokens::Command),
+    /// Sell an HTTP server's responses, by the request or by the byte
+    Paywall(paywall::Args),
+    /// Fetch a URL, and pay if it asks
+    Fetch(fetch::Args),
+}
+
+/// Gives each shell command the flags that find its node, and `--json`.
+pub(super) fn with_common_flags(cli: clap::Command) -> clap::Command {
+    let json = Arg::new("json").long("json").action(ArgAction::SetTrue);
+    let mut flags = Target::flags();
+    flags.push(json.help("Print JSON, with amounts in the smallest unit"));
+    cli.mut_subcommands(|command| {
+        let is_ours = Command::has_subcommand(command.get_name());
+        command.args(flags.iter().filter(|_| is_ours).map(|flag| flag.clone().global(true)))
+    })
+}
+
+pub(super) async fn run(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
+    let result = dispatch(command, flags).await;
+    if let (Err(error), true) = (&result, flags.get_flag("json")) {
+        let refusal = match error.downcast_ref() {
+            Some(nitro_rpc::Error::Call(refusal)) => Some(refusal),
+            _ => None,
+        };
+        let (code, data) = refusal.map(|refusal| (refusal.kind.code(), &refusal.data)).unzip();
+        let message = format!("{error:#}");
+        // The failure matters more than a pipe that cannot carry it.
+        say_json(&json!({"error": {"code": code, "message": message, "data": data}})).ok();
+    }
+    result
+}
+
+async fn dispatch(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
+    let session = &Session::open(flags).await?;
+    match command {
+        Command::Info => info::show(session),
+        Command::Balance => accounts::balance(session).await,
+        Command::Earnings => accounts::earnings(session).await,
+        Command::Wallet(command) => wallet::run(session, command).await,
+        Command::Hub(command) => hub::run(session, command, flags).await,
+        Command::Peer(command) => info::peer(session, command).await,
+        Command::Ledger(command) => channels::ledger(session, command).await,
+        Command::Channel(command) => channels::payment(session, command).await,
+        Command::Pay(args) => payments::pay(session, args).await,
+        Command::Voucher(command) => payments::voucher(session, command).await,
+        Command::Objective(command) => objectives::run(session, command).await,
+        Command::Paywall(args) => paywall::run(session, args, flags).await,
+        Command::Fetch(args) => fetch::run(session, args).await,
+        Command::History(args) => history::run(session, args).await,
+        Command::Token(command) => tokens::run(session, command).await,
+        Command::Watch(args) => watch::run(session, args).await,
+    }
+}

@@ -1,0 +1,88 @@
+//! Talking to the node, and printing what it says.
+
+use anyhow::anyhow;
+use clap::ArgMatches;
+use nitro_rpc::{Client, ConnectPeer};
+use nitro_terminal::{say, say_json};
+use serde::Serialize;
+
+use super::{Target, views::View};
+use crate::{
+    api::{Address, Amount, ErrorKind, Info},
+    units::{Quantity, Units},
+};
+
+pub(super) struct Session {
+    pub(super) client: Client,
+    pub(super) info: Info,
+    pub(super) units: Units,
+    pub(super) json: bool,
+}
+
+impl Session {
+    pub(super) async fn open(flags: &ArgMatches) -> anyhow::Result<Self> {
+        let client = Target::find(flags)?.connect().await?;
+        let info = client.get_info().await?;
+        let units = info.tokens.iter().cloned().collect();
+        Ok(Self { client, info, units, json: flags.get_flag("json") })
+    }
+
+    pub(super) fn amount(&self, quantity: &Quantity, asset: Address) -> anyhow::Result<Amount> {
+        self.units.amount(quantity, asset).map_err(|fault| anyhow!(fault))
+    }
+
+    /// The asset that `--asset` names, else the first unit among the amounts.
+    pub(super) fn asset(
+        &self,
+        named: Option<&str>,
+        amounts: &[&Quantity],
+    ) -> anyhow::Result<Address> {
+        let units = &self.units;
+        let named = named.map(|name| units.asset_named(name));
+        let asset = named.or_else(|| amounts.iter().find_map(|a| units.asset_of(a).transpose()));
+        asset.unwrap_or(Ok(Address::ZERO)).map_err(|fault| anyhow!(fault))
+    }
+
+    /// Gives the figures of a refusal for lack of funds, or over a price, in the asset's own unit.
+    pub(super) fn in_units(&self, asset: Address, mut error: nitro_rpc::Error) -> nitro_rpc::Error {
+        if let nitro_rpc::Error::Call(refusal) = &mut error
+            && matches!(
+                refusal.kind,
+                ErrorKind::InsufficientFunds | ErrorKind::SpendingLimit | ErrorKind::PriceTooHigh
+            )
+        {
+            // A token's transfer may lack gas.
+            let named = refusal.data.get("asset").and_then(|asset| asset.as_str()?.parse().ok());
+            let asset = named.unwrap_or(asset);
+            let word = |word: &str| match word.parse() {
+                Ok(amount) if refusal.data.values().any(|figure| figure == word) => {
+                    self.units.show(amount, asset)
+                }
+                _ => word.to_owned(),
+            };
+            let words = refusal.message.split_inclusive([' ', ',']).map(|piece| {
+                let text = piece.trim_end_matches([' ', ',']);
+                word(text) + &piece[text.len()..]
+            });
+            refusal.message = words.collect();
+        }
+        error
+    }
+
+    pub(super) async fn connect_peer(&self, multiaddr: &str) -> anyhow::Result<Address> {
+        Ok(self.client.connect_peer(ConnectPeer::new(multiaddr)).await?.address)
+    }
+
+    /// Prints `value` under `--json`, and `text` otherwise.
+    pub(super) fn print(
+        &self,
+        value: &impl Serialize,
+        text: impl FnOnce() -> String,
+    ) -> anyhow::Result<()> {
+        if self.json { say_json(value) } else { say(text()) }
+    }
+
+    pub(super) fn page(&self, item: &impl View) -> anyhow::Result<()> {
+        self.print(item, || item.page(&self.units))
+    }
+}

@@ -1,0 +1,65 @@
+//! Backing up, restoring and moving a store.
+
+mod backup;
+mod files;
+mod moving;
+mod passphrase;
+mod restore;
+
+use clap::{Arg, ArgMatches, Subcommand};
+use nitro_store::Home;
+
+use super::{
+    client::Target,
+    settings::{self, Settings},
+};
+use crate::{data_dir::DataDir, storage};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Write an encrypted copy of a running or stopped node's store and key
+    #[command(args = backup_flags(), after_help = backup::HELP)]
+    Backup(backup::Args),
+    /// Make a new store from a backup, in order to close its channels
+    #[command(args = store_flags(), after_help = restore::HELP)]
+    Restore(restore::Args),
+    /// Look after a stopped node's store
+    #[command(subcommand, args = store_flags().into_iter().map(|flag| flag.global(true)))]
+    Store(StoreCommand),
+}
+
+#[derive(Subcommand)]
+pub(super) enum StoreCommand {
+    /// Take the store between sled and PostgreSQL with its channels open, and retire the source
+    #[command(after_help = moving::HELP)]
+    Move(moving::Args),
+}
+
+pub(super) async fn run(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
+    let settings = Settings::read(flags)?;
+    let builder = settings.builder()?;
+    let (dir, home) = (builder.data_dir.clone(), storage::home(&builder)?);
+    let (flags, runtime) = (flags.clone(), tokio::runtime::Handle::current());
+    let location = Location { dir, home };
+    let work = move || match command {
+        Command::Backup(args) => backup::run(&args, &location, &flags, &runtime),
+        Command::Restore(args) => restore::run(&args, &location),
+        Command::Store(StoreCommand::Move(args)) => moving::run(&args, location),
+    };
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// Where the settings say that a node's files and store are.
+struct Location {
+    dir: DataDir,
+    home: Home,
+}
+
+fn store_flags() -> Vec<Arg> {
+    settings::flags(|name| ["data-dir", "store"].contains(&name))
+}
+
+fn backup_flags() -> Vec<Arg> {
+    let store = store_flags().into_iter().filter(|flag| flag.get_id() == "store");
+    Target::flags().into_iter().chain(store).collect()
+}

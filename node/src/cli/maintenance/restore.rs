@@ -1,0 +1,89 @@
+//! `nitro restore`.
+
+use std::{
+    fs::{self, File},
+    path::PathBuf,
+};
+
+use anyhow::Context;
+use nitro_protocols::text::trim;
+use nitro_store::{Batch, Store, StoreError, Table, backup::Backup};
+use nitro_terminal::{note, say};
+use serde::de::IgnoredAny;
+
+use super::{Location, files, passphrase};
+use crate::{
+    api::Timestamp,
+    data_dir::{CONFIG, create_dir, publish},
+};
+
+/// Names the backup from before its store goes live until the last file is written.
+const UNFINISHED: &str = "restore.unfinished";
+
+pub(super) const HELP: &str = "\
+The passphrase is asked for, or given as NITRO_BACKUP_PASSPHRASE. A backup is stale by nature, so \
+its channels can only be closed. Restore only if the store is lost, and the old node is gone.
+
+Example:
+  nitro restore node.backup --data-dir restored";
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// A file that `nitro backup` wrote
+    file: PathBuf,
+}
+
+pub(super) fn run(Args { file }: &Args, Location { dir, home }: &Location) -> anyhow::Result<()> {
+    let unusable = || format!("cannot restore {}", file.display());
+    let ask = || passphrase::ask().map_err(|error| StoreError::Backup(format!("{error:#}")));
+    let mut backup =
+        Backup::open(File::open(file).with_context(unusable)?, ask).with_context(unusable)?;
+    let (dir, address) = (dir.path(), backup.identity.address);
+    let present = files::read(dir)?;
+    files::check(dir, &present, address, "use a new --data-dir")?;
+    create_dir(dir).with_context(|| format!("cannot create {}", dir.display()))?;
+    let (marker, name) = (dir.join(UNFINISHED), format!("{address} {}", backup.taken_at));
+    let put_keys = |files: &_| {
+        let put = || -> anyhow::Result<()> {
+            files::put_keys(dir, &present, files)?;
+            publish(&marker, &name)?;
+            File::open(dir)?.sync_all().with_context(|| format!("cannot sync {}", dir.display()))
+        };
+        put().map_err(|error| StoreError::Backup(format!("{error:#}")))
+    };
+    let identity = backup.identity;
+    let only_files_are_left = || {
+        fs::read_to_string(&marker).is_ok_and(|text| trim(&text) == name)
+            && home.open_stopped().is_ok_and(|(_, found)| found == identity)
+    };
+    match backup.restore(home, put_keys, drop_tokens) {
+        Err(StoreError::Refused(_)) if only_files_are_left() => {}
+        restored => restored?,
+    }
+    // Last, as it may name another store than the one that a second try is meant for.
+    if files::put(dir, &present, &backup.files, CONFIG)? {
+        note(format_args!(
+            "{} is as it was on the old machine: check its addresses, and any store that it names",
+            dir.join(CONFIG).display()
+        ));
+    }
+    fs::remove_file(&marker).with_context(|| format!("cannot remove {}", marker.display()))?;
+    if files::key_name(&backup.files).or(files::key_name(&present)).is_none() {
+        note(format_args!(
+            "warning: the backup holds no key. Put node.key or keystore.json in {}, or give the \
+             key as NITRO_KEY",
+            dir.display()
+        ));
+    }
+    let taken_at = Timestamp(backup.taken_at);
+    say(format_args!(
+        "Restored {address} to {home}, as it was at {taken_at}.\n\
+         Start it with `nitro run`. The restored channels can only be closed, and access \
+         tokens must be created anew."
+    ))
+}
+
+/// A token may have been revoked since the backup, or have reached its limit.
+fn drop_tokens(store: &dyn Store, batch: &mut Batch) -> Result<(), StoreError> {
+    store.for_each(Table::Token, |row, IgnoredAny| batch.delete(Table::Token, row))
+}

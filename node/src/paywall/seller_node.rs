@@ -1,0 +1,151 @@
+//! The paywall's connection to its node, which does the accounting.
+
+use std::{cmp::Reverse, convert::Infallible, sync::Arc, time::Duration};
+
+use nitro_rpc::{
+    Address, CallError, ChannelStatus, Charge, Client, Error, ErrorKind, Info, LedgerChannel, List,
+    scheme::{Details, MAX_HUBS},
+};
+use tokio::{
+    sync::{Semaphore, watch},
+    time::{sleep, timeout},
+};
+use tokio_util::task::TaskTracker;
+
+use super::hold::Hold;
+pub(super) use super::hold::Sale;
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+const FIRST_RECONNECTION: Duration = Duration::from_millis(10);
+const RECONNECT_EVERY: Duration = Duration::from_millis(250);
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+/// Charges whose final cost the node has not been told. Beyond this many, nothing is sold.
+const MAX_HOLDS: usize = 65_536;
+
+pub(crate) struct SellerNode {
+    pub(super) info: Info,
+    link: watch::Sender<Link>,
+    /// The open ledgers, those that can pay us most first.
+    ledgers: watch::Sender<Vec<LedgerChannel>>,
+    holds: Arc<Semaphore>,
+    finishing: TaskTracker,
+}
+
+#[derive(Clone)]
+pub(super) struct Link {
+    pub(super) client: Client,
+    pub(super) is_up: bool,
+}
+
+pub(super) fn is_away(error: &Error) -> bool {
+    use ErrorKind::{Busy, ChainBehind, ShuttingDown, Unauthorized};
+    error.kind().is_none_or(|kind| matches!(kind, Busy | ChainBehind | ShuttingDown | Unauthorized))
+}
+
+/// The node's answer. A node that hangs counts as one whose connection was lost.
+pub(super) async fn with_timeout<T>(
+    call: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let silence = |_| Err(Error::Connection("the node does not answer".into()));
+    timeout(ANSWER_WITHIN, call).await.unwrap_or_else(silence)
+}
+
+impl SellerNode {
+    pub(crate) async fn new(client: Client, info: Info) -> Result<Self, Error> {
+        let node = Self {
+            info,
+            link: watch::Sender::new(Link { client, is_up: true }),
+            ledgers: Default::default(),
+            holds: Semaphore::new(MAX_HOLDS).into(),
+            finishing: TaskTracker::new(),
+        };
+        node.read_ledgers(&node.client()).await?;
+        Ok(node)
+    }
+
+    pub(super) fn client(&self) -> Client {
+        self.link.borrow().client.clone()
+    }
+
+    pub(super) fn is_up(&self) -> bool {
+        self.link.borrow().is_up
+    }
+
+    /// Keeps the list of hubs current, and connects again when the node has been away.
+    pub(crate) async fn stay_connected(
+        &self,
+        connect: impl AsyncFn() -> anyhow::Result<Client>,
+    ) -> Infallible {
+        loop {
+            let error = self.watch(&self.client()).await;
+            tracing::warn!(%error, "the node is away, so nothing can be sold");
+            self.link.send_modify(|link| link.is_up = false);
+            let mut pause = FIRST_RECONNECTION;
+            let client = loop {
+                sleep(pause).await;
+                pause = RECONNECT_EVERY.min(pause * 5 / 4);
+                if let Ok(client) = connect().await
+                    && let Ok(info) = with_timeout(client.get_info()).await
+                    && info.address == self.info.address
+                    && self.read_ledgers(&client).await.is_ok()
+                {
+                    break client;
+                }
+            };
+            tracing::info!("the node is back");
+            self.link.send_replace(Link { client, is_up: true });
+        }
+    }
+
+    /// Why the connection is of no more use.
+    async fn watch(&self, client: &Client) -> Error {
+        loop {
+            timeout(LOOK_EVERY, client.closed()).await.ok();
+            if let Err(error) = self.read_ledgers(client).await
+                && error.kind() != Some(ErrorKind::Busy)
+            {
+                return error;
+            }
+        }
+    }
+
+    async fn read_ledgers(&self, client: &Client) -> Result<(), Error> {
+        let open = List::new().status(ChannelStatus::Open).limit(1000_usize);
+        let mut ledgers = with_timeout(client.list_ledger_channels(open)).await?.items;
+        ledgers.sort_by_key(|ledger| Reverse(ledger.their_balance));
+        self.ledgers.send_replace(ledgers);
+        Ok(())
+    }
+
+    pub(super) fn details(&self, asset: Address) -> Details {
+        let mut hubs = Vec::new();
+        for ledger in self.ledgers.borrow().iter() {
+            let can_pay = ledger.asset == asset && !ledger.their_balance.is_zero();
+            if can_pay && hubs.len() < MAX_HUBS && !hubs.contains(&ledger.counterparty) {
+                hubs.push(ledger.counterparty);
+            }
+        }
+        let (chain_id, adjudicator) = (self.info.chain_id, self.info.contracts.adjudicator);
+        Details { chain_id, adjudicator, hubs, ..Details::default() }
+    }
+
+    /// After an error nothing stays charged: a charge whose answer was lost is finished at zero.
+    pub(super) async fn charge(&self, charge: Charge) -> Result<Sale, Error> {
+        if !self.is_up() {
+            return Err(Error::Connection("the node is away".into()));
+        }
+        let full = |_| CallError::new(ErrorKind::Busy, "too many requests are under way");
+        let place = self.holds.clone().try_acquire_owned().map_err(full)?;
+        let hold = Hold::new(&charge, self.link.subscribe(), self.finishing.clone(), place);
+        hold.charge(&self.client(), charge).await
+    }
+
+    /// Waits until the node knows the cost of every sale that has ended.
+    pub(super) async fn close(&self, patience: Duration) {
+        self.finishing.close();
+        if timeout(patience, self.finishing.wait()).await.is_err() {
+            let count = self.finishing.len();
+            tracing::warn!(count, "the node is away, so these requests stay charged in full");
+        }
+    }
+}
