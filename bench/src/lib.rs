@@ -1,4 +1,8 @@
-//! `nitro bench`.
+//! The benchmark behind `nitro bench`.
+//!
+//! It starts anvil and nodes as child processes on loopback, in a temporary directory, and drives
+//! the nodes over RPC. It starts a node by running the current executable with `run`, so it works
+//! only inside the `nitro` binary.
 
 mod chart;
 mod go_nitro;
@@ -138,7 +142,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     signals.until_signal(whole).await.context("interrupted")?
 }
 
-/// The two take turns, so that a slow minute of the machine's falls on both.
+/// Measures the speed table. Our nodes and go-nitro's alternate, so that a slow spell of the
+/// machine affects both.
 async fn speed(
     testbed: &Testbed,
     rival: Option<&GoNitro>,

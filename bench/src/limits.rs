@@ -1,4 +1,5 @@
-//! What the machine allows, whatever the node does.
+//! Measures what bounds any node on this machine: signing, recovering a signer, one commit, and an
+//! empty RPC call.
 
 use std::{hint::black_box, path::Path, time::Duration};
 

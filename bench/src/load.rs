@@ -13,7 +13,7 @@ use super::process;
 /// How long anything may take before the benchmark gives up on it.
 pub(super) const PATIENCE: Duration = Duration::from_secs(120);
 
-/// It ends after `count` operations or after `time`, whichever comes first.
+/// A load, which ends after `count` operations or after `time`, whichever comes first.
 #[derive(Clone, Copy)]
 pub(super) struct Load {
     pub(super) in_flight: usize,
@@ -28,7 +28,7 @@ pub(super) struct Sample {
     pub(super) rate: f64,
     pub(super) p50: Duration,
     pub(super) p99: Duration,
-    /// For one operation, in the nodes and the client together.
+    /// The CPU time of one operation, in the nodes and the client together.
     pub(super) cpu: Option<Duration>,
 }
 
@@ -60,7 +60,8 @@ impl Load {
             anyhow::Ok(())
         };
         let callers: FuturesUnordered<_> = (0..self.in_flight).map(caller).collect();
-        // One watch for all, since a timer for each call would be a cost of its own.
+        // One stall detector serves all callers, since a timer for each call would add to the
+        // measured cost.
         let stalled = async {
             let mut seen = None;
             while seen.replace(begun.get()) != Some(begun.get()) {

@@ -1,4 +1,4 @@
-//! The tables.
+//! Formats the measurements as tables.
 
 use std::{path::Path, time::Duration};
 

@@ -1,4 +1,5 @@
-//! A bare websocket, for callers that must not behave as well as the typed client does.
+//! A bare websocket, for the trials that flood a node or stop reading, which the typed client never
+//! does.
 
 use anyhow::bail;
 use soketto::handshake::{Client, ServerResponse, client::Header};

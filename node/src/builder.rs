@@ -1,4 +1,5 @@
-//! What a node is told before it starts.
+//! The settings of a node, and the checks on them that need no network. Apart from reading the keys
+//! in the data directory it does no I/O; `start` turns a builder into a running node.
 
 use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
 
@@ -48,13 +49,14 @@ pub struct Builder {
     pub(crate) max_total_deposit: Vec<Quantity>,
     pub(crate) channel_fee: Vec<Quantity>,
     pub(crate) max_locked: Vec<Quantity>,
-    /// Complete apart from what the fields above, and the chain itself, have to add.
+    /// The engine's own settings. `start` adds those that depend on the chain or on the fields
+    /// above, such as the network, the peers and the limits for each asset.
     pub(crate) engine: Config,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct ChainSettings {
-    /// With its tokens, it stands in for all the rest.
+    /// A simulated chain and its tokens, for `demo` and `devnet`. If set, no provider is used.
     pub(crate) sim: Option<(SharedChain, Vec<Token>)>,
     pub(crate) urls: Vec<String>,
     pub(crate) adjudicator: Option<Address>,
@@ -66,7 +68,8 @@ pub(crate) struct ChainSettings {
     pub(crate) own_key: Option<Signer>,
 }
 
-/// Setters, as `name(parameters) => statement` with the builder named first.
+/// Defines public setters, each as `name(parameters) => statement;`. The first argument is the name
+/// by which the statements refer to the builder.
 macro_rules! setters {
     ($b:ident; $($(#[$doc:meta])* $name:ident($($arg:ident: $type:ty),*) => $set:expr;)*) => {$(
         $(#[$doc])*
@@ -211,11 +214,11 @@ impl Builder {
         retained_idempotency_keys(count: u64) => b.engine.retained_idempotency_keys = count;
     }
 
-    /// Reads the keys now, for all that follows.
+    /// Reads and decrypts both keys, and keeps them, so that the passphrase is asked for once.
     pub(crate) fn unlock(mut self) -> Result<Self, Error> {
         let keystore = self.data_dir.keystore_file();
         if self.key.is_none() && keystore.exists() {
-            // Kept, so that one prompt serves the gas key too.
+            // Keep the passphrase, since the gas key may need it too.
             self.passphrase.given = Some(self.passphrase.of(&keystore)?);
         }
         let key = self.signer()?;
@@ -244,7 +247,8 @@ impl Builder {
         self.data_dir.gas_key(self.gas_key.as_ref().map(|key| key.as_str()), &self.passphrase)
     }
 
-    /// The address of that key. A keystore that names it needs no passphrase.
+    /// The address of the separate gas key, if there is one. A keystore that names its address is
+    /// not decrypted.
     pub(crate) fn gas_address(&self) -> Result<Option<Address>, Error> {
         let saved = if self.gas_key.is_none() { self.data_dir.saved_gas_key()? } else { None };
         match saved.and_then(|key| key.address()) {
@@ -292,7 +296,7 @@ impl Builder {
     }
 }
 
-/// Without the key, and without the provider's URL, which may hold credentials.
+/// Shows neither the key nor the provider's URL, which may hold credentials.
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder").field("data_dir", &self.data_dir.path()).finish_non_exhaustive()

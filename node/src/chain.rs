@@ -1,4 +1,5 @@
-//! The two kinds of chain client, behind one face.
+//! Connects to the chain that the settings name, real or simulated, and gives the rest of the start
+//! one type for both. The clients themselves are in `nitro-chain`.
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,7 +24,7 @@ pub(crate) struct Chain {
     pub(crate) tokens: Vec<Token>,
     pub(crate) wallet: Arc<dyn Wallet>,
     pub(crate) health: watch::Receiver<Health>,
-    /// Serves the engine until that stops.
+    /// Runs the chain client. The future ends when the engine stops.
     pub(crate) run: Box<dyn FnOnce(ChainPort) -> BoxFuture<'static, ()> + Send + Sync>,
 }
 
@@ -69,7 +70,8 @@ pub(crate) fn tokens(client: &evm::Client) -> Vec<Token> {
         .collect()
 }
 
-/// Often enough not to go blind, and to leave most of the shortest challenge period for an answer.
+/// How often to poll the chain: at least twice within `blind-after`, and often enough to leave most
+/// of the shortest challenge period for an answer.
 fn poll(builder: &Builder) -> Duration {
     const POLLS_PER_CHALLENGE: u32 = 20;
     let challenge = builder.challenge.min.or(builder.challenge.proposed).or(builder.challenge.max);

@@ -1,4 +1,5 @@
-//! The challenge durations that a node proposes and accepts.
+//! Works out the challenge durations that a node proposes and accepts from those that the operator
+//! gave. It does no I/O.
 
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 /// Below this, an ordinary outage can outlast a challenge.
 const SHORT: Duration = Duration::from_secs(3600);
 
-/// What the operator gave of the three.
+/// The durations that the operator gave. The others get defaults in [`Challenge::apply`].
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Challenge {
     pub(crate) proposed: Option<Duration>,

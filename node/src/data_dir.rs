@@ -1,4 +1,5 @@
-//! The files in a node's data directory.
+//! Reads and writes the files of a node's data directory: keys, admin token, configuration and RPC
+//! URL. It knows where the store is, but never opens it.
 
 mod gas_key;
 mod kdf;
@@ -33,8 +34,8 @@ const HAS_STORE: &str = "store.created";
 #[derive(Debug, Clone)]
 pub(crate) struct DataDir(PathBuf);
 
-/// A secret that was found, or that was made and is not on disk yet. A start that is refused
-/// must leave nothing behind, so making and saving are two steps.
+/// A secret that was read from disk, or was generated and is not saved yet. A start that is refused
+/// must leave nothing behind, so generating and saving are separate steps.
 #[derive(Clone)]
 pub(crate) struct Secret<T> {
     pub(crate) value: T,
@@ -70,13 +71,14 @@ impl DataDir {
         self.0.join(STORE)
     }
 
-    /// It is outside the store's directory, so that it tells when that has gone.
+    /// Records that this node has a store. The marker is outside the store's directory, so that it
+    /// survives the loss of that directory.
     pub(crate) fn note_store(&self) -> Result<(), Error> {
         let path = self.0.join(HAS_STORE);
         if path.exists() { Ok(()) } else { create(&path, "This node has a store.") }
     }
 
-    /// Why not to make a store, if this node has had one.
+    /// The error for a missing store, if the marker shows that this node has had one.
     pub(crate) fn lost_store(&self) -> Option<Error> {
         let marker = self.0.join(HAS_STORE);
         marker.exists().then(|| {
@@ -109,8 +111,9 @@ impl DataDir {
         self.0.join(TOKEN)
     }
 
-    /// Saves a new node's keys and configuration, and gives the path of that. It writes nothing
-    /// if any file holds something else, and may be repeated if it was cut short.
+    /// Saves a new node's keys and configuration, and returns the configuration's path. It writes
+    /// nothing if any of the files exists with other contents, and may be repeated if it was cut
+    /// short.
     pub(crate) fn import(
         &self,
         key: &Signer,
@@ -147,7 +150,7 @@ impl DataDir {
         Ok(self.config_file())
     }
 
-    /// Never replaces one.
+    /// Writes the configuration file, and fails if one exists.
     pub(crate) fn create_config(&self, text: &str) -> Result<(), Error> {
         create(&self.config_file(), text)
     }
@@ -174,7 +177,7 @@ impl DataDir {
     }
 
     pub(crate) fn forget_rpc_url(&self) {
-        // One that stays only leads a shell command to a closed port.
+        // A failure is harmless: a stale file only sends a command to a closed port.
         fs::remove_file(self.0.join(RPC_URL)).ok();
     }
 }

@@ -1,3 +1,5 @@
+//! The library's error type. It imports no other module of this crate.
+
 use std::{io, path::Path};
 
 /// Why a node did not start, or stopped by itself. The text names the cause.

@@ -1,9 +1,10 @@
-//! What go-nitro's dialect changes about a start.
+//! Adapts a builder to the chosen dialect before a start. It changes only the builder.
 
 use crate::{Builder, Error, api::Address};
 
-/// Refuses the settings that the dialect has no use for. Its payment channels name no app, and
-/// that is how the rest of the node, and the store, know the dialect.
+/// Refuses the settings that go-nitro's dialect cannot honour, and sets the payment app to the zero
+/// address. go-nitro's payment channels name no app, so the engine and the store recognise the
+/// dialect by that address.
 pub(crate) fn prepare(builder: &mut Builder) -> Result<(), Error> {
     if builder.dialect.is_native() {
         if builder.chain.payment_app == Some(Address::ZERO) {

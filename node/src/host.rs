@@ -1,4 +1,5 @@
-//! What a node answers without its engine: who it is, and how it stands.
+//! Answers the RPC calls that do not need the engine: the node's identity, its health, and dialling
+//! a peer. It reads the chain client's health and uses the transport.
 
 use futures::future::join_all;
 use nitro_p2p::Transport;
@@ -10,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api::{Address, CallError, ErrorKind, Info, Token};
 
-/// How a node stands. As JSON it is the body of `GET /health`.
+/// A node's health. As JSON it is the body of `GET /health`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Health {
@@ -29,7 +30,7 @@ pub enum HealthStatus {
     Ok,
     /// It works, but has problems, such as too little gas for a dispute.
     Degraded,
-    /// It has lost sight of the chain's newest block.
+    /// It has not been able to read the chain's newest block lately.
     Behind,
 }
 
@@ -39,7 +40,7 @@ pub(crate) struct Host {
     pub(crate) tokens: Vec<Token>,
     pub(crate) transport: Transport,
     pub(crate) chain: watch::Receiver<nitro_chain::Health>,
-    /// Cancelled by [`Host::warm_up`].
+    /// Cancelled by [`Host::warm_up`] when the node becomes ready.
     pub(crate) started: CancellationToken,
 }
 

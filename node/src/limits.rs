@@ -1,4 +1,5 @@
-//! Limits and fees that are set asset by asset.
+//! Resolves the limits and fees that are set for each asset, once the chain has named the tokens.
+//! It does no I/O.
 
 use std::collections::BTreeMap;
 

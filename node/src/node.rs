@@ -1,4 +1,5 @@
-//! A running node.
+//! A running node. It owns the engine, the RPC server, the transport and the chain client's task,
+//! and stops them in order.
 
 use std::{fmt, ops::Deref, sync::Arc, time::Duration};
 
@@ -16,7 +17,8 @@ use crate::{
     host::Host,
 };
 
-/// From the start of a stop. The server takes up to 1.5 s after the first.
+/// Both deadlines count from the start of a stop. The engine has until the first to answer queued
+/// calls, which leaves the RPC server the 1.5 s that it may need before the second.
 const DRAIN_DEADLINE: Duration = Duration::from_millis(2500);
 const STOP_DEADLINE: Duration = Duration::from_secs(4);
 
@@ -71,7 +73,7 @@ impl Node {
 
     /// Waits for a fault that the node cannot run with, such as a store that fails to write.
     pub async fn failed(&self) -> Error {
-        // The engine's end also ends the chain client, so the engine has the cause if there is one.
+        // When the engine fails, the chain client ends too, so ask the engine for the cause first.
         tokio::select! {
             cause = self.loss.cause() => return cause.into(),
             _ = self.chain_ended.run_until_cancelled(self.engine.ended()) => {}

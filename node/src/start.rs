@@ -1,4 +1,6 @@
-//! Starting a node: first all that can refuse, then what writes.
+//! Starts a node from a builder: it connects to the chain, opens the store, and wires the engine to
+//! the transport and the RPC server. Every check that can refuse the start comes before the first
+//! write to disk.
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
@@ -85,7 +87,7 @@ async fn start(builder: Builder) -> Result<Node, Error> {
     let transport = match transport {
         Ok(transport) => transport,
         Err(error) => {
-            // So that the store is free when the caller tries again.
+            // Stop the engine now, so that the store is unlocked when the caller tries again.
             engine.stop().await?;
             return Err(error);
         }
@@ -135,7 +137,7 @@ fn add_peers(builder: &Builder, own: Address, config: &mut Config) -> Result<(),
     Ok(())
 }
 
-/// Adds what depends on the chain.
+/// Adds the settings that need the chain's id, contracts and tokens.
 fn add_chain_settings(builder: &Builder, chain: &Chain, config: &mut Config) -> Result<(), Error> {
     let units: Units = chain.tokens.iter().cloned().collect();
     let by_asset = |name, given| {

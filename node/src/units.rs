@@ -1,4 +1,4 @@
-//! Amounts as people type and read them: `0.01eth`, `5 gwei`, `0.25usdc`.
+//! Parses and prints amounts as people write them: `0.01eth`, `5 gwei`, `0.25usdc`. It does no I/O.
 //!
 //! A token chooses its own symbol, so two may share one. The start of the address then tells them
 //! apart, as in `0.25usdc@0x3a22`.
@@ -121,7 +121,7 @@ impl Portion {
     }
 }
 
-/// Parts per million, as typed.
+/// Parses a fee in parts per million, with or without `ppm` after it.
 pub(crate) fn parts(text: &str) -> Result<u32, String> {
     let text = trim(text).to_lowercase().replace('_', "");
     let parts = text.trim_end_matches("ppm").trim_end().parse().ok();
@@ -153,7 +153,7 @@ impl Units {
         let unit = trim(name).to_lowercase();
         let mut found: Vec<_> =
             self.assets().filter(|a| self.decimals(*a, &unit).is_some()).collect();
-        // A symbol as it is written goes before another one's easier spelling.
+        // An exact symbol wins over another token's ASCII spelling.
         let symbol = split_unit(&unit).0;
         let is_exact = |asset: &Address| {
             self.token(*asset).is_none_or(|token| token.symbol.to_lowercase() == symbol)
@@ -199,7 +199,7 @@ impl Units {
         Err(format!("{quantity} is an amount of {meant}, but the asset here is {here}"))
     }
 
-    /// A token's has the start of its address too, if another asset goes by the same symbol.
+    /// The asset's symbol. If another asset has the same one, the start of the address follows it.
     pub(crate) fn symbol(&self, asset: Address) -> String {
         let Some(Token { symbol, .. }) = self.token(asset) else {
             return if asset == Address::ZERO { "ETH".into() } else { asset.to_string() };
@@ -212,7 +212,7 @@ impl Units {
         format!("{symbol}@{}", prefix(asset, &rivals))
     }
 
-    /// Exact, and in a form that can be typed back.
+    /// Formats an amount without rounding, in a form that [`Quantity`] parses.
     pub(crate) fn show(&self, amount: Amount, asset: Address) -> String {
         let digits = amount.to_string();
         let (unit, decimals) = match self.token(asset) {
@@ -229,7 +229,7 @@ impl Units {
         self.0.iter().find(|token| token.address == asset)
     }
 
-    /// None unless `unit`, in lower case, is one of the asset's.
+    /// The decimal places of `unit`, given in lower case, if it is a unit of `asset`.
     fn decimals(&self, asset: Address, unit: &str) -> Option<u8> {
         let (unit, start) = split_unit(unit);
         if start.is_some_and(|start| !lower_hex(asset).starts_with(start)) {

@@ -1,4 +1,5 @@
-//! The HTTP client of the paywall and of `fetch`.
+//! What the paywall, the buyer and the commands share of HTTP: a client with TLS, the reading of
+//! URLs, and the names of the payment headers. It knows nothing of the node.
 
 use std::{sync::Arc, time::Duration};
 

@@ -1,3 +1,5 @@
+//! The list of tables, and the batch of writes that a commit applies. It does no I/O.
+
 use std::hash::{Hash, Hasher};
 
 use serde::Serialize;

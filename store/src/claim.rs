@@ -1,6 +1,9 @@
+//! What opening, restoring and moving a store need from either back end.
+
 use crate::{Identity, Store, StoreError, identity::Header};
 
-/// Sole use of the place where a store is, or is to be. The stores that it gives prolong it.
+/// Exclusive access to a directory or database that holds a store, or is about to. The access lasts
+/// until the claim and every store opened through it have been dropped.
 pub(crate) trait Claim {
     /// None if there is no store yet.
     fn header(&self) -> Result<Option<Header>, StoreError>;

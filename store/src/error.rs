@@ -1,3 +1,5 @@
+//! The error type of every back end.
+
 use std::path::PathBuf;
 
 /// A store that cannot be opened, read or written. It is the one fault that stops a node.

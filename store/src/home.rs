@@ -1,4 +1,5 @@
-//! Where a node's store is, and the checks that keep a node from ever having two.
+//! Opens a node's store in sled or PostgreSQL, as its settings say, and keeps a node from ever
+//! having a store in both.
 
 use std::{
     path::{Path, PathBuf},
@@ -17,7 +18,7 @@ use crate::{
 
 const RECONNECT: Duration = Duration::from_millis(500);
 
-/// A store that this node alone may write, and word of when that ends.
+/// A store that this node alone may write, and the signal that it has lost that right.
 pub type Held = (Box<dyn Store>, Loss);
 
 /// A node's store directory, and the database that holds the records in its place.
@@ -72,7 +73,8 @@ impl Home {
                     }
                     outcome => return outcome,
                 },
-                // A login that has worked once is not a mistake in the settings.
+                // After one successful login, a refusal is not a mistake in the settings, so keep
+                // trying.
                 Err(error) if has_logged_in || matches!(error, StoreError::Io(_)) => error,
                 Err(error) => return Err(error),
             };
@@ -86,7 +88,7 @@ impl Home {
         }
     }
 
-    /// A standby's work on one connection.
+    /// Waits on one connection until the store can be taken, or is no longer wanted.
     fn take_over(
         &self,
         session: &Arc<Session>,
@@ -106,7 +108,8 @@ impl Home {
         self.point_to_database(identity)
     }
 
-    /// Whether the directory says that the records are elsewhere. It refuses if they are there.
+    /// Whether the directory's header says that the records are in PostgreSQL. It fails if the
+    /// directory holds a live store itself.
     pub(crate) fn points_to_database(
         &self,
         identity: Option<Identity>,
@@ -166,9 +169,10 @@ impl std::fmt::Display for Home {
 }
 
 fn run_on(session: &Arc<Session>, identity: Identity) -> Result<Held, StoreError> {
-    // Whoever had the store until now may have moved it.
+    // Check the header again: the previous holder may have moved the store.
     session.admit(identity)?;
-    // An older version would misread what this one writes, so its standbys must not take over.
+    // Raise the format, so that a standby of an older version, which would misread our records,
+    // cannot take over.
     if session.header()?.is_some_and(|header| header.format < FORMAT) {
         session.set_header(&Header::new(identity, State::Live))?;
     }

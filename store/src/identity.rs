@@ -1,4 +1,5 @@
-//! The format version, what a store is bound to, and whether a node may run on it.
+//! A store's header: its format version, the key and contracts that it belongs to, and whether a
+//! node may run on it. It does no I/O.
 
 use std::fmt::Display;
 
@@ -30,7 +31,8 @@ impl Identity {
     }
 }
 
-/// A node runs only on a live store. The two ends of a move share a random number.
+/// A node runs only on a `Live` store. The source and the target of a move carry the same random
+/// number in `Retired` and `Arriving`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum State {

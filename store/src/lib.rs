@@ -1,8 +1,9 @@
-//! Versioned records and atomic, durable batches.
+//! Versioned records and atomic, durable batches, in sled, PostgreSQL or memory. This crate owns a
+//! node's store directory and database, and does not interpret the records.
 //!
-//! A record is a MessagePack map under a table and a number. Numbers rise with time, because
-//! sled commits neighbouring keys three times faster than random ones; whoever needs another
-//! index keeps it in memory.
+//! A record is a MessagePack map under a table and a number. Numbers rise with time, because sled
+//! commits neighbouring keys three times faster than random ones; whoever needs another index keeps
+//! it in memory.
 //!
 //! Internal to the node: programs use `nitro-node` and `nitro-rpc`.
 
@@ -45,8 +46,8 @@ pub trait Store: Send {
     /// unknown which happened, and the store must not be used again.
     fn commit(&mut self, batch: Batch) -> Result<(), StoreError>;
 
-    /// Fails if another writer has taken over. It stands in for a commit with nothing to write, so
-    /// that a node which wakes from a pause says nothing on the strength of what it remembers.
+    /// Fails if another writer has taken over. The engine calls it when it has nothing to commit,
+    /// so that a node that was paused and replaced does not answer from outdated state.
     fn confirm(&self) -> Result<(), StoreError> {
         Ok(())
     }

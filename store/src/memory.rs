@@ -1,3 +1,5 @@
+//! The back end for the simulator and tests, which keeps its records in memory.
+
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -13,7 +15,7 @@ type Records = BTreeMap<(Table, u64), Vec<u8>>;
 pub struct MemoryStore(Arc<Mutex<Records>>);
 
 impl MemoryStore {
-    /// A store of its own, with the records as they stand.
+    /// An independent store with a copy of the current records.
     pub fn copy(&self) -> Self {
         Self(Arc::new(Mutex::new(self.records().clone())))
     }

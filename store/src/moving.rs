@@ -69,7 +69,7 @@ fn move_store((source, from): End, (target, to): End) -> Result<Moved, StoreErro
     let id = rand::random();
     let records = source.records(identity)?;
     copy(&*records, &mut *target.reset(&labelled(State::Arriving(id)))?)?;
-    // Opened anew, so that what is compared is what a node will find.
+    // Reopen the target, so that the comparison sees what a node will find there.
     let count = compare(&*records, &*target.records(identity)?)?;
     source.set_header(&labelled(State::Retired(id)))?;
     target.set_header(&labelled(State::Live))?;

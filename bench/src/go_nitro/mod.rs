@@ -1,4 +1,4 @@
-//! go-nitro, on the same work.
+//! Runs the speed table's work on go-nitro, for comparison.
 
 mod namespace;
 mod node;
@@ -24,10 +24,11 @@ use super::{
 
 pub(super) use self::namespace::isolate;
 
-/// Its own messages can overtake each other, which ends or stalls a node.
+/// go-nitro's messages can overtake each other, which crashes or stalls a node, so a measurement is
+/// retried.
 const ATTEMPTS: usize = 3;
 
-/// A chain of its own, and what each of its nodes is started with.
+/// go-nitro's own chain, and what each of its nodes is started with.
 pub(super) struct GoNitro {
     binary: Isolated,
     anvil: Anvil,

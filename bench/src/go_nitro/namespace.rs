@@ -25,7 +25,8 @@ impl Isolated {
     }
 }
 
-/// Returns only inside such a namespace. Outside, it runs this process's command anew in one.
+/// Returns only inside a network namespace that has nothing but loopback. Outside one, it replaces
+/// this process with the same command in a new namespace.
 pub(crate) async fn isolate(binary: &Path) -> anyhow::Result<Isolated> {
     let found = binary.canonicalize().ok().filter(|path| path.is_file());
     let found = found.with_context(|| format!("GO_NITRO names no file: {}", binary.display()))?;
@@ -34,7 +35,7 @@ pub(crate) async fn isolate(binary: &Path) -> anyhow::Result<Isolated> {
         return Ok(Isolated(found));
     }
     ensure!(env::var_os(ENTERED).is_none(), "{REFUSAL}, and this one has other interfaces");
-    // Nothing can be fetched from inside.
+    // Download anvil and the contracts now, since the namespace has no network.
     drop((Anvil::start(&[]).await?, Artifacts::fetch().await?));
     let mut unshare = Command::new("unshare");
     unshare.args(["-rn", "/bin/sh", "-c", SCRIPT, "sh"]).arg(env::current_exe()?);

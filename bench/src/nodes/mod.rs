@@ -64,7 +64,7 @@ pub(super) struct Nodes {
 }
 
 impl Nodes {
-    /// Starts them, and opens this many ledgers on each side of the hub.
+    /// Starts the three nodes, and opens this many ledgers on each side of the hub.
     pub(super) async fn start(
         testbed: &Testbed,
         ledgers: u64,
@@ -78,7 +78,7 @@ impl Nodes {
         };
         let ledgers = tokio::try_join!(link(&payer, &hub), link(&hub, &payee))?.into();
         let nodes = Self { payer, hub, payee, ledgers, paid: 0.into(), earned: 0.into() };
-        // The payer finds the payee with its first channel.
+        // Warm up: the payer's first channel includes finding the payee.
         let channel = nodes.open().await?;
         nodes.pay(channel).await?;
         nodes.close(channel).await?;
@@ -154,7 +154,8 @@ impl PaymentPath for Nodes {
         Ok(self.payee.get_payment_channel(GetChannel::new(channel)).await?.paid)
     }
 
-    /// What is locked belongs to channels that were never paid on, so it is the left party's.
+    /// Channels that are still open were never paid on, so what they lock counts for the paying
+    /// side.
     async fn audit(&self) -> anyhow::Result<()> {
         let hops = [(&self.payer, &self.hub), (&self.hub, &self.payee)];
         for ((left, right), ids) in hops.into_iter().zip(&self.ledgers) {

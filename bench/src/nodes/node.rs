@@ -26,7 +26,7 @@ use crate::{
     work::{CAPACITY, DEPOSIT},
 };
 
-/// It derefs to a client of the node.
+/// A node's process. It derefs to an RPC client of that node.
 pub(crate) struct Node {
     pub(crate) address: Address,
     running: Running,

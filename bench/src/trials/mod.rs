@@ -1,4 +1,5 @@
-//! How our nodes stand up to size, listeners, distance and floods. Each trial has fresh nodes.
+//! The parts of the benchmark other than the speed table: scale, subscribers, link delay, overload
+//! and the load on a chain provider. Each trial starts its own nodes.
 
 mod delay;
 mod overload;

@@ -28,7 +28,7 @@ use crate::{
 /// before the calls that wait in the sockets.
 const CONNECTIONS: usize = 10;
 const CALLS_PER_WRITE: u64 = 64;
-/// What the old state leaves out.
+/// What the cheating node pays after the state with which it will challenge.
 const STAKE: u64 = 1000;
 /// Longer than the default challenge.
 const TWO_DAYS: u64 = 2 * 24 * 3600;
@@ -84,7 +84,7 @@ impl Flood {
         let (call, unanswered, is_written) = (call.to_string(), Cell::new(0), Cell::new(false));
         let write = async {
             while !is_written.get() {
-                // Both are set before the calls leave, so the reader knows its last answer.
+                // Update both before sending, so that the reader knows which answer is the last.
                 is_written.set(self.is_over.get());
                 unanswered.set(unanswered.get() + CALLS_PER_WRITE);
                 self.sent.set(self.sent.get() + CALLS_PER_WRITE);
@@ -140,7 +140,8 @@ async fn prepare_cheat(
     let old = process::files(&cheat.store())?.into_iter().map(read);
     let old = old.collect::<anyhow::Result<Vec<_>>>()?;
 
-    // A node that has paid makes no such challenge, even from an old store: it catches up first.
+    // Capture the challenge now, before the payment. Afterwards the node would catch up with its
+    // peer first, even from an old store, and never send it.
     testbed.anvil.set_automine(false).await?;
     cheat.restart().await?;
     cheat.close_ledger_channel(CloseChannel::new(ledger).force(true)).await?;

@@ -82,7 +82,7 @@ impl Transport for Meter {
 /// A client whose engine has idle ledgers. Dropping it stops both.
 struct IdleClient {
     meter: Arc<Meter>,
-    /// It has reported every ledger, and has sight of the chain.
+    /// Whether the client has reported every ledger and has read the newest block.
     is_ready: watch::Receiver<bool>,
     _commands: mpsc::UnboundedSender<ChainCommand>,
 }

@@ -19,7 +19,7 @@ const LEDGERS: u64 = 40;
 const PAYMENTS: u64 = 1_000_000;
 const CLOSED_CHANNELS: u64 = 20_000;
 
-/// How the nodes stand at one size.
+/// The measurements at one size.
 struct Stage {
     name: String,
     payments: Sample,

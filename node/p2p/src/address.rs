@@ -1,4 +1,5 @@
-//! Multiaddrs as people type them, and the tie between a peer id and an address.
+//! Parses multiaddrs as people type them, and derives a node's address from its peer id. It does no
+//! I/O.
 
 use std::{fmt::Display, net::SocketAddr, str::FromStr};
 
@@ -28,7 +29,8 @@ pub(crate) fn keypair(signer: &Signer) -> Keypair {
     secp256k1::Keypair::from(secret.expect("a valid key")).into()
 }
 
-/// A secp256k1 key is short enough to stand whole in its peer id.
+/// The address of a peer. A secp256k1 peer id contains the whole public key, so nothing has to be
+/// looked up.
 pub(crate) fn address_of_peer(peer_id: PeerId) -> Option<Address> {
     let key = PublicKey::try_decode_protobuf(peer_id.as_ref().digest()).ok()?;
     let key = Some(key).filter(|key| key.to_peer_id() == peer_id)?.try_into_secp256k1().ok()?;
@@ -74,7 +76,8 @@ pub(crate) fn places_of(peer: Address, multiaddrs: &[String]) -> Option<(PeerId,
     Some((targets.first()?.peer_id, targets.into_iter().map(|target| target.multiaddr).collect()))
 }
 
-/// There is room for only a few places of a node, so those that others can use sort first.
+/// The sort key that puts loopback multiaddrs last. Only a few multiaddrs of a node are stored, and
+/// those that other machines can use matter most.
 pub(crate) fn preference(place: &Multiaddr) -> impl Ord + use<> {
     (socket(place).map(|at| at.ip().is_loopback()), place.to_vec())
 }
@@ -124,7 +127,7 @@ fn parse(text: &str) -> Result<(Multiaddr, Option<PeerId>), Error> {
     if !Contact::allows(trimmed) {
         return Err(fault(text, FORM));
     }
-    // Only a peer id, which is the sixth part, has a case.
+    // Only the peer id, which is the sixth part, is case-sensitive.
     let parts = trimmed.trim_matches('/').split('/').enumerate();
     let clean = parts.map(|(at, part)| if at == 5 { part.into() } else { part.to_lowercase() });
     let clean = format!("/{}", clean.collect::<Vec<String>>().join("/"));

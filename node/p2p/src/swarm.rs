@@ -1,4 +1,5 @@
-//! The libp2p stack, its limits and its listeners.
+//! The parts of the libp2p stack that both dialects use: the transport, the connection limits and
+//! the listeners.
 
 use std::{error::Error as StdError, net::TcpListener, time::Duration};
 
@@ -67,8 +68,9 @@ pub(crate) fn listen(
             Error::Listen(format!("cannot listen on {place}: {}", cause(error)))
         };
         // libp2p binds with SO_REUSEPORT, so two nodes would share a port and each get half of its
-        // connections. A plain socket shows whether it is taken. On all of IPv6 that socket would
-        // also claim IPv4, where we may be listening already.
+        // connections. Binding a plain socket first shows whether the port is taken. For `::` the
+        // probe uses `::1`, since a plain socket on `::` also claims IPv4, where we may be
+        // listening already.
         let mut probe = socket;
         if probe.is_ipv6() && probe.ip().is_unspecified() {
             probe.set_ip(std::net::Ipv6Addr::LOCALHOST.into());

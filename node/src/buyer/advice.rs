@@ -1,4 +1,5 @@
-//! Refusals to pay that name the options which would allow the payment.
+//! The buyer's errors for a price or a fee above its limits. Each names the options that would
+//! allow the payment.
 
 use anyhow::{anyhow, bail};
 use nitro_rpc::{Address, Amount, scheme::Price};
@@ -6,7 +7,7 @@ use nitro_rpc::{Address, Amount, scheme::Price};
 use super::Fetcher;
 
 impl Fetcher {
-    /// As an option takes it.
+    /// An amount in the form that a command-line option takes.
     fn typed(&self, amount: Amount, asset: Address) -> String {
         self.units.show(amount, asset).replace(' ', "")
     }
@@ -39,7 +40,7 @@ impl Fetcher {
         if self.budget < budget {
             options.push(format!("--max-price {} --budget {}", typed(limit), typed(budget)));
         }
-        // With a budget for fees, the node allows a tenth of the channel.
+        // The node pays at most a tenth of a channel's size in fees, so this fee needs this size.
         let deposit = fee.checked_mul(10.into()).unwrap_or(Amount::MAX);
         if size < deposit {
             options.push(format!("--deposit {}", typed(deposit)));

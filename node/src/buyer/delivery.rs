@@ -1,4 +1,5 @@
-//! Making sure that a paid body is whole. A proxy can pass one that was cut off as if it had ended.
+//! Checks that a paid body arrived whole, since a proxy can pass on a truncated body as if it had
+//! ended normally. If the length was not known in advance, it asks the seller afterwards.
 
 use anyhow::{Context, bail, ensure};
 use http::{Method, StatusCode, header};

@@ -1,4 +1,7 @@
-//! An HTTP client that pays. Nothing that a server says can raise its limits.
+//! The buyer behind `nitro fetch`: an HTTP client that pays when a server answers 402.
+//!
+//! It owns the price limit and the budget, which nothing that a server says can raise. It reaches
+//! its node only through the RPC client, and writes bodies only to a [`Sink`].
 
 mod advice;
 mod delivery;
@@ -20,10 +23,10 @@ use self::{delivery::AnnouncedLength, purchase::Purchase};
 use crate::{units::Units, web};
 
 const MAX_REDIRECTS: usize = 10;
-/// Of a refusal's body, for the error message.
+/// How much of a refusal's body is read, and how much is quoted in the error.
 const QUOTED_BYTES: usize = 4096;
 const QUOTED_CHARS: usize = 300;
-/// How long a body that we can pay no more for has to show that it is whole.
+/// How long to wait for the rest of a body that we cannot pay more for, or of a refusal.
 const FINAL_WAIT: Duration = Duration::from_secs(2);
 
 type Response = http::Response<Incoming>;
@@ -34,7 +37,7 @@ pub(crate) struct Fetcher {
     pub(crate) units: Units,
     pub(crate) asset: Address,
     pub(crate) max_price: Amount,
-    /// What is left of it.
+    /// What is left of the budget.
     pub(crate) budget: Amount,
     pub(crate) payee: Option<Address>,
     pub(crate) deposit: Option<Amount>,
@@ -147,7 +150,7 @@ impl Fetcher {
         let url = url.map_err(Into::into).and_then(web::checked).context("a bad redirect")?;
         let status = response.status();
         if !self.follow_redirects {
-            // Whole, since a signed link may be what was paid for.
+            // Show the whole URL, since a signed link may be what was paid for.
             bail!("the server answered {status}, for {url}; -L follows it");
         }
         if url.origin() != request.url.origin() {

@@ -1,4 +1,5 @@
-//! Paying for one URL, within its limit.
+//! Pays for one URL: it asks the node to authorise each payment, and keeps their sum within the
+//! limit.
 
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use url::{Host, Origin, Url};
 use super::{Fetcher, Request, Response, refusal};
 use crate::web;
 
-/// Credentials for one request, before its 402 is taken as final.
+/// How many credentials are tried for one request before its 402 is taken as final.
 const ATTEMPTS: u32 = 4;
 const PAUSE: Duration = Duration::from_millis(100);
 /// The bytes that one top-up pays for. What a body of unknown length does not use stays as credit.
@@ -24,17 +25,18 @@ const MAX_TOP_UP_BYTES: u64 = 32 << 20;
 
 pub(super) struct Purchase<'a> {
     fetcher: &'a Fetcher,
-    /// The only one that is paid.
+    /// The origin of the URL that the user gave. A redirect to another origin is never paid.
     origin: Origin,
     limit: Amount,
-    /// What the seller may charge.
+    /// What the seller may charge for the requests sent so far.
     cost: Amount,
-    /// What has left our side of the channels. Credit makes it less than the cost.
+    /// What we have paid over channels. It is less than `cost` if earlier credit was used.
     paid: Amount,
     /// What hubs were paid for new channels. It counts against the budget alone.
     fee: Amount,
     challenge: String,
-    /// The latest, which holds the site to one payee and one new channel.
+    /// The latest authorisation. Passing it back to the node restricts the site to one payee and
+    /// one new channel.
     authorization: Option<String>,
     meter: Option<Meter>,
 }
@@ -93,7 +95,8 @@ impl<'a> Purchase<'a> {
         self.limit = self.limit.min(self.budget());
     }
 
-    /// Sends the request again, with payment. Gives its id too, unless it was credited back.
+    /// Sends the request again, with payment. Returns the response, and the request's id unless the
+    /// payment was credited back.
     pub(super) async fn buy(
         &mut self,
         request: &Request,
@@ -123,7 +126,7 @@ impl<'a> Purchase<'a> {
         Ok((response, request_id))
     }
 
-    /// Refuses a body that would be cut off anyway.
+    /// Refuses a body whose stated length would cost more than the limit.
     pub(super) fn check_length(&self, length: Option<u64>) -> anyhow::Result<()> {
         let (Some(meter), Some(length)) = (&self.meter, length) else { return Ok(()) };
         let cost =
@@ -131,7 +134,7 @@ impl<'a> Purchase<'a> {
         if cost > self.limit { Err(self.over_limit(cost, "it costs")) } else { Ok(()) }
     }
 
-    /// Pays for more bytes, once those paid for have come.
+    /// Pays for more bytes, if all that were paid for have arrived.
     pub(super) async fn top_up_if_due(
         &mut self,
         request: &Request,
@@ -160,7 +163,8 @@ impl<'a> Purchase<'a> {
         }
     }
 
-    /// Counts what was paid beyond the body as credit. If the seller disagrees, the next 402 says.
+    /// Tells our node that what was paid beyond the end of the body is credit with the seller. If
+    /// the seller counts differently, its next 402 corrects that.
     pub(super) async fn credit_unused_bytes(&mut self, received: u64) {
         if let Some(Meter { price, latest, bytes, .. }) = self.meter.take() {
             let unused = price.of_bytes(bytes.saturating_sub(received));
@@ -168,7 +172,8 @@ impl<'a> Purchase<'a> {
         }
     }
 
-    /// The response, and its payment unless that was credited back.
+    /// Sends `request` with a payment for `bytes`, and tries again after a 402. Returns the
+    /// response, and its payment unless that was credited back.
     async fn pay(
         &mut self,
         request: &Request,
@@ -211,7 +216,8 @@ impl<'a> Purchase<'a> {
                     self.take_back(&payment, payment.amount).await;
                     return Ok((response, None));
                 }
-                // Only the seller's node knows what became of it, and ours will ask.
+                // Without a receipt we cannot tell whether the seller charged. Count it as credit:
+                // our node checks that with the seller's node.
                 if !response.headers().contains_key(web::RECEIPT) {
                     self.refund(&payment, payment.amount).await;
                 }
@@ -244,7 +250,8 @@ impl<'a> Purchase<'a> {
         self.refund(payment, amount).await;
     }
 
-    /// A failure is harmless: our node learns the count from the seller's in any case.
+    /// Tells our node that `amount` is credit again. A failure is harmless, because our node also
+    /// learns the credit from the seller's node.
     async fn refund(&self, payment: &Authorized, amount: Amount) {
         if !amount.is_zero() {
             let refund = Refund::new(payment.channel_id, payment.request_id.clone()).amount(amount);

@@ -1,4 +1,5 @@
-//! `nitro demo`.
+//! `nitro demo`: runs one payment from deposit to withdrawal on a local network, and checks the
+//! balances.
 
 use std::collections::HashMap;
 
@@ -98,7 +99,8 @@ async fn narrate(chain: &Chain, members: &[LocalNode]) -> anyhow::Result<()> {
     audit(chain, members, &before, paid).await
 }
 
-/// Reads every balance from the chain: the first member paid the last, and nobody else.
+/// Checks on chain that the first node paid the last, and that no other balance changed but for
+/// gas.
 async fn audit(
     chain: &Chain,
     members: &[LocalNode],

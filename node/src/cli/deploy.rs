@@ -1,4 +1,4 @@
-//! `nitro deploy`.
+//! `nitro deploy`: deploys the contracts that the chain lacks, and prints their addresses.
 
 use std::path::PathBuf;
 

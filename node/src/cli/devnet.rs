@@ -1,4 +1,5 @@
-//! `nitro devnet`.
+//! `nitro devnet`: runs a local network until interrupted. It owns its directory, and deletes only
+//! the node directories that an earlier devnet marked as disposable.
 
 use std::{
     fs::{self, File, TryLockError},
@@ -18,7 +19,7 @@ const NAMES: [&str; 3] = ["alice", "irene", "bob"];
 /// From each side of each ledger.
 const DEPOSIT_ETH: u64 = 10;
 const MANIFEST: &str = "devnet.json";
-/// For a shell to source.
+/// The file of variables for a shell to source.
 const VARIABLES: &str = "devnet.sh";
 /// Marks a node's directory as worth nothing once its devnet has ended.
 const DISPOSABLE: &str = "made-by-devnet";
@@ -52,7 +53,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     };
     publish(&dir.join(VARIABLES), &variables(&members, &dir))?;
     publish(&dir.join(MANIFEST), &manifest(&chain, &members, &dir)?)?;
-    // A script may well read no more than `devnet.json`.
+    // A closed standard output is no failure: a script may read only `devnet.json`.
     say(welcome(&members, &dir)).ok();
 
     let failures = members.iter().map(|member| Box::pin(member.node.failed()));
@@ -98,7 +99,7 @@ async fn start(kind: Kind, dir: &Path) -> anyhow::Result<(Chain, Vec<LocalNode>)
     let chain = Chain::start(kind).await?;
     let members = chain.members(dir, &NAMES).await?;
     local_network::link(&members, milli_eth(1000 * DEPOSIT_ETH)).await?;
-    // So that any two can open a ledger by address alone.
+    // Connect the two ends too, so that any two nodes can open a ledger by address alone.
     members[0].connect(&members[2]).await?;
     Ok((chain, members))
 }

@@ -1,4 +1,5 @@
-//! `nitro import go-nitro`.
+//! `nitro import go-nitro`: translates go-nitro's configuration file, and writes ours and the keys
+//! into a data directory.
 
 use std::{
     fmt::Write,
@@ -157,7 +158,7 @@ impl Import {
         self.set("rpc-addr", format!("127.0.0.1:{port}"));
         let mut file = |name, default: &str| {
             let path = self.text(name)?.unwrap_or_else(|| default.into());
-            // go-nitro goes by the directory that it is started in.
+            // go-nitro resolves a path against its working directory, so try ours and the file's.
             let found = [Path::new(""), base].map(|dir| dir.join(&path).canonicalize());
             anyhow::Ok(found.into_iter().flatten().next().ok_or(path))
         };
@@ -199,7 +200,7 @@ impl Import {
         port.map_err(|_| anyhow!("{name} is not a port"))
     }
 
-    /// An error quotes no value, as it may be a secret.
+    /// Takes a setting out of go-nitro's table. An error quotes no value, as it may be a secret.
     fn text(&mut self, name: &str) -> anyhow::Result<Option<String>> {
         let text = match self.theirs.remove(name) {
             None => return Ok(None),

@@ -1,4 +1,5 @@
-//! A chain and some nodes inside this process, for `demo` and `devnet`.
+//! Starts a chain and some funded nodes inside this process, for `demo` and `devnet`. They listen
+//! only on loopback.
 
 use std::{net::Ipv4Addr, path::Path, time::Duration};
 

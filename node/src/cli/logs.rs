@@ -1,6 +1,7 @@
-//! Logs on standard error, written by a thread of their own.
+//! Writes logs to standard error from a thread of its own.
 //!
-//! A reader that stalls must cost log lines, and never keep the node from defending a channel.
+//! If the reader of the logs stalls, lines are dropped. Blocking instead could keep the node from
+//! defending a channel.
 
 use std::{
     io::{self, IsTerminal, Write},

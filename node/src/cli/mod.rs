@@ -1,4 +1,8 @@
-//! The `nitro` command.
+//! The `nitro` command: it parses the arguments, starts logging and a runtime, and runs one
+//! subcommand.
+//!
+//! The commands may use the library, the paywall, the buyer and the benchmark. None of those
+//! imports this module.
 
 mod client;
 mod demo;
@@ -20,7 +24,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use nitro_terminal::{ClosedPipe, escape, note};
 use settings::Settings;
 
-/// The libraries beneath have nothing to tell an operator that the node does not.
+/// The default log filter. Our dependencies log only errors, since the node reports what matters.
 const LOGS: &str = "error,nitro=info";
 
 const EXAMPLES: &str = "\
@@ -110,7 +114,8 @@ fn execute(matches: &ArgMatches, format: &mut logs::Format) -> anyhow::Result<()
     );
     let _logs = logs::start(if tells_progress { LOGS } else { "error" }, *format)?;
     let runtime = match command {
-        // Its client shares the machine with the nodes that it measures, and one thread costs least.
+        // The benchmark's client shares the machine with the nodes that it measures, so it gets a
+        // single thread.
         Command::Bench(_) => tokio::runtime::Builder::new_current_thread().enable_all().build()?,
         _ => tokio::runtime::Runtime::new()?,
     };

@@ -4,7 +4,8 @@ use std::ffi::OsString;
 
 use clap::{Arg, Command};
 
-/// An alias gives these to every command, also to one that uses no node, such as `completions`.
+/// An alias passes these options to every command, so they are dropped for one that does not take
+/// them, such as `completions`.
 const NAMES_A_NODE: [&str; 2] = ["data-dir", "config"];
 
 /// Moves the options that come before the command's last word to just after it.

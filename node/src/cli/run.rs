@@ -1,4 +1,4 @@
-//! `nitro run`.
+//! `nitro run`: prepares the process, starts a node, and stops it at a signal.
 
 use nitro_terminal::Signals;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -19,7 +19,8 @@ Example:
 
 pub(super) async fn run(settings: &Settings) -> anyhow::Result<()> {
     let mut signals = Signals::catch()?;
-    // Here and not on another thread, so that no signal leaves a prompt's terminal without echo.
+    // Ask for the passphrase on this thread. If a signal ended the process during a prompt on
+    // another thread, the terminal would be left without echo.
     let builder = settings.builder()?.unlock()?;
     allow_more_files();
     let Some(node) = signals.until_signal(builder.start()).await.transpose()? else {
@@ -48,9 +49,12 @@ fn allow_more_files() {
     }
 }
 
-/// sled runs `sync` whenever it opens, also in a running node, and any hung mount on the machine
-/// would then keep the engine from answering a challenge. Safe Rust can change a variable only by
-/// starting afresh. If that fails, the node runs all the same.
+/// Restarts this process with a `PATH` on which no program can be found.
+///
+/// sled runs the `sync` program each time it opens, and has no option to prevent that. A running
+/// node reopens sled to free memory, so one hung mount anywhere on the machine would block the
+/// engine and leave a challenge unanswered. Changing a variable in place takes `unsafe`, which this
+/// workspace forbids. If the restart fails, the node runs with the `PATH` that it has.
 pub(super) fn restart_without_path() {
     use std::{env, os::unix::process::CommandExt, process::Command};
 

@@ -1,4 +1,4 @@
-//! The dashboard's files, embedded in the binary as they are written.
+//! The dashboard's files, embedded in the binary without a build step. The RPC server serves them.
 
 use nitro_rpc::server::Page;
 

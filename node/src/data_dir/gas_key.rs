@@ -1,6 +1,6 @@
 //! `gas.key`, which holds its key in hex or as a keystore with the node's passphrase.
 //!
-//! It has one name for both, so that encrypting it is one rename.
+//! Both forms have the same file name, so that encrypting the key is one atomic rename.
 
 use std::fs::File;
 
@@ -31,7 +31,7 @@ impl KeyText {
         Ok(Zeroizing::new(Keystore::seal(key, passphrase).map_err(Error::Config)?.to_string()))
     }
 
-    /// A keystore need not name it.
+    /// The key's address, unless it is in a keystore that does not name it.
     pub(crate) fn address(&self) -> Option<Address> {
         match self {
             Self::Clear(key) => Some(key.address()),
@@ -64,7 +64,8 @@ impl DataDir {
     pub(crate) fn saved_gas_key(&self) -> Result<Option<KeyText>, Error> {
         let path = self.gas_key_file();
         match read(&path)? {
-            // Without this, the node's own key would pay while a volume is not mounted.
+            // A dangling link may lead to a volume that is not mounted yet. Taking it for "no gas
+            // key" would make the node's own key pay.
             None if path.is_symlink() => Err(at(&path, "it links to nothing")),
             text => text.map(|text| KeyText::parse(&text).map_err(|it| at(&path, it))).transpose(),
         }

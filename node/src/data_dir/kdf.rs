@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 use zeroize::Zeroizing;
 
-/// As for a backup: 128 MiB, while the keystore is opened.
+/// With this cost, which backups use too, opening the keystore takes 128 MiB.
 const SCRYPT_N: u32 = 1 << 17;
 /// scrypt's `n * r * p`: four times geth's, and so 1 GiB of memory at most.
 const MAX_SCRYPT_WORK: u64 = 1 << 23;

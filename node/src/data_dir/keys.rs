@@ -60,7 +60,7 @@ impl DataDir {
 
     /// The file that holds the node's key, if one does.
     pub(crate) fn saved_key_file(&self) -> Option<PathBuf> {
-        // A link to a volume that is not mounted yet still stands for a key.
+        // A dangling link counts as a key: it may lead to a volume that is not mounted yet.
         [self.keystore_file(), self.key_file()].into_iter().find(|it| it.symlink_metadata().is_ok())
     }
 
@@ -114,7 +114,7 @@ impl DataDir {
         if let Some(key) = own.filter(|_| clear.contains(&path)) {
             if self.keystore()?.is_none() {
                 self.unsaved_key(key, &passphrase)?.save()?;
-                // The only other copy goes once the keystore on disk has given this very key back.
+                // Decrypt the saved keystore and compare the keys before deleting the clear copy.
                 self.saved_key(&passphrase)?;
             }
             let remove = fs::remove_file(&path).and_then(|()| File::open(&self.0)?.sync_all());

@@ -21,11 +21,11 @@ const CIPHER: &str = "aes-128-ctr";
 const IV_BYTES: usize = 16;
 const KEY_BYTES: usize = 32;
 
-/// A keystore whose fields are all fit to be used.
+/// A keystore whose fields have been validated.
 pub(crate) struct Keystore {
     id: Uuid,
     crypto: Crypto,
-    /// What the file claims. Only [`Keystore::open`] proves it.
+    /// The address that the file names. It is unverified until [`Keystore::open`] succeeds.
     pub(crate) address: Option<Address>,
 }
 
@@ -56,7 +56,7 @@ pub(crate) struct Passphrase {
 pub(crate) type Prompt = fn(&str) -> io::Result<String>;
 
 impl Keystore {
-    /// No error quotes the text, which may be a key after all.
+    /// Parses a keystore. No error quotes the text, which may be a private key given by mistake.
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let damaged = |what: &str| format!("the keystore is damaged: {what}");
         let file: Value = serde_json::from_str(trim(text))
@@ -138,7 +138,7 @@ fn mac(derived: &[u8; 32], ciphertext: &Hex) -> [u8; 32] {
     keccak(&Zeroizing::new([&derived[16..], &ciphertext.0[..]].concat())).0
 }
 
-/// With the address as geth writes it.
+/// The keystore as JSON, with the address in geth's form: lower case, without `0x`.
 impl fmt::Display for Keystore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut file = json!({"version": 3, "id": self.id.to_string(), "crypto": self.crypto});
@@ -163,7 +163,8 @@ impl Passphrase {
         }
     }
 
-    /// Has the user choose one, if none was given. An empty answer chooses none.
+    /// Asks the user to choose a passphrase, unless one was given. An empty answer means no
+    /// passphrase.
     pub(crate) fn choose(&mut self) -> Result<(), Error> {
         let (None, Some(prompt)) = (&self.given, self.prompt) else { return Ok(()) };
         let chosen = ask(prompt, "Passphrase to encrypt the key with (empty for none): ")?;

@@ -19,7 +19,8 @@ use super::{
 };
 use crate::web;
 
-/// A buyer asks as soon as its body ends. One that is forgotten first takes the body as cut off.
+/// How many lengths are remembered. A buyer asks as soon as its body ends; if the length has been
+/// dropped by then, the buyer treats the body as cut off.
 const REMEMBERED: usize = 100_000;
 /// How long a paywall that is stopping waits for the last buyer to ask.
 const ASKED_WITHIN: Duration = Duration::from_secs(2);

@@ -1,4 +1,5 @@
-//! Calling the upstream, with nothing that a client could forge or that concerns only one hop.
+//! Forwards a request to the upstream server, without the hop-by-hop headers and those that a
+//! client could use to forge its identity or its payment.
 
 use std::{error::Error, io};
 
@@ -36,7 +37,7 @@ const FORGEABLE: [&str; 10] = [
 pub(super) struct Paid {
     pub(super) payer: Address,
     pub(super) channel: ChannelId,
-    /// Of the body that the payer signed for.
+    /// The digest of the request body that the payer signed for.
     pub(super) digest: Option<String>,
     pub(super) upload: Upload,
 }
@@ -80,7 +81,8 @@ impl Paywall {
         let mut request = http::Request::new(upload.clone().pass(body, digest));
         *request.uri_mut() = self.upstream_uri(&head.uri).ok_or(Failure::Failed)?;
         *request.headers_mut() = self.upstream_headers(&head, caller, &host, paid);
-        // Any other method may take effect without its client, and is then paid for.
+        // Only a request that changes nothing is abandoned when its client leaves. Any other may
+        // take effect at the upstream, so it runs to its end and is charged.
         let only_reads = head.method.is_safe();
         *request.method_mut() = head.method;
 
@@ -92,7 +94,7 @@ impl Paywall {
             () = upload.overdue(self.options.upstream_timeout) => return Err(Failure::TimedOut),
         };
         let mut response = answer.map_err(|error| {
-            // The upstream has seen nothing.
+            // The upstream was never reached, so the client's upload is not to blame.
             if error.is_connect() {
                 upload.finish();
             }
@@ -150,7 +152,7 @@ fn end_to_end(headers: &HeaderMap, barred: &[&str]) -> HeaderMap {
     let listed: Vec<_> = listed.flat_map(|list| list.split(',')).map(str::trim).collect();
     let is_chunked = headers.contains_key(header::TRANSFER_ENCODING);
     let kept = headers.iter().filter(|(name, value)| {
-        // CGI and its heirs read `Nitro_Payer` as `Nitro-Payer`.
+        // CGI, WSGI and the like read `Nitro_Payer` as `Nitro-Payer`.
         let plain = name.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         !(HOP_BY_HOP.iter().chain(&listed).any(|hop| hop.eq_ignore_ascii_case(&plain))
             || OURS.iter().chain(barred).any(|prefix| plain.starts_with(prefix))

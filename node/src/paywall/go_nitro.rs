@@ -1,4 +1,4 @@
-//! Vouchers in the query, as go-nitro's payment proxy takes them.
+//! Takes payment by a voucher in the URL's query, as go-nitro's payment proxy does.
 
 use http::Uri;
 use nitro_rpc::{Amount, Charge, ReceiveVoucher, scheme::Price};
@@ -42,8 +42,8 @@ impl Query {
 }
 
 impl Paywall {
-    /// Nothing shows who holds such a voucher, so it buys only with what it adds itself. That also
-    /// makes a replay worthless.
+    /// Anyone who sees such a voucher could send it, so it may spend only what it adds to the
+    /// channel and no earlier credit. A replayed voucher adds nothing, and so buys nothing.
     pub(super) async fn charge_bearer(&self, query: &Query, price: Price) -> Result<Sale, Unpaid> {
         let malformed =
             |fault: anyhow::Error| Unpaid::Refused("malformed-credential", fault.to_string());

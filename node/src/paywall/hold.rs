@@ -1,4 +1,5 @@
-//! A charge, from when the node stores it until the node knows what the request finally cost.
+//! Follows one charge from when the node stores it until the node has been told its final cost, and
+//! retries while the node is unreachable.
 
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use super::seller_node::{Link, is_away, with_timeout};
 
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 
-/// A charge that the node has stored. One that is dropped costs nothing.
+/// A charge that the node has stored. Dropping it without [`Sale::finish`] refunds it in full.
 pub(super) struct Sale {
     pub(super) channel: ChannelId,
     pub(super) request_id: String,
@@ -21,7 +22,7 @@ pub(super) struct Sale {
     hold: Hold,
 }
 
-/// The duty to finish a charge.
+/// Makes sure that a charge is finished: when dropped, it finishes the charge at zero.
 pub(super) struct Hold {
     unfinished: Option<Unfinished>,
     tasks: TaskTracker,
@@ -34,7 +35,7 @@ struct Unfinished {
 }
 
 impl Sale {
-    /// States the final cost, and says whether it holds or will once the node is back.
+    /// Tells the node the final cost. Returns false only if the node refused that cost.
     ///
     /// It waits for the node only if there is credit to give back, so that the buyer's next request
     /// finds that credit.
@@ -55,7 +56,8 @@ impl Hold {
         tasks: TaskTracker,
         place: OwnedSemaphorePermit,
     ) -> Self {
-        // It tells this attempt from a replay of the same request, which must not refund the first.
+        // The hold's id distinguishes this attempt from a replay of the same request, so that
+        // finishing the replay cannot refund the first.
         let hold = format!("{:032x}", rand::random::<u128>());
         let finish =
             FinishCharge::new(charge.channel_id, charge.request_id.clone(), hold, Amount::ZERO);
@@ -114,7 +116,7 @@ impl Unfinished {
         }
     }
 
-    /// Whether the node accepts the cost, if it is there to say.
+    /// Whether the node accepts the cost, or none if it cannot be reached.
     async fn attempt(&self, client: &Client) -> Option<bool> {
         match with_timeout(client.finish_charge(self.finish.clone())).await {
             Ok(_) => Some(true),

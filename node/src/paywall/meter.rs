@@ -140,7 +140,8 @@ impl Meter {
         let is_sellers_fault = match stop {
             Some(Stop::UpstreamBroke) => self.upload.is_finished(),
             Some(Stop::PaywallStops) => true,
-            // A top-up that needs a new channel fails at the buyer, and never reaches us.
+            // If our node is away, a top-up that needs a new channel fails at the buyer without
+            // reaching us. That is still our fault.
             Some(Stop::Client) => self.outage.load(Relaxed) || !self.paywall.node.is_up(),
             None => false,
         };
@@ -182,7 +183,8 @@ impl Paywall {
                 () = halt.cancelled() => Err(Stop::PaywallStops),
                 end = pump(body, &chunks, &mut meter) => end,
             };
-            // Before the end is seen, so that the client's next request finds the credit.
+            // Finish the charges before the client sees the end of the body, so that its next
+            // request finds the credit.
             if let Some(meter) = meter {
                 if !is_sized && let Ok(length) = end {
                     meter.paywall.deliveries.record(&meter.first.request_id, length);
@@ -203,7 +205,7 @@ impl Paywall {
         let frames = stream::unfold(start, |(mut queued, cut_when_sent)| async move {
             let Ok(data) = queued.recv().await? else {
                 cut_when_sent.cancel();
-                // So that the connection is polled, and flushes, once more.
+                // Yield, so that hyper polls the connection again and flushes what it has buffered.
                 yield_now().await;
                 return pending().await;
             };
@@ -213,7 +215,7 @@ impl Paywall {
     }
 }
 
-/// The length of the body, once all of it has gone.
+/// Passes `body` on as far as it is paid for, and returns its length if all of it was sent.
 async fn pump(
     mut body: impl Body<Data = Bytes> + Unpin,
     chunks: &Chunks,
@@ -226,7 +228,7 @@ async fn pump(
         length += data.len() as u64;
         let came = Instant::now();
         while !data.is_empty() {
-            // Room first, so that nothing is counted that cannot be sent.
+            // Reserve room in the queue first, so that no byte is charged that cannot be sent.
             let room = timeout(READ_WITHIN, chunks.reserve()).await.ok().and_then(Result::ok);
             let room = room.ok_or(Stop::Client)?;
             let allowed = match meter {

@@ -1,4 +1,8 @@
-//! A reverse proxy that takes payment before it calls its upstream. No client is trusted.
+//! The seller's reverse proxy behind `nitro paywall`: it takes payment before it calls the upstream
+//! server, and trusts no client.
+//!
+//! It owns the clients' connections and the responses under way, and stores nothing. The seller's
+//! node does the accounting, and only `seller_node` holds the RPC connection to it.
 
 mod delivery;
 mod forward;
@@ -34,7 +38,8 @@ pub(crate) use self::{
 };
 use crate::web::{self, Body};
 
-/// A client that keeps the upstream waiting for longer can make it give up, to earn a refund.
+/// How long a client may keep the upstream waiting and still be refunded if the upstream fails. A
+/// longer delay could be a way to make the upstream give up after it has done the work.
 const BLAMELESS_DELAY: Duration = Duration::from_secs(1);
 
 type Request = http::Request<Incoming>;
@@ -55,7 +60,7 @@ pub(crate) struct Paywall {
     options: Options,
     pub(crate) node: SellerNode,
     client: web::Client,
-    /// Binds a challenge's id to its parameters.
+    /// The HMAC key that binds a challenge's id to its parameters.
     secret: [u8; 32],
     streams: Streams,
     deliveries: Deliveries,

@@ -21,9 +21,9 @@ const CACHE_OVERRIDES: [&str; 4] =
 
 /// Why a request is not paid for.
 pub(super) enum Unpaid {
-    /// With the draft's name for the problem.
+    /// The problem's type in the `Payment` authentication scheme, and a detail for people.
     Refused(&'static str, String),
-    /// With how the channel stands, so that the payer can make up the difference.
+    /// The credit is too low. The channel's figures let the payer make up the difference.
     Short {
         channel: ChannelId,
         total_and_spent: Box<[Option<Amount>; 2]>,
@@ -73,7 +73,8 @@ impl Paywall {
         response
     }
 
-    /// When we issued the challenge, if we did and it still holds.
+    /// The time at which this paywall issued `challenge`. It refuses one that is forged, is for
+    /// another site or has expired.
     pub(super) fn issued(
         &self,
         head: &Parts,
@@ -112,7 +113,7 @@ pub(super) fn receipt(sale: &Sale) -> String {
     }))
 }
 
-/// Has proxies pass a buyer's response on as it comes, unchanged, and give it to nobody else.
+/// Sets the headers that tell proxies not to buffer, transform or cache a paid response.
 pub(super) fn keep_private(headers: &mut HeaderMap) {
     let lines = headers.get_all(header::CACHE_CONTROL).iter().filter_map(|line| line.to_str().ok());
     let kept = lines.flat_map(|line| line.split(',')).map(str::trim).filter(|directive| {
@@ -129,7 +130,8 @@ pub(super) fn keep_private(headers: &mut HeaderMap) {
     for (name, value) in [
         ("cdn-cache-control", "no-store"),
         ("surrogate-control", "no-store"),
-        // A buyer pays for more bytes only once the last have come, so a buffer would stall both.
+        // A buyer tops up only when the paid bytes have arrived, so a buffering proxy would stall
+        // both sides.
         ("x-accel-buffering", "no"),
     ] {
         set(headers, HeaderName::from_static(name), value);

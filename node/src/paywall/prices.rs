@@ -1,4 +1,5 @@
-//! What a request costs, however its path is spelt.
+//! The price rules, and the price of a request. A path is also matched in its normalised form, so
+//! that no other spelling of a priced path is free. It does no I/O.
 
 use std::str::FromStr;
 
@@ -34,9 +35,9 @@ struct Route {
 pub(super) enum Access {
     Free,
     Priced(Price),
-    /// The path is priced, but only for these.
+    /// The path is priced, but only for these methods.
     OtherMethods(Vec<Method>),
-    /// Servers disagree on what the path names.
+    /// Upstream servers could differ on which resource the path names, so it is refused.
     Ambiguous,
 }
 
@@ -101,7 +102,7 @@ impl Prices {
         let as_written = self.first(method, |route| glob(&route.pattern, path));
         let as_meant = self
             .first(method, |route| spellings.iter().any(|path| glob(&route.plain_pattern, path)));
-        // Either may be what the upstream sees.
+        // The upstream may use the path as written or normalised, so the stricter result counts.
         match (as_written, as_meant) {
             (Access::Priced(a), Access::Priced(b)) if covers(a, b) => Access::Priced(a),
             (Access::Priced(a), Access::Priced(b)) if covers(b, a) => Access::Priced(b),

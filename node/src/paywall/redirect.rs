@@ -1,4 +1,4 @@
-//! The upstream's redirects: where they lead, and whether they cost anything.
+//! Rewrites the upstream's redirects to point at the paywall, and decides which of them are free.
 
 use http::{HeaderMap, Method, header, request::Parts};
 use nitro_rpc::scheme::Price;
@@ -71,7 +71,7 @@ impl Paywall {
         let method = match response.status().as_u16() {
             307 | 308 => &head.method,
             301..=303 if head.method.is_safe() => &Method::GET,
-            // Routers answer so before the request has done any work.
+            // Web frameworks send this redirect before they run the request's handler.
             301 if differ_by_trailing_slash(&here, &target) => &Method::GET,
             _ => return false,
         };

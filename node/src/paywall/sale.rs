@@ -155,7 +155,7 @@ impl Paywall {
         let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
         let (digest, extends) = (payload.digest.as_deref(), payload.extends.as_deref());
         let text = scheme::request_text(challenge, head.method.as_str(), target, digest, extends);
-        // The route's price counts, and not that of the challenge, which may be another route's.
+        // Charge this route's price. The challenge may have been issued for a cheaper route.
         let least = price.of(1);
         let amount = if price.per_byte.is_zero() { least } else { least.max(payload.limit) };
         let charge = Charge::new(payload.channel_id, payload.request_id.clone(), amount)
@@ -170,7 +170,7 @@ async fn credited(response: Response, sale: Sale) -> Response {
     if sale.finish(Amount::ZERO).await { offer::uncharged(response) } else { response }
 }
 
-/// A redirect that costs nothing must carry none of the goods.
+/// Drops the body of a redirect that is not charged, since the body could hold what is sold.
 fn without_body(mut response: http::Response<Incoming>) -> Response {
     response.headers_mut().remove(header::CONTENT_LENGTH);
     response.headers_mut().remove(header::CONTENT_ENCODING);

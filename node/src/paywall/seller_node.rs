@@ -1,4 +1,5 @@
-//! The paywall's connection to its node, which does the accounting.
+//! The paywall's RPC connection to the seller's node, which stores the charges. It reconnects after
+//! an outage, and keeps the list of hubs through which buyers can pay.
 
 use std::{cmp::Reverse, convert::Infallible, sync::Arc, time::Duration};
 
@@ -97,7 +98,7 @@ impl SellerNode {
         }
     }
 
-    /// Why the connection is of no more use.
+    /// Refreshes the ledgers until the connection fails, and returns that failure.
     async fn watch(&self, client: &Client) -> Error {
         loop {
             timeout(LOOK_EVERY, client.closed()).await.ok();

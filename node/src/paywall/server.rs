@@ -1,4 +1,4 @@
-//! Accepting connections, and stopping.
+//! Accepts the clients' connections, with or without TLS, and stops the paywall gracefully.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -27,7 +27,7 @@ const HEAD_WITHIN: Duration = Duration::from_secs(30);
 const FINISH_WITHIN: Duration = Duration::from_secs(10);
 const CUT_WITHIN: Duration = Duration::from_secs(2);
 
-/// From the contents of two PEM files.
+/// Builds the TLS acceptor from the contents of a certificate file and a key file, both in PEM.
 pub(crate) fn tls(certificates: &[u8], key: &[u8]) -> anyhow::Result<TlsAcceptor> {
     let chain = web::certificates(certificates).context("--tls-cert")?;
     let key = PrivateKeyDer::from_pem_slice(without_bom(key)).ok();
@@ -92,7 +92,7 @@ impl Paywall {
         let (gone, cut_when_sent) = (CancellationToken::new(), CancellationToken::new());
         let mut socket = Socket { stream, cut_when_sent: cut_when_sent.clone() };
         let caller = Caller { ip, local, gone: gone.clone(), cut_when_sent };
-        // In a task of its own, a sale is settled even if its client leaves.
+        // Each request gets its own task, so that its charge is finished even if the client leaves.
         let service =
             service_fn(|request| self.tasks.spawn(self.clone().answer(request, caller.clone())));
         let connection = http1::Builder::new()

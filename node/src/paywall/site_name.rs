@@ -1,4 +1,4 @@
-//! The name in which the paywall asks for payment.
+//! The site name for which the paywall asks payment, which HTTP calls the challenge's `realm`.
 //!
 //! A buyer signs only a challenge that names the site which it asked. If the paywall took that name
 //! from a request's `Host`, any site could get a challenge in its own name, have its buyers sign
@@ -15,7 +15,8 @@ pub(super) fn host(head: &Parts) -> Option<Authority> {
 }
 
 impl Paywall {
-    /// One of `--realm`, or else the address on which the request arrived, if `Host` names that.
+    /// The `--realm` value that matches the request's `Host`, or else the first one. Without any,
+    /// it is `Host` itself, but only if that names the address on which the request arrived.
     pub(super) fn site_name(&self, head: &Parts, caller: &Caller) -> Option<String> {
         let (site_names, asked) = (&self.options.site_names, host(head));
         let named = asked.as_ref().and_then(|asked| {

@@ -1,4 +1,5 @@
-//! A request's body on its way to the upstream.
+//! Passes a request's body to the upstream, checks it against the signed digest, and measures how
+//! long the client delayed it.
 
 use std::{
     io,
@@ -19,8 +20,8 @@ use tokio_util::sync::CancellationToken;
 use super::{BLAMELESS_DELAY, forward::Failure};
 use crate::web::{self, Body};
 
-/// Whether the client has done its part. By holding back the end of its body it can make the
-/// upstream fail after the upstream has done the work, so such a failure earns it no refund.
+/// Tracks whether the client sent its body promptly. A client that holds back the end of its body
+/// can make the upstream fail after it has done the work, so such a failure is not refunded.
 #[derive(Clone, Default)]
 pub(super) struct Upload {
     finished: CancellationToken,
@@ -29,7 +30,8 @@ pub(super) struct Upload {
 
 #[derive(Default)]
 struct Client {
-    /// For all earlier chunks together, or a client could drip them and never be late.
+    /// The wait for all earlier chunks together. A limit for each chunk would let a client send
+    /// them slowly without ever being late.
     waited: Duration,
     awaited_since: Option<Instant>,
     has_failed: bool,
@@ -60,7 +62,8 @@ impl Upload {
         self.is_finished() || (!client.has_failed && client.delay() <= BLAMELESS_DELAY)
     }
 
-    /// The upstream's time starts anew after the upload, or a client could use it up for a refund.
+    /// Returns when the upstream has taken too long. Its time starts again when the upload ends, so
+    /// that a slow client cannot use it up and be refunded.
     pub(super) async fn overdue(&self, patience: Duration) {
         if timeout(patience, self.finished.cancelled()).await.is_ok() {
             sleep(patience).await;

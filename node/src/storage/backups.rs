@@ -1,4 +1,4 @@
-//! What `GET /backup` sends.
+//! Streams a snapshot of the running node's store to `GET /backup`. It only reads the store.
 
 use std::io::Read;
 
@@ -24,7 +24,7 @@ impl Backups for SnapshotStreams {
     }
 }
 
-/// Ends early once `deliver` finds that nobody listens.
+/// Passes a snapshot to `deliver` in pieces, and stops early if that returns false.
 fn send(
     snapshots: &Snapshots,
     deliver: impl Fn(Vec<u8>) -> bool,

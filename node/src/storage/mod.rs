@@ -1,4 +1,5 @@
-//! Where a node keeps its store.
+//! Opens the store that the settings name, in sled or PostgreSQL, and saves a new node's key with
+//! it. It writes to the data directory and the database; the formats are in `nitro-store`.
 
 mod backups;
 mod standby;
@@ -50,7 +51,8 @@ pub(crate) async fn check(builder: &Builder, key: &Secret<Signer>) -> Result<(),
     Ok(())
 }
 
-/// A standby waits here, and meanwhile says so to whoever calls at `rpc`.
+/// Opens or creates the store. A standby waits here until it can take over, and meanwhile answers
+/// every request on the `rpc` socket with 503.
 pub(crate) async fn open(
     builder: &Builder,
     key: Secret<Signer>,
@@ -63,7 +65,7 @@ pub(crate) async fn open(
         protect_keys(builder, is_key_new).await;
         standby::wait(home, identity, rpc).await?
     } else {
-        // A new key means a new store, which must never exist without it.
+        // Save a new key first: a store must never exist without its key.
         let held = blocking(move || key.save().and_then(|()| Ok(home.open(identity)?))).await?;
         protect_keys(builder, is_key_new).await;
         held
@@ -81,7 +83,8 @@ async fn protect_keys(builder: &Builder, is_key_new: bool) {
         return;
     }
     let clear = blocking(move || {
-        // A keystore that this start has written would confirm a mistyped passphrase too.
+        // Skip this if the keystore was just created with this passphrase: opening it would not
+        // show that the passphrase was typed correctly.
         if !is_key_new && dir.encrypt_gas_key_like_keystore(&passphrase)? {
             tracing::info!("encrypted gas.key: it now needs the passphrase");
         }

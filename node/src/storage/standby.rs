@@ -1,4 +1,5 @@
-//! Waiting to take over from the node that has the store.
+//! Waits to take over a PostgreSQL store from the node that has it. Meanwhile it answers health
+//! probes on the RPC socket.
 
 use std::{collections::VecDeque, convert::Infallible, time::Duration};
 
@@ -38,7 +39,8 @@ pub(super) async fn wait(
     }
 }
 
-/// The oldest caller makes room for a new one, so that idle sockets cannot hold up a probe.
+/// At the limit, the oldest connection is dropped for a new one, so that idle connections cannot
+/// block a health probe.
 async fn answer_callers(listener: &TcpListener) -> Infallible {
     let mut callers = VecDeque::<AbortOnDropHandle<()>>::new();
     loop {

@@ -1,4 +1,5 @@
-//! Writing to a terminal or a pipe, where others' text must stay text.
+//! Writes to standard output and error, and escapes untrusted text so that it cannot control a
+//! terminal.
 
 use std::{
     fmt::Display,

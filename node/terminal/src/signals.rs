@@ -1,3 +1,5 @@
+//! Catches the signals that ask the process to stop.
+
 use std::io;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -18,7 +20,7 @@ impl Signals {
         }
     }
 
-    /// What `work` gives, or none if a signal comes first.
+    /// Runs `work`, and returns none if a signal comes first.
     pub async fn until_signal<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;

@@ -1,6 +1,9 @@
+//! Reads a whole store a page at a time, for backups and moves.
+
 use crate::{Store, StoreError, Table, batch::Write};
 
-/// Few enough to keep no commit waiting, and to hold in memory when each is a whole message.
+/// Records in a page: few enough not to delay a commit, and to fit in memory if each is a large
+/// message.
 const PAGE: usize = 256;
 
 /// A walk over every record of every table.

@@ -1,4 +1,5 @@
-//! Backups: a snapshot of a store and the node's key files, sealed under a passphrase.
+//! Backups: a snapshot of a store and the node's key files, encrypted with a passphrase. It owns
+//! the backup's file format, and reaches records only through [`Store`](crate::Store).
 
 mod cursor;
 mod frames;
@@ -66,7 +67,7 @@ fn fault(what: impl std::fmt::Display) -> StoreError {
     StoreError::Backup(format!("the backup {what}"))
 }
 
-/// A reader beneath may have named the cause already.
+/// Converts a read error, keeping the `StoreError` that an inner reader may have put in it.
 fn unread(error: io::Error) -> StoreError {
     match error.downcast::<StoreError>() {
         Ok(error) => error,

@@ -50,11 +50,12 @@ impl<F: Read + Seek> Backup<F> {
         Ok(Self { file, key, identity, taken_at, files })
     }
 
-    /// Makes a store where there is none, or only what an earlier restore left unfinished.
+    /// Creates a store from the backup. The place must be empty, or hold only an unfinished
+    /// restore.
     ///
-    /// `put_files` is called once the place is taken and no node can start on it, so that the key
-    /// is never there without a store, nor the finished store without its key. `amend` may
-    /// add to the last commit.
+    /// `put_files` is called once the place is marked as restoring, so no node can start there yet.
+    /// The key is thus never on disk without a store, nor the finished store without its key.
+    /// `amend` may add writes to the last commit.
     pub fn restore(
         &mut self,
         home: &Home,
@@ -110,7 +111,7 @@ fn read(
     while let Some(batch) = frames::read_batch(plain)? {
         apply(batch)?;
     }
-    // This reads the last chunk, if that is an empty one.
+    // Read once more, to authenticate an empty last chunk and to find trailing data.
     match plain.read(&mut [0]).map_err(unread)? {
         0 => Ok((files, head)),
         _ => Err(malformed()),

@@ -1,7 +1,7 @@
 //! A backup's encryption: scrypt, and ChaCha20-Poly1305 in the STREAM construction.
 //!
-//! Authentication alone tells only that something is wrong. The checksum, the key's check and the
-//! lengths are there to say what.
+//! Failed authentication does not say what is wrong. The header's checksum, the key check and the
+//! chunk lengths distinguish damage, a wrong passphrase and truncation.
 
 use std::io::{self, Read, Write};
 

@@ -1,7 +1,8 @@
 //! A consistent copy of a store that is being written.
 //!
-//! The copy walks the store a page at a time, between commits. What a commit changes behind the
-//! walk is sent ahead of the next page, so the pieces add up to the store as it is at the last.
+//! The copy reads the store a page at a time, between commits. If a commit changes a record that
+//! was already read, the change is sent before the next page. Applied in order, the pieces
+//! therefore give the store as it was when the last page was read.
 
 use std::{
     io::{self, Read},
@@ -98,7 +99,7 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    /// This blocks, and so does reading the snapshot.
+    /// Starts a snapshot. This call blocks, and so does reading the snapshot.
     pub fn begin(&self) -> Result<Snapshot, StoreError> {
         let (shared, walk) = (self.shared.upgrade().ok_or_else(closed)?, Arc::default());
         let walks = &mut lock(&shared).walks;

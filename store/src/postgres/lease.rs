@@ -1,4 +1,4 @@
-//! Keeping the store once it is taken, and learning that it is lost.
+//! Renews the lease on a store that this node has taken, and reports when the store is lost.
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
@@ -15,11 +15,11 @@ use super::{
 };
 use crate::StoreError;
 
-/// Gives the lease its length, which is [`LEASE`].
+/// The SQL that renews the lease. Its interval must equal [`LEASE`].
 pub(super) const RENEWED: &str = "lease_until = clock_timestamp() + interval '3 seconds'";
 const LEASE: Duration = Duration::from_secs(3);
 const HEARTBEAT: Duration = Duration::from_millis(500);
-/// For finding out why the store was lost.
+/// How long to spend on finding out why the store was lost.
 const INQUIRY: Duration = Duration::from_secs(2);
 
 /// Tells when a node has lost its store, even if it has nothing to commit.
@@ -92,7 +92,8 @@ impl Lease {
         }
     }
 
-    /// A takeover ends the connection, so only a new one can tell it from another fault.
+    /// Marks the store as lost. A takeover ends our connection like any other fault, so a new
+    /// connection reads the epoch to find out which it was.
     async fn explain(&self, error: StoreError) -> StoreError {
         let epoch = async {
             let client = connect(&self.database).await.ok()?;
@@ -106,7 +107,8 @@ impl Lease {
         StoreError::Fenced(self.database.to_string())
     }
 
-    /// Gives the first cause, which every later call fails with.
+    /// Records that the store is lost. Returns the first cause recorded, with which every later
+    /// call fails.
     fn lose(&self, mut cause: StoreError) -> StoreError {
         self.lost.send_modify(|first| cause = first.get_or_insert(cause.clone()).clone());
         cause
@@ -136,13 +138,14 @@ impl Session {
         Ok(self.held()?.epoch)
     }
 
-    /// The row of a statement that gives none under another epoch.
+    /// Unwraps the row of a statement that checks the epoch. No row means that another node has
+    /// taken over.
     pub(super) fn owned<T>(&self, row: Option<T>) -> Result<T, StoreError> {
         let lease = self.held()?;
         row.ok_or_else(|| lease.lose(lease.fenced()))
     }
 
-    /// It asks the database only if the lease may have run out.
+    /// Fails if the store is lost. It asks the database only if the lease may have expired.
     pub(super) fn confirm(&self) -> Result<(), StoreError> {
         let lease = self.held()?;
         self.loss().now().map_or(Ok(()), Err)?;

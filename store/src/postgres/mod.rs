@@ -1,9 +1,10 @@
-//! The back end for hubs: two tables in PostgreSQL, which one node at a time may use.
+//! The PostgreSQL back end: two tables, which one node at a time may use.
 //!
 //! Safety rests on the epoch alone. Taking the store raises it, and every statement that reads or
-//! writes records holds only under the epoch that its node was given. The rest is for speed: an
-//! advisory lock is free the moment its holder's process dies, and a lease, judged by the
-//! database's clock, runs out when its machine dies or it is paused.
+//! writes records succeeds only under the epoch that its node was given. Two other mechanisms
+//! decide when to take over: an advisory lock is released as soon as its holder's process dies, and
+//! a lease, timed by the database's clock, expires if the holder's machine dies or its process is
+//! paused.
 
 mod database;
 mod durability;

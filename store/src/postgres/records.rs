@@ -7,7 +7,8 @@ use tokio_postgres::{Statement, types::FromSql};
 use super::{Session, lease::RENEWED};
 use crate::{Batch, Row, Store, StoreError, Table, writes::key_of};
 
-/// It gives no row under another epoch, and one of nulls if there are no records.
+/// Reads a range of records. It returns no row under another epoch, and one row of nulls if the
+/// range is empty.
 const SCAN: &str = "
     SELECT key, value, checksum FROM nitro_store LEFT JOIN (
         SELECT * FROM nitro_records WHERE kind = $2 AND key BETWEEN $3 AND $4 ORDER BY key LIMIT $5
@@ -17,8 +18,9 @@ const SCAN: &str = "
 const COUNT: &str =
     "SELECT records, (SELECT count(*) FROM nitro_records) FROM nitro_store WHERE epoch = $1";
 
-/// The row lock makes it wait for a takeover under way, and then see the new epoch. A row that
-/// is inserted, and not updated, has no `xmax`.
+/// The statement that applies a batch. Its row lock makes it wait for a takeover in progress and
+/// then see the new epoch. `xmax = 0` tells inserted rows from updated ones, for the count of
+/// records.
 fn commit_statement() -> String {
     format!(
         "WITH owner AS (
@@ -41,7 +43,8 @@ fn commit_statement() -> String {
     )
 }
 
-/// A plan is kept for good, and one made for a table that was still small would read all of it.
+/// Forces index scans. A prepared statement keeps its plan, and a plan made while the table was
+/// small would read the whole table for ever.
 const BY_INDEX: &str = "
     SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
     SET enable_bitmapscan = off";

@@ -1,4 +1,4 @@
-//! One connection, for callers that block.
+//! One connection to the database, behind a blocking interface.
 
 use std::{
     error::Error as _,
@@ -19,8 +19,8 @@ use crate::StoreError;
 /// How long the database may leave a login, a look at the lease or a heartbeat unanswered.
 pub(super) const SILENCE: Duration = Duration::from_secs(30);
 
-/// Whatever the server's defaults are, now or after a reload. `remote_apply` is stronger than
-/// `on`, and stays.
+/// The session's settings, which override the server's defaults even after a reload. `remote_apply`
+/// is kept, since it is stronger than `on`.
 const SETTINGS: &str = "
     SET default_transaction_isolation = 'read committed';
     SET statement_timeout = 0;
@@ -29,7 +29,8 @@ const SETTINGS: &str = "
     SELECT set_config('synchronous_commit', CASE current_setting('synchronous_commit')
         WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false)";
 
-/// It has a thread of its own, so that nothing else that the node does can delay a heartbeat.
+/// A connection. It has a thread of its own, so that nothing else in the node can delay a
+/// heartbeat.
 pub(crate) struct Session {
     pub(super) database: Database,
     pub(super) client: Arc<Client>,
@@ -57,7 +58,8 @@ impl Session {
         &self.database
     }
 
-    /// Waits for a statement. Under a lease, a failure of either is the end of both.
+    /// Waits for a statement. Once the store is taken, a failed statement loses the store, and
+    /// losing the store fails the statement.
     pub(super) fn run<T>(
         &self,
         statement: impl Future<Output = Result<T, Error>>,
@@ -87,7 +89,7 @@ pub(super) async fn connect(database: &Database) -> Result<Client, StoreError> {
         let cause = format!("{database}: {}", describe(&error));
         if is_transient(&error) { StoreError::Io(cause) } else { StoreError::Refused(cause) }
     })?;
-    // Its failure is that of the statements.
+    // If the connection fails, so do the statements, which report it.
     tokio::spawn(connection);
     answer(database, SILENCE, client.batch_execute(SETTINGS)).await.map(|()| client)
 }
@@ -98,7 +100,7 @@ fn is_transient(error: &Error) -> bool {
     const LASTING_CLASSES: [&str; 3] = ["28", "3D", "42"];
     match (error.code(), error.source().and_then(|cause| cause.downcast_ref::<io::Error>())) {
         (Some(state), _) => !LASTING_CLASSES.iter().any(|class| state.code().starts_with(class)),
-        // That kind is how a failed TLS handshake is reported.
+        // A failed TLS handshake is reported as `InvalidData`, and will not mend itself.
         (None, Some(cause)) => cause.kind() != io::ErrorKind::InvalidData,
         (None, None) => error.is_closed(),
     }

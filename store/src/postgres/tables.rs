@@ -1,4 +1,4 @@
-//! The two tables, and the header in the first.
+//! Creates the two tables, and reads and writes the store's header in `nitro_store`.
 
 use std::sync::Arc;
 
@@ -37,7 +37,7 @@ const RESET: &str = "
     SELECT FROM owner";
 
 impl Database {
-    /// This blocks.
+    /// Whether the database holds a store. This call blocks.
     pub fn has_store(&self) -> Result<bool, StoreError> {
         Ok(Session::connect(self)?.header()?.is_some())
     }

@@ -12,19 +12,20 @@ use super::{Session, lease::RENEWED};
 use crate::{Identity, StoreError};
 
 const POLL: Duration = Duration::from_millis(100);
-/// A node that has just been killed may have one renewal on its way.
+/// How many renewals show that the holder is alive. One is not enough: a node that was just killed
+/// may have a renewal in flight.
 const RENEWALS_THAT_PROVE_LIFE: usize = 2;
-/// Longer than a lease.
+/// How long to try before refusing. It is longer than a lease.
 const PATIENCE: Duration = Duration::from_secs(6);
 
-/// The advisory lock is this, which spells `nitr`, and the id of the table.
+/// The first key of the advisory lock, which spells `nitr`. The second is the id of the table.
 const LOCK_CLASS: i32 = 0x6e69_7472;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
-    /// Displaces a node whose lease has run out.
+    /// To run a node. It displaces a holder whose lease has expired.
     Run,
-    /// Displaces nobody.
+    /// To back up, restore or move the store. It displaces no holder.
     Maintenance,
 }
 
@@ -90,8 +91,9 @@ impl Session {
         Ok(epoch.is_some())
     }
 
-    /// Ends the connection of a holder whose lease has run out, and with it any commit that it has
-    /// half sent. One that is waiting for the database, and not the database for it, is spared.
+    /// Ends the connection of a holder whose lease has expired, and with it any commit that it has
+    /// half sent. A holder that is waiting for the database is spared, since the delay is not its
+    /// own.
     fn evict(&self) -> Result<(), StoreError> {
         let evict = format!(
             "SELECT pg_terminate_backend(holder) FROM nitro_store

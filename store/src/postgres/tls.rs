@@ -33,7 +33,7 @@ pub(super) struct Tls {
 
 #[derive(Clone)]
 enum Trust {
-    /// Encryption, with whoever answers.
+    /// Encrypts, without authenticating the server.
     Any,
     System,
     File {
@@ -72,7 +72,7 @@ impl Tls {
                 };
                 (Some(SslMode::Require), trust)
             }
-            // Whoever names certificates to trust does not mean to go without any.
+            // Naming certificates to trust implies that TLS is required, whatever the mode says.
             (
                 mode @ (None | Some("allow" | "prefer" | "require" | "verify-ca" | "verify-full")),
                 Some(roots),
@@ -146,7 +146,7 @@ fn identity(provider: &CryptoProvider, chain: &Path, key: &Path) -> Result<Certi
     Ok(CertifiedKey::new(read_pem("sslcert", chain, "certificate")?, signer))
 }
 
-/// At least one item.
+/// Reads the items of a PEM file, and fails if there is none.
 fn read_pem<T: PemObject>(option: &str, path: &Path, what: &str) -> Result<Vec<T>, String> {
     let named = |fault: String| format!("{option} {}: {fault}", path.display());
     let pem = Zeroizing::new(fs::read(path).map_err(|error| named(error.to_string()))?);

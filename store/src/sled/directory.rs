@@ -1,4 +1,5 @@
-//! The store's directory: its lock, its header file, and a creation that a kill cannot spoil.
+//! The store's directory: its lock, its header file, and the steps that make creating a store safe
+//! against a crash.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -13,14 +14,16 @@ use crate::{StoreError, identity::Header};
 
 /// The header is kept beside sled as well as in it, because opening sled rewrites its files.
 const HEADER: &str = "identity";
-/// The header until the store is whole. While this file exists, nothing was ever committed.
+/// Holds the header while the store is being created. If this file exists, nothing was ever
+/// committed.
 const DRAFT: &str = "identity.new";
 /// The header that is about to replace the present one.
 const NEXT: &str = "identity.next";
 const LAST_COMMIT: &str = "last-commit";
 const SLED: &str = "sled";
 
-/// A killed node holds its locks until it is gone, and so does a child that it was starting.
+/// How long to wait for a lock. A killed node holds its locks until it has exited, and so does a
+/// child process that it was starting.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 const LOCK_RETRY: Duration = Duration::from_millis(10);
 

@@ -1,8 +1,7 @@
-//! The commits that sled has not taken in yet.
+//! The journal: the commits that have not been written to sled yet.
 //!
-//! A flush of sled's rewrites whole pages and syncs three files or more. A commit here is one
-//! write and one sync, over bytes that the file already has, so that the file system has no
-//! metadata to save.
+//! A sled flush rewrites whole pages and syncs three files or more. A journal commit is one write
+//! and one sync, over bytes that the file already has, so the file system has no metadata to save.
 
 use std::{
     fs::{self, File},
@@ -21,14 +20,15 @@ use crate::{
     writes::{self, Key, Writes, take_number},
 };
 
-/// When sled takes the commits in, and the file is written from its start again.
+/// At this length the commits move into sled, and the file is written from its start again.
 const FULL_BYTES: u64 = 2 << 20;
 const GROWTH_BYTES: u64 = 256 << 10;
 
-/// One pass over the file. sled holds the current one, and only records that name it count.
+/// Identifies one pass over the file. sled stores the current lap, and only records that name it
+/// are valid.
 ///
-/// The high half counts. The low half is random, so that no peer's bytes that an earlier lap left
-/// behind can pass for a record.
+/// The high half is a counter. The low half is random, so that bytes which a peer sent, and which
+/// an earlier lap left in the file, cannot be made to look like a record.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Lap(pub(super) u64);
 

@@ -16,7 +16,7 @@ use crate::StoreError;
 /// A record is its payload's length in 6 bytes, 2 of checksum, the payload, and 4 of checksum.
 const RECORD_HEAD: usize = 8;
 const CHECKSUM_MASK: u32 = 0xAF;
-/// Where the last_commit's file holds the end of sled's logs, and that of the journal.
+/// The offsets in the `last-commit` file of the end of sled's logs, and of the end of the journal.
 const LOGS_AT: usize = 0;
 const JOURNAL_AT: usize = 24;
 
@@ -118,8 +118,9 @@ impl Position {
     }
 }
 
-/// Notes the [`Position`] after each commit. The note needs no sync: it is written once the commit
-/// is durable, so it can only fall short of the truth.
+/// The `last-commit` file, which notes the [`Position`] after each commit so that lost commits are
+/// detected. It needs no sync: it is written after the commit is durable, so it can lag behind but
+/// never run ahead.
 pub(super) struct LastCommit {
     path: PathBuf,
     file: File,

@@ -1,4 +1,5 @@
-//! The default back end: one sled tree in a directory, behind a journal.
+//! The default back end: one sled tree behind a journal. It owns every file in the store's
+//! directory.
 
 mod bundles;
 mod directory;
@@ -93,7 +94,8 @@ impl SledStore {
         let journal = Journal::open(&directory, Lap(lap.unwrap_or_default()), end)?;
         let last_commit = LastCommit::start(&directory)?;
         let open = Open { db, journal, last_commit, identity, pinned_bytes: 0, directory };
-        // A new lap also leaves behind whatever a power cut left of an unfinished commit.
+        // The checkpoint starts a new lap, which also discards what a power cut left of an
+        // unfinished commit.
         Ok(Self { open: Some(or_leak(open, Open::checkpoint)?) })
     }
 
@@ -111,7 +113,8 @@ impl Open {
         self.last_commit.record()
     }
 
-    /// sled holds nothing unflushed between checkpoints, so the disk sees what it would of a restart.
+    /// Reopens sled to free the pages that it has pinned. Nothing is unflushed between checkpoints,
+    /// so this is as safe as a restart.
     fn renew(self) -> Result<Self, StoreError> {
         drop(self.db);
         Ok(Self { db: reopen(&self.directory, self.identity)?, pinned_bytes: 0, ..self })
@@ -169,7 +172,7 @@ fn open_sled(directory: &Directory) -> Result<Db, StoreError> {
     // sled flushes after every scan and when dropped. If that moved pages to fill gaps, it could
     // fail unreported and hang the next flush. Later writes fill the gaps anyway.
     config.target_heap_file_fill_ratio = 0.0;
-    // sled asserts on what it reads.
+    // sled panics on some damaged files.
     let open = || directory::once_unlocked(|| config.open());
     match panic::catch_unwind(panic::AssertUnwindSafe(open)) {
         Ok(db) => db.map_err(failure),

@@ -1,4 +1,5 @@
-//! The copy of a store that a migration keeps, for the version that wrote it.
+//! Copies a store before a migration, so that the operator can go back to the version that wrote
+//! it.
 
 use std::{
     fs, io,
@@ -8,14 +9,14 @@ use std::{
 use super::directory::{Directory, at, if_found, sync};
 use crate::StoreError;
 
-/// It has its final name only when it is whole, and is removed unless it is kept.
+/// A copy of the store. It gets its final name in [`Copy::keep`], and is removed if dropped before.
 pub(super) struct Copy {
     partial: PathBuf,
     whole: PathBuf,
 }
 
 impl Copy {
-    /// sled must be closed.
+    /// Makes the copy. sled must be closed.
     pub(super) fn make(directory: &Directory, format: u32) -> Result<Self, StoreError> {
         let whole = directory.path().join(format!("format-{format}"));
         let copy = Self { partial: whole.with_extension("partial"), whole };
@@ -28,8 +29,8 @@ impl Copy {
         Ok(copy)
     }
 
-    /// It replaces the copy of a migration that was cut short, after which the older version may
-    /// have run again.
+    /// Gives the copy its final name. It replaces any copy from an interrupted migration, since the
+    /// older version may have run after that.
     pub(super) fn keep(self) -> Result<PathBuf, StoreError> {
         let keep = || {
             if self.whole.exists() {
@@ -48,7 +49,7 @@ impl Copy {
 
 impl Drop for Copy {
     fn drop(&mut self) {
-        // The next migration removes one that stays.
+        // A failure is harmless: the next migration removes what is left.
         fs::remove_dir_all(&self.partial).ok();
     }
 }

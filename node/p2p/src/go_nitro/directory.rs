@@ -38,7 +38,8 @@ pub(super) fn dht(me: PeerId) -> Dht {
     };
     let mut dht = Dht::with_config(me, MemoryStore::with_config(me, limits), config);
     dht.set_mode(Some(kad::Mode::Server));
-    // go-nitro lists only a peer that can name a third. Nobody can dial this one.
+    // go-nitro adds a peer to its routing table only if that peer can name another, so keep a dummy
+    // entry that nobody can dial.
     dht.add_address(&PeerId::random(), Protocol::Memory(1).into());
     dht
 }
@@ -129,7 +130,7 @@ fn keep(dht: &mut Dht, record: Record) -> Option<PeerId> {
     let entry = record::read(&record)?;
     let store = dht.store_mut();
     let old = store.get(&record.key).map(|old| (record::read(&old), old.expires));
-    // Only our own never expires.
+    // Keep our own record, which is the only one without an expiry, and any newer record.
     if old.is_none_or(|(old, expires)| {
         expires.is_some() && old.is_none_or(|old| old.seconds <= entry.seconds)
     }) {

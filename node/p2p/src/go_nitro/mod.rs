@@ -1,4 +1,5 @@
-//! go-nitro's network: a stream for each line, and a DHT that finds a peer by its address.
+//! go-nitro's peer protocol: each message is one line on a stream of its own, and a DHT finds a
+//! peer by its address.
 
 mod directory;
 mod record;

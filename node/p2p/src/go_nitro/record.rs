@@ -72,7 +72,8 @@ pub(super) fn sign(signer: &Signer, seconds: i64) -> Option<Record> {
     Some(Record { publisher: Some(peer_id), ..record })
 }
 
-/// go-nitro does not check whose the address signature is, so its DHT may hold anyone's claim.
+/// Verifies a record. go-nitro does not check who made the address signature, so its DHT may hold
+/// false claims.
 pub(super) fn read(record: &Record) -> Option<Entry> {
     let Value { data, by_peer_id, by_address } = serde_json::from_slice(&record.value).ok()?;
     let json = serde_json::to_vec(&data).ok()?;

@@ -1,4 +1,5 @@
-//! One connection: a line on each stream, and the stream's orderly close as its only answer.
+//! One connection in go-nitro's dialect. Each stream carries one line, and its orderly close is the
+//! only acknowledgement. To and from the engine, an empty frame stands for that acknowledgement.
 
 use std::{collections::VecDeque, convert::Infallible, time::Duration};
 

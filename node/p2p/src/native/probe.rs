@@ -1,4 +1,5 @@
-//! Asking a node what it tells every peer, without being one.
+//! Reads the network and the greeting that a node sends to every peer, for `nitro init` and `nitro
+//! doctor`. It needs no engine.
 
 use futures::{SinkExt, StreamExt};
 use libp2p::swarm::{SwarmEvent, dial_opts::DialOpts};
@@ -27,7 +28,8 @@ pub struct Probed {
     pub serves_mailbox: bool,
 }
 
-/// Connects, listens and leaves. The key should be no node's, or the peer would send its mail here.
+/// Connects, reads the greeting and disconnects. Use a throwaway key: with a real node's key, the
+/// peer would send that node's messages here.
 pub async fn probe(multiaddr: &str, key: &Signer) -> Result<Probed, Error> {
     let target: Target = multiaddr.parse()?;
     let late = || broken(format_args!("no answer within {CONNECT_WITHIN:?}"));
@@ -57,7 +59,7 @@ async fn ask(target: &Target, key: &Signer) -> Result<Probed, Error> {
     let unreadable = |error: nitro_engine::wire::WireError| Error::Mismatch(error.to_string());
     let hello = stream.next().await.ok_or_else(hung_up)?.map_err(broken)?;
     let Hello { network } = Hello::decode(&hello).map_err(unreadable)?;
-    // It greets only those who are on its network.
+    // A node greets only peers on its own network, so claim that network.
     stream.send(Hello { network }.encode()).await.map_err(broken)?;
     loop {
         let frame = stream.next().await.ok_or_else(hung_up)?.map_err(broken)?;

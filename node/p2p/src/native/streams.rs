@@ -80,7 +80,8 @@ impl NetworkBehaviour for Streams {
 /// The side that dialled opens the stream. Any other stream is dropped.
 pub(crate) enum Handler {
     MustOpen,
-    /// Until a deadline, since other streams would keep the connection from ever being idle.
+    /// Waiting for the peer's stream. It needs a deadline of its own, since other streams would
+    /// keep libp2p's idle timeout from firing.
     Accepting(Pin<Box<Sleep>>),
     Ready(Box<Result<Stream, Error>>),
     Quiet,

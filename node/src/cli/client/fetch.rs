@@ -1,4 +1,5 @@
-//! `nitro fetch`.
+//! `nitro fetch`: its options, and writing the body to a file or a terminal. `buyer` does the
+//! paying.
 
 use std::{
     fs::{self, File},
@@ -155,7 +156,7 @@ impl Args {
 /// A file or standard output, with a progress bar.
 struct Output {
     file: Option<File>,
-    /// A file that we made, and that nothing has come for yet.
+    /// A file that we created and that is still empty. It is removed if no body comes.
     unused: Option<PathBuf>,
     has_begun: bool,
     /// For a terminal: the start of a character that the last chunk cut in two.

@@ -1,4 +1,4 @@
-//! `nitro history`: the channels that have settled, for the books.
+//! `nitro history`: exports the settled channels as CSV or JSON, for accounting.
 
 use std::str::FromStr;
 
@@ -57,7 +57,8 @@ enum Format {
     Json,
 }
 
-/// A time as typed. A day ends later than it starts.
+/// A time as typed, in Unix milliseconds. A date spans its whole day; any other time has `start ==
+/// end`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 struct Moment {
     start: u64,
@@ -110,12 +111,12 @@ struct Entry {
     /// None for a hub.
     counterparty: Option<Address>,
     asset: Address,
-    /// The contract's own text.
+    /// The symbol comes from the token's contract, so it is untrusted text.
     symbol: String,
     paid: Option<Amount>,
     /// What a ledger paid to this node's wallet.
     payout: Option<Amount>,
-    /// Whichever of the two it has, in whole units of the asset.
+    /// `paid` or `payout`, in whole units of the asset.
     value: String,
     /// What the payer paid its hubs, or what this hub kept.
     fee: Option<Amount>,
@@ -176,7 +177,8 @@ impl Entry {
     }
 }
 
-/// Empty for a token that the node no longer allows, whose decimals are unknown.
+/// `amount` in whole units. It is empty for a token that the node no longer allows, whose decimals
+/// are unknown.
 fn value(session: &Session, amount: Amount, asset: Address) -> String {
     let token = session.info.tokens.iter().find(|token| token.address == asset);
     let decimals = if asset == Address::ZERO { Some(18) } else { token.map(|t| t.decimals) };

@@ -1,4 +1,4 @@
-//! `nitro hub join`.
+//! `nitro hub join`: shows a hub's terms and their price, asks for consent, and opens a ledger.
 
 use std::io::{self, IsTerminal, Write};
 
@@ -101,7 +101,8 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> an
     channels::finish::<LedgerChannel>(session, started, args.opening.waiting).await
 }
 
-/// Never a peer that merely connected, nor one from the configuration of another node.
+/// The only peer that the configuration names and that the node knows. Both are required, so that
+/// money never goes to a peer that merely connected, or to one from another node's configuration.
 async fn configured_hub(session: &Session, flags: &ArgMatches) -> anyhow::Result<Party> {
     let (settings, known) = (Settings::read(flags)?, session.client.list_peers().await?);
     let named = settings.peers().filter_map(|at| Some((nitro_p2p::address_of(at).ok()?, at)));
@@ -142,7 +143,8 @@ fn price(session: &Session, offer: &AssetTerms, receive: Amount) -> anyhow::Resu
     Ok(fee)
 }
 
-/// The one that was asked for, or else the nearest to our own that both sides accept.
+/// The challenge duration that was asked for, or else the nearest to our own that both sides
+/// accept.
 fn agreed_duration(
     ours: &Terms,
     theirs: &Terms,

@@ -1,4 +1,5 @@
-//! The RPC API from a shell.
+//! The commands that call a running node over RPC. Of its data directory they read only the
+//! configuration, the RPC URL and the admin token.
 
 mod accounts;
 mod channels;
@@ -70,7 +71,7 @@ pub(super) enum Command {
     Fetch(fetch::Args),
 }
 
-/// Gives each shell command the flags that find its node, and `--json`.
+/// Gives each of these commands the flags that find its node, and `--json`.
 pub(super) fn with_common_flags(cli: clap::Command) -> clap::Command {
     let json = Arg::new("json").long("json").action(ArgAction::SetTrue);
     let mut flags = Target::flags();
@@ -90,7 +91,7 @@ pub(super) async fn run(command: Command, flags: &ArgMatches) -> anyhow::Result<
         };
         let (code, data) = refusal.map(|refusal| (refusal.kind.code(), &refusal.data)).unzip();
         let message = format!("{error:#}");
-        // The failure matters more than a pipe that cannot carry it.
+        // If the pipe is closed, return the command's own error and not the pipe's.
         say_json(&json!({"error": {"code": code, "message": message, "data": data}})).ok();
     }
     result

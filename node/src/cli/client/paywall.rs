@@ -1,4 +1,4 @@
-//! `nitro paywall`.
+//! `nitro paywall`: its options, and running the proxy in `crate::paywall` until interrupted.
 
 use std::{fs, path::PathBuf};
 

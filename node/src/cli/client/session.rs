@@ -1,4 +1,4 @@
-//! Talking to the node, and printing what it says.
+//! A command's RPC connection, with the node's units, and the choice between text and JSON output.
 
 use anyhow::anyhow;
 use clap::ArgMatches;
@@ -51,7 +51,7 @@ impl Session {
                 ErrorKind::InsufficientFunds | ErrorKind::SpendingLimit | ErrorKind::PriceTooHigh
             )
         {
-            // A token's transfer may lack gas.
+            // The refusal may be about another asset: a token transfer can lack ETH for gas.
             let named = refusal.data.get("asset").and_then(|asset| asset.as_str()?.parse().ok());
             let asset = named.unwrap_or(asset);
             let word = |word: &str| match word.parse() {

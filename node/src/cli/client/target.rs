@@ -24,7 +24,7 @@ const MAX_REFUSAL_BYTES: usize = 16 << 10;
 pub(in crate::cli) struct Target {
     url: String,
     token: String,
-    /// What it means if nothing answers, for a node that was found by its data directory.
+    /// The explanation to give if nothing answers, for a node that was found by its data directory.
     absent: Option<String>,
 }
 
@@ -46,7 +46,7 @@ impl Target {
     pub(in crate::cli) fn find(flags: &ArgMatches) -> anyhow::Result<Self> {
         let settings = Settings::read(flags)?;
         let flag = |name| flags.get_one::<String>(name).cloned();
-        // A flag that names a node goes before the variables that name another.
+        // If a flag names the data directory, ignore the variables: they may name another node.
         let names_dir = flag("data-dir").or(flag("config")).is_some();
         let inherited = |name| variable(name).filter(|_| !names_dir);
         let token = flag("token").or_else(|| inherited("NITRO_TOKEN"));

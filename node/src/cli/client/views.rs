@@ -12,7 +12,7 @@ use crate::{
 
 /// Something that has a row in a list and a page of its own.
 pub(super) trait View: Serialize {
-    /// What it is called.
+    /// What the user calls it, such as "ledger".
     const NAME: &str;
     const COLUMNS: &[&str];
 
@@ -137,7 +137,7 @@ pub(super) fn asset(asset: Address, units: &Units) -> String {
     }
 }
 
-/// A fee, if there is one.
+/// The amount with its unit, unless it is zero.
 pub(super) fn charged(fee: Amount, asset: Address, units: &Units) -> Option<String> {
     (!fee.is_zero()).then(|| units.show(fee, asset))
 }
@@ -183,7 +183,7 @@ fn times(created: Timestamp, updated: Timestamp) -> [(&'static str, String); 2] 
     [("Created", moment(created)), ("Updated", moment(updated))]
 }
 
-/// To the second.
+/// A time in RFC 3339, without the fraction of a second.
 pub(super) fn moment(at: Timestamp) -> String {
     let text = at.to_string();
     format!("{}Z", text.split('.').next().unwrap_or(&text))

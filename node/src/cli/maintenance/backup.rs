@@ -1,4 +1,4 @@
-//! `nitro backup`.
+//! `nitro backup`: writes an encrypted snapshot of the store, with the key files.
 
 use std::{
     fs::File,
@@ -84,7 +84,8 @@ fn is_named_by_url(flags: &ArgMatches) -> bool {
     has("rpc-url") || (variable("NITRO_RPC_URL").is_some() && !has("data-dir") && !has("config"))
 }
 
-/// From the running node, or else from its store.
+/// A snapshot from the running node. If none answers and the node is local, it is read from the
+/// store.
 fn snapshot(
     location: &Location,
     is_local: bool,

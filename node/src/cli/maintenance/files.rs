@@ -13,15 +13,15 @@ use crate::{
     data_dir::{CONFIG, GAS_KEY, KEY, KEYSTORE, KeyText, Keystore, create},
 };
 
-/// A directory has one or the other.
+/// The two files in which the node's key may be.
 const KEYS: [&str; 2] = [KEY, KEYSTORE];
 
-/// The files of the node of `address`. Unless the node is known to be `is_local` in `dir`, only its
-/// key shows that they are.
+/// Collects the files in `dir` to back up with the store of `address`. If the node was named by
+/// URL, `is_local` is false, and the files are taken only if the key there is that node's.
 pub(super) fn gather(dir: &Path, address: Address, is_local: bool) -> anyhow::Result<Files> {
     let mut files = read(dir)?;
     if is_local {
-        // One wrong digit makes a key another's.
+        // A key with one wrong digit is still valid, so compare its address with the store's.
         check(dir, &files, address, "put the node's key there, or move this one away")?;
     } else {
         let is_ours = |name: &str, text: &str| owner(name, text) == Ok(Some(address));
@@ -34,7 +34,8 @@ pub(super) fn key_name(files: &Files) -> Option<&'static str> {
     KEYS.into_iter().find(|name| files.contains_key(*name))
 }
 
-/// Refuses a damaged key, which must not take the place of a good one.
+/// Reads the files that `dir` has. It refuses a damaged key, so that a backup never keeps one in
+/// place of a good one.
 pub(super) fn read(dir: &Path) -> anyhow::Result<Files> {
     let mut files = Files::new();
     for name in KEYS.into_iter().chain([GAS_KEY, CONFIG]) {
@@ -84,7 +85,7 @@ pub(super) fn put_keys(dir: &Path, present: &Files, files: &Files) -> Result<(),
     key.into_iter().chain([GAS_KEY]).try_for_each(|name| put(dir, present, files, name).map(drop))
 }
 
-/// Whether the file was in the backup and not in the directory.
+/// Writes a file from the backup unless the directory has it, and returns whether it wrote.
 pub(super) fn put(dir: &Path, present: &Files, files: &Files, name: &str) -> Result<bool, Error> {
     let Some(text) = files.get(name).filter(|_| !present.contains_key(name)) else {
         return Ok(false);

@@ -1,4 +1,5 @@
-//! Backing up, restoring and moving a store.
+//! The commands that back up, restore and move a store. They are the only ones that open a store
+//! without running a node.
 
 mod backup;
 mod files;

@@ -1,3 +1,5 @@
+//! Gets a backup's passphrase from `NITRO_BACKUP_PASSPHRASE` or a prompt.
+
 use anyhow::{Context, ensure};
 use nitro_protocols::text::trim;
 use nitro_terminal::variable;
@@ -5,12 +7,12 @@ use zeroize::Zeroizing;
 
 const VARIABLE: &str = "NITRO_BACKUP_PASSPHRASE";
 
-/// That of an existing backup.
+/// The passphrase of an existing backup.
 pub(super) fn ask() -> anyhow::Result<Zeroizing<String>> {
     variable(VARIABLE).map_or_else(|| prompt("The backup's passphrase: "), |text| Ok(text.into()))
 }
 
-/// That of a new backup. A typed one is typed twice.
+/// The passphrase for a new backup. At a prompt it must be typed twice.
 pub(super) fn choose() -> anyhow::Result<Zeroizing<String>> {
     let passphrase = ask()?;
     if variable(VARIABLE).is_none() {
@@ -19,7 +21,7 @@ pub(super) fn choose() -> anyhow::Result<Zeroizing<String>> {
     Ok(passphrase)
 }
 
-/// Trimmed as the variable is, so that either opens what the other sealed.
+/// The answer is trimmed as the variable is, so that both give the same passphrase.
 fn prompt(question: &str) -> anyhow::Result<Zeroizing<String>> {
     let advice = || format!("a backup needs a passphrase: set {VARIABLE}, or use a terminal");
     ensure!(std::io::IsTerminal::is_terminal(&std::io::stdin()), advice());

@@ -1,4 +1,5 @@
-//! `nitro restore`.
+//! `nitro restore`: makes a new store from a backup, and writes the key files that the directory
+//! lacks.
 
 use std::{
     fs::{self, File},
@@ -17,7 +18,8 @@ use crate::{
     data_dir::{CONFIG, create_dir, publish},
 };
 
-/// Names the backup from before its store goes live until the last file is written.
+/// This file names the backup being restored. It exists from before the store goes live until the
+/// last file is written, so that an interrupted restore can be finished.
 const UNFINISHED: &str = "restore.unfinished";
 
 pub(super) const HELP: &str = "\
@@ -60,7 +62,8 @@ pub(super) fn run(Args { file }: &Args, Location { dir, home }: &Location) -> an
         Err(StoreError::Refused(_)) if only_files_are_left() => {}
         restored => restored?,
     }
-    // Last, as it may name another store than the one that a second try is meant for.
+    // Write the configuration last. It may name another store, which a second attempt would then
+    // use.
     if files::put(dir, &present, &backup.files, CONFIG)? {
         note(format_args!(
             "{} is as it was on the old machine: check its addresses, and any store that it names",
@@ -83,7 +86,8 @@ pub(super) fn run(Args { file }: &Args, Location { dir, home }: &Location) -> an
     ))
 }
 
-/// A token may have been revoked since the backup, or have reached its limit.
+/// Deletes the access tokens, since one may have been revoked or have reached its limit after the
+/// backup.
 fn drop_tokens(store: &dyn Store, batch: &mut Batch) -> Result<(), StoreError> {
     store.for_each(Table::Token, |row, IgnoredAny| batch.delete(Table::Token, row))
 }

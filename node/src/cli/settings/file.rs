@@ -43,7 +43,7 @@ fn values(table: Table) -> anyhow::Result<Values> {
     Ok(values)
 }
 
-/// `chain-url`, also as `chain_url` or as `chainUrl`.
+/// The setting that `key` names. `chain_url` and `chainUrl` both mean `chain-url`.
 fn setting(key: &str) -> anyhow::Result<&'static Setting> {
     let plain = |name: &str| name.replace(['-', '_'], "").to_lowercase();
     let closeness = |setting: &&Setting| strsim::jaro_winkler(&plain(setting.name), &plain(key));

@@ -1,4 +1,5 @@
-//! A node's settings, each from a flag, else a `NITRO_*` variable, else the configuration file.
+//! Reads a node's settings into a builder. Each comes from a flag, else a `NITRO_*` variable, else
+//! the configuration file. `table` lists them all.
 
 mod file;
 mod table;
@@ -30,7 +31,7 @@ pub(super) use file::read_toml;
 
 const CONFIG: &str = "config";
 
-/// Where a value came from. A later one goes before an earlier one.
+/// Where a value came from. A later variant overrides an earlier one.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Source {
     Default,
@@ -108,7 +109,8 @@ impl Settings {
         Ok(settings)
     }
 
-    /// Without the data directory's own file. It also says whether a file was named.
+    /// Reads the settings without the data directory's `nitro.toml`, and returns whether `--config`
+    /// named a file.
     pub(super) fn read_named(matches: &ArgMatches) -> anyhow::Result<(Self, bool)> {
         let outside = |name: &str| {
             let flag = matches.try_get_many::<String>(name).ok().flatten();
@@ -142,7 +144,7 @@ impl Settings {
         if let Some(named) = values.remove(DATA_DIR).and_then(|mut paths| paths.pop())
             && dir.join(expand_home(trim(&named))?).canonicalize().ok() != dir.canonicalize().ok()
         {
-            // It is another node's file, and only lies here.
+            // The file names another data directory, so it configures another node.
             return Ok(());
         }
         for (name, values) in values {
@@ -153,7 +155,8 @@ impl Settings {
         Ok(())
     }
 
-    /// A malformed one is refused with the other settings.
+    /// The log format. A malformed value counts as the default here; [`Settings::builder`] refuses
+    /// it.
     pub(super) fn log_format(&self) -> Format {
         self.one(LOG_FORMAT).and_then(|(_, text)| text.parse().ok()).unwrap_or_default()
     }
@@ -203,7 +206,7 @@ impl Settings {
         if path.is_empty() {
             bail!("{} is empty", source.spell(name));
         }
-        // A file means the same path from wherever it is read.
+        // A relative path in a configuration file is relative to that file.
         let base = if let Source::File(path) = source { path.parent() } else { None };
         Ok(Some(base.unwrap_or(Path::new("")).join(expand_home(path)?)))
     }
@@ -224,7 +227,8 @@ impl Settings {
                 })?;
             }
         }
-        // An empty key is a script's mistake: a node must not start under a new one instead.
+        // An empty variable is refused, not ignored: it is a script's mistake, and the node must
+        // not start with a new key instead.
         for (name, slot) in
             [("NITRO_KEY", &mut builder.key), ("NITRO_GAS_KEY", &mut builder.gas_key)]
         {
@@ -235,7 +239,8 @@ impl Settings {
         Ok(builder)
     }
 
-    /// `listen` and `no-listen` are one choice, made by the source that goes first.
+    /// Whether to listen for peers. If both `listen` and `no-listen` are given, the source with the
+    /// higher precedence decides.
     fn listens(&self) -> anyhow::Result<bool> {
         let off = self.one(NO_LISTEN).filter(|(_, text)| table::switch(text) == Ok(true));
         match (self.given.get(LISTEN), off) {
@@ -279,7 +284,7 @@ fn split(text: &str, takes: Takes) -> Vec<&str> {
     values
 }
 
-/// A shell leaves `~` alone in a file, in quotes and after `=`.
+/// Expands a leading `~`, which a shell does not do in a file, in quotes or after `=`.
 fn expand_home(path: &str) -> anyhow::Result<PathBuf> {
     let Ok(rest) = Path::new(path).strip_prefix("~") else { return Ok(path.into()) };
     let home = std::env::home_dir().with_context(|| format!("no home directory for {path}"))?;

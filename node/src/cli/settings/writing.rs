@@ -1,4 +1,4 @@
-//! Settings on their way into a file.
+//! Adds to the settings and writes them as TOML, for `nitro init`.
 
 use std::fmt::Write;
 
@@ -31,7 +31,7 @@ impl Settings {
         }
     }
 
-    /// A file for the data directory that means the same from wherever it is read.
+    /// The settings as the data directory's `nitro.toml`, with absolute paths to other files.
     pub(in crate::cli) fn to_toml(&self) -> anyhow::Result<String> {
         let outvoted = if self.listens()? { NO_LISTEN } else { LISTEN };
         let mut file = format!("{DATA_DIR} = \".\"");

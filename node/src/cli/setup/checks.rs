@@ -1,4 +1,4 @@
-//! What a start would refuse, found without one.
+//! The checks of a start that `init` and `doctor` make without starting a node. They write nothing.
 
 use anyhow::{Context, anyhow};
 use nitro_chain::evm;
@@ -6,12 +6,12 @@ use nitro_protocols::{Network, Signer};
 
 use crate::{Builder, limits, units::Units};
 
-/// A key that holds nothing and that no peer knows.
+/// A random key for probing the chain and peers. It holds nothing, and no peer knows it.
 pub(super) fn throwaway_key() -> anyhow::Result<Signer> {
     Ok(Signer::from_bytes(&rand::random())?)
 }
 
-/// All that needs no network.
+/// Checks the settings as far as is possible without the network.
 pub(super) fn settings(builder: &Builder) -> anyhow::Result<()> {
     builder.check()?;
     for multiaddr in builder.peers.iter().chain(&builder.mediator) {
@@ -26,7 +26,7 @@ pub(super) fn settings(builder: &Builder) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The contracts' code, the tokens, and the limits that are given in their units.
+/// Checks the contracts' code, the tokens, and the limits that are given in the tokens' units.
 pub(super) async fn chain(builder: &Builder) -> anyhow::Result<(evm::Client, Units)> {
     let options = crate::chain::options(&builder.chain, &builder.engine.tokens)?;
     let client = evm::Client::connect(options, throwaway_key()?).await?;

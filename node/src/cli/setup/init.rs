@@ -1,4 +1,5 @@
-//! `nitro init`.
+//! `nitro init`: asks a hub for its chain and contracts, checks them, and writes a configuration
+//! and a key.
 
 use std::{
     io::{self, Write},
@@ -98,15 +99,17 @@ fn complete(settings: &mut Settings, hub: &Probed, given: &Builder) {
     settings.suggest("consensus-app", hub.network.consensus_app);
     settings.suggest("payment-app", hub.network.payment_app);
     settings.add("peer", hub.multiaddr.clone());
-    // A mediator can neither read nor forge, and the hub could stall this node's channels anyway.
+    // Using the hub as mediator adds no trust: a mediator can neither read nor forge messages, and
+    // the hub could stall this node's channels anyway.
     if hub.serves_mailbox {
         settings.suggest("mediator", &hub.multiaddr);
     }
-    // Where money is real, no hub chooses how briefly this node may be offline.
+    // Accept any challenge duration only on a development chain. Elsewhere, a hub must not decide
+    // how briefly this node may be offline.
     if evm::is_development(hub.network.chain_id) {
         settings.suggest("min-challenge-duration", "1s");
     }
-    // The hub may be on this machine, at the default ports.
+    // Avoid the default ports, which a hub on this machine may be using.
     if !settings.has("no-listen") {
         settings.suggest("listen", "/ip4/127.0.0.1/tcp/0");
     }

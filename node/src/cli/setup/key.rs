@@ -1,4 +1,4 @@
-//! `nitro key`.
+//! `nitro key`: imports, encrypts and shows the keys in the data directory.
 
 use std::{
     fs::File,
@@ -81,7 +81,7 @@ fn import(mut builder: Builder, file: Option<PathBuf>) -> anyhow::Result<()> {
     let source = file.unwrap_or_else(|| "standard input".into());
     let faulty = |fault: String| anyhow!("{}: {fault}", source.display());
     let key = match KeyText::parse(&text).map_err(faulty)? {
-        // Kept as it is, since its KDF may be stronger than ours.
+        // Keep the keystore's own encryption, since its KDF may be stronger than ours.
         KeyText::Encrypted(keystore) => {
             let key = keystore.open(&builder.passphrase.of(&source)?).map_err(faulty)?;
             dir.unsaved_keystore(key, *keystore)
@@ -91,7 +91,7 @@ fn import(mut builder: Builder, file: Option<PathBuf>) -> anyhow::Result<()> {
             dir.unsaved_key(key, &builder.passphrase)?
         }
     };
-    // A prompt may have taken a long time.
+    // Check again: a key may have appeared while the prompt waited.
     is_free()?;
     key.save()?;
     let path = dir.saved_key_file().unwrap_or_default();
@@ -104,7 +104,7 @@ fn import(mut builder: Builder, file: Option<PathBuf>) -> anyhow::Result<()> {
 fn read(file: Option<&Path>) -> anyhow::Result<Zeroizing<String>> {
     let source: Box<dyn Read> = match file {
         Some(path) => Box::new(File::open(path).map_err(|cause| {
-            // What may be a key, whole or mistyped, is not repeated.
+            // The argument may be a key typed in place of a file name, so it is not quoted.
             let name = path.to_string_lossy();
             match name.split(|c: char| !c.is_ascii_hexdigit()).any(|digits| digits.len() > 40) {
                 true => anyhow!(

@@ -1,4 +1,5 @@
-//! The commands that get a node ready to run.
+//! The commands that get a node ready to run: `init`, `doctor`, `key` and `completions`. They may
+//! write keys and the configuration, and never open the store.
 
 mod checks;
 mod doctor;
@@ -38,7 +39,7 @@ pub(super) async fn run(command: Command, flags: &ArgMatches) -> anyhow::Result<
             key::run(command, &Settings::read(flags)?)
         }
         Command::Completions { shell } => {
-            // The generator panics on a closed pipe.
+            // Generate into memory, because the generator panics on a closed pipe.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut super::command(), "nitro", &mut script);
             say(String::from_utf8_lossy(&script).trim_end())

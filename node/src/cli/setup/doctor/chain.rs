@@ -1,4 +1,4 @@
-//! The provider, the contracts, the clock and the accounts.
+//! The doctor's checks of the provider, the contracts, the clock and the accounts' balances.
 
 use std::time::Duration;
 
@@ -13,9 +13,9 @@ use crate::{
     units::Units,
 };
 
-/// No block is this far in the future.
+/// If the newest block is further ahead of our clock than this, the clock is slow.
 const MAX_BEHIND_SECONDS: u64 = 60;
-/// A public chain is not idle for this long.
+/// If the newest block of a public chain is older than this, the clock or the provider is wrong.
 const MAX_AHEAD_SECONDS: u64 = 600;
 
 /// Gives the network of the settings, if they pass.
@@ -86,7 +86,8 @@ async fn contracts(
     Some(client.network())
 }
 
-/// Deadlines go by block time, so a wrong clock endangers no defence. It can get channel ids refused.
+/// A wrong clock is only a warning. It cannot endanger a dispute, whose deadlines go by block time,
+/// but peers may refuse the channel ids that it produces.
 fn clock(chain_id: u64, block_time: u64, report: &mut Report) {
     let now = Timestamp::now().0 / 1000;
     let gap = format_duration(Duration::from_secs(now.abs_diff(block_time)));
@@ -138,7 +139,7 @@ async fn accounts(
     if gas.balance >= gas.reserve {
         report.ok("gas", message);
     } else {
-        // Payments over a ledger that is open take no gas.
+        // With a ledger open it is only a warning, since payments over that ledger need no gas.
         let status = if live.is_empty() { Status::Blocked } else { Status::Warning };
         let short = ether(gas.reserve.saturating_sub(gas.balance));
         report.fault("gas", status, message, format!("send at least {short} to {payer}"));

@@ -1,4 +1,4 @@
-//! The ledgers, and what they can carry each way.
+//! The doctor's checks of the ledgers, and of what they can send and receive.
 
 use std::collections::BTreeMap;
 
@@ -49,7 +49,7 @@ pub(super) fn examine(inputs: &Inputs<'_>, report: &mut Report) {
 
     let units: Units = running.info.tokens.iter().cloned().collect();
     let (send, receive) = (most(&usable, |it| it.my_balance), most(&usable, |it| it.their_balance));
-    // A buyer only sends, and a seller only receives.
+    // One empty direction is only a warning: a buyer only sends, and a seller only receives.
     let status =
         if send.is_empty() && receive.is_empty() { Status::Blocked } else { Status::Warning };
     let is_locked = usable.iter().any(|ledger| !ledger.locked.is_zero());
@@ -68,7 +68,8 @@ pub(super) fn examine(inputs: &Inputs<'_>, report: &mut Report) {
     }
 }
 
-/// By asset, the largest that is not zero: one ledger funds the whole of a channel.
+/// For each asset, the largest balance on one side of any ledger. That is the largest possible
+/// channel, since one ledger funds the whole of a channel.
 fn most(
     ledgers: &[&LedgerChannel],
     side: fn(&LedgerChannel) -> Amount,

@@ -90,7 +90,7 @@ impl Report {
     }
 }
 
-/// What the checks go by.
+/// What the checks examine.
 struct Inputs<'a> {
     settings: &'a Settings,
     /// None if the settings cannot be used.
@@ -152,7 +152,7 @@ async fn examine(settings: &Settings, dir: &DataDir, report: &mut Report) {
 
 fn configuration(inputs: &Inputs<'_>, dir: &DataDir, report: &mut Report) -> Option<Builder> {
     const CHECK: &str = "configuration";
-    // A node that runs has its settings already.
+    // A running node has its settings already, so a fault in them blocks only its next start.
     let status = if inputs.running.is_some() { Status::Warning } else { Status::Blocked };
     let read = inputs.settings.builder().and_then(|mut builder| {
         builder.passphrase.prompt = None;

@@ -1,4 +1,4 @@
-//! The running node, and its peers.
+//! The doctor's checks of the running node and of its peers.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -24,7 +24,7 @@ pub(super) struct Running {
     pub(super) info: Info,
     health: Value,
     pub(super) peers: Vec<Peer>,
-    /// Those that have not ended.
+    /// The ledgers and payment channels that have not ended.
     pub(super) ledgers: Vec<LedgerChannel>,
     channels: Vec<PaymentChannel>,
 }
@@ -56,7 +56,7 @@ impl Running {
         self.ledgers.len() + self.channels.len()
     }
 
-    /// How many each ledger has.
+    /// How many payment channels each ledger funds.
     pub(super) fn guarantees(&self) -> Vec<usize> {
         let mut counts: BTreeMap<_, _> = self.ledgers.iter().map(|it| (it.channel_id, 0)).collect();
         for ledger in self.channels.iter().flat_map(|channel| &channel.ledger_ids) {
@@ -138,7 +138,7 @@ pub(super) fn examine(
     }
 }
 
-/// One that is out of reach blocks a payment only if all are.
+/// Checks the peers. An unreachable peer is only a warning, unless no peer can be reached.
 pub(super) async fn peers(inputs: &Inputs<'_>, configured: Option<Network>, report: &mut Report) {
     const CHECK: &str = "peers";
     let running = inputs.running.as_ref();

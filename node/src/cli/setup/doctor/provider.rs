@@ -1,4 +1,4 @@
-//! What the providers serve, and what this node will ask of them.
+//! The doctor's checks of what each chain provider serves, against what this node will ask of it.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use super::{Inputs, Report, Status};
 use crate::api::Address;
 
 pub(super) const CHECKS: [&str; 5] = ["limits", "logs", "traces", "lag", "usage"];
-/// A day of Infura's free plan.
+/// The credits that Infura's free plan allows in a day.
 const FREE_CREDITS: u64 = 3_000_000;
 /// A round of sending makes about this many requests at once.
 const MIN_BURST: usize = 4;
