@@ -16,10 +16,10 @@ use crate::{
     units::Quantity,
 };
 
-/// Settings for a [`Node`](crate::Node). Each method matches the `nitro run` option of the same name.
+/// Settings for a [`Node`](crate::Node). Each method matches the `nitro run` option of that name.
 ///
-/// The chain's URL and its three contracts are required. Unlike `nitro run`, a builder listens
-/// nowhere and serves no RPC unless it is told to.
+/// Only the chain's URL is required, if the contracts are at their known addresses. Unlike
+/// `nitro run`, a builder listens nowhere and serves no RPC unless it is told to.
 #[derive(Clone)]
 #[must_use]
 pub struct Builder {
@@ -187,17 +187,21 @@ impl Builder {
         close_idle_after(duration: Duration) => b.engine.close_idle_after = Some(duration);
 
         /// The most of `asset` to deposit into the ledgers that one peer proposes. Zero by default.
-        max_deposit(asset: Address, amount: Amount) => b.max_deposit.push(Quantity::of(asset, amount));
-        /// The most of `asset` to deposit for all peers together. By default, ten times `max_deposit`.
-        max_total_deposit(asset: Address, amount: Amount) => b.max_total_deposit.push(Quantity::of(asset, amount));
+        max_deposit(asset: Address, amount: Amount)
+            => b.max_deposit.push(Quantity::of(asset, amount));
+        /// The most of `asset` to deposit for all peers together. By default, 10 × `max_deposit`.
+        max_total_deposit(asset: Address, amount: Amount)
+            => b.max_total_deposit.push(Quantity::of(asset, amount));
         /// What to charge as a hub for each payment channel in `asset`.
-        channel_fee(asset: Address, amount: Amount) => b.channel_fee.push(Quantity::of(asset, amount));
+        channel_fee(asset: Address, amount: Amount)
+            => b.channel_fee.push(Quantity::of(asset, amount));
         /// And this many millionths of the channel's size.
         channel_fee_ppm(parts: u32) => b.engine.channel_fee_ppm = parts;
         /// What to charge for a deposit that a peer asks for, in millionths of it.
         capacity_fee_ppm(parts: u32) => b.engine.capacity_fee_ppm = parts;
         /// The most of this node's `asset` that the channels from one peer may lock.
-        max_locked(asset: Address, amount: Amount) => b.max_locked.push(Quantity::of(asset, amount));
+        max_locked(asset: Address, amount: Amount)
+            => b.max_locked.push(Quantity::of(asset, amount));
         /// How many payment channels one ledger may fund, 256 at most.
         max_guarantees(count: usize) => b.engine.max_guarantees = count;
         /// How many live ledgers to have with one peer.

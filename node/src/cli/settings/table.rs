@@ -51,7 +51,13 @@ type Apply = fn(Builder, &str) -> Result<Builder, String>;
 /// Lists settings as `name: takes, default => apply;`. The doc comment is the setting's help.
 macro_rules! settings {
     ($(#[doc = $help:literal] $name:tt: $takes:expr, $default:expr => $apply:expr;)*) => {&[$(
-        Setting { name: $name, takes: $takes, help: $help.trim_ascii(), default: $default, apply: $apply },
+        Setting {
+            name: $name,
+            takes: $takes,
+            help: $help.trim_ascii(),
+            default: $default,
+            apply: $apply,
+        },
     )*]};
 }
 
@@ -112,7 +118,8 @@ const CHAIN: &[Setting] = settings! {
     /// The PaymentApp contract, which rules payment channels
     "payment-app": One("ADDRESS"), Nothing => |b, text| Ok(b.payment_app(parse(text)?));
     /// How deep a transaction must be before it counts
-    "confirmations": One("BLOCKS"), Builtin(|_| "until the chain calls its block safe or finalized".into())
+    "confirmations": One("BLOCKS"),
+        Builtin(|_| "until the chain calls its block safe or finalized".into())
         => |b, text| Ok(b.confirmations(count(text)?));
     /// The most to pay for a unit of gas, in place of a limit that follows what is at stake
     "max-fee-per-gas": One("AMOUNT"), Nothing
@@ -188,7 +195,8 @@ const LIMITS: &[Setting] = settings! {
     "max-ledgers-per-peer": One("COUNT"), Builtin(|b| b.engine.max_ledgers_per_peer.to_string())
         => |b, text| Ok(b.max_ledgers_per_peer(count(text)?));
     /// Channels that one peer has proposed and that are not yet open
-    "max-objectives-per-peer": One("COUNT"), Builtin(|b| b.engine.max_objectives_per_peer.to_string())
+    "max-objectives-per-peer": One("COUNT"),
+        Builtin(|b| b.engine.max_objectives_per_peer.to_string())
         => |b, text| Ok(b.max_objectives_per_peer(count(text)?));
     /// Early messages kept for one peer
     "max-parked-per-peer": One("COUNT"), Builtin(|b| b.engine.max_parked_per_peer.to_string())
@@ -202,7 +210,8 @@ const LIMITS: &[Setting] = settings! {
     "retained-events": One("COUNT"), Builtin(|b| b.engine.retained_events.to_string())
         => |b, text| Ok(b.retained_events(count(text)?));
     /// Idempotency keys that one caller may use in a day
-    "retained-idempotency-keys": One("COUNT"), Builtin(|b| b.engine.retained_idempotency_keys.to_string())
+    "retained-idempotency-keys": One("COUNT"),
+        Builtin(|b| b.engine.retained_idempotency_keys.to_string())
         => |b, text| Ok(b.retained_idempotency_keys(count(text)?));
 };
 
