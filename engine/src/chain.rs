@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use nitro_protocols::{
-    Address, Amount, ChannelId,
+    Address, Amount, ChannelId, Millis,
     adjudicator::{BlockTimes, Call, Report, Status, Window},
     gas::Gas,
 };
@@ -19,7 +19,7 @@ use tokio::sync::{mpsc, oneshot};
 pub use self::wallet::{
     Funds, Holding, Order, Purse, Transfer, TransferStatus, Wallet, WalletError,
 };
-use crate::{LaneSender, Millis};
+use crate::lane::LaneSender;
 
 /// From the chain client to the engine.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -39,8 +39,9 @@ pub enum ChainEvent {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ChainUpdate {
-    /// The node's clock when no live channel had a challenge that has not been reported. The
-    /// engine's sight dates from then, so zero makes it blind, as when the newest block is stale.
+    /// The last time, by the node's clock, at which every challenge of a watched channel had been
+    /// reported. The engine is blind once this is too old, so a client whose newest block is stale
+    /// gives zero.
     pub as_of: Millis,
     /// A confirmed block. After a restart, logs are read from the block after it.
     pub cursor: u64,
@@ -90,9 +91,9 @@ pub enum ChainCommand {
 
 #[derive(Debug, Clone, Default)]
 pub struct Ledgers {
-    /// As a [`Wallet`] takes them.
+    /// The number of guarantees in each ledger for which the [`Wallet`] must keep gas.
     pub guarantees: Vec<usize>,
-    /// Those that a peer has asked for, and that have not opened.
+    /// The ledgers that a peer has proposed, and that have not opened.
     pub requested: BTreeSet<ChannelId>,
 }
 
@@ -113,7 +114,7 @@ pub enum ChainInput {
     Kept {
         reply: oneshot::Sender<Vec<ChannelId>>,
     },
-    /// Asks what to keep gas for.
+    /// Asks for the ledgers whose disputes the wallet must keep gas for.
     Ledgers {
         reply: oneshot::Sender<Ledgers>,
     },

@@ -1,4 +1,5 @@
-//! What a node is told before it starts.
+//! The settings of a node, and the checks on them that need no network. Apart from reading the keys
+//! in the data directory it does no I/O; `start` turns a builder into a running node.
 
 use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
 
@@ -8,17 +9,17 @@ use nitro_protocols::{Dialect, Network, Signer};
 use zeroize::Zeroizing;
 
 use crate::{
-    Error, Node,
+    Error,
     api::{Address, Amount, Token},
     challenge::Challenge,
     data_dir::{DataDir, Passphrase, Secret},
-    limits::Limit,
+    units::Quantity,
 };
 
-/// Settings for a [`Node`]. Each method matches the `nitro run` option of the same name.
+/// Settings for a [`Node`](crate::Node). Each method matches the `nitro run` option of that name.
 ///
-/// The chain's URL and its three contracts are required. Unlike `nitro run`, a builder listens
-/// nowhere and serves no RPC unless it is told to.
+/// Only the chain's URL is required, if the contracts are at their known addresses. Unlike
+/// `nitro run`, a builder listens nowhere and serves no RPC unless it is told to.
 #[derive(Clone)]
 #[must_use]
 pub struct Builder {
@@ -44,17 +45,18 @@ pub struct Builder {
     pub(crate) peers: Vec<String>,
     pub(crate) mediator: Option<String>,
     pub(crate) challenge: Challenge,
-    pub(crate) max_deposit: Vec<Limit>,
-    pub(crate) max_total_deposit: Vec<Limit>,
-    pub(crate) channel_fee: Vec<Limit>,
-    pub(crate) max_locked: Vec<Limit>,
-    /// Complete apart from what the fields above, and the chain itself, have to add.
+    pub(crate) max_deposit: Vec<Quantity>,
+    pub(crate) max_total_deposit: Vec<Quantity>,
+    pub(crate) channel_fee: Vec<Quantity>,
+    pub(crate) max_locked: Vec<Quantity>,
+    /// The engine's own settings. `start` adds those that depend on the chain or on the fields
+    /// above, such as the network, the peers and the limits for each asset.
     pub(crate) engine: Config,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct ChainSettings {
-    /// With its tokens, it stands in for all the rest.
+    /// A simulated chain and its tokens, for `demo` and `devnet`. If set, no provider is used.
     pub(crate) sim: Option<(SharedChain, Vec<Token>)>,
     pub(crate) urls: Vec<String>,
     pub(crate) adjudicator: Option<Address>,
@@ -66,7 +68,8 @@ pub(crate) struct ChainSettings {
     pub(crate) own_key: Option<Signer>,
 }
 
-/// Setters, as `name(parameters) => statement` with the builder named first.
+/// Defines public setters, each as `name(parameters) => statement;`. The first argument is the name
+/// by which the statements refer to the builder.
 macro_rules! setters {
     ($b:ident; $($(#[$doc:meta])* $name:ident($($arg:ident: $type:ty),*) => $set:expr;)*) => {$(
         $(#[$doc])*
@@ -189,17 +192,21 @@ impl Builder {
         close_idle_after(duration: Duration) => b.engine.close_idle_after = Some(duration);
 
         /// The most of `asset` to deposit into the ledgers that one peer proposes. Zero by default.
-        max_deposit(asset: Address, amount: Amount) => b.max_deposit.push(limit(asset, amount));
-        /// The most of `asset` to deposit for all peers together. By default, ten times `max_deposit`.
-        max_total_deposit(asset: Address, amount: Amount) => b.max_total_deposit.push(limit(asset, amount));
+        max_deposit(asset: Address, amount: Amount)
+            => b.max_deposit.push(Quantity::of(asset, amount));
+        /// The most of `asset` to deposit for all peers together. By default, 10 × `max_deposit`.
+        max_total_deposit(asset: Address, amount: Amount)
+            => b.max_total_deposit.push(Quantity::of(asset, amount));
         /// What to charge as a hub for each payment channel in `asset`.
-        channel_fee(asset: Address, amount: Amount) => b.channel_fee.push(limit(asset, amount));
+        channel_fee(asset: Address, amount: Amount)
+            => b.channel_fee.push(Quantity::of(asset, amount));
         /// And this many millionths of the channel's size.
         channel_fee_ppm(parts: u32) => b.engine.channel_fee_ppm = parts;
         /// What to charge for a deposit that a peer asks for, in millionths of it.
         capacity_fee_ppm(parts: u32) => b.engine.capacity_fee_ppm = parts;
         /// The most of this node's `asset` that the channels from one peer may lock.
-        max_locked(asset: Address, amount: Amount) => b.max_locked.push(limit(asset, amount));
+        max_locked(asset: Address, amount: Amount)
+            => b.max_locked.push(Quantity::of(asset, amount));
         /// How many payment channels one ledger may fund, 256 at most.
         max_guarantees(count: usize) => b.engine.max_guarantees = count;
         /// How many live ledgers to have with one peer.
@@ -216,24 +223,11 @@ impl Builder {
         retained_idempotency_keys(count: u64) => b.engine.retained_idempotency_keys = count;
     }
 
-    /// Checks the settings, the chain and the store, and only then writes anything and starts.
-    ///
-    /// It needs a Tokio runtime. Dropping the future abandons the start.
-    pub async fn start(mut self) -> Result<Node, Error> {
-        self.check()?;
-        crate::go_nitro::prepare(&mut self)?;
-        // A keystore can take seconds to open.
-        let unlocked = tokio::task::spawn_blocking(move || self.unlock()).await;
-        let unlocked =
-            unlocked.map_err(|e| Error::DataDir(format!("the key was not read: {e}")))?;
-        crate::start::start(unlocked?).await
-    }
-
-    /// Reads the keys now, for all that follows.
+    /// Reads and decrypts both keys, and keeps them, so that the passphrase is asked for once.
     pub(crate) fn unlock(mut self) -> Result<Self, Error> {
         let keystore = self.data_dir.keystore_file();
         if self.key.is_none() && keystore.exists() {
-            // Kept, so that one prompt serves the gas key too.
+            // Keep the passphrase, since the gas key may need it too.
             self.passphrase.given = Some(self.passphrase.of(&keystore)?);
         }
         let key = self.signer()?;
@@ -262,7 +256,8 @@ impl Builder {
         self.data_dir.gas_key(self.gas_key.as_ref().map(|key| key.as_str()), &self.passphrase)
     }
 
-    /// The address of that key. A keystore that names it needs no passphrase.
+    /// The address of the separate gas key, if there is one. A keystore that names its address is
+    /// not decrypted.
     pub(crate) fn gas_address(&self) -> Result<Option<Address>, Error> {
         let saved = if self.gas_key.is_none() { self.data_dir.saved_gas_key()? } else { None };
         match saved.and_then(|key| key.address()) {
@@ -274,6 +269,11 @@ impl Builder {
     /// Refuses what can be seen to be wrong without the disk or the network.
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.challenge.check()?;
+        if self.tls_cert.is_some() != self.tls_key.is_some() {
+            return Err(Error::Config(
+                "tls-cert and tls-key go together: give both or neither".into(),
+            ));
+        }
         let engine = &self.engine;
         let never_zero = [
             ("objective-timeout", engine.objective_timeout.is_zero()),
@@ -305,11 +305,7 @@ impl Builder {
     }
 }
 
-fn limit(asset: Address, amount: Amount) -> Limit {
-    Limit { asset: Some(asset), quantity: amount.into() }
-}
-
-/// Without the key, and without the provider's URL, which may hold credentials.
+/// Shows neither the key nor the provider's URL, which may hold credentials.
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder").field("data_dir", &self.data_dir.path()).finish_non_exhaustive()

@@ -1,4 +1,5 @@
-//! The two kinds of chain client, behind one face.
+//! Connects to the chain that the settings name, real or simulated, and gives the rest of the start
+//! one type for both. The clients themselves are in `nitro-chain`.
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,7 +24,7 @@ pub(crate) struct Chain {
     pub(crate) tokens: Vec<Token>,
     pub(crate) wallet: Arc<dyn Wallet>,
     pub(crate) health: watch::Receiver<Health>,
-    /// Serves the engine until that stops.
+    /// Runs the chain client. The future ends when the engine stops.
     pub(crate) run: Box<dyn FnOnce(ChainPort) -> BoxFuture<'static, ()> + Send + Sync>,
 }
 
@@ -50,11 +51,10 @@ impl Chain {
         if !client.has_traces().await {
             tracing::warn!("{NO_TRACES}");
         }
-        let token =
-            |token: &evm::Token| Token::new(token.address, token.symbol.clone(), token.decimals);
+
         Ok(Self {
             network: client.network(),
-            tokens: client.tokens().iter().map(token).collect(),
+            tokens: tokens(&client),
             wallet: client.wallet(),
             health: client.health(),
             run: Box::new(|port| Box::pin(client.run(port))),
@@ -62,7 +62,16 @@ impl Chain {
     }
 }
 
-/// Often enough not to go blind, and to leave most of the shortest challenge period for an answer.
+pub(crate) fn tokens(client: &evm::Client) -> Vec<Token> {
+    client
+        .tokens()
+        .iter()
+        .map(|it| Token::new(it.address, it.symbol.clone(), it.decimals))
+        .collect()
+}
+
+/// How often to poll the chain: at least twice within `blind-after`, and often enough to leave most
+/// of the shortest challenge period for an answer.
 fn poll(builder: &Builder) -> Duration {
     const POLLS_PER_CHALLENGE: u32 = 20;
     let challenge = builder.challenge.min.or(builder.challenge.proposed).or(builder.challenge.max);
@@ -71,21 +80,17 @@ fn poll(builder: &Builder) -> Duration {
 }
 
 impl ChainSettings {
-    /// Fails if there is none.
+    /// The providers' URLs, of which there is at least one.
     pub(crate) fn all_urls(&self) -> Result<&[String], Error> {
-        self.url().map(|_| &self.urls[..])
-    }
-
-    fn url(&self) -> Result<&str, Error> {
         let hint = "chain-url is not set: give a provider's URL, or try `nitro devnet`";
-        self.urls.first().map(String::as_str).ok_or_else(|| Error::Config(hint.into()))
+        if self.urls.is_empty() { Err(Error::Config(hint.into())) } else { Ok(&self.urls) }
     }
 }
 
 pub(crate) fn options(settings: &ChainSettings, tokens: &[Address]) -> Result<evm::Options, Error> {
     let known = evm::KnownAddresses::get();
     let mut options = evm::Options::new(
-        settings.url()?,
+        settings.all_urls()?[0].as_str(),
         settings.adjudicator.unwrap_or(known.adjudicator),
         settings.consensus_app.unwrap_or(known.consensus_app),
         settings.payment_app.unwrap_or(known.payment_app),

@@ -1,14 +1,13 @@
-//! Amounts as people type and read them: `0.01eth`, `5 gwei`, `0.25usdc`.
+//! Parses and prints amounts as people write them: `0.01eth`, `5 gwei`, `0.25usdc`. It does no I/O.
 //!
 //! A token chooses its own symbol, so two may share one. The start of the address then tells them
 //! apart, as in `0.25usdc@0x3a22`.
 
 use std::{fmt, str::FromStr};
 
-use crate::{
-    api::{Address, Amount, Token},
-    data_dir::trim,
-};
+use nitro_protocols::text::trim;
+
+use crate::api::{Address, Amount, Token};
 
 const NATIVE_UNITS: [(&str, u8); 4] = [("eth", 18), ("ether", 18), ("gwei", 9), ("wei", 0)];
 
@@ -42,6 +41,11 @@ impl FromStr for Quantity {
 }
 
 impl Quantity {
+    /// `amount` in the smallest unit of `asset`.
+    pub(crate) fn of(asset: Address, amount: Amount) -> Self {
+        Self { asset: Some(asset), ..amount.into() }
+    }
+
     fn read(text: &str) -> Result<Self, String> {
         let text = trim(text);
         if text.get(..2).is_some_and(|start| start.eq_ignore_ascii_case("0x")) {
@@ -117,7 +121,7 @@ impl Portion {
     }
 }
 
-/// Parts per million, as typed.
+/// Parses a fee in parts per million, with or without `ppm` after it.
 pub(crate) fn parts(text: &str) -> Result<u32, String> {
     let text = trim(text).to_lowercase().replace('_', "");
     let parts = text.trim_end_matches("ppm").trim_end().parse().ok();
@@ -149,7 +153,7 @@ impl Units {
         let unit = trim(name).to_lowercase();
         let mut found: Vec<_> =
             self.assets().filter(|a| self.decimals(*a, &unit).is_some()).collect();
-        // A symbol as it is written goes before another one's easier spelling.
+        // An exact symbol wins over another token's ASCII spelling.
         let symbol = split_unit(&unit).0;
         let is_exact = |asset: &Address| {
             self.token(*asset).is_none_or(|token| token.symbol.to_lowercase() == symbol)
@@ -195,7 +199,7 @@ impl Units {
         Err(format!("{quantity} is an amount of {meant}, but the asset here is {here}"))
     }
 
-    /// A token's has the start of its address too, if another asset goes by the same symbol.
+    /// The asset's symbol. If another asset has the same one, the start of the address follows it.
     pub(crate) fn symbol(&self, asset: Address) -> String {
         let Some(Token { symbol, .. }) = self.token(asset) else {
             return if asset == Address::ZERO { "ETH".into() } else { asset.to_string() };
@@ -208,7 +212,7 @@ impl Units {
         format!("{symbol}@{}", prefix(asset, &rivals))
     }
 
-    /// Exact, and in a form that can be typed back.
+    /// Formats an amount without rounding, in a form that [`Quantity`] parses.
     pub(crate) fn show(&self, amount: Amount, asset: Address) -> String {
         let digits = amount.to_string();
         let (unit, decimals) = match self.token(asset) {
@@ -218,19 +222,14 @@ impl Units {
             None if digits.len() > 6 => ("gwei".into(), 9),
             None => ("wei".into(), 0),
         };
-        let digits = format!("{digits:0>width$}", width = usize::from(decimals) + 1);
-        let (whole, fraction) = digits.split_at(digits.len() - usize::from(decimals));
-        match fraction.trim_end_matches('0') {
-            "" => format!("{whole} {unit}"),
-            fraction => format!("{whole}.{fraction} {unit}"),
-        }
+        format!("{} {unit}", decimal(amount, decimals.into()))
     }
 
     fn token(&self, asset: Address) -> Option<&Token> {
         self.0.iter().find(|token| token.address == asset)
     }
 
-    /// None unless `unit`, in lower case, is one of the asset's.
+    /// The decimal places of `unit`, given in lower case, if it is a unit of `asset`.
     fn decimals(&self, asset: Address, unit: &str) -> Option<u8> {
         let (unit, start) = split_unit(unit);
         if start.is_some_and(|start| !lower_hex(asset).starts_with(start)) {
@@ -245,6 +244,13 @@ impl Units {
         let easier = [symbol.replace('₮', "t"), symbol.replace(|c: char| !c.is_ascii(), "")];
         (symbol == unit || easier.iter().any(|spelling| spelling == unit)).then_some(token.decimals)
     }
+}
+
+/// `amount` with its decimal point moved `places` to the left, and no trailing zeros.
+pub(crate) fn decimal(amount: Amount, places: usize) -> String {
+    let digits = format!("{:0>width$}", amount.to_string(), width = places + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - places);
+    format!("{whole}.{}", fraction.trim_end_matches('0')).trim_end_matches('.').into()
 }
 
 /// The symbol, and the start of an address if one follows it.

@@ -2,14 +2,14 @@
 //!
 //! The general encoder builds a tree of tokens first, which costs more than the hash itself.
 
-use crate::{Hash, keccak};
+use crate::ids::{Hash, keccak};
 
 const WORD: usize = 32;
 
 pub(crate) struct Writer(Vec<u8>);
 
 impl Default for Writer {
-    /// With room for a payment channel's state.
+    /// Reserves enough memory for a payment channel's state.
     fn default() -> Self {
         Self(Vec::with_capacity(30 * WORD))
     }

@@ -3,7 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, Amount, ChannelId, FixedPart, Hash, Outcome, Signature, VariablePart, Voucher, keccak,
+    amount::Amount,
+    ids::{Address, ChannelId, Hash, Signature, keccak},
+    outcome::Outcome,
+    state::{FixedPart, VariablePart},
+    voucher::Voucher,
 };
 
 /// A call to the adjudicator, or to the payment app.
@@ -170,7 +174,7 @@ pub struct OnChain {
     pub payout_seen: bool,
 }
 
-/// What the chain shows of one channel. It is a reading, not a change, so it is safe to repeat.
+/// What the chain shows of one channel. It describes the whole state, so it is safe to repeat.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Report {
     pub channel: ChannelId,

@@ -8,11 +8,7 @@ use secp256k1::{
 };
 use zeroize::Zeroizing;
 
-use crate::{Address, Hash, Signature, ids::parse_hex};
-
-pub fn keccak(bytes: &[u8]) -> Hash {
-    Hash(ethers_core::utils::keccak256(bytes))
-}
+use crate::ids::{Address, Hash, Signature, keccak, parse_hex};
 
 fn personal_message(hash: Hash) -> Message {
     let mut message = [0; 60];
@@ -21,7 +17,7 @@ fn personal_message(hash: Hash) -> Message {
     Message::from_digest(keccak(&message).0)
 }
 
-/// Bytes or text that are not a private key. It never repeats them.
+/// Bytes or text that are not a private key. The error never includes them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("a private key is 64 hex digits, above zero and below the order of secp256k1")]
 pub struct InvalidKey;

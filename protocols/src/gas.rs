@@ -3,7 +3,7 @@
 //! The estimates lie a little above the gas that the contract tests measure, for payment channels
 //! of three participants.
 
-use crate::{Amount, adjudicator::Call};
+use crate::{adjudicator::Call, amount::Amount};
 
 const MILLION: u64 = 1_000_000;
 

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::keccak;
+use crate::text::trim;
 
 /// Text that is not the hex form of the value asked for.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -28,10 +28,6 @@ pub(crate) fn parse_hex<const N: usize>(
             None => ParseHexError::Length { what, expected: 2 * N, found: digits.len() },
         }
     })
-}
-
-pub(crate) fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
 }
 
 pub(crate) fn strip_0x(text: &str) -> Option<&str> {
@@ -165,6 +161,10 @@ impl ChannelId {
     pub fn to_word(self) -> Hash {
         Hash(self.0)
     }
+}
+
+pub fn keccak(bytes: &[u8]) -> Hash {
+    Hash(ethers_core::utils::keccak256(bytes))
 }
 
 #[cfg(test)]

@@ -1,8 +1,12 @@
 //! What Nitro participants sign, and in what order. No I/O, clock, randomness or async.
 //!
 //! A [`Channel`] is a record of facts. Calls, messages and chain reports add facts, and
-//! [`Channel::crank`] then does whatever the facts allow. So no order of arrival, repeat or
-//! restart is a special case.
+//! [`Channel::crank`] then does whatever the facts allow. So no order of arrival, repeat or restart
+//! is a special case.
+//!
+//! Each layer imports only those before it: the value types (`ids`, `amount`, `state`, …),
+//! `message`, `common`, `ledger`, `payment` and `channel`. Recovery from an old copy of the store
+//! is the `recovery` module of each layer, and go-nitro's dialect is its `go_nitro` module.
 //!
 //! Internal to the node: programs use `nitro-node` and `nitro-rpc`.
 
@@ -10,8 +14,8 @@ mod abi;
 pub mod adjudicator;
 mod amount;
 mod channel;
+mod common;
 mod crypto;
-mod defence;
 mod dialect;
 pub mod gas;
 mod ids;
@@ -20,25 +24,26 @@ mod message;
 mod network;
 mod outcome;
 mod payment;
-mod recovery;
 mod state;
+pub mod text;
 mod voucher;
 
 pub use amount::{Amount, ParseAmountError};
-pub use channel::{
-    Cause, Channel, Channels, Context, Life, MAX_PARTICIPANTS, Millis, Phase, Plan, Question,
-    Receipt, Sales, Terms, Waiting,
+pub use channel::{Channel, Channels};
+pub use common::{
+    Cause, Context, Lifecycle, Phase, Plan, Question, Receipt, RecoveryProgress, Sales, Terms,
+    Waiting,
 };
-pub use crypto::{InvalidKey, Signer, keccak};
+pub use crypto::{InvalidKey, Signer};
 pub use dialect::Dialect;
-pub use ids::{Address, ChannelId, Hash, ParseHexError, Signature};
-pub use ledger::{Balances, ChannelFee, Deposit, Ledger, MAX_GUARANTEES, Unfit};
+pub use ids::{Address, ChannelId, Hash, ParseHexError, Signature, keccak};
+pub use ledger::{Balances, ChannelFee, Deposit, Ledger, Unfit};
 pub use message::{
-    Billing, Change, LedgerUpdate, Message, Owed, Signed, TopUpId, TopUpStep, TopUpWord,
+    Billing, Change, ChannelSnapshot, LedgerUpdate, Message, Owed, Recovery, Scope, Signed,
+    Standing, TopUpId, TopUpMessage, TopUpStep,
 };
 pub use network::Network;
-pub use outcome::{Allocation, AssetOutcome, Outcome};
-pub use payment::{Carrier, Counted, Offer, Payment, VoucherError};
-pub use recovery::{Doubts, Exhibit, Recovery, Scope, Stale, Standing};
-pub use state::{FixedPart, VariablePart, begin_hash, challenge_hash, window_data};
+pub use outcome::{Allocation, AssetOutcome, MAX_GUARANTEES, Outcome};
+pub use payment::{Counted, Offer, PaymentChannel, VoucherError, VoucherSource};
+pub use state::{FixedPart, MAX_PARTICIPANTS, Millis, VariablePart, begin_hash, challenge_hash, window_data};
 pub use voucher::Voucher;

@@ -1,6 +1,8 @@
+//! Identifies the chain and contracts that a node uses, and compares them with a peer's.
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Dialect};
+use crate::{dialect::Dialect, ids::Address};
 
 /// The chain and contracts that a node's channels live on.
 ///

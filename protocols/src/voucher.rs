@@ -1,9 +1,13 @@
-//! Vouchers: the payer's signed word on the total paid so far.
+//! Vouchers: the payer's signature on the total that it has paid so far in a channel.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Amount, ChannelId, Hash, Signature, Signer, keccak};
+use crate::{
+    amount::Amount,
+    crypto::Signer,
+    ids::{Address, ChannelId, Hash, Signature, keccak},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Voucher {

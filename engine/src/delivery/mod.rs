@@ -1,5 +1,11 @@
-//! Gets every message to its recipient: numbering, acknowledgements, resending, contacts and
-//! the mailbox. Like the rest of the core, it has no socket or clock.
+//! Gets every message of the native dialect to its recipient: numbering, acknowledgements,
+//! resending, contacts and the mailbox. It owns the peers, their connections and its own tables in
+//! the store. It changes no channel, and has no socket or clock.
+//!
+//! A *letter* is a numbered message. A *contact* is a node's signed record of how to reach it. A
+//! *mediator* holds sealed *envelopes* for its *clients*, which are nodes that do not listen. A
+//! *partner* is a peer that an unfinished channel or the configuration names; any other peer is a
+//! *stranger*.
 
 mod connection;
 mod idle;
@@ -10,14 +16,14 @@ mod peer;
 mod receive;
 mod records;
 mod schedule;
-mod tend;
+mod send;
 #[cfg(test)]
 mod tests;
 pub mod wire;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nitro_protocols::{Address, Message, Network, Signer};
+use nitro_protocols::{Address, Message, Millis, Network, Signer, text::trim};
 use nitro_store::{Batch, Store, StoreError};
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
@@ -26,19 +32,20 @@ use self::{
     connection::{Connections, Item},
     idle::Idle,
     mailbox::Mailbox,
-    neighbours::Named,
+    neighbours::NeighbourList,
     peer::PeerState,
     records::Records,
-    schedule::{Clock, Timers},
+    schedule::Clock,
     wire::{Ack, Contact, Finding, Greeting, Label, Mediator, Query},
 };
 use crate::{
-    Config, Millis,
     api::Peer,
+    config::Config,
     link::{LinkCommand, LinkEvent},
+    timers::Timers,
 };
 
-/// Unacknowledged messages at which a peer gets no new channel.
+/// A peer with this many unacknowledged messages gets no new channel.
 const BACKED_UP: usize = 16_384;
 
 /// Names one received message, so that it can be answered later. A repeat has the same ticket.
@@ -58,18 +65,19 @@ pub enum Verdict {
 
 #[derive(Debug)]
 pub enum Arrival {
-    /// It may be early, late or repeated. It is sent again until it is acknowledged.
+    /// A message for a channel. It may be early, late or repeated, since its sender repeats it
+    /// until it is acknowledged.
     Message {
         ticket: Ticket,
         message: Message,
     },
-    /// `from` has committed its verdict on a message of ours.
+    /// `from` has taken or refused a message of ours, and has committed that.
     Answer {
         from: Address,
         message: Message,
         verdict: Verdict,
     },
-    /// It comes once at most, as does a finding.
+    /// A question about routes or terms. Neither it nor its answer, a finding, is ever sent again.
     Query {
         from: Address,
         query: Query,
@@ -80,9 +88,9 @@ pub enum Arrival {
     },
 }
 
-/// Inputs only change what is known of a peer, and mark it. [`Delivery::flush`] then works out
-/// from that state alone what the peer is owed and by which route. No send hangs on one event, so
-/// the order of a message, a handshake and a disconnection cannot leave anything behind.
+/// An input only updates what is known of a peer, and marks the peer as dirty. [`Delivery::flush`]
+/// then works out from that state alone what to send the peer, and by which route. No send depends
+/// on one event, so no order of messages, handshakes and disconnections can leave a message unsent.
 pub struct Delivery {
     signer: Signer,
     network: Network,
@@ -92,19 +100,21 @@ pub struct Delivery {
     rng: ChaCha20Rng,
     records: Records,
     peers: BTreeMap<Address, PeerState>,
-    /// The peers that the next flush tends.
-    marked: BTreeSet<Address>,
+    /// The peers whose state has changed since the last flush.
+    dirty: BTreeSet<Address>,
     timers: Timers<Address>,
     idle: Idle,
     connections: Connections,
-    /// Each mediator, with the peers that we have something for there.
+    /// Pairs of a mediator and a peer for whom we have messages to leave there.
     relayed: BTreeSet<(Address, Address)>,
     mailbox: Mailbox,
-    named: Named,
-    /// What our mediator keeps until the core has given its verdict.
+    neighbour_list: NeighbourList,
+    /// The envelopes whose letters the core has yet to acknowledge. Our mediator keeps them until
+    /// then.
     uncollected: BTreeMap<Ticket, Label>,
-    /// A peer that holds a contact which this node signed in a run that its store knows nothing of.
-    pub(crate) witness: Option<Address>,
+    /// A peer that has shown a contact which this node signed in a run that its store has no record
+    /// of. That proves the store to be an old copy.
+    pub(crate) lost_run_witness: Option<Address>,
     commands: Vec<LinkCommand>,
 }
 
@@ -119,7 +129,8 @@ impl Delivery {
         let me = signer.address();
         let mut records = Records::restore(store, now)?;
         let mediator = config.mediator.clone().filter(|(address, _)| *address != me);
-        let mediator = mediator.map(|(address, text)| Mediator { address, multiaddr: bare(&text) });
+        let mediator =
+            mediator.map(|(address, text)| Mediator { address, multiaddr: trim(&text).into() });
         let contact = Contact {
             address: me,
             sequence: records.number(),
@@ -131,7 +142,7 @@ impl Delivery {
         let mut peers = peer::restore(store, &config.network, &mut records)?;
         for (address, multiaddr) in config.peers.iter().chain(&config.mediator) {
             if *address != me {
-                peers.entry(*address).or_default().configured.push(bare(multiaddr));
+                peers.entry(*address).or_default().configured.push(trim(multiaddr).into());
             }
         }
         Ok(Self {
@@ -142,16 +153,16 @@ impl Delivery {
             clock: Clock::new(now),
             rng: ChaCha20Rng::from_seed(entropy),
             records,
-            marked: peers.keys().copied().collect(),
+            dirty: peers.keys().copied().collect(),
             peers,
             timers: Timers::default(),
             idle: Idle::default(),
             connections: Connections::default(),
             relayed: BTreeSet::new(),
             mailbox: Mailbox::restore(store)?,
-            named: Named::default(),
+            neighbour_list: NeighbourList::default(),
             uncollected: BTreeMap::new(),
-            witness: None,
+            lost_run_witness: None,
             commands: Vec::new(),
         })
     }
@@ -173,22 +184,22 @@ impl Delivery {
 
     /// Queues a message until `to` acknowledges it. A voucher replaces its channel's last one.
     pub fn send(&mut self, to: Address, message: Message) {
-        self.marked.insert(to);
+        self.dirty.insert(to);
         self.peers.entry(to).or_default().outbox.push(to, &message, &mut self.records);
     }
 
-    /// Deletes the queued messages that a new run has no use for.
+    /// Deletes the queued messages, for any peer, that `is_outdated` picks.
     pub fn retract(&mut self, is_outdated: fn(&Message) -> bool) {
         for peer in self.peers.values_mut() {
             peer.outbox.retract(is_outdated, &mut self.records);
         }
     }
 
-    /// Deletes those of the messages queued for `peer` that are of no more use.
+    /// Deletes the messages queued for `peer` that `is_outdated` picks.
     pub fn retract_to(&mut self, peer: Address, is_outdated: fn(&Message) -> bool) {
         if let Some(state) = self.peers.get_mut(&peer) {
             state.outbox.retract(is_outdated, &mut self.records);
-            self.marked.insert(peer);
+            self.dirty.insert(peer);
         }
     }
 
@@ -197,21 +208,21 @@ impl Delivery {
         Some(now.wrapping_add(self.peers.get(&peer)?.clock_lead?))
     }
 
-    /// The channels that `peer` has been shown and has not acknowledged.
-    pub fn unread_exhibits(&self, peer: Address) -> usize {
-        self.peers.get(&peer).map_or(0, |peer| peer.outbox.exhibits.len())
+    /// How many channel snapshots `peer` has yet to acknowledge.
+    pub fn unread_snapshots(&self, peer: Address) -> usize {
+        self.peers.get(&peer).map_or(0, |peer| peer.outbox.snapshots.len())
     }
 
-    /// The verdict leaves with the next flush, after the commit that holds the message's effects.
+    /// Queues an acknowledgement. It leaves after the commit that holds the effects of the message.
     pub fn acknowledge(&mut self, ticket: Ticket, verdict: Verdict) {
         let refusal = match verdict {
             Verdict::Taken => None,
-            Verdict::Refused(reason) => Some(wire::plain(&reason)),
+            Verdict::Refused(reason) => Some(wire::sanitise(&reason)),
         };
         let ack = Ack { number: ticket.number, refusal };
         if let Some(label) = self.uncollected.remove(&ticket) {
             self.collect(label);
-            self.peer(ticket.from).owe(ack);
+            self.peer(ticket.from).queue_ack(ack);
         } else if let Some(id) = self.peers.get(&ticket.from).and_then(PeerState::last_heard) {
             // If this connection is lost, the sender repeats the message on its next route.
             self.connections.push(id, ack);
@@ -237,7 +248,7 @@ impl Delivery {
     pub fn want(&mut self, peer: Address, via: &[Address]) {
         if peer != self.signer.address() {
             self.peer(peer).want(via);
-            self.named.note_partner(peer);
+            self.neighbour_list.note_partner(peer);
         }
     }
 
@@ -259,7 +270,7 @@ impl Delivery {
         self.peers.get(&peer).is_some_and(|peer| peer.outbox.len() >= BACKED_UP)
     }
 
-    /// What keeps our messages from `peer`, if it is more than a failed dial.
+    /// Why our messages cannot reach `peer`, unless the only cause is a failed dial.
     pub fn obstacle(&self, peer: Address) -> Option<String> {
         self.peers.get(&peer)?.obstacle()
     }
@@ -282,35 +293,30 @@ impl Delivery {
             self.close(id, "it has stopped answering");
         }
         self.mailbox.expire(now, &mut self.records);
-        self.marked.extend(self.timers.take_due(now));
-        while let Some(address) = self.marked.pop_first() {
-            self.tend(address, store)?;
+        self.dirty.extend(self.timers.take_due(now));
+        while let Some(address) = self.dirty.pop_first() {
+            self.send_due(address, store)?;
         }
         while let Some(address) = self.idle.pop_excess() {
             self.forget(address);
         }
-        self.name_neighbours();
+        self.send_neighbour_list();
         self.connections.flush(now, self.clock.to_wall(now), &self.greeting, &mut self.commands);
         self.records.flush(now, batch);
         Ok(std::mem::take(&mut self.commands))
     }
 
-    /// When `flush` next has something to do unprompted.
+    /// When `flush` next has something to do, even without an input.
     pub fn deadline(&self) -> Option<Millis> {
-        let marked = (!self.marked.is_empty()).then(|| self.clock.now());
+        let dirty = (!self.dirty.is_empty()).then(|| self.clock.now());
         let timers = [self.timers.next(), self.connections.deadline(), self.mailbox.deadline()];
-        let first = timers.into_iter().chain([self.records.deadline(), marked]).flatten().min();
+        let first = timers.into_iter().chain([self.records.deadline(), dirty]).flatten().min();
         first.map(|at| self.clock.to_wall(at))
     }
 
-    /// A peer's state, to change it.
+    /// A peer's state, marked as dirty.
     fn peer(&mut self, address: Address) -> &mut PeerState {
-        self.marked.insert(address);
+        self.dirty.insert(address);
         self.peers.entry(address).or_default()
     }
-}
-
-/// A multiaddr without the space or byte order mark around it, for which peers refuse a contact.
-fn bare(multiaddr: &str) -> String {
-    multiaddr.trim_matches(|c: char| !c.is_ascii_graphic()).into()
 }

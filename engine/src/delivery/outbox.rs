@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use nitro_protocols::{Address, ChannelId, Message, Recovery, Voucher};
+use nitro_protocols::{Address, ChannelId, Message, Millis, Recovery, Voucher};
 use nitro_store::Table;
 
 use super::{
@@ -11,9 +11,8 @@ use super::{
     schedule::Resends,
     wire::{Letter, MAX_MESSAGE_BYTES},
 };
-use crate::Millis;
 
-/// More vouchers than a connection has in flight.
+/// How many replaced vouchers are remembered. It is more than a connection can have in flight.
 const MAX_REPLACED: usize = 8192;
 
 struct Queued {
@@ -26,11 +25,11 @@ pub(super) struct Outbox {
     queued: BTreeMap<u64, Queued>,
     /// The number of each channel's best voucher.
     best: BTreeMap<ChannelId, u64>,
-    /// Vouchers that were sent and then outbid. Their acknowledgements still count, or a payer
-    /// that never pauses would never hear of one.
+    /// Vouchers that were sent and then replaced by a higher one. Their acknowledgements still
+    /// count, or a payer that never pauses would never learn that any payment had arrived.
     replaced: BTreeMap<u64, Voucher>,
-    /// The numbers of the channels that it is shown, on request, whole.
-    pub(super) exhibits: BTreeSet<u64>,
+    /// The numbers of the queued messages that carry a channel snapshot.
+    pub(super) snapshots: BTreeSet<u64>,
     pub(super) resends: Resends,
 }
 
@@ -54,7 +53,8 @@ impl Outbox {
         self.insert(letter, message, records);
     }
 
-    /// Queues a letter that has its row.
+    /// Queues a letter that is already stored. A voucher is dropped if a higher one is queued for
+    /// its channel.
     pub(super) fn insert(&mut self, letter: Letter, message: &Message, records: &mut Records) {
         let voucher = if let Message::Voucher(voucher) = message { Some(*voucher) } else { None };
         if let Some(new) = voucher {
@@ -67,7 +67,7 @@ impl Outbox {
             self.best.insert(new.channel, letter.number);
         }
         if matches!(message, Message::Recovery(Recovery::Show { .. })) {
-            self.exhibits.insert(letter.number);
+            self.snapshots.insert(letter.number);
         }
         self.queued.insert(letter.number, Queued { body: letter.body, voucher });
         self.resends.add(letter.number);
@@ -101,12 +101,12 @@ impl Outbox {
     }
 
     /// Deletes a message that the recipient has acknowledged, and returns it the first time.
-    pub(super) fn settle(&mut self, number: u64, records: &mut Records) -> Option<Message> {
+    pub(super) fn take_ack(&mut self, number: u64, records: &mut Records) -> Option<Message> {
         let Some(Queued { body, voucher }) = self.queued.remove(&number) else {
             return self.replaced.remove(&number).map(Message::Voucher);
         };
         self.resends.remove(number);
-        self.exhibits.remove(&number);
+        self.snapshots.remove(&number);
         records.delete(Table::Outbox, number);
         if self.queued.is_empty() {
             self.replaced.clear();
@@ -121,7 +121,7 @@ impl Outbox {
         let letters = queued.map(|(&number, queued)| Letter { number, body: queued.body.clone() });
         let outdated = letters.filter(|letter| letter.message().is_ok_and(|m| is_outdated(&m)));
         for letter in outdated.collect::<Vec<_>>() {
-            self.settle(letter.number, records);
+            self.take_ack(letter.number, records);
         }
     }
 

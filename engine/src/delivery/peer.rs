@@ -1,8 +1,9 @@
-//! What is known of one peer.
+//! What is known of one peer: its contact, its connections, and what is queued for it. It writes
+//! the peer's own row in the store.
 
 use std::collections::BTreeMap;
 
-use nitro_protocols::{Address, Network};
+use nitro_protocols::{Address, Millis, Network};
 use nitro_store::{Store, StoreError, Table};
 use secp256k1::PublicKey;
 
@@ -13,19 +14,19 @@ use super::{
     schedule::Backoff,
     wire::{Ack, Contact, Letter, Mediator, SignedContact, WireError},
 };
-use crate::{Millis, api::Peer, link::ConnectionId};
+use crate::{api::Peer, link::ConnectionId};
 
 const MAX_PATHS: usize = 4;
 const MAX_OWED_ACKS: usize = 1024;
 
 /// A contact whose signature has been checked.
-pub(super) struct Card {
+pub(super) struct VerifiedContact {
     pub(super) signed: SignedContact,
     pub(super) contact: Contact,
     pub(super) key: PublicKey,
 }
 
-impl Card {
+impl VerifiedContact {
     pub(super) fn check(signed: SignedContact, network: &Network) -> Result<Self, WireError> {
         let contact = signed.read()?;
         let key = signed.key(contact.address, network)?;
@@ -35,12 +36,12 @@ impl Card {
 
 #[derive(Default)]
 pub(super) struct PeerState {
-    pub(super) card: Option<Card>,
+    pub(super) card: Option<VerifiedContact>,
     /// The multiaddrs that the configuration gives it.
     pub(super) configured: Vec<String>,
     /// The multiaddr at which the operator last reached it.
     reached_at: Option<String>,
-    /// The hubs that lead to it, for its most recent channels.
+    /// The paths of hubs to the peer, from its most recent channels.
     pub(super) paths: Vec<Vec<Address>>,
     /// The senders that it has asked us, as its mediator, to keep room for.
     pub(super) neighbours: Vec<Address>,
@@ -51,19 +52,20 @@ pub(super) struct PeerState {
     /// Oldest first.
     pub(super) connections: Vec<ConnectionId>,
     pub(super) heard_on: Option<ConnectionId>,
-    /// Its clock less ours as of its last frame, wrapping.
+    /// How far the peer's clock was ahead of ours at its last frame, as a wrapping difference.
     pub(super) clock_lead: Option<Millis>,
     pub(super) outbox: Outbox,
-    /// Verdicts on its letters that came by mail, and so have no connection to go back on.
+    /// Acknowledgements of letters that came through our mediator, and so have no connection to go
+    /// back on.
     pub(super) acks: BTreeMap<u64, Ack>,
-    /// Its mediator, while we have something to leave there.
+    /// The peer's mediator, while we have messages to leave there.
     pub(super) relay: Option<Address>,
     /// The last letter that its mediator did not take, and why.
     pub(super) refusal: Option<(u64, String)>,
 
     pub(super) dials: Backoff,
     pub(super) relay_dials: Backoff,
-    pub(super) inquiries: Backoff,
+    pub(super) introductions: Backoff,
 }
 
 pub(super) fn restore(
@@ -74,7 +76,8 @@ pub(super) fn restore(
     let mut peers = BTreeMap::<Address, PeerState>::new();
     records::read_all(store, Table::Contact, |key, row: ContactRow| {
         let peer = peers.entry(row.address).or_default();
-        peer.card = row.contact.map(|signed| Card::check(signed, network)).transpose()?;
+        peer.card =
+            row.contact.map(|signed| VerifiedContact::check(signed, network)).transpose()?;
         (peer.reached_at, peer.paths, peer.row) = (row.multiaddr, row.paths, Some(key));
         peer.neighbours = row.neighbours;
         Ok::<_, WireError>(())
@@ -91,7 +94,7 @@ pub(super) fn restore(
 impl PeerState {
     pub(super) fn want(&mut self, via: &[Address]) {
         self.wants += 1;
-        self.hurry();
+        self.reset_backoffs();
         if !via.is_empty() && !self.paths.iter().any(|path| path == via) {
             self.paths.insert(0, via.to_vec());
             self.paths.truncate(MAX_PATHS);
@@ -114,25 +117,26 @@ impl PeerState {
     }
 
     /// Takes a contact that is newer than the one held.
-    pub(super) fn adopt(&mut self, card: Card, now: Millis) {
+    pub(super) fn adopt(&mut self, card: VerifiedContact, now: Millis) {
         self.card = Some(card);
         self.is_unsaved = true;
-        self.hurry();
-        // It has restarted, and may have lost the verdicts that it had yet to mail.
+        self.reset_backoffs();
+        // A new contact means that the peer has restarted, so it may have lost acknowledgements
+        // that it had yet to send.
         if self.connections.is_empty() {
-            self.outbox.resends.hasten(now);
+            self.outbox.resends.restart_backoffs(now);
         }
     }
 
-    /// There is news, so the next attempts to reach it need not wait.
-    pub(super) fn hurry(&mut self) {
+    /// Lets the next attempts to reach the peer start at once.
+    pub(super) fn reset_backoffs(&mut self) {
         self.dials.reset();
         self.relay_dials.reset();
-        self.inquiries.reset();
+        self.introductions.reset();
     }
 
-    /// One that does not fit is asked for again.
-    pub(super) fn owe(&mut self, ack: Ack) {
+    /// An acknowledgement that does not fit is dropped. The peer then repeats its letter.
+    pub(super) fn queue_ack(&mut self, ack: Ack) {
         if self.acks.len() < MAX_OWED_ACKS {
             self.acks.insert(ack.number, ack);
         }
@@ -167,12 +171,12 @@ impl PeerState {
         all
     }
 
-    /// Whether a live channel or the configuration names it.
+    /// Whether an unfinished channel or the configuration names the peer.
     pub(super) fn is_partner(&self) -> bool {
         self.wants > 0 || !self.configured.is_empty()
     }
 
-    pub(super) fn is_owed(&self) -> bool {
+    pub(super) fn has_queued(&self) -> bool {
         !self.outbox.is_empty() || !self.acks.is_empty()
     }
 
@@ -185,7 +189,7 @@ impl PeerState {
         if self.is_partner() || !self.connections.is_empty() {
             None
         } else if !self.outbox.is_empty() {
-            Some(Class::Owed)
+            Some(Class::Queued)
         } else if self.row.is_some() {
             Some(Class::Remembered)
         } else {
@@ -193,7 +197,8 @@ impl PeerState {
         }
     }
 
-    /// Writes what has changed, unless this is a stranger. A client of our mailbox is none.
+    /// Stores what has changed. A stranger is stored only if it has queued messages, was added by
+    /// the operator, or is a client of our mailbox.
     pub(super) fn save(&mut self, address: Address, is_client: bool, records: &mut Records) {
         let matters = self.is_partner() || !self.outbox.is_empty() || self.reached_at.is_some();
         if !self.is_unsaved || !(matters || is_client || self.row.is_some()) {

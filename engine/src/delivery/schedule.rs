@@ -1,10 +1,12 @@
-//! When to try again.
+//! When to try again: a clock that never runs backward, and the back-offs for dials and for
+//! unacknowledged messages.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nitro_protocols::Millis;
 use rand::Rng;
 
-use crate::{Millis, link::ConnectionId};
+use crate::{link::ConnectionId, timers::Timers};
 
 pub(super) const SECOND: Millis = 1000;
 pub(super) const MINUTE: Millis = 60 * SECOND;
@@ -31,41 +33,6 @@ impl Clock {
 
     pub(super) fn to_wall(&self, at: Millis) -> Millis {
         at.saturating_sub(self.set_back)
-    }
-}
-
-/// At most one deadline for each key.
-pub(super) struct Timers<K> {
-    by_key: BTreeMap<K, Millis>,
-    by_time: BTreeSet<(Millis, K)>,
-}
-
-impl<K> Default for Timers<K> {
-    fn default() -> Self {
-        Self { by_key: BTreeMap::new(), by_time: BTreeSet::new() }
-    }
-}
-
-impl<K: Ord + Copy> Timers<K> {
-    pub(super) fn set(&mut self, key: K, at: Option<Millis>) {
-        if let Some(old) = self.by_key.remove(&key) {
-            self.by_time.remove(&(old, key));
-        }
-        if let Some(at) = at {
-            self.by_key.insert(key, at);
-            self.by_time.insert((at, key));
-        }
-    }
-
-    pub(super) fn next(&self) -> Option<Millis> {
-        self.by_time.first().map(|(at, _)| *at)
-    }
-
-    pub(super) fn take_due(&mut self, now: Millis) -> Vec<K> {
-        let due = self.by_time.iter().take_while(|(at, _)| *at <= now);
-        let due: Vec<K> = due.map(|(_, key)| *key).collect();
-        due.iter().for_each(|key| self.set(*key, None));
-        due
     }
 }
 
@@ -121,7 +88,7 @@ impl Resends {
         self.due.insert(number);
     }
 
-    /// Returns whether it was sent on this route.
+    /// Forgets an item, and says whether it had been sent on the current route.
     pub(super) fn remove(&mut self, number: u64) -> bool {
         self.due.remove(&number);
         self.timers.set(number, None);
@@ -136,8 +103,9 @@ impl Resends {
         self.due.extend(self.timers.take_due(now));
     }
 
-    /// Starts every back-off afresh, which leaves time for answers that are on their way.
-    pub(super) fn hasten(&mut self, now: Millis) {
+    /// Restarts every back-off at its shortest pause. Nothing is sent at once, since
+    /// acknowledgements may be on their way.
+    pub(super) fn restart_backoffs(&mut self, now: Millis) {
         for (number, first) in &mut self.first_sent {
             *first = now;
             if !self.due.contains(number) {
@@ -158,7 +126,8 @@ impl Resends {
         Some(number)
     }
 
-    /// A mediator holds the item, so a repeat only guards against its loss or that of the answer.
+    /// Waits longer before repeating an item that a mediator has accepted. A repeat is needed only
+    /// if the mediator loses the item or its acknowledgement.
     pub(super) fn postpone(&mut self, number: u64, now: Millis) {
         if let Some(first) = self.first_sent.get(&number) {
             self.due.remove(&number);

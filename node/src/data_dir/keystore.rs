@@ -1,17 +1,13 @@
 //! Keys in the Web3 Secret Storage format, version 3, as geth, foundry and MetaMask use it.
 
-use std::{
-    fmt,
-    io::{self, IsTerminal},
-    path::Path,
-};
+use std::{fmt, io, path::Path};
 
 use aes::Aes128;
 use ctr::{
     Ctr128BE,
     cipher::{KeyIvInit, StreamCipher},
 };
-use nitro_protocols::{Signer, keccak};
+use nitro_protocols::{Signer, keccak, text::trim};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
@@ -19,17 +15,17 @@ use uuid::Uuid;
 use zeroize::Zeroizing;
 
 use super::kdf::{Hex, Kdf};
-use crate::{Error, api::Address, data_dir::trim};
+use crate::{Error, api::Address};
 
 const CIPHER: &str = "aes-128-ctr";
 const IV_BYTES: usize = 16;
 const KEY_BYTES: usize = 32;
 
-/// A keystore whose fields are all fit to be used.
+/// A keystore whose fields have been validated.
 pub(crate) struct Keystore {
     id: Uuid,
     crypto: Crypto,
-    /// What the file claims. Only [`Keystore::open`] proves it.
+    /// The address that the file names. It is unverified until [`Keystore::open`] succeeds.
     pub(crate) address: Option<Address>,
 }
 
@@ -52,12 +48,15 @@ struct CipherParams {
 #[derive(Clone, Default)]
 pub(crate) struct Passphrase {
     pub(crate) given: Option<Zeroizing<String>>,
-    /// A library never prompts.
-    pub(crate) may_ask: bool,
+    /// Only the `nitro` command sets this, and only if it has a terminal.
+    pub(crate) prompt: Option<Prompt>,
 }
 
+/// Shows a question, and reads the answer without echoing it.
+pub(crate) type Prompt = fn(&str) -> io::Result<String>;
+
 impl Keystore {
-    /// No error quotes the text, which may be a key after all.
+    /// Parses a keystore. No error quotes the text, which may be a private key given by mistake.
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let damaged = |what: &str| format!("the keystore is damaged: {what}");
         let file: Value = serde_json::from_str(trim(text))
@@ -139,7 +138,7 @@ fn mac(derived: &[u8; 32], ciphertext: &Hex) -> [u8; 32] {
     keccak(&Zeroizing::new([&derived[16..], &ciphertext.0[..]].concat())).0
 }
 
-/// With the address as geth writes it.
+/// The keystore as JSON, with the address in geth's form: lower case, without `0x`.
 impl fmt::Display for Keystore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut file = json!({"version": 3, "id": self.id.to_string(), "crypto": self.crypto});
@@ -154,36 +153,31 @@ impl Passphrase {
     /// The passphrase of the keystore at `path`.
     pub(crate) fn of(&self, path: &Path) -> Result<Zeroizing<String>, Error> {
         let shown = path.display();
-        match &self.given {
-            Some(given) => Ok(given.clone()),
-            None if self.can_ask() => ask(&format!("Passphrase of {shown}: ")),
-            None => Err(Error::Config(format!(
+        match (&self.given, self.prompt) {
+            (Some(given), _) => Ok(given.clone()),
+            (None, Some(prompt)) => ask(prompt, &format!("Passphrase of {shown}: ")),
+            (None, None) => Err(Error::Config(format!(
                 "{shown} is encrypted: give its passphrase as NITRO_KEY_PASSPHRASE or in a \
                  key-passphrase-file"
             ))),
         }
     }
 
-    /// Has the user choose one, if none was given. An empty answer chooses none.
+    /// Asks the user to choose a passphrase, unless one was given. An empty answer means no
+    /// passphrase.
     pub(crate) fn choose(&mut self) -> Result<(), Error> {
-        if self.given.is_some() || !self.can_ask() {
-            return Ok(());
-        }
-        let chosen = ask("Passphrase to encrypt the key with (empty for none): ")?;
-        if !chosen.is_empty() && chosen != ask("Once more: ")? {
+        let (None, Some(prompt)) = (&self.given, self.prompt) else { return Ok(()) };
+        let chosen = ask(prompt, "Passphrase to encrypt the key with (empty for none): ")?;
+        if !chosen.is_empty() && chosen != ask(prompt, "Once more: ")? {
             return Err(Error::Config("the two passphrases differ".into()));
         }
         self.given = Some(chosen).filter(|chosen| !chosen.is_empty());
         Ok(())
     }
-
-    fn can_ask(&self) -> bool {
-        self.may_ask && (io::stdin().is_terminal() || io::stderr().is_terminal())
-    }
 }
 
-fn ask(prompt: &str) -> Result<Zeroizing<String>, Error> {
-    let answer = rpassword::prompt_password(prompt).map(Zeroizing::new);
+fn ask(prompt: Prompt, question: &str) -> Result<Zeroizing<String>, Error> {
+    let answer = prompt(question).map(Zeroizing::new);
     answer.map_err(|cause| Error::Config(format!("no passphrase was entered: {cause}")))
 }
 

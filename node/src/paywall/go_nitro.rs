@@ -1,10 +1,10 @@
-//! Vouchers in the query, as go-nitro's payment proxy takes them.
+//! Takes payment by a voucher in the URL's query, as go-nitro's payment proxy does.
 
 use http::Uri;
 use nitro_rpc::{Amount, Charge, ReceiveVoucher, scheme::Price};
 use percent_encoding::percent_decode_str;
 
-use super::{Paywall, offer::Unpaid, sale::unpaid, till::Sale};
+use super::{Paywall, offer::Unpaid, sale::unpaid, seller_node::Sale};
 
 const NAMES: [&str; 3] = ["channelId", "amount", "signature"];
 
@@ -42,14 +42,14 @@ impl Query {
 }
 
 impl Paywall {
-    /// Nothing shows who holds such a voucher, so it buys only with what it adds itself. That also
-    /// makes a replay worthless.
+    /// Anyone who sees such a voucher could send it, so it may spend only what it adds to the
+    /// channel and no earlier credit. A replayed voucher adds nothing, and so buys nothing.
     pub(super) async fn charge_bearer(&self, query: &Query, price: Price) -> Result<Sale, Unpaid> {
         let malformed =
             |fault: anyhow::Error| Unpaid::Refused("malformed-credential", fault.to_string());
         let voucher = query.voucher().map_err(malformed)?;
         let (channel, total) = (voucher.channel_id, voucher.total);
-        let received = self.till.client().receive_voucher(voucher).await;
+        let received = self.node.client().receive_voucher(voucher).await;
         let (added, least) =
             (received.map_err(|error| unpaid(channel, error))?.credited, price.of(1));
         if added < least {
@@ -57,7 +57,7 @@ impl Paywall {
         }
         let amount = if price.per_byte.is_zero() { least } else { added };
         let charge = Charge::new(channel, format!("voucher {total}"), amount).asset(price.asset);
-        match self.till.charge(charge).await.map_err(|error| unpaid(channel, error))? {
+        match self.node.charge(charge).await.map_err(|error| unpaid(channel, error))? {
             sale if sale.credit.repeated => Err(Unpaid::unverified("the voucher has been used")),
             sale => Ok(sale),
         }

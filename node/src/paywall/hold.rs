@@ -1,4 +1,5 @@
-//! A charge, from when the node stores it until the node knows what the request finally cost.
+//! Follows one charge from when the node stores it until the node has been told its final cost, and
+//! retries while the node is unreachable.
 
 use std::time::Duration;
 
@@ -9,11 +10,11 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 
-use super::till::{Link, is_away, promptly};
+use super::seller_node::{Link, is_away, with_timeout};
 
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 
-/// A charge that the node has stored. One that is dropped costs nothing.
+/// A charge that the node has stored. Dropping it without [`Sale::finish`] refunds it in full.
 pub(super) struct Sale {
     pub(super) channel: ChannelId,
     pub(super) request_id: String,
@@ -21,7 +22,7 @@ pub(super) struct Sale {
     hold: Hold,
 }
 
-/// The duty to finish a charge.
+/// Makes sure that a charge is finished: when dropped, it finishes the charge at zero.
 pub(super) struct Hold {
     unfinished: Option<Unfinished>,
     tasks: TaskTracker,
@@ -34,7 +35,7 @@ struct Unfinished {
 }
 
 impl Sale {
-    /// States the final cost, and says whether it holds or will once the node is back.
+    /// Tells the node the final cost. Returns false only if the node refused that cost.
     ///
     /// It waits for the node only if there is credit to give back, so that the buyer's next request
     /// finds that credit.
@@ -55,7 +56,8 @@ impl Hold {
         tasks: TaskTracker,
         place: OwnedSemaphorePermit,
     ) -> Self {
-        // It tells this attempt from a replay of the same request, which must not refund the first.
+        // The hold's id distinguishes this attempt from a replay of the same request, so that
+        // finishing the replay cannot refund the first.
         let hold = format!("{:032x}", rand::random::<u128>());
         let finish =
             FinishCharge::new(charge.channel_id, charge.request_id.clone(), hold, Amount::ZERO);
@@ -69,7 +71,7 @@ impl Hold {
     ) -> Result<Sale, Error> {
         let (channel, request_id) = (charge.channel_id, charge.request_id.clone());
         charge.hold = self.unfinished.as_ref().map(|it| it.finish.hold.clone());
-        let charged = promptly(client.charge(charge)).await;
+        let charged = with_timeout(client.charge(charge)).await;
         // A node that is stopping may have stored the charge first. Any other refusal stores nothing.
         let refusal = charged.as_ref().err().and_then(Error::kind);
         if refusal.is_some_and(|kind| kind != ErrorKind::ShuttingDown) {
@@ -114,9 +116,9 @@ impl Unfinished {
         }
     }
 
-    /// Whether the node accepts the cost, if it is there to say.
+    /// Whether the node accepts the cost, or none if it cannot be reached.
     async fn attempt(&self, client: &Client) -> Option<bool> {
-        match promptly(client.finish_charge(self.finish.clone())).await {
+        match with_timeout(client.finish_charge(self.finish.clone())).await {
             Ok(_) => Some(true),
             Err(error) if is_away(&error) && !matches!(error, Error::Unexpected(_)) => None,
             Err(error) => {

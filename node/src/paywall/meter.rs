@@ -22,7 +22,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{BLAMELESS_DELAY, Caller, Paywall, Response, till::Sale, upload::Upload};
+use super::{BLAMELESS_DELAY, Caller, Paywall, Response, seller_node::Sale, upload::Upload};
 use crate::web;
 
 const READ_WITHIN: Duration = Duration::from_secs(60);
@@ -32,10 +32,10 @@ type Chunks = mpsc::Sender<Result<Bytes, Stop>>;
 
 /// The responses that take top-ups, by the id of their request.
 #[derive(Default)]
-pub(super) struct Streams(Mutex<HashMap<String, Inlet>>);
+pub(super) struct Streams(Mutex<HashMap<String, TopUpSender>>);
 
 #[derive(Clone)]
-pub(super) struct Inlet {
+pub(super) struct TopUpSender {
     pub(super) price: Price,
     pub(super) top_ups: mpsc::Sender<Sale>,
     outage: Arc<AtomicBool>,
@@ -65,18 +65,18 @@ enum Stop {
     Client,
 }
 
-impl Inlet {
+impl TopUpSender {
     pub(super) fn note_outage(&self, is_node_away: bool) {
         self.outage.store(is_node_away, Relaxed);
     }
 }
 
 impl Streams {
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, Inlet>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, TopUpSender>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn find(&self, id: &str) -> Option<Inlet> {
+    pub(super) fn find(&self, id: &str) -> Option<TopUpSender> {
         self.lock().get(id).cloned()
     }
 }
@@ -97,7 +97,7 @@ impl Meter {
         if is_listed {
             streams.insert(
                 first.request_id.clone(),
-                Inlet { price, top_ups: sender, outage: outage.clone() },
+                TopUpSender { price, top_ups: sender, outage: outage.clone() },
             );
         }
         let left = first.credit.amount.saturating_sub(price.per_request);
@@ -129,7 +129,7 @@ impl Meter {
         Some(bytes as usize)
     }
 
-    async fn settle(mut self, stop: Option<Stop>) {
+    async fn finish_charges(mut self, stop: Option<Stop>) {
         if self.is_listed {
             self.paywall.streams.lock().remove(&self.first.request_id);
         }
@@ -140,8 +140,9 @@ impl Meter {
         let is_sellers_fault = match stop {
             Some(Stop::UpstreamBroke) => self.upload.is_finished(),
             Some(Stop::PaywallStops) => true,
-            // A top-up that needs a new channel fails at the buyer, and never reaches us.
-            Some(Stop::Client) => self.outage.load(Relaxed) || !self.paywall.till.is_up(),
+            // If our node is away, a top-up that needs a new channel fails at the buyer without
+            // reaching us. That is still our fault.
+            Some(Stop::Client) => self.outage.load(Relaxed) || !self.paywall.node.is_up(),
             None => false,
         };
         let mut first_cost = self.first.credit.amount;
@@ -169,7 +170,7 @@ impl Paywall {
         let (head, body) = response.into_parts();
         if body.is_end_stream() {
             if let Some(meter) = meter {
-                meter.settle(None).await;
+                meter.finish_charges(None).await;
             }
             return Response::from_parts(head, web::full(""));
         }
@@ -182,12 +183,13 @@ impl Paywall {
                 () = halt.cancelled() => Err(Stop::PaywallStops),
                 end = pump(body, &chunks, &mut meter) => end,
             };
-            // Before the end is seen, so that the client's next request finds the credit.
+            // Finish the charges before the client sees the end of the body, so that its next
+            // request finds the credit.
             if let Some(meter) = meter {
                 if !is_sized && let Ok(length) = end {
                     meter.paywall.deliveries.record(&meter.first.request_id, length);
                 }
-                meter.settle(end.err()).await;
+                meter.finish_charges(end.err()).await;
             }
             let Err(stop) = end else { return };
             let cut = async {
@@ -203,7 +205,7 @@ impl Paywall {
         let frames = stream::unfold(start, |(mut queued, cut_when_sent)| async move {
             let Ok(data) = queued.recv().await? else {
                 cut_when_sent.cancel();
-                // So that the connection is polled, and flushes, once more.
+                // Yield, so that hyper polls the connection again and flushes what it has buffered.
                 yield_now().await;
                 return pending().await;
             };
@@ -213,7 +215,7 @@ impl Paywall {
     }
 }
 
-/// The length of the body, once all of it has gone.
+/// Passes `body` on as far as it is paid for, and returns its length if all of it was sent.
 async fn pump(
     mut body: impl Body<Data = Bytes> + Unpin,
     chunks: &Chunks,
@@ -226,7 +228,7 @@ async fn pump(
         length += data.len() as u64;
         let came = Instant::now();
         while !data.is_empty() {
-            // Room first, so that nothing is counted that cannot be sent.
+            // Reserve room in the queue first, so that no byte is charged that cannot be sent.
             let room = timeout(READ_WITHIN, chunks.reserve()).await.ok().and_then(Result::ok);
             let room = room.ok_or(Stop::Client)?;
             let allowed = match meter {

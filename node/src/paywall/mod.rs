@@ -1,4 +1,8 @@
-//! A reverse proxy that takes payment before it calls its upstream. No client is trusted.
+//! The seller's reverse proxy behind `nitro paywall`: it takes payment before it calls the upstream
+//! server, and trusts no client.
+//!
+//! It owns the clients' connections and the responses under way, and stores nothing. The seller's
+//! node does the accounting, and only `seller_node` holds the RPC connection to it.
 
 mod delivery;
 mod forward;
@@ -7,12 +11,12 @@ mod hold;
 mod meter;
 mod offer;
 mod prices;
-mod realm;
 mod redirect;
 mod sale;
+mod seller_node;
 mod server;
+mod site_name;
 mod socket;
-mod till;
 mod upload;
 
 use std::{
@@ -29,12 +33,13 @@ use url::Url;
 use self::{delivery::Deliveries, meter::Streams, offer::problem, prices::Access};
 pub(crate) use self::{
     prices::{Prices, Rule},
+    seller_node::SellerNode,
     server::tls,
-    till::Till,
 };
 use crate::web::{self, Body};
 
-/// A client that keeps the upstream waiting for longer can make it give up, to earn a refund.
+/// How long a client may keep the upstream waiting and still be refunded if the upstream fails. A
+/// longer delay could be a way to make the upstream give up after it has done the work.
 const BLAMELESS_DELAY: Duration = Duration::from_secs(1);
 
 type Request = http::Request<Incoming>;
@@ -43,7 +48,7 @@ type Response = http::Response<Body>;
 pub(crate) struct Options {
     pub(crate) upstream: Url,
     pub(crate) prices: Prices,
-    pub(crate) realms: Vec<Authority>,
+    pub(crate) site_names: Vec<Authority>,
     pub(crate) tls: Option<tokio_rustls::TlsAcceptor>,
     pub(crate) cors: bool,
     pub(crate) go_nitro_vouchers: bool,
@@ -53,9 +58,9 @@ pub(crate) struct Options {
 
 pub(crate) struct Paywall {
     options: Options,
-    pub(crate) till: Till,
+    pub(crate) node: SellerNode,
     client: web::Client,
-    /// Binds a challenge's id to its parameters.
+    /// The HMAC key that binds a challenge's id to its parameters.
     secret: [u8; 32],
     streams: Streams,
     deliveries: Deliveries,
@@ -63,7 +68,7 @@ pub(crate) struct Paywall {
     tasks: TaskTracker,
     /// Cuts off the requests under way, because the paywall is stopping.
     halt: CancellationToken,
-    warned_of_realm: Once,
+    warned_of_site_name: Once,
 }
 
 /// The client's end of a request.
@@ -79,17 +84,17 @@ struct Caller {
 }
 
 impl Paywall {
-    pub(crate) fn new(options: Options, till: Till) -> anyhow::Result<Arc<Self>> {
+    pub(crate) fn new(options: Options, node: SellerNode) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             options,
-            till,
+            node,
             client: web::client(None)?,
             secret: rand::random(),
             streams: Streams::default(),
             deliveries: Deliveries::default(),
             tasks: TaskTracker::new(),
             halt: CancellationToken::new(),
-            warned_of_realm: Once::new(),
+            warned_of_site_name: Once::new(),
         }))
     }
 

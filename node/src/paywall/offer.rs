@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
-use super::{Caller, Paywall, Response, till::Sale};
+use super::{Caller, Paywall, Response, seller_node::Sale};
 use crate::web;
 
 const CHALLENGE_LIFETIME_MS: u64 = 300_000;
@@ -21,9 +21,9 @@ const CACHE_OVERRIDES: [&str; 4] =
 
 /// Why a request is not paid for.
 pub(super) enum Unpaid {
-    /// With the draft's name for the problem.
+    /// The problem's type in the `Payment` authentication scheme, and a detail for people.
     Refused(&'static str, String),
-    /// With how the channel stands, so that the payer can make up the difference.
+    /// The credit is too low. The channel's figures let the payer make up the difference.
     Short {
         channel: ChannelId,
         total_and_spent: Box<[Option<Amount>; 2]>,
@@ -48,7 +48,7 @@ impl Paywall {
         price: Price,
         why: Unpaid,
     ) -> Response {
-        let mut details = self.till.details(price.asset);
+        let mut details = self.node.details(price.asset);
         let (kind, detail) = match why {
             Unpaid::Refused(kind, detail) => (kind, detail),
             Unpaid::Short { channel, total_and_spent, detail } => {
@@ -59,11 +59,13 @@ impl Paywall {
             Unpaid::NodeAway => return unavailable("the seller's node cannot take payments now"),
             Unpaid::NodeBusy(detail) => return unavailable(&detail),
         };
-        let Some(realm) = self.realm(head, caller) else { return uncharged(self.misdirected()) };
-        let terms = Terms::new(price, self.till.info.address, details);
+        let Some(site_name) = self.site_name(head, caller) else {
+            return uncharged(self.misdirected());
+        };
+        let terms = Terms::new(price, self.node.info.address, details);
         let now = Timestamp::now();
         let expires = Timestamp(now.0 + CHALLENGE_LIFETIME_MS);
-        let mut challenge = Challenge::new(&realm, &terms, now, expires);
+        let mut challenge = Challenge::new(&site_name, &terms, now, expires);
         challenge.id = self.id_of(&challenge).unwrap_or_default();
         let body = json!({"type": format!("{PROBLEMS}{kind}"), "detail": detail, "terms": terms});
         let mut response = document(StatusCode::PAYMENT_REQUIRED, body);
@@ -71,7 +73,8 @@ impl Paywall {
         response
     }
 
-    /// When we issued the challenge, if we did and it still holds.
+    /// The time at which this paywall issued `challenge`. It refuses one that is forged, is for
+    /// another site or has expired.
     pub(super) fn issued(
         &self,
         head: &Parts,
@@ -80,7 +83,7 @@ impl Paywall {
     ) -> Result<Timestamp, Unpaid> {
         let is_ours = self.id_of(challenge).is_some_and(|id| {
             bool::from(id.as_bytes().ct_eq(challenge.id.as_bytes()))
-                && Some(&challenge.realm) == self.realm(head, caller).as_ref()
+                && Some(&challenge.realm) == self.site_name(head, caller).as_ref()
         });
         let issued = challenge.issued_at().ok().filter(|_| is_ours).ok_or_else(|| {
             Unpaid::Refused("invalid-challenge", "this paywall did not issue that challenge".into())
@@ -110,7 +113,7 @@ pub(super) fn receipt(sale: &Sale) -> String {
     }))
 }
 
-/// Has proxies pass a buyer's response on as it comes, unchanged, and give it to nobody else.
+/// Sets the headers that tell proxies not to buffer, transform or cache a paid response.
 pub(super) fn keep_private(headers: &mut HeaderMap) {
     let lines = headers.get_all(header::CACHE_CONTROL).iter().filter_map(|line| line.to_str().ok());
     let kept = lines.flat_map(|line| line.split(',')).map(str::trim).filter(|directive| {
@@ -127,7 +130,8 @@ pub(super) fn keep_private(headers: &mut HeaderMap) {
     for (name, value) in [
         ("cdn-cache-control", "no-store"),
         ("surrogate-control", "no-store"),
-        // A buyer pays for more bytes only once the last have come, so a buffer would stall both.
+        // A buyer tops up only when the paid bytes have arrived, so a buffering proxy would stall
+        // both sides.
         ("x-accel-buffering", "no"),
     ] {
         set(headers, HeaderName::from_static(name), value);

@@ -1,4 +1,5 @@
-//! Waiting to take over from the node that has the store.
+//! Waits to take over a PostgreSQL store from the node that has it. Meanwhile it answers health
+//! probes on the RPC socket.
 
 use std::{collections::VecDeque, convert::Infallible, time::Duration};
 
@@ -12,7 +13,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::{Error, web};
+use crate::Error;
 
 const HEALTH: &str = r#"{"status":"standby","problems":[]}"#;
 const CALLERS_AT_ONCE: usize = 256;
@@ -38,7 +39,8 @@ pub(super) async fn wait(
     }
 }
 
-/// The oldest caller makes room for a new one, so that idle sockets cannot hold up a probe.
+/// At the limit, the oldest connection is dropped for a new one, so that idle connections cannot
+/// block a health probe.
 async fn answer_callers(listener: &TcpListener) -> Infallible {
     let mut callers = VecDeque::<AbortOnDropHandle<()>>::new();
     loop {
@@ -47,7 +49,7 @@ async fn answer_callers(listener: &TcpListener) -> Infallible {
         if callers.len() == CALLERS_AT_ONCE {
             callers.pop_front();
         }
-        callers.push_back(AbortOnDropHandle::new(tokio::spawn(turn_away(socket))));
+        callers.push_back(AbortOnDropHandle::new(tokio::spawn(answer_unavailable(socket))));
     }
 }
 
@@ -60,9 +62,9 @@ async fn accept(listener: &TcpListener) -> TcpStream {
     }
 }
 
-async fn turn_away(socket: TcpStream) {
+async fn answer_unavailable(socket: TcpStream) {
     let unavailable = service_fn(|_| async {
-        let mut response = Response::new(web::full(HEALTH));
+        let mut response = Response::new(HEALTH.to_owned());
         *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         Ok::<_, Infallible>(response)

@@ -1,9 +1,10 @@
-//! The channel fee that a node accepted when it joined a hub.
+//! Owns the channel fee that this node accepted when it joined a hub. The fee is only recorded
+//! here.
 
 use serde::{Deserialize, Serialize};
 
 use super::Ledger;
-use crate::Amount;
+use crate::amount::Amount;
 
 /// What a hub charges for each payment channel.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

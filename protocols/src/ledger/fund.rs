@@ -1,10 +1,14 @@
-//! Direct fund: turn 0, the deposits in order, then turn 1.
+//! Opens a ledger (direct fund): both sign turn 0, deposit in order, and sign turn 1. It owns the
+//! signatures on those two turns, and asks for our first deposit.
 
-use super::{Book, Guarantees, Ledger};
+use super::{Guarantees, Ledger, LedgerState};
 use crate::{
-    Address, Amount, Context, FixedPart, Life, Message, Plan, Signed, Terms, Waiting,
     adjudicator::Call,
-    channel::{Round, Watch},
+    amount::Amount,
+    common::{Context, Lifecycle, Plan, SignatureSet, Terms, Waiting, Watch},
+    ids::Address,
+    message::{Message, Signed},
+    state::FixedPart,
 };
 
 impl Ledger {
@@ -31,26 +35,26 @@ impl Ledger {
             me,
             asset,
             dialect: terms.network.dialect(),
-            life: Life::new(ctx.now),
+            life: Lifecycle::new(ctx.now),
             shares,
             capacity_fee: Amount::ZERO,
             accepted_fee: Default::default(),
-            book: Book::opening(0, shares),
-            signatures: Round::new(2),
-            funded: Round::new(2),
+            state: LedgerState::opening(0, shares),
+            signatures: SignatureSet::new(2),
+            funded: SignatureSet::new(2),
             pending: None,
             reserved: Guarantees::new(),
             fees: Default::default(),
             top_ups: Default::default(),
             predecessor: None,
             successor: None,
-            finale: Round::new(2),
+            final_signatures: SignatureSet::new(2),
             deposited: false,
             abort_told: false,
             asked_to_close: false,
             payout_refused: false,
             watch: Watch::default(),
-            settled: None,
+            finalized_state: None,
         })
     }
 
@@ -71,19 +75,20 @@ impl Ledger {
         };
         let shares = [leader.amount, follower.amount];
         let mut ledger = Self::new(ctx, terms, fixed.clone(), asset.asset, shares)?;
-        let state = ledger.state(&ledger.book);
+        let state = ledger.variable_part(&ledger.state);
         ledger.signatures = ledger.with_peer(&ledger.signatures, signed, &state)?;
         Ok(ledger)
     }
 
-    /// Takes the peer's signature on turn 0 or 1, also after giving up: it is the way out.
+    /// Takes the peer's signature on turn 0 or 1, even after giving up, since we need it to get a
+    /// deposit back on chain.
     pub(super) fn receive_opening(&mut self, signed: &Signed) -> Result<(), String> {
         if self.draining().is_some() && !self.signatures.has(self.me) {
             return Err("this node has not proposed that ledger yet".into());
         }
         let turn = signed.state.turn.min(1);
-        let state = self.state(&self.opening(turn));
-        if self.book.turn > 0 {
+        let state = self.variable_part(&self.opening(turn));
+        if self.state.turn > 0 {
             return signed.state.must_be(&state);
         }
         if turn == 0 {
@@ -102,19 +107,20 @@ impl Ledger {
         if !self.signatures.has(self.me) && draining.is_none() {
             self.sign_turn_0(ctx);
         }
-        if !self.has_way_out() {
+        if !self.can_challenge() {
             plan.waiting =
                 draining.or_else(|| Some(self.signatures.waiting(&self.fixed, self.me, "turn 0")));
         } else if self.awaits_payout() {
-            plan.waiting = Some(self.finale.waiting(&self.fixed, self.me, "the final state"));
+            plan.waiting =
+                Some(self.final_signatures.waiting(&self.fixed, self.me, "the final state"));
         } else if !self.funded.has(self.me) && !self.awaits_capacity_fee() {
             self.deposit(ctx, plan);
         }
-        if self.book.turn == 0 && self.funded.is_complete() {
-            self.turn_page(ctx, self.opening(1), self.funded.clone());
+        if self.state.turn == 0 && self.funded.is_complete() {
+            self.move_to(ctx, self.opening(1), self.funded.clone());
         }
         // A leader that pays a fee has signed turn 1 before the follower's deposit.
-        if self.book.turn > 0 && (self.capacity_fee.is_zero() || self.is_safely_held()) {
+        if self.state.turn > 0 && (self.capacity_fee.is_zero() || self.is_safely_held()) {
             *plan = Plan::default();
             return self.life.open(ctx);
         }
@@ -125,7 +131,7 @@ impl Ledger {
     }
 
     pub(super) fn sign_turn_0(&mut self, ctx: &mut Context) {
-        let state = self.state(&self.book);
+        let state = self.variable_part(&self.state);
         if !self.leads() {
             return self.signatures = self.sign_and_send(ctx, &self.signatures, state);
         }
@@ -138,6 +144,7 @@ impl Ledger {
         ctx.send(self.counterparty(), proposal);
     }
 
+    /// What the adjudicator holds at both the newest and the confirmed block.
     pub(super) fn safely_held(&self) -> Amount {
         self.watch.latest.holdings.min(self.watch.confirmed.holdings)
     }
@@ -147,17 +154,20 @@ impl Ledger {
     }
 
     pub(super) fn sign_turn_1(&mut self, ctx: &mut Context) {
-        self.funded = self.sign_and_send(ctx, &self.funded, self.state(&self.opening(1)));
+        self.funded = self.sign_and_send(ctx, &self.funded, self.variable_part(&self.opening(1)));
     }
 
-    /// The adjudicator pays the leader first, so a follower who deposited before the leader's
-    /// share was safely held would be funding that share.
+    /// Deposits our share when it is our turn, and signs turn 1 once both shares are confirmed.
+    ///
+    /// The adjudicator pays the leader first, so a follower who deposited before the leader's share
+    /// was confirmed could end up funding that share.
     fn deposit(&mut self, ctx: &mut Context, plan: &mut Plan) {
         let (held, safely_held) = (self.watch.latest.holdings, self.safely_held());
         let before = Amount::saturating_sum(self.shares[..self.me].iter().copied());
         let missing = before.saturating_add(self.my_share()).saturating_sub(held);
         let pays_first = self.leads() && !self.capacity_fee.is_zero();
-        // If a deposit that is all ours is reorganised away, only the follower can lose by it.
+        // If only the leader deposits, a reorganisation can hurt only the follower. So once the
+        // follower has signed turn 1, the leader need not wait for confirmations.
         let is_all_ours = self.leads() && self.shares[1].is_zero() && self.predecessor.is_none();
         let is_accepted = is_all_ours && missing.is_zero() && self.funded.has(self.peer());
 

@@ -1,4 +1,5 @@
-//! The part of a channel's total that was paid for requests, and how much of it they have spent.
+//! Owns the part of a channel's total that was paid for requests, and how much of it they have
+//! spent. It exchanges `Billing` messages with the other end, and signs nothing.
 //!
 //! Money is either a plain payment, which the payee keeps, or prepaid for requests. What is prepaid
 //! and unspent is the payer's credit. The payer's word can turn credit into a plain payment, and
@@ -6,22 +7,28 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Payment, statement::Statement};
-use crate::{Amount, Billing, Context, Message, Millis, Plan, Receipt};
+use super::{PaymentChannel, statement::Statement};
+use crate::{
+    amount::Amount,
+    common::{Context, Plan, Receipt},
+    message::{Billing, Message},
+    state::Millis,
+};
 
-/// The payee's figures are the true ones. The payer keeps its own, to know how much to prepay.
+/// A channel's credit. The payee's figures decide. The payer keeps its own, to know how much to
+/// prepay.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Credit {
-    /// At most the channel's total.
+    /// The part of the channel's total that was paid for requests.
     pub(super) prepaid: Amount,
     /// The total of a channel from store format 2, which did not tell plain payments from credit.
     /// Requests may spend it, and do so first, but it counts as plain and never goes back.
     carried_over: Amount,
-    /// At most `prepaid` and `carried_over` together.
+    /// What requests have cost, at most `prepaid` and `carried_over` together.
     spent: Amount,
-    /// At the payee, what it took as prepaid from vouchers without a signed request. The payer's
-    /// node counts those as plain payments, so its claims are read less this.
+    /// At the payee, what it counted as prepaid from vouchers without a signed request. The payer's
+    /// node counts those as plain payments, so this is subtracted from the payer's count of them.
     pub(super) unrequested: Amount,
     /// At the payee, what it took as prepaid and saw no request for. It may be a plain payment
     /// whose own voucher has yet to arrive.
@@ -47,8 +54,8 @@ impl Credit {
     }
 }
 
-impl Payment {
-    /// The part of [`Payment::paid`] that was paid for requests. The rest never falls.
+impl PaymentChannel {
+    /// The part of [`PaymentChannel::paid`] that was paid for requests. The rest never falls.
     pub fn prepaid(&self) -> Amount {
         self.credit.prepaid.min(self.paid())
     }
@@ -74,7 +81,7 @@ impl Payment {
         self.total.saturating_sub(self.credit.prepaid)
     }
 
-    /// How much credit must become a plain payment for those to come to `plain`.
+    /// How much credit must be converted for the plain payments to reach `plain`.
     pub(super) fn lacks_plain(&self, plain: Amount) -> Amount {
         plain.saturating_sub(self.plain()).min(self.unspent())
     }
@@ -85,7 +92,7 @@ impl Payment {
         self.credit.unexplained = self.credit.unexplained.saturating_sub(converted);
     }
 
-    /// The plain payments that the payer's own count of them stands for here.
+    /// Converts the payer's count of its plain payments into ours.
     pub(super) fn as_plain(&self, payers_count: Amount) -> Amount {
         payers_count.saturating_sub(self.credit.unrequested)
     }
@@ -138,15 +145,16 @@ impl Payment {
         }
     }
 
-    /// Once the payer has signed no request for a moment, its requests have most likely arrived, so
-    /// it can adopt the payee's count. This finds credit that a killed client never reported.
+    /// As the payer, asks the payee what has been spent, once our count has not changed for a
+    /// moment and our requests have most likely arrived. This finds refunds that a killed client
+    /// never reported.
     pub(super) fn check_credit(&mut self, ctx: &mut Context, plan: &mut Plan) {
-        let may_ask = self.is_enforceable() && !self.life.is_ending() && !self.credit.is_asking;
+        let may_ask = !self.is_go_nitro() && !self.life.is_ending() && !self.credit.is_asking;
         if let Some(changed_at) = self.credit.changed_at.filter(|_| may_ask)
             && plan.is_due(ctx, changed_at.saturating_add(ctx.grace() / 4))
         {
             (self.credit.changed_at, self.credit.is_asking) = (None, true);
-            self.bill(
+            self.send_billing(
                 ctx,
                 Billing::AskSpent { revision: self.credit.revision, plain: self.plain() },
             );
@@ -154,22 +162,23 @@ impl Payment {
     }
 
     /// Sends a message to the other end of the channel.
-    pub fn bill(&self, ctx: &mut Context, word: Billing) {
-        if let Some(peer) = self.far_end().filter(|_| self.is_enforceable()) {
-            ctx.send(peer, Message::Billing { channel: self.id, word });
+    pub fn send_billing(&self, ctx: &mut Context, body: Billing) {
+        if let Some(peer) = self.far_end().filter(|_| !self.is_go_nitro()) {
+            ctx.send(peer, Message::Billing { channel: self.id, body });
         }
     }
 
-    /// Takes a message from the other end. The engine keeps single requests, and handles those.
-    pub(super) fn receive_billing(&mut self, ctx: &mut Context, word: &Billing) -> Receipt {
-        match (word, self.is_payer()) {
+    /// Takes a billing message from the other end. The engine keeps the cost of each request, so it
+    /// handles `AskCost` and `Cost` afterwards.
+    pub(super) fn receive_billing(&mut self, ctx: &mut Context, body: &Billing) -> Receipt {
+        match (body, self.is_payer()) {
             (Billing::AskSpent { .. } | Billing::AskCost { .. }, false) if self.life.is_stale() => {
                 return Receipt::refused("the payee was restored, and may have lost charges");
             }
             (&Billing::AskSpent { revision, plain }, false) => {
                 let uncounted = self.as_plain(plain).saturating_sub(self.plain());
                 let amount = self.total.saturating_sub(self.credit()).saturating_add(uncounted);
-                self.bill(ctx, Billing::Spent { revision, amount });
+                self.send_billing(ctx, Billing::Spent { revision, amount });
             }
             (&Billing::Spent { revision, amount }, true) => {
                 self.credit.is_asking = false;
@@ -187,8 +196,8 @@ impl Payment {
     }
 
     /// The payee has refused one of our questions.
-    pub fn billing_refused(&mut self, word: &Billing) {
-        match word {
+    pub fn billing_refused(&mut self, body: &Billing) {
+        match body {
             Billing::AskSpent { .. } => self.credit.is_asking = false,
             Billing::AskOwed { .. } => self.receive_owed(None),
             _ => {}

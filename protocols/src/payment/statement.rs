@@ -2,12 +2,19 @@
 //!
 //! The payee's vouchers are worth their whole total on chain. It gives the credit up only by
 //! signing a final state, and signs only one that covers its own statement.
+//!
+//! This module owns the statement. Once it is given, the payee takes no more vouchers.
 
 use serde::{Deserialize, Serialize};
 
-use super::Payment;
+use super::PaymentChannel;
 use crate::{
-    Address, Amount, Billing, Context, Hash, Millis, Owed, Plan, Receipt, Voucher, keccak,
+    amount::Amount,
+    common::{Context, Plan, Receipt},
+    ids::{Address, Hash, keccak},
+    message::{Billing, Owed},
+    state::Millis,
+    voucher::Voucher,
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,13 +27,13 @@ pub(super) enum Statement {
     /// At the payee, nothing changes the channel's total, plain payments or charges after this.
     Given {
         owed: Amount,
-        /// At the payer, the payee's own words.
+        /// At the payer, the statement as the payee signed it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         signed: Option<Owed>,
     },
 }
 
-impl Payment {
+impl PaymentChannel {
     /// Whether the payee has said what it is owed.
     pub fn has_stated(&self) -> bool {
         matches!(self.credit.statement, Statement::Given { .. })
@@ -43,7 +50,7 @@ impl Payment {
     /// As a restored payee, the statement that it signed and forgot, if the final state brings one
     /// and it covers the plain payments counted since.
     pub(super) fn forgotten_statement(&self) -> Option<Amount> {
-        let owed = self.finale.as_ref()?.owed.as_deref()?;
+        let owed = self.final_state.as_ref()?.owed.as_deref()?;
         let is_ours = self.is_payee()
             && self.life.is_stale()
             && self.plain() <= owed.amount
@@ -59,7 +66,7 @@ impl Payment {
         }
     }
 
-    /// Nothing else that a node signs starts with this tag.
+    /// The hash that a statement signs. Its tag keeps it apart from all else that a node signs.
     fn owed_hash(&self, amount: Amount) -> Hash {
         let words = [keccak(b"nitro owed 1"), self.id.to_word(), amount.to_word()];
         keccak(words.map(|word| word.0).as_flattened())
@@ -67,14 +74,17 @@ impl Payment {
 
     fn send_owed(&self, ctx: &mut Context, amount: Amount) {
         let signature = ctx.signer.sign(self.owed_hash(amount));
-        self.bill(ctx, Billing::Owed(Owed { amount, signature }));
+        self.send_billing(ctx, Billing::Owed(Owed { amount, signature }));
     }
 
     fn ask_owed(&self, ctx: &mut Context) {
-        self.bill(ctx, Billing::AskOwed { voucher: self.voucher_for(self.total, &ctx.signer) });
+        self.send_billing(
+            ctx,
+            Billing::AskOwed { voucher: self.voucher_for(self.total, &ctx.signer) },
+        );
     }
 
-    /// A restored payee has asked what we hold, and may have lost our question.
+    /// Asks for the statement again, because a restored payee may have lost the question.
     pub fn repeat_question(&self, ctx: &mut Context, peer: Address) {
         if self.awaits_statement() && peer == self.payee() {
             self.ask_owed(ctx);
@@ -84,7 +94,7 @@ impl Payment {
     /// As the payer, whether it knows what its final state is to pay. A payee that cannot be
     /// reached is paid the whole total after half the timeout, since a dispute would pay it that too.
     pub(super) fn knows_owed(&mut self, ctx: &mut Context, plan: &mut Plan) -> bool {
-        if self.credit.prepaid.is_zero() || !self.is_enforceable() || self.has_stated() {
+        if self.credit.prepaid.is_zero() || self.is_go_nitro() || self.has_stated() {
             return true;
         }
         if self.credit.statement == Statement::NotAsked {
@@ -97,18 +107,19 @@ impl Payment {
 
     pub(super) fn awaits_statement(&self) -> bool {
         let is_asked = matches!(self.credit.statement, Statement::Asked { .. });
-        self.is_payer() && is_asked && self.finale.is_none()
+        self.is_payer() && is_asked && self.final_state.is_none()
     }
 
-    /// A restored payer may have lost the answer, and may learn of a higher total.
+    /// Makes a restored payer ask for the statement again: it may have lost the answer, and may
+    /// learn of a higher total.
     pub(super) fn forget_statement(&mut self) {
-        if self.is_payer() && self.finale.is_none() {
+        if self.is_payer() && self.final_state.is_none() {
             self.credit.statement = Statement::NotAsked;
         }
     }
 
-    /// Whatever the payee says, we pay at least our plain payments and at most our total.
-    /// None stands for a refusal to say.
+    /// Takes the payee's statement, or None if it refused to give one. Whatever it says, we pay at
+    /// least our plain payments and at most our total.
     pub(super) fn receive_owed(&mut self, signed: Option<Owed>) {
         if self.awaits_statement() {
             let owed = signed.map_or(self.total, |it| it.amount).max(self.plain()).min(self.total);
@@ -129,8 +140,8 @@ impl Payment {
         if !self.takes_vouchers() || voucher.channel != self.id {
             return Receipt::refused("the channel is not open at its payee");
         }
-        // A node that sells no requests keeps all that it counts, so it leaves a voucher alone
-        // that adds only prepayments.
+        // A node that sells no requests keeps all that it counts. So it does not count a voucher
+        // that adds only prepayments, and the payer gets those back.
         let adds_plain =
             self.as_plain(voucher.total.saturating_sub(voucher.prepaid)) > self.plain();
         if ctx.sales.has_charged || adds_plain {

@@ -3,16 +3,22 @@
 //! The reason travels both ways. Reservations are released, and guarantees are removed at zero
 //! wherever the right-hand party can be sure that it is owed nothing. If the payee has opened
 //! after all, the payer closes with a final state instead.
+//!
+//! This module sends and takes aborts, and releases reservations in our ledgers.
 
-use super::{Fundings, Payment, Side};
-use crate::{Channels, Context, Message, ledger::Funding};
+use super::{Fundings, PaymentChannel, Side};
+use crate::{
+    common::Context,
+    ledger::{Funding, Related},
+    message::Message,
+};
 
-impl Payment {
-    /// Whether we give up, for good, whatever our left-hand guarantee might pay us, and
-    /// the fee that came with it.
+impl PaymentChannel {
+    /// Whether we agree, for good, to remove our left-hand guarantee with nothing paid and to
+    /// refund its fee.
     pub(super) fn waives(&self) -> bool {
         self.life.aborted.is_some()
-            && self.is_enforceable()
+            && !self.is_go_nitro()
             && self.may_waive()
             && match self.hop(Side::Right) {
                 // A payee that never opens counts no voucher.
@@ -20,7 +26,7 @@ impl Payment {
                 // Without our turn 1 no state pays the payee. With it, we could still be made to
                 // pay on the right, until that guarantee is gone.
                 Some(right) => {
-                    (!self.funded.round.has(self.me) || right.is_unwound())
+                    (!self.funded.signatures.has(self.me) || right.is_unwound())
                         && self.may_refund(right)
                 }
             }
@@ -47,7 +53,7 @@ impl Payment {
     }
 
     pub(crate) fn refused(&mut self, ctx: &Context, reason: &str) {
-        if !self.proposed.round.is_complete() {
+        if !self.proposed.signatures.is_complete() {
             self.receive_abort(ctx, Side::Right, reason, true);
             if let Some(hop) = &mut self.hops[Side::Right as usize] {
                 hop.told = Some(true);
@@ -55,15 +61,16 @@ impl Payment {
         }
     }
 
-    /// Returns how the guarantees stand afterwards.
+    /// After an abort, releases the reservations that it can and tells the neighbours. Returns how
+    /// the guarantees stand afterwards.
     pub(super) fn unwind(
         &mut self,
         ctx: &mut Context,
-        others: &mut dyn Channels,
+        others: &mut dyn Related,
         mut fundings: Fundings,
     ) -> Fundings {
-        if !self.is_enforceable() {
-            return self.keep_promise(ctx, others, fundings);
+        if self.is_go_nitro() {
+            return self.finish_aborted(ctx, others, fundings);
         }
         let Some(reason) = self.life.aborted.as_ref().map(|cause| cause.reason.clone()) else {
             return fundings;
@@ -72,7 +79,8 @@ impl Payment {
         for side in Side::BOTH {
             let has_heard = side == Side::Left || self.proposed.was_sent(side);
             let Some(hop) = &mut self.hops[side as usize] else { continue };
-            // A follower keeps its promise until the leader says that it will not call on it.
+            // A follower keeps its reservation until the leader says that it will not propose the
+            // guarantee.
             if !hop.added
                 && (hop.leads || hop.peer_released || !has_heard)
                 && let Some(ledger) = others.ledger_mut(hop.ledger)

@@ -1,7 +1,8 @@
 //! A consistent copy of a store that is being written.
 //!
-//! The copy walks the store a page at a time, between commits. What a commit changes behind the
-//! walk is sent ahead of the next page, so the pieces add up to the store as it is at the last.
+//! The copy reads the store a page at a time, between commits. If a commit changes a record that
+//! was already read, the change is sent before the next page. Applied in order, the pieces
+//! therefore give the store as it was when the last page was read.
 
 use std::{
     io::{self, Read},
@@ -21,8 +22,8 @@ use crate::{
 };
 
 /// How far one snapshot's reader may fall behind the commits.
-const MOST_MISSED_BYTES: usize = 32 << 20;
-const MOST_AT_ONCE: usize = 4;
+const MAX_MISSED_BYTES: usize = 32 << 20;
+const MAX_AT_ONCE: usize = 4;
 
 struct Shared {
     store: Box<dyn Store>,
@@ -48,7 +49,7 @@ impl Walk {
                 self.missed_bytes -= replaced.as_ref().map_or(0, size);
             }
         }
-        if self.missed_bytes > MOST_MISSED_BYTES {
+        if self.missed_bytes > MAX_MISSED_BYTES {
             let failure = Some(fault("was read too slowly to keep up with the node"));
             *self = Self { failure, ..Self::default() };
         }
@@ -98,13 +99,13 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    /// This blocks, and so does reading the snapshot.
+    /// Starts a snapshot. This call blocks, and so does reading the snapshot.
     pub fn begin(&self) -> Result<Snapshot, StoreError> {
         let (shared, walk) = (self.shared.upgrade().ok_or_else(closed)?, Arc::default());
         let walks = &mut lock(&shared).walks;
         walks.retain(|walk| walk.strong_count() > 0);
-        if walks.len() >= MOST_AT_ONCE {
-            return Err(fault(format_args!("cannot begin while {MOST_AT_ONCE} others run")));
+        if walks.len() >= MAX_AT_ONCE {
+            return Err(fault(format_args!("cannot begin while {MAX_AT_ONCE} others run")));
         }
         walks.push(Arc::downgrade(&walk));
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Keeping the store once it is taken, and learning that it is lost.
+//! Renews the lease on a store that this node has taken, and reports when the store is lost.
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
@@ -9,17 +9,17 @@ use tokio::{sync::watch, time::sleep};
 use tokio_postgres::{Client, Error};
 
 use super::{
-    Database, Manner, Session,
+    Database, Purpose, Session,
     durability::REMEDY,
     session::{SILENCE, answer, connect, failure},
 };
 use crate::StoreError;
 
-/// Gives the lease its length, which is [`LEASE`].
+/// The SQL that renews the lease. Its interval must equal [`LEASE`].
 pub(super) const RENEWED: &str = "lease_until = clock_timestamp() + interval '3 seconds'";
 const LEASE: Duration = Duration::from_secs(3);
 const HEARTBEAT: Duration = Duration::from_millis(500);
-/// For finding out why the store was lost.
+/// How long to spend on finding out why the store was lost.
 const INQUIRY: Duration = Duration::from_secs(2);
 
 /// Tells when a node has lost its store, even if it has nothing to commit.
@@ -50,7 +50,7 @@ pub(super) struct Lease {
     database: Database,
     client: Arc<Client>,
     epoch: i64,
-    manner: Manner,
+    purpose: Purpose,
     /// When the latest renewal that succeeded was asked for.
     renewed: Mutex<Instant>,
     lost: watch::Sender<Option<StoreError>>,
@@ -83,7 +83,7 @@ impl Lease {
                 let row = rows.first().ok_or_else(|| self.lose(self.fenced()))?;
                 // A reload can change the server's settings under a running node.
                 let remedy =
-                    row.try_get::<_, &str>(0).ok().filter(|_| self.manner == Manner::Start);
+                    row.try_get::<_, &str>(0).ok().filter(|_| self.purpose == Purpose::Run);
                 self.database.require_durable(remedy).map_err(|cause| self.lose(cause))?;
                 *self.renewed.lock().unwrap_or_else(PoisonError::into_inner) = asked;
                 Ok(())
@@ -92,7 +92,8 @@ impl Lease {
         }
     }
 
-    /// A takeover ends the connection, so only a new one can tell it from another fault.
+    /// Marks the store as lost. A takeover ends our connection like any other fault, so a new
+    /// connection reads the epoch to find out which it was.
     async fn explain(&self, error: StoreError) -> StoreError {
         let epoch = async {
             let client = connect(&self.database).await.ok()?;
@@ -106,7 +107,8 @@ impl Lease {
         StoreError::Fenced(self.database.to_string())
     }
 
-    /// Gives the first cause, which every later call fails with.
+    /// Records that the store is lost. Returns the first cause recorded, with which every later
+    /// call fails.
     fn lose(&self, mut cause: StoreError) -> StoreError {
         self.lost.send_modify(|first| cause = first.get_or_insert(cause.clone()).clone());
         cause
@@ -115,10 +117,10 @@ impl Lease {
 
 impl Session {
     /// Starts the heartbeat of a store that was taken by a statement sent at `asked`.
-    pub(super) fn hold(&self, epoch: i64, asked: Instant, manner: Manner) {
+    pub(super) fn hold(&self, epoch: i64, asked: Instant, purpose: Purpose) {
         let (database, client) = (self.database.clone(), self.client.clone());
         let (renewed, lost) = (Mutex::new(asked), watch::Sender::new(None));
-        let lease = Arc::new(Lease { database, client, epoch, manner, renewed, lost });
+        let lease = Arc::new(Lease { database, client, epoch, purpose, renewed, lost });
         let beating = self.lease.get_or_init(|| lease).clone();
         self.tasks.spawn(async move {
             // A node that has failed lets its lease run out, even if its process lingers.
@@ -136,13 +138,14 @@ impl Session {
         Ok(self.held()?.epoch)
     }
 
-    /// The row of a statement that gives none under another epoch.
+    /// Unwraps the row of a statement that checks the epoch. No row means that another node has
+    /// taken over.
     pub(super) fn owned<T>(&self, row: Option<T>) -> Result<T, StoreError> {
         let lease = self.held()?;
         row.ok_or_else(|| lease.lose(lease.fenced()))
     }
 
-    /// It asks the database only if the lease may have run out.
+    /// Fails if the store is lost. It asks the database only if the lease may have expired.
     pub(super) fn confirm(&self) -> Result<(), StoreError> {
         let lease = self.held()?;
         self.loss().now().map_or(Ok(()), Err)?;

@@ -1,4 +1,4 @@
-//! The two tables, and the header in the first.
+//! Creates the two tables, and reads and writes the store's header in `nitro_store`.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ const TABLES: &str = "
 const COUNT_TABLES: &str =
     "SELECT num_nonnulls(to_regclass('nitro_store'), to_regclass('nitro_records'))";
 
-const RELABEL: &str = "UPDATE nitro_store SET header = $2 WHERE epoch = $1 RETURNING 1";
+const SET_HEADER: &str = "UPDATE nitro_store SET header = $2 WHERE epoch = $1 RETURNING 1";
 
 const RESET: &str = "
     WITH owner AS (
@@ -37,7 +37,7 @@ const RESET: &str = "
     SELECT FROM owner";
 
 impl Database {
-    /// This blocks.
+    /// Whether the database holds a store. This call blocks.
     pub fn has_store(&self) -> Result<bool, StoreError> {
         Ok(Session::connect(self)?.header()?.is_some())
     }
@@ -89,8 +89,8 @@ impl Claim for Arc<Session> {
         Header::decode(self.field(&row, 0)?).map(Some)
     }
 
-    fn relabel(&self, header: &Header) -> Result<(), StoreError> {
-        self.label(RELABEL, header)
+    fn set_header(&self, header: &Header) -> Result<(), StoreError> {
+        self.label(SET_HEADER, header)
     }
 
     fn records(&self, _: Identity) -> Result<Box<dyn Store>, StoreError> {

@@ -12,31 +12,32 @@ use super::{Session, lease::RENEWED};
 use crate::{Identity, StoreError};
 
 const POLL: Duration = Duration::from_millis(100);
-/// A node that has just been killed may have one renewal on its way.
-const RENEWALS_OF_THE_LIVING: usize = 2;
-/// Longer than a lease.
+/// How many renewals show that the holder is alive. One is not enough: a node that was just killed
+/// may have a renewal in flight.
+const RENEWALS_THAT_PROVE_LIFE: usize = 2;
+/// How long to try before refusing. It is longer than a lease.
 const PATIENCE: Duration = Duration::from_secs(6);
 
-/// The advisory lock is this, which spells `nitr`, and the id of the table.
+/// The first key of the advisory lock, which spells `nitr`. The second is the id of the table.
 const LOCK_CLASS: i32 = 0x6e69_7472;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Manner {
-    /// Displaces a node whose lease has run out.
-    Start,
-    /// Displaces nobody.
-    Upkeep,
+pub(crate) enum Purpose {
+    /// To run a node. It displaces a holder whose lease has expired.
+    Run,
+    /// To back up, restore or move the store. It displaces no holder.
+    Maintenance,
 }
 
 impl Session {
     /// Refuses if a living node has the store.
-    pub(crate) fn take(&self, manner: Manner) -> Result<(), StoreError> {
+    pub(crate) fn take(&self, purpose: Purpose) -> Result<(), StoreError> {
         let (began, mut leases) = (Instant::now(), Vec::<String>::new());
-        while !self.try_to_take(manner)? {
+        while !self.try_to_take(purpose)? {
             let lease = self.client.query_one("SELECT lease_until::text FROM nitro_store", &[]);
             leases.push(self.field(&self.run(lease)?, 0)?);
             leases.dedup();
-            if leases.len() > RENEWALS_OF_THE_LIVING || began.elapsed() > PATIENCE {
+            if leases.len() > RENEWALS_THAT_PROVE_LIFE || began.elapsed() > PATIENCE {
                 return Err(StoreError::InUse(self.database.to_string()));
             }
             sleep(POLL);
@@ -46,7 +47,7 @@ impl Session {
 
     /// Waits until the node that has the store is gone, and takes it. False if it is no longer
     /// wanted by then.
-    pub(crate) fn outlast(
+    pub(crate) fn wait_and_take(
         self: &Arc<Self>,
         identity: Identity,
         is_wanted: impl Fn() -> bool,
@@ -55,7 +56,7 @@ impl Session {
         while is_wanted() {
             // A newer version may have migrated the store meanwhile.
             self.admit(identity)?;
-            if self.try_to_take(Manner::Start)? {
+            if self.try_to_take(Purpose::Run)? {
                 tracing::info!(store = %self.database, "taking over");
                 return Ok(true);
             }
@@ -67,7 +68,7 @@ impl Session {
         Ok(false)
     }
 
-    fn try_to_take(&self, manner: Manner) -> Result<bool, StoreError> {
+    fn try_to_take(&self, purpose: Purpose) -> Result<bool, StoreError> {
         // One message, so that no pause can come between the lock and the lease.
         let take = format!(
             "WITH attempt AS MATERIALIZED (
@@ -83,15 +84,16 @@ impl Session {
             _ => None,
         });
         match epoch {
-            Some(epoch) => self.hold(epoch, asked, manner),
-            None if manner == Manner::Start => self.evict()?,
+            Some(epoch) => self.hold(epoch, asked, purpose),
+            None if purpose == Purpose::Run => self.evict()?,
             None => {}
         }
         Ok(epoch.is_some())
     }
 
-    /// Ends the connection of a holder whose lease has run out, and with it any commit that it has
-    /// half sent. One that is waiting for the database, and not the database for it, is spared.
+    /// Ends the connection of a holder whose lease has expired, and with it any commit that it has
+    /// half sent. A holder that is waiting for the database is spared, since the delay is not its
+    /// own.
     fn evict(&self) -> Result<(), StoreError> {
         let evict = format!(
             "SELECT pg_terminate_backend(holder) FROM nitro_store

@@ -33,7 +33,7 @@ pub(super) struct Tls {
 
 #[derive(Clone)]
 enum Trust {
-    /// Encryption, with whoever answers.
+    /// Encrypts, without authenticating the server.
     Any,
     System,
     File {
@@ -72,7 +72,7 @@ impl Tls {
                 };
                 (Some(SslMode::Require), trust)
             }
-            // Whoever names certificates to trust does not mean to go without any.
+            // Naming certificates to trust implies that TLS is required, whatever the mode says.
             (
                 mode @ (None | Some("allow" | "prefer" | "require" | "verify-ca" | "verify-full")),
                 Some(roots),
@@ -146,11 +146,11 @@ fn identity(provider: &CryptoProvider, chain: &Path, key: &Path) -> Result<Certi
     Ok(CertifiedKey::new(read_pem("sslcert", chain, "certificate")?, signer))
 }
 
-/// At least one item.
+/// Reads the items of a PEM file, and fails if there is none.
 fn read_pem<T: PemObject>(option: &str, path: &Path, what: &str) -> Result<Vec<T>, String> {
     let named = |fault: String| format!("{option} {}: {fault}", path.display());
     let pem = Zeroizing::new(fs::read(path).map_err(|error| named(error.to_string()))?);
-    let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
+    let pem = nitro_protocols::text::without_bom(&pem);
     let items: Vec<T> = T::pem_slice_iter(pem).flatten().collect();
     if items.is_empty() { Err(named(format!("it holds no {what} in PEM"))) } else { Ok(items) }
 }

@@ -1,4 +1,5 @@
-//! The store's directory: its lock, its header file, and a creation that a kill cannot spoil.
+//! The store's directory: its lock, its header file, and the steps that make creating a store safe
+//! against a crash.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -13,14 +14,16 @@ use crate::{StoreError, identity::Header};
 
 /// The header is kept beside sled as well as in it, because opening sled rewrites its files.
 const HEADER: &str = "identity";
-/// The header until the store is whole. While this file exists, nothing was ever committed.
+/// Holds the header while the store is being created. If this file exists, nothing was ever
+/// committed.
 const DRAFT: &str = "identity.new";
 /// The header that is about to replace the present one.
 const NEXT: &str = "identity.next";
-const WITNESS: &str = "last-commit";
+const LAST_COMMIT: &str = "last-commit";
 const SLED: &str = "sled";
 
-/// A killed node holds its locks until it is gone, and so does a child that it was starting.
+/// How long to wait for a lock. A killed node holds its locks until it has exited, and so does a
+/// child process that it was starting.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 const LOCK_RETRY: Duration = Duration::from_millis(10);
 
@@ -53,12 +56,14 @@ impl Directory {
 
     /// Whether `path` has nothing of a store, whatever else it holds. It creates nothing.
     pub(crate) fn is_vacant(path: &Path) -> bool {
-        [HEADER, WITNESS, SLED].iter().all(|name| matches!(path.join(name).try_exists(), Ok(false)))
+        [HEADER, LAST_COMMIT, SLED]
+            .iter()
+            .all(|name| matches!(path.join(name).try_exists(), Ok(false)))
     }
 
     /// All that makes up a store.
     pub(super) fn parts(&self) -> [PathBuf; 4] {
-        [self.path.join(HEADER), self.witness(), self.journal(), self.sled()]
+        [self.path.join(HEADER), self.last_commit(), self.journal(), self.sled()]
     }
 
     pub(super) fn sled(&self) -> PathBuf {
@@ -69,8 +74,8 @@ impl Directory {
         self.path.join("journal")
     }
 
-    pub(super) fn witness(&self) -> PathBuf {
-        self.path.join(WITNESS)
+    pub(super) fn last_commit(&self) -> PathBuf {
+        self.path.join(LAST_COMMIT)
     }
 
     /// None if the store is yet to be created.
@@ -79,7 +84,9 @@ impl Directory {
         let header = if_found(fs::read(&path)).map_err(at(&path))?;
         let exists = |path: PathBuf| path.try_exists().map_err(at(&path));
         let is_unfinished = exists(self.path.join(DRAFT))?;
-        if header.is_none() && (exists(self.witness())? || exists(self.sled())? && !is_unfinished) {
+        if header.is_none()
+            && (exists(self.last_commit())? || exists(self.sled())? && !is_unfinished)
+        {
             return Err(StoreError::Damaged(format!("{} is missing", path.display())));
         }
         header.as_deref().map(Header::decode).transpose()
@@ -101,7 +108,7 @@ impl Directory {
     /// Removes the records, or what an interrupted creation left, which sled may be unable to open.
     pub(super) fn clear(&self) -> Result<(), StoreError> {
         let clear = || {
-            if_found(fs::remove_file(self.witness()))?;
+            if_found(fs::remove_file(self.last_commit()))?;
             if_found(fs::remove_dir_all(self.sled())).map(drop)
         };
         clear().map_err(at(&self.path))

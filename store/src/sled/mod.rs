@@ -1,4 +1,5 @@
-//! The default back end: one sled tree in a directory, behind a journal.
+//! The default back end: one sled tree behind a journal. It owns every file in the store's
+//! directory.
 
 mod bundles;
 mod directory;
@@ -11,7 +12,7 @@ use std::{io, panic, path::Path, sync::Arc};
 pub(crate) use self::directory::Directory;
 use self::{
     journal::{Journal, Lap},
-    logs::Witness,
+    logs::LastCommit,
     rollback::Copy,
 };
 use crate::{
@@ -24,7 +25,7 @@ use crate::{
 const LEAF_FANOUT: usize = 16;
 const CACHE_BYTES: usize = 4 << 20;
 /// sled evicts no page that it has written, so it is opened anew after this much.
-const MOST_PINNED_BYTES: usize = 6 << 20;
+const MAX_PINNED_BYTES: usize = 6 << 20;
 const ZSTD_LEVEL: i32 = 1;
 
 /// The two keys in sled that are not bundles. They sort after every table.
@@ -49,7 +50,7 @@ pub struct SledStore {
 struct Open {
     db: Db,
     journal: Journal,
-    witness: Witness,
+    last_commit: LastCommit,
     identity: Identity,
     /// Inserted since `db` was opened.
     pinned_bytes: usize,
@@ -78,7 +79,7 @@ impl SledStore {
         if let Some(copy) = copy {
             let copy = copy.keep()?;
             // No record has to change here: the engine converts an older one as it reads it.
-            directory.relabel(&Header::new(identity, State::Live))?;
+            directory.set_header(&Header::new(identity, State::Live))?;
             let (from, copy) = (header.format, copy.display());
             tracing::info!(from, to = FORMAT, %copy, "migrated the store to a newer format");
         }
@@ -89,11 +90,12 @@ impl SledStore {
         let lap = db.get(LAP).map_err(failure)?;
         let lap = lap.map(|bytes| (*bytes).try_into().map(u64::from_le_bytes)).transpose();
         let lap = lap.map_err(|_| StoreError::Damaged("the journal's lap is malformed".into()))?;
-        let end = Witness::journal_end(&directory)?;
+        let end = LastCommit::journal_end(&directory)?;
         let journal = Journal::open(&directory, Lap(lap.unwrap_or_default()), end)?;
-        let witness = Witness::start(&directory)?;
-        let open = Open { db, journal, witness, identity, pinned_bytes: 0, directory };
-        // A new lap also leaves behind whatever a power cut left of an unfinished commit.
+        let last_commit = LastCommit::start(&directory)?;
+        let open = Open { db, journal, last_commit, identity, pinned_bytes: 0, directory };
+        // The checkpoint starts a new lap, which also discards what a power cut left of an
+        // unfinished commit.
         Ok(Self { open: Some(or_leak(open, Open::checkpoint)?) })
     }
 
@@ -108,10 +110,11 @@ impl Open {
         self.pinned_bytes += bundles::apply(&self.db, writes)?;
         self.db.insert(LAP, &lap.0.to_le_bytes()[..]).map_err(failure)?;
         self.db.flush().map_err(failure)?;
-        self.witness.record()
+        self.last_commit.record()
     }
 
-    /// sled holds nothing unflushed between checkpoints, so the disk sees what it would of a restart.
+    /// Reopens sled to free the pages that it has pinned. Nothing is unflushed between checkpoints,
+    /// so this is as safe as a restart.
     fn renew(self) -> Result<Self, StoreError> {
         drop(self.db);
         Ok(Self { db: reopen(&self.directory, self.identity)?, pinned_bytes: 0, ..self })
@@ -123,7 +126,7 @@ impl Claim for Arc<Directory> {
         self.read_header()
     }
 
-    fn relabel(&self, header: &Header) -> Result<(), StoreError> {
+    fn set_header(&self, header: &Header) -> Result<(), StoreError> {
         self.write_header(header)
     }
 
@@ -169,7 +172,7 @@ fn open_sled(directory: &Directory) -> Result<Db, StoreError> {
     // sled flushes after every scan and when dropped. If that moved pages to fill gaps, it could
     // fail unreported and hang the next flush. Later writes fill the gaps anyway.
     config.target_heap_file_fill_ratio = 0.0;
-    // sled asserts on what it reads.
+    // sled panics on some damaged files.
     let open = || directory::once_unlocked(|| config.open());
     match panic::catch_unwind(panic::AssertUnwindSafe(open)) {
         Ok(db) => db.map_err(failure),
@@ -218,7 +221,7 @@ impl Store for SledStore {
         }
         let writes = writes.into_iter().map(|(table, key, value)| (key_of(table, key), value));
         let mut open = self.open.take().ok_or_else(failed_before)?;
-        if open.journal.is_full() && open.pinned_bytes >= MOST_PINNED_BYTES {
+        if open.journal.is_full() && open.pinned_bytes >= MAX_PINNED_BYTES {
             open = open.renew()?;
         }
         self.open = Some(or_leak(open, |open| {
@@ -226,7 +229,7 @@ impl Store for SledStore {
                 open.checkpoint()?;
             }
             open.journal.append(writes.collect())?;
-            open.witness.record_journal(open.journal.end())
+            open.last_commit.record_journal(open.journal.end())
         })?);
         Ok(())
     }

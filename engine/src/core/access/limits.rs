@@ -1,10 +1,9 @@
 //! Checks a token's use of a payment channel against its spending limit, and debits it.
 
-use nitro_protocols::{Amount, Context, Hash};
+use nitro_protocols::{Amount, Context, Millis};
 
 use super::{Caller, Tokens};
 use crate::{
-    Millis,
     api::{ChannelId, Error},
     core::channels::{Channels, LoadedChannel, Usage, Use},
 };
@@ -19,7 +18,8 @@ impl Tokens {
             let (spent, locked) = if payment.life().phase.has_ended() {
                 let back = returned.min(usage.added);
                 returned = returned.saturating_sub(back);
-                // A request that never arrived is still counted, so the channel's takings cap them.
+                // Requests that never reached the payee were counted too, so cap them at what the
+                // payee kept.
                 let earned = payment.most_credit().saturating_sub(payment.returned());
                 let (added, requested) =
                     (usage.added.saturating_sub(back), usage.requested.min(earned));
@@ -56,22 +56,5 @@ impl Tokens {
         let more = spent.saturating_add(locked);
         let more = more.saturating_sub(usage.spent.saturating_add(usage.locked));
         self.check(Some(token), loaded.channel().asset(), more, ctx.now)
-    }
-
-    /// Debits a limited token for what it has just done, in the same commit.
-    pub(crate) fn note_use(
-        &mut self,
-        ctx: &Context,
-        channels: &mut Channels,
-        token: Option<Hash>,
-        id: ChannelId,
-        change: Use,
-    ) {
-        let Some(loaded) = channels.get_mut(id) else { return };
-        if let Some(token) = token {
-            let usage = loaded.record.usage.entry(token).or_default();
-            *usage = usage.after(change);
-        }
-        self.book_usage(loaded, ctx.now);
     }
 }

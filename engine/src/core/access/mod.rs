@@ -6,12 +6,11 @@ mod limits;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use nitro_protocols::{Address, Amount, Channel, Hash};
+use nitro_protocols::{Address, Amount, Channel, Hash, Millis};
 use nitro_store::{Batch, Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Millis,
     api::{AccessToken, Allowance, Error, ErrorKind, Timestamp},
     core::channels::LoadedChannel,
     grant::{Grant, Grants, check_expiry, revoked},
@@ -30,8 +29,8 @@ struct Record {
     token: AccessToken,
 }
 
-/// Whatever spends calls [`Tokens::check`] before it changes anything, and [`Tokens::debit`] once
-/// it has, so that the payment and its debit share a batch.
+/// A job that spends calls [`Tokens::check`] before it changes anything, and [`Tokens::debit`]
+/// afterwards, so that a payment and its debit are committed together.
 pub(crate) struct Tokens {
     records: BTreeMap<u64, Record>,
     rows: HashMap<Hash, u64>,
@@ -48,14 +47,8 @@ impl Tokens {
         store.for_each(Table::Token, |row, record: Record| drop(records.insert(row, record)))?;
         let rows = records.iter().map(|(row, record)| (record.hash, *row)).collect();
         let has_had_any = store.load(Table::Accounts, HAS_HAD_ANY)?.unwrap_or_default();
-        Ok(Self {
-            inherited: records.values().map(|record| record.hash).collect(),
-            records,
-            rows,
-            unsaved: BTreeSet::new(),
-            are_grants_new: true,
-            has_had_any,
-        })
+        let (inherited, unsaved) = (records.values().map(|it| it.hash).collect(), BTreeSet::new());
+        Ok(Self { records, rows, unsaved, inherited, are_grants_new: true, has_had_any })
     }
 
     /// The caller, if it has a spending limit.
@@ -64,7 +57,7 @@ impl Tokens {
         caller.filter(|_| record.token.limits.is_some())
     }
 
-    /// Oldest first.
+    /// Every token, oldest first.
     pub(crate) fn all(&self) -> impl ExactSizeIterator<Item = &AccessToken> {
         self.records.values().map(|record| &record.token)
     }

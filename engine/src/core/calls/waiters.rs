@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nitro_protocols::{ChannelId, Context};
+use nitro_protocols::{ChannelId, Context, Millis};
 
 use crate::{
-    Millis,
     api::{Error, ErrorKind, GetObjective, ObjectiveId, ObjectiveStatus, Paid, Reply, Request},
     core::{
         channels::{Channels, LoadedChannel},
@@ -79,7 +78,7 @@ impl Waiters {
         };
         // After a start, a call that is held on a ledger also waits for the peer's first answer.
         let awaits_peer =
-            loaded.channel().as_ledger().is_some() && ctx.doubts.unchecked.contains(&id);
+            loaded.channel().as_ledger().is_some() && ctx.recovery.unchecked.contains(&id);
         let is_held = |wait: &Wait| awaits_peer && matches!(wait, Wait::Opening(_));
         let over = calls.iter().filter(|(_, (_, wait))| loaded.ends(wait) && !is_held(wait));
         over.map(|(call, _)| *call).collect()

@@ -40,6 +40,7 @@ impl Kept {
 
 /// A channel's position in the directory is also the key of its record. No id is ever forgotten,
 /// since old signatures would hold for a new channel with the same id.
+#[derive(Default)]
 pub(crate) struct Directory {
     rows: Vec<Row>,
     ordinals: HashMap<ChannelId, usize>,
@@ -71,7 +72,8 @@ impl Directory {
         Some(self.rows[self.ordinal(id)?].kept)
     }
 
-    /// A pruned channel is listed again only if it has something to do.
+    /// Stores a row, and returns its position. A pruned channel stays pruned unless it has become
+    /// active again.
     pub(crate) fn put(&mut self, mut row: Row, batch: &mut Batch) -> usize {
         if row.dormant {
             row.kept = row.kept.max(self.kept(row.id).unwrap_or_default());

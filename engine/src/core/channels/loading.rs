@@ -19,7 +19,8 @@ impl Channels {
         let rows = self.directory.rows().iter().filter(|row| !row.dormant);
         for id in rows.map(|row| row.id).collect::<Vec<_>>() {
             self.wake(storage, id)?;
-            // A reading that was not confirmed may have been reorganised away without a log.
+            // Read the chain again: an unconfirmed reading may have been undone by a
+            // reorganisation, which leaves no log.
             if let Some(channel) = self.get(id).map(LoadedChannel::channel)
                 && (channel.as_ledger().is_some() || channel.is_on_chain())
             {
@@ -38,7 +39,7 @@ impl Channels {
         std::mem::take(&mut self.chain_commands)
     }
 
-    /// Has a channel saved at this step's commit, if it has changed.
+    /// Marks a channel to be saved at this commit, if it has changed.
     pub(crate) fn touch(&mut self, id: ChannelId) {
         self.touched.insert(id);
     }
@@ -51,7 +52,7 @@ impl Channels {
         }
     }
 
-    /// Lists a new channel. Call it through `Policy::admit`, which also cranks it.
+    /// Lists a new channel. Call it through `Env::admit`, which also cranks it.
     pub(crate) fn add(&mut self, ctx: &Context, storage: &mut Storage, channel: Channel) {
         let (id, asset) = (channel.id(), channel.asset());
         // Anyone could have deposited into a ledger before we knew to watch it.
@@ -67,18 +68,19 @@ impl Channels {
             usage: Default::default(),
             refused: Default::default(),
             fee_debit: None,
-            forerunners: Vec::new(),
+            earlier_attempts: Vec::new(),
         });
         self.directory.put(loaded.row(), &mut storage.batch);
         self.insert(loaded);
     }
 
-    /// Has a channel in memory until the end of the step, and says whether there is one.
+    /// Loads a channel into memory, at least until the end of the step. Returns false if there is
+    /// no such channel.
     pub(crate) fn load(&mut self, storage: &Storage, id: ChannelId) -> Result<bool, StoreError> {
         if self.get(id).is_none() {
             let Some(mut loaded) = self.stored(storage, id)? else { return Ok(false) };
             loaded.saved = Some(loaded.record.clone());
-            loaded.shown = Some(loaded.shows());
+            loaded.published = Some(loaded.to_publish());
             self.insert(loaded);
             self.schedule(id);
         }
@@ -121,19 +123,15 @@ impl Channels {
             return Ok(None);
         }
         match storage.store.load::<Record>(Table::Channel, ordinal as u64)? {
-            Some(record) if record.channel.id() == id && record.channel.is_sound(self.me) => {
-                Ok(Some(LoadedChannel::new(self.migrated(record))))
+            Some(mut record) if record.channel.id() == id && record.channel.is_sound(self.me) => {
+                if let Some((spent, it)) = record.spent.take().zip(record.channel.as_payment_mut())
+                {
+                    it.adopt_format_2(spent, self.has_format_2_charges);
+                }
+                Ok(Some(LoadedChannel::new(record)))
             }
             _ => Err(StoreError::Damaged(format!("channel {id} is missing or inconsistent"))),
         }
-    }
-
-    /// Brings a record from store format 2 up to date.
-    fn migrated(&self, mut record: Record) -> Record {
-        if let Some((spent, payment)) = record.spent.take().zip(record.channel.as_payment_mut()) {
-            payment.adopt_format_2(spent, self.has_format_2_charges);
-        }
-        record
     }
 
     /// Adds what changed to the batch, tells the chain client and the transport what each channel
@@ -159,8 +157,8 @@ impl Channels {
                 .extend(loaded.chain_command().into_iter().chain(loaded.chain_question()));
             loaded.keep_in_reach(transport);
             if loaded.plan.dormant {
-                self.agenda.forget(id, loaded.plan.wake_at);
-                ctx.doubts.unchecked.remove(&id);
+                self.scheduler.forget(id);
+                ctx.recovery.unchecked.remove(&id);
                 ctx.sales.held.remove(&id);
                 self.remove(id);
             }

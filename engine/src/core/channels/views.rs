@@ -1,20 +1,21 @@
 //! What a channel and its objectives look like. Queries and notifications both come from here.
 
-use nitro_protocols::{Amount, Channel, ChannelId, Deposit, Ledger, Payment, Phase, Waiting};
+use nitro_protocols::{
+    Amount, Channel, ChannelId, Deposit, Ledger, Millis, PaymentChannel, Phase, Waiting,
+};
 
 use super::{directory::Row, record::LoadedChannel};
 use crate::{
-    Millis,
     api::{
-        ChannelStatus, Dispute, EventData, LedgerChannel, Objective, ObjectiveId, ObjectiveKind,
-        ObjectiveStatus, PaymentChannel, RefusedFee, Timestamp,
+        self, ChannelStatus, Dispute, EventData, LedgerChannel, Objective, ObjectiveId,
+        ObjectiveKind, ObjectiveStatus, RefusedFee, Timestamp,
     },
     core::storage::Log,
 };
 
 /// The parts of the views whose change is worth an event.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Shown {
+pub(crate) struct Published {
     fund: ObjectiveStatus,
     defund: Option<ObjectiveStatus>,
     top_ups: Vec<(u32, ObjectiveStatus)>,
@@ -69,9 +70,9 @@ impl LoadedChannel {
         }
     }
 
-    pub(crate) fn payment_view(&self, payment: &Payment) -> PaymentChannel {
+    pub(crate) fn payment_view(&self, payment: &PaymentChannel) -> api::PaymentChannel {
         let paid = payment.paid();
-        PaymentChannel {
+        api::PaymentChannel {
             channel_id: self.channel().id(),
             status: self.status(),
             payer: payment.payer(),
@@ -93,7 +94,8 @@ impl LoadedChannel {
         }
     }
 
-    /// Whether no peer may hold a newer state than a restored store has.
+    /// False while the channel comes from an old copy of the store, and a peer may hold a newer
+    /// state.
     fn is_sure(&self) -> bool {
         self.phase().has_ended() || !self.channel().life().is_unsure()
     }
@@ -186,7 +188,7 @@ impl LoadedChannel {
             (self.record.closing_at.unwrap_or(updated_at), ended_at, cause.or(aborted))
         };
         let payment = self.channel().as_payment().filter(|_| status == ObjectiveStatus::Failed);
-        let refused = payment.and_then(Payment::refused_fee);
+        let refused = payment.and_then(PaymentChannel::refused_fee);
         Some(Objective {
             objective_id: id,
             channel_id: id.channel,
@@ -212,7 +214,7 @@ impl LoadedChannel {
         }
     }
 
-    pub(crate) fn shows(&self) -> Shown {
+    pub(crate) fn to_publish(&self) -> Published {
         let amounts = match self.channel() {
             Channel::Ledger(ledger) => {
                 let balances = ledger.balances();
@@ -226,7 +228,7 @@ impl LoadedChannel {
             .then(|| (self.channel().challenge_deadline(), self.plan.waiting.clone()));
         let (fund, defund) = (self.fund_status(), self.defund_status());
         let successor = self.channel().as_ledger().and_then(Ledger::successor);
-        Shown {
+        Published {
             fund,
             defund,
             top_ups: self.top_ups(),
@@ -241,9 +243,9 @@ impl LoadedChannel {
     /// Logs what has changed since the last time. Every event about a channel comes from here,
     /// so there is exactly one that ends it, and none after that.
     pub(crate) fn publish(&mut self, now: Millis, log: &mut Log) {
-        let new = self.shows();
-        let old = match self.shown.take() {
-            Some(old) if old == new || old.status.is_final() => return self.shown = Some(old),
+        let new = self.to_publish();
+        let old = match self.published.take() {
+            Some(old) if old == new || old.status.is_final() => return self.published = Some(old),
             old => old,
         };
         let (fund, defund) = (old.as_ref().map(|o| o.fund), old.as_ref().and_then(|o| o.defund));
@@ -267,10 +269,10 @@ impl LoadedChannel {
             tracing::warn!(%channel, ?reason, ?waiting_for, "in dispute");
         }
         let (fund, defund, top_ups) = (new.fund, new.defund, new.top_ups.clone());
-        if old.is_none_or(|old| Shown { fund, defund, top_ups, ..old } != new) {
+        if old.is_none_or(|old| Published { fund, defund, top_ups, ..old } != new) {
             log.push(self.view());
         }
-        self.shown = Some(new);
+        self.published = Some(new);
     }
 }
 

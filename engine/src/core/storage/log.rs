@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
+use nitro_protocols::Millis;
 use nitro_store::{Batch, Store, StoreError, Table};
 
-use crate::{
-    Millis,
-    api::{Error, ErrorKind, Event, EventData},
-};
+use crate::api::{Error, ErrorKind, Event, EventData};
 
 pub(crate) struct Log {
     /// The oldest event still stored.
@@ -48,7 +46,7 @@ impl Log {
         for event in &self.fresh {
             batch.put(Table::Event, event.seq, &event.data);
         }
-        // A lowered retention is reached a little at a time.
+        // After the limit has been lowered, the surplus is deleted over many steps.
         let first = (self.last + 1).saturating_sub(self.retained);
         let first = first.min(self.first.saturating_add(2 * self.fresh.len() as u64));
         while self.first < first {

@@ -37,7 +37,8 @@ pub struct Hello {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Frame {
-    /// With every `ping` of a connection, until one of them has been answered.
+    /// The sender's contact. It goes with every `ping` of a connection until one of them has been
+    /// answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub greeting: Option<Greeting>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -102,7 +103,7 @@ pub struct Letter {
     pub body: Bytes,
 }
 
-/// The recipient has committed its verdict on a letter.
+/// The recipient has taken or refused a letter, and has committed that.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ack {
     pub number: u64,
@@ -150,7 +151,7 @@ impl Frame {
 }
 
 impl Introduction {
-    /// `ahead` and `behind` together, on the longest path that a channel can have.
+    /// The most nodes in `ahead` and `behind` together. It covers the longest path of a channel.
     pub const MAX_HOPS: usize = 6;
 }
 
@@ -166,7 +167,7 @@ impl Letter {
 }
 
 /// Cuts a reason to its limit, and replaces what could drive a terminal or fake a line of a log.
-pub(super) fn plain(reason: &str) -> String {
+pub(super) fn sanitise(reason: &str) -> String {
     let is_unsafe =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let fitting = reason.char_indices().take_while(|(at, c)| at + c.len_utf8() <= MAX_REASON_BYTES);
@@ -179,7 +180,8 @@ fn encode<T: Serialize>(value: &T) -> Bytes {
 }
 
 fn decode<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T, WireError> {
-    codec::decode(bytes).map_err(|error| WireError(plain(&format!("unreadable {what}: {error}"))))
+    codec::decode(bytes)
+        .map_err(|error| WireError(sanitise(&format!("unreadable {what}: {error}"))))
 }
 
 fn at_most(what: &str, found: usize, limit: usize) -> Result<(), WireError> {

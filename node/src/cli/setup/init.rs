@@ -1,4 +1,5 @@
-//! `nitro init`.
+//! `nitro init`: asks a hub for its chain and contracts, checks them, and writes a configuration
+//! and a key.
 
 use std::{
     io::{self, Write},
@@ -9,17 +10,11 @@ use anyhow::{Context, bail};
 use clap::ArgMatches;
 use nitro_chain::evm;
 use nitro_p2p::Probed;
-use nitro_protocols::Network;
+use nitro_protocols::{Network, text::trim};
+use nitro_terminal::{fields, say};
 
-use super::{checks, nitro};
-use crate::{
-    Builder,
-    cli::{
-        output::{fields, say},
-        settings::Settings,
-    },
-    data_dir::trim,
-};
+use super::{checks, command_line};
+use crate::{Builder, cli::settings::Settings};
 
 pub(super) const HELP: &str = "\
 The hub names the chain and the contracts, and their code is checked as a node checks it. Any other \
@@ -83,7 +78,7 @@ pub(super) async fn run(args: Args, flags: &ArgMatches) -> anyhow::Result<()> {
 async fn find_hub(multiaddr: &str, given: &Builder) -> anyhow::Result<Probed> {
     nitro_p2p::address_of(multiaddr).context("--hub")?;
     let (chain_id, _) = evm::glance(given.chain.all_urls()?).await?;
-    let hub = nitro_p2p::probe(multiaddr, &checks::stranger()?).await?;
+    let hub = nitro_p2p::probe(multiaddr, &checks::throwaway_key()?).await?;
     let ours = Network {
         chain_id,
         adjudicator: given.chain.adjudicator.unwrap_or(hub.network.adjudicator),
@@ -105,15 +100,17 @@ fn complete(settings: &mut Settings, hub: &Probed, given: &Builder) {
     settings.suggest("consensus-app", hub.network.consensus_app);
     settings.suggest("payment-app", hub.network.payment_app);
     settings.add("peer", hub.multiaddr.clone());
-    // A mediator can neither read nor forge, and the hub could stall this node's channels anyway.
+    // Using the hub as mediator adds no trust: a mediator can neither read nor forge messages, and
+    // the hub could stall this node's channels anyway.
     if hub.serves_mailbox {
         settings.suggest("mediator", &hub.multiaddr);
     }
-    // Where money is real, no hub chooses how briefly this node may be offline.
+    // Accept any challenge duration only on a development chain. Elsewhere, a hub must not decide
+    // how briefly this node may be offline.
     if evm::is_development(hub.network.chain_id) {
         settings.suggest("min-challenge-duration", "1s");
     }
-    // The hub may be on this machine, at the default ports.
+    // Avoid the default ports, which a hub on this machine may be using.
     if !settings.has("no-listen") {
         settings.suggest("listen", "/ip4/127.0.0.1/tcp/0");
     }
@@ -170,7 +167,10 @@ fn write(settings: &Settings, builder: &Builder, hub: &Probed) -> anyhow::Result
         "\n{}\n\nFund {payer} on chain {}, for gas and deposits. Then:\n  {}\n  {}",
         fields(rows),
         hub.network.chain_id,
-        nitro(settings, "run"),
-        nitro(settings, &format!("hub join {} --send AMOUNT --receive AMOUNT", hub.multiaddr)),
+        command_line(settings, "run"),
+        command_line(
+            settings,
+            &format!("hub join {} --send AMOUNT --receive AMOUNT", hub.multiaddr)
+        ),
     ))
 }

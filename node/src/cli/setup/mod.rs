@@ -1,18 +1,15 @@
-//! The commands that get a node ready to run.
+//! The commands that get a node ready to run: `init`, `doctor`, `key` and `completions`. They may
+//! write keys and the configuration, and never open the store.
 
 mod checks;
 mod doctor;
 mod init;
 mod key;
 
-use std::path::PathBuf;
-
 use clap::{ArgMatches, Subcommand};
+use nitro_terminal::{escape, quoted, say};
 
-use super::{
-    output::{escape, say},
-    settings::{self, Settings},
-};
+use super::settings::{self, Settings};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -42,7 +39,7 @@ pub(super) async fn run(command: Command, flags: &ArgMatches) -> anyhow::Result<
             key::run(command, &Settings::read(flags)?)
         }
         Command::Completions { shell } => {
-            // The generator panics on a closed pipe.
+            // Generate into memory, because the generator panics on a closed pipe.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut super::command(), "nitro", &mut script);
             say(String::from_utf8_lossy(&script).trim_end())
@@ -51,16 +48,8 @@ pub(super) async fn run(command: Command, flags: &ArgMatches) -> anyhow::Result<
 }
 
 /// A command for this node, to be pasted into a shell.
-fn nitro(settings: &Settings, words: &str) -> String {
+fn command_line(settings: &Settings, words: &str) -> String {
     let dir = settings.data_dir().ok().filter(|_| settings.names_data_dir());
-    let Some(dir) = dir.map(escape_path) else { return format!("nitro {words}") };
-    format!("nitro {words} --data-dir {dir}")
-}
-
-fn escape_path(path: PathBuf) -> String {
-    let path = escape(path.display());
-    match path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
-        true => path,
-        false => format!("'{}'", path.replace('\'', r"'\''")),
-    }
+    let Some(dir) = dir else { return format!("nitro {words}") };
+    format!("nitro {words} --data-dir {}", quoted(escape(dir.display())))
 }
