@@ -107,11 +107,11 @@ impl Channel {
     pub(crate) fn holds_back(&self, message: &Message) -> bool {
         let Some(stale) = &self.life().stale else { return false };
         match (self, message) {
-            (Self::Ledger(_), Message::Update(_)) => stale.is_behind || !stale.missing.is_empty(),
-            (Self::Ledger(_), Message::TopUp { .. }) => stale.is_behind,
+            (Self::Ledger(_), Message::Update(_)) => stale.is_behind() || !stale.missing.is_empty(),
+            (Self::Ledger(_), Message::TopUp { .. }) => stale.is_behind(),
             (Self::Ledger(_), _) => false,
             (_, Message::Voucher(_) | Message::Referenced { .. }) => false,
-            (Self::Payment(_), _) => stale.is_behind,
+            (Self::Payment(_), _) => stale.is_behind(),
         }
     }
 
@@ -140,7 +140,7 @@ impl Channel {
         };
         let stale = either!(self, channel => channel.life.stale.as_deref_mut());
         let Some(stale) = stale.filter(|_| is_unexpected) else { return receipt };
-        if stale.is_behind && stale.is_asking() {
+        if stale.is_behind() && stale.is_asking() {
             return Receipt::Early(id);
         }
         stale.must_ask_again = true;

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Stale};
+use super::{Context, Stale, staleness::Freshness};
 use crate::state::Millis;
 
 const MAX_REASON_CHARS: usize = 600;
@@ -128,21 +128,23 @@ impl Lifecycle {
             (phase, None) => phase,
         };
     }
-}
 
-impl Lifecycle {
-    /// Whether its record came from an old copy of the store, so that it can only be closed.
-    pub fn is_stale(&self) -> bool {
-        self.stale.is_some()
-    }
-
-    pub fn is_behind(&self) -> bool {
-        self.stale.as_ref().is_some_and(|stale| stale.is_behind)
+    fn freshness(&self) -> Freshness {
+        self.stale.as_ref().map_or(Freshness::Fresh, |stale| stale.freshness())
     }
 
     /// Whether a peer that has not answered may hold something newer.
     pub fn is_unsure(&self) -> bool {
-        self.stale.as_ref().is_some_and(|stale| stale.is_behind || stale.is_asking())
+        self.freshness() >= Freshness::Unsure
+    }
+
+    pub(crate) fn is_behind(&self) -> bool {
+        self.freshness() == Freshness::Behind
+    }
+
+    /// Whether its record came from an old copy of the store, so that it can only be closed.
+    pub fn is_stale(&self) -> bool {
+        self.stale.is_some()
     }
 
     pub(crate) fn is_forced(&self) -> bool {

@@ -16,6 +16,6 @@ pub use lifecycle::{Cause, Lifecycle, Phase};
 pub use plan::{Plan, Question, Waiting};
 pub use receipt::Receipt;
 pub(crate) use signatures::SignatureSet;
-pub(crate) use staleness::Stale;
+pub(crate) use staleness::{Stale, StaleEvent};
 pub use terms::Terms;
 pub(crate) use watch::{Reading, Watch, after_withdrawals};

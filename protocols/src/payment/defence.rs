@@ -64,7 +64,7 @@ impl PaymentChannel {
         Some(recorded.outcome.allocations().get(1)?.amount.min(self.amount))
     }
 
-    pub(crate) fn defend(
+    pub(super) fn defend(
         &mut self,
         ctx: &mut Context,
         others: &mut dyn Related,

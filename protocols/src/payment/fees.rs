@@ -206,7 +206,7 @@ impl PaymentChannel {
     /// After giving up: whether we owe the left its fee back. For that, the right-hand hop must
     /// have none of our money in fees, now or later.
     pub(super) fn may_refund(&self, right: &Hop) -> bool {
-        let is_unpaid = !right.added && (right.leads || !self.will_pay(Side::Right));
+        let is_unpaid = !right.was_added() && (right.leads || !self.will_pay(Side::Right));
         !self.fees.is_earned
             && (self.fees.on_hop(Side::Right).is_zero() || self.fees.is_refunded || is_unpaid)
     }
@@ -218,8 +218,8 @@ impl PaymentChannel {
             return;
         };
         let (moved, is_repeat) = match change {
-            Change::Add { .. } => (true, hop.added),
-            Change::Unwind { .. } => (false, hop.removal.is_some()),
+            Change::Add { .. } => (true, hop.was_added()),
+            Change::Unwind { .. } => (false, hop.removal().is_some()),
             Change::Remove { .. } => return,
         };
         self.fees.is_refunded |= side == Side::Right && cosigned && !moved;

@@ -200,7 +200,7 @@ impl PaymentChannel {
         let is_doomed = self.hops_with(fundings).any(|(_, funding)| funding == Funding::Gone);
         let is_free = |hop: &Hop| hop.peer_released || !is_promised || (hop.leads && is_doomed);
         for (hop, funding) in self.hops.iter().zip(&mut fundings.0) {
-            if let Some(hop) = hop.filter(|hop| !hop.added && is_free(hop))
+            if let Some(hop) = hop.filter(|hop| !hop.was_added() && is_free(hop))
                 && let Some(ledger) = others.ledger_mut(hop.ledger)
             {
                 ledger.release(self.id);

@@ -9,6 +9,7 @@ mod defund;
 mod fees;
 mod fund;
 mod go_nitro;
+mod guarantees;
 mod hop;
 mod recovery;
 mod relay;
@@ -21,7 +22,8 @@ use credit::Credit;
 
 use fees::Fees;
 pub use fund::Offer;
-use hop::{Fundings, Hop, Side};
+use guarantees::Fundings;
+use hop::{Hop, Side};
 use relay::Relay;
 use serde::{Deserialize, Serialize};
 pub use vouchers::{Counted, VoucherError, VoucherSource};

@@ -6,7 +6,7 @@
 //!
 //! This module sends and takes aborts, and releases reservations in our ledgers.
 
-use super::{Fundings, PaymentChannel, Side};
+use super::{Fundings, PaymentChannel, Side, hop::AbortSent};
 use crate::{
     common::Context,
     ledger::{Funding, Related},
@@ -34,7 +34,9 @@ impl PaymentChannel {
 
     /// Whether the payee has signed a removal at zero, or told its leader to propose one.
     pub(super) fn has_waived(&self) -> bool {
-        let has_told = self.hop(Side::Left).is_some_and(|hop| !hop.leads && hop.told == Some(true));
+        let has_told = self
+            .hop(Side::Left)
+            .is_some_and(|hop| !hop.leads && hop.abort_sent == AbortSent::Released);
         self.is_payee() && (self.unwinding || has_told)
     }
 
@@ -56,7 +58,7 @@ impl PaymentChannel {
         if !self.proposed.signatures.is_complete() {
             self.receive_abort(ctx, Side::Right, reason, true);
             if let Some(hop) = &mut self.hops[Side::Right as usize] {
-                hop.told = Some(true);
+                hop.abort_sent = AbortSent::Released;
             }
         }
     }
@@ -81,7 +83,7 @@ impl PaymentChannel {
             let Some(hop) = &mut self.hops[side as usize] else { continue };
             // A follower keeps its reservation until the leader says that it will not propose the
             // guarantee.
-            if !hop.added
+            if !hop.was_added()
                 && (hop.leads || hop.peer_released || !has_heard)
                 && let Some(ledger) = others.ledger_mut(hop.ledger)
             {
@@ -89,9 +91,10 @@ impl PaymentChannel {
                 fundings.0[side as usize] = Funding::Gone;
                 ctx.wake(hop.ledger);
             }
-            let released = if hop.leads { !hop.added } else { side == Side::Left && waives };
-            if has_heard && hop.told.is_none_or(|told| released && !told) {
-                hop.told = Some(released);
+            let released = if hop.leads { !hop.was_added() } else { side == Side::Left && waives };
+            let abort = if released { AbortSent::Released } else { AbortSent::Unreleased };
+            if has_heard && hop.abort_sent < abort {
+                hop.abort_sent = abort;
                 let (channel, reason) = (self.id, reason.clone());
                 ctx.send(hop.peer, Message::Abort { channel, reason, released });
             }

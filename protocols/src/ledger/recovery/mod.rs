@@ -11,7 +11,7 @@ use super::{Ledger, LedgerState, Pending, Related};
 use crate::{
     adjudicator::{Evidence, Report, SignedPart},
     amount::Amount,
-    common::{Context, Plan, Receipt, SignatureSet, Stale, Terms, Waiting},
+    common::{Context, Plan, Receipt, SignatureSet, Stale, StaleEvent, Terms, Waiting},
     ids::{Address, ChannelId, Signature},
     message::{ChannelSnapshot, LedgerSummary, Message, Recovery, Signed, Standing},
     state::VariablePart,
@@ -50,7 +50,7 @@ impl Ledger {
     pub(crate) fn fall_behind(&mut self, ctx: &Context) {
         let peer = self.counterparty();
         let stale = self.life.stale.get_or_insert_default();
-        stale.is_behind = true;
+        stale.advance(StaleEvent::FellBehind);
         stale.inquire(ctx, peer);
         self.deposited |= self.signatures.is_complete() && !self.life.phase.has_ended();
     }
@@ -182,9 +182,12 @@ impl Ledger {
             // As the leader, we may have signed the next turn and forgotten it, so we must renew.
             // That cannot be if our record holds that turn as pending, or once a withdrawal's
             // shares are fixed.
-            stale.must_renew |= has_moved || self.pending.is_none();
-            stale.must_renew &= summary.handover.is_none();
-            stale.is_behind = true;
+            if summary.handover.is_some() {
+                stale.advance(StaleEvent::TurnCleared);
+            } else if has_moved || self.pending.is_none() {
+                stale.advance(StaleEvent::TurnInDoubt);
+            }
+            stale.advance(StaleEvent::FellBehind);
             stale.peer_turn = summary.signed_turn;
             stale.missing = summary.targets.iter().copied().collect();
             stale.missing.extend(summary.handover.map(|handover| handover.ledger));
@@ -314,18 +317,19 @@ impl Ledger {
                 ctx.send(peer, Message::Recovery(Recovery::Ask { channel, round: None }));
             }
         }
-        if !stale.is_behind || stale.is_asking() {
+        if !stale.is_behind() || stale.is_asking() {
             return;
         }
-        if may_renew && (stale.must_renew || self.pending.is_some()) {
+        if may_renew && (stale.must_renew() || self.pending.is_some()) {
             let from = vec![peer];
             plan.waiting = Some(Waiting::Answer { from, is_declined: false });
-            if !ctx.blind && std::mem::take(&mut stale.must_renew) {
+            if !ctx.blind && stale.must_renew() {
+                stale.advance(StaleEvent::TurnCleared);
                 self.renew(ctx);
             }
             return;
         }
-        (stale.is_behind, stale.must_renew) = (false, false);
+        stale.advance(StaleEvent::CaughtUp);
         if self.life.is_opening() {
             self.life.abort(ctx, &format!("{} was restored from an old copy", ctx.me()));
         }
@@ -394,7 +398,7 @@ impl Ledger {
         let is_whole = self.life.stale.as_ref().is_none_or(|stale| {
             let is_level =
                 stale.peer_turn <= self.state.turn.max(1) || self.final_signatures.has(self.peer());
-            is_level && !stale.is_behind && stale.missing.is_empty()
+            is_level && !stale.is_behind() && stale.missing.is_empty()
         });
         is_whole && self.is_current(ctx)
     }

@@ -3,7 +3,10 @@
 
 use crate::{
     common::Context,
-    ledger::{Ledger, top_up::Transaction},
+    ledger::{
+        Ledger,
+        top_up::{TopUp, TopUpEvent},
+    },
     message::{CurrentTopUp, TopUpId, TopUpMessage, TopUpSummary},
 };
 
@@ -12,8 +15,8 @@ impl Ledger {
         let current = self.top_ups.current.as_ref().map(|top_up| CurrentTopUp {
             id: top_up.id,
             amount: top_up.amount,
-            is_agreed: top_up.is_agreed,
-            promise: top_up.promise,
+            is_agreed: top_up.is_agreed(),
+            promise: top_up.promise(),
         });
         TopUpSummary { serials: self.top_ups.serials, current }
     }
@@ -25,8 +28,7 @@ impl Ledger {
         summary: &TopUpSummary,
     ) {
         let (leads, peer) = (self.leads(), self.peer());
-        let is_signed = self.state.top_up.is_some()
-            || self.pending.as_ref().is_some_and(|next| next.state.top_up.is_some());
+        let is_signed = self.has_signed_top_up();
         // Earlier `Ask`s of the peer's must not start a top-up: they have ended, or are answered
         // below.
         self.top_ups.serials[peer] = self.top_ups.serials[peer].max(summary.serials[peer]);
@@ -42,16 +44,15 @@ impl Ledger {
             self.top_ups.current = None;
         }
         let Some(told) = told else { return };
-        if self.top_ups.current.is_none() {
-            let amount = self.state.top_up.map_or(told.amount, |announced| announced.amount);
-            self.top_ups.begin(told.id, amount, true);
+        let amount = self.state.top_up.map_or(told.amount, |announced| announced.amount);
+        let top_up = self.top_ups.current.get_or_insert_with(|| TopUp::new(told.id, amount, true));
+        top_up.advance(TopUpEvent::Agreed);
+        if let Some(step) = told.promise {
+            top_up.advance(TopUpEvent::Promised(step));
         }
-        let Some(top_up) = &mut self.top_ups.current else { return };
-        top_up.is_agreed = true;
-        top_up.promise = top_up.promise.or(told.promise);
         // We may have sent the deposit, so it is void only once it has been recalled.
-        if told.id.by_leader == leads && top_up.transaction == Transaction::Unsent {
-            top_up.transaction = Transaction::Wanted;
+        if told.id.by_leader == leads {
+            top_up.advance(TopUpEvent::DepositWanted);
         }
     }
 

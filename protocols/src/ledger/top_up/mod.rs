@@ -9,7 +9,10 @@
 //! peer does not merge a deposit that has landed.
 
 mod overdue;
+mod progress;
 
+use progress::Transaction;
+pub(super) use progress::{TopUp, TopUpEvent};
 use serde::{Deserialize, Serialize};
 
 use super::Ledger;
@@ -42,59 +45,9 @@ pub struct Deposit {
     pub failure: Option<Cause>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct TopUp {
-    pub(super) id: TopUpId,
-    pub(super) amount: Amount,
-    /// The follower is bound to countersign its announcement.
-    pub(super) is_agreed: bool,
-    /// The step that the follower has bound itself to next.
-    pub(super) promise: Option<TopUpStep>,
-    /// The whole amount has been confirmed.
-    has_landed: bool,
-    landed_at: Option<Millis>,
-    pub(super) transaction: Transaction,
-    given_up: Option<String>,
-    #[serde(default)]
-    began_at: Option<Millis>,
-    /// It has taken so long that a close or a withdrawal no longer waits for it.
-    #[serde(default)]
-    is_overdue: bool,
-    /// In this run, a follower that wants to close has asked whether its leader has a step pending.
-    #[serde(skip)]
-    has_asked_leader: bool,
-}
-
-/// What may have become of our deposit.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Transaction {
-    Unsent,
-    Wanted,
-    Recalling,
-    /// It has landed or never will, and the next reading says which.
-    Recalled,
-    Over,
-}
-
 impl TopUps {
     pub(super) fn is_unused(&self) -> bool {
         self.serials == [0; 2] && self.current.is_none()
-    }
-
-    pub(super) fn begin(&mut self, id: TopUpId, amount: Amount, is_agreed: bool) {
-        self.current = Some(TopUp {
-            id,
-            amount,
-            is_agreed,
-            promise: None,
-            has_landed: false,
-            landed_at: None,
-            transaction: Transaction::Unsent,
-            given_up: None,
-            began_at: None,
-            is_overdue: false,
-            has_asked_leader: false,
-        });
     }
 
     /// Our top-up that has neither been merged nor failed. Only the newest can be one.
@@ -115,17 +68,6 @@ impl Deposit {
     }
 }
 
-impl TopUp {
-    fn may_yet_land(&self) -> bool {
-        !self.has_landed && !matches!(self.transaction, Transaction::Unsent | Transaction::Over)
-    }
-
-    /// Only its depositor can tell.
-    fn is_void(&self) -> bool {
-        self.given_up.is_some() && !self.has_landed && !self.may_yet_land()
-    }
-}
-
 impl Ledger {
     /// Our latest top-ups, oldest first.
     pub fn deposits(&self) -> &[Deposit] {
@@ -138,7 +80,7 @@ impl Ledger {
         let serial = self.top_ups.serials[self.me].checked_add(1).ok_or("it has had too many")?;
         self.top_ups.serials[self.me] = serial;
         let id = TopUpId { by_leader: self.leads(), serial };
-        self.top_ups.begin(id, amount, !self.leads());
+        self.top_ups.current = Some(TopUp::new(id, amount, !self.leads()));
         let deposits = &mut self.top_ups.deposits;
         deposits.drain(..deposits.len().saturating_sub(DEPOSITS_KEPT - 1));
         deposits.push(Deposit { serial, created_at: ctx.now, merged_at: None, failure: None });
@@ -155,9 +97,7 @@ impl Ledger {
 
     /// The peer has declined our top-up. That ends it, unless its announcement is already signed.
     pub fn top_up_declined(&mut self, ctx: &Context, id: TopUpId, reason: &str) {
-        let is_signed = self.state.top_up.is_some()
-            || self.pending.as_ref().is_some_and(|next| next.state.top_up.is_some());
-        if !is_signed && self.own_top_up().is_some_and(|top_up| top_up.id == id) {
+        if !self.has_signed_top_up() && self.own_top_up().is_some_and(|top_up| top_up.id == id) {
             self.top_ups.current = None;
             self.top_ups.fail(ctx, &format!("{} refused: {reason}", self.counterparty()));
         }
@@ -165,11 +105,15 @@ impl Ledger {
 
     /// No transaction of ours for this ledger can still land, or be reorganised away.
     pub fn note_recall(&mut self) {
-        if let Some(top_up) =
-            self.own_top_up().filter(|it| it.transaction == Transaction::Recalling)
-        {
-            top_up.transaction = Transaction::Recalled;
+        if let Some(top_up) = self.own_top_up() {
+            top_up.advance(TopUpEvent::RecallDone);
         }
+    }
+
+    /// Whether we have signed a state that announces the top-up under way.
+    pub(super) fn has_signed_top_up(&self) -> bool {
+        self.state.top_up.is_some()
+            || self.pending.as_ref().is_some_and(|next| next.state.top_up.is_some())
     }
 
     pub(super) fn has_top_up(&self) -> bool {
@@ -184,7 +128,7 @@ impl Ledger {
     /// its depositor.
     pub(super) fn is_top_up_stranded(&self) -> bool {
         (self.life.disputed.is_some() || self.final_signatures.has(self.me))
-            && self.top_ups.current.as_ref().is_some_and(|it| it.has_landed)
+            && self.top_ups.current.as_ref().is_some_and(|it| it.has_landed())
     }
 
     /// What the payout gives back to us of a top-up that was never merged.
@@ -261,12 +205,12 @@ impl Ledger {
                 return self.receive_ask(ctx, id, *amount);
             }
             (TopUpMessage::Decline { reason }, _) => self.top_up_declined(ctx, id, reason),
-            (TopUpMessage::Accept, Some(top_up)) if leads => top_up.is_agreed = true,
+            (TopUpMessage::Accept, Some(top_up)) if leads => top_up.advance(TopUpEvent::Agreed),
             (TopUpMessage::Funded, Some(top_up)) if leads => {
-                top_up.promise.get_or_insert(TopUpStep::Merge);
+                top_up.advance(TopUpEvent::Promised(TopUpStep::Merge));
             }
             (TopUpMessage::Abandon, Some(top_up)) if leads && !is_ours => {
-                top_up.promise.get_or_insert(TopUpStep::Drop);
+                top_up.advance(TopUpEvent::Promised(TopUpStep::Drop));
             }
             _ => {}
         }
@@ -288,7 +232,7 @@ impl Ledger {
         }
         self.top_ups.serials[self.peer()] = id.serial;
         match self.check_top_up(amount) {
-            Ok(()) => self.top_ups.begin(id, amount, true),
+            Ok(()) => self.top_ups.current = Some(TopUp::new(id, amount, true)),
             Err(reason) => self.send_top_up(ctx, id, TopUpMessage::Decline { reason }),
         }
         if !self.leads() && self.top_ups.current.as_ref().is_some_and(|it| it.id == id) {
@@ -298,17 +242,18 @@ impl Ledger {
     }
 
     pub(crate) fn note_top_up_reading(&mut self) {
-        if let Some(top_up) = self.own_top_up().filter(|it| it.transaction == Transaction::Recalled)
-        {
-            top_up.transaction = Transaction::Over;
+        if let Some(top_up) = self.own_top_up() {
+            top_up.advance(TopUpEvent::ChainRead);
         }
         self.note_landing();
     }
 
     fn note_landing(&mut self) {
         let (held, total) = (self.safely_held(), self.state.total());
-        if let Some((top_up, announced)) = self.top_ups.current.as_mut().zip(self.state.top_up) {
-            top_up.has_landed |= held >= total.saturating_add(announced.amount);
+        if let Some((top_up, announced)) = self.top_ups.current.as_mut().zip(self.state.top_up)
+            && held >= total.saturating_add(announced.amount)
+        {
+            top_up.advance(TopUpEvent::Landed);
         }
     }
 
@@ -322,15 +267,15 @@ impl Ledger {
         let (leads, is_announced) = (self.leads(), self.state.top_up.is_some());
         let is_frozen = self.is_frozen();
         let Some(top_up) = self.top_ups.current.as_mut() else { return };
-        if leads || !is_announced || top_up.promise.is_some() || is_frozen {
+        if leads || !is_announced || top_up.promise().is_some() || is_frozen {
             return;
         }
         let (step, body) = match () {
-            () if top_up.has_landed => (TopUpStep::Merge, TopUpMessage::Funded),
+            () if top_up.has_landed() => (TopUpStep::Merge, TopUpMessage::Funded),
             () if top_up.is_void() => (TopUpStep::Drop, TopUpMessage::Abandon),
             () => return,
         };
-        top_up.promise = Some(step);
+        top_up.advance(TopUpEvent::Promised(step));
         let id = top_up.id;
         self.send_top_up(ctx, id, body);
     }
@@ -340,7 +285,7 @@ impl Ledger {
         let (held, total) = (self.watch.latest.holdings, self.state.total());
         let missing = total.saturating_add(top_up.amount).saturating_sub(held);
         let created_at = self.deposits().last().map_or(0, |deposit| deposit.created_at);
-        let wants = self.state.top_up.is_some() && !top_up.has_landed;
+        let wants = self.state.top_up.is_some() && !top_up.has_landed();
         plan.waiting = Some(match () {
             () if !wants => Waiting::TopUp { from: self.counterparty() },
             () if ctx.blind => Waiting::Chain,
@@ -348,10 +293,10 @@ impl Ledger {
             () => Waiting::Transaction("deposit"),
         });
 
-        if top_up.has_landed && self.successor.is_some() {
+        if top_up.has_landed() && self.successor.is_some() {
             // The withdrawal pays it back. If that is given up, the wait for the merge starts anew.
             top_up.landed_at = None;
-        } else if top_up.has_landed {
+        } else if top_up.has_landed() {
             let since = *top_up.landed_at.get_or_insert(ctx.now);
             if !ctx.blind
                 && !self.is_frozen()
@@ -371,7 +316,7 @@ impl Ledger {
                 && !missing.is_zero()
                 && held >= total
             {
-                top_up.transaction = Transaction::Wanted;
+                top_up.advance(TopUpEvent::DepositWanted);
                 let (asset, channel) = (self.asset, self.id);
                 plan.want(
                     Call::Deposit { asset, channel, expected_held: held, amount: missing },
@@ -380,9 +325,8 @@ impl Ledger {
             }
         }
         if top_up.given_up.is_some() && top_up.may_yet_land() {
-            let is_recalled = top_up.transaction == Transaction::Recalled;
-            top_up.transaction =
-                if is_recalled { Transaction::Recalled } else { Transaction::Recalling };
+            top_up.advance(TopUpEvent::RecallWanted);
+            let is_recalled = top_up.transaction() == Transaction::Recalled;
             plan.question = Some(if is_recalled { Question::Reading } else { Question::Recall });
             plan.waiting = Some(Waiting::Recall);
         }
@@ -408,12 +352,12 @@ impl Ledger {
         let is_ours_in_block = top_up.id.by_leader
             && top_up.given_up.is_none()
             && self.watch.latest.holdings >= self.state.total().saturating_add(top_up.amount);
-        match top_up.promise {
-            _ if self.state.top_up.is_none() => top_up.is_agreed.then_some(TopUpStep::Announce {
+        match top_up.promise() {
+            _ if self.state.top_up.is_none() => top_up.is_agreed().then_some(TopUpStep::Announce {
                 by_leader: top_up.id.by_leader,
                 amount: top_up.amount,
             }),
-            Some(TopUpStep::Merge) if top_up.has_landed || is_ours_in_block => {
+            Some(TopUpStep::Merge) if top_up.has_landed() || is_ours_in_block => {
                 Some(TopUpStep::Merge)
             }
             Some(TopUpStep::Drop) => Some(TopUpStep::Drop),
@@ -427,8 +371,8 @@ impl Ledger {
             TopUpStep::Announce { by_leader, amount } => {
                 (by_leader, amount) == (top_up.id.by_leader, top_up.amount)
             }
-            TopUpStep::Merge => top_up.has_landed,
-            TopUpStep::Drop => top_up.id.by_leader || top_up.promise == Some(step),
+            TopUpStep::Merge => top_up.has_landed(),
+            TopUpStep::Drop => top_up.id.by_leader || top_up.promise() == Some(step),
         })
     }
 

@@ -5,6 +5,7 @@
 //! allocation. A deposit that lands before the payout goes back to its depositor. One that comes
 //! later reverts, because the adjudicator no longer holds the amount that the deposit expects.
 
+use super::progress::{Delay, TopUpEvent};
 use crate::{
     common::{Context, Plan},
     ledger::{Ledger, defund::LANDING_GRACES},
@@ -14,18 +15,14 @@ use crate::{
 };
 
 impl Ledger {
-    /// When the top-up becomes overdue. By then an honest depositor has timed out, and has had time
-    /// to recall its deposit.
-    fn top_up_due_at(&self, ctx: &Context) -> Option<Millis> {
-        let began_at = self.top_ups.current.as_ref()?.began_at?;
-        Some(ctx.expiry(began_at, ctx.timeout.saturating_add(LANDING_GRACES * ctx.grace())))
-    }
-
     pub(super) fn note_overdue_top_up(&mut self, ctx: &mut Context, plan: &mut Plan) {
         let Some(top_up) = &mut self.top_ups.current else { return };
-        top_up.began_at.get_or_insert(ctx.now);
-        let is_due = self.top_up_due_at(ctx).is_some_and(|at| plan.is_due(ctx, at));
-        self.top_ups.current.iter_mut().for_each(|top_up| top_up.is_overdue |= is_due);
+        let began_at = *top_up.began_at.get_or_insert(ctx.now);
+        // By then an honest depositor has timed out, and has had time to recall its deposit.
+        let wait = ctx.timeout.saturating_add(LANDING_GRACES * ctx.grace());
+        if plan.is_due(ctx, ctx.expiry(began_at, wait)) {
+            top_up.advance(TopUpEvent::TimedOut);
+        }
         self.ask_leader_before_closing(ctx);
     }
 
@@ -37,8 +34,9 @@ impl Ledger {
             && self.life.close_wanted
             && self.successor.is_none()
             && !self.is_frozen();
-        let overdue = self.top_ups.current.as_mut().filter(|it| it.is_overdue && signs_first);
-        if overdue.is_some_and(|top_up| !std::mem::replace(&mut top_up.has_asked_leader, true)) {
+        let overdue = self.top_ups.current.as_mut().filter(|it| it.delay() == Delay::Overdue);
+        if signs_first && let Some(top_up) = overdue {
+            top_up.advance(TopUpEvent::LeaderAsked);
             ctx.recovery.unchecked.insert(self.id);
             let question = Recovery::Ask { channel: self.id, round: None };
             ctx.send(self.counterparty(), Message::Recovery(question));
@@ -46,7 +44,7 @@ impl Ledger {
     }
 
     pub(super) fn is_top_up_overdue(&self) -> bool {
-        self.top_ups.current.as_ref().is_some_and(|top_up| top_up.is_overdue)
+        self.top_ups.current.as_ref().is_some_and(|top_up| top_up.delay() != Delay::OnTime)
     }
 
     /// Extends a close's `deadline` past the time at which the top-up is overdue, so that the close
@@ -62,7 +60,7 @@ impl Ledger {
     pub(in crate::ledger) fn top_up_holds_close(&self, ctx: &Context) -> bool {
         let is_agreed = self.final_signatures.has(self.peer()) || self.is_bound_to_successor();
         let has_promised = !self.leads()
-            && self.top_ups.current.as_ref().is_some_and(|top_up| top_up.promise.is_some());
+            && self.top_ups.current.as_ref().is_some_and(|top_up| top_up.promise().is_some());
         // While blind, a follower may have parked the leader's update for the top-up.
         let may_go_ahead = is_agreed || (self.is_top_up_overdue() && !has_promised && !ctx.blind);
         self.has_top_up() && (self.pending.is_some() || !may_go_ahead)

@@ -17,7 +17,7 @@ impl PaymentChannel {
     /// believed only up to what we had allowed, or the channel's amount.
     pub(super) fn take_fee_summary(&mut self, side: Side, told: FeeSummary) {
         let is_payer = self.is_payer();
-        let is_fixed = self.hop(side).is_none_or(|hop| hop.added);
+        let is_fixed = self.hop(side).is_none_or(|hop| hop.was_added());
         let fees = &mut self.fees;
         // A proposal allows a hub any fee, since the payer does not tell its limit.
         let allowed = if is_payer { fees.allowed } else { fees.allowed.min(self.amount) };

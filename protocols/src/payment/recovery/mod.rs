@@ -5,27 +5,23 @@
 mod fees;
 mod snapshot;
 
-use super::{Fundings, Hop, PaymentChannel, Side};
+use super::{
+    Fundings, Hop, PaymentChannel, Side,
+    hop::{HopEvent, Stage},
+};
 use crate::{
-    common::{Context, Plan, Waiting},
+    common::{Context, Plan, StaleEvent, Waiting},
     ids::{Address, ChannelId},
     ledger::{Funding, Ledger, Related},
     message::{ChannelSnapshot, HopSummary, Message, Recovery},
 };
-
-impl Hop {
-    /// A forgotten channel's hop, until the neighbour names its ledger.
-    pub(super) fn unknown(peer: Address) -> Self {
-        Self::between(ChannelId::ZERO, peer, true)
-    }
-}
 
 impl PaymentChannel {
     pub(crate) fn fall_behind(&mut self, ctx: &Context) {
         let neighbours = Side::BOTH.map(|side| self.neighbour(side));
         let peers = neighbours.into_iter().chain([self.far_end()]).flatten();
         let stale = self.life.stale.get_or_insert_default();
-        stale.is_behind = true;
+        stale.advance(StaleEvent::FellBehind);
         peers.for_each(|peer| stale.inquire(ctx, peer));
         self.forget_statement();
         // Turn 0 may have gone out, with a price that we no longer know.
@@ -85,7 +81,7 @@ impl PaymentChannel {
         }
         // A follower that has signed turn 0 must countersign the guarantee, so it needs the
         // reservation.
-        let is_promised = summary.holds && !hop.leads && !hop.added && !hop.peer_released;
+        let is_promised = summary.holds && !hop.leads && !hop.was_added() && !hop.peer_released;
         if is_promised && hop.ledger == ledger.id && ledger.funding(self.id) == Funding::Gone {
             ledger.reserve(
                 self.id,
@@ -140,7 +136,7 @@ impl PaymentChannel {
     /// Returns the neighbours that keep the channel behind.
     fn ask_neighbours(&mut self, ctx: &mut Context, others: &dyn Related) -> Vec<Address> {
         let is_left_to_chain = self.paid_on_chain().is_some() || self.life.is_forced();
-        let Some(stale) = self.life.stale.as_mut().filter(|stale| stale.is_behind) else {
+        let Some(stale) = self.life.stale.as_mut().filter(|stale| stale.is_behind()) else {
             return Vec::new();
         };
         let mut awaited = Vec::new();
@@ -179,7 +175,7 @@ impl PaymentChannel {
         let is_resolved = is_final || self.paid_on_chain().is_some();
         let is_neighbour = self.side_at(peer).is_some();
         let Some(stale) = &mut self.life.stale else { return };
-        if !stale.is_behind && (is_resolved || !may_be_paid) {
+        if !stale.is_behind() && (is_resolved || !may_be_paid) {
             stale.give_up(peer);
         } else if !is_neighbour {
             stale.ask(ctx, self.id, peer);
@@ -188,7 +184,7 @@ impl PaymentChannel {
 
     fn reconcile(&mut self, ctx: &mut Context, others: &mut dyn Related) {
         let Some(stale) = &mut self.life.stale else { return };
-        stale.is_behind = false;
+        stale.advance(StaleEvent::CaughtUp);
         let summaries = std::mem::take(&mut stale.summaries);
         for (side, summary) in Side::BOTH.into_iter().zip(&summaries) {
             self.reconcile_hop(ctx, others, side, summary.as_ref());
@@ -244,8 +240,7 @@ impl PaymentChannel {
         let ledger = others.ledger_mut(hop.ledger);
         let funding = ledger.as_ref().map_or(Funding::Gone, |ledger| ledger.funding(self.id));
         if funding.stands() {
-            hop.added = true;
-            return;
+            return hop.advance(HopEvent::AdditionSigned);
         }
         if funding == Funding::Reserved && holds && !hop.leads {
             return;
@@ -256,12 +251,17 @@ impl PaymentChannel {
         }
         let removal =
             summary.and_then(|summary| summary.removal).filter(|paid| *paid <= self.amount);
-        hop.added |= was_funded || removal.is_some();
-        hop.peer_released |= !hop.added;
-        if let Some(paid) = removal.or(agreed.filter(|_| !is_on_chain)).filter(|_| !hop.removed) {
-            (hop.removal, hop.removed) = (Some(paid), true);
-        } else if hop.added && !self.total.is_zero() {
-            hop.removal.get_or_insert(self.total);
+        if was_funded || removal.is_some() {
+            hop.advance(HopEvent::AdditionSigned);
+        }
+        hop.peer_released |= !hop.was_added();
+        if let Some(paid) =
+            removal.or(agreed.filter(|_| !is_on_chain)).filter(|_| !hop.is_removed())
+        {
+            hop.advance(HopEvent::RemovalCosigned(paid));
+        } else if hop.stage() == Stage::Added && !self.total.is_zero() {
+            // Nobody has said what the removal paid, so the highest voucher is our best guess.
+            hop.advance(HopEvent::RemovalSigned(self.total));
         }
     }
 
@@ -271,7 +271,7 @@ impl PaymentChannel {
         !self.life.is_stale()
             || match self.hop(Side::Right) {
                 Some(_) if self.life.is_behind() => false,
-                Some(right) if right.added => right.is_unwound(),
+                Some(right) if right.was_added() => right.is_unwound(),
                 Some(right) => right.leads || right.peer_released,
                 None => !self.life.is_unsure() && self.total.is_zero() && !self.has_signed_final(),
             }

@@ -7,7 +7,10 @@ use crate::{
     ids::Address,
     ledger::{Funding, Related},
     message::{ChannelSnapshot, HopSummary, Signed, Standing},
-    payment::{FinalState, Hop, Offer, PaymentChannel, Side, VoucherSource},
+    payment::{
+        FinalState, Hop, Offer, PaymentChannel, Side, VoucherSource,
+        hop::{AbortSent, Stage},
+    },
     voucher::Voucher,
 };
 
@@ -68,12 +71,12 @@ impl PaymentChannel {
         let summary = hop.map(|(side, hop)| HopSummary {
             ledger: hop.ledger,
             holds: others.ledger(hop.ledger).is_some_and(|l| l.funding(self.id) != Funding::Gone),
-            is_signed: hop.added,
-            removal: hop.removal.filter(|_| hop.removed || hop.removed_on_chain),
+            is_signed: hop.was_added(),
+            removal: hop.removal().filter(|_| !matches!(hop.stage(), Stage::Removing(_))),
             fee: self.fee_summary(side),
             is_closing: self.life.close_wanted,
             is_aborted: self.life.aborted.is_some(),
-            has_released: hop.told == Some(true),
+            has_released: hop.abort_sent == AbortSent::Released,
             was_released: hop.peer_released,
         });
         let snapshot =
