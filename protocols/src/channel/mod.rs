@@ -2,6 +2,8 @@
 //! own, and passes each message, report and crank to the right kind.
 
 mod recovery;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use serde::{Deserialize, Serialize};
 

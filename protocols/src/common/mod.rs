@@ -8,6 +8,8 @@ mod receipt;
 mod signatures;
 mod staleness;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 pub use context::{Context, RecoveryProgress, Sales};

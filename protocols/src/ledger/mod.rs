@@ -14,6 +14,8 @@ mod recovery;
 mod related;
 mod state;
 mod stored;
+#[cfg(test)]
+mod tests;
 mod top_up;
 mod update;
 mod withdrawal;

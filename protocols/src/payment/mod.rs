@@ -15,6 +15,8 @@ mod recovery;
 mod relay;
 mod statement;
 mod stored;
+#[cfg(test)]
+mod tests;
 mod unwind;
 mod vouchers;
 

@@ -10,6 +10,8 @@
 
 mod overdue;
 mod progress;
+#[cfg(test)]
+mod tests;
 
 use progress::Transaction;
 pub(super) use progress::{TopUp, TopUpEvent};
