@@ -55,6 +55,8 @@ pub enum Call {
 }
 
 impl Call {
+    pub(crate) const CONCLUDE_AND_TRANSFER_ALL: &str = "concludeAndTransferAllAssets";
+
     /// The contract function's name.
     pub fn name(&self) -> &'static str {
         match self {
@@ -62,7 +64,7 @@ impl Call {
             Self::Challenge { .. } => "challenge",
             Self::Checkpoint { .. } => "checkpoint",
             Self::Conclude { .. } => "conclude",
-            Self::ConcludeAndTransferAll { .. } => "concludeAndTransferAllAssets",
+            Self::ConcludeAndTransferAll { .. } => Self::CONCLUDE_AND_TRANSFER_ALL,
             Self::TransferAll { .. } => "transferAllAssets",
             Self::Transfer { .. } => "transfer",
             Self::Reclaim { .. } => "reclaim",

@@ -60,7 +60,21 @@ pub struct Ticket {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verdict {
     Taken,
+    /// The text is for people: nothing decides by it.
     Refused(String),
+    /// Refused, because the recipient has no such channel.
+    UnknownChannel,
+}
+
+impl Verdict {
+    /// Why the message was refused, if it was.
+    pub(crate) fn reason(&self) -> Option<&str> {
+        match self {
+            Self::Taken => None,
+            Self::Refused(reason) => Some(reason),
+            Self::UnknownChannel => Some("the channel is unknown"),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -215,11 +229,10 @@ impl Delivery {
 
     /// Queues an acknowledgement. It leaves after the commit that holds the effects of the message.
     pub fn acknowledge(&mut self, ticket: Ticket, verdict: Verdict) {
-        let refusal = match verdict {
-            Verdict::Taken => None,
-            Verdict::Refused(reason) => Some(wire::sanitise(&reason)),
-        };
-        let ack = Ack { number: ticket.number, refusal };
+        let code =
+            (verdict == Verdict::UnknownChannel).then_some(wire::RefusalCode::UnknownChannel);
+        let ack =
+            Ack { number: ticket.number, refusal: verdict.reason().map(wire::sanitise), code };
         if let Some(label) = self.uncollected.remove(&ticket) {
             self.collect(label);
             self.peer(ticket.from).queue_ack(ack);

@@ -144,12 +144,12 @@ impl Delivery {
     fn take_ack(&mut self, from: Address, ack: Ack) -> Option<Arrival> {
         let message = self.peers.get_mut(&from)?.outbox.take_ack(ack.number, &mut self.records)?;
         self.dirty.insert(from);
-        let refused = |reason: String| Verdict::Refused(wire::sanitise(&reason));
-        Some(Arrival::Answer {
-            from,
-            message,
-            verdict: ack.refusal.map_or(Verdict::Taken, refused),
-        })
+        let verdict = match (ack.refusal, ack.code) {
+            (None, _) => Verdict::Taken,
+            (Some(_), Some(wire::RefusalCode::UnknownChannel)) => Verdict::UnknownChannel,
+            (Some(reason), _) => Verdict::Refused(wire::sanitise(&reason)),
+        };
+        Some(Arrival::Answer { from, message, verdict })
     }
 
     fn take_greeting(&mut self, from: Address, id: ConnectionId, greeting: Greeting) {

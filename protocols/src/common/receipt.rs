@@ -10,8 +10,10 @@ pub enum Receipt {
     /// The message came too early. Offer it again when this channel has changed, or when the node
     /// has read the chain.
     Early(ChannelId),
-    /// The message is wrong, and always will be.
+    /// The message is wrong, and always will be. The text is for people: nothing decides by it.
     Refused(String),
+    /// The message is refused because we have no such channel. The sender's recovery acts on this.
+    UnknownChannel,
 }
 
 impl Receipt {

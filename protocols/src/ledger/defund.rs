@@ -6,6 +6,7 @@
 
 use super::{Ledger, LedgerState};
 use crate::{
+    adjudicator::Call,
     common::{Context, Phase, Plan, Receipt, SignatureSet, Waiting},
     message::{Message, Signed},
     state::VariablePart,
@@ -30,7 +31,7 @@ impl Ledger {
 
     /// The adjudicator function of this name has reverted.
     pub fn note_revert(&mut self, call: &str) {
-        self.payout_refused |= call == "concludeAndTransferAllAssets";
+        self.payout_refused |= call == Call::CONCLUDE_AND_TRANSFER_ALL;
     }
 
     /// Takes the peer's signature on a final state. One that is early is checked before it is

@@ -182,15 +182,20 @@ fn a_peer_that_never_answers_a_check_is_still_challenged_and_delays_no_other() {
 }
 
 #[test]
-fn a_peer_that_cannot_read_a_check_holds_nothing_up() {
+fn a_refused_check_is_followed_by_a_question_whatever_its_wording() {
     let mut line = Line::new(0);
     line.hold(is_check);
     line.restart(A);
     let started = line.propose(10);
     assert_eq!(line.status(A, started.channel_id), Some(Proposed));
-    let refusal = Some("unreadable message: unknown variant `Recovery`".into());
-    let acks = vec![Ack { number: line.held()[0].number, refusal }];
+    let refusal = Some("any wording".into());
+    let acks = vec![Ack { number: line.held()[0].number, refusal, code: None }];
+    line.drop_held();
+    line.hold(|mail| matches!(mail.message, Message::Recovery(Recovery::Ask { .. })));
     line.inject(1, A, Frame { acks, ..Frame::default() }.encode());
+    line.settle();
+    assert_eq!(line.status(A, started.channel_id), Some(Proposed));
+    line.release_held();
     line.settle();
     line.assert_all(started.channel_id, Open);
 }

@@ -13,15 +13,11 @@ impl Channels {
         message: &Message,
         verdict: Verdict,
     ) {
-        let refusal = match verdict {
-            Verdict::Refused(reason) => Some(reason),
-            Verdict::Taken
-                if matches!(message, Message::Voucher(_) | Message::Referenced { .. }) =>
-            {
-                None
-            }
-            Verdict::Taken => return,
-        };
+        let refusal = verdict.reason().map(str::to_owned);
+        if refusal.is_none() && !matches!(message, Message::Voucher(_) | Message::Referenced { .. })
+        {
+            return;
+        }
         let id = message.channel();
         if let Some(reason) = &refusal {
             tracing::warn!(peer = %from, channel = %id, ?reason, "a peer refused our message");

@@ -79,7 +79,7 @@ impl Inbox<'_> {
                 }
                 receipt
             }
-            _ => Receipt::Refused("the channel is unknown".into()),
+            _ => Receipt::UnknownChannel,
         };
         match receipt {
             Receipt::Taken => {
@@ -88,6 +88,9 @@ impl Inbox<'_> {
             }
             Receipt::Refused(reason) => {
                 tracing::info!(peer = %from, channel = %id, ?reason, "refused a message");
+            }
+            Receipt::UnknownChannel => {
+                tracing::info!(peer = %from, channel = %id, "refused a message: unknown channel");
             }
             Receipt::Early(on) => {
                 if let Some(delivery) = self.env.transport.go_nitro().filter(|_| now < expires) {

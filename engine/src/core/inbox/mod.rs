@@ -13,7 +13,7 @@ use crate::{
         parking::Parking,
         payments::Payments,
         refusals::Refusals,
-        resync::{self, Resync, UNKNOWN, proposal_due_at},
+        resync::{self, Resync, proposal_due_at},
     },
     delivery::{Ticket, Verdict},
     waitlist::Early,
@@ -58,7 +58,7 @@ impl Inbox<'_> {
             self.resync.recovery_answered(self.env, from, sent, verdict);
             return Ok(());
         }
-        if matches!(&verdict, Verdict::Refused(reason) if reason == UNKNOWN) {
+        if verdict == Verdict::UnknownChannel {
             resync::remind(self.env, self.parking, from, sent.channel())?;
         }
         self.env.channels.take_verdict(&self.env.ctx, from, sent, verdict);
@@ -134,10 +134,8 @@ impl Inbox<'_> {
                 self.env.channels.schedule(id);
                 Verdict::Taken
             }
-            Receipt::Refused(reason) => {
-                tracing::info!(peer = %from, channel = %id, ?reason, "refused a message");
-                Verdict::Refused(reason)
-            }
+            Receipt::Refused(reason) => Verdict::Refused(reason),
+            Receipt::UnknownChannel => Verdict::UnknownChannel,
             Receipt::Early(on) => {
                 if now < expires {
                     self.parking.park(ticket, Early { from, item: message, on, expires });
@@ -145,6 +143,9 @@ impl Inbox<'_> {
                 return Ok(());
             }
         };
+        if let Some(reason) = verdict.reason() {
+            tracing::info!(peer = %from, channel = %id, ?reason, "refused a message");
+        }
         if let Some(delivery) = self.env.transport.native() {
             delivery.acknowledge(ticket, verdict);
         }
@@ -186,7 +187,7 @@ impl Inbox<'_> {
             }
             // A peer sends any other message only after we have signed, so we should know the
             // channel.
-            _ => Ok(Receipt::Refused(UNKNOWN.into())),
+            _ => Ok(Receipt::UnknownChannel),
         }
     }
 }

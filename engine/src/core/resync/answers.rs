@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use nitro_protocols::{Address, ChannelId, Message, Receipt, Recovery, Scope, Standing};
 use nitro_store::StoreError;
 
-use super::{BEHIND, Resync, STANDINGS_PER_CHECK, UNKNOWN, send};
+use super::{Resync, STANDINGS_PER_CHECK, send};
 use crate::core::{channels::LoadedChannel, env::Env, parking::Parking, refusals::Refusals};
 
 /// With this many of our answers unacknowledged, a peer's further questions wait, since an answer
@@ -75,7 +75,11 @@ impl Resync {
                 ledger.repeat_proposal(&mut env.ctx);
             }
         }
-        Ok(if is_behind { Receipt::Refused(BEHIND.into()) } else { Receipt::Taken })
+        Ok(if is_behind {
+            Receipt::Refused("the sender's records are behind".into())
+        } else {
+            Receipt::Taken
+        })
     }
 
     /// The directory does not name peers, so each ledger is read once, when first needed.
@@ -140,7 +144,7 @@ fn answer_ask(
     // The peer will act as if we never had the channel, so refuse a proposal of it that is still on
     // its way.
     refusals.withdraw(env, from, id);
-    Ok(Receipt::Refused(UNKNOWN.into()))
+    Ok(Receipt::UnknownChannel)
 }
 
 /// Sends `peer` our snapshot of a channel, and says whether there was one that it may see.

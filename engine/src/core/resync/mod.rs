@@ -34,10 +34,6 @@ const MAX_SURVEYED: usize = 65_536;
 /// The most channels in one check, which is then about 70 KiB.
 const STANDINGS_PER_CHECK: usize = 512;
 
-/// The peer acts on the text of these two refusals, so it must not change.
-pub(crate) const UNKNOWN: &str = "the channel is unknown";
-const BEHIND: &str = "the sender's records are behind";
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Marker {
@@ -194,23 +190,26 @@ impl Resync {
         sent: &Recovery,
         verdict: Verdict,
     ) {
-        let refusal = if let Verdict::Refused(reason) = verdict { Some(reason) } else { None };
-        match (sent, refusal.as_deref()) {
-            (Recovery::Check { scope: Scope::All, .. }, _) => {
+        let is_refused = verdict != Verdict::Taken;
+        match sent {
+            Recovery::Check { scope: Scope::All, .. } => {
                 self.unanswered.remove(&from);
             }
-            (Recovery::Check { standings, .. }, refusal) => {
+            // Only an acknowledgement says that the peer holds nothing newer. After any refusal we
+            // ask about each channel, and sign nothing in it until that is answered.
+            Recovery::Check { standings, .. } => {
                 for &Standing { channel, .. } in standings {
-                    if refusal != Some(BEHIND) {
+                    if !is_refused {
                         note_checked(env, channel);
                     } else if env.ctx.recovery.unchecked.contains(&channel) {
                         send(env, from, Recovery::Ask { channel, round: None });
                     }
                 }
             }
-            (&Recovery::Ask { channel, round }, Some(reason)) => {
+            &Recovery::Ask { channel, round } if is_refused => {
                 if let Some((loaded, round)) = env.channels.get_mut(channel).zip(round) {
-                    loaded.record.channel.note_no_snapshot(from, round, reason == UNKNOWN);
+                    let is_unknown = verdict == Verdict::UnknownChannel;
+                    loaded.record.channel.note_no_snapshot(from, round, is_unknown);
                     self.declined.entry(from).or_default().insert(channel);
                     env.channels.schedule(channel);
                 }

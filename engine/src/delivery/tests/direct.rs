@@ -220,7 +220,7 @@ fn undecodable_frames_and_messages_do_not_stop_the_good_ones_behind_them() {
     assert_eq!(net.nodes[B].received, [note(0)]);
     let acks = net.frames(B).last().unwrap().acks;
     assert!(acks[0].refusal.as_ref().unwrap().starts_with("unreadable message: unknown variant"));
-    assert_eq!(acks[1], Ack { number: 2, refusal: None });
+    assert_eq!(acks[1], Ack { number: 2, refusal: None, code: None });
 }
 
 #[test]
@@ -231,7 +231,11 @@ fn only_the_recipient_can_acknowledge() {
     net.swallow(A, B);
     net.send(A, B, [note(0)]);
     let number = net.frames(A).last().unwrap().letters[0].number;
-    net.forge(C, A, Frame { acks: vec![Ack { number, refusal: None }], ..Frame::default() });
+    net.forge(
+        C,
+        A,
+        Frame { acks: vec![Ack { number, refusal: None, code: None }], ..Frame::default() },
+    );
     net.wait(10 * SECOND);
     assert_eq!((net.nodes[A].answers.len(), net.rows(A, Table::Outbox)), (0, 1));
 }
@@ -249,4 +253,27 @@ fn a_ledger_with_256_guarantees_arrives_directly_and_by_mail() {
         net.settle();
         assert!(net.nodes[B].received == [message.clone(), largest.clone()]);
     }
+}
+
+#[test]
+fn an_unknown_channel_is_told_by_its_code_and_never_by_its_text() {
+    let judges: [fn(&Message) -> Option<Verdict>; 2] = [
+        |_| Some(Verdict::UnknownChannel),
+        |_| Verdict::UnknownChannel.reason().map(|text| Verdict::Refused(text.into())),
+    ];
+    for judge in judges {
+        let mut net = Net::pair();
+        net.nodes[B].judge = judge;
+        net.send(A, B, [note(0)]);
+        net.wait(MINUTE);
+        assert_eq!(net.nodes[A].answers, [(note(0), judge(&note(0)).unwrap())]);
+    }
+}
+
+#[test]
+fn a_refusal_code_from_a_later_release_is_readable() {
+    use nitro_store::codec;
+
+    use crate::delivery::wire::RefusalCode;
+    assert_eq!(codec::decode(&codec::encode("Later").unwrap()).ok(), Some(RefusalCode::Other));
 }

@@ -107,8 +107,20 @@ pub struct Letter {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ack {
     pub number: u64,
+    /// Why the letter was refused, for people. Nothing decides by this text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
+    /// Set on a refusal that the sender acts on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<RefusalCode>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RefusalCode {
+    UnknownChannel,
+    /// A code from a later release, which counts as a refusal without one.
+    #[serde(other)]
+    Other,
 }
 
 /// The mediator has stored an envelope, or says why not.
