@@ -55,17 +55,5 @@ pub use node::Node;
 
 /// What calls take and give. These are also the types of `nitro-rpc`.
 pub mod api {
-    pub use nitro_rpc::{
-        AcceptedFee, AccessToken, Address, Allowance, Amount, AssetBalance, AssetEarnings,
-        AssetTerms, Balance, CallError, CancelObjective, ChannelId, ChannelStatus, Charge,
-        CloseChannel, Contracts, CreateLedgerChannel, CreatePaymentChannel, CreateToken,
-        CreateVoucher, CreatedToken, Credit, DepositToLedger, Dispute, Earnings, ErrorKind, Event,
-        EventData, FinishCharge, GetChannel, GetObjective, GetTerms, GetTransfer, Info,
-        LedgerChannel, List, ListPayments, Objective, ObjectiveId, ObjectiveKind, ObjectiveStatus,
-        Page, Paid, Pay, Payment, PaymentChannel, Peer, Proof, Quote, QuoteChannel, ReceiveVoucher,
-        Received, Refund, RefusedFee, RequestTerms, RevokeToken, Scope, Seconds, SendFromWallet,
-        SetTerms, SignRequest, Signature, SignedRequest, SignedTotal, SpendingLimit, Started,
-        Subscribe, Terms, Timestamp, Token, Transfer, TransferStatus, Voucher, WaitObjective,
-        WithdrawFromLedger,
-    };
+    pub use nitro_rpc::types::*;
 }

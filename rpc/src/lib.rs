@@ -1,5 +1,7 @@
 //! The JSON-RPC API of a Nitro node, and a typed client for it.
 //!
+//! A program that needs only the client turns off the default feature, `server`.
+//!
 //! ```no_run
 //! use nitro_rpc::{ChannelId, Client, Error, Pay};
 //!
@@ -11,28 +13,20 @@
 //! }
 //! ```
 
-mod api;
 mod client;
+#[cfg(feature = "server")]
 mod params;
 #[doc(hidden)]
 pub mod scheme;
+#[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod server;
-mod types;
+mod text;
+mod wire;
 
 #[doc(hidden)]
 pub use client::http_url;
 pub use client::{Client, Error, Subscription};
-pub use nitro_engine::api::{
-    AcceptedFee, Access, AccessToken, Address, Allowance, Amount, AssetBalance, AssetEarnings,
-    AssetTerms, Authorize, Balance, CancelObjective, ChannelId, ChannelStatus, Charge,
-    CloseChannel, CreateLedgerChannel, CreatePaymentChannel, CreateToken, CreateVoucher,
-    CreatedToken, Credit, DepositToLedger, Dispute, Earnings, Error as CallError, ErrorKind, Event,
-    EventData, FinishCharge, GetChannel, GetObjective, GetTerms, GetTransfer, LedgerChannel, List,
-    ListPayments, Objective, ObjectiveId, ObjectiveKind, ObjectiveStatus, Page, Paid, Pay, Payment,
-    PaymentChannel, Peer, Proof, Quote, QuoteChannel, ReceiveVoucher, Received, Refund, RefusedFee,
-    RequestTerms, RevokeToken, Scope, Seconds, SendFromWallet, SetTerms, SignRequest, Signature,
-    SignedRequest, SignedTotal, SpendingLimit, Started, Subscribe, Terms, Timestamp, Transfer,
-    TransferStatus, Voucher, WaitObjective, WithdrawFromLedger,
-};
-pub use types::{Authorized, ConnectPeer, Connected, Contracts, Info, Token};
+#[doc(hidden)]
+pub use nitro_engine::api::types;
+pub use nitro_engine::api::types::*;

@@ -1,38 +1,10 @@
 //! Reads a call's parameters from their JSON text, with errors that name the field and the cause.
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned, ser};
+use nitro_engine::api::{CallError, ErrorKind};
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::{CallError, ErrorKind};
-
-/// Errors repeat a caller's text, which may be as long as its request.
-const QUOTED_CHARS: usize = 300;
-
-/// A call's parameters, or what is wrong with them. Reading it never fails, as jsonrpsee would
-/// replace the cause with "Invalid params".
-pub(crate) struct Params<T>(pub(crate) Result<T, CallError>);
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct NoParams {}
-
-impl<T> From<T> for Params<T> {
-    fn from(params: T) -> Self {
-        Self(Ok(params))
-    }
-}
-
-impl<T: Serialize> Serialize for Params<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.as_ref().map_err(ser::Error::custom)?.serialize(serializer)
-    }
-}
-
-impl<'de, T: DeserializeOwned> Deserialize<'de> for Params<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        <&RawValue>::deserialize(deserializer).map(|json| Self(parse(json.get())))
-    }
-}
+use crate::text::clip;
 
 /// Reads one object: bare, alone in an array, or absent if it needs no field.
 pub(crate) fn parse<T: DeserializeOwned>(json: &str) -> Result<T, CallError> {
@@ -63,7 +35,7 @@ pub(crate) fn only_element(json: &str) -> &str {
 
 fn invalid(error: &serde_json::Error, path: Option<String>) -> CallError {
     let cause = cause_of(error);
-    // These two are faults of the whole object, and name their field only in their text.
+    // serde reports these two against the whole object, and gives the field's name only in its text.
     let named = ["missing field `", "duplicate field `"]
         .iter()
         .find_map(|start| cause.strip_prefix(start)?.strip_suffix('`'));
@@ -83,10 +55,6 @@ fn cause_of(error: &serde_json::Error) -> String {
     let text = error.to_string();
     let position = format!(" at line {} column {}", error.line(), error.column());
     clip(text.strip_suffix(&position).unwrap_or(&text)).to_owned()
-}
-
-pub(crate) fn clip(text: &str) -> &str {
-    text.char_indices().nth(QUOTED_CHARS).map_or(text, |(end, _)| &text[..end])
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ mod home;
 mod identity;
 mod memory;
 pub mod moving;
+#[cfg_attr(not(feature = "postgres"), path = "postgres/absent.rs")]
 mod postgres;
 mod sled;
 pub mod trust;

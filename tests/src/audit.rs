@@ -150,7 +150,7 @@ impl World {
                     && view.ledger_ids.iter().any(|id| drained.contains(id))
             });
             for id in closing.map(|view| view.channel_id).collect::<Vec<_>>() {
-                self.submit(node, Request::ClosePayment(CloseChannel::new(id)));
+                self.submit(node, Request::ClosePaymentChannel(CloseChannel::new(id)));
             }
         }
     }
@@ -242,7 +242,7 @@ impl World {
         for (id, last) in self.nodes[node].payments.clone() {
             rule!(last.status.is_final(), node, id, "rule 12: is left {}", last.status);
             let view: Box<PaymentChannel> =
-                self.call(node, Request::GetPayment(GetChannel::new(id))).unwrap();
+                self.call(node, Request::GetPaymentChannel(GetChannel::new(id))).unwrap();
             rule!(*view == last, node, id, "shows {view:?} after reporting {last:?}");
         }
         for (id, last) in self.nodes[node].ledgers.clone() {

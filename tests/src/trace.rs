@@ -163,8 +163,8 @@ pub(crate) fn request(request: &Request) -> String {
         Request::CreateLedger { params, .. } => {
             format!("open a ledger {}/{:?}", params.amount, params.their_amount)
         }
-        Request::CreatePayment(params) => format!("open a channel of {}", params.amount),
-        Request::CloseLedger(params) | Request::ClosePayment(params) => {
+        Request::CreatePaymentChannel(params) => format!("open a channel of {}", params.amount),
+        Request::CloseLedger(params) | Request::ClosePaymentChannel(params) => {
             let verb = if params.force == Some(true) { "force" } else { "close" };
             format!("{verb} {}", short(params.channel_id))
         }

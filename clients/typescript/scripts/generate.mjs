@@ -53,7 +53,7 @@ const calls = methods.map((method) => {
     params,
     short: name,
     paramsType: `${name[0].toUpperCase()}${name.slice(1)}Params`,
-    retry: isKeyed ? 'withKey' : method['x-repeatable'] === false ? 'never' : 'freely',
+    retry: isKeyed ? 'withKey' : method['x-repeatable'] ? 'freely' : 'never',
   };
 });
 

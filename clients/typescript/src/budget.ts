@@ -3,7 +3,7 @@ import { ConnectionError, isInterruption, NitroError } from './errors.js';
 
 export const least = (a: bigint, b: bigint) => (a < b ? a : b);
 
-/** A node that stops may have stored the payment first. */
+/** Whether a failed call may have paid. A node that stops may have stored the payment first. */
 const mayHavePaid = (error: unknown) =>
   error instanceof ConnectionError ? error.wasSent : isInterruption(error);
 
@@ -13,7 +13,7 @@ function feePaid(error: unknown): bigint {
   return typeof fee === 'string' ? BigInt(fee) : 0n;
 }
 
-/** What concurrent requests may pay between them. */
+/** The total that all requests may pay. Each reserves its share first, so concurrent ones cannot overspend. */
 export class Budget {
   paid = 0n;
   #reserved = 0n;

@@ -7,7 +7,7 @@ import { Subscription } from './subscription.js';
 export interface ClientOptions {
   /** Like `ws://127.0.0.1:4005`. */
   url: string | URL;
-  /** The text of `admin.token`. */
+  /** A token's secret, or the text of `admin.token`. */
   token: string;
   /** How long a call waits for the connection to come back. A minute by default. */
   reconnectTimeoutMs?: number;
@@ -17,7 +17,7 @@ export interface ClientOptions {
 
 const FIRST_PAUSE_MS = 100;
 const LONGEST_PAUSE_MS = 5000;
-/** Beyond this, the request itself may be what ends each connection. */
+/** The most times that one call is sent, since the call itself may be what breaks each connection. */
 const MAX_SENDS = 10;
 
 /** A node's API on one websocket, which is replaced whenever it breaks. */
@@ -25,7 +25,7 @@ export class Client extends Methods {
   readonly #reconnectTimeoutMs: number;
   readonly #open: () => Promise<Link>;
   readonly #waiting = new Set<() => void>();
-  /** Automatic keys are numbered within it, so that they use up little of the node's quota. */
+  /** The prefix of this client's idempotency keys. They are numbered, which the node stores cheaply. */
   readonly #session = crypto.getRandomValues(new BigUint64Array(2)).join('-');
   #keysMade = 0;
   #link?: Link;

@@ -30,7 +30,7 @@ export type PayingFetch = typeof fetch & {
   readonly paid: bigint;
 };
 
-/** From one priced URL to another. All of them together stay within `maxPrice`. */
+/** The most redirects between priced URLs. One `maxPrice` covers all of them together. */
 const MAX_REDIRECTS = 10;
 
 /** A `fetch` that answers a 402 with a payment, and never pays beyond its limits. */
@@ -44,7 +44,7 @@ export function payingFetch(node: Methods, options: PayingOptions): PayingFetch 
 
   const paying: typeof fetch = async (input, init) => {
     const request = new Request(input, init);
-    // It is sent twice, and the payment is bound to it.
+    // The body is buffered, because it is sent again after a 402 and the payment signs its digest.
     const body = request.body ? await request.arrayBuffer() : undefined;
     const headers = new Headers(request.headers);
     const unpaid = await send(new Request(request, { body }));
@@ -87,13 +87,13 @@ function exact(name: string, amount: AmountIn): bigint {
   throw new RangeError(`${name} is ${amount}, not a whole amount of the asset's smallest unit`);
 }
 
-/** A redirect may have changed any other method, and another site is not the one asked for. */
+/** Whether a 402 answers our request. A redirect may change the site, or a method but GET and HEAD. */
 function isSameRequest(request: Request, response: Response): boolean {
   const isSameSite = new URL(request.url).origin === new URL(response.url).origin;
   return isSameSite && ['GET', 'HEAD'].includes(request.method);
 }
 
-/** Anyone on the way could name another payee. */
+/** Refuses plain HTTP beyond loopback, where anyone on the path could swap the payee. */
 function checkPrivate({ protocol, hostname }: URL): void {
   if (protocol !== 'https:' && !/^(localhost|\[::1\]|127(\.\d+){3})$/.test(hostname)) {
     const message = `${hostname} asks for payment over plain HTTP: use HTTPS, or set allowHttp`;

@@ -1,4 +1,4 @@
-// One websocket, for as long as it lasts.
+// One websocket to the node. It owns the calls that await an answer on it, and never reconnects.
 
 import type { Event, Failure } from './api.js';
 import { ConnectionError, ErrorCode, NitroError } from './errors.js';
@@ -16,7 +16,7 @@ interface Pending {
   reject(error: Error): void;
 }
 
-/** The node refuses a larger request without reading its id, so no call could be told. */
+/** The node refuses a larger request without reading its id, so its call would never be answered. */
 const MAX_REQUEST_BYTES = 1 << 20;
 
 async function dial(url: URL, token: string): Promise<WebSocket> {
@@ -31,7 +31,7 @@ async function dial(url: URL, token: string): Promise<WebSocket> {
 }
 
 export class Link {
-  /** Why it ended. */
+  /** Resolves when the connection ends, with the cause. */
   readonly ended: Promise<Error>;
   readonly listeners = new Map<number, (event: Event | Error) => void>();
   readonly #socket: WebSocket;

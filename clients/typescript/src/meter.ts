@@ -8,7 +8,7 @@ import type { Purchase } from './purchase.js';
 
 const KIB = 1024;
 const MOST_AHEAD = 32 * KIB * KIB;
-/** A seller cuts off a stream that is not topped up, so a reader's pauses are bridged. */
+/** Bytes read ahead. A seller cuts off a stream that is not topped up, so we read on in a pause. */
 const BUFFERED = 4 * KIB * KIB;
 /** With nothing more to pay, a body that has not ended this soon is waiting for a top-up. */
 const END_WITHIN_MS = 2000;
@@ -17,7 +17,7 @@ class Meter {
   #received = 0;
   #paidBytes = 1;
   readonly #payments: [Authorized, bytes: number][];
-  /** Why nothing more is paid. The body may still end within what has been. */
+  /** Why top-ups have stopped. The body may still end within the bytes that are paid for. */
   #stop?: { error?: unknown };
 
   constructor(
@@ -49,7 +49,7 @@ class Meter {
     }
   }
 
-  /** The seller has credited back the bytes that it did not send. */
+  /** Tells our node that the seller has credited back the bytes that were paid for but not sent. */
   async settle(): Promise<void> {
     this.#stop ??= {};
     let unused = this.#paidBytes - this.#received;
@@ -60,7 +60,7 @@ class Meter {
     }
   }
 
-  /** Stays ahead by half of what has arrived, which bounds what a seller can take and not deliver. */
+  /** Prepays half as much as has arrived, which bounds what a seller can take and not deliver. */
   async #topUp(): Promise<void> {
     const { purchase, first } = this;
     const floor = this.length < Infinity ? 64 * KIB : KIB;

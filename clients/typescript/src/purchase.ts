@@ -1,4 +1,4 @@
-// The payments for one URL.
+// Pays for one URL: answers each 402 through the node, and keeps count of what that has cost.
 
 import { unlessAborted } from './abort.js';
 import type { Authorized, AuthorizeParams, Methods } from './api.js';
@@ -10,7 +10,7 @@ export type Limits = Pick<AuthorizeParams, 'asset' | 'payee' | 'deposit'> & {
 };
 type Details = Pick<AuthorizeParams, 'digest' | 'bytes' | 'extends'>;
 
-/** A seller's count of our credit is put right by one refusal, and a stale challenge by another. */
+/** An honest seller may refuse twice: to correct our count of credit, and for an expired challenge. */
 const MAX_REFUSALS = 3;
 
 export function challengeOf(response: Response): string | undefined {
@@ -23,7 +23,7 @@ export class Purchase {
   cost = 0n;
   #added = 0n;
   #fees = 0n;
-  /** The latest, which holds the site to one payee and one new channel. */
+  /** The last authorization. The node reads it to allow one payee and one new channel for a URL. */
   #authorization?: string;
 
   constructor(
@@ -49,7 +49,7 @@ export class Purchase {
     return headers;
   }
 
-  /** A word with the seller about the response that is under way. */
+  /** Sends the seller a HEAD request about the response that is under way, such as a top-up. */
   head(more: Record<string, string>): Promise<Response> {
     const [headers, { signal, credentials }] = [this.headers(more), this.request];
     for (const name of ['content-length', 'content-type']) headers.delete(name);
@@ -87,7 +87,7 @@ export class Purchase {
     }
   }
 
-  /** Has our node count on that credit. A failure is harmless: it asks the seller's anyway. */
+  /** Tells our node to expect a payment back as credit. If this fails, it learns from the seller's node. */
   async refund({ channelId, requestId }: Authorized, amount?: bigint): Promise<void> {
     await this.node.refund({ channelId, requestId, amount }).catch(() => {});
   }

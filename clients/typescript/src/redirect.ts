@@ -1,4 +1,5 @@
-// `fetch` keeps `Authorization` from another origin, but would take `Payment-Authorization` there.
+// Follows redirects without leaking a payment. At a redirect to another origin, `fetch` drops
+// `Authorization` but would pass `Payment-Authorization` on.
 
 const PAYMENT = 'payment-authorization';
 const OF_THE_ORIGIN = ['authorization', 'cookie', 'host', 'proxy-authorization'];
@@ -7,7 +8,7 @@ const OF_THE_BODY = ['encoding', 'language', 'length', 'location', 'type'];
 /** A page or a worker in a browser is not told where a redirect leads. */
 const CAN_FOLLOW = !('origin' in globalThis);
 
-/** `send`, but a payment in `Payment-Authorization` stays behind at a redirect. */
+/** Wraps `send`, so that a redirected request goes without its `Payment-Authorization`. */
 export function leavingPayment(send: typeof fetch): typeof fetch {
   return async (input, init = {}) => {
     const headers = new Headers(init.headers);

@@ -18,7 +18,7 @@ const MAX_UNREAD = 4096;
 export class Subscription implements AsyncIterable<Update> {
   readonly #links: Links;
   readonly #closing = new AbortController();
-  /** Its `after` is the last event that was queued. */
+  /** The parameters to resume with: `after` is the `seq` of the last event that was queued. */
   readonly #params: SubscribeParams;
   readonly #events = this.#read();
   #unread: Update[] = [];
@@ -93,7 +93,7 @@ export class Subscription implements AsyncIterable<Update> {
     if (event.type === 'error' && event.data.code === ErrorCode.Unauthorized) {
       return this.#take(new NitroError(event.data.code, event.data.message));
     }
-    // The connection ends next, and that is what resumes it.
+    // The node closes the connection next, and the subscription resumes on the new one.
     if (event.type === 'shutdown' || event.type === 'error') return;
     this.#unread.push(event);
     if (this.#unread.length >= MAX_UNREAD) this.#detach?.();

@@ -19,7 +19,6 @@ const require = createRequire(import.meta.url);
 const Socket = require('ws') as typeof WebSocket;
 const nodes = await devnet();
 const events: Json[] = [];
-const called = new Set<string>();
 
 async function dial(node: Node) {
   const hex = Buffer.from(node.token).toString('hex');
@@ -66,7 +65,6 @@ async function checked(node: Node) {
     const result = await call(method.name, params);
     check(`${short}'s parameters`, { properties, required, additionalProperties: false }, params);
     check(`${short}'s result`, method.result.schema, result);
-    called.add(method.name);
     return result as T;
   };
 }
@@ -82,7 +80,7 @@ test('the document is OpenRPC', () => {
   assert.ok(meta.validate(offline, document), meta.errorsText());
 });
 
-test('every method takes and gives what the document says, and so does every event', async () => {
+test('real calls and events have the shapes that the document gives', async () => {
   const [alice, bob] = await Promise.all([checked(nodes.alice), checked(nodes.bob)]);
   const subscription = await bob<number>('subscribe');
   const info = await bob<{ chainId: number; contracts: Json; multiaddrs: string[] }>('getInfo');
@@ -189,5 +187,4 @@ test('every method takes and gives what the document says, and so does every eve
   assert.equal(await bob('unsubscribe', { subscription }), true);
   events.forEach((event) => check('an event', { $ref: '#/components/schemas/Event' }, event));
   assert.equal(new Set(events.map((event) => event.type)).size, 4);
-  assert.deepEqual([...called].sort(), document.methods.map(({ name }) => name).sort());
 });

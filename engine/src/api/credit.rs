@@ -1,25 +1,23 @@
-//! Spending a channel's credit, request by request, and payments that carry a reference.
+//! The types of the calls that pay and charge for requests, and of payments with a reference.
 
 use nitro_protocols::{Address, Amount, ChannelId, Hash, Signature, keccak};
-use serde::{Deserialize, Serialize};
 
 use super::{
     Timestamp,
-    params::{exact, exact_or_null, params},
+    params::{exact, exact_or_null},
+    schema,
 };
 
 params! {
-    /// A voucher on a channel that is named beside it.
+    /// A voucher without its channel id, which the enclosing object has.
     SignedTotal {
         #[serde(deserialize_with = "exact")]
         total: Amount,
         signature: Signature,
         ;
     }
-}
 
-params! {
-    /// The payer's signed word that one request may cost up to `limit`.
+    /// The payer's signed consent to a charge of up to `limit` for one request.
     Proof {
         /// Any text that says what is asked for.
         request: String,
@@ -33,8 +31,8 @@ params! {
 }
 
 impl Proof {
-    /// Everything else that a node signs starts with a channel id, a state's hash or another tag,
-    /// so whoever chooses the request cannot make this one of those.
+    /// What the payer signs. The leading tag keeps it apart from every other thing that a node
+    /// signs, so a seller who chooses the request's text cannot obtain a voucher or a state.
     pub(crate) fn hash(&self, channel: ChannelId, request_id: &str) -> Hash {
         let words = [
             keccak(b"nitro request 1"),
@@ -55,18 +53,17 @@ params! {
         #[serde(deserialize_with = "exact")]
         amount: Amount,
         ;
-        /// What `amount` is in. The native asset by default.
+        /// The asset of `amount`. The native asset by default.
         asset: Address,
-        /// Counted first, in the same commit. What it adds is credit.
+        /// A voucher to count first, in the same commit. What it adds becomes credit.
         voucher: SignedTotal,
         proof: Proof,
-        /// A random text for this attempt. A close then waits a moment for [`FinishCharge`].
+        /// A random name for this attempt, which makes the charge provisional. A close of the channel
+        /// then waits a moment for `nitro_finishCharge`.
         hold: String,
         idempotency_key: String,
     }
-}
 
-params! {
     /// The final cost of a request that was charged under `hold`, or may have been.
     FinishCharge {
         channel_id: ChannelId,
@@ -78,9 +75,7 @@ params! {
         ;
         idempotency_key: String,
     }
-}
 
-params! {
     Refund {
         channel_id: ChannelId,
         request_id: String,
@@ -90,9 +85,7 @@ params! {
         amount: Amount,
         idempotency_key: String,
     }
-}
 
-params! {
     SignRequest {
         channel_id: ChannelId,
         /// The most that the payee may charge.
@@ -114,9 +107,7 @@ params! {
         shortfall: Amount,
         idempotency_key: String,
     }
-}
 
-params! {
     /// A request to pay for, and the 402 that it got.
     Authorize {
         /// The value of `WWW-Authenticate`.
@@ -130,11 +121,13 @@ params! {
         /// The most that this call may add to what has been paid.
         #[serde(default, deserialize_with = "exact_or_null")]
         max_pay: Amount,
+        /// The native asset by default.
         asset: Address,
+        /// Pay nobody else.
         payee: Address,
-        /// Of the body, as `sha-256=:BASE64:`.
+        /// The hash of the request's body, as `sha-256=:BASE64:`.
         digest: String,
-        /// At a price per byte, how many to pay for.
+        /// At a price per byte, how many bytes to pay for.
         bytes: u64,
         /// The id of the request that this one tops up.
         extends: String,
@@ -145,13 +138,12 @@ params! {
         /// The size of a new channel.
         #[serde(default, deserialize_with = "exact_or_null")]
         deposit: Amount,
-        /// The most that this call may pay with hubs' fees for a new channel. `maxPay` by default.
+        /// The most that this call may pay, including hubs' fees for a new channel. `maxPay` by
+        /// default.
         #[serde(default, deserialize_with = "exact_or_null")]
         budget: Amount,
     }
-}
 
-params! {
     ListPayments {
         reference: String,
         ;
@@ -162,50 +154,78 @@ params! {
     }
 }
 
-/// A channel's credit just after a charge or a refund.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Credit {
-    pub payer: Address,
-    /// What was charged or refunded, or the final cost.
-    pub amount: Amount,
-    pub total: Amount,
-    /// What requests have spent, and all plain payments.
-    pub spent: Amount,
-    /// `total` less `spent`.
-    pub credit: Amount,
-    /// An earlier call did it, and this one changed nothing.
-    pub repeated: bool,
+objects! {
+    /// A channel's credit just after a charge or a refund.
+    #[derive(Debug, Copy)]
+    Credit {
+        payer: Address,
+        /// What was charged or refunded, or the final cost.
+        amount: Amount,
+        total: Amount,
+        /// The part of `total` that is used: what requests have spent, plus all plain payments.
+        spent: Amount,
+        /// `total` less `spent`.
+        credit: Amount,
+        /// An earlier call made this charge or refund, and this call changed nothing.
+        repeated: bool,
+    }
+
+    /// What the payee needs to charge a request.
+    #[derive(Debug)]
+    SignedRequest {
+        channel_id: ChannelId,
+        request_id: String,
+        /// What the call paid, beyond the credit that the channel had.
+        added: Amount,
+        voucher: SignedTotal,
+        proof: Proof,
+    }
+
+    /// A payment that came with a reference, as its payee keeps it.
+    #[derive(Debug)]
+    Payment {
+        /// Free text, chosen by the payer.
+        reference: String,
+        channel_id: ChannelId,
+        payer: Address,
+        asset: Address,
+        amount: Amount,
+        /// The channel's total with this payment.
+        total: Amount,
+        created_at: Timestamp,
+        /// The `seq` of its event. A payment recorded in store format 2 has none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        seq: Option<u64>,
+    }
+
+    /// The answer to a 402.
+    #[derive(Debug)]
+    Authorized {
+        /// The value of the `Authorization` header, good for one request.
+        authorization: String,
+        channel_id: ChannelId,
+        request_id: String,
+        /// The most that the seller may charge.
+        amount: Amount,
+        /// What the call paid, beyond the credit that the channel had.
+        added: Amount,
+        /// What the call paid hubs for a new channel, on top of `added`.
+        #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+        fee: Amount,
+        /// The price of each byte. Zero for a price per request.
+        per_byte: Amount,
+    }
 }
 
-/// What the payee needs to charge a request.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct SignedRequest {
-    pub channel_id: ChannelId,
-    pub request_id: String,
-    /// What the call paid, beyond the credit that the channel had.
-    pub added: Amount,
-    pub voucher: SignedTotal,
-    pub proof: Proof,
-}
-
-/// A payment that came with a reference, as its payee keeps it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Payment {
-    /// The payer's text.
-    pub reference: String,
-    pub channel_id: ChannelId,
-    pub payer: Address,
-    pub asset: Address,
-    pub amount: Amount,
-    /// The channel's total with this payment.
-    pub total: Amount,
-    pub created_at: Timestamp,
-    /// Of its event. A payment from store format 2 has none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub seq: Option<u64>,
+impl Authorized {
+    #[doc(hidden)]
+    pub fn new(
+        authorization: String,
+        signed: SignedRequest,
+        fee: Amount,
+        per_byte: Amount,
+    ) -> Self {
+        let SignedRequest { channel_id, request_id, added, proof, .. } = signed;
+        Self { authorization, channel_id, request_id, amount: proof.limit, added, fee, per_byte }
+    }
 }

@@ -1,3 +1,5 @@
+//! Why a call failed. Programs decide by the kind and by `data`; the message is for people.
+
 use serde::Serialize;
 use serde_json::{Map, Value};
 

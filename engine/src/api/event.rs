@@ -1,3 +1,5 @@
+//! The events that subscribers get, and the topics that they may follow.
+
 use std::sync::OnceLock;
 
 use nitro_protocols::ChannelId;
@@ -10,7 +12,7 @@ use super::{LedgerChannel, Objective, Payment, PaymentChannel, Subscribe};
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
-    /// It only rises, also across restarts.
+    /// The event's number. It only rises, even across restarts.
     pub seq: u64,
     #[serde(flatten)]
     pub data: EventData,
@@ -51,8 +53,8 @@ impl Event {
         Self { seq, data, json: OnceLock::new() }
     }
 
-    /// The channel whose subscribers get it. A reference may arrive after its channel's last
-    /// event, so a `Payment` is not one of the channel's.
+    /// The channel whose subscribers get this event. A `Payment` has none, because it may arrive
+    /// after its channel's final event.
     pub fn channel_id(&self) -> Option<ChannelId> {
         match &self.data {
             EventData::PaymentChannel(channel) => Some(channel.channel_id),

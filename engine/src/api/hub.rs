@@ -1,48 +1,47 @@
-//! Hubs' terms and fees, and moving money into and out of an open ledger.
+//! The types for hubs' terms and fees, and for moving money into and out of an open ledger.
 
 use nitro_protocols::{Address, Amount, ChannelId};
-use serde::{Deserialize, Serialize};
 
 use super::{
     Seconds,
-    params::{exact, exact_or_null, params},
+    params::{exact, exact_or_null},
+    schema,
 };
 
 params! {
     GetTerms {
         ;
-        /// Gives what this peer is offered. Left out, what a new one is.
+        /// Gives the terms for this peer. By default, those for a peer that has no override.
         peer: Address,
     }
-}
 
-params! {
-    /// Replaces what is set for one peer in one asset. What is left out is as configured.
+    /// Replaces the override for one peer in one asset. A field that is left out goes back to the
+    /// node's configuration, unless `merge` is set.
     SetTerms {
         peer: Address,
         ;
+        /// The native asset by default.
         asset: Address,
         #[serde(default, deserialize_with = "exact_or_null")]
         max_deposit: Amount,
         #[serde(default, deserialize_with = "exact_or_null")]
         channel_fee: Amount,
+        /// 1,000,000 at most.
         channel_fee_ppm: u32,
+        /// 1,000,000 at most.
         capacity_fee_ppm: u32,
-        /// What is left out stays as it was set.
+        /// Keep the current override of each field that is left out. Otherwise such a field goes
+        /// back to the node's configuration.
         merge: bool,
         idempotency_key: String,
     }
-}
 
-params! {
     RequestTerms {
         /// A peer that is connected.
         hub: Address,
         ;
     }
-}
 
-params! {
     QuoteChannel {
         payee: Address,
         #[serde(deserialize_with = "exact")]
@@ -50,12 +49,11 @@ params! {
         ;
         /// In order from the payer. Left out, the node finds the cheapest.
         intermediaries: Vec<Address>,
+        /// The native asset by default.
         asset: Address,
         challenge_duration: Seconds,
     }
-}
 
-params! {
     DepositToLedger {
         channel_id: ChannelId,
         #[serde(deserialize_with = "exact")]
@@ -63,9 +61,7 @@ params! {
         ;
         idempotency_key: String,
     }
-}
 
-params! {
     WithdrawFromLedger {
         channel_id: ChannelId,
         ;
@@ -84,40 +80,40 @@ impl Default for GetTerms {
     }
 }
 
-/// What a node offers one peer. Peers send each other the same object.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Terms {
-    /// The native asset first.
-    pub assets: Vec<AssetTerms>,
-    /// In seconds, like the next two: what it proposes itself.
-    pub challenge_duration: u64,
-    pub min_challenge_duration: u64,
-    pub max_challenge_duration: u64,
-    pub serves_mailbox: bool,
-    /// In a node's own terms for no peer in particular: the peers that have others.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub overridden: Vec<Address>,
-}
+objects! {
+    /// What a node offers one peer. Peers send each other the same object.
+    #[derive(Debug)]
+    Terms {
+        /// The native asset first.
+        assets: Vec<AssetTerms>,
+        /// The challenge duration that the node proposes, in seconds.
+        challenge_duration: u64,
+        /// The shortest that it accepts, in seconds.
+        min_challenge_duration: u64,
+        /// The longest that it accepts, in seconds.
+        max_challenge_duration: u64,
+        serves_mailbox: bool,
+        /// The peers that have an override. Only `nitro_getTerms` without a `peer` lists them.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        overridden: Vec<Address>,
+    }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct AssetTerms {
-    pub asset: Address,
-    /// The most that it locks toward the peer.
-    pub max_deposit: Amount,
-    /// The most that it locks toward all peers together, if it has a limit.
-    pub max_total_deposit: Option<Amount>,
-    /// What those two leave for a new ledger with the peer.
-    pub available: Amount,
-    /// What it charges for that deposit, in millionths of it, rounded up.
-    pub capacity_fee_ppm: u32,
-    /// What it charges for each payment channel from the peer.
-    pub channel_fee: Amount,
-    /// And this many millionths of the channel's size, rounded up.
-    pub channel_fee_ppm: u32,
+    #[derive(Debug)]
+    AssetTerms {
+        asset: Address,
+        /// The most that the hub deposits into ledgers with the peer.
+        max_deposit: Amount,
+        /// The most that it deposits for all peers together, if it has a limit.
+        max_total_deposit: Option<Amount>,
+        /// What `maxDeposit` and `maxTotalDeposit` leave for a new ledger with the peer.
+        available: Amount,
+        /// What it charges for a deposit, in millionths of it, rounded up.
+        capacity_fee_ppm: u32,
+        /// The flat fee for each payment channel from the peer.
+        channel_fee: Amount,
+        /// The proportional fee on top, in millionths of the channel's size, rounded up.
+        channel_fee_ppm: u32,
+    }
 }
 
 impl AssetTerms {
@@ -127,34 +123,13 @@ impl AssetTerms {
     }
 }
 
-/// What a payment channel would cost now. It promises nothing: pass `fee` as `maxFee`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Quote {
-    pub fee: Amount,
-    pub intermediaries: Vec<Address>,
-    /// Each intermediary's part of it.
-    pub fees: Vec<Amount>,
-}
-
-/// What a node has in its ledgers, and has earned, in one asset.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Position {
-    pub asset: Address,
-    /// What new payment channels could draw on.
-    pub spendable: Amount,
-    /// What its neighbours could fund toward it.
-    pub receivable: Amount,
-    /// Its own, but in payment channels or in ledgers that are opening or closing.
-    pub locked: Amount,
-    /// Its own, but in a ledger or payment channel that is being settled on chain.
-    pub in_dispute: Amount,
-    /// Earned as a hub, by the payment channels that have ended.
-    pub channel_fees: Amount,
-    /// Earned by its deposits.
-    pub capacity_fees: Amount,
-    /// For each ledger that may need defending, the guarantees that it holds or has promised.
-    pub guarantees: Vec<usize>,
+objects! {
+    /// What a payment channel would cost now. The hubs are not bound by it, so pass `fee` as `maxFee`.
+    #[derive(Debug)]
+    Quote {
+        fee: Amount,
+        intermediaries: Vec<Address>,
+        /// Each intermediary's part of `fee`.
+        fees: Vec<Amount>,
+    }
 }

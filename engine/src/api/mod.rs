@@ -1,27 +1,51 @@
-//! What callers send and get back. These types are also the JSON of the RPC API.
+//! The node's API: the table of methods, and the types that they take and give. The same types are
+//! the JSON of the RPC API. This module holds no state and imports nothing else from the engine,
+//! so an RPC client can build it alone. Start with `methods.rs`.
+
+#[macro_use]
+mod macros;
 
 mod credit;
 mod error;
 mod event;
 mod hub;
+mod methods;
+mod node;
+mod openrpc;
 mod params;
 mod request;
+mod schema;
 mod time;
 mod tokens;
 mod views;
 mod wallet;
 
-pub use credit::*;
-pub use error::{Error, ErrorKind};
-pub(crate) use event::Topic;
-pub use event::{Event, EventData};
-pub use hub::*;
-pub use nitro_protocols::{Address, Amount, ChannelId, Signature};
-pub use params::*;
-pub(crate) use request::{DEFAULT_PAGE, MAX_PAGE};
-#[doc(hidden)]
-pub use request::{Reply, Request};
-pub use time::{Seconds, Timestamp};
-pub use tokens::*;
-pub use views::*;
-pub use wallet::*;
+/// The types that programs see. `nitro-rpc` and `nitro-node` re-export them all.
+pub mod types {
+    pub use nitro_protocols::{Address, Amount, ChannelId, Signature};
+
+    pub use super::{
+        credit::*,
+        error::{Error as CallError, ErrorKind},
+        event::{Event, EventData},
+        hub::*,
+        node::*,
+        params::*,
+        time::{Seconds, Timestamp},
+        tokens::*,
+        views::*,
+        wallet::*,
+    };
+}
+
+pub use self::{
+    error::Error,
+    methods::{Reply, rpc_methods},
+    openrpc::{Method, NoParams, Unsubscribe, openrpc},
+    request::{Position, Request},
+    types::*,
+};
+pub(crate) use self::{
+    event::Topic,
+    request::{DEFAULT_PAGE, MAX_PAGE},
+};

@@ -1,14 +1,14 @@
-//! The parameters of each call. Build one with `new`, then set its optional fields.
+//! The parameters of the calls on channels. Build one with `new`, then set its optional fields.
 
 use nitro_protocols::{Address, Amount, ChannelId, Signature};
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
-use super::{ObjectiveId, Seconds, Voucher};
+use super::{ObjectiveId, Page, Seconds, Voucher, schema};
 
 /// Reads an amount from the JSON text itself, since a parser turns a large integer into a float.
 pub(super) fn exact<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Amount, D::Error> {
-    // Some parameters are also part of a stored answer.
+    // A stored reply may contain parameters, and the store's encoding has no raw JSON.
     if !deserializer.is_human_readable() {
         return Amount::deserialize(deserializer);
     }
@@ -22,43 +22,6 @@ pub(super) fn exact_or_null<'de, D: Deserializer<'de>>(
     let text = serde_json::from_str::<String>(raw.get());
     text.as_deref().unwrap_or(raw.get()).parse().map(Some).map_err(de::Error::custom)
 }
-
-/// A parameter object: its required fields, then `;`, then those that default to none.
-macro_rules! params {
-    ($(#[$doc:meta])* $name:ident $(<$generic:ident>)? {
-        $($(#[$rmeta:meta])* $required:ident: $rtype:ty,)*
-        ;
-        $($(#[$ometa:meta])* $optional:ident: $otype:ty,)*
-    }) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-        #[serde(rename_all = "camelCase", deny_unknown_fields)]
-        #[non_exhaustive]
-        pub struct $name $(<$generic>)? {
-            $($(#[$rmeta])* pub $required: $rtype,)*
-            $(
-                #[serde(skip_serializing_if = "Option::is_none")]
-                $(#[$ometa])*
-                pub $optional: Option<$otype>,
-            )*
-        }
-
-        impl $(<$generic>)? $name $(<$generic>)? {
-            pub fn new($($required: $rtype),*) -> Self {
-                Self { $($required,)* $($optional: None,)* }
-            }
-
-            $(
-                #[must_use]
-                pub fn $optional(mut self, value: impl Into<$otype>) -> Self {
-                    self.$optional = Some(value.into());
-                    self
-                }
-            )*
-        }
-    };
-}
-pub(super) use params;
 
 params! {
     CreateLedgerChannel {
@@ -74,40 +37,39 @@ params! {
         #[serde(default, deserialize_with = "exact_or_null")]
         capacity_fee: Amount,
         /// The counterparty's fee for each payment channel, if we accept it. A channel through it
-        /// may then cost that much without a `max_fee`.
+        /// may then cost that much without a `maxFee`.
         accept_channel_fee: Box<AcceptedFee>,
+        /// The native asset by default.
         asset: Address,
         challenge_duration: Seconds,
         idempotency_key: String,
     }
-}
 
-params! {
     /// A hub's fee for each payment channel.
     AcceptedFee {
         #[serde(deserialize_with = "exact")]
         flat: Amount,
-        /// And this many millionths of the channel's size.
+        /// The proportional fee on top of `flat`, in millionths of the channel's size.
         ppm: u32,
         ;
     }
-}
 
-params! {
     CreatePaymentChannel {
         payee: Address,
+        /// The most that the channel can pay.
         #[serde(deserialize_with = "exact")]
         amount: Amount,
         ;
         /// In order from the payer. Left out, the node finds them; empty, the channel is direct.
         intermediaries: Vec<Address>,
+        /// The native asset by default.
         asset: Address,
         challenge_duration: Seconds,
         /// The most to pay in hubs' fees, on top of `amount`. By default 1% of that, or the fee
         /// that was accepted with the ledger to the first hub.
         #[serde(default, deserialize_with = "exact_or_null")]
         max_fee: Amount,
-        /// Lowers that limit, and never raises it. Only for callers within the node.
+        /// Lowers the limit on fees, and never raises it. Only for callers within the node.
         #[doc(hidden)]
         #[serde(skip)]
         fee_budget: Box<Amount>,
@@ -117,9 +79,7 @@ params! {
         fees_spent: Box<Amount>,
         idempotency_key: String,
     }
-}
 
-params! {
     CloseChannel {
         channel_id: ChannelId,
         ;
@@ -129,9 +89,7 @@ params! {
         drain: bool,
         idempotency_key: String,
     }
-}
 
-params! {
     /// A payment, by exactly one of `amount` and `total`.
     Pay {
         channel_id: ChannelId,
@@ -147,9 +105,7 @@ params! {
         reference: String,
         idempotency_key: String,
     }
-}
 
-params! {
     CreateVoucher {
         channel_id: ChannelId,
         #[serde(deserialize_with = "exact")]
@@ -157,45 +113,34 @@ params! {
         ;
         idempotency_key: String,
     }
-}
 
-params! {
     ReceiveVoucher {
         channel_id: ChannelId,
         #[serde(deserialize_with = "exact")]
         total: Amount,
         signature: Signature,
         ;
-        /// How much of the total was paid for requests. Left out, all that it adds is plain.
+        /// How much of the total was paid for requests. By default, all that the voucher adds is a
+        /// plain payment.
         #[serde(default, deserialize_with = "exact_or_null")]
         prepaid: Amount,
         idempotency_key: String,
     }
-}
 
-params! {
     GetChannel { channel_id: ChannelId, ; }
-}
 
-params! {
     GetObjective { objective_id: ObjectiveId, ; }
-}
 
-params! {
     WaitObjective {
         objective_id: ObjectiveId,
         ;
-        /// A minute by default.
+        /// A minute by default, a day at most.
         timeout_ms: u64,
     }
-}
 
-params! {
     CancelObjective { objective_id: ObjectiveId, ; idempotency_key: String, }
-}
 
-params! {
-    /// One page of channels or objectives, by their kind of status `S`.
+    /// One page of channels or objectives, whose type of status is `S`.
     List<S> {
         ;
         status: S,
@@ -204,9 +149,7 @@ params! {
         /// 100 by default, 1,000 at most.
         limit: usize,
     }
-}
 
-params! {
     Subscribe {
         ;
         /// Only this channel and its objectives.
@@ -221,6 +164,23 @@ params! {
 impl<S> Default for List<S> {
     fn default() -> Self {
         Self::new()
+    }
+}
+
+impl<S: Clone> List<S> {
+    /// The items of every page from here on. `read` fetches one page.
+    #[doc(hidden)]
+    pub async fn read_all<T, E, F: Future<Output = Result<Page<T>, E>>>(
+        mut self,
+        read: impl Fn(Self) -> F,
+    ) -> Result<Vec<T>, E> {
+        let mut items = Vec::new();
+        loop {
+            let page = read(self.clone()).await?;
+            items.extend(page.items);
+            let Some(next) = page.next else { return Ok(items) };
+            self.after = Some(next);
+        }
     }
 }
 

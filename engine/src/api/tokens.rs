@@ -5,10 +5,7 @@ use std::{fmt, str::FromStr};
 use nitro_protocols::{Address, Amount};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::{
-    Error, ErrorKind, Seconds, Timestamp,
-    params::{exact, params},
-};
+use super::{Error, ErrorKind, Seconds, Timestamp, params::exact, schema};
 
 /// A group of methods that a token may call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -18,7 +15,7 @@ pub enum Scope {
     Read,
     Receive,
     Pay,
-    /// It includes the others.
+    /// May call every method.
     Admin,
 }
 
@@ -67,51 +64,46 @@ params! {
         /// The native asset by default.
         asset: Address,
     }
-}
 
-params! {
     CreateToken {
-        /// No two tokens share one.
+        /// 1 to 64 characters. No two tokens share a name.
         name: String,
         scopes: Vec<Scope>,
         ;
         expires_in: Seconds,
         expires_at: Timestamp,
-        /// Left out, it may pay without limit. Given, it may pay no asset but these.
+        /// By default the token may pay without limit. With limits, it may pay only in their assets.
         limits: Vec<SpendingLimit>,
         idempotency_key: String,
     }
-}
 
-params! {
     RevokeToken { token_id: String, ; idempotency_key: String, }
 }
 
-/// A token without its secret.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct AccessToken {
-    pub token_id: String,
-    pub name: String,
-    pub scopes: Vec<Scope>,
-    pub expires_at: Option<Timestamp>,
-    /// None if it may pay without limit.
-    pub limits: Option<Vec<Allowance>>,
-    pub created_at: Timestamp,
-    pub updated_at: Timestamp,
-}
+objects! {
+    /// A token without its secret.
+    #[derive(Debug)]
+    AccessToken {
+        token_id: String,
+        name: String,
+        scopes: Vec<Scope>,
+        expires_at: Option<Timestamp>,
+        /// Null if it may pay without limit.
+        limits: Option<Vec<Allowance>>,
+        created_at: Timestamp,
+        updated_at: Timestamp,
+    }
 
-/// A spending limit, and how much of it is used.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Allowance {
-    pub asset: Address,
-    pub amount: Amount,
-    pub spent: Amount,
-    /// The unspent funds of the channels that the token has opened. They count until those end.
-    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
-    pub locked: Amount,
+    /// A spending limit, and how much of it is used.
+    #[derive(Debug, Copy)]
+    Allowance {
+        asset: Address,
+        amount: Amount,
+        spent: Amount,
+        /// The unspent funds of the channels that the token has opened. They count until those end.
+        #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+        locked: Amount,
+    }
 }
 
 impl Allowance {
@@ -121,12 +113,12 @@ impl Allowance {
     }
 }
 
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct CreatedToken {
-    pub token: AccessToken,
-    /// What its holder sends. The node does not keep it, so a retry's answer has none.
-    pub secret: Option<String>,
+objects! {
+    CreatedToken {
+        token: AccessToken,
+        /// What its holder sends. The node does not keep it, so a retry's answer has null.
+        secret: Option<String>,
+    }
 }
 
 impl fmt::Debug for CreatedToken {
@@ -135,12 +127,13 @@ impl fmt::Debug for CreatedToken {
     }
 }
 
-/// What the caller may do.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Access {
-    /// With those that `admin` includes.
-    pub scopes: Vec<Scope>,
-    /// None for `admin.token`.
-    pub token: Option<AccessToken>,
+objects! {
+    /// What the caller may do.
+    #[derive(Debug)]
+    Access {
+        /// For a token with `admin`, all four.
+        scopes: Vec<Scope>,
+        /// Null for `admin.token`.
+        token: Option<AccessToken>,
+    }
 }

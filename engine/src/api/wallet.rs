@@ -1,12 +1,9 @@
-//! What a node has and has earned, and sending from its wallet.
+//! The types for what a node has and has earned, and for sending from its wallet.
 
 use nitro_protocols::{Address, Amount};
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Deserializer, de};
 
-use super::{
-    TransferStatus,
-    params::{exact_or_null, params},
-};
+use super::{TransferStatus, params::exact_or_null, schema};
 
 params! {
     /// A transfer on chain, of exactly one of `amount` and `all`.
@@ -19,22 +16,22 @@ params! {
         amount: Amount,
         /// Send all that can be spared.
         all: bool,
+        /// The native asset by default.
         asset: Address,
-        /// Keep no gas to defend the ledgers.
+        /// Allow spending the gas that is reserved to defend the ledgers.
         spend_reserve: bool,
         /// Send from the gas key's account, in place of the node's own.
         from_gas_account: bool,
         /// It becomes the transfer's id.
         idempotency_key: String,
     }
-}
 
-params! {
     GetTransfer { transfer_id: String, ; }
 }
 
 impl SendFromWallet {
-    /// Reads an address that nothing else can vouch for, so its checksum counts if it has one.
+    /// Reads a recipient. A transfer to a mistyped address is lost, so mixed case must be the
+    /// address's EIP-55 checksum.
     #[doc(hidden)]
     pub fn read_recipient(text: &str) -> Result<Address, String> {
         let address: Address = text.parse().map_err(|error| format!("{error}"))?;
@@ -52,78 +49,72 @@ fn recipient<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Address, D::E
     SendFromWallet::read_recipient(&String::deserialize(deserializer)?).map_err(de::Error::custom)
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Transfer {
-    pub transfer_id: String,
-    pub status: TransferStatus,
-    pub from: Address,
-    pub to: Address,
-    pub asset: Address,
-    pub amount: Amount,
-    /// In wei, the gas that `all` of the native asset has left for the wallet's tokens.
-    #[serde(default)]
-    pub kept_for_tokens: Amount,
-    /// The transaction that is in a block, or else the newest offered. A higher fee changes it.
-    pub hash: Option<String>,
-    /// What it waits for, or why it did not succeed.
-    pub reason: Option<String>,
-}
+objects! {
+    #[derive(Debug)]
+    Transfer {
+        transfer_id: String,
+        status: TransferStatus,
+        from: Address,
+        to: Address,
+        asset: Address,
+        amount: Amount,
+        /// In wei, what a transfer of `all` the native asset left behind, as gas to move the
+        /// wallet's tokens.
+        #[serde(default)]
+        kept_for_tokens: Amount,
+        /// The transaction that is in a block, or else the newest offered. A higher fee changes it.
+        hash: Option<String>,
+        /// What it waits for, or why it did not succeed.
+        reason: Option<String>,
+    }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Balance {
-    /// The native asset first.
-    pub assets: Vec<AssetBalance>,
-    /// Why a figure from the chain is missing.
-    pub problem: Option<String>,
-}
+    #[derive(Debug)]
+    Balance {
+        /// The native asset first.
+        assets: Vec<AssetBalance>,
+        /// Why a figure from the chain is missing.
+        problem: Option<String>,
+    }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct AssetBalance {
-    pub asset: Address,
-    /// In the node's own account. None if the chain does not answer, like the next two.
-    pub on_chain: Option<Amount>,
-    /// In the gas key's account. None without a gas key.
-    pub in_gas_account: Option<Amount>,
-    /// What the account that pays gas keeps, or should, to defend the ledgers.
-    pub gas_reserve: Option<Amount>,
-    /// What new payment channels could draw on.
-    pub spendable: Amount,
-    /// What its neighbours could fund toward it.
-    pub receivable: Amount,
-    /// Its own, but in payment channels or in ledgers that are opening or closing.
-    pub locked: Amount,
-    /// Its own, but in a ledger or payment channel that is being settled on chain.
-    pub in_dispute: Amount,
-}
+    #[derive(Debug)]
+    AssetBalance {
+        asset: Address,
+        /// In the node's own account. Null if the chain does not answer.
+        on_chain: Option<Amount>,
+        /// In the gas key's account. Null without a gas key, or if the chain does not answer.
+        in_gas_account: Option<Amount>,
+        /// What the account that pays gas should keep to defend the ledgers. Null if the chain does
+        /// not answer.
+        gas_reserve: Option<Amount>,
+        /// What new payment channels could draw on.
+        spendable: Amount,
+        /// What its neighbours could lock in new payment channels to it.
+        receivable: Amount,
+        /// This node's money in payment channels or in ledgers that are opening or closing.
+        locked: Amount,
+        /// This node's money in a ledger or payment channel that is being settled on chain.
+        in_dispute: Amount,
+    }
 
-/// Since the store was made.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Earnings {
-    /// The native asset first.
-    pub assets: Vec<AssetEarnings>,
-    /// In wei, on transactions for channels.
-    pub gas_spent: Amount,
-    /// The native asset's fees less the gas, as a decimal that may start with `-`.
-    pub net: String,
-}
+    /// What the node has earned and spent since its store was made.
+    #[derive(Debug)]
+    Earnings {
+        /// The native asset first.
+        assets: Vec<AssetEarnings>,
+        /// In wei, on transactions for channels.
+        gas_spent: Amount,
+        /// The native asset's fees less the gas, as a decimal that may start with `-`.
+        net: String as schema::SignedAmount,
+    }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct AssetEarnings {
-    pub asset: Address,
-    /// From the payment channels that have ended.
-    pub channel_fees: Amount,
-    /// For its deposits.
-    pub capacity_fees: Amount,
+    #[derive(Debug)]
+    AssetEarnings {
+        asset: Address,
+        /// Earned as a hub, from the payment channels that have ended.
+        channel_fees: Amount,
+        /// Earned by depositing into ledgers that peers proposed.
+        capacity_fees: Amount,
+    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! Calls that manage tokens, and handles that act for one.
+//! The handle's side of access tokens: making one, and acting for one. It reads the copy of the
+//! tokens that the engine's thread publishes after each commit.
 
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use crate::{
 /// An expiry is on the wall clock, which may jump while a task sleeps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 
-/// A token that its holder has shown.
+/// A token that a caller has presented. It watches the engine's tokens, to notice its own revocation.
 #[derive(Debug, Clone)]
 pub struct Pass {
     pub(super) hash: Hash,
@@ -57,25 +58,15 @@ impl Handle {
     pub async fn create_token(&self, params: CreateToken) -> Result<CreatedToken, Error> {
         let secret = Hash(rand::random()).to_string().replacen("0x", "nitro_", 1);
         let hash = keccak(secret.as_bytes());
-        let token = *self.call::<Box<AccessToken>>(Request::CreateToken { params, hash }).await?;
+        let token: AccessToken = self.call(Request::CreateToken { params, hash }).await?;
         let is_retry = token.token_id != token_id(hash);
         Ok(CreatedToken { token, secret: (!is_retry).then_some(secret) })
-    }
-
-    /// Oldest first, with those that have expired.
-    pub async fn list_tokens(&self) -> Result<Vec<AccessToken>, Error> {
-        self.call(Request::ListTokens).await
-    }
-
-    /// Deletes a token, and closes the connections that were opened with it.
-    pub async fn revoke_token(&self, params: RevokeToken) -> Result<AccessToken, Error> {
-        self.call::<Box<_>>(Request::RevokeToken(params)).await.map(|token| *token)
     }
 
     #[doc(hidden)]
     pub async fn get_access(&self) -> Result<Access, Error> {
         let token: Option<AccessToken> = match &self.pass {
-            Some(pass) => Some(*self.call::<Box<_>>(Request::GetToken(pass.hash)).await?),
+            Some(pass) => Some(self.call(Request::GetToken(pass.hash)).await?),
             None => None,
         };
         let held = token.as_ref().map(|token| token.scopes.clone());
@@ -83,7 +74,7 @@ impl Handle {
         Ok(Access { scopes: held.unwrap_or(Scope::ALL.into()), token })
     }
 
-    /// A handle whose calls are held to the token whose secret has this hash, if there is one.
+    /// A handle that calls with the token whose secret has this hash. None if there is no such token.
     #[doc(hidden)]
     pub fn acting_for(&self, hash: Hash) -> Option<Result<Self, Error>> {
         let grant = self.grants.borrow().all.get(&hash)?.clone();

@@ -1,4 +1,5 @@
-//! Merges updates of `paid` while a crowd is listening, so that it cannot slow payments down.
+//! Holds back a channel's payment events briefly while many subscribers listen, and sends only the
+//! newest, so that subscribers cannot slow payments down. It owns the events that are held.
 
 use std::{
     collections::HashMap,
@@ -29,7 +30,8 @@ fn paid_channel(event: &Event) -> Option<ChannelId> {
 }
 
 impl Merging {
-    /// What to deliver now, in order. Any other event takes those that are held along.
+    /// The events to deliver now, in order. An event that is more than a payment is never held, and
+    /// releases those that are.
     pub(super) fn offer(&mut self, events: Vec<Arc<Event>>, now: Instant) -> Vec<Arc<Event>> {
         self.paused_until.take_if(|until| *until <= now);
         if self.paused_until.is_some() && events.iter().all(|event| paid_channel(event).is_some()) {
@@ -44,7 +46,8 @@ impl Merging {
         due
     }
 
-    /// Takes how many subscribers each event has just gone to.
+    /// Starts a pause in proportion to the work just done. `audiences` has the number of subscribers
+    /// that each event went to.
     pub(super) fn pause_after(&mut self, audiences: impl IntoIterator<Item = usize>, now: Instant) {
         let deliveries: usize = audiences.into_iter().filter(|audience| *audience > CROWD).sum();
         if deliveries > 0 {
@@ -58,7 +61,7 @@ impl Merging {
         self.paused_until.filter(|_| !self.held.is_empty())
     }
 
-    /// All that is held, in order.
+    /// Releases the events that are held, in order.
     pub(super) fn take(&mut self) -> Vec<Arc<Event>> {
         let mut held: Vec<_> = std::mem::take(&mut self.held).into_values().collect();
         held.sort_unstable_by_key(|event| event.seq);

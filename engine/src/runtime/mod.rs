@@ -1,4 +1,5 @@
-//! Runs the core on a thread of its own, between its lanes and its listeners.
+//! Runs the core on a thread of its own. It owns that thread, the queues (lanes) that lead into it,
+//! and the subscribers. It changes the node's state only through `Core::step`.
 
 mod access;
 mod handle;
@@ -31,7 +32,7 @@ const QUEUED_CALLS: u32 = 8192;
 const QUEUED_LINK_WEIGHT: u32 = 8192;
 const QUEUED_CHAIN_INPUTS: u32 = 64;
 
-/// The ends that the chain client and the transport hold.
+/// The ends of the engine's queues that the chain client and the transport hold.
 #[derive(Debug)]
 pub struct Ports {
     pub chain: ChainPort,
@@ -92,7 +93,7 @@ impl Engine {
 
     /// Stops intake, answers what is queued, commits, tells the subscribers and closes the store.
     pub async fn stop(&self) -> Result<(), StoreError> {
-        // A full or closed lane means that it is stopping already.
+        // A full or closed queue means that the engine is stopping already.
         self.stop.try_send(()).ok();
         self.ended().await
     }

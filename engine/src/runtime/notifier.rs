@@ -1,4 +1,5 @@
-//! Hands committed events to subscribers, and never waits for one.
+//! Owns the subscribers, and hands them committed events. It never waits for one: a subscriber that
+//! falls behind is dropped.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -18,12 +19,13 @@ use crate::{
 const QUEUE: usize = 4096;
 const MAX_SUBSCRIBERS: usize = 16_384;
 
-/// Why a queue was closed. It travels beside the queue, so a full queue cannot lose it.
-type Farewell = Arc<OnceLock<Option<Arc<Event>>>>;
+/// Why a subscriber's queue was closed: the `shutdown` event, or none if the subscriber fell behind.
+/// It is kept outside the queue, which may be full.
+type EndReason = Arc<OnceLock<Option<Arc<Event>>>>;
 
 struct Subscriber {
     queue: mpsc::Sender<Arc<Event>>,
-    farewell: Farewell,
+    end_reason: EndReason,
 }
 
 /// Owned by the engine's thread, which is the only sender. Closing consumes it, so nothing can be
@@ -40,7 +42,7 @@ pub(super) struct Notifier {
 /// Past events, and the live queue if they reach the present.
 pub(super) struct Attachment {
     backlog: Backlog,
-    live: Option<(mpsc::Receiver<Arc<Event>>, Farewell)>,
+    live: Option<(mpsc::Receiver<Arc<Event>>, EndReason)>,
 }
 
 impl Notifier {
@@ -52,7 +54,7 @@ impl Notifier {
         if !backlog.is_current {
             return Ok(Attachment { backlog, live: None });
         }
-        // Its backlog covers what is held back.
+        // The new subscriber's backlog already covers the held events, so they go out before it joins.
         self.release();
         if self.count >= MAX_SUBSCRIBERS {
             self.sweep();
@@ -62,11 +64,11 @@ impl Notifier {
             return Err(error.with("limit", MAX_SUBSCRIBERS));
         }
         let (queue, receiver) = mpsc::channel(QUEUE);
-        let farewell = Farewell::default();
-        let subscriber = Subscriber { queue, farewell: farewell.clone() };
+        let end_reason = EndReason::default();
+        let subscriber = Subscriber { queue, end_reason: end_reason.clone() };
         self.subscribers.entry(topic).or_default().push(subscriber);
         self.count += 1;
-        Ok(Attachment { backlog, live: Some((receiver, farewell)) })
+        Ok(Attachment { backlog, live: Some((receiver, end_reason)) })
     }
 
     /// Takes one commit's events, of which there may be none.
@@ -96,7 +98,7 @@ impl Notifier {
             subscribers.retain(|subscriber| match subscriber.queue.try_send(event.clone()) {
                 Ok(()) => true,
                 Err(TrySendError::Closed(_)) => false,
-                Err(TrySendError::Full(_)) => subscriber.farewell.set(None).is_err(),
+                Err(TrySendError::Full(_)) => subscriber.end_reason.set(None).is_err(),
             });
             deliveries += subscribers.len();
         }
@@ -106,7 +108,7 @@ impl Notifier {
     pub(super) fn close(mut self, shutdown: &Arc<Event>) {
         self.release();
         for subscriber in self.subscribers.into_values().flatten() {
-            subscriber.farewell.get_or_init(|| Some(shutdown.clone()));
+            subscriber.end_reason.get_or_init(|| Some(shutdown.clone()));
         }
     }
 
@@ -124,8 +126,8 @@ pub struct Subscription {
     handle: Handle,
     params: Subscribe,
     past: VecDeque<Arc<Event>>,
-    live: Option<(mpsc::Receiver<Arc<Event>>, Farewell)>,
-    /// Nothing up to here is still to come, once `past` is empty.
+    live: Option<(mpsc::Receiver<Arc<Event>>, EndReason)>,
+    /// Once `past` is empty, every event up to this `seq` has been delivered.
     seq: u64,
     ended: bool,
 }
@@ -145,13 +147,13 @@ impl Subscription {
             if let Some(event) = self.past.pop_front() {
                 return Some(Ok(event));
             }
-            if let Some((queue, farewell)) = &mut self.live {
+            if let Some((queue, end_reason)) = &mut self.live {
                 if let Some(event) = queue.recv().await {
                     self.seq = event.seq;
                     return Some(Ok(event));
                 }
                 self.ended = true;
-                return Some(match farewell.get().cloned() {
+                return Some(match end_reason.get().cloned() {
                     Some(Some(shutdown)) => Ok(shutdown),
                     Some(None) => Err(self.lagged()),
                     None => Ok(self.cut_short()),

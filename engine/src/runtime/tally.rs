@@ -1,4 +1,5 @@
-//! What this run has done, counted from the effects that each commit releases.
+//! Owns the counters for metrics. It counts from the effects that each commit releases, and stores
+//! nothing, so they restart at zero.
 
 use std::{collections::HashMap, time::Duration};
 

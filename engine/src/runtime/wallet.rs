@@ -1,4 +1,5 @@
-//! Calls that need the wallet as well as the core.
+//! The handle's calls that need the wallet as well as the core. They wait for the chain, so they run
+//! in the caller's task and not on the engine's thread.
 
 use std::time::Duration;
 
@@ -11,8 +12,8 @@ use crate::{
     chain::{self, Funds, Order, Purse, WalletError},
 };
 
-/// After this, a balance goes without its figures from the chain.
-const PROMPTLY: Duration = Duration::from_secs(5);
+/// How long `get_balance` waits for the chain before it answers without the on-chain figures.
+const CHAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Handle {
     /// What the node has, by asset. The ledgers' figures come even if the chain does not answer.
@@ -25,7 +26,9 @@ impl Handle {
                 let silent = WalletError::Unavailable("the chain provider does not answer".into());
                 (
                     asset,
-                    timeout(PROMPTLY, wallet.funds(asset, &ledgers)).await.unwrap_or(Err(silent)),
+                    timeout(CHAIN_TIMEOUT, wallet.funds(asset, &ledgers))
+                        .await
+                        .unwrap_or(Err(silent)),
                 )
             });
         }
@@ -72,7 +75,7 @@ impl Handle {
         let id = order.id.clone();
         match self.wallet.send(order, &ledgers(defended)).await {
             Ok(transfer) => Ok(transfer.into()),
-            // It may have been accepted, and a caller that gave no key could not find out.
+            // The transfer may have been accepted. A caller that gave no key needs its id to find out.
             Err(error @ WalletError::Unavailable(_)) => {
                 Err(Error::from(error).with("transferId", id))
             }
@@ -92,7 +95,7 @@ impl Handle {
     }
 }
 
-/// As the wallet takes them.
+/// The number of guarantees in each ledger, from which the wallet works out its gas reserve.
 fn ledgers(positions: &[Position]) -> Vec<usize> {
     positions.iter().flat_map(|position| position.guarantees.iter().copied()).collect()
 }

@@ -1,4 +1,5 @@
-//! The engine's loop: take what has queued up, step the core, release the effects.
+//! The engine's thread. It owns the core and the callers that await a reply. Each turn takes what has
+//! queued up, steps the core, and releases the effects.
 
 use std::{
     collections::HashMap,
@@ -60,12 +61,13 @@ pub(super) struct Worker {
     to_chain: mpsc::UnboundedSender<ChainCommand>,
     grants: watch::Sender<Grants>,
     tally: Tally,
-    /// Those who have asked for the figures.
+    /// The callers that are waiting for the metrics.
     observers: Vec<oneshot::Sender<Result<Figures, Error>>>,
 }
 
 impl Worker {
-    /// Takes the first step, so that what the stored channels want is queued before any edge runs.
+    /// Takes the first step, so that the stored channels' commands are queued before the chain
+    /// client and the transport start.
     pub(super) fn new(
         core: Core,
         to_link: mpsc::UnboundedSender<LinkCommand>,
@@ -116,7 +118,8 @@ impl Worker {
             let due = [due.map(Duration::from_millis), self.notifier.due_in()];
             lanes.wait(due.into_iter().flatten().fold(LONGEST_SLEEP, Duration::min));
         }
-        // Peers and the chain say again whatever is not acknowledged; callers do not.
+        // Peers and the chain client resend what is not acknowledged, so their lanes can be dropped.
+        // Callers do not, so their queued calls are answered.
         lanes.jobs.close();
         self.step(Vec::new(), Vec::new(), lanes.jobs.take(u32::MAX))?;
         let replies = self.core.dismiss_waiters();
@@ -168,7 +171,7 @@ impl Worker {
         }
         self.release(effects);
 
-        // Whoever has stopped listening needs no answer, here or in `release`.
+        // A failed send, here or in `release`, means only that the asker has stopped waiting.
         for reply in saves {
             reply.send(()).ok();
         }

@@ -1,7 +1,8 @@
-use jsonrpsee::{core::ClientError, types::ErrorObject};
-use url::Url;
+//! The client's errors, and how jsonrpsee's become them.
 
-use crate::{CallError, ErrorKind};
+use jsonrpsee::{client_transport::ws::WsHandshakeError, core::ClientError, types::ErrorObject};
+use nitro_engine::api::{CallError, ErrorKind};
+use url::Url;
 
 pub(super) const ENDED: &str = "the connection to the node ended";
 
@@ -51,14 +52,16 @@ impl Error {
     }
 
     pub(super) fn of_handshake(url: &Url, error: ClientError) -> Self {
-        // jsonrpsee does not export the type that holds the status.
-        let cause = error.to_string();
-        match cause.split_once("status code: ") {
-            Some((_, "401")) => Self::Unauthorized,
-            Some((_, "503")) => {
+        let handshake = match &error {
+            ClientError::Transport(cause) => cause.downcast_ref(),
+            _ => None,
+        };
+        match handshake {
+            Some(WsHandshakeError::Rejected { status_code: 401 }) => Self::Unauthorized,
+            Some(WsHandshakeError::Rejected { status_code: 503 }) => {
                 Self::Call(CallError::new(ErrorKind::Busy, "the node has too many connections"))
             }
-            _ => Self::Connection(format!("cannot connect to {url}: {cause}")),
+            _ => Self::Connection(format!("cannot connect to {url}: {error}")),
         }
     }
 

@@ -1,4 +1,5 @@
-//! The typed client.
+//! The typed client. It owns one websocket, and its methods are generated from the table in
+//! `engine/src/api/methods.rs`.
 
 mod error;
 mod socket;
@@ -8,18 +9,19 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
 use jsonrpsee::{
-    core::ClientError,
+    core::{
+        ClientError,
+        client::{ClientT, SubscriptionClientT},
+    },
+    rpc_params,
     ws_client::{PingConfig, WsClient, WsClientBuilder},
 };
+use nitro_engine::api::{rpc_methods, types::*};
 use nitro_protocols::text::trim;
 use url::Url;
 
 pub use self::{error::Error, subscription::Subscription};
-use crate::{
-    api::ApiClient,
-    params::{NoParams, Params},
-    *,
-};
+use crate::wire::{SUBSCRIBE, UNSUBSCRIBE};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// A call may wait for as long as its objective does. Pings are what notice a dead node.
@@ -36,12 +38,15 @@ pub struct Client {
 }
 
 macro_rules! calls {
-    ($($(#[$doc:meta])* $name:ident($params:ty) -> $result:ty;)*) => {$(
-        $(#[$doc])*
-        pub async fn $name(&self, params: $params) -> Result<$result, Error> {
-            self.socket.$name(Params::from(params)).await.map_err(Error::of)
+    ($($section:ident {$(
+        $(#[doc = $doc:literal])* $name:literal $effect:ident for $($scope:ident)|+:
+        fn $function:ident($($arg:ident: $params:ty)?) -> $result:ty $(=> $variant:ident)?;
+    )*})*) => {$($(
+        $(#[doc = $doc])*
+        pub async fn $function(&self $(, $arg: $params)?) -> Result<$result, Error> {
+            self.socket.request($name, rpc_params![$($arg)?]).await.map_err(Error::of)
         }
-    )*};
+    )*)*};
 }
 
 impl Client {
@@ -78,95 +83,12 @@ impl Client {
         self.socket.on_disconnect().await;
     }
 
-    pub async fn get_info(&self) -> Result<Info, Error> {
-        self.socket.get_info(NoParams {}.into()).await.map_err(Error::of)
-    }
-
-    pub async fn list_peers(&self) -> Result<Vec<Peer>, Error> {
-        self.socket.list_peers(NoParams {}.into()).await.map_err(Error::of)
-    }
-
-    /// What the node has, by asset. The ledgers' figures come even if the chain does not answer.
-    pub async fn get_balance(&self) -> Result<Balance, Error> {
-        self.socket.get_balance(NoParams {}.into()).await.map_err(Error::of)
-    }
-
-    /// The fees that the node has earned, and the gas that its channels have cost.
-    pub async fn get_earnings(&self) -> Result<Earnings, Error> {
-        self.socket.get_earnings(NoParams {}.into()).await.map_err(Error::of)
-    }
-
-    /// Oldest first, with those that have expired.
-    pub async fn list_tokens(&self) -> Result<Vec<AccessToken>, Error> {
-        self.socket.list_tokens(NoParams {}.into()).await.map_err(Error::of)
-    }
-
-    /// What this client's token may do, and what it has spent.
-    pub async fn get_access(&self) -> Result<Access, Error> {
-        self.socket.get_access(NoParams {}.into()).await.map_err(Error::of)
-    }
-
-    calls! {
-        /// Dials a peer, and answers once it has proved its address.
-        connect_peer(ConnectPeer) -> Connected;
-        /// Starts opening a ledger channel, funded on chain.
-        create_ledger_channel(CreateLedgerChannel) -> Started;
-        /// Starts opening a payment channel, funded by the ledgers on its path.
-        create_payment_channel(CreatePaymentChannel) -> Started;
-        close_ledger_channel(CloseChannel) -> Started;
-        close_payment_channel(CloseChannel) -> Started;
-        get_objective(GetObjective) -> Objective;
-        /// The objective once it has ended, or as it stands at the timeout.
-        wait_objective(WaitObjective) -> Objective;
-        /// Gives up opening a channel. Whatever it has locked is released.
-        cancel_objective(CancelObjective) -> Objective;
-        /// Answers once the payment is on the node's disk, or on the payee's if asked.
-        pay(Pay) -> Paid;
-        /// Pays, but hands the voucher to the caller instead of sending it.
-        create_voucher(CreateVoucher) -> Voucher;
-        receive_voucher(ReceiveVoucher) -> Received;
-        /// Spends of a channel's credit, once for each request id.
-        charge(Charge) -> Credit;
-        /// States the final cost of a charge that was made under a hold.
-        finish_charge(FinishCharge) -> Credit;
-        /// Credits a charge back, once.
-        refund(Refund) -> Credit;
-        /// Pays what the channel's credit lacks for a request, and signs that request.
-        sign_request(SignRequest) -> SignedRequest;
-        /// The payments received with a reference.
-        list_payments(ListPayments) -> Page<Payment>;
-        /// Answers a 402: opens or reuses a channel, pays, and gives the header to send.
-        authorize(Authorize) -> Authorized;
-        get_payment_channel(GetChannel) -> PaymentChannel;
-        get_ledger_channel(GetChannel) -> LedgerChannel;
-        list_payment_channels(List<ChannelStatus>) -> Page<PaymentChannel>;
-        list_ledger_channels(List<ChannelStatus>) -> Page<LedgerChannel>;
-        list_objectives(List<ObjectiveStatus>) -> Page<Objective>;
-        /// Starts adding to an open ledger, whose payment channels go on meanwhile.
-        deposit_to_ledger(DepositToLedger) -> Started;
-        /// Starts taking money out of a ledger. The answer names the ledger that replaces it.
-        withdraw_from_ledger(WithdrawFromLedger) -> Started;
-        /// Asks the hubs what a payment channel would cost.
-        quote_channel(QuoteChannel) -> Quote;
-        /// What the node offers.
-        get_terms(GetTerms) -> Terms;
-        /// Overrides the node's terms for one peer, and gives them as they now are.
-        set_terms(SetTerms) -> Terms;
-        /// Asks a hub what it offers the node.
-        request_terms(RequestTerms) -> Terms;
-        /// Starts a transfer to an outside address, once for each idempotency key.
-        send_from_wallet(SendFromWallet) -> Transfer;
-        get_transfer(GetTransfer) -> Transfer;
-        /// Makes a token. Its secret is in this answer and nowhere else.
-        create_token(CreateToken) -> CreatedToken;
-        /// Deletes a token, and closes the connections that were opened with it.
-        revoke_token(RevokeToken) -> AccessToken;
-    }
+    rpc_methods!(calls);
 
     pub async fn subscribe(&self, params: Subscribe) -> Result<Subscription, Error> {
         let after = params.after;
-        let events = self.socket.subscribe_events(params.into()).await.map_err(Error::of)?;
-        Ok(Subscription::new(self.socket.clone(), events, after))
+        let events = self.socket.subscribe(SUBSCRIBE, rpc_params![params], UNSUBSCRIBE).await;
+        Ok(Subscription::new(self.socket.clone(), events.map_err(Error::of)?, after))
     }
 }
 

@@ -18,7 +18,7 @@ pub(super) async fn connect(
     socket.set_nodelay(true)?;
     let (reader, mut writer) = socket.into_split();
     let (pipe, mut unsent) = io::duplex(UNSENT_BYTES);
-    // It ends with the pipe or the socket, and whichever is left then fails.
+    // The task ends when the pipe or the socket closes. Writes to the pipe then fail.
     tokio::spawn(async move { io::copy(&mut unsent, &mut writer).await });
     Ok(io::join(reader, pipe))
 }

@@ -1,13 +1,16 @@
+//! The client's end of a subscription. It owns the last `seq` seen, so that it can say where to resume.
+
 use std::{fmt, sync::Arc};
 
 use jsonrpsee::{
     core::client::{self, SubscriptionCloseReason},
     ws_client::WsClient,
 };
+use nitro_engine::api::{CallError, ErrorKind, Event, EventData};
 use serde_json::value::RawValue;
 
 use super::{Error, UNREAD_EVENTS, error::ENDED};
-use crate::{CallError, ErrorKind, Event, EventData, api::Dropped};
+use crate::wire::Dropped;
 
 type Events = client::Subscription<Box<RawValue>>;
 
@@ -33,8 +36,8 @@ impl Subscription {
     pub async fn next(&mut self) -> Option<Result<Event, Error>> {
         let events = self.events.as_mut()?;
         let next = events.next().await;
-        // jsonrpsee queues later events behind the one it had no room for, so after an overflow
-        // only the very first is known to follow no gap.
+        // After dropping an event for lack of room, jsonrpsee goes on queueing later ones. So after
+        // an overflow any event may follow a gap, except the subscription's very first.
         let overflowed = matches!(events.close_reason(), Some(SubscriptionCloseReason::Lagged));
         let next = match (next, self.seq) {
             (_, Some(seq)) if overflowed => Err(lagged(seq)),

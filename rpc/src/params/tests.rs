@@ -6,9 +6,10 @@ use proptest::{
     sample::{Index, select},
     test_runner::{Config, RngSeed},
 };
+use serde::Serialize;
 
 use super::*;
-use crate::*;
+use crate::{text::QUOTED_CHARS, *};
 
 fn with_ids(json: &str) -> String {
     json.replace("$ID", &format!("\"{}\"", ChannelId([0xAB; 32])))

@@ -1,11 +1,11 @@
-//! `WWW-Authenticate: Payment …`.
+//! Reads and writes the seller's challenge, `WWW-Authenticate: Payment …`.
 
 use std::collections::BTreeMap;
 
+use nitro_engine::api::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{INTENT, METHOD, Terms, decode, encode, encode_bytes};
-use crate::Timestamp;
 
 /// A challenge's parameters, as a credential echoes them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ struct Opaque {
 }
 
 impl Challenge {
-    /// One that still lacks its id.
+    /// A challenge without its id, which the seller then sets from [`Self::id_from`].
     pub fn new(realm: &str, terms: &Terms, issued_at: Timestamp, expires: Timestamp) -> Self {
         Self {
             id: String::new(),
@@ -47,7 +47,7 @@ impl Challenge {
         }
     }
 
-    /// The first of ours among the challenges of a header.
+    /// The first challenge in a header that has our method and intent.
     pub fn find(header: &str) -> Option<Self> {
         let mut payments = challenges(header).into_iter();
         payments.find_map(|(scheme, params)| {
@@ -66,7 +66,7 @@ impl Challenge {
         Ok(opaque.map_err(|fault| format!("the challenge has no issuedAt: {fault}"))?.issued_at)
     }
 
-    /// What its id is the HMAC of.
+    /// The text whose HMAC goes into the challenge's id.
     pub fn binding(&self) -> String {
         let required = [&self.realm, &self.method, &self.intent, &self.request].map(String::as_str);
         let optional = [&self.expires, &self.digest, &self.opaque];

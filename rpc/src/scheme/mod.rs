@@ -1,5 +1,9 @@
 //! The `Payment` HTTP authentication scheme, with method `nitro` and intent `session`.
+//!
+//! All of this crate's part in a 402 is here: the headers, which the paywall shares, and the buyer.
 
+#[cfg(feature = "server")]
+pub(crate) mod buyer;
 mod challenge;
 
 use base64::{
@@ -8,9 +12,10 @@ use base64::{
     engine::{DecodePaddingMode, GeneralPurpose, general_purpose::NO_PAD},
 };
 pub use challenge::Challenge;
+use nitro_engine::api::{Address, Amount, ChannelId, Signature, SignedTotal};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Address, Amount, ChannelId, Signature, SignedTotal, params::clip};
+use crate::text::clip;
 
 pub const METHOD: &str = "nitro";
 pub const INTENT: &str = "session";

@@ -6,13 +6,12 @@ use http::{
     Request,
     header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL},
 };
-use nitro_engine::Handle;
+use nitro_engine::{Handle, api::Scope};
 use nitro_protocols::text::trim;
 use nitro_protocols::{Hash, keccak};
 use subtle::ConstantTimeEq;
 
 use super::fault::Fault;
-use crate::Scope;
 
 /// The subprotocol that a browser offers beside `bearer.HEX`, which holds its token.
 pub(super) const PROTOCOL: &str = "nitro";
@@ -54,7 +53,7 @@ fn digest(token: &str) -> Hash {
     keccak(trim(token).as_bytes())
 }
 
-/// Never from the URL, which proxies and browsers keep in their logs.
+/// The request's token. It is never read from the URL, which proxies and browsers keep in their logs.
 fn token<B>(request: &Request<B>) -> Option<Cow<'_, str>> {
     bearer(request).map(Cow::from).or_else(|| in_protocol(request).map(Cow::from))
 }
@@ -71,7 +70,8 @@ pub(super) fn protocols<B>(request: &Request<B>) -> impl Iterator<Item = &str> {
     headers.filter_map(|header| header.to_str().ok()).flat_map(|list| list.split(',')).map(trim)
 }
 
-/// It is the one header that a page can set on a websocket, and keeps the token out of URLs.
+/// The token from the subprotocol `bearer.HEX`. That is the only header that a web page can set on a
+/// websocket.
 fn in_protocol<B>(request: &Request<B>) -> Option<String> {
     let hex = protocols(request).find_map(|protocol| protocol.strip_prefix("bearer."))?;
     let byte = |at: usize| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();

@@ -10,7 +10,7 @@ use super::fault::Fault;
 
 pub(super) struct Answered {
     pub(super) json: Box<RawValue>,
-    /// The room that its lists take.
+    /// The share of the client's `ListRoom` that this response holds until it is sent.
     pub(super) lists: Vec<OwnedSemaphorePermit>,
 }
 

@@ -18,7 +18,7 @@ use nitro_protocols::text::trim;
 use url::{Position, Url};
 
 use super::{Extras, fault::Fault};
-use crate::params::clip;
+use crate::text::clip;
 
 pub(super) struct Browsers {
     hosts: Vec<String>,
@@ -65,7 +65,7 @@ impl Browsers {
         }
     }
 
-    /// For whatever needs a token.
+    /// Checks the `Host` and `Origin` of a request for a path that needs a token.
     pub(super) fn check<B>(&self, peer: Option<IpAddr>, request: &Request<B>) -> Result<(), Fault> {
         if !request.headers().contains_key(ORIGIN) || self.allowed_origin(request).is_some() {
             Ok(())
@@ -95,7 +95,7 @@ impl Browsers {
         is_browser && self.check_host(request).is_err() && self.allowed_origin(request).is_none()
     }
 
-    /// The request's origin, if it is another than the node's own and may call.
+    /// The request's origin, if it is not the node's own and is allowed to call.
     pub(super) fn allowed_origin<'a, B>(&self, request: &'a Request<B>) -> Option<&'a HeaderValue> {
         let mut origins = request.headers().get_all(ORIGIN).iter();
         let only = origins.next().filter(|_| origins.next().is_none())?;
@@ -104,8 +104,8 @@ impl Browsers {
     }
 }
 
-/// Rebinding brings a page to a port that only this machine can reach. It cannot do that over
-/// TLS, nor put a proxy's headers on a websocket.
+/// Whether DNS rebinding, by which a foreign page reaches a loopback port, could have produced this
+/// request. Such a page cannot use TLS, nor put a proxy's headers on a websocket.
 fn may_rebind<B>(peer: Option<IpAddr>, request: &Request<B>) -> bool {
     let headers = request.headers();
     let is_secure = headers.get(ORIGIN).is_some_and(|it| it.as_bytes().starts_with(b"https://"));

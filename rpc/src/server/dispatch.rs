@@ -1,4 +1,5 @@
-//! Takes a request to its methods, whichever way it came.
+//! Checks each call's scope and starts its method, whether it came by HTTP or on a websocket. It owns
+//! one token's methods, and knows no sockets.
 
 use std::sync::{
     Arc,
@@ -15,28 +16,24 @@ use jsonrpsee::{
     server::RandomIntegerIdProvider,
     types::{Params, SubscriptionId},
 };
-use nitro_engine::Handle;
-use serde::Deserialize;
+use nitro_engine::{
+    Handle,
+    api::{CallError, Unsubscribe},
+};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::mpsc;
 
 use super::{
     Host,
     answers::{Answered, ListRoom},
-    buyer::Turns,
-    fault::Fault,
+    fault::{Fault, error_object},
     id::CallId,
     methods,
     request::{Call, Entry, Request},
-    scopes,
 };
-use crate::{
-    CallError,
-    api::Refusal,
-    params::{self, clip},
-};
+use crate::{params, scheme::buyer::OpeningLocks, text::clip};
 
-/// The size of a page is what bounds a response.
+/// Responses need no limit of their own, since lists come in pages.
 const ANY_SIZE: usize = usize::MAX;
 
 /// The response, unless there is none to send.
@@ -47,7 +44,7 @@ pub(super) struct Dispatcher {
     methods: Methods,
     pub(super) engine: Handle,
     host: Arc<dyn Host>,
-    turns: Arc<Turns>,
+    locks: Arc<OpeningLocks>,
     sessions: AtomicUsize,
 }
 
@@ -59,16 +56,17 @@ pub(super) struct Session {
 }
 
 impl Dispatcher {
-    pub(super) fn new(engine: Handle, host: Arc<dyn Host>, turns: Arc<Turns>) -> Self {
-        let methods = methods::of(engine.clone(), host.clone(), turns.clone());
-        Self { methods, engine, host, turns, sessions: AtomicUsize::new(1) }
+    pub(super) fn new(engine: Handle, host: Arc<dyn Host>, locks: Arc<OpeningLocks>) -> Self {
+        let methods = methods::of(engine.clone(), host.clone(), locks.clone());
+        Self { methods, engine, host, locks, sessions: AtomicUsize::new(1) }
     }
 
-    /// The operator's is shared. Any other caller gets one whose every method acts for its token.
+    /// The dispatcher for a caller. The operator's connections share one, and any other token gets
+    /// its own, whose methods all act for that token.
     pub(super) fn for_caller(self: &Arc<Self>, engine: &Handle) -> Arc<Self> {
         match engine.pass() {
             None => self.clone(),
-            Some(_) => Self::new(engine.clone(), self.host.clone(), self.turns.clone()).into(),
+            Some(_) => Self::new(engine.clone(), self.host.clone(), self.locks.clone()).into(),
         }
     }
 
@@ -101,35 +99,33 @@ impl Dispatcher {
         if let Some(pass) = self.engine.pass()
             && self.methods.method(&call.method).is_some()
         {
-            pass.check(&call.method, scopes::of(&call.method))?;
+            pass.check(&call.method, methods::scopes(&call.method))?;
         }
         let is_answered = call.id.is_some();
         let (id, number) = call.id.unwrap_or(CallId::NULL).split();
         let id = id.into_owned();
-        let is_list = call.method.starts_with("nitro_list") || call.method == "rpc.discover";
+        let is_list = call.method.starts_with("nitro_list") || call.method == methods::DISCOVER;
         let list = is_list.then(|| (room.clone(), id.clone()));
-        // The generated methods take their one argument, the parameters as given, from an array.
-        let argument = |json: &str| ["[", json, "]"].concat();
         let (none, unlimited) = (Extensions::new(), ANY_SIZE);
         let response = match (self.methods.method(&call.method), session.filter(|_| is_answered)) {
             (Some(MethodCallback::Async(method)), _) => {
-                let params = Params::new(Some(&argument(call.params))).into_owned();
+                let params = Params::new(Some(call.params)).into_owned();
                 method(id, params, ConnectionId::default(), unlimited, none)
             }
             (Some(MethodCallback::Subscription(method)), Some(session)) => {
-                let (params, state) = (argument(call.params), session.subscribe()?);
+                let state = session.subscribe()?;
                 let queue = match number.clone() {
                     Some(number) => number.relay_to(session.queue.clone()),
                     None => session.queue.clone(),
                 };
-                method(id, Params::new(Some(&params)), MethodSink::new(queue), state, none)
+                method(id, Params::new(Some(call.params)), MethodSink::new(queue), state, none)
             }
             (Some(MethodCallback::Unsubscription(method)), Some(session)) => {
-                let response = match subscription_id(call.params).map(|id| argument(&id)) {
+                let response = match subscription_id(call.params).map(|id| format!("[{id}]")) {
                     Ok(params) => {
                         method(id, Params::new(Some(&params)), session.id, unlimited, none)
                     }
-                    Err(error) => MethodResponse::error(id, Refusal(error)),
+                    Err(error) => MethodResponse::error(id, error_object(error)),
                 };
                 ready(response).boxed()
             }
@@ -149,13 +145,14 @@ impl Dispatcher {
             }
             Some(answered)
         };
-        // Were they made to yield, calls could reach the engine out of order.
+        // If tokio's cooperative scheduling made a call yield, a later call could reach the engine first.
         Ok(tokio::task::unconstrained(response.map(json)).boxed())
     }
 }
 
 impl Session {
-    /// Lists keep their room until the writer has taken them. It fails only if the client has gone.
+    /// Queues a response. A list goes on counting against the client's limit until the writer has
+    /// taken it from the queue.
     pub(super) async fn send(&self, Answered { json, lists }: Answered) {
         if self.queue.send(json).await.is_ok() && !lists.is_empty() {
             self.queue.reserve_many(self.queue.max_capacity()).await.ok();
@@ -198,17 +195,11 @@ pub(super) fn each<'a>(
 
 /// Reads `{"subscription": id}` like any parameters, or `[id]` as other servers take it.
 fn subscription_id(json: &str) -> Result<String, CallError> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Unsubscribe {
-        subscription: u64,
-    }
-
     let bare = params::only_element(json);
     if serde_json::from_str::<SubscriptionId<'_>>(bare).is_ok() {
         return Ok(bare.to_owned());
     }
-    params::parse(json).map(|Unsubscribe { subscription }| subscription.to_string())
+    params::parse(json).map(|Unsubscribe { subscription, .. }| subscription.to_string())
 }
 
 #[cfg(test)]

@@ -1,13 +1,12 @@
-//! Why a request never reached a method.
+//! Why a request never reached a method, and how that or a method's refusal is reported.
 
 use http::StatusCode;
 use jsonrpsee::{
     MethodResponse,
-    types::{ErrorObject, Id, error},
+    types::{ErrorObject, ErrorObjectOwned, Id, error},
 };
+use nitro_engine::api::{CallError, ErrorKind};
 use serde_json::{json, value::RawValue};
-
-use crate::{CallError, ErrorKind};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {
@@ -97,4 +96,8 @@ impl Fault {
         let error = ErrorObject::owned(self.code(), self.to_string(), Some(data));
         MethodResponse::error(id, error).into_json()
     }
+}
+
+pub(super) fn error_object(error: CallError) -> ErrorObjectOwned {
+    ErrorObject::owned(error.kind.code(), error.message, Some(error.data))
 }

@@ -15,7 +15,7 @@ use http::{
 use http_body_util::{BodyExt, Either};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::OnUpgrade};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use nitro_engine::{Handle, Subscription};
+use nitro_engine::{Handle, Subscription, api::Scope};
 use soketto::handshake::http::{Server as Handshake, is_upgrade_request};
 use tokio::{net::TcpStream, sync::OwnedSemaphorePermit, time::timeout};
 
@@ -33,9 +33,8 @@ use super::{
     tls::Socket,
     websocket,
 };
-use crate::Scope;
 
-/// Of a request's line and headers.
+/// The most bytes in a request's line and headers.
 const HEAD_BYTES: usize = 64 << 10;
 const SKIP_REFUSED_BODY: Duration = Duration::from_secs(5);
 
@@ -45,7 +44,8 @@ type Body = Either<String, backup::Body>;
 struct Connection {
     shared: Arc<Shared>,
     seat: Seat,
-    /// Taken in exchange for the seat, by the first request that has a token.
+    /// Its share of the limit on connections. The first request with a token takes it, and gives up
+    /// the seat in the lobby.
     place: OnceLock<OwnedSemaphorePermit>,
     peer: Option<IpAddr>,
     upgrade: Mutex<Option<(OnUpgrade, Websocket)>>,
@@ -132,7 +132,8 @@ impl Connection {
         Ok(response)
     }
 
-    /// Other tokens leave the last places to `admin.token`, which may have to revoke them.
+    /// Counts this connection against the limit. The last 5% are kept for `admin.token`, so that the
+    /// operator can always connect to revoke another token.
     fn take_place(&self, caller: Option<&Handle>) -> Result<(), Fault> {
         let limit = self.shared.limits.connections;
         let kept = caller.and_then(Handle::pass).map_or(0, |_| limit / 20);
@@ -197,7 +198,8 @@ impl Connection {
         }
     }
 
-    /// A probe may use any name. So may a stranger's page, which gets only the status.
+    /// Health checks may use any host name. A request that might come from a foreign web page, by
+    /// DNS rebinding, gets only the status.
     fn health(&self, request: &HttpRequest) -> Response {
         let mut health = self.shared.host.health();
         if self.shared.browsers.may_be_rebound(request) {
@@ -207,7 +209,7 @@ impl Connection {
         closing(json(status, health.body.to_string()))
     }
 
-    /// It answers beyond the limit on connections too, which is when it is most wanted.
+    /// Metrics are exempt from the limit on connections, since they matter most under overload.
     async fn metrics(&self, request: &HttpRequest) -> Result<Response, Fault> {
         let Shared { access, browsers, host, places, limits, .. } = &*self.shared;
         browsers.check(self.peer, request)?;

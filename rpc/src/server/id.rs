@@ -17,7 +17,7 @@ pub(super) enum CallId<'a> {
     Other(OtherNumber),
 }
 
-/// One that is negative, too large, or written with a fraction or an exponent.
+/// A number that is negative, too large, or written with a fraction or an exponent.
 #[derive(Clone)]
 pub(super) struct OtherNumber(Box<RawValue>);
 

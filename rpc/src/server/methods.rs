@@ -1,31 +1,32 @@
-//! The API's methods, each a call on the engine or the host.
+//! Registers every method in the table of `engine/src/api/methods.rs`, and implements those of its
+//! `server` section and subscriptions. The rest go to the engine's handle.
 
-use std::{pin::pin, sync::Arc};
+use std::{
+    pin::pin,
+    sync::{Arc, LazyLock},
+};
 
 use jsonrpsee::{
-    Methods, PendingSubscriptionSink, SubscriptionMessage, SubscriptionSink, core::async_trait,
+    Methods, PendingSubscriptionSink, RpcModule, SubscriptionMessage, SubscriptionSink,
+    core::RegisterMethodError,
 };
-use nitro_engine::Handle;
-use serde::Serialize;
+use nitro_engine::{
+    Handle,
+    api::{Method, NoParams, openrpc, rpc_methods, types::*},
+};
+use serde::{Serialize, de::DeserializeOwned};
 
-use super::{
-    Host,
-    buyer::{Buyer, Turns},
-    discover::Document,
-};
+use super::{Host, fault::error_object};
 use crate::{
-    api::{ApiServer, DiscoveryServer, Dropped, Refusal},
-    params::{NoParams, Params},
-    *,
+    params::parse,
+    scheme::buyer::{Buyer, OpeningLocks},
+    wire::{Dropped, SUBSCRIBE, UNSUBSCRIBE},
 };
 
-pub(super) fn of(engine: Handle, host: Arc<dyn Host>, turns: Arc<Turns>) -> Methods {
-    let node = Node { buyer: Buyer::new(engine.clone(), turns), engine, host };
-    let mut methods: Methods = node.into_rpc().into();
-    // It fails only for a name that is taken, and all the others start with `nitro_`.
-    methods.merge(Document.into_rpc()).ok();
-    methods
-}
+pub(super) const DISCOVER: &str = "rpc.discover";
+const NOTIFICATION: &str = "nitro_subscription";
+
+static DOCUMENT: LazyLock<serde_json::Value> = LazyLock::new(openrpc);
 
 struct Node {
     engine: Handle,
@@ -33,100 +34,100 @@ struct Node {
     buyer: Buyer,
 }
 
-/// Implements the API: the methods listed go to the engine's of the same name, the rest follow.
-macro_rules! implement {
-    ($($name:ident($params:ty) -> $result:ty;)* { $($rest:item)* }) => {
-        #[async_trait]
-        impl ApiServer for Node {
-            $(async fn $name(&self, params: Params<$params>) -> Result<$result, Refusal> {
-                Ok(self.engine.$name(params.0?).await?)
-            })*
-            $($rest)*
-        }
-    };
-}
+impl Node {
+    async fn get_info(&self) -> Result<Info, CallError> {
+        Ok(self.host.info())
+    }
 
-implement! {
-    create_ledger_channel(CreateLedgerChannel) -> Started;
-    create_payment_channel(CreatePaymentChannel) -> Started;
-    close_ledger_channel(CloseChannel) -> Started;
-    close_payment_channel(CloseChannel) -> Started;
-    get_objective(GetObjective) -> Objective;
-    wait_objective(WaitObjective) -> Objective;
-    cancel_objective(CancelObjective) -> Objective;
-    pay(Pay) -> Paid;
-    create_voucher(CreateVoucher) -> Voucher;
-    receive_voucher(ReceiveVoucher) -> Received;
-    charge(Charge) -> Credit;
-    finish_charge(FinishCharge) -> Credit;
-    refund(Refund) -> Credit;
-    sign_request(SignRequest) -> SignedRequest;
-    list_payments(ListPayments) -> Page<Payment>;
-    get_payment_channel(GetChannel) -> PaymentChannel;
-    get_ledger_channel(GetChannel) -> LedgerChannel;
-    list_payment_channels(List<ChannelStatus>) -> Page<PaymentChannel>;
-    list_ledger_channels(List<ChannelStatus>) -> Page<LedgerChannel>;
-    list_objectives(List<ObjectiveStatus>) -> Page<Objective>;
-    deposit_to_ledger(DepositToLedger) -> Started;
-    withdraw_from_ledger(WithdrawFromLedger) -> Started;
-    quote_channel(QuoteChannel) -> Quote;
-    get_terms(GetTerms) -> Terms;
-    set_terms(SetTerms) -> Terms;
-    request_terms(RequestTerms) -> Terms;
-    send_from_wallet(SendFromWallet) -> Transfer;
-    get_transfer(GetTransfer) -> Transfer;
-    create_token(CreateToken) -> CreatedToken;
-    revoke_token(RevokeToken) -> AccessToken;
-    {
-        async fn get_info(&self, params: Params<NoParams>) -> Result<Info, Refusal> {
-            params.0?;
-            Ok(self.host.info())
-        }
+    async fn connect_peer(&self, params: ConnectPeer) -> Result<Connected, CallError> {
+        self.host.connect_peer(&params.multiaddr).await.map(Connected::new)
+    }
 
-        async fn connect_peer(&self, params: Params<ConnectPeer>) -> Result<Connected, Refusal> {
-            Ok(Connected { address: self.host.connect_peer(&params.0?.multiaddr).await? })
-        }
-
-        async fn authorize(&self, params: Params<Authorize>) -> Result<Authorized, Refusal> {
-            Ok(self.buyer.authorize(self.host.info(), params.0?).await?)
-        }
-
-        async fn list_peers(&self, params: Params<NoParams>) -> Result<Vec<Peer>, Refusal> {
-            params.0?;
-            Ok(self.engine.list_peers().await?)
-        }
-
-        async fn get_balance(&self, params: Params<NoParams>) -> Result<Balance, Refusal> {
-            params.0?;
-            Ok(self.engine.get_balance().await?)
-        }
-
-        async fn get_earnings(&self, params: Params<NoParams>) -> Result<Earnings, Refusal> {
-            params.0?;
-            Ok(self.engine.get_earnings().await?)
-        }
-
-        async fn list_tokens(&self, params: Params<NoParams>) -> Result<Vec<AccessToken>, Refusal> {
-            params.0?;
-            Ok(self.engine.list_tokens().await?)
-        }
-
-        async fn get_access(&self, params: Params<NoParams>) -> Result<Access, Refusal> {
-            params.0?;
-            Ok(self.engine.get_access().await?)
-        }
-
-        async fn subscribe_events(&self, pending: PendingSubscriptionSink, params: Params<Subscribe>) {
-            subscribe(&self.engine, pending, params).await;
-        }
+    async fn authorize(&self, params: Authorize) -> Result<Authorized, CallError> {
+        self.buyer.authorize(self.host.info(), params).await
     }
 }
 
-async fn subscribe(engine: &Handle, pending: PendingSubscriptionSink, params: Params<Subscribe>) {
-    let after = params.0.as_ref().ok().and_then(|params| params.after);
-    let events = match async { engine.subscribe(params.0?).await }.await {
+/// The scopes that may call a method. `Admin` may call every method.
+pub(super) fn scopes(name: &str) -> &'static [Scope] {
+    match Method::all().find(|method| method.name == name) {
+        Some(method) => method.scopes,
+        None if name == DISCOVER => &[Scope::Read, Scope::Receive, Scope::Pay],
+        None => &[Scope::Admin],
+    }
+}
+
+/// The methods, acting for the token of `engine`.
+pub(super) fn of(engine: Handle, host: Arc<dyn Host>, locks: Arc<OpeningLocks>) -> Methods {
+    let mut module =
+        RpcModule::new(Node { buyer: Buyer::new(engine.clone(), locks), engine, host });
+    if let Err(error) = register_all(&mut module) {
+        tracing::error!(%error, "two RPC methods have the same name");
+    }
+    module.into()
+}
+
+type ParamsOrNone<T = NoParams> = T;
+
+macro_rules! register_table {
+    (@callee server $node:ident) => { $node };
+    (@callee $section:ident $node:ident) => { $node.engine };
+    ($($section:ident {$(
+        $(#[doc = $doc:literal])* $name:literal $effect:ident for $($scope:ident)|+:
+        fn $function:ident($($arg:ident: $params:ty)?) -> $result:ty $(=> $variant:ident)?;
+    )*})*) => {
+        fn register_table(module: &mut RpcModule<Node>) -> Result<(), RegisterMethodError> {
+            $($(register(module, $name, |node, _params: ParamsOrNone<$($params)?>| async move {
+                $(let $arg = _params;)?
+                register_table!(@callee $section node).$function($($arg)?).await
+            })?;)*)*
+            Ok(())
+        }
+    };
+}
+rpc_methods!(register_table);
+
+fn register_all(module: &mut RpcModule<Node>) -> Result<(), RegisterMethodError> {
+    register_table(module)?;
+    register(module, DISCOVER, |_, _: NoParams| async { Ok(&*DOCUMENT) })?;
+    module.register_subscription(
+        SUBSCRIBE,
+        NOTIFICATION,
+        UNSUBSCRIBE,
+        |json, pending, node, _| {
+            let params = parse(json.as_str().unwrap_or_default());
+            async move { subscribe(&node.engine, pending, params).await }
+        },
+    )?;
+    Ok(())
+}
+
+fn register<P, R, F>(
+    module: &mut RpcModule<Node>,
+    name: &'static str,
+    run: fn(Arc<Node>, P) -> F,
+) -> Result<(), RegisterMethodError>
+where
+    P: DeserializeOwned + 'static,
+    R: Serialize + Clone + 'static,
+    F: Future<Output = Result<R, CallError>> + Send + 'static,
+{
+    module.register_async_method(name, move |json, node, _| {
+        let call = parse(json.as_str().unwrap_or_default()).map(|params| run(node, params));
+        async move { call.map_err(error_object)?.await.map_err(error_object) }
+    })?;
+    Ok(())
+}
+
+async fn subscribe(
+    engine: &Handle,
+    pending: PendingSubscriptionSink,
+    params: Result<Subscribe, CallError>,
+) {
+    let after = params.as_ref().ok().and_then(|params| params.after);
+    let events = match async { engine.subscribe(params?).await }.await {
         Ok(events) => events,
-        Err(error) => return pending.reject(Refusal(error)).await,
+        Err(error) => return pending.reject(error_object(error)).await,
     };
     if let Ok(sink) = pending.accept().await {
         tokio::select! {
@@ -156,7 +157,7 @@ async fn forward(
                 seq = event.seq;
                 notify(sink, event.json()).await?;
             }
-            Err(error) => return notify(sink, Dropped { seq, data: Refusal(error).into() }).await,
+            Err(error) => return notify(sink, Dropped { seq, data: error_object(error) }).await,
         }
     }
 }

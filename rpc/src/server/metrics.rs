@@ -2,6 +2,12 @@
 
 use std::fmt;
 
+use nitro_engine::api::{
+    Amount,
+    ChannelStatus::{Closing, Disputed, Open, Proposed},
+    ObjectiveKind::{self, DirectDefund, DirectFund, TopUp, VirtualDefund, VirtualFund},
+    ObjectiveStatus::{Completed, Failed},
+};
 use nitro_engine::figures::{COMMIT_SECONDS, Figures};
 use prometheus_client::{
     collector::Collector,
@@ -11,12 +17,6 @@ use prometheus_client::{
 };
 
 use super::ChainFigures;
-use crate::{
-    Amount,
-    ChannelStatus::{Closing, Disputed, Open, Proposed},
-    ObjectiveKind::{self, DirectDefund, DirectFund, TopUp, VirtualDefund, VirtualFund},
-    ObjectiveStatus::{Completed, Failed},
-};
 
 pub(super) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const KINDS: [ObjectiveKind; 5] = [DirectFund, DirectDefund, VirtualFund, VirtualDefund, TopUp];

@@ -1,4 +1,5 @@
-//! Serves the API over websocket and HTTP. Internal to the node.
+//! Serves the API over websocket and HTTP. It owns the RPC port's connections, and reaches the node
+//! only through the engine's `Handle` and [`Host`]. Internal to the node.
 //!
 //! The methods are jsonrpsee's, but the connections are served here: its own loop reads without
 //! limit from a client that has stopped reading, and cannot be stopped while that client stalls.
@@ -7,8 +8,6 @@ mod access;
 mod answers;
 mod backup;
 mod browsers;
-mod buyer;
-mod discover;
 mod dispatch;
 mod fault;
 mod go_nitro;
@@ -20,20 +19,21 @@ mod metrics;
 mod pages;
 mod request;
 mod response;
-mod scopes;
 mod tls;
 mod websocket;
 
 use std::{sync::Arc, time::Duration};
 
 use jsonrpsee::core::async_trait;
-use nitro_engine::Handle;
+use nitro_engine::{
+    Handle,
+    api::{Address, Amount, CallError, Info},
+};
 use tokio::{net::TcpListener, sync::Semaphore, task::JoinSet};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
+pub use self::tls::Tls;
 use self::{access::Access, browsers::Browsers, dispatch::Dispatcher, lobby::Lobby};
-pub use self::{scopes::listed_scopes, tls::Tls};
-use crate::{Address, Amount, CallError, Info};
 
 /// How long clients have to read their last answers once the server stops.
 const STOP_DEADLINE: Duration = Duration::from_millis(1500);
@@ -57,7 +57,7 @@ pub trait Host: Send + Sync + 'static {
 /// The answer to `GET /health`, which anyone may ask for.
 #[derive(Debug, Clone)]
 pub struct Health {
-    /// 200 if so, and 503 if not.
+    /// The status is 200 if it is true, and otherwise 503.
     pub ready: bool,
     pub body: serde_json::Value,
 }
@@ -75,16 +75,16 @@ pub struct ChainFigures {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
-    /// Those that have shown a token.
+    /// Connections that have presented a token. The others wait in the lobby.
     pub connections: usize,
     pub request_bytes: usize,
-    /// On one websocket, or in one batch.
+    /// Unanswered calls on one websocket, or in one batch.
     pub calls_in_flight: u32,
-    /// Of the lists that wait to be sent on one websocket, or in one batch.
+    /// Bytes of list results that may wait to be sent on one websocket, or in one batch.
     pub list_bytes: u32,
     /// How long a call waits for room among those in flight before it is refused.
     pub wait_for_room: Duration,
-    /// On one websocket.
+    /// Subscriptions on one websocket.
     pub subscriptions: u32,
     /// A client that is silent for three of these, or reads nothing for as long, is dropped.
     pub ping_interval: Duration,
@@ -110,7 +110,7 @@ impl Limits {
     }
 }
 
-/// What the port offers besides the API in the clear.
+/// What the port offers besides the API over plain HTTP and websockets.
 #[derive(Debug, Clone, Default)]
 pub struct Extras {
     pub tls: Option<Tls>,
@@ -120,7 +120,7 @@ pub struct Extras {
     pub hosts: Vec<String>,
     /// Web pages that may call, besides the node's own.
     pub origins: Vec<String>,
-    /// Served to anyone: they hold no data.
+    /// The dashboard's files. They hold no data, so they are served without a token.
     pub pages: &'static [Page],
     /// What `GET /backup` sends to an admin.
     pub backups: Option<Arc<dyn Backups>>,
@@ -142,12 +142,12 @@ pub trait Backups: std::fmt::Debug + Send + Sync + 'static {
 
 /// What every connection uses.
 struct Shared {
-    /// The operator's.
+    /// The dispatcher for `admin.token`.
     dispatcher: Arc<Dispatcher>,
     host: Arc<dyn Host>,
     access: Access,
     browsers: Browsers,
-    /// One for each connection that may yet be opened with a token.
+    /// One permit for each further connection that may be opened with a token.
     places: Arc<Semaphore>,
     tls: Option<Tls>,
     go_nitro: Option<go_nitro::Api>,
@@ -220,9 +220,4 @@ async fn listen(listener: TcpListener, shared: Arc<Shared>) {
     let all_closed = async { while connections.join_next().await.is_some() {} };
     tokio::time::timeout(STOP_DEADLINE, all_closed).await.ok();
     connections.shutdown().await;
-}
-
-/// The name of every method that a server answers.
-pub fn method_names(engine: Handle, host: Arc<dyn Host>) -> Vec<&'static str> {
-    methods::of(engine, host, Arc::default()).method_names().collect()
 }

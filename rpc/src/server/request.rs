@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::{fault::Fault, id::CallId};
-use crate::params::clip;
+use crate::text::clip;
 
 pub(super) struct Call<'a> {
     /// None for a notification, which gets no answer.
@@ -16,7 +16,7 @@ pub(super) struct Call<'a> {
     pub(super) params: &'a str,
 }
 
-/// A call, or why it is none and whom to tell.
+/// A call, or else why the entry is invalid and the id under which to say so.
 pub(super) type Entry<'a> = Result<Call<'a>, (CallId<'a>, Fault)>;
 
 pub(super) enum Request<'a> {

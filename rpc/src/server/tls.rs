@@ -40,7 +40,7 @@ impl Tls {
         Ok(Self(Arc::new(config).into()))
     }
 
-    /// A client on this machine may go without, as the shell commands do: nothing that it sends
+    /// A client on this machine may skip TLS, as the shell commands do: nothing that it sends
     /// crosses a network, and the certificate seldom names a loopback address.
     pub(super) async fn accept(&self, mut socket: TcpStream) -> Option<Socket> {
         let handshake = async {

@@ -66,7 +66,8 @@ pub(super) fn open(
 
 /// When its token lapses, the connection ends as it does when the server stops.
 pub(super) async fn serve(socket: Upgraded, shared: &Shared, dispatcher: &Dispatcher) {
-    // A child has a lock of its own, which the loop takes for every message.
+    // The loop locks the cancellation token for every message. A child token has its own lock, so
+    // connections do not contend.
     let stopping = shared.stopping.child_token();
     if dispatcher.engine.pass().is_none() {
         return converse(socket, shared, dispatcher, &stopping).await;
@@ -120,7 +121,8 @@ async fn run_calls(
     let room = Arc::new(Semaphore::new(shared.limits.calls_in_flight as usize));
     let lists = ListRoom::new(shared.limits.list_bytes);
     let mut calls = FuturesUnordered::new();
-    // A refusal that waits for the queue must not outlive the loop, or it would keep its place.
+    // This block drops `admitted` when the loop ends. A refusal still waiting in it would otherwise
+    // hold its turn in the send queue, and block the answers behind it.
     {
         let mut admitted = pin!(
             messages.then(|message| admit(message, shared, dispatcher, &session, &room, &lists))
@@ -168,7 +170,7 @@ async fn admit(
     None
 }
 
-/// A call keeps its place until its answer is in the queue.
+/// A call counts as in flight until its answer is in the queue.
 async fn finish(answer: Answer, session: &Session, _place: Option<OwnedSemaphorePermit>) {
     if let Some(answered) = answer.await {
         session.send(answered).await;

@@ -1,5 +1,5 @@
-//! The OpenRPC document's methods and parameters, against the server's. The TypeScript client's
-//! tests hold it to real results.
+//! The OpenRPC document, against the server's parameters and the copy in the repository. The
+//! TypeScript client's tests compare it with real results.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use crate::{
     raw::{Socket, call, post},
 };
 
-async fn document(node: &Node) -> Value {
+pub(crate) async fn document(node: &Node) -> Value {
     post(node.addr, &call(1, "rpc.discover", json!([]))).await.1["result"].take()
 }
 
@@ -21,6 +21,7 @@ fn resolve<'a>(document: &'a Value, item: &'a Value) -> &'a Value {
 /// A value that the schema allows.
 fn sample(document: &Value, schema: &Value) -> Value {
     let hex = |bytes: usize| format!("0x{}", "1b".repeat(bytes));
+    let schema = schema["allOf"].get(0).unwrap_or(schema);
     let full = resolve(document, schema);
     match (schema["$ref"].as_str().and_then(|path| path.rsplit('/').next()), full["type"].as_str())
     {
@@ -46,14 +47,16 @@ async fn unread(socket: &mut Socket, method: &str, params: &Map<String, Value>) 
     is_unread.then_some(error)
 }
 
+/// The TypeScript client is generated from the copy, which this test rewrites if it is out of date.
 #[tokio::test]
-async fn the_document_lists_exactly_the_servers_methods() {
-    let node = Node::start().await;
-    let document = document(&node).await;
-    assert_eq!(document["info"]["version"], env!("CARGO_PKG_VERSION"));
-    let listed = document["methods"].as_array().unwrap().iter();
-    let listed = listed.map(|method| method["name"].as_str().unwrap()).chain(["rpc.discover"]);
-    assert_eq!(listed.collect::<BTreeSet<_>>(), node.method_names().into_iter().collect());
+async fn openrpc_json_is_the_document_that_the_server_gives() {
+    let document = document(&Node::start().await).await;
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/openrpc.json");
+    let copy = serde_json::from_slice::<Value>(&std::fs::read(path).unwrap()).ok();
+    if copy.as_ref() != Some(&document) {
+        std::fs::write(path, format!("{document:#}\n")).unwrap();
+        panic!("rpc/openrpc.json was out of date and has been rewritten: review it and commit it");
+    }
 }
 
 #[tokio::test]

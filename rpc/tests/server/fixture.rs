@@ -124,10 +124,6 @@ impl Node {
         self.client().await.revoke_token(RevokeToken::new(id)).await.unwrap();
     }
 
-    pub(crate) fn method_names(&self) -> Vec<&'static str> {
-        nitro_rpc::server::method_names(self.engine.handle(), self.host.clone())
-    }
-
     pub(crate) async fn stop(self) {
         in_time(self.engine.stop()).await.unwrap();
         in_time(self.server.stop()).await;

@@ -1,23 +1,24 @@
 //! Every method and path against every scope.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use nitro_rpc::{
     Scope::{self, Admin, Pay, Read, Receive},
-    server::{Extras, listed_scopes},
+    server::Extras,
 };
 use serde_json::{Value, json};
 
 use crate::{
     backup::Pieces,
+    discover::document,
     fixture::{Node, TOKEN},
     raw::{Socket, bearer, call, http, post_as},
 };
 
 const SCOPES: [Scope; 4] = [Read, Receive, Pay, Admin];
 
-/// Who may call each method, besides `admin`.
-const METHODS: &[(&str, &[Scope])] = &[
+/// Who may call each released method, besides `admin`. Tokens that users hold depend on it.
+const RELEASED: &[(&str, &[Scope])] = &[
     ("rpc.discover", &[Read, Receive, Pay]),
     ("nitro_authorize", &[Pay]),
     ("nitro_cancelObjective", &[Receive, Pay]),
@@ -61,22 +62,27 @@ const METHODS: &[(&str, &[Scope])] = &[
     ("nitro_withdrawFromLedger", &[]),
 ];
 
-#[tokio::test]
-async fn every_method_has_its_scopes_listed() {
-    let served: BTreeSet<_> = Node::start().await.method_names().into_iter().collect();
-    let unlisted: Vec<_> = served.iter().filter(|name| listed_scopes(name).is_none()).collect();
-    assert!(unlisted.is_empty(), "server/scopes.rs lacks {unlisted:?}");
-    assert_eq!(served, METHODS.iter().map(|(name, _)| *name).collect());
+/// The scopes of every method: those above, and the document's for a method that is newer.
+async fn methods(node: &Node) -> BTreeMap<String, Vec<Scope>> {
+    let document = document(node).await;
+    let listed = document["methods"].as_array().unwrap().iter().map(|method| {
+        let scopes = serde_json::from_value(method["x-scopes"].clone()).unwrap();
+        (method["name"].as_str().unwrap().into(), scopes)
+    });
+    listed
+        .chain(RELEASED.iter().map(|(name, scopes)| (name.to_string(), scopes.to_vec())))
+        .collect()
 }
 
 #[tokio::test]
 async fn every_method_answers_exactly_its_scopes() {
     let node = Node::start().await;
+    let methods = methods(&node).await;
     for set in 1..1 << SCOPES.len() {
         let held: Vec<_> = (0..4).filter(|n| set >> n & 1 == 1).map(|n| SCOPES[n]).collect();
         let (_, secret) = node.token(&format!("set {set}"), &held).await;
         let mut socket = Socket::open_as(node.addr, &secret).await.unwrap();
-        for (method, wanted) in METHODS {
+        for (method, wanted) in &methods {
             let may = held.iter().any(|scope| *scope == Admin || wanted.contains(scope));
             // Only a call that has reached its method is told of an unknown parameter.
             let (text, code) =

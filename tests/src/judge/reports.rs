@@ -194,7 +194,7 @@ impl Judge {
         let dossier = &mut self.nodes[node];
         let (id, amount, total) = match request {
             Request::Pay(params) => (params.channel_id, params.amount, params.total),
-            Request::CreatePayment(params) => {
+            Request::CreatePaymentChannel(params) => {
                 let (flat, ppm) = dossier.accepted_fee;
                 let accepted = flat.saturating_add(params.amount.millionths(ppm));
                 let hundredth = params.amount.checked_div(100.into()).unwrap();
@@ -297,8 +297,8 @@ impl Judge {
 pub(crate) fn idempotency_key(request: &Request) -> Option<&String> {
     match request {
         Request::CreateLedger { params, .. } => params.idempotency_key.as_ref(),
-        Request::CreatePayment(params) => params.idempotency_key.as_ref(),
-        Request::CloseLedger(params) | Request::ClosePayment(params) => {
+        Request::CreatePaymentChannel(params) => params.idempotency_key.as_ref(),
+        Request::CloseLedger(params) | Request::ClosePaymentChannel(params) => {
             params.idempotency_key.as_ref()
         }
         Request::Deposit { params, .. } => params.idempotency_key.as_ref(),

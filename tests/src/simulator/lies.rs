@@ -54,7 +54,8 @@ impl Simulation {
         self.focus = newest.map(Message::channel);
         if let Some(channel) = self.focus.filter(|_| !stalls_opening && self.chance(70)) {
             let payer = self.world.judge.node_of(self.world.channel(channel).fixed.participants[0]);
-            self.world.submit(payer.unwrap(), Request::ClosePayment(CloseChannel::new(channel)));
+            self.world
+                .submit(payer.unwrap(), Request::ClosePaymentChannel(CloseChannel::new(channel)));
             self.pass_messages();
         }
         for _ in 0..2 + self.below(5) {

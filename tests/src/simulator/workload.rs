@@ -101,7 +101,7 @@ impl Simulation {
             if self.chance(25) {
                 params.intermediaries = None;
             }
-            self.ask(payer, Request::CreatePayment(params));
+            self.ask(payer, Request::CreatePaymentChannel(params));
         }
     }
 
@@ -129,7 +129,7 @@ impl Simulation {
         if self.chance(15) {
             let closer = if self.chance(50) { view.payer } else { view.payee };
             let closer = self.world.judge.node_of(closer).unwrap_or(payer);
-            self.ask(closer, Request::ClosePayment(CloseChannel::new(view.channel_id)));
+            self.ask(closer, Request::ClosePaymentChannel(CloseChannel::new(view.channel_id)));
         }
     }
 
@@ -167,7 +167,7 @@ impl Simulation {
             return;
         };
         let params = self.close_params(CloseChannel::new(view.channel_id));
-        self.ask(node, Request::ClosePayment(params));
+        self.ask(node, Request::ClosePaymentChannel(params));
     }
 
     fn close_ledger(&mut self) {

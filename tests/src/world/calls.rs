@@ -73,7 +73,7 @@ impl World {
     pub(crate) fn closing(&self, node: NodeId, params: CloseChannel) -> Request {
         match self.nodes[node].ledgers.contains_key(&params.channel_id) {
             true => Request::CloseLedger(params),
-            false => Request::ClosePayment(params),
+            false => Request::ClosePaymentChannel(params),
         }
     }
 

@@ -23,7 +23,7 @@ fn joined(parts: u32, leader: NodeId, accepted: serde_json::Value) -> Line {
 fn fees(line: &mut Line) -> [Option<u64>; 2] {
     let named = line.channel_along(&[A, I, B], SIZE);
     [CreatePaymentChannel::new(line.address(B), SIZE.into()), named].map(|params| {
-        let started = line.await_call::<Started>(A, Request::CreatePayment(params));
+        let started = line.await_call::<Started>(A, Request::CreatePaymentChannel(params));
         line.rest();
         let id = started.inspect_err(|e| assert_eq!(e.kind, ErrorKind::PriceTooHigh)).ok()?;
         let view = line.nodes[A].payments[&id.channel_id].clone();
@@ -66,7 +66,7 @@ fn a_proposal_does_not_tell_the_hub_what_the_payer_would_pay() {
         let mut line = joined(2000, A, json!({}));
         let mut params = line.channel_along(&[A, I, B], SIZE);
         params.max_fee = max_fee.map(Amount::from);
-        line.call::<Started>(A, Request::CreatePayment(params)).unwrap();
+        line.call::<Started>(A, Request::CreatePaymentChannel(params)).unwrap();
         let Message::Propose { fee, .. } = line.mail().last().unwrap().message else { panic!() };
         fee
     });
@@ -92,14 +92,14 @@ fn a_retry_under_the_same_key_gets_no_fresh_limit() {
             || (mail.from == A && matches!(mail.message, Message::Abort { .. }))
     });
     let params = CreatePaymentChannel::new(line.address(B), SIZE.into()).idempotency_key("once");
-    let call = line.submit(A, Request::CreatePayment(params.clone()));
+    let call = line.submit(A, Request::CreatePaymentChannel(params.clone()));
     line.run_until("the fee", |world| world.nodes[A].payments.values().any(|c| !c.fee.is_zero()));
     let channel = *line.nodes[A].payments.keys().next().unwrap();
     line.tell(I, A, Message::Abort { channel, reason: "a lie".into(), released: false });
     line.run_until("the answer", |world| world.answer_to(call).is_some());
     assert_eq!(line.answer_to(call).unwrap().clone().unwrap_err().data["feePaid"], "5");
 
-    let error = line.await_call::<Started>(A, Request::CreatePayment(params)).unwrap_err();
+    let error = line.await_call::<Started>(A, Request::CreatePaymentChannel(params)).unwrap_err();
     assert_eq!((error.kind, &error.data["feePaid"]), (ErrorKind::PriceTooHigh, &json!("5")));
     assert_eq!(line.nodes[A].payments.len(), 1);
 }
@@ -126,7 +126,7 @@ fn a_challenge_period_below_the_nodes_own_is_refused() {
 fn every_channel_shows_its_challenge_period() {
     let mut line = Line::new(1);
     let params = line.channel_along(&[A, I, B], 50).challenge_duration(Seconds(150));
-    let id = line.call::<Started>(A, Request::CreatePayment(params)).unwrap().channel_id;
+    let id = line.call::<Started>(A, Request::CreatePaymentChannel(params)).unwrap().channel_id;
     line.rest();
     assert_eq!(json!(line.nodes[B].payments[&id])["challengeDuration"], 150);
     assert_eq!(json!(line.nodes[I].ledgers[&line.ledgers[0]])["challengeDuration"], 120);

@@ -22,7 +22,7 @@ fn quote(line: &mut Line, amount: u64) -> Result<Quote, Error> {
 
 fn open_for(line: &mut Line, amount: u64, max_fee: u64) -> Started {
     let params = line.channel_along(&line.path, amount).max_fee(max_fee);
-    let started = line.call(A, Request::CreatePayment(params)).unwrap();
+    let started = line.call(A, Request::CreatePaymentChannel(params)).unwrap();
     line.settle();
     started
 }
@@ -64,7 +64,7 @@ fn a_fee_above_the_limit_costs_nothing() {
     let mut line = charging(0);
     // By default the limit is 1%.
     let params = CreatePaymentChannel::new(line.address(PAYEE), 40.into());
-    let error = line.await_call::<Started>(A, Request::CreatePayment(params)).unwrap_err();
+    let error = line.await_call::<Started>(A, Request::CreatePaymentChannel(params)).unwrap_err();
     assert_eq!(
         (error.kind, &error.data["fee"], &error.data["maxFee"]),
         (ErrorKind::PriceTooHigh, &"5".into(), &"0".into())
@@ -77,7 +77,7 @@ fn a_fee_raised_after_the_quote_costs_nothing() {
     let mut line = charging(0);
     line.hold(|mail| mail.message.is_proposal());
     let params = CreatePaymentChannel::new(line.address(PAYEE), 50.into()).max_fee(30);
-    let call = line.submit(A, Request::CreatePayment(params));
+    let call = line.submit(A, Request::CreatePaymentChannel(params));
     line.run_until("the proposal", |world| !world.held().is_empty());
     let dearer = SetTerms::new(line.address(I)).channel_fee(2);
     line.call::<Terms>(J, Request::SetTerms(dearer)).unwrap();
@@ -202,7 +202,7 @@ fn the_cheapest_route_wins_even_if_it_is_longer() {
     assert_eq!(line.await_call::<Quote>(A, Request::Quote(named)).unwrap().fee, 10.into());
 
     let params = CreatePaymentChannel::new(line.address(PAYEE), 50.into()).max_fee(20);
-    line.await_call::<Started>(A, Request::CreatePayment(params)).unwrap();
+    line.await_call::<Started>(A, Request::CreatePaymentChannel(params)).unwrap();
     line.finish_with(&[(A, -5), (I, 3), (J, 2)]);
 }
 
@@ -244,7 +244,7 @@ fn the_limit_holds_for_all_attempts_together() {
         // The route through I costs 5 and stalls once that is paid. The other costs 10.
         line.hold(|mail| mail.from == I && is_turn(mail, 1));
         let params = CreatePaymentChannel::new(line.address(PAYEE), 50.into()).max_fee(max_fee);
-        line.await_call::<Started>(A, Request::CreatePayment(params)).unwrap();
+        line.await_call::<Started>(A, Request::CreatePaymentChannel(params)).unwrap();
         assert_eq!(line.nodes[A].payments.len(), attempts);
         line.finish();
     }
@@ -262,7 +262,7 @@ fn the_limit_holds_for_the_attempts_on_both_sides_of_a_restart() {
     // Both routes stall once they are paid, one with 5 and one with 10.
     line.hold(|mail| mail.to == A && (is_turn(mail, 1) || is_abort(mail)));
     let params = CreatePaymentChannel::new(line.address(PAYEE), 50.into()).max_fee(15);
-    let call = line.submit(A, Request::CreatePayment(params.idempotency_key("once")));
+    let call = line.submit(A, Request::CreatePaymentChannel(params.idempotency_key("once")));
     line.run_until("the second attempt", |world| world.nodes[A].payments.len() == 2);
     line.restart(A);
     line.run_until("the answer", |world| world.answer_to(call).is_some());
@@ -301,7 +301,8 @@ fn a_dearer_route_is_found_if_the_payer_has_no_room_for_the_cheapest() {
     }
     line.rest();
     let params = CreatePaymentChannel::new(line.address(PAYEE), 50.into()).max_fee(6);
-    let id = line.await_call::<Started>(A, Request::CreatePayment(params)).unwrap().channel_id;
+    let id =
+        line.await_call::<Started>(A, Request::CreatePaymentChannel(params)).unwrap().channel_id;
     assert_eq!(line.nodes[A].payments[&id].fee, 6.into());
 }
 
@@ -314,7 +315,7 @@ fn a_route_that_refuses_uses_none_of_the_limit() {
     line.rest();
     line.hold(|mail| mail.message.is_proposal());
     let params = CreatePaymentChannel::new(line.address(PAYEE), 50.into()).max_fee(5);
-    let call = line.submit(A, Request::CreatePayment(params));
+    let call = line.submit(A, Request::CreatePaymentChannel(params));
     line.run_until("the proposal", |world| !world.held().is_empty());
     let dearer = SetTerms::new(line.address(A)).channel_fee(9);
     line.call::<Terms>(J, Request::SetTerms(dearer)).unwrap();

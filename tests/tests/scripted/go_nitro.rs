@@ -42,7 +42,7 @@ fn weather_a_storm(seed: u64) {
                 channels.extend(started.map(|started| (node, started.channel_id)));
             }
             3..=6 => drop(line.submit(payer, Request::Pay(Pay::new(channel).amount(1)))),
-            7 => drop(line.submit(node, Request::ClosePayment(CloseChannel::new(channel)))),
+            7 => drop(line.submit(node, Request::ClosePaymentChannel(CloseChannel::new(channel)))),
             8 => line.crash_for(node, rng.random_range(1..3 * SECOND)),
             9 if line.nodes[node].is_up() => {
                 let crash = if rng.random() { Crash::BeforeCommit } else { Crash::AfterCommit };

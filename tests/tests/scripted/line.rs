@@ -93,7 +93,7 @@ impl Line {
 
     pub(crate) fn propose_along(&mut self, path: &[NodeId], amount: u64) -> Result<Started, Error> {
         let params = self.channel_along(path, amount).asset(self.asset);
-        self.call(path[0], Request::CreatePayment(params))
+        self.call(path[0], Request::CreatePaymentChannel(params))
     }
 
     /// Starts to open a channel along the whole line, and settles.

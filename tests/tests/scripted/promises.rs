@@ -94,7 +94,7 @@ fn a_flood_of_references_waits_and_pushes_none_out() {
         line.run_for(SECOND);
     }
     let found = |line: &mut Line, reference: &str| {
-        let list = Request::ListReferenced(ListPayments::new(reference.into()));
+        let list = Request::ListPayments(ListPayments::new(reference.into()));
         line.call::<Page<Payment>>(B, list).unwrap().items.len()
     };
     assert_eq!(["one", "two", "three"].map(|it| found(&mut line, it)), [1, 1, 0]);

@@ -81,7 +81,8 @@ impl Specimen {
         let [closed, open, disputed] = [10; 3].map(|amount| line.open(amount));
         line.close_and_rest(A, closed);
         let create = CreatePaymentChannel::new(line.address(I), 10.into()).intermediaries([]);
-        let sale = line.call::<Started>(A, Request::CreatePayment(create)).unwrap().channel_id;
+        let sale =
+            line.call::<Started>(A, Request::CreatePaymentChannel(create)).unwrap().channel_id;
         line.settle();
         line.pay(A, sale, 1).unwrap();
         line.call::<Paid>(A, Request::Pay(Pay::new(sale).amount(1).reference("order"))).unwrap();
@@ -94,7 +95,9 @@ impl Specimen {
         }
         line.submit(
             I,
-            Request::ClosePayment(CloseChannel::new(disputed).force(true).idempotency_key("k")),
+            Request::ClosePaymentChannel(
+                CloseChannel::new(disputed).force(true).idempotency_key("k"),
+            ),
         );
         line.run_for(5 * SECOND);
         line.propose_ledger(A, I, 1, 5000);
@@ -122,14 +125,14 @@ impl Specimen {
         core.interest(&self.channels)?;
         core.backlog(&Subscribe::new().after(0u64))?.ok();
         let mut requests =
-            vec![Request::ListLedgers(List::new()), Request::ListPayments(List::new())];
+            vec![Request::ListLedgers(List::new()), Request::ListPaymentChannels(List::new())];
         requests.extend([Request::ListObjectives(List::new()), Request::ListPeers]);
         let repeat = Pay::new(self.channels[0]).amount(1).idempotency_key("auto:a:0");
         requests.push(Request::Pay(repeat));
         for &id in &self.channels {
             let close = CloseChannel::new(id).force(true);
             requests.extend([
-                Request::ClosePayment(close.clone().idempotency_key("k")),
+                Request::ClosePaymentChannel(close.clone().idempotency_key("k")),
                 Request::CloseLedger(close),
             ]);
         }

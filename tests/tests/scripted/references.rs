@@ -3,7 +3,7 @@
 use crate::line::*;
 
 fn amounts(line: &mut Line, reference: &str) -> Vec<Amount> {
-    let list = Request::ListReferenced(ListPayments::new(reference.into()));
+    let list = Request::ListPayments(ListPayments::new(reference.into()));
     line.call::<Page<Payment>>(B, list).unwrap().items.iter().map(|paid| paid.amount).collect()
 }
 

@@ -94,7 +94,8 @@ fn credit_from_format_2_can_be_spent_and_counts_as_a_plain_payment() {
             let value = Charged { amount: 1.into(), refunded: None, latest_issue: 0 };
             has_sold.then(|| batch.put(Table::Charge, 0, &Entry { key: Hash::ZERO, value }));
         });
-        let open: Page<PaymentChannel> = bob.call(Request::ListPayments(List::new().status(Open)));
+        let open: Page<PaymentChannel> =
+            bob.call(Request::ListPaymentChannels(List::new().status(Open)));
         let channel = open.items.iter().find(|channel| !channel.paid.is_zero()).unwrap();
         let credit = if has_sold { channel.paid } else { Amount::ZERO };
         assert_eq!((channel.prepaid, channel.credit), (Amount::ZERO, credit));
@@ -116,7 +117,7 @@ fn stores_of_format_3_also_keep_their_credit_charges_and_numbered_keys() {
             let [first, again] =
                 [repeat, Request::Refund(refund)].map(|it| node.call::<Credit>(it));
             assert_eq!((first.repeated, again.repeated, again.credit), (false, true, 9.into()));
-            let list = Request::ListReferenced(ListPayments::new("order".into()));
+            let list = Request::ListPayments(ListPayments::new("order".into()));
             assert_eq!(node.call::<Page<Payment>>(list).items[0].amount, 2.into());
         }
     });
@@ -134,7 +135,7 @@ fn reopen(archive: &[u8], check_more: impl Fn(&mut Reopened)) {
         let mut node = Reopened::new(&dir.path().join(name));
         let ledgers: Page<LedgerChannel> = node.call(Request::ListLedgers(List::new()));
         node.assert_lists("ledgers", json!(ledgers.items));
-        let channels: Page<PaymentChannel> = node.call(Request::ListPayments(List::new()));
+        let channels: Page<PaymentChannel> = node.call(Request::ListPaymentChannels(List::new()));
         node.assert_lists("channels", json!(channels.items));
         let objectives: Page<Objective> = node.call(Request::ListObjectives(List::new()));
         node.assert_lists("objectives", json!(objectives.items));

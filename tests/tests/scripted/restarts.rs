@@ -9,7 +9,7 @@ use crate::line::*;
 fn any_node_may_die_at_any_commit_of_a_channels_life() {
     let story = |line: &mut Line| {
         let params = line.channel_along(&[A, I, B], 50).idempotency_key("open");
-        line.submit(A, Request::CreatePayment(params));
+        line.submit(A, Request::CreatePaymentChannel(params));
         line.run_until("the channel", |world| {
             world.nodes[A].payments.values().any(|c| c.status == Open)
         });
@@ -17,7 +17,10 @@ fn any_node_may_die_at_any_commit_of_a_channels_life() {
         let pay = Pay::new(id).amount(3).wait_for_payee(true).idempotency_key("pay");
         let pay = line.submit(A, Request::Pay(pay));
         line.run_until("the payment", |world| world.answer_to(pay).is_some());
-        line.submit(A, Request::ClosePayment(CloseChannel::new(id).idempotency_key("close")));
+        line.submit(
+            A,
+            Request::ClosePaymentChannel(CloseChannel::new(id).idempotency_key("close")),
+        );
         line.rest();
         line.assert_completed_once(id, 3, 47);
         assert_eq!((line.nodes[A].payments.len(), line.challenges().count()), (1, 0));

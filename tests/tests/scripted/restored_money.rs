@@ -53,7 +53,7 @@ fn fees_are_paid_to_every_hub_or_refunded_by_every_hub() {
         };
         let story = |line: &mut Line| {
             let params = line.channel_along(&line.path, 50).max_fee(5);
-            line.call::<Started>(A, Request::CreatePayment(params)).unwrap();
+            line.call::<Started>(A, Request::CreatePaymentChannel(params)).unwrap();
         };
         let check =
             |gains: &[i128]| assert!(matches!(gains, [-5, 3, 2, 0] | [0, 0, 0, 0]), "{gains:?}");

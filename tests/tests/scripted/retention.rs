@@ -19,7 +19,8 @@ fn stored(line: &Line, node: NodeId, table: Table) -> usize {
 }
 
 fn listed(line: &mut Line, node: NodeId) -> Vec<ChannelId> {
-    let page: Page<PaymentChannel> = line.call(node, Request::ListPayments(List::new())).unwrap();
+    let page: Page<PaymentChannel> =
+        line.call(node, Request::ListPaymentChannels(List::new())).unwrap();
     page.items.iter().map(|channel| channel.channel_id).collect()
 }
 
@@ -34,7 +35,7 @@ fn an_ended_channel_leaves_the_lists_after_the_retention_and_no_other_does() {
     line.restart(I);
     assert_eq!(listed(&mut line, I), [open]);
     assert_eq!(listed(&mut line, A), [ended, open]);
-    let get = Request::GetPayment(GetChannel::new(ended));
+    let get = Request::GetPaymentChannel(GetChannel::new(ended));
     let error = line.call::<Box<PaymentChannel>>(I, get).unwrap_err();
     assert_eq!(error.kind, ErrorKind::UnknownChannel);
 }

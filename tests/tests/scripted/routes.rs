@@ -31,7 +31,7 @@ impl Line {
     }
 
     fn ask(&mut self, params: CreatePaymentChannel) -> CallId {
-        self.submit(A, Request::CreatePayment(params))
+        self.submit(A, Request::CreatePaymentChannel(params))
     }
 
     fn answer(&mut self, call: CallId) -> Result<Started, Error> {
@@ -41,7 +41,7 @@ impl Line {
 
     #[track_caller]
     fn at_once(&mut self, amount: u64) -> Result<Started, Error> {
-        let request = Request::CreatePayment(self.unrouted(amount));
+        let request = Request::CreatePaymentChannel(self.unrouted(amount));
         self.call(A, request)
     }
 
@@ -117,7 +117,7 @@ fn a_direct_ledger_is_used_at_once_until_it_is_short() {
     line.assert_open_through(direct, &[]);
     assert!(line.findings().is_empty());
 
-    let only_direct = Request::CreatePayment(line.unrouted(20).intermediaries([]));
+    let only_direct = Request::CreatePaymentChannel(line.unrouted(20).intermediaries([]));
     assert_eq!(
         line.call::<Started>(A, only_direct).unwrap_err().kind,
         ErrorKind::InsufficientFunds
@@ -224,11 +224,11 @@ fn a_retry_joins_the_search_and_another_request_may_not_share_its_key() {
     let mut line = Line::new(2);
     let params = line.unrouted(10).idempotency_key("order");
     let calls = [(); 2].map(|()| line.ask(params.clone()));
-    let other = Request::CreatePayment(line.unrouted(11).idempotency_key("order"));
+    let other = Request::CreatePaymentChannel(line.unrouted(11).idempotency_key("order"));
     assert_eq!(line.call::<Started>(A, other).unwrap_err().kind, ErrorKind::IdempotencyConflict);
     let [first, second] = calls.map(|call| line.answer(call).unwrap());
     line.restart(A);
-    assert_eq!([second, line.call(A, Request::CreatePayment(params)).unwrap()], [first; 2]);
+    assert_eq!([second, line.call(A, Request::CreatePaymentChannel(params)).unwrap()], [first; 2]);
     assert_eq!(line.nodes[A].payments.len(), 1);
 }
 

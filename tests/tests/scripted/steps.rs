@@ -50,7 +50,7 @@ fn opening_a_channel_with_two_fees() {
         };
         let story = |line: &mut Line| {
             let params = line.channel_along(&line.path, 50).max_fee(5).idempotency_key("open");
-            line.submit(A, Request::CreatePayment(params));
+            line.submit(A, Request::CreatePaymentChannel(params));
         };
         at_every_step(setting, story, &[(0, -5), (1, 3), (2, 2), (3, 0)]);
     }

@@ -20,7 +20,7 @@ fn as_agent<T: TryFrom<Reply>>(line: &mut Line, request: Request) -> Result<T, E
 
 fn open_as_agent(line: &mut Line, amount: u64) -> Result<ChannelId, Error> {
     let params = line.channel_along(&[A, I, B], amount).max_fee(0);
-    let started: Started = as_agent(line, Request::CreatePayment(params))?;
+    let started: Started = as_agent(line, Request::CreatePaymentChannel(params))?;
     line.rest();
     Ok(started.channel_id)
 }
@@ -42,7 +42,7 @@ fn a_limited_tokens_close_sends_no_transaction_until_the_operator_closes_too() {
     let mut line = with_agent(10);
     let id = line.open_and_pay(3);
     line.hold(|mail| mail.from == A);
-    as_agent::<Started>(&mut line, Request::ClosePayment(CloseChannel::new(id))).unwrap();
+    as_agent::<Started>(&mut line, Request::ClosePaymentChannel(CloseChannel::new(id))).unwrap();
     let timeout = line.nodes[A].config.objective_timeout.as_millis() as u64;
     line.run_for(2 * timeout);
     assert_eq!((line.status(A, id), line.challenges().count()), (Some(Closing), 0));
@@ -58,7 +58,7 @@ fn credit_that_others_paid_for_counts_against_the_limit() {
     line.refund(B, &refunded).unwrap();
     line.refund(A, &refunded).unwrap();
     let mut sign = |amount| {
-        let request = Request::SignRequest(line.request(id, amount).into());
+        let request = Request::SignRequest(line.request(id, amount));
         as_agent::<Box<SignedRequest>>(&mut line, request).map(|it| it.added).map_err(|e| e.kind)
     };
     assert_eq!([sign(8), sign(8)], [Ok(Amount::ZERO), Err(ErrorKind::SpendingLimit)]);
@@ -75,7 +75,7 @@ fn a_refund_frees_the_limit_for_that_seller_at_once_and_for_others_at_the_close(
     let mut line = with_agent(10);
     let id = open_as_agent(&mut line, 10).unwrap();
     for price in [10, 3] {
-        let request = Request::SignRequest(line.request(id, price).into());
+        let request = Request::SignRequest(line.request(id, price));
         let signed: Box<SignedRequest> = as_agent(&mut line, request).unwrap();
         line.charge(crate::credit::charge_of(&signed)).unwrap();
         if price == 10 {
@@ -94,7 +94,7 @@ fn a_channel_that_fails_to_open_locks_nothing() {
     let mut line = with_agent(60);
     line.crash(B);
     let params = line.channel_along(&[A, I, B], 50);
-    let started: Started = as_agent(&mut line, Request::CreatePayment(params)).unwrap();
+    let started: Started = as_agent(&mut line, Request::CreatePaymentChannel(params)).unwrap();
     assert_eq!(allowance(&mut line)[1], 50);
     line.wait_for(A, started.channel_id, Failed);
     line.settle();
@@ -106,7 +106,7 @@ fn requests_that_are_signed_and_held_back_count_against_the_limit() {
     let mut line = with_agent(10);
     let id = line.open(50);
     let signed = [(); 2].map(|()| {
-        let request = Request::SignRequest(line.request(id, 10).into());
+        let request = Request::SignRequest(line.request(id, 10));
         let signed = as_agent::<Box<SignedRequest>>(&mut line, request);
         line.run_for(6 * SECOND);
         signed.err().map(|error| error.kind)

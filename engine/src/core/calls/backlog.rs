@@ -1,4 +1,4 @@
-//! The past events that a new subscriber is owed.
+//! Reads the past events that a new subscriber must get before the live ones. It changes nothing.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ const PAGE: usize = 256;
 #[derive(Debug)]
 pub struct Backlog {
     pub events: Vec<Arc<Event>>,
-    /// Nothing up to here is left out.
+    /// The subscriber has been given every event of its topic up to this `seq`.
     pub seq: u64,
     /// No later event has been committed.
     pub is_current: bool,
@@ -69,7 +69,8 @@ pub(crate) fn backlog(
     }
     let page: Vec<(u64, EventData)> = storage.store.load_page(Table::Event, after + 1, PAGE)?;
     let seq = page.last().map_or(last, |(seq, _)| *seq);
-    // The end of an earlier run names no channel, and must not end this subscription.
+    // The `shutdown` event of an earlier run has no topic. It is left out, or it would end this
+    // subscription.
     let only = params.topic();
     let events = (page.into_iter().map(|(seq, data)| Arc::new(Event::new(seq, data))))
         .filter(|event| {

@@ -3,13 +3,15 @@
 //! messages, resynchronisation or the chain cursor.
 
 mod backlog;
+mod dispatch;
 mod queries;
 mod scopes;
+#[cfg(test)]
+mod tests;
 mod waiters;
 
-use nitro_protocols::{ChannelId, Hash, Millis, keccak};
+use nitro_protocols::{ChannelId, Hash, Millis};
 use nitro_store::StoreError;
-use serde::Serialize;
 
 pub use self::backlog::Backlog;
 use self::waiters::Wait;
@@ -20,7 +22,6 @@ use crate::{
         access::Caller,
         dedup::{FirstAnswer, Key, Keys},
         env::Env,
-        lifecycle,
         payments::Payments,
         reply::{CallId, Fault, MAX_KEY_BYTES, RouteNeeded},
         routing::{RoutedCall, Routing},
@@ -49,43 +50,12 @@ enum Outcome {
 
 /// A request's idempotency key, and the hash of its method and parameters.
 fn keyed(request: &Request) -> Result<Option<(Key, Hash)>, Error> {
-    fn hashes(
-        method: &str,
-        key: &Option<String>,
-        params: &impl Serialize,
-    ) -> Option<(usize, Key, Hash)> {
-        let key = key.as_ref()?;
-        let request = serde_json::to_vec(&(method, params)).unwrap_or_default();
-        Some((key.len(), Key::new(key), keccak(&request)))
-    }
-    let found = match request {
-        Request::CreateLedger { params: p, .. } => hashes("createLedger", &p.idempotency_key, p),
-        Request::CreatePayment(p) => hashes("createPayment", &p.idempotency_key, p),
-        Request::CloseLedger(p) => hashes("closeLedger", &p.idempotency_key, p),
-        Request::ClosePayment(p) => hashes("closePayment", &p.idempotency_key, p),
-        Request::Cancel(p) => hashes("cancel", &p.idempotency_key, p),
-        Request::Deposit { params: p, .. } => hashes("deposit", &p.idempotency_key, p),
-        Request::Withdraw(p) => hashes("withdraw", &p.idempotency_key, p),
-        Request::SetTerms(p) => hashes("setTerms", &p.idempotency_key, p),
-        Request::Pay(p) => hashes("pay", &p.idempotency_key, p),
-        Request::CreateVoucher(p) => hashes("createVoucher", &p.idempotency_key, p),
-        Request::ReceiveVoucher { params: p, .. } => {
-            hashes("receiveVoucher", &p.idempotency_key, p)
-        }
-        Request::Charge { params: p, .. } => hashes("charge", &p.idempotency_key, p),
-        Request::FinishCharge(p) => hashes("finishCharge", &p.idempotency_key, p),
-        Request::Refund(p) => hashes("refund", &p.idempotency_key, p),
-        Request::SignRequest(p) => hashes("signRequest", &p.idempotency_key, p),
-        Request::CreateToken { params: p, .. } => hashes("createToken", &p.idempotency_key, p),
-        Request::RevokeToken(p) => hashes("revokeToken", &p.idempotency_key, p),
-        _ => None,
-    };
-    match found {
-        Some((1..=MAX_KEY_BYTES, key, request)) => Ok(Some((key, request))),
-        Some((bytes, ..)) => Err(Error::invalid(format!(
+    let Some((key, hash)) = request.idempotency() else { return Ok(None) };
+    match key.len() {
+        1..=MAX_KEY_BYTES => Ok(Some((Key::new(key), hash))),
+        bytes => Err(Error::invalid(format!(
             "an idempotencyKey has 1 to {MAX_KEY_BYTES} bytes, not {bytes}"
         ))),
-        None => Ok(None),
     }
 }
 
@@ -99,8 +69,9 @@ pub(crate) struct Calls<'a> {
 }
 
 impl Calls<'_> {
-    /// `held_until` is set for a call that has already waited for its channel to open. A close by
-    /// force is given back, to pass to [`Self::finish`] once its dispute has reached every channel.
+    /// Takes a call, and replies to it or makes it wait. `held_until` is set if the call has already
+    /// waited for its channel to open. A close by force is returned unanswered: the core passes it
+    /// to [`Self::finish`] once the dispute has reached every affected channel.
     pub(crate) fn take_call(
         &mut self,
         id: CallId,
@@ -149,7 +120,7 @@ impl Calls<'_> {
                 let key = keyed(&request).ok().flatten();
                 needed.earlier = self.last_attempt(caller, key)?;
                 let (params, is_quote) = match request {
-                    Request::CreatePayment(params) => (params, false),
+                    Request::CreatePaymentChannel(params) => (params, false),
                     Request::Quote(params) => (params.opening(), true),
                     _ => return Ok(None),
                 };
@@ -205,7 +176,7 @@ impl Calls<'_> {
         let Some(reply) = self.apply_within_limit(caller, request)? else {
             return Ok(Outcome::Query);
         };
-        if let Request::CloseLedger(close) | Request::ClosePayment(close) = request
+        if let Request::CloseLedger(close) | Request::ClosePaymentChannel(close) = request
             && close.force == Some(true)
         {
             return Ok(Outcome::ForcedClose(reply, key));
@@ -230,7 +201,8 @@ impl Calls<'_> {
         }
     }
 
-    /// A route that was tried and failed leaves its key unused.
+    /// The answer that is stored under a key. A channel that the router tried and that failed is no
+    /// answer, so a retry under the same key searches again.
     fn first_answer(&self, caller: Caller, key: Key) -> Result<Option<FirstAnswer>, Fault> {
         let first = self.keys.look_up(self.env.store(), key, caller)??;
         let Some(FirstAnswer { reply: Reply::Started(tried), is_tentative: true, .. }) = &first
@@ -251,66 +223,5 @@ impl Calls<'_> {
         let found = self.keys.look_up(self.env.store(), key, caller)?;
         let first = found.ok().flatten().filter(|first| first.request == request);
         Ok(first.and_then(|first| Started::try_from(first.reply).ok()).map(|it| it.channel_id))
-    }
-
-    /// Gives none for a query, which is answered after the commit.
-    fn apply(&mut self, caller: Caller, request: &Request) -> Result<Option<Reply>, Fault> {
-        Ok(Some(match request {
-            Request::CreateLedger { params, wallet } => {
-                Reply::Started(lifecycle::create_ledger(self.env, params, *wallet)?)
-            }
-            Request::CreatePayment(params) => {
-                Reply::Started(lifecycle::create_payment(self.env, caller, params)?)
-            }
-            Request::CloseLedger(params) => {
-                Reply::Started(lifecycle::close(self.env, params, true)?)
-            }
-            Request::ClosePayment(params) => {
-                Reply::Started(lifecycle::close(self.env, params, false)?)
-            }
-            Request::Cancel(params) => {
-                Reply::Objective(lifecycle::cancel(self.env, params.objective_id)?.into())
-            }
-            Request::Deposit { params, wallet } => {
-                Reply::Started(lifecycle::deposit(self.env, params, *wallet)?)
-            }
-            Request::Withdraw(params) => Reply::Started(lifecycle::withdraw(self.env, params)?),
-            Request::Quote(params) => Reply::Quote(lifecycle::quote(self.env, params)?),
-            Request::SetTerms(params) => Reply::Terms(self.env.policy.set_terms(
-                &self.env.ctx,
-                &mut self.env.storage,
-                &self.env.channels,
-                params,
-            )?),
-            Request::Pay(params) => Reply::Paid(self.payments.pay(self.env, caller, params)?),
-            Request::CreateVoucher(params) => {
-                Reply::Voucher(self.payments.create_voucher(self.env, caller, params)?)
-            }
-            Request::ReceiveVoucher { params, signer } => {
-                Reply::Received(self.payments.receive_voucher(self.env, params, *signer)?)
-            }
-            Request::Charge { params, voucher_signer, proof_signer } => Reply::Credit(
-                self.payments.charge(self.env, params, *voucher_signer, *proof_signer)?,
-            ),
-            Request::FinishCharge(params) => {
-                Reply::Credit(self.payments.finish_charge(self.env, params)?)
-            }
-            Request::Refund(params) => {
-                Reply::Credit(self.payments.refund(self.env, caller, params)?)
-            }
-            Request::SignRequest(params) => {
-                Reply::SignedRequest(self.payments.sign_request(self.env, caller, params)?.into())
-            }
-            Request::CreateToken { params, hash } => Reply::Token(
-                self.env
-                    .tokens
-                    .create_token(&self.env.config, params, *hash, self.env.ctx.now)?
-                    .into(),
-            ),
-            Request::RevokeToken(params) => {
-                Reply::Token(self.env.tokens.revoke_token(params)?.into())
-            }
-            _ => return Ok(None),
-        }))
     }
 }

@@ -1,4 +1,5 @@
-//! Calls that only read. They run after the commit, so they see nothing that could be lost.
+//! The handlers of calls that only read, and the paging of lists. They own no state, and change
+//! nothing but the waiting calls.
 
 use nitro_protocols::{ChannelId, Millis};
 use nitro_store::StoreError;
@@ -7,7 +8,7 @@ use super::waiters::{Wait, Waiters};
 use crate::{
     api::{
         ChannelStatus, DEFAULT_PAGE, Error, LedgerChannel, List, ListPayments, MAX_PAGE, Objective,
-        ObjectiveId, ObjectiveStatus, Page, Payment, PaymentChannel, Reply, Request, WaitObjective,
+        ObjectiveId, ObjectiveStatus, Page, Payment, PaymentChannel, Request, WaitObjective,
     },
     core::{
         channels::LoadedChannel,
@@ -21,15 +22,15 @@ const DEFAULT_WAIT: Millis = 60_000;
 /// A caller may have gone without closing its connection, so every wait ends.
 const LONGEST_WAIT: Millis = 24 * 3_600_000;
 
-fn as_payment(loaded: &LoadedChannel) -> Option<PaymentChannel> {
+pub(super) fn as_payment(loaded: &LoadedChannel) -> Option<PaymentChannel> {
     loaded.channel().as_payment().map(|payment| loaded.payment_view(payment))
 }
 
-fn as_ledger(loaded: &LoadedChannel) -> Option<LedgerChannel> {
+pub(super) fn as_ledger(loaded: &LoadedChannel) -> Option<LedgerChannel> {
     loaded.channel().as_ledger().map(|ledger| loaded.ledger_view(ledger))
 }
 
-/// The first place that a page may hold, and how many items.
+/// The position at which a page starts, and the most items that it may hold.
 fn bounds<S>(params: &List<S>) -> Result<(usize, usize), Error> {
     let limit = params.limit.unwrap_or(DEFAULT_PAGE);
     if !(1..=MAX_PAGE).contains(&limit) {
@@ -49,42 +50,7 @@ pub(crate) struct Queries<'a> {
 
 impl Queries<'_> {
     pub(crate) fn query(&mut self, id: CallId, query: Request) -> Result<(), StoreError> {
-        let answer = match query {
-            Request::GetPayment(params) => {
-                self.channel(params.channel_id, as_payment, true).map(Reply::Payment)
-            }
-            Request::GetLedger(params) => {
-                self.channel(params.channel_id, as_ledger, false).map(Reply::Ledger)
-            }
-            Request::GetObjective(params) => {
-                self.objective(params.objective_id).map(Reply::Objective)
-            }
-            Request::WaitObjective(params) => match self.wait(id, &params).transpose() {
-                Some(answer) => answer.map(Reply::Objective),
-                None => return Ok(()),
-            },
-            Request::ListPayments(list) => {
-                self.channels(&list, false, as_payment).map(Reply::Payments)
-            }
-            Request::ListLedgers(list) => self.channels(&list, true, as_ledger).map(Reply::Ledgers),
-            Request::ListObjectives(list) => self.objectives(&list).map(Reply::Objectives),
-            Request::ListReferenced(list) => self.referenced(list).map(Reply::Referenced),
-            Request::GetToken(hash) => match self.env.tokens.valid(hash, self.env.ctx.now) {
-                Ok(token) => Ok(Reply::Token(token.clone().into())),
-                Err(error) => Err(error.into()),
-            },
-            Request::ListTokens => Ok(Reply::Tokens(self.env.tokens.all().cloned().collect())),
-            Request::GetTerms(params) => {
-                Ok(Reply::Terms(self.env.policy.terms_for(&self.env.channels, params.peer)))
-            }
-            Request::ListPositions => {
-                Ok(Reply::Positions(self.env.channels.positions(&self.env.config)))
-            }
-            Request::FeesAtStake(id) => Ok(Reply::Fees(
-                self.env.channels.attempts(&self.env.storage, id).map(|(_, fees)| fees)?,
-            )),
-            _ => Ok(Reply::Peers(self.env.transport.peers())),
-        };
+        let Some(answer) = self.answer(id, query).transpose() else { return Ok(()) };
         let answer = match answer {
             Ok(reply) => Ok(reply),
             Err(Fault::Refused(error) | Fault::Early(_, error)) => Err(error),
@@ -95,14 +61,14 @@ impl Queries<'_> {
         Ok(())
     }
 
-    fn referenced(&self, params: ListPayments) -> Result<Page<Payment>, Fault> {
+    pub(super) fn referenced(&self, params: ListPayments) -> Result<Page<Payment>, Fault> {
         let ListPayments { reference, after, limit } = params;
         check_reference(&reference)?;
         let (first, limit) = bounds(&List::<()> { status: None, after, limit })?;
         Ok(self.payments.payments(&self.env.storage, &reference, first as u64, limit)?)
     }
 
-    fn channel<T>(
+    pub(super) fn channel<T>(
         &self,
         id: ChannelId,
         view: fn(&LoadedChannel) -> Option<T>,
@@ -121,12 +87,12 @@ impl Queries<'_> {
         error
     }
 
-    fn objective(&self, id: ObjectiveId) -> Result<Box<Objective>, Fault> {
+    pub(super) fn objective(&self, id: ObjectiveId) -> Result<Box<Objective>, Fault> {
         let objective = self.env.read(id.channel, |loaded| self.explained(loaded, id))?.flatten();
         Ok(Box::new(objective.ok_or_else(|| unknown_objective(id))?))
     }
 
-    /// An objective, with whatever keeps our messages from the peers that it waits for.
+    /// An objective, with the reason added if a peer that it waits for cannot be reached.
     fn explained(&self, loaded: &LoadedChannel, id: ObjectiveId) -> Option<Objective> {
         let mut objective = loaded.objective(id)?;
         if let (Some(text), Some(waiting)) = (&mut objective.waiting_for, &loaded.plan.waiting) {
@@ -140,7 +106,7 @@ impl Queries<'_> {
     }
 
     /// Gives none if the call has to wait.
-    fn wait(
+    pub(super) fn wait(
         &mut self,
         call: CallId,
         params: &WaitObjective,
@@ -161,7 +127,7 @@ impl Queries<'_> {
         Ok(None)
     }
 
-    fn channels<T>(
+    pub(super) fn channels<T>(
         &self,
         params: &List<ChannelStatus>,
         is_ledger: bool,
@@ -178,9 +144,12 @@ impl Queries<'_> {
         self.page(rows.map(|(place, row)| (place, row.id)), limit, view)
     }
 
-    /// Each channel has two places, one for its opening and one for its closing. A ledger's
-    /// top-ups follow the second, as that place, a dot and their number.
-    fn objectives(&self, params: &List<ObjectiveStatus>) -> Result<Page<Objective>, Fault> {
+    /// A page of objectives. The cursor of channel `n`'s opening is `2n`, and of its closing `2n + 1`.
+    /// A ledger's top-ups come next, each with that cursor, a dot and its own number, as in `7.2`.
+    pub(super) fn objectives(
+        &self,
+        params: &List<ObjectiveStatus>,
+    ) -> Result<Page<Objective>, Fault> {
         let top_up = params.after.as_deref().and_then(|after| after.trim().split_once('.'));
         let after = top_up.map(|(place, _)| place.into()).or(params.after.clone());
         let (first, limit) = bounds(&List::<()> { status: None, after, limit: params.limit })?;
@@ -194,14 +163,9 @@ impl Queries<'_> {
                 && (params.status.is_none() || params.status == status)
         };
         let (mut items, mut last) = (Vec::new(), (0, 0));
-        let rows = self
-            .env
-            .channels
-            .directory()
-            .rows()
-            .iter()
-            .enumerate()
-            .skip(first.saturating_sub(1) / 2);
+        let seq = self.env.storage.log.committed();
+        let rows = self.env.channels.directory().rows();
+        let rows = rows.iter().enumerate().skip(first.saturating_sub(1) / 2);
         for (n, row) in rows.filter(|(_, row)| row.kept.is_all()) {
             let mut places = vec![((2 * n, 0), Some(row.fund)), ((2 * n + 1, 0), row.defund)];
             if row.is_ledger && (!row.dormant || params.status != Some(ObjectiveStatus::Running)) {
@@ -216,11 +180,7 @@ impl Queries<'_> {
                         (place, 0) => place.to_string(),
                         (place, serial) => format!("{place}.{serial}"),
                     };
-                    return Ok(Page {
-                        items,
-                        next: Some(next),
-                        seq: self.env.storage.log.committed(),
-                    });
+                    return Ok(Page { items, next: Some(next), seq });
                 }
                 let id = |loaded: &LoadedChannel| match place {
                     (place, 0) => loaded.objective_id(place % 2 == 1),
@@ -232,7 +192,7 @@ impl Queries<'_> {
                 last = place;
             }
         }
-        Ok(Page { items, next: None, seq: self.env.storage.log.committed() })
+        Ok(Page { items, next: None, seq })
     }
 
     fn page<T>(

@@ -23,10 +23,10 @@ impl Calls<'_> {
     pub(super) fn check_access(&self, token: Hash, request: &Request) -> Result<(), Fault> {
         let held = &self.env.tokens.valid(token, self.env.ctx.now)?.scopes;
         let (channel, what) = match request {
-            Request::ClosePayment(params) if params.force == Some(true) => {
+            Request::ClosePaymentChannel(params) if params.force == Some(true) => {
                 return Ok(Scope::check(held, &[Scope::Admin], "closing by force")?);
             }
-            Request::ClosePayment(params) => (params.channel_id, "closing this channel"),
+            Request::ClosePaymentChannel(params) => (params.channel_id, "closing this channel"),
             Request::Cancel(params) => (params.objective_id.channel, "cancelling this objective"),
             Request::Refund(params) => (params.channel_id, "a refund on this channel"),
             _ => return Ok(()),
@@ -44,7 +44,7 @@ impl Calls<'_> {
     ) -> Result<Option<Reply>, Fault> {
         let id = match request {
             _ if self.env.tokens.limited(caller).is_none() => return self.apply(caller, request),
-            Request::ClosePayment(params) => params.channel_id,
+            Request::ClosePaymentChannel(params) => params.channel_id,
             Request::Cancel(params) => params.objective_id.channel,
             _ => return self.apply(caller, request),
         };

@@ -1,4 +1,5 @@
-//! Calls that are answered later: when their channel changes, or when their time is up.
+//! Owns the calls that are answered later: when their channel changes, when their time is up, or
+//! after the commit. It only reads channels, and stores nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,7 +20,8 @@ pub(crate) enum Wait {
     Objective(ObjectiveId),
     /// For the payee to store a payment that is already stored here.
     Payee(Paid),
-    /// For the channel to open here, as it has at the payer. The call is then made again.
+    /// For the channel to finish opening at this node, which may be a moment after the payer's.
+    /// The request has not run yet, and runs then.
     Opening(Box<Request>),
 }
 
@@ -84,7 +86,8 @@ impl Waiters {
         over.map(|(call, _)| *call).collect()
     }
 
-    /// Answers a waiting call. One that has yet to take effect is given back, with its time limit.
+    /// Answers a waiting call. A request that waited for its channel to open is returned instead,
+    /// with its time limit, for the core to run.
     pub(crate) fn end_wait(
         &mut self,
         channels: &Channels,
@@ -106,7 +109,7 @@ impl Waiters {
     pub(crate) fn abandon_waits(&mut self, has_gone: impl Fn(CallId) -> bool) -> Vec<CallId> {
         let mut waits = Vec::new();
         for (channel, calls) in &self.by_channel {
-            // A call that is held has yet to take effect, and may bring a voucher.
+            // A request that waits for its channel to open may carry a voucher, so it must still run.
             let idle = calls.iter().filter(|(_, (_, wait))| !matches!(wait, Wait::Opening(_)));
             waits.extend(
                 idle.filter(|(call, _)| has_gone(**call)).map(|(call, _)| (*call, *channel)),
@@ -174,4 +177,66 @@ fn payee_answer(channels: &Channels, channel: ChannelId, paid: Paid) -> Result<R
         }
         None => not_confirmed(paid, "the payee has not confirmed it yet; it is still being sent"),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CHANNEL: ChannelId = ChannelId([1; 32]);
+
+    /// Call 1 waits for the payee until 30, call 2 for an objective until 10, and call 3 for the
+    /// channel to open until 20.
+    fn waiters() -> Waiters {
+        let mut waiters = Waiters::default();
+        let paid = Paid { paid: 5.into(), remaining: 95.into() };
+        let objective = format!("VirtualFund-{CHANNEL}").parse().unwrap();
+        waiters.add(CallId(1), CHANNEL, 30, Wait::Payee(paid));
+        waiters.add(CallId(2), CHANNEL, 10, Wait::Objective(objective));
+        waiters.add(CallId(3), CHANNEL, 20, Wait::Opening(Request::ListPeers.into()));
+        waiters
+    }
+
+    #[test]
+    fn calls_expire_in_the_order_of_their_deadlines_and_leave_nothing_behind() {
+        let mut waiters = waiters();
+        for (call, at) in [(2, 10), (3, 20), (1, 30)] {
+            assert_eq!((waiters.deadline(), waiters.next_expired(at - 1)), (Some(at), None));
+            assert_eq!(waiters.next_expired(at), Some((CallId(call), CHANNEL)));
+            assert!(waiters.take(CallId(call), CHANNEL).is_some());
+        }
+        assert!(waiters.deadline().is_none() && waiters.by_channel.is_empty());
+    }
+
+    #[test]
+    fn a_request_that_has_not_run_outlives_its_caller() {
+        let mut waiters = waiters();
+        assert_eq!(waiters.abandon_waits(|_| true), [CallId(1), CallId(2)]);
+        assert_eq!(waiters.next_expired(Millis::MAX), Some((CallId(3), CHANNEL)));
+    }
+
+    #[test]
+    fn a_payer_is_told_at_shutdown_that_its_payment_is_stored() {
+        let replies = waiters().dismiss_waiters();
+        let errors: Vec<_> = replies.into_iter().map(|(_, reply)| reply.unwrap_err()).collect();
+        let kinds: Vec<_> = errors.iter().map(|error| error.kind).collect();
+        assert_eq!(
+            kinds,
+            [ErrorKind::NotConfirmed, ErrorKind::ShuttingDown, ErrorKind::ShuttingDown]
+        );
+        assert_eq!(errors[0].data["paid"], "5");
+    }
+
+    #[test]
+    fn there_is_room_again_once_a_call_has_left() {
+        let mut waiters = Waiters::default();
+        for call in 0..MAX_WAITERS as u64 {
+            waiters.check_room().unwrap();
+            let paid = Paid { paid: 1.into(), remaining: 0.into() };
+            waiters.add(CallId(call), CHANNEL, 1, Wait::Payee(paid));
+        }
+        assert_eq!(waiters.check_room().unwrap_err().kind, ErrorKind::Busy);
+        waiters.take(CallId(0), CHANNEL);
+        waiters.check_room().unwrap();
+    }
 }

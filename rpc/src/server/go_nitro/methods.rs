@@ -1,6 +1,6 @@
-//! The fourteen methods.
+//! go-nitro's methods, each translated to calls on the engine.
 
-use nitro_engine::go_nitro::wire::Bare;
+use nitro_engine::{api::types::*, go_nitro::wire::Bare};
 use nitro_protocols::Hash;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
@@ -10,10 +10,10 @@ use super::{
     request::{Answer, Failure, Object, answer},
     shapes,
 };
-use crate::*;
 
-/// Ledgers remembered as [`Api::mistaken`].
+/// The most ledgers kept in [`Api::mistaken`].
 const MAX_MISTAKEN: usize = 1024;
+/// go-nitro's lists have no pages, so ours are read whole, this many items at a time.
 const PAGE: usize = 1000;
 
 impl Api {
@@ -56,7 +56,7 @@ impl Api {
         started(ObjectiveKind::VirtualFund, self.engine.create_payment_channel(params).await?)
     }
 
-    /// go-nitro too chooses the nonce and the app by itself.
+    /// Reads a request to open a channel. Its nonce and app are ignored, as they are by go-nitro.
     fn opening(&self, payload: &Object) -> Result<Opening, Failure> {
         let invalid = |cause: &str| Failure::InvalidParams(cause.into());
         let peer: Address = payload.need("CounterParty")?;
@@ -138,7 +138,8 @@ impl Api {
     }
 
     async fn all_ledgers(&self) -> Answer {
-        let ledgers = every(List::new(), |list| self.engine.list_ledger_channels(list)).await?;
+        let ledgers =
+            List::new().limit(PAGE).read_all(|list| self.engine.list_ledger_channels(list)).await?;
         let real = ledgers.iter().filter(|ledger| ledger.status != ChannelStatus::Failed);
         answer(real.map(|ledger| shapes::ledger(self.me, ledger)).collect::<Vec<_>>())
     }
@@ -147,10 +148,10 @@ impl Api {
         use ChannelStatus::{Closing, Disputed, Open, Proposed};
         let (ledger, mut funded) = (channel(payload, "LedgerId")?, Vec::<Value>::new());
         for status in [Proposed, Open, Closing, Disputed] {
-            let list = List::new().status(status);
-            let channels = every(list, |list| self.engine.list_payment_channels(list)).await?;
+            let list = List::new().status(status).limit(PAGE);
+            let channels = list.read_all(|list| self.engine.list_payment_channels(list)).await?;
             for channel in channels.iter().filter(|channel| channel.ledger_ids.contains(&ledger)) {
-                // One that has moved on meanwhile is in two lists.
+                // A channel whose status changed between two of these reads is in both lists.
                 let shape = shapes::payment(channel);
                 funded.retain(|earlier| earlier["ID"] != shape["ID"]);
                 funded.push(shape);
@@ -176,18 +177,4 @@ fn channel(payload: &Object, name: &str) -> Result<ChannelId, Failure> {
 
 fn started(kind: ObjectiveKind, Started { channel_id, .. }: Started) -> Answer {
     answer(json!({ "Id": shapes::objective_id(kind, channel_id), "ChannelId": channel_id }))
-}
-
-/// go-nitro's lists have no pages.
-async fn every<T, F: Future<Output = Result<Page<T>, CallError>>>(
-    list: List<ChannelStatus>,
-    read: impl Fn(List<ChannelStatus>) -> F,
-) -> Result<Vec<T>, CallError> {
-    let (mut list, mut items) = (list.limit(PAGE), Vec::new());
-    loop {
-        let page = read(list.clone()).await?;
-        items.extend(page.items);
-        let Some(next) = page.next else { return Ok(items) };
-        list.after = Some(next);
-    }
 }

@@ -1,8 +1,9 @@
-//! go-nitro's JSON-RPC API, on the same engine.
+//! go-nitro's JSON-RPC API, translated to calls on the engine's handle. All of that dialect's
+//! methods and shapes are in this folder, and `http.rs` sends it the paths under `/api/v1`.
 //!
-//! It gives a token to whoever asks and notifications to whoever listens. So what guards it is
-//! [`admit`]: only a program on this machine gets that far. Once the node has scoped tokens, that
-//! would be a way round them, so it then takes an admin's token too.
+//! As in go-nitro, anyone who reaches this API can get its token and its notifications. So
+//! [`admit`] lets in only programs on this machine. Once the node has had a scoped token, such a
+//! program could use this API to bypass its scopes, so an admin's token is then required too.
 
 mod methods;
 mod notifications;
@@ -12,12 +13,14 @@ mod shapes;
 use std::{collections::BTreeSet, net::IpAddr, sync::Mutex};
 
 use http::{Request, header::HOST, uri::Authority};
-use nitro_engine::Handle;
+use nitro_engine::{
+    Handle,
+    api::{Address, ChannelId, Scope},
+};
 use nitro_protocols::keccak;
 
 pub(super) use self::notifications::push;
 use super::{access::Access, browsers::is_same_origin, fault::Fault};
-use crate::{Address, ChannelId, Scope};
 
 pub(super) enum Route {
     Call,
@@ -39,10 +42,11 @@ impl Route {
 pub(super) struct Api {
     engine: Handle,
     me: Address,
-    /// It outlives a restart, as go-nitro's does, and opens nothing but this API.
+    /// What `get_auth_token` returns. It survives a restart, as go-nitro's does, and is valid only
+    /// for this API.
     token: String,
-    /// Closing ledgers that a client has asked about as payment channels. It waits to hear of
-    /// their end in the same way.
+    /// Closing ledgers that a client has asked about as payment channels, as go-nitro's command line
+    /// does. That client then expects a `payment_channel_updated` when the ledger has closed.
     mistaken: Mutex<BTreeSet<ChannelId>>,
 }
 
@@ -75,8 +79,8 @@ impl Api {
     }
 }
 
-/// A page in a browser is also on this machine. It shows itself by its `Origin`, or, if it has
-/// pointed its own name at loopback, by the `Host`. A proxy would lend anyone its address.
+/// Admits only programs on this machine. A web page also connects from loopback, so it is refused by
+/// its `Origin`, or by its `Host` after DNS rebinding. Proxied requests could be from anywhere.
 pub(super) fn admit<B>(peer: Option<IpAddr>, request: &Request<B>) -> Result<(), Fault> {
     let is_loopback = |ip: IpAddr| ip.to_canonical().is_loopback();
     let headers = request.headers();

@@ -2,14 +2,14 @@
 
 use futures::{FutureExt, StreamExt};
 use hyper::upgrade::Upgraded;
-use nitro_engine::{Handle, Subscription};
+use nitro_engine::{
+    Handle, Subscription,
+    api::{CallError, EventData, ObjectiveStatus, Subscribe},
+};
 use serde_json::{Value, json, value::to_raw_value};
 
 use super::{Api, shapes};
-use crate::{
-    CallError, EventData, ObjectiveStatus, Subscribe,
-    server::{Limits, websocket},
-};
+use crate::server::{Limits, websocket};
 
 impl Api {
     /// Made before the handshake is answered, so that the client misses nothing that it starts.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use nitro_engine::api::{CallError, ErrorKind};
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::{
     json,
@@ -9,7 +10,7 @@ use serde_json::{
 };
 
 use super::Api;
-use crate::{CallError, ErrorKind, params::clip};
+use crate::text::clip;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {

@@ -1,33 +1,34 @@
-//! `nitro_authorize`: answers a 402. Nothing in the challenge is trusted.
+//! The buyer's side of the scheme: `nitro_authorize`, which answers a 402. It keeps no state but its
+//! locks, and pays through the engine's handle. Nothing in the challenge is trusted.
 
 mod earlier;
 mod opening;
 
 use std::sync::Arc;
 
-use nitro_engine::Handle;
+use nitro_engine::{Handle, api::types::*};
 use tokio::sync::Mutex;
 use url::{Position, Url};
 
 use self::earlier::Earlier;
 use crate::{
-    params::clip,
     scheme::{self, Challenge, Credential, Payload, Terms},
-    *,
+    text::clip,
 };
 
-/// By payee, so that concurrent requests open one channel between them.
-pub(super) struct Turns([Mutex<()>; 256]);
+/// A lock for each first byte of a payee's address. It is held while a channel is opened, so that
+/// concurrent requests to one seller share that channel.
+pub(crate) struct OpeningLocks([Mutex<()>; 256]);
 
-impl Default for Turns {
+impl Default for OpeningLocks {
     fn default() -> Self {
         Self(std::array::from_fn(|_| Mutex::default()))
     }
 }
 
-pub(super) struct Buyer {
+pub(crate) struct Buyer {
     engine: Handle,
-    opening: Arc<Turns>,
+    opening: Arc<OpeningLocks>,
 }
 
 fn unacceptable(message: impl Into<String>) -> CallError {
@@ -39,11 +40,11 @@ fn invalid(field: &str, cause: impl std::fmt::Display) -> CallError {
 }
 
 impl Buyer {
-    pub(super) fn new(engine: Handle, opening: Arc<Turns>) -> Self {
+    pub(crate) fn new(engine: Handle, opening: Arc<OpeningLocks>) -> Self {
         Self { engine, opening }
     }
 
-    pub(super) async fn authorize(
+    pub(crate) async fn authorize(
         &self,
         me: Info,
         params: Authorize,
@@ -71,23 +72,22 @@ impl Buyer {
         let (signed, opened) =
             signed.map_err(|e| if fee.is_zero() { e } else { e.with("feePaid", fee) })?;
 
-        let SignedRequest { channel_id, request_id, added, voucher, proof, .. } = signed;
         let payload = Payload {
-            channel_id,
-            voucher,
-            request_id: request_id.clone(),
+            channel_id: signed.channel_id,
+            voucher: signed.voucher.clone(),
+            request_id: signed.request_id.clone(),
             limit: amount,
             digest: params.digest,
             extends: params.extends,
-            signature: proof.signature,
+            signature: signed.proof.signature,
         };
         let source = Some(format!("did:pkh:eip155:{}:{}", me.chain_id, me.address));
         let authorization = earlier::header(Credential { challenge, source, payload }, opened);
-        let per_byte = terms.price().per_byte;
-        Ok(Authorized { authorization, channel_id, request_id, amount, added, fee, per_byte })
+        Ok(Authorized::new(authorization, signed, fee, terms.price().per_byte))
     }
 
-    /// Also gives the channel that was last opened for this URL, now or earlier.
+    /// Signs the request on an open channel that can pay for it, or else on a new one. It also gives
+    /// the channel that was last opened for this URL, by this call or an earlier one.
     async fn sign(
         &self,
         me: Address,
@@ -98,7 +98,7 @@ impl Buyer {
         fee: &mut Amount,
     ) -> Result<(SignedRequest, Option<ChannelId>), CallError> {
         let refused = earlier.refused.as_ref();
-        let mut turn = None;
+        let mut lock = None;
         loop {
             let mut channels = self.channels(me, terms).await?;
             channels.sort_by_key(|c| refused.is_none_or(|r| r.channel_id != c.channel_id));
@@ -111,9 +111,9 @@ impl Buyer {
                     signed => return Ok((signed?, earlier.opened)),
                 }
             }
-            if turn.is_none() {
-                // Whoever had the turn before may have opened one, so look again.
-                turn = Some(self.opening.0[usize::from(terms.recipient.0[0])].lock().await);
+            if lock.is_none() {
+                // The lock's last holder may have opened a channel, so look again.
+                lock = Some(self.opening.0[usize::from(terms.recipient.0[0])].lock().await);
                 continue;
             }
             if let Some(limit) = request.max_pay.filter(|limit| request.amount > *limit) {
@@ -127,7 +127,8 @@ impl Buyer {
 
     /// Our open channels to the seller, oldest first.
     async fn channels(&self, me: Address, terms: &Terms) -> Result<Vec<PaymentChannel>, CallError> {
-        let mut channels = all_open(|list| self.engine.list_payment_channels(list)).await?;
+        let mut channels =
+            open_channels().read_all(|list| self.engine.list_payment_channels(list)).await?;
         channels.retain(|c| (c.payer, c.payee, c.asset) == (me, terms.recipient, terms.currency));
         Ok(channels)
     }
@@ -195,14 +196,6 @@ fn on(
     request
 }
 
-async fn all_open<T, F: Future<Output = Result<Page<T>, CallError>>>(
-    list: impl Fn(List<ChannelStatus>) -> F,
-) -> Result<Vec<T>, CallError> {
-    let (mut params, mut items) = (List::new().status(ChannelStatus::Open), Vec::new());
-    loop {
-        let page = list(params.clone()).await?;
-        items.extend(page.items);
-        let Some(next) = page.next else { return Ok(items) };
-        params.after = Some(next);
-    }
+fn open_channels() -> List<ChannelStatus> {
+    List::new().status(ChannelStatus::Open)
 }

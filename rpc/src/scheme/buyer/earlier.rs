@@ -1,16 +1,14 @@
-//! What the earlier payments for one URL allow of the next.
+//! Checks a challenge against the earlier payments for the same URL.
 //!
 //! A site answers each payment with terms of its choosing, so it could have us open channel after
 //! channel. The node keeps no state for a URL: the caller hands back the last authorization, and
 //! that names the payee and the channel that was opened.
 
+use nitro_engine::api::types::*;
 use serde::{Deserialize, Serialize};
 
 use super::{invalid, unacceptable};
-use crate::{
-    scheme::{self, Credential, Payload, Terms},
-    *,
-};
+use crate::scheme::{self, Credential, Payload, Terms};
 
 #[derive(Serialize, Deserialize)]
 struct Noted<T> {

@@ -1,13 +1,12 @@
 //! A new channel to a seller: its size, its path and its fee.
 
-use super::{Buyer, all_open, unacceptable};
-use crate::{
-    scheme::{MAX_HUBS, Terms},
-    *,
-};
+use nitro_engine::api::types::*;
+
+use super::{Buyer, open_channels, unacceptable};
+use crate::scheme::{MAX_HUBS, Terms};
 
 const REQUESTS_PER_CHANNEL: u64 = 100;
-/// Of a channel, for a caller who has given a budget for fees, however large that is.
+/// The largest fee, in millionths of the channel's size, however large a budget the caller gave.
 const MAX_FEE_PPM: u32 = 100_000;
 const OPENING_TIMEOUT_MS: u64 = 30_000;
 /// Paths that are tried for one size of channel.
@@ -25,7 +24,8 @@ impl Buyer {
     ) -> Result<ChannelId, CallError> {
         let for_price = params.max_pay.unwrap_or(params.max_price);
         let budget = params.budget.unwrap_or(for_price);
-        let mut ledgers = all_open(|list| self.engine.list_ledger_channels(list)).await?;
+        let mut ledgers =
+            open_channels().read_all(|list| self.engine.list_ledger_channels(list)).await?;
         ledgers.retain(|ledger| ledger.asset == terms.currency);
         let limits = self.engine.get_access().await?.token.and_then(|token| token.limits);
         let allowance = limits.into_iter().flatten().find(|it| it.asset == terms.currency);
@@ -61,7 +61,7 @@ impl Buyer {
         Err(failure)
     }
 
-    /// The inner error leaves room for another attempt.
+    /// Tries one size and path. After the inner error another may be tried, and after the outer none.
     async fn try_open(
         &self,
         create: CreatePaymentChannel,
@@ -126,7 +126,8 @@ fn sizes(
     sizes
 }
 
-/// The seller itself or one of its hubs, where we share a ledger. Else the node finds a way.
+/// The paths to try: direct, or through one of the seller's hubs, wherever our ledger can fund the
+/// channel. If there is none, the only entry is `None`, which has the node search for a route.
 fn paths(terms: &Terms, size: Amount, ledgers: &[LedgerChannel]) -> Vec<Option<Vec<Address>>> {
     let reaches = |peer| ledgers.iter().any(|l| l.counterparty == peer && l.my_balance >= size);
     let hubs = terms.method_details.hubs.iter().take(MAX_HUBS).filter(|hub| reaches(**hub));
