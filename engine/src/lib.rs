@@ -25,8 +25,6 @@ pub mod go_nitro;
 mod grant;
 #[cfg(feature = "core")]
 mod lane;
-#[cfg(test)]
-mod layout;
 #[cfg(feature = "core")]
 pub mod link;
 #[cfg(feature = "core")]

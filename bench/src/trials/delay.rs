@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    Effort,
+    args::Effort,
     nodes::{Nodes, Testbed},
     report,
     work::Work,

@@ -9,7 +9,8 @@ mod subscribers;
 
 use nitro_terminal::{note, say};
 
-use super::{Args, Part, nodes::Testbed};
+use super::nodes::Testbed;
+use crate::args::{Args, Part};
 
 pub(super) async fn run(args: &Args, testbed: &Testbed) -> anyhow::Result<()> {
     let effort = args.effort();

@@ -16,7 +16,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
 use crate::{
-    Effort,
+    args::Effort,
     load::{PATIENCE, until},
     nodes::{Node, Nodes, Testbed},
     process,

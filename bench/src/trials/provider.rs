@@ -31,7 +31,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
 use crate::{
-    Effort,
+    args::Effort,
     nodes::Testbed,
     report::{grouped, time},
 };

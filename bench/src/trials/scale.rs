@@ -6,7 +6,7 @@ use anyhow::Context;
 use nitro_terminal::table;
 
 use crate::{
-    Effort,
+    args::Effort,
     load::{Load, Sample, median},
     nodes::{Nodes, Testbed},
     process,

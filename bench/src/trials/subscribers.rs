@@ -6,7 +6,7 @@ use nitro_rpc::*;
 use serde_json::json;
 
 use crate::{
-    Effort,
+    args::Effort,
     load::{PATIENCE, Sample, median},
     nodes::{Nodes, Testbed},
     report,
