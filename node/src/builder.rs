@@ -120,7 +120,7 @@ impl Builder {
     setters! { b;
         /// The private key in hex, in place of the key file.
         key(hex: &str) => b.key = Some(Zeroizing::new(hex.to_owned()));
-        /// The passphrase of the keys in the data directory. A start encrypts any that are clear.
+        /// The passphrase of the keystores in the data directory. A new key is encrypted with it.
         key_passphrase(text: &str) => b.passphrase.given = Some(Zeroizing::new(text.to_owned()));
         /// The key in hex that pays gas and deposits, in place of the gas key file. With neither,
         /// the node's own key pays. Payouts always go to the node's own.

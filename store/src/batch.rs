@@ -84,11 +84,6 @@ impl Batch {
         }
     }
 
-    /// Makes the commit fail, for a writer that could not work out what to write.
-    pub fn fail(&mut self, error: StoreError) {
-        self.failure = Some(error);
-    }
-
     pub fn delete(&mut self, table: Table, key: u64) {
         self.writes.push((table, key, None));
     }

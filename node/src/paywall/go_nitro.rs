@@ -4,7 +4,7 @@ use http::Uri;
 use nitro_rpc::{Amount, Charge, ReceiveVoucher, scheme::Price};
 use percent_encoding::percent_decode_str;
 
-use super::{Paywall, offer::Unpaid, sale::unpaid, seller_node::Sale};
+use super::{Paywall, hold::Sale, offer::Unpaid, sale::unpaid};
 
 const NAMES: [&str; 3] = ["channelId", "amount", "signature"];
 

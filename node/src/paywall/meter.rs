@@ -22,7 +22,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{BLAMELESS_DELAY, Caller, Paywall, Response, seller_node::Sale, upload::Upload};
+use super::{BLAMELESS_DELAY, Caller, Paywall, Response, hold::Sale, upload::Upload};
 use crate::web;
 
 const READ_WITHIN: Duration = Duration::from_secs(60);

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
-use super::{Caller, Paywall, Response, seller_node::Sale};
+use super::{Caller, Paywall, Response, hold::Sale};
 use crate::web;
 
 const CHALLENGE_LIFETIME_MS: u64 = 300_000;

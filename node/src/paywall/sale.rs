@@ -15,9 +15,10 @@ use super::{
     Caller, Paywall, Request, Response,
     forward::{Failure, Paid},
     go_nitro,
+    hold::Sale,
     meter::Meter,
     offer::{self, Unpaid, problem},
-    seller_node::{self, Sale},
+    seller_node,
     upload::Upload,
 };
 use crate::web;

@@ -13,8 +13,7 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 
-use super::hold::Hold;
-pub(super) use super::hold::Sale;
+use super::hold::{Hold, Sale};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const FIRST_RECONNECTION: Duration = Duration::from_millis(10);

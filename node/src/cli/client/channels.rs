@@ -3,11 +3,17 @@
 use clap::{Args, Subcommand};
 use nitro_terminal::fields;
 
-use super::{funds, objectives::Waiting, records::Channel, session::Session, views::each};
+use super::{
+    args::{Once, Opening, Party},
+    funds,
+    objectives::{Waiting, finish},
+    session::Session,
+    views::each,
+};
 use crate::{
     api::{
         Address, Amount, ChannelId, ChannelStatus, CloseChannel, CreateLedgerChannel,
-        CreatePaymentChannel, LedgerChannel, PaymentChannel, Quote, QuoteChannel, Seconds, Started,
+        CreatePaymentChannel, LedgerChannel, PaymentChannel, Quote, QuoteChannel,
     },
     units::Quantity,
 };
@@ -109,27 +115,6 @@ pub(in crate::cli) struct Path {
 }
 
 #[derive(Args)]
-pub(in crate::cli) struct Opening {
-    /// A token's symbol or address [default: the one that the amount's unit names, else ETH]
-    #[arg(long)]
-    pub(super) asset: Option<String>,
-    /// The time to answer a challenge on chain, like 24h [default: the node's]
-    #[arg(long, value_name = "DURATION")]
-    pub(super) challenge_duration: Option<Seconds>,
-    #[command(flatten)]
-    pub(super) once: Once,
-    #[command(flatten)]
-    pub(super) waiting: Waiting,
-}
-
-#[derive(Args)]
-pub(in crate::cli) struct Once {
-    /// Makes the command safe to repeat: with the same key it acts only once
-    #[arg(long, value_name = "KEY")]
-    pub(super) idempotency_key: Option<String>,
-}
-
-#[derive(Args)]
 pub(in crate::cli) struct Filter {
     /// Only those that are proposed, open, closing, disputed, complete or failed
     #[arg(long)]
@@ -152,33 +137,6 @@ pub(in crate::cli) struct Close {
     once: Once,
     #[command(flatten)]
     waiting: Waiting,
-}
-
-/// Another node, as the user names it. An address must be whole, as money goes to it.
-#[derive(Clone)]
-pub(in crate::cli) enum Party {
-    Address(Address),
-    Multiaddr(String),
-}
-
-impl std::str::FromStr for Party {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        if text.trim_start().starts_with('/') {
-            return Ok(Self::Multiaddr(text.trim().into()));
-        }
-        text.parse().map(Self::Address).map_err(|error| format!("{error}"))
-    }
-}
-
-impl Party {
-    pub(super) async fn address(self, session: &Session) -> anyhow::Result<Address> {
-        match self {
-            Self::Address(address) => Ok(address),
-            Self::Multiaddr(multiaddr) => session.connect_peer(&multiaddr).await,
-        }
-    }
 }
 
 impl Close {
@@ -259,20 +217,4 @@ async fn quote(session: &Session, path: Path, asset: Option<String>) -> anyhow::
     let hubs = hubs.map(|(hub, fee)| format!("{hub}, for {}", units.show(*fee, asset)));
     let rows = [("Fee", units.show(*fee, asset))].into_iter().chain(each("Via", hubs));
     session.print(&quote, || fields(rows))
-}
-
-pub(super) async fn finish<C: Channel>(
-    session: &Session,
-    started: Started,
-    waiting: Waiting,
-) -> anyhow::Result<()> {
-    if waiting.no_wait {
-        let ids = [
-            ("Channel", started.channel_id.to_string()),
-            ("Objective", started.objective_id.to_string()),
-        ];
-        return session.print(&started, || fields(ids));
-    }
-    super::objectives::complete(session, started.objective_id, waiting.limit).await?;
-    session.page(&C::get(session, started.channel_id).await?)
 }

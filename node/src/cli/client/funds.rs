@@ -5,8 +5,8 @@ use nitro_protocols::text::trim;
 use nitro_terminal::{note, short};
 
 use super::{
-    channels::{self, Once},
-    objectives::Waiting,
+    args::Once,
+    objectives::{Waiting, finish},
     session::Session,
 };
 use crate::{
@@ -72,7 +72,7 @@ pub(super) async fn deposit(session: &Session, change: Change) -> anyhow::Result
     params.idempotency_key = change.once.idempotency_key;
     let started = session.client.deposit_to_ledger(params).await;
     let started = started.map_err(|error| session.in_units(ledger.asset, error))?;
-    channels::finish::<LedgerChannel>(session, started, change.waiting).await
+    finish::<LedgerChannel>(session, started, change.waiting).await
 }
 
 pub(super) async fn withdraw(session: &Session, change: Change, drain: bool) -> anyhow::Result<()> {
@@ -84,7 +84,7 @@ pub(super) async fn withdraw(session: &Session, change: Change, drain: bool) -> 
     let started = session.client.withdraw_from_ledger(params).await;
     let started = started.map_err(|error| session.in_units(ledger.asset, error))?;
     let tells = !change.waiting.no_wait && !session.json;
-    channels::finish::<LedgerChannel>(session, started, change.waiting).await?;
+    finish::<LedgerChannel>(session, started, change.waiting).await?;
     if tells {
         let [old, new] = [ledger.channel_id, started.channel_id].map(short);
         let replaced =

@@ -1,17 +1,11 @@
 //! `nitro hub`: reading terms, and setting them for one peer.
 
 use clap::{ArgGroup, ArgMatches, Subcommand};
-use nitro_terminal::{fields, table};
 
-use super::{
-    channels::Party,
-    join,
-    session::Session,
-    views::{each, millionths, seconds},
-};
+use super::{args::Party, join, session::Session, terms::page};
 use crate::{
-    api::{Address, AssetTerms, GetTerms, RequestTerms, SetTerms, Terms},
-    units::{Quantity, Units, parts},
+    api::{Address, GetTerms, RequestTerms, SetTerms, Terms},
+    units::{Quantity, parts},
 };
 
 #[derive(Subcommand)]
@@ -67,16 +61,14 @@ pub(super) async fn run(
         Command::Terms { hub: Some(hub), .. } => {
             session.client.request_terms(RequestTerms::new(hub.address(session).await?)).await?
         }
-        Command::Terms { hub: None, peer } => own_terms(session, peer).await?,
+        Command::Terms { hub: None, peer } => {
+            let mut params = GetTerms::new();
+            params.peer = peer;
+            session.client.get_terms(params).await?
+        }
         Command::Set(args) => set(session, args).await?,
     };
     session.print(&terms, || page(&terms, &session.units))
-}
-
-pub(super) async fn own_terms(session: &Session, peer: Option<Address>) -> anyhow::Result<Terms> {
-    let mut params = GetTerms::new();
-    params.peer = peer;
-    Ok(session.client.get_terms(params).await?)
 }
 
 async fn set(session: &Session, args: Set) -> anyhow::Result<Terms> {
@@ -99,40 +91,4 @@ async fn set(session: &Session, args: Set) -> anyhow::Result<Terms> {
         params.capacity_fee_ppm = args.capacity_fee_ppm;
     }
     Ok(session.client.set_terms(params).await?)
-}
-
-pub(super) fn page(terms: &Terms, units: &Units) -> String {
-    let header = ["ASSET", "MAX DEPOSIT", "IN ALL", "AVAILABLE", "CAPACITY FEE", "CHANNEL FEE"];
-    let rows = terms.assets.iter().map(|terms| row(terms, units));
-    let [min, max] = [terms.min_challenge_duration, terms.max_challenge_duration].map(seconds);
-    let mut rest = vec![
-        (
-            "Challenge duration",
-            format!("{}; accepts {min} to {max}", seconds(terms.challenge_duration)),
-        ),
-        ("Holds messages", if terms.serves_mailbox { "yes" } else { "no" }.into()),
-    ];
-    rest.extend(each("Other terms for", &terms.overridden));
-    format!("{}\n\n{}", table([header.map(String::from)].into_iter().chain(rows)), fields(rest))
-}
-
-pub(super) fn channel_fee(terms: &AssetTerms, units: &Units) -> String {
-    let flat = units.show(terms.channel_fee, terms.asset);
-    match terms.channel_fee_ppm {
-        0 => flat,
-        parts if terms.channel_fee.is_zero() => millionths(parts),
-        parts => format!("{flat} + {}", millionths(parts)),
-    }
-}
-
-fn row(terms: &AssetTerms, units: &Units) -> [String; 6] {
-    let show = |amount| units.show(amount, terms.asset);
-    [
-        units.symbol(terms.asset),
-        show(terms.max_deposit),
-        terms.max_total_deposit.map_or("no limit".into(), show),
-        show(terms.available),
-        millionths(terms.capacity_fee_ppm),
-        channel_fee(terms, units),
-    ]
 }

@@ -8,15 +8,16 @@ use nitro_protocols::text::trim;
 use nitro_terminal::{fields, note};
 
 use super::{
-    channels::{self, Opening, Party},
-    hub,
+    args::{Opening, Party},
+    objectives::finish,
     session::Session,
+    terms,
     views::seconds,
 };
 use crate::{
     api::{
-        AcceptedFee, Address, Amount, AssetTerms, CreateLedgerChannel, LedgerChannel, RequestTerms,
-        Seconds, Terms,
+        AcceptedFee, Address, Amount, AssetTerms, CreateLedgerChannel, GetTerms, LedgerChannel,
+        RequestTerms, Seconds, Terms,
     },
     cli::settings::Settings,
     units::Quantity,
@@ -60,7 +61,7 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> an
     // A node in go-nitro's dialect names no payment app, and its hubs have no terms to ask for.
     if session.info.contracts.payment_app != Address::ZERO {
         let terms = session.client.request_terms(RequestTerms::new(hub)).await?;
-        note(format_args!("The terms of {hub}:\n{}\n", hub::page(&terms, &session.units)));
+        note(format_args!("The terms of {hub}:\n{}\n", terms::page(&terms, &session.units)));
         let offer = terms.assets.iter().find(|terms| terms.asset == asset);
         let offer = offer
             .with_context(|| format!("the hub does not take {}", session.units.symbol(asset)))?;
@@ -69,8 +70,8 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> an
             let fee = AcceptedFee::new(offer.channel_fee, offer.channel_fee_ppm);
             params = params.accept_channel_fee(fee);
         }
-        channel_fee = Some(hub::channel_fee(offer, &session.units));
-        let ours = hub::own_terms(session, None).await?;
+        channel_fee = Some(terms::channel_fee(offer, &session.units));
+        let ours = session.client.get_terms(GetTerms::new()).await?;
         params.challenge_duration =
             Some(agreed_duration(&ours, &terms, params.challenge_duration)?);
     } else {
@@ -98,7 +99,7 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> an
     }
     let started = session.client.create_ledger_channel(params).await;
     let started = started.map_err(|error| session.in_units(asset, error))?;
-    channels::finish::<LedgerChannel>(session, started, args.opening.waiting).await
+    finish::<LedgerChannel>(session, started, args.opening.waiting).await
 }
 
 /// The only peer that the configuration names and that the node knows. Both are required, so that

@@ -2,6 +2,7 @@
 //! configuration, the RPC URL and the admin token.
 
 mod accounts;
+mod args;
 mod channels;
 mod fetch;
 mod funds;
@@ -15,6 +16,7 @@ mod paywall;
 mod records;
 mod session;
 mod target;
+mod terms;
 mod tokens;
 mod views;
 mod wallet;

@@ -8,9 +8,13 @@ use std::{
 use anyhow::{Context, bail};
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressFinish};
-use nitro_terminal::{Signals, escape, note, short};
+use nitro_terminal::{Signals, escape, fields, note, short};
 
-use super::{records::Record, session::Session, views};
+use super::{
+    records::{Channel, Record},
+    session::Session,
+    views,
+};
 use crate::api::*;
 
 /// How often progress is looked at. The end of an objective is seen at once.
@@ -78,6 +82,23 @@ pub(super) async fn run(session: &Session, command: Command) -> anyhow::Result<(
             session.page(&session.client.cancel_objective(params).await?)
         }
     }
+}
+
+/// Waits for the objective that a call started, unless `--no-wait` is given, and shows its channel.
+pub(super) async fn finish<C: Channel>(
+    session: &Session,
+    started: Started,
+    waiting: Waiting,
+) -> anyhow::Result<()> {
+    if waiting.no_wait {
+        let ids = [
+            ("Channel", started.channel_id.to_string()),
+            ("Objective", started.objective_id.to_string()),
+        ];
+        return session.print(&started, || fields(ids));
+    }
+    complete(session, started.objective_id, waiting.limit).await?;
+    session.page(&C::get(session, started.channel_id).await?)
 }
 
 /// Waits for the objective, showing its progress. Any end but `Completed` is an error.

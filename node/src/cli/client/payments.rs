@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use nitro_protocols::text::trim;
 use nitro_terminal::{escape, say_json};
 
-use super::{channels::Once, records::Record, session::Session};
+use super::{args::Once, records::Record, session::Session};
 use crate::{
     api::{CreateVoucher, Pay, PaymentChannel, ReceiveVoucher},
     units::Quantity,

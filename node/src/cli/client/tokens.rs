@@ -6,7 +6,7 @@ use nitro_protocols::text::trim;
 use nitro_terminal::{escape, note};
 
 use super::{
-    channels::Once,
+    args::Once,
     records::only_match,
     session::Session,
     views::{self, View, each, moment},

@@ -8,7 +8,7 @@ use nitro_protocols::text::trim;
 use nitro_terminal::{Signals, fields};
 
 use super::{
-    channels::Once,
+    args::Once,
     objectives::{Limit, Progress, Waiting},
     session::Session,
     views::each,

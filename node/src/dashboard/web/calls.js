@@ -7,7 +7,7 @@
 import * as orders from './orders.js';
 import { Refusal } from './socket.js';
 
-/** Too little in the channel, ledger or wallet, or in the token's limit. */
+/** The error codes for too little in the channel, ledger or wallet, or in the token's limit. */
 const SHORTFALLS = [1006, 1051];
 /** Long enough for a peer's refusal to be shown in the form that caused it. */
 const WAIT_MS = 2000;
@@ -27,7 +27,7 @@ const WAIT_MS = 2000;
  * @param {Change} change
  */
 export function change(session, form, { what, method, params, asset }) {
-  // A form may first have waited for a price or a peer.
+  // The user may have closed the form while it waited for a price or a peer.
   if (!form.isOpen) throw new Error('you went back, so nothing was sent');
   orders.requireAllSeen();
   session.requireLive();

@@ -81,7 +81,7 @@ export class Form {
   }
 
   /**
-   * Lets go of its order. The page takes over one whose outcome this form cannot show.
+   * Detaches the form's order. If the form cannot show its outcome, the page will.
    * @param {boolean} hasShownOutcome
    */
   release(hasShownOutcome) {
@@ -92,7 +92,7 @@ export class Form {
     redrawOrders();
   }
 
-  /** For when the node has acted and failed, so that the next try is a new one. */
+  /** Makes a new idempotency key after a failure, so that the next try is not a replay. */
   renewKey() {
     this.key = newKey();
   }

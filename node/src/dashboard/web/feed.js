@@ -101,7 +101,7 @@ export class Feed {
     state.seq = Math.max(this.#seq, seq);
   }
 
-  /** Waits for the past events, whose rises would otherwise be below where it starts. */
+  /** Runs after the past events, which would not count if they were below a channel's start. */
   #startFlow() {
     for (const channel of this.#state.channels.live()) this.#state.flow.start(channel);
   }
@@ -151,7 +151,7 @@ export class Feed {
     const { seq } = event;
     const isPast = seq <= this.#pastUntil;
     const wasInPast = this.#seq < this.#pastUntil;
-    // The lists have newer news of whatever had not ended then.
+    // A past event counts only if it ended its item. For any other, the lists are newer.
     const counts = !isPast || ('status' in event.data && hasEnded(event.data));
     if (event.type === 'paymentChannel') {
       state.flow.see(event.data, state.me, isPast ? Date.parse(event.data.updatedAt) : Date.now());

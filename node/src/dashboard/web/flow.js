@@ -14,7 +14,7 @@ export class Flow {
   #assets = new Map();
 
   /**
-   * Notes where a listed channel stands, from which to count.
+   * Records a listed channel's `paid`, from which later payments are counted.
    * @param {PaymentChannel} channel
    */
   start(channel) {
@@ -22,7 +22,7 @@ export class Flow {
   }
 
   /**
-   * Counts what `paid` has risen by. The node merges updates, so they give amounts but no count.
+   * Adds the rise in `paid`. The node merges updates, so the number of payments is unknown.
    * @param {PaymentChannel} channel
    * @param {Address} me
    * @param {number} atMs
@@ -45,7 +45,7 @@ export class Flow {
     }
   }
 
-  /** After a gap in the events, what was paid meanwhile belongs to no known second. */
+  /** Called after a gap in the events, since payments in the gap have no known time. */
   restart() {
     this.#paid.clear();
     this.#assets.clear();

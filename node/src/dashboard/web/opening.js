@@ -147,7 +147,7 @@ export function openChannel(session, payee) {
 }
 
 /**
- * What the peer charges for its deposit. One that does not say is offered nothing, and may refuse.
+ * The peer's fee for its deposit. Without its terms, as in go-nitro's dialect, we offer none.
  * @param {Session} session
  * @param {{ counterparty: Address, theirAmount: bigint, asset: Address }} ledger
  */
@@ -169,7 +169,7 @@ async function connect(session, multiaddr) {
 }
 
 /**
- * The address that was typed, or that of whoever answers at the multiaddr that was.
+ * The address that was typed. For a multiaddr, it connects and gives that node's address.
  * @param {Session} session
  * @param {Form} form
  */

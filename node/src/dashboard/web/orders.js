@@ -26,7 +26,7 @@ const KEY = 'nitro orders';
 const saved = JSON.parse(storage()?.getItem(KEY) ?? '[]');
 let orders = saved.map((order) => ({ ...order, hasForm: false }));
 
-/** Those that no open form accounts for. */
+/** The orders whose forms have been closed. */
 export function leftBehind() {
   return orders.filter((order) => !order.hasForm);
 }
@@ -52,7 +52,7 @@ export function add(what, method, params) {
 }
 
 /**
- * Notes how `answer` ends, and gives it on.
+ * Records the outcome of `answer` in the order, and passes it on.
  * @template T
  * @param {Order} order
  * @param {Promise<T>} answer
@@ -78,7 +78,7 @@ export async function follow(order, answer) {
 export function resume(session) {
   for (const order of orders.filter(({ status }) => status === 'waiting')) {
     const answer = session?.deliver(order, true) ?? Promise.reject(new Unanswered());
-    // The order keeps the error.
+    // `follow` has stored the error in the order, where the page shows it.
     follow(order, answer).catch(() => {});
   }
 }

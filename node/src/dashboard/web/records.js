@@ -1,6 +1,6 @@
 // What the page knows of one kind of channel or objective.
 
-/** Of those that have ended. The node has them all. */
+/** How many ended items the page keeps. The node has them all. */
 const MOST_ENDED = 5000;
 const ENDED = new Set(['Complete', 'Completed', 'Failed']);
 
@@ -30,7 +30,7 @@ export class Records {
   }
 
   /**
-   * Lists and events overtake each other, so `seq` says which is newer.
+   * Lists and events can arrive out of order, so `seq` decides which is newer.
    * @param {T} item
    * @param {number} seq
    */

@@ -11,7 +11,7 @@ const LONGEST_PAUSE_MS = 5000;
 const DENIED = new Set([-32001, 1050]);
 /** The node is stopping, and cannot say whether the call took effect. */
 const STOPPING = 1016;
-/** The node is catching up or is busy, which says nothing of an earlier try. */
+/** The node is catching up or is busy. An earlier try of the call may still have succeeded. */
 const NOT_NOW = new Set([1012, 1015]);
 /** Well within the day for which the node remembers an idempotency key. */
 const RESEND_FOR_MS = 12 * 3_600_000;
@@ -80,7 +80,7 @@ export class Session {
     return this.deliver({ method, params, sentAt: Date.now() }, false);
   }
 
-  /** Otherwise money would move long after a click that seemed to do nothing. */
+  /** Refuses while offline. A queued call would move money long after the click. */
   requireLive() {
     if (this.state.connection !== 'live') {
       throw new Error('the node cannot be reached, so nothing was sent');

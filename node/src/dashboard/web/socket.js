@@ -15,7 +15,7 @@ const AMOUNTS = new Set([
 ]);
 const PATIENCE_MS = 15_000;
 
-/** The node answered, and said no. */
+/** A JSON-RPC error from the node. */
 export class Refusal extends Error {
   /** @param {Failure} failure */
   constructor({ code, message, data }) {
@@ -42,7 +42,7 @@ export class Socket {
     await checkToken(token);
     const hex = [...new TextEncoder().encode(token)].map((b) => b.toString(16).padStart(2, '0'));
     const url = new URL('.', location.href).href.replace(/^http/, 'ws');
-    // As a subprotocol the token is in no URL, which proxies and the console would log.
+    // Send the token as a subprotocol, since proxies and the console would log it in a URL.
     const raw = new WebSocket(url, ['nitro', `bearer.${hex.join('')}`]);
     const socket = new Socket(raw);
     await socket.within(new Promise((resolve) => (raw.onopen = resolve)));
@@ -124,7 +124,7 @@ const decode = (key, value) =>
  * @param {string} token
  */
 async function checkToken(token) {
-  // A header carries bytes.
+  // A header takes only bytes, so encode the token as UTF-8.
   const bytes = String.fromCharCode(...new TextEncoder().encode(token));
   const response = await fetch('.', {
     method: 'POST',

@@ -22,7 +22,7 @@ export function forget() {
   storage()?.removeItem(KEY);
 }
 
-/** A browser that blocks cookies has none, and asks for the token again after a reload. */
+/** The tab's storage. A browser that blocks cookies has none, so a reload asks for the token. */
 export function storage() {
   try {
     return sessionStorage;

@@ -21,7 +21,7 @@ export class Units {
   }
 
   /**
-   * A token's has the start of its address too, if another asset goes by the same symbol.
+   * The asset's symbol. If another asset has the same one, the start of the address follows it.
    * @param {Address} asset
    */
   symbol(asset) {
@@ -32,7 +32,7 @@ export class Units {
   }
 
   /**
-   * Exact, and in a form that can be typed back.
+   * Formats an amount without rounding, in a form that can be typed back.
    * @param {bigint} amount
    * @param {Address} asset
    */
@@ -50,7 +50,7 @@ export class Units {
   }
 
   /**
-   * Nothing is rounded or guessed: what is doubtful throws.
+   * Parses an amount. It throws on one that it would have to round or guess at.
    * @param {string} typed
    * @param {Address} [asset] Left out, the unit names it.
    * @returns {{ amount: bigint, asset: Address }}
@@ -86,7 +86,7 @@ export class Units {
   }
 
   /**
-   * A symbol as it is written goes before another one's easier spelling.
+   * An exact symbol wins over another token's ASCII spelling.
    * @param {string} unit
    */
   #goingBy(unit) {

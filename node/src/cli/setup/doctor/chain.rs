@@ -42,7 +42,7 @@ pub(super) async fn examine(
         }
         Err(error) => {
             let next = "start the provider, or correct chain-url";
-            report.fault("provider", Status::Blocked, error, next);
+            report.block("provider", error, next);
             let checks = [&NEEDING_A_PROVIDER[..], &provider::CHECKS].concat();
             report.skip(&checks, "it needs the provider");
             return None;
@@ -65,7 +65,7 @@ async fn contracts(
         Err(error) => {
             let next = "use the chain, the contracts and the tokens that the hub's `nitro info` \
                         shows; to be the first on this chain, run `nitro deploy`";
-            report.fault("contracts", Status::Blocked, format!("{error:#}"), next);
+            report.block("contracts", format!("{error:#}"), next);
             report.skip(&["gas", "funds"], "it needs the contracts");
             return None;
         }
@@ -73,12 +73,7 @@ async fn contracts(
     report.ok("contracts", "each address holds the pinned code");
     if let Some(address) = address {
         if let Err(error) = accounts(inputs, builder, (&client, &units), address, report).await {
-            report.fault(
-                "gas",
-                Status::Blocked,
-                format!("{error:#}"),
-                "try again, or with another provider",
-            );
+            report.block("gas", format!("{error:#}"), "try again, or with another provider");
         }
     } else {
         report.skip(&["gas", "funds"], "it needs the key");
@@ -93,24 +88,14 @@ fn clock(chain_id: u64, block_time: u64, report: &mut Report) {
     let gap = format_duration(Duration::from_secs(now.abs_diff(block_time)));
     if block_time > now + MAX_BEHIND_SECONDS {
         let message = format!("this machine's clock is {gap} behind the newest block");
-        report.fault(
-            "clock",
-            Status::Warning,
-            message,
-            "set the clock, as with `timedatectl set-ntp true`",
-        );
+        report.warn("clock", message, "set the clock, as with `timedatectl set-ntp true`");
     } else if now <= block_time + MAX_AHEAD_SECONDS {
         report.ok("clock", format_args!("it is within {gap} of the newest block"));
     } else if evm::is_development(chain_id) {
         report.skip(&["clock"], "this development chain is idle");
     } else {
         let message = format!("by this machine's clock, the newest block is {gap} old");
-        report.fault(
-            "clock",
-            Status::Warning,
-            message,
-            "set the clock; if it is right, the provider is behind",
-        );
+        report.warn("clock", message, "set the clock; if it is right, the provider is behind");
     }
 }
 
@@ -154,7 +139,7 @@ async fn accounts(
     }
     if live.is_empty() && all.iter().all(|(_, funds)| funds.gas.spare().is_zero()) {
         let next = format!("send {payer} what this node should pay out, or a hub's fee");
-        report.fault("funds", Status::Warning, message, next);
+        report.warn("funds", message, next);
     } else {
         report.ok("funds", message);
     }

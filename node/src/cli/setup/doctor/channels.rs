@@ -19,12 +19,7 @@ pub(super) fn examine(inputs: &Inputs<'_>, report: &mut Report) {
     for ledger in with(ChannelStatus::Disputed) {
         let step = ledger.dispute.as_ref().map_or("", |dispute| &dispute.next_step);
         let message = format!("{} is in dispute: {step}", short(ledger.channel_id));
-        report.fault(
-            CHECK,
-            Status::Warning,
-            message,
-            "keep the node running, with gas, until it ends",
-        );
+        report.warn(CHECK, message, "keep the node running, with gas, until it ends");
     }
     let is_reached = |ledger: &&LedgerChannel| {
         let mut peers = running.peers.iter();
@@ -42,7 +37,7 @@ pub(super) fn examine(inputs: &Inputs<'_>, report: &mut Report) {
         } else {
             ("no ledger is open", inputs.join())
         };
-        report.fault(CHECK, Status::Blocked, message, next);
+        report.block(CHECK, message, next);
         return report.skip(&["send", "receive"], "it needs a ledger");
     }
     report.ok(CHECK, format_args!("{open} open, {} with a peer within reach", usable.len()));

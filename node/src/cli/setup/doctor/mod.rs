@@ -64,6 +64,14 @@ impl Report {
         self.0.extend(checks.iter().map(skipped));
     }
 
+    fn warn(&mut self, check: &'static str, message: impl ToString, next: impl ToString) {
+        self.fault(check, Status::Warning, message, next);
+    }
+
+    fn block(&mut self, check: &'static str, message: impl ToString, next: impl ToString) {
+        self.fault(check, Status::Blocked, message, next);
+    }
+
     fn fault(
         &mut self,
         check: &'static str,
@@ -115,9 +123,7 @@ pub(super) async fn run(args: Args, flags: &ArgMatches) -> anyhow::Result<()> {
     let mut report = Report::default();
     match Settings::read(flags).and_then(|settings| Ok((settings.data_dir()?, settings))) {
         Ok((dir, settings)) => examine(&settings, &DataDir::new(dir), &mut report).await,
-        Err(error) => {
-            report.fault("configuration", Status::Blocked, format!("{error:#}"), "correct it")
-        }
+        Err(error) => report.block("configuration", format!("{error:#}"), "correct it"),
     }
     let blocked = report.0.iter().filter(|finding| finding.status == Status::Blocked);
     let mut blocked: Vec<_> = blocked.map(|finding| finding.check).collect();
@@ -200,24 +206,14 @@ fn key(inputs: &Inputs<'_>, report: &mut Report) -> Option<Address> {
     match builder.gas_signer().and_then(|_| builder.signer()) {
         Ok(key) if key.is_new() => {
             let (init, import) = (inputs.command("init"), inputs.command("key import FILE"));
-            report.fault(
-                CHECK,
-                Status::Blocked,
-                "there is no key",
-                format!("{init} makes one, or {import}"),
-            );
+            report.block(CHECK, "there is no key", format!("{init} makes one, or {import}"));
         }
         Ok(key) => report.ok(CHECK, format_args!("the address is {}", key.value.address())),
         Err(error @ crate::Error::Config(_)) if is_locked => {
-            report.fault(CHECK, Status::Warning, error, "have it at hand when the node starts");
+            report.warn(CHECK, error, "have it at hand when the node starts");
         }
         Err(error) => {
-            report.fault(
-                CHECK,
-                Status::Blocked,
-                error,
-                "give the right passphrase, or put back a copy of the key",
-            );
+            report.block(CHECK, error, "give the right passphrase, or put back a copy of the key");
         }
     }
     builder.address().ok().flatten()

@@ -101,7 +101,7 @@ pub(super) fn examine(
     const CHECK: &str = "node";
     let Some(running) = &inputs.running else {
         let message = absence.map(|absence| format!("{absence:#}")).unwrap_or_default();
-        return report.fault(CHECK, Status::Blocked, message, inputs.command("run"));
+        return report.block(CHECK, message, inputs.command("run"));
     };
     let chain = &running.health["chain"];
     match running.health["status"].as_str() {
@@ -110,16 +110,11 @@ pub(super) fn examine(
         }
         Some("starting") => {
             let message = format!("it is starting, with {} blocks to read", chain["lagBlocks"]);
-            report.fault(CHECK, Status::Blocked, message, "wait for `ready` in its log");
+            report.block(CHECK, message, "wait for `ready` in its log");
         }
         _ => {
             let message = format!("it has not read the chain for {} s", chain["lagSeconds"]);
-            report.fault(
-                CHECK,
-                Status::Blocked,
-                message,
-                "mend the provider, or restart with another chain-url",
-            );
+            report.block(CHECK, message, "mend the provider, or restart with another chain-url");
         }
     }
     let next = match chain["shortOfGas"].as_bool() {
@@ -129,12 +124,12 @@ pub(super) fn examine(
         }
     };
     for problem in &running.info.problems {
-        report.fault(CHECK, Status::Warning, problem, next);
+        report.warn(CHECK, problem, next);
     }
     if let Some(mismatch) = configured.and_then(|ours| checks::mismatch(&ours, &running.network()))
     {
         let message = format!("it runs with other settings than these: {mismatch}");
-        report.fault(CHECK, Status::Warning, message, "make them agree before its next start");
+        report.warn(CHECK, message, "make them agree before its next start");
     }
 }
 

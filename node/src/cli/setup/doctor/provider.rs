@@ -9,7 +9,7 @@ use nitro_chain::{
     evm::{self, LogRange, Survey},
 };
 
-use super::{Inputs, Report, Status};
+use super::{Inputs, Report};
 use crate::api::Address;
 
 pub(super) const CHECKS: [&str; 5] = ["limits", "logs", "traces", "lag", "usage"];
@@ -32,9 +32,7 @@ pub(super) async fn examine(
     for survey in join_all(urls.iter().map(|url| Survey::of(url, adjudicator))).await {
         match survey {
             Ok(survey) => surveys.push(survey),
-            Err(error) => {
-                report.fault("provider", Status::Warning, error, "correct that chain-url")
-            }
+            Err(error) => report.warn("provider", error, "correct that chain-url"),
         }
     }
     let Some(best_head) = surveys.iter().map(|survey| survey.head).max() else {
@@ -53,7 +51,7 @@ fn limits(Survey { provider, answered, round_trip, .. }: &Survey, report: &mut R
         "{provider} answered {answered} of {burst} requests at once, and one in {millis} ms"
     );
     if *answered < MIN_BURST {
-        return report.fault("limits", Status::Warning, message, ANOTHER);
+        return report.warn("limits", message, ANOTHER);
     }
     if *answered < burst {
         message += "; the node paces itself to that limit";
@@ -67,14 +65,14 @@ fn logs(Survey { provider, chain, log_range, .. }: &Survey, report: &mut Report)
             let message = format!("{provider} served the logs of {blocks} blocks in one request");
             if *is_capped && chain.block_time.mul_f64(*blocks as f64) < LOG_SPAN {
                 let message = format!("{message} and no more, so catching up after a stop is slow");
-                report.fault("logs", Status::Warning, message, ANOTHER);
+                report.warn("logs", message, ANOTHER);
             } else {
                 report.ok("logs", message);
             }
         }
         Err(refusal) => {
             let message = format!("{provider} serves no logs: {refusal}");
-            report.fault("logs", Status::Warning, message, ANOTHER);
+            report.warn("logs", message, ANOTHER);
         }
     }
 }
@@ -83,9 +81,8 @@ fn logs(Survey { provider, chain, log_range, .. }: &Survey, report: &mut Report)
 fn traces(surveys: &[Survey], report: &mut Report) {
     match surveys.iter().find(|survey| survey.has_traces) {
         Some(survey) => report.ok("traces", format_args!("{} gives them", survey.provider)),
-        None => report.fault(
+        None => report.warn(
             "traces",
-            Status::Warning,
             "no provider gives traces. Challenges are still answered, but a peer that calls the \
              adjudicator through another contract can freeze the funds of that channel",
             "add a chain-url that serves debug_traceTransaction or trace_transaction",
@@ -110,7 +107,7 @@ fn lag(survey: &Survey, best_head: u64, report: &mut Report) {
     let message =
         format!("{provider} was up to {behind} blocks behind the newest seen; {finality}");
     if finality_lag.is_none() || chain.block_time.mul_f64(behind as f64) > MAX_LAG {
-        report.fault("lag", Status::Warning, message, ANOTHER);
+        report.warn("lag", message, ANOTHER);
     } else {
         report.ok("lag", message);
     }
@@ -126,7 +123,7 @@ fn usage(inputs: &Inputs<'_>, report: &mut Report) {
          plan has {FREE_CREDITS}"
     );
     if credits > FREE_CREDITS {
-        report.fault("usage", Status::Warning, message, "use a paid plan, or a node of your own");
+        report.warn("usage", message, "use a paid plan, or a node of your own");
     } else {
         report.ok("usage", message);
     }

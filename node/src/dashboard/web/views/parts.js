@@ -71,7 +71,7 @@ export function action({ state }, scope, { text, label, style = 'small' }, oncli
 }
 
 /**
- * Shortened. A click copies the whole.
+ * Shows an id or address shortened. A click copies all of it.
  * @param {string} text
  * @param {string} [shown]
  */
@@ -92,7 +92,7 @@ export function copyable(text, shown = short(text)) {
 }
 
 /**
- * With colours of its own, by which to know it again.
+ * An address, with colours derived from it so that it is easy to recognise.
  * @param {Address} address
  */
 export function party(address) {
@@ -108,7 +108,7 @@ export function party(address) {
 }
 
 /**
- * Exact. The decimals after the fourth are set smaller.
+ * An amount, without rounding. The decimals after the fourth are set smaller.
  * @param {Session} session
  * @param {bigint} value
  * @param {Address} asset
@@ -151,7 +151,7 @@ export function statusBadges({ status, enforceable, challengeDuration }) {
  */
 export function bar(parts) {
   const whole = parts.reduce((sum, [, value]) => sum + value, 0n);
-  // Any share at all stays visible.
+  // A share above zero is always wide enough to see.
   const widths = parts.map(([, value]) => (value > 0n ? Math.max(percent(value, whole), 0.6) : 0));
   const total = widths.reduce((sum, width) => sum + width, 0) || 1;
   return h(
