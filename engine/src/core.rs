@@ -30,6 +30,7 @@ use bytes::Bytes;
 use nitro_protocols::{Address, ChannelId, Millis, Signer};
 use nitro_store::{Store, StoreError};
 
+pub use self::{calls::Backlog, reply::CallId};
 use self::{
     calls::{Calls, Queries, Waiters},
     chain_sync::ChainSync,
@@ -55,8 +56,6 @@ use crate::{
     grant::Grants,
     link::{LinkCommand, LinkEvent},
 };
-
-pub use self::{calls::Backlog, reply::CallId};
 
 #[derive(Debug)]
 pub enum Input {

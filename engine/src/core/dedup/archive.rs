@@ -11,7 +11,7 @@ use super::{ALWAYS_KEPT, LIFETIME, quota::Quota};
 /// One step may delete this many expired records, or more if records arrive faster.
 const EXPIRED_PER_STEP: u64 = 256;
 
-pub(super) trait Archived: Clone + Serialize + DeserializeOwned {
+pub(crate) trait Archived: Clone + Serialize + DeserializeOwned {
     /// The hashes by which it is found. They never change.
     fn keys(&self) -> impl Iterator<Item = Hash>;
 
@@ -26,7 +26,7 @@ pub(super) trait Archived: Clone + Serialize + DeserializeOwned {
     }
 }
 
-pub(super) struct Archive<T> {
+pub(crate) struct Archive<T> {
     table: Table,
     /// The first eight bytes of each key, and its row. It is all that stays in memory of a record.
     index: BTreeSet<(u64, u64)>,
@@ -48,7 +48,7 @@ fn fingerprint(Hash([a, b, c, d, e, f, g, h, ..]): Hash) -> u64 {
 }
 
 impl<T: Archived> Archive<T> {
-    pub(super) fn restore(store: &dyn Store, table: Table, quota: u64) -> Result<Self, StoreError> {
+    pub(crate) fn restore(store: &dyn Store, table: Table, quota: u64) -> Result<Self, StoreError> {
         let mut archive = Self {
             table,
             index: BTreeSet::new(),
@@ -124,7 +124,7 @@ impl<T: Archived> Archive<T> {
         self.next_row
     }
 
-    pub(super) fn push(&mut self, record: T) {
+    pub(crate) fn push(&mut self, record: T) {
         self.quota.add(record.owner(), record.stored_at(), record.weight());
         self.append(record);
     }
@@ -148,7 +148,7 @@ impl<T: Archived> Archive<T> {
 
     /// Deletes some of what has expired, faster than records arrive, and gives those. It comes
     /// first in a step, when nothing is uncommitted.
-    pub(super) fn expire(&mut self, store: &dyn Store, now: Millis) -> Result<Vec<T>, StoreError> {
+    pub(crate) fn expire(&mut self, store: &dyn Store, now: Millis) -> Result<Vec<T>, StoreError> {
         self.quota.expire(now);
         let arrived = self.next_row - std::mem::replace(&mut self.expired_at_row, self.next_row);
         let surplus = self.len.saturating_sub(ALWAYS_KEPT.min(self.quota.limit).max(1));
@@ -168,7 +168,7 @@ impl<T: Archived> Archive<T> {
         Ok(expired)
     }
 
-    pub(super) fn flush(&mut self, batch: &mut Batch) {
+    pub(crate) fn flush(&mut self, batch: &mut Batch) {
         for (row, record) in std::mem::take(&mut self.uncommitted) {
             match record {
                 Some(record) => batch.put(self.table, row, &record),

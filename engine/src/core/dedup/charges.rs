@@ -80,6 +80,7 @@ impl Requests {
 /// Where a request's charge is kept.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct ChargeId {
+    pub(crate) channel: ChannelId,
     pub(crate) key: Hash,
     /// Whose quota a named charge uses.
     payer: Address,
@@ -99,6 +100,7 @@ impl ChargeId {
             parts.filter(|(_, random)| random.len() == 32).and_then(|it| it.0.parse().ok());
         let number = number.filter(|number| (1..=MAX_NUMBER).contains(number));
         Ok(Self {
+            channel,
             key: keccak(&[&channel.0, request_id.as_bytes()].concat()),
             payer,
             numbered: number.map(|number| ((ordinal as u64) << NUMBER_BITS | number, number)),

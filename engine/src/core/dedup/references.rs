@@ -1,7 +1,7 @@
 //! The payments that this node has received with a reference.
 
 use nitro_protocols::{Address, Amount, ChannelId, Hash, Millis, keccak};
-use nitro_store::{Batch, Store, StoreError, Table};
+use nitro_store::{Store, StoreError};
 
 use super::archive::{Archive, Archived};
 use crate::api::Payment;
@@ -30,15 +30,11 @@ impl Archived for Payment {
     }
 }
 
-pub(crate) struct References(Archive<Payment>);
+pub(crate) type References = Archive<Payment>;
 
 impl References {
-    pub(crate) fn restore(store: &dyn Store, quota: u64) -> Result<Self, StoreError> {
-        Archive::restore(store, Table::Reference, quota).map(Self)
-    }
-
     pub(crate) fn has_room(&self, payer: Address) -> bool {
-        self.0.check_room(payer.to_word()).is_ok()
+        self.check_room(payer.to_word()).is_ok()
     }
 
     pub(crate) fn has(
@@ -47,11 +43,7 @@ impl References {
         channel: ChannelId,
         total: Amount,
     ) -> Result<bool, StoreError> {
-        Ok(self.0.find(store, total_key(channel, total))?.is_some())
-    }
-
-    pub(crate) fn add(&mut self, payment: Payment) {
-        self.0.push(payment);
+        Ok(self.find(store, total_key(channel, total))?.is_some())
     }
 
     /// Up to `limit` payments with this reference from row `first` on, and the last one's row if
@@ -63,7 +55,7 @@ impl References {
         first: u64,
         limit: usize,
     ) -> Result<(Vec<Payment>, Option<u64>), StoreError> {
-        let mut found = self.0.all(store, reference_key(reference), first);
+        let mut found = self.all(store, reference_key(reference), first);
         let (rows, page): (Vec<_>, _) = found.by_ref().take(limit).collect::<Result<_, _>>()?;
         Ok((page, found.next().and(rows.last().copied())))
     }
@@ -73,14 +65,6 @@ impl References {
         let is_whole = |(oldest, has_lost): (Payment, bool)| {
             !has_lost || oldest.seq.is_some_and(|oldest| oldest <= seq)
         };
-        Ok(self.0.oldest(store)?.is_none_or(is_whole))
-    }
-
-    pub(crate) fn expire(&mut self, store: &dyn Store, now: Millis) -> Result<(), StoreError> {
-        self.0.expire(store, now).map(drop)
-    }
-
-    pub(crate) fn flush(&mut self, batch: &mut Batch) {
-        self.0.flush(batch);
+        Ok(self.oldest(store)?.is_none_or(is_whole))
     }
 }

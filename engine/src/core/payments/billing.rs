@@ -20,45 +20,37 @@ pub(super) const HAS_CHARGED: u64 = 2;
 const MAX_VOIDS: u32 = 10_000;
 
 impl Payments {
-    pub(super) fn charged(
-        &self,
-        env: &Env,
-        id: ChannelId,
-        at: ChargeId,
-    ) -> Result<Option<Charged>, StoreError> {
-        let Some(loaded) = env.channels.get(id) else { return Ok(None) };
+    pub(super) fn charged(&self, env: &Env, at: ChargeId) -> Result<Option<Charged>, StoreError> {
+        let Some(loaded) = env.channels.get(at.channel) else { return Ok(None) };
         self.charges.get(env.store(), at, loaded.record.requests)
     }
 
     pub(super) fn check_room_for(
         &self,
         env: &Env,
-        id: ChannelId,
         at: ChargeId,
         amount: Amount,
     ) -> Result<Result<(), Error>, StoreError> {
-        let requests =
-            env.channels.get(id).map(|loaded| loaded.record.requests).unwrap_or_default();
-        self.charges.check_room(env.store(), at, requests, amount.is_zero())
+        let requests = env.channels.get(at.channel).map(|loaded| loaded.record.requests);
+        self.charges.check_room(env.store(), at, requests.unwrap_or_default(), amount.is_zero())
     }
 
     /// Stores a request's charge, and moves the credit by the change in its cost.
     pub(super) fn put_charge(
         &mut self,
         env: &mut Env,
-        id: ChannelId,
         at: ChargeId,
         old_cost: Amount,
         new: Charged,
     ) -> Result<(), StoreError> {
-        let Some(loaded) = env.channels.get_mut(id) else { return Ok(()) };
+        let Some(loaded) = env.channels.get_mut(at.channel) else { return Ok(()) };
         let (store, requests) = (&*env.storage.store, &mut loaded.record.requests);
         self.charges.set(store, at, requests, new, env.ctx.now)?;
         if let Some(payment) = loaded.record.channel.as_payment_mut() {
             let credit = payment.credit().saturating_add(old_cost).saturating_sub(new.cost());
             payment.set_credit(&env.ctx, credit);
         }
-        env.channels.schedule(id);
+        env.channels.schedule(at.channel);
         Ok(())
     }
 
@@ -77,8 +69,8 @@ impl Payments {
             Err(error) => return Ok(Receipt::Refused(error.message)),
         };
         match body {
-            Billing::Cost { amount, .. } => self.take_cost(env, *channel, at, *amount)?,
-            _ => self.answer_cost(env, *channel, at, request_id)?,
+            Billing::Cost { amount, .. } => self.take_cost(env, at, *amount)?,
+            _ => self.answer_cost(env, at, request_id)?,
         }
         Ok(Receipt::Taken)
     }
@@ -88,38 +80,31 @@ impl Payments {
     fn answer_cost(
         &mut self,
         env: &mut Env,
-        id: ChannelId,
         at: ChargeId,
         request_id: &str,
     ) -> Result<(), StoreError> {
-        if let Some(charged) = self.charged(env, id, at)? {
-            if env.ctx.sales.held.get(&id).is_none_or(|held| !held.contains(&at.key)) {
-                tell_cost(env, id, request_id, charged.cost());
+        if let Some(charged) = self.charged(env, at)? {
+            if env.ctx.sales.held.get(&at.channel).is_none_or(|held| !held.contains(&at.key)) {
+                tell_cost(env, at.channel, request_id, charged.cost());
             }
         } else if at.is_numbered()
-            && self.check_room_for(env, id, at, Amount::ZERO)?.is_ok()
-            && let Some(loaded) = env.channels.get_mut(id)
+            && self.check_room_for(env, at, Amount::ZERO)?.is_ok()
+            && let Some(loaded) = env.channels.get_mut(at.channel)
             && loaded.record.requests.voided < MAX_VOIDS
         {
             loaded.record.requests.voided += 1;
-            self.put_charge(env, id, at, Amount::ZERO, Charged::new(Amount::ZERO))?;
-            tell_cost(env, id, request_id, Amount::ZERO);
+            self.put_charge(env, at, Amount::ZERO, Charged::new(Amount::ZERO))?;
+            tell_cost(env, at.channel, request_id, Amount::ZERO);
         }
         Ok(())
     }
 
     /// As the payer, takes the payee's statement of a request's cost. A cost can only fall, so the
     /// lowest statement is the newest.
-    fn take_cost(
-        &mut self,
-        env: &mut Env,
-        id: ChannelId,
-        at: ChargeId,
-        cost: Amount,
-    ) -> Result<(), StoreError> {
-        let Some(old) = self.charged(env, id, at)? else {
+    fn take_cost(&mut self, env: &mut Env, at: ChargeId, cost: Amount) -> Result<(), StoreError> {
+        let Some(old) = self.charged(env, at)? else {
             // The payee has refunded a charge that we never signed, so our count needs a check.
-            if let Ok(payment) = env.channels.payment_mut(id)
+            if let Ok(payment) = env.channels.payment_mut(at.channel)
                 && !env.transport.is_backed_up(payment.payee())
             {
                 payment.set_credit(&env.ctx, payment.credit());
@@ -133,8 +118,8 @@ impl Payments {
         let (cost, mut new) = (cost.min(before), old);
         new.stated = Some(cost);
         new.refunded = Some(old.amount.saturating_sub(cost));
-        self.put_charge(env, id, at, old.cost(), new)?;
-        env.note_use(old.token, id, Use::Refund(before.saturating_sub(cost)));
+        self.put_charge(env, at, old.cost(), new)?;
+        env.note_use(old.token, at.channel, Use::Refund(before.saturating_sub(cost)));
         Ok(())
     }
 }

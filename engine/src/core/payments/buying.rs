@@ -27,7 +27,7 @@ impl Payments {
         let requests = env.require(id, false)?.record.requests;
         let mut replaced = None;
         if let Some(request_id) = &params.replaces {
-            let charged = self.charged(env, id, charge_id(env, id, request_id)?)?;
+            let charged = self.charged(env, charge_id(env, id, request_id)?)?;
             replaced = charged.filter(|old| old.refunded.is_none()).map(|old| (request_id, old));
         }
         // The payee's claims can cancel our credit, but never put us in debt.
@@ -55,7 +55,7 @@ impl Payments {
         payment.set_credit(&env.ctx, credit.saturating_add(added));
         let (request_id, mut charged) = (requests.next_id(env.rng.random()), Charged::new(amount));
         charged.token = env.tokens.limited(caller);
-        self.put_charge(env, id, charge_id(env, id, &request_id)?, Amount::ZERO, charged)?;
+        self.put_charge(env, charge_id(env, id, &request_id)?, Amount::ZERO, charged)?;
         env.note_use(charged.token, id, change);
 
         let mut proof =
@@ -75,10 +75,10 @@ impl Payments {
         amount: Amount,
     ) -> Result<(), Fault> {
         let at = charge_id(env, id, request_id)?;
-        if let Some(mut charged) = self.charged(env, id, at)? {
+        if let Some(mut charged) = self.charged(env, at)? {
             let old_cost = charged.cost();
             charged.refunded = Some(amount);
-            self.put_charge(env, id, at, old_cost, charged)?;
+            self.put_charge(env, at, old_cost, charged)?;
             send_billing(env, id, Billing::AskCost { request_id: request_id.into() });
         }
         Ok(())

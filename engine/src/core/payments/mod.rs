@@ -11,6 +11,7 @@ use nitro_protocols::{
 };
 use nitro_store::{Batch, StoreError, Table};
 
+pub(crate) use self::references::check_reference;
 use self::{billing::HAS_CHARGED, references::send_reference};
 use crate::{
     api::{
@@ -26,8 +27,6 @@ use crate::{
     go_nitro::Feature,
 };
 
-pub(crate) use self::references::check_reference;
-
 /// What each request was charged, and what each payment with a reference was for.
 pub(crate) struct Payments {
     charges: Charges,
@@ -41,7 +40,7 @@ impl Payments {
         let charges = Charges::restore(store, quota)?;
         env.channels.has_format_2_charges = charges.has_format_2();
         env.ctx.sales.has_charged = store.load(Table::Accounts, HAS_CHARGED)?.unwrap_or_default();
-        Ok(Self { charges, references: References::restore(store, quota)? })
+        Ok(Self { charges, references: References::restore(store, Table::Reference, quota)? })
     }
 
     pub(crate) fn has_room_for_reference(&self, payer: Address) -> bool {

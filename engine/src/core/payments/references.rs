@@ -63,7 +63,7 @@ impl Payments {
             seq: Some(env.storage.log.next_seq()),
         };
         env.storage.log.push(EventData::Payment(payment.clone()));
-        self.references.add(payment);
+        self.references.push(payment);
         Ok(Receipt::Taken)
     }
 }

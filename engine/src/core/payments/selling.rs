@@ -52,7 +52,7 @@ impl Payments {
         if let Some(proof) = &params.proof {
             self.check_proof(env, proof, amount, proof_signer == Some(payment.payer()))?;
         }
-        if let Some(first) = self.charged(env, id, at)? {
+        if let Some(first) = self.charged(env, at)? {
             if params.proof.is_none() && first.amount == amount {
                 return Ok(report(payment, amount, true));
             }
@@ -64,7 +64,7 @@ impl Payments {
             return Err(error.with("amount", first.amount).into());
         }
         check_open(env, id)?;
-        self.check_room_for(env, id, at, amount)??;
+        self.check_room_for(env, at, amount)??;
 
         let total = payment.paid().max(params.voucher.as_ref().map_or(Amount::ZERO, |v| v.total));
         let credit = payment.credit().saturating_add(total.saturating_sub(payment.paid()));
@@ -80,10 +80,10 @@ impl Payments {
         }
         let mut charged = Charged::new(amount);
         charged.hold = params.hold.as_ref().map(|hold| keccak(hold.as_bytes()));
-        self.put_charge(env, id, at, Amount::ZERO, charged)?;
+        self.put_charge(env, at, Amount::ZERO, charged)?;
         note_first_charge(env);
         if charged.hold.is_some() {
-            hold_charge(env, id, at);
+            hold_charge(env, at);
         }
         if params.proof.as_ref().is_some_and(|proof| amount < proof.limit) {
             tell_cost(env, id, &params.request_id, amount);
@@ -129,12 +129,10 @@ impl Payments {
         if !payment.is_payee() {
             return Err(wrong_role("payee", payment.payee()).into());
         }
-        let Some(old) = self.charged(env, id, at)? else {
+        let Some(old) = self.charged(env, at)? else {
             // The charge may still be on its way, and nobody would finish it. So void its id.
-            if !payment.life().is_ending()
-                && self.check_room_for(env, id, at, Amount::ZERO)?.is_ok()
-            {
-                self.put_charge(env, id, at, Amount::ZERO, Charged::new(Amount::ZERO))?;
+            if !payment.life().is_ending() && self.check_room_for(env, at, Amount::ZERO)?.is_ok() {
+                self.put_charge(env, at, Amount::ZERO, Charged::new(Amount::ZERO))?;
             }
             return Ok(report(env.channels.payment(id)?, Amount::ZERO, false));
         };
@@ -171,7 +169,7 @@ impl Payments {
         let (id, request_id) = (params.channel_id, params.request_id.as_str());
         env.require(id, false)?;
         let at = charge_id(env, id, request_id)?;
-        let charged = self.charged(env, id, at)?.filter(|charged| !charged.amount.is_zero());
+        let charged = self.charged(env, at)?.filter(|charged| !charged.amount.is_zero());
         let charged = charged.ok_or_else(|| {
             let message = "no charge with this id is retained for the channel";
             Error::new(ErrorKind::UnknownCharge, message)
@@ -212,18 +210,18 @@ impl Payments {
             );
             return Err(Error::new(ErrorKind::WrongStatus, message).with("status", status).into());
         }
-        self.put_charge(env, id, charge_id(env, id, request_id)?, old.cost(), new)?;
+        self.put_charge(env, charge_id(env, id, request_id)?, old.cost(), new)?;
         tell_cost(env, id, request_id, new.cost());
         Ok(())
     }
 }
 
-fn hold_charge(env: &mut Env, id: ChannelId, at: ChargeId) {
-    let held = env.ctx.sales.held.entry(id).or_default();
+fn hold_charge(env: &mut Env, at: ChargeId) {
+    let held = env.ctx.sales.held.entry(at.channel).or_default();
     if held.len() < MAX_HELD {
         held.insert(at.key);
     }
-    env.channels.payment_mut(id).into_iter().for_each(PaymentChannel::note_hold);
+    env.channels.payment_mut(at.channel).into_iter().for_each(PaymentChannel::note_hold);
 }
 
 fn check_sale(env: &Env, params: &Charge, voucher_signer: Option<Address>) -> Result<(), Error> {

@@ -9,12 +9,11 @@ use nitro_protocols::{Address, Ledger, Millis, Terms};
 use nitro_store::{Store, StoreError};
 
 use self::fee_policy::{Overrides, lent};
+pub(crate) use self::funding::{Refusal, may_soon_fit, unfit_error};
 use crate::{
     config::Config,
     core::{channels::Channels, transport::Transport},
 };
-
-pub(crate) use self::funding::{Refusal, may_soon_fit, unfit_error};
 
 /// Each ledger that is accepted costs a reading of the chain and a record for ever, even if it
 /// is withdrawn at once. So beyond a burst, they are accepted at this pace.

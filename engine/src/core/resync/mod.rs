@@ -17,13 +17,12 @@ use nitro_store::{StoreError, Table};
 use serde::{Deserialize, Serialize};
 
 use self::snapshots::note_shown;
-use crate::{core::env::Env, delivery::Verdict, go_nitro::Feature};
-
 pub(crate) use self::{
     answers::remind,
     ids::{new_nonce, proposal_due_at},
     snapshots::ask_if_forgotten,
 };
+use crate::{core::env::Env, delivery::Verdict, go_nitro::Feature};
 
 const MARKER: u64 = 0;
 const LOSS: u64 = 1;

@@ -110,8 +110,8 @@ impl Routing {
     }
 
     pub(crate) fn take_finding(&mut self, env: &mut Env, from: Address, finding: Finding) {
-        if self.take_terms(env, from, &finding) {
-            return;
+        if let Some(terms) = finding.terms {
+            return self.take_terms(env, from, finding.id, terms);
         }
         let Some(search) = self.searches.get_mut(&finding.id) else { return };
         if !search.silent.remove(&from) {

@@ -5,12 +5,12 @@ use rand::Rng;
 
 use super::Routing;
 use crate::{
-    api::{Error, ErrorKind, Reply},
+    api::{Error, ErrorKind, Reply, Terms},
     core::{
         env::Env,
         reply::{CallId, busy},
     },
-    delivery::wire::{Finding, Query},
+    delivery::wire::Query,
     go_nitro::Feature,
 };
 
@@ -57,17 +57,10 @@ impl Routing {
         }
     }
 
-    /// Says whether the finding answers a request.
-    pub(super) fn take_terms(&mut self, env: &mut Env, from: Address, finding: &Finding) -> bool {
-        let is_ours = self.terms_requests.get(&finding.id).is_some_and(|it| it.hub == from);
-        if is_ours {
-            let answer = finding.terms.clone().map(Reply::Terms).ok_or_else(|| {
-                let message = format!("{from} publishes no terms: it runs an older version");
-                Error::new(ErrorKind::UnacceptableTerms, message).with("peer", from)
-            });
-            self.end_terms_request(env, finding.id, answer);
+    pub(super) fn take_terms(&mut self, env: &mut Env, from: Address, id: u64, terms: Terms) {
+        if self.terms_requests.get(&id).is_some_and(|it| it.hub == from) {
+            self.end_terms_request(env, id, Ok(Reply::Terms(terms)));
         }
-        is_ours
     }
 
     fn end_terms_request(&mut self, env: &mut Env, id: u64, answer: Result<Reply, Error>) {
