@@ -22,6 +22,8 @@ mod resync;
 mod retention;
 mod routing;
 mod storage;
+#[cfg(test)]
+mod testing;
 mod transport;
 
 use std::{mem, sync::Arc};

@@ -2,6 +2,9 @@
 //! the channels, and marks the node as blind, so that it takes on no new risk, when the last
 //! reading is too old.
 
+#[cfg(test)]
+mod tests;
+
 use bytes::Bytes;
 use nitro_protocols::Millis;
 use nitro_store::{Batch, Store, StoreError, Table};

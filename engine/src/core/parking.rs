@@ -1,6 +1,9 @@
 //! Owns the native messages that came too early to be taken, and touches nothing else. None of them
 //! is acknowledged, so forgetting one loses nothing: its sender repeats it.
 
+#[cfg(test)]
+mod tests;
+
 use nitro_protocols::{Address, ChannelId, Message, Voucher};
 
 use crate::{

@@ -1,6 +1,9 @@
 //! Owns the reason for each refused proposal, and writes only its own tables. A proposer releases
 //! its funds when it is refused, so a late copy of the proposal must be refused too.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use nitro_protocols::{Address, ChannelId, Hash, keccak};

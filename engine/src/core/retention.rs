@@ -4,6 +4,9 @@
 //! A channel first leaves the lists. Its record goes once no money can depend on it, and its row in
 //! the directory never does, so that its id is not accepted again.
 
+#[cfg(test)]
+mod tests;
+
 use nitro_protocols::{Channel, ChannelId, Millis};
 use nitro_store::StoreError;
 

@@ -1,6 +1,9 @@
 //! The seam between the core and its dialect. It owns the delivery, native or go-nitro's, and hides
 //! which it is. It touches only that delivery's records in the store.
 
+#[cfg(test)]
+mod tests;
+
 use nitro_protocols::{Address, Channel, ChannelId, Ledger, Message, Millis, Signer};
 use nitro_store::{Batch, Store, StoreError};
 

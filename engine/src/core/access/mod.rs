@@ -3,6 +3,8 @@
 
 mod issuing;
 mod limits;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 

@@ -11,6 +11,8 @@ mod figures;
 mod loading;
 mod record;
 mod scheduler;
+#[cfg(test)]
+mod tests;
 mod usage;
 mod views;
 

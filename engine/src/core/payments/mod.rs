@@ -5,6 +5,8 @@ mod billing;
 mod buying;
 mod references;
 mod selling;
+#[cfg(test)]
+mod tests;
 
 use nitro_protocols::{
     Address, Amount, ChannelId, PaymentChannel, Voucher, VoucherError, VoucherSource,

@@ -4,6 +4,8 @@
 
 mod fee_policy;
 mod funding;
+#[cfg(test)]
+mod tests;
 
 use nitro_protocols::{Address, Ledger, Millis, Terms};
 use nitro_store::{Store, StoreError};

@@ -9,6 +9,8 @@
 mod answers;
 mod ids;
 mod snapshots;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 

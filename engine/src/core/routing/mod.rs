@@ -11,6 +11,8 @@ mod hub;
 mod request;
 mod search;
 mod terms;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

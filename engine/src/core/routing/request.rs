@@ -71,7 +71,7 @@ impl RoutedCall {
 }
 
 /// What a request is waiting for. [`RouteRequest::advance`] moves it on.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
     /// Nothing: it is new, or its search or its attempt has just ended.
     Choosing,

@@ -2,6 +2,8 @@
 //! batch; only the core commits.
 
 mod log;
+#[cfg(test)]
+mod tests;
 
 use nitro_store::{Batch, Store};
 
