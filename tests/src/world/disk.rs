@@ -37,6 +37,7 @@ pub(super) struct Cue {
     /// The number of the commit that fails, how, and how long the node then stays down.
     pub planned: Option<(u64, Crash, Millis)>,
     pub struck: Option<(Crash, Millis)>,
+    pub loses_commits: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -102,7 +103,7 @@ impl Store for Disk {
         let due = cue.planned.take_if(|(at, ..)| *at <= commits);
         cue.struck = due.map(|(_, crash, downtime)| (crash, downtime));
         let crash = cue.struck.map(|(crash, _)| crash);
-        if crash != Some(Crash::BeforeCommit) {
+        if crash != Some(Crash::BeforeCommit) && !cue.loses_commits {
             self.records.commit(batch)?;
         }
         match crash {

@@ -1,5 +1,7 @@
 //! One node's life: starting, stepping and dying.
 
+mod planted;
+
 use std::{collections::BTreeMap, hash::Hasher, sync::Arc};
 
 use nitro_chain::sim::Client;
@@ -13,6 +15,7 @@ use nitro_store::{MemoryStore, Store, Table};
 use rand::Rng;
 use serde::{Deserialize, de::IgnoredAny};
 
+use self::planted::Planted;
 use super::{Crash, Happening, World, disk::Disk, net};
 use crate::{NodeId, trace};
 
@@ -36,6 +39,8 @@ pub struct Node {
     pub payments: BTreeMap<ChannelId, PaymentChannel>,
     pub ledgers: BTreeMap<ChannelId, LedgerChannel>,
     pub objectives: BTreeMap<ObjectiveId, Objective>,
+    /// The faults that the judge is meant to catch.
+    pub planted: Planted,
     pub(super) disk: Disk,
     pub(super) process: Option<Process>,
     /// Its provider does not answer before this time.
@@ -70,6 +75,7 @@ impl Node {
             payments: BTreeMap::new(),
             ledgers: BTreeMap::new(),
             objectives: BTreeMap::new(),
+            planted: Planted::default(),
             disk: Disk::default(),
             process: None,
             outage_ends: 0,
@@ -228,6 +234,12 @@ impl World {
                 self.judge.told(id, event);
             }
         }
+        if let Some(tamper) = &self.nodes[id].planted.input {
+            inputs.iter_mut().for_each(|input| tamper(self, input));
+        }
+        let node = &mut self.nodes[id];
+        node.disk.cue().loses_commits = node.planted.loses_commits;
+        let process = node.process.as_mut().unwrap();
         let was_prompted = !inputs.is_empty();
         let stepped = process.core.step(clock, inputs);
         process.wake = process.core.deadline().map(|at| at.saturating_add_signed(-node.skew));
@@ -249,7 +261,10 @@ impl World {
         }
     }
 
-    fn release(&mut self, id: NodeId, effects: Effects, is_dying: bool) {
+    fn release(&mut self, id: NodeId, mut effects: Effects, is_dying: bool) {
+        if let Some(tamper) = &self.nodes[id].planted.effects {
+            tamper(self, &mut effects);
+        }
         self.digest.write(format!("{:?}{:?}", effects.chain, effects.replies).as_bytes());
         self.command_chain(id, effects.chain);
         self.command_link(id, effects.link);

@@ -142,6 +142,9 @@ impl World {
             self.judge.stored(from, letter);
             messages.push(message);
         }
+        if let Some(tamper) = &self.nodes[from].planted.queued {
+            tamper(self, &mut messages);
+        }
         self.judge.queued(from, &messages);
     }
 

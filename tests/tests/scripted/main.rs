@@ -19,6 +19,7 @@ mod line;
 mod opening;
 mod orders;
 mod payouts;
+mod planted_faults;
 mod promises;
 mod proposals;
 mod records;
