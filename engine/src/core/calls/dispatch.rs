@@ -102,7 +102,7 @@ impl Queries<'_> {
     pub(super) fn answer(&mut self, call: CallId, query: Request) -> Result<Option<Reply>, Fault> {
         Ok(Some(match query {
             Request::GetPaymentChannel(params) => {
-                Reply::Payment(self.channel(params.channel_id, as_payment, true)?)
+                Reply::PaymentChannel(self.channel(params.channel_id, as_payment, true)?)
             }
             Request::GetLedger(params) => {
                 Reply::Ledger(self.channel(params.channel_id, as_ledger, false)?)
@@ -112,11 +112,11 @@ impl Queries<'_> {
                 return Ok(self.wait(call, &params)?.map(Reply::Objective));
             }
             Request::ListPaymentChannels(list) => {
-                Reply::Payments(self.channels(&list, false, as_payment)?)
+                Reply::PaymentChannels(self.channels(&list, false, as_payment)?)
             }
             Request::ListLedgers(list) => Reply::Ledgers(self.channels(&list, true, as_ledger)?),
             Request::ListObjectives(list) => Reply::Objectives(self.objectives(&list)?),
-            Request::ListPayments(params) => Reply::Referenced(self.referenced(params)?),
+            Request::ListPayments(params) => Reply::Payments(self.referenced(params)?),
             Request::GetToken(hash) => {
                 Reply::Token(self.env.tokens.valid(hash, self.env.ctx.now)?.clone().into())
             }
