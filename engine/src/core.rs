@@ -22,6 +22,8 @@ mod resync;
 mod retention;
 mod routing;
 mod storage;
+#[cfg(test)]
+mod testing;
 mod transport;
 
 use std::{mem, sync::Arc};
@@ -30,6 +32,7 @@ use bytes::Bytes;
 use nitro_protocols::{Address, ChannelId, Millis, Signer};
 use nitro_store::{Store, StoreError};
 
+pub use self::{calls::Backlog, reply::CallId};
 use self::{
     calls::{Calls, Queries, Waiters},
     chain_sync::ChainSync,
@@ -55,8 +58,6 @@ use crate::{
     grant::Grants,
     link::{LinkCommand, LinkEvent},
 };
-
-pub use self::{calls::Backlog, reply::CallId};
 
 #[derive(Debug)]
 pub enum Input {

@@ -8,6 +8,8 @@ mod receipt;
 mod signatures;
 mod staleness;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 pub use context::{Context, RecoveryProgress, Sales};
@@ -16,6 +18,6 @@ pub use lifecycle::{Cause, Lifecycle, Phase};
 pub use plan::{Plan, Question, Waiting};
 pub use receipt::Receipt;
 pub(crate) use signatures::SignatureSet;
-pub(crate) use staleness::Stale;
+pub(crate) use staleness::{Stale, StaleEvent};
 pub use terms::Terms;
 pub(crate) use watch::{Reading, Watch, after_withdrawals};
