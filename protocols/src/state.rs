@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     abi::Writer,
-    ids::{Address, ChannelId, Hash},
+    ids::{Address, ChannelId, Hash, keccak},
     outcome::Outcome,
 };
 

@@ -81,7 +81,7 @@ impl Info {
         tokens: Vec<Token>,
         problems: Vec<String>,
     ) -> Self {
-        let Network { chain_id, adjudicator, consensus_app, payment_app } = network;
+        let Network { chain_id, adjudicator, consensus_app, payment_app, .. } = network;
         let contracts = Contracts { adjudicator, consensus_app, payment_app };
         let version = env!("CARGO_PKG_VERSION").into();
         Self { address, peer_id, multiaddrs, chain_id, version, contracts, tokens, problems }

@@ -21,6 +21,7 @@ pub(super) const NETWORK: Network = Network {
     adjudicator: Address([1; 20]),
     consensus_app: Address([2; 20]),
     payment_app: Address([3; 20]),
+    takes_claims: true,
 };
 
 fn signer(node: u8) -> Signer {

@@ -17,6 +17,7 @@ const NETWORK: Network = Network {
     adjudicator: Address([1; 20]),
     consensus_app: Address([2; 20]),
     payment_app: Address([3; 20]),
+    takes_claims: false,
 };
 
 fn terms() -> Terms {

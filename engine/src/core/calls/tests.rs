@@ -24,6 +24,7 @@ impl Node {
             adjudicator: Address([2; 20]),
             consensus_app: Address([3; 20]),
             payment_app: Address([4; 20]),
+            takes_claims: true,
         };
         let (signer, store) = ("01".repeat(32).parse().unwrap(), Box::new(MemoryStore::default()));
         let mut env = Env::restore(Config::new(network), signer, store, [0; 32], 1 << 40).unwrap();
