@@ -23,6 +23,19 @@ pub struct Config {
     pub blind_after: Duration,
     /// As an intermediary, ask to close payment channels that have been open for this long.
     pub close_idle_after: Option<Duration>,
+    /// As a payee, cash out a payment channel that has not been used for this long, or that is used
+    /// up. With None, only when its room is needed.
+    pub cash_out_idle_after: Option<Duration>,
+    /// How long a peer may stay away before a close that none of our callers awaits goes on chain.
+    pub wait_for_absent: Duration,
+    /// By token, how many of its smallest units buy one of the chain's coins. It tells whether an
+    /// amount of the token is worth the gas.
+    pub coin_prices: BTreeMap<Address, Amount>,
+    /// Go to the chain for any amount, even one that is smaller than the gas.
+    pub claims_dust: bool,
+    /// Open channels under the first payment app, so that tests can have old channels.
+    #[doc(hidden)]
+    pub allows_first_app: bool,
     /// The ERC-20 tokens allowed besides the native asset.
     pub tokens: Vec<Address>,
     /// By asset, the most that we deposit into the live ledgers that one peer proposed. Zero for
@@ -72,6 +85,11 @@ impl Config {
             objective_timeout: HOUR,
             blind_after: Duration::from_secs(60),
             close_idle_after: None,
+            cash_out_idle_after: Some(24 * HOUR),
+            wait_for_absent: 7 * 24 * HOUR,
+            coin_prices: BTreeMap::new(),
+            claims_dust: false,
+            allows_first_app: false,
             tokens: Vec::new(),
             max_deposit: BTreeMap::new(),
             max_total_deposit: BTreeMap::new(),

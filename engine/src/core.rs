@@ -20,6 +20,7 @@ mod refusals;
 mod reply;
 mod resync;
 mod retention;
+mod room;
 mod routing;
 mod storage;
 #[cfg(test)]
@@ -45,6 +46,7 @@ use self::{
     refusals::Refusals,
     resync::Resync,
     retention::Pruning,
+    room::Room,
     routing::Routing,
     storage::Storage,
     transport::Transport,
@@ -89,6 +91,7 @@ pub struct Core {
     parking: Parking,
     refusals: Refusals,
     resync: Resync,
+    room: Room,
     routing: Routing,
     waiters: Waiters,
     pruning: Pruning,
@@ -113,6 +116,7 @@ impl Core {
             refusals: Refusals::restore(env.store())?,
             parking: Parking::new(env.config.max_parked_per_peer),
             pruning: Pruning::new(env.config.retention.map(millis)),
+            room: Room::default(),
             routing: Routing::default(),
             waiters: Waiters::default(),
             payments,
@@ -143,6 +147,7 @@ impl Core {
         while let Some((call, channel)) = self.waiters.next_expired(now) {
             self.end_wait(call, channel)?;
         }
+        self.room.advance(&mut self.env);
         self.routing.advance(&mut self.env, &mut self.keys)?;
         self.run_until_idle()?;
         let mut effects = self.commit()?;
@@ -173,6 +178,7 @@ impl Core {
 
     fn link_event(&mut self, event: LinkEvent) -> Result<(), StoreError> {
         if let LinkEvent::Connected { peer, .. } = event {
+            self.env.channels.note_connection(&self.env.transport, peer, self.env.ctx.now);
             self.resync.peer_connected(&mut self.env, peer);
         }
         let native = match &mut self.env.transport {
@@ -284,6 +290,7 @@ impl Core {
             self.chain.blind_at().filter(|_| !self.env.ctx.blind),
             self.parking.waiting.deadline(),
             self.waiters.deadline(),
+            self.room.deadline(),
             self.routing.deadline(),
             self.pruning.deadline(),
             self.env.transport.deadline(),
@@ -337,8 +344,8 @@ impl Core {
     }
 
     fn inbox(&mut self) -> Inbox<'_> {
-        let Self { env, payments, parking, refusals, resync, .. } = self;
-        Inbox { env, payments, parking, refusals, resync }
+        let Self { env, payments, parking, refusals, resync, room, .. } = self;
+        Inbox { env, payments, parking, refusals, resync, room }
     }
 
     /// For the runtime's own readers: the chain client and the metrics.

@@ -31,15 +31,15 @@ mod voucher;
 pub use amount::{Amount, ParseAmountError};
 pub use channel::{Channel, Channels};
 pub use common::{
-    Cause, Context, Lifecycle, Phase, Plan, Question, Receipt, RecoveryProgress, Sales, Terms,
+    Cause, Context, Lifecycle, Phase, Plan, Prices, Question, Receipt, RecoveryProgress, Sales, Terms,
     Waiting,
 };
 pub use crypto::{InvalidKey, Signer};
 pub use dialect::Dialect;
 pub use ids::{Address, ChannelId, Hash, ParseHexError, Signature, keccak};
-pub use ledger::{Balances, ChannelFee, Deposit, Ledger, Unfit};
+pub use ledger::{Balances, ChannelFee, Deposit, Eviction, Ledger, Unfit};
 pub use message::{
-    Billing, Change, ChannelSnapshot, LedgerUpdate, Message, Owed, Recovery, Scope, Signed,
+    Billing, CashOut, Change, ChannelSnapshot, LastVoucher, LedgerUpdate, Message, Owed, Recovery, RoomRequest, Scope, Signed,
     Standing, TopUpId, TopUpMessage, TopUpStep,
 };
 pub use network::Network;

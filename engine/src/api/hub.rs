@@ -65,10 +65,10 @@ params! {
     WithdrawFromLedger {
         channel_id: ChannelId,
         ;
-        /// Left out, all of this node's balance.
+        /// Left out, all of this node's balance, with the takings of its open payment channels.
         #[serde(default, deserialize_with = "exact_or_null")]
         amount: Amount,
-        /// First close the payment channels that the ledger funds.
+        /// First close the payment channels that the ledger funds. Otherwise they stay open.
         drain: bool,
         idempotency_key: String,
     }

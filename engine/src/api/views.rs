@@ -75,6 +75,10 @@ objects! {
         /// Once the channel has ended, the credit that went back to the payer.
         #[serde(default, skip_serializing_if = "Amount::is_nothing")]
         returned: Amount,
+        /// It has ended by a cash-out that its payer did not ask for. The hubs charge no fee for one
+        /// new channel on the same path, up to what this one had not paid out.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        evicted: bool,
         /// What the payer has paid its hubs, or what this hub keeps of that.
         #[serde(default, skip_serializing_if = "Amount::is_nothing")]
         fee: Amount,

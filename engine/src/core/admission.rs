@@ -1,13 +1,15 @@
 //! Accepts or refuses the channels that peers propose, by the policy's limits and fees. It owns
-//! nothing. It adds channels, and reserves their funds in ledgers.
+//! nothing. It adds channels, reserves their funds in ledgers, and asks for room that they lack.
 
 use nitro_protocols::{
-    Address, Amount, Channel, ChannelId, FixedPart, Ledger, Message, Offer, Receipt, Signed,
+    Address, Amount, Channel, ChannelId, FixedPart, Ledger, Message, Offer, Phase, Receipt, RoomRequest, Signed,
 };
+use nitro_store::StoreError;
 
 use crate::core::{
     env::Env,
-    policy::{Refusal, at_most},
+    policy::{Need, Refusal, at_most},
+    room::Room,
 };
 
 /// A limit for all peers together, since proposals and new identities cost nothing.
@@ -16,14 +18,21 @@ const MAX_OPENING_LEDGERS: usize = 1024;
 /// Checks a proposal whole, before anything is signed, and takes the channel on if it passes.
 pub(crate) fn consider(
     env: &mut Env,
+    room: &mut Room,
     from: Address,
     proposal: &Message,
     can_wait: bool,
-) -> Receipt {
+) -> Result<Receipt, StoreError> {
+    let mut request = None;
+    if let Message::Propose { replaces: Some(old), .. } = proposal {
+        load_replaced(env, *old)?;
+    }
     let load = env.policy.check_load(&env.transport, &env.channels, from);
     let channel = load.and_then(|()| match proposal {
-        Message::Propose { fixed, state, ledger: Some(ledger), fee } => {
-            accept_payment(env, from, fixed, state, *ledger, *fee)
+        Message::Propose { fixed, state, ledger: Some(ledger), fee, replaces } => {
+            let offer = Offer::from_proposal(&env.ctx, env.policy.terms(), from, fixed, state)?;
+            request = Some((offer.participants().to_vec(), offer.amount(), *ledger));
+            accept_payment(env, from, offer, *ledger, *fee, *replaces)
         }
         Message::Propose { fixed, state, fee, .. } => accept_ledger(env, from, fixed, state, *fee),
         Message::Succeed { fixed, state, ledger } => {
@@ -31,14 +40,45 @@ pub(crate) fn consider(
         }
         _ => Err(String::from("it is not a proposal").into()),
     });
-    match channel {
+    let Refusal { mut error, mut retry_on, crowded } = match channel {
         Ok(channel) => {
             env.admit(channel);
-            Receipt::Taken
+            return Ok(Receipt::Taken);
         }
-        Err(Refusal { retry_on: Some(ledger), .. }) if can_wait => Receipt::Early(ledger),
-        Err(Refusal { error, .. }) => Receipt::Refused(error.message),
+        Err(refusal) => refusal,
+    };
+    if let Some((ledger, (participants, amount, named))) = crowded.zip(request).filter(|_| can_wait) {
+        // The source is two places before the ledger's right-hand party.
+        let me = participants.iter().position(|party| *party == env.ctx.me()).unwrap_or_default();
+        let source = participants[(me + usize::from(ledger != named)).saturating_sub(2)];
+        let (channel, payer, limit) = (proposal.channel(), participants[0], env.config.max_guarantees);
+        let request = RoomRequest { channel, payer, source, amount, limit };
+        let asked = if ledger == named { room.make(env, ledger, request) } else { room.ask(env, ledger, request) };
+        match asked {
+            Ok(()) => retry_on = Some(ledger),
+            Err(reason) => error.message += &format!(", and {reason}"),
+        }
     }
+    Ok(retry_on.filter(|_| can_wait).map_or(Receipt::Refused(error.message), Receipt::Early))
+}
+
+/// Loads the channel that a proposal says it replaces, and any earlier replacement of it.
+fn load_replaced(env: &mut Env, old: ChannelId) -> Result<(), StoreError> {
+    env.channels.load(&env.storage, old)?;
+    if let Some(earlier) = env.channels.as_payment(old).and_then(|it| it.replaced_by()) {
+        env.channels.load(&env.storage, earlier)?;
+    }
+    Ok(())
+}
+
+/// What `old` had left when it was evicted, if `offer` may replace it: it takes the same path, and
+/// no other replacement has opened or still may.
+fn left_by(env: &Env, old: ChannelId, offer: &Offer) -> Option<Amount> {
+    let channel = env.channels.get(old)?.channel();
+    let payment = channel.as_payment()?;
+    let has_failed = |id| env.channels.as_payment(id).is_some_and(|it| it.life().phase == Phase::Failed);
+    let is_same = (&channel.fixed().participants[..], channel.asset()) == (offer.participants(), offer.asset());
+    payment.left_at_eviction().filter(|_| is_same && payment.replaced_by().is_none_or(has_failed))
 }
 
 fn accept_ledger(
@@ -70,7 +110,7 @@ fn accept_successor(
     let old = old.ok_or_else(|| format!("there is no open ledger {named}"))?;
     // A message that makes the proposal valid may still be on its way. If both sides withdraw
     // at once, the ledger's leader wins, so only the follower waits.
-    let may_soon_agree = !old.is_idle()
+    let may_soon_agree = !old.is_quiet()
         || old.life().is_opening()
         || (!old.leads() && old.check_withdrawable().is_err());
     let retry_on = (may_soon_agree && !old.life().is_ending()).then_some(named);
@@ -87,25 +127,32 @@ fn accept_successor(
 fn accept_payment(
     env: &mut Env,
     from: Address,
-    fixed: &FixedPart,
-    state: &Signed,
+    mut offer: Offer,
     named: ChannelId,
     allowed: Amount,
+    replaces: Option<ChannelId>,
 ) -> Result<Channel, Refusal> {
-    let mut offer = Offer::from_proposal(&env.ctx, env.policy.terms(), from, fixed, state)?;
+    let replaced = replaces.and_then(|old| Some((old, left_by(env, old, &offer)?)));
     if offer.next().is_some() {
-        let fee = env.policy.channel_fee(from, offer.asset(), offer.amount());
+        let unpaid = offer.amount().saturating_sub(replaced.map_or(Amount::ZERO, |(_, left)| left));
+        let fee = if unpaid.is_zero() { unpaid } else { env.policy.channel_fee(from, offer.asset(), unpaid) };
         let rest = allowed
             .checked_sub(fee)
             .ok_or_else(|| format!("its fee is {fee}, and the proposal allows {allowed}"))?;
-        offer = offer.with_fees(fee, rest);
+        offer = offer.with_fees(fee, rest).replacing(replaces);
     }
-    let (asset, cost) = (offer.asset(), offer.cost());
-    let left = env.policy.best_ledger(&env.channels, from, Some(named), from, asset, cost)?;
+    let need = Need::of(&offer, from, offer.cost());
+    let left = env.policy.best_ledger(&env.channels, from, Some(named), need)?;
     if offer.next().is_some() {
         env.policy.check_locked(&env.channels, from, &offer)?;
     }
-    fund(env, offer, Some(left), Amount::ZERO)
+    let (id, is_hub) = (offer.id(), offer.next().is_some());
+    let channel = fund(env, offer, Some(left), Amount::ZERO)?;
+    if let Some((old, _)) = replaced.filter(|_| is_hub) {
+        env.channels.payment_mut(old)?.note_replacement(id);
+        env.channels.schedule(old);
+    }
+    Ok(channel)
 }
 
 /// Reserves the channel's amount in the incoming ledger `left`, and in the best ledger to the next
@@ -118,10 +165,24 @@ pub(crate) fn fund(
 ) -> Result<Channel, Refusal> {
     let right = offer.next().map(|next| {
         env.transport.check_backlog(next)?;
-        let cost = offer.amount().saturating_add(fee);
-        env.policy.best_ledger(&env.channels, next, None, env.ctx.me(), offer.asset(), cost)
+        let need = Need::of(&offer, env.ctx.me(), offer.amount().saturating_add(fee));
+        env.policy.best_ledger(&env.channels, next, None, need)
     });
     let ledgers = [left, right.transpose()?];
+    if left.is_some() {
+        check_gas(env, ledgers, offer.amount())?;
+    }
     let payment = offer.reserve(&mut env.ctx, &mut env.channels.all(&env.transport), ledgers);
     Ok(Channel::Payment(Box::new(payment)))
+}
+
+/// Refuses a channel that we could not afford to take to the chain along with all the others.
+fn check_gas(env: &Env, ledgers: [Option<ChannelId>; 2], amount: Amount) -> Result<(), String> {
+    let needed = env.channels.exit_cost_with(&env.ctx.prices, ledgers, amount);
+    let Some(gas) = env.ctx.prices.gas.filter(|gas| gas.balance < needed) else { return Ok(()) };
+    tracing::warn!(
+        balance_wei = %gas.balance, needed_wei = %needed,
+        "refused a payment channel that the gas account could not defend: add to that account"
+    );
+    Err("its gas account could not pay for defending another channel".into())
 }

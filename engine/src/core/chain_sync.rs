@@ -55,6 +55,12 @@ impl ChainSync {
         match event {
             ChainEvent::Update(update) => {
                 self.cursor = Some(update.cursor);
+                if let Some(gas) = update.gas {
+                    let before = env.ctx.prices.gas.replace(gas);
+                    if before.map(|it| it.per_million) != Some(gas.per_million) {
+                        env.channels.reprice_exits(&env.ctx.prices);
+                    }
+                }
                 let time_has_passed = env.ctx.times.replace(update.times) != Some(update.times);
                 for report in &update.reports {
                     env.channels.wake(&env.storage, report.channel)?;
@@ -113,7 +119,7 @@ impl ChainSync {
             ctx.awake_since = ctx.now;
         }
         // Parked messages are retried before the crank: a payee must count a voucher before it
-        // signs a final state.
+        // closes the channel.
         for id in channels.ids().collect::<Vec<_>>() {
             channels.note_change(id);
             channels.schedule(id);

@@ -210,7 +210,7 @@ impl Delivery {
     }
 
     /// Deletes the messages queued for `peer` that `is_outdated` picks.
-    pub fn retract_to(&mut self, peer: Address, is_outdated: fn(&Message) -> bool) {
+    pub fn retract_to(&mut self, peer: Address, is_outdated: impl Fn(&Message) -> bool) {
         if let Some(state) = self.peers.get_mut(&peer) {
             state.outbox.retract(is_outdated, &mut self.records);
             self.dirty.insert(peer);

@@ -36,9 +36,15 @@ pub(crate) fn to_item(
         // Once we have signed, the peer's objective may be over, or a third party may still drive
         // it. In either case a rejection would make go-nitro panic.
         Message::Abort { .. } => None,
-        // The dialect has no recovery, billing, fees, top-ups or withdrawals.
+        // The dialect has no recovery, billing, fees, cash-outs, top-ups or withdrawals.
         Message::Recovery(_)
         | Message::Billing { .. }
+        | Message::Close { .. }
+        | Message::CashOut { .. }
+        | Message::CashOutAccepted { .. }
+        | Message::MakeRoom { .. }
+        | Message::Pause { .. }
+        | Message::Paused { .. }
         | Message::Succeed { .. }
         | Message::Priced { .. }
         | Message::Cleared { .. }

@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     adjudicator::{OnChain, Report},
-    common::{Context, Lifecycle, Plan, Receipt, Watch},
+    common::{Context, Insistence, Lifecycle, Plan, Receipt, Watch},
     ids::{Address, ChannelId},
     ledger::{Funded, Ledger, Related},
     message::Message,
     payment::PaymentChannel,
-    state::FixedPart,
+    state::{FixedPart, Millis},
 };
 
 /// Everything that one participant knows of a channel. Its fields are part of the store format.
@@ -31,12 +31,13 @@ pub trait Channels: Related {
 
     fn get_mut(&mut self, id: ChannelId) -> Option<&mut Channel>;
 
-    fn is_connected(&self, peer: Address) -> bool;
+    /// When `peer` connected, if it is connected now.
+    fn connected_at(&self, peer: Address) -> Option<Millis>;
 }
 
 impl<T: Channels> Related for T {
-    fn is_reachable(&self, peer: Address) -> bool {
-        self.is_connected(peer)
+    fn reachable_since(&self, peer: Address) -> Option<Millis> {
+        self.connected_at(peer)
     }
 
     fn ledger(&self, id: ChannelId) -> Option<&Ledger> {
@@ -120,9 +121,16 @@ impl Channel {
         self.watch().latest.is_unexplained() && !self.life().phase.has_ended()
     }
 
-    /// The block time at which the challenge on chain finalises.
+    /// In seconds, the time that a participant has to react on chain.
+    pub fn period(&self) -> u64 {
+        let window = self.as_payment().and_then(PaymentChannel::window);
+        window.unwrap_or(self.fixed().challenge_duration)
+    }
+
+    /// The block time at which the claim window ends, or the challenge on chain finalises.
     pub fn challenge_deadline(&self) -> Option<u64> {
-        Some(self.watch().latest.status.finalizes_at).filter(|time| *time != 0)
+        let latest = &self.watch().latest;
+        [latest.window.ends_at, latest.status.finalizes_at].into_iter().find(|time| *time != 0)
     }
 
     /// Records a message of any kind but a proposal, from an authenticated sender.
@@ -139,7 +147,7 @@ impl Channel {
             (_, None) => return Receipt::refused("the sender is not a participant"),
             (channel, _) if is_held_back => Receipt::Early(channel.id()),
             (Self::Ledger(ledger), Some(_)) => ledger.receive(ctx, others, message),
-            (Self::Payment(payment), Some(sender)) => payment.receive(ctx, sender, message),
+            (Self::Payment(payment), Some(sender)) => payment.receive(ctx, others, sender, message),
         };
         self.reconsider_refusal(ctx, message, receipt)
     }
@@ -172,18 +180,17 @@ impl Channel {
 
     /// Closes the channel with the other participants' help, or with `force` on chain.
     pub fn close(&mut self, ctx: &mut Context, force: bool) {
-        either!(self, channel => channel.life.want_close());
+        let life = either!(self, channel => &mut channel.life);
+        life.want_close();
+        life.insistence = life.insistence.max(if force { Insistence::Forced } else { Insistence::Asked });
         if force && let Some(stale) = either!(self, channel => &mut channel.life.stale) {
             stale.is_forced = true;
-            self.as_ledger().into_iter().for_each(|ledger| ledger.wake_targets(ctx));
         }
+        self.as_ledger().into_iter().for_each(|ledger| ledger.wake_targets(ctx));
         let reason = format!("{} forced the close", ctx.me());
         match self {
             Self::Ledger(ledger) if force => ledger.dispute(ctx, &reason),
-            Self::Ledger(ledger) => {
-                ledger.asked_to_close = true;
-                ledger.wake_targets(ctx);
-            }
+            Self::Ledger(ledger) => ledger.asked_to_close = true,
             Self::Payment(payment) if force => payment.life.dispute(ctx, &reason),
             Self::Payment(payment) => payment.defer_dispute(false),
         }

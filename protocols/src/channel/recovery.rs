@@ -26,12 +26,17 @@ impl Channel {
         let asset = snapshot.opening()?.outcome.0.first().ok_or("the state has no asset")?.asset;
         // Our signature shows that the channel met our terms when it opened, so today's do not
         // apply.
-        let terms = Terms { network, challenge_seconds: 0..=u64::MAX, tokens: vec![asset] };
-        let mut channel = match snapshot.fixed.app == network.consensus_app {
-            true => Self::Ledger(Box::new(Ledger::from_snapshot(ctx, &terms, asset, snapshot)?)),
-            false => Self::Payment(Box::new(PaymentChannel::from_snapshot(
-                ctx, &terms, asset, snapshot,
-            )?)),
+        let (challenge_seconds, tokens) = (0..=u64::MAX, vec![asset]);
+        let takes_claims = !snapshot.opening()?.app_data.is_empty();
+        let network = Network { payment_app: snapshot.fixed.app, takes_claims, ..network };
+        let is_ledger = snapshot.fixed.app == network.consensus_app;
+        if !is_ledger && !network.dialect().is_native() {
+            return Err("the channel has no payment app".into());
+        }
+        let terms = Terms { network, challenge_seconds, tokens, allows_first_app: true };
+        let mut channel = match is_ledger {
+            true => Self::Ledger(Box::new(Ledger::from_snapshot(ctx, &terms, snapshot)?)),
+            false => Self::Payment(Box::new(PaymentChannel::from_snapshot(ctx, &terms, snapshot)?)),
         };
         channel.fall_behind(ctx);
         // The peer's outcome is only a candidate until the fingerprint on chain has matched it.
@@ -165,7 +170,13 @@ impl Channel {
         let Some(stale) = self.life().stale.as_ref().filter(|stale| !stale.is_forced) else {
             return;
         };
-        if matches!(plan.call, Some(Call::Challenge { .. })) {
+        let starts_clock = match &plan.call {
+            Some(Call::Claim { begin, .. }) => begin.is_some(),
+            // After a window, the app supports one state only.
+            Some(Call::Challenge { .. }) => self.as_payment().is_none_or(|it| it.window().is_none()),
+            _ => false,
+        };
+        if starts_clock {
             let is_allowed = match self {
                 Self::Ledger(_) => plan.call_deadline.is_some(),
                 Self::Payment(payment) => payment.may_challenge(ctx, others, plan.call_deadline),

@@ -21,7 +21,7 @@ const NETWORK: Network = Network {
 };
 
 fn terms() -> Terms {
-    Terms { network: NETWORK, challenge_seconds: 1..=100, tokens: Vec::new() }
+    Terms { network: NETWORK, challenge_seconds: 1..=100, tokens: Vec::new(), allows_first_app: true }
 }
 
 pub(crate) fn context(key: u8) -> Context {
@@ -33,6 +33,9 @@ pub(crate) fn context(key: u8) -> Context {
         times: Some(BlockTimes::default()),
         timeout: TIMEOUT,
         close_idle_after: None,
+        cash_out_idle_after: None,
+        wait_for_absent: TIMEOUT,
+        prices: Default::default(),
         recovery: Default::default(),
         sales: Default::default(),
         outbox: Vec::new(),
@@ -57,8 +60,8 @@ impl Channels for Records {
         self.0.get_mut(&id)
     }
 
-    fn is_connected(&self, _: Address) -> bool {
-        true
+    fn connected_at(&self, _: Address) -> Option<Millis> {
+        Some(0)
     }
 }
 

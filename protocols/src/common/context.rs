@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Prices;
 use crate::{
     adjudicator::BlockTimes,
     crypto::Signer,
@@ -29,6 +30,11 @@ pub struct Context {
     pub timeout: Millis,
     /// The age at which an intermediary asks to close a payment channel.
     pub close_idle_after: Option<Millis>,
+    /// How long a payee leaves a channel unused before it cashes out.
+    pub cash_out_idle_after: Option<Millis>,
+    /// How long a peer may stay away before a close that none of our callers awaits goes on chain.
+    pub wait_for_absent: Millis,
+    pub prices: Prices,
     pub recovery: RecoveryProgress,
     pub sales: Sales,
     /// Messages to send, once what caused them is durable.

@@ -39,6 +39,22 @@ impl Cause {
     }
 }
 
+/// How firmly a caller of this node has asked to close a channel.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Insistence {
+    #[default]
+    Unasked,
+    Asked,
+    /// It goes to the chain whatever the gas.
+    Forced,
+}
+
+impl Insistence {
+    fn is_unasked(&self) -> bool {
+        *self == Self::Unasked
+    }
+}
+
 /// The milestones of a channel. Opening, giving up and disputing are never taken back.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lifecycle {
@@ -52,6 +68,12 @@ pub struct Lifecycle {
     pub closing_since: Option<Millis>,
     /// The channel has been challenged on chain, or we have decided to challenge it.
     pub disputed: Option<Cause>,
+    #[serde(default, skip_serializing_if = "Insistence::is_unasked")]
+    pub(crate) insistence: Insistence,
+    /// We have found the channel worth the gas of going to the chain. That is not weighed again,
+    /// since dropping a transaction costs gas too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_worth_gas: bool,
     /// Present if the record came from an old copy of the store.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) stale: Option<Box<Stale>>,
@@ -67,6 +89,8 @@ impl Lifecycle {
             close_wanted: false,
             closing_since: None,
             disputed: None,
+            insistence: Insistence::Unasked,
+            is_worth_gas: false,
             stale: None,
         }
     }
@@ -114,6 +138,11 @@ impl Lifecycle {
         // An ended channel is still defended. It gets no reason, so that its reported result stays.
         let reason = if self.phase.has_ended() { "" } else { reason };
         self.disputed.get_or_insert_with(|| Cause::new(ctx, reason));
+    }
+
+    /// Whether we have decided to spend gas on the channel, or our operator has.
+    pub(crate) fn spends_gas(&self) -> bool {
+        self.is_worth_gas || self.insistence == Insistence::Forced
     }
 
     /// Moves on by at most one phase. `end` is the last phase, once the channel holds nothing of

@@ -6,6 +6,7 @@ use std::fmt;
 use super::Context;
 use crate::{
     adjudicator::Call,
+    amount::Amount,
     ids::{Address, ChannelId},
     state::Millis,
 };
@@ -16,6 +17,8 @@ pub struct Plan {
     pub call: Option<Call>,
     /// The block time after which the call is too late.
     pub call_deadline: Option<u64>,
+    /// What the call saves for this node, in wei. None if that is unknown.
+    pub worth: Option<Amount>,
     pub question: Option<Question>,
     /// When to crank again, if nothing happens before.
     pub wake_at: Option<Millis>,
@@ -33,6 +36,14 @@ pub enum Question {
     Recall,
 }
 
+/// Why we have stopped waiting for a peer's signature.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Silence {
+    /// It has been connected for the whole timeout.
+    Refusing,
+    Absent,
+}
+
 impl Plan {
     pub(crate) fn want(&mut self, call: Call, deadline: u64) {
         self.waiting = Some(Waiting::Transaction(call.name()));
@@ -46,6 +57,33 @@ impl Plan {
             self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
         }
         ctx.now >= time
+    }
+
+    /// Cranks the channel again after the timeout. No input tells it that a peer has connected or
+    /// that gas has become cheaper.
+    pub(crate) fn look_again(&mut self, ctx: &Context) {
+        self.is_due(ctx, ctx.now.saturating_add(ctx.timeout.max(1)));
+    }
+
+    /// Whether a wait for a peer's signature that began at `since` is over. `connected_at` is when
+    /// the peer connected. A peer that is not connected is waited for until `absent_until`.
+    pub(crate) fn silence(
+        &mut self,
+        ctx: &Context,
+        since: Millis,
+        connected_at: Option<Millis>,
+        absent_until: Millis,
+    ) -> Option<Silence> {
+        let Some(at) = connected_at else {
+            self.look_again(ctx);
+            return self.is_due(ctx, absent_until).then_some(Silence::Absent);
+        };
+        if self.is_due(ctx, ctx.expiry(since.max(at), ctx.timeout)) {
+            return Some(Silence::Refusing);
+        }
+        // A peer that keeps reconnecting must not put the dispute off for ever.
+        let longest = ctx.expiry(since, ctx.wait_for_absent.max(ctx.timeout));
+        self.is_due(ctx, longest.max(at.saturating_add(ctx.grace()))).then_some(Silence::Absent)
     }
 
     /// The reason to give when the wait is over.
@@ -73,6 +111,17 @@ pub enum Waiting {
     },
     Removal {
         ledger: ChannelId,
+        from: Address,
+    },
+    CashOut {
+        from: Address,
+    },
+    /// A withdrawal needs a moment in which the ledger takes no update.
+    Pause {
+        from: Address,
+    },
+    /// This peer does not help, and what is at stake is not worth the gas.
+    NotWorthGas {
         from: Address,
     },
     /// A ledger's payment channels must close first.
@@ -130,6 +179,9 @@ impl Waiting {
             Self::Guarantee { from, .. }
             | Self::Removal { from, .. }
             | Self::TopUp { from }
+            | Self::CashOut { from }
+            | Self::Pause { from }
+            | Self::NotWorthGas { from }
             | Self::Statement { from } => std::slice::from_ref(from),
             _ => &[],
         }
@@ -150,11 +202,17 @@ impl fmt::Display for Waiting {
             Self::Removal { ledger, from } => {
                 write!(f, "{from} to sign the guarantee's removal from ledger {ledger}")
             }
+            Self::CashOut { from } => write!(f, "{from} to cash out"),
+            Self::Pause { from } => write!(f, "{from} to pause the ledger for the withdrawal"),
+            Self::NotWorthGas { from } => write!(
+                f,
+                "{from}, or a close with force: too little is at stake to spend gas on it"
+            ),
             Self::Channels { count } => write!(f, "{count} of its payment channels to close"),
             Self::Payout { from } => write!(f, "{from} to submit the final state on chain"),
             Self::TopUp { from } => write!(f, "{from} to take the top-up's next step"),
             Self::Recall => f.write_str("this node's `deposit` transaction to land or be replaced"),
-            Self::Drain { ledger } => write!(f, "the payment channels of ledger {ledger} to close"),
+            Self::Drain { ledger } => write!(f, "payment channels of ledger {ledger} to close"),
             Self::Predecessor { ledger } => write!(f, "ledger {ledger} to be paid out into it"),
             Self::Transaction(call) => write!(f, "this node's `{call}` transaction to land"),
             Self::Confirmations => f.write_str("confirmations from the chain"),

@@ -18,9 +18,24 @@ pub struct Terms {
     pub challenge_seconds: RangeInclusive<u64>,
     /// Allowed besides the native asset.
     pub tokens: Vec<Address>,
+    /// Whether a new payment channel may use the first payment app.
+    pub allows_first_app: bool,
 }
 
 impl Terms {
+    /// Refuses a new payment channel under the first app, whose payee depends on its payer.
+    pub(crate) fn check_payment_app(&self) -> Result<(), String> {
+        let network = &self.network;
+        if network.takes_claims || !network.dialect().is_native() || self.allows_first_app {
+            return Ok(());
+        }
+        Err(format!(
+            "{} is the first payment app, which takes no new channels: restart the node with \
+             --payment-app set to the claim app that its hub uses, or that `nitro deploy` adds",
+            network.payment_app
+        ))
+    }
+
     pub(crate) fn check(
         &self,
         fixed: &FixedPart,

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    adjudicator::{BlockTimes, Evidence, OnChain, Recorded, Report, Status},
+    adjudicator::{BlockTimes, Evidence, OnChain, Recorded, Report, Status, Window},
     amount::Amount,
     ids::{ChannelId, Hash},
     outcome::Allocation,
@@ -20,10 +20,16 @@ const MOST_ORIGINS: usize = 6;
 pub struct Reading {
     pub(crate) holdings: Amount,
     pub(crate) status: Status,
+    #[serde(default, skip_serializing_if = "has_not_begun")]
+    pub(crate) window: Window,
     pub(crate) payout_seen: bool,
     pub(crate) finalized: bool,
     /// What the status's fingerprint commits to, if we know.
     pub(crate) recorded: Option<Recorded>,
+}
+
+fn has_not_begun(window: &Window) -> bool {
+    !window.has_begun()
 }
 
 impl Reading {
@@ -31,8 +37,8 @@ impl Reading {
         OnChain {
             holdings: self.holdings,
             status: self.status,
+            window: self.window,
             payout_seen: self.payout_seen,
-            ..OnChain::default()
         }
     }
 
@@ -60,6 +66,9 @@ pub(crate) struct Watch {
     /// The last report lacked the confirmed block, so a status there may have been replaced.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_confirmed_old: bool,
+    /// The confirmed block was read after the claim window had ended, so its total is final.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_final_total: bool,
     /// An open ledger holds less than its balances.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_short: bool,
@@ -83,7 +92,9 @@ impl Watch {
     }
 
     pub(crate) fn is_active(&self) -> bool {
-        !self.is_confirmed() || self.latest.status != Status::default()
+        !self.is_confirmed()
+            || self.latest.status != Status::default()
+            || self.latest.window.has_begun()
     }
 
     /// Takes new readings. `signed` holds the states that we have signed ourselves, in case the
@@ -108,15 +119,16 @@ impl Watch {
         known.splice(..0, before.origins.iter().take(MOST_ORIGINS / 2).cloned());
 
         let withdrawn: Vec<Recorded> = known.iter().flat_map(after_withdrawals).collect();
-        let read = |OnChain { holdings, status, payout_seen, .. }| {
+        let read = |OnChain { holdings, status, window, payout_seen }| {
             let mut known = known.iter().chain(&withdrawn).filter(|_| status.finalizes_at != 0);
             let recorded = known.find(|known| known.fingerprint() == status.fingerprint).cloned();
-            Reading { holdings, status, payout_seen, finalized: false, recorded }
+            Reading { holdings, status, window, payout_seen, finalized: false, recorded }
         };
         (self.latest, self.confirmed) = (read(report.latest), read(confirmed));
         self.confirmed.finalized =
             before.confirmed.finalized && before.confirmed.status == confirmed.status;
         (self.is_short, self.is_confirmed_old) = (before.is_short, report.is_latest_only);
+        self.has_final_total = before.has_final_total && before.confirmed.window == confirmed.window;
 
         if self.latest.is_unexplained() || self.confirmed.is_unexplained() {
             for recorded in known.into_iter().filter(may_be_reclaimed_from) {

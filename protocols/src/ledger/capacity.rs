@@ -23,6 +23,8 @@ pub enum Unfit {
     Full {
         limit: usize,
     },
+    /// It takes guarantees again, or its successor does, once a withdrawal has gone through.
+    Withdrawing,
 }
 
 /// How one payment channel's guarantee stands in a ledger.
@@ -55,11 +57,15 @@ fn targets(reading: &Reading) -> impl Iterator<Item = ChannelId> {
 impl Ledger {
     /// What `left` has to spare, if that covers a new guarantee of `amount`.
     pub fn room(&self, left: Address, amount: Amount, limit: usize) -> Result<Amount, Unfit> {
-        if self.is_closing() {
+        let is_failing = self.life.disputed.is_some() || self.life.aborted.is_some();
+        if is_failing || self.is_winding_up() || self.life.phase.has_ended() {
             return Err(Unfit::Closing);
         }
         if self.life.is_stale() {
             return Err(Unfit::Stale);
+        }
+        if self.defers_guarantee(left != self.counterparty()) {
+            return Err(Unfit::Withdrawing);
         }
         if !self.life.has_opened() {
             return Err(Unfit::Opening);
@@ -75,13 +81,15 @@ impl Ledger {
         }
     }
 
-    fn is_closing(&self) -> bool {
-        self.life.is_ending() || self.life.phase.has_ended() || self.successor.is_some()
+    /// Whether it is closing for good, and not into a successor.
+    pub(crate) fn is_winding_up(&self) -> bool {
+        self.life.close_wanted && self.successor.as_ref().is_none_or(|it| it.taken.is_none())
     }
 
     /// Whether it funds new payment channels.
     pub fn is_usable(&self) -> bool {
-        self.life.has_opened() && !self.is_closing()
+        let is_closing = self.life.is_ending() || self.life.phase.has_ended();
+        self.life.has_opened() && !is_closing && self.successor.is_none()
     }
 
     /// Whether the guarantee for `target` is in the balances that it shows.
@@ -147,6 +155,7 @@ impl Ledger {
             self.pending.as_ref().is_some_and(|next| next.state.guarantees.contains_key(&target));
         if self.life.disputed.is_none() {
             return match () {
+                () if self.life.phase.has_ended() => Funding::Gone,
                 () if is_placed => Funding::Placed,
                 () if is_proposed => Funding::Proposed,
                 () if self.reserved.contains_key(&target) => Funding::Reserved,
@@ -156,6 +165,7 @@ impl Ledger {
         let names = |reading| targets(reading).any(|named| named == target);
         let stands = match self.watch.confirmed.final_record() {
             _ if self.life.phase.has_ended() => false,
+            Some(recorded) if self.handover_indices(recorded).is_some() => is_placed,
             Some(_) => names(&self.watch.confirmed),
             None => is_placed || is_proposed || names(&self.watch.latest),
         };

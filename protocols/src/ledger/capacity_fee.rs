@@ -39,7 +39,8 @@ impl Ledger {
     pub(crate) fn opening(&self, turn: u64) -> LedgerState {
         let fee = if turn == 0 { Amount::ZERO } else { self.capacity_fee };
         let [leader, follower] = self.shares;
-        LedgerState::opening(turn, [leader.saturating_sub(fee), follower.saturating_add(fee)])
+        let balances = [leader.saturating_sub(fee), follower.saturating_add(fee)];
+        LedgerState { guarantees: self.carried.clone(), ..LedgerState::opening(turn, balances) }
     }
 
     /// Whether the leader has signed turn 1 with a fee, and the follower has not yet.

@@ -4,7 +4,7 @@
 //! It owns the signatures on the final state, and starts a dispute if the peer does not sign in
 //! time.
 
-use super::{Ledger, LedgerState};
+use super::{Ledger, LedgerState, Related};
 use crate::{
     adjudicator::Call,
     common::{Context, Phase, Plan, Receipt, SignatureSet, Waiting},
@@ -46,7 +46,8 @@ impl Ledger {
         let overtaken =
             states.find(|ledger_state| self.final_state_after(ledger_state) == signed.state);
         let ledger_state = overtaken.as_ref().unwrap_or(&self.state);
-        if !ledger_state.is_unlocked() {
+        let is_handover = overtaken.is_none() && self.handover().is_some();
+        if !ledger_state.is_unlocked() && !is_handover {
             return Receipt::refused("the ledger still funds a payment channel");
         }
         let is_early = overtaken.is_some() || self.life.is_opening() || self.is_earning_fee();
@@ -64,7 +65,7 @@ impl Ledger {
         Receipt::Taken
     }
 
-    pub(super) fn defund(&mut self, ctx: &mut Context, plan: &mut Plan) {
+    pub(super) fn defund(&mut self, ctx: &mut Context, others: &dyn Related, plan: &mut Plan) {
         let Some(since) = self.life.closing(ctx) else { return };
         if let Some(cause) = self.life.aborted.as_ref().filter(|_| !self.abort_told) {
             let (channel, reason) = (self.id, cause.reason.clone());
@@ -80,7 +81,7 @@ impl Ledger {
             return;
         }
         // A pending update needs no check of its own: it always concerns a target or a top-up.
-        let count = self.targets().count();
+        let count = if self.handover().is_some() { self.reserved.len() } else { self.targets().count() };
         let is_held = self.top_up_holds_close(ctx)
             || self.awaits_handover()
             || self.awaits_fee_verdict(ctx, since, plan);
@@ -108,8 +109,14 @@ impl Ledger {
             wait => wait,
         };
         let may_dispute = !ctx.blind && self.is_enforceable() && !self.life.is_stale();
-        if may_dispute && plan.is_due(ctx, self.close_deadline(ctx, ctx.expiry(since, wait))) {
+        let is_over = may_dispute
+            && plan.is_due(ctx, self.close_deadline(ctx, ctx.expiry(since, wait)))
+            && (self.handover().is_none() || self.has_stalled(ctx, others, since, plan));
+        if is_over && self.is_worth_leaving(&ctx.prices) {
             self.dispute(ctx, &plan.timed_out(ctx));
+        } else if is_over {
+            plan.waiting = Some(Waiting::NotWorthGas { from: self.counterparty() });
+            plan.look_again(ctx);
         }
     }
 

@@ -1,13 +1,14 @@
 //! Opens a ledger (direct fund): both sign turn 0, deposit in order, and sign turn 1. It owns the
 //! signatures on those two turns, and asks for our first deposit.
 
-use super::{Guarantees, Ledger, LedgerState};
+use super::{Guarantees, Ledger, LedgerState, Related};
 use crate::{
     adjudicator::Call,
     amount::Amount,
     common::{Context, Lifecycle, Plan, SignatureSet, Terms, Waiting, Watch},
     ids::Address,
     message::{Message, Signed},
+    outcome::Outcome,
     state::FixedPart,
 };
 
@@ -20,13 +21,44 @@ impl Ledger {
         asset: Address,
         shares: [Amount; 2],
     ) -> Result<Self, String> {
+        Self::with_opening(ctx, terms, fixed, asset, LedgerState::opening(0, shares))
+    }
+
+    /// The ledger whose turn 0 a peer has shown. Only a successor may have guarantees in it.
+    pub(super) fn shown(
+        ctx: &Context,
+        terms: &Terms,
+        fixed: &FixedPart,
+        outcome: &Outcome,
+    ) -> Result<Self, String> {
+        let ([asset], [guarantees @ .., leader, follower]) = (&outcome.0[..], outcome.allocations()) else {
+            return Err("a ledger channel opens with one asset and two allocations".into());
+        };
+        let plain = LedgerState::opening(0, [leader.amount, follower.amount]);
+        let opening = match guarantees.is_empty() || fixed.participants.len() != 2 {
+            true => plain,
+            false => LedgerState::read(fixed, asset.asset, 0, outcome)
+                .filter(|state| state.top_up.is_none())
+                .ok_or("a ledger channel opens with one asset and two allocations")?,
+        };
+        Self::with_opening(ctx, terms, fixed.clone(), asset.asset, opening)
+    }
+
+    pub(super) fn with_opening(
+        ctx: &Context,
+        terms: &Terms,
+        fixed: FixedPart,
+        asset: Address,
+        opening: LedgerState,
+    ) -> Result<Self, String> {
+        let shares = opening.balances;
         terms.check(&fixed, terms.network.consensus_app, asset)?;
         if fixed.participants.len() != 2 {
             return Err("a ledger channel has two participants".into());
         }
         let me = fixed.index_of(ctx.me()).ok_or("the recipient is not a participant")?;
-        let total = shares[0].checked_add(shares[1]).ok_or("the deposits' sum exceeds 256 bits")?;
-        if total.is_zero() {
+        shares[0].checked_add(shares[1]).ok_or("the deposits' sum exceeds 256 bits")?;
+        if opening.total().is_zero() {
             return Err("a ledger channel needs an amount above zero from one side".into());
         }
         Ok(Self {
@@ -37,9 +69,10 @@ impl Ledger {
             dialect: terms.network.dialect(),
             life: Lifecycle::new(ctx.now),
             shares,
+            carried: opening.guarantees.clone(),
             capacity_fee: Amount::ZERO,
             accepted_fee: Default::default(),
-            state: LedgerState::opening(0, shares),
+            state: opening,
             signatures: SignatureSet::new(2),
             funded: SignatureSet::new(2),
             pending: None,
@@ -48,6 +81,8 @@ impl Ledger {
             top_ups: Default::default(),
             predecessor: None,
             successor: None,
+            pause: None,
+            evictions: Vec::new(),
             final_signatures: SignatureSet::new(2),
             deposited: false,
             abort_told: false,
@@ -66,15 +101,24 @@ impl Ledger {
         fixed: &FixedPart,
         signed: &Signed,
     ) -> Result<Self, String> {
+        let ledger = Self::proposed(ctx, terms, from, fixed, signed)?;
+        if ledger.carries() {
+            return Err("a ledger channel opens with one asset and two allocations".into());
+        }
+        Ok(ledger)
+    }
+
+    pub(super) fn proposed(
+        ctx: &Context,
+        terms: &Terms,
+        from: Address,
+        fixed: &FixedPart,
+        signed: &Signed,
+    ) -> Result<Self, String> {
         if fixed.participants.first() != Some(&from) || from == ctx.me() {
             return Err("only its leader proposes a ledger channel".into());
         }
-        let outcome = &signed.state.outcome;
-        let ([asset], [leader, follower]) = (&outcome.0[..], outcome.allocations()) else {
-            return Err("a ledger channel opens with one asset and two allocations".into());
-        };
-        let shares = [leader.amount, follower.amount];
-        let mut ledger = Self::new(ctx, terms, fixed.clone(), asset.asset, shares)?;
+        let mut ledger = Self::shown(ctx, terms, fixed, &signed.state.outcome)?;
         let state = ledger.variable_part(&ledger.state);
         ledger.signatures = ledger.with_peer(&ledger.signatures, signed, &state)?;
         Ok(ledger)
@@ -83,7 +127,7 @@ impl Ledger {
     /// Takes the peer's signature on turn 0 or 1, even after giving up, since we need it to get a
     /// deposit back on chain.
     pub(super) fn receive_opening(&mut self, signed: &Signed) -> Result<(), String> {
-        if self.draining().is_some() && !self.signatures.has(self.me) {
+        if self.is_preparing() && !self.signatures.has(self.me) {
             return Err("this node has not proposed that ledger yet".into());
         }
         let turn = signed.state.turn.min(1);
@@ -99,17 +143,16 @@ impl Ledger {
         Ok(())
     }
 
-    pub(super) fn fund(&mut self, ctx: &mut Context, plan: &mut Plan) {
+    pub(super) fn fund(&mut self, ctx: &mut Context, others: &dyn Related, plan: &mut Plan) {
         if self.awaits_predecessor(plan) {
             return;
         }
-        let draining = self.draining();
-        if !self.signatures.has(self.me) && draining.is_none() {
+        if !self.signatures.has(self.me) && !self.is_preparing() {
             self.sign_turn_0(ctx);
         }
         if !self.can_challenge() {
-            plan.waiting =
-                draining.or_else(|| Some(self.signatures.waiting(&self.fixed, self.me, "turn 0")));
+            let turn_0 = || self.signatures.waiting(&self.fixed, self.me, "turn 0");
+            plan.waiting = Some(self.predecessors_wait(others).unwrap_or_else(turn_0));
         } else if self.awaits_payout() {
             plan.waiting =
                 Some(self.final_signatures.waiting(&self.fixed, self.me, "the final state"));
@@ -122,10 +165,11 @@ impl Ledger {
         // A leader that pays a fee has signed turn 1 before the follower's deposit.
         if self.state.turn > 0 && (self.capacity_fee.is_zero() || self.is_safely_held()) {
             *plan = Plan::default();
+            self.wake_targets(ctx);
             return self.life.open(ctx);
         }
         plan.waiting.get_or_insert_with(|| self.funded.waiting(&self.fixed, self.me, "turn 1"));
-        if plan.is_due(ctx, ctx.expiry(self.opening_since(), ctx.timeout)) {
+        if !self.must_open() && plan.is_due(ctx, ctx.expiry(self.opening_since(), ctx.timeout)) {
             self.life.abort(ctx, &plan.timed_out(ctx));
         }
     }
@@ -139,7 +183,7 @@ impl Ledger {
         let (fixed, state) = (self.fixed.clone(), self.signatures.signed(state, 0..1));
         let proposal = match self.predecessor() {
             Some(ledger) => Message::Succeed { fixed, state, ledger },
-            None => Message::Propose { fixed, state, ledger: None, fee: self.capacity_fee },
+            None => Message::Propose { fixed, state, ledger: None, fee: self.capacity_fee, replaces: None },
         };
         ctx.send(self.counterparty(), proposal);
     }
@@ -150,7 +194,7 @@ impl Ledger {
     }
 
     pub(super) fn is_safely_held(&self) -> bool {
-        self.safely_held() >= Amount::saturating_sum(self.shares)
+        self.safely_held() >= self.opening(0).total()
     }
 
     pub(super) fn sign_turn_1(&mut self, ctx: &mut Context) {

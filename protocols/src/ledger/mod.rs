@@ -8,7 +8,9 @@ mod capacity_fee;
 mod channel_fee;
 mod defence;
 mod defund;
+mod evictions;
 mod fund;
+mod gas;
 mod go_nitro;
 mod recovery;
 mod related;
@@ -25,13 +27,14 @@ use std::collections::BTreeMap;
 pub(crate) use capacity::Funding;
 pub use capacity::Unfit;
 pub use channel_fee::ChannelFee;
+pub use evictions::Eviction;
 pub(crate) use related::{Funded, Related};
 use serde::{Deserialize, Serialize};
 use state::{Guarantees, LedgerState};
 pub use top_up::Deposit;
 use top_up::TopUps;
 use update::Pending;
-use withdrawal::{Predecessor, Successor};
+use withdrawal::{Pause, Predecessor, Successor};
 
 use crate::{
     amount::Amount,
@@ -56,6 +59,9 @@ pub struct Ledger {
     pub(crate) life: Lifecycle,
     /// What each party deposits.
     pub(crate) shares: [Amount; 2],
+    /// The guarantees that a successor takes over from its predecessor, in turn 0.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    carried: Guarantees,
     /// What the leader pays for the follower's deposit, in turn 1.
     #[serde(default, skip_serializing_if = "Amount::is_nothing")]
     capacity_fee: Amount,
@@ -81,6 +87,10 @@ pub struct Ledger {
     predecessor: Option<Predecessor>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     successor: Option<Successor>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pause: Option<Pause>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    evictions: Vec<Eviction>,
     /// The signatures on the final state, which has the balances of `state`.
     #[serde(rename = "finale")]
     pub(crate) final_signatures: SignatureSet,
@@ -197,10 +207,11 @@ impl Ledger {
         self.signatures.unanimous(self.variable_part(&self.state)).is_some()
     }
 
-    /// Every state is derived from the shares, so new shares discard all signatures.
-    fn set_shares(&mut self, shares: [Amount; 2]) {
-        if shares != self.shares {
-            (self.shares, self.state) = (shares, LedgerState::opening(0, shares));
+    /// Every state is derived from turn 0, so a new one discards all signatures.
+    fn set_opening(&mut self, opening: LedgerState) {
+        if opening != self.opening(0) {
+            (self.shares, self.carried) = (opening.balances, opening.guarantees.clone());
+            self.state = opening;
             [self.signatures, self.funded, self.final_signatures] = [2; 3].map(SignatureSet::new);
         }
     }
@@ -232,6 +243,11 @@ impl Ledger {
                 self.receive_countersign(ctx, others, *turn, *signature)
             }
             Message::TopUp { id, body, .. } => self.receive_top_up(ctx, *id, body),
+            Message::Pause { successor, .. } => self.receive_pause(ctx, *successor),
+            Message::Paused { successor, .. } => {
+                self.receive_paused(*successor);
+                Receipt::Taken
+            }
             Message::Abort { reason, released, .. } => {
                 // If the ledger has opened here, the abort is ignored: the peer's final state
                 // closes it.
@@ -252,6 +268,10 @@ impl Ledger {
             | Message::Voucher(_)
             | Message::Referenced { .. }
             | Message::Billing { .. }
+            | Message::Close { .. }
+            | Message::CashOut { .. }
+            | Message::CashOutAccepted { .. }
+            | Message::MakeRoom { .. }
             | Message::CloseRequest { .. } => {
                 Receipt::refused("a ledger channel takes no such message")
             }
@@ -259,7 +279,8 @@ impl Ledger {
     }
 
     pub(crate) fn refused(&mut self, ctx: &Context, reason: &str) {
-        if self.life.is_opening() {
+        // Once the handover is signed, the carried guarantees can be removed only in this ledger.
+        if self.life.is_opening() && !(self.carries() && self.is_committed()) {
             self.life.abort(ctx, reason);
             // A successor's leader must still send its own abort, because only that releases the
             // follower.
@@ -281,9 +302,11 @@ impl Ledger {
         self.recover(ctx, others, &mut plan);
         self.follow_predecessor(ctx, others, &mut plan);
         if self.life.is_opening() {
-            if !self.life.is_stale() {
-                self.fund(ctx, &mut plan);
+            if !self.life.is_stale() || (self.must_open() && !self.life.is_behind()) {
+                self.fund(ctx, others, &mut plan);
                 self.follow_predecessor(ctx, others, &mut plan);
+            } else if self.carries() {
+                self.awaits_predecessor(&mut plan);
             }
             if self.life.aborted.is_none() {
                 return plan;
@@ -293,14 +316,17 @@ impl Ledger {
         self.collect_capacity_fee(ctx);
         self.drop_abandoned(ctx, others);
         self.pursue_top_up(ctx, &mut plan);
+        self.prepare(ctx, others, &mut plan);
+        self.keep_pause(ctx, others, &mut plan);
         self.propose_update(ctx, others);
-        self.note_overdue_handover(ctx, &mut plan);
-        self.defund(ctx, &mut plan);
+        self.note_overdue_handover(ctx, others, &mut plan);
+        self.defund(ctx, others, &mut plan);
         self.defend(ctx, others, &mut plan);
         let end = self.end(ctx, &mut plan).filter(|_| self.may_end(ctx, &mut plan));
         let end = end.filter(|_| !self.awaits_successors_reading(others));
         self.life.advance(end);
-        if self.life.disputed.is_some() && (has_finalized || phase != self.life.phase) {
+        let concerns_targets = self.life.disputed.is_some() || self.successor.is_some();
+        if concerns_targets && (has_finalized || phase != self.life.phase) {
             self.wake_targets(ctx);
         }
         ctx.woken.extend(self.successor().filter(|_| !phase.has_ended()));

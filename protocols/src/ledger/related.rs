@@ -5,16 +5,18 @@
 
 use super::{Funding, Ledger};
 use crate::{
+    amount::Amount,
     common::{Context, Reading},
     ids::{Address, ChannelId},
     message::Change,
+    state::Millis,
 };
 
 /// The node's other channels that are in memory. Whoever changes one through this trait also names
 /// it to [`Context::wake`].
 pub trait Related {
-    /// Whether the node has a connection to `peer` now.
-    fn is_reachable(&self, peer: Address) -> bool;
+    /// When `peer` connected, if it is connected now.
+    fn reachable_since(&self, peer: Address) -> Option<Millis>;
 
     fn ledger(&self, id: ChannelId) -> Option<&Ledger>;
 
@@ -29,6 +31,11 @@ pub trait Related {
 pub trait Funded {
     /// Whether a participant has given up opening the channel.
     fn is_aborted(&self) -> bool;
+
+    /// What its guarantee in `ledger` holds for us, if the channel is closing.
+    fn closing_stake(&self, ledger: ChannelId) -> Amount;
+
+    fn give_up_opening(&mut self, ctx: &Context, reason: &str);
 
     /// What the chain's newest block shows of the channel.
     fn latest_reading(&self) -> &Reading;

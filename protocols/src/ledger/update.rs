@@ -62,7 +62,7 @@ impl Ledger {
         if !self.leads() || self.pending.is_some() || self.is_frozen() || ctx.blind {
             return;
         }
-        if !self.is_current(ctx) {
+        if !self.is_current(ctx) || self.is_held_still() {
             return;
         }
         let wanted_change =
@@ -109,6 +109,10 @@ impl Ledger {
         if !self.life.has_opened() || update.turn > self.state.turn + 1 || ctx.blind {
             return Receipt::Early(self.id);
         }
+        // The successor carries the state as it is, so an update would be lost or paid twice.
+        if self.is_bound_to_successor() {
+            return Receipt::Early(self.id);
+        }
         let next = match self.state.apply(&update.changes, update.top_up, &self.reserved) {
             Ok(next) => next,
             Err(reason) => return Receipt::Refused(reason),
@@ -120,8 +124,6 @@ impl Ledger {
             return Receipt::Early(change.target());
         }
         match update.top_up {
-            // The successor's shares leave the deposit out, so a merge would strand it there.
-            Some(_) if self.is_bound_to_successor() => return Receipt::Early(self.id),
             Some(step) if self.accepts_top_up(step) => {}
             Some(TopUpStep::Announce { .. }) => {
                 return Receipt::refused("no such top-up was agreed");

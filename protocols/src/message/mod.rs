@@ -1,8 +1,10 @@
 //! The messages that participants send each other. They are plain data, and their field names are
 //! the wire format.
 
+mod closing;
 mod recovery;
 
+pub use closing::{CashOut, LastVoucher, Owed, RoomRequest};
 pub use recovery::{ChannelSnapshot, Recovery, Scope, Standing};
 pub(crate) use recovery::{
     CurrentTopUp, FeeSummary, Handover, HopSummary, LedgerSummary, TopUpSummary,
@@ -29,6 +31,19 @@ pub enum Message {
         /// For a ledger, what its leader pays for the follower's deposit.
         #[serde(default, skip_serializing_if = "Amount::is_nothing")]
         fee: Amount,
+        /// The evicted payment channel whose fees have paid for this one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        replaces: Option<ChannelId>,
+    },
+    /// Asks for a moment without updates, in which to propose `successor`.
+    Pause {
+        ledger: ChannelId,
+        successor: ChannelId,
+    },
+    /// Answers `Pause`: the sender has no reservation or update left in the ledger.
+    Paused {
+        ledger: ChannelId,
+        successor: ChannelId,
     },
     /// Proposes a withdrawal: turn 0 of the successor that `ledger` is to be paid into. What the
     /// successor does not get goes to the sender's wallet.
@@ -81,9 +96,31 @@ pub enum Message {
         #[serde(rename = "word")]
         body: Billing,
     },
-    /// Asks the payer for a final state. It travels toward the payer.
+    /// Asks the payer to close. It travels toward the payer.
     CloseRequest {
         channel: ChannelId,
+    },
+    /// Asks the payee to cash out. It travels toward the payee, and only the payer's has `last`.
+    Close {
+        channel: ChannelId,
+        last: Option<Box<LastVoucher>>,
+    },
+    /// Offers the neighbour on the left to remove their guarantee. `funded` is the whole of turn 1.
+    CashOut {
+        channel: ChannelId,
+        funded: Signed,
+        cash_out: Box<CashOut>,
+    },
+    /// Answers `CashOut` with the statement that the sender will sign the removal at, or with None
+    /// for a removal at zero. That differs from the offer if the sender was bound already.
+    CashOutAccepted {
+        channel: ChannelId,
+        owed: Option<Owed>,
+    },
+    /// From a hub to the neighbour on its right: asks it to cash out other channels of `ledger`.
+    MakeRoom {
+        ledger: ChannelId,
+        request: RoomRequest,
     },
     /// The sender has given up opening the channel, or passes on that another has.
     Abort {
@@ -134,13 +171,6 @@ pub enum Billing {
     AskOwed { voucher: Voucher },
     /// Answers `AskOwed`. After sending it, the payee charges and refunds nothing more.
     Owed(Owed),
-}
-
-/// The payee's signed statement of the least that a final state must pay.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Owed {
-    pub amount: Amount,
-    pub signature: Signature,
 }
 
 impl Billing {
@@ -242,6 +272,9 @@ impl Message {
             Self::Recovery(recovery) => recovery.channel(),
             Self::Update(LedgerUpdate { ledger, .. })
             | Self::Countersign { ledger, .. }
+            | Self::Pause { ledger, .. }
+            | Self::Paused { ledger, .. }
+            | Self::MakeRoom { ledger, .. }
             | Self::TopUp { ledger, .. } => *ledger,
             Self::Voucher(Voucher { channel, .. })
             | Self::Referenced { voucher: Voucher { channel, .. }, .. }
@@ -250,6 +283,9 @@ impl Message {
             | Self::Cleared { channel }
             | Self::Billing { channel, .. }
             | Self::CloseRequest { channel }
+            | Self::Close { channel, .. }
+            | Self::CashOut { channel, .. }
+            | Self::CashOutAccepted { channel, .. }
             | Self::Abort { channel, .. } => *channel,
         }
     }

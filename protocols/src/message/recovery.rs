@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Signed, TopUpId, TopUpStep};
+use super::{CashOut, Signed, TopUpId, TopUpStep};
 use crate::{
     adjudicator::Recorded,
     amount::Amount,
@@ -102,6 +102,9 @@ pub(crate) struct HopSummary {
     pub(crate) has_released: bool,
     /// The neighbour has received an abort with `released` from us.
     pub(crate) was_released: bool,
+    /// The cash-out that the neighbour has offered us, or has accepted from us.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) cash_out: Option<Box<CashOut>>,
 }
 
 /// How top-ups stand at the peer. The steps that follow are still checked against the chain.

@@ -111,6 +111,8 @@ impl PaymentChannel {
         if self.is_payer() {
             self.credit.revision = self.credit.revision.wrapping_add(1);
             self.credit.changed_at = Some(ctx.now);
+        } else {
+            self.used_at = Some(ctx.now);
         }
     }
 

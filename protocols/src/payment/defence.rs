@@ -1,13 +1,13 @@
-//! Defends a payment channel on chain: conclude, redeem or challenge, and then go by the outcome
-//! that finalises. It owns the channel's chain readings and sends no message. It disputes a ledger
-//! whose peer will not remove the guarantee afterwards.
+//! Defends a payment channel on chain. It owns the channel's chain readings and sends no message.
+//! A channel with a claim window is settled in `claims`. One under the first app is settled here:
+//! conclude, redeem or challenge, and then go by the outcome that finalises.
 
 use super::{Fundings, PaymentChannel};
 use crate::{
-    adjudicator::{Call, Report, SignedPart, Status, Support},
+    adjudicator::{BlockTimes, Call, Report, SignedPart, Status, Support, Window},
     amount::Amount,
     common::{CHALLENGED, Context, Plan, SignatureSet, Waiting, challenge, shown_states},
-    ledger::{Funding, Related},
+    ledger::Related,
     state::VariablePart,
     voucher::Voucher,
 };
@@ -17,7 +17,9 @@ const REDEMPTION_TURN: u64 = 2;
 impl PaymentChannel {
     pub(crate) fn observe(&mut self, ctx: &Context, report: &Report) {
         // Even a checkpoint counts, since it can stand in the way of a redemption.
-        if report.challenged || report.latest.status != Status::default() {
+        if report.latest.window.has_begun() {
+            self.life.dispute(ctx, "its claim window was begun on chain");
+        } else if report.challenged || report.latest.status != Status::default() {
             self.life.dispute(ctx, CHALLENGED);
         }
         for support in shown_states(report) {
@@ -26,7 +28,13 @@ impl PaymentChannel {
         let final_state =
             self.final_state.as_ref().map(|final_state| self.closing_state(final_state.paid));
         let signed = [0, 1].map(|turn| self.opening_state(turn)).into_iter().chain(final_state);
-        self.watch.observe(report, signed.collect());
+        let windows = [report.latest.window, report.confirmed.window].into_iter();
+        let settled = windows.filter(Window::has_begun).map(|it| self.settlement(it.total));
+        self.watch.observe(report, signed.chain(settled).collect());
+        let has_ended = |times: BlockTimes| report.confirmed.window.has_ended(times.confirmed);
+        self.watch.has_final_total |= !report.is_latest_only
+            && report.latest.window == report.confirmed.window
+            && ctx.times.is_some_and(has_ended);
         self.watch.advance(ctx.times);
     }
 
@@ -41,6 +49,7 @@ impl PaymentChannel {
         let SignedPart { state, signatures } = &support.candidate;
         let Some(voucher) = Voucher::from_app_data(self.id, &state.app_data) else { return };
         if self.redemption.is_none()
+            && self.window.is_none()
             && voucher.total <= self.amount
             && *state == self.redemption_state(&voucher)
             && voucher.signer() == Some(self.payer())
@@ -60,6 +69,9 @@ impl PaymentChannel {
 
     /// What the payee gets by the chain, once that can no longer change.
     pub(crate) fn paid_on_chain(&self) -> Option<Amount> {
+        if self.watch.has_final_total {
+            return Some(self.watch.confirmed.window.total.min(self.amount));
+        }
         let recorded = self.watch.confirmed.final_record()?;
         Some(recorded.outcome.allocations().get(1)?.amount.min(self.amount))
     }
@@ -75,7 +87,23 @@ impl PaymentChannel {
             return;
         }
         if fundings.any_stands() {
-            self.finalize(ctx, plan);
+            // The price of gas comes with the first reading of the chain.
+            if ctx.times.is_none() && !self.life.spends_gas() {
+                return plan.waiting = Some(Waiting::Chain);
+            }
+            plan.worth = ctx.prices.in_wei(self.asset, self.stake(fundings));
+            if self.window.is_some() {
+                self.settle_by_window(ctx, others, fundings, plan);
+            } else if self.is_worth_beginning(ctx, others, fundings) {
+                self.life.is_worth_gas = true;
+                self.finalize(ctx, plan);
+            } else if self.agreed().is_some() {
+                // A hub may have paid on one hop by the final state, whatever its stake is now.
+                self.finalize(ctx, plan);
+            } else if let Some((hop, _)) = self.hops_with(fundings).find(|(_, it)| it.stands()) {
+                plan.waiting = Some(Waiting::NotWorthGas { from: hop.peer });
+                plan.look_again(ctx);
+            }
             return self.leave_ledgers(ctx, others, fundings, plan);
         }
         // An old state of a ledger still names this channel, and could yet be shown.
@@ -133,34 +161,4 @@ impl PaymentChannel {
         })
     }
 
-    /// Once the channel has finalised, waits for each neighbour to remove the guarantee off chain,
-    /// which keeps their ledger open. If a neighbour does not, we dispute that ledger.
-    fn leave_ledgers(
-        &mut self,
-        ctx: &mut Context,
-        others: &mut dyn Related,
-        fundings: Fundings,
-        plan: &mut Plan,
-    ) {
-        if self.paid_on_chain().is_none() {
-            return;
-        }
-        let since = *self.finalized_at.get_or_insert(ctx.now);
-        for (hop, funding) in self.hops_with(fundings).filter(|(_, funding)| funding.stands()) {
-            let (ledger, from) = (hop.ledger, hop.peer);
-            if funding == Funding::Contested {
-                plan.waiting = Some(Waiting::Reclaim { ledger });
-                continue;
-            }
-            plan.waiting = Some(Waiting::Removal { ledger, from });
-            let is_over = !ctx.blind
-                && plan.is_due(ctx, ctx.expiry(since, ctx.grace()))
-                && (plan.is_due(ctx, ctx.expiry(since, ctx.timeout)) || !others.is_reachable(from));
-            let channel = others.ledger_mut(ledger).filter(|channel| !channel.life.is_stale());
-            if is_over && let Some(channel) = channel {
-                channel.dispute(ctx, &plan.timed_out(ctx));
-                ctx.wake(ledger);
-            }
-        }
-    }
 }

@@ -1,15 +1,14 @@
-//! Closes a payment channel by agreement (virtual defund). The payer turns its vouchers into a
-//! final state, which collects signatures on its way to the payee and then returns with all of
-//! them. Each hop then removes its guarantee.
+//! Closes a payment channel that has no claim window: one under the first app, or in go-nitro's
+//! dialect. The payer turns its vouchers into a final state, which collects signatures on its way
+//! to the payee and then returns with all of them. Each hop then removes its guarantee.
 //!
-//! This module owns the final state, and starts a dispute if the others do not sign in time.
+//! This module owns the final state, and starts a dispute if it pays the payee too little.
 
-use super::{FinalState, Fundings, PaymentChannel, Side};
+use super::{FinalState, PaymentChannel, Side};
 use crate::{
     amount::Amount,
     common::{Context, Plan, SignatureSet, Waiting},
-    ledger::Related,
-    message::{Message, Signed},
+    message::Signed,
 };
 
 impl PaymentChannel {
@@ -24,6 +23,9 @@ impl PaymentChannel {
     }
 
     pub(super) fn receive_final(&mut self, side: Side, signed: &Signed) -> Result<(), String> {
+        if self.window.is_some() {
+            return Err("the channel closes by a cash-out, and has no final state".into());
+        }
         // An honest payer closes only once it has our turn 1.
         if !self.funded.was_sent(if self.is_payer() { Side::Right } else { Side::Left }) {
             return Err("the channel was never funded here".into());
@@ -55,17 +57,13 @@ impl PaymentChannel {
         self.defers_dispute = defers;
     }
 
-    pub(super) fn defund(
-        &mut self,
-        ctx: &mut Context,
-        others: &dyn Related,
-        fundings: Fundings,
-        plan: &mut Plan,
-    ) {
-        self.close_if_idle(ctx, plan);
-        let Some(since) = self.life.closing(ctx) else { return };
-        if self.is_negotiable() && !self.unwinding && fundings.any_stands() {
-            self.request_final(ctx);
+    pub(super) fn close_by_final_state(&mut self, ctx: &mut Context, may_agree: bool, plan: &mut Plan) {
+        if may_agree {
+            if self.is_go_nitro() {
+                self.ask_payer_to_close(ctx);
+            } else if self.final_state.is_none() {
+                self.ask_left_to_close(ctx);
+            }
             self.sign_final(ctx, plan);
         }
         let paid = self.final_state.as_ref().map_or(Amount::ZERO, |it| it.paid);
@@ -74,55 +72,12 @@ impl PaymentChannel {
             |this| Some(&mut this.final_state.as_mut()?.relay),
             |this| this.closing_state(paid),
         );
-
-        let standing = self.hops_with(fundings).filter(|(_, funding)| funding.stands()).last();
-        let Some((hop, _)) = standing.filter(|_| self.is_negotiable()) else { return };
-        plan.waiting = Some(if ctx.blind {
-            Waiting::Chain
-        } else if self.agreed().is_some() || self.life.aborted.is_some() {
-            Waiting::Removal { ledger: hop.ledger, from: hop.peer }
-        } else if self.awaits_statement() {
-            Waiting::Statement { from: self.payee() }
-        } else {
-            let unsigned = SignatureSet::new(self.len());
-            let set = self
-                .final_state
-                .as_ref()
-                .map_or(&unsigned, |final_state| &final_state.relay.signatures);
-            set.waiting(&self.fixed, self.me, "the final state")
-        });
-        let may_dispute = !ctx.blind && self.is_enforceable() && !self.life.is_stale();
-        if may_dispute && plan.is_due(ctx, ctx.expiry(since, ctx.timeout)) {
-            let blocks_close = |id| others.ledger(id).is_some_and(|it| it.life.close_wanted);
-            if self.defers_dispute && !self.ledgers().any(blocks_close) {
-                plan.waiting = Some(Waiting::Operator);
-            } else {
-                self.life.dispute(ctx, &plan.timed_out(ctx));
-            }
-        }
     }
 
-    /// As a hub, asks to close a channel that has reached the configured age. A hub sees no
-    /// vouchers, so it cannot tell whether the channel is in use.
-    fn close_if_idle(&mut self, ctx: &Context, plan: &mut Plan) {
-        if let (Some(opened_at), Some(age)) = (self.life.opened_at, ctx.close_idle_after)
-            && !(self.is_payer() || self.is_payee() || self.life.is_ending())
-            && plan.is_due(ctx, opened_at.saturating_add(age))
-        {
-            self.life.want_close();
-        }
-    }
-
-    fn request_final(&mut self, ctx: &mut Context) {
-        if self.is_go_nitro() {
-            return self.ask_payer_to_close(ctx);
-        }
-        // After an abort no request is needed, because the abort is passed on to the payer.
-        let is_needed = self.final_state.is_none() && self.life.aborted.is_none();
-        if let Some(hop) = self.hop(Side::Left).filter(|_| is_needed && !self.close_request_sent) {
-            ctx.send(hop.peer, Message::CloseRequest { channel: self.id });
-            self.close_request_sent = true;
-        }
+    pub(super) fn missing_final_signatures(&self) -> Waiting {
+        let unsigned = SignatureSet::new(self.len());
+        let set = self.final_state.as_ref().map_or(&unsigned, |it| &it.relay.signatures);
+        set.waiting(&self.fixed, self.me, "the final state")
     }
 
     /// Signs the final state, which the payer also makes. A final state that pays less than we are
@@ -132,7 +87,7 @@ impl PaymentChannel {
             self.is_payer() && self.final_state.is_none() && self.funded.signatures.is_complete();
         if is_due && self.knows_total(ctx, plan) && self.knows_owed(ctx, plan) {
             self.final_state = Some(FinalState {
-                owed: self.signed_statement(),
+                owed: self.signed_statement().map(Box::new),
                 ..FinalState::new(self.owed(), self.len())
             });
         }

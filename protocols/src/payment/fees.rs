@@ -37,7 +37,7 @@ pub(super) struct Fees {
     pub(super) is_refunded: bool,
     /// The channel was open here for so long before the abort that we keep our fee.
     #[serde(default)]
-    is_earned: bool,
+    pub(super) is_earned: bool,
     /// The price that made us give the channel up, and what was allowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     refused: Option<[Amount; 2]>,

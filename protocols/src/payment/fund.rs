@@ -5,10 +5,10 @@ use super::{Fees, Fundings, Hop, PaymentChannel, Relay, Side};
 use crate::{
     amount::Amount,
     common::{Context, Lifecycle, Plan, Terms, Waiting, Watch},
-    ids::{Address, ChannelId},
+    ids::{Address, ChannelId, Hash},
     ledger::{Funding, Related},
     message::{Message, Signed},
-    state::FixedPart,
+    state::{FixedPart, VariablePart},
 };
 
 /// A payment channel that has been checked whole, and has no ledgers yet.
@@ -16,14 +16,19 @@ use crate::{
 pub struct Offer(pub(super) PaymentChannel);
 
 impl Offer {
+    /// `fixed.challenge_duration` is the time that the participants have to react on chain. Under
+    /// the claim app that becomes the window, and the adjudicator needs to wait only a second.
     pub fn new(
         ctx: &Context,
         terms: &Terms,
-        fixed: FixedPart,
+        mut fixed: FixedPart,
         asset: Address,
         amount: Amount,
     ) -> Result<Self, String> {
+        terms.check_payment_app()?;
         terms.check(&fixed, terms.network.payment_app, asset)?;
+        let takes_claims = terms.network.takes_claims;
+        let window = takes_claims.then(|| std::mem::replace(&mut fixed.challenge_duration, 1));
         if amount.is_zero() {
             return Err("a payment channel needs an amount above zero".into());
         }
@@ -34,12 +39,17 @@ impl Offer {
             fixed,
             asset,
             amount,
+            window,
             life: Lifecycle::new(ctx.now),
             hops: [None; 2],
             fees: Fees::default(),
             proposed: Relay::new(participants),
             funded: Relay::new(participants),
             final_state: None,
+            closing: Default::default(),
+            used_at: None,
+            replaces: None,
+            replaced_by: None,
             total: Amount::ZERO,
             voucher: None,
             credit: Default::default(),
@@ -54,6 +64,27 @@ impl Offer {
         }))
     }
 
+    /// The channel that a peer has shown with this opening state.
+    pub(super) fn shown(
+        ctx: &Context,
+        terms: &Terms,
+        fixed: &FixedPart,
+        opening: &VariablePart,
+    ) -> Result<Self, String> {
+        let ([asset], [payer, payee]) = (&opening.outcome.0[..], opening.outcome.allocations()) else {
+            return Err("a payment channel has one asset and two allocations".into());
+        };
+        let amount = payer.amount.checked_add(payee.amount).ok_or("the sum exceeds 256 bits")?;
+        let window = opening.app_data[..].try_into().ok().map(|word| Amount::from_word(Hash(word)));
+        let challenge_duration = window.and_then(Amount::to_u64).unwrap_or(fixed.challenge_duration);
+        let asked = FixedPart { challenge_duration, ..fixed.clone() };
+        let offer = Self::new(ctx, terms, asked, asset.asset, amount)?;
+        if offer.0.fixed != *fixed {
+            return Err("the challenge duration does not suit the payment app".into());
+        }
+        Ok(offer)
+    }
+
     pub fn from_proposal(
         ctx: &Context,
         terms: &Terms,
@@ -61,18 +92,27 @@ impl Offer {
         fixed: &FixedPart,
         signed: &Signed,
     ) -> Result<Self, String> {
-        let outcome = &signed.state.outcome;
-        let ([asset], [payer, payee]) = (&outcome.0[..], outcome.allocations()) else {
-            return Err("a payment channel has one asset and two allocations".into());
-        };
-        let amount = payer.amount.checked_add(payee.amount).ok_or("the sum exceeds 256 bits")?;
-        let Self(mut payment) = Self::new(ctx, terms, fixed.clone(), asset.asset, amount)?;
+        let Self(mut payment) = Self::shown(ctx, terms, fixed, &signed.state)?;
         if payment.me == 0 || fixed.participants[payment.me - 1] != from {
             return Err("only the participant before proposes a payment channel".into());
         }
         let state = payment.opening_state(0);
         payment.proposed = payment.absorbed(&payment.proposed, Side::Left, signed, &state)?;
         Ok(Self(payment))
+    }
+
+    pub fn id(&self) -> ChannelId {
+        self.0.id
+    }
+
+    pub fn participants(&self) -> &[Address] {
+        &self.0.fixed.participants
+    }
+
+    /// Names the evicted channel that this one replaces, for the hubs ahead.
+    pub fn replacing(mut self, old: Option<ChannelId>) -> Self {
+        self.0.replaces = old;
+        self
     }
 
     pub fn asset(&self) -> Address {

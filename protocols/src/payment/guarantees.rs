@@ -46,13 +46,22 @@ impl PaymentChannel {
         self.hops.into_iter().zip(fundings.0).filter_map(|(hop, funding)| Some((hop?, funding)))
     }
 
-    fn side_of(&self, ledger: ChannelId) -> Option<Side> {
+    pub(super) fn side_of(&self, ledger: ChannelId) -> Option<Side> {
         Side::BOTH.into_iter().find(|side| self.hop(*side).is_some_and(|hop| hop.ledger == ledger))
     }
 
     pub(super) fn fundings(&self, others: &dyn Related) -> Fundings {
         let funding = |hop: Hop| Some(others.ledger(hop.ledger)?.funding(self.id));
         Fundings(self.hops.map(|hop| hop.and_then(funding).unwrap_or(Funding::Gone)))
+    }
+
+    /// Moves each hop whose ledger has been paid into a successor.
+    pub(super) fn follow_successors(&mut self, others: &dyn Related) {
+        for hop in self.hops.iter_mut().flatten() {
+            if let Some(next) = others.ledger(hop.ledger).and_then(|old| old.heir(others, self.id)) {
+                hop.move_to(next);
+            }
+        }
     }
 
     /// Reads how the guarantees stand, and disputes the channel if one of its ledgers is in
@@ -68,6 +77,11 @@ impl PaymentChannel {
                 }
             } else if is_lost && self.life.is_opening() {
                 self.life.abort(ctx, &reason());
+            } else if funding == Funding::Placed
+                && self.is_enforceable()
+                && others.ledger(hop.ledger).is_some_and(|ledger| ledger.is_winding_up())
+            {
+                self.life.want_close();
             }
         }
         fundings
@@ -76,14 +90,36 @@ impl PaymentChannel {
     /// The amount to pay when a guarantee is removed, if it is decided. Once the channel is
     /// disputed, a final state is not enough: another outcome might finalise first, and decide a
     /// hub's other hop.
-    fn removal_amount(&self) -> Option<Amount> {
-        if self.is_negotiable() { self.agreed() } else { self.paid_on_chain() }
+    fn removal_amount(&self, side: Side) -> Option<Amount> {
+        let by_all = if self.is_negotiable() { self.agreed() } else { self.paid_on_chain() };
+        self.cashed_out(side).or(by_all)
+    }
+
+    /// Whether to countersign a removal that pays `paid`, by rule 20.
+    fn accepts_removal(&self, side: Side, paid: Amount) -> bool {
+        let on_chain = self.paid_on_chain().filter(|_| self.window.is_some());
+        self.removal_amount(side) == Some(paid)
+            || match side {
+                Side::Left => on_chain == Some(paid) || self.offer().is_some_and(|it| it.amount() == paid),
+                // A restored hub may have forgotten a cash-out for less than the window pays.
+                Side::Right => on_chain.is_some_and(|total| paid <= total),
+            }
     }
 }
 
 impl Funded for PaymentChannel {
     fn is_aborted(&self) -> bool {
         self.life.aborted.is_some()
+    }
+
+    fn closing_stake(&self, ledger: ChannelId) -> Amount {
+        if self.life.is_ending() { self.stake_in(ledger) } else { Amount::ZERO }
+    }
+
+    fn give_up_opening(&mut self, ctx: &Context, reason: &str) {
+        if self.life.is_opening() {
+            self.life.abort(ctx, reason);
+        }
     }
 
     fn latest_reading(&self) -> &Reading {
@@ -108,7 +144,7 @@ impl Funded for PaymentChannel {
                 is_promised && self.proposed.signatures.is_complete() && self.is_cleared(side);
             return is_ready.then_some(Change::Add { target, fee });
         }
-        if let Some(paid) = self.removal_amount() {
+        if let Some(paid) = self.removal_amount(side) {
             return Some(Change::Remove { target, paid });
         }
         let right_waives = match side {
@@ -132,10 +168,12 @@ impl Funded for PaymentChannel {
                 self.proposed.signatures.is_complete() && self.will_pay(side)
             }
             _ if self.life.is_behind() => false,
-            (Change::Remove { paid, .. }, _) => self.removal_amount() == Some(paid),
+            (Change::Remove { paid, .. }, Some(side)) => self.accepts_removal(side, paid),
             (Change::Unwind { .. }, Some(Side::Left)) => self.waives(),
             // This returns all our money, so we wait only for the abort that explains it.
-            (Change::Unwind { .. }, Some(Side::Right)) => self.life.aborted.is_some(),
+            (Change::Unwind { .. }, Some(Side::Right)) => {
+ self.life.aborted.is_some() && self.closing.cash_out.is_none()
+}
         }
     }
 

@@ -76,6 +76,11 @@ impl Hop {
         Self { ledger, peer, leads: true, stage, abort_sent, peer_released: false }
     }
 
+    /// The guarantee has been carried into `successor`, whose leader may be the other party.
+    pub(super) fn move_to(&mut self, successor: &Ledger) {
+        (self.ledger, self.leads) = (successor.id, successor.leads());
+    }
+
     pub(super) fn stage(&self) -> Stage {
         self.stage
     }

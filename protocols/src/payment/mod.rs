@@ -3,9 +3,14 @@
 //! [`PaymentChannel`] owns its signed states and vouchers, and each submodule runs one of its
 //! protocols. In its ledgers it may reserve and release capacity, and start a dispute.
 
+mod cash_out;
+mod claims;
+mod closing;
 mod credit;
 mod defence;
 mod defund;
+mod escalation;
+mod eviction;
 mod fees;
 mod fund;
 mod go_nitro;
@@ -20,8 +25,8 @@ mod tests;
 mod unwind;
 mod vouchers;
 
+use closing::Closing;
 use credit::Credit;
-
 use fees::Fees;
 pub use fund::Offer;
 use guarantees::Fundings;
@@ -37,7 +42,7 @@ use crate::{
     ledger::{Funding, Related},
     message::{Message, Owed, Signed},
     outcome::Outcome,
-    state::{FixedPart, Millis, VariablePart},
+    state::{FixedPart, Millis, VariablePart, window_data},
     voucher::Voucher,
 };
 
@@ -50,6 +55,10 @@ pub struct PaymentChannel {
     pub(crate) me: usize,
     pub(crate) asset: Address,
     pub(crate) amount: Amount,
+    /// The length of its claim window in seconds. None under the first app and in go-nitro's
+    /// dialect, where a channel closes by a final state instead of a cash-out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    window: Option<u64>,
     pub(crate) life: Lifecycle,
     /// The hop to our left, then the one to our right.
     hops: [Option<Hop>; 2],
@@ -62,6 +71,17 @@ pub struct PaymentChannel {
     /// Turn 2, once the payer has signed one.
     #[serde(rename = "finale")]
     pub(crate) final_state: Option<FinalState>,
+    #[serde(default, skip_serializing_if = "Closing::is_unused")]
+    closing: Closing,
+    /// At the payee, when it last counted a voucher, or charged or refunded a request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    used_at: Option<Millis>,
+    /// The evicted channel that this one replaces.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    replaces: Option<ChannelId>,
+    /// At a hub, the channel that has replaced this one without a fee.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    replaced_by: Option<ChannelId>,
     /// The highest total that the payer has issued, or that the payee has counted.
     total: Amount,
     /// At the payee, the payer's signature on that total.
@@ -128,6 +148,10 @@ impl PaymentChannel {
         self.amount
     }
 
+    pub fn window(&self) -> Option<u64> {
+        self.window
+    }
+
     pub fn life(&self) -> &Lifecycle {
         &self.life
     }
@@ -157,7 +181,7 @@ impl PaymentChannel {
         self.hops.iter().flatten().map(|hop| hop.ledger).filter(|id| *id != ChannelId::ZERO)
     }
 
-    /// All that the payer has paid in, with any credit that a final state gives back.
+    /// All that the payer has paid in, with any credit that the close gives back.
     pub fn paid(&self) -> Amount {
         self.payout().saturating_add(self.returned())
     }
@@ -166,6 +190,9 @@ impl PaymentChannel {
     pub fn returned(&self) -> Amount {
         let payout = self.payout();
         let is_known = self.far_end().is_some() || self.paid_at_end.is_some();
+        if let Some(cash_out) = self.closing.cash_out.filter(|it| is_known && it.amount() == payout) {
+            return self.returned_by(&cash_out);
+        }
         let is_by_final = is_known && self.final_state.as_ref().is_some_and(|it| it.paid == payout);
         if is_by_final && self.has_signed_final() { self.returned_by_final() } else { Amount::ZERO }
     }
@@ -187,8 +214,8 @@ impl PaymentChannel {
         Signed { returned: self.returned_by_final(), owed: final_state.owed.clone(), ..signed }
     }
 
-    /// What the payee gets: by the removed guarantee, the chain, the final state or the vouchers,
-    /// in that order. Vouchers come last because a final state can arrive before the last of them.
+    /// What the payee gets: by the removed guarantee, the chain, the agreed close or the vouchers,
+    /// in that order. Vouchers come last because a close can arrive before the last of them.
     pub fn payout(&self) -> Amount {
         // Only the payer can trust a final state that lacks signatures. A hub sees no voucher to
         // check it by, and the payee may still refuse it.
@@ -199,7 +226,8 @@ impl PaymentChannel {
         let final_state = self.final_state.as_ref().filter(is_resolved).map(|it| it.paid);
         // A hub that is unwinding may yet remove its guarantee at zero, whatever the chain says.
         let on_chain = self.paid_on_chain().filter(|_| self.is_payer() || !self.unwinding);
-        self.paid_at_end.or(on_chain).or(final_state).unwrap_or(self.total)
+        let cash_out = self.closing.cash_out.map(|it| it.amount());
+        self.paid_at_end.or(on_chain).or(final_state).or(cash_out).unwrap_or(self.total)
     }
 
     pub(crate) fn is_sound(&self) -> bool {
@@ -223,7 +251,8 @@ impl PaymentChannel {
     }
 
     pub(crate) fn opening_state(&self, turn: u64) -> VariablePart {
-        VariablePart::new(self.outcome(Amount::ZERO), turn, false)
+        let app_data = self.window.map(window_data).unwrap_or_default();
+        VariablePart { app_data, ..VariablePart::new(self.outcome(Amount::ZERO), turn, false) }
     }
 
     pub(crate) fn closing_state(&self, paid: Amount) -> VariablePart {
@@ -233,6 +262,7 @@ impl PaymentChannel {
     pub(crate) fn receive(
         &mut self,
         ctx: &mut Context,
+        others: &dyn Related,
         sender: usize,
         message: &Message,
     ) -> Receipt {
@@ -243,6 +273,7 @@ impl PaymentChannel {
         let side = side.into_iter().find_map(|(is_neighbour, side)| is_neighbour.then_some(side));
         let end_to_end = sender == 0 && self.is_payee();
         let is_far_end = self.far_end() == Some(self.fixed.participants[sender]);
+        let has_window = self.window.is_some();
         match (message, side) {
             (Message::Billing { body, .. }, _) if is_far_end => self.receive_billing(ctx, body),
             (Message::Voucher(voucher), _) if end_to_end => self.receive_voucher(ctx, voucher),
@@ -269,6 +300,17 @@ impl PaymentChannel {
                 self.life.want_close();
                 Receipt::Taken
             }
+            (Message::Close { last, .. }, Some(Side::Left)) if has_window => {
+                self.receive_close(last.as_deref());
+                Receipt::Taken
+            }
+            (Message::CashOut { funded, cash_out, .. }, Some(Side::Right)) if has_window => {
+                self.receive_cash_out(ctx, others, funded, cash_out)
+            }
+            (Message::CashOutAccepted { owed, .. }, Some(Side::Left)) if has_window => {
+                self.receive_acceptance(ctx, *owed);
+                Receipt::Taken
+            }
             (Message::Abort { reason, released, .. }, Some(side)) => {
                 self.receive_abort(ctx, side, reason, *released);
                 Receipt::Taken
@@ -280,6 +322,7 @@ impl PaymentChannel {
     pub(crate) fn crank(&mut self, ctx: &mut Context, others: &mut dyn Related) -> Plan {
         let mut plan = Plan::default();
         self.watch.advance(ctx.times);
+        self.follow_successors(others);
         if let Some(plan) = self.recover(ctx, others) {
             return plan;
         }
@@ -288,17 +331,24 @@ impl PaymentChannel {
         self.advance_fees(ctx, others, fundings);
         self.fund(ctx, fundings, &mut plan);
         // A voucher that came early is counted between this crank and the next.
-        if was_opening && self.life.aborted.is_none() {
-            return plan;
+        if was_opening {
+            self.spend_free_replacement(ctx, others);
+            if self.life.aborted.is_none() {
+                return plan;
+            }
         }
         self.send_voucher(ctx);
         self.check_credit(ctx, &mut plan);
         self.state_owed(ctx, &mut plan);
         let fundings = self.unwind(ctx, others, fundings);
-        self.defund(ctx, others, fundings, &mut plan);
+        self.close(ctx, others, fundings, &mut plan);
         self.defend(ctx, others, fundings, &mut plan);
         if fundings.any_stands() || self.may_end(ctx, &mut plan) {
+            let had_ended = self.life.phase.has_ended();
             self.advance(fundings);
+            if !had_ended && self.life.phase.has_ended() {
+                self.note_free_replacement(ctx, others);
+            }
         } else {
             self.life.advance(None);
         }
@@ -320,7 +370,8 @@ impl PaymentChannel {
         // The amount that moved in our own ledger is what was paid, whatever the vouchers say.
         let paid = self.hops.iter().flatten().next().map(|hop| hop.paid(self.paid_on_chain()));
         let paid = *self.paid_at_end.get_or_insert(paid.unwrap_or_default());
-        let was_used = self.life.has_opened() || self.agreed().is_some() || !paid.is_zero();
+        let is_agreed = self.agreed().is_some() || self.closing.cash_out.is_some();
+        let was_used = self.life.has_opened() || is_agreed || !paid.is_zero();
         self.life.advance(Some(if was_used { Phase::Complete } else { Phase::Failed }));
     }
 }

@@ -109,7 +109,8 @@ impl PaymentChannel {
             let message = match (side, state.state.turn) {
                 (Side::Right, 0) => {
                     let (fixed, fee) = (self.fixed.clone(), self.proposed_allowance());
-                    Message::Propose { fixed, state, ledger: Some(hop.ledger), fee }
+                    let replaces = self.replaces;
+ Message::Propose { fixed, state, ledger: Some(hop.ledger), fee, replaces }
                 }
                 (Side::Left, 0) if !fee.is_zero() => Message::Priced { channel, state, fee },
                 _ => Message::Signatures { channel, state },

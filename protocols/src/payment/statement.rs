@@ -1,7 +1,7 @@
 //! Before a close, the payee states what it is owed, so that the payer's credit goes back.
 //!
 //! The payee's vouchers are worth their whole total on chain. It gives the credit up only by
-//! signing a final state, and signs only one that covers its own statement.
+//! a close off chain, which pays at least what it has stated.
 //!
 //! This module owns the statement. Once it is given, the payee takes no more vouchers.
 
@@ -11,7 +11,7 @@ use super::PaymentChannel;
 use crate::{
     amount::Amount,
     common::{Context, Plan, Receipt},
-    ids::{Address, Hash, keccak},
+    ids::Address,
     message::{Billing, Owed},
     state::Millis,
     voucher::Voucher,
@@ -39,7 +39,7 @@ impl PaymentChannel {
         matches!(self.credit.statement, Statement::Given { .. })
     }
 
-    /// The least that a final state must pay for this node to sign it.
+    /// The least that a close must pay for this node to agree to it.
     pub(super) fn owed(&self) -> Amount {
         match self.credit.statement {
             Statement::Given { owed, .. } => owed,
@@ -47,34 +47,32 @@ impl PaymentChannel {
         }
     }
 
-    /// As a restored payee, the statement that it signed and forgot, if the final state brings one
+    /// As a restored payee, the statement that it signed and forgot, if the close brings one
     /// and it covers the plain payments counted since.
     pub(super) fn forgotten_statement(&self) -> Option<Amount> {
-        let owed = self.final_state.as_ref()?.owed.as_deref()?;
+        let by_final = self.final_state.as_ref().and_then(|it| it.owed.as_deref().copied());
+        let owed = by_final.or(self.closing.last_voucher().and_then(|last| last.owed))?;
         let is_ours = self.is_payee()
             && self.life.is_stale()
             && self.plain() <= owed.amount
-            && owed.signature.recover(self.owed_hash(owed.amount)) == Some(self.payee());
+            && owed.signer(self.id) == Some(self.payee());
         is_ours.then_some(owed.amount)
     }
 
-    /// As the payer, the payee's statement, to go along with the final state.
-    pub(super) fn signed_statement(&self) -> Option<Box<Owed>> {
+    /// As the payer, the payee's statement, to go along with the close.
+    pub(super) fn signed_statement(&self) -> Option<Owed> {
         match self.credit.statement {
-            Statement::Given { signed, .. } => signed.map(Box::new),
+            Statement::Given { signed, .. } => signed,
             _ => None,
         }
     }
 
-    /// The hash that a statement signs. Its tag keeps it apart from all else that a node signs.
-    fn owed_hash(&self, amount: Amount) -> Hash {
-        let words = [keccak(b"nitro owed 1"), self.id.to_word(), amount.to_word()];
-        keccak(words.map(|word| word.0).as_flattened())
+    pub(super) fn statement(&self, ctx: &Context, amount: Amount) -> Owed {
+        Owed { amount, signature: ctx.signer.sign(Owed::hash(self.id, amount)) }
     }
 
     fn send_owed(&self, ctx: &mut Context, amount: Amount) {
-        let signature = ctx.signer.sign(self.owed_hash(amount));
-        self.send_billing(ctx, Billing::Owed(Owed { amount, signature }));
+        self.send_billing(ctx, Billing::Owed(self.statement(ctx, amount)));
     }
 
     fn ask_owed(&self, ctx: &mut Context) {
@@ -84,14 +82,17 @@ impl PaymentChannel {
         );
     }
 
-    /// Asks for the statement again, because a restored payee may have lost the question.
-    pub fn repeat_question(&self, ctx: &mut Context, peer: Address) {
+    /// Sends `peer` what it may have acknowledged and then lost in a restore.
+    pub fn repeat_requests(&self, ctx: &mut Context, peer: Address) {
+        if let Some(side) = self.side_at(peer) {
+            self.repeat_closing(ctx, side);
+        }
         if self.awaits_statement() && peer == self.payee() {
             self.ask_owed(ctx);
         }
     }
 
-    /// As the payer, whether it knows what its final state is to pay. A payee that cannot be
+    /// As the payer, whether it knows what the close is to pay. A payee that cannot be
     /// reached is paid the whole total after half the timeout, since a dispute would pay it that too.
     pub(super) fn knows_owed(&mut self, ctx: &mut Context, plan: &mut Plan) -> bool {
         if self.credit.prepaid.is_zero() || self.is_go_nitro() || self.has_stated() {
@@ -107,13 +108,18 @@ impl PaymentChannel {
 
     pub(super) fn awaits_statement(&self) -> bool {
         let is_asked = matches!(self.credit.statement, Statement::Asked { .. });
-        self.is_payer() && is_asked && self.final_state.is_none()
+        self.is_payer() && is_asked && !self.has_named_amount()
+    }
+
+    /// As the payer, whether it has said what the close pays, or has accepted the payee's figure.
+    pub(super) fn has_named_amount(&self) -> bool {
+        self.final_state.is_some() || self.closing.request.is_some() || self.closing.is_bound()
     }
 
     /// Makes a restored payer ask for the statement again: it may have lost the answer, and may
     /// learn of a higher total.
     pub(super) fn forget_statement(&mut self) {
-        if self.is_payer() && self.final_state.is_none() {
+        if self.is_payer() && !self.has_named_amount() {
             self.credit.statement = Statement::NotAsked;
         }
     }
@@ -157,11 +163,28 @@ impl PaymentChannel {
         Receipt::Taken
     }
 
-    /// As the payee, answers once the requests under way have their final cost, or have had time to.
+    /// As the payee, whether the payer has asked for the statement and has no answer yet.
+    pub(super) fn is_statement_due(&self) -> bool {
+        self.is_payee() && matches!(self.credit.statement, Statement::Asked { .. })
+    }
+
+    /// As the payee, answers the payer's question.
     pub(super) fn state_owed(&mut self, ctx: &mut Context, plan: &mut Plan) {
-        let Statement::Asked { since } = self.credit.statement else { return };
-        if !self.is_payee() || self.has_signed_final() {
-            return;
+        if let Statement::Asked { since } = self.credit.statement
+            && self.is_payee()
+            && !self.has_signed_final()
+            && self.fix_owed(ctx, since, plan)
+        {
+            self.closing.stated_at = self.window.map(|_| ctx.now);
+            self.send_owed(ctx, self.owed());
+        }
+    }
+
+    /// As the payee, fixes what it is owed, once the requests under way have their final cost or
+    /// have had time to since `since`. Says whether that is done.
+    pub(super) fn fix_owed(&mut self, ctx: &Context, since: Millis, plan: &mut Plan) -> bool {
+        if self.has_stated() {
+            return true;
         }
         let patience = (ctx.grace() / 2).min(ctx.timeout / 4);
         let waits_from = if ctx.sales.held.contains_key(&self.id) {
@@ -170,13 +193,16 @@ impl PaymentChannel {
             self.credit.has_held.then_some(ctx.awake_since)
         };
         if waits_from.is_some_and(|from| !plan.is_due(ctx, from.saturating_add(patience))) {
-            return;
+            return false;
         }
         // A restored payee may have charged requests that it no longer knows of.
         let returns_credit = ctx.sales.has_charged && !self.life.is_stale();
         let credit = if returns_credit { self.unspent() } else { Amount::ZERO };
-        let owed = self.total.saturating_sub(credit);
+        self.note_stated(self.total.saturating_sub(credit));
+        true
+    }
+
+    pub(super) fn note_stated(&mut self, owed: Amount) {
         self.credit.statement = Statement::Given { owed, signed: None };
-        self.send_owed(ctx, owed);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The reason travels both ways. Reservations are released, and guarantees are removed at zero
 //! wherever the right-hand party can be sure that it is owed nothing. If the payee has opened
-//! after all, the payer closes with a final state instead.
+//! after all, it is closed like any other.
 //!
 //! This module sends and takes aborts, and releases reservations in our ledgers.
 
@@ -19,6 +19,7 @@ impl PaymentChannel {
     pub(super) fn waives(&self) -> bool {
         self.life.aborted.is_some()
             && !self.is_go_nitro()
+            && !self.closing.is_bound()
             && self.may_waive()
             && match self.hop(Side::Right) {
                 // A payee that never opens counts no voucher.

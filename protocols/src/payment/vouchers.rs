@@ -74,7 +74,7 @@ impl PaymentChannel {
         self.voucher_due |= self.can_issue();
     }
 
-    /// The crank calls this before it signs a final state.
+    /// The crank calls this before it closes the channel.
     pub(super) fn send_voucher(&mut self, ctx: &mut Context) {
         if std::mem::take(&mut self.voucher_due) {
             let voucher = self.voucher_for(self.total, &ctx.signer);
@@ -138,6 +138,7 @@ impl PaymentChannel {
         }
         let (plain, prepaid) = (self.plain(), self.credit.prepaid);
         self.adopt(ctx, voucher, source);
+        self.used_at = Some(ctx.now);
         Ok(Counted {
             plain: self.plain().saturating_sub(plain),
             prepaid: self.credit.prepaid.saturating_sub(prepaid),

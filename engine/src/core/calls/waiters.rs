@@ -132,14 +132,12 @@ impl Waiters {
 }
 
 impl LoadedChannel {
-    /// Whether the payee holds `paid` or more, by a voucher or by a final state.
+    /// Whether the payee holds `paid` or more, by a voucher or by the close.
     fn payee_holds(&self, paid: &Paid) -> bool {
         let Some(payment) = self.channel().as_payment() else { return false };
-        let is_final = self.phase().has_ended() || payment.agreed().is_some();
-        let final_total = is_final.then(|| payment.paid());
         let lacks_reference = (self.unconfirmed.get(&paid.paid))
             .is_some_and(|refusal| refusal.is_some() || !self.phase().has_ended());
-        final_total.unwrap_or(self.acknowledged) >= paid.paid && !lacks_reference
+        payment.delivered().unwrap_or(self.acknowledged) >= paid.paid && !lacks_reference
     }
 
     fn refusal_of(&self, paid: &Paid) -> Option<&String> {

@@ -1,7 +1,7 @@
 //! The fee limit of a call that opens a payment channel, and what its attempts along different
 //! routes may have cost. The limit applies to their sum.
 
-use nitro_protocols::{Address, Amount, ChannelId};
+use nitro_protocols::{Address, Amount, ChannelId, Eviction};
 use nitro_store::StoreError;
 
 use super::{Channels, record::LoadedChannel};
@@ -19,6 +19,19 @@ impl Channels {
         });
         let left = limit.saturating_sub(params.fees_spent.as_deref().copied().unwrap_or_default());
         left.min(params.fee_budget.as_deref().copied().unwrap_or(Amount::MAX))
+    }
+
+    /// The evicted channel along these hubs whose fees go furthest toward the new one.
+    pub(crate) fn eviction(&self, params: &CreatePaymentChannel, hubs: &[Address]) -> Option<&Eviction> {
+        let ledgers = self.ledgers_with(*hubs.first()?);
+        let ledgers = ledgers.filter(|it| it.asset() == params.asset.unwrap_or_default());
+        let on_path = |it: &&Eviction| it.path.split_last() == Some((&params.payee, hubs));
+        let evictions = ledgers.flat_map(|ledger| ledger.evictions()).filter(on_path);
+        evictions.max_by_key(|it| (it.left.min(params.amount), std::cmp::Reverse(it.left)))
+    }
+
+    pub(crate) fn is_free_replacement(&self, params: &CreatePaymentChannel, hubs: &[Address]) -> bool {
+        self.eviction(params, hubs).is_some_and(|eviction| params.amount <= eviction.left)
     }
 
     /// The channels that one call has tried, oldest first and ending with `last`, and the fees

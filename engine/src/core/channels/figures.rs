@@ -108,7 +108,7 @@ fn live_channel(loaded: &LoadedChannel) -> LiveChannel {
         asset: channel.asset(),
         holdings: latest.holdings,
         status: latest.status,
-        window: None,
+        window: channel.as_payment().and_then(|it| it.window()).map(|_| latest.window),
         is_unconfirmed: !channel.is_confirmed(),
         is_in_flight: channel.is_on_chain() || is_changing,
         lacks_evidence: channel.has_unknown_outcome() || *waiting == Some(Waiting::Evidence),

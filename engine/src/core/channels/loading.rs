@@ -1,6 +1,6 @@
 //! Moves channels between memory and the store, so that memory follows what is under way.
 
-use nitro_protocols::{Address, Channel, ChannelId, Context, Question};
+use nitro_protocols::{Address, Channel, ChannelId, Context, Message, Question};
 use nitro_store::{StoreError, Table};
 
 use super::{
@@ -176,7 +176,7 @@ impl LoadedChannel {
         (self.wanted, self.call_failure) = (wanted, None);
         Some(match self.plan.call.clone() {
             Some(call) => {
-                ChainCommand::Want { channel, call: Box::new(call), deadline, worth: None }
+                ChainCommand::Want { channel, call: Box::new(call), deadline, worth: self.plan.worth }
             }
             None => ChainCommand::Drop { channel },
         })
@@ -194,7 +194,14 @@ impl LoadedChannel {
 
     fn keep_in_reach(&mut self, transport: &mut Transport) {
         if self.phase().has_ended() {
-            self.reaching.take().into_iter().for_each(|peer| transport.release(peer));
+            let Some(peer) = self.reaching.take() else { return };
+            transport.release(peer);
+            // Most buyers never return, and their mail would stay in the store for good.
+            let is_payee = self.channel().as_payment().is_some_and(|it| it.is_payee());
+            let (id, is_away) = (self.channel().id(), !transport.is_connected(peer));
+            if let Some(delivery) = transport.native().filter(|_| is_payee && is_away) {
+                delivery.retract_to(peer, |sent| matches!(sent, Message::Billing { channel, .. } if *channel == id));
+            }
         } else if self.reaching.is_none()
             && let Some((peer, via)) = far_end(self.channel())
         {

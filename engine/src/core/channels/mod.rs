@@ -7,6 +7,7 @@ mod accounts;
 mod acks;
 mod attempts;
 mod directory;
+mod exits;
 mod figures;
 mod loading;
 mod record;
@@ -18,10 +19,10 @@ mod views;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use nitro_protocols::{Address, Channel, ChannelId, Ledger, PaymentChannel, Phase};
+use nitro_protocols::{Address, Channel, ChannelId, Ledger, Millis, PaymentChannel, Phase};
 use nitro_store::{Store, StoreError};
 
-use self::{accounts::Earnings, directory::Directory, scheduler::Scheduler};
+use self::{accounts::Earnings, directory::Directory, exits::Exits, scheduler::Scheduler};
 pub(crate) use self::{
     directory::Kept,
     record::LoadedChannel,
@@ -46,6 +47,9 @@ pub(crate) struct Channels {
     opening_ledgers: usize,
     scheduler: Scheduler,
     earnings: Earnings,
+    exits: Exits,
+    /// When each peer connected. It may still list peers that have left.
+    connected_at: HashMap<Address, Millis>,
     /// The channels to save at this step's commit.
     touched: BTreeSet<ChannelId>,
     chain_commands: Vec<ChainCommand>,
@@ -163,7 +167,18 @@ impl Channels {
         &'a mut self,
         transport: &'a Transport,
     ) -> impl nitro_protocols::Channels + 'a {
-        All { loaded: &mut self.loaded, transport }
+        All { loaded: &mut self.loaded, connected_at: &self.connected_at, transport }
+    }
+
+    /// Call it before the transport hears of the connection.
+    pub(crate) fn note_connection(&mut self, transport: &Transport, peer: Address, now: Millis) {
+        if !transport.is_connected(peer) {
+            // Dropping departed peers only when the map would grow keeps a connection cheap.
+            if self.connected_at.len() == self.connected_at.capacity() {
+                self.connected_at.retain(|peer, _| transport.is_connected(*peer));
+            }
+            self.connected_at.insert(peer, now);
+        }
     }
 
     /// The peers with which we have a ledger in memory.
@@ -201,7 +216,9 @@ impl Channels {
         ledger: &'a Ledger,
     ) -> impl Iterator<Item = (&'a Channel, &'a PaymentChannel)> {
         let channels = ledger.targets().filter_map(|id| Some(self.get(id)?.channel()));
-        channels.filter_map(|channel| Some((channel, channel.as_payment()?)))
+        let payments = channels.filter_map(|channel| Some((channel, channel.as_payment()?)));
+        // During a withdrawal, two ledgers have the same guarantees.
+        payments.filter(|(_, payment)| payment.ledgers().any(|id| id == ledger.id()))
     }
 
     /// Refuses what a stale channel cannot do.
@@ -219,6 +236,7 @@ impl Channels {
 
 struct All<'a> {
     loaded: &'a mut HashMap<ChannelId, Box<LoadedChannel>>,
+    connected_at: &'a HashMap<Address, Millis>,
     transport: &'a Transport,
 }
 
@@ -231,7 +249,7 @@ impl nitro_protocols::Channels for All<'_> {
         self.loaded.get_mut(&id).map(|loaded| &mut loaded.record.channel)
     }
 
-    fn is_connected(&self, peer: Address) -> bool {
-        self.transport.is_connected(peer)
+    fn connected_at(&self, peer: Address) -> Option<Millis> {
+        self.connected_at.get(&peer).copied().filter(|_| self.transport.is_connected(peer))
     }
 }

@@ -100,6 +100,9 @@ impl Channels {
             self.scheduler.timers.set(id, wake_at);
             self.scheduler.on_chain.extend(is_on_chain.then_some(id));
         }
+        if let Some(ledger) = self.loaded.get(&id).and_then(|it| it.channel().as_ledger()) {
+            self.exits.note(ledger, &ctx.prices);
+        }
         self.note_change(id);
         self.touched.insert(id);
     }

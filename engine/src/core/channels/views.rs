@@ -20,7 +20,8 @@ pub(crate) struct Published {
     defund: Option<ObjectiveStatus>,
     top_ups: Vec<(u32, ObjectiveStatus)>,
     status: ChannelStatus,
-    successor: Option<ChannelId>,
+    /// A ledger's successor, or a payment channel's ledgers.
+    links: [Option<ChannelId>; 2],
     amounts: [Amount; 4],
     is_sure: bool,
     dispute: Option<(Option<u64>, Option<Waiting>)>,
@@ -59,7 +60,7 @@ impl LoadedChannel {
             predecessor: ledger.predecessor(),
             successor: ledger.successor(),
             withdrawn: ledger.withdrawn(),
-            challenge_duration: Some(self.channel().fixed().challenge_duration),
+            challenge_duration: Some(self.channel().period()),
             enforceable: ledger.life().has_opened()
                 && ledger.is_enforceable()
                 && !ledger.is_underfunded()
@@ -84,9 +85,10 @@ impl LoadedChannel {
             prepaid: payment.prepaid(),
             credit: payment.credit(),
             returned: if self.phase().has_ended() { payment.returned() } else { Amount::ZERO },
+            evicted: self.phase().has_ended() && payment.left_at_eviction().is_some(),
             fee: payment.fee(),
             ledger_ids: payment.ledgers().collect(),
-            challenge_duration: Some(self.channel().fixed().challenge_duration),
+            challenge_duration: Some(self.channel().period()),
             enforceable: payment.life().has_opened() && payment.is_enforceable() && self.is_sure(),
             dispute: self.dispute(),
             created_at: Timestamp(payment.life().created_at),
@@ -227,13 +229,16 @@ impl LoadedChannel {
         let dispute = (self.phase() == Phase::Disputed)
             .then(|| (self.channel().challenge_deadline(), self.plan.waiting.clone()));
         let (fund, defund) = (self.fund_status(), self.defund_status());
-        let successor = self.channel().as_ledger().and_then(Ledger::successor);
+        let links = match self.channel() {
+            Channel::Ledger(ledger) => [ledger.successor(), None],
+            Channel::Payment(payment) => [payment.ledgers().next(), payment.ledgers().nth(1)],
+        };
         Published {
             fund,
             defund,
             top_ups: self.top_ups(),
             status: self.status(),
-            successor,
+            links,
             amounts,
             is_sure: self.is_sure(),
             dispute,

@@ -14,6 +14,7 @@ use crate::{
         payments::Payments,
         refusals::Refusals,
         resync::{self, Resync, proposal_due_at},
+        room::Room,
     },
     delivery::{Ticket, Verdict},
     waitlist::Early,
@@ -22,7 +23,7 @@ use crate::{
 /// Whether the message makes us queue an answer, which a peer could repeat at no cost.
 fn asks_for_answer(message: &Message) -> bool {
     match message {
-        Message::Recovery(_) | Message::TopUp { body: TopUpMessage::Ask { .. }, .. } => true,
+        Message::Recovery(_) | Message::CashOut { .. } | Message::Pause { .. } | Message::TopUp { body: TopUpMessage::Ask { .. }, .. } => true,
         Message::Billing { body, .. } => body.is_question(),
         _ => false,
     }
@@ -35,6 +36,7 @@ pub(crate) struct Inbox<'a> {
     pub(crate) parking: &'a mut Parking,
     pub(crate) refusals: &'a mut Refusals,
     pub(crate) resync: &'a mut Resync,
+    pub(crate) room: &'a mut Room,
 }
 
 impl Inbox<'_> {
@@ -43,8 +45,16 @@ impl Inbox<'_> {
         ticket: Ticket,
         message: Message,
     ) -> Result<(), StoreError> {
-        let expires = self.parking.waiting.remove(ticket).map(|parked| parked.expires);
+        let expires = self.parking.waiting.remove(ticket).and_then(|parked| self.expiry_of(&parked));
         self.offer(ticket, message, expires)
+    }
+
+    /// When a parked message stops waiting. The time that a hub's outgoing ledger spends on a
+    /// withdrawal does not count against a proposal, so that no buyer is refused meanwhile.
+    fn expiry_of(&self, parked: &Early<Message>) -> Option<Millis> {
+        let is_outgoing = matches!(parked.item, Message::Propose { ledger: Some(named), .. } if named != parked.on);
+        let awaited = self.env.channels.as_ledger(parked.on).filter(|_| is_outgoing);
+        (!awaited.is_some_and(|ledger| ledger.is_withdrawing())).then_some(parked.expires)
     }
 
     /// Takes a peer's acknowledgement or refusal of a message of ours.
@@ -58,6 +68,12 @@ impl Inbox<'_> {
             self.resync.recovery_answered(self.env, from, sent, verdict);
             return Ok(());
         }
+        if let Message::MakeRoom { ledger, request } = sent {
+            if verdict != Verdict::Taken {
+                self.room.refused(self.env, *ledger, request.channel);
+            }
+            return Ok(());
+        }
         if verdict == Verdict::UnknownChannel {
             resync::remind(self.env, self.parking, from, sent.channel())?;
         }
@@ -69,8 +85,9 @@ impl Inbox<'_> {
     /// whose time is up.
     pub(crate) fn retry(&mut self, changed: Option<ChannelId>) -> Result<(), StoreError> {
         for ticket in self.parking.waiting.due(changed, self.env.ctx.now) {
-            if let Some(Early { item, expires, .. }) = self.parking.waiting.remove(ticket) {
-                self.offer(ticket, item, Some(expires))?;
+            if let Some(parked) = self.parking.waiting.remove(ticket) {
+                let expires = self.expiry_of(&parked);
+                self.offer(ticket, parked.item, expires)?;
             }
         }
         self.retry_go_nitro(changed)
@@ -117,6 +134,8 @@ impl Inbox<'_> {
             )?
         {
             receipt
+        } else if let Message::MakeRoom { request, .. } = message {
+            self.room.take_request(self.env, from, id, request).into()
         } else if self.env.channels.load(&self.env.storage, id)? {
             match self.env.receive(from, id, &message) {
                 Receipt::Taken if matches!(message, Message::Billing { .. }) => {
@@ -171,7 +190,7 @@ impl Inbox<'_> {
                     return Ok(Receipt::Refused(reason));
                 }
                 let receipt = match self.resync.check_id(self.env, message) {
-                    Ok(()) => admission::consider(self.env, from, message, can_wait),
+                    Ok(()) => admission::consider(self.env, self.room, from, message, can_wait)?,
                     Err(reason) => Receipt::Refused(reason),
                 };
                 if let Receipt::Refused(reason) = &receipt {

@@ -1,6 +1,8 @@
 //! Closes a ledger's payment channels, for a withdrawal or a close. That cannot be undone, and on a
 //! hub they are its users' channels, so every check that could fail later is made first.
 
+use std::{cmp::Reverse, collections::BTreeSet};
+
 use nitro_protocols::{Amount, Balances, ChannelId, Ledger, PaymentChannel};
 
 use crate::{
@@ -33,8 +35,7 @@ impl Proceeds {
                 Self { least, most: least.saturating_add(payment.prepaid()), ..none }
             }
             (true, false) if payment.is_payee() => {
-                let least = payment.payout().min(paid.saturating_sub(payment.credit()));
-                Self { least, most: paid, ..none }
+                Self { least: payment.takings(), most: paid, ..none }
             }
             // A hub refunds the fee of a channel that never opens.
             (true, false) if !payment.life().has_opened() => {
@@ -52,14 +53,40 @@ fn loaded_ledger(env: &Env, id: ChannelId) -> Result<&Ledger, Error> {
     env.channels.as_ledger(id).ok_or_else(|| unknown_channel(id))
 }
 
-/// The least and the most that our balance can be once the payment channels have closed.
-fn drained_balance(env: &Env, ledger: &Ledger) -> (Amount, Amount) {
-    let funded = env.channels.funded_by(ledger);
+/// The open channels to cash out so that the balance covers `amount`, or with None every one that
+/// has takings.
+pub(super) fn takings_for(env: &Env, id: ChannelId, amount: Option<Amount>) -> Result<Vec<ChannelId>, Error> {
+    let ledger = loaded_ledger(env, id)?;
+    let sold = env.channels.funded_by(ledger).filter(|(_, it)| it.is_payee() && it.is_evictable());
+    let mut sold: Vec<_> = sold.map(|(channel, it)| (it.takings(), channel.id())).collect();
+    sold.sort_by_key(|(takings, _)| Reverse(*takings));
+    let mut lacking = amount.unwrap_or(Amount::MAX).saturating_sub(ledger.spare(env.ctx.me()));
+    let needed = sold.into_iter().take_while(|(takings, _)| {
+        let is_needed = !lacking.is_zero() && !takings.is_zero();
+        lacking = lacking.saturating_sub(*takings);
+        is_needed
+    });
+    Ok(needed.map(|(_, id)| id).collect())
+}
+
+/// The channels whose proceeds a withdrawal waits for: the `evicted`, and those that are closing.
+pub(super) fn closing_with(env: &Env, id: ChannelId, evicted: &[ChannelId]) -> Result<BTreeSet<ChannelId>, Error> {
+    let funded = env.channels.funded_by(loaded_ledger(env, id)?);
+    let closing = funded.filter(|(_, it)| it.life().is_ending() && it.life().disputed.is_none());
+    Ok(closing.map(|(channel, _)| channel.id()).chain(evicted.iter().copied()).collect())
+}
+
+/// The least and the most that we can withdraw once the `closing` channels have closed, or with
+/// None all of them.
+fn drained_balance(env: &Env, ledger: &Ledger, closing: Option<&BTreeSet<ChannelId>>) -> (Amount, Amount) {
+    let closes = |id| closing.is_none_or(|closing| closing.contains(&id));
+    let funded = env.channels.funded_by(ledger).filter(|(channel, _)| closes(channel.id()));
     let all: Vec<_> = funded
         .map(|(channel, it)| Proceeds::of(it, ledger.guarantees(channel.id()), ledger.id()))
         .collect();
     let sum = |part: fn(&Proceeds) -> Amount| Amount::saturating_sum(all.iter().map(part));
-    let mine = ledger.balances().mine;
+    let stays_open = ledger.targets().any(|id| !closes(id));
+    let mine = if stays_open { ledger.spare(env.ctx.me()) } else { ledger.balances().mine };
     let least = mine.saturating_add(sum(|it| it.least)).saturating_sub(sum(|it| it.risk));
     (least, mine.saturating_add(sum(|it| it.most)))
 }
@@ -69,9 +96,10 @@ pub(super) fn check_withdrawal(
     env: &Env,
     id: ChannelId,
     amount: Option<Amount>,
+    closing: Option<&BTreeSet<ChannelId>>,
 ) -> Result<(), Error> {
     let ledger = loaded_ledger(env, id)?;
-    let (available, most) = drained_balance(env, ledger);
+    let (available, most) = drained_balance(env, ledger, closing);
     let Balances { mine, theirs, locked } = ledger.balances();
     let total = Amount::saturating_sum([mine, theirs, locked]);
     match amount {
@@ -115,7 +143,12 @@ pub(super) fn check_drainable(env: &Env, id: ChannelId, advice: &str) -> Result<
         let error = Error::new(ErrorKind::LedgerInUse, message);
         return Err(error.with("channelIds", [channel.id()]).into());
     }
-    let hops = funded.iter().flat_map(|(_, payment)| payment.ledgers());
+    // A cash-out comes from the right, so it does not wait for a hub's ledger on the left.
+    let hops = funded.iter().flat_map(|(_, payment)| {
+        let needed = if payment.is_evictable() { 1 } else { 2 };
+        payment.ledgers().collect::<Vec<_>>().into_iter().rev().take(needed)
+    });
+    let hops = [id].into_iter().chain(hops);
     let mut hops = hops.filter(|hop| !env.channels.has_ended(*hop));
     hops.try_for_each(|hop| check_connected(env, hop, advice))
 }

@@ -4,7 +4,7 @@ use nitro_protocols::{Amount, Channel, ChannelId, Ledger};
 
 use super::{
     check_unused, check_wallet,
-    drain::{check_connected, check_drainable, check_withdrawal, drain},
+    drain::{check_connected, check_drainable, check_withdrawal, closing_with, drain, takings_for},
     fixed_part, start,
 };
 use crate::{
@@ -38,24 +38,31 @@ pub(crate) fn withdraw(env: &mut Env, params: &WithdrawFromLedger) -> Result<Sta
     let (id, drains) = (params.channel_id, params.drain == Some(true));
     let ledger = ledger_that(env, id, Ledger::check_withdrawable)?;
     let (peer, has_top_up) = (ledger.counterparty(), ledger.check_depositable().is_err());
-    if has_top_up {
+    let advice = "try again when it is back, or close the ledger with force";
+    let evicted = if drains { Vec::new() } else { takings_for(env, id, params.amount)? };
+    if drains && has_top_up {
         // The peer may not think the top-up overdue yet, and would refuse after the drain.
-        check_unused(env, id, "close that first, since a stalled top-up rules out drain")?;
-    } else if !drains {
-        check_unused(env, id, "close that first, or use drain")?;
+        check_unused(env, id, "withdraw without drain, which a stalled top-up rules out")?;
     }
-    check_withdrawal(env, id, params.amount)?;
-    if drains {
-        let advice = "try again when it is back, or close the ledger with force";
+    let closing = (!drains).then(|| closing_with(env, id, &evicted)).transpose()?;
+    check_withdrawal(env, id, params.amount, closing.as_ref())?;
+    if drains || !evicted.is_empty() {
         check_connected(env, id, advice)?;
+    }
+    if drains {
         check_drainable(env, id, advice)?;
     }
     env.transport.check_backlog(peer)?;
     let nonce = fixed_part(env, &[], peer, env.config.network.consensus_app, None)?.nonce;
     let ledger = env.channels.as_ledger_mut(id).ok_or_else(|| unknown_channel(id))?;
-    let next = ledger.withdraw_into(&env.ctx, env.policy.terms(), nonce, params.amount);
+    let next = ledger.withdraw_into(&env.ctx, env.policy.terms(), nonce, params.amount, closing);
     let next = next.map_err(Error::invalid)?;
-    drain(env, id, true);
+    if drains {
+        drain(env, id, true);
+    }
+    for channel in evicted {
+        env.channels.update(channel, |it| it.as_payment_mut().into_iter().for_each(|it| it.evict(&env.ctx)));
+    }
     env.channels.schedule(id);
     Ok(start(env, Channel::Ledger(Box::new(next)), ObjectiveKind::DirectFund))
 }

@@ -92,13 +92,16 @@ pub(crate) fn open_along(
     let offer = offer_along(env, params, hubs)?;
     env.transport.check_backlog(params.payee)?;
     let (asset, now) = (offer.asset(), env.ctx.now);
+    // A quote leaves out that the hubs owe us a replacement. If one charges anyway, the limit holds.
+    let quoted = quoted.filter(|_| !env.channels.is_free_replacement(params, hubs));
+    let replaces = env.channels.eviction(params, hubs).map(|eviction| eviction.channel);
     let least = params.amount.saturating_add(quoted.unwrap_or_default());
     env.tokens.check(caller, asset, least, now)?;
     let left = env.tokens.left(caller, asset, now)?;
     let left = left.map(|left| left.saturating_sub(params.amount));
     let limit = quoted.unwrap_or_else(|| env.channels.fee_limit(params, hubs));
     let allowed = limit.min(left.unwrap_or(Amount::MAX));
-    let offer = offer.with_fees(Amount::ZERO, allowed);
+    let offer = offer.with_fees(Amount::ZERO, allowed).replacing(replaces);
     let channel = fund(env, offer, None, quoted.unwrap_or_default())?;
     let most = channel.as_payment().map(PaymentChannel::most_fee).unwrap_or_default();
     let started = start(env, channel, ObjectiveKind::VirtualFund);
@@ -118,9 +121,16 @@ fn offer_along(
     hubs: &[Address],
 ) -> Result<Offer, Error> {
     let app = env.config.network.payment_app;
-    let fixed = fixed_part(env, hubs, params.payee, app, params.challenge_duration)?;
     let asset = params.asset.unwrap_or_default();
-    Offer::new(&env.ctx, env.policy.terms(), fixed, asset, params.amount).map_err(Error::invalid)
+    loop {
+        let fixed = fixed_part(env, hubs, params.payee, app, params.challenge_duration)?;
+        let offer = Offer::new(&env.ctx, env.policy.terms(), fixed, asset, params.amount);
+        let offer = offer.map_err(Error::invalid)?;
+        // Its id differs from that of `fixed`, because the window takes the duration's place.
+        if !env.channels.has_seen(offer.id()) {
+            return Ok(offer);
+        }
+    }
 }
 
 fn fixed_part(
@@ -206,12 +216,12 @@ pub(crate) fn cancel(env: &mut Env, id: ObjectiveId) -> Result<Objective, Fault>
         return Err(refuse(format!("objective {id} is already {status}")).into());
     }
     if id == loaded.objective_id(true) {
-        let why = "a close cannot be cancelled, since a final signature never expires";
+        let why = "a close cannot be cancelled, since a signature on it never expires";
         return Err(refuse(why.into()).into());
     }
     match loaded.record.channel.as_ledger_mut() {
         Some(ledger) if id.kind == ObjectiveKind::TopUp => ledger.cancel_top_up(&env.ctx),
-        Some(ledger) if ledger.is_committed() => {
+        Some(ledger) if ledger.is_committed() || ledger.must_open() => {
             let why = "the withdrawal is signed, and a final signature never expires";
             return Err(refuse(why.into()).into());
         }

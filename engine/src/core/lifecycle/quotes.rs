@@ -5,7 +5,7 @@ use nitro_protocols::Amount;
 use super::offer_along;
 use crate::{
     api::{CreatePaymentChannel, Quote, QuoteChannel},
-    core::{env::Env, policy::Refusal, reply::Fault},
+    core::{env::Env, policy::{Need, Refusal}, reply::Fault},
     go_nitro::Feature,
 };
 
@@ -27,7 +27,7 @@ pub(crate) fn quote(env: &mut Env, params: &QuoteChannel) -> Result<Quote, Fault
     let offer = offer_along(env, &params.opening(), hubs)?;
     let (next, me) = (hubs.first().copied().unwrap_or(params.payee), env.ctx.me());
     let first_hop =
-        env.policy.best_ledger(&env.channels, next, None, me, offer.asset(), offer.amount());
+        env.policy.best_ledger(&env.channels, next, None, Need::of(&offer, me, offer.amount()));
     let has_fees = Feature::Fees.is_available(&env.config);
     let direct = match first_hop {
         Ok(_) if hubs.is_empty() || !has_fees => {

@@ -13,11 +13,43 @@ pub(crate) struct Refusal {
     pub(crate) error: Error,
     /// A ledger that is about to change, and may then have room.
     pub(crate) retry_on: Option<ChannelId>,
+    /// A ledger that would have room if other payment channels were cashed out.
+    pub(crate) crowded: Option<ChannelId>,
+}
+
+/// What a payment channel needs of one ledger.
+#[derive(Clone, Copy)]
+pub(crate) struct Need {
+    pub(crate) payer: Address,
+    /// The party whose funds the guarantee locks.
+    pub(crate) funder: Address,
+    pub(crate) asset: Address,
+    pub(crate) amount: Amount,
+}
+
+impl Need {
+    pub(crate) fn of(offer: &Offer, funder: Address, amount: Amount) -> Self {
+        Self { payer: offer.participants()[0], funder, asset: offer.asset(), amount }
+    }
+
+    /// What the funder has to spare, if the ledger can take the guarantee now.
+    fn room_in(self, channels: &Channels, ledger: &Ledger, limit: usize) -> Result<Amount, Unfit> {
+        let spare = ledger.room(self.funder, self.amount, limit)?;
+        let limit = most_for_one_payer(limit);
+        let held = || channels.funded_by(ledger).filter(|(_, it)| it.payer() == self.payer).count();
+        let is_over = self.payer != self.funder && ledger.targets().count() >= limit && held() >= limit;
+        if is_over { Err(Unfit::Full { limit }) } else { Ok(spare) }
+    }
+}
+
+/// The places that one payer may hold in a ledger that is not its own.
+pub(crate) fn most_for_one_payer(limit: usize) -> usize {
+    limit - limit / 8
 }
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        Self { error, retry_on: None }
+        Self { error, retry_on: None, crowded: None }
     }
 }
 
@@ -55,6 +87,10 @@ pub(crate) fn unfit_error(
         Some(Unfit::Full { limit }) => {
             busy(format!("the ledger with {peer} holds its limit of {limit} guarantees"), limit)
         }
+        Some(Unfit::Withdrawing) => {
+            let message = format!("a withdrawal from the ledger with {peer} is under way: try again shortly");
+            Error::new(ErrorKind::Busy, message)
+        }
     };
     error.with("peer", peer)
 }
@@ -83,22 +119,20 @@ impl Policy {
         Ok(())
     }
 
-    /// The ledger with `peer` in which `funder` has most to spare, or `only` that one. A ledger
+    /// The ledger with `peer` in which the funder has most to spare, or `only` that one. A ledger
     /// that is about to be updated goes first, so that a burst of channels shares its signatures.
     pub(crate) fn best_ledger(
         &self,
         channels: &Channels,
         peer: Address,
         only: Option<ChannelId>,
-        funder: Address,
-        asset: Address,
-        amount: Amount,
+        need: Need,
     ) -> Result<ChannelId, Refusal> {
-        let limit = self.config.max_guarantees;
+        let (limit, Need { asset, amount, .. }) = (self.config.max_guarantees, need);
         let rooms: Vec<(Result<Amount, Unfit>, &Ledger)> = channels
             .ledgers_with(peer)
             .filter(|ledger| ledger.asset() == asset && only.is_none_or(|id| id == ledger.id()))
-            .map(|ledger| (ledger.room(funder, amount, limit), ledger))
+            .map(|ledger| (need.room_in(channels, ledger, limit), ledger))
             .collect();
         let fit = rooms.iter().filter_map(|(room, l)| Some((l.is_adding(), room.ok()?, l.id())));
         if let Some((.., id)) = fit.max() {
@@ -106,8 +140,9 @@ impl Policy {
         }
         let unfit = || rooms.iter().filter_map(|(room, ledger)| Some((room.err()?, *ledger)));
         let retry_on = unfit().find(|(why, ledger)| may_soon_fit(channels, ledger, *why, amount));
+        let crowded = unfit().find(|(why, ledger)| may_be_freed(channels, ledger, *why, need));
         let error = unfit_error(unfit().map(|(why, _)| why).max(), peer, asset, amount);
-        Err(Refusal { error, retry_on: retry_on.map(|(_, ledger)| ledger.id()) })
+        Err(Refusal { error, retry_on: retry_on.map(|(_, ledger)| ledger.id()), crowded: crowded.map(|(_, ledger)| ledger.id()) })
     }
 }
 
@@ -122,7 +157,7 @@ pub(crate) fn may_soon_fit(
     let mut ending = channels.funded_by(ledger).filter(|(_, payment)| payment.life().is_ending());
     match unfit {
         Unfit::Closing | Unfit::Stale => false,
-        Unfit::Opening => true,
+        Unfit::Opening | Unfit::Withdrawing => true,
         Unfit::Full { .. } => ending.next().is_some(),
         Unfit::Short { available } => {
             let freed =
@@ -132,4 +167,18 @@ pub(crate) fn may_soon_fit(
             available.saturating_add(freed) >= amount
         }
     }
+}
+
+/// Whether cashing out the funder's other channels could free enough. A payer is not asked to
+/// close its own.
+pub(crate) fn may_be_freed(channels: &Channels, ledger: &Ledger, unfit: Unfit, need: Need) -> bool {
+    let is_incoming = need.funder == ledger.counterparty();
+    if !matches!(unfit, Unfit::Full { .. } | Unfit::Short { .. }) || (need.payer == need.funder && !is_incoming) {
+        return false;
+    }
+    let evictable = channels.funded_by(ledger).filter(|(channel, payment)| {
+        payment.is_evictable() && (channel.proposer() == Some(ledger.counterparty())) == is_incoming
+    });
+    let locked = Amount::saturating_sum(evictable.map(|(_, payment)| payment.amount()));
+    !locked.is_zero() && ledger.spare(need.funder).saturating_add(locked) >= need.amount
 }

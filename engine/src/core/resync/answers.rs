@@ -137,7 +137,7 @@ fn answer_ask(
             ledger.repeat_update(&mut env.ctx);
         }
         if let Some(payment) = env.channels.as_payment(id) {
-            payment.repeat_question(&mut env.ctx, from);
+            payment.repeat_requests(&mut env.ctx, from);
         }
         return Ok(Receipt::Taken);
     }

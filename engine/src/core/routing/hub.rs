@@ -6,7 +6,7 @@ use nitro_protocols::{Address, Amount, FixedPart, MAX_PARTICIPANTS, Millis, Offe
 use super::{Routing, search::Asker};
 use crate::{
     api::ErrorKind,
-    core::{env::Env, policy::Refusal},
+    core::{env::Env, policy::{Need, Refusal}},
     delivery::wire::{Finding, Gaps, Query, Route},
 };
 
@@ -93,8 +93,10 @@ fn check_incoming(env: &Env, from: Address, query: &Query, fee: Amount) -> Resul
         .map_err(|_| Gaps::TERMS)?;
     env.policy.check_load(&env.transport, &env.channels, from).map_err(|_| Gaps::ANSWER)?;
     let cost = query.amount.saturating_add(fee);
-    let ledger = env.policy.best_ledger(&env.channels, from, None, from, query.asset, cost);
-    ledger.map_err(|refusal| unless_soon(&refusal, Gaps::TERMS))?;
+    let ledger = env.policy.best_ledger(&env.channels, from, None, Need::of(&offer, from, cost));
+    if let Some(refusal) = ledger.err().filter(|refusal| !would_wait(env, refusal)) {
+        return Err(unless_soon(&refusal, Gaps::TERMS));
+    }
     env.policy.check_locked(&env.channels, from, &offer).map_err(|_| Gaps::TERMS)?;
     Ok(offer)
 }
@@ -102,13 +104,21 @@ fn check_incoming(env: &Env, from: Address, query: &Query, fee: Amount) -> Resul
 /// The payee is not asked, since it may be away and reached through its mediator.
 fn last_hop(env: &Env, payee: Address, offer: &Offer, fee: Amount) -> Result<Route, Gaps> {
     let (me, is_payee_away) = (env.ctx.me(), !env.transport.is_connected(payee));
-    match env.policy.best_ledger(&env.channels, payee, None, me, offer.asset(), offer.amount()) {
-        Ok(_) => Ok(Route { hubs: vec![me], is_payee_away, fees: vec![fee] }),
+    let route = Route { hubs: vec![me], is_payee_away, fees: vec![fee] };
+    match env.policy.best_ledger(&env.channels, payee, None, Need::of(offer, me, offer.amount())) {
+        Ok(_) => Ok(route),
+        Err(refusal) if !is_payee_away && would_wait(env, &refusal) => Ok(route),
         Err(refusal) if refusal.error.kind == ErrorKind::NoLedger => {
             Err(unless_soon(&refusal, Gaps::default()))
         }
         Err(refusal) => Err(unless_soon(&refusal, Gaps::CAPACITY)),
     }
+}
+
+/// Whether a proposal would be held until room is made for it, or a withdrawal has gone through.
+fn would_wait(env: &Env, refusal: &Refusal) -> bool {
+    let awaited = refusal.retry_on.and_then(|id| env.channels.as_ledger(id));
+    refusal.crowded.is_some() || awaited.is_some_and(|ledger| ledger.is_withdrawing())
 }
 
 fn unless_soon(refusal: &Refusal, gaps: Gaps) -> Gaps {

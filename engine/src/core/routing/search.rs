@@ -5,12 +5,12 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use nitro_protocols::{Address, Amount, Millis};
+use nitro_protocols::{Address, Amount, Ledger, Unfit, Millis};
 use rand::Rng;
 
 use super::{Routing, request::Stage};
 use crate::{
-    core::{env::Env, reply::CallId},
+    core::{env::Env, policy::{Need, may_be_freed}, reply::CallId},
     delivery::wire::{Finding, Gaps, Query, Route},
 };
 
@@ -70,9 +70,17 @@ impl Routing {
     /// clients would hide the few hubs among its neighbours.
     pub(super) fn next_hops(&self, env: &Env, query: &Query) -> Vec<Address> {
         let (me, limit) = (env.ctx.me(), env.config.max_guarantees);
+        let payer = query.behind.first().copied().unwrap_or(me);
+        let need = Need { payer, funder: me, asset: query.asset, amount: query.amount };
         let room = |peer| -> Option<Amount> {
             let ledgers = env.channels.ledgers_with(peer).filter(|l| l.asset() == query.asset);
-            ledgers.filter_map(|ledger| ledger.room(me, query.amount, limit).ok()).max()
+            let room_in = |ledger: &Ledger| match ledger.room(me, query.amount, limit) {
+                Ok(spare) => Some(spare),
+                // A hub holds a proposal meanwhile. A payer has to ask again.
+                Err(Unfit::Withdrawing) => (need.payer != me).then_some(Amount::ZERO),
+                Err(why) => may_be_freed(&env.channels, ledger, why, need).then_some(Amount::ZERO),
+            };
+            ledgers.filter_map(room_in).max()
         };
         let mut ranked: Vec<_> = (env.channels.neighbours())
             .filter(|peer| *peer != query.payee && !query.behind.contains(peer))

@@ -9,6 +9,7 @@ use crate::{
     adjudicator::{Call, Evidence, Recorded, Report, SignedPart, Support},
     amount::Amount,
     common::{CHALLENGED, Context, Plan, Reading, SignatureSet, Waiting, challenge, shown_states},
+    gas,
     ids::ChannelId,
     outcome::{Allocation, Outcome},
 };
@@ -166,10 +167,36 @@ impl Ledger {
         self.deposited && (self.owes_us(&self.watch.latest) || self.owes_us(&self.watch.confirmed))
     }
 
-    pub(crate) fn defend(&self, ctx: &Context, others: &dyn Related, plan: &mut Plan) {
+    /// Plans the next call, if it answers a challenge or our money is worth its gas.
+    pub(crate) fn defend(&mut self, ctx: &mut Context, others: &dyn Related, plan: &mut Plan) {
         if !self.has_stake() || !self.is_left_to_chain(ctx, plan) {
             return;
         }
+        // The price of gas comes with the first reading of the chain.
+        if ctx.times.is_none() && !self.life.spends_gas() {
+            return plan.waiting = Some(Waiting::Chain);
+        }
+        self.plan_call(ctx, others, plan);
+        plan.worth = ctx.prices.in_wei(self.asset, self.stake());
+        // Our own caller has asked for this payout, and the peer has agreed to it.
+        let is_ordered = self.asked_to_close && self.final_signatures.is_complete();
+        let is_dust = |call| ctx.prices.is_dust(self.asset, self.stake(), gas::of(call));
+        if self.is_worth_leaving(&ctx.prices) {
+            if !std::mem::replace(&mut self.life.is_worth_gas, true) && self.life.disputed.is_some() {
+                self.wake_targets(ctx);
+            }
+        } else if let Some(call) = &plan.call
+            && plan.call_deadline.is_none()
+            && !is_ordered
+            && (is_dust(call) || matches!(call, Call::Challenge { .. } | Call::Reclaim { .. }))
+        {
+            plan.call = None;
+            plan.waiting = Some(Waiting::NotWorthGas { from: self.counterparty() });
+            plan.look_again(ctx);
+        }
+    }
+
+    fn plan_call(&self, ctx: &Context, others: &dyn Related, plan: &mut Plan) {
         let (latest, fixed) = (&self.watch.latest, || self.fixed.clone());
         let deadline = latest.status.finalizes_at;
         plan.waiting = Some(Waiting::Confirmations);

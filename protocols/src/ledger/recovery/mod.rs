@@ -25,16 +25,12 @@ impl Ledger {
     pub(crate) fn from_snapshot(
         ctx: &Context,
         terms: &Terms,
-        asset: Address,
         snapshot: &ChannelSnapshot,
     ) -> Result<Self, String> {
-        let amounts = |index: usize| match snapshot.states.get(index)?.state.outcome.allocations() {
-            [leader, follower] => Some([leader.amount, follower.amount]),
-            _ => None,
-        };
-        let (shares, funded) = amounts(0).zip(amounts(1)).ok_or("it shows no ledger's opening")?;
-        let mut ledger = Self::new(ctx, terms, snapshot.fixed.clone(), asset, shares)?
-            .with_capacity_fee(funded[1].saturating_sub(shares[1]))?;
+        let ledger = Self::shown(ctx, terms, &snapshot.fixed, &snapshot.opening()?.outcome)?;
+        let funded = snapshot.states.get(1).and_then(|it| it.state.outcome.allocations().last());
+        let fee = funded.ok_or("it shows no ledger's opening")?.amount.saturating_sub(ledger.shares[1]);
+        let mut ledger = ledger.with_capacity_fee(fee)?;
         if !snapshot.has_signature(ctx.me(), |it| {
             it.turn <= 1 && *it == ledger.variable_part(&ledger.opening(it.turn))
         }) {
@@ -166,6 +162,7 @@ impl Ledger {
         let has_moved = self.state.turn > before.turn;
         self.deposited |= self.signatures.is_complete() && !self.life.phase.has_ended();
         if self.state.turn > 0 && self.life.is_opening() {
+            ctx.woken.extend(self.carried.keys());
             self.life.open(ctx);
         }
         for target in before.guarantees.keys().chain(self.state.guarantees.keys()) {
@@ -211,19 +208,14 @@ impl Ledger {
 
     /// A successor's shares are fixed only when its turn 0 is signed.
     fn take_shares(&mut self, snapshot: &ChannelSnapshot) {
-        let shown = snapshot.opening().map(|state| state.outcome.allocations());
-        if let (Ok([leader, follower]), false) = (shown, self.signatures.has(self.me)) {
-            let ledger_state = LedgerState::opening(0, [leader.amount, follower.amount]);
+        let shown = snapshot.opening().ok().and_then(|state| self.read(0, &state.outcome));
+        if let Some(opening) = shown.filter(|it| it.top_up.is_none() && !self.signatures.has(self.me)) {
             let is_opening = |state: &VariablePart| {
-                state.turn <= 1
-                    && *state
-                        == self.variable_part(&LedgerState {
-                            turn: state.turn,
-                            ..ledger_state.clone()
-                        })
+                let expected = LedgerState { turn: state.turn, ..opening.clone() };
+                state.turn <= 1 && *state == self.variable_part(&expected)
             };
             if snapshot.has_signature(self.fixed.participants[self.me], is_opening) {
-                self.set_shares(ledger_state.balances);
+                self.set_opening(opening);
             }
         }
     }
@@ -330,7 +322,7 @@ impl Ledger {
             return;
         }
         stale.advance(StaleEvent::CaughtUp);
-        if self.life.is_opening() {
+        if self.life.is_opening() && !self.must_open() {
             self.life.abort(ctx, &format!("{} was restored from an old copy", ctx.me()));
         }
     }

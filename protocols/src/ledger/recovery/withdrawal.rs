@@ -21,7 +21,8 @@ impl Ledger {
 
     /// The ledger that may yet be paid out into this one.
     pub(in crate::ledger) fn expected_predecessor(&self) -> Option<ChannelId> {
-        self.predecessor().filter(|_| self.state.turn == 0 && self.inflow() != Some(Inflow::Over))
+        let is_needed = self.inflow() != Some(Inflow::Over) || self.carries();
+        self.predecessor().filter(|_| self.state.turn == 0 && is_needed)
     }
 
     pub(in crate::ledger) fn expect_inflow(&mut self, ctx: &Context, ledger: ChannelId) {
@@ -36,13 +37,10 @@ impl Ledger {
             return;
         }
         let same = self.successor.take().filter(|it| told.is_some_and(|to| to.ledger == it.ledger));
-        self.successor = told.map(|Handover { ledger, is_leaders, taken }| Successor {
-            ledger,
-            is_ours: is_leaders == self.leads(),
-            taken: same.as_ref().and_then(|it| it.taken).or(Some(taken)),
-            is_stored: same.is_some_and(|it| it.is_stored),
-            is_overdue: false,
-            is_funded: None,
+        self.successor = told.map(|Handover { ledger, is_leaders, taken }| {
+            let taken = same.as_ref().and_then(|it| it.taken).or(Some(taken));
+            let is_stored = same.is_some_and(|it| it.is_stored);
+            Successor { is_stored, ..Successor::new(ledger, is_leaders == self.leads(), taken) }
         });
     }
 
@@ -56,14 +54,7 @@ impl Ledger {
         let is_ours = wallet.destination == self.fixed.participants[self.me].to_word();
         let is_overdue = self.successor.as_ref().is_some_and(|it| it.is_overdue);
         let (ledger, taken) = (ChannelId(next.destination.0), Some(wallet.amount));
-        self.successor = Some(Successor {
-            ledger,
-            is_ours,
-            taken,
-            is_stored: true,
-            is_overdue,
-            is_funded: None,
-        });
+        self.successor = Some(Successor { is_stored: true, is_overdue, ..Successor::new(ledger, is_ours, taken) });
         self.asked_to_close |= is_ours;
         if !self.final_signatures.has(self.me) && !self.final_signatures.fits(state) {
             self.final_signatures = SignatureSet::new(2);
@@ -92,7 +83,8 @@ impl Ledger {
         if !self.life.is_stale() || matches!(inflow, Inflow::Ended | Inflow::Over) {
             return false;
         }
-        let next = match others.ledger_mut(ledger).filter(|old| !old.life.phase.has_ended()) {
+        let is_over = |old: &Self| old.life.phase.has_ended() || (self.carries() && old.is_paid_out());
+        let next = match others.ledger_mut(ledger).filter(|old| !is_over(old)) {
             _ if self.life.has_opened() => Inflow::Over,
             None => Inflow::Ended,
             // The chain may know of a handover that we do not.
@@ -104,13 +96,7 @@ impl Ledger {
                 return true;
             }
             // Reservations from before the copy go once their channels have caught up.
-            Some(old)
-                if old.successor() == Some(self.id)
-                    && old.state.guarantees.is_empty()
-                    && old.targets().next().is_some() =>
-            {
-                return true;
-            }
+            Some(old) if old.successor() == Some(self.id) && old.is_adding() => return true,
             Some(old) => self.resume_handover(ctx, old),
         };
         self.predecessor.iter_mut().for_each(|predecessor| predecessor.inflow = next);
@@ -125,12 +111,11 @@ impl Ledger {
             let is_signed = self.leads() || old.final_signatures.has(old.me);
             return if is_signed { Inflow::Signed } else { Inflow::Proposed };
         }
-        let split =
-            ours.filter(|it| it.is_ours == self.leads()).map(|it| old.split(withdrawer, it.taken));
+        let taken = ours.filter(|it| it.is_ours == self.leads()).and_then(|it| it.taken);
         let is_sound = self.can_challenge()
-            && old.is_idle()
+            && old.is_quiet()
             && (old.asset, old.counterparty()) == (self.asset, self.counterparty())
-            && split.is_some_and(|split| split.is_ok_and(|(shares, _)| shares == self.shares));
+            && taken.is_some_and(|taken| old.split(withdrawer, taken) == Ok(self.opening(0)));
         ctx.wake(old.id);
         if !is_sound {
             // The peer's signature on the handover is not valid for the ordinary final state.
@@ -139,6 +124,7 @@ impl Ledger {
                 old.final_signatures = SignatureSet::new(2);
             }
             self.deposited = false;
+            self.life.abort(ctx, &format!("{} was restored from an old copy", ctx.me()));
             return Inflow::Over;
         }
         old.successor.iter_mut().for_each(|successor| successor.is_stored = true);

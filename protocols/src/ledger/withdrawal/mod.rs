@@ -6,13 +6,19 @@
 //! and the old ledger goes on. The other party is bound from the moment it signs turn 0, until it
 //! receives either the handover or the withdrawer's abort.
 //!
+//! The successor's turn 0 carries the old ledger's guarantees, so payment channels stay open.
+//!
 //! This module owns the links between the two ledgers. The successor's crank changes both.
 
+mod pause;
 mod payout;
 
+use std::collections::BTreeSet;
+
+pub(super) use pause::{Pause, Preparation};
 use serde::{Deserialize, Serialize};
 
-use super::{Balances, Ledger, Related};
+use super::{Ledger, LedgerState, Related};
 use crate::{
     amount::Amount,
     common::{Context, Plan, Question, SignatureSet, Terms, Waiting},
@@ -26,7 +32,9 @@ use crate::{
 pub(super) struct Successor {
     pub(super) ledger: ChannelId,
     pub(super) is_ours: bool,
-    /// What goes to the withdrawer's wallet, once the ledger has no guarantee left.
+    #[serde(default)]
+    pub(super) preparation: Preparation,
+    /// What goes to the withdrawer's wallet, once the successor's shares are fixed.
     pub(super) taken: Option<Amount>,
     /// Both have signed the successor's turn 0.
     pub(super) is_stored: bool,
@@ -36,6 +44,13 @@ pub(super) struct Successor {
     /// after the payout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) is_funded: Option<bool>,
+}
+
+impl Successor {
+    pub(super) fn new(ledger: ChannelId, is_ours: bool, taken: Option<Amount>) -> Self {
+        let (preparation, is_stored, is_overdue, is_funded) = Default::default();
+        Self { ledger, is_ours, preparation, taken, is_stored, is_overdue, is_funded }
+    }
 }
 
 /// A successor's link to the old ledger that is to fund it.
@@ -63,9 +78,10 @@ impl Predecessor {
 /// How far the old ledger has got toward funding its successor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Inflow {
-    /// The old ledger's payment channels are closing. Then this much is withdrawn, or with None all
-    /// of our balance.
-    Draining(Option<Amount>),
+    /// The old ledger is being brought to rest. Then this much is withdrawn, or with None all that
+    /// we can spare.
+    #[serde(rename = "Draining")]
+    Preparing(Option<Amount>),
     /// The successor's shares are fixed, and we have not signed the handover.
     Proposed,
     /// We have signed the handover, so this ledger can be funded at any time.
@@ -124,7 +140,26 @@ impl Ledger {
 
     /// Whether it is too late to call off the withdrawal that makes this ledger.
     pub fn is_committed(&self) -> bool {
-        self.inflow().is_some_and(|it| !matches!(it, Inflow::Draining(_) | Inflow::Proposed))
+        self.inflow().is_some_and(|it| !matches!(it, Inflow::Preparing(_) | Inflow::Proposed))
+    }
+
+    /// Whether it is a successor that takes over guarantees.
+    pub(super) fn carries(&self) -> bool {
+        !self.carried.is_empty()
+    }
+
+    /// Whether it carries guarantees and may be funded. Then it is not given up for a timeout, a
+    /// cancel or a restore, since only an open ledger can remove them off chain.
+    pub fn must_open(&self) -> bool {
+        self.carries() && self.can_challenge()
+    }
+
+    /// Whether to stop waiting for the peer's part in a withdrawal, once the timeout has passed.
+    /// A dispute would take every payment channel to the chain, so an absent peer gets longer.
+    pub(super) fn has_stalled(&self, ctx: &Context, others: &dyn Related, since: Millis, plan: &mut Plan) -> bool {
+        let connected_at = others.reachable_since(self.counterparty());
+        let absent_until = ctx.expiry(since, ctx.wait_for_absent);
+        self.state.is_unlocked() || plan.silence(ctx, since, connected_at, absent_until).is_some()
     }
 
     /// Whether the ledger has no guarantee, reservation or update, and so could conclude.
@@ -132,26 +167,30 @@ impl Ledger {
         self.targets().next().is_none() && self.pending.is_none()
     }
 
-    /// The successor for taking `amount` out, or all of our balance. From now on this ledger
-    /// takes no new payment channel. The caller has checked that it is withdrawable.
+    /// The successor for taking `amount` out, or all that we can spare. The withdrawal first waits
+    /// for the `closing` payment channels, or with None for all of them. The caller has checked
+    /// that the ledger is withdrawable.
     pub fn withdraw_into(
         &mut self,
         ctx: &Context,
         terms: &Terms,
         nonce: u64,
         amount: Option<Amount>,
+        closing: Option<BTreeSet<ChannelId>>,
     ) -> Result<Self, String> {
         let participants = vec![ctx.me(), self.counterparty()];
         let fixed = FixedPart { participants, nonce, ..self.fixed.clone() };
-        let shares = match self.is_idle() {
-            true => self.split(self.me, amount)?.0,
-            false => {
-                let Balances { mine, theirs, locked } = self.balances();
-                [mine.saturating_add(locked), theirs]
-            }
+        let is_decided = closing.as_ref().map_or(self.is_idle(), BTreeSet::is_empty);
+        // Until the channels have closed, the shares are only for display.
+        let opening = match is_decided {
+            true => self.split(self.me, amount.unwrap_or(self.spare(ctx.me())))?,
+            false => self.remainder(self.me, Amount::ZERO),
         };
-        let mut next = Self::new(ctx, &self.successors_terms(terms), fixed, self.asset, shares)?;
-        self.bind(ctx, &mut next, Inflow::Draining(amount), None);
+        let mut next = Self::with_opening(ctx, &self.successors_terms(terms), fixed, self.asset, opening)?;
+        self.bind(ctx, &mut next, Inflow::Preparing(amount), None);
+        if let Some((successor, channels)) = self.successor.as_mut().zip(closing) {
+            successor.preparation = Preparation::Collecting { channels, since: ctx.now };
+        }
         Ok(next)
     }
 
@@ -165,14 +204,15 @@ impl Ledger {
     ) -> Result<Self, String> {
         self.check_withdrawable()?;
         let terms = self.successors_terms(terms);
-        let next = Self::from_proposal(ctx, &terms, self.counterparty(), fixed, signed)?;
-        if !self.is_idle() {
-            return Err("the ledger still funds a payment channel".into());
+        let next = Self::proposed(ctx, &terms, self.counterparty(), fixed, signed)?;
+        if !self.is_quiet() {
+            return Err("the ledger is taking an update".into());
         }
         let taken = self.state.balances[self.peer()].saturating_sub(next.shares[0]);
-        if next.asset != self.asset || self.split(self.peer(), Some(taken))?.0 != next.shares {
+        if next.asset != self.asset || self.split(self.peer(), taken)? != next.opening(0) {
             return Err("the successor differs from the ledger by more than the withdrawal".into());
         }
+        self.check_spare(self.peer(), taken)?;
         Ok(next)
     }
 
@@ -186,38 +226,45 @@ impl Ledger {
     pub fn accept_successor(&mut self, ctx: &Context, next: &mut Self) {
         let taken = self.state.balances[self.peer()].saturating_sub(next.shares[0]);
         self.bind(ctx, next, Inflow::Proposed, Some(taken));
+        self.pause = None;
     }
 
     fn bind(&mut self, ctx: &Context, next: &mut Self, inflow: Inflow, taken: Option<Amount>) {
-        let (ledger, is_ours) = (next.id, next.leads());
-        self.successor = Some(Successor {
-            ledger,
-            is_ours,
-            taken,
-            is_stored: false,
-            is_overdue: false,
-            is_funded: None,
-        });
+        self.successor = Some(Successor::new(next.id, next.leads(), taken));
         let (ledger, since, lent) = (self.id, ctx.now, self.lent());
         next.predecessor = Some(Predecessor::new(ledger, inflow, since, lent));
-        next.accepted_fee = self.accepted_fee;
+        (next.accepted_fee, next.fees) = (self.accepted_fee, self.fees.clone());
     }
 
-    /// The successor's shares, the withdrawer's first, and what is taken.
-    pub(super) fn split(
-        &self,
-        withdrawer: usize,
-        amount: Option<Amount>,
-    ) -> Result<([Amount; 2], Amount), String> {
+    /// The successor's turn 0, if the withdrawer can take that much.
+    pub(super) fn split(&self, withdrawer: usize, taken: Amount) -> Result<LedgerState, String> {
+        let own = self.state.balances[withdrawer];
+        if taken > own {
+            Err(format!("the balance is {own}, less than the {taken} to withdraw"))
+        } else if taken.is_zero() {
+            Err("there is nothing to withdraw".into())
+        } else if taken == self.state.total() {
+            Err("nothing would be left in the ledger: close it instead".into())
+        } else {
+            Ok(self.remainder(withdrawer, taken))
+        }
+    }
+
+    /// The state less `taken`, as turn 0 of a ledger that the withdrawer leads.
+    fn remainder(&self, withdrawer: usize, taken: Amount) -> LedgerState {
         let (own, other) = (self.state.balances[withdrawer], self.state.balances[1 - withdrawer]);
-        let taken = amount.unwrap_or(own);
-        match own.checked_sub(taken) {
-            None => Err(format!("the balance is {own}, less than the {taken} to withdraw")),
-            Some(_) if taken.is_zero() => Err("there is nothing to withdraw".into()),
-            Some(kept) if kept.is_zero() && other.is_zero() => {
-                Err("nothing would be left in the ledger: close it instead".into())
-            }
-            Some(kept) => Ok(([kept, other], taken)),
+        let mut guarantees = self.state.guarantees.clone();
+        guarantees.values_mut().for_each(|guarantee| guarantee.from_leader ^= withdrawer == 1);
+        LedgerState { guarantees, ..LedgerState::opening(0, [own.saturating_sub(taken), other]) }
+    }
+
+    /// The fees of open channels stay in the ledger, so that a refund never lacks funds.
+    fn check_spare(&self, withdrawer: usize, taken: Amount) -> Result<(), String> {
+        match self.spare(self.fixed.participants[withdrawer]) {
+            spare if spare < taken => Err(format!(
+                "only {spare} is free of fees that may yet be refunded, less than the {taken} to withdraw"
+            )),
+            _ => Ok(()),
         }
     }
 
@@ -237,14 +284,15 @@ impl Ledger {
         self.successor.as_ref().is_some_and(|it| !it.is_ours && !it.is_overdue)
     }
 
-    pub(super) fn note_overdue_handover(&mut self, ctx: &Context, plan: &mut Plan) {
+    pub(super) fn note_overdue_handover(&mut self, ctx: &Context, others: &dyn Related, plan: &mut Plan) {
         let is_spent = self.watch.latest.payout_seen && self.watch.latest.holdings.is_zero();
         let is_owed =
             self.final_signatures.has(self.me) && !is_spent && !self.is_paid_out() && !ctx.blind;
-        let since = self.life.closing_since.filter(|_| is_owed);
-        if let Some((successor, since)) = self.successor.as_mut().zip(since) {
-            successor.is_overdue |=
-                !successor.is_ours && plan.is_due(ctx, ctx.expiry(since, ctx.timeout));
+        if let Some(since) = self.life.closing_since.filter(|_| is_owed && self.leaves_handover_to_peer())
+            && plan.is_due(ctx, ctx.expiry(since, ctx.timeout))
+            && self.has_stalled(ctx, others, since, plan)
+        {
+            self.successor.iter_mut().for_each(|successor| successor.is_overdue = true);
         }
     }
 
@@ -273,10 +321,13 @@ impl Ledger {
         waits
     }
 
-    pub(super) fn draining(&self) -> Option<Waiting> {
-        let predecessor = self.predecessor.as_ref()?;
-        let waiting = Waiting::Drain { ledger: predecessor.ledger };
-        matches!(predecessor.inflow, Inflow::Draining(_)).then_some(waiting)
+    /// Whether we have yet to fix this successor's shares, and so to propose it.
+    pub(super) fn is_preparing(&self) -> bool {
+        matches!(self.inflow(), Some(Inflow::Preparing(_)))
+    }
+
+    pub(super) fn predecessors_wait(&self, others: &dyn Related) -> Option<Waiting> {
+        others.ledger(self.predecessor()?)?.preparation_wait()
     }
 
     /// Whether the successor has been proposed and we have not yet signed the handover.
@@ -295,10 +346,15 @@ impl Ledger {
         if matches!(inflow, Inflow::Ended | Inflow::Over) {
             return self.report_inflow(ctx, others);
         }
+        let has_stalled = others.ledger(ledger).is_some_and(|old| self.is_kept_waiting(ctx, others, old, plan));
         let next = match others.ledger_mut(ledger) {
             Some(old) if old.final_signatures.has(old.me) => self.follow_payout(old),
             Some(old) => {
-                self.dispute_if_stalled(ctx, old, plan);
+                if has_stalled {
+                    let (me, peer) = (ctx.me(), self.counterparty());
+                    old.dispute(ctx, &format!("{me} timed out waiting for {peer} to finish its withdrawal"));
+                    ctx.wake(old.id);
+                }
                 self.negotiate(ctx, old, inflow)
             }
             None => Inflow::Ended,
@@ -309,20 +365,17 @@ impl Ledger {
         }
     }
 
-    /// Disputes the old ledger if the withdrawer neither signs the handover nor gives up in time.
-    /// Until it does one or the other, we cannot use that ledger.
-    fn dispute_if_stalled(&self, ctx: &mut Context, old: &mut Self, plan: &mut Plan) {
+    /// Whether the withdrawer has neither signed the handover nor given up in time. Until it does
+    /// one or the other, we cannot use the old ledger.
+    fn is_kept_waiting(&self, ctx: &Context, others: &dyn Related, old: &Self, plan: &mut Plan) -> bool {
         let is_bound =
             !self.leads() && self.predecessor.as_ref().is_some_and(|it| !it.leader_gave_up);
-        let is_waiting =
-            is_bound && !old.final_signatures.has(old.peer()) && !old.life.is_stale() && !ctx.blind;
-        if is_waiting && plan.is_due(ctx, ctx.expiry(self.opening_since(), ctx.timeout)) {
-            let (me, peer) = (ctx.me(), self.counterparty());
-            old.dispute(
-                ctx,
-                &format!("{me} timed out waiting for {peer} to finish its withdrawal"),
-            );
-        }
+        let is_signed = old.final_signatures.has(old.peer()) || old.final_signatures.has(old.me);
+        let since = self.opening_since();
+        is_bound
+            && !(is_signed || old.life.is_stale() || ctx.blind)
+            && plan.is_due(ctx, ctx.expiry(since, ctx.timeout))
+            && old.has_stalled(ctx, others, since, plan)
     }
 
     fn follow_payout(&mut self, old: &Self) -> Inflow {
@@ -336,7 +389,7 @@ impl Ledger {
         // The old ledger's phase ends only after `report_inflow`, so we must not wait for that
         // here.
         let is_paid_out =
-            old.life.phase.has_ended() || (old.is_paid_out() && !self.life.is_stale());
+            old.life.phase.has_ended() || (old.is_paid_out() && (!self.life.is_stale() || self.carries()));
         if is_paid_out { Inflow::Ended } else { Inflow::Signed }
     }
 
@@ -347,11 +400,12 @@ impl Ledger {
             self.life.abort(ctx, &format!("ledger {} is in dispute", old.id));
         } else if self.leads() && old.life.close_wanted && !is_stored {
             self.life.abort(ctx, &format!("ledger {} is closing", old.id));
-        } else if let (Inflow::Draining(amount), true) =
-            (inflow, old.is_idle() && self.life.is_opening())
+        } else if let (Inflow::Preparing(amount), true) =
+            (inflow, old.is_prepared() && self.life.is_opening())
         {
-            match old.split(old.me, amount) {
-                Ok(split) => return self.fix_shares(old, split),
+            let taken = amount.unwrap_or(old.spare(ctx.me()));
+            match old.split(old.me, taken).and_then(|it| old.check_spare(old.me, taken).map(|()| it)) {
+                Ok(opening) => return self.fix_shares(old, opening, taken),
                 Err(reason) => self.life.abort(ctx, &reason),
             }
         } else if self.leads()
@@ -360,7 +414,7 @@ impl Ledger {
             && !self.follows_from(old)
         {
             self.life
-                .abort(ctx, &format!("a top-up has changed the balances of ledger {}", old.id));
+                .abort(ctx, &format!("an update has changed ledger {} meanwhile", old.id));
         }
         let is_released = self.leads() && !is_stored
             || old.life.disputed.is_some()
@@ -386,11 +440,12 @@ impl Ledger {
     /// As the withdrawer: whether our shares are still what the withdrawal leaves of `old`.
     fn follows_from(&self, old: &Self) -> bool {
         let taken = old.successor.as_ref().and_then(|successor| successor.taken);
-        old.split(old.me, taken).is_ok_and(|(shares, _)| shares == self.shares)
+        taken.is_some_and(|taken| old.split(old.me, taken) == Ok(self.opening(0)))
     }
 
-    fn fix_shares(&mut self, old: &mut Self, (shares, taken): ([Amount; 2], Amount)) -> Inflow {
-        self.set_shares(shares);
+    fn fix_shares(&mut self, old: &mut Self, opening: LedgerState, taken: Amount) -> Inflow {
+        self.set_opening(opening);
+        self.fees = old.fees.clone();
         old.successor.iter_mut().for_each(|successor| successor.taken = Some(taken));
         self.predecessor.iter_mut().for_each(|it| it.lent = it.lent.saturating_sub(taken));
         Inflow::Proposed

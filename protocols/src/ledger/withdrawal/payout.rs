@@ -9,6 +9,7 @@ use crate::{
     adjudicator::{Evidence, Recorded},
     amount::Amount,
     common::Context,
+    ids::ChannelId,
     ledger::{Ledger, Related},
     outcome::{Allocation, Outcome},
 };
@@ -57,12 +58,27 @@ impl Ledger {
         self.successor.is_some() && evidence.iter().any(is_plain)
     }
 
-    /// Whether this ledger must wait to learn if its payout went into the successor. It does not
-    /// wait for a stale successor, which may never hear from its peer.
+    /// Whether this ledger must wait to learn if its payout went into the successor. Unless its
+    /// guarantees depend on that, it does not wait for a stale successor, which may never hear from
+    /// its peer.
     pub(in crate::ledger) fn awaits_successors_reading(&self, others: &dyn Related) -> bool {
-        let unread = self.successor.as_ref().filter(|successor| successor.is_funded.is_none());
-        let next = unread.and_then(|successor| others.ledger(successor.ledger));
-        next.is_some_and(|next| next.predecessor() == Some(self.id) && !next.life.is_stale())
+        let Some(unread) = self.successor.as_ref().filter(|it| it.is_funded.is_none()) else {
+            return false;
+        };
+        match others.ledger(unread.ledger) {
+            Some(next) => next.predecessor() == Some(self.id) && (!next.life.is_stale() || next.carries()),
+            None => {
+                let is_asked_for = self.life.stale.as_ref().is_some_and(|it| it.missing.contains(&unread.ledger));
+                is_asked_for && !self.state.is_unlocked()
+            }
+        }
+    }
+
+    /// The successor, once it has been funded with the guarantee for `target`.
+    pub(crate) fn heir<'a>(&self, others: &'a dyn Related, target: ChannelId) -> Option<&'a Self> {
+        let link = self.successor.as_ref()?;
+        let next = others.ledger(link.ledger).filter(|next| next.carried.contains_key(&target))?;
+        (link.is_funded == Some(true) || next.life.has_opened()).then_some(next)
     }
 
     pub(crate) fn note_inflow_reading(&mut self) {
@@ -75,14 +91,16 @@ impl Ledger {
     }
 
     /// Tells the predecessor, once, whether its money came here.
-    pub(super) fn report_inflow(&self, ctx: &mut Context, others: &mut dyn Related) {
-        let is_read = self.inflow() == Some(Inflow::Over) && !self.life.is_stale();
+    pub(super) fn report_inflow(&mut self, ctx: &mut Context, others: &mut dyn Related) {
+        let is_read = self.inflow() == Some(Inflow::Over) && (!self.life.is_stale() || self.carries());
         let Some(predecessor) = self.predecessor.as_ref().filter(|_| is_read) else { return };
         let old = others.ledger_mut(predecessor.ledger).filter(|old| !old.life.phase.has_ended());
-        let link = old.and_then(|old| old.successor.as_mut());
-        if let Some(link) = link.filter(|link| link.ledger == self.id && link.is_funded.is_none()) {
-            link.is_funded = Some(predecessor.has_arrived);
-            ctx.wake(predecessor.ledger);
+        let Some(old) = old else { return };
+        if let Some(link) = old.successor.as_mut().filter(|it| it.ledger == self.id && it.is_funded.is_none()) {
+            link.is_funded = Some(predecessor.has_arrived || self.life.has_opened());
+            self.evictions = std::mem::take(&mut old.evictions);
+            ctx.wake(old.id);
+            old.wake_targets(ctx);
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::{
     ids::{Address, ChannelId},
     ledger::{Funding, Ledger, Related},
     message::{ChannelSnapshot, HopSummary, Message, Recovery},
+    state::Millis,
 };
 
 impl PaymentChannel {
@@ -70,6 +71,9 @@ impl PaymentChannel {
         summary: &HopSummary,
     ) {
         let Some(hop) = &mut self.hops[side as usize] else { return };
+        // A withdrawal may have carried the guarantee into another ledger since the copy.
+        let may_have_moved =
+            others.ledger(hop.ledger).is_none_or(|old| old.successor().is_some() || old.life.phase.has_ended());
         let Some(ledger) = others.ledger_mut(summary.ledger).filter(|ledger| {
             ledger.life.is_stale()
                 && (ledger.counterparty(), ledger.asset) == (hop.peer, self.asset)
@@ -78,6 +82,8 @@ impl PaymentChannel {
         };
         if hop.ledger == ChannelId::ZERO {
             *hop = Hop::new(ledger);
+        } else if may_have_moved && ledger.successor() != Some(hop.ledger) {
+            hop.move_to(ledger);
         }
         // A follower that has signed turn 0 must countersign the guarantee, so it needs the
         // reservation.
@@ -172,7 +178,8 @@ impl PaymentChannel {
         // A payee that never opened would waive the final state if it stopped asking now.
         let must_sign = self.is_payee() && !self.life.has_opened();
         let is_final = if must_sign { self.has_signed_final() } else { self.final_state.is_some() };
-        let is_resolved = is_final || self.paid_on_chain().is_some();
+        let has_last = self.closing.is_bound() || self.closing.last_voucher().is_some() && !must_sign;
+        let is_resolved = is_final || has_last || self.paid_on_chain().is_some();
         let is_neighbour = self.side_at(peer).is_some();
         let Some(stale) = &mut self.life.stale else { return };
         if !stale.is_behind() && (is_resolved || !may_be_paid) {
@@ -191,7 +198,9 @@ impl PaymentChannel {
             let is_placed = self.ledger_at(others, side).is_some_and(|it| it.guarantees(self.id));
             self.reconcile_fee(side, is_placed, summary.as_ref().map(|summary| summary.fee));
         }
-        let is_unwound = self.hops.iter().flatten().any(Hop::is_unwound) && self.agreed().is_none();
+        self.reconcile_cash_out(ctx, &summaries);
+        let is_agreed = self.agreed().is_some() || self.closing.is_bound();
+        let is_unwound = self.hops.iter().flatten().any(Hop::is_unwound) && !is_agreed;
         self.unwinding |= is_unwound;
         // A payee that has told its leader that it is owed nothing must never open.
         let has_waived = self.is_payee()
@@ -217,11 +226,27 @@ impl PaymentChannel {
             self.life.abort(ctx, &format!("{} was restored from an old copy", ctx.me()));
         }
         let mut ledgers = self.ledgers().filter_map(|id| others.ledger(id));
-        let is_closing = ledgers.any(|ledger| ledger.life.close_wanted)
+        let is_closing = ledgers.any(|ledger| ledger.is_winding_up())
             || summaries.any(|summary| summary.is_closing);
         drop(ledgers);
         if is_closing && self.life.has_opened() {
             self.life.want_close();
+        }
+    }
+
+    /// Takes back a cash-out that we signed as the payee, or have paid on the right. One that we had
+    /// only accepted is offered to us again.
+    fn reconcile_cash_out(&mut self, ctx: &Context, summaries: &[Option<HopSummary>; 2]) {
+        for cash_out in summaries.iter().flatten().filter_map(|it| it.cash_out.as_deref()) {
+            let is_paid = |hop: &Hop| hop.stage() == Stage::Removed(cash_out.amount());
+            if self.closing.cash_out.is_some() || self.window.is_none() {
+                return;
+            } else if self.hop(Side::Right).is_some_and(is_paid) {
+                // If it is false, the other neighbour may have shown the true one.
+                let _ = self.take_cash_out(ctx, None, cash_out);
+            } else if let Some(owed) = cash_out.owed {
+                self.adopt_statement(ctx, owed);
+            }
         }
     }
 
@@ -297,6 +322,16 @@ impl PaymentChannel {
             || plan.is_due(ctx, since.saturating_add(ctx.grace() / 4))
     }
 
+    /// Whether the payee may cash out without its payer, though it may have lost a voucher that only
+    /// the payer can show. After a mere restart it waits a moment, and after a restore much longer.
+    pub(super) fn knows_vouchers(&self, ctx: &Context, since: Millis, plan: &mut Plan) -> bool {
+        if self.life.is_unsure() {
+            return plan.is_due(ctx, ctx.expiry(since, ctx.wait_for_absent));
+        }
+        !ctx.recovery.unchecked.contains(&self.id)
+            || plan.is_due(ctx, ctx.awake_since.saturating_add(ctx.grace() / 4))
+    }
+
     /// Whether the channel may end. An old copy of the store may find its ledger already paid out,
     /// so the other end gets a moment to show the last voucher.
     pub(super) fn may_end(&self, ctx: &Context, plan: &mut Plan) -> bool {
@@ -305,7 +340,7 @@ impl PaymentChannel {
         dispute.is_none_or(|it| plan.is_due(ctx, it.since.saturating_add(ctx.grace() / 4)))
     }
 
-    /// Whether a stale channel may call `challenge`, though it has not been forced itself.
+    /// Whether a stale channel may start the clock on chain, though it has not been forced itself.
     pub(crate) fn may_challenge(
         &self,
         ctx: &Context,

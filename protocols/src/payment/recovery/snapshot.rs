@@ -18,12 +18,9 @@ impl PaymentChannel {
     pub(crate) fn from_snapshot(
         ctx: &Context,
         terms: &Terms,
-        asset: Address,
         snapshot: &ChannelSnapshot,
     ) -> Result<Self, String> {
-        let amount = snapshot.opening()?.outcome.allocations().first().map(|payer| payer.amount);
-        let fixed = snapshot.fixed.clone();
-        let mut payment = Offer::new(ctx, terms, fixed, asset, amount.unwrap_or_default())?.0;
+        let mut payment = Offer::shown(ctx, terms, &snapshot.fixed, snapshot.opening()?)?.0;
         if !snapshot.has_signature(ctx.me(), |state| *state == payment.opening_state(0)) {
             return Err("this node never signed that channel".into());
         }
@@ -78,6 +75,11 @@ impl PaymentChannel {
             is_aborted: self.life.aborted.is_some(),
             has_released: hop.abort_sent == AbortSent::Released,
             was_released: hop.peer_released,
+            cash_out: match side {
+                Side::Left => self.offer(),
+                Side::Right => self.closing.cash_out,
+            }
+            .map(Box::new),
         });
         let snapshot =
             ChannelSnapshot::new(self.fixed.clone(), states, self.watch.latest.recorded.clone());
@@ -121,6 +123,7 @@ impl PaymentChannel {
             self.funded.signatures.absorb(&self.fixed, hash, &signed.signatures, 0..1)?;
         }
         let is_fixed = self.life.phase.has_ended()
+            || self.closing.is_bound()
             || self.has_signed_final()
             || self.has_waived()
             || (self.is_payee() && self.has_stated());
@@ -135,7 +138,7 @@ impl PaymentChannel {
     fn take_state(&mut self, signed: &Signed) -> Result<(), String> {
         let Signed { state, signatures, .. } = signed;
         let paid = state.outcome.allocations().get(1).map_or(Amount::ZERO, |payee| payee.amount);
-        state.must_be(&match state.is_final {
+        state.must_be(&match state.is_final && self.window.is_none() {
             true => self.closing_state(paid.min(self.amount)),
             false => self.opening_state(state.turn.min(1)),
         })?;

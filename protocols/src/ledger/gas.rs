@@ -1,0 +1,61 @@
+//! Weighs what a ledger holds for us against the gas to leave it on chain. It changes nothing.
+
+use super::{Ledger, Related};
+use crate::{
+    amount::Amount,
+    common::{Context, Prices, Silence},
+    gas,
+};
+
+/// A ledger whose peer is merely away is disputed only for this many times the gas,
+const ABSENT_GAS_FACTOR: u64 = 10;
+/// and for one part in this many of all that it holds.
+const ABSENT_SHARE: u64 = 100;
+
+impl Ledger {
+    /// Our balance and all the guarantees, since any of them may turn out to be ours.
+    pub(super) fn stake(&self) -> Amount {
+        let own = if self.life.has_opened() { self.own_funds() } else { self.my_share() };
+        own.saturating_add(self.balances().locked)
+    }
+
+    fn leaving_gas(&self) -> u64 {
+        gas::leaving(self.state.guarantees.len())
+    }
+
+    /// Whether to take our money out of the ledger on chain, once it is in dispute.
+    pub(crate) fn is_worth_leaving(&self, prices: &Prices) -> bool {
+        self.life.spends_gas() || !prices.is_dust(self.asset, self.stake(), self.leaving_gas())
+    }
+
+    /// Whether the closing channels that the peer holds up are worth disputing the ledger for. The
+    /// caller is one of them, with a stake of `own`. None if a price is unknown.
+    pub(crate) fn is_worth_disputing(
+        &self,
+        ctx: &Context,
+        others: &dyn Related,
+        own: Amount,
+        silence: Silence,
+    ) -> Option<bool> {
+        let stakes = self.targets().filter_map(|id| Some(others.payment(id)?.closing_stake(self.id)));
+        let stake = Amount::saturating_sum(stakes).saturating_add(own);
+        let least = self.state.total().checked_div(ABSENT_SHARE.into()).unwrap_or_default();
+        match silence {
+            Silence::Refusing => ctx.prices.covers(self.asset, stake, self.leaving_gas()),
+            Silence::Absent if stake < least => Some(false),
+            Silence::Absent => ctx.prices.covers(self.asset, stake, ABSENT_GAS_FACTOR * self.leaving_gas()),
+        }
+    }
+
+    /// In wei, the gas that we would spend on leaving the ledger, after adding a guarantee of
+    /// `added`. We never spend more than the ledger holds for us.
+    pub fn exit_cost(&self, prices: &Prices, added: Option<Amount>) -> Amount {
+        let Some(gas) = prices.gas.filter(|_| !self.life.phase.has_ended() && self.life.has_opened()) else {
+            return Amount::ZERO;
+        };
+        let cost = gas.cost(gas::leaving(self.targets().count() + usize::from(added.is_some())));
+        let promised = self.reserved.values().map(|guarantee| guarantee.amount).chain(added);
+        let stake = self.stake().saturating_add(Amount::saturating_sum(promised));
+        cost.min(prices.in_wei(self.asset, stake).unwrap_or(Amount::MAX))
+    }
+}
