@@ -31,19 +31,21 @@ mod voucher;
 pub use amount::{Amount, ParseAmountError};
 pub use channel::{Channel, Channels};
 pub use common::{
-    Cause, Context, Lifecycle, Phase, Plan, Prices, Question, Receipt, RecoveryProgress, Sales, Terms,
-    Waiting,
+    Cause, Context, Lifecycle, Phase, Plan, Prices, Question, Receipt, RecoveryProgress, Sales,
+    Terms, Waiting,
 };
 pub use crypto::{InvalidKey, Signer};
 pub use dialect::Dialect;
 pub use ids::{Address, ChannelId, Hash, ParseHexError, Signature, keccak};
 pub use ledger::{Balances, ChannelFee, Deposit, Eviction, Ledger, Unfit};
 pub use message::{
-    Billing, CashOut, Change, ChannelSnapshot, LastVoucher, LedgerUpdate, Message, Owed, Recovery, RoomRequest, Scope, Signed,
-    Standing, TopUpId, TopUpMessage, TopUpStep,
+    Billing, CashOut, Change, ChannelSnapshot, LastVoucher, LedgerUpdate, Message, Owed, Recovery,
+    RoomRequest, Scope, Signed, Standing, TopUpId, TopUpMessage, TopUpStep,
 };
 pub use network::Network;
 pub use outcome::{Allocation, AssetOutcome, MAX_GUARANTEES, Outcome};
 pub use payment::{Counted, Offer, PaymentChannel, VoucherError, VoucherSource};
-pub use state::{FixedPart, MAX_PARTICIPANTS, Millis, VariablePart, begin_hash, challenge_hash, window_data};
+pub use state::{
+    FixedPart, MAX_PARTICIPANTS, Millis, VariablePart, begin_hash, challenge_hash, window_data,
+};
 pub use voucher::Voucher;

@@ -6,7 +6,7 @@ use nitro_engine::api::{
 };
 use nitro_protocols::{Address, Amount, ChannelId, Message, adjudicator::Call};
 
-use crate::{Node, NodeId, SECOND, TOKEN, WALLET, Weather, World, judge::rule, trace, world::log};
+use crate::{NodeId, SECOND, TOKEN, WALLET, Weather, World, judge::rule, trace, world::log};
 
 /// A channel that a liar has opened meanwhile takes another round of closing.
 const MAX_ROUNDS: usize = 8;
@@ -38,11 +38,11 @@ impl World {
     /// Runs until no honest node is in the middle of anything.
     #[track_caller]
     pub fn rest(&mut self) {
-        self.run_until("every objective to end", |world| {
-            world.honest().all(|node| world.is_at_rest(node))
-                && world.is_silent()
-                && !world.has_pool()
-        });
+        self.run_until("every objective to end", Self::is_resting);
+    }
+
+    pub(crate) fn is_resting(&self) -> bool {
+        self.is_silent() && !self.has_pool() && self.honest().all(|node| self.is_at_rest(node))
     }
 
     /// Heals, closes every channel and ledger of the honest nodes, and checks that each has got
@@ -50,15 +50,14 @@ impl World {
     #[track_caller]
     pub fn finish(&mut self) {
         self.heal();
-        self.insist_on_closes();
-        self.rest();
+        self.rest_with_operators();
         self.check_agreement();
         let challenges = self.challenges().count();
         for _ in 0..MAX_ROUNDS {
             if !self.close_what_is_open() {
                 break;
             }
-            self.rest();
+            self.rest_with_operators();
         }
         let is_peaceful = !self.is_all_honest() || self.challenges().count() == challenges;
         assert!(is_peaceful, "honest nodes on a sound network needed a challenge to close");
@@ -101,12 +100,12 @@ impl World {
         lines
     }
 
-    fn is_honest(&self, node: NodeId) -> bool {
+    pub(crate) fn is_honest(&self, node: NodeId) -> bool {
         let lies = self.judge.nodes[node].lies && self.dialect.is_native();
         !lies && !self.nodes[node].is_gone
     }
 
-    fn is_all_honest(&self) -> bool {
+    pub(crate) fn is_all_honest(&self) -> bool {
         self.honest().count() == self.nodes.len()
     }
 
@@ -132,27 +131,6 @@ impl World {
                 != Amount::saturating_sum(funded.flat_map(|view| [view.paid, view.remaining]))
         };
         open.filter(is_wrong).map(|ledger| ledger.channel_id)
-    }
-
-    /// A channel that a withdrawal closes never goes to the chain by itself. So if a participant is
-    /// gone or lies, the withdrawer's operator has to close it too.
-    fn insist_on_closes(&mut self) {
-        if self.is_all_honest() {
-            return;
-        }
-        for node in self.honest().collect::<Vec<_>>() {
-            self.step(node);
-            let Node { ledgers, payments, .. } = &self.nodes[node];
-            let drained: Vec<_> = ledgers.values().filter_map(|view| view.predecessor).collect();
-            let closing = payments.values().filter(|view| {
-                view.status != ChannelStatus::Open
-                    && !view.status.is_final()
-                    && view.ledger_ids.iter().any(|id| drained.contains(id))
-            });
-            for id in closing.map(|view| view.channel_id).collect::<Vec<_>>() {
-                self.submit(node, Request::ClosePaymentChannel(CloseChannel::new(id)));
-            }
-        }
     }
 
     /// Asks to close the payment channels that are open, or if there are none, the ledgers.
@@ -204,11 +182,13 @@ impl World {
     fn check_payment_agreement(&self, id: ChannelId, nodes: &[NodeId]) {
         let views =
             || nodes.iter().filter_map(|node| Some((*node, self.nodes[*node].payments.get(&id)?)));
-        let mut ended = views().filter(|(_, view)| view.status.is_final());
+        let is_uneven = self.judge.may_be_uneven(id);
+        let mut ended = views().filter(|(_, view)| view.status.is_final() && !is_uneven);
         // A payee that has never sold counts no prepayment, a restored node may have lost one,
-        // and in a dispute the final state may not reach everyone.
+        // and in a dispute the close may not reach everyone. An eviction voids late vouchers.
         let is_exempt = nodes.iter().map(|node| &self.judge.nodes[*node]).any(|dossier| {
             dossier.stale.contains(&id)
+                || self.channel(id).is_evicted
                 || dossier.channels.get(&id).is_some_and(|it| it.was_disputed)
         });
         let counts_all = |view: &PaymentChannel, node: NodeId| {
@@ -271,7 +251,8 @@ impl World {
 
     fn check_funds(&self, node: NodeId, asset: Address) {
         let (me, dossier) = (self.address(node), &self.judge.nodes[node]);
-        let (mut expected, mut gifts) = (0, self.gifts.get(&asset).copied().map_or(0, small));
+        let (mut expected, mut dust, mut gifts) =
+            (0, 0, self.gifts.get(&asset).copied().map_or(0, small));
         // Only the others remember a channel that began and ended in what a node has lost.
         let mut views = self.nodes[node].payments.clone();
         for &id in &dossier.stale {
@@ -281,21 +262,29 @@ impl World {
         }
         for (&id, view) in views.iter().filter(|(_, view)| view.asset == asset) {
             let paid = payout(view);
+            let waived = if dossier.may_have_waived_dust(id) {
+                dossier.most_dust(asset)
+            } else {
+                Amount::ZERO
+            };
             if view.payee == me {
-                let owed = self.judge.least_owed(node, id);
+                let owed = self.judge.least_owed(node, id).saturating_sub(waived);
                 rule!(paid >= owed, node, id, "ends with {paid} of the {owed} that it was paid");
                 expected += small(paid);
             } else if view.payer == me {
                 let most = dossier.authorised.get(&id).copied().unwrap_or_default();
                 rule!(paid <= most, node, id, "pays {paid}, and its callers asked for {most}");
                 expected -= small(paid);
+            } else if self.judge.may_be_uneven(id) {
+                // A window may pay this hub a whole voucher, after it has paid less by a cash-out.
+                (dust, gifts) = (dust + small(waived), gifts + small(paid));
             } else if dossier.unwound.contains(&id) && self.liars().next().is_some() {
                 // A liar has waived what this hub owed it, and the payer's side has paid all the same.
                 gifts += small(paid);
             }
         }
         let (gain, (least, most)) = (self.gain(node, asset), self.fees(node, asset));
-        let adds_up = (expected + least..=expected + most + gifts).contains(&gain);
+        let adds_up = (expected + least - dust..=expected + most + gifts).contains(&gain);
         assert!(
             adds_up,
             "n{node} gains {gain} of {asset}, and its channels come to {expected} with fees of {least} to {most}"
@@ -310,9 +299,11 @@ impl World {
         let mut spans = Vec::new();
         for (&id, view) in self.nodes[node].payments.iter().filter(|(_, view)| view.asset == asset)
         {
-            let ledger = view.ledger_ids.first().and_then(|id| self.judge.book.channels.get(id));
-            let signed =
-                ledger.into_iter().flat_map(|it| it.signed_by(it.fixed.index_of(me).unwrap()));
+            // The fee may have moved in a predecessor of the ledger that the view names.
+            let named = view.ledger_ids.first().and_then(|id| self.judge.book.channels.get(id));
+            let parties = named.map(|ledger| &ledger.fixed.participants);
+            let ledgers = parties.into_iter().flat_map(|it| self.judge.book.ledgers(it[0], it[1]));
+            let signed = ledgers.flat_map(|it| it.signed_by(it.fixed.index_of(me).unwrap()));
             let signed =
                 signed.filter_map(|state| Some(state.fee(id)?.0)).max().unwrap_or_default();
             let sign = if view.payer == me { -1 } else { 1 };
@@ -359,6 +350,6 @@ fn payout(view: &PaymentChannel) -> Amount {
     view.paid.saturating_sub(view.returned)
 }
 
-fn is_steady(status: ChannelStatus) -> bool {
+pub(crate) fn is_steady(status: ChannelStatus) -> bool {
     status == ChannelStatus::Open || status.is_final()
 }

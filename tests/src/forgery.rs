@@ -2,10 +2,10 @@
 
 use nitro_chain::sim::Revert;
 use nitro_protocols::{
-    Address, Amount, Change, ChannelId, FixedPart, LedgerUpdate, Message, Outcome, Signature,
-    Signed, TopUpStep, VariablePart, Voucher,
+    Address, Amount, CashOut, Change, ChannelId, FixedPart, LedgerUpdate, Message, Outcome, Owed,
+    Signature, Signed, TopUpStep, VariablePart, Voucher,
     adjudicator::{Call, SignedPart, Support},
-    challenge_hash,
+    begin_hash, challenge_hash, window_data,
 };
 use rand::Rng;
 
@@ -77,17 +77,19 @@ impl World {
         let participants: Vec<_> = path.iter().map(|node| self.address(*node)).collect();
         let first = (participants[0], ours.into());
         let last = (participants[path.len() - 1], theirs.unwrap_or(0).into());
-        let network = self.chain.network();
+        let network = self.network();
         let (app, outcome) = match theirs {
             Some(_) => (network.consensus_app, Outcome::ledger(Address::ZERO, [], [first, last])),
             None => (network.payment_app, Outcome::payment(Address::ZERO, first, last)),
         };
         let nonce = FixedPart::dated_nonce(self.now, self.rng.random());
-        let challenge_duration = CHALLENGE / SECOND;
-        (
-            FixedPart { participants, nonce, app, challenge_duration },
-            VariablePart::new(outcome, 0, false),
-        )
+        let mut fixed =
+            FixedPart { participants, nonce, app, challenge_duration: CHALLENGE / SECOND };
+        let mut state = VariablePart::new(outcome, 0, false);
+        if theirs.is_none() && network.takes_claims {
+            state.app_data = window_data(std::mem::replace(&mut fixed.challenge_duration, 1));
+        }
+        (fixed, state)
     }
 
     pub fn proposal(
@@ -100,6 +102,7 @@ impl World {
             fixed,
             ledger,
             fee: Amount::ZERO,
+            replaces: None,
         }
     }
 
@@ -128,6 +131,45 @@ impl World {
 
     pub fn voucher(&self, signer: NodeId, channel: ChannelId, total: u64) -> Voucher {
         Voucher::sign(channel, total.into(), &self.nodes[signer].signer)
+    }
+
+    /// A statement of `amount` with the signature of `signer`, who need not be the payee.
+    pub fn statement(&self, signer: NodeId, channel: ChannelId, amount: Amount) -> Owed {
+        Owed { amount, signature: self.nodes[signer].signer.sign(Owed::hash(channel, amount)) }
+    }
+
+    /// An offer to cash out, with as much of turn 1 as the liars have.
+    pub fn cash_out(
+        &self,
+        channel: ChannelId,
+        owed: Option<Owed>,
+        voucher: Option<Voucher>,
+    ) -> Message {
+        let turn_1 = VariablePart { turn: 1, ..self.state(channel, 0) };
+        let funded = self.signed_by_liars(&self.channel(channel).fixed, turn_1);
+        let cash_out = Box::new(CashOut { owed, voucher, ..CashOut::default() });
+        Message::CashOut { channel, funded, cash_out }
+    }
+
+    /// Begins the window unless it has begun, and claims `voucher` if there is one.
+    pub fn claim(
+        &mut self,
+        liar: NodeId,
+        channel: ChannelId,
+        voucher: Option<Voucher>,
+    ) -> Result<(), Revert> {
+        self.corrupt(liar);
+        let state = VariablePart { turn: voucher.is_some().into(), ..self.state(channel, 0) };
+        let (fixed, opening) = (self.channel(channel).fixed.clone(), self.part(channel, state));
+        let begin = self.nodes[liar].signer.sign(begin_hash(channel));
+        let begin = (!self.chain.window(channel).has_begun()).then_some(begin);
+        self.transact(liar, &Call::Claim { fixed, opening, begin, voucher })
+    }
+
+    /// The state that the claim app supports if the window has ended at `total`.
+    pub fn settlement(&self, channel: ChannelId, total: Amount) -> Support {
+        let state = VariablePart { is_final: false, ..self.final_state(channel, total) };
+        Support { proof: Vec::new(), candidate: SignedPart { state, signatures: Vec::new() } }
     }
 
     /// Challenges with the state at `turn`, however stale.
@@ -177,7 +219,7 @@ impl World {
         self.transact(liar, &Call::Conclude { fixed, candidate })
     }
 
-    fn challenge_with(
+    pub fn challenge_with(
         &mut self,
         liar: NodeId,
         channel: ChannelId,

@@ -7,6 +7,7 @@
 mod audit;
 mod forgery;
 pub mod judge;
+mod operator;
 pub mod simulator;
 mod trace;
 mod world;

@@ -86,6 +86,18 @@ pub(crate) fn message(message: &Message) -> String {
         Message::Billing { body: Billing::Owed(owed), .. } => format!("owed {}", owed.amount),
         Message::Billing { body, .. } => format!("{body:?}"),
         Message::CloseRequest { .. } => "close request".into(),
+        Message::Close { last: None, .. } => "close".into(),
+        Message::Close { last: Some(last), .. } => {
+            format!("close with voucher {}", last.voucher.total)
+        }
+        Message::CashOut { cash_out, .. } => {
+            let voucher = cash_out.voucher.map(|voucher| voucher.total);
+            format!("cash out {} with voucher {voucher:?}", cash_out.amount())
+        }
+        Message::CashOutAccepted { owed, .. } => format!("accepted {:?}", owed.map(|it| it.amount)),
+        Message::MakeRoom { request, .. } => format!("make room for {}", short(request.channel)),
+        Message::Pause { .. } => "pause".into(),
+        Message::Paused { .. } => "paused".into(),
         Message::Abort { reason, released, .. } => format!("abort, released {released}: {reason}"),
     };
     format!("{} {what}", short(message.channel()))
@@ -122,7 +134,11 @@ pub(crate) fn command(command: &ChainCommand) -> String {
     }
 }
 
-fn on_chain(OnChain { holdings, status, payout_seen, .. }: &OnChain) -> String {
+fn on_chain(OnChain { holdings, status, window, payout_seen }: &OnChain) -> String {
+    if window.has_begun() {
+        let ends_at = window.ends_at.saturating_sub(START / 1000);
+        return format!("window at {} until {ends_at}, turn {}", window.total, status.turn);
+    }
     let paid_out = if *payout_seen { ", paid out" } else { "" };
     match status.finalizes_at {
         0 => format!("holds {holdings}, turn {}{paid_out}", status.turn),

@@ -2,7 +2,8 @@
 //! nothing. It adds channels, reserves their funds in ledgers, and asks for room that they lack.
 
 use nitro_protocols::{
-    Address, Amount, Channel, ChannelId, FixedPart, Ledger, Message, Offer, Phase, Receipt, RoomRequest, Signed,
+    Address, Amount, Channel, ChannelId, FixedPart, Ledger, Message, Offer, Phase, Receipt,
+    RoomRequest, Signed,
 };
 use nitro_store::StoreError;
 
@@ -47,13 +48,19 @@ pub(crate) fn consider(
         }
         Err(refusal) => refusal,
     };
-    if let Some((ledger, (participants, amount, named))) = crowded.zip(request).filter(|_| can_wait) {
+    if let Some((ledger, (participants, amount, named))) = crowded.zip(request).filter(|_| can_wait)
+    {
         // The source is two places before the ledger's right-hand party.
         let me = participants.iter().position(|party| *party == env.ctx.me()).unwrap_or_default();
         let source = participants[(me + usize::from(ledger != named)).saturating_sub(2)];
-        let (channel, payer, limit) = (proposal.channel(), participants[0], env.config.max_guarantees);
+        let (channel, payer, limit) =
+            (proposal.channel(), participants[0], env.config.max_guarantees);
         let request = RoomRequest { channel, payer, source, amount, limit };
-        let asked = if ledger == named { room.make(env, ledger, request) } else { room.ask(env, ledger, request) };
+        let asked = if ledger == named {
+            room.make(env, ledger, request)
+        } else {
+            room.ask(env, ledger, request)
+        };
         match asked {
             Ok(()) => retry_on = Some(ledger),
             Err(reason) => error.message += &format!(", and {reason}"),
@@ -76,8 +83,10 @@ fn load_replaced(env: &mut Env, old: ChannelId) -> Result<(), StoreError> {
 fn left_by(env: &Env, old: ChannelId, offer: &Offer) -> Option<Amount> {
     let channel = env.channels.get(old)?.channel();
     let payment = channel.as_payment()?;
-    let has_failed = |id| env.channels.as_payment(id).is_some_and(|it| it.life().phase == Phase::Failed);
-    let is_same = (&channel.fixed().participants[..], channel.asset()) == (offer.participants(), offer.asset());
+    let has_failed =
+        |id| env.channels.as_payment(id).is_some_and(|it| it.life().phase == Phase::Failed);
+    let is_same = (&channel.fixed().participants[..], channel.asset())
+        == (offer.participants(), offer.asset());
     payment.left_at_eviction().filter(|_| is_same && payment.replaced_by().is_none_or(has_failed))
 }
 
@@ -135,7 +144,11 @@ fn accept_payment(
     let replaced = replaces.and_then(|old| Some((old, left_by(env, old, &offer)?)));
     if offer.next().is_some() {
         let unpaid = offer.amount().saturating_sub(replaced.map_or(Amount::ZERO, |(_, left)| left));
-        let fee = if unpaid.is_zero() { unpaid } else { env.policy.channel_fee(from, offer.asset(), unpaid) };
+        let fee = if unpaid.is_zero() {
+            unpaid
+        } else {
+            env.policy.channel_fee(from, offer.asset(), unpaid)
+        };
         let rest = allowed
             .checked_sub(fee)
             .ok_or_else(|| format!("its fee is {fee}, and the proposal allows {allowed}"))?;

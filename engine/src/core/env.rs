@@ -3,7 +3,9 @@
 //! Each part keeps its own fields private. State that one job alone needs is not here: that job
 //! owns it, and its methods take an [`Env`] beside `self`.
 
-use nitro_protocols::{Address, Channel, ChannelId, Context, Message, Millis, Prices, Receipt, Signer};
+use nitro_protocols::{
+    Address, Channel, ChannelId, Context, Message, Millis, Prices, Receipt, Signer,
+};
 use nitro_store::{Batch, Store, StoreError};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha20Rng;
@@ -57,7 +59,11 @@ impl Env {
                 close_idle_after: config.close_idle_after.map(millis),
                 cash_out_idle_after: config.cash_out_idle_after.map(millis),
                 wait_for_absent: millis(config.wait_for_absent),
-                prices: Prices { gas: None, coin: config.coin_prices.clone(), claims_dust: config.claims_dust },
+                prices: Prices {
+                    gas: None,
+                    coin: config.coin_prices.clone(),
+                    claims_dust: config.claims_dust,
+                },
                 recovery: Default::default(),
                 sales: Default::default(),
                 outbox: Vec::new(),

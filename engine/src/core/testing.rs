@@ -74,7 +74,8 @@ pub(super) fn exchange(nodes: &mut [Env; 2]) {
             let (env, id) = (&mut nodes[1 - from], message.channel());
             let receipt = match env.channels.has_seen(id) {
                 true => env.receive(sender, id, &message),
-                false => admission::consider(env, sender, &message, false),
+                false => admission::consider(env, &mut Default::default(), sender, &message, false)
+                    .unwrap(),
             };
             env.channels.schedule(id);
             crank(env);
@@ -104,6 +105,7 @@ pub(super) fn reading(cursor: u64, holdings: &[(ChannelId, u64)]) -> ChainEvent 
     let times = BlockTimes { latest: NOW / 1000, confirmed: NOW / 1000 };
     ChainEvent::Update(ChainUpdate {
         as_of: NOW,
+        gas: None,
         cursor,
         times,
         reports: holdings.iter().map(report).collect(),

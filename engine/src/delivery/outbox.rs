@@ -116,7 +116,11 @@ impl Outbox {
         Some(Message::Voucher(voucher))
     }
 
-    pub(super) fn retract(&mut self, is_outdated: impl Fn(&Message) -> bool, records: &mut Records) {
+    pub(super) fn retract(
+        &mut self,
+        is_outdated: impl Fn(&Message) -> bool,
+        records: &mut Records,
+    ) {
         let queued = self.queued.iter();
         let letters = queued.map(|(&number, queued)| Letter { number, body: queued.body.clone() });
         let outdated = letters.filter(|letter| letter.message().is_ok_and(|m| is_outdated(&m)));

@@ -182,7 +182,8 @@ impl Channel {
     pub fn close(&mut self, ctx: &mut Context, force: bool) {
         let life = either!(self, channel => &mut channel.life);
         life.want_close();
-        life.insistence = life.insistence.max(if force { Insistence::Forced } else { Insistence::Asked });
+        life.insistence =
+            life.insistence.max(if force { Insistence::Forced } else { Insistence::Asked });
         if force && let Some(stale) = either!(self, channel => &mut channel.life.stale) {
             stale.is_forced = true;
         }

@@ -173,7 +173,9 @@ impl Channel {
         let starts_clock = match &plan.call {
             Some(Call::Claim { begin, .. }) => begin.is_some(),
             // After a window, the app supports one state only.
-            Some(Call::Challenge { .. }) => self.as_payment().is_none_or(|it| it.window().is_none()),
+            Some(Call::Challenge { .. }) => {
+                self.as_payment().is_none_or(|it| it.window().is_none())
+            }
             _ => false,
         };
         if starts_clock {

@@ -21,7 +21,12 @@ const NETWORK: Network = Network {
 };
 
 fn terms() -> Terms {
-    Terms { network: NETWORK, challenge_seconds: 1..=100, tokens: Vec::new(), allows_first_app: true }
+    Terms {
+        network: NETWORK,
+        challenge_seconds: 1..=100,
+        tokens: Vec::new(),
+        allows_first_app: true,
+    }
 }
 
 pub(crate) fn context(key: u8) -> Context {

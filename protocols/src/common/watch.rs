@@ -128,7 +128,8 @@ impl Watch {
         self.confirmed.finalized =
             before.confirmed.finalized && before.confirmed.status == confirmed.status;
         (self.is_short, self.is_confirmed_old) = (before.is_short, report.is_latest_only);
-        self.has_final_total = before.has_final_total && before.confirmed.window == confirmed.window;
+        self.has_final_total =
+            before.has_final_total && before.confirmed.window == confirmed.window;
 
         if self.latest.is_unexplained() || self.confirmed.is_unexplained() {
             for recorded in known.into_iter().filter(may_be_reclaimed_from) {

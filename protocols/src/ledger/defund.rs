@@ -81,7 +81,8 @@ impl Ledger {
             return;
         }
         // A pending update needs no check of its own: it always concerns a target or a top-up.
-        let count = if self.handover().is_some() { self.reserved.len() } else { self.targets().count() };
+        let count =
+            if self.handover().is_some() { self.reserved.len() } else { self.targets().count() };
         let is_held = self.top_up_holds_close(ctx)
             || self.awaits_handover()
             || self.awaits_fee_verdict(ctx, since, plan);

@@ -31,7 +31,9 @@ impl Ledger {
         fixed: &FixedPart,
         outcome: &Outcome,
     ) -> Result<Self, String> {
-        let ([asset], [guarantees @ .., leader, follower]) = (&outcome.0[..], outcome.allocations()) else {
+        let ([asset], [guarantees @ .., leader, follower]) =
+            (&outcome.0[..], outcome.allocations())
+        else {
             return Err("a ledger channel opens with one asset and two allocations".into());
         };
         let plain = LedgerState::opening(0, [leader.amount, follower.amount]);
@@ -183,7 +185,13 @@ impl Ledger {
         let (fixed, state) = (self.fixed.clone(), self.signatures.signed(state, 0..1));
         let proposal = match self.predecessor() {
             Some(ledger) => Message::Succeed { fixed, state, ledger },
-            None => Message::Propose { fixed, state, ledger: None, fee: self.capacity_fee, replaces: None },
+            None => Message::Propose {
+                fixed,
+                state,
+                ledger: None,
+                fee: self.capacity_fee,
+                replaces: None,
+            },
         };
         ctx.send(self.counterparty(), proposal);
     }

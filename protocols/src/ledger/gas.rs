@@ -37,20 +37,25 @@ impl Ledger {
         own: Amount,
         silence: Silence,
     ) -> Option<bool> {
-        let stakes = self.targets().filter_map(|id| Some(others.payment(id)?.closing_stake(self.id)));
+        let stakes =
+            self.targets().filter_map(|id| Some(others.payment(id)?.closing_stake(self.id)));
         let stake = Amount::saturating_sum(stakes).saturating_add(own);
         let least = self.state.total().checked_div(ABSENT_SHARE.into()).unwrap_or_default();
         match silence {
             Silence::Refusing => ctx.prices.covers(self.asset, stake, self.leaving_gas()),
             Silence::Absent if stake < least => Some(false),
-            Silence::Absent => ctx.prices.covers(self.asset, stake, ABSENT_GAS_FACTOR * self.leaving_gas()),
+            Silence::Absent => {
+                ctx.prices.covers(self.asset, stake, ABSENT_GAS_FACTOR * self.leaving_gas())
+            }
         }
     }
 
     /// In wei, the gas that we would spend on leaving the ledger, after adding a guarantee of
     /// `added`. We never spend more than the ledger holds for us.
     pub fn exit_cost(&self, prices: &Prices, added: Option<Amount>) -> Amount {
-        let Some(gas) = prices.gas.filter(|_| !self.life.phase.has_ended() && self.life.has_opened()) else {
+        let Some(gas) =
+            prices.gas.filter(|_| !self.life.phase.has_ended() && self.life.has_opened())
+        else {
             return Amount::ZERO;
         };
         let cost = gas.cost(gas::leaving(self.targets().count() + usize::from(added.is_some())));

@@ -170,6 +170,11 @@ impl ChannelSnapshot {
         hop.or(predecessor.map(|ledger| (ledger, true)))
     }
 
+    /// The cash-out that the sender has offered the recipient, or has accepted from it.
+    pub fn cash_out(&self) -> Option<&CashOut> {
+        self.summary.as_ref()?.cash_out.as_deref()
+    }
+
     /// Whether `signer` has signed any of the snapshot's states.
     pub fn is_signed_by(&self, signer: Address) -> bool {
         self.has_signature(signer, |_| true)

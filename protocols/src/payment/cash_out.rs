@@ -147,8 +147,18 @@ impl PaymentChannel {
     }
 
     /// Whether to free the left guarantee at zero, with no cash-out for zero from the right.
-    fn may_write_off(&self, ctx: &Context, since: Millis, is_closing: bool, plan: &mut Plan) -> bool {
-        if self.watch.latest.window.has_begun() || ctx.blind || self.waives() || self.unwinding && self.is_payee() {
+    fn may_write_off(
+        &self,
+        ctx: &Context,
+        since: Millis,
+        is_closing: bool,
+        plan: &mut Plan,
+    ) -> bool {
+        if self.watch.latest.window.has_begun()
+            || ctx.blind
+            || self.waives()
+            || self.unwinding && self.is_payee()
+        {
             return false;
         }
         let is_dust = |amount| ctx.prices.is_dust(self.asset, amount, gas::BEGIN_AND_CLAIM);
@@ -199,8 +209,13 @@ impl PaymentChannel {
     /// As a restored payee, keeps to a cash-out that we signed and forgot. Our neighbour is bound
     /// to it, and would accept no other.
     pub(super) fn adopt_statement(&mut self, ctx: &Context, owed: Owed) {
-        let is_open = self.hop(Side::Left).is_some_and(|hop| !matches!(hop.stage(), Stage::Removing(_)));
-        if self.is_payee() && self.life.is_stale() && is_open && owed.signer(self.id) == Some(ctx.me()) {
+        let is_open =
+            self.hop(Side::Left).is_some_and(|hop| !matches!(hop.stage(), Stage::Removing(_)));
+        if self.is_payee()
+            && self.life.is_stale()
+            && is_open
+            && owed.signer(self.id) == Some(ctx.me())
+        {
             self.bind_to(owed);
             self.life.want_close();
         }
@@ -273,8 +288,11 @@ impl PaymentChannel {
                 return Err("the statement is not the payee's".into());
             }
             let own = self.closing.last_voucher().filter(|_| self.is_payer()).map(|it| it.voucher);
-            let covers = |it: &Voucher| it.total >= owed.amount && (Some(*it) == own || self.is_claimable(it));
-            let voucher = voucher.filter(covers).ok_or("no voucher of the payer's covers the amount")?;
+            let covers = |it: &Voucher| {
+                it.total >= owed.amount && (Some(*it) == own || self.is_claimable(it))
+            };
+            let voucher =
+                voucher.filter(covers).ok_or("no voucher of the payer's covers the amount")?;
             // A restored payer may have forgotten the voucher.
             if self.is_payer() && voucher.total > self.total {
                 self.adopt(ctx, &voucher, VoucherSource::Payer);

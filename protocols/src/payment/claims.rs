@@ -22,7 +22,12 @@ impl PaymentChannel {
 
     /// Whether the chain is to decide the channel. One whose window has not begun, and is not worth
     /// beginning, is still closed by agreement.
-    pub(super) fn is_left_to_chain(&self, ctx: &Context, others: &dyn Related, fundings: Fundings) -> bool {
+    pub(super) fn is_left_to_chain(
+        &self,
+        ctx: &Context,
+        others: &dyn Related,
+        fundings: Fundings,
+    ) -> bool {
         !self.is_negotiable()
             && (self.window.is_none()
                 || self.watch.latest.window.has_begun()
@@ -75,7 +80,9 @@ impl PaymentChannel {
             }
         } else if !window.has_ended(times.latest) {
             plan.waiting = Some(Waiting::ChallengePeriod);
-            let Some((owed, voucher)) = claim.filter(|(owed, _)| window.total < *owed) else { return };
+            let Some((owed, voucher)) = claim.filter(|(owed, _)| window.total < *owed) else {
+                return;
+            };
             let gain = owed.saturating_sub(window.total);
             if self.life.spends_gas() || !ctx.prices.is_dust(self.asset, gain, gas::CLAIM) {
                 self.life.is_worth_gas = true;
@@ -89,8 +96,11 @@ impl PaymentChannel {
             if window.has_ended(times.confirmed) && !self.watch.has_final_total {
                 plan.question = Some(Question::Reading);
             }
-            if self.watch.latest.status.finalizes_at == 0 && self.must_finalize(ctx, others, fundings) {
-                let candidate = SignedPart { state: self.settlement(window.total), signatures: Vec::new() };
+            if self.watch.latest.status.finalizes_at == 0
+                && self.must_finalize(ctx, others, fundings)
+            {
+                let candidate =
+                    SignedPart { state: self.settlement(window.total), signatures: Vec::new() };
                 plan.want(challenge(ctx, &self.fixed, Support { proof: Vec::new(), candidate }), 0);
             }
         }
@@ -98,7 +108,9 @@ impl PaymentChannel {
 
     fn want_claim(&self, ctx: &Context, begins: bool, voucher: Option<Voucher>, plan: &mut Plan) {
         let funded = self.funded.signatures.unanimous(self.opening_state(1));
-        let Some(opening) = funded.or_else(|| self.proposed.signatures.unanimous(self.opening_state(0))) else {
+        let Some(opening) =
+            funded.or_else(|| self.proposed.signatures.unanimous(self.opening_state(0)))
+        else {
             return plan.waiting = Some(Waiting::Evidence);
         };
         let begin = begins.then(|| ctx.signer.sign(begin_hash(self.id)));

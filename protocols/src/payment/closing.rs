@@ -134,7 +134,9 @@ impl PaymentChannel {
         if self.closing.request.is_none() {
             self.closing.request = match self.is_payer() {
                 true => self.last_voucher(ctx, plan).map(Request::ByPayer),
-                false => self.has_waited_for_payer(ctx, since, plan).then_some(Request::WithoutPayer),
+                false => {
+                    self.has_waited_for_payer(ctx, since, plan).then_some(Request::WithoutPayer)
+                }
             };
         }
         if self.closing.request.is_some() && !self.closing.is_request_sent {

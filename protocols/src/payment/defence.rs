@@ -160,5 +160,4 @@ impl PaymentChannel {
             None => Support { proof: Vec::new(), candidate: funded },
         })
     }
-
 }

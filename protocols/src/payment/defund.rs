@@ -57,7 +57,12 @@ impl PaymentChannel {
         self.defers_dispute = defers;
     }
 
-    pub(super) fn close_by_final_state(&mut self, ctx: &mut Context, may_agree: bool, plan: &mut Plan) {
+    pub(super) fn close_by_final_state(
+        &mut self,
+        ctx: &mut Context,
+        may_agree: bool,
+        plan: &mut Plan,
+    ) {
         if may_agree {
             if self.is_go_nitro() {
                 self.ask_payer_to_close(ctx);

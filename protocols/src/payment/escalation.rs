@@ -36,7 +36,13 @@ impl PaymentChannel {
         is_worth.unwrap_or(self.life.insistence >= Insistence::Asked)
     }
 
-    fn is_worth_ledger(&self, ctx: &Context, others: &dyn Related, hop: &Hop, silence: Silence) -> bool {
+    fn is_worth_ledger(
+        &self,
+        ctx: &Context,
+        others: &dyn Related,
+        hop: &Hop,
+        silence: Silence,
+    ) -> bool {
         others.ledger(hop.ledger).is_some_and(|ledger| {
             let own = self.stake_in(hop.ledger);
             self.unless_unpriced(ledger.is_worth_disputing(ctx, others, own, silence))
@@ -116,7 +122,9 @@ impl PaymentChannel {
                 continue;
             }
             let connected_at = others.reachable_since(from);
-            let Some(silence) = plan.silence(ctx, since, connected_at, absent_until) else { continue };
+            let Some(silence) = plan.silence(ctx, since, connected_at, absent_until) else {
+                continue;
+            };
             let is_forced = self.life.insistence == Insistence::Forced;
             if !is_forced && !self.is_worth_ledger(ctx, others, &hop, silence) {
                 plan.waiting = Some(Waiting::NotWorthGas { from });

@@ -59,9 +59,14 @@ impl PaymentChannel {
         if !self.is_payee() || !self.is_evictable() || self.life.is_ending() {
             return;
         }
-        let wait = if self.is_used_up() { idle_after.min(USED_UP_GRACES * ctx.grace()) } else { idle_after };
+        let wait = if self.is_used_up() {
+            idle_after.min(USED_UP_GRACES * ctx.grace())
+        } else {
+            idle_after
+        };
         if plan.is_due(ctx, ctx.expiry(self.idle_since(), wait)) {
-            let is_connected = self.hop(Side::Left).and_then(|hop| others.reachable_since(hop.peer)).is_some();
+            let is_connected =
+                self.hop(Side::Left).and_then(|hop| others.reachable_since(hop.peer)).is_some();
             if is_connected && !ctx.sales.held.contains_key(&self.id) {
                 self.evict(ctx);
             } else {

@@ -71,12 +71,14 @@ impl Offer {
         fixed: &FixedPart,
         opening: &VariablePart,
     ) -> Result<Self, String> {
-        let ([asset], [payer, payee]) = (&opening.outcome.0[..], opening.outcome.allocations()) else {
+        let ([asset], [payer, payee]) = (&opening.outcome.0[..], opening.outcome.allocations())
+        else {
             return Err("a payment channel has one asset and two allocations".into());
         };
         let amount = payer.amount.checked_add(payee.amount).ok_or("the sum exceeds 256 bits")?;
         let window = opening.app_data[..].try_into().ok().map(|word| Amount::from_word(Hash(word)));
-        let challenge_duration = window.and_then(Amount::to_u64).unwrap_or(fixed.challenge_duration);
+        let challenge_duration =
+            window.and_then(Amount::to_u64).unwrap_or(fixed.challenge_duration);
         let asked = FixedPart { challenge_duration, ..fixed.clone() };
         let offer = Self::new(ctx, terms, asked, asset.asset, amount)?;
         if offer.0.fixed != *fixed {

@@ -58,7 +58,8 @@ impl PaymentChannel {
     /// Moves each hop whose ledger has been paid into a successor.
     pub(super) fn follow_successors(&mut self, others: &dyn Related) {
         for hop in self.hops.iter_mut().flatten() {
-            if let Some(next) = others.ledger(hop.ledger).and_then(|old| old.heir(others, self.id)) {
+            if let Some(next) = others.ledger(hop.ledger).and_then(|old| old.heir(others, self.id))
+            {
                 hop.move_to(next);
             }
         }
@@ -100,7 +101,9 @@ impl PaymentChannel {
         let on_chain = self.paid_on_chain().filter(|_| self.window.is_some());
         self.removal_amount(side) == Some(paid)
             || match side {
-                Side::Left => on_chain == Some(paid) || self.offer().is_some_and(|it| it.amount() == paid),
+                Side::Left => {
+                    on_chain == Some(paid) || self.offer().is_some_and(|it| it.amount() == paid)
+                }
                 // A restored hub may have forgotten a cash-out for less than the window pays.
                 Side::Right => on_chain.is_some_and(|total| paid <= total),
             }
@@ -172,8 +175,8 @@ impl Funded for PaymentChannel {
             (Change::Unwind { .. }, Some(Side::Left)) => self.waives(),
             // This returns all our money, so we wait only for the abort that explains it.
             (Change::Unwind { .. }, Some(Side::Right)) => {
- self.life.aborted.is_some() && self.closing.cash_out.is_none()
-}
+                self.life.aborted.is_some() && self.closing.cash_out.is_none()
+            }
         }
     }
 

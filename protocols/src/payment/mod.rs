@@ -190,7 +190,8 @@ impl PaymentChannel {
     pub fn returned(&self) -> Amount {
         let payout = self.payout();
         let is_known = self.far_end().is_some() || self.paid_at_end.is_some();
-        if let Some(cash_out) = self.closing.cash_out.filter(|it| is_known && it.amount() == payout) {
+        if let Some(cash_out) = self.closing.cash_out.filter(|it| is_known && it.amount() == payout)
+        {
             return self.returned_by(&cash_out);
         }
         let is_by_final = is_known && self.final_state.as_ref().is_some_and(|it| it.paid == payout);

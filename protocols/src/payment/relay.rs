@@ -110,7 +110,7 @@ impl PaymentChannel {
                 (Side::Right, 0) => {
                     let (fixed, fee) = (self.fixed.clone(), self.proposed_allowance());
                     let replaces = self.replaces;
- Message::Propose { fixed, state, ledger: Some(hop.ledger), fee, replaces }
+                    Message::Propose { fixed, state, ledger: Some(hop.ledger), fee, replaces }
                 }
                 (Side::Left, 0) if !fee.is_zero() => Message::Priced { channel, state, fee },
                 _ => Message::Signatures { channel, state },

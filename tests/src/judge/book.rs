@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use nitro_protocols::{
-    Address, Allocation, Amount, Billing, Change, ChannelId, FixedPart, Hash, Message, Outcome,
-    Recovery, Signature, Signed, TopUpStep, VariablePart, Voucher,
+    Address, Allocation, Amount, Billing, CashOut, Change, ChannelId, FixedPart, Hash, Message,
+    Outcome, Owed, Recovery, Signature, Signed, TopUpStep, VariablePart, Voucher,
     adjudicator::{Recorded, SignedPart, Status},
 };
 
@@ -96,7 +96,13 @@ pub struct Channel {
     pub capacity_fee: Amount,
     /// The ledger that is to conclude into this one.
     pub predecessor: Option<ChannelId>,
+    /// A participant has sent an abort.
+    pub is_given_up: bool,
+    /// Its payee has cashed out without the payer's last voucher.
+    pub is_evicted: bool,
     pub states: Vec<State>,
+    /// The payee's statements by amount, and the nodes that have been shown each.
+    statements: BTreeMap<Amount, (Owed, Nodes)>,
     /// The payer's vouchers by total, and the nodes that have been shown each.
     vouchers: BTreeMap<Amount, (Voucher, Nodes)>,
 }
@@ -141,6 +147,22 @@ impl Channel {
     pub fn vouchers_at(&self, node: NodeId) -> impl Iterator<Item = Voucher> {
         let shown = self.vouchers.values().filter(move |(_, nodes)| nodes & (1 << node) != 0);
         shown.map(|(voucher, _)| *voucher)
+    }
+
+    /// The statements that `node` has been shown, lowest first.
+    pub fn statements_at(&self, node: NodeId) -> impl Iterator<Item = Owed> {
+        let shown = self.statements.values().filter(move |(_, nodes)| nodes & (1 << node) != 0);
+        shown.map(|(owed, _)| *owed)
+    }
+
+    /// Whether it is a payment channel under the claim app.
+    pub fn has_window(&self) -> bool {
+        !self.is_ledger && self.turn(0).is_some_and(|state| !state.part.app_data.is_empty())
+    }
+
+    /// What a payment channel holds.
+    pub fn size(&self) -> Amount {
+        self.turn(0).map_or(Amount::ZERO, State::total)
     }
 
     pub fn asset(&self) -> Address {
@@ -210,7 +232,10 @@ impl Book {
                     is_ledger: fixed.app == self.consensus_app,
                     capacity_fee,
                     predecessor,
+                    is_given_up: false,
+                    is_evicted: false,
                     states: Vec::new(),
+                    statements: BTreeMap::new(),
                     vouchers: BTreeMap::new(),
                 });
                 self.read_signed(node, id, state)
@@ -247,6 +272,7 @@ impl Book {
             }
             Message::Recovery(Recovery::Show { snapshot, .. }) => {
                 let mut entry = Entry::default();
+                snapshot.cash_out().into_iter().for_each(|it| self.read_cash_out(node, id, it));
                 for signed in snapshot.states.iter().filter(|signed| !signed.signatures.is_empty())
                 {
                     let Entry { fresh, is_forged } = self.read_signed(node, id, signed);
@@ -268,12 +294,51 @@ impl Book {
                     None => Entry { is_forged: true, ..Entry::default() },
                 }
             }
+            // A hub passes these on unchecked, so a flaw in one is not its forgery.
+            Message::Close { last: Some(last), .. } => {
+                self.read_voucher(node, &last.voucher);
+                self.read_statement(node, id, last.owed);
+                Entry::default()
+            }
+            Message::CashOut { funded, cash_out, .. } => {
+                self.read_cash_out(node, id, cash_out);
+                self.read_signed(node, id, funded)
+            }
+            &Message::CashOutAccepted { owed, .. } => {
+                self.read_statement(node, id, owed);
+                Entry::default()
+            }
+            &Message::Billing { body: Billing::Owed(owed), .. } => {
+                self.read_statement(node, id, Some(owed));
+                Entry::default()
+            }
+            Message::Abort { .. } => {
+                self.channels.get_mut(&id).into_iter().for_each(|it| it.is_given_up = true);
+                Entry::default()
+            }
             Message::CloseRequest { .. }
-            | Message::Abort { .. }
+            | Message::Close { .. }
+            | Message::MakeRoom { .. }
+            | Message::Pause { .. }
+            | Message::Paused { .. }
             | Message::Recovery(_)
             | Message::Cleared { .. }
             | Message::Billing { .. }
             | Message::TopUp { .. } => Entry::default(),
+        }
+    }
+
+    fn read_cash_out(&mut self, node: NodeId, id: ChannelId, cash_out: &CashOut) {
+        cash_out.voucher.iter().for_each(|voucher| _ = self.read_voucher(node, voucher));
+        self.read_statement(node, id, cash_out.owed);
+        self.channels.get_mut(&id).into_iter().for_each(|it| it.is_evicted |= cash_out.is_eviction);
+    }
+
+    fn read_statement(&mut self, node: NodeId, id: ChannelId, owed: Option<Owed>) {
+        let Some((channel, owed)) = self.channels.get_mut(&id).zip(owed) else { return };
+        let is_known = channel.statements.get(&owed.amount).is_some_and(|(it, _)| *it == owed);
+        if is_known || owed.signer(id) == channel.fixed.participants.last().copied() {
+            channel.statements.entry(owed.amount).or_insert((owed, 0)).1 |= 1 << node;
         }
     }
 
@@ -311,7 +376,10 @@ impl Book {
     /// Notes that `node` holds `voucher`, and says whether the payer signed it.
     pub(super) fn read_voucher(&mut self, node: NodeId, voucher: &Voucher) -> bool {
         let Some(channel) = self.channels.get_mut(&voucher.channel) else { return false };
-        let is_known = channel.vouchers.get(&voucher.total).is_some_and(|(v, _)| v == voucher);
+        let is_known = channel
+            .vouchers
+            .get(&voucher.total)
+            .is_some_and(|(v, _)| v.signature == voucher.signature);
         let is_valid = is_known || voucher.signer() == channel.fixed.participants.first().copied();
         if is_valid {
             channel.vouchers.entry(voucher.total).or_insert((*voucher, 0)).1 |= 1 << node;
@@ -377,6 +445,23 @@ impl Book {
         let mut outcome = Outcome::ledger(ledger.asset(), guarantees, balances);
         outcome.0[0].allocations.extend(last);
         Some(VariablePart::new(outcome, turn, false))
+    }
+
+    /// Whether `ledger` holds the guarantee for `target`, by what `node` has been shown. A successor
+    /// takes its predecessor's guarantees over when it opens.
+    pub fn holds(&self, node: NodeId, ledger: &Channel, target: ChannelId) -> bool {
+        let has_opened = |it: &Channel| {
+            it.whole_at(node).any(|state| state.part.turn > 0 && !state.part.is_final)
+        };
+        let states = ledger.whole_at(node).filter(|state| !state.part.is_final);
+        states.max_by_key(|state| state.part.turn).is_some_and(|state| state.funds(target))
+            && has_opened(ledger)
+            && !self.successors(ledger.id).any(has_opened)
+    }
+
+    /// Every successor that has been proposed for a ledger.
+    pub fn successors(&self, ledger: ChannelId) -> impl Iterator<Item = &Channel> {
+        self.channels.values().filter(move |channel| channel.predecessor == Some(ledger))
     }
 
     /// The ledgers between two nodes.

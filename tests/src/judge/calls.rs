@@ -12,6 +12,11 @@ use crate::NodeId;
 impl Judge {
     /// `node` has released these commands after one commit.
     pub(crate) fn commanded(&mut self, node: NodeId, commands: &[ChainCommand]) {
+        let wanted = commands.iter().filter_map(|command| match command {
+            ChainCommand::Want { channel, .. } => Some(*channel),
+            _ => None,
+        });
+        self.nodes[node].just_wanted = wanted.collect();
         for command in commands {
             match command {
                 ChainCommand::Read { .. } | ChainCommand::Recall { .. } => {}
@@ -19,6 +24,7 @@ impl Judge {
                 ChainCommand::Want { channel, call, .. } => {
                     self.nodes[node].depositing.remove(channel);
                     self.called(node, call);
+                    self.check_worth(node, call);
                 }
             }
         }
@@ -45,6 +51,10 @@ impl Judge {
             Call::Conclude { fixed, candidate }
             | Call::ConcludeAndTransferAll { fixed, candidate } => {
                 self.submitted(node, fixed.id(), candidate);
+            }
+            Call::Claim { fixed, opening, voucher, .. } => {
+                self.submitted(node, fixed.id(), opening);
+                voucher.iter().for_each(|voucher| _ = self.book.read_voucher(node, voucher));
             }
             _ => {}
         }

@@ -147,7 +147,7 @@ impl Judge {
         }
     }
 
-    /// `node` has told the payer what a final state must pay.
+    /// `node` has told the payer what a close must pay.
     pub(super) fn stated(&self, node: NodeId, id: ChannelId, owed: Amount) {
         let (dossier, least) = (&self.nodes[node], self.least_owed(node, id));
         if dossier.lies || dossier.stale.contains(&id) {

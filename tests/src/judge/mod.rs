@@ -4,8 +4,10 @@
 
 mod book;
 mod calls;
+mod cash_outs;
 mod credit;
 mod delivery;
+mod gas;
 mod losses;
 mod money;
 mod reports;
@@ -54,6 +56,7 @@ pub struct Reported {
     /// The highest total that it has confirmed, to a caller or a peer, as a payer or a payee.
     pub acknowledged: Amount,
     pub was_open: bool,
+    pub was_closing: bool,
     pub was_disputed: bool,
 }
 
@@ -64,6 +67,8 @@ struct Sight {
     confirmed: OnChain,
     most_held: Amount,
     was_finalized: bool,
+    /// A challenge or a window has been seen, even if it was reorganised away.
+    was_contested: bool,
 }
 
 /// One node as the judge knows it.
@@ -91,6 +96,8 @@ pub struct Dossier {
     /// The most that its operator has ever let one peer ask it to deposit.
     granted: Amount,
     post: delivery::Post,
+    pub(crate) closes: BTreeMap<ChannelId, cash_outs::Close>,
+    pub(crate) fuel: gas::Fuel,
     sights: BTreeMap<ChannelId, Sight>,
     times: BlockTimes,
     /// When it last read the chain, unless it has restarted or lost its provider since.
@@ -99,6 +106,8 @@ pub struct Dossier {
     sighted_at: Option<Millis>,
     /// Ledgers for which it wants a deposit.
     depositing: BTreeSet<ChannelId>,
+    /// The channels for which its last commit wanted a call.
+    just_wanted: Vec<ChannelId>,
     /// Payment channels whose guarantee it signed in its last commit.
     just_added: Vec<ChannelId>,
     /// Payment channels of which it has signed an unwinding.
@@ -117,7 +126,14 @@ impl Dossier {
     }
 
     fn sees_challenge(&self, channel: ChannelId) -> bool {
-        self.sight(channel).latest.status.finalizes_at != 0
+        let latest = self.sight(channel).latest;
+        latest.status.finalizes_at != 0 || latest.window.has_begun()
+    }
+
+    /// Whether it may have ended a payment channel for less than it was owed, by rule 21.
+    pub(crate) fn may_have_waived_dust(&self, channel: ChannelId) -> bool {
+        self.sight(channel).was_contested
+            || self.closes.get(&channel).is_some_and(|it| it.has_written_off)
     }
 
     fn is_blind(&self, now: Millis) -> bool {
@@ -133,7 +149,10 @@ impl Dossier {
 
     /// What a payment channel pays, once this node has seen it finalised in a confirmed block.
     fn finalized_at(&self, channel: &Channel) -> Option<Amount> {
-        let status = self.sight(channel.id).confirmed.status;
+        let OnChain { status, window, .. } = self.sight(channel.id).confirmed;
+        if channel.has_window() {
+            return window.has_ended(self.times.confirmed).then_some(window.total);
+        }
         let status = Some(status).filter(|status| status.is_finalized(self.times.confirmed))?;
         channel.recorded(&status).map(|(state, _)| state.paid())
     }
@@ -173,11 +192,14 @@ impl Judge {
             accepted_fee: Default::default(),
             granted: Amount::ZERO,
             post: delivery::Post::default(),
+            closes: BTreeMap::new(),
+            fuel: gas::Fuel::default(),
             sights: BTreeMap::new(),
             times: BlockTimes::default(),
             read_at: None,
             sighted_at: None,
             depositing: BTreeSet::new(),
+            just_wanted: Vec::new(),
             just_added: Vec::new(),
             unwound: BTreeSet::new(),
             removed_at: BTreeMap::new(),
@@ -195,6 +217,7 @@ impl Judge {
         dossier.config = config.clone();
         (dossier.read_at, dossier.sighted_at) = (None, None);
         dossier.depositing.clear();
+        dossier.fuel.restart();
         dossier.post.collected.clear();
         // What it saw of unconfirmed blocks may have died with it, and then be reorganised away.
         dossier.sights.values_mut().for_each(|sight| sight.latest = sight.confirmed);
@@ -217,11 +240,15 @@ impl Judge {
         dossier.read_at = Some(update.as_of);
         dossier.sighted_at = Some(self.now).filter(|now| !dossier.is_blind(*now));
         dossier.times = update.times;
+        update.gas.into_iter().for_each(|gas| dossier.fuel.note(gas));
         for report in &update.reports {
             let sight = dossier.sights.entry(report.channel).or_default();
             sight.latest = report.latest;
             sight.confirmed = report.confirmed;
             sight.most_held = sight.most_held.max(report.confirmed.holdings);
+            sight.was_contested |= report.challenged
+                || report.latest.status.finalizes_at != 0
+                || report.latest.window.has_begun();
             sight.was_finalized |=
                 report.confirmed.payout_seen || report.confirmed.status.finalizes_at != 0;
             for evidence in &report.evidence {

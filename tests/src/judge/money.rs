@@ -31,9 +31,7 @@ impl Signing<'_> {
             }
             // Without a refund, it is the same state as a removal at zero.
             (true, true) if !fee.is_zero() => {
-                let paid = ledger
-                    .states
-                    .iter()
+                let paid = (self.ledgers_to(-1).flat_map(|ledger| &ledger.states))
                     .find_map(|state| state.fee(self.channel.id).filter(|(_, back)| !back));
                 require!(self, paid == Some((fee, false)), "rule 14: refunds {fee} of {paid:?}");
                 let owed = if is_hub { self.outstanding() } else { Amount::ZERO };
@@ -94,16 +92,31 @@ impl Signing<'_> {
         }
     }
 
-    /// Turn 0 of a successor leaves its follower's balance as it is.
+    /// Turn 0 of a successor leaves its follower's balance and the guarantees as they are.
     pub(super) fn check_successor(&self, predecessor: &Channel) {
-        let newest = predecessor.newest_at(self.node).unwrap();
+        let states = predecessor.whole_at(self.node).filter(|state| !state.part.is_final);
+        let newest = states.max_by_key(|state| state.part.turn).unwrap();
         let [withdrawer, other] = [0, 1].map(|index| {
             newest.balance(
                 predecessor.fixed.index_of(self.channel.fixed.participants[index]).unwrap(),
             )
         });
-        let is_fair = self.state.amount(0) < withdrawer && self.state.amount(1) == other;
+        let is_fair = self.state.balance(0) < withdrawer && self.state.balance(1) == other;
         require!(self, is_fair, "rule 16: a successor with other balances");
+        let carries_all = self.state.guarantees() == newest.guarantees();
+        require!(self, carries_all, "rule 16: a successor with other guarantees");
+    }
+
+    /// A ledger takes no update while a successor that we have signed may still be funded.
+    pub(super) fn check_not_withdrawing(&self) {
+        let dossier = &self.judge.nodes[self.node];
+        let is_pending = |next: &&Channel| {
+            let index = next.fixed.index_of(dossier.address).unwrap();
+            !next.is_given_up && next.signed_by(index).next().is_some()
+        };
+        let is_free = self.judge.book.successors(self.channel.id).find(is_pending).is_none();
+        let is_excused = dossier.stale.contains(&self.channel.id);
+        require!(self, is_free || is_excused, "rule 16: an update during a withdrawal");
     }
 
     /// Whether a ledger's final state pays into a successor, which must then be the way out.
@@ -118,7 +131,7 @@ impl Signing<'_> {
         let (opening, parties) = (opening.unwrap(), &successor.fixed.participants);
         let before =
             |index: usize| previous.balance(self.channel.fixed.index_of(parties[index]).unwrap());
-        let wallet = Allocation::simple(parties[0], before(0).saturating_sub(opening.amount(0)));
+        let wallet = Allocation::simple(parties[0], before(0).saturating_sub(opening.balance(0)));
         let into = Allocation {
             destination: first.destination,
             amount: opening.total(),
@@ -128,7 +141,8 @@ impl Signing<'_> {
         let allocations = [into, wallet].into_iter().chain(previous.top_up().cloned());
         let expected = Outcome::single(self.channel.asset(), allocations.collect());
         let is_whole = self.state.part.outcome == expected
-            && opening.amount(1) == before(1)
+            && opening.balance(1) == before(1)
+            && opening.guarantees() == previous.guarantees()
             && successor.asset() == self.channel.asset();
         require!(self, is_whole, "rule 16: the successor and the wallet differ from the balances");
         true

@@ -24,7 +24,9 @@ impl Judge {
                     self.check_payment(node, view, is_live);
                 }
                 let dossier = &self.nodes[node];
-                if !dossier.lies && dossier.address == view.payee {
+                let may_fall =
+                    dossier.may_have_waived_dust(id) && !dossier.most_dust(view.asset).is_zero();
+                if !dossier.lies && dossier.address == view.payee && !may_fall {
                     self.reported_plain(node, id, view.paid.saturating_sub(view.prepaid));
                 }
                 self.note(node, id, view.status, view.paid);
@@ -42,8 +44,8 @@ impl Judge {
 
     fn note(&mut self, node: NodeId, id: ChannelId, status: ChannelStatus, paid: Amount) {
         let dossier = &mut self.nodes[node];
-        let (acknowledged, was_open, was_disputed) = Default::default();
-        let first = Reported { status, paid, acknowledged, was_open, was_disputed };
+        let (acknowledged, was_open, was_closing, was_disputed) = Default::default();
+        let first = Reported { status, paid, acknowledged, was_open, was_closing, was_disputed };
         let last = dossier.channels.entry(id).or_insert(first);
         let is_backward = match status {
             ChannelStatus::Proposed => last.status != status,
@@ -55,6 +57,7 @@ impl Judge {
         last.status = status;
         last.paid = paid;
         last.was_open |= status == ChannelStatus::Open;
+        last.was_closing |= status == ChannelStatus::Closing;
         last.was_disputed |= status == ChannelStatus::Disputed;
         if status == ChannelStatus::Open {
             last.acknowledged = last.acknowledged.max(paid);
@@ -71,7 +74,12 @@ impl Judge {
             rule!(adds_up, node, id, "paid {paid} and remaining {} do not add up", view.remaining);
         }
         let before = dossier.channels.get(&id).map_or(Amount::ZERO, |last| last.paid);
-        let may_fall = dossier.address == view.payer && self.was_never_redeemed(node, view);
+        let is_void = channel.is_evicted || self.was_never_redeemed(node, view);
+        let is_restated = channel.has_window() && dossier.stale.contains(&id);
+        let may_fall = view.status != ChannelStatus::Open
+            && (dossier.address == view.payer && is_void
+                || dossier.may_have_waived_dust(id)
+                || is_restated);
         rule!(paid >= before || may_fall, node, id, "paid falls from {before} to {paid}");
         if view.status == ChannelStatus::Open && dossier.address == view.payee && paid > before {
             self.check_counted(node, channel, paid, is_live);
@@ -191,6 +199,7 @@ impl Judge {
             self.nodes[node].answers.insert(key.clone(), None);
         }
         self.asked_about_credit(node, request);
+        self.nodes[node].fuel.asked(request);
         let dossier = &mut self.nodes[node];
         let (id, amount, total) = match request {
             Request::Pay(params) => (params.channel_id, params.amount, params.total),

@@ -3,6 +3,7 @@
 use nitro_engine::Config;
 use nitro_protocols::{
     Address, Amount, Billing, Change, ChannelId, Message, Outcome, VariablePart, Voucher,
+    window_data,
 };
 
 use super::{Channel, Judge, State, book::Entry, rule};
@@ -33,6 +34,7 @@ impl Judge {
         let entries: Vec<_> = (messages.iter().map(|message| (message.channel(), message)))
             .map(|(id, message)| (id, self.book.read(node, id, message)))
             .collect();
+        messages.iter().for_each(|message| self.queued_for_close(node, message));
         for (id, entry) in &entries {
             self.signed(node, *id, entry);
         }
@@ -98,6 +100,10 @@ impl Judge {
         let asked = self.nodes[node].authorised.get(&id).copied().unwrap_or_default();
         rule!(total <= asked, node, id, "issued {total}, and its callers asked for {asked}");
         let plain = total.saturating_sub(self.prepaid(id));
+        let close =
+            self.nodes[node].closes.get(&id).filter(|_| !self.nodes[node].stale.contains(&id));
+        let is_open = close.and_then(|it| it.last_total).is_none_or(|last| total <= last);
+        rule!(is_open, node, id, "rule 6: issued {total} after it closed");
         let exceeds_final = channel.signed_by(0).any(|s| s.part.is_final && s.paid() < plain);
         rule!(!exceeds_final, node, id, "rule 6: issued {total}, beyond its final state");
     }
@@ -129,6 +135,9 @@ impl Signing<'_> {
             }
             (true, _, false) => self.check_update(),
             (false, 1, _) => self.check_payment_funded(),
+            (false, _, _) if self.channel.has_window() => {
+                require!(self, false, "rule 1: signed turn {turn} of a channel with a window")
+            }
             (false, _, _) => self.check_payment_final(),
         }
     }
@@ -158,7 +167,7 @@ impl Signing<'_> {
             && (!pays(self.state, 0, 0) && pays(self.state, 1, self.index))
     }
 
-    fn is_payee(&self) -> bool {
+    pub(super) fn is_payee(&self) -> bool {
         !self.channel.is_ledger && self.index + 1 == self.channel.fixed.participants.len()
     }
 
@@ -172,8 +181,11 @@ impl Signing<'_> {
         require!(self, is_our_app, "rule 2: a foreign app");
         let durations =
             config.min_challenge_duration.as_secs()..=config.max_challenge_duration.as_secs();
+        let has_window = !self.channel.is_ledger && config.network.takes_claims;
+        let window = durations.clone().map(window_data).find(|data| *data == state.part.app_data);
         let is_accepted = match self.channel.predecessor.map(|id| &self.judge.book.channels[&id]) {
             Some(old) => old.fixed.challenge_duration == fixed.challenge_duration,
+            None if has_window => window.is_some() && fixed.challenge_duration == 1,
             None => durations.contains(&fixed.challenge_duration),
         };
         require!(self, is_accepted, "rule 2: challenge duration");
@@ -183,12 +195,20 @@ impl Signing<'_> {
         let asset = state.part.outcome.0.first().map(|first| first.asset).unwrap_or_default();
         let is_allowed = asset == Default::default() || config.tokens.contains(&asset);
         require!(self, is_allowed, "rule 2: an asset that is not allowed");
-        let (first, last) = ((parties[0], state.amount(0)), parties[parties.len() - 1]);
+        let (first, last) = (parties[0], parties[parties.len() - 1]);
+        let carried =
+            self.channel.predecessor.map(|_| state.guarantees().to_vec()).unwrap_or_default();
         let outcome = match self.channel.is_ledger {
-            true => Outcome::ledger(asset, [], [first, (last, state.amount(1))]),
-            false => Outcome::payment(asset, first, (last, Amount::ZERO)),
+            true => Outcome::ledger(
+                asset,
+                carried,
+                [(first, state.balance(0)), (last, state.balance(1))],
+            ),
+            false => Outcome::payment(asset, (first, state.amount(0)), (last, Amount::ZERO)),
         };
-        require!(self, state.part == VariablePart::new(outcome, 0, false), "rule 2: the layout");
+        let app_data = window.filter(|_| has_window).unwrap_or_default();
+        let expected = VariablePart { app_data, ..VariablePart::new(outcome, 0, false) };
+        require!(self, state.part == expected, "rule 2: the layout");
         require!(self, state.amount(0).checked_add(state.amount(1)).is_some(), "rule 2: overflow");
         if let Some(predecessor) = self.channel.predecessor {
             self.check_successor(&self.judge.book.channels[&predecessor]);
@@ -196,6 +216,8 @@ impl Signing<'_> {
             let limit = config.max_deposit.get(&asset).copied().unwrap_or_default();
             let limit = limit.max(self.judge.nodes[self.node].granted);
             require!(self, state.amount(1) <= limit, "rule 2: a deposit beyond its limit");
+        } else if !self.channel.is_ledger {
+            self.check_gas_account();
         }
     }
 
@@ -209,7 +231,8 @@ impl Signing<'_> {
 
     pub(super) fn check_same_outcome(&self, previous: &State) {
         let part = &self.state.part;
-        let expected = VariablePart::new(previous.part.outcome.clone(), part.turn, part.is_final);
+        let expected =
+            VariablePart { turn: part.turn, is_final: part.is_final, ..previous.part.clone() };
         require!(self, *part == expected, "rule 1: turn {} changes the outcome", part.turn);
     }
 
@@ -240,8 +263,8 @@ impl Signing<'_> {
             |opening: &&State| !is_funded || opening.part.outcome == self.state.part.outcome;
         let opening = opening.filter(|_| self.state.part.turn == 2).filter(may_refund);
         let previous = opening.unwrap_or_else(|| self.previous());
-        require!(self, previous.guarantees().is_empty(), "rule 5: final with a guarantee");
         if !self.is_handover(previous) {
+            require!(self, previous.guarantees().is_empty(), "rule 5: final with a guarantee");
             self.check_same_outcome(previous);
         }
     }
@@ -261,6 +284,7 @@ impl Signing<'_> {
         let dossier = &self.judge.nodes[self.node];
         self.previous();
         self.check_top_up();
+        self.check_not_withdrawing();
         require!(self, !dossier.is_blind(self.judge.now), "rule 9: signed an update while blind");
         let is_challenged = dossier.sees_challenge(self.channel.id);
         require!(self, !is_challenged, "rule 9: signed an update of a challenged ledger");
@@ -282,9 +306,18 @@ impl Signing<'_> {
 
     fn check_removal(&self, paid: Amount, ledger: &Channel) {
         let (dossier, id) = (&self.judge.nodes[self.node], self.channel.id);
+        if self.channel.has_window() {
+            return self.check_cashed_removal(paid, ledger);
+        }
         if self.is_payee() {
             let best = self.judge.least_owed(self.node, id);
-            return require!(self, paid >= best, "rule 6: a removal at {paid}, owed {best}");
+            let is_dust =
+                dossier.sight(id).was_contested && best <= dossier.most_dust(self.channel.asset());
+            return require!(
+                self,
+                paid >= best || is_dust,
+                "rule 6: a removal at {paid}, owed {best}"
+            );
         }
         let is_agreed = self.channel.is_agreed_at(self.node, paid) && !dossier.sees_challenge(id);
         if self.index == 0 || is_agreed || dossier.finalized_at(self.channel) == Some(paid) {
@@ -309,9 +342,9 @@ impl Signing<'_> {
         self.judge.book.ledgers(self.neighbour(0), self.neighbour(offset))
     }
 
-    fn is_guaranteed_to(&self, offset: isize) -> bool {
-        let mut newest = self.ledgers_to(offset).filter_map(|ledger| ledger.newest_at(self.node));
-        newest.any(|state| state.funds(self.channel.id))
+    pub(super) fn is_guaranteed_to(&self, offset: isize) -> bool {
+        self.ledgers_to(offset)
+            .any(|ledger| self.judge.book.holds(self.node, ledger, self.channel.id))
     }
 
     fn was_guaranteed_to(&self, offset: isize) -> bool {

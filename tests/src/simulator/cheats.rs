@@ -12,8 +12,8 @@ impl Simulation {
     /// Mostly the liars' cores are then kept from undoing the cheat, so the victim must do it.
     pub(super) fn cheat(&mut self, liar: NodeId) -> Option<()> {
         match self.below(20) {
-            0..8 => self.show_state(liar),
-            8..13 => self.redeem(liar),
+            0..6 => self.show_state(liar),
+            6..13 => self.redeem(liar),
             13..16 => self.conclude(liar),
             16..18 => self.reclaim(liar),
             _ => self.transfer(liar),
@@ -32,7 +32,7 @@ impl Simulation {
 
     /// A stale turn, or the newest, which the liars may have completed in private.
     fn show_state(&mut self, liar: NodeId) -> Option<()> {
-        let is_ledger = self.chance(55);
+        let is_ledger = self.chance(if self.world.uses_first_app { 55 } else { 90 });
         let (channel, _) = self.victim(liar, Some(is_ledger))?;
         let states = self.world.channel(channel).states.iter().filter(|s| !s.part.is_final);
         let turns: Vec<_> = states.map(|state| state.part.turn).collect();
@@ -43,23 +43,42 @@ impl Simulation {
         }
     }
 
-    /// A voucher that the payee was given, or one that a colluding payer makes up.
+    /// Begins a window, claims in it, or settles at a total that may be false. Under the first app,
+    /// redeems a voucher.
     fn redeem(&mut self, liar: NodeId) -> Option<()> {
         let (channel, _) = self.victim(liar, Some(false))?;
-        let payer = self.world.judge.node_of(self.world.channel(channel).fixed.participants[0])?;
+        let voucher = self.any_voucher(liar, channel);
+        if self.world.channel(channel).has_window() {
+            return self.use_window(liar, channel, voucher);
+        }
         self.world.channel(channel).turn(1)?;
-        let voucher = match self.world.judge.nodes[payer].lies {
-            true => Voucher::sign(channel, self.some_of(channel), &self.world.nodes[payer].signer),
-            false => {
-                self.pick(self.world.channel(channel).vouchers_at(liar).collect::<Vec<_>>())?
-            }
-        };
+        let voucher = voucher?;
         if self.chance(70) {
             return self.world.redeem(liar, voucher).ok();
         }
         let (fixed, support) =
             (self.world.channel(channel).fixed.clone(), self.world.redemption(voucher));
         self.world.transact(liar, &Call::Checkpoint { fixed, support }).ok()
+    }
+
+    fn use_window(
+        &mut self,
+        liar: NodeId,
+        channel: ChannelId,
+        voucher: Option<Voucher>,
+    ) -> Option<()> {
+        let window = self.world.chain.window(channel);
+        if !window.has_ended(self.world.chain.time()) && self.chance(90) {
+            let voucher = voucher.filter(|_| window.has_begun() || self.chance(50));
+            return self.world.claim(liar, channel, voucher).ok();
+        }
+        let total = if self.chance(80) { window.total } else { self.some_of(channel) };
+        let (fixed, support) =
+            (self.world.channel(channel).fixed.clone(), self.world.settlement(channel, total));
+        match self.chance(50) {
+            true => self.world.challenge_with(liar, channel, support).ok(),
+            false => self.world.transact(liar, &Call::Checkpoint { fixed, support }).ok(),
+        }
     }
 
     fn conclude(&mut self, liar: NodeId) -> Option<()> {

@@ -1,7 +1,7 @@
 //! What networks, machines and providers do to honest nodes.
 
 use nitro_engine::{Millis, api::ChannelStatus};
-use nitro_protocols::adjudicator::Call;
+use nitro_protocols::{Amount, adjudicator::Call};
 
 use super::{Climate, Simulation};
 use crate::{CHALLENGE, Crash, NodeId, SECOND, Weather};
@@ -32,6 +32,8 @@ impl Simulation {
                 self.world.cut_provider(node, duration, is_noticed);
             }
             81..84 => self.donate(node),
+            92 if self.world.uses_first_app => self.upgrade(),
+            93 => self.run_out_of_gas(node),
             84..92 if self.climate == Climate::Deserted && self.world.honest().count() > 1 => {
                 self.world.vanish(node);
             }
@@ -59,6 +61,25 @@ impl Simulation {
         let absence = self.below(LONGEST_ABSENCE);
         self.spared_until[node] = now + absence + CHALLENGE / 2;
         absence
+    }
+
+    /// Every node restarts on the claim app, with its old channels as they are.
+    fn upgrade(&mut self) {
+        self.world.upgrade();
+        for node in 0..self.world.nodes.len() {
+            let downtime = self.below(50);
+            self.world.crash_for(node, downtime);
+        }
+    }
+
+    /// For a moment the node has no gas, and is offered a channel.
+    fn run_out_of_gas(&mut self, node: NodeId) {
+        self.world.chain.set_gas(self.world.address(node), Amount::ZERO);
+        self.world.poll(node);
+        self.open_channel();
+        self.world.run_for(SECOND);
+        self.world.chain.set_gas(self.world.address(node), u64::MAX.into());
+        self.world.poll(node);
     }
 
     /// A second connection, while the first stays open.

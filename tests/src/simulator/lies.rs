@@ -6,7 +6,7 @@ use nitro_engine::{
 };
 use nitro_protocols::{
     Address, Allocation, Amount, Change, ChannelId, Message, TopUpId, TopUpMessage, TopUpStep,
-    VariablePart,
+    VariablePart, window_data,
 };
 
 use super::Simulation;
@@ -18,17 +18,20 @@ impl Simulation {
         for _ in 0..5 {
             let liar = self.any_liar();
             let told = match self.below(100) {
-                0..8 => self.propose(liar),
-                8..14 => self.underpay(liar),
-                14..22 => self.sign_final(liar),
-                22..32 => self.propose_update(liar),
-                32..36 => self.meddle(liar),
-                36..48 => self.abort(liar),
-                48..53 => self.send_voucher(liar),
-                53..57 => self.sign_ledger_final(liar),
-                57..62 => self.replay(liar),
-                62..64 => self.withhold(liar),
-                64..98 => self.cheat(liar),
+                0..6 => self.propose(liar),
+                6..12 if self.world.uses_first_app => self.underpay(liar),
+                12..18 if self.world.uses_first_app => self.sign_final(liar),
+                6..22 => self.lie_about_cash_out(liar),
+                22..24 => self.sign_final(liar),
+                24..30 => self.lie_about_ledger(liar),
+                30..38 => self.propose_update(liar),
+                38..42 => self.meddle(liar),
+                42..52 => self.abort(liar),
+                52..56 => self.send_voucher(liar),
+                56..60 => self.sign_ledger_final(liar),
+                60..65 => self.replay(liar),
+                65..68 => self.withhold(liar),
+                68..98 => self.cheat(liar),
                 _ => return self.world.vanish(liar),
             };
             if told.is_some() {
@@ -53,9 +56,11 @@ impl Simulation {
         let newest = proposals.rfind(|m| matches!(m, Message::Propose { ledger: Some(_), .. }));
         self.focus = newest.map(Message::channel);
         if let Some(channel) = self.focus.filter(|_| !stalls_opening && self.chance(70)) {
-            let payer = self.world.judge.node_of(self.world.channel(channel).fixed.participants[0]);
-            self.world
-                .submit(payer.unwrap(), Request::ClosePaymentChannel(CloseChannel::new(channel)));
+            let parties = self.world.channel(channel).fixed.participants.clone();
+            let closer = self.pick([parties[0], parties[parties.len() - 1]]).unwrap();
+            if let Some(closer) = self.world.judge.node_of(closer) {
+                self.world.submit(closer, Request::ClosePaymentChannel(CloseChannel::new(channel)));
+            }
             self.pass_messages();
         }
         for _ in 0..2 + self.below(5) {
@@ -118,6 +123,7 @@ impl Simulation {
             5 => outcome.allocations[0].amount = Amount::MAX,
             6 => outcome.asset = Address([9; 20]),
             7 => state.is_final = true,
+            8 => state.app_data = window_data(self.pick([0, 1, u64::MAX])?),
             _ => {}
         }
         let proposal = self.world.proposal((fixed, state), (!is_ledger).then_some(ledger));
@@ -248,7 +254,7 @@ impl Simulation {
 
     /// Keeps back one kind of message, and with it signatures that the liars alone then hold.
     fn withhold(&mut self, liar: NodeId) -> Option<()> {
-        let kind = self.below(5);
+        let kind = self.below(6);
         self.world.hold(move |mail| {
             mail.from == liar
                 && match &mail.message {
@@ -256,13 +262,15 @@ impl Simulation {
                     Message::Signatures { state, .. } | Message::Priced { state, .. } => {
                         kind == 1 + state.state.turn.min(2)
                     }
+                    Message::Close { .. } | Message::CashOut { .. } => kind == 3,
+                    Message::CashOutAccepted { .. } | Message::Paused { .. } => kind == 5,
                     _ => false,
                 }
         });
         Some(())
     }
 
-    fn send(&mut self, liar: NodeId, victim: NodeId, message: Message) -> Option<()> {
+    pub(super) fn send(&mut self, liar: NodeId, victim: NodeId, message: Message) -> Option<()> {
         (liar != victim).then(|| self.world.forge(liar, victim, message)).map(drop)
     }
 }

@@ -1,5 +1,7 @@
 //! One node loses the latest part of its store, in the middle of the work.
 
+use std::time::Duration;
+
 use nitro_engine::api::Request;
 use nitro_protocols::ChannelId;
 
@@ -21,6 +23,8 @@ pub fn run_with_loss(seed: u64, loss: Loss, is_traced: bool) -> World {
     simulation.climate = Climate::Patient;
     simulation.build();
     let node = simulation.any_node();
+    // The restored node must not give up waiting for a payer that is only cut off.
+    simulation.world.nodes[node].config.wait_for_absent = Duration::from_secs(24 * 3600);
     simulation.bustle(12);
     simulation.world.revive(node);
     let backup = simulation.world.back_up(node);

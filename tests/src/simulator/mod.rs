@@ -1,5 +1,6 @@
 //! Scripts a [`World`] from a seed: a topology, a workload, faults and lies.
 
+mod cash_outs;
 mod cheats;
 mod faults;
 mod lies;
@@ -52,6 +53,7 @@ struct Simulation {
 /// Runs one seed to its end, and panics if a rule is broken.
 pub fn run(seed: u64, is_traced: bool) -> World {
     let mut simulation = Simulation::new(seed, is_traced);
+    simulation.set_gas_price();
     simulation.build();
     if simulation.chance(50) {
         simulation.open_and_pay();
@@ -66,10 +68,12 @@ pub fn run(seed: u64, is_traced: bool) -> World {
     if simulation.chance(50) {
         simulation.wind_down();
     }
+    if simulation.climate == Climate::Patient && simulation.chance(30) {
+        simulation.lose_a_buyer();
+    }
     simulation.world.finish();
-    if simulation.climate == Climate::Patient {
-        let needless = simulation.world.challenges().find(|id| !simulation.cancelled.contains(id));
-        assert_eq!(needless.map(trace::short), None, "was challenged, though nobody gave up");
+    if simulation.climate == Climate::Patient && simulation.world.is_all_honest() {
+        simulation.check_no_challenge();
     }
     simulation.world
 }
@@ -84,6 +88,11 @@ impl Simulation {
         log!(world, "seed {seed} is {climate:?}");
         let (parents, ends, spared_until, keyed, cancelled, focus) = Default::default();
         Self { world, climate, parents, ends, spared_until, keyed, cancelled, focus }
+    }
+
+    fn check_no_challenge(&self) {
+        let needless = self.world.challenges().find(|id| !self.cancelled.contains(id));
+        assert_eq!(needless.map(trace::short), None, "was challenged, though nobody gave up");
     }
 
     fn act(&mut self) {
@@ -119,8 +128,9 @@ impl Simulation {
         let (chain, newest) = (&self.world.chain, |world: &World| {
             world.chain.transactions().next_back().map(|sent| sent.block)
         });
-        let deadlines =
-            self.world.challenges().map(|channel| chain.status(channel).finalizes_at * SECOND);
+        let ends =
+            |id| [chain.status(id).finalizes_at, chain.window(id).ends_at].map(|at| at * SECOND);
+        let deadlines = self.world.challenges().flat_map(ends);
         let next = deadlines.filter(|at| *at > self.world.now + SECOND).min();
         let (before, end) =
             (newest(&self.world), next.map_or(self.world.now + 3 * SECOND, |at| at - SECOND));

@@ -55,8 +55,12 @@ impl Tally {
             count("commit", node.commits());
             let successors = node.ledgers.values().filter(|view| view.predecessor.is_some());
             count("successor", successors.filter(|view| view.enforceable).count() as u64);
+            let carriers =
+                node.ledgers.keys().filter_map(|id| world.judge.book.channels.get(id)?.turn(0));
+            count("guarantee carried", carriers.map(|it| it.guarantees().len() as u64).sum());
             let opened = node.payments.values().filter(|view| view.payer == node.signer.address());
             for view in opened {
+                count("eviction", view.evicted.into());
                 count("credit returned", (!view.returned.is_zero()).into());
                 match view.status {
                     ChannelStatus::Complete if !view.paid.is_zero() => count("channel paid", 1),
@@ -68,6 +72,15 @@ impl Tally {
         }
         for mail in world.mail() {
             count("message", 1);
+            match &mail.message {
+                Message::CashOut { cash_out, .. } if cash_out.owed.is_none() => {
+                    count("write-off", 1)
+                }
+                Message::CashOut { .. } => count("cash-out", 1),
+                Message::MakeRoom { .. } => count("room asked", 1),
+                Message::Propose { replaces: Some(_), .. } => count("free replacement", 1),
+                _ => {}
+            }
             if let Message::Update(update) = &mail.message {
                 let unwinds = update.changes.iter().filter(|c| matches!(c, Change::Unwind { .. }));
                 count("unwinding", unwinds.count() as u64);

@@ -8,6 +8,7 @@ use super::{Climate, Simulation};
 use crate::{NodeId, SECOND, TOKEN};
 
 const HOUR: u64 = 3600 * SECOND;
+const WEI_PER_COIN: u64 = 1_000_000_000_000_000_000;
 
 impl Simulation {
     /// A line of up to four hubs between two ends, perhaps with one more node on a hub.
@@ -21,6 +22,9 @@ impl Simulation {
         }
         self.world.confirmations = 1 + self.below(3);
         let has_fees = self.chance(50);
+        if self.chance(15) {
+            self.world.use_first_app();
+        }
         for _ in 0..self.parents.len() {
             let node = self.world.add();
             self.configure(node);
@@ -53,16 +57,26 @@ impl Simulation {
             _ => (15 + self.below(30)) * SECOND,
         };
         let closes_idle = self.chance(10).then(|| Duration::from_secs(10 + self.below(30)));
-        let is_cramped = self.chance(10);
+        let cashes_out = self.chance(40).then(|| Duration::from_secs(5 + self.below(200)));
+        let waits = Duration::from_secs(20 + self.below(200));
+        let (is_cramped, prices_token) = (self.chance(25), self.chance(70));
         self.world.nodes[node].skew = skew;
         let config = &mut self.world.nodes[node].config;
         config.objective_timeout = Duration::from_millis(timeout);
-        config.close_idle_after = closes_idle;
+        (config.close_idle_after, config.cash_out_idle_after) = (closes_idle, cashes_out);
+        config.wait_for_absent = waits;
+        config.coin_prices.extend(prices_token.then_some((TOKEN, WEI_PER_COIN.into())));
         if is_cramped {
             config.max_guarantees = 2;
             config.max_objectives_per_peer = 2;
             config.max_locked.insert(Address::ZERO, 50.into());
         }
+    }
+
+    /// Channels hold 10 to 30 wei. A window then costs nothing, 2, 6 or 23 of them.
+    pub(super) fn set_gas_price(&mut self) {
+        let per_million = self.pick([0u64, 0, 0, 10, 50, 200]).unwrap();
+        self.world.chain.set_gas_price(per_million.into());
     }
 
     fn set_fees(&mut self, node: NodeId) {

@@ -67,8 +67,8 @@ impl Simulation {
                 Request::Deposit { params, wallet: None }
             }
             5..9 => {
-                let mut params = WithdrawFromLedger::new(id).drain(self.chance(50));
-                params.amount = self.chance(90).then_some(amount);
+                let mut params = WithdrawFromLedger::new(id).drain(self.chance(20));
+                params.amount = self.chance(75).then_some(amount);
                 Request::Withdraw(params.idempotency_key(self.key()))
             }
             _ => Request::SetTerms(SetTerms::new(ledger.counterparty).channel_fee(self.below(4))),

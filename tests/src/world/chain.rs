@@ -70,10 +70,13 @@ impl World {
         self.nodes[node].process.iter().flat_map(|p| p.client.wants().map(|(_, call)| call))
     }
 
-    /// The channels on which a challenge has landed, once for each.
+    /// The channels on which a challenge has landed or a window has begun, once for each such call.
     pub fn challenges(&self) -> impl Iterator<Item = ChannelId> {
         let all = self.chain.transactions();
-        all.filter(|sent| matches!(sent.call, Call::Challenge { .. })).map(|sent| sent.channel)
+        let starts_clock = |call: &Call| {
+            matches!(call, Call::Challenge { .. } | Call::Claim { begin: Some(_), .. })
+        };
+        all.filter(move |sent| starts_clock(&sent.call)).map(|sent| sent.channel)
     }
 
     /// Lets the node's client send what is wanted and read the chain, now.

@@ -27,7 +27,7 @@ use std::{
 
 use nitro_chain::sim::Chain;
 use nitro_engine::{Config, Millis};
-use nitro_protocols::{Address, Amount, Dialect, Signer, adjudicator::Call};
+use nitro_protocols::{Address, Amount, Dialect, Network, Signer, adjudicator::Call};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -64,6 +64,8 @@ pub struct World {
     pub judge: Judge,
     pub weather: Weather,
     pub(crate) dialect: Dialect,
+    /// The nodes that are added from now on open their channels under the first payment app.
+    pub(crate) uses_first_app: bool,
     /// For the nodes that start from now on.
     pub confirmations: u64,
     /// Whether a block comes every second, even without a transaction.
@@ -95,6 +97,7 @@ impl World {
             chain,
             weather: Weather::default(),
             dialect: Dialect::Native,
+            uses_first_app: false,
             confirmations: 2,
             is_mining: true,
             now: START,
@@ -118,10 +121,33 @@ impl World {
         Self { dialect, ..Self::new(seed) }
     }
 
+    /// Has every node open its channels under the first payment app, from its next start.
+    pub fn use_first_app(&mut self) {
+        self.set_app(true);
+    }
+
+    /// Has every node open its channels under the claim app, from its next start.
+    pub fn upgrade(&mut self) {
+        self.set_app(false);
+    }
+
+    fn set_app(&mut self, is_first: bool) {
+        self.uses_first_app = is_first;
+        let network = self.network();
+        for node in &mut self.nodes {
+            (node.config.network, node.config.allows_first_app) = (network, is_first);
+        }
+    }
+
+    pub fn network(&self) -> Network {
+        if self.uses_first_app { self.chain.first_network() } else { self.chain.network() }
+    }
+
     /// Adds a node with a full wallet. It is down until [`World::start`].
     pub fn add(&mut self) -> NodeId {
         let signer = Signer::from_bytes(&self.rng.random()).unwrap();
-        let mut config = Config::new(self.chain.network());
+        let mut config = Config::new(self.network());
+        config.allows_first_app = self.uses_first_app;
         if !self.dialect.is_native() {
             (config.network.payment_app, config.network.takes_claims) = (Address::ZERO, false);
         }
@@ -129,6 +155,8 @@ impl World {
         config.min_challenge_duration = config.challenge_duration;
         config.max_challenge_duration = 2 * config.challenge_duration;
         config.objective_timeout = Duration::from_millis(TIMEOUT);
+        config.wait_for_absent = config.objective_timeout;
+        config.cash_out_idle_after = None;
         config.blind_after = Duration::from_millis(BLIND_AFTER);
         config.tokens = vec![TOKEN];
         for asset in [Address::ZERO, TOKEN] {
@@ -182,10 +210,22 @@ impl World {
     /// Runs until `is_done`, and panics with what is unfinished if that never comes.
     #[track_caller]
     pub fn run_until(&mut self, what: &str, is_done: impl Fn(&Self) -> bool) {
-        let end = self.now + PATIENCE;
+        assert!(
+            self.runs_to(PATIENCE, is_done),
+            "stuck waiting for {what}: {:#?}",
+            self.unfinished()
+        );
+    }
+
+    /// Runs until `is_done`, for at most `duration`, and says whether it came.
+    pub(crate) fn runs_to(&mut self, duration: Millis, is_done: impl Fn(&Self) -> bool) -> bool {
+        let end = self.now + duration;
         while !is_done(self) {
-            assert!(self.advance(end), "stuck waiting for {what}: {:#?}", self.unfinished());
+            if !self.advance(end) {
+                return false;
+            }
         }
+        true
     }
 
     /// Delivers what is on its way, and whatever answers it. That takes far less than a timeout.

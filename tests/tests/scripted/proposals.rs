@@ -111,7 +111,13 @@ fn a_proposal_needs_its_senders_signature() {
     let (fixed, state) = line.draft(&[A, I], 10, Some(10));
     let mut unsigned = line.signed_by_liars(&fixed, state);
     unsigned.signatures[0].1.0[64] ^= 7;
-    let proposal = Message::Propose { fixed, state: unsigned, ledger: None, fee: Amount::ZERO };
+    let proposal = Message::Propose {
+        fixed,
+        state: unsigned,
+        ledger: None,
+        fee: Amount::ZERO,
+        replaces: None,
+    };
     assert_mentions(&refused(&mut line, proposal), "sign");
 }
 

@@ -22,7 +22,11 @@ impl Channels {
     }
 
     /// The evicted channel along these hubs whose fees go furthest toward the new one.
-    pub(crate) fn eviction(&self, params: &CreatePaymentChannel, hubs: &[Address]) -> Option<&Eviction> {
+    pub(crate) fn eviction(
+        &self,
+        params: &CreatePaymentChannel,
+        hubs: &[Address],
+    ) -> Option<&Eviction> {
         let ledgers = self.ledgers_with(*hubs.first()?);
         let ledgers = ledgers.filter(|it| it.asset() == params.asset.unwrap_or_default());
         let on_path = |it: &&Eviction| it.path.split_last() == Some((&params.payee, hubs));
@@ -30,7 +34,11 @@ impl Channels {
         evictions.max_by_key(|it| (it.left.min(params.amount), std::cmp::Reverse(it.left)))
     }
 
-    pub(crate) fn is_free_replacement(&self, params: &CreatePaymentChannel, hubs: &[Address]) -> bool {
+    pub(crate) fn is_free_replacement(
+        &self,
+        params: &CreatePaymentChannel,
+        hubs: &[Address],
+    ) -> bool {
         self.eviction(params, hubs).is_some_and(|eviction| params.amount <= eviction.left)
     }
 

@@ -17,7 +17,11 @@ pub(super) struct Exits {
 impl Exits {
     pub(super) fn note(&mut self, ledger: &Ledger, prices: &Prices) {
         let (id, cost) = (ledger.id(), ledger.exit_cost(prices, None));
-        let before = if cost.is_zero() { self.by_ledger.remove(&id) } else { self.by_ledger.insert(id, cost) };
+        let before = if cost.is_zero() {
+            self.by_ledger.remove(&id)
+        } else {
+            self.by_ledger.insert(id, cost)
+        };
         self.total = self.total.saturating_sub(before.unwrap_or_default()).saturating_add(cost);
     }
 }
@@ -32,7 +36,12 @@ impl Channels {
     }
 
     /// In wei, the gas to leave every ledger, once each of `ledgers` has one more guarantee of `amount`.
-    pub(crate) fn exit_cost_with(&self, prices: &Prices, ledgers: [Option<ChannelId>; 2], amount: Amount) -> Amount {
+    pub(crate) fn exit_cost_with(
+        &self,
+        prices: &Prices,
+        ledgers: [Option<ChannelId>; 2],
+        amount: Amount,
+    ) -> Amount {
         let ledgers = ledgers.into_iter().flatten().filter_map(|id| self.as_ledger(id));
         ledgers.fold(self.exits.total, |total, ledger| {
             let before = self.exits.by_ledger.get(&ledger.id()).copied().unwrap_or_default();

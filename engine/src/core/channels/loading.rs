@@ -175,9 +175,12 @@ impl LoadedChannel {
         }
         (self.wanted, self.call_failure) = (wanted, None);
         Some(match self.plan.call.clone() {
-            Some(call) => {
-                ChainCommand::Want { channel, call: Box::new(call), deadline, worth: self.plan.worth }
-            }
+            Some(call) => ChainCommand::Want {
+                channel,
+                call: Box::new(call),
+                deadline,
+                worth: self.plan.worth,
+            },
             None => ChainCommand::Drop { channel },
         })
     }
@@ -200,7 +203,10 @@ impl LoadedChannel {
             let is_payee = self.channel().as_payment().is_some_and(|it| it.is_payee());
             let (id, is_away) = (self.channel().id(), !transport.is_connected(peer));
             if let Some(delivery) = transport.native().filter(|_| is_payee && is_away) {
-                delivery.retract_to(peer, |sent| matches!(sent, Message::Billing { channel, .. } if *channel == id));
+                delivery.retract_to(
+                    peer,
+                    |sent| matches!(sent, Message::Billing { channel, .. } if *channel == id),
+                );
             }
         } else if self.reaching.is_none()
             && let Some((peer, via)) = far_end(self.channel())

@@ -139,7 +139,13 @@ impl Inbox<'_> {
                 self.env.channels.ledgers_with(from).next().map_or(ChannelId::ZERO, |l| l.id()),
             );
         }
-        let message = Message::Propose { fixed: fixed.clone(), state, ledger, fee: Amount::ZERO, replaces: None };
+        let message = Message::Propose {
+            fixed: fixed.clone(),
+            state,
+            ledger,
+            fee: Amount::ZERO,
+            replaces: None,
+        };
         let receipt = self.unknown(from, id, &message, can_wait)?;
         if !matches!(receipt, Receipt::Early(_)) {
             self.env.channels.note_change(id);

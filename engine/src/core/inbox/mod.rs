@@ -23,7 +23,10 @@ use crate::{
 /// Whether the message makes us queue an answer, which a peer could repeat at no cost.
 fn asks_for_answer(message: &Message) -> bool {
     match message {
-        Message::Recovery(_) | Message::CashOut { .. } | Message::Pause { .. } | Message::TopUp { body: TopUpMessage::Ask { .. }, .. } => true,
+        Message::Recovery(_)
+        | Message::CashOut { .. }
+        | Message::Pause { .. }
+        | Message::TopUp { body: TopUpMessage::Ask { .. }, .. } => true,
         Message::Billing { body, .. } => body.is_question(),
         _ => false,
     }
@@ -45,7 +48,8 @@ impl Inbox<'_> {
         ticket: Ticket,
         message: Message,
     ) -> Result<(), StoreError> {
-        let expires = self.parking.waiting.remove(ticket).and_then(|parked| self.expiry_of(&parked));
+        let expires =
+            self.parking.waiting.remove(ticket).and_then(|parked| self.expiry_of(&parked));
         self.offer(ticket, message, expires)
     }
 

@@ -55,7 +55,11 @@ fn loaded_ledger(env: &Env, id: ChannelId) -> Result<&Ledger, Error> {
 
 /// The open channels to cash out so that the balance covers `amount`, or with None every one that
 /// has takings.
-pub(super) fn takings_for(env: &Env, id: ChannelId, amount: Option<Amount>) -> Result<Vec<ChannelId>, Error> {
+pub(super) fn takings_for(
+    env: &Env,
+    id: ChannelId,
+    amount: Option<Amount>,
+) -> Result<Vec<ChannelId>, Error> {
     let ledger = loaded_ledger(env, id)?;
     let sold = env.channels.funded_by(ledger).filter(|(_, it)| it.is_payee() && it.is_evictable());
     let mut sold: Vec<_> = sold.map(|(channel, it)| (it.takings(), channel.id())).collect();
@@ -70,7 +74,11 @@ pub(super) fn takings_for(env: &Env, id: ChannelId, amount: Option<Amount>) -> R
 }
 
 /// The channels whose proceeds a withdrawal waits for: the `evicted`, and those that are closing.
-pub(super) fn closing_with(env: &Env, id: ChannelId, evicted: &[ChannelId]) -> Result<BTreeSet<ChannelId>, Error> {
+pub(super) fn closing_with(
+    env: &Env,
+    id: ChannelId,
+    evicted: &[ChannelId],
+) -> Result<BTreeSet<ChannelId>, Error> {
     let funded = env.channels.funded_by(loaded_ledger(env, id)?);
     let closing = funded.filter(|(_, it)| it.life().is_ending() && it.life().disputed.is_none());
     Ok(closing.map(|(channel, _)| channel.id()).chain(evicted.iter().copied()).collect())
@@ -78,7 +86,11 @@ pub(super) fn closing_with(env: &Env, id: ChannelId, evicted: &[ChannelId]) -> R
 
 /// The least and the most that we can withdraw once the `closing` channels have closed, or with
 /// None all of them.
-fn drained_balance(env: &Env, ledger: &Ledger, closing: Option<&BTreeSet<ChannelId>>) -> (Amount, Amount) {
+fn drained_balance(
+    env: &Env,
+    ledger: &Ledger,
+    closing: Option<&BTreeSet<ChannelId>>,
+) -> (Amount, Amount) {
     let closes = |id| closing.is_none_or(|closing| closing.contains(&id));
     let funded = env.channels.funded_by(ledger).filter(|(channel, _)| closes(channel.id()));
     let all: Vec<_> = funded

@@ -61,7 +61,9 @@ pub(crate) fn withdraw(env: &mut Env, params: &WithdrawFromLedger) -> Result<Sta
         drain(env, id, true);
     }
     for channel in evicted {
-        env.channels.update(channel, |it| it.as_payment_mut().into_iter().for_each(|it| it.evict(&env.ctx)));
+        env.channels.update(channel, |it| {
+            it.as_payment_mut().into_iter().for_each(|it| it.evict(&env.ctx))
+        });
     }
     env.channels.schedule(id);
     Ok(start(env, Channel::Ledger(Box::new(next)), ObjectiveKind::DirectFund))

@@ -5,7 +5,11 @@ use nitro_protocols::Amount;
 use super::offer_along;
 use crate::{
     api::{CreatePaymentChannel, Quote, QuoteChannel},
-    core::{env::Env, policy::{Need, Refusal}, reply::Fault},
+    core::{
+        env::Env,
+        policy::{Need, Refusal},
+        reply::Fault,
+    },
     go_nitro::Feature,
 };
 

@@ -37,7 +37,8 @@ impl Need {
         let spare = ledger.room(self.funder, self.amount, limit)?;
         let limit = most_for_one_payer(limit);
         let held = || channels.funded_by(ledger).filter(|(_, it)| it.payer() == self.payer).count();
-        let is_over = self.payer != self.funder && ledger.targets().count() >= limit && held() >= limit;
+        let is_over =
+            self.payer != self.funder && ledger.targets().count() >= limit && held() >= limit;
         if is_over { Err(Unfit::Full { limit }) } else { Ok(spare) }
     }
 }
@@ -88,7 +89,8 @@ pub(crate) fn unfit_error(
             busy(format!("the ledger with {peer} holds its limit of {limit} guarantees"), limit)
         }
         Some(Unfit::Withdrawing) => {
-            let message = format!("a withdrawal from the ledger with {peer} is under way: try again shortly");
+            let message =
+                format!("a withdrawal from the ledger with {peer} is under way: try again shortly");
             Error::new(ErrorKind::Busy, message)
         }
     };
@@ -142,7 +144,11 @@ impl Policy {
         let retry_on = unfit().find(|(why, ledger)| may_soon_fit(channels, ledger, *why, amount));
         let crowded = unfit().find(|(why, ledger)| may_be_freed(channels, ledger, *why, need));
         let error = unfit_error(unfit().map(|(why, _)| why).max(), peer, asset, amount);
-        Err(Refusal { error, retry_on: retry_on.map(|(_, ledger)| ledger.id()), crowded: crowded.map(|(_, ledger)| ledger.id()) })
+        Err(Refusal {
+            error,
+            retry_on: retry_on.map(|(_, ledger)| ledger.id()),
+            crowded: crowded.map(|(_, ledger)| ledger.id()),
+        })
     }
 }
 
@@ -173,7 +179,9 @@ pub(crate) fn may_soon_fit(
 /// close its own.
 pub(crate) fn may_be_freed(channels: &Channels, ledger: &Ledger, unfit: Unfit, need: Need) -> bool {
     let is_incoming = need.funder == ledger.counterparty();
-    if !matches!(unfit, Unfit::Full { .. } | Unfit::Short { .. }) || (need.payer == need.funder && !is_incoming) {
+    if !matches!(unfit, Unfit::Full { .. } | Unfit::Short { .. })
+        || (need.payer == need.funder && !is_incoming)
+    {
         return false;
     }
     let evictable = channels.funded_by(ledger).filter(|(channel, payment)| {

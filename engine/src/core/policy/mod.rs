@@ -11,7 +11,9 @@ use nitro_protocols::{Address, Ledger, Millis, Terms};
 use nitro_store::{Store, StoreError};
 
 use self::fee_policy::{Overrides, lent};
-pub(crate) use self::funding::{Need, Refusal, may_be_freed, may_soon_fit, most_for_one_payer, unfit_error};
+pub(crate) use self::funding::{
+    Need, Refusal, may_be_freed, may_soon_fit, most_for_one_payer, unfit_error,
+};
 use crate::{
     config::Config,
     core::{channels::Channels, transport::Transport},
@@ -36,7 +38,8 @@ impl Policy {
         let challenge_seconds =
             config.min_challenge_duration.as_secs()..=config.max_challenge_duration.as_secs();
         let (network, tokens) = (config.network, config.tokens.clone());
-        let terms = Terms { network, challenge_seconds, tokens, allows_first_app: config.allows_first_app };
+        let terms =
+            Terms { network, challenge_seconds, tokens, allows_first_app: config.allows_first_app };
         Ok(Self { config, terms, overrides: Overrides::restore(store)?, ledgers_paced_to: [0; 2] })
     }
 

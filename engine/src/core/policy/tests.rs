@@ -40,8 +40,8 @@ fn a_ledger_funds_only_what_its_guarantees_leave() {
     let ([env, _], ledger, _) = pair(&MemoryStore::default());
     let best = |peer, amount: u64| {
         let (me, amount) = (env.ctx.me(), Amount::from(amount));
-        let best =
-            env.policy.best_ledger(&env.channels, address(peer), None, me, Address::ZERO, amount);
+        let need = super::Need { payer: me, funder: me, asset: Address::ZERO, amount };
+        let best = env.policy.best_ledger(&env.channels, address(peer), None, need);
         best.map_err(|refusal| refusal.error.kind)
     };
     assert_eq!(best(2, 50), Ok(ledger));

@@ -59,7 +59,8 @@ fn a_new_store_accepts_only_ids_dated_between_its_start_and_now() {
         let (nonce, app) = (FixedPart::dated_nonce(date, 0), NETWORK.consensus_app);
         let fixed = FixedPart { participants: Vec::new(), nonce, app, challenge_duration: 1 };
         let state = Signed::new(VariablePart::new(Outcome(Vec::new()), 0, false), Vec::new());
-        let proposal = Message::Propose { fixed, state, ledger: None, fee: 0.into(), replaces: None };
+        let proposal =
+            Message::Propose { fixed, state, ledger: None, fee: 0.into(), replaces: None };
         resync.check_id(&env, &proposal).is_ok()
     };
     let dates = [NOW - 1000, NOW, NOW + 10_000, NOW + 11_000];

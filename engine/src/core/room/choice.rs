@@ -47,7 +47,10 @@ impl Occupancy {
 
     /// The evictions that the requests need, in their order. Only a few channels leave at once, so
     /// that a burst of new buyers does not sweep out the steady ones too.
-    pub(super) fn choose<'a>(&self, requests: impl Iterator<Item = &'a RoomRequest>) -> Vec<ChannelId> {
+    pub(super) fn choose<'a>(
+        &self,
+        requests: impl Iterator<Item = &'a RoomRequest>,
+    ) -> Vec<ChannelId> {
         let (mut later, mut evicted) = (self.after_departures(), Vec::new());
         let leaving = self.tenants.len() - later.tenants.len();
         for request in requests {
@@ -73,7 +76,8 @@ impl Occupancy {
 
     fn remove(&mut self, index: usize) -> ChannelId {
         let tenant = self.tenants.remove(index);
-        (self.taken, self.spare) = (self.taken.saturating_sub(1), self.spare.saturating_add(tenant.frees));
+        (self.taken, self.spare) =
+            (self.taken.saturating_sub(1), self.spare.saturating_add(tenant.frees));
         tenant.id
     }
 
@@ -91,12 +95,23 @@ impl Occupancy {
             let exceeds_share = self.is_above_share(source, Some(amount), limit);
             let may_evict = |it: &Tenant| match it.payer == payer {
                 true => it.is_used_up,
-                false => !has_too_many && (!exceeds_share || it.source == source || it.is_long_idle || it.is_used_up),
+                false => {
+                    !has_too_many
+                        && (!exceeds_share
+                            || it.source == source
+                            || it.is_long_idle
+                            || it.is_used_up)
+                }
             };
             let candidates = self.tenants.iter().enumerate().filter(|(_, it)| {
-                it.is_evictable && !it.is_protected && may_evict(it) && (lacks_place || !it.frees.is_zero())
+                it.is_evictable
+                    && !it.is_protected
+                    && may_evict(it)
+                    && (lacks_place || !it.frees.is_zero())
             });
-            let rank = |it: &Tenant| (it.is_used_up, self.is_above_share(it.source, None, limit), it.idle_for);
+            let rank = |it: &Tenant| {
+                (it.is_used_up, self.is_above_share(it.source, None, limit), it.idle_for)
+            };
             let (index, _) = candidates.max_by_key(|(_, it)| rank(it))?;
             evicted.push(self.remove(index));
         }
@@ -107,8 +122,11 @@ impl Occupancy {
 
     /// Whether `source` holds more than its share, with a new channel of `added` if there is one.
     fn is_above_share(&self, source: Address, added: Option<Amount>, limit: usize) -> bool {
-        let held = || self.tenants.iter().filter(|it| it.source == source).map(|it| it.amount).chain(added);
-        let capacity = Amount::saturating_sum(self.tenants.iter().map(|it| it.amount).chain([self.spare]));
+        let held = || {
+            self.tenants.iter().filter(|it| it.source == source).map(|it| it.amount).chain(added)
+        };
+        let capacity =
+            Amount::saturating_sum(self.tenants.iter().map(|it| it.amount).chain([self.spare]));
         held().count() > (limit / PLACE_SHARES).max(1)
             || Some(Amount::saturating_sum(held())) > capacity.checked_div(CAPACITY_SHARES.into())
     }

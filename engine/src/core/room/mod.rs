@@ -33,7 +33,12 @@ fn expiry(env: &Env) -> Millis {
 
 impl Room {
     /// Asks the peer of our outgoing ledger for room, once. It fails if the peer has refused.
-    pub(crate) fn ask(&mut self, env: &mut Env, ledger: ChannelId, request: RoomRequest) -> Result<(), String> {
+    pub(crate) fn ask(
+        &mut self,
+        env: &mut Env,
+        ledger: ChannelId,
+        request: RoomRequest,
+    ) -> Result<(), String> {
         if let Some((_, refusal)) = self.asked.get(&request.channel) {
             return refusal.clone().map_or(Ok(()), Err);
         }
@@ -63,11 +68,20 @@ impl Room {
         if env.channels.as_ledger(ledger).is_none_or(|it| it.counterparty() != from) {
             return Err(format!("there is no open ledger {ledger}"));
         }
-        self.make(env, ledger, RoomRequest { limit: request.limit.min(env.config.max_guarantees), ..request })
+        self.make(
+            env,
+            ledger,
+            RoomRequest { limit: request.limit.min(env.config.max_guarantees), ..request },
+        )
     }
 
     /// Starts to make room in an incoming ledger, unless no choice of evictions could be enough.
-    pub(crate) fn make(&mut self, env: &Env, ledger: ChannelId, request: RoomRequest) -> Result<(), String> {
+    pub(crate) fn make(
+        &mut self,
+        env: &Env,
+        ledger: ChannelId,
+        request: RoomRequest,
+    ) -> Result<(), String> {
         let waiting = self.waiting.get(&ledger).map_or(&[][..], Vec::as_slice);
         if waiting.iter().any(|(known, _)| known.channel == request.channel) {
             return Ok(());
@@ -112,12 +126,15 @@ impl Room {
 
 /// How an open ledger is used by the channels that come from its peer.
 fn occupancy(env: &Env, id: ChannelId) -> Option<Occupancy> {
-    let ledger = env.channels.as_ledger(id).filter(|it| it.life().has_opened() && !it.life().is_ending())?;
+    let ledger =
+        env.channels.as_ledger(id).filter(|it| it.life().has_opened() && !it.life().is_ending())?;
     let (peer, now, grace) = (ledger.counterparty(), env.ctx.now, env.ctx.grace());
-    let incoming = env.channels.funded_by(ledger).filter(|(channel, _)| channel.proposer() == Some(peer));
+    let incoming =
+        env.channels.funded_by(ledger).filter(|(channel, _)| channel.proposer() == Some(peer));
     let tenants = incoming.map(|(channel, it)| {
         let (life, idle_for) = (it.life(), now.saturating_sub(it.idle_since()));
-        let leaving_since = it.evicted_at().or(life.closing_since).or(life.is_ending().then_some(now));
+        let leaving_since =
+            it.evicted_at().or(life.closing_since).or(life.is_ending().then_some(now));
         Tenant {
             id: channel.id(),
             payer: it.payer(),
@@ -134,5 +151,9 @@ fn occupancy(env: &Env, id: ChannelId) -> Option<Occupancy> {
                 || (it.paid().is_zero() && idle_for < grace / 10),
         }
     });
-    Some(Occupancy { tenants: tenants.collect(), taken: ledger.targets().count(), spare: ledger.spare(peer) })
+    Some(Occupancy {
+        tenants: tenants.collect(),
+        taken: ledger.targets().count(),
+        spare: ledger.spare(peer),
+    })
 }

@@ -8,7 +8,16 @@ const LIMIT: usize = 16;
 fn tenant(n: u8, payer: u8) -> Tenant {
     let payer = Address([payer; 20]);
     let (id, amount, frees) = (ChannelId([n; 32]), 10.into(), 9.into());
-    Tenant { id, payer, source: payer, amount, frees, idle_for: n.into(), is_evictable: true, ..Tenant::default() }
+    Tenant {
+        id,
+        payer,
+        source: payer,
+        amount,
+        frees,
+        idle_for: n.into(),
+        is_evictable: true,
+        ..Tenant::default()
+    }
 }
 
 fn ledger(tenants: impl IntoIterator<Item = Tenant>, spare: u64) -> Occupancy {
@@ -22,7 +31,13 @@ fn full() -> Occupancy {
 
 fn request(payer: u8, amount: u64) -> RoomRequest {
     let payer = Address([payer; 20]);
-    RoomRequest { channel: ChannelId::ZERO, payer, source: payer, amount: amount.into(), limit: LIMIT }
+    RoomRequest {
+        channel: ChannelId::ZERO,
+        payer,
+        source: payer,
+        amount: amount.into(),
+        limit: LIMIT,
+    }
 }
 
 fn evicted(ledger: &Occupancy, requests: &[RoomRequest]) -> Vec<u8> {

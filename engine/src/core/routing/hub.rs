@@ -6,7 +6,10 @@ use nitro_protocols::{Address, Amount, FixedPart, MAX_PARTICIPANTS, Millis, Offe
 use super::{Routing, search::Asker};
 use crate::{
     api::ErrorKind,
-    core::{env::Env, policy::{Need, Refusal}},
+    core::{
+        env::Env,
+        policy::{Need, Refusal},
+    },
     delivery::wire::{Finding, Gaps, Query, Route},
 };
 

@@ -259,7 +259,8 @@ impl RouteRequest {
     ) -> Option<Choice> {
         let Self { call, pass, obstacles, .. } = self;
         pass.routes.retain(|route| {
-            let is_free = !call.is_quote && env.channels.is_free_replacement(&call.params, &route.hubs);
+            let is_free =
+                !call.is_quote && env.channels.is_free_replacement(&call.params, &route.hubs);
             let fee = if is_free { Amount::ZERO } else { route.fee() };
             obstacles.allows_fee(fee, env.channels.fee_limit(&call.params, &route.hubs))
                 && !obstacles.tried.contains(&route.hubs)

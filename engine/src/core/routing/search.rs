@@ -5,12 +5,16 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use nitro_protocols::{Address, Amount, Ledger, Unfit, Millis};
+use nitro_protocols::{Address, Amount, Ledger, Millis, Unfit};
 use rand::Rng;
 
 use super::{Routing, request::Stage};
 use crate::{
-    core::{env::Env, policy::{Need, may_be_freed}, reply::CallId},
+    core::{
+        env::Env,
+        policy::{Need, may_be_freed},
+        reply::CallId,
+    },
     delivery::wire::{Finding, Gaps, Query, Route},
 };
 

@@ -182,7 +182,8 @@ impl Ledger {
         let is_ordered = self.asked_to_close && self.final_signatures.is_complete();
         let is_dust = |call| ctx.prices.is_dust(self.asset, self.stake(), gas::of(call));
         if self.is_worth_leaving(&ctx.prices) {
-            if !std::mem::replace(&mut self.life.is_worth_gas, true) && self.life.disputed.is_some() {
+            if !std::mem::replace(&mut self.life.is_worth_gas, true) && self.life.disputed.is_some()
+            {
                 self.wake_targets(ctx);
             }
         } else if let Some(call) = &plan.call

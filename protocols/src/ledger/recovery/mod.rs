@@ -29,7 +29,8 @@ impl Ledger {
     ) -> Result<Self, String> {
         let ledger = Self::shown(ctx, terms, &snapshot.fixed, &snapshot.opening()?.outcome)?;
         let funded = snapshot.states.get(1).and_then(|it| it.state.outcome.allocations().last());
-        let fee = funded.ok_or("it shows no ledger's opening")?.amount.saturating_sub(ledger.shares[1]);
+        let fee =
+            funded.ok_or("it shows no ledger's opening")?.amount.saturating_sub(ledger.shares[1]);
         let mut ledger = ledger.with_capacity_fee(fee)?;
         if !snapshot.has_signature(ctx.me(), |it| {
             it.turn <= 1 && *it == ledger.variable_part(&ledger.opening(it.turn))
@@ -209,7 +210,9 @@ impl Ledger {
     /// A successor's shares are fixed only when its turn 0 is signed.
     fn take_shares(&mut self, snapshot: &ChannelSnapshot) {
         let shown = snapshot.opening().ok().and_then(|state| self.read(0, &state.outcome));
-        if let Some(opening) = shown.filter(|it| it.top_up.is_none() && !self.signatures.has(self.me)) {
+        if let Some(opening) =
+            shown.filter(|it| it.top_up.is_none() && !self.signatures.has(self.me))
+        {
             let is_opening = |state: &VariablePart| {
                 let expected = LedgerState { turn: state.turn, ..opening.clone() };
                 state.turn <= 1 && *state == self.variable_part(&expected)

@@ -54,7 +54,11 @@ impl Ledger {
         let is_ours = wallet.destination == self.fixed.participants[self.me].to_word();
         let is_overdue = self.successor.as_ref().is_some_and(|it| it.is_overdue);
         let (ledger, taken) = (ChannelId(next.destination.0), Some(wallet.amount));
-        self.successor = Some(Successor { is_stored: true, is_overdue, ..Successor::new(ledger, is_ours, taken) });
+        self.successor = Some(Successor {
+            is_stored: true,
+            is_overdue,
+            ..Successor::new(ledger, is_ours, taken)
+        });
         self.asked_to_close |= is_ours;
         if !self.final_signatures.has(self.me) && !self.final_signatures.fits(state) {
             self.final_signatures = SignatureSet::new(2);
@@ -83,7 +87,8 @@ impl Ledger {
         if !self.life.is_stale() || matches!(inflow, Inflow::Ended | Inflow::Over) {
             return false;
         }
-        let is_over = |old: &Self| old.life.phase.has_ended() || (self.carries() && old.is_paid_out());
+        let is_over =
+            |old: &Self| old.life.phase.has_ended() || (self.carries() && old.is_paid_out());
         let next = match others.ledger_mut(ledger).filter(|old| !is_over(old)) {
             _ if self.life.has_opened() => Inflow::Over,
             None => Inflow::Ended,

@@ -156,7 +156,13 @@ impl Ledger {
 
     /// Whether to stop waiting for the peer's part in a withdrawal, once the timeout has passed.
     /// A dispute would take every payment channel to the chain, so an absent peer gets longer.
-    pub(super) fn has_stalled(&self, ctx: &Context, others: &dyn Related, since: Millis, plan: &mut Plan) -> bool {
+    pub(super) fn has_stalled(
+        &self,
+        ctx: &Context,
+        others: &dyn Related,
+        since: Millis,
+        plan: &mut Plan,
+    ) -> bool {
         let connected_at = others.reachable_since(self.counterparty());
         let absent_until = ctx.expiry(since, ctx.wait_for_absent);
         self.state.is_unlocked() || plan.silence(ctx, since, connected_at, absent_until).is_some()
@@ -186,7 +192,8 @@ impl Ledger {
             true => self.split(self.me, amount.unwrap_or(self.spare(ctx.me())))?,
             false => self.remainder(self.me, Amount::ZERO),
         };
-        let mut next = Self::with_opening(ctx, &self.successors_terms(terms), fixed, self.asset, opening)?;
+        let mut next =
+            Self::with_opening(ctx, &self.successors_terms(terms), fixed, self.asset, opening)?;
         self.bind(ctx, &mut next, Inflow::Preparing(amount), None);
         if let Some((successor, channels)) = self.successor.as_mut().zip(closing) {
             successor.preparation = Preparation::Collecting { channels, since: ctx.now };
@@ -284,11 +291,17 @@ impl Ledger {
         self.successor.as_ref().is_some_and(|it| !it.is_ours && !it.is_overdue)
     }
 
-    pub(super) fn note_overdue_handover(&mut self, ctx: &Context, others: &dyn Related, plan: &mut Plan) {
+    pub(super) fn note_overdue_handover(
+        &mut self,
+        ctx: &Context,
+        others: &dyn Related,
+        plan: &mut Plan,
+    ) {
         let is_spent = self.watch.latest.payout_seen && self.watch.latest.holdings.is_zero();
         let is_owed =
             self.final_signatures.has(self.me) && !is_spent && !self.is_paid_out() && !ctx.blind;
-        if let Some(since) = self.life.closing_since.filter(|_| is_owed && self.leaves_handover_to_peer())
+        if let Some(since) =
+            self.life.closing_since.filter(|_| is_owed && self.leaves_handover_to_peer())
             && plan.is_due(ctx, ctx.expiry(since, ctx.timeout))
             && self.has_stalled(ctx, others, since, plan)
         {
@@ -346,13 +359,17 @@ impl Ledger {
         if matches!(inflow, Inflow::Ended | Inflow::Over) {
             return self.report_inflow(ctx, others);
         }
-        let has_stalled = others.ledger(ledger).is_some_and(|old| self.is_kept_waiting(ctx, others, old, plan));
+        let has_stalled =
+            others.ledger(ledger).is_some_and(|old| self.is_kept_waiting(ctx, others, old, plan));
         let next = match others.ledger_mut(ledger) {
             Some(old) if old.final_signatures.has(old.me) => self.follow_payout(old),
             Some(old) => {
                 if has_stalled {
                     let (me, peer) = (ctx.me(), self.counterparty());
-                    old.dispute(ctx, &format!("{me} timed out waiting for {peer} to finish its withdrawal"));
+                    old.dispute(
+                        ctx,
+                        &format!("{me} timed out waiting for {peer} to finish its withdrawal"),
+                    );
                     ctx.wake(old.id);
                 }
                 self.negotiate(ctx, old, inflow)
@@ -367,7 +384,13 @@ impl Ledger {
 
     /// Whether the withdrawer has neither signed the handover nor given up in time. Until it does
     /// one or the other, we cannot use the old ledger.
-    fn is_kept_waiting(&self, ctx: &Context, others: &dyn Related, old: &Self, plan: &mut Plan) -> bool {
+    fn is_kept_waiting(
+        &self,
+        ctx: &Context,
+        others: &dyn Related,
+        old: &Self,
+        plan: &mut Plan,
+    ) -> bool {
         let is_bound =
             !self.leads() && self.predecessor.as_ref().is_some_and(|it| !it.leader_gave_up);
         let is_signed = old.final_signatures.has(old.peer()) || old.final_signatures.has(old.me);
@@ -388,8 +411,8 @@ impl Ledger {
         }
         // The old ledger's phase ends only after `report_inflow`, so we must not wait for that
         // here.
-        let is_paid_out =
-            old.life.phase.has_ended() || (old.is_paid_out() && (!self.life.is_stale() || self.carries()));
+        let is_paid_out = old.life.phase.has_ended()
+            || (old.is_paid_out() && (!self.life.is_stale() || self.carries()));
         if is_paid_out { Inflow::Ended } else { Inflow::Signed }
     }
 
@@ -404,7 +427,10 @@ impl Ledger {
             (inflow, old.is_prepared() && self.life.is_opening())
         {
             let taken = amount.unwrap_or(old.spare(ctx.me()));
-            match old.split(old.me, taken).and_then(|it| old.check_spare(old.me, taken).map(|()| it)) {
+            match old
+                .split(old.me, taken)
+                .and_then(|it| old.check_spare(old.me, taken).map(|()| it))
+            {
                 Ok(opening) => return self.fix_shares(old, opening, taken),
                 Err(reason) => self.life.abort(ctx, &reason),
             }
@@ -413,8 +439,7 @@ impl Ledger {
             && inflow == Inflow::Proposed
             && !self.follows_from(old)
         {
-            self.life
-                .abort(ctx, &format!("an update has changed ledger {} meanwhile", old.id));
+            self.life.abort(ctx, &format!("an update has changed ledger {} meanwhile", old.id));
         }
         let is_released = self.leads() && !is_stored
             || old.life.disputed.is_some()

@@ -61,9 +61,8 @@ impl Ledger {
     pub(in crate::ledger) fn defers_guarantee(&self, is_ours: bool) -> bool {
         match (self.preparation(), &self.successor) {
             _ if self.life.is_opening() => self.predecessor.is_some(),
-            (Some(Preparation::Collecting { .. } | Preparation::Lingering { .. }), _) | (_, None) => {
-                is_ours && self.pause.is_some()
-            }
+            (Some(Preparation::Collecting { .. } | Preparation::Lingering { .. }), _)
+            | (_, None) => is_ours && self.pause.is_some(),
             // The peer may have proposed a channel before it heard of the pause.
             (Some(Preparation::Quieting { .. } | Preparation::Asked { .. }), _) => is_ours,
             _ => true,
@@ -77,7 +76,8 @@ impl Ledger {
 
     /// Whether the leader proposes no update, because of a withdrawal.
     pub(in crate::ledger) fn is_held_still(&self) -> bool {
-        let is_asking = matches!(self.preparation(), Some(Preparation::Asked { .. } | Preparation::Granted));
+        let is_asking =
+            matches!(self.preparation(), Some(Preparation::Asked { .. } | Preparation::Granted));
         let is_fixed = self.successor.as_ref().is_some_and(|it| it.taken.is_some());
         is_fixed || (self.reserved.is_empty() && (is_asking || self.pause.is_some()))
     }
@@ -85,12 +85,18 @@ impl Ledger {
     /// What our withdrawal is waiting for, before the successor is proposed.
     pub(super) fn preparation_wait(&self) -> Option<Waiting> {
         Some(match self.preparation()? {
-            Preparation::Draining | Preparation::Collecting { .. } => Waiting::Drain { ledger: self.id },
+            Preparation::Draining | Preparation::Collecting { .. } => {
+                Waiting::Drain { ledger: self.id }
+            }
             _ => Waiting::Pause { from: self.counterparty() },
         })
     }
 
-    pub(in crate::ledger) fn receive_pause(&mut self, ctx: &mut Context, successor: ChannelId) -> Receipt {
+    pub(in crate::ledger) fn receive_pause(
+        &mut self,
+        ctx: &mut Context,
+        successor: ChannelId,
+    ) -> Receipt {
         if self.life.is_opening() {
             return Receipt::Early(self.id);
         }
@@ -111,7 +117,12 @@ impl Ledger {
     }
 
     /// Grants the peer's pause once the ledger is quiet, and ends it after a grace.
-    pub(in crate::ledger) fn keep_pause(&mut self, ctx: &mut Context, others: &mut dyn Related, plan: &mut Plan) {
+    pub(in crate::ledger) fn keep_pause(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Related,
+        plan: &mut Plan,
+    ) {
         let Some(Pause { successor, since, is_granted }) = self.pause else { return };
         if self.life.is_ending() || plan.is_due(ctx, since.saturating_add(ctx.grace())) {
             self.pause = None;
@@ -124,7 +135,12 @@ impl Ledger {
     }
 
     /// Takes our own withdrawal's preparation as far as it can go.
-    pub(in crate::ledger) fn prepare(&mut self, ctx: &mut Context, others: &mut dyn Related, plan: &mut Plan) {
+    pub(in crate::ledger) fn prepare(
+        &mut self,
+        ctx: &mut Context,
+        others: &mut dyn Related,
+        plan: &mut Plan,
+    ) {
         while let Some(next) = self.next_preparation(ctx, others, plan) {
             let Some(successor) = &mut self.successor else { return };
             let (peer, ledger) = (self.fixed.participants[1 - self.me], self.id);
@@ -135,9 +151,15 @@ impl Ledger {
         }
     }
 
-    fn next_preparation(&self, ctx: &mut Context, others: &mut dyn Related, plan: &mut Plan) -> Option<Preparation> {
+    fn next_preparation(
+        &self,
+        ctx: &mut Context,
+        others: &mut dyn Related,
+        plan: &mut Plan,
+    ) -> Option<Preparation> {
         let (now, grace) = (ctx.now, ctx.grace().max(1));
-        let preparation = self.preparation().filter(|_| !self.life.is_ending() && !self.life.is_stale())?;
+        let preparation =
+            self.preparation().filter(|_| !self.life.is_ending() && !self.life.is_stale())?;
         match *preparation {
             Preparation::Draining => self.is_idle().then_some(Preparation::Quieting { since: now }),
             Preparation::Collecting { ref channels, .. } if channels.is_empty() => {
@@ -146,11 +168,12 @@ impl Ledger {
             // A channel that waits for an absent participant must not hold the withdrawal up.
             Preparation::Collecting { ref channels, since } => {
                 let is_done = !self.targets().any(|target| channels.contains(&target));
-                (is_done || plan.is_due(ctx, ctx.expiry(since, grace))).then_some(Preparation::Lingering { since: now })
+                (is_done || plan.is_due(ctx, ctx.expiry(since, grace)))
+                    .then_some(Preparation::Lingering { since: now })
             }
-            Preparation::Lingering { since } => {
-                plan.is_due(ctx, since.saturating_add(grace / 10)).then_some(Preparation::Quieting { since: now })
-            }
+            Preparation::Lingering { since } => plan
+                .is_due(ctx, since.saturating_add(grace / 10))
+                .then_some(Preparation::Quieting { since: now }),
             Preparation::Quieting { since } => {
                 let has_own = self.reserved.values().any(|it| it.from_leader == self.leads());
                 if has_own {
@@ -161,19 +184,30 @@ impl Ledger {
             // The peer's pause has run out, or it has lost our question in a restore.
             Preparation::Asked { since } if plan.is_due(ctx, since.saturating_add(grace)) => {
                 plan.is_due(ctx, now.saturating_add(grace));
-                others.reachable_since(self.counterparty()).map(|_| Preparation::Asked { since: now })
+                others
+                    .reachable_since(self.counterparty())
+                    .map(|_| Preparation::Asked { since: now })
             }
             Preparation::Asked { .. } | Preparation::Granted => None,
         }
     }
 
-    fn give_up_slow_openings(&self, ctx: &mut Context, others: &mut dyn Related, since: Millis, plan: &mut Plan) {
+    fn give_up_slow_openings(
+        &self,
+        ctx: &mut Context,
+        others: &mut dyn Related,
+        since: Millis,
+        plan: &mut Plan,
+    ) {
         if !plan.is_due(ctx, since.saturating_add(ctx.grace() / 4)) {
             return;
         }
         for &target in self.reserved.keys() {
             if let Some(payment) = others.payment_mut(target).filter(|it| !it.is_aborted()) {
-                payment.give_up_opening(ctx, &format!("it held up a withdrawal from ledger {}", self.id));
+                payment.give_up_opening(
+                    ctx,
+                    &format!("it held up a withdrawal from ledger {}", self.id),
+                );
                 ctx.wake(target);
             }
         }

@@ -66,9 +66,12 @@ impl Ledger {
             return false;
         };
         match others.ledger(unread.ledger) {
-            Some(next) => next.predecessor() == Some(self.id) && (!next.life.is_stale() || next.carries()),
+            Some(next) => {
+                next.predecessor() == Some(self.id) && (!next.life.is_stale() || next.carries())
+            }
             None => {
-                let is_asked_for = self.life.stale.as_ref().is_some_and(|it| it.missing.contains(&unread.ledger));
+                let is_asked_for =
+                    self.life.stale.as_ref().is_some_and(|it| it.missing.contains(&unread.ledger));
                 is_asked_for && !self.state.is_unlocked()
             }
         }
@@ -92,11 +95,14 @@ impl Ledger {
 
     /// Tells the predecessor, once, whether its money came here.
     pub(super) fn report_inflow(&mut self, ctx: &mut Context, others: &mut dyn Related) {
-        let is_read = self.inflow() == Some(Inflow::Over) && (!self.life.is_stale() || self.carries());
+        let is_read =
+            self.inflow() == Some(Inflow::Over) && (!self.life.is_stale() || self.carries());
         let Some(predecessor) = self.predecessor.as_ref().filter(|_| is_read) else { return };
         let old = others.ledger_mut(predecessor.ledger).filter(|old| !old.life.phase.has_ended());
         let Some(old) = old else { return };
-        if let Some(link) = old.successor.as_mut().filter(|it| it.ledger == self.id && it.is_funded.is_none()) {
+        if let Some(link) =
+            old.successor.as_mut().filter(|it| it.ledger == self.id && it.is_funded.is_none())
+        {
             link.is_funded = Some(predecessor.has_arrived || self.life.has_opened());
             self.evictions = std::mem::take(&mut old.evictions);
             ctx.wake(old.id);

@@ -72,8 +72,9 @@ impl PaymentChannel {
     ) {
         let Some(hop) = &mut self.hops[side as usize] else { return };
         // A withdrawal may have carried the guarantee into another ledger since the copy.
-        let may_have_moved =
-            others.ledger(hop.ledger).is_none_or(|old| old.successor().is_some() || old.life.phase.has_ended());
+        let may_have_moved = others
+            .ledger(hop.ledger)
+            .is_none_or(|old| old.successor().is_some() || old.life.phase.has_ended());
         let Some(ledger) = others.ledger_mut(summary.ledger).filter(|ledger| {
             ledger.life.is_stale()
                 && (ledger.counterparty(), ledger.asset) == (hop.peer, self.asset)
@@ -178,7 +179,8 @@ impl PaymentChannel {
         // A payee that never opened would waive the final state if it stopped asking now.
         let must_sign = self.is_payee() && !self.life.has_opened();
         let is_final = if must_sign { self.has_signed_final() } else { self.final_state.is_some() };
-        let has_last = self.closing.is_bound() || self.closing.last_voucher().is_some() && !must_sign;
+        let has_last =
+            self.closing.is_bound() || self.closing.last_voucher().is_some() && !must_sign;
         let is_resolved = is_final || has_last || self.paid_on_chain().is_some();
         let is_neighbour = self.side_at(peer).is_some();
         let Some(stale) = &mut self.life.stale else { return };

@@ -1,0 +1,64 @@
+//! What operators do about a close that their node will not finish by itself.
+
+use nitro_engine::api::{
+    ChannelStatus, CloseChannel, GetObjective, Objective, ObjectiveStatus, Request,
+};
+use nitro_protocols::ChannelId;
+
+use crate::{CHALLENGE, NodeId, World, audit::is_steady};
+
+/// Each round is half a challenge period.
+const MAX_ROUNDS: usize = 40;
+/// Until then, every node has to manage alone.
+const UNAIDED_ROUNDS: usize = 4;
+
+impl World {
+    /// Runs until no honest node is in the middle of anything. An operator helps only where a
+    /// participant is gone or lies, or where gas has a price. It uses force only when its node says
+    /// that it is waiting for that.
+    #[track_caller]
+    pub(crate) fn rest_with_operators(&mut self) {
+        if self.is_all_honest() && self.chain.gas(self.address(0)).per_million.is_zero() {
+            return self.rest();
+        }
+        for round in 0..MAX_ROUNDS {
+            if self.runs_to(CHALLENGE / 2, Self::is_resting) {
+                return;
+            }
+            if round + 1 >= UNAIDED_ROUNDS {
+                self.honest().collect::<Vec<_>>().into_iter().for_each(|node| self.intervene(node));
+            }
+        }
+        self.rest();
+    }
+
+    fn intervene(&mut self, node: NodeId) {
+        let channels = self.judge.nodes[node].channels.iter();
+        let stuck = channels.filter(|(_, last)| !is_steady(last.status));
+        for (id, status) in stuck.map(|(id, last)| (*id, last.status)).collect::<Vec<_>>() {
+            if self.needs_force(node, id) {
+                _ = self.force(node, id);
+            } else if status != ChannelStatus::Proposed {
+                // Only a close that has been asked for has an objective that says what it awaits.
+                self.submit(node, self.closing(node, CloseChannel::new(id)));
+            }
+        }
+    }
+
+    fn needs_force(&mut self, node: NodeId, id: ChannelId) -> bool {
+        let objectives = self.nodes[node].objectives.values();
+        let running =
+            objectives.filter(|it| it.channel_id == id && it.status == ObjectiveStatus::Running);
+        let running: Vec<_> = running.map(|it| it.objective_id).collect();
+        // A funded successor with guarantees waits for its peer's turn 1 for good.
+        let successor = self.nodes[node].ledgers.get(&id).filter(|it| it.predecessor.is_some());
+        let peer = successor.and_then(|it| self.judge.node_of(it.counterparty));
+        let is_deserted = peer.is_some_and(|peer| !self.is_honest(peer));
+        running.into_iter().any(|objective| {
+            let request = Request::GetObjective(GetObjective::new(objective));
+            let objective: Box<Objective> = self.call(node, request).unwrap();
+            let waiting = objective.waiting_for.unwrap_or_default();
+            waiting.contains("too little is at stake") || is_deserted && waiting.contains("turn 1")
+        })
+    }
+}
