@@ -13,7 +13,7 @@ import { fileURLToPath } from 'node:url';
 const SOLC = 'solc@0.8.17';
 const SOLC_SHA512 =
   'Dtidk2XtTTmkB3IKdyeg6wLYopJnBVxdoykN8oP8VY3PQjN16BScYoUJTXFm2OP7P0hXNAqWiJNmmfuELtLf8g==';
-const SOURCES = ['ClaimApp.sol', 'PaymentApp.sol', 'test/Fixtures.sol'];
+const SOURCES = ['BatchReader.sol', 'ClaimApp.sol', 'PaymentApp.sol', 'test/Fixtures.sol'];
 const SETTINGS = {
   optimizer: { enabled: true, runs: 200 },
   evmVersion: 'london',

@@ -25,6 +25,11 @@ impl Network {
         Dialect::of_payment_app(self.payment_app)
     }
 
+    /// The payment app, if it is the one that keeps claim windows.
+    pub fn claim_app(&self) -> Option<Address> {
+        self.takes_claims.then_some(self.payment_app)
+    }
+
     /// Names the first difference, as what differs, our value and the other's.
     pub fn mismatch(&self, other: &Self) -> Option<(&'static str, String, String)> {
         if self.chain_id != other.chain_id {

@@ -36,7 +36,7 @@ impl Testbed {
             adjudicator: anvil.deploy(&artifacts.adjudicator).await?,
             consensus_app: anvil.deploy(&artifacts.consensus_app).await?,
             payment_app: anvil.deploy(PAYMENT_APP.creation).await?,
-            takes_claims: false,
+            takes_claims: true,
         };
         Ok(Self { anvil, network, dir: dir.into() })
     }

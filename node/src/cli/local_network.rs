@@ -82,7 +82,7 @@ impl Chain {
                     adjudicator: anvil.deploy(&artifacts.adjudicator).await?,
                     consensus_app: anvil.deploy(&artifacts.consensus_app).await?,
                     payment_app: anvil.deploy(PAYMENT_APP.creation).await?,
-                    takes_claims: false,
+                    takes_claims: true,
                 };
                 let usdc = anvil.deploy(fixtures::TOKEN).await?;
                 (Backend::Anvil(anvil.into()), network, usdc)

@@ -32,19 +32,23 @@ pub struct Existing {
 }
 
 impl Existing {
-    /// Adds each missing contract that the chain has at its known address.
+    /// Adds each missing contract that the chain has at its known address. The first payment app
+    /// counts as missing, so that deploying is the way to upgrade from it.
     pub async fn or_known(self, urls: &[String]) -> Result<Self, Error> {
         self.or_known_at(&reach(urls).await?.0).await
     }
 
-    async fn or_known_at(self, provider: &Provider) -> Result<Self, Error> {
+    async fn or_known_at(mut self, provider: &Provider) -> Result<Self, Error> {
+        if let Some(app) = self.payment_app
+            && Contract::FirstPaymentApp.is_at(provider, app).await?
+        {
+            self.payment_app = None;
+        }
         let mut found = self.all();
         let known = Contract::ALL.into_iter().zip(KnownAddresses::get().all());
         for (address, (contract, known)) in found.iter_mut().zip(known) {
             if address.is_none() {
-                let code = provider.code(known, At::Latest).await;
-                let code = code.map_err(|fault| provider.error(fault))?;
-                *address = contract.has_code(&code).then_some(known);
+                *address = contract.is_at(provider, known).await?.then_some(known);
             }
         }
         let [adjudicator, consensus_app, payment_app] = found;
@@ -99,7 +103,7 @@ pub async fn deploy_capped(
     // Nothing is paid for until all three are known to be right.
     for ((contract, address), creation) in contracts() {
         match address {
-            Some(address) => contract.check(&provider, chain_id, address).await?,
+            Some(address) => _ = contract.check(&provider, chain_id, address).await?,
             None => rehearse(&provider, &account, contract, creation).await?,
         }
     }
@@ -118,7 +122,7 @@ pub async fn deploy_capped(
         }
     }
     let [adjudicator, consensus_app, payment_app] = addresses;
-    Ok(Network { chain_id, adjudicator, consensus_app, payment_app, takes_claims: false })
+    Ok(Network { chain_id, adjudicator, consensus_app, payment_app, takes_claims: true })
 }
 
 async fn rehearse(

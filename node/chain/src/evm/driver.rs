@@ -8,7 +8,7 @@ use nitro_engine::{
     Stopped,
     chain::{ChainCommand, ChainEvent, ChainPort},
 };
-use nitro_protocols::{Address, Amount};
+use nitro_protocols::{Address, Amount, gas::Gas};
 use serde::de::IgnoredAny;
 use tokio::{
     sync::watch,
@@ -132,7 +132,7 @@ impl Driver<'_> {
                     }
                     self.read_at.send_replace(self.reader.sighted_at);
                     self.try_send(&view).await?;
-                    self.report(&view).await;
+                    self.report(&view).await?;
                     if !self.reader.audit().await {
                         self.wait(started).await?;
                     }
@@ -210,8 +210,8 @@ impl Driver<'_> {
         self.commanded_at = Instant::now();
         match command {
             ChainCommand::Read { channel, asset } => self.reader.want_report(channel, asset),
-            ChainCommand::Want { channel, call, deadline, .. } => {
-                self.sender.want(channel, *call, deadline);
+            ChainCommand::Want { channel, call, deadline, worth } => {
+                self.sender.want(channel, *call, deadline, worth);
             }
             ChainCommand::Drop { channel } => self.sender.drop_want(channel),
             ChainCommand::Recall { channel } => self.sender.recall(channel),
@@ -249,11 +249,12 @@ impl Driver<'_> {
         Ok(())
     }
 
-    async fn report(&mut self, view: &View) {
+    async fn report(&mut self, view: &View) -> Result<(), Stopped> {
         let gas = self.read_gas(&view.head).await;
         let mut health = self.context.health.borrow().clone();
-        if let Some((balance, needed)) = gas {
-            (health.gas_balance, health.short_of_gas) = (balance, balance < needed);
+        if let Some((gas, needed)) = gas {
+            (health.gas_balance, health.short_of_gas) = (gas.balance, gas.balance < needed);
+            self.reader.note_gas(gas, &view.head, &self.engine).await?;
         }
         let account = self.context.account.address();
         let short = health.short_of_gas.then(|| {
@@ -276,10 +277,12 @@ impl Driver<'_> {
         let lag_blocks = self.reader.lag_blocks();
         let now = crate::Health { caught_up, head, lag_blocks, lag_seconds, problems, ..health };
         self.context.health.send_if_modified(|old| std::mem::replace(old, now) != *old);
+        Ok(())
     }
 
-    /// The gas balance and what a dispute of every ledger would cost, when it is time to ask again.
-    async fn read_gas(&mut self, head: &Header) -> Option<(Amount, Amount)> {
+    /// The price of gas, the balance, and what a dispute of every ledger would cost. None until it
+    /// is time to ask again.
+    async fn read_gas(&mut self, head: &Header) -> Option<(Gas, Amount)> {
         let is_changing = self.has_sent_lately() || self.context.health.borrow().short_of_gas;
         let interval = if is_changing { self.pace.gas / 5 } else { self.pace.gas };
         if self.gas_read_at.is_some_and(|at| at.elapsed() < interval.max(self.pace.retry)) {
@@ -290,7 +293,7 @@ impl Driver<'_> {
         let (balance, market) = tokio::try_join!(balance, self.context.market(head)).ok()?;
         self.gas_read_at = Some(Instant::now());
         let gas = least_gas(&self.engine.ledgers().await.ok()?.guarantees);
-        Some((balance, market.budget(gas)))
+        Some((Gas { per_million: market.budget(1_000_000), balance }, market.budget(gas)))
     }
 
     /// Peers can cause commands and changes at will, so early polls are rationed.

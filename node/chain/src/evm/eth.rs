@@ -158,7 +158,7 @@ impl Provider {
     /// Both ends are included.
     pub(crate) async fn logs(
         &self,
-        of: Address,
+        of: &[Address],
         topics: Option<Value>,
         from: u64,
         to: u64,

@@ -2,16 +2,12 @@
 
 mod data;
 mod market;
-mod stake;
 
 use ethers_core::types::U256;
 use nitro_protocols::Amount;
 use serde::{Deserialize, Serialize};
 
-pub(super) use self::{
-    market::{Market, Pricing},
-    stake::Stake,
-};
+pub(super) use self::market::{Market, Pricing};
 
 const MINUTE: u64 = 60;
 

@@ -207,13 +207,13 @@ impl Client {
         let provider = Provider::over(&options.url, options.transport, options.timeout)?;
         let provider = provider.or(&options.more_urls)?;
         let chain_id = provider.agree_on_chain().await?;
-        let addresses = [adjudicator, consensus_app, payment_app];
-        for (contract, address) in Contract::ALL.into_iter().zip(addresses) {
+        Contract::Adjudicator.check(&provider, chain_id, adjudicator).await?;
+        Contract::ConsensusApp.check(&provider, chain_id, consensus_app).await?;
+        let (payment_app, takes_claims) = match payment_app {
             // go-nitro's dialect has no payment app.
-            if (contract, address) != (Contract::PaymentApp, Address::ZERO) {
-                contract.check(&provider, chain_id, address).await?;
-            }
-        }
+            Address::ZERO => (payment_app, false),
+            _ => code::payment_app(&provider, chain_id, payment_app).await?,
+        };
         let mut tokens = Vec::<Token>::new();
         for address in options.tokens {
             if tokens.iter().all(|known| known.address != address) {
@@ -228,13 +228,7 @@ impl Client {
             book: Book::default(),
             accepting: Default::default(),
             account: Account::new(signer, chain_id),
-            network: Network {
-                chain_id,
-                adjudicator,
-                consensus_app,
-                payment_app,
-                takes_claims: false,
-            },
+            network: Network { chain_id, adjudicator, consensus_app, payment_app, takes_claims },
             finality: options.confirmations.map_or(chains::of(chain_id).finality, Finality::Depth),
             poll: options.poll,
             pricing: Pricing::new(chain_id, options.max_fee_per_gas),

@@ -106,7 +106,7 @@ async fn log_range(
     let mut refusal = None;
     for blocks in LOG_RANGES.map(|blocks| blocks.min(head.saturating_add(1))) {
         let topics = Some(json!([null, Hash::ZERO]));
-        match provider.logs(adjudicator, topics, head - (blocks - 1), head).await {
+        match provider.logs(&[adjudicator], topics, head - (blocks - 1), head).await {
             Ok(_) => return Ok(LogRange { blocks, is_capped: refusal.is_some() }),
             Err(fault) if fault.is_outage() => return Err(fault.to_string()),
             Err(fault) => refusal = Some(fault.to_string()),

@@ -108,7 +108,7 @@ impl Chain {
     }
 
     pub(super) fn is_claim_app(&self, app: Address) -> bool {
-        self.network.takes_claims && app == self.network.payment_app
+        self.network.claim_app() == Some(app)
     }
 
     /// In wei for a million gas. Gas is free until this is set.

@@ -7,7 +7,7 @@ use nitro_engine::{
 use nitro_protocols::{
     Address, ChannelId, FixedPart, Outcome, Signer, VariablePart,
     adjudicator::{Call, Evidence, OnChain, Report, SignedPart, Status, Support},
-    challenge_hash,
+    challenge_hash, gas,
 };
 
 use super::*;
@@ -198,4 +198,31 @@ async fn a_driver_serves_its_port_until_the_engine_stops() {
     assert_eq!(wallet.balance(NATIVE).await, Some(3.into()));
     drop((engine, orders));
     running.await.unwrap();
+}
+
+#[test]
+fn scarce_gas_goes_to_deadlines_first_and_then_by_worth() {
+    let mut rig = Rig::new(1);
+    let account = rig.keys[0].address();
+    let wants = [(1, None, None), (2, Some(9), Some(5)), (3, Some(9), Some(7)), (4, Some(9), None)];
+    for (name, deadline, worth) in wants {
+        let (channel, worth) = (ChannelId([name; 32]), worth.map(Into::into));
+        let call =
+            Call::Deposit { asset: NATIVE, channel, expected_held: 0.into(), amount: 1.into() };
+        rig.client.command(ChainCommand::Want { channel, call: call.into(), deadline, worth });
+    }
+    let each = 2 * gas::of(&rig.deposit(1));
+    rig.chain.set_gas_price(2_000_000.into());
+    rig.chain.set_gas(account, (3 * each - 1).into());
+    let failures = rig.client.send(&mut rig.chain);
+    let landed = |rig: &Rig| Vec::from_iter(rig.chain.transactions().map(|it| it.channel.0[0]));
+    assert_eq!(landed(&rig), [4, 3]);
+    assert!(matches!(failures[..], [ChainEvent::CallFailed { reverted: false, .. }, _]));
+    assert_eq!(rig.read().gas.unwrap().balance, (each - 1).into());
+
+    rig.chain.set_gas(account, (2 * each).into());
+    rig.client.send(&mut rig.chain);
+    assert_eq!((landed(&rig), rig.chain.gas_spent(account)), (vec![4, 3, 2, 1], (4 * each).into()));
+    rig.chain.reorg(1);
+    assert_eq!(rig.chain.gas(account).balance, each.into());
 }

@@ -20,8 +20,16 @@ pub struct Bytecode {
     pub runtime: &'static [u8],
 }
 
+/// The payment app of new channels, which has a claim window.
 pub const PAYMENT_APP: Bytecode =
+    Bytecode { creation: embed!("ClaimApp"), runtime: embed!("ClaimApp.runtime") };
+
+/// The payment app that older channels stay under.
+pub const FIRST_PAYMENT_APP: Bytecode =
     Bytecode { creation: embed!("PaymentApp"), runtime: embed!("PaymentApp.runtime") };
+
+/// Creation code that is only ever run in an `eth_call`, to read many channels at once.
+pub const BATCH_READER: &[u8] = embed!("BatchReader");
 
 /// The creation code of contracts for tests. Anyone can mint the tokens, which have 6 decimals.
 pub mod fixtures {

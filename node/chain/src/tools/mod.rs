@@ -10,7 +10,7 @@ use std::{io, path::PathBuf};
 
 pub use anvil::{Anvil, Receipt};
 pub use artifacts::Artifacts;
-pub use bytecode::{Bytecode, PAYMENT_APP, fixtures};
+pub use bytecode::{BATCH_READER, Bytecode, FIRST_PAYMENT_APP, PAYMENT_APP, fixtures};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -1,10 +1,11 @@
 //! Deploying, and the checks made before a node starts.
 
 use nitro_chain::{
-    evm::{self, Client, Existing, Options, Token},
-    tools::{Anvil, Artifacts, fixtures},
+    evm::{self, Client, Existing, KnownAddresses, Options, Token},
+    tools::{Anvil, Artifacts, FIRST_PAYMENT_APP, fixtures},
 };
 use nitro_protocols::{Address, Amount, Network};
+use serde_json::json;
 
 use crate::{proxy::Filter, rig::*};
 
@@ -125,6 +126,31 @@ async fn deploy_adds_only_what_is_missing_and_checks_the_rest_first() {
     chain.set_balance(us().address(), Amount::ZERO).await.unwrap();
     let text = deploy(published, None).await.unwrap_err().to_string();
     assert!(text.contains(&format!("{} holds 0 wei", us().address())), "{text}");
+}
+
+#[tokio::test]
+async fn the_first_app_is_accepted_and_deploying_leads_away_from_it() {
+    let chain = Chain::start().await;
+    let (current, first) = (chain.network.payment_app, KnownAddresses::first_payment_app());
+    assert_eq!(Ok(first), "0x86E03DcD3F0FFDaE4057a1c08cb00Dd4fd17810b".parse());
+    let set_code = async |address: Address, code: &[u8]| {
+        chain.ask("anvil_setCode", json!([address, const_hex::encode_prefixed(code)])).await;
+    };
+    let network_with = async |payment_app| {
+        let options = Options { payment_app, ..chain.options(chain.http_url()) };
+        Client::connect(options, us()).await.unwrap().network()
+    };
+    set_code(first, FIRST_PAYMENT_APP.runtime).await;
+    let on_first = Network { payment_app: first, takes_claims: false, ..chain.network };
+    assert_eq!(network_with(first).await, on_first);
+    assert!(network_with(current).await.takes_claims);
+
+    let existing = Existing { payment_app: Some(first), ..Existing::default() };
+    assert_eq!(evm::deploy(&chain.ws_url(), &us(), existing, None).await.unwrap(), chain.network);
+
+    // A node that names no app goes on with the first, until someone deploys the current one.
+    set_code(current, &[]).await;
+    assert_eq!(network_with(current).await, on_first);
 }
 
 #[tokio::test]

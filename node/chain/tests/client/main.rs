@@ -11,3 +11,4 @@ mod rig;
 mod sending;
 mod several_providers;
 mod wallet;
+mod windows;

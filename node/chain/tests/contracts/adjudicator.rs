@@ -33,7 +33,7 @@ async fn a_channel_without_an_app_or_with_a_huge_duration_cannot_be_challenged()
 #[tokio::test]
 async fn a_voucher_answers_the_payers_turn_1_but_only_once() {
     let mut twin = Twin::start().await;
-    let (channel, funded) = (twin.payment_channel(), payment(NATIVE, 0));
+    let (channel, funded) = (twin.first_app_channel(), payment(NATIVE, 0));
     let redemption = |total| channel.redemption(&funded, channel.voucher(total), |_| ());
     twin.accepts(channel.challenge(&channel.agreed(&funded, 1))).await;
     twin.accepts(channel.challenge(&redemption(30))).await;
@@ -46,7 +46,7 @@ async fn a_voucher_answers_the_payers_turn_1_but_only_once() {
 #[tokio::test]
 async fn after_a_checkpoint_only_its_turn_or_a_later_one_can_challenge() {
     let mut twin = Twin::start().await;
-    let (channel, funded) = (twin.payment_channel(), payment(NATIVE, 0));
+    let (channel, funded) = (twin.first_app_channel(), payment(NATIVE, 0));
     let redemption = |total| channel.redemption(&funded, channel.voucher(total), |_| ());
     twin.accepts(channel.challenge(&channel.agreed(&funded, 0))).await;
     twin.accepts(channel.checkpoint(&redemption(30))).await;
@@ -59,7 +59,7 @@ async fn after_a_checkpoint_only_its_turn_or_a_later_one_can_challenge() {
 #[tokio::test]
 async fn a_final_state_concludes_during_a_challenge_whatever_its_turn() {
     let mut twin = Twin::start().await;
-    let (channel, agreed) = (twin.payment_channel(), payment(NATIVE, 30));
+    let (channel, agreed) = (twin.first_app_channel(), payment(NATIVE, 30));
     let redemption = channel.redemption(&payment(NATIVE, 0), channel.voucher(99), |_| ());
     twin.accepts(channel.challenge(&redemption)).await;
     twin.accepts(channel.conclude(&agreed, 0)).await;

@@ -1,10 +1,12 @@
 //! A channel whose keys the test holds, and the calls that it can make.
 
 use nitro_protocols::{
-    Address, ChannelId, FixedPart, Hash, Outcome, Signer, VariablePart, Voucher,
+    Address, ChannelId, FixedPart, Hash, Outcome, Signature, Signer, VariablePart, Voucher,
     adjudicator::{Call, Recorded, SignedPart, Support},
-    challenge_hash,
+    begin_hash, challenge_hash, window_data,
 };
+
+use crate::twin::{WINDOW, payment};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Channel {
@@ -33,7 +35,7 @@ impl Channel {
         self.sign_by(VariablePart::new(outcome.clone(), turn, true), &self.keys)
     }
 
-    /// The payee's turn 2, with `funded` as turn 1. `change` runs before it is signed.
+    /// The payee's turn 2 under the first app, with `funded` as turn 1. `change` runs before it is signed.
     pub(crate) fn redemption(
         &self,
         funded: &Outcome,
@@ -48,6 +50,46 @@ impl Channel {
         change(&mut state);
         let candidate = self.sign_by(state, &self.keys[self.keys.len() - 1..]);
         Support { proof: vec![self.agreed(funded, 1).candidate], candidate }
+    }
+
+    /// Turn 0 or 1 of a channel with a claim window, signed by all.
+    pub(crate) fn opening(&self, funded: &Outcome, turn: u64) -> SignedPart {
+        let state = VariablePart::new(funded.clone(), turn, false);
+        self.sign_by(VariablePart { app_data: window_data(WINDOW), ..state }, &self.keys)
+    }
+
+    pub(crate) fn begin_by(&self, key: &Signer) -> Signature {
+        key.sign(begin_hash(self.id()))
+    }
+
+    pub(crate) fn claim_with(
+        &self,
+        opening: SignedPart,
+        begin: Option<Signature>,
+        voucher: Option<Voucher>,
+    ) -> Call {
+        Call::Claim { fixed: self.fixed.clone(), opening, begin, voucher }
+    }
+
+    /// Begins the window, with a voucher if there is a `total`.
+    pub(crate) fn begin(&self, funded: &Outcome, total: Option<u64>) -> Call {
+        let (begin, voucher) = (self.begin_by(&self.keys[0]), total.map(|it| self.voucher(it)));
+        self.claim_with(self.opening(funded, 1), Some(begin), voucher)
+    }
+
+    pub(crate) fn claim(&self, funded: &Outcome, total: u64) -> Call {
+        self.claim_with(self.opening(funded, 1), None, Some(self.voucher(total)))
+    }
+
+    /// Turn 2, signed by nobody.
+    pub(crate) fn unsigned(&self, outcome: Outcome) -> Support {
+        let candidate = self.sign_by(VariablePart::new(outcome, 2, false), &[]);
+        Support { proof: Vec::new(), candidate }
+    }
+
+    /// The state that a window with this total settles.
+    pub(crate) fn settled(&self, asset: Address, total: u64) -> Support {
+        self.unsigned(payment(asset, total))
     }
 
     pub(crate) fn voucher(&self, total: u64) -> Voucher {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nitro_protocols::{
-    Address, Allocation, ChannelId, Outcome, Signer,
+    Address, Allocation, ChannelId, Outcome, Signer, Voucher,
     adjudicator::{Call, Recorded, Support},
 };
 use rand::{Rng, SeedableRng, seq::IndexedRandom};
@@ -16,9 +16,11 @@ use crate::{
 };
 
 const WALKS: u64 = 30;
-const STEPS: usize = 60;
+const STEPS: usize = 80;
+/// Where in a walk's channels the one with a claim window is.
+const WINDOWED: usize = 1;
 
-/// A ledger, and two payment channels that it may fund.
+/// A ledger, and two payment channels that it may fund: one under each payment app.
 struct Walk<'a> {
     twin: &'a mut Twin,
     rng: ChaCha8Rng,
@@ -61,7 +63,12 @@ impl Walk<'_> {
 
     fn support(&mut self, which: usize) -> Support {
         let channel = self.channels[which].clone();
-        let mut support = if which > 0 && self.rng.random() {
+        let mut support = if which == WINDOWED && !self.rarely() {
+            let total = self.twin.model.window(channel.id()).total.to_u64().unwrap();
+            let is_wrong = self.rarely() || total > 100;
+            let outcome = if is_wrong { self.outcome(which) } else { payment(self.asset, total) };
+            channel.unsigned(outcome)
+        } else if which > 0 && self.rng.random() {
             let voucher = channel.voucher(self.rng.random_range(0..110));
             channel.redemption(&payment(self.asset, 0), voucher, |_| ())
         } else {
@@ -69,12 +76,30 @@ impl Walk<'_> {
         };
         match self.rng.random_range(0..24) {
             0 => support.candidate.signatures.truncate(1),
-            1 => support.candidate.signatures[0].0[64] = 29,
+            1 => support.candidate.signatures.iter_mut().for_each(|it| it.0[64] = 29),
             2 => support.candidate.state.turn += 1,
             3 => support.proof.push(support.candidate.clone()),
             _ => {}
         }
         support
+    }
+
+    fn claim(&mut self) -> Call {
+        let channel = self.channels[WINDOWED].clone();
+        let funded = if self.rarely() { self.outcome(WINDOWED) } else { payment(self.asset, 0) };
+        let turn = *[0, 1, 1, 1, 1, 1, 1, 2].choose(&mut self.rng).unwrap();
+        let mut opening = channel.opening(&funded, turn);
+        let (payer, stranger) = (&channel.keys[0], &Signer::from_bytes(&[9; 32]).unwrap());
+        let [beginner, issuer] = [(); 2].map(|()| if self.rarely() { stranger } else { payer });
+        let begin = self.rng.random_ratio(2, 3).then(|| channel.begin_by(beginner));
+        let voucher = Voucher::sign(channel.id(), self.rng.random_range(0..110).into(), issuer);
+        match self.rng.random_range(0..24) {
+            0 => opening.signatures.truncate(2),
+            1 => opening.signatures.reverse(),
+            2 => opening.signatures[1].0[64] = 29,
+            _ => {}
+        }
+        channel.claim_with(opening, begin, self.rng.random_ratio(3, 4).then_some(voucher))
     }
 
     fn known(&mut self, which: usize) -> Recorded {
@@ -85,7 +110,8 @@ impl Walk<'_> {
     fn call(&mut self) -> Call {
         let which = *[0, 0, 1, 2].choose(&mut self.rng).unwrap();
         let channel = self.channels[which].clone();
-        match self.rng.random_range(0..14) {
+        match self.rng.random_range(0..18) {
+            14.. => self.claim(),
             0..2 => {
                 let held = self.twin.model.holdings(self.asset, channel.id());
                 let expected_held = if self.rarely() { 1.into() } else { held };
@@ -137,7 +163,13 @@ impl Walk<'_> {
         };
         self.recorded.extend(recorded.map(|recorded| (done.channel, recorded)));
         self.compare().await;
-        call.name().into()
+        match call {
+            Call::Claim { begin: None, .. } => "a higher claim".into(),
+            Call::Challenge { fixed, .. } if fixed == self.channels[WINDOWED].fixed => {
+                "a settlement".into()
+            }
+            call => call.name().into(),
+        }
     }
 
     async fn compare(&self) {
@@ -145,6 +177,7 @@ impl Walk<'_> {
         for id in self.channels.iter().map(Channel::id) {
             self.twin.holdings(self.asset, id).await;
             assert_eq!(self.twin.model.status(id), self.twin.status(id).await);
+            assert_eq!(self.twin.model.window(id), self.twin.window(id).await);
         }
     }
 
@@ -173,7 +206,7 @@ async fn the_model_does_what_the_contracts_do() {
         let mut walk = Walk {
             rng: ChaCha8Rng::seed_from_u64(seed),
             asset: if seed % 2 == 0 { NATIVE } else { twin.token },
-            channels: [twin.ledger(), twin.payment_channel(), twin.payment_channel()],
+            channels: [twin.ledger(), twin.payment_channel(), twin.first_app_channel()],
             recorded: BTreeMap::new(),
             twin: &mut twin,
         };
@@ -196,6 +229,19 @@ async fn the_model_does_what_the_contracts_do() {
         "transfer",
         "transferAllAssets",
         "reclaim",
+        "claim",
+        "a higher claim",
+        "a settlement",
+        "begin not by a participant",
+        "not signed by all",
+        "nothing to claim",
+        "opening is not turn 0 or 1",
+        "outcome is not the total moved",
+        "voucher exceeds the funds",
+        "voucher needs turn 1",
+        "voucher not signed by payer",
+        "window has not begun",
+        "window is still open",
         "!unanimous",
         "|proof|!=0",
         "Challenger is not a participant",

@@ -11,7 +11,10 @@ use nitro_protocols::{
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::{channel::Channel, twin::Twin};
+use crate::{
+    channel::Channel,
+    twin::{Twin, WINDOW},
+};
 
 const CASES: u64 = 100;
 
@@ -78,9 +81,34 @@ async fn channel_ids_and_state_hashes_agree() {
 }
 
 #[tokio::test]
-async fn voucher_signatures_agree() {
+async fn claims_agree() {
     let mut twin = Twin::start().await;
     let app = twin.network.payment_app;
+    for seed in 0..CASES {
+        let rng = &mut ChaCha8Rng::seed_from_u64(seed);
+        let channel = channel(&mut twin, rng, app);
+        let mut amounts = [amount(rng), amount(rng)];
+        amounts.sort();
+        let [total, funds] = amounts;
+        let payer = Allocation { amount: funds, ..allocation(rng) };
+        let payee = Allocation { amount: Amount::ZERO, ..allocation(rng) };
+        let mut outcome =
+            Outcome(vec![AssetOutcome { allocations: vec![payer, payee], ..asset(rng) }]);
+        let begin = channel.begin_by(&channel.keys[rng.random_range(0..channel.keys.len())]);
+        let voucher = Voucher::sign(channel.id(), total, &channel.keys[0]);
+        let opening = channel.opening(&outcome, 1);
+        twin.accepts(channel.claim_with(opening, Some(begin), Some(voucher))).await;
+        twin.wait(WINDOW).await;
+        let allocations = &mut outcome.0[0].allocations;
+        (allocations[0].amount, allocations[1].amount) = (funds.saturating_sub(total), total);
+        assert_agrees(&mut twin, &channel, &channel.unsigned(outcome)).await;
+    }
+}
+
+#[tokio::test]
+async fn voucher_signatures_agree() {
+    let mut twin = Twin::start().await;
+    let app = twin.first_app;
     for seed in 0..CASES {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         let channel = channel(&mut twin, rng, app);

@@ -5,7 +5,7 @@ use nitro_chain::tools::Artifacts;
 use nitro_protocols::{Address, Allocation, Amount, Outcome};
 
 use crate::{
-    channel::{Channel, concluded},
+    channel::Channel,
     twin::{NATIVE, Twin, addresses, keys, payment},
 };
 
@@ -67,7 +67,7 @@ async fn plainly_one_wei_through_a_payment_channel_stops_every_reclaim() {
 #[tokio::test]
 async fn plainly_a_payment_channel_that_was_paid_out_can_be_finalised_again() {
     let mut twin = Twin::start().await;
-    let channel = twin.payment_channel();
+    let channel = twin.first_app_channel();
     let first = twin.finalise(&channel, &plain_payment(30)).await;
     twin.accepts(channel.deposit(NATIVE, 0, 100)).await;
     twin.accepts(channel.transfer_all(&first)).await;
@@ -96,7 +96,7 @@ async fn our_finalised_payment_channel_never_changes() {
     // Also when the payer has nothing left, and when the channel has been sent all it allocates.
     for (paid, sent) in [(30, 1), (100, 100), (0, 100)] {
         let channel = twin.payment_channel();
-        let target = twin.finalise(&channel, &payment(NATIVE, paid)).await;
+        let target = twin.settle(&channel, NATIVE, paid).await;
         twin.accepts(channel.deposit(NATIVE, 0, sent)).await;
         let status = twin.status(channel.id()).await;
         twin.refuses(channel.transfer_all(&target), GUARDED).await;
@@ -109,6 +109,7 @@ async fn our_finalised_payment_channel_never_changes() {
         // The payer's allocation passes for a guarantee, but names no finalised channel.
         twin.refuses(channel.reclaim(&target, 0, &target), "Channel not finalized.").await;
         twin.refuses(channel.conclude(&payment(NATIVE, 1), 3), "Channel finalized.").await;
+        twin.refuses(channel.begin(&payment(NATIVE, 0), Some(100)), "nothing to claim").await;
         assert_eq!(twin.status(channel.id()).await, status);
         assert_eq!(twin.holdings(NATIVE, channel.id()).await, sent.into());
     }
@@ -130,10 +131,10 @@ async fn nothing_leaves_our_ledger_until_its_last_guarantee_is_reclaimed() {
             }
             assert_eq!(twin.holdings(asset, ledger.id()).await, 212.into());
 
-            let outcome = payment(asset, paid);
-            let early = ledger.reclaim(&source, index, &concluded(&outcome));
+            let target = channel.recorded(&channel.settled(asset, paid));
+            let early = ledger.reclaim(&source, index, &target);
             twin.refuses(early.clone(), "Channel not finalized.").await;
-            twin.finalise(channel, &outcome).await;
+            twin.settle(channel, asset, paid).await;
             twin.accepts(early).await;
             source = twin.remainder();
         }

@@ -3,10 +3,11 @@
 
 mod adjudicator;
 mod channel;
+mod claim_app;
 mod differential;
 mod encodings;
+mod first_app;
 mod gas;
 mod layout;
-mod payment_app;
 mod tools;
 mod twin;

@@ -6,24 +6,27 @@ use std::collections::BTreeSet;
 use nitro_chain::{
     evm::abi,
     sim::Chain,
-    tools::{Anvil, Artifacts, Error, PAYMENT_APP, fixtures},
+    tools::{Anvil, Artifacts, Error, FIRST_PAYMENT_APP, PAYMENT_APP, fixtures},
 };
 use nitro_protocols::{
-    Address, Amount, ChannelId, FixedPart, Network, Outcome, Signer,
-    adjudicator::{Call, Recorded, Status},
+    Address, Amount, ChannelId, FixedPart, Hash, Network, Outcome, Signer,
+    adjudicator::{Call, Recorded, Status, Window},
 };
 use serde_json::json;
 
 use crate::channel::{Channel, concluded};
 
 pub(crate) const NATIVE: Address = Address::ZERO;
-/// Of every channel here, in seconds.
+/// Of every ledger here, and of channels under the first app, in seconds.
 pub(crate) const CHALLENGE_DURATION: u64 = 100;
+/// Of every other payment channel.
+pub(crate) const WINDOW: u64 = 100;
 
 pub(crate) struct Twin {
     pub anvil: Anvil,
     pub model: Chain,
     pub network: Network,
+    pub first_app: Address,
     pub token: Address,
     /// A contract that refuses ether.
     pub refuser: Address,
@@ -65,15 +68,17 @@ impl Twin {
             adjudicator: deploy(&artifacts.adjudicator).await,
             consensus_app: deploy(&artifacts.consensus_app).await,
             payment_app: deploy(PAYMENT_APP.creation).await,
-            takes_claims: false,
+            takes_claims: true,
         };
         let (token, refuser) = (deploy(fixtures::TOKEN).await, deploy(fixtures::REFUSER).await);
-        let mut model = Chain::on(network, anvil.block_time().await.unwrap());
+        let first_app = deploy(FIRST_PAYMENT_APP.creation).await;
+        let mut model =
+            Chain::on(network, anvil.block_time().await.unwrap()).with_first_app(first_app);
         let sender = Anvil::key(0).address();
         model.refuse_ether(refuser);
         model.fund(NATIVE, sender, u64::MAX.into());
         model.fund(token, sender, u64::MAX.into());
-        let twin = Self { anvil, model, network, token, refuser, sender, channels: 0 };
+        let twin = Self { anvil, model, network, first_app, token, refuser, sender, channels: 0 };
         twin.supply(token).await;
         twin
     }
@@ -102,13 +107,20 @@ impl Twin {
     }
 
     pub(crate) fn payment_channel(&mut self) -> Channel {
-        self.channel(&keys(), self.network.payment_app)
+        let mut channel = self.channel(&keys(), self.network.payment_app);
+        channel.fixed.challenge_duration = 1;
+        channel
+    }
+
+    pub(crate) fn first_app_channel(&mut self) -> Channel {
+        self.channel(&keys(), self.first_app)
     }
 
     /// Sends a call to the real contracts alone. Gives its gas, or why it reverts.
     pub(crate) async fn send_real(&self, call: &Call) -> Result<u64, String> {
         let (value, data) = (abi::value(call), abi::encode(call));
-        match self.anvil.send(self.sender, self.network.adjudicator, value, &data).await {
+        let to = abi::recipient(call, self.network.adjudicator);
+        match self.anvil.send(self.sender, to, value, &data).await {
             Ok(receipt) => Ok(receipt.gas_used),
             Err(Error::Reverted(reason)) => Err(reason),
             Err(error) => panic!("{error}"),
@@ -123,6 +135,7 @@ impl Twin {
         if real.is_ok() {
             let channel = self.model.transactions().next_back().unwrap().channel;
             assert_eq!(self.model.status(channel), self.status(channel).await, "after {call:?}");
+            assert_eq!(self.model.window(channel), self.window(channel).await, "after {call:?}");
         }
         real
     }
@@ -141,6 +154,21 @@ impl Twin {
         concluded(outcome)
     }
 
+    /// Finalises a payment channel by its window, with `paid` claimed.
+    pub(crate) async fn settle(
+        &mut self,
+        channel: &Channel,
+        asset: Address,
+        paid: u64,
+    ) -> Recorded {
+        self.accepts(channel.begin(&payment(asset, 0), Some(paid))).await;
+        self.wait(WINDOW).await;
+        let settled = channel.settled(asset, paid);
+        self.accepts(channel.challenge(&settled)).await;
+        self.wait(1).await;
+        channel.recorded(&settled)
+    }
+
     /// What the last call, a transfer or a `reclaim`, left of its outcome.
     pub(crate) fn remainder(&self) -> Recorded {
         self.model.transactions().next_back().unwrap().remainder.clone().unwrap()
@@ -156,6 +184,13 @@ impl Twin {
     pub(crate) async fn status(&self, channel: ChannelId) -> Status {
         let (to, words) = (self.network.adjudicator, [channel.to_word()]);
         abi::status(self.anvil.read(to, "statusOf(bytes32)", &words).await.unwrap())
+    }
+
+    pub(crate) async fn window(&self, channel: ChannelId) -> Window {
+        let data = Anvil::calldata("windowOf(bytes32)", &[channel.to_word()]);
+        let returned = self.anvil.call(self.network.payment_app, &data).await.unwrap();
+        let words = returned.as_chunks::<32>().0;
+        abi::window(Hash(words[0]), Hash(words[1]))
     }
 
     pub(crate) async fn real_holdings(&self, asset: Address, channel: ChannelId) -> Amount {

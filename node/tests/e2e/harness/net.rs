@@ -44,7 +44,7 @@ impl Net {
             adjudicator: anvil.deploy(&artifacts.adjudicator).await.unwrap(),
             consensus_app: anvil.deploy(&artifacts.consensus_app).await.unwrap(),
             payment_app: anvil.deploy(PAYMENT_APP.creation).await.unwrap(),
-            takes_claims: false,
+            takes_claims: true,
         };
         Self { anvil, network, tokens: Mutex::default(), minting: Default::default() }
     }

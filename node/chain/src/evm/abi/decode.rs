@@ -20,7 +20,7 @@ const WORD: usize = 32;
 const BUDGET_WORDS: usize = 1 << 19;
 const MOST_CALLS_FOUND: usize = 512;
 
-/// What a log of the adjudicator says, besides its channel.
+/// What a log says, besides its channel.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Event {
     Deposited,
@@ -31,6 +31,15 @@ pub(crate) enum Event {
     },
     /// A checkpoint, a conclusion or a `reclaim`: only its call says more.
     Other,
+    /// A claim window has begun, or its total has risen. A reading of the window says how.
+    Claimed,
+}
+
+impl Event {
+    /// Whether it can account for a change of the channel's status.
+    pub(crate) fn concerns_status(&self) -> bool {
+        !matches!(self, Self::Deposited | Self::Claimed)
+    }
 }
 
 pub(crate) fn event(topic: Hash, data: &[u8]) -> Event {
@@ -38,6 +47,7 @@ pub(crate) fn event(topic: Hash, data: &[u8]) -> Event {
     let fields = Tuple { data, budget: &budget };
     match topic {
         _ if topic == IDS.deposited => Event::Deposited,
+        _ if topic == IDS.claimed => Event::Claimed,
         _ if topic == IDS.challenge_registered => Event::Challenged(support(fields).map(Box::new)),
         _ if topic == IDS.allocation_updated => {
             Event::Payout { held: fields.amount(1).unwrap_or_default() }
@@ -46,7 +56,7 @@ pub(crate) fn event(topic: Hash, data: &[u8]) -> Event {
     }
 }
 
-/// The call that `calldata` makes, if it is one on a channel's first asset.
+/// The call that `calldata` makes, if it is one to the adjudicator on a channel's first asset.
 pub fn decode(calldata: &[u8]) -> Option<Call> {
     call(calldata, &Cell::new(BUDGET_WORDS))
 }

@@ -1,4 +1,4 @@
-//! The adjudicator's functions and events, in the contract ABI.
+//! The functions and events of the adjudicator and the payment app, in the contract ABI.
 
 mod decode;
 mod encode;
@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use ethers_core::utils::id;
 use nitro_protocols::{
     Address, Amount, Hash,
-    adjudicator::{Call, Status},
+    adjudicator::{Call, Status, Window},
     keccak,
 };
 
@@ -38,6 +38,7 @@ struct Ids {
     checkpointed: Hash,
     concluded: Hash,
     reclaimed: Hash,
+    claimed: Hash,
 }
 
 static IDS: LazyLock<Ids> = LazyLock::new(|| {
@@ -62,11 +63,12 @@ static IDS: LazyLock<Ids> = LazyLock::new(|| {
         checkpointed: keccak(b"Checkpointed(bytes32,uint48)"),
         concluded: keccak(b"Concluded(bytes32,uint48)"),
         reclaimed: keccak(b"Reclaimed(bytes32,uint256)"),
+        claimed: keccak(b"Claimed(bytes32,uint256,uint256)"),
     }
 });
 
 /// The topics of every event but `Deposited`.
-pub(crate) fn dispute_topics() -> [Hash; 6] {
+pub(crate) fn dispute_topics() -> [Hash; 7] {
     let Ids { challenge_registered, challenge_cleared, checkpointed, concluded, .. } = *IDS;
     [
         challenge_registered,
@@ -75,7 +77,16 @@ pub(crate) fn dispute_topics() -> [Hash; 6] {
         concluded,
         IDS.reclaimed,
         IDS.allocation_updated,
+        IDS.claimed,
     ]
+}
+
+/// The contract that a call goes to.
+pub fn recipient(call: &Call, adjudicator: Address) -> Address {
+    match call {
+        Call::Claim { fixed, .. } => fixed.app,
+        _ => adjudicator,
+    }
 }
 
 /// The native asset that goes with a call.
@@ -94,6 +105,12 @@ pub fn status(word: Hash) -> Status {
         finalizes_at: number(&word.0[6..12]),
         fingerprint: Address::from_word(word),
     }
+}
+
+/// Unpacks the two words that `windowOf` returns.
+pub fn window(ends_at: Hash, total: Hash) -> Window {
+    let ends_at = Amount::from_word(ends_at).to_u64().unwrap_or(u64::MAX);
+    Window { ends_at, total: Amount::from_word(total) }
 }
 
 /// The call of a function whose arguments are single words.

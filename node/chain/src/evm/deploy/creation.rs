@@ -16,7 +16,7 @@ use crate::{
         account::{Account, Declined, hand_over},
         code::Contract,
         eth::{Action, At, Header},
-        fees::{Bidding, Fees, Pricing, Stake, cost},
+        fees::{Bidding, Fees, Pricing, cost},
         is_development,
         provider::{Fault, Provider},
     },
@@ -197,7 +197,7 @@ impl Creator<'_> {
             self.pricing.market(self.provider, head),
             self.provider.balance(Address::ZERO, from, head.at()),
         )?;
-        let bidding = market.bidding(market.cap(Stake::UNLIMITED, gas, false), None);
+        let bidding = market.bidding(market.cap(Some(Amount::MAX), gas, false), None);
         if bidding.offer().max < market.base {
             let base = market.base;
             let reason = format!("the base fee is {base} wei: raise max-fee-per-gas, or wait");

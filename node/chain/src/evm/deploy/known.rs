@@ -9,7 +9,7 @@ use crate::{
         eth::{Action, At},
         provider::{Fault, Provider},
     },
-    tools::PAYMENT_APP,
+    tools::{FIRST_PAYMENT_APP, PAYMENT_APP},
 };
 
 const DEPLOYER: Address = address("0x4e59b44847b379578588920cA78FbF26c0B4956C");
@@ -33,6 +33,10 @@ impl KnownAddresses {
             consensus_app: address("0x32eb669B2f5c0a4f23fA315e46f78f831175dB82"),
             payment_app: address_of(PAYMENT_APP.creation),
         }
+    }
+
+    pub fn first_payment_app() -> Address {
+        address_of(FIRST_PAYMENT_APP.creation)
     }
 
     pub(in crate::evm) fn all(self) -> [Address; 3] {

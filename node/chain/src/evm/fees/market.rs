@@ -8,7 +8,7 @@ use std::{
 use nitro_protocols::Amount;
 use tokio::time::Instant;
 
-use super::{Bidding, Stake, Urgency, cost, data::DataPrice, divide, percent};
+use super::{Bidding, Urgency, cost, data::DataPrice, divide, percent};
 use crate::{
     chains::{self, DataFee, FeeModel},
     evm::{
@@ -127,13 +127,19 @@ impl Market {
         }
     }
 
-    /// The most that a transaction may offer for each unit of its `gas`.
-    pub(in crate::evm) fn cap(&self, stake: Stake, gas: u64, has_deadline: bool) -> Amount {
-        let justified = match stake {
-            Stake::Native(amount) if has_deadline => divide(divide(amount, DEFENCE_DIVISOR), gas),
-            Stake::Native(amount) => divide(divide(amount, ROUTINE_DIVISOR), gas),
-            Stake::Token if has_deadline => Amount::MAX,
-            Stake::Token => Amount::ZERO,
+    /// The most that a transaction may offer for each unit of its `gas`, with `worth` wei at stake.
+    /// If that is unknown, a defence follows the market and a routine call waits for ordinary fees.
+    pub(in crate::evm) fn cap(
+        &self,
+        worth: Option<Amount>,
+        gas: u64,
+        has_deadline: bool,
+    ) -> Amount {
+        let justified = match worth {
+            Some(amount) if has_deadline => divide(divide(amount, DEFENCE_DIVISOR), gas),
+            Some(amount) => divide(divide(amount, ROUTINE_DIVISOR), gas),
+            None if has_deadline => Amount::MAX,
+            None => Amount::ZERO,
         };
         let useful = cost(MOST_TIMES_PRICE, self.price());
         self.fixed_cap.unwrap_or(justified.min(useful).max(self.model.ordinary_cap.into()))

@@ -1,4 +1,4 @@
-//! Holds the provider in use against the others.
+//! Checks the provider in use against the others.
 //!
 //! Money counts only if no provider that answers contradicts it, and a challenge is believed if any
 //! shows it. So one false provider can cause delay and gas, but no loss.
@@ -14,7 +14,7 @@ use super::{
     Live,
     blocks::is_stale,
     patrol::batches_per_poll,
-    states::{LARGEST_BATCH, Readings, States, Target, Undeployed},
+    states::{LARGEST_BATCH, Readings, States, Target, Undeployed, as_told, is_running},
     steady::is_alike,
 };
 use crate::evm::{
@@ -42,8 +42,7 @@ impl<'a> Audit<'a> {
     }
 
     async fn read(&self, other: &Provider, targets: &[Target], at: (u64, Undeployed)) -> Readings {
-        let (mut states, mut readings) =
-            (States::new(self.context.network.adjudicator), Readings::new());
+        let (mut states, mut readings) = (States::new(&self.context.network), Readings::new());
         let deadline = Some(Instant::now() + other.timeout());
         if let Err(fault) = states.read(other, targets, at, deadline, &mut readings).await {
             tracing::debug!(provider = %other, %fault, "no second opinion");
@@ -90,9 +89,9 @@ impl<'a> Audit<'a> {
         contested
     }
 
-    /// Changes to a provider that shows a challenge that the engine knows otherwise or not at all, or
-    /// that is well ahead of `head`, and says whether it did. It asks sooner if the one in use
-    /// `is_suspect`.
+    /// Changes to another provider, and says whether it did, if that one is well ahead of `head` or
+    /// shows a running challenge or claim window that differs from what the engine was told. It
+    /// asks sooner if the provider in use `is_suspect`.
     pub(super) async fn run(
         &mut self,
         live: &Live,
@@ -141,10 +140,10 @@ impl<'a> Audit<'a> {
         }
         let theirs = self.read(other, targets, (head.number, Undeployed::Fault)).await;
         let (channel, _) = theirs.iter().find(|(channel, reading)| {
-            let known = live.get(channel).map(|known| known.status);
-            let is_running = |time| reading.status.finalizes_at > time;
-            is_running(head.timestamp) && (known != Some(reading.status) || !is_running(our_time))
+            let told = live.get(channel).map(as_told).map(|told| (told.status, told.window));
+            let is_news = told != Some((reading.status, reading.window));
+            is_running(reading, head.timestamp) && (is_news || !is_running(reading, our_time))
         })?;
-        Some(format!("shows a challenge on channel {channel}"))
+        Some(format!("shows a dispute of channel {channel}"))
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{
     Look, Reader,
     blocks::Head,
-    states::{Readings, Undeployed},
+    states::{Readings, Undeployed, as_told, is_running},
 };
 use crate::evm::{
     eth::Header,
@@ -83,15 +83,15 @@ impl Reader<'_> {
     }
 
     /// Notes the channels that differ from what the engine knows, and gives those with a new
-    /// challenge.
+    /// challenge or claim that can still be answered.
     fn compare(&mut self, latest: &Readings, head: &Header) -> Readings {
         let mut challenged = Readings::new();
         for (&channel, reading) in latest {
             let Some(known) = self.live.get(&channel) else { continue };
-            let is_running = reading.status.finalizes_at > head.timestamp;
+            let (told, is_running) = (as_told(known), is_running(reading, head.timestamp));
             // After a start, the engine may want to answer a challenge that it already knows.
             self.is_alarmed |= is_running && self.told.is_none();
-            if (known.holdings, known.status) == (reading.holdings, reading.status) {
+            if told == *reading {
                 continue;
             }
             self.changed.insert(channel, known.asset);
@@ -100,7 +100,7 @@ impl Reader<'_> {
             if has_new_status || reading.holdings < known.holdings {
                 self.lookback.expect_log(channel);
             }
-            if has_new_status && is_running {
+            if (has_new_status || told.window != reading.window) && is_running {
                 challenged.insert(channel, *reading);
                 self.is_alarmed = true;
             }

@@ -14,7 +14,6 @@ use super::{
     pages::{Filter, Log, Pages, ours},
 };
 use crate::evm::{
-    abi::Event,
     port::{Engine, Interrupt},
     provider::Fault,
 };
@@ -83,7 +82,7 @@ impl Lookback {
         logs: &mut Vec<Log>,
         engine: &Engine,
     ) -> Result<(), Interrupt> {
-        for log in logs.iter().filter(|log| log.event != Event::Deposited) {
+        for log in logs.iter().filter(|log| log.event.concerns_status()) {
             if let Some(search) = self.searches.get_mut(&log.channel).filter(|it| it.lacks_log) {
                 *search = Search::new(false, Instant::now() + self.pause);
             }
@@ -134,7 +133,7 @@ async fn look_back(
         };
         *to -= blocks;
         let mut logs = ours(page, engine).await?;
-        logs.retain(|log| log.channel == channel && log.event != Event::Deposited);
+        logs.retain(|log| log.channel == channel && log.event.concerns_status());
         if !logs.is_empty() {
             return Ok(Some(logs));
         }

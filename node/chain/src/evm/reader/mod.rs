@@ -1,7 +1,7 @@
 //! Turns the chain into updates for the engine, in two steps.
 //!
-//! 1. [`Reader::look`] reads the status of the live channels at the newest block, and tells the
-//!    engine of a challenge at once. That is all that a defence needs.
+//! 1. [`Reader::look`] reads the live channels at the newest block, and tells the engine of a
+//!    challenge or a claim at once. That is all that a defence needs.
 //! 2. [`Reader::read`] adds what money is counted by: the readings at the confirmed block, and
 //!    whatever logs and calls can be had. It goes on without the logs if it must.
 //!
@@ -33,6 +33,7 @@ use nitro_engine::{
 use nitro_protocols::{
     Address, ChannelId, Hash,
     adjudicator::{BlockTimes, OnChain, Report},
+    gas::Gas,
 };
 use tokio::time::Instant;
 
@@ -104,11 +105,13 @@ pub(super) struct Reader<'a> {
     /// The newest block of the last full update, and whether all live channels were known at it.
     told: Option<(Hash, bool)>,
     confirmed_time: u64,
+    /// As last read. It goes with every update.
+    gas: Option<Gas>,
     /// When no live channel was last known to have an unreported challenge. Zero while blind.
     as_of: Millis,
     scanned_at: Option<Instant>,
     has_state_failed: bool,
-    /// A challenge is running, and the sender has not had a turn since that was read.
+    /// A challenge or a claim window is running, and the sender has not had a turn since that was read.
     is_alarmed: bool,
     /// When a channel last changed on chain.
     pub changed_at: Instant,
@@ -127,7 +130,7 @@ impl<'a> Reader<'a> {
             context,
             pace,
             blocks: Blocks::new(context, cursor, engine, pace),
-            states: States::new(context.network.adjudicator),
+            states: States::new(&context.network),
             steady: Steady::default(),
             patrol: Patrol::new(pace.idle),
             pages: Pages::new(context, pace.idle),
@@ -142,6 +145,7 @@ impl<'a> Reader<'a> {
             changed: BTreeMap::new(),
             told: None,
             confirmed_time: 0,
+            gas: None,
             as_of: 0,
             scanned_at: None,
             has_state_failed: false,
@@ -220,6 +224,20 @@ impl<'a> Reader<'a> {
         is_replaced
     }
 
+    /// The first reading is told at once, so that the engine need not wait a poll for it.
+    pub(super) async fn note_gas(
+        &mut self,
+        gas: Gas,
+        head: &Header,
+        engine: &Engine,
+    ) -> Result<(), Stopped> {
+        match self.gas.replace(gas) {
+            None => self.tell(head, Vec::new(), engine).await,
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// Fetches the engine's live channels anew.
     async fn take_stock(&mut self, engine: &Engine) -> Result<(), Stopped> {
         self.live = engine.live().await?.into_iter().map(|it| (it.channel, it)).collect();
         self.lookback.follow(&self.live);
@@ -233,10 +251,8 @@ impl<'a> Reader<'a> {
         engine: &Engine,
     ) -> Result<(), Stopped> {
         let times = BlockTimes { latest: head.timestamp, confirmed: self.confirmed_time };
-        let (as_of, cursor) = (self.as_of, self.scanner.cursor());
-        engine
-            .tell(ChainEvent::Update(ChainUpdate { as_of, cursor, times, reports, gas: None }))
-            .await
+        let (as_of, cursor, gas) = (self.as_of, self.scanner.cursor(), self.gas);
+        engine.tell(ChainEvent::Update(ChainUpdate { as_of, cursor, times, reports, gas })).await
     }
 
     /// Reports readings at the newest block alone, which count no money and restore no sight.

@@ -1,4 +1,4 @@
-//! Fetches the adjudicator's logs in pages that the provider will serve.
+//! Fetches the logs of the adjudicator and the payment app, in pages that the provider will serve.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -102,14 +102,16 @@ impl<'a> Pages<'a> {
         to: u64,
     ) -> Result<Vec<RawLog>, Fault> {
         let Context { provider, network, .. } = self.context;
+        let contracts =
+            Vec::from_iter([network.adjudicator].into_iter().chain(network.claim_app()));
         if !provider.has_several() {
-            return provider.logs(network.adjudicator, filter.topics(), from, to).await;
+            return provider.logs(&contracts, filter.topics(), from, to).await;
         }
         // Another provider may have named the range, and one that is behind would cut it short.
         let mut first_fault = None;
         for one in provider.each() {
             let logs = match one.header(At::Block(to)).await {
-                Ok(_) => one.logs(network.adjudicator, filter.topics(), from, to).await,
+                Ok(_) => one.logs(&contracts, filter.topics(), from, to).await,
                 Err(fault) => Err(fault),
             };
             match logs {

@@ -8,17 +8,22 @@ use std::collections::BTreeMap;
 
 use nitro_protocols::{ChannelId, adjudicator::OnChain};
 
-use super::{Live, states::Readings};
+use super::{
+    Live,
+    states::{Readings, as_told},
+};
 use crate::evm::{
     eth::Header,
     provider::{Fault, Provider},
 };
 
-/// Whether nothing that counts has changed. No deposit into a challenged channel is counted, and
+/// Whether nothing that counts has changed. No deposit into a disputed channel is counted, and
 /// anyone could make one at every block.
 pub(super) fn is_alike(before: &OnChain, after: &OnChain) -> bool {
-    let is_dust = before.status.finalizes_at != 0 && after.holdings > before.holdings;
-    before.status == after.status && (before.holdings == after.holdings || is_dust)
+    let is_disputed = before.status.finalizes_at != 0 || before.window.has_begun();
+    let is_dust = is_disputed && after.holdings > before.holdings;
+    (before.status, before.window) == (after.status, after.window)
+        && (before.holdings == after.holdings || is_dust)
 }
 
 /// Each channel's newest reading, and the first block at which it was made.
@@ -51,9 +56,7 @@ impl Steady {
         let (mut readings, mut hashes) = (Readings::new(), BTreeMap::new());
         for (channel, (reading, since)) in self.0.clone() {
             let known = live.get(&channel).filter(|known| !known.is_unconfirmed);
-            if known
-                .is_some_and(|it| (it.holdings, it.status) == (reading.holdings, reading.status))
-            {
+            if known.is_some_and(|it| as_told(it) == reading) {
                 readings.insert(channel, reading);
             } else if since.number <= confirmed.number {
                 let hash = match hashes.get(&since.number) {

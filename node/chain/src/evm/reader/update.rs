@@ -13,7 +13,7 @@ use super::{
     blocks::Head,
     pages::Log,
     patrol::batches_per_poll,
-    states::{Readings, Undeployed},
+    states::{Readings, Undeployed, as_told},
 };
 use crate::{
     chains::Finality,
@@ -132,7 +132,9 @@ impl Reader<'_> {
     /// providers it is checked all the same, since "nothing has landed" can be a lie too.
     fn is_as_known(&self, channel: &ChannelId) -> bool {
         let known = self.live.get(channel).filter(|_| !self.changed.contains_key(channel));
-        known.is_some_and(|known| !known.is_unconfirmed && known.status == Status::default())
+        let is_undisputed =
+            |told: OnChain| told.status == Status::default() && !told.window.has_begun();
+        known.is_some_and(|known| !known.is_unconfirmed && is_undisputed(as_told(known)))
             && self.context.provider.others().is_empty()
     }
 

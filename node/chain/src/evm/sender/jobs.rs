@@ -1,16 +1,19 @@
 //! Which transactions should be in the mempool now.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use futures::future::join_all;
 use nitro_protocols::{Address, Amount, ChannelId, Hash, adjudicator::Call};
 use tokio::time::Instant;
 
-use super::{MOST_PENDING, Round, Sender, Want, digest, settle::FREE_STRIKES};
+use super::{MOST_PENDING, Round, Sender, Want, bundles::Terms, digest, settle::FREE_STRIKES};
 use crate::evm::{
     Context,
     eth::{Action, Gas, Header, PARALLEL},
-    fees::{Fees, Market, Stake, cost},
+    fees::{Fees, Market, cost},
     provider::Fault,
     token::{Trial, approve},
     wallet::reserve::{DEPOSIT_GAS, DISPUTE_GAS, least_gas},
@@ -30,20 +33,33 @@ pub(super) struct Job {
     /// The estimate alone, without room for the state to change.
     least_gas: u64,
     pub deadline: Option<u64>,
-    stake: Stake,
+    worth: Option<Amount>,
+    /// The most that its gas may cost.
+    budget: Option<Amount>,
     /// What its value and its fees must leave in the account.
     pub keep: Amount,
 }
 
 impl Job {
     pub(super) fn new(channel: Option<ChannelId>, action: Action, gas: u64) -> Self {
-        let (digest, stake, keep) = (digest(&action), Stake::Native(action.value), Amount::ZERO);
-        Self { channel, digest, action, gas, least_gas: gas, deadline: None, stake, keep }
+        Self {
+            channel,
+            digest: digest(&action),
+            gas,
+            least_gas: gas,
+            deadline: None,
+            worth: Some(action.value),
+            budget: None,
+            keep: Amount::ZERO,
+            action,
+        }
     }
 
     /// The most that it may offer for a unit of gas.
     pub(super) fn cap(&self, market: &Market) -> Amount {
-        market.cap(self.stake, self.gas, self.deadline.is_some())
+        let cap = market.cap(self.worth, self.gas, self.deadline.is_some());
+        let within_budget = self.budget.and_then(|all| all.checked_div(self.least_gas.into()));
+        within_budget.map_or(cap, |most| cap.min(most))
     }
 
     /// The most that it takes from the account at today's prices.
@@ -75,14 +91,17 @@ struct TokenDeposit {
 type Tried = (Option<Job>, Option<TokenDeposit>);
 
 impl Sender<'_> {
-    /// The wants to try at this block, the most pressing first.
+    /// The wants to try at this block, in the order in which they get funds and nonces: those
+    /// with a deadline first, and among them the most valuable.
     pub(super) fn candidates(&self, head: &Header) -> Vec<ChannelId> {
         let done: BTreeSet<_> = self.journal.done().collect();
         let mut wants: Vec<_> = self.wants.iter().collect();
         wants.retain(|(_, want)| !done.contains(&want.digest) && !want.is_resting(head));
         wants.sort_by_cached_key(|(_, want)| {
             let is_new = self.journal.pending_with(want.digest).is_none();
-            (want.deadline.is_none(), want.deadline, is_new, want.order)
+            let worth = Reverse(want.worth.unwrap_or(Amount::MAX));
+            let defence = want.deadline.map(|deadline| (worth, deadline));
+            (defence.is_none(), defence, is_new, worth, want.order)
         });
         wants.into_iter().map(|(channel, _)| *channel).collect()
     }
@@ -250,7 +269,12 @@ impl Sender<'_> {
         if want.runs_peer_code() && job.gas > MOST_PAYOUT_GAS.saturating_add(data_gas) {
             return Err(Fault::Refused("the payout to both takes too much gas".into()));
         }
-        Ok((Some(Job { deadline: want.deadline, stake: want.stake, ..job }), deposit))
+        let Terms { deadline, worth, budget } = self.terms(want);
+        let job = Job { deadline, worth, budget, ..job };
+        if job.budget.is_some() && job.cap(&round.market) < round.market.base {
+            return Err(Fault::Refused("its gas would cost more than it gains".into()));
+        }
+        Ok((Some(job), deposit))
     }
 
     /// The job, if another provider finds that it succeeds. One provider must not veto a defence.
@@ -339,7 +363,7 @@ fn share_spare_funds(jobs: &mut [Job], round: &Round<'_>, left: Amount) {
     }
 }
 
-/// About twice what a challenge, a checkpoint or a conclusion of this size takes.
+/// About twice what a challenge, a claim or a conclusion of this size takes.
 fn guessed_gas(action: &Action) -> u64 {
     250_000 + 70 * action.data.len() as u64
 }

@@ -12,6 +12,7 @@
 //! transactions. If anything else cannot be read, the round goes on with a guess.
 
 mod broadcast;
+mod bundles;
 mod jobs;
 mod journal;
 mod queue;
@@ -28,29 +29,32 @@ use nitro_protocols::{Address, Amount, ChannelId, Hash, adjudicator::Call, kecca
 use tokio::time::Instant;
 
 pub(super) use self::journal::check_parts;
-use self::{broadcast::Refusal, journal::Journal};
+use self::{broadcast::Refusal, bundles::Company, journal::Journal};
 use super::{
     Context, abi,
     account::Account,
     driver::Pace,
     eth::{Action, Header},
-    fees::{Market, Stake},
+    fees::Market,
     port::{Engine, Interrupt},
     provider::Fault,
     reader::View,
     wallet::book::Deposits,
 };
 
-/// Transactions in the mempool at once. Calls with a deadline come first.
+/// Transactions in the mempool at once. Calls with a deadline come first, by their worth.
 const MOST_PENDING: usize = 64;
 const PROBLEMS_SHOWN: usize = 8;
 
 struct Want {
     call: Call,
+    /// Of its transaction, which a claim may share with others.
     action: Action,
     digest: Hash,
+    company: Company,
     deadline: Option<u64>,
-    stake: Stake,
+    /// In wei, if the engine knows.
+    worth: Option<Amount>,
     /// Earlier wants go first.
     order: u64,
     /// As last told to the engine.
@@ -67,6 +71,12 @@ struct Want {
 impl Want {
     fn is_deposit(&self) -> bool {
         matches!(self.call, Call::Deposit { .. })
+    }
+
+    /// The most that its gas may cost, in wei. A claim in a window that has begun does nothing but
+    /// gain its worth. Any other call may be a step that a whole ledger's payout waits for.
+    fn budget(&self) -> Option<Amount> {
+        self.worth.filter(|_| matches!(self.call, Call::Claim { begin: None, .. }))
     }
 
     /// When such a call fails, the engine concludes and takes only its own share.
@@ -154,19 +164,25 @@ impl<'a> Sender<'a> {
         }
     }
 
-    pub(super) fn want(&mut self, channel: ChannelId, call: Call, deadline: Option<u64>) {
+    pub(super) fn want(
+        &mut self,
+        channel: ChannelId,
+        call: Call,
+        deadline: Option<u64>,
+        worth: Option<Amount>,
+    ) {
         self.planned = None;
         if let Some(same) = self.wants.get_mut(&channel).filter(|want| want.call == call) {
             same.barred_until.take_if(|_| deadline != same.deadline);
-            same.deadline = deadline;
+            (same.deadline, same.worth) = (deadline, worth);
             return;
         }
-        let to = Some(self.context.network.adjudicator);
+        let to = Some(abi::recipient(&call, self.context.network.adjudicator));
         let action = Action { to, value: abi::value(&call), data: abi::encode(&call) };
         self.wants_seen += 1;
-        let payee = self.context.own.as_ref().unwrap_or(self.account).address();
         let want = Want {
-            stake: Stake::of(&call, payee),
+            worth,
+            company: Company::of(&call),
             call,
             digest: digest(&action),
             action,
@@ -286,6 +302,7 @@ impl<'a> Sender<'a> {
         if self.is_guessing {
             candidates.retain(|id| self.wants[id].deadline.is_some() || self.journal.serves(*id));
         }
+        self.bundle(&mut candidates);
 
         let (round, mut left) = (Round { head, market, balance, next_nonce }, balance);
         let jobs = self.jobs(candidates, &round, &mut left).await?;
@@ -311,6 +328,9 @@ impl<'a> Sender<'a> {
     /// Rests a want until the chain moves. The engine hears of each reason once.
     fn fail(&mut self, channel: ChannelId, fault: Fault, head: &Header) {
         let Some(want) = self.wants.get_mut(&channel) else { return };
+        if let Want { company: Company::Bundled, digest, .. } = *want {
+            return self.unbundle(digest);
+        }
         want.failed_at = Some((head.hash, Instant::now() + self.retry));
         if let (Call::Deposit { asset, .. }, Fault::Reverted(_)) = (&want.call, &fault) {
             self.stale_deposits.push((channel, *asset));

@@ -19,7 +19,7 @@ use self::{
 use super::{
     Client, Context, abi,
     eth::{Action, At, Header},
-    fees::{Market, Stake, cost},
+    fees::{Market, cost},
     provider::Fault,
 };
 use crate::orders;
@@ -242,7 +242,7 @@ impl Quote<'_> {
     /// offer is the market's, since the amount that would limit it is not known yet.
     fn fee(&self, action: &Action, gas: u64) -> Amount {
         let offer =
-            self.market.bidding(self.market.cap(Stake::UNLIMITED, gas, false), None).offer();
+            self.market.bidding(self.market.cap(Some(Amount::MAX), gas, false), None).offer();
         cost(2, cost(gas, offer.max).saturating_add(self.market.surcharge(action)))
     }
 

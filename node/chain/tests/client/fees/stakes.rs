@@ -1,20 +1,11 @@
 //! By default, what a call may pay follows what it is worth.
 
-use nitro_protocols::{
-    Amount, Outcome,
-    adjudicator::{Call, Support},
-};
+use nitro_protocols::Amount;
 
 use super::*;
 
 fn coins(count: u64) -> Amount {
     Amount::from(GWEI * GWEI).checked_mul(count.into()).unwrap()
-}
-
-fn checkpoint(ledger: &Ledger, asset: Address, ours: Amount, theirs: Amount) -> Call {
-    let outcome = Outcome::ledger(asset, [], [(us().address(), ours), (peer().address(), theirs)]);
-    let support = Support { proof: vec![], candidate: ledger.signed(outcome, 2, false) };
-    Call::Checkpoint { fixed: ledger.0.clone(), support }
 }
 
 /// A node with the default settings, on a chain whose base fee is 600 gwei.
@@ -29,16 +20,16 @@ async fn spike() -> (Chain, Node, Option<u64>) {
 #[tokio::test]
 async fn a_call_pays_through_a_spike_of_fees_if_it_is_worth_that() {
     let (chain, node, deadline) = spike().await;
-    let token = Address([7; 20]);
-    for (nonce, asset, ours, theirs, deadline, lands) in [
-        (1, ETH, coins(300), Amount::ZERO, deadline, true),
-        (2, token, 1.into(), Amount::ZERO, deadline, true),
-        (3, ETH, coins(300), Amount::ZERO, None, true),
-        (4, ETH, coins(1), Amount::ZERO, None, false),
-        (5, ETH, 1.into(), coins(300), deadline, false),
+    for (nonce, worth, deadline, lands) in [
+        (1, Some(coins(300)), deadline, true),
+        (2, None, deadline, true),
+        (3, Some(coins(300)), None, true),
+        (4, Some(coins(1)), None, false),
+        (5, Some(1.into()), deadline, false),
+        (6, None, None, false),
     ] {
         let (ledger, before) = (chain.ledger(nonce), chain.paid_for().await);
-        node.want(ledger.id(), &checkpoint(&ledger, asset, ours, theirs), deadline);
+        node.want_worth(ledger.id(), &ledger.checkpoint(2), deadline, worth);
         node.settle(&chain).await;
         mine_at(&chain, 600).await;
         assert_eq!(chain.paid_for().await - before, u64::from(lands), "case {nonce}");
@@ -52,13 +43,13 @@ async fn a_call_pays_through_a_spike_of_fees_if_it_is_worth_that() {
 async fn a_defence_that_can_barely_pay_its_gas_goes_without_a_margin() {
     let (chain, node, deadline) = spike().await;
     let ledger = chain.ledger(1);
-    let call = checkpoint(&ledger, ETH, coins(300), Amount::ZERO);
+    let call = ledger.checkpoint(2);
     let data = const_hex::encode_prefixed(nitro_chain::evm::abi::encode(&call));
     let request = json!([{"from": us().address(), "to": chain.network.adjudicator, "data": data}]);
     let gas = quantity(&chain.ask("eth_estimateGas", request).await);
     chain.set_balance(us().address(), (gas * 620 * GWEI).into()).await.unwrap();
     mine_at(&chain, 600).await;
-    node.want(ledger.id(), &call, deadline);
+    node.want_worth(ledger.id(), &call, deadline, Some(coins(300)));
     chain.until_mempool(&[Some(&call)]).await;
     mine_at(&chain, 600).await;
     node.until_report(ledger.id(), |report| report.confirmed.status.turn == 2).await;
@@ -74,7 +65,7 @@ async fn a_cheap_call_in_front_of_a_defence_shares_its_limit() {
     chain.until_mempool(&[Some(&cheap)]).await;
     mine_at(&chain, 600).await;
     let deadline = Some(chain.block_time().await.unwrap() + DURATION);
-    node.want(ledger.id(), &checkpoint(&ledger, ETH, coins(300), Amount::ZERO), deadline);
+    node.want_worth(ledger.id(), &ledger.checkpoint(2), deadline, Some(coins(300)));
     node.settle(&chain).await;
     mine_at(&chain, 600).await;
     assert_eq!(chain.paid_for().await, 2);
@@ -93,8 +84,7 @@ async fn a_false_tip_neither_stops_a_defence_nor_takes_more_than_the_ordinary_ca
         chain.mine(1).await.unwrap();
         node.settle(&chain).await;
         let ledger = chain.ledger(nonce);
-        let call = checkpoint(&ledger, Address([7; 20]), 1.into(), Amount::ZERO);
-        node.want(ledger.id(), &call, Some(u64::MAX));
+        node.want_worth(ledger.id(), &ledger.checkpoint(2), Some(u64::MAX), None);
         node.until_report(ledger.id(), |report| report.confirmed.status.turn == 2).await;
         let block = chain.ask("eth_getBlockByNumber", json!(["latest", true])).await;
         assert!(fees(&block["transactions"][0]).1 <= 500 * GWEI, "{block}");

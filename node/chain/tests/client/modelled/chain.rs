@@ -5,16 +5,17 @@ use std::{collections::BTreeMap, time::Duration};
 
 use nitro_chain::{
     chains,
+    evm::abi,
     sim::{self, Revert},
 };
 use nitro_engine::api::Timestamp;
 use nitro_protocols::{
     Address, ChannelId, Hash, Network,
-    adjudicator::{Call, Status},
+    adjudicator::{Call, OnChain},
 };
 use tokio::time::Instant;
 
-use super::engine::NEWEST_TURN;
+use super::engine::Threat;
 use crate::rig::GWEI;
 
 const FIRST_BLOCK: u64 = 1_000_000;
@@ -49,8 +50,8 @@ pub(super) struct Transaction {
 pub(super) struct Mined {
     pub block: u64,
     pub transaction: Transaction,
-    /// The channel and its new status, if the call succeeded.
-    pub effect: Option<(ChannelId, Status)>,
+    /// The channel and how it then stood, if the call succeeded.
+    pub effect: Option<(ChannelId, OnChain)>,
 }
 
 pub(super) struct Model {
@@ -62,6 +63,8 @@ pub(super) struct Model {
     pub mined: Vec<Mined>,
     pub pool: BTreeMap<u64, Transaction>,
     challenge: Option<(u64, Transaction)>,
+    /// The one call that the node has reason to send.
+    answer: Option<Call>,
     /// The block at which the last transaction's block will be replaced.
     reorganises_at: Option<u64>,
     /// The first block that each reorganisation replaced.
@@ -80,6 +83,7 @@ impl Model {
             mined: Vec::new(),
             pool: BTreeMap::new(),
             challenge: None,
+            answer: None,
             reorganises_at: None,
             forks: Vec::new(),
         }
@@ -118,15 +122,24 @@ impl Model {
         GWEI * spike.map_or(1, |(_, gwei)| gwei)
     }
 
-    pub(super) fn challenge_at(&mut self, time: Instant, call: Call) {
+    pub(super) fn challenge_at(&mut self, time: Instant, threat: &Threat) {
+        let call = threat.attack.clone();
+        self.answer = Some(threat.answer.clone());
         let transaction =
             Transaction { hash: Hash([1; 32]), nonce: None, max: 0, tip: 0, call: Some(call) };
         self.challenge = Some((self.block_at(time) + 1, transaction));
     }
 
-    pub(super) fn status(&self, channel: ChannelId, block: u64) -> Status {
+    pub(super) fn reading(&self, channel: ChannelId, block: u64) -> OnChain {
         let effects = self.mined.iter().filter(|it| it.block <= block).filter_map(|it| it.effect);
-        effects.rev().find(|(id, _)| *id == channel).map(|(_, status)| status).unwrap_or_default()
+        effects.rev().find(|(id, _)| *id == channel).map(|(_, after)| after).unwrap_or_default()
+    }
+
+    /// None for an empty transaction.
+    pub(super) fn call_of(&self, calldata: &[u8]) -> Option<Call> {
+        let call = self.answer.clone().filter(|_| !calldata.is_empty())?;
+        assert_eq!(calldata, abi::encode(&call));
+        Some(call)
     }
 
     pub(super) fn nonce(&self, block: u64) -> u64 {
@@ -137,7 +150,7 @@ impl Model {
     /// The contract itself refuses an answer after the deadline.
     pub(super) fn is_answered(&self) -> bool {
         let mut effects = self.mined.iter().filter_map(|it| it.effect);
-        self.reorganises_at.is_none() && effects.any(|(_, status)| status.turn == NEWEST_TURN)
+        self.reorganises_at.is_none() && effects.any(|(_, after)| Threat::is_answered(&after))
     }
 
     pub(super) fn rehearse(&self, call: &Call) -> Result<(), Revert> {
@@ -192,11 +205,12 @@ impl Model {
         }
     }
 
-    fn execute(&mut self, block: u64, transaction: &Transaction) -> Option<(ChannelId, Status)> {
+    fn execute(&mut self, block: u64, transaction: &Transaction) -> Option<(ChannelId, OnChain)> {
         self.adjudicator.mine(self.time(block));
         self.adjudicator.execute(Address::ZERO, transaction.call.as_ref()?).ok()?;
         let channel = self.adjudicator.transactions().next_back()?.channel;
-        Some((channel, self.adjudicator.status(channel)))
+        let (status, window) = (self.adjudicator.status(channel), self.adjudicator.window(channel));
+        Some((channel, OnChain { status, window, ..OnChain::default() }))
     }
 
     /// Replaces the last 24 seconds of blocks. The peer sends its challenge again at once.

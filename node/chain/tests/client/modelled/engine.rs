@@ -1,4 +1,4 @@
-//! An engine with one ledger to defend among idle ones. It runs in the client's own task, since a
+//! An engine with one channel to defend among idle ones. It runs in the client's own task, since a
 //! paused clock would not wait for a thread.
 
 use std::{collections::BTreeMap, future::poll_fn, sync::Arc, time::Duration};
@@ -8,19 +8,44 @@ use nitro_engine::{
     chain::{ChainCommand, ChainEvent, ChainInput, ChainPort, ChainUpdate, LiveChannel},
     lane,
 };
-use nitro_protocols::{ChannelId, Network};
+use nitro_protocols::{
+    ChannelId, Network,
+    adjudicator::{Call, OnChain},
+};
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep},
 };
 
 use super::provider::Provider;
-use crate::rig::{ETH, Ledger, channel, us};
+use crate::rig::{ETH, Ledger, Payment, channel, us};
 
-pub(super) const NEWEST_TURN: u64 = 2;
+const NEWEST_TURN: u64 = 2;
+const BEST_VOUCHER: u64 = 30;
+
+/// The peer's call that would cost the node money, and the node's answer to it.
+pub(super) struct Threat {
+    pub attack: Call,
+    pub answer: Call,
+}
+
+impl Threat {
+    pub(super) fn old_state(ledger: &Ledger) -> Self {
+        let [attack, answer] = [1, NEWEST_TURN].map(|turn| ledger.challenge(ledger.support(turn)));
+        Self { attack, answer }
+    }
+
+    pub(super) fn low_claim(channel: &Payment) -> Self {
+        Self { attack: channel.begin(1), answer: channel.claim(BEST_VOUCHER) }
+    }
+
+    pub(super) fn is_answered(reading: &OnChain) -> bool {
+        reading.status.turn == NEWEST_TURN || reading.window.total == BEST_VOUCHER.into()
+    }
+}
 
 pub(super) struct Engine {
-    ledger: Ledger,
+    threat: Threat,
     live: BTreeMap<ChannelId, LiveChannel>,
     pub cursor: Option<u64>,
     journal: Vec<u8>,
@@ -36,13 +61,13 @@ pub(super) struct Engine {
 }
 
 impl Engine {
-    pub(super) fn new(ledger: Ledger, ledgers: u64) -> Self {
-        let ids = (1..ledgers).map(channel).chain([ledger.id()]);
+    pub(super) fn new(threat: Threat, ledgers: u64) -> Self {
+        let ids = (1..ledgers).map(channel).chain([threat.answer.channel()]);
         Self {
             live: ids
                 .map(|channel| (channel, LiveChannel { channel, ..Default::default() }))
                 .collect(),
-            ledger,
+            threat,
             cursor: None,
             journal: Vec::new(),
             is_pestered: false,
@@ -112,19 +137,20 @@ impl Engine {
             self.ready_after =
                 self.ready_after.or((self.unread == 0).then(|| self.started.elapsed()));
         }
-        let (channel, mut command) = (self.ledger.id(), None);
+        let (channel, mut command) = (self.threat.answer.channel(), None);
         for report in update.reports {
             let known = self.live.get_mut(&report.channel)?;
-            let has_changed = known.status != report.latest.status;
-            known.status = report.latest.status;
+            let OnChain { status, window, .. } = report.latest;
+            let has_changed = (known.status, known.window.unwrap_or_default()) != (status, window);
+            (known.status, known.window) = (status, Some(window));
+            let deadline = Some(status.finalizes_at.max(window.ends_at)).filter(|time| *time != 0);
             known.is_unconfirmed = report.is_latest_only || report.latest != report.confirmed;
-            known.is_in_flight = known.is_unconfirmed || known.status != Default::default();
+            known.is_in_flight = known.is_unconfirmed || deadline.is_some();
             if report.channel == channel && has_changed {
-                let deadline = Some(known.status.finalizes_at).filter(|time| *time != 0);
-                let call = self.ledger.challenge(self.ledger.support(NEWEST_TURN)).into();
-                command = Some(match known.status.turn < NEWEST_TURN {
-                    true => ChainCommand::Want { channel, call, deadline, worth: None },
-                    false => ChainCommand::Drop { channel },
+                let call = self.threat.answer.clone().into();
+                command = Some(match Threat::is_answered(&report.latest) {
+                    false => ChainCommand::Want { channel, call, deadline, worth: None },
+                    true => ChainCommand::Drop { channel },
                 });
             }
         }

@@ -16,10 +16,10 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use self::{
     chain::{Model, Trouble},
-    engine::Engine,
+    engine::{Engine, Threat},
     provider::{Contracts, Faults, Provider},
 };
-use crate::rig::{Chain, DURATION, Ledger, peer, us};
+use crate::rig::{Chain, DURATION, Ledger, Payment, peer, us};
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
@@ -67,7 +67,7 @@ fn faults(rng: &mut ChaCha8Rng) -> Faults {
     }
 }
 
-/// Whether a challenge with an old state is answered, and the answer stays.
+/// Whether a challenge with an old state, or a window with a low total, is answered, and the answer stays.
 async fn is_answered(contracts: &Contracts, seed: u64) -> Result<(), String> {
     let rng = &mut ChaCha8Rng::seed_from_u64(seed);
     let facts = chains::PUBLIC[rng.random_range(0..chains::PUBLIC.len())];
@@ -102,9 +102,13 @@ async fn is_answered(contracts: &Contracts, seed: u64) -> Result<(), String> {
         (vec![us().address(), peer().address()], contracts.network.consensus_app);
     let ledger = Ledger(FixedPart { participants, nonce: seed, app, challenge_duration: DURATION });
     let mut model = Model::new(Network { chain_id: facts.id, ..contracts.network }, trouble);
-    model.challenge_at(challenged_at, ledger.challenge(ledger.support(1)));
+    let threat = match seed % 3 {
+        0 => Threat::low_claim(&Payment::new(&contracts.network, seed)),
+        _ => Threat::old_state(&ledger),
+    };
+    model.challenge_at(challenged_at, &threat);
     let provider = Arc::new(Provider::new(contracts, model, faults, rng.random()));
-    let mut engine = Engine::new(ledger, ledgers);
+    let mut engine = Engine::new(threat, ledgers);
 
     let node = async {
         if restarts {
@@ -131,7 +135,7 @@ async fn is_answered(contracts: &Contracts, seed: u64) -> Result<(), String> {
 
 /// `SEEDS=7..8` replays one run.
 #[test]
-fn a_challenge_is_answered_behind_a_provider_that_mixes_every_fault() {
+fn a_challenge_or_a_window_is_answered_behind_a_provider_that_mixes_every_fault() {
     let seeds = std::env::var("SEEDS").unwrap_or("0..1000".into());
     let (first, end) = seeds.split_once("..").unwrap();
     let (seeds, contracts) = (first.parse::<u64>().unwrap()..end.parse().unwrap(), contracts());
@@ -150,7 +154,7 @@ fn quiet(
     let provider = Provider::new(contracts, Model::new(network, Trouble::default()), faults, 0);
     let (participants, app) = (vec![us().address(), peer().address()], network.consensus_app);
     let ledger = Ledger(FixedPart { participants, nonce: 0, app, challenge_duration: DURATION });
-    (provider.into(), Engine::new(ledger, ledgers))
+    (provider.into(), Engine::new(Threat::old_state(&ledger), ledgers))
 }
 
 /// From the twenty minutes after the first, in which every timer comes round equally often.

@@ -10,8 +10,15 @@ use std::{
 use async_trait::async_trait;
 use ethers_core::utils::{id, rlp::Rlp};
 use jsonrpsee::{core::ClientError, http_client::transport, types::ErrorObject};
-use nitro_chain::evm::{Transport, Usage, abi};
-use nitro_protocols::{Address, ChannelId, Network, adjudicator::Status, keccak};
+use nitro_chain::{
+    evm::{Transport, Usage, abi},
+    tools::BATCH_READER,
+};
+use nitro_protocols::{
+    Address, Amount, ChannelId, Network,
+    adjudicator::{Call, Status, Window},
+    keccak,
+};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
@@ -21,6 +28,7 @@ use super::chain::{Mined, Model, Transaction};
 use crate::{proxy::quantity, rig::GWEI};
 
 const SAFE_AFTER: Duration = Duration::from_secs(400);
+const CLAIMED: &str = "Claimed(bytes32,uint256,uint256)";
 const CHALLENGE_REGISTERED: &str = "ChallengeRegistered(bytes32,uint48,(((address,(uint8,bytes),\
     (bytes32,uint256,uint8,bytes)[])[],bytes,uint48,bool),(uint8,bytes32,bytes32)[])[],(((address,\
     (uint8,bytes),(bytes32,uint256,uint8,bytes)[])[],bytes,uint48,bool),(uint8,bytes32,bytes32)[]))";
@@ -79,6 +87,10 @@ fn bytes(value: &Value) -> Vec<u8> {
 
 fn packed(Status { turn, finalizes_at, fingerprint }: Status) -> Vec<u8> {
     [&turn.to_be_bytes()[2..], &finalizes_at.to_be_bytes()[2..], &fingerprint.0].concat()
+}
+
+fn words(window: Window) -> Vec<u8> {
+    [Amount::from(window.ends_at).to_word().0, window.total.to_word().0].concat()
 }
 
 #[async_trait]
@@ -178,7 +190,7 @@ impl Provider {
                 })
             }
             "eth_call" => const_hex::encode_prefixed(self.call(model, &params[0], state_block?)?).into(),
-            "eth_estimateGas" => match state_block.map(|_| abi::decode(&bytes(&params[0]["data"])))? {
+            "eth_estimateGas" => match state_block.map(|_| model.call_of(&bytes(&params[0]["data"])))? {
                 Some(call) => model.rehearse(&call).map(|()| hex(120_000)).or(Err("execution reverted"))?,
                 None => hex(21_000),
             },
@@ -192,7 +204,7 @@ impl Provider {
                 let raw = bytes(&params[0]);
                 let (fields, hash) = (Rlp::new(&raw[1..]), keccak(&raw));
                 let [nonce, tip, max] = [1, 2, 3].map(|index| fields.val_at::<u64>(index).unwrap());
-                let call = abi::decode(&fields.val_at::<Vec<u8>>(7).unwrap());
+                let call = model.call_of(&fields.val_at::<Vec<u8>>(7).unwrap());
                 model.submit(nonce, Transaction { hash, nonce: Some(nonce), max, tip, call })?;
                 json!(hash)
             }
@@ -203,18 +215,27 @@ impl Provider {
     /// No channel holds anything, and any other view returns zero too.
     fn call(&self, model: &Model, call: &Value, block: u64) -> Result<Vec<u8>, &'static str> {
         let data = bytes(&call["data"]);
-        let status = |word: &[u8]| packed(model.status(ChannelId(word.try_into().unwrap()), block));
-        if !call["to"].is_null() {
-            return Ok(data.strip_prefix(&id("statusOf(bytes32)")).map_or(vec![0; 32], status));
-        }
-        // The creation code of a batch begins by pushing the length of the pairs that follow it.
-        let pairs =
-            data[data.len() - usize::from(u16::from_be_bytes([data[1], data[2]]))..].chunks(64);
+        let read = |word: &[u8]| model.reading(ChannelId(word.try_into().unwrap()), block);
+        let Some(arguments) = data.strip_prefix(BATCH_READER) else {
+            return Ok(match data.split_at(4) {
+                (name, word) if name == id("statusOf(bytes32)") => packed(read(word).status),
+                (name, word) if name == id("windowOf(bytes32)") => words(read(word).window),
+                _ => vec![0; 32],
+            });
+        };
+        let pairs = arguments[4 * 32..].chunks(64);
         if self.faults.batch_channels.is_some_and(|most| pairs.len() > most) {
             return Err("out of gas");
         }
-        let words = pairs.flat_map(|pair| [vec![0; 32], status(&pair[32..])]);
-        Ok([vec![1; 32]].into_iter().chain(words).collect::<Vec<_>>().concat())
+        let mut returned = [[1; 32], [0; 32], [0; 32]].concat();
+        for (index, reading) in pairs.map(|pair| read(&pair[32..])).enumerate() {
+            returned.extend([vec![0; 32], packed(reading.status)].concat());
+            if reading.window.has_begun() {
+                returned[32 + index / 8] |= 0x80 >> (index % 8);
+                returned.extend(words(reading.window));
+            }
+        }
+        Ok(returned)
     }
 
     fn logs(&self, model: &Model, filter: &Value) -> Result<Value, &'static str> {
@@ -236,9 +257,11 @@ impl Provider {
                 || *channels == channel
                 || channels.as_array().is_some_and(|it| it.contains(&channel))
             {
-                // The event has the states in the same places as the call.
+                let is_claim = matches!(call, Call::Claim { .. });
+                let event = if is_claim { CLAIMED } else { CHALLENGE_REGISTERED };
+                // A challenge's event has the states in the same places as its call.
                 logs.push(json!({
-                    "topics": [keccak(CHALLENGE_REGISTERED.as_bytes()), channel],
+                    "topics": [keccak(event.as_bytes()), channel],
                     "data": const_hex::encode_prefixed(&abi::encode(call)[4..]),
                     "blockNumber": hex(*block), "blockHash": model.hash(*block),
                     "transactionHash": transaction.hash, "logIndex": hex(logs.len() as u64),

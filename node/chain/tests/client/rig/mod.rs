@@ -10,8 +10,9 @@ use nitro_chain::{
 };
 use nitro_protocols::{
     Address, Allocation, Amount, ChannelId, FixedPart, Network, Outcome, Signer, VariablePart,
+    Voucher,
     adjudicator::{Call, SignedPart, Support},
-    challenge_hash, keccak,
+    begin_hash, challenge_hash, keccak, window_data,
 };
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -93,7 +94,7 @@ impl Chain {
 
     /// Makes a call as the peer.
     pub(crate) async fn make(&self, call: &Call) {
-        let to = self.network.adjudicator;
+        let to = abi::recipient(call, self.network.adjudicator);
         self.send(peer().address(), to, abi::value(call), &abi::encode(call)).await.unwrap();
     }
 
@@ -142,6 +143,47 @@ impl Chain {
         let participants = vec![us().address(), peer().address()];
         let app = self.network.consensus_app;
         Ledger(FixedPart { participants, nonce, app, challenge_duration: DURATION })
+    }
+
+    pub(crate) fn payment(&self, nonce: u64) -> Payment {
+        Payment::new(&self.network, nonce)
+    }
+}
+
+/// A payment channel from the peer to us, whose window lasts `DURATION`.
+pub(crate) struct Payment(FixedPart);
+
+impl Payment {
+    pub(crate) const FUNDS: u64 = 1000;
+
+    pub(crate) fn new(network: &Network, nonce: u64) -> Self {
+        let participants = vec![peer().address(), us().address()];
+        Self(FixedPart { participants, nonce, app: network.payment_app, challenge_duration: 1 })
+    }
+
+    pub(crate) fn id(&self) -> ChannelId {
+        self.0.id()
+    }
+
+    pub(crate) fn begin(&self, total: u64) -> Call {
+        self.call(true, total)
+    }
+
+    pub(crate) fn claim(&self, total: u64) -> Call {
+        self.call(false, total)
+    }
+
+    fn call(&self, begins: bool, total: u64) -> Call {
+        let (payer, payee) = ((peer().address(), Self::FUNDS.into()), (us().address(), 0.into()));
+        let mut state = VariablePart::new(Outcome::payment(ETH, payer, payee), 1, false);
+        state.app_data = window_data(DURATION);
+        let signatures = [peer(), us()].map(|key| key.sign(state.hash(self.id()))).into();
+        Call::Claim {
+            fixed: self.0.clone(),
+            opening: SignedPart { state, signatures },
+            begin: begins.then(|| peer().sign(begin_hash(self.id()))),
+            voucher: Some(Voucher::sign(self.id(), total.into(), &peer())),
+        }
     }
 }
 

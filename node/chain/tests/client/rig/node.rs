@@ -15,8 +15,9 @@ use nitro_engine::{
     lane,
 };
 use nitro_protocols::{
-    Address, ChannelId,
+    Address, Amount, ChannelId,
     adjudicator::{Call, Report},
+    gas::Gas,
 };
 use tokio::{
     sync::{mpsc, watch},
@@ -43,6 +44,7 @@ pub(crate) struct Seen {
     pub wants: BTreeMap<ChannelId, ChainCommand>,
     pub updates: usize,
     pub is_lost: bool,
+    pub gas: Option<Gas>,
     pub scanned: Vec<u64>,
     /// Without those of the newest block alone.
     pub reports: Vec<Report>,
@@ -57,6 +59,19 @@ pub(crate) struct Seen {
 impl Seen {
     pub(crate) fn last(&self, channel: ChannelId) -> Option<&Report> {
         self.reports.iter().rfind(|report| report.channel == channel)
+    }
+
+    pub(crate) fn want(
+        &mut self,
+        channel: ChannelId,
+        call: &Call,
+        deadline: Option<u64>,
+        worth: Option<Amount>,
+    ) {
+        self.ours
+            .insert(channel, if let Call::Deposit { asset, .. } = call { *asset } else { ETH });
+        let call = call.clone().into();
+        self.wants.insert(channel, ChainCommand::Want { channel, call, deadline, worth });
     }
 
     fn live(&self) -> Vec<LiveChannel> {
@@ -78,13 +93,17 @@ impl Seen {
             ChainEvent::Update(update) => {
                 (self.cursor, self.is_lost) = (Some(update.cursor), update.as_of == 0);
                 self.updates += 1;
+                self.gas = update.gas;
                 self.largest_update = self.largest_update.max(update.reports.len());
                 for report in &update.reports {
                     let known = self.known.entry(report.channel).or_default();
                     (known.holdings, known.status) = (report.latest.holdings, report.latest.status);
+                    known.window = Some(report.latest.window);
                     known.is_unconfirmed =
                         report.is_latest_only || report.latest != report.confirmed;
-                    known.is_in_flight = known.is_unconfirmed || known.status != Default::default();
+                    known.is_in_flight = known.is_unconfirmed
+                        || known.status != Default::default()
+                        || report.latest.window.has_begun();
                 }
                 self.reports.extend(update.reports.into_iter().filter(|it| !it.is_latest_only));
             }
@@ -205,10 +224,18 @@ impl Node {
     }
 
     pub(crate) fn want(&self, channel: ChannelId, call: &Call, deadline: Option<u64>) {
-        self.own(channel, if let Call::Deposit { asset, .. } = call { *asset } else { ETH });
-        let want = ChainCommand::Want { channel, call: call.clone().into(), deadline, worth: None };
-        self.seen.send_modify(|seen| seen.wants.extend([(channel, want.clone())]));
-        self.commands.send(want).unwrap();
+        self.want_worth(channel, call, deadline, Some(Amount::ZERO));
+    }
+
+    pub(crate) fn want_worth(
+        &self,
+        channel: ChannelId,
+        call: &Call,
+        deadline: Option<u64>,
+        worth: Option<Amount>,
+    ) {
+        self.seen.send_modify(|seen| seen.want(channel, call, deadline, worth));
+        self.commands.send(self.seen.borrow().wants[&channel].clone()).unwrap();
     }
 
     pub(crate) fn drop_want(&self, channel: ChannelId) {

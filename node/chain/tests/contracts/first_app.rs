@@ -1,4 +1,4 @@
-//! What our app supports, and each thing that it refuses.
+//! What the first payment app supports, and each thing that it refuses.
 
 use nitro_protocols::{Address, Allocation, Amount, Signature, VariablePart, Voucher};
 
@@ -10,7 +10,7 @@ const NOT_THE_PAYERS: &str = "voucher not signed by payer";
 async fn it_supports_funding_and_any_voucher_in_any_asset() {
     let mut twin = Twin::start().await;
     for (asset, total) in [(NATIVE, 0), (NATIVE, 100), (twin.token, 30)] {
-        let (channel, funded) = (twin.payment_channel(), payment(asset, 0));
+        let (channel, funded) = (twin.first_app_channel(), payment(asset, 0));
         twin.accepts(channel.challenge(&channel.agreed(&funded, 0))).await;
         twin.accepts(channel.challenge(&channel.agreed(&funded, 1))).await;
         let redemption = channel.redemption(&funded, channel.voucher(total), |_| ());
@@ -22,7 +22,7 @@ async fn it_supports_funding_and_any_voucher_in_any_asset() {
 #[tokio::test]
 async fn it_refuses_a_wrong_signer() {
     let mut twin = Twin::start().await;
-    let (channel, funded) = (twin.payment_channel(), payment(NATIVE, 0));
+    let (channel, funded) = (twin.first_app_channel(), payment(NATIVE, 0));
     let good = channel.redemption(&funded, channel.voucher(30), |_| ());
     for absent in 0..3 {
         let mut support = channel.agreed(&funded, 1);
@@ -50,7 +50,7 @@ async fn it_refuses_a_wrong_signer() {
 #[tokio::test]
 async fn it_refuses_a_voucher_for_another_channel_or_amount() {
     let mut twin = Twin::start().await;
-    let (channel, other) = (twin.payment_channel(), twin.payment_channel());
+    let (channel, other) = (twin.first_app_channel(), twin.first_app_channel());
     for (voucher, reason) in [
         (other.voucher(30), NOT_THE_PAYERS),
         (Voucher { total: 31.into(), ..channel.voucher(30) }, NOT_THE_PAYERS),
@@ -84,7 +84,7 @@ async fn it_refuses_any_other_change_to_the_outcome() {
         |state| allocations(state).push(Allocation::simple(addresses()[2], Amount::ZERO)),
     ];
     let mut twin = Twin::start().await;
-    let channel = twin.payment_channel();
+    let channel = twin.first_app_channel();
     for change in changes {
         let support = channel.redemption(&payment(NATIVE, 0), channel.voucher(30), change);
         twin.refuses(channel.challenge(&support), "outcome is not the voucher moved").await;
@@ -104,7 +104,7 @@ async fn it_refuses_a_redemption_of_the_wrong_form() {
         (|s| s.app_data = [&s.app_data[..32], &[1], &s.app_data[33..]].concat().into(), ""),
     ];
     let mut twin = Twin::start().await;
-    let (channel, funded) = (twin.payment_channel(), payment(NATIVE, 0));
+    let (channel, funded) = (twin.first_app_channel(), payment(NATIVE, 0));
     for (change, reason) in changes {
         let support = channel.redemption(&funded, channel.voucher(30), change);
         twin.refuses(channel.challenge(&support), reason).await;
@@ -122,6 +122,6 @@ async fn it_refuses_a_redemption_of_the_wrong_form() {
     let support = channel.redemption(&three_way, channel.voucher(30), |_| ());
     twin.refuses(channel.challenge(&support), "not a payment outcome").await;
 
-    let alone = twin.channel(&keys()[..1], twin.network.payment_app);
+    let alone = twin.channel(&keys()[..1], twin.first_app);
     twin.refuses(alone.challenge(&alone.agreed(&funded, 0)), "bad participant count").await;
 }
