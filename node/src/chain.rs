@@ -19,6 +19,21 @@ const NO_TRACES: &str = "the chain provider gives no traces. Challenges are stil
     peer that makes a checkpoint through another contract can freeze the funds of that channel \
     until a provider with debug_traceTransaction or trace_transaction is added as a chain-url";
 
+pub(crate) const FIRST_APP: &str =
+    "it uses the first payment app, under which open channels go on but no new one opens";
+
+/// The way from the first payment app, given how `nitro deploy` is typed for this node.
+pub(crate) fn upgrade_step(deploy: &str) -> String {
+    format!(
+        "set payment-app to the app that your hub has moved to, or to the one that {deploy} \
+         prints, and restart"
+    )
+}
+
+pub(crate) fn is_on_first_app(network: &Network) -> bool {
+    network.dialect().is_native() && !network.takes_claims
+}
+
 pub(crate) struct Chain {
     pub(crate) network: Network,
     pub(crate) tokens: Vec<Token>,
@@ -50,6 +65,9 @@ impl Chain {
         let client = client.map_err(|error| Error::Chain(error.to_string()))?;
         if !client.has_traces().await {
             tracing::warn!("{NO_TRACES}");
+        }
+        if is_on_first_app(&client.network()) {
+            tracing::warn!("upgrade this node: {FIRST_APP}; {}", upgrade_step("`nitro deploy`"));
         }
 
         Ok(Self {

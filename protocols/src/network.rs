@@ -30,6 +30,20 @@ impl Network {
         self.takes_claims.then_some(self.payment_app)
     }
 
+    /// Whether a store may move from this network to `other`: from the first payment app to one
+    /// that takes claims, with all else equal.
+    pub fn upgrades_to(&self, other: &Self) -> bool {
+        !self.takes_claims && other.takes_claims && self.peer_mismatch(other).is_none()
+    }
+
+    /// The first difference that keeps two nodes from connecting. The payment app is none, since
+    /// they may have channels to close under an app that one of them has left.
+    pub fn peer_mismatch(&self, other: &Self) -> Option<(&'static str, String, String)> {
+        let is_same_dialect = self.dialect() == other.dialect();
+        let payment_app = if is_same_dialect { self.payment_app } else { other.payment_app };
+        self.mismatch(&Self { payment_app, ..*other })
+    }
+
     /// Names the first difference, as what differs, our value and the other's.
     pub fn mismatch(&self, other: &Self) -> Option<(&'static str, String, String)> {
         if self.chain_id != other.chain_id {

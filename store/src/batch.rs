@@ -56,6 +56,8 @@ tables! {
     Request = 22,
     /// Answers to calls with automatic idempotency keys, by session and number.
     AutomaticKey = 23,
+    /// Record 0 is the first payment app's address, in a store that has moved from that app.
+    FirstApp = 30,
 }
 
 /// One write: a value to put, or none to delete.

@@ -173,10 +173,16 @@ fn run_on(session: &Arc<Session>, identity: Identity) -> Result<Held, StoreError
     session.admit(identity)?;
     // Raise the format, so that a standby of an older version, which would misread our records,
     // cannot take over.
-    if session.header()?.is_some_and(|header| header.format < FORMAT) {
+    let header = session.header()?;
+    if let Some(older) = header.filter(|header| header.format < FORMAT) {
+        session.set_header(&Header::new(older.identity, State::Live))?;
+    }
+    let mut records = session.records(identity)?;
+    if let Some(batch) = header.and_then(|header| header.identity.upgrade(identity)) {
+        records.commit(batch)?;
         session.set_header(&Header::new(identity, State::Live))?;
     }
-    Ok((session.records(identity)?, session.loss()))
+    Ok((records, session.loss()))
 }
 
 fn check_points_to_database(
@@ -184,7 +190,7 @@ fn check_points_to_database(
     header: &Header,
     given: Option<Identity>,
 ) -> Result<(), StoreError> {
-    given.map_or(Ok(()), |given| header.identity.check(given))?;
+    given.map_or(Ok(()), |given| header.identity.check_same_node(given))?;
     match header.state {
         State::Elsewhere | State::Retired(_) | State::Arriving(_) => Ok(()),
         State::Restoring => header.check_live(&dir.display()),

@@ -6,10 +6,10 @@ use std::fmt::Display;
 use nitro_protocols::{Address, Network};
 use serde::{Deserialize, Serialize};
 
-use crate::{StoreError, codec};
+use crate::{Batch, StoreError, Table, codec};
 
 /// Raise it whenever an older node would misread what a newer one writes.
-pub(crate) const FORMAT: u32 = 3;
+pub(crate) const FORMAT: u32 = 4;
 
 /// Whose channels a store holds. With another key or on other contracts they would look funded
 /// and be worth nothing.
@@ -20,14 +20,33 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// Refuses an identity other than this stored one.
+    /// Refuses an identity other than this stored one, or its upgrade to the current payment app.
     pub(crate) fn check(&self, given: Self) -> Result<(), StoreError> {
         let key = (self.address != given.address)
             .then(|| ("key", self.address.to_string(), given.address.to_string()));
-        match key.or_else(|| self.network.mismatch(&given.network)) {
+        let is_upgrade = self.network.upgrades_to(&given.network);
+        match key.or_else(|| self.network.mismatch(&given.network).filter(|_| !is_upgrade)) {
             Some((what, stored, given)) => Err(StoreError::Mismatch { what, stored, given }),
             None => Ok(()),
         }
+    }
+
+    /// Refuses another node's identity. Either of the two may be from before the upgrade, as in
+    /// the header that a move of the store has left behind.
+    pub(crate) fn check_same_node(&self, other: Self) -> Result<(), StoreError> {
+        other.check(*self).or_else(|_| self.check(other))
+    }
+
+    /// What a store of this identity must commit before its header takes `given`, if that is an
+    /// upgrade. Stored contacts and waiting mail are signed under the app that it leaves.
+    pub(crate) fn upgrade(&self, given: Self) -> Option<Batch> {
+        self.network.upgrades_to(&given.network).then(|| {
+            let (from, to) = (self.network.payment_app, given.network.payment_app);
+            tracing::info!(%from, %to, "moving the store to the new payment app, for good");
+            let mut batch = Batch::default();
+            batch.put(Table::FirstApp, 0, &from);
+            batch
+        })
     }
 }
 

@@ -35,7 +35,7 @@ pub fn to_postgres(dir: &Path, database: &Database) -> Result<Moved, StoreError>
         session.create(&Header::new(header.identity, State::Arriving(rand::random())))?;
     }
     let target = session.header()?.ok_or_else(|| home(dir, database).no_store())?;
-    target.identity.check(header.identity).map_err(|_| occupied(database))?;
+    target.identity.check_same_node(header.identity).map_err(|_| occupied(database))?;
     session.take(Purpose::Maintenance)?;
     move_store((&directory, &dir.display()), (&session, database))
 }
@@ -51,7 +51,7 @@ fn move_store((source, from): End, (target, to): End) -> Result<Moved, StoreErro
     let gone = || StoreError::Refused(format!("there is no store at {from}"));
     let header = source.header()?.ok_or_else(gone)?;
     let (identity, there) = (header.identity, target.header()?);
-    if there.is_some_and(|there| there.identity != identity) {
+    if there.is_some_and(|there| there.identity.check_same_node(identity).is_err()) {
         return Err(occupied(to));
     }
     let labelled = |state| Header::new(identity, state);

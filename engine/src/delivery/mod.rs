@@ -24,7 +24,7 @@ pub mod wire;
 use std::collections::{BTreeMap, BTreeSet};
 
 use nitro_protocols::{Address, Message, Millis, Network, Signer, text::trim};
-use nitro_store::{Batch, Store, StoreError};
+use nitro_store::{Batch, Store, StoreError, Table};
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
 
@@ -107,6 +107,7 @@ pub enum Arrival {
 /// on one event, so no order of messages, handshakes and disconnections can leave a message unsent.
 pub struct Delivery {
     signer: Signer,
+    /// With the payment app that the store began on, so that an upgrade voids no contact or mail.
     network: Network,
     mediator: Option<Mediator>,
     greeting: Greeting,
@@ -145,15 +146,18 @@ impl Delivery {
         let mediator = config.mediator.clone().filter(|(address, _)| *address != me);
         let mediator =
             mediator.map(|(address, text)| Mediator { address, multiaddr: trim(&text).into() });
+        let payment_app = store.load(Table::FirstApp, 0)?.unwrap_or(config.network.payment_app);
+        let network = Network { payment_app, ..config.network };
         let contact = Contact {
             address: me,
             sequence: records.number(),
             multiaddrs: Vec::new(),
             mediator: mediator.clone(),
+            digest_app: Some(payment_app),
         };
-        let contact = contact.sign(&signer, &config.network);
+        let contact = contact.sign(&signer, &network);
 
-        let mut peers = peer::restore(store, &config.network, &mut records)?;
+        let mut peers = peer::restore(store, &network, &mut records)?;
         for (address, multiaddr) in config.peers.iter().chain(&config.mediator) {
             if *address != me {
                 peers.entry(*address).or_default().configured.push(trim(multiaddr).into());
@@ -161,7 +165,7 @@ impl Delivery {
         }
         Ok(Self {
             signer,
-            network: config.network,
+            network,
             mediator,
             greeting: Greeting { contact, serves_mailbox: config.serve_mailbox },
             clock: Clock::new(now),

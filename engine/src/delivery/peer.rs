@@ -29,7 +29,7 @@ pub(super) struct VerifiedContact {
 impl VerifiedContact {
     pub(super) fn check(signed: SignedContact, network: &Network) -> Result<Self, WireError> {
         let contact = signed.read()?;
-        let key = signed.key(contact.address, network)?;
+        let key = signed.key(contact.address, &contact.network(network))?;
         Ok(Self { signed, contact, key })
     }
 }

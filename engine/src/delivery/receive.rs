@@ -22,7 +22,8 @@ impl Delivery {
         multiaddrs.retain(|multiaddr| Contact::allows(multiaddr));
         multiaddrs.truncate(Contact::MAX_MULTIADDRS);
         let (address, sequence) = (self.signer.address(), self.records.number());
-        let contact = Contact { address, sequence, multiaddrs, mediator: self.mediator.clone() };
+        let (mediator, digest_app) = (self.mediator.clone(), Some(self.network.payment_app));
+        let contact = Contact { address, sequence, multiaddrs, mediator, digest_app };
         self.greeting.contact = contact.sign(&self.signer, &self.network);
         self.connections.greet_again();
     }

@@ -96,7 +96,8 @@ impl Delivery {
     }
 
     fn send_by_mail(&mut self, to: Address, peer: &mut PeerState, id: ConnectionId) {
-        let Some(key) = peer.card.as_ref().map(|card| card.key) else { return };
+        let Some(card) = &peer.card else { return };
+        let (key, network) = (card.key, card.contact.network(&self.network));
         while let Some(connection) = self.connections.get_mut(id) {
             if !connection.has_room() {
                 return connection.block(to);
@@ -113,7 +114,7 @@ impl Delivery {
             };
             parcel.contact = Some(self.greeting.contact.clone());
             let entropy = self.rng.random();
-            match Envelope::seal(label, &parcel, &self.signer, &key, &self.network, entropy) {
+            match Envelope::seal(label, &parcel, &self.signer, &key, &network, entropy) {
                 Ok(envelope) => self.connections.push(id, Item::Deposit(envelope)),
                 Err(error) => tracing::error!(%to, %error, "cannot seal a message"),
             }

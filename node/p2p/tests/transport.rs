@@ -138,13 +138,22 @@ async fn another_network_is_named_and_never_reaches_the_engine() {
     for (network, named) in [
         (Network { chain_id: 5, ..NETWORK }, "the chain of"),
         (Network { adjudicator: Address([9; 20]), ..NETWORK }, "the adjudicator of"),
-        (Network { payment_app: Address([9; 20]), ..NETWORK }, "the payment app of"),
+        (Network { consensus_app: Address([9; 20]), ..NETWORK }, "the consensus app of"),
     ] {
         let mut b = Node::start(2, Options { network, ..listening(ANY_PORT) }).await.unwrap();
         let error = a.transport.connect(&b.multiaddr()).await.unwrap_err();
         assert!(matches!(&error, Error::Mismatch(text) if text.starts_with(named)), "{error}");
         assert!(a.events.try_recv().is_err() && b.events.try_recv().is_err());
     }
+}
+
+#[tokio::test]
+async fn a_peer_on_another_payment_app_connects() {
+    let network = Network { payment_app: Address([9; 20]), takes_claims: false, ..NETWORK };
+    let mut a = Node::new(1).await;
+    let b = Node::start(2, Options { network, ..listening(ANY_PORT) }).await.unwrap();
+    a.transport.connect(&b.multiaddr()).await.unwrap();
+    assert!(matches!(a.next().await, LinkEvent::Connected { peer, .. } if peer == b.address));
 }
 
 #[tokio::test]

@@ -15,6 +15,8 @@ The contracts get the same addresses on every chain that has the deterministic d
 looks for them there by default. Those that are there already are not paid for again. On any other \
 chain, deploy once and hand out the addresses: nodes can only share channels if they use the same three.
 
+With the settings of a node on the first payment app, it deploys only the current payment app.
+
 The key pays for the gas. It is the gas key if there is one, else the node's own.
 
 Example:

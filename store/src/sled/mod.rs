@@ -75,13 +75,17 @@ impl SledStore {
         header.admit(identity, &dir.as_ref().display())?;
         let is_older = header.format < FORMAT;
         let copy = is_older.then(|| Copy::make(&directory, header.format)).transpose()?;
-        let store = Self::of(reopen(&directory, identity)?, directory.clone(), identity)?;
+        let mut store = Self::of(reopen(&directory, identity)?, directory.clone(), identity)?;
         if let Some(copy) = copy {
             let copy = copy.keep()?;
             // No record has to change here: the engine converts an older one as it reads it.
-            directory.set_header(&Header::new(identity, State::Live))?;
+            directory.set_header(&Header::new(header.identity, State::Live))?;
             let (from, copy) = (header.format, copy.display());
             tracing::info!(from, to = FORMAT, %copy, "migrated the store to a newer format");
+        }
+        if let Some(batch) = header.identity.upgrade(identity) {
+            store.commit(batch)?;
+            directory.set_header(&Header::new(identity, State::Live))?;
         }
         Ok(store)
     }

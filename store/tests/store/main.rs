@@ -12,6 +12,7 @@ mod opening;
 mod postgres;
 mod server;
 mod standby;
+mod upgrade;
 
 use std::{
     collections::BTreeMap,

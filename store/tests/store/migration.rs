@@ -49,7 +49,7 @@ fn format_1_is_migrated_once_with_its_records_and_a_copy_of_every_file() {
 
     let mut store = SledStore::open(&dir, identity).unwrap();
     assert!(held.len() > 20 && records(&store) == held);
-    assert_eq!(header(dir.path()).format, 3);
+    assert_eq!(header(dir.path()).format, 4);
     store.commit(puts(Table::Token, [0], "new")).unwrap();
     drop(store);
     drop(SledStore::open(&dir, identity).unwrap());

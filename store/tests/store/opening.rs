@@ -38,12 +38,12 @@ fn a_newer_format_is_refused_and_nothing_is_written() {
 
     let dir = tempfile::tempdir().unwrap();
     drop(SledStore::open(&dir, IDENTITY).unwrap());
-    let header = codec::encode(&Header { format: 4, identity: "of a later shape" }).unwrap();
+    let header = codec::encode(&Header { format: 5, identity: "of a later shape" }).unwrap();
     fs::write(dir.path().join("identity"), header).unwrap();
     let before = files(dir.path());
 
     let error = SledStore::open(&dir, IDENTITY).unwrap_err();
-    assert_eq!(error, StoreError::NewerFormat { found: 4, known: 3 });
+    assert_eq!(error, StoreError::NewerFormat { found: 5, known: 4 });
     assert!(files(dir.path()) == before);
 }
 

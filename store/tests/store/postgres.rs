@@ -80,8 +80,8 @@ fn opens(fixture: &str) {
     let channels = [(0, "first"), (1, "later"), (u64::MAX, "last")];
     assert_eq!(page(Table::Channel), channels.map(|(key, value)| (key, value.into())));
     assert_eq!(page(Table::Token), [(7, "token".into())]);
-    // The statement divides by zero unless the header holds `format` and then 3.
-    let is_raised = "SELECT 1 / position('\\xa6666f726d617403'::bytea IN header) FROM nitro_store";
+    // The statement divides by zero unless the header holds `format` and then 4.
+    let is_raised = "SELECT 1 / position('\\xa6666f726d617404'::bytea IN header) FROM nitro_store";
     server.sql(&server.url(), is_raised);
 }
 

@@ -62,7 +62,8 @@ fn a_forged_old_or_foreign_contact_changes_nothing() {
     net.settle();
     let address = net.address(B);
     let multiaddrs = vec!["/trap".to_owned()];
-    let newer = Contact { address, sequence: u64::MAX, multiaddrs, mediator: None };
+    let newer =
+        Contact { address, sequence: u64::MAX, multiaddrs, mediator: None, digest_app: None };
     let introduce = |net: &mut Net, contact| {
         let introduction = Introduction { contact, ahead: vec![], behind: vec![], asks: false };
         net.forge(C, A, Frame { introductions: vec![introduction], ..Frame::default() });

@@ -20,7 +20,8 @@ fn a_flood_of_contacts_is_not_stored_and_pushes_out_only_strangers() {
     let strangers: Vec<_> = (100..1200).map(signer).collect();
     for stranger in &strangers {
         let address = stranger.address();
-        let contact = Contact { address, sequence: 1, multiaddrs: vec![], mediator: None };
+        let contact =
+            Contact { address, sequence: 1, multiaddrs: vec![], mediator: None, digest_app: None };
         let contact = contact.sign(stranger, &NETWORK);
         let introduction = Introduction { contact, ahead: vec![], behind: vec![], asks: false };
         net.forge(C, A, Frame { introductions: vec![introduction], ..Frame::default() });

@@ -1,5 +1,6 @@
 //! Messages that wait at a hub.
 
+use nitro_store::{Batch, Store};
 use secp256k1::{PublicKey, SECP256K1, SecretKey};
 
 use super::net::*;
@@ -289,4 +290,48 @@ fn a_mediator_keeps_its_own_messages_for_a_client_in_its_outbox() {
     net.start(B);
     net.settle();
     assert_eq!(net.nodes[HUB].answers, [(note(0), Verdict::Taken)]);
+}
+
+/// Restarts the node on another payment app, with the record that its store then commits.
+fn upgrade(net: &mut Net, node: usize, payment_app: Address) {
+    net.kill(node);
+    let mut batch = Batch::default();
+    batch.put(Table::FirstApp, 0, &NETWORK.payment_app);
+    net.nodes[node].store.commit(batch).unwrap();
+    net.nodes[node].config.network.payment_app = payment_app;
+    net.start(node);
+    net.settle();
+}
+
+#[test]
+fn mail_and_contacts_from_before_an_upgrade_still_count() {
+    let mut net = without_b();
+    net.send(A, B, [voucher(1, 7)]);
+    net.settle();
+    net.kill(A);
+    upgrade(&mut net, HUB, Address([9; 20]));
+    upgrade(&mut net, B, Address([9; 20]));
+    assert_eq!(net.nodes[B].received, [voucher(1, 7)]);
+    net.start(A);
+    net.wait(MINUTE);
+    assert_eq!(net.nodes[A].answers, [(voucher(1, 7), Verdict::Taken)]);
+}
+
+#[test]
+fn nodes_that_began_on_different_payment_apps_exchange_mail() {
+    let mut net = Net::new(|nodes| {
+        nodes[HUB].config.serve_mailbox = true;
+        for client in [A, B] {
+            nodes[client].listens_at = None;
+            nodes[client].config.mediator = Some((nodes[HUB].address, multiaddr(HUB)));
+            nodes[client].config.network.payment_app = Address([10 + client as u8; 20]);
+        }
+    });
+    net.want(A, B, &[HUB]);
+    net.settle();
+    net.restart(A);
+    net.want(A, B, &[HUB]);
+    net.send(A, B, [note(0)]);
+    net.wait(MINUTE);
+    assert_eq!(net.nodes[A].answers, [(note(0), Verdict::Taken)]);
 }

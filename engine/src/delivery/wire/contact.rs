@@ -17,6 +17,10 @@ pub struct Contact {
     pub multiaddrs: Vec<String>,
     /// Naming a mediator is what registers a node with it.
     pub mediator: Option<Mediator>,
+    /// The payment app in the digests of this contact and of mail to its owner. An older release
+    /// names none, and connects only to nodes whose digests have the same app as its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest_app: Option<Address>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +44,11 @@ impl Contact {
     pub fn allows(multiaddr: &str) -> bool {
         multiaddr.len() <= Self::MAX_MULTIADDR_BYTES
             && multiaddr.bytes().all(|byte| byte.is_ascii_graphic())
+    }
+
+    /// The network in its owner's digests, given the one in ours.
+    pub fn network(&self, ours: &Network) -> Network {
+        Network { payment_app: self.digest_app.unwrap_or(ours.payment_app), ..*ours }
     }
 
     pub fn sign(&self, signer: &Signer, network: &Network) -> SignedContact {

@@ -97,7 +97,7 @@ impl Session {
         stream.send(Hello { network: self.network }.encode()).await.map_err(broken)?;
         let theirs = stream.next().await.ok_or_else(hung_up)?.map_err(broken)?;
         let theirs = Hello::decode(&theirs).map_err(|error| Error::Mismatch(error.to_string()))?;
-        let Some((what, ours, theirs)) = self.network.mismatch(&theirs.network) else {
+        let Some((what, ours, theirs)) = self.network.peer_mismatch(&theirs.network) else {
             return Ok(());
         };
         // Leave the peer time to read our hello, so that it too can name the mismatch.

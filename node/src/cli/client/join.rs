@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, bail};
 use clap::ArgMatches;
-use nitro_protocols::text::trim;
+use nitro_protocols::{Signer, text::trim};
 use nitro_terminal::{fields, note};
 
 use super::{
@@ -52,6 +52,7 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> an
         Some(hub) => hub,
         None => configured_hub(session, flags).await?,
     };
+    let multiaddr = if let Party::Multiaddr(at) = &hub { Some(at.clone()) } else { None };
     let hub = hub.address(session).await?;
     let mut params = CreateLedgerChannel::new(hub, send).their_amount(receive).asset(asset);
     params.challenge_duration = args.opening.challenge_duration;
@@ -60,6 +61,7 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> an
     let mut channel_fee = None;
     // A node in go-nitro's dialect names no payment app, and its hubs have no terms to ask for.
     if session.info.contracts.payment_app != Address::ZERO {
+        check_payment_app(session, hub, multiaddr).await?;
         let terms = session.client.request_terms(RequestTerms::new(hub)).await?;
         note(format_args!("The terms of {hub}:\n{}\n", terms::page(&terms, &session.units)));
         let offer = terms.assets.iter().find(|terms| terms.asset == asset);
@@ -115,6 +117,28 @@ async fn configured_hub(session: &Session, flags: &ArgMatches) -> anyhow::Result
         [(_, multiaddr)] => Ok(Party::Multiaddr(multiaddr.into())),
         [] => bail!("the configuration names no hub: give its multiaddr"),
         _ => bail!("the configuration names {} peers: give the hub's multiaddr", hubs.len()),
+    }
+}
+
+/// A hub on another payment app connects and sells capacity, but carries no new channel. One that
+/// this command cannot reach itself passes unchecked.
+async fn check_payment_app(
+    session: &Session,
+    hub: Address,
+    given: Option<String>,
+) -> anyhow::Result<()> {
+    let known = session.client.list_peers().await?.into_iter().filter(|peer| peer.address == hub);
+    let Some(multiaddr) = given.or(known.flat_map(|peer| peer.multiaddrs).next()) else {
+        return Ok(());
+    };
+    let probed = nitro_p2p::probe(&multiaddr, &Signer::from_bytes(&rand::random())?).await;
+    let ours = session.info.contracts.payment_app;
+    match probed.map(|hub| hub.network.payment_app) {
+        Ok(theirs) if theirs != ours => bail!(
+            "the hub's payment app is {theirs}, and ours is {ours}, so no channel could open: \
+             `nitro doctor` on each node shows which of the two must upgrade"
+        ),
+        _ => Ok(()),
     }
 }
 

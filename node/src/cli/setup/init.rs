@@ -14,7 +14,11 @@ use nitro_protocols::{Network, text::trim};
 use nitro_terminal::{fields, say};
 
 use super::{checks, command_line};
-use crate::{Builder, cli::settings::Settings};
+use crate::{
+    Builder,
+    chain::{FIRST_APP, is_on_first_app},
+    cli::settings::Settings,
+};
 
 pub(super) const HELP: &str = "\
 The hub names the chain and the contracts, and their code is checked as a node checks it. Any other \
@@ -49,8 +53,11 @@ pub(super) async fn run(args: Args, flags: &ArgMatches) -> anyhow::Result<()> {
     complete(&mut settings, &hub, &given);
     let mut builder = settings.builder()?;
     checks::settings(&builder)?;
-    let (_, units) =
+    let (client, units) =
         checks::chain(&builder).await.context("the hub's contracts are not trusted")?;
+    if is_on_first_app(&client.network()) {
+        bail!("ask this hub's operator to upgrade it: {FIRST_APP}");
+    }
 
     let Network { chain_id, adjudicator, consensus_app, payment_app, .. } = hub.network;
     let assets: Vec<_> = units.assets().map(|asset| units.symbol(asset)).collect();

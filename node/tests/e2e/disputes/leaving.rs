@@ -135,3 +135,17 @@ async fn gas_used(net: &Net) -> i128 {
     }
     gas
 }
+
+#[tokio::test]
+async fn a_payee_that_has_upgraded_leaves_alone_with_a_channel_under_the_first_app() {
+    let net = Net::on_first_app().await;
+    let mut line = net.line(1, ETH, &[]).await;
+    let id = line.open_channel(FUNDS).await;
+    line.payer().pay_through(id, PAID).await;
+    let app = net.anvil.deploy(tools::PAYMENT_APP.creation).await.unwrap();
+    let payee = &mut line.nodes[2];
+    payee.stop().await;
+    payee.env.insert("NITRO_PAYMENT_APP", app.to_string());
+    payee.start().await;
+    assert_eq!(survive(&net, &mut line, 2).await, PAID.into());
+}

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Mutex};
 
 use futures::future::join_all;
-use nitro_chain::tools::{Anvil, Artifacts, PAYMENT_APP, fixtures};
+use nitro_chain::tools::{Anvil, Artifacts, FIRST_PAYMENT_APP, PAYMENT_APP, fixtures};
 use nitro_protocols::{Network, Signer, keccak};
 
 use super::*;
@@ -30,6 +30,13 @@ pub struct Line {
 impl Net {
     pub async fn start() -> Self {
         Self::with_anvil_flags(&[]).await
+    }
+
+    /// Its nodes are configured with the first payment app.
+    pub async fn on_first_app() -> Self {
+        let net = Self::start().await;
+        let payment_app = net.anvil.deploy(FIRST_PAYMENT_APP.creation).await.unwrap();
+        Self { network: Network { payment_app, takes_claims: false, ..net.network }, ..net }
     }
 
     pub async fn with_anvil_flags(flags: &[&str]) -> Self {

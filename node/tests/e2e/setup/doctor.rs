@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::*;
 
 /// The checks that block and those that warn, and all that was printed.
-async fn doctor(node: &Node, more: &[&str]) -> (String, String, String) {
+pub(super) async fn doctor(node: &Node, more: &[&str]) -> (String, String, String) {
     let ran = node.shell(&[&["doctor", "--json"], more].concat()).await;
     let report: Value = serde_json::from_str(&ran.stdout).unwrap();
     let with = |status: &str| {

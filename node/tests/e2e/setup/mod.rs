@@ -6,6 +6,7 @@ mod keys;
 mod options;
 mod service;
 mod symbols;
+mod upgrade;
 
 use std::{fs, path::Path};
 

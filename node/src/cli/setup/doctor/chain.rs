@@ -10,6 +10,7 @@ use super::{Inputs, Report, Status, checks, provider};
 use crate::{
     Builder,
     api::{Address, Timestamp},
+    chain::{FIRST_APP, is_on_first_app, upgrade_step},
     units::Units,
 };
 
@@ -70,7 +71,13 @@ async fn contracts(
             return None;
         }
     };
-    report.ok("contracts", "each address holds the pinned code");
+    if is_on_first_app(&client.network()) {
+        let is_stuck = inputs.running.as_ref().is_some_and(|running| running.channels.is_empty());
+        let status = if is_stuck { Status::Blocked } else { Status::Warning };
+        report.fault("contracts", status, FIRST_APP, upgrade_step(&inputs.command("deploy")));
+    } else {
+        report.ok("contracts", "each address holds the pinned code");
+    }
     if let Some(address) = address {
         if let Err(error) = accounts(inputs, builder, (&client, &units), address, report).await {
             report.block("gas", format!("{error:#}"), "try again, or with another provider");

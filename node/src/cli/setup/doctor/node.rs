@@ -26,7 +26,7 @@ pub(super) struct Running {
     pub(super) peers: Vec<Peer>,
     /// The ledgers and payment channels that have not ended.
     pub(super) ledgers: Vec<LedgerChannel>,
-    channels: Vec<PaymentChannel>,
+    pub(super) channels: Vec<PaymentChannel>,
 }
 
 impl Running {
@@ -154,7 +154,7 @@ pub(super) async fn peers(inputs: &Inputs<'_>, configured: Option<Network>, repo
     let tries = join_all(absent.into_iter().map(|(address, multiaddr)| async move {
         let peer = nitro_p2p::probe(multiaddr, &checks::throwaway_key()?).await?;
         match network.and_then(|ours| checks::mismatch(&ours, &peer.network)) {
-            Some(mismatch) => Err(anyhow!("{address} is on another network: {mismatch}")),
+            Some(mismatch) => Err(anyhow!("no new channel can open with {address}: {mismatch}")),
             None => Ok(address),
         }
     }));
