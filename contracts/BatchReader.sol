@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 pragma solidity 0.8.17;
 
-interface Adjudicator {
+interface IAdjudicator {
     function holdings(address asset, bytes32 channelId) external view returns (uint256);
 
     function statusOf(bytes32 channelId) external view returns (uint256);
 }
 
-interface WindowKeeper {
+interface IWindowKeeper {
     function windowOf(bytes32 channelId) external view returns (uint256 endsAt, uint256 total);
 }
 
@@ -23,7 +23,7 @@ contract BatchReader {
     /// The first word returned is the size of the adjudicator's code. The next two have a bit for
     /// each channel, from the left, which is set if its window has begun. Then follow, for as many
     /// channels as fit, the holdings, the status and, if its bit is set, the window's end and total.
-    constructor(Adjudicator adjudicator, WindowKeeper app, uint256[] memory targets) {
+    constructor(IAdjudicator adjudicator, IWindowKeeper app, uint256[] memory targets) {
         uint256[MOST_WORDS] memory words;
         uint256 count = HEADER_WORDS;
         words[0] = address(adjudicator).code.length;

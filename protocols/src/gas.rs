@@ -8,9 +8,10 @@ use crate::{adjudicator::Call, amount::Amount};
 const MILLION: u64 = 1_000_000;
 
 /// To raise the total of a window that has begun.
-pub const CLAIM: u64 = 90_000;
-/// To begin a window, with or without a voucher.
+pub const CLAIM: u64 = 85_000;
+/// To begin a window with a voucher.
 pub const BEGIN_AND_CLAIM: u64 = 112_000;
+const BEGIN: u64 = 100_000;
 /// To `challenge` with the state that a window has settled.
 const SETTLE: u64 = 100_000;
 /// To `challenge` with a voucher, under the first payment app.
@@ -49,6 +50,7 @@ pub fn leaving(guarantees: usize) -> u64 {
 pub fn of(call: &Call) -> u64 {
     match call {
         Call::Deposit { .. } => DEPOSIT,
+        Call::Claim { voucher: None, .. } => BEGIN,
         Call::Claim { begin: Some(_), .. } => BEGIN_AND_CLAIM,
         Call::Claim { begin: None, .. } => CLAIM,
         Call::Challenge { support, .. } | Call::Checkpoint { support, .. } => {

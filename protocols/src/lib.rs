@@ -45,5 +45,7 @@ pub use message::{
 pub use network::Network;
 pub use outcome::{Allocation, AssetOutcome, MAX_GUARANTEES, Outcome};
 pub use payment::{Counted, Offer, PaymentChannel, VoucherError, VoucherSource};
-pub use state::{FixedPart, MAX_PARTICIPANTS, Millis, VariablePart, begin_hash, challenge_hash, window_data};
+pub use state::{
+    FixedPart, MAX_PARTICIPANTS, Millis, VariablePart, begin_hash, challenge_hash, window_data,
+};
 pub use voucher::Voucher;

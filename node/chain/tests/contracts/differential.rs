@@ -78,7 +78,7 @@ impl Walk<'_> {
             0 => support.candidate.signatures.truncate(1),
             1 => support.candidate.signatures.iter_mut().for_each(|it| it.0[64] = 29),
             2 => support.candidate.state.turn += 1,
-            3 => support.proof.push(support.candidate.clone()),
+            3..6 => support.proof.push(support.candidate.clone()),
             _ => {}
         }
         support

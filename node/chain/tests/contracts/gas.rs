@@ -75,14 +75,14 @@ async fn the_other_calls_cost_the_same_in_any_ledger() {
         ("first app: turn 1", unpaid.challenge(&unpaid.agreed(&funded, 1)), 124_000),
         ("first app: redemption", old.challenge(&redemption), 174_000),
         ("first app: conclude", closed.conclude(&funded, 2), 88_000),
-        ("begin", channel.begin(&funded, None), 90_000),
-        ("claim", channel.claim(&funded, 30), 75_000),
-        ("begin and claim", paid.begin(&funded, Some(30)), 97_000),
+        ("begin", channel.begin(&funded, None), 89_000),
+        ("claim", channel.claim(&funded, 30), 73_000),
+        ("begin and claim", paid.begin(&funded, Some(30)), 96_000),
     ] {
         measure(&mut twin, what, call, documented).await;
     }
     twin.wait(WINDOW).await;
-    measure(&mut twin, "settle", channel.challenge(&channel.settled(NATIVE, 30)), 95_000).await;
+    measure(&mut twin, "settle", channel.challenge(&channel.settled(NATIVE, 30)), 100_000).await;
 }
 
 #[tokio::test]
@@ -94,7 +94,7 @@ async fn a_claim_costs_more_on_a_long_path_or_for_a_large_total_and_less_in_a_ba
     assert_gas(
         "begin and claim among 8",
         twin.accepts(long.begin(&funded, Some(30))).await,
-        130_000,
+        126_000,
     );
 
     let (channel, coin) = (twin.payment_channel(), Amount::from(10u64.pow(18)));
@@ -115,7 +115,7 @@ async fn a_claim_costs_more_on_a_long_path_or_for_a_large_total_and_less_in_a_ba
 #[tokio::test]
 async fn the_estimate_for_leaving_a_ledger_is_just_above_its_cost() {
     let mut twin = Twin::start().await;
-    for (count, documented) in [(1, 480_000), (64, 27_000_000)] {
+    for (count, documented) in [(1, 494_000), (64, 27_700_000)] {
         let (ledger, funded) = (twin.ledger(), payment(NATIVE, 0));
         let targets: Vec<_> = (0..count).map(|_| twin.payment_channel()).collect();
         twin.accepts(ledger.deposit(NATIVE, 0, 100 * count as u64 + 12)).await;

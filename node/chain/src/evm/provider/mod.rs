@@ -183,7 +183,8 @@ impl Provider {
             if refusal.is_some() && endpoint.is_resting() {
                 break;
             }
-            match endpoint.request(method, params).await {
+            // Boxed, or the callers that join several requests would overflow a debug build's stack.
+            match Box::pin(endpoint.request(method, params)).await {
                 Err(fault @ Fault::Refused(_)) => refusal = refusal.or(Some(fault)),
                 Err(fault) if fault.is_outage() => outage = outage.or(Some(fault)),
                 answer => return answer,
