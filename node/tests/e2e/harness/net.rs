@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Mutex};
 
 use futures::future::join_all;
-use nitro_chain::tools::{Anvil, Artifacts, PAYMENT_APP, fixtures};
+use nitro_chain::tools::{Anvil, Artifacts, FIRST_PAYMENT_APP, PAYMENT_APP, fixtures};
 use nitro_protocols::{Network, Signer, keccak};
 
 use super::*;
@@ -32,6 +32,13 @@ impl Net {
         Self::with_anvil_flags(&[]).await
     }
 
+    /// Its nodes are configured with the first payment app.
+    pub async fn on_first_app() -> Self {
+        let net = Self::start().await;
+        let payment_app = net.anvil.deploy(FIRST_PAYMENT_APP.creation).await.unwrap();
+        Self { network: Network { payment_app, takes_claims: false, ..net.network }, ..net }
+    }
+
     pub async fn with_anvil_flags(flags: &[&str]) -> Self {
         let anvil = Anvil::start(flags).await.unwrap();
         let artifacts = Artifacts::fetch().await.unwrap();
@@ -44,7 +51,7 @@ impl Net {
             adjudicator: anvil.deploy(&artifacts.adjudicator).await.unwrap(),
             consensus_app: anvil.deploy(&artifacts.consensus_app).await.unwrap(),
             payment_app: anvil.deploy(PAYMENT_APP.creation).await.unwrap(),
-            takes_claims: false,
+            takes_claims: true,
         };
         Self { anvil, network, tokens: Mutex::default(), minting: Default::default() }
     }
