@@ -235,7 +235,8 @@ fn staged(path: &Path, line: &str) -> io::Result<NamedTempFile> {
     Ok(file)
 }
 
-fn parent(path: &Path) -> &Path {
+/// The directory that holds `path`, which is `.` for a bare name.
+pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

@@ -5,6 +5,11 @@
 //! its subject. rustls refuses both in a server, so a certificate that is itself in the file is
 //! checked here.
 
+use rustls::{
+    CertificateError::{BadEncoding, NotValidForName, NotValidForNameContext},
+    crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
+    pki_types::CertificateRevocationListDer,
+};
 use std::sync::Arc;
 
 use rustls::{
@@ -30,10 +35,40 @@ use x509_cert::{
     ext::pkix::ExtendedKeyUsage,
 };
 
+/// Which certificates a server may show.
 #[derive(Debug)]
-struct Trusted {
-    certificates: Vec<CertificateDer<'static>>,
-    as_authorities: Arc<WebPkiServerVerifier>,
+pub struct Verifier {
+    algorithms: WebPkiSupportedAlgorithms,
+    /// The certificates that a server may show as its own.
+    listed: Vec<CertificateDer<'static>>,
+    /// None takes any certificate.
+    authorities: Option<Arc<WebPkiServerVerifier>>,
+    checks_name: bool,
+}
+
+impl Verifier {
+    pub fn anyone(provider: &CryptoProvider) -> Self {
+        let algorithms = provider.signature_verification_algorithms;
+        Self { algorithms, listed: Vec::new(), authorities: None, checks_name: false }
+    }
+
+    /// With a revocation list the `certificates` count only as authorities, so that none escapes it.
+    pub(crate) fn trusting(
+        provider: &Arc<CryptoProvider>,
+        certificates: Vec<CertificateDer<'static>>,
+        revoked: Vec<CertificateRevocationListDer<'static>>,
+        checks_name: bool,
+    ) -> Result<Self, Box<dyn std::error::Error>> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificates.iter().cloned());
+        let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone());
+        let (authorities, listed) = if revoked.is_empty() {
+            (chains.build().map_err(|_| Error::from(BadEncoding))?, certificates)
+        } else {
+            (chains.with_crls(revoked).build()?, Vec::new())
+        };
+        Ok(Self { listed, authorities: Some(authorities), checks_name, ..Self::anyone(provider) })
+    }
 }
 
 /// Accepts a server that shows one of the `certificates`, or one that they have signed.
@@ -41,11 +76,8 @@ pub fn verifier(
     certificates: Vec<CertificateDer<'static>>,
     provider: Arc<CryptoProvider>,
 ) -> Result<Arc<dyn ServerCertVerifier>, Error> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates.iter().cloned());
-    let built = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build();
-    let as_authorities = built.map_err(|_| CertificateError::BadEncoding)?;
-    Ok(Arc::new(Trusted { certificates, as_authorities }))
+    let verifier = Verifier::trusting(&provider, certificates, Vec::new(), true);
+    Ok(Arc::new(verifier.map_err(|_| BadEncoding)?))
 }
 
 fn check_listed(
@@ -55,8 +87,7 @@ fn check_listed(
 ) -> Result<(), Error> {
     // This refuses a critical extension that it does not know.
     let parsed = ParsedCertificate::try_from(der)?;
-    let fields =
-        Certificate::from_der(der).map_err(|_| CertificateError::BadEncoding)?.tbs_certificate;
+    let fields = Certificate::from_der(der).map_err(|_| BadEncoding)?.tbs_certificate;
     let [not_before, not_after] = [fields.validity.not_before, fields.validity.not_after]
         .map(|time| UnixTime::since_unix_epoch(time.to_unix_duration()));
     if now < not_before {
@@ -65,7 +96,7 @@ fn check_listed(
     if now > not_after {
         return Err(CertificateError::ExpiredContext { time: now, not_after }.into());
     }
-    let purposes = fields.get::<ExtendedKeyUsage>().map_err(|_| CertificateError::BadEncoding)?;
+    let purposes = fields.get::<ExtendedKeyUsage>().map_err(|_| BadEncoding)?;
     if purposes.is_some_and(|(_, purposes)| !purposes.0.contains(&ID_KP_SERVER_AUTH)) {
         return Err(CertificateError::InvalidPurpose.into());
     }
@@ -80,7 +111,7 @@ fn check_listed(
     verify_server_name(&parsed, host)
 }
 
-impl ServerCertVerifier for Trusted {
+impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
         shown: &CertificateDer<'_>,
@@ -89,10 +120,23 @@ impl ServerCertVerifier for Trusted {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if self.certificates.iter().any(|trusted| trusted[..] == shown[..]) {
-            return check_listed(shown, host, now).map(|()| ServerCertVerified::assertion());
+        let Some(authorities) = &self.authorities else {
+            return Ok(ServerCertVerified::assertion());
+        };
+        let verdict = if self.listed.iter().any(|trusted| trusted[..] == shown[..]) {
+            check_listed(shown, host, now).map(|()| ServerCertVerified::assertion())
+        } else {
+            authorities.verify_server_cert(shown, chain, host, ocsp, now)
+        };
+        match verdict {
+            // The name is checked last, so all else is in order.
+            Err(Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }))
+                if !self.checks_name =>
+            {
+                Ok(ServerCertVerified::assertion())
+            }
+            verdict => verdict,
         }
-        self.as_authorities.verify_server_cert(shown, chain, host, ocsp, now)
     }
 
     fn verify_tls12_signature(
@@ -101,7 +145,7 @@ impl ServerCertVerifier for Trusted {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.as_authorities.verify_tls12_signature(message, certificate, signature)
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -110,10 +154,10 @@ impl ServerCertVerifier for Trusted {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.as_authorities.verify_tls13_signature(message, certificate, signature)
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.as_authorities.supported_verify_schemes()
+        self.algorithms.supported_schemes()
     }
 }

@@ -9,6 +9,7 @@ use super::{
 };
 
 params! {
+    #[derive(Default)]
     GetTerms {
         ;
         /// Gives the terms for this peer. By default, those for a peer that has no override.
@@ -71,12 +72,6 @@ params! {
         /// First close the payment channels that the ledger funds.
         drain: bool,
         idempotency_key: String,
-    }
-}
-
-impl Default for GetTerms {
-    fn default() -> Self {
-        Self::new()
     }
 }
 

@@ -150,6 +150,7 @@ params! {
         limit: usize,
     }
 
+    #[derive(Default)]
     Subscribe {
         ;
         /// Only this channel and its objectives.
@@ -181,12 +182,6 @@ impl<S: Clone> List<S> {
             let Some(next) = page.next else { return Ok(items) };
             self.after = Some(next);
         }
-    }
-}
-
-impl Default for Subscribe {
-    fn default() -> Self {
-        Self::new()
     }
 }
 

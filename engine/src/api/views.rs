@@ -30,6 +30,7 @@ named_enum! {
 }
 
 named_enum! {
+    /// The wallet stores it too, so the variants' names are part of the store format.
     TransferStatus, "a transfer status" {
         /// Accepted, and not yet signed.
         Queued,
@@ -42,6 +43,13 @@ named_enum! {
         Failed,
         /// The node cannot tell whether it landed. It is never sent again.
         Unknown,
+    }
+}
+
+impl TransferStatus {
+    /// The status will not change again.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Confirmed | Self::Failed | Self::Unknown)
     }
 }
 

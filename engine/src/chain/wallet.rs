@@ -7,6 +7,8 @@
 use nitro_protocols::{Address, Amount, Hash};
 use serde::{Deserialize, Serialize};
 
+pub use crate::api::TransferStatus;
+
 /// A chain client's accounts. One that only reads balances need not implement the rest.
 #[async_trait::async_trait]
 pub trait Wallet: Send + Sync {
@@ -99,21 +101,6 @@ pub struct Transfer {
     pub reason: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum TransferStatus {
-    /// Accepted, and not yet signed.
-    Queued,
-    /// Signed, and in no block yet.
-    Pending,
-    /// In a block that is not yet confirmed.
-    Mined,
-    Confirmed,
-    /// The amount has not left, and never will.
-    Failed,
-    /// The node cannot tell whether it landed. It is never sent again.
-    Unknown,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum WalletError {
     /// The id, asset, amount or recipient cannot be used.
@@ -152,12 +139,6 @@ impl Holding {
     /// Before the gas of sending it.
     pub fn spare(&self) -> Amount {
         self.balance.saturating_sub(self.deposits).saturating_sub(self.reserve)
-    }
-}
-
-impl TransferStatus {
-    pub fn is_final(self) -> bool {
-        matches!(self, Self::Confirmed | Self::Failed | Self::Unknown)
     }
 }
 

@@ -119,14 +119,6 @@ impl From<chain::Transfer> for Transfer {
     fn from(transfer: chain::Transfer) -> Self {
         let chain::Transfer { order, from, amount, kept_for_tokens, status, hash, reason } =
             transfer;
-        let status = match status {
-            chain::TransferStatus::Queued => TransferStatus::Queued,
-            chain::TransferStatus::Pending => TransferStatus::Pending,
-            chain::TransferStatus::Mined => TransferStatus::Mined,
-            chain::TransferStatus::Confirmed => TransferStatus::Confirmed,
-            chain::TransferStatus::Failed => TransferStatus::Failed,
-            chain::TransferStatus::Unknown => TransferStatus::Unknown,
-        };
         let (Order { id, to, asset, .. }, hash) = (order, hash.map(|hash| hash.to_string()));
         Self { transfer_id: id, status, from, to, asset, amount, kept_for_tokens, hash, reason }
     }

@@ -110,7 +110,7 @@ impl Limits {
     }
 }
 
-/// What the port offers besides the API over plain HTTP and websockets.
+/// The RPC port's optional features. By default it serves only the API, without TLS.
 #[derive(Debug, Clone, Default)]
 pub struct Extras {
     pub tls: Option<Tls>,

@@ -14,7 +14,6 @@ mod session;
 mod tables;
 mod takeover;
 mod tls;
-mod verifier;
 
 pub use database::Database;
 pub use lease::Loss;

@@ -18,7 +18,7 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 use zeroize::Zeroizing;
 
-use super::verifier::Verifier;
+use crate::trust::Verifier;
 
 /// Each is also a variable: `sslmode` is `PGSSLMODE`.
 pub(super) const OPTIONS: [&str; 5] = ["sslmode", "sslrootcert", "sslcrl", "sslcert", "sslkey"];

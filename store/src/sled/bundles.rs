@@ -1,7 +1,7 @@
-//! How records lie in sled: neighbours together, compressed, under the first one's key.
+//! Stores records with neighbouring keys as one compressed sled value, called a bundle.
 //!
 //! sled keeps all that it has written in memory until it is closed, whatever the size of its
-//! cache. Neighbours repeat each other's field names and addresses, so a bundle takes a fraction.
+//! cache. Neighbouring records repeat field names and addresses, so bundles need far less of it.
 
 use std::collections::BTreeMap;
 

@@ -18,7 +18,7 @@ pub const MAX_LINE_BYTES: usize = 512 * 1024;
 const MAX_PAYLOAD_BYTES: usize = 8 * 1024;
 const MAX_FAULT_CHARS: usize = 200;
 
-/// One of the things that a line says. It is part of the store format.
+/// One entry of a go-nitro message, which may carry several. It is part of the store format.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Item {
     State { objective: Objective, fixed: FixedPart, signed: Signed },

@@ -6,6 +6,7 @@ mod record;
 mod session;
 mod streams;
 
+use crate::streams::Streams;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
@@ -20,7 +21,7 @@ use tokio::sync::oneshot;
 use self::{
     directory::{Dht, Directory},
     session::{Outlet, Session},
-    streams::{Established, Streams},
+    streams::Established,
 };
 use crate::{
     Error,
@@ -41,7 +42,7 @@ pub(crate) struct Behaviour {
     /// go-nitro lists a peer in its DHT only if this says that the peer serves one.
     identify: identify::Behaviour,
     dht: Dht,
-    streams: Streams,
+    streams: Streams<streams::Handler>,
 }
 
 type Connections = crate::connections::Connections<Behaviour, Outlet>;
@@ -82,7 +83,7 @@ impl Dialect for GoNitro {
 
     async fn on_event(&mut self, all: &mut Connections, event: BehaviourEvent) {
         match event {
-            BehaviourEvent::Streams(Established { peer_id, connection: id, opener, inbound }) => {
+            BehaviourEvent::Streams((peer_id, id, Established { opener, inbound })) => {
                 let (outlet, inlet) = session::queue();
                 let Some(reporter) = all.begin_session(id, peer_id, outlet) else { return };
                 let (done, published) = oneshot::channel();

@@ -1,16 +1,17 @@
 //! Hands each connection's message streams to its session.
 
+use crate::streams::StreamHandler;
 use std::{
     convert::Infallible,
     task::{Context, Poll},
 };
 
 use libp2p::{
-    Multiaddr, PeerId, Stream, StreamProtocol,
-    core::{Endpoint, transport::PortUse, upgrade::ReadyUpgrade},
+    Stream, StreamProtocol,
+    core::{Endpoint, upgrade::ReadyUpgrade},
     swarm::{
-        ConnectionDenied, ConnectionHandler, ConnectionHandlerEvent, ConnectionId, FromSwarm,
-        NetworkBehaviour, StreamUpgradeError, SubstreamProtocol, ToSwarm, handler::ConnectionEvent,
+        ConnectionHandler, ConnectionHandlerEvent, StreamUpgradeError, SubstreamProtocol,
+        handler::ConnectionEvent,
     },
 };
 use tokio::sync::{mpsc, oneshot};
@@ -36,52 +37,9 @@ impl Opener {
 
 #[derive(Debug)]
 pub(crate) struct Established {
-    pub(super) peer_id: PeerId,
-    pub(super) connection: ConnectionId,
     pub(super) opener: Opener,
     /// It ends with the connection. The multiplexer's limit on streams bounds it.
     pub(super) inbound: mpsc::UnboundedReceiver<Stream>,
-}
-
-#[derive(Default)]
-pub(crate) struct Streams {
-    established: Vec<Established>,
-}
-
-impl NetworkBehaviour for Streams {
-    type ConnectionHandler = Handler;
-    type ToSwarm = Established;
-
-    fn handle_established_inbound_connection(
-        &mut self,
-        connection: ConnectionId,
-        peer_id: PeerId,
-        _: &Multiaddr,
-        _: &Multiaddr,
-    ) -> Result<Handler, ConnectionDenied> {
-        Ok(Handler::new(peer_id, connection))
-    }
-
-    fn handle_established_outbound_connection(
-        &mut self,
-        connection: ConnectionId,
-        peer_id: PeerId,
-        _: &Multiaddr,
-        _: Endpoint,
-        _: PortUse,
-    ) -> Result<Handler, ConnectionDenied> {
-        Ok(Handler::new(peer_id, connection))
-    }
-
-    fn on_connection_handler_event(&mut self, _: PeerId, _: ConnectionId, event: Established) {
-        self.established.push(event);
-    }
-
-    fn on_swarm_event(&mut self, _: FromSwarm) {}
-
-    fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Established, Infallible>> {
-        self.established.pop().map(ToSwarm::GenerateEvent).map_or(Poll::Pending, Poll::Ready)
-    }
 }
 
 pub(crate) struct Handler {
@@ -90,11 +48,11 @@ pub(crate) struct Handler {
     inbound: mpsc::UnboundedSender<Stream>,
 }
 
-impl Handler {
-    fn new(peer_id: PeerId, connection: ConnectionId) -> Self {
+impl StreamHandler for Handler {
+    fn new(_: Endpoint) -> Self {
         let (opener, requests) = mpsc::unbounded_channel();
         let (sender, inbound) = mpsc::unbounded_channel();
-        let established = Established { peer_id, connection, opener: Opener(opener), inbound };
+        let established = Established { opener: Opener(opener), inbound };
         Self { unannounced: Some(established), requests, inbound: sender }
     }
 }

@@ -4,6 +4,7 @@ mod probe;
 mod session;
 mod streams;
 
+use crate::streams::Streams;
 use bytes::Bytes;
 use libp2p::{
     Swarm, connection_limits,
@@ -14,8 +15,8 @@ use tokio_util::compat::FuturesAsyncReadCompatExt;
 
 pub use self::probe::{Probed, probe};
 use self::{
+    
     session::{Outlet, SILENCE, Session},
-    streams::{Opened, Streams},
 };
 use crate::{
     Error, address,
@@ -30,7 +31,7 @@ const MAX_STREAMS: usize = 4;
 #[behaviour(prelude = "libp2p::swarm::derive_prelude")]
 pub(crate) struct Behaviour {
     limits: connection_limits::Behaviour,
-    streams: Streams,
+    streams: Streams<streams::Handler>,
 }
 
 /// A peer must be on this network.
@@ -52,7 +53,7 @@ impl Dialect for Native {
     }
 
     async fn on_event(&mut self, all: &mut Connections<Behaviour, Outlet>, event: BehaviourEvent) {
-        let BehaviourEvent::Streams(Opened { peer_id, connection: id, stream }) = event;
+        let BehaviourEvent::Streams((peer_id, id, stream)) = event;
         let stream = match stream {
             Ok(stream) => stream.compat(),
             Err(error) => return all.refuse(id, peer_id, error),

@@ -48,7 +48,7 @@ async fn ask(target: &Target, key: &Signer) -> Result<Probed, Error> {
     swarm.dial(dial.build()).map_err(|error| dial_fault(&error))?;
     let stream = loop {
         match swarm.select_next_some().await {
-            SwarmEvent::Behaviour(BehaviourEvent::Streams(opened)) => break opened.stream?,
+            SwarmEvent::Behaviour(BehaviourEvent::Streams((.., stream))) => break stream?,
             SwarmEvent::OutgoingConnectionError { error, .. } => return Err(dial_fault(&error)),
             SwarmEvent::ConnectionClosed { .. } => return Err(hung_up()),
             _ => {}

@@ -1,19 +1,19 @@
 //! Opens the one stream of each connection, and hands it over. The connection lives for as long as
 //! that stream does.
 
+use crate::streams::StreamHandler;
 use std::{
-    collections::VecDeque,
     convert::Infallible,
     pin::Pin,
     task::{Context, Poll},
 };
 
 use libp2p::{
-    Multiaddr, PeerId, Stream, StreamProtocol,
-    core::{Endpoint, transport::PortUse, upgrade::ReadyUpgrade},
+    Stream, StreamProtocol,
+    core::{Endpoint, upgrade::ReadyUpgrade},
     swarm::{
-        ConnectionDenied, ConnectionHandler, ConnectionHandlerEvent, ConnectionId, FromSwarm,
-        NetworkBehaviour, StreamUpgradeError, SubstreamProtocol, ToSwarm, handler::ConnectionEvent,
+        ConnectionHandler, ConnectionHandlerEvent, StreamUpgradeError, SubstreamProtocol,
+        handler::ConnectionEvent,
     },
 };
 use tokio::time::{Sleep, sleep};
@@ -24,59 +24,6 @@ const PROTOCOL: StreamProtocol = StreamProtocol::new("/nitro-rs/peer/1");
 
 type Upgrade = ReadyUpgrade<StreamProtocol>;
 
-#[derive(Debug)]
-pub(crate) struct Opened {
-    pub(crate) peer_id: PeerId,
-    pub(crate) connection: ConnectionId,
-    pub(crate) stream: Result<Stream, Error>,
-}
-
-#[derive(Default)]
-pub(crate) struct Streams {
-    opened: VecDeque<Opened>,
-}
-
-impl NetworkBehaviour for Streams {
-    type ConnectionHandler = Handler;
-    type ToSwarm = Opened;
-
-    fn handle_established_inbound_connection(
-        &mut self,
-        _: ConnectionId,
-        _: PeerId,
-        _: &Multiaddr,
-        _: &Multiaddr,
-    ) -> Result<Handler, ConnectionDenied> {
-        Ok(Handler::Accepting(Box::pin(sleep(HANDSHAKE_WITHIN))))
-    }
-
-    fn handle_established_outbound_connection(
-        &mut self,
-        _: ConnectionId,
-        _: PeerId,
-        _: &Multiaddr,
-        _: Endpoint,
-        _: PortUse,
-    ) -> Result<Handler, ConnectionDenied> {
-        Ok(Handler::MustOpen)
-    }
-
-    fn on_connection_handler_event(
-        &mut self,
-        peer_id: PeerId,
-        connection: ConnectionId,
-        stream: Result<Stream, Error>,
-    ) {
-        self.opened.push_back(Opened { peer_id, connection, stream });
-    }
-
-    fn on_swarm_event(&mut self, _: FromSwarm) {}
-
-    fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Opened, Infallible>> {
-        self.opened.pop_front().map(ToSwarm::GenerateEvent).map_or(Poll::Pending, Poll::Ready)
-    }
-}
-
 /// The side that dialled opens the stream. Any other stream is dropped.
 pub(crate) enum Handler {
     MustOpen,
@@ -85,6 +32,15 @@ pub(crate) enum Handler {
     Accepting(Pin<Box<Sleep>>),
     Ready(Box<Result<Stream, Error>>),
     Quiet,
+}
+
+impl StreamHandler for Handler {
+    fn new(role: Endpoint) -> Self {
+        match role {
+            Endpoint::Dialer => Self::MustOpen,
+            Endpoint::Listener => Self::Accepting(Box::pin(sleep(HANDSHAKE_WITHIN))),
+        }
+    }
 }
 
 impl ConnectionHandler for Handler {

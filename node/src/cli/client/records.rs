@@ -86,13 +86,7 @@ impl Session {
     pub(super) async fn all<R: Record>(&self, status: Option<R::Status>) -> anyhow::Result<Vec<R>> {
         let mut params = List::new().limit(PAGE);
         params.status = status;
-        let mut items = Vec::new();
-        loop {
-            let page = R::list(self, params.clone()).await?;
-            items.extend(page.items);
-            let Some(next) = page.next else { return Ok(items) };
-            params.after = Some(next);
-        }
+        params.read_all(|page| R::list(self, page)).await
     }
 }
 

@@ -1,9 +1,10 @@
 //! `nitro backup`: writes an encrypted snapshot of the store, with the key files.
 
+use crate::data_dir::parent;
 use std::{
     fs::File,
     io::{self, Read},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use anyhow::{Context, ensure};
@@ -43,7 +44,7 @@ pub(super) fn run(
     flags: &ArgMatches,
     runtime: &Handle,
 ) -> anyhow::Result<()> {
-    let (shown, folder) = (file.display(), folder(file));
+    let (shown, folder) = (file.display(), parent(file));
     ensure!(!file.is_dir(), "{shown} is a directory: name a file");
     ensure!(*force || !file.exists(), "{shown} exists already: name another file, or give --force");
     let unwritten = || format!("cannot write {shown}");
@@ -73,10 +74,6 @@ pub(super) fn run(
         ));
     }
     say(format_args!("Backed up {address} to {shown}: {}", contents.join(", ")))
-}
-
-fn folder(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 fn is_named_by_url(flags: &ArgMatches) -> bool {

@@ -82,12 +82,7 @@ async fn live<T>(
     use ChannelStatus::{Closing, Disputed, Open, Proposed};
     let mut items = Vec::new();
     for status in [Proposed, Open, Closing, Disputed] {
-        let mut params = Some(List::default().status(status));
-        while let Some(this) = params {
-            let page = list(this.clone()).await?;
-            items.extend(page.items);
-            params = page.next.map(|next| this.after(next));
-        }
+        items.extend(List::new().status(status).read_all(|page| list(page)).await?);
     }
     Ok(items)
 }
