@@ -1,12 +1,12 @@
 //! Takes the place of the PostgreSQL back end in a build without the feature `postgres`. No URL
 //! parses, so no `Database` or `Session` can exist, and their callers need no `cfg`.
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{convert::Infallible, fmt, str::FromStr, sync::Arc};
 
 use crate::{Identity, Store, StoreError, claim::Claim, identity::Header};
 
 #[derive(Debug, Clone)]
-pub enum Database {}
+pub struct Database(Infallible);
 
 impl FromStr for Database {
     type Err = StoreError;
@@ -41,31 +41,31 @@ pub(crate) enum Purpose {
     Maintenance,
 }
 
-pub(crate) enum Session {}
+pub(crate) struct Session(Infallible);
 
-/// Declares methods of an enum without variants. The empty `match` proves that none of them can run.
+/// Declares methods of a type that has no values. The empty `match` proves that none of them can run.
 macro_rules! uncallable {
-    ($empty:ty: $($vis:vis fn $name:ident($($param:ty),*) -> $result:ty;)*) => {$(
+    ($($vis:vis fn $name:ident($($param:ty),*) -> $result:ty;)*) => {$(
         $vis fn $name(&self $(, _: $param)*) -> $result {
-            match *std::borrow::Borrow::<$empty>::borrow(self) {}
+            match self.0 {}
         }
     )*};
 }
 
 impl Database {
-    uncallable! { Self: pub fn has_store() -> Result<bool, StoreError>; }
+    uncallable! { pub fn has_store() -> Result<bool, StoreError>; }
 }
 
 impl fmt::Display for Database {
-    uncallable! { Self: fn fmt(&mut fmt::Formatter<'_>) -> fmt::Result; }
+    uncallable! { fn fmt(&mut fmt::Formatter<'_>) -> fmt::Result; }
 }
 
 impl Session {
     pub(crate) fn connect(database: &Database) -> Result<Arc<Self>, StoreError> {
-        match *database {}
+        match database.0 {}
     }
 
-    uncallable! { Self:
+    uncallable! {
         pub(crate) fn database() -> &Database;
         pub(crate) fn create(&Header) -> Result<(), StoreError>;
         pub(crate) fn admit(Identity) -> Result<(), StoreError>;
@@ -77,7 +77,7 @@ impl Session {
 }
 
 impl Claim for Arc<Session> {
-    uncallable! { Session:
+    uncallable! {
         fn header() -> Result<Option<Header>, StoreError>;
         fn set_header(&Header) -> Result<(), StoreError>;
         fn records(Identity) -> Result<Box<dyn Store>, StoreError>;
