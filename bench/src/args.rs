@@ -1,8 +1,8 @@
 //! The options of `nitro bench`.
 
-use std::{path::PathBuf, time::Duration};
-
 use clap::ValueEnum;
+
+use crate::prelude::*;
 
 pub const HELP: &str = "\
 If GO_NITRO names a go-nitro binary, it gets the same work. go-nitro binds every interface, so the \

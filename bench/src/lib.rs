@@ -10,26 +10,25 @@ mod go_nitro;
 mod limits;
 mod load;
 mod nodes;
+mod prelude;
 mod process;
 mod report;
 mod socket;
 mod trials;
 mod work;
 
-use anyhow::Context;
-use nitro_terminal::{Signals, note, say};
-use tempfile::TempDir;
-
-pub use self::args::{Args, HELP};
 use self::{
     args::{Effort, Part},
     go_nitro::GoNitro,
     nodes::{Nodes, Testbed},
+    prelude::*,
     report::Row,
     work::Work,
 };
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
+pub use self::args::{Args, HELP};
+
+pub async fn run(args: Args) -> Result<()> {
     anyhow::ensure!(
         args.chart.is_none() || args.wants(Part::Speed),
         "--chart draws the speed table, so name `speed` too"
@@ -64,11 +63,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
 /// Measures the speed table. Our nodes and go-nitro's alternate, so that a slow spell of the
 /// machine affects both.
-async fn speed(
-    testbed: &Testbed,
-    rival: Option<&GoNitro>,
-    effort: Effort,
-) -> anyhow::Result<Vec<Row>> {
+async fn speed(testbed: &Testbed, rival: Option<&GoNitro>, effort: Effort) -> Result<Vec<Row>> {
     let nodes = Nodes::start(testbed, 1, None).await?;
     let (mut rows, mut rival_memory) = (Vec::new(), None);
     for work in Work::ALL {

@@ -1,18 +1,17 @@
 //! Measures what bounds any node on this machine: signing, recovering a signer, one commit, and an
 //! empty RPC call.
 
-use std::{hint::black_box, path::Path, time::Duration};
+use std::hint::black_box;
 
-use nitro_protocols::{Network, Signer, Voucher};
-use nitro_rpc::{Address, ChannelId};
+use nitro_protocols::Voucher;
 use nitro_store::{Batch, Identity, SledStore, Store, Table};
-use tempfile::TempDir;
 
 use super::{
     load::{Load, Sample},
     nodes::Nodes,
     work::PaymentPath,
 };
+use crate::prelude::*;
 
 /// About what one payment writes.
 const RECORD_BYTES: usize = 1500;
@@ -36,7 +35,7 @@ pub(super) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-pub(super) async fn measure(nodes: &Nodes, dir: &Path, time: Duration) -> anyhow::Result<Limits> {
+pub(super) async fn measure(nodes: &Nodes, dir: &Path, time: Duration) -> Result<Limits> {
     let signer = Signer::from_bytes(&rand::random())?;
     let sign = || Voucher::sign(ChannelId(rand::random()), 1.into(), &signer);
     let voucher = sign();
@@ -66,10 +65,7 @@ pub(super) async fn measure(nodes: &Nodes, dir: &Path, time: Duration) -> anyhow
     })
 }
 
-async fn repeat<T>(
-    time: Duration,
-    operation: impl FnMut() -> anyhow::Result<T>,
-) -> anyhow::Result<Sample> {
+async fn repeat<T>(time: Duration, operation: impl FnMut() -> Result<T>) -> Result<Sample> {
     let operation = std::cell::RefCell::new(operation);
     let once = async |_| operation.borrow_mut()().map(black_box).map(drop);
     Load::timed(1, time).run(&[], once).await

@@ -1,14 +1,9 @@
 //! Keeps a number of operations in flight, and times each.
 
-use std::{
-    cell::{Cell, RefCell},
-    time::{Duration, Instant},
-};
-
-use anyhow::Context;
 use futures::{TryStreamExt, stream::FuturesUnordered};
 
 use super::process;
+use crate::prelude::*;
 
 /// How long anything may take before the benchmark gives up on it.
 pub(super) const PATIENCE: Duration = Duration::from_secs(120);
@@ -45,8 +40,8 @@ impl Load {
     pub(super) async fn run(
         self,
         pids: &[u32],
-        operation: impl AsyncFn(usize) -> anyhow::Result<()>,
-    ) -> anyhow::Result<Sample> {
+        operation: impl AsyncFn(usize) -> Result<()>,
+    ) -> Result<Sample> {
         let (begun, times) = (Cell::new(0), RefCell::new(Vec::new()));
         let (cpu, start) = (process::cpu_time(pids), Instant::now());
         let caller = async |number| {
@@ -69,7 +64,8 @@ impl Load {
             }
         };
         tokio::select! {
-            // tokio's budget would have every woken caller polled in vain after the first 128.
+            // tokio makes a task yield after 128 operations. All callers share this task, so each
+            // one that was woken after that would be polled in vain.
             done = tokio::task::unconstrained(callers.try_collect::<()>()) => done?,
             () = stalled => anyhow::bail!("no operation has ended for {PATIENCE:?}"),
         }
@@ -85,7 +81,7 @@ impl Sample {
         mut times: Vec<Duration>,
         elapsed: Duration,
         cpu: Option<Duration>,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self> {
         times.sort_unstable();
         let count = times.len();
         let percentile = |share: usize| {
@@ -111,8 +107,8 @@ pub(super) fn median(mut rounds: Vec<Sample>) -> Option<Sample> {
 /// Asks again and again until there is an answer.
 pub(super) async fn until<T>(
     what: &str,
-    mut ask: impl AsyncFnMut() -> anyhow::Result<Option<T>>,
-) -> anyhow::Result<T> {
+    mut ask: impl AsyncFnMut() -> Result<Option<T>>,
+) -> Result<T> {
     let answer = async {
         loop {
             if let Some(answer) = ask().await? {

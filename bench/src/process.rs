@@ -1,14 +1,12 @@
 //! The processes under measurement. Their CPU time and memory are known only on Linux.
 
 use std::{
-    fs::{self, File},
-    net::{Ipv4Addr, TcpListener},
-    path::{Path, PathBuf},
+    fs::File,
+    net::TcpListener,
     process::{Child, Command, Stdio},
-    time::Duration,
 };
 
-use anyhow::{Context, bail};
+use crate::prelude::*;
 
 /// The unit of the times in `/proc`.
 const TICK: Duration = Duration::from_millis(10);
@@ -21,7 +19,7 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn spawn(command: &mut Command, log: &Path) -> anyhow::Result<Self> {
+    pub(super) fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
         let errors = File::create(log).with_context(|| format!("cannot make {}", log.display()))?;
         let child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors).spawn();
         let child = child.with_context(|| format!("cannot run {:?}", command.get_program()))?;
@@ -32,7 +30,7 @@ impl Process {
         self.child.id()
     }
 
-    pub(super) fn check_running(&mut self) -> anyhow::Result<()> {
+    pub(super) fn check_running(&mut self) -> Result<()> {
         let Some(status) = self.child.try_wait()? else { return Ok(()) };
         let log = fs::read_to_string(&self.log).unwrap_or_default();
         let lines: Vec<_> = log.lines().collect();
@@ -53,7 +51,7 @@ impl Drop for Process {
 }
 
 /// Different loopback ports that were free a moment ago.
-pub(super) fn free_ports<const N: usize>() -> anyhow::Result<[u16; N]> {
+pub(super) fn free_ports<const N: usize>() -> Result<[u16; N]> {
     let (mut ports, mut held) = ([0; N], Vec::new());
     for port in &mut ports {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
@@ -84,7 +82,7 @@ pub(super) fn peak_memory(pids: &[u32]) -> Option<u64> {
 }
 
 /// The files in a folder and below it.
-pub(super) fn files(dir: &Path) -> anyhow::Result<Vec<PathBuf>> {
+pub(super) fn files(dir: &Path) -> Result<Vec<PathBuf>> {
     let (mut files, mut unread) = (Vec::new(), vec![dir.to_owned()]);
     while let Some(path) = unread.pop() {
         if path.is_dir() {

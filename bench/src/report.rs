@@ -1,14 +1,11 @@
 //! Formats the measurements as tables.
 
-use std::{path::Path, time::Duration};
-
-use nitro_terminal::table;
-
 use super::{
     limits::{Limits, cores},
     load::Sample,
     work::Work,
 };
+use crate::prelude::*;
 
 const UNKNOWN: &str = "-";
 const HEADINGS: [&str; 5] = ["IN FLIGHT", "PER SECOND", "P50", "P99", "CPU EACH"];

@@ -1,18 +1,10 @@
 //! The rows of the speed table, the same for either kind of node. Every payment is of 1 wei.
 
-use std::{
-    cell::{Cell, RefCell},
-    time::{Duration, Instant},
-};
-
-use anyhow::ensure;
-use futures::future::try_join_all;
-use nitro_rpc::{Amount, ChannelId};
-
 use super::{
     load::{Load, Sample},
     process,
 };
+use crate::prelude::*;
 
 /// What each side deposits into each ledger, in wei.
 pub(super) const DEPOSIT: u64 = 1_000_000_000_000_000;
@@ -27,22 +19,22 @@ pub(super) trait PaymentPath {
     fn pids(&self) -> Vec<u32>;
 
     /// Returns once the channel can be paid on.
-    async fn open(&self) -> anyhow::Result<ChannelId>;
+    async fn open(&self) -> Result<ChannelId>;
 
     /// Returns once the payee has stored the payment.
-    async fn pay(&self, channel: ChannelId) -> anyhow::Result<()>;
+    async fn pay(&self, channel: ChannelId) -> Result<()>;
 
     /// Has the payer sign a voucher, and takes it to the payee.
-    async fn carry_voucher(&self, channel: ChannelId) -> anyhow::Result<()>;
+    async fn carry_voucher(&self, channel: ChannelId) -> Result<()>;
 
     /// Returns once all three have closed it.
-    async fn close(&self, channel: ChannelId) -> anyhow::Result<()>;
+    async fn close(&self, channel: ChannelId) -> Result<()>;
 
     /// What the payee says that it has been paid.
-    async fn received(&self, channel: ChannelId) -> anyhow::Result<Amount>;
+    async fn received(&self, channel: ChannelId) -> Result<Amount>;
 
     /// Checks the ledgers against the payments made, once their channels have closed.
-    async fn audit(&self) -> anyhow::Result<()>;
+    async fn audit(&self) -> Result<()>;
 }
 
 /// How many operations a kind of node is given at once.
@@ -82,11 +74,7 @@ impl Work {
         matches!(self, Self::FirstPayment | Self::OnePayment)
     }
 
-    pub(super) async fn measure<L: PaymentPath>(
-        self,
-        path: &L,
-        time: Duration,
-    ) -> anyhow::Result<Sample> {
+    pub(super) async fn measure<L: PaymentPath>(self, path: &L, time: Duration) -> Result<Sample> {
         let paying = |in_flight| Load { in_flight, count: L::CONCURRENCY.most_payments, time };
         let sample = match self {
             Self::Payments => payments(path, paying(L::CONCURRENCY.payments)).await?,
@@ -103,22 +91,22 @@ impl Work {
     }
 }
 
-pub(super) async fn payments(path: &impl PaymentPath, load: Load) -> anyhow::Result<Sample> {
+pub(super) async fn payments(path: &impl PaymentPath, load: Load) -> Result<Sample> {
     on_channels(path, load, async |id| path.pay(id).await).await
 }
 
-pub(super) async fn cycles(path: &impl PaymentPath, load: Load) -> anyhow::Result<Sample> {
+pub(super) async fn cycles(path: &impl PaymentPath, load: Load) -> Result<Sample> {
     let cycle = async |_| path.close(open_and_pay(path).await?).await;
     load.run(&path.pids(), cycle).await
 }
 
-async fn open_and_pay(path: &impl PaymentPath) -> anyhow::Result<ChannelId> {
+async fn open_and_pay(path: &impl PaymentPath) -> Result<ChannelId> {
     let channel = path.open().await?;
     path.pay(channel).await.map(|()| channel)
 }
 
 /// Each channel is closed before the next is asked for, off the clock.
-async fn first_payments(path: &impl PaymentPath, load: Load) -> anyhow::Result<Sample> {
+async fn first_payments(path: &impl PaymentPath, load: Load) -> Result<Sample> {
     let times = RefCell::new(Vec::new());
     let timed = async |_| {
         let start = Instant::now();
@@ -137,8 +125,8 @@ async fn first_payments(path: &impl PaymentPath, load: Load) -> anyhow::Result<S
 async fn on_channels(
     path: &impl PaymentPath,
     load: Load,
-    pay: impl AsyncFn(ChannelId) -> anyhow::Result<()>,
-) -> anyhow::Result<Sample> {
+    pay: impl AsyncFn(ChannelId) -> Result<()>,
+) -> Result<Sample> {
     let mut channels = Vec::new();
     for _ in 0..CHANNELS.min(load.in_flight) {
         channels.push((open_and_pay(path).await?, Cell::new(1)));
@@ -156,7 +144,7 @@ async fn on_channels(
     Ok(sample)
 }
 
-pub(super) fn check(what: &str, found: Amount, expected: Amount) -> anyhow::Result<()> {
+pub(super) fn check(what: &str, found: Amount, expected: Amount) -> Result<()> {
     ensure!(found == expected, "the balances do not add up: {what} has {found}, not {expected}");
     Ok(())
 }

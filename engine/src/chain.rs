@@ -6,19 +6,13 @@
 
 mod wallet;
 
-use std::collections::BTreeSet;
+use nitro_protocols::adjudicator::{BlockTimes, Call, Report, Status};
 
-use bytes::Bytes;
-use nitro_protocols::{
-    Address, Amount, ChannelId, Millis,
-    adjudicator::{BlockTimes, Call, Report, Status},
-};
-use tokio::sync::{mpsc, oneshot};
+use crate::{lane::LaneSender, prelude::*};
 
 pub use self::wallet::{
     Funds, Holding, Order, Purse, Transfer, TransferStatus, Wallet, WalletError,
 };
-use crate::lane::LaneSender;
 
 /// From the chain client to the engine.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,10 +1,6 @@
 //! The engine's settings and their defaults. They do not change while it runs.
 
-use std::{collections::BTreeMap, time::Duration};
-
-use nitro_protocols::{Address, Amount, Millis, Network};
-
-use crate::api::Seconds;
+use crate::prelude::*;
 
 const HOUR: Duration = Duration::from_secs(3600);
 

@@ -1,8 +1,6 @@
 //! What the engine reports for metrics.
 
-use std::{collections::BTreeMap, time::Duration};
-
-use crate::api::{Address, Amount, ChannelStatus, ObjectiveKind, ObjectiveStatus, Timestamp};
+use crate::prelude::*;
 
 /// The upper bounds of the buckets of [`Counts::commits`].
 pub const COMMIT_SECONDS: [f64; 12] =

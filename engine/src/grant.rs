@@ -1,10 +1,6 @@
 //! What an access token allows, as the core publishes it to the runtime. It holds no state.
 
-use std::collections::HashMap;
-
-use nitro_protocols::{Hash, Millis};
-
-use crate::api::{Error, ErrorKind, Scope, Timestamp};
+use crate::prelude::*;
 
 /// What a token allows. It never changes.
 #[derive(Debug, Clone)]

@@ -1,8 +1,8 @@
 //! A bounded queue from async tasks to the engine's thread.
 
-use std::sync::Arc;
-
 use tokio::sync::Semaphore;
+
+use crate::prelude::*;
 
 /// The engine has stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]

@@ -28,6 +28,8 @@ mod lane;
 #[cfg(feature = "core")]
 pub mod link;
 #[cfg(feature = "core")]
+mod prelude;
+#[cfg(feature = "core")]
 mod runtime;
 #[cfg(feature = "core")]
 mod timers;

@@ -1,10 +1,6 @@
 //! What the engine and a transport say to each other.
 
-use bytes::Bytes;
-use nitro_protocols::Address;
-use tokio::sync::mpsc;
-
-use crate::lane::LaneSender;
+use crate::{lane::LaneSender, prelude::*};
 
 /// One connection. A transport never uses a number twice.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

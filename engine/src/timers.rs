@@ -1,8 +1,6 @@
 //! A table of deadlines, with at most one for each key.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use nitro_protocols::Millis;
+use crate::prelude::*;
 
 pub(crate) struct Timers<K> {
     by_key: BTreeMap<K, Millis>,

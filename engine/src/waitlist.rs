@@ -1,11 +1,6 @@
 //! An index of messages that arrived before their channel could take them. Both dialects use it.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use nitro_protocols::{Address, ChannelId, Millis};
-use serde::{Deserialize, Serialize};
-
-use crate::timers::Timers;
+use crate::{prelude::*, timers::Timers};
 
 /// The most early messages, from all peers together.
 pub(crate) const MAX_EARLY: usize = 16_384;

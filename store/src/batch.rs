@@ -2,9 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use serde::Serialize;
-
-use crate::{StoreError, codec};
+use crate::{codec, prelude::*};
 
 /// Declares [`Table`] together with its list, so that no copy of a store can miss a table.
 macro_rules! tables {
@@ -100,7 +98,7 @@ impl Batch {
         &self.writes
     }
 
-    pub(crate) fn into_writes(self) -> Result<Vec<Write>, StoreError> {
+    pub(crate) fn into_writes(self) -> Result<Vec<Write>> {
         self.failure.map_or(Ok(self.writes), Err)
     }
 }

@@ -1,7 +1,9 @@
 //! The encoding of records and peer frames: MessagePack with named fields, so that a later
 //! version can add a field without a migration.
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
+
+use crate::prelude::*;
 
 /// Deeper than any of our types, and shallow enough for any stack.
 const MAX_DEPTH: usize = 32;

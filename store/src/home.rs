@@ -1,18 +1,14 @@
 //! Opens a node's store in sled or PostgreSQL, as its settings say, and keeps a node from ever
 //! having a store in both.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    thread::sleep,
-    time::Duration,
-};
+use std::thread::sleep;
 
 use crate::{
-    Database, Identity, Loss, SledStore, Store, StoreError,
+    Database, Identity, Loss, SledStore, Store,
     claim::Claim,
     identity::{FORMAT, Header, State},
     postgres::{Purpose, Session},
+    prelude::*,
     sled::Directory,
 };
 
@@ -33,7 +29,7 @@ pub struct Home {
 
 impl Home {
     /// Opens the store, or creates it if the node has never had one.
-    pub fn open(&self, identity: Identity) -> Result<Held, StoreError> {
+    pub fn open(&self, identity: Identity) -> Result<Held> {
         let Some(database) = &self.database else {
             return Ok((Box::new(SledStore::open(&self.dir, identity)?), Loss::never()));
         };
@@ -48,7 +44,7 @@ impl Home {
     }
 
     /// Whether [`Home::open`] would create a store.
-    pub fn is_vacant(&self) -> Result<bool, StoreError> {
+    pub fn is_vacant(&self) -> Result<bool> {
         let is_in_database = || self.database.as_ref().map_or(Ok(false), Database::has_store);
         Ok(Directory::is_vacant(&self.dir) && !is_in_database()?)
     }
@@ -59,7 +55,7 @@ impl Home {
         &self,
         identity: Identity,
         is_wanted: impl Fn() -> bool,
-    ) -> Result<Option<Held>, StoreError> {
+    ) -> Result<Option<Held>> {
         let no_database = || StoreError::Refused("standby needs a store in PostgreSQL".into());
         let database = self.database.as_ref().ok_or_else(no_database)?;
         self.points_to_database(Some(identity))?;
@@ -94,14 +90,14 @@ impl Home {
         session: &Arc<Session>,
         identity: Identity,
         is_wanted: impl Fn() -> bool,
-    ) -> Result<Option<Held>, StoreError> {
+    ) -> Result<Option<Held>> {
         self.adopt_database(session, identity)?;
         session.wait_and_take(identity, is_wanted)?.then(|| run_on(session, identity)).transpose()
     }
 
     /// Checks that the database has this node's store and will keep it, and notes that in the
     /// directory.
-    fn adopt_database(&self, session: &Arc<Session>, identity: Identity) -> Result<(), StoreError> {
+    fn adopt_database(&self, session: &Arc<Session>, identity: Identity) -> Result<()> {
         let header = session.header()?.ok_or_else(|| self.no_store())?;
         header.admit(identity, session.database())?;
         session.require_durable()?;
@@ -110,10 +106,7 @@ impl Home {
 
     /// Whether the directory's header says that the records are in PostgreSQL. It fails if the
     /// directory holds a live store itself.
-    pub(crate) fn points_to_database(
-        &self,
-        identity: Option<Identity>,
-    ) -> Result<bool, StoreError> {
+    pub(crate) fn points_to_database(&self, identity: Option<Identity>) -> Result<bool> {
         if !self.dir.exists() {
             return Ok(false);
         }
@@ -123,7 +116,7 @@ impl Home {
         })
     }
 
-    pub(crate) fn point_to_database(&self, identity: Identity) -> Result<(), StoreError> {
+    pub(crate) fn point_to_database(&self, identity: Identity) -> Result<()> {
         let directory = Directory::lock(&self.dir)?;
         match directory.header()? {
             Some(header) => check_points_to_database(&self.dir, &header, Some(identity)),
@@ -132,7 +125,7 @@ impl Home {
     }
 
     /// The live store of a stopped node, which is neither created nor migrated.
-    pub fn open_stopped(&self) -> Result<(Box<dyn Store>, Identity), StoreError> {
+    pub fn open_stopped(&self) -> Result<(Box<dyn Store>, Identity)> {
         let claim: Box<dyn Claim> = match &self.database {
             Some(database) => {
                 self.points_to_database(None)?;
@@ -168,7 +161,7 @@ impl std::fmt::Display for Home {
     }
 }
 
-fn run_on(session: &Arc<Session>, identity: Identity) -> Result<Held, StoreError> {
+fn run_on(session: &Arc<Session>, identity: Identity) -> Result<Held> {
     // Check the header again: the previous holder may have moved the store.
     session.admit(identity)?;
     // Raise the format, so that a standby of an older version, which would misread our records,
@@ -179,11 +172,7 @@ fn run_on(session: &Arc<Session>, identity: Identity) -> Result<Held, StoreError
     Ok((session.records(identity)?, session.loss()))
 }
 
-fn check_points_to_database(
-    dir: &Path,
-    header: &Header,
-    given: Option<Identity>,
-) -> Result<(), StoreError> {
+fn check_points_to_database(dir: &Path, header: &Header, given: Option<Identity>) -> Result<()> {
     given.map_or(Ok(()), |given| header.identity.check(given))?;
     match header.state {
         State::Elsewhere | State::Retired(_) | State::Arriving(_) => Ok(()),

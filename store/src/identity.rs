@@ -4,9 +4,9 @@
 use std::fmt::Display;
 
 use nitro_protocols::{Address, Network};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use crate::{StoreError, codec};
+use crate::{codec, prelude::*};
 
 /// Raise it whenever an older node would misread what a newer one writes.
 pub(crate) const FORMAT: u32 = 3;
@@ -21,7 +21,7 @@ pub struct Identity {
 
 impl Identity {
     /// Refuses an identity other than this stored one.
-    pub(crate) fn check(&self, given: Self) -> Result<(), StoreError> {
+    pub(crate) fn check(&self, given: Self) -> Result<()> {
         let key = (self.address != given.address)
             .then(|| ("key", self.address.to_string(), given.address.to_string()));
         match key.or_else(|| self.network.mismatch(&given.network)) {
@@ -58,12 +58,12 @@ impl Header {
         Self { format: FORMAT, identity, state }
     }
 
-    pub(crate) fn encode(&self) -> Result<Vec<u8>, StoreError> {
+    pub(crate) fn encode(&self) -> Result<Vec<u8>> {
         codec::encode(self).map_err(|error| StoreError::Io(error.to_string()))
     }
 
     /// Refuses a newer format.
-    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, StoreError> {
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
         // A newer format may describe the rest differently.
         #[derive(Deserialize)]
         struct Version {
@@ -79,12 +79,12 @@ impl Header {
     }
 
     /// Refuses unless a node of this identity may run on the store at `place`.
-    pub(crate) fn admit(&self, given: Identity, place: &dyn Display) -> Result<(), StoreError> {
+    pub(crate) fn admit(&self, given: Identity, place: &dyn Display) -> Result<()> {
         self.identity.check(given)?;
         self.check_live(place)
     }
 
-    pub(crate) fn check_live(&self, place: &dyn Display) -> Result<(), StoreError> {
+    pub(crate) fn check_live(&self, place: &dyn Display) -> Result<()> {
         Err(StoreError::Refused(match self.state {
             State::Live => return Ok(()),
             State::Elsewhere => {

@@ -18,11 +18,14 @@ mod memory;
 pub mod moving;
 #[cfg_attr(not(feature = "postgres"), path = "postgres/absent.rs")]
 mod postgres;
+mod prelude;
 mod sled;
 pub mod trust;
 mod writes;
 
 use serde::de::DeserializeOwned;
+
+use self::prelude::Result;
 
 pub use batch::{Batch, Table};
 pub use error::StoreError;
@@ -38,18 +41,18 @@ pub type Row = (u64, Vec<u8>);
 
 /// A back end. It has one writer.
 pub trait Store: Send {
-    fn get(&self, table: Table, key: u64) -> Result<Option<Vec<u8>>, StoreError>;
+    fn get(&self, table: Table, key: u64) -> Result<Option<Vec<u8>>>;
 
     /// Up to `limit` records from `first` on, in order.
-    fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>, StoreError>;
+    fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>>;
 
     /// Applies all of the batch or none, and returns once it is on disk. After an error it is
     /// unknown which happened, and the store must not be used again.
-    fn commit(&mut self, batch: Batch) -> Result<(), StoreError>;
+    fn commit(&mut self, batch: Batch) -> Result<()>;
 
     /// Fails if another writer has taken over. The engine calls it when it has nothing to commit,
     /// so that a node that was paused and replaced does not answer from outdated state.
-    fn confirm(&self) -> Result<(), StoreError> {
+    fn confirm(&self) -> Result<()> {
         Ok(())
     }
 }
@@ -57,11 +60,7 @@ pub trait Store: Send {
 const PAGE: usize = 1024;
 
 impl dyn Store + '_ {
-    pub fn load<T: DeserializeOwned>(
-        &self,
-        table: Table,
-        key: u64,
-    ) -> Result<Option<T>, StoreError> {
+    pub fn load<T: DeserializeOwned>(&self, table: Table, key: u64) -> Result<Option<T>> {
         self.get(table, key)?.map(|bytes| decode(table, key, &bytes)).transpose()
     }
 
@@ -71,7 +70,7 @@ impl dyn Store + '_ {
         table: Table,
         first: u64,
         limit: usize,
-    ) -> Result<Vec<(u64, T)>, StoreError> {
+    ) -> Result<Vec<(u64, T)>> {
         let rows = self.scan(table, first, limit)?;
         rows.into_iter().map(|(key, bytes)| Ok((key, decode(table, key, &bytes)?))).collect()
     }
@@ -81,7 +80,7 @@ impl dyn Store + '_ {
         &self,
         table: Table,
         mut visit: impl FnMut(u64, T),
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         let mut next = Some(0);
         while let Some(first) = next {
             let page = self.load_page(table, first, PAGE)?;
@@ -92,6 +91,6 @@ impl dyn Store + '_ {
     }
 }
 
-fn decode<T: DeserializeOwned>(table: Table, key: u64, bytes: &[u8]) -> Result<T, StoreError> {
+fn decode<T: DeserializeOwned>(table: Table, key: u64, bytes: &[u8]) -> Result<T> {
     codec::decode(bytes).map_err(|error| StoreError::Damaged(format!("{table:?} {key}: {error}")))
 }

@@ -1,11 +1,8 @@
 //! The back end for the simulator and tests, which keeps its records in memory.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::sync::MutexGuard;
 
-use crate::{Batch, Row, Store, StoreError, Table};
+use crate::{Batch, Row, Store, Table, prelude::*};
 
 type Records = BTreeMap<(Table, u64), Vec<u8>>;
 
@@ -26,17 +23,17 @@ impl MemoryStore {
 }
 
 impl Store for MemoryStore {
-    fn get(&self, table: Table, key: u64) -> Result<Option<Vec<u8>>, StoreError> {
+    fn get(&self, table: Table, key: u64) -> Result<Option<Vec<u8>>> {
         Ok(self.records().get(&(table, key)).cloned())
     }
 
-    fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>, StoreError> {
+    fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>> {
         let records = self.records();
         let rows = records.range((table, first)..=(table, u64::MAX)).take(limit);
         Ok(rows.map(|((_, key), value)| (*key, value.clone())).collect())
     }
 
-    fn commit(&mut self, batch: Batch) -> Result<(), StoreError> {
+    fn commit(&mut self, batch: Batch) -> Result<()> {
         let writes = batch.into_writes()?;
         let mut records = self.records();
         for (table, key, value) in writes {

@@ -3,14 +3,15 @@
 //! The target is marked as arriving, filled and compared; the source is retired; the target goes
 //! live. At most one of them is live at any moment, and a second run finishes a first.
 
-use std::{fmt::Display, path::Path};
+use std::fmt::Display;
 
 use crate::{
-    Batch, Database, Home, Store, StoreError,
+    Batch, Database, Home, Store,
     backup::Cursor,
     claim::Claim,
     identity::{Header, State},
     postgres::{Purpose, Session},
+    prelude::*,
     sled::Directory,
 };
 
@@ -26,7 +27,7 @@ pub enum Moved {
 /// A claim, and how to name its place.
 type End<'a> = (&'a dyn Claim, &'a dyn Display);
 
-pub fn to_postgres(dir: &Path, database: &Database) -> Result<Moved, StoreError> {
+pub fn to_postgres(dir: &Path, database: &Database) -> Result<Moved> {
     let no_store = || Home { dir: dir.into(), database: None }.no_store();
     let directory = dir.exists().then(|| Directory::lock(dir)).ok_or_else(no_store)??;
     let header = directory.header()?.ok_or_else(no_store)?;
@@ -40,14 +41,14 @@ pub fn to_postgres(dir: &Path, database: &Database) -> Result<Moved, StoreError>
     move_store((&directory, &dir.display()), (&session, database))
 }
 
-pub fn to_sled(database: &Database, dir: &Path) -> Result<Moved, StoreError> {
+pub fn to_sled(database: &Database, dir: &Path) -> Result<Moved> {
     let session = Session::connect(database)?;
     session.header()?.ok_or_else(|| home(dir, database).no_store())?;
     session.take(Purpose::Maintenance)?;
     move_store((&session, database), (&Directory::lock(dir)?, &dir.display()))
 }
 
-fn move_store((source, from): End, (target, to): End) -> Result<Moved, StoreError> {
+fn move_store((source, from): End, (target, to): End) -> Result<Moved> {
     let gone = || StoreError::Refused(format!("there is no store at {from}"));
     let header = source.header()?.ok_or_else(gone)?;
     let (identity, there) = (header.identity, target.header()?);
@@ -76,7 +77,7 @@ fn move_store((source, from): End, (target, to): End) -> Result<Moved, StoreErro
     Ok(Moved::Copied(count))
 }
 
-fn copy(source: &dyn Store, target: &mut dyn Store) -> Result<(), StoreError> {
+fn copy(source: &dyn Store, target: &mut dyn Store) -> Result<()> {
     let mut cursor = Cursor::default();
     while let Some(page) = cursor.next_page(source)? {
         target.commit(Batch::of(page))?;
@@ -84,7 +85,7 @@ fn copy(source: &dyn Store, target: &mut dyn Store) -> Result<(), StoreError> {
     Ok(())
 }
 
-fn compare(source: &dyn Store, target: &dyn Store) -> Result<u64, StoreError> {
+fn compare(source: &dyn Store, target: &dyn Store) -> Result<u64> {
     let (mut ours, mut theirs, mut count) = (Cursor::default(), Cursor::default(), 0);
     loop {
         let page = ours.next_page(source)?;

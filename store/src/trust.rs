@@ -6,21 +6,15 @@
 //! checked here.
 
 use rustls::{
-    CertificateError::{BadEncoding, NotValidForName, NotValidForNameContext},
-    crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
-    pki_types::CertificateRevocationListDer,
-};
-use std::sync::Arc;
-
-use rustls::{
-    CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    CertificateError::{self, BadEncoding, NotValidForName, NotValidForNameContext},
+    DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
     client::{
         WebPkiServerVerifier,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_name,
     },
-    crypto::CryptoProvider,
-    pki_types::{CertificateDer, ServerName, UnixTime},
+    crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
+    pki_types::{CertificateDer, CertificateRevocationListDer, ServerName, UnixTime},
     server::ParsedCertificate,
 };
 use x509_cert::{
@@ -34,6 +28,8 @@ use x509_cert::{
     },
     ext::pkix::ExtendedKeyUsage,
 };
+
+use crate::prelude::*;
 
 /// Which certificates a server may show.
 #[derive(Debug)]

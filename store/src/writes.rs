@@ -1,8 +1,6 @@
 //! A run of writes as bytes: for each a key, a length of 8 bytes, little-endian, and a value.
 
-use std::collections::BTreeMap;
-
-use crate::Table;
+use crate::{Table, prelude::*};
 
 /// A table, then a number.
 pub(crate) type Key = [u8; 9];

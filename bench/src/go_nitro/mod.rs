@@ -4,16 +4,6 @@ mod namespace;
 mod node;
 mod path;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
-
-use anyhow::Context;
-use nitro_chain::tools::{Anvil, Artifacts};
-use nitro_terminal::{escape, note};
 use rustls::{ClientConfig, RootCertStore};
 
 use self::namespace::Isolated;
@@ -21,6 +11,7 @@ use super::{
     load::Sample,
     work::{self, Work},
 };
+use crate::prelude::*;
 
 pub(super) use self::namespace::isolate;
 
@@ -38,7 +29,7 @@ pub(super) struct GoNitro {
 }
 
 impl GoNitro {
-    pub(super) async fn prepare(binary: Isolated, dir: &Path) -> anyhow::Result<Self> {
+    pub(super) async fn prepare(binary: Isolated, dir: &Path) -> Result<Self> {
         let dir = dir.canonicalize()?;
         // On later forks it miscomputes block hashes, and drops every event.
         let anvil = Anvil::start(&["--hardfork", "shanghai"]).await?;
@@ -72,7 +63,7 @@ impl GoNitro {
         &self,
         work: Work,
         time: Duration,
-    ) -> anyhow::Result<(Sample, Option<u64>)> {
+    ) -> Result<(Sample, Option<u64>)> {
         let attempt = async || {
             let nodes = path::Nodes::start(self).await?;
             anyhow::Ok((work.measure(&nodes, time).await?, work::memory(&nodes)))

@@ -1,15 +1,9 @@
 //! go-nitro binds every interface and asks routers to forward its ports, and its RPC gives full
 //! rights to anyone. So it runs only where there is no network but loopback.
 
-use std::{
-    env,
-    os::unix::process::CommandExt,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{env, os::unix::process::CommandExt, process::Command};
 
-use anyhow::{Context, bail, ensure};
-use nitro_chain::tools::{Anvil, Artifacts};
+use crate::prelude::*;
 
 /// Set in the process that `unshare` starts, so that it does not try again.
 const ENTERED: &str = "NITRO_BENCH_UNSHARED";
@@ -27,7 +21,7 @@ impl Isolated {
 
 /// Returns only inside a network namespace that has nothing but loopback. Outside one, it replaces
 /// this process with the same command in a new namespace.
-pub(crate) async fn isolate(binary: &Path) -> anyhow::Result<Isolated> {
+pub(crate) async fn isolate(binary: &Path) -> Result<Isolated> {
     let found = binary.canonicalize().ok().filter(|path| path.is_file());
     let found = found.with_context(|| format!("GO_NITRO names no file: {}", binary.display()))?;
     let devices = std::fs::read_to_string("/proc/self/net/dev");

@@ -2,22 +2,15 @@
 
 use std::{
     collections::HashMap,
-    net::Ipv4Addr,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
+    sync::{Mutex, PoisonError},
 };
 
-use anyhow::Context;
 use jsonrpsee::{
     core::{client::ClientT, params::ObjectParams},
     http_client::HttpClient,
 };
-use nitro_protocols::Signer;
-use nitro_rpc::{Address, Amount, ChannelId};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
-use tempfile::TempDir;
-use tokio::{net::TcpStream, sync::watch};
+use tokio::sync::watch;
 use tokio_rustls::{TlsConnector, client::TlsStream};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -25,6 +18,7 @@ use super::GoNitro;
 use crate::{
     load::until,
     nodes::FUNDS,
+    prelude::*,
     process::{Process, free_ports},
     socket::{self, Receiver},
 };
@@ -76,7 +70,7 @@ pub(super) struct Node {
 }
 
 impl Node {
-    pub(super) async fn start(go: &GoNitro, boot_peer: Option<&Self>) -> anyhow::Result<Self> {
+    pub(super) async fn start(go: &GoNitro, boot_peer: Option<&Self>) -> Result<Self> {
         let (dir, key) = (TempDir::new_in(&go.dir)?, Signer::from_bytes(&rand::random())?);
         go.anvil.set_balance(key.address(), FUNDS.into()).await?;
         let [peers, rpc] = free_ports()?;
@@ -117,15 +111,15 @@ impl Node {
         &self,
         method: &str,
         payload: impl serde::Serialize,
-    ) -> anyhow::Result<T> {
+    ) -> Result<T> {
         call(&self.client, &self.token, method, payload).await
     }
 
-    pub(super) async fn completed(&self, kind: &str, channel: ChannelId) -> anyhow::Result<()> {
+    pub(super) async fn completed(&self, kind: &str, channel: ChannelId) -> Result<()> {
         self.reached(&format!("{kind}-{channel}"), 1).await
     }
 
-    pub(super) async fn reached(&self, id: &str, wanted: u64) -> anyhow::Result<()> {
+    pub(super) async fn reached(&self, id: &str, wanted: u64) -> Result<()> {
         let mut notifications = self.notifications.of(id).subscribe();
         let reached = notifications.wait_for(|known| *known >= wanted.into());
         let reached = tokio::time::timeout(NOTIFIED_WITHIN, reached).await;
@@ -138,7 +132,7 @@ async fn call<T: DeserializeOwned>(
     token: &str,
     method: &str,
     payload: impl serde::Serialize,
-) -> anyhow::Result<T> {
+) -> Result<T> {
     let mut params = ObjectParams::new();
     params.insert("authtoken", token)?;
     params.insert("payload", payload)?;

@@ -1,17 +1,15 @@
 //! A payer, a hub and a payee of go-nitro's.
 
-use std::{
-    cell::{Cell, RefCell},
-    collections::HashMap,
-    time::Duration,
-};
+use std::collections::HashMap;
 
-use nitro_rpc::{Address, Amount, ChannelId};
 use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::value::RawValue;
 
 use super::{GoNitro, node::Node};
-use crate::work::{CAPACITY, Concurrency, DEPOSIT, PaymentPath, check};
+use crate::{
+    prelude::*,
+    work::{CAPACITY, Concurrency, DEPOSIT, PaymentPath, check},
+};
 
 /// go-nitro acts on a deposit two blocks later.
 const BLOCK_TIME: Duration = Duration::from_millis(50);
@@ -33,7 +31,7 @@ async fn create(
     [from, to]: [&Node; 2],
     hubs: &[Address],
     shares: [u64; 2],
-) -> anyhow::Result<ChannelId> {
+) -> Result<ChannelId> {
     #[derive(Deserialize)]
     struct Created {
         #[serde(rename = "ChannelId")]
@@ -51,13 +49,13 @@ async fn create(
     Ok(from.call::<Created>(method, request).await?.channel)
 }
 
-async fn balance(node: &Node, method: &str, id: ChannelId, field: &str) -> anyhow::Result<Amount> {
+async fn balance(node: &Node, method: &str, id: ChannelId, field: &str) -> Result<Amount> {
     let channel: Value = node.call(method, json!({ "Id": id })).await?;
     Ok(Amount::deserialize(&channel["Balance"][field])?)
 }
 
 impl Nodes {
-    pub(super) async fn start(go: &GoNitro) -> anyhow::Result<Self> {
+    pub(super) async fn start(go: &GoNitro) -> Result<Self> {
         let hub = Node::start(go, None).await?;
         let end = || Node::start(go, Some(&hub));
         let (payer, payee) = tokio::try_join!(end(), end())?;
@@ -107,7 +105,7 @@ impl PaymentPath for Nodes {
         [&self.payer, &self.hub, &self.payee].map(|node| node.process.pid()).into()
     }
 
-    async fn open(&self) -> anyhow::Result<ChannelId> {
+    async fn open(&self) -> Result<ChannelId> {
         let (ends, hubs) = ([&self.payer, &self.payee], [self.hub.address]);
         let id = create("create_payment_channel", ends, &hubs, [CAPACITY, 0]).await?;
         for end in ends {
@@ -116,20 +114,20 @@ impl PaymentPath for Nodes {
         Ok(id)
     }
 
-    async fn pay(&self, channel: ChannelId) -> anyhow::Result<()> {
+    async fn pay(&self, channel: ChannelId) -> Result<()> {
         let total = self.count(channel);
         self.payer.call::<Value>("pay", json!({ "Channel": channel, "Amount": 1 })).await?;
         self.payee.reached(&channel.to_string(), total).await
     }
 
-    async fn carry_voucher(&self, channel: ChannelId) -> anyhow::Result<()> {
+    async fn carry_voucher(&self, channel: ChannelId) -> Result<()> {
         self.count(channel);
         let payment = json!({ "Channel": channel, "Amount": 1 });
         let voucher: Box<RawValue> = self.payer.call("create_voucher", payment).await?;
         self.payee.call::<Value>("receive_voucher", voucher).await.map(drop)
     }
 
-    async fn close(&self, channel: ChannelId) -> anyhow::Result<()> {
+    async fn close(&self, channel: ChannelId) -> Result<()> {
         // A hub panics at the close of a channel that it has yet to see open.
         self.hub.completed("VirtualFund", channel).await?;
         self.payer.call::<Value>("close_payment_channel", json!({ "ChannelId": channel })).await?;
@@ -139,11 +137,11 @@ impl PaymentPath for Nodes {
         Ok(())
     }
 
-    async fn received(&self, channel: ChannelId) -> anyhow::Result<Amount> {
+    async fn received(&self, channel: ChannelId) -> Result<Amount> {
         balance(&self.payee, "get_payment_channel", channel, "PaidSoFar").await
     }
 
-    async fn audit(&self) -> anyhow::Result<()> {
+    async fn audit(&self) -> Result<()> {
         let paid = self.paid.get();
         let ends = [(&self.payer, DEPOSIT - paid), (&self.payee, DEPOSIT + paid)];
         for ((node, expected), id) in ends.into_iter().zip(self.ledgers) {

@@ -3,18 +3,10 @@
 mod node;
 mod relay;
 
-use std::{
-    cell::Cell,
-    path::{Path, PathBuf},
-    time::Duration,
-};
-
-use futures::future::try_join_all;
-use nitro_chain::tools::{Anvil, Artifacts, PAYMENT_APP};
-use nitro_protocols::Network;
-use nitro_rpc::*;
+use nitro_chain::tools::PAYMENT_APP;
 
 use super::work::{Concurrency, DEPOSIT, PaymentPath, check};
+use crate::prelude::*;
 
 pub(super) use self::node::Node;
 
@@ -29,7 +21,7 @@ pub(super) struct Testbed {
 }
 
 impl Testbed {
-    pub(super) async fn start(dir: &Path) -> anyhow::Result<Self> {
+    pub(super) async fn start(dir: &Path) -> Result<Self> {
         let (anvil, artifacts) = (Anvil::start(&[]).await?, Artifacts::fetch().await?);
         let network = Network {
             chain_id: Anvil::CHAIN_ID,
@@ -45,7 +37,7 @@ impl Testbed {
     }
 
     /// What an account holds, with what it has paid for gas added back.
-    async fn worth(&self, owner: Address) -> anyhow::Result<Amount> {
+    async fn worth(&self, owner: Address) -> Result<Amount> {
         let balance = self.anvil.balance(Address::ZERO, owner).await?;
         Ok(balance.saturating_add(self.anvil.fees_paid(owner).await?))
     }
@@ -69,7 +61,7 @@ impl Nodes {
         testbed: &Testbed,
         ledgers: u64,
         delay: Option<Duration>,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self> {
         let node = || Node::start(testbed, delay);
         let (payer, hub, payee) = tokio::try_join!(node(), node(), node())?;
         let link = async |left: &Node, right: &Node| {
@@ -86,7 +78,7 @@ impl Nodes {
     }
 
     /// Restarts each in turn, and gives the longest time that one took to be healthy again.
-    pub(super) async fn restart(&mut self) -> anyhow::Result<Duration> {
+    pub(super) async fn restart(&mut self) -> Result<Duration> {
         let mut longest = Duration::ZERO;
         for node in [&mut self.payer, &mut self.hub, &mut self.payee] {
             let start = std::time::Instant::now();
@@ -100,7 +92,7 @@ impl Nodes {
     }
 
     /// Closes every ledger, and checks each account on chain.
-    pub(super) async fn close_and_audit(self, testbed: &Testbed) -> anyhow::Result<()> {
+    pub(super) async fn close_and_audit(self, testbed: &Testbed) -> Result<()> {
         let sides = [&self.payer, &self.payee].into_iter().zip(&self.ledgers);
         let ledgers = sides.flat_map(|(end, ids)| ids.iter().map(move |id| (end, *id)));
         try_join_all(ledgers.map(|(end, id)| async move {
@@ -127,36 +119,36 @@ impl PaymentPath for Nodes {
         vec![self.payer.pid(), self.hub.pid(), self.payee.pid()]
     }
 
-    async fn open(&self) -> anyhow::Result<ChannelId> {
+    async fn open(&self) -> Result<ChannelId> {
         self.payer.open_channel(&[self.hub.address], &self.payee).await
     }
 
-    async fn pay(&self, channel: ChannelId) -> anyhow::Result<()> {
+    async fn pay(&self, channel: ChannelId) -> Result<()> {
         self.payer.pay(Pay::new(channel).amount(1).wait_for_payee(true)).await?;
         self.paid.set(self.paid.get() + 1);
         Ok(())
     }
 
-    async fn carry_voucher(&self, channel: ChannelId) -> anyhow::Result<()> {
+    async fn carry_voucher(&self, channel: ChannelId) -> Result<()> {
         let voucher = self.payer.create_voucher(CreateVoucher::new(channel, 1.into())).await?;
         self.payee.receive_voucher(voucher.into()).await?;
         self.paid.set(self.paid.get() + 1);
         Ok(())
     }
 
-    async fn close(&self, channel: ChannelId) -> anyhow::Result<()> {
+    async fn close(&self, channel: ChannelId) -> Result<()> {
         let started = self.payer.close_payment_channel(CloseChannel::new(channel)).await?;
         self.payer.finish(started).await?;
         tokio::try_join!(self.hub.finish(started), self.payee.finish(started)).map(drop)
     }
 
-    async fn received(&self, channel: ChannelId) -> anyhow::Result<Amount> {
+    async fn received(&self, channel: ChannelId) -> Result<Amount> {
         Ok(self.payee.get_payment_channel(GetChannel::new(channel)).await?.paid)
     }
 
     /// Channels that are still open were never paid on, so what they lock counts for the paying
     /// side.
-    async fn audit(&self) -> anyhow::Result<()> {
+    async fn audit(&self) -> Result<()> {
         let hops = [(&self.payer, &self.hub), (&self.hub, &self.payee)];
         for ((left, right), ids) in hops.into_iter().zip(&self.ledgers) {
             let (mut kept, mut gained) = (Amount::ZERO, Amount::ZERO);

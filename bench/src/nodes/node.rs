@@ -1,26 +1,13 @@
 //! One `nitro run` process, with the default configuration wherever a local chain allows it.
 
-use std::{
-    fs,
-    net::{Ipv4Addr, SocketAddr},
-    ops::Deref,
-    path::{Path, PathBuf},
-    process::Command,
-    time::Duration,
-};
+use std::{net::SocketAddr, ops::Deref, process::Command};
 
-use anyhow::{Context, ensure};
-use nitro_protocols::Signer;
-use nitro_rpc::*;
-use tempfile::TempDir;
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{FUNDS, Testbed, relay::Relay};
 use crate::{
     load::{PATIENCE, until},
+    prelude::*,
     process::{Process, free_ports},
     socket::{self, Receiver, Sender},
     work::{CAPACITY, DEPOSIT},
@@ -45,7 +32,7 @@ struct Running {
 
 impl Node {
     /// With a `delay`, peers reach it through a relay that holds back each byte for so long.
-    pub(crate) async fn start(testbed: &Testbed, delay: Option<Duration>) -> anyhow::Result<Self> {
+    pub(crate) async fn start(testbed: &Testbed, delay: Option<Duration>) -> Result<Self> {
         let dir = TempDir::new_in(testbed.dir())?;
         let key = Signer::from_bytes(&rand::random())?;
         testbed.anvil.set_balance(key.address(), FUNDS.into()).await?;
@@ -89,45 +76,41 @@ impl Node {
     }
 
     /// Kills it, and returns once it is healthy again, on another port.
-    pub(crate) async fn restart(&mut self) -> anyhow::Result<()> {
+    pub(crate) async fn restart(&mut self) -> Result<()> {
         self.kill();
         self.running = Running::start(&mut self.command, self.dir.path()).await?;
         Ok(())
     }
 
     /// A client on a websocket of its own.
-    pub(crate) async fn client(&self) -> anyhow::Result<Client> {
+    pub(crate) async fn client(&self) -> Result<Client> {
         Ok(Client::connect(&self.running.rpc.to_string(), &self.running.token).await?)
     }
 
-    pub(crate) async fn socket(&self) -> anyhow::Result<(Sender<TcpStream>, Receiver<TcpStream>)> {
+    pub(crate) async fn socket(&self) -> Result<(Sender<TcpStream>, Receiver<TcpStream>)> {
         let Running { rpc, token, .. } = &self.running;
         socket::open(TcpStream::connect(rpc).await?, "/", Some(token)).await
     }
 
-    pub(crate) async fn connect(&self, peer: &Self) -> anyhow::Result<()> {
+    pub(crate) async fn connect(&self, peer: &Self) -> Result<()> {
         let multiaddr = peer.get_info().await?.multiaddrs.pop().context("a node has no port")?;
         Ok(self.connect_peer(ConnectPeer::new(multiaddr)).await.map(drop)?)
     }
 
-    pub(crate) async fn open_ledger(&self, peer: &Self) -> anyhow::Result<ChannelId> {
+    pub(crate) async fn open_ledger(&self, peer: &Self) -> Result<ChannelId> {
         let params = CreateLedgerChannel::new(peer.address, DEPOSIT.into()).their_amount(DEPOSIT);
         let started = self.create_ledger_channel(params).await?;
         self.finish(started).await?;
         peer.finish(started).await
     }
 
-    pub(crate) async fn open_channel(
-        &self,
-        hubs: &[Address],
-        payee: &Self,
-    ) -> anyhow::Result<ChannelId> {
+    pub(crate) async fn open_channel(&self, hubs: &[Address], payee: &Self) -> Result<ChannelId> {
         let params = CreatePaymentChannel::new(payee.address, CAPACITY.into()).intermediaries(hubs);
         self.finish(self.create_payment_channel(params).await?).await
     }
 
     /// Waits until an objective that this node knows of has completed here.
-    pub(crate) async fn finish(&self, started: Started) -> anyhow::Result<ChannelId> {
+    pub(crate) async fn finish(&self, started: Started) -> Result<ChannelId> {
         let params = WaitObjective::new(started.objective_id);
         let ended = self.wait_objective(params.timeout_ms(PATIENCE.as_millis() as u64)).await?;
         let why = ended.reason.or(ended.waiting_for).unwrap_or_default();
@@ -142,7 +125,7 @@ fn data_dir(dir: &Path) -> PathBuf {
 }
 
 impl Running {
-    async fn start(command: &mut Command, dir: &Path) -> anyhow::Result<Self> {
+    async fn start(command: &mut Command, dir: &Path) -> Result<Self> {
         let url_file = data_dir(dir).join("rpc.url");
         // A node that was killed leaves its old URL behind.
         fs::remove_file(&url_file).ok();
@@ -160,7 +143,7 @@ impl Running {
     }
 }
 
-async fn is_healthy(rpc: SocketAddr) -> anyhow::Result<bool> {
+async fn is_healthy(rpc: SocketAddr) -> Result<bool> {
     let (mut socket, mut answer) = (TcpStream::connect(rpc).await?, String::new());
     socket
         .write_all(b"GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")

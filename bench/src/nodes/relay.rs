@@ -1,21 +1,19 @@
 //! A TCP relay that delays every byte, in both directions.
 
-use std::{
-    io,
-    net::{Ipv4Addr, SocketAddr},
-    time::{Duration, Instant},
-};
+use std::{io, net::SocketAddr};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{
-        TcpListener, TcpStream,
+        TcpListener,
         tcp::{ReadHalf, WriteHalf},
     },
     sync::mpsc,
     task::{JoinSet, spawn_blocking},
 };
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::prelude::*;
 
 const CHUNKS_IN_FLIGHT: usize = 1024;
 

@@ -1,17 +1,16 @@
 //! How many messages, one after another, a first payment takes.
 
-use std::time::Duration;
-
 use crate::{
     args::Effort,
     nodes::{Nodes, Testbed},
+    prelude::*,
     report,
     work::Work,
 };
 
 const DELAY: Duration = Duration::from_millis(10);
 
-pub(super) async fn run(testbed: &Testbed, effort: Effort) -> anyhow::Result<String> {
+pub(super) async fn run(testbed: &Testbed, effort: Effort) -> Result<String> {
     let measure = async |delay| {
         let nodes = Nodes::start(testbed, 1, Some(delay)).await?;
         let sample = Work::FirstPayment.measure(&nodes, effort.time).await?;

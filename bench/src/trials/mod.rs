@@ -7,12 +7,13 @@ mod provider;
 mod scale;
 mod subscribers;
 
-use nitro_terminal::{note, say};
-
 use super::nodes::Testbed;
-use crate::args::{Args, Part};
+use crate::{
+    args::{Args, Part},
+    prelude::*,
+};
 
-pub(super) async fn run(args: &Args, testbed: &Testbed) -> anyhow::Result<()> {
+pub(super) async fn run(args: &Args, testbed: &Testbed) -> Result<()> {
     let effort = args.effort();
     let wants = |part, what: &str| {
         args.wants(part).then(|| note(format_args!("Measuring: {what}"))).is_some()

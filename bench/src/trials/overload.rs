@@ -1,24 +1,14 @@
 //! Floods the payer with calls, and meanwhile has a neighbour challenge it with an old state.
 
-use std::{
-    cell::Cell,
-    collections::BTreeMap,
-    fs,
-    time::{Duration, Instant},
-};
+use std::collections::BTreeMap;
 
-use anyhow::{Context, ensure};
-use futures::future::try_join_all;
-use nitro_chain::tools::Anvil;
-use nitro_rpc::*;
-use nitro_terminal::fields;
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::json;
 
 use crate::{
     args::Effort,
     load::{PATIENCE, until},
     nodes::{Node, Nodes, Testbed},
+    prelude::*,
     process,
     report::{self, grouped, mebibytes},
     work::{self, DEPOSIT, PaymentPath, check},
@@ -41,7 +31,7 @@ struct Flood {
     refused: Cell<u64>,
 }
 
-pub(super) async fn run(testbed: &Testbed, effort: Effort) -> anyhow::Result<String> {
+pub(super) async fn run(testbed: &Testbed, effort: Effort) -> Result<String> {
     let nodes = Nodes::start(testbed, 1, None).await?;
     let (cheat, ledger) = prepare_cheat(testbed, &nodes.payer).await?;
     let (channel, flood) = (nodes.open().await?, Flood::default());
@@ -77,7 +67,7 @@ pub(super) async fn run(testbed: &Testbed, effort: Effort) -> anyhow::Result<Str
 
 impl Flood {
     /// Writes calls as fast as the socket takes them, and reads every answer.
-    async fn call(&self, node: &Node, channel: ChannelId) -> anyhow::Result<()> {
+    async fn call(&self, node: &Node, channel: ChannelId) -> Result<()> {
         let (mut sender, mut receiver) = node.socket().await?;
         let pay = json!({ "channelId": channel, "amount": 1, "waitForPayee": true });
         let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "nitro_pay", "params": pay });
@@ -109,7 +99,7 @@ impl Flood {
         tokio::try_join!(write, read).map(drop)
     }
 
-    fn count(&self, answer: &str) -> anyhow::Result<()> {
+    fn count(&self, answer: &str) -> Result<()> {
         let is_paid = answer.contains(r#""result""#);
         let is_busy = || answer.contains(&format!(r#""code":{}"#, ErrorKind::Busy.code()));
         ensure!(is_paid || is_busy(), "a call failed: {answer}");
@@ -128,17 +118,14 @@ struct Transaction {
 }
 
 /// A ledger on which a neighbour has paid `victim`, and that neighbour's challenge from before.
-async fn prepare_cheat(
-    testbed: &Testbed,
-    victim: &Node,
-) -> anyhow::Result<(Transaction, ChannelId)> {
+async fn prepare_cheat(testbed: &Testbed, victim: &Node) -> Result<(Transaction, ChannelId)> {
     let mut cheat = Node::start(testbed, None).await?;
     cheat.connect(victim).await?;
     let ledger = cheat.open_ledger(victim).await?;
     cheat.kill();
     let read = |path| Ok((fs::read(&path)?, path));
     let old = process::files(&cheat.store())?.into_iter().map(read);
-    let old = old.collect::<anyhow::Result<Vec<_>>>()?;
+    let old = old.collect::<Result<Vec<_>>>()?;
 
     // Capture the challenge now, before the payment. Afterwards the node would catch up with its
     // peer first, even from an old store, and never send it.
@@ -171,11 +158,7 @@ async fn prepare_cheat(
 }
 
 /// The time from sending the challenge until the victim's next transaction is mined.
-async fn challenge(
-    testbed: &Testbed,
-    stale: &Transaction,
-    victim: &Node,
-) -> anyhow::Result<Duration> {
+async fn challenge(testbed: &Testbed, stale: &Transaction, victim: &Node) -> Result<Duration> {
     let account = json!([victim.address, "latest"]);
     let mined = || testbed.anvil.request::<Amount>("eth_getTransactionCount", account.clone());
     let (before, start) = (mined().await?, Instant::now());
@@ -186,7 +169,7 @@ async fn challenge(
 }
 
 /// Lets the challenges run out, and checks that the newest state was paid.
-async fn win_dispute(testbed: &Testbed, victim: &Node, ledger: ChannelId) -> anyhow::Result<()> {
+async fn win_dispute(testbed: &Testbed, victim: &Node, ledger: ChannelId) -> Result<()> {
     let mut passed = None;
     let ended = until("a dispute's end", async || {
         let ledger = victim.get_ledger_channel(GetChannel::new(ledger)).await?;

@@ -5,12 +5,9 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use anyhow::Context;
-use futures::future::try_join_all;
 use jsonrpsee::{
     core::{ClientError, client::ClientT},
     http_client::HttpClient,
@@ -19,20 +16,18 @@ use jsonrpsee::{
 use nitro_chain::{
     chains::{self, Chain},
     evm::{self, DEFAULT_POLL, Transport, Usage},
-    tools::Anvil,
 };
 use nitro_engine::{
     chain::{ChainCommand, ChainEvent, ChainInput, ChainPort, LiveChannel},
     lane,
 };
-use nitro_protocols::{Address, ChannelId, Network, keccak};
-use nitro_terminal::table;
-use serde_json::{Value, json};
+use nitro_protocols::keccak;
 use tokio::sync::{mpsc, watch};
 
 use crate::{
     args::Effort,
     nodes::Testbed,
+    prelude::*,
     report::{grouped, time},
 };
 
@@ -88,12 +83,7 @@ struct IdleClient {
 }
 
 impl IdleClient {
-    async fn start(
-        testbed: &Testbed,
-        chain: Chain,
-        ledgers: u64,
-        poll: Duration,
-    ) -> anyhow::Result<Self> {
+    async fn start(testbed: &Testbed, chain: Chain, ledgers: u64, poll: Duration) -> Result<Self> {
         let meter = Arc::new(Meter {
             anvil: HttpClient::builder().build(testbed.anvil.http_url())?,
             chain_id: chain.id,
@@ -136,7 +126,7 @@ impl IdleClient {
         Ok(Self { meter, is_ready, _commands: commands })
     }
 
-    async fn until_ready(&mut self) -> anyhow::Result<()> {
+    async fn until_ready(&mut self) -> Result<()> {
         let ready =
             tokio::time::timeout(10 * DEFAULT_POLL, self.is_ready.wait_for(|is_ready| *is_ready));
         ready.await.context("the chain client did not catch up")??;
@@ -145,12 +135,7 @@ impl IdleClient {
 }
 
 /// One row of the table.
-async fn day(
-    testbed: &Testbed,
-    chain: Chain,
-    ledgers: u64,
-    effort: Effort,
-) -> anyhow::Result<Vec<String>> {
+async fn day(testbed: &Testbed, chain: Chain, ledgers: u64, effort: Effort) -> Result<Vec<String>> {
     let (polls, millis) = if effort.is_brief { (2, 50) } else { (40, 500) };
     let mut client =
         IdleClient::start(testbed, chain, ledgers, Duration::from_millis(millis)).await?;
@@ -173,7 +158,7 @@ async fn day(
     ])
 }
 
-pub(super) async fn run(testbed: &Testbed, effort: Effort) -> anyhow::Result<String> {
+pub(super) async fn run(testbed: &Testbed, effort: Effort) -> Result<String> {
     let (base, ledgers) = (chains::of(8453), effort.size(HUB_LEDGERS));
     let mut rows = try_join_all(chains::PUBLIC.map(|chain| day(testbed, chain, 1, effort))).await?;
     rows.push(day(testbed, base, ledgers, effort).await?);

@@ -1,14 +1,10 @@
 //! Whether an operation costs more at ten times the size.
 
-use std::cell::RefCell;
-
-use anyhow::Context;
-use nitro_terminal::table;
-
 use crate::{
     args::Effort,
     load::{Load, Sample, median},
     nodes::{Nodes, Testbed},
+    prelude::*,
     process,
     report::{self, grouped, mebibytes},
     work::{self, PaymentPath, Work},
@@ -29,7 +25,7 @@ struct Stage {
     restart: std::time::Duration,
 }
 
-pub(super) async fn channels(testbed: &Testbed, effort: Effort) -> anyhow::Result<String> {
+pub(super) async fn channels(testbed: &Testbed, effort: Effort) -> Result<String> {
     let ledgers = if effort.is_brief { 2 } else { LEDGERS };
     let mut nodes = Nodes::start(testbed, ledgers, None).await?;
     let (open, mut stages) = (RefCell::new(Vec::new()), Vec::new());
@@ -48,7 +44,7 @@ pub(super) async fn channels(testbed: &Testbed, effort: Effort) -> anyhow::Resul
     Ok(compare("CHANNELS", &stages))
 }
 
-pub(super) async fn history(testbed: &Testbed, effort: Effort) -> anyhow::Result<String> {
+pub(super) async fn history(testbed: &Testbed, effort: Effort) -> Result<String> {
     let mut nodes = Nodes::start(testbed, 1, None).await?;
     let (mut stages, mut done, mut growth) = (Vec::new(), (0, 0), String::new());
     for share in [10, 1] {
@@ -67,7 +63,7 @@ pub(super) async fn history(testbed: &Testbed, effort: Effort) -> anyhow::Result
     Ok(format!("{}\n{growth}", compare("HISTORY", &stages)))
 }
 
-async fn measure(name: String, nodes: &mut Nodes, effort: Effort) -> anyhow::Result<Stage> {
+async fn measure(name: String, nodes: &mut Nodes, effort: Effort) -> Result<Stage> {
     let rounds = async |work: Work| {
         let mut samples = Vec::new();
         for _ in 0..effort.rounds {
@@ -81,7 +77,7 @@ async fn measure(name: String, nodes: &mut Nodes, effort: Effort) -> anyhow::Res
     Ok(Stage { name, payments, cycles, memory, store_bytes, restart: nodes.restart().await? })
 }
 
-fn store_bytes(nodes: &Nodes) -> anyhow::Result<u64> {
+fn store_bytes(nodes: &Nodes) -> Result<u64> {
     let files = process::files(&nodes.payer.store())?;
     Ok(files.iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum())
 }

@@ -1,21 +1,17 @@
 //! What subscribers to the payer cost its payments.
 
-use anyhow::{Context, ensure};
-use futures::future::try_join_all;
-use nitro_rpc::*;
-use serde_json::json;
-
 use crate::{
     args::Effort,
     load::{PATIENCE, Sample, median},
     nodes::{Nodes, Testbed},
+    prelude::*,
     report,
     work::{Work, check},
 };
 
 const READERS: usize = 100;
 
-pub(super) async fn run(testbed: &Testbed, effort: Effort) -> anyhow::Result<String> {
+pub(super) async fn run(testbed: &Testbed, effort: Effort) -> Result<String> {
     let nodes = Nodes::start(testbed, 1, None).await?;
     let (mut alone, mut read, mut stalled) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..effort.rounds {
@@ -36,7 +32,7 @@ pub(super) async fn run(testbed: &Testbed, effort: Effort) -> anyhow::Result<Str
     ))
 }
 
-async fn with_one_stalled(nodes: &Nodes, effort: Effort) -> anyhow::Result<Sample> {
+async fn with_one_stalled(nodes: &Nodes, effort: Effort) -> Result<Sample> {
     let (mut sender, mut receiver) = nodes.payer.socket().await?;
     let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "nitro_subscribe" });
     sender.send_text(call.to_string()).await?;
@@ -49,7 +45,7 @@ async fn with_one_stalled(nodes: &Nodes, effort: Effort) -> anyhow::Result<Sampl
 }
 
 /// Each reader has a connection of its own, and must hear of every wei.
-async fn with_readers(nodes: &Nodes, effort: Effort) -> anyhow::Result<Sample> {
+async fn with_readers(nodes: &Nodes, effort: Effort) -> Result<Sample> {
     let mut readers = Vec::new();
     for _ in 0..READERS {
         let events = nodes.payer.client().await?.subscribe(Subscribe::new()).await?;
@@ -66,7 +62,7 @@ async fn with_readers(nodes: &Nodes, effort: Effort) -> anyhow::Result<Sample> {
 }
 
 /// Reads until every channel that it has seen proposed is complete, and gives what they paid.
-async fn read(mut events: Subscription) -> anyhow::Result<Amount> {
+async fn read(mut events: Subscription) -> Result<Amount> {
     let (mut open, mut paid) = (0_usize, Amount::ZERO);
     loop {
         let event = events.next().await.context("a subscription ended")??;

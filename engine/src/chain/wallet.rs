@@ -4,8 +4,7 @@
 //! the number of its guarantees. The gas that leaving them all alone would cost is the reserve.
 //! An empty list keeps none.
 
-use nitro_protocols::{Address, Amount, Hash};
-use serde::{Deserialize, Serialize};
+use crate::prelude::*;
 
 pub use crate::api::TransferStatus;
 

@@ -1,15 +1,12 @@
 //! Packs what is to be sent into frames, limits what is in flight, and notices silence.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use nitro_protocols::{Address, Millis};
-
 use super::{
     schedule::SECOND,
     wire::{Ack, Envelope, Finding, Frame, Greeting, Introduction, Label, Letter, Query, Receipt},
 };
 use crate::{
     link::{ConnectionId, LinkCommand},
+    prelude::*,
     timers::Timers,
 };
 

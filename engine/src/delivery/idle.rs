@@ -1,9 +1,7 @@
 //! Limits the memory spent on idle peers: those that are not connected, configured or in an
 //! unfinished channel. It only chooses whom to forget.
 
-use std::collections::BTreeMap;
-
-use nitro_protocols::Address;
+use crate::prelude::*;
 
 /// Each class has limits of its own, so that a flood of new keys cannot push out stored peers or
 /// queued messages.

@@ -1,10 +1,7 @@
 //! Owns the envelopes that this node holds as a mediator, and their quotas. Only labels and sizes
 //! are in memory; the contents stay in the store.
 
-use std::{collections::BTreeMap, convert::Infallible};
-
-use nitro_protocols::{Address, Hash, Millis};
-use nitro_store::{Store, StoreError, Table};
+use std::convert::Infallible;
 
 use super::{
     connection::{Connections, Item},
@@ -12,7 +9,7 @@ use super::{
     schedule::{MINUTE, Resends},
     wire::{Envelope, Label, MAX_NEIGHBOURS},
 };
-use crate::link::ConnectionId;
+use crate::{link::ConnectionId, prelude::*};
 
 const MIB: usize = 1024 * 1024;
 const PER_SENDER: Usage = Usage { envelopes: 1024, bytes: 4 * MIB };

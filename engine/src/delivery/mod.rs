@@ -21,10 +21,7 @@ mod send;
 mod tests;
 pub mod wire;
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use nitro_protocols::{Address, Message, Millis, Network, Signer, text::trim};
-use nitro_store::{Batch, Store, StoreError};
+use nitro_protocols::{Message, text::trim};
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
 
@@ -39,9 +36,9 @@ use self::{
     wire::{Ack, Contact, Finding, Greeting, Label, Mediator, Query},
 };
 use crate::{
-    api::Peer,
     config::Config,
     link::{LinkCommand, LinkEvent},
+    prelude::*,
     timers::Timers,
 };
 

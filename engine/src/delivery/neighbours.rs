@@ -1,12 +1,8 @@
 //! Keeps strangers, whose keys cost nothing, from crowding out partners: in our mediator's mailbox,
 //! and among our connections.
 
-use std::collections::BTreeSet;
-
-use nitro_protocols::Address;
-
 use super::{Delivery, connection::Item, peer::PeerState, wire::MAX_NEIGHBOURS};
-use crate::link::ConnectionId;
+use crate::{link::ConnectionId, prelude::*};
 
 /// Three quarters of what the transport accepts, so that it always has room for one more.
 const MAX_STRANGERS_CONNECTIONS: usize = 3072;

@@ -1,16 +1,13 @@
 //! The messages that one peer has not acknowledged.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use bytes::Bytes;
-use nitro_protocols::{Address, ChannelId, Message, Millis, Recovery, Voucher};
-use nitro_store::Table;
+use nitro_protocols::{Message, Recovery, Voucher};
 
 use super::{
     records::{OutboxRow, Records, Row},
     schedule::Resends,
     wire::{Letter, MAX_MESSAGE_BYTES},
 };
+use crate::prelude::*;
 
 /// How many replaced vouchers are remembered. It is more than a connection can have in flight.
 const MAX_REPLACED: usize = 8192;

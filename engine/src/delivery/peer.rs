@@ -1,10 +1,6 @@
 //! What is known of one peer: its contact, its connections, and what is queued for it. It writes
 //! the peer's own row in the store.
 
-use std::collections::BTreeMap;
-
-use nitro_protocols::{Address, Millis, Network};
-use nitro_store::{Store, StoreError, Table};
 use secp256k1::PublicKey;
 
 use super::{
@@ -14,7 +10,7 @@ use super::{
     schedule::Backoff,
     wire::{Ack, Contact, Letter, Mediator, SignedContact, WireError},
 };
-use crate::{api::Peer, link::ConnectionId};
+use crate::{link::ConnectionId, prelude::*};
 
 const MAX_PATHS: usize = 4;
 const MAX_OWED_ACKS: usize = 1024;

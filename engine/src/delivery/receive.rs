@@ -1,8 +1,6 @@
 //! Takes what the network reports: connections that open and close, and the frames on them. It
 //! updates the peers and the mailbox, and gives the core whatever is for it.
 
-use nitro_protocols::Address;
-
 use super::{
     Arrival, Delivery, Ticket, Verdict,
     connection::Item,
@@ -13,7 +11,10 @@ use super::{
         SignedContact,
     },
 };
-use crate::link::{ConnectionId, LinkCommand};
+use crate::{
+    link::{ConnectionId, LinkCommand},
+    prelude::*,
+};
 
 const MAX_CONNECTIONS_PER_PEER: usize = 3;
 

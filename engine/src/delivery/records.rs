@@ -1,17 +1,13 @@
 //! Owns delivery's rows in the store, the counter that numbers them, and the writes that wait for
 //! the next batch.
 
-use std::{collections::BTreeMap, ops::Range};
-
-use bytes::Bytes;
-use nitro_protocols::{Address, Millis};
-use nitro_store::{Batch, Store, StoreError, Table};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::ops::Range;
 
 use super::{
     schedule::SECOND,
     wire::{Envelope, SignedContact},
 };
+use crate::prelude::*;
 
 const COUNTER_KEY: u64 = 0;
 const NUMBERS_PER_MILLI: u64 = 1 << 16;

@@ -1,12 +1,9 @@
 //! When to try again: a clock that never runs backward, and the back-offs for dials and for
 //! unacknowledged messages.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use nitro_protocols::Millis;
 use rand::Rng;
 
-use crate::{link::ConnectionId, timers::Timers};
+use crate::{link::ConnectionId, prelude::*, timers::Timers};
 
 pub(super) const SECOND: Millis = 1000;
 pub(super) const MINUTE: Millis = 60 * SECOND;

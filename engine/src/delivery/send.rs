@@ -1,8 +1,6 @@
 //! Works out from a peer's state what to send it and by which route, and dials if there is no
 //! route.
 
-use nitro_protocols::{Address, ChannelId, Millis, keccak};
-use nitro_store::{Store, StoreError};
 use rand::Rng;
 
 use super::{
@@ -12,7 +10,10 @@ use super::{
     schedule::{MINUTE, SECOND},
     wire::{Envelope, Introduction, Label, Mediator, Parcel},
 };
-use crate::link::{ConnectionId, LinkCommand};
+use crate::{
+    link::{ConnectionId, LinkCommand},
+    prelude::*,
+};
 
 /// The longest pause between attempts to reach a peer.
 fn longest_pause(peer: &PeerState) -> Millis {
@@ -28,7 +29,8 @@ impl Delivery {
         let Some(mut peer) = self.peers.remove(&address) else { return Ok(()) };
         let (me, now) = (self.signer.address(), self.clock.now());
         let direct = peer.connection();
-        // Messages for a client of our own mailbox wait in the outbox, which is just as durable.
+        // If we are the peer's mediator, our messages to it need no envelope: they wait in the
+        // outbox, which is as durable as the mailbox.
         let needs_mail = direct.is_none() && peer.has_queued() && !peer.has_mediator(me);
         let mediator = peer.mediator().filter(|_| needs_mail).cloned();
         self.set_relay(address, &mut peer, mediator.as_ref().map(|mediator| mediator.address));

@@ -1,11 +1,7 @@
 //! Keeps go-nitro peers connected, sends each its lines in order, and holds the items that come
 //! early. It has no socket or clock.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use bytes::Bytes;
-use nitro_protocols::{Address, ChannelId, Millis, Signature, VariablePart, Voucher};
-use nitro_store::{Batch, Store, StoreError, Table};
+use nitro_protocols::{VariablePart, Voucher};
 
 use super::{
     peer::PeerState,
@@ -13,9 +9,9 @@ use super::{
     wire::{self, Item},
 };
 use crate::{
-    api::Peer,
     config::Config,
     link::{ConnectionId, LinkCommand, LinkEvent},
+    prelude::*,
     timers::Timers,
     waitlist::{Early, MAX_EARLY, Waitlist},
 };

@@ -14,7 +14,7 @@ pub mod wire;
 
 pub(crate) use delivery::{Delivery, Received};
 
-use crate::{api::Error, config::Config};
+use crate::{config::Config, prelude::*};
 
 /// What the native dialect has and go-nitro's lacks.
 #[derive(Clone, Copy)]

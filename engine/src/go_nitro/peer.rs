@@ -1,15 +1,14 @@
 //! One peer's ordered queue. One line is on its way at a time, since go-nitro panics at a message
 //! that is ahead of its turn. A line is repeated only if its connection was lost under it.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use nitro_protocols::{Address, ChannelId, Millis};
-
 use super::{
     records::{Records, Row},
     wire::{self, Item},
 };
-use crate::link::{ConnectionId, LinkCommand};
+use crate::{
+    link::{ConnectionId, LinkCommand},
+    prelude::*,
+};
 
 const READ_WITHIN: Millis = 30_000;
 const FIRST_REDIAL: Millis = 250;

@@ -1,13 +1,7 @@
 //! The rows of `Table::GoNitro`, and the writes that wait for the next batch.
 
-use std::collections::BTreeMap;
-
-use nitro_protocols::Address;
-use nitro_store::{Batch, Table};
-use serde::{Deserialize, Serialize};
-
 use super::wire::Item;
-use crate::waitlist::Early;
+use crate::{prelude::*, waitlist::Early};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Row {

@@ -1,10 +1,10 @@
 //! Translates between go-nitro's items and the messages that channels take. It checks nothing for a
 //! channel, and drops a message that would make go-nitro panic.
 
-use nitro_protocols::{Address, Amount, Change, Channel, ChannelId, LedgerUpdate, Message, Signed};
-use nitro_store::StoreError;
+use nitro_protocols::{Change, Channel, LedgerUpdate, Message};
 
 use super::wire::{Item, Objective, Proposal, Step};
+use crate::prelude::*;
 
 /// The item that carries `message` from `me` to `to`, if there is one. A countersignature repeats
 /// the proposal that it has `answered`.

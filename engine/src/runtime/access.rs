@@ -1,15 +1,10 @@
 //! The handle's side of access tokens: making one, and acting for one. It reads the copy of the
 //! tokens that the engine's thread publishes after each commit.
 
-use std::time::Duration;
-
-use nitro_protocols::{Hash, keccak};
-use tokio::sync::watch;
-
 use super::Handle;
 use crate::{
-    api::*,
     grant::{Grant, Grants, check_expiry, revoked, token_id},
+    prelude::*,
 };
 
 /// An expiry is on the wall clock, which may jump while a task sleeps.

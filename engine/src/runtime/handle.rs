@@ -1,12 +1,8 @@
 //! The handle that callers use. It queues each call for the engine's thread and waits for the reply,
 //! and holds no channel state. Most of its methods are generated from the table in `api/methods.rs`.
 
-use std::sync::Arc;
-
-use tokio::sync::{oneshot, watch};
-
 use super::{Pass, Subscription, notifier::Attachment};
-use crate::{api::*, chain::Wallet, figures::Figures, grant::Grants, lane::LaneSender};
+use crate::{chain::Wallet, figures::Figures, grant::Grants, lane::LaneSender, prelude::*};
 
 /// What a handle puts on the engine's lane for calls.
 pub(super) enum Job {

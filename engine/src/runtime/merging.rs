@@ -1,15 +1,9 @@
 //! Holds back a channel's payment events briefly while many subscribers listen, and sends only the
 //! newest, so that subscribers cannot slow payments down. It owns the events that are held.
 
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::Instant;
 
-use nitro_protocols::ChannelId;
-
-use crate::api::{ChannelStatus, Event, EventData};
+use crate::prelude::*;
 
 /// While no event has more subscribers than this, nothing is held back.
 const CROWD: usize = 16;

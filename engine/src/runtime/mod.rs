@@ -9,23 +9,18 @@ mod tally;
 mod wallet;
 mod worker;
 
-use std::sync::Arc;
-
-pub use access::Pass;
-pub use handle::Handle;
-use nitro_protocols::Signer;
-use nitro_store::{Store, StoreError};
-pub use notifier::Subscription;
-use tokio::sync::{mpsc, watch};
-
 use crate::{
-    api::Timestamp,
     chain::{ChainPort, Wallet},
     config::Config,
     core::Core,
     lane::lane,
     link::LinkPort,
+    prelude::*,
 };
+
+pub use access::Pass;
+pub use handle::Handle;
+pub use notifier::Subscription;
 
 const QUEUED_CALLS: u32 = 8192;
 /// A transport weighs a frame by its size in KiB.

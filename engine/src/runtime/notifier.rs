@@ -1,19 +1,12 @@
 //! Owns the subscribers, and hands them committed events. It never waits for one: a subscriber that
 //! falls behind is dropped.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    sync::{Arc, OnceLock},
-    time::{Duration, Instant},
-};
+use std::{collections::VecDeque, sync::OnceLock, time::Instant};
 
-use tokio::sync::mpsc::{self, error::TrySendError};
+use tokio::sync::mpsc::error::TrySendError;
 
 use super::{Handle, merging::Merging};
-use crate::{
-    api::{Error, ErrorKind, Event, EventData, Subscribe, Topic},
-    core::Backlog,
-};
+use crate::{core::Backlog, prelude::*};
 
 /// Events that one subscriber may fall behind before it is dropped.
 const QUEUE: usize = 4096;

@@ -1,14 +1,10 @@
 //! Owns the counters for metrics. It counts from the effects that each commit releases, and stores
 //! nothing, so they restart at zero.
 
-use std::{collections::HashMap, time::Duration};
-
-use nitro_protocols::{Address, Amount, ChannelId};
-
 use crate::{
-    api::{EventData, ObjectiveStatus, PaymentChannel, Reply},
     core::{Core, Effects},
     figures::{COMMIT_SECONDS, Counts},
+    prelude::*,
 };
 
 pub(super) struct Tally {

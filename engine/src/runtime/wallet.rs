@@ -1,15 +1,12 @@
 //! The handle's calls that need the wallet as well as the core. They wait for the chain, so they run
 //! in the caller's task and not on the engine's thread.
 
-use std::time::Duration;
-
-use nitro_protocols::Hash;
 use tokio::{task::JoinSet, time::timeout};
 
 use super::Handle;
 use crate::{
-    api::*,
     chain::{self, Funds, Order, Purse, WalletError},
+    prelude::*,
 };
 
 /// How long `get_balance` waits for the chain before it answers without the on-chain figures.

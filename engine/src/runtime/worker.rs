@@ -1,24 +1,17 @@
 //! The engine's thread. It owns the core and the callers that await a reply. Each turn takes what has
 //! queued up, steps the core, and releases the effects.
 
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
-
-use nitro_store::StoreError;
-use tokio::sync::{mpsc, oneshot, watch};
+use std::time::Instant;
 
 use super::{handle::Job, notifier::Notifier, tally::Tally};
 use crate::{
-    api::{Error, Event, EventData, Reply, Timestamp},
     chain::{ChainCommand, ChainInput},
     core::{CallId, Core, Effects, Input},
     figures::Figures,
     grant::Grants,
     lane::{LaneReceiver, LaneSender},
     link::{LinkCommand, LinkEvent},
+    prelude::*,
 };
 
 /// What one batch takes from each lane, so that none waits long behind another.

@@ -4,14 +4,13 @@
 use std::{fmt::Display, net::SocketAddr, str::FromStr};
 
 use libp2p::{
-    Multiaddr, PeerId,
     identity::{Keypair, PublicKey, secp256k1},
     multiaddr::Protocol,
 };
 use nitro_engine::wire::Contact;
-use nitro_protocols::{Address, Signer, keccak};
+use nitro_protocols::keccak;
 
-use crate::Error;
+use crate::prelude::*;
 
 /// The address of the node that a multiaddr names.
 pub fn address_of(multiaddr: &str) -> Result<Address, Error> {

@@ -2,24 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use libp2p::{
-    Multiaddr, PeerId, Swarm,
-    swarm::{
-        self, NetworkBehaviour,
-        dial_opts::{DialOpts, PeerCondition},
-    },
-};
-use nitro_engine::{
-    LaneSender,
-    link::{ConnectionId, LinkEvent},
-};
-use nitro_protocols::Address;
-use tokio::{sync::watch, task::JoinSet};
+use libp2p::swarm::{self, dial_opts::DialOpts};
+use nitro_engine::{LaneSender, link::ConnectionId};
+use tokio::task::JoinSet;
 
 use crate::{
-    Error,
     address::{self, Target},
-    error::{dial_fault, hung_up},
+    prelude::*,
 };
 
 const MAX_WARNED: usize = 1024;

@@ -1,24 +1,16 @@
 //! The task that polls the swarm, carries out the engine's commands and publishes the node's own
 //! multiaddrs. It never waits for a peer: each connection's session is a task of its own.
 
-use std::time::Duration;
-
-use bytes::Bytes;
-use futures::{FutureExt, StreamExt};
-use libp2p::{
-    Multiaddr, Swarm,
-    core::transport::ListenerId,
-    swarm::{NetworkBehaviour, SwarmEvent, dial_opts::PeerCondition},
-};
-use nitro_engine::link::{LinkCommand, LinkEvent, LinkPort};
-use nitro_protocols::Address;
-use tokio::sync::{broadcast, mpsc, oneshot, watch};
+use futures::FutureExt;
+use libp2p::{core::transport::ListenerId, swarm::SwarmEvent};
+use nitro_engine::link::{LinkCommand, LinkPort};
+use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     address::{self, Target},
     connections::{Connections, Outcome},
-    error::dial_fault,
+    prelude::*,
 };
 
 /// How long a start waits for the listeners' addresses. One that comes later is announced then.

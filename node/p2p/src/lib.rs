@@ -12,6 +12,7 @@ mod driver;
 mod error;
 mod go_nitro;
 mod native;
+mod prelude;
 mod streams;
 mod swarm;
 mod transport;

@@ -1,19 +1,14 @@
 //! The libp2p behaviour that both dialects use. It gives each connection the dialect's handler, and
 //! passes on what that handler reports.
 
-use std::{
-    collections::VecDeque,
-    convert::Infallible,
-    task::{Context, Poll},
-};
+use std::collections::VecDeque;
 
 use libp2p::{
-    Multiaddr, PeerId,
-    core::{Endpoint, transport::PortUse},
-    swarm::{
-        ConnectionDenied, ConnectionHandler, ConnectionId, FromSwarm, NetworkBehaviour, ToSwarm,
-    },
+    core::transport::PortUse,
+    swarm::{ConnectionDenied, ConnectionId, FromSwarm, ToSwarm},
 };
+
+use crate::prelude::*;
 
 pub(crate) trait StreamHandler: ConnectionHandler<FromBehaviour = Infallible> {
     /// The handler of a new connection, on which this node has the given role.

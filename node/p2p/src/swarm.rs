@@ -1,11 +1,11 @@
 //! The parts of the libp2p stack that both dialects use: the transport, the connection limits and
 //! the listeners.
 
-use std::{error::Error as StdError, net::TcpListener, time::Duration};
+use std::{error::Error as StdError, net::TcpListener};
 
 use libp2p::{
-    PeerId, Transport,
-    connection_limits::{self, ConnectionLimits},
+    Transport,
+    connection_limits::ConnectionLimits,
     core::{
         muxing::StreamMuxerBox,
         transport::{Boxed, ListenerId},
@@ -13,12 +13,10 @@ use libp2p::{
     },
     dns,
     identity::Keypair,
-    noise,
-    swarm::NetworkBehaviour,
-    tcp, yamux,
+    noise, tcp, yamux,
 };
 
-use crate::{Error, address, error::cause};
+use crate::{address, prelude::*};
 
 /// How long an operator waits for a peer, from the dial to the answer.
 pub(crate) const CONNECT_WITHIN: Duration = Duration::from_secs(15);

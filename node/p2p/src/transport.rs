@@ -1,19 +1,14 @@
 //! The handle through which the node starts, uses and stops the driver's task.
 
-use libp2p::PeerId;
-use nitro_engine::{
-    LaneSender,
-    link::{LinkEvent, LinkPort},
-};
-use nitro_protocols::{Address, Network, Signer};
-use tokio::sync::{broadcast, mpsc, oneshot, watch};
+use nitro_engine::{LaneSender, link::LinkPort};
+use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error,
     address::{self, Target},
     driver::{Dialect, Driver, Request},
     go_nitro, native,
+    prelude::*,
     swarm::{self, CONNECT_WITHIN},
 };
 

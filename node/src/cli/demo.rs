@@ -3,23 +3,16 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, bail, ensure};
 use futures::future::try_join_all;
 use nitro_rpc::Subscription;
-use nitro_terminal::{Signals, say, table};
-use tokio::time::{Duration, timeout};
+use tokio::time::timeout;
 
 use super::{
     client::describe,
     local_network::{self, Chain, ETH, Kind, LocalNode, milli_eth},
+    prelude::*,
 };
-use crate::{
-    api::{
-        ChannelStatus::{Complete, Open},
-        *,
-    },
-    units::Units,
-};
+use crate::api::ChannelStatus::{Complete, Open};
 
 const HUBS: [&str; 6] = ["irene", "ivan", "iris", "igor", "ines", "isaac"];
 /// In thousandths of an ETH.
@@ -40,7 +33,7 @@ pub(super) struct Args {
     intermediaries: u8,
 }
 
-pub(super) async fn run(args: Args) -> anyhow::Result<()> {
+pub(super) async fn run(args: Args) -> Result<()> {
     let mut signals = Signals::catch()?;
     let dir = tempfile::TempDir::with_prefix("nitro-demo-").context("no temporary directory")?;
     let names = [&["alice"], &HUBS[..args.intermediaries.into()], &["bob"]].concat();
@@ -55,7 +48,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     signals.until_signal(whole).await.context("interrupted")?
 }
 
-async fn narrate(chain: &Chain, members: &[LocalNode]) -> anyhow::Result<()> {
+async fn narrate(chain: &Chain, members: &[LocalNode]) -> Result<()> {
     let [alice, hubs @ .., bob] = members else { bail!("a payment takes two nodes") };
     let mut feeds = Feeds::open(members, chain.units()).await?;
     let units = chain.units();
@@ -106,7 +99,7 @@ async fn audit(
     members: &[LocalNode],
     before: &[(Amount, Amount)],
     paid: Amount,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     let units = chain.units();
     let show = |amount| units.show(amount, ETH);
     let mut rows =
@@ -151,7 +144,7 @@ struct Feed {
 }
 
 impl Feeds {
-    async fn open(members: &[LocalNode], units: Units) -> anyhow::Result<Self> {
+    async fn open(members: &[LocalNode], units: Units) -> Result<Self> {
         let mut feeds = Vec::new();
         for (place, member) in members.iter().enumerate() {
             feeds.push(Feed {
@@ -166,7 +159,7 @@ impl Feeds {
     }
 
     /// Shows what each member hears, until it has heard `enough`.
-    async fn show_until(&mut self, enough: impl Fn(&Feed) -> bool) -> anyhow::Result<()> {
+    async fn show_until(&mut self, enough: impl Fn(&Feed) -> bool) -> Result<()> {
         for feed in &mut self.feeds {
             while !enough(feed) {
                 let next = timeout(PATIENCE, feed.events.next()).await.ok().flatten();

@@ -1,13 +1,8 @@
 //! `nitro deploy`: deploys the contracts that the chain lacks, and prints their addresses.
 
-use std::path::PathBuf;
+use nitro_chain::evm::Existing;
 
-use anyhow::bail;
-use nitro_chain::evm::{self, Existing};
-use nitro_terminal::{say, say_json};
-use serde_json::json;
-
-use super::settings::Settings;
+use super::{prelude::*, settings::Settings};
 use crate::{builder::ChainSettings, data_dir::Secret};
 
 pub(super) const HELP: &str = "\
@@ -36,7 +31,7 @@ pub(super) fn takes(name: &str) -> bool {
         || matches!(name, "adjudicator" | "consensus-app" | "payment-app")
 }
 
-pub(super) async fn run(args: Args, settings: &Settings) -> anyhow::Result<()> {
+pub(super) async fn run(args: Args, settings: &Settings) -> Result<()> {
     let builder = settings.builder()?;
     let key = builder.gas_signer()?.map_or_else(|| builder.signer(), |key| Ok(Secret::known(key)));
     let (urls, key) = (builder.chain.all_urls()?, key?);

@@ -1,18 +1,16 @@
 //! `nitro devnet`: runs a local network until interrupted. It owns its directory, and deletes only
 //! the node directories that an earlier devnet marked as disposable.
 
-use std::{
-    fs::{self, File, TryLockError},
-    path::{Path, PathBuf},
-};
+use std::fs::TryLockError;
 
-use anyhow::{Context, bail};
 use futures::future::select_all;
-use nitro_terminal::{Signals, note, quoted, say, table};
-use serde_json::{Map, json};
+use serde_json::Map;
 use tempfile::TempDir;
 
-use super::local_network::{self, Chain, Kind, LocalNode, milli_eth};
+use super::{
+    local_network::{self, Chain, Kind, LocalNode, milli_eth},
+    prelude::*,
+};
 use crate::data_dir::publish;
 
 const NAMES: [&str; 3] = ["alice", "irene", "bob"];
@@ -35,7 +33,7 @@ pub(super) struct Args {
     data_dir: Option<PathBuf>,
 }
 
-pub(super) async fn run(args: Args) -> anyhow::Result<()> {
+pub(super) async fn run(args: Args) -> Result<()> {
     let mut signals = Signals::catch()?;
     let temporary;
     let dir = match args.data_dir {
@@ -64,7 +62,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// Locks the directory, and clears away an earlier devnet, whose chain is gone.
-fn lock_and_clear(dir: &Path) -> anyhow::Result<File> {
+fn lock_and_clear(dir: &Path) -> Result<File> {
     fs::create_dir_all(dir)?;
     let lock = File::open(dir)?;
     match lock.try_lock() {
@@ -95,7 +93,7 @@ fn remove_manifest(dir: &Path) {
     }
 }
 
-async fn start(kind: Kind, dir: &Path) -> anyhow::Result<(Chain, Vec<LocalNode>)> {
+async fn start(kind: Kind, dir: &Path) -> Result<(Chain, Vec<LocalNode>)> {
     let chain = Chain::start(kind).await?;
     let members = chain.members(dir, &NAMES).await?;
     local_network::link(&members, milli_eth(1000 * DEPOSIT_ETH)).await?;
@@ -104,7 +102,7 @@ async fn start(kind: Kind, dir: &Path) -> anyhow::Result<(Chain, Vec<LocalNode>)
     Ok((chain, members))
 }
 
-fn manifest(chain: &Chain, members: &[LocalNode], dir: &Path) -> anyhow::Result<String> {
+fn manifest(chain: &Chain, members: &[LocalNode], dir: &Path) -> Result<String> {
     let node = |member: &LocalNode| {
         let (rpc, token) = member.node.rpc().unwrap_or_default();
         let entry = json!({

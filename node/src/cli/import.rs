@@ -1,20 +1,14 @@
 //! `nitro import go-nitro`: translates go-nitro's configuration file, and writes ours and the keys
 //! into a data directory.
 
-use std::{
-    fmt::Write,
-    net::IpAddr,
-    path::{Path, PathBuf},
-};
+use std::{fmt::Write, net::IpAddr};
 
-use anyhow::{Context, anyhow, bail};
-use nitro_protocols::{Signer, text::trim};
-use nitro_terminal::{escape, say, variable};
 use toml::{Table, Value};
-use zeroize::Zeroizing;
 
-use super::settings::{Settings, read_toml};
-use crate::{Builder, api::Address};
+use super::{
+    prelude::*,
+    settings::{Settings, read_toml},
+};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Source {
@@ -57,7 +51,7 @@ struct Import {
     notes: Vec<String>,
 }
 
-pub(super) fn run(Source::GoNitro { file }: Source, settings: &Settings) -> anyhow::Result<()> {
+pub(super) fn run(Source::GoNitro { file }: Source, settings: &Settings) -> Result<()> {
     let Builder { data_dir: dir, mut passphrase, go_nitro_rpc, .. } = settings.builder()?;
     let mut import = Import { theirs: read_toml(&file)?, ours: Vec::new(), notes: Vec::new() };
     let translated = import.translate(file.parent().unwrap_or(Path::new("")));
@@ -92,7 +86,7 @@ pub(super) fn run(Source::GoNitro { file }: Source, settings: &Settings) -> anyh
 
 impl Import {
     /// Returns the node's key, and the gas key if that is another.
-    fn translate(&mut self, base: &Path) -> anyhow::Result<(Signer, Option<Signer>)> {
+    fn translate(&mut self, base: &Path) -> Result<(Signer, Option<Signer>)> {
         let key = self.key("pk", "SC_PK")?.context("it has no pk, and SC_PK is not set")?;
         let gas_key = self.key("chainpk", "CHAIN_PK")?.filter(|gas| gas.address() != key.address());
         self.set("data-dir", ".");
@@ -113,7 +107,7 @@ impl Import {
         Ok((key, gas_key))
     }
 
-    fn chain(&mut self) -> anyhow::Result<()> {
+    fn chain(&mut self) -> Result<()> {
         let url = self.text("chainurl")?.or_else(|| variable("CHAIN_URL"));
         self.set("chain-url", url.unwrap_or_else(|| "ws://127.0.0.1:8545".into()));
         for (theirs, ours) in [("naaddress", "adjudicator"), ("caaddress", "consensus-app")] {
@@ -128,7 +122,7 @@ impl Import {
         Ok(())
     }
 
-    fn peers(&mut self) -> anyhow::Result<()> {
+    fn peers(&mut self) -> Result<()> {
         let port = self.port("msgport", 3005)?;
         let public = self.text("publicip")?.map(|ip| ip.parse::<IpAddr>()).transpose();
         match public.context("publicip")?.filter(|ip| !ip.is_loopback()) {
@@ -153,7 +147,7 @@ impl Import {
         Ok(())
     }
 
-    fn rpc(&mut self, base: &Path) -> anyhow::Result<()> {
+    fn rpc(&mut self, base: &Path) -> Result<()> {
         let port = self.port("rpcport", 4005)?;
         self.set("rpc-addr", format!("127.0.0.1:{port}"));
         let mut file = |name, default: &str| {
@@ -190,18 +184,18 @@ impl Import {
         }
     }
 
-    fn key(&mut self, name: &str, fallback: &str) -> anyhow::Result<Option<Signer>> {
+    fn key(&mut self, name: &str, fallback: &str) -> Result<Option<Signer>> {
         let text = self.text(name)?.or_else(|| variable(fallback)).map(Zeroizing::new);
         text.map(|text| text.parse().map_err(|error| anyhow!("{name}: {error}"))).transpose()
     }
 
-    fn port(&mut self, name: &str, default: u16) -> anyhow::Result<u16> {
+    fn port(&mut self, name: &str, default: u16) -> Result<u16> {
         let port = self.text(name)?.map_or(Ok(default), |text| text.parse());
         port.map_err(|_| anyhow!("{name} is not a port"))
     }
 
     /// Takes a setting out of go-nitro's table. An error quotes no value, as it may be a secret.
-    fn text(&mut self, name: &str) -> anyhow::Result<Option<String>> {
+    fn text(&mut self, name: &str) -> Result<Option<String>> {
         let text = match self.theirs.remove(name) {
             None => return Ok(None),
             Some(Value::String(text)) => trim(&text).to_owned(),

@@ -1,19 +1,17 @@
 //! Starts a chain and some funded nodes inside this process, for `demo` and `devnet`. They listen
 //! only on loopback.
 
-use std::{net::Ipv4Addr, path::Path, time::Duration};
+use std::net::Ipv4Addr;
 
-use anyhow::{Context, bail};
-use clap::ValueEnum;
-use futures::future::{join_all, try_join_all};
+use futures::future::try_join_all;
 use nitro_chain::{
     sim::SharedChain,
     tools::{Anvil, Artifacts, PAYMENT_APP, fixtures},
 };
-use nitro_protocols::{Network, keccak};
-use nitro_rpc::{Client, ConnectPeer};
+use nitro_protocols::keccak;
 
-use crate::{Builder, Node, api::*, data_dir::DataDir, units::Units};
+use super::prelude::*;
+use crate::Node;
 
 pub(super) const ETH: Address = Address::ZERO;
 const MILLI_ETH: u64 = 1_000_000_000_000_000;
@@ -66,7 +64,7 @@ impl Kind {
 }
 
 impl Chain {
-    pub(super) async fn start(kind: Kind) -> anyhow::Result<Self> {
+    pub(super) async fn start(kind: Kind) -> Result<Self> {
         let (backend, network, usdc) = match kind {
             Kind::Sim => {
                 let chain = SharedChain::new();
@@ -103,7 +101,7 @@ impl Chain {
     }
 
     /// What the account holds of the native asset, and what it has paid for gas.
-    pub(super) async fn account(&self, owner: Address) -> anyhow::Result<(Amount, Amount)> {
+    pub(super) async fn account(&self, owner: Address) -> Result<(Amount, Amount)> {
         Ok(match &self.backend {
             Backend::Sim(chain) => (chain.balance(ETH, owner), Amount::ZERO),
             Backend::Anvil(anvil) => {
@@ -113,11 +111,7 @@ impl Chain {
     }
 
     /// Starts a funded node in `dir/NAME` for each name.
-    pub(super) async fn members(
-        &self,
-        dir: &Path,
-        names: &[&str],
-    ) -> anyhow::Result<Vec<LocalNode>> {
+    pub(super) async fn members(&self, dir: &Path, names: &[&str]) -> Result<Vec<LocalNode>> {
         let mut builders = Vec::new();
         for name in names {
             builders.push(self.funded(&dir.join(name)).await?);
@@ -128,7 +122,7 @@ impl Chain {
         try_join_all(starts).await
     }
 
-    async fn funded(&self, dir: &Path) -> anyhow::Result<Builder> {
+    async fn funded(&self, dir: &Path) -> Result<Builder> {
         let key = DataDir::new(dir).key(None)?;
         key.save()?;
         let (owner, usdc) = (key.value.address(), self.usdc.address);
@@ -164,7 +158,7 @@ impl Chain {
 }
 
 impl LocalNode {
-    async fn start(name: &str, builder: Builder) -> anyhow::Result<Self> {
+    async fn start(name: &str, builder: Builder) -> Result<Self> {
         let node = builder.start().await?;
         node.ready().await?;
         let (url, token) = node.rpc().context("it serves no RPC")?;
@@ -172,13 +166,13 @@ impl LocalNode {
         Ok(Self { name: name.into(), address: node.info().address, client, node })
     }
 
-    pub(super) async fn connect(&self, peer: &Self) -> anyhow::Result<()> {
+    pub(super) async fn connect(&self, peer: &Self) -> Result<()> {
         let multiaddr = peer.node.info().multiaddrs.pop().context("a node listens nowhere")?;
         Ok(self.client.connect_peer(ConnectPeer::new(multiaddr)).await.map(drop)?)
     }
 
     /// Waits for what a call started to complete.
-    pub(super) async fn finish(&self, started: Started) -> anyhow::Result<ChannelId> {
+    pub(super) async fn finish(&self, started: Started) -> Result<ChannelId> {
         let params = WaitObjective::new(started.objective_id).timeout_ms(OBJECTIVE_TIMEOUT_MS);
         let objective = self.client.wait_objective(params).await?;
         if objective.status != ObjectiveStatus::Completed {
@@ -190,7 +184,7 @@ impl LocalNode {
 }
 
 /// Opens a ledger between each member and the next, with `deposit` from either side.
-pub(super) async fn link(members: &[LocalNode], deposit: Amount) -> anyhow::Result<Vec<ChannelId>> {
+pub(super) async fn link(members: &[LocalNode], deposit: Amount) -> Result<Vec<ChannelId>> {
     let opens = members.iter().zip(members.iter().skip(1)).map(|(left, right)| async move {
         left.connect(right).await?;
         let params = CreateLedgerChannel::new(right.address, deposit).their_amount(deposit);
@@ -201,7 +195,7 @@ pub(super) async fn link(members: &[LocalNode], deposit: Amount) -> anyhow::Resu
     try_join_all(opens).await
 }
 
-pub(super) async fn stop(members: Vec<LocalNode>) -> anyhow::Result<()> {
+pub(super) async fn stop(members: Vec<LocalNode>) -> Result<()> {
     let stopped = join_all(members.into_iter().map(|member| member.node.stop())).await;
     Ok(stopped.into_iter().collect::<Result<(), _>>()?)
 }

@@ -4,16 +4,15 @@
 //! defending a channel.
 
 use std::{
-    io::{self, IsTerminal, Write},
-    str::FromStr,
+    io::Write,
     sync::mpsc::{self, SyncSender},
     thread,
-    time::Duration,
 };
 
-use anyhow::Context;
 use tracing::{Level, Metadata};
 use tracing_subscriber::{EnvFilter, filter::filter_fn, prelude::*};
+
+use super::prelude::*;
 
 const QUEUED_LINES: usize = 8192;
 const FLUSH_DEADLINE: Duration = Duration::from_millis(500);
@@ -49,7 +48,7 @@ pub(super) struct Logs(Queue);
 struct Queue(SyncSender<Entry>);
 
 /// Starts logging what `NITRO_LOG` or `RUST_LOG` asks for, or else `default`.
-pub(super) fn start(default: &str, format: Format) -> anyhow::Result<Logs> {
+pub(super) fn start(default: &str, format: Format) -> Result<Logs> {
     let asked = ["NITRO_LOG", "RUST_LOG"].into_iter().find_map(|name| {
         let filter = nitro_terminal::variable(name)?;
         Some(EnvFilter::try_new(filter).with_context(|| format!("{name} is not a log filter")))

@@ -13,16 +13,17 @@ mod local_network;
 mod logs;
 mod maintenance;
 mod options_first;
+mod prelude;
 mod run;
 mod settings;
 mod setup;
 
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
 
-use anyhow::Context;
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
-use nitro_terminal::{ClosedPipe, escape, note};
+use clap::{CommandFactory, FromArgMatches, Parser};
 use settings::Settings;
+
+use self::prelude::*;
 
 /// The default log filter. Our dependencies log only errors, since the node reports what matters.
 const LOGS: &str = "error,nitro=info";
@@ -100,7 +101,7 @@ fn command() -> clap::Command {
     client::with_common_flags(Cli::command())
 }
 
-fn execute(matches: &ArgMatches, format: &mut logs::Format) -> anyhow::Result<()> {
+fn execute(matches: &ArgMatches, format: &mut logs::Format) -> Result<()> {
     let command = Cli::from_arg_matches(matches)?.command;
     let flags = matches.subcommand().map_or(matches, |(_, flags)| flags);
     if matches!(command, Command::Run) {

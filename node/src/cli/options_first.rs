@@ -2,7 +2,9 @@
 
 use std::ffi::OsString;
 
-use clap::{Arg, Command};
+use clap::Command;
+
+use super::prelude::*;
 
 /// An alias passes these options to every command, so they are dropped for one that does not take
 /// them, such as `completions`.

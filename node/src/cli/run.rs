@@ -1,9 +1,8 @@
 //! `nitro run`: prepares the process, starts a node, and stops it at a signal.
 
-use nitro_terminal::Signals;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::settings::Settings;
+use super::{prelude::*, settings::Settings};
 
 pub(super) const HELP: &str = "\
 Each option is also a variable (--chain-url is NITRO_CHAIN_URL) and a key of the --config file. \
@@ -17,7 +16,7 @@ Example:
   nitro deploy --chain-url ws://127.0.0.1:8545 > nitro.toml
   nitro run --chain-url ws://127.0.0.1:8545 --config nitro.toml";
 
-pub(super) async fn run(settings: &Settings) -> anyhow::Result<()> {
+pub(super) async fn run(settings: &Settings) -> Result<()> {
     let mut signals = Signals::catch()?;
     // Ask for the passphrase on this thread. If a signal ended the process during a prompt on
     // another thread, the terminal would be left without echo.

@@ -119,7 +119,8 @@ async fn open_pay_close_passes_500_times_running() {
     }
 }
 
-/// Reads up to the channel's `Complete`. Any word of another channel comes after that one's end.
+/// Reads events until the channel is `Complete`. Earlier channels have ended, so an event about
+/// any other payment channel fails the test.
 async fn until_complete(feed: &mut Subscription, id: ChannelId) -> PaymentChannel {
     let mut paid = Amount::ZERO;
     loop {

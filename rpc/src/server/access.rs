@@ -6,12 +6,10 @@ use http::{
     Request,
     header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL},
 };
-use nitro_engine::{Handle, api::Scope};
-use nitro_protocols::text::trim;
 use nitro_protocols::{Hash, keccak};
 use subtle::ConstantTimeEq;
 
-use super::fault::Fault;
+use super::{fault::Fault, prelude::*};
 
 /// The subprotocol that a browser offers beside `bearer.HEX`, which holds its token.
 pub(super) const PROTOCOL: &str = "nitro";

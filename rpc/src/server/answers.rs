@@ -1,12 +1,6 @@
 //! Responses on their way to a client, and the memory that they may take.
 
-use std::sync::Arc;
-
-use jsonrpsee::types::Id;
-use serde_json::value::RawValue;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-
-use super::fault::Fault;
+use super::{fault::Fault, prelude::*};
 
 pub(super) struct Answered {
     pub(super) json: Box<RawValue>,

@@ -1,19 +1,16 @@
 //! `GET /backup`: a copy of the store, as the node makes it.
 
-use std::{io, time::Duration};
+use std::io;
 
-use futures::{StreamExt, stream};
+use futures::stream;
 use http::{
-    HeaderValue, Response,
+    Response,
     header::{CACHE_CONTROL, CONTENT_TYPE},
 };
 use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::{Bytes, Frame};
-use nitro_engine::Handle;
-use tokio::sync::mpsc;
-use tokio_util::task::AbortOnDropHandle;
 
-use super::{Backups, fault::Fault};
+use super::{Backups, fault::Fault, prelude::*};
 
 pub(super) type Body = UnsyncBoxBody<Bytes, io::Error>;
 

@@ -4,21 +4,17 @@
 //! also point its own name at this machine, and then shows only by the name in `Host`. Other
 //! programs send no `Origin`, and with a token they may use any name.
 
-use std::net::IpAddr;
-
 use http::{
-    HeaderMap, HeaderValue, Request,
+    HeaderMap, Request,
     header::{
         ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
         ACCESS_CONTROL_MAX_AGE, HOST, ORIGIN, SEC_WEBSOCKET_KEY, USER_AGENT, VARY,
     },
     uri::Authority,
 };
-use nitro_protocols::text::trim;
 use url::{Position, Url};
 
-use super::{Extras, fault::Fault};
-use crate::text::clip;
+use super::{Extras, fault::Fault, prelude::*};
 
 pub(super) struct Browsers {
     hosts: Vec<String>,

@@ -1,10 +1,7 @@
 //! Checks each call's scope and starts its method, whether it came by HTTP or on a websocket. It owns
 //! one token's methods, and knows no sockets.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
-};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::{
     FutureExt,
@@ -16,12 +13,7 @@ use jsonrpsee::{
     server::RandomIntegerIdProvider,
     types::{Params, SubscriptionId},
 };
-use nitro_engine::{
-    Handle,
-    api::{CallError, Unsubscribe},
-};
-use serde_json::value::{RawValue, to_raw_value};
-use tokio::sync::mpsc;
+use nitro_engine::api::Unsubscribe;
 
 use super::{
     Host,
@@ -29,9 +21,10 @@ use super::{
     fault::{Fault, error_object},
     id::CallId,
     methods,
+    prelude::*,
     request::{Call, Entry, Request},
 };
-use crate::{params, scheme::buyer::OpeningLocks, text::clip};
+use crate::{params, scheme::buyer::OpeningLocks};
 
 /// Responses need no limit of their own, since lists come in pages.
 const ANY_SIZE: usize = usize::MAX;

@@ -1,12 +1,11 @@
 //! Why a request never reached a method, and how that or a method's refusal is reported.
 
-use http::StatusCode;
 use jsonrpsee::{
     MethodResponse,
-    types::{ErrorObject, ErrorObjectOwned, Id, error},
+    types::{ErrorObject, ErrorObjectOwned, error},
 };
-use nitro_engine::api::{CallError, ErrorKind};
-use serde_json::{json, value::RawValue};
+
+use super::prelude::*;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {

@@ -1,23 +1,17 @@
 //! One client's socket: its HTTP requests, and the websocket that it may become.
 
-use std::{
-    convert::Infallible,
-    net::IpAddr,
-    pin::pin,
-    sync::{Arc, Mutex, OnceLock},
-    time::Duration,
-};
+use std::{convert::Infallible, sync::OnceLock};
 
 use http::{
-    HeaderValue, Method, StatusCode, Version,
+    Method, Version,
     header::{CONTENT_TYPE, ORIGIN, SEC_WEBSOCKET_PROTOCOL},
 };
 use http_body_util::{BodyExt, Either};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::OnUpgrade};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use nitro_engine::{Handle, Subscription, api::Scope};
+use nitro_engine::Subscription;
 use soketto::handshake::http::{Server as Handshake, is_upgrade_request};
-use tokio::{net::TcpStream, sync::OwnedSemaphorePermit, time::timeout};
+use tokio::net::TcpStream;
 
 use super::{
     STOP_DEADLINE, Shared, access,
@@ -28,6 +22,7 @@ use super::{
     go_nitro::{self, Route},
     lobby::Seat,
     metrics,
+    prelude::*,
     request::Request,
     response::{Response, closing, json, refusal, text},
     tls::Socket,

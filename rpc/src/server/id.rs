@@ -3,13 +3,7 @@
 //! jsonrpsee's responses can hold only a whole number from 0 to 2^64 - 1. A call with another
 //! number runs under a null id, and the number is put into its response as the caller wrote it.
 
-use std::collections::BTreeMap;
-
-use jsonrpsee::types::Id;
-use serde_json::value::{RawValue, to_raw_value};
-use tokio::sync::mpsc;
-
-use super::fault::Fault;
+use super::{fault::Fault, prelude::*};
 
 #[derive(Clone)]
 pub(super) enum CallId<'a> {

@@ -5,13 +5,14 @@
 //! most. A caller then needs only to send its request before it becomes that one.
 
 use std::{
-    collections::{BTreeMap, HashMap},
-    net::{IpAddr, Ipv6Addr},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    collections::HashMap,
+    net::Ipv6Addr,
+    sync::{MutexGuard, PoisonError},
 };
 
 use rustix::process::{Resource, getrlimit};
-use tokio_util::sync::CancellationToken;
+
+use super::prelude::*;
 
 const SMALLEST: usize = 64;
 

@@ -1,22 +1,16 @@
 //! Registers every method in the table of `engine/src/api/methods.rs`, and implements those of its
 //! `server` section and subscriptions. The rest go to the engine's handle.
 
-use std::{
-    pin::pin,
-    sync::{Arc, LazyLock},
-};
+use std::sync::LazyLock;
 
 use jsonrpsee::{
     Methods, PendingSubscriptionSink, RpcModule, SubscriptionMessage, SubscriptionSink,
     core::RegisterMethodError,
 };
-use nitro_engine::{
-    Handle,
-    api::{Method, NoParams, openrpc, rpc_methods, types::*},
-};
-use serde::{Serialize, de::DeserializeOwned};
+use nitro_engine::api::{Method, NoParams, openrpc, rpc_methods};
+use serde::de::DeserializeOwned;
 
-use super::{Host, fault::error_object};
+use super::{Host, fault::error_object, prelude::*};
 use crate::{
     params::parse,
     scheme::buyer::{Buyer, OpeningLocks},

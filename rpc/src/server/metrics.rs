@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use nitro_engine::api::{
-    Amount,
-    ChannelStatus::{Closing, Disputed, Open, Proposed},
-    ObjectiveKind::{self, DirectDefund, DirectFund, TopUp, VirtualDefund, VirtualFund},
-    ObjectiveStatus::{Completed, Failed},
+use nitro_engine::{
+    api::{
+        ChannelStatus::{Closing, Disputed, Open, Proposed},
+        ObjectiveKind::{DirectDefund, DirectFund, TopUp, VirtualDefund, VirtualFund},
+        ObjectiveStatus::{Completed, Failed},
+    },
+    figures::{COMMIT_SECONDS, Figures},
 };
-use nitro_engine::figures::{COMMIT_SECONDS, Figures};
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, NoLabelSet, text},
@@ -16,7 +17,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::ChainFigures;
+use super::{ChainFigures, prelude::*};
 
 pub(super) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const KINDS: [ObjectiveKind; 5] = [DirectFund, DirectDefund, VirtualFund, VirtualDefund, TopUp];

@@ -17,23 +17,18 @@ mod lobby;
 mod methods;
 mod metrics;
 mod pages;
+mod prelude;
 mod request;
 mod response;
 mod tls;
 mod websocket;
 
-use std::{sync::Arc, time::Duration};
-
 use jsonrpsee::core::async_trait;
-use nitro_engine::{
-    Handle,
-    api::{Address, Amount, CallError, Info},
-};
-use tokio::{net::TcpListener, sync::Semaphore, task::JoinSet};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio::{net::TcpListener, task::JoinSet};
+
+use self::{access::Access, browsers::Browsers, dispatch::Dispatcher, lobby::Lobby, prelude::*};
 
 pub use self::tls::Tls;
-use self::{access::Access, browsers::Browsers, dispatch::Dispatcher, lobby::Lobby};
 
 /// How long clients have to read their last answers once the server stops.
 const STOP_DEADLINE: Duration = Duration::from_millis(1500);

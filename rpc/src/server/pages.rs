@@ -1,8 +1,9 @@
 //! The dashboard's files.
 
-use http::{HeaderValue, Response, header::CONTENT_TYPE};
+use http::{Response, header::CONTENT_TYPE};
 
 use super::Page;
+use crate::server::prelude::*;
 
 /// The page holds a token that can spend. It may run only its own scripts, reach only this node,
 /// and turn no string into markup.

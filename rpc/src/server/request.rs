@@ -2,12 +2,9 @@
 
 use std::borrow::Cow;
 
-use nitro_protocols::text::trim;
 use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 
-use super::{fault::Fault, id::CallId};
-use crate::text::clip;
+use super::{fault::Fault, id::CallId, prelude::*};
 
 pub(super) struct Call<'a> {
     /// None for a notification, which gets no answer.

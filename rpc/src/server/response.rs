@@ -1,13 +1,8 @@
 //! HTTP responses that hold text.
 
-use http::{
-    HeaderValue, StatusCode,
-    header::{ALLOW, CONNECTION, CONTENT_TYPE, WWW_AUTHENTICATE},
-};
-use jsonrpsee::types::Id;
-use serde_json::value::RawValue;
+use http::header::{ALLOW, CONNECTION, CONTENT_TYPE, WWW_AUTHENTICATE};
 
-use super::fault::Fault;
+use super::{fault::Fault, prelude::*};
 
 pub(super) type Response = http::Response<String>;
 

@@ -1,15 +1,17 @@
 //! TLS on the RPC port.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::fmt;
 
 use nitro_protocols::text::without_bom;
 use rustls::{
     ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
-use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
+use tokio::{io::AsyncWriteExt, net::TcpStream};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_util::either::Either;
+
+use super::prelude::*;
 
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(10);
 /// The first byte of every TLS handshake, and of no HTTP request.

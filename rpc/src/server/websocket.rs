@@ -1,28 +1,20 @@
 //! One websocket: a loop that reads and runs calls, and a task that writes.
 
-use std::{pin::pin, sync::Arc, time::Duration};
-
 use futures::{
-    Stream, StreamExt,
+    Stream,
     stream::{self, FuturesUnordered},
 };
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use serde_json::value::RawValue;
 use soketto::{
     Incoming,
     connection::{Builder, Error, Mode},
 };
 use tokio::{
     io::BufStream,
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
-    time::{Instant, MissedTickBehavior, interval_at, timeout},
+    time::{Instant, MissedTickBehavior, interval_at},
 };
-use tokio_util::{
-    compat::{Compat, TokioAsyncReadCompatExt},
-    sync::CancellationToken,
-    task::AbortOnDropHandle,
-};
+use tokio_util::compat::{Compat, TokioAsyncReadCompatExt};
 
 use super::{
     Limits, STOP_DEADLINE, Shared,
@@ -30,6 +22,7 @@ use super::{
     dispatch::{self, Answer, Dispatcher, Session},
     fault::Fault,
     id::CallId,
+    prelude::*,
     request::Request,
 };
 

@@ -1,6 +1,6 @@
 //! Reads a whole store a page at a time, for backups and moves.
 
-use crate::{Store, StoreError, Table, batch::Write};
+use crate::{Store, Table, batch::Write, prelude::*};
 
 /// Records in a page: few enough not to delay a commit, and to fit in memory if each is a large
 /// message.
@@ -16,10 +16,7 @@ pub(crate) struct Cursor {
 
 impl Cursor {
     /// The puts that make up the next page, which may be empty. None after the last.
-    pub(crate) fn next_page(
-        &mut self,
-        store: &dyn Store,
-    ) -> Result<Option<Vec<Write>>, StoreError> {
+    pub(crate) fn next_page(&mut self, store: &dyn Store) -> Result<Option<Vec<Write>>> {
         let Some(&table) = Table::ALL.get(self.table) else { return Ok(None) };
         let rows = store.scan(table, self.first, PAGE)?;
         match rows.get(PAGE - 1).and_then(|(key, _)| key.checked_add(1)) {

@@ -4,12 +4,13 @@
 
 use std::io::Read;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::{fault, unread};
 use crate::{
-    Batch, Identity, StoreError, Table, codec,
+    Batch, Identity, Table, codec,
     identity::Header,
+    prelude::*,
     writes::{self, Writes, number_in},
 };
 
@@ -27,32 +28,32 @@ pub(super) struct Head {
 }
 
 impl Head {
-    pub(super) fn frame(&self) -> Result<Vec<u8>, StoreError> {
+    pub(super) fn frame(&self) -> Result<Vec<u8>> {
         pack(&codec::encode(self).map_err(fault)?)
     }
 
     /// Refuses a newer format.
-    pub(super) fn read(reader: &mut impl Read) -> Result<Self, StoreError> {
+    pub(super) fn read(reader: &mut impl Read) -> Result<Self> {
         let bytes = unpack(&read(reader)?)?;
         Header::decode(&bytes)?;
         codec::decode(&bytes).map_err(|_| malformed())
     }
 }
 
-pub(super) fn pack(payload: &[u8]) -> Result<Vec<u8>, StoreError> {
+pub(super) fn pack(payload: &[u8]) -> Result<Vec<u8>> {
     let body = zstd::bulk::compress(payload, ZSTD_LEVEL).map_err(fault)?;
     let length = u32::try_from(body.len()).map_err(|_| fault("has a record that is too large"))?;
     Ok([&length.to_le_bytes(), &crc32fast::hash(&body).to_le_bytes(), &body[..]].concat())
 }
 
-pub(super) fn pack_writes(writes: &Writes) -> Result<Vec<u8>, StoreError> {
+pub(super) fn pack_writes(writes: &Writes) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     writes.iter().for_each(|(key, value)| writes::encode(key, value.as_deref(), &mut bytes));
     pack(&bytes)
 }
 
 /// The next frame, whole and checked.
-pub(super) fn read(reader: &mut impl Read) -> Result<Vec<u8>, StoreError> {
+pub(super) fn read(reader: &mut impl Read) -> Result<Vec<u8>> {
     let mut prefix = [[0; 4]; 2];
     reader.read_exact(prefix.as_flattened_mut()).map_err(unread)?;
     let [length, checksum] = prefix.map(u32::from_le_bytes);
@@ -63,19 +64,19 @@ pub(super) fn read(reader: &mut impl Read) -> Result<Vec<u8>, StoreError> {
     (crc32fast::hash(&frame[PREFIX_BYTES..]) == checksum).then_some(frame).ok_or_else(malformed)
 }
 
-pub(super) fn unpack(frame: &[u8]) -> Result<Vec<u8>, StoreError> {
+pub(super) fn unpack(frame: &[u8]) -> Result<Vec<u8>> {
     zstd::decode_all(frame.get(PREFIX_BYTES..).unwrap_or_default()).map_err(|_| malformed())
 }
 
 /// The next run of writes, or none at the snapshot's end.
-pub(super) fn read_batch(reader: &mut impl Read) -> Result<Option<Batch>, StoreError> {
+pub(super) fn read_batch(reader: &mut impl Read) -> Result<Option<Batch>> {
     let run = writes::decode(&unpack(&read(reader)?)?).ok_or_else(malformed)?;
     let writes = run.into_iter().map(|(key, value)| {
         let table = Table::ALL.iter().find(|table| **table as u8 == key[0]);
         let unknown = || fault("has a kind of record that this version lacks: upgrade nitro");
         Ok((*table.ok_or_else(unknown)?, number_in(key), value))
     });
-    let batch = Batch::of(writes.collect::<Result<_, StoreError>>()?);
+    let batch = Batch::of(writes.collect::<Result<_>>()?);
     Ok(Some(batch).filter(|batch| !batch.is_empty()))
 }
 

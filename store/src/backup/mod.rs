@@ -7,19 +7,16 @@ mod restore;
 mod seal;
 mod snapshot;
 
-use std::{
-    collections::BTreeMap,
-    io::{self, Read, Write},
-};
+use std::io::{Read, Write};
 
-pub(crate) use cursor::Cursor;
 use nitro_protocols::Address;
-pub use restore::Backup;
-pub use snapshot::{Snapshot, Snapshots, observe};
-use zeroize::Zeroizing;
 
 use self::{frames::Head, seal::Sealer};
-use crate::{StoreError, codec};
+use crate::{codec, prelude::*};
+
+pub(crate) use cursor::Cursor;
+pub use restore::Backup;
+pub use snapshot::{Snapshot, Snapshots, observe};
 
 /// Files of the data directory, by name.
 pub type Files = BTreeMap<String, Zeroizing<String>>;
@@ -32,7 +29,7 @@ pub struct Source<R> {
 
 impl<R: Read> Source<R> {
     /// `reader` gives the pieces of a [`Snapshot`], joined.
-    pub fn open(mut reader: R) -> Result<Self, StoreError> {
+    pub fn open(mut reader: R) -> Result<Self> {
         Ok(Self { head: Head::read(&mut reader)?, reader })
     }
 
@@ -41,12 +38,7 @@ impl<R: Read> Source<R> {
     }
 
     /// Writes a backup. It fails unless the snapshot is whole.
-    pub fn seal(
-        mut self,
-        files: &Files,
-        passphrase: &str,
-        out: impl Write,
-    ) -> Result<(), StoreError> {
+    pub fn seal(mut self, files: &Files, passphrase: &str, out: impl Write) -> Result<()> {
         let unwritten = |error| fault(format_args!("cannot be written: {error}"));
         let files: BTreeMap<_, _> = files.iter().map(|(name, text)| (name, &**text)).collect();
         let files = Zeroizing::new(codec::encode(&files).map_err(fault)?);

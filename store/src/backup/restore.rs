@@ -1,12 +1,6 @@
 //! Reading a backup, and making a store of it.
 
-use std::{
-    collections::BTreeMap,
-    io::{Read, Seek, SeekFrom},
-};
-
-use serde::Serialize;
-use zeroize::Zeroizing;
+use std::io::{Read, Seek, SeekFrom};
 
 use super::{
     Files,
@@ -15,11 +9,12 @@ use super::{
     unread,
 };
 use crate::{
-    Batch, Home, Identity, Store, StoreError, Table,
+    Batch, Home, Identity, Store, Table,
     claim::Claim,
     codec,
     identity::{Header, State},
     postgres::{Purpose, Session},
+    prelude::*,
     sled::Directory,
 };
 
@@ -43,8 +38,8 @@ pub struct Backup<F> {
 impl<F: Read + Seek> Backup<F> {
     pub fn open(
         mut file: F,
-        passphrase: impl FnOnce() -> Result<Zeroizing<String>, StoreError>,
-    ) -> Result<Self, StoreError> {
+        passphrase: impl FnOnce() -> Result<Zeroizing<String>>,
+    ) -> Result<Self> {
         let key = Key::read(&mut file, passphrase)?;
         let (files, Head { identity, taken_at, .. }) = read(&key, &mut file, |_| Ok(()))?;
         Ok(Self { file, key, identity, taken_at, files })
@@ -59,9 +54,9 @@ impl<F: Read + Seek> Backup<F> {
     pub fn restore(
         &mut self,
         home: &Home,
-        put_files: impl FnOnce(&Files) -> Result<(), StoreError>,
-        amend: impl FnOnce(&dyn Store, &mut Batch) -> Result<(), StoreError>,
-    ) -> Result<(), StoreError> {
+        put_files: impl FnOnce(&Files) -> Result<()>,
+        amend: impl FnOnce(&dyn Store, &mut Batch) -> Result<()>,
+    ) -> Result<()> {
         let restoring = Header::new(self.identity, State::Restoring);
         let claim = claim(home, &restoring)?;
         let mut store = claim.reset(&restoring)?;
@@ -75,7 +70,7 @@ impl<F: Read + Seek> Backup<F> {
     }
 }
 
-fn claim(home: &Home, restoring: &Header) -> Result<Box<dyn Claim>, StoreError> {
+fn claim(home: &Home, restoring: &Header) -> Result<Box<dyn Claim>> {
     let check_vacant = |claim: &dyn Claim| match claim.header()? {
         Some(header) if header != *restoring => Err(StoreError::Refused(format!(
             "there is a store at {home} already, and a restore never replaces one"
@@ -100,8 +95,8 @@ fn claim(home: &Home, restoring: &Header) -> Result<Box<dyn Claim>, StoreError> 
 fn read(
     key: &Key,
     file: &mut (impl Read + Seek),
-    mut apply: impl FnMut(Batch) -> Result<(), StoreError>,
-) -> Result<(Files, Head), StoreError> {
+    mut apply: impl FnMut(Batch) -> Result<()>,
+) -> Result<(Files, Head)> {
     file.seek(SeekFrom::Start(Key::offset())).map_err(unread)?;
     let plain = &mut Opener::new(key, file);
     let files = Zeroizing::new(frames::unpack(&Zeroizing::new(frames::read(plain)?))?);

@@ -3,7 +3,7 @@
 //! Failed authentication does not say what is wrong. The header's checksum, the key check and the
 //! chunk lengths distinguish damage, a wrong passphrase and truncation.
 
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 
 use chacha20poly1305::{
     ChaCha20Poly1305, KeyInit,
@@ -12,10 +12,9 @@ use chacha20poly1305::{
         stream::{NewStream, StreamBE32, StreamPrimitive},
     },
 };
-use zeroize::Zeroizing;
 
 use super::{fault, unread};
-use crate::StoreError;
+use crate::prelude::*;
 
 const MAGIC: &[u8; 8] = b"NITROBAK";
 const VERSION: u8 = 1;
@@ -56,8 +55,8 @@ impl Key {
     /// Reads a file's header. The passphrase is asked for only if that is sound.
     pub(super) fn read(
         file: &mut impl Read,
-        passphrase: impl FnOnce() -> Result<Zeroizing<String>, StoreError>,
-    ) -> Result<Self, StoreError> {
+        passphrase: impl FnOnce() -> Result<Zeroizing<String>>,
+    ) -> Result<Self> {
         let mut bytes = Vec::new();
         file.take(size_of::<Header>() as u64).read_to_end(&mut bytes).map_err(unread)?;
         if !bytes.starts_with(MAGIC) && !MAGIC.starts_with(&bytes) {
@@ -145,7 +144,7 @@ impl<'a, R: Read> Opener<'a, R> {
         Self { key, file, position: Some(0), chunk: io::Cursor::default() }
     }
 
-    fn read_chunk(&mut self, position: u32) -> Result<(), StoreError> {
+    fn read_chunk(&mut self, position: u32) -> Result<()> {
         let damaged = || fault(format_args!("is damaged: part {position} fails its check"));
         let mut prefix = [[0; 4]; 2];
         self.file.read_exact(prefix.as_flattened_mut()).map_err(unread)?;

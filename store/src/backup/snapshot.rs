@@ -5,9 +5,9 @@
 //! therefore give the store as it was when the last page was read.
 
 use std::{
-    io::{self, Read},
+    io::Read,
     mem,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{MutexGuard, Weak},
     time::{SystemTime, UNIX_EPOCH},
 };
 
@@ -16,8 +16,9 @@ use super::{
     frames::{self, Head},
 };
 use crate::{
-    Batch, Identity, Row, Store, StoreError, Table,
+    Batch, Identity, Row, Store, Table,
     identity::FORMAT,
+    prelude::*,
     writes::{Key, Writes, key_of},
 };
 
@@ -70,15 +71,15 @@ pub fn observe(store: Box<dyn Store>, identity: Identity) -> (Box<dyn Store>, Sn
 struct Observed(Arc<Mutex<Shared>>);
 
 impl Store for Observed {
-    fn get(&self, table: Table, key: u64) -> Result<Option<Vec<u8>>, StoreError> {
+    fn get(&self, table: Table, key: u64) -> Result<Option<Vec<u8>>> {
         lock(&self.0).store.get(table, key)
     }
 
-    fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>, StoreError> {
+    fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>> {
         lock(&self.0).store.scan(table, first, limit)
     }
 
-    fn commit(&mut self, batch: Batch) -> Result<(), StoreError> {
+    fn commit(&mut self, batch: Batch) -> Result<()> {
         let mut shared = lock(&self.0);
         let walks: Vec<_> = shared.walks.iter().filter_map(Weak::upgrade).collect();
         walks.iter().for_each(|walk| lock(walk).note(&batch));
@@ -87,7 +88,7 @@ impl Store for Observed {
         })
     }
 
-    fn confirm(&self) -> Result<(), StoreError> {
+    fn confirm(&self) -> Result<()> {
         lock(&self.0).store.confirm()
     }
 }
@@ -100,7 +101,7 @@ pub struct Snapshots {
 
 impl Snapshots {
     /// Starts a snapshot. This call blocks, and so does reading the snapshot.
-    pub fn begin(&self) -> Result<Snapshot, StoreError> {
+    pub fn begin(&self) -> Result<Snapshot> {
         let (shared, walk) = (self.shared.upgrade().ok_or_else(closed)?, Arc::default());
         let walks = &mut lock(&shared).walks;
         walks.retain(|walk| walk.strong_count() > 0);
@@ -125,7 +126,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    fn next_piece(&mut self, walk: &Mutex<Walk>) -> Result<Vec<u8>, StoreError> {
+    fn next_piece(&mut self, walk: &Mutex<Walk>) -> Result<Vec<u8>> {
         let (mut writes, page) = {
             let shared = self.shared.upgrade().ok_or_else(closed)?;
             let (shared, mut walk) = (lock(&shared), lock(walk));

@@ -1,6 +1,6 @@
 //! A `postgres://` URL. Nothing here shows its password.
 
-use std::{collections::BTreeMap, env, fmt, net::IpAddr, str::FromStr, time::Duration};
+use std::{env, fmt, net::IpAddr, str::FromStr};
 
 use tokio_postgres::{
     Config,
@@ -8,7 +8,7 @@ use tokio_postgres::{
 };
 
 use super::tls::{self, Tls};
-use crate::StoreError;
+use crate::prelude::*;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -25,7 +25,7 @@ impl FromStr for Database {
     type Err = StoreError;
 
     /// What the URL does not say of the password and of TLS is taken from libpq's variables.
-    fn from_str(url: &str) -> Result<Self, StoreError> {
+    fn from_str(url: &str) -> Result<Self> {
         let url = nitro_protocols::text::trim(url);
         let is_ours = |scheme: &str| matches!(&*scheme.to_lowercase(), "postgres" | "postgresql");
         let (_, rest) = (url.split_once("://").filter(|(scheme, _)| is_ours(scheme)))
@@ -101,12 +101,12 @@ fn is_local(config: &Config) -> bool {
     }
 }
 
-fn parse(url: &str) -> Result<Config, StoreError> {
+fn parse(url: &str) -> Result<Config> {
     url.parse().map_err(|error| invalid(&super::session::describe(&error)))
 }
 
 /// An option's value, as the driver would decode it.
-fn decode(value: &str) -> Result<String, StoreError> {
+fn decode(value: &str) -> Result<String> {
     let config = parse(&format!("postgres://?application_name={value}"))?;
     Ok(config.get_application_name().unwrap_or_default().to_owned())
 }

@@ -2,7 +2,7 @@
 //! which it signed may sign a conflicting one, and lose that ledger's funds.
 
 use super::{Database, Session};
-use crate::StoreError;
+use crate::prelude::*;
 
 /// What to change on the server, or null if nothing. `synchronous_commit` is not here, as each
 /// session sets its own.
@@ -17,7 +17,7 @@ END";
 
 impl Database {
     /// Judges the server's answer to [`REMEDY`].
-    pub(super) fn require_durable(&self, remedy: Option<&str>) -> Result<(), StoreError> {
+    pub(super) fn require_durable(&self, remedy: Option<&str>) -> Result<()> {
         let Some(remedy) = remedy.filter(|_| self.checks_durability) else { return Ok(()) };
         Err(StoreError::Refused(format!(
             "{self} could lose commits in a power cut, and funds with them: {remedy}"
@@ -26,7 +26,7 @@ impl Database {
 }
 
 impl Session {
-    pub(crate) fn require_durable(&self) -> Result<(), StoreError> {
+    pub(crate) fn require_durable(&self) -> Result<()> {
         let row = self.run(self.client.query_one(&format!("SELECT {REMEDY}"), &[]))?;
         self.database.require_durable(self.field(&row, 0)?)
     }

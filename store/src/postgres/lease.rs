@@ -1,9 +1,6 @@
 //! Renews the lease on a store that this node has taken, and reports when the store is lost.
 
-use std::{
-    sync::{Arc, Mutex, PoisonError},
-    time::{Duration, Instant},
-};
+use std::time::Instant;
 
 use tokio::{sync::watch, time::sleep};
 use tokio_postgres::{Client, Error};
@@ -13,7 +10,7 @@ use super::{
     durability::REMEDY,
     session::{SILENCE, answer, connect, failure},
 };
-use crate::StoreError;
+use crate::prelude::*;
 
 /// The SQL that renews the lease. Its interval must equal [`LEASE`].
 pub(super) const RENEWED: &str = "lease_until = clock_timestamp() + interval '3 seconds'";
@@ -61,7 +58,7 @@ impl Lease {
     pub(super) async fn guard<T>(
         &self,
         statement: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, StoreError> {
+    ) -> Result<T> {
         let loss = Loss(self.lost.subscribe());
         tokio::select! {
             biased;
@@ -73,7 +70,7 @@ impl Lease {
         }
     }
 
-    async fn renew(&self) -> Result<(), StoreError> {
+    async fn renew(&self) -> Result<()> {
         let epoch = self.epoch;
         let renew =
             format!("UPDATE nitro_store SET {RENEWED} WHERE epoch = {epoch} RETURNING {REMEDY}");
@@ -130,23 +127,23 @@ impl Session {
         });
     }
 
-    fn held(&self) -> Result<&Arc<Lease>, StoreError> {
+    fn held(&self) -> Result<&Arc<Lease>> {
         self.lease.get().ok_or_else(|| StoreError::InUse(self.database.to_string()))
     }
 
-    pub(super) fn epoch(&self) -> Result<i64, StoreError> {
+    pub(super) fn epoch(&self) -> Result<i64> {
         Ok(self.held()?.epoch)
     }
 
     /// Unwraps the row of a statement that checks the epoch. No row means that another node has
     /// taken over.
-    pub(super) fn owned<T>(&self, row: Option<T>) -> Result<T, StoreError> {
+    pub(super) fn owned<T>(&self, row: Option<T>) -> Result<T> {
         let lease = self.held()?;
         row.ok_or_else(|| lease.lose(lease.fenced()))
     }
 
     /// Fails if the store is lost. It asks the database only if the lease may have expired.
-    pub(super) fn confirm(&self) -> Result<(), StoreError> {
+    pub(super) fn confirm(&self) -> Result<()> {
         let lease = self.held()?;
         self.loss().now().map_or(Ok(()), Err)?;
         let renewed = *lease.renewed.lock().unwrap_or_else(PoisonError::into_inner);

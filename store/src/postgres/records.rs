@@ -1,11 +1,9 @@
 //! Reading and committing records, each in one statement that checks the epoch.
 
-use std::{collections::BTreeMap, sync::Arc};
-
 use tokio_postgres::{Statement, types::FromSql};
 
 use super::{Session, lease::RENEWED};
-use crate::{Batch, Row, Store, StoreError, Table, writes::key_of};
+use crate::{Batch, Row, Store, Table, prelude::*, writes::key_of};
 
 /// Reads a range of records. It returns no row under another epoch, and one row of nulls if the
 /// range is empty.
@@ -60,7 +58,7 @@ pub(super) struct Records {
 }
 
 impl Records {
-    pub(super) fn open(session: Arc<Session>) -> Result<Self, StoreError> {
+    pub(super) fn open(session: Arc<Session>) -> Result<Self> {
         let (client, epoch) = (&session.client, session.epoch()?);
         let counts = session.owned(session.run(client.query_opt(COUNT, &[&epoch]))?)?;
         let (stored, found): (i64, i64) = (session.field(&counts, 0)?, session.field(&counts, 1)?);
@@ -73,7 +71,7 @@ impl Records {
         Ok(Self { session, epoch, scan, commit })
     }
 
-    fn read(&self, table: Table, keys: [u64; 2], limit: usize) -> Result<Vec<Row>, StoreError> {
+    fn read(&self, table: Table, keys: [u64; 2], limit: usize) -> Result<Vec<Row>> {
         let (session, [first, last]) = (&self.session, keys.map(signed));
         let (kind, limit) = (table as i16, i64::try_from(limit).unwrap_or(i64::MAX));
         let params = [&self.epoch as _, &kind as _, &first as _, &last as _, &limit as _];
@@ -94,15 +92,15 @@ impl Records {
 }
 
 impl Store for Records {
-    fn get(&self, table: Table, key: u64) -> Result<Option<Vec<u8>>, StoreError> {
+    fn get(&self, table: Table, key: u64) -> Result<Option<Vec<u8>>> {
         Ok(self.read(table, [key, key], 1)?.pop().map(|(_, value)| value))
     }
 
-    fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>, StoreError> {
+    fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>> {
         self.read(table, [first, u64::MAX], limit)
     }
 
-    fn commit(&mut self, batch: Batch) -> Result<(), StoreError> {
+    fn commit(&mut self, batch: Batch) -> Result<()> {
         // A statement may touch a row only once, so the last write to each stands for all.
         let writes = batch.into_writes()?.into_iter();
         let writes: BTreeMap<_, _> =
@@ -127,7 +125,7 @@ impl Store for Records {
         session.owned(row).map(drop)
     }
 
-    fn confirm(&self) -> Result<(), StoreError> {
+    fn confirm(&self) -> Result<()> {
         self.session.confirm()
     }
 }
@@ -137,7 +135,7 @@ impl Session {
         &self,
         row: &'a tokio_postgres::Row,
         index: usize,
-    ) -> Result<T, StoreError> {
+    ) -> Result<T> {
         row.try_get(index).map_err(|error| self.damaged(super::session::describe(&error)))
     }
 }

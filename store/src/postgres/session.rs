@@ -1,11 +1,6 @@
 //! One connection to the database, behind a blocking interface.
 
-use std::{
-    error::Error as _,
-    io,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{error::Error as _, sync::OnceLock};
 
 use tokio::{
     runtime::{Handle, Runtime},
@@ -14,7 +9,7 @@ use tokio::{
 use tokio_postgres::{Client, Error, error::SqlState};
 
 use super::{Database, lease::Lease};
-use crate::StoreError;
+use crate::prelude::*;
 
 /// How long the database may leave a login, a look at the lease or a heartbeat unanswered.
 pub(super) const SILENCE: Duration = Duration::from_secs(30);
@@ -41,7 +36,7 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn connect(database: &Database) -> Result<Arc<Self>, StoreError> {
+    pub(crate) fn connect(database: &Database) -> Result<Arc<Self>> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .thread_name("postgres")
@@ -60,10 +55,7 @@ impl Session {
 
     /// Waits for a statement. Once the store is taken, a failed statement loses the store, and
     /// losing the store fails the statement.
-    pub(super) fn run<T>(
-        &self,
-        statement: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, StoreError> {
+    pub(super) fn run<T>(&self, statement: impl Future<Output = Result<T, Error>>) -> Result<T> {
         self.tasks.block_on(async {
             match self.lease.get() {
                 Some(lease) => lease.guard(statement).await,
@@ -82,7 +74,7 @@ impl Drop for Session {
     }
 }
 
-pub(super) async fn connect(database: &Database) -> Result<Client, StoreError> {
+pub(super) async fn connect(database: &Database) -> Result<Client> {
     let tls = database.tls.connector().map_err(StoreError::Refused)?;
     let login = async { Ok(database.config.connect(tls).await) };
     let (client, connection) = answer(database, SILENCE, login).await?.map_err(|error| {
@@ -110,7 +102,7 @@ pub(super) async fn answer<T>(
     database: &Database,
     patience: Duration,
     statement: impl Future<Output = Result<T, Error>>,
-) -> Result<T, StoreError> {
+) -> Result<T> {
     match timeout(patience, statement).await {
         Ok(result) => result.map_err(|error| failure(database, &error)),
         Err(_) => Err(StoreError::Io(format!("{database} does not answer"))),

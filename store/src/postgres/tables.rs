@@ -1,9 +1,7 @@
 //! Creates the two tables, and reads and writes the store's header in `nitro_store`.
 
-use std::sync::Arc;
-
 use super::{Database, Session, records::Records};
-use crate::{Identity, Store, StoreError, claim::Claim, identity::Header};
+use crate::{Identity, Store, claim::Claim, identity::Header, prelude::*};
 
 /// `nitro_store` has one row. Its count of records tells when some have gone.
 const TABLES: &str = "
@@ -38,14 +36,14 @@ const RESET: &str = "
 
 impl Database {
     /// Whether the database holds a store. This call blocks.
-    pub fn has_store(&self) -> Result<bool, StoreError> {
+    pub fn has_store(&self) -> Result<bool> {
         Ok(Session::connect(self)?.header()?.is_some())
     }
 }
 
 impl Session {
     /// Creates an empty store, unless there is one.
-    pub(crate) fn create(self: &Arc<Self>, header: &Header) -> Result<(), StoreError> {
+    pub(crate) fn create(self: &Arc<Self>, header: &Header) -> Result<()> {
         self.require_durable()?;
         if self.header()?.is_some() {
             return Ok(());
@@ -62,7 +60,7 @@ impl Session {
     }
 
     /// Refuses unless a node of this identity may run on the store.
-    pub(crate) fn admit(self: &Arc<Self>, identity: Identity) -> Result<(), StoreError> {
+    pub(crate) fn admit(self: &Arc<Self>, identity: Identity) -> Result<()> {
         let header = self.header()?.ok_or_else(|| self.damaged("its tables are gone"))?;
         header.admit(identity, &self.database)
     }
@@ -71,14 +69,14 @@ impl Session {
         StoreError::Damaged(format!("{}: {fault}", self.database))
     }
 
-    fn label(&self, statement: &str, header: &Header) -> Result<(), StoreError> {
+    fn label(&self, statement: &str, header: &Header) -> Result<()> {
         let (epoch, header) = (self.epoch()?, header.encode()?);
         self.owned(self.run(self.client.query_opt(statement, &[&epoch, &header]))?).map(drop)
     }
 }
 
 impl Claim for Arc<Session> {
-    fn header(&self) -> Result<Option<Header>, StoreError> {
+    fn header(&self) -> Result<Option<Header>> {
         match self.field::<i32>(&self.run(self.client.query_one(COUNT_TABLES, &[]))?, 0)? {
             0 => return Ok(None),
             1 => return Err(self.damaged("one of nitro_store and nitro_records is missing")),
@@ -89,15 +87,15 @@ impl Claim for Arc<Session> {
         Header::decode(self.field(&row, 0)?).map(Some)
     }
 
-    fn set_header(&self, header: &Header) -> Result<(), StoreError> {
+    fn set_header(&self, header: &Header) -> Result<()> {
         self.label(SET_HEADER, header)
     }
 
-    fn records(&self, _: Identity) -> Result<Box<dyn Store>, StoreError> {
+    fn records(&self, _: Identity) -> Result<Box<dyn Store>> {
         Ok(Box::new(Records::open(self.clone())?))
     }
 
-    fn reset(&self, header: &Header) -> Result<Box<dyn Store>, StoreError> {
+    fn reset(&self, header: &Header) -> Result<Box<dyn Store>> {
         self.label(RESET, header)?;
         self.records(header.identity)
     }

@@ -1,15 +1,11 @@
 //! Taking the store: at once if it is free, or from a node that has died or is paused.
 
-use std::{
-    sync::Arc,
-    thread::sleep,
-    time::{Duration, Instant},
-};
+use std::{thread::sleep, time::Instant};
 
 use tokio_postgres::SimpleQueryMessage;
 
 use super::{Session, lease::RENEWED};
-use crate::{Identity, StoreError};
+use crate::{Identity, prelude::*};
 
 const POLL: Duration = Duration::from_millis(100);
 /// How many renewals show that the holder is alive. One is not enough: a node that was just killed
@@ -31,7 +27,7 @@ pub(crate) enum Purpose {
 
 impl Session {
     /// Refuses if a living node has the store.
-    pub(crate) fn take(&self, purpose: Purpose) -> Result<(), StoreError> {
+    pub(crate) fn take(&self, purpose: Purpose) -> Result<()> {
         let (began, mut leases) = (Instant::now(), Vec::<String>::new());
         while !self.try_to_take(purpose)? {
             let lease = self.client.query_one("SELECT lease_until::text FROM nitro_store", &[]);
@@ -51,7 +47,7 @@ impl Session {
         self: &Arc<Self>,
         identity: Identity,
         is_wanted: impl Fn() -> bool,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<bool> {
         let mut has_told = false;
         while is_wanted() {
             // A newer version may have migrated the store meanwhile.
@@ -68,7 +64,7 @@ impl Session {
         Ok(false)
     }
 
-    fn try_to_take(&self, purpose: Purpose) -> Result<bool, StoreError> {
+    fn try_to_take(&self, purpose: Purpose) -> Result<bool> {
         // One message, so that no pause can come between the lock and the lease.
         let take = format!(
             "WITH attempt AS MATERIALIZED (
@@ -94,7 +90,7 @@ impl Session {
     /// Ends the connection of a holder whose lease has expired, and with it any commit that it has
     /// half sent. A holder that is waiting for the database is spared, since the delay is not its
     /// own.
-    fn evict(&self) -> Result<(), StoreError> {
+    fn evict(&self) -> Result<()> {
         let evict = format!(
             "SELECT pg_terminate_backend(holder) FROM nitro_store
             WHERE CASE WHEN lease_until < clock_timestamp() THEN EXISTS (

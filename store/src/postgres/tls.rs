@@ -1,24 +1,17 @@
 //! TLS to the database, from libpq's options, variables and default files.
 
-use std::{
-    fs,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::os::unix::fs::MetadataExt;
 
 use rustls::{
     ClientConfig,
-    crypto::CryptoProvider,
     pki_types::{PrivateKeyDer, pem::PemObject},
     sign::{CertifiedKey, SingleCertAndKey},
 };
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
-use zeroize::Zeroizing;
 
-use crate::trust::Verifier;
+use crate::{prelude::*, trust::Verifier};
 
 /// Each is also a variable: `sslmode` is `PGSSLMODE`.
 pub(super) const OPTIONS: [&str; 5] = ["sslmode", "sslrootcert", "sslcrl", "sslcert", "sslkey"];

@@ -3,11 +3,9 @@
 //! sled keeps all that it has written in memory until it is closed, whatever the size of its
 //! cache. Neighbouring records repeat field names and addresses, so bundles need far less of it.
 
-use std::collections::BTreeMap;
-
 use super::{Db, failure};
 use crate::{
-    StoreError,
+    prelude::*,
     writes::{self, Key, Writes},
 };
 
@@ -21,26 +19,22 @@ fn bundle_of([high @ .., low]: Key) -> Key {
     key
 }
 
-fn unpack(bundle: &[u8]) -> Result<BTreeMap<Key, Vec<u8>>, StoreError> {
+fn unpack(bundle: &[u8]) -> Result<BTreeMap<Key, Vec<u8>>> {
     let records = zstd::decode_all(bundle).ok().and_then(|bytes| writes::decode(&bytes));
     let records = records.ok_or_else(|| StoreError::Damaged("a bundle is malformed".into()))?;
     Ok(records.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
 }
 
-fn read(db: &Db, bundle: Key) -> Result<BTreeMap<Key, Vec<u8>>, StoreError> {
+fn read(db: &Db, bundle: Key) -> Result<BTreeMap<Key, Vec<u8>>> {
     db.get(bundle).map_err(failure)?.map_or(Ok(BTreeMap::new()), |bundle| unpack(&bundle))
 }
 
-pub(super) fn get(db: &Db, key: Key) -> Result<Option<Vec<u8>>, StoreError> {
+pub(super) fn get(db: &Db, key: Key) -> Result<Option<Vec<u8>>> {
     Ok(read(db, bundle_of(key))?.remove(&key))
 }
 
 /// Visits the records of a table from `first` on, in order, for as long as `visit` asks for more.
-pub(super) fn scan(
-    db: &Db,
-    first: Key,
-    mut visit: impl FnMut(Key, Vec<u8>) -> bool,
-) -> Result<(), StoreError> {
+pub(super) fn scan(db: &Db, first: Key, mut visit: impl FnMut(Key, Vec<u8>) -> bool) -> Result<()> {
     // Given an upper bound, sled reads on to the end of the tree in search of more.
     for entry in db.range(bundle_of(first)..) {
         let (key, bundle) = entry.map_err(failure)?;
@@ -55,7 +49,7 @@ pub(super) fn scan(
 }
 
 /// Gives the number of bytes inserted.
-pub(super) fn apply(db: &Db, writes: Writes) -> Result<usize, StoreError> {
+pub(super) fn apply(db: &Db, writes: Writes) -> Result<usize> {
     let mut compressor = zstd::bulk::Compressor::new(ZSTD_LEVEL).map_err(failure)?;
     let (mut writes, mut inserted) = (writes.into_iter().peekable(), 0);
     while let Some(bundle) = writes.peek().map(|(key, _)| bundle_of(*key)) {

@@ -2,15 +2,13 @@
 //! against a crash.
 
 use std::{
-    fs::{self, DirBuilder, File},
-    io::{self, ErrorKind, Write},
+    fs::DirBuilder,
+    io::{ErrorKind, Write},
     os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
-use crate::{StoreError, identity::Header};
+use crate::{identity::Header, prelude::*};
 
 /// The header is kept beside sled as well as in it, because opening sled rewrites its files.
 const HEADER: &str = "identity";
@@ -33,7 +31,7 @@ pub(crate) struct Directory {
 }
 
 impl Directory {
-    pub(crate) fn lock(path: &Path) -> Result<Arc<Self>, StoreError> {
+    pub(crate) fn lock(path: &Path) -> Result<Arc<Self>> {
         let created =
             path.ancestors().take_while(|it| !it.as_os_str().is_empty() && !it.exists()).count();
         DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(at(path))?;
@@ -79,7 +77,7 @@ impl Directory {
     }
 
     /// None if the store is yet to be created.
-    pub(super) fn read_header(&self) -> Result<Option<Header>, StoreError> {
+    pub(super) fn read_header(&self) -> Result<Option<Header>> {
         let path = self.path.join(HEADER);
         let header = if_found(fs::read(&path)).map_err(at(&path))?;
         let exists = |path: PathBuf| path.try_exists().map_err(at(&path));
@@ -92,21 +90,21 @@ impl Directory {
         header.as_deref().map(Header::decode).transpose()
     }
 
-    pub(super) fn write_header(&self, header: &Header) -> Result<(), StoreError> {
+    pub(super) fn write_header(&self, header: &Header) -> Result<()> {
         self.stage(NEXT, header)?;
         self.promote(NEXT)
     }
 
-    pub(super) fn begin_creating(&self, header: &Header) -> Result<(), StoreError> {
+    pub(super) fn begin_creating(&self, header: &Header) -> Result<()> {
         self.stage(DRAFT, header)
     }
 
-    pub(super) fn finish_creating(&self) -> Result<(), StoreError> {
+    pub(super) fn finish_creating(&self) -> Result<()> {
         self.promote(DRAFT)
     }
 
     /// Removes the records, or what an interrupted creation left, which sled may be unable to open.
-    pub(super) fn clear(&self) -> Result<(), StoreError> {
+    pub(super) fn clear(&self) -> Result<()> {
         let clear = || {
             if_found(fs::remove_file(self.last_commit()))?;
             if_found(fs::remove_dir_all(self.sled())).map(drop)
@@ -115,12 +113,12 @@ impl Directory {
     }
 
     /// sled syncs neither its settings nor the directory entry of its logs.
-    pub(super) fn sync_new_files(&self) -> Result<(), StoreError> {
+    pub(super) fn sync_new_files(&self) -> Result<()> {
         let paths = [self.sled().join("durability_cookie"), self.sled(), self.path.clone()];
         paths.iter().try_for_each(|path| sync(path).map_err(at(path)))
     }
 
-    fn stage(&self, name: &str, header: &Header) -> Result<(), StoreError> {
+    fn stage(&self, name: &str, header: &Header) -> Result<()> {
         let header = header.encode()?;
         let stage = || {
             let mut file = File::create(self.path.join(name))?;
@@ -131,7 +129,7 @@ impl Directory {
         stage().map_err(at(&self.path))
     }
 
-    fn promote(&self, name: &str) -> Result<(), StoreError> {
+    fn promote(&self, name: &str) -> Result<()> {
         let promote = || {
             fs::rename(self.path.join(name), self.path.join(HEADER))?;
             self.locked.sync_all()?;

@@ -4,11 +4,8 @@
 //! and one sync, over bytes that the file already has, so the file system has no metadata to save.
 
 use std::{
-    fs::{self, File},
     hash::{BuildHasher, RandomState},
-    io,
     os::unix::fs::FileExt,
-    path::PathBuf,
 };
 
 use super::{
@@ -16,7 +13,7 @@ use super::{
     logs::Position,
 };
 use crate::{
-    StoreError,
+    prelude::*,
     writes::{self, Key, Writes, take_number},
 };
 
@@ -50,17 +47,13 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    pub(super) fn create(directory: &Directory) -> Result<(), StoreError> {
+    pub(super) fn create(directory: &Directory) -> Result<()> {
         let path = directory.journal();
         File::create(&path).and_then(|file| file.sync_all()).map_err(at(&path))
     }
 
     /// Reads the commits of `lap`. The last may be torn, unless it is before `end`.
-    pub(super) fn open(
-        directory: &Directory,
-        lap: Lap,
-        end: Option<Position>,
-    ) -> Result<Self, StoreError> {
+    pub(super) fn open(directory: &Directory, lap: Lap, end: Option<Position>) -> Result<Self> {
         let path = directory.journal();
         let damaged = |fault| StoreError::Damaged(format!("{} {fault}", path.display()));
         let bytes = if_found(fs::read(&path)).map_err(at(&path))?;
@@ -92,7 +85,7 @@ impl Journal {
     }
 
     /// Returns once the commit is on disk.
-    pub(super) fn append(&mut self, writes: Vec<(Key, Option<Vec<u8>>)>) -> Result<(), StoreError> {
+    pub(super) fn append(&mut self, writes: Vec<(Key, Option<Vec<u8>>)>) -> Result<()> {
         self.write(record(self.lap, &writes)).map_err(at(&self.path))?;
         self.writes.extend(writes);
         Ok(())

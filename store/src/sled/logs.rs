@@ -3,15 +3,10 @@
 //! sled finds its pages through a snapshot and the numbered logs after it, one record a flush. On
 //! opening, it folds the logs into a new snapshot and deletes them.
 
-use std::{
-    fs::{self, File},
-    io,
-    os::unix::fs::FileExt,
-    path::{Path, PathBuf},
-};
+use std::os::unix::fs::FileExt;
 
 use super::directory::{Directory, at, if_found, sync};
-use crate::StoreError;
+use crate::prelude::*;
 
 /// A record is its payload's length in 6 bytes, 2 of checksum, the payload, and 4 of checksum.
 const RECORD_HEAD: usize = 8;
@@ -43,7 +38,7 @@ impl Logs {
 
     /// sled takes a bad or missing record for the torn end of its log and carries on from an
     /// older state, from which a node would sign a second, conflicting update.
-    fn check(&self, snapshot: u64, end: Position) -> Result<(), StoreError> {
+    fn check(&self, snapshot: u64, end: Position) -> Result<()> {
         for id in snapshot.saturating_add(1)..=end.log {
             let path = self.log(id);
             let log = if_found(fs::read(&path)).map_err(at(&path))?;
@@ -61,7 +56,7 @@ impl Logs {
 }
 
 /// Makes an existing store safe for sled to open, or reports its damage before sled hides it.
-pub(super) fn prepare(directory: &Directory) -> Result<(), StoreError> {
+pub(super) fn prepare(directory: &Directory) -> Result<()> {
     let logs = Logs::of(directory);
     let Some(snapshot) = logs.newest("snapshot_").map_err(at(&logs.0))? else {
         return Err(StoreError::Damaged(format!("{} has no snapshot", logs.0.display())));
@@ -109,7 +104,7 @@ impl Position {
     }
 
     /// None if the file says nothing, as it may after a power cut.
-    fn read(path: &Path, offset: usize) -> Result<Option<Self>, StoreError> {
+    fn read(path: &Path, offset: usize) -> Result<Option<Self>> {
         let bytes = if_found(fs::read(path)).map_err(at(path))?.unwrap_or_default();
         let bytes = bytes.get(offset..).unwrap_or_default();
         let [log, length, _, ..] = bytes.as_chunks().0 else { return Ok(None) };
@@ -128,22 +123,22 @@ pub(super) struct LastCommit {
 }
 
 impl LastCommit {
-    pub(super) fn start(directory: &Directory) -> Result<Self, StoreError> {
+    pub(super) fn start(directory: &Directory) -> Result<Self> {
         let path = directory.last_commit();
         let file = File::options().write(true).create(true).truncate(false).open(&path);
         let file = file.map_err(at(&path))?;
         Ok(Self { path, file, logs: Logs::of(directory) })
     }
 
-    pub(super) fn journal_end(directory: &Directory) -> Result<Option<Position>, StoreError> {
+    pub(super) fn journal_end(directory: &Directory) -> Result<Option<Position>> {
         Position::read(&directory.last_commit(), JOURNAL_AT)
     }
 
-    pub(super) fn record_journal(&self, end: Position) -> Result<(), StoreError> {
+    pub(super) fn record_journal(&self, end: Position) -> Result<()> {
         self.file.write_all_at(&end.to_bytes(), JOURNAL_AT as u64).map_err(at(&self.path))
     }
 
-    pub(super) fn record(&self) -> Result<(), StoreError> {
+    pub(super) fn record(&self) -> Result<()> {
         let record = || {
             let log = self.logs.newest("log_")?.ok_or(io::ErrorKind::NotFound)?;
             let length = fs::metadata(self.logs.log(log))?.len();

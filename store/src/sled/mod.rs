@@ -7,20 +7,22 @@ mod journal;
 mod logs;
 mod rollback;
 
-use std::{io, panic, path::Path, sync::Arc};
+use std::panic;
 
-pub(crate) use self::directory::Directory;
 use self::{
     journal::{Journal, Lap},
     logs::LastCommit,
     rollback::Copy,
 };
 use crate::{
-    Batch, Identity, Row, Store, StoreError, Table,
+    Batch, Identity, Row, Store, Table,
     claim::Claim,
     identity::{FORMAT, Header, State},
+    prelude::*,
     writes::{key_of, number_in},
 };
+
+pub(crate) use self::directory::Directory;
 
 const LEAF_FANOUT: usize = 16;
 const CACHE_BYTES: usize = 4 << 20;
@@ -63,7 +65,7 @@ impl SledStore {
     ///
     /// A store that is in use, of a newer format or of another identity is left untouched. One of
     /// an older format is migrated, and a copy of it is kept.
-    pub fn open(dir: impl AsRef<Path>, identity: Identity) -> Result<Self, StoreError> {
+    pub fn open(dir: impl AsRef<Path>, identity: Identity) -> Result<Self> {
         let directory = Directory::lock(dir.as_ref())?;
         let Some(header) = directory.header()? else {
             let header = Header::new(identity, State::Live);
@@ -86,7 +88,7 @@ impl SledStore {
         Ok(store)
     }
 
-    fn of(db: Db, directory: Arc<Directory>, identity: Identity) -> Result<Self, StoreError> {
+    fn of(db: Db, directory: Arc<Directory>, identity: Identity) -> Result<Self> {
         let lap = db.get(LAP).map_err(failure)?;
         let lap = lap.map(|bytes| (*bytes).try_into().map(u64::from_le_bytes)).transpose();
         let lap = lap.map_err(|_| StoreError::Damaged("the journal's lap is malformed".into()))?;
@@ -99,13 +101,13 @@ impl SledStore {
         Ok(Self { open: Some(or_leak(open, Open::checkpoint)?) })
     }
 
-    fn opened(&self) -> Result<&Open, StoreError> {
+    fn opened(&self) -> Result<&Open> {
         self.open.as_ref().ok_or_else(failed_before)
     }
 }
 
 impl Open {
-    fn checkpoint(&mut self) -> Result<(), StoreError> {
+    fn checkpoint(&mut self) -> Result<()> {
         let (lap, writes) = self.journal.turn();
         self.pinned_bytes += bundles::apply(&self.db, writes)?;
         self.db.insert(LAP, &lap.0.to_le_bytes()[..]).map_err(failure)?;
@@ -115,33 +117,33 @@ impl Open {
 
     /// Reopens sled to free the pages that it has pinned. Nothing is unflushed between checkpoints,
     /// so this is as safe as a restart.
-    fn renew(self) -> Result<Self, StoreError> {
+    fn renew(self) -> Result<Self> {
         drop(self.db);
         Ok(Self { db: reopen(&self.directory, self.identity)?, pinned_bytes: 0, ..self })
     }
 }
 
 impl Claim for Arc<Directory> {
-    fn header(&self) -> Result<Option<Header>, StoreError> {
+    fn header(&self) -> Result<Option<Header>> {
         self.read_header()
     }
 
-    fn set_header(&self, header: &Header) -> Result<(), StoreError> {
+    fn set_header(&self, header: &Header) -> Result<()> {
         self.write_header(header)
     }
 
-    fn records(&self, identity: Identity) -> Result<Box<dyn Store>, StoreError> {
+    fn records(&self, identity: Identity) -> Result<Box<dyn Store>> {
         Ok(Box::new(SledStore::of(reopen(self, identity)?, self.clone(), identity)?))
     }
 
-    fn reset(&self, header: &Header) -> Result<Box<dyn Store>, StoreError> {
+    fn reset(&self, header: &Header) -> Result<Box<dyn Store>> {
         self.write_header(header)?;
         let db = create(self, header)?;
         Ok(Box::new(SledStore::of(db, self.clone(), header.identity)?))
     }
 }
 
-fn create(directory: &Directory, header: &Header) -> Result<Db, StoreError> {
+fn create(directory: &Directory, header: &Header) -> Result<Db> {
     let header = Header::new(header.identity, State::Live).encode()?;
     directory.clear()?;
     Journal::create(directory)?;
@@ -154,7 +156,7 @@ fn create(directory: &Directory, header: &Header) -> Result<Db, StoreError> {
     Ok(db)
 }
 
-fn reopen(directory: &Directory, identity: Identity) -> Result<Db, StoreError> {
+fn reopen(directory: &Directory, identity: Identity) -> Result<Db> {
     logs::prepare(directory)?;
     let db = open_sled(directory)?;
     match db.get(HEADER).map_err(failure)? {
@@ -163,7 +165,7 @@ fn reopen(directory: &Directory, identity: Identity) -> Result<Db, StoreError> {
     }
 }
 
-fn open_sled(directory: &Directory) -> Result<Db, StoreError> {
+fn open_sled(directory: &Directory) -> Result<Db> {
     let mut config = sled::Config::new()
         .path(directory.sled())
         .cache_capacity_bytes(CACHE_BYTES)
@@ -182,16 +184,13 @@ fn open_sled(directory: &Directory) -> Result<Db, StoreError> {
 
 /// Gives `owner` back only if the write succeeds. Dropping sled flushes it: after a panic that
 /// would save half a batch, and after a failed flush it hangs.
-fn or_leak<T>(
-    owner: T,
-    write: impl FnOnce(&mut T) -> Result<(), StoreError>,
-) -> Result<T, StoreError> {
+fn or_leak<T>(owner: T, write: impl FnOnce(&mut T) -> Result<()>) -> Result<T> {
     let mut owner = std::mem::ManuallyDrop::new(owner);
     write(&mut owner).map(|()| std::mem::ManuallyDrop::into_inner(owner))
 }
 
 impl Store for SledStore {
-    fn get(&self, table: Table, key: u64) -> Result<Option<Vec<u8>>, StoreError> {
+    fn get(&self, table: Table, key: u64) -> Result<Option<Vec<u8>>> {
         let (Open { db, journal, .. }, key) = (self.opened()?, key_of(table, key));
         match journal.writes().get(&key) {
             Some(written) => Ok(written.clone()),
@@ -199,7 +198,7 @@ impl Store for SledStore {
         }
     }
 
-    fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>, StoreError> {
+    fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>> {
         let (Open { db, journal, .. }, first) = (self.opened()?, key_of(table, first));
         let (newer, mut rows) = (journal.writes(), Vec::new());
         bundles::scan(db, first, |key, value| {
@@ -214,7 +213,7 @@ impl Store for SledStore {
         Ok(rows)
     }
 
-    fn commit(&mut self, batch: Batch) -> Result<(), StoreError> {
+    fn commit(&mut self, batch: Batch) -> Result<()> {
         let writes = batch.into_writes()?;
         if writes.is_empty() {
             return self.opened().map(drop);

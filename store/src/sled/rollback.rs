@@ -1,13 +1,8 @@
 //! Copies a store before a migration, so that the operator can go back to the version that wrote
 //! it.
 
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-};
-
 use super::directory::{Directory, at, if_found, sync};
-use crate::StoreError;
+use crate::prelude::*;
 
 /// A copy of the store. It gets its final name in [`Copy::keep`], and is removed if dropped before.
 pub(super) struct Copy {
@@ -17,7 +12,7 @@ pub(super) struct Copy {
 
 impl Copy {
     /// Makes the copy. sled must be closed.
-    pub(super) fn make(directory: &Directory, format: u32) -> Result<Self, StoreError> {
+    pub(super) fn make(directory: &Directory, format: u32) -> Result<Self> {
         let whole = directory.path().join(format!("format-{format}"));
         let copy = Self { partial: whole.with_extension("partial"), whole };
         let make = || {
@@ -31,7 +26,7 @@ impl Copy {
 
     /// Gives the copy its final name. It replaces any copy from an interrupted migration, since the
     /// older version may have run after that.
-    pub(super) fn keep(self) -> Result<PathBuf, StoreError> {
+    pub(super) fn keep(self) -> Result<PathBuf> {
         let keep = || {
             if self.whole.exists() {
                 let stale = self.whole.with_extension("stale");

@@ -1,11 +1,9 @@
 //! A contact: a node's signed record of how to reach it.
 
-use bytes::Bytes;
-use nitro_protocols::{Address, Hash, Network, Signature, Signer};
 use secp256k1::PublicKey;
-use serde::{Deserialize, Serialize};
 
 use super::{WireError, at_most, decode, digest, encode};
+use crate::prelude::*;
 
 const MAX_RECORD_BYTES: usize = 4096;
 

@@ -4,15 +4,13 @@
 //! cipher's key comes from ECDH between the one-time key and the recipient's, through HKDF-SHA256.
 //! That key and the signature both cover the label and the network.
 
-use bytes::Bytes;
 use chacha20poly1305::{ChaCha20Poly1305, Key, KeyInit, Nonce, aead::Aead};
 use hkdf::Hkdf;
-use nitro_protocols::{Address, Hash, Network, Signature, Signer, keccak};
 use secp256k1::{PublicKey, SECP256K1, SecretKey, constants::PUBLIC_KEY_SIZE, ecdh::SharedSecret};
-use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 use super::{Ack, Letter, MAX_MESSAGE_BYTES, SignedContact, WireError, decode, digest, encode};
+use crate::prelude::*;
 
 /// The only part of an envelope that the mediator can read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,13 +8,13 @@ mod contact;
 mod envelope;
 mod route;
 
-use bytes::Bytes;
+use nitro_protocols::Message;
+use nitro_store::codec;
+
+use crate::prelude::*;
 pub use contact::{Contact, Mediator, SignedContact};
 pub use envelope::{Envelope, Label, Parcel};
-use nitro_protocols::{Address, Hash, Message, Network, keccak};
-use nitro_store::codec;
 pub use route::{Finding, Gaps, Query, Route};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub const VERSION: u8 = 1;
 pub const MAX_FRAME_BYTES: usize = 256 * 1024;

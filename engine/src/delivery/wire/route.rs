@@ -1,9 +1,6 @@
 //! Asking neighbours for a way to a payee. Neither question nor answer is stored or sent again.
 
-use nitro_protocols::{Address, Amount};
-use serde::{Deserialize, Serialize};
-
-use crate::api::Terms;
+use crate::prelude::*;
 
 /// Asks whether the reader could be a hub of this payment channel.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

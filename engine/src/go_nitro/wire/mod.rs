@@ -5,12 +5,12 @@ mod shapes;
 #[cfg(test)]
 mod tests;
 
-use bytes::Bytes;
-use nitro_protocols::{Address, Amount, ChannelId, FixedPart, Hash, Signature, Signed, Voucher};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use nitro_protocols::{FixedPart, Voucher};
+
+use self::shapes::{Payload, PayloadType, SignedState};
+use crate::prelude::*;
 
 pub use self::scalars::{Bare, Base64, Lower, Objective};
-use self::shapes::{Payload, PayloadType, SignedState};
 
 /// A leader sends its whole queue in one line, and 256 proposals take about 200 KiB.
 pub const MAX_LINE_BYTES: usize = 512 * 1024;

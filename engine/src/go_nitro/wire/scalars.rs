@@ -3,10 +3,10 @@
 use std::fmt;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use bytes::Bytes;
-use nitro_protocols::{Address, Amount};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde::{Deserializer, Serializer, de, ser};
 use serde_json::value::RawValue;
+
+use crate::prelude::*;
 
 /// An amount as a bare number of any size.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,13 +1,9 @@
 //! go-nitro's JSON objects, field by field and in its order. An empty list is `null`.
 
-use std::collections::BTreeMap;
-
-use nitro_protocols::{
-    self as ours, ChannelId, FixedPart, Hash, Outcome, Signature, Signed, VariablePart,
-};
-use serde::{Deserialize, Serialize};
+use nitro_protocols::{self as ours, FixedPart, Outcome, VariablePart};
 
 use super::{Bare, Base64, Lower};
+use crate::prelude::*;
 
 macro_rules! shapes {
     ($($name:ident { $($(#[$meta:meta])* $field:ident: $type:ty,)* })*) => {$(

@@ -1,19 +1,17 @@
 //! The DHT: serving records, publishing ours, and finding a peer's.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
 
 use libp2p::{
-    Multiaddr, PeerId, StreamProtocol,
     kad::{
         self, GetClosestPeersOk, GetRecordOk, InboundRequest, QueryId, QueryResult, Quorum, Record,
         store::{MemoryStore, MemoryStoreConfig, RecordStore},
     },
     multiaddr::Protocol,
 };
-use nitro_protocols::Address;
-use tokio::sync::oneshot;
 
 use super::record;
+use crate::prelude::*;
 
 pub(super) const PROTOCOL: StreamProtocol = StreamProtocol::new("/nitro/kad/1.0.0");
 const HOUR: Duration = Duration::from_secs(3600);

@@ -6,17 +6,9 @@ mod record;
 mod session;
 mod streams;
 
-use crate::streams::Streams;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use bytes::Bytes;
-use libp2p::{
-    PeerId, Swarm, connection_limits, identify,
-    swarm::{self, NetworkBehaviour, dial_opts::PeerCondition},
-};
-use nitro_engine::link::LinkEvent;
-use nitro_protocols::{Address, Signer};
-use tokio::sync::oneshot;
+use libp2p::{identify, swarm};
 
 use self::{
     directory::{Dht, Directory},
@@ -24,9 +16,10 @@ use self::{
     streams::Established,
 };
 use crate::{
-    Error,
     address::{self, Target},
     driver::Dialect,
+    prelude::*,
+    streams::Streams,
     swarm::HANDSHAKE_WITHIN,
 };
 

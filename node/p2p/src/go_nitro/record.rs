@@ -1,12 +1,10 @@
 //! The DHT record that ties an address to a peer id.
 
 use libp2p::{
-    PeerId,
     identity::PublicKey,
     kad::{Record, RecordKey},
 };
 use nitro_engine::go_nitro::wire::Base64;
-use nitro_protocols::{Address, Signer};
 use secp256k1::{
     Message, SECP256K1, SecretKey,
     ecdsa::{RecoverableSignature, RecoveryId},
@@ -14,7 +12,10 @@ use secp256k1::{
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::address::{address_of_peer, keypair};
+use crate::{
+    address::{address_of_peer, keypair},
+    prelude::*,
+};
 
 /// Both signatures cover the SHA-256 of this as compact JSON.
 #[derive(Serialize, Deserialize)]

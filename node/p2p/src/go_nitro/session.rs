@@ -1,27 +1,17 @@
 //! One connection in go-nitro's dialect. Each stream carries one line, and its orderly close is the
 //! only acknowledgement. To and from the engine, an empty frame stands for that acknowledgement.
 
-use std::{collections::VecDeque, convert::Infallible, time::Duration};
+use std::collections::VecDeque;
 
-use bytes::Bytes;
 use futures::{
-    AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, StreamExt, io::BufReader,
-    stream::FuturesUnordered,
+    AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, io::BufReader, stream::FuturesUnordered,
 };
 use libp2p::Stream;
 use nitro_engine::go_nitro::wire::MAX_LINE_BYTES;
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::{sleep, timeout},
-};
+use tokio::time::{sleep, timeout};
 
 use super::streams::Opener;
-use crate::{
-    Error,
-    connections::Reporter,
-    error::{broken, hung_up},
-    swarm::HANDSHAKE_WITHIN,
-};
+use crate::{connections::Reporter, prelude::*, swarm::HANDSHAKE_WITHIN};
 
 const LINGER: Duration = Duration::from_secs(1);
 /// Lines being read at once. Further streams wait their turn.

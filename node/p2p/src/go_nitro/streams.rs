@@ -1,22 +1,14 @@
 //! Hands each connection's message streams to its session.
 
-use crate::streams::StreamHandler;
-use std::{
-    convert::Infallible,
-    task::{Context, Poll},
-};
-
 use libp2p::{
-    Stream, StreamProtocol,
-    core::{Endpoint, upgrade::ReadyUpgrade},
+    Stream,
+    core::upgrade::ReadyUpgrade,
     swarm::{
-        ConnectionHandler, ConnectionHandlerEvent, StreamUpgradeError, SubstreamProtocol,
-        handler::ConnectionEvent,
+        ConnectionHandlerEvent, StreamUpgradeError, SubstreamProtocol, handler::ConnectionEvent,
     },
 };
-use tokio::sync::{mpsc, oneshot};
 
-use crate::{Error, error::hung_up};
+use crate::{prelude::*, streams::StreamHandler};
 
 const PROTOCOL: StreamProtocol = StreamProtocol::new("/nitro/msg/1.0.0");
 

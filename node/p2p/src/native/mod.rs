@@ -4,26 +4,20 @@ mod probe;
 mod session;
 mod streams;
 
-use crate::streams::Streams;
-use bytes::Bytes;
-use libp2p::{
-    Swarm, connection_limits,
-    swarm::{Config, NetworkBehaviour},
-};
-use nitro_protocols::{Network, Signer};
+use libp2p::swarm::Config;
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 
-pub use self::probe::{Probed, probe};
-use self::{
-    
-    session::{Outlet, SILENCE, Session},
-};
+use self::session::{Outlet, SILENCE, Session};
 use crate::{
-    Error, address,
+    address,
     connections::Connections,
     driver::Dialect,
+    prelude::*,
+    streams::Streams,
     swarm::{HANDSHAKE_WITHIN, limits, transport},
 };
+
+pub use self::probe::{Probed, probe};
 
 const MAX_STREAMS: usize = 4;
 

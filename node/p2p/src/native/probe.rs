@@ -1,22 +1,16 @@
 //! Reads the network and the greeting that a node sends to every peer, for `nitro init` and `nitro
 //! doctor`. It needs no engine.
 
-use futures::{SinkExt, StreamExt};
+use futures::SinkExt;
 use libp2p::swarm::{SwarmEvent, dial_opts::DialOpts};
 use nitro_engine::wire::{Frame, Hello, MAX_FRAME_BYTES};
-use nitro_protocols::{Address, Network, Signer};
 use tokio_util::{
     codec::{Framed, LengthDelimitedCodec},
     compat::FuturesAsyncReadCompatExt,
 };
 
 use super::BehaviourEvent;
-use crate::{
-    Error,
-    address::Target,
-    error::{broken, dial_fault, hung_up},
-    swarm::CONNECT_WITHIN,
-};
+use crate::{address::Target, prelude::*, swarm::CONNECT_WITHIN};
 
 /// What a node of the native dialect says of itself. Only its address is proved.
 #[derive(Debug, Clone, PartialEq, Eq)]

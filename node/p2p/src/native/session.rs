@@ -1,24 +1,17 @@
 //! One connection's stream: a hello, then length-prefixed frames both ways.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use bytes::Bytes;
-use futures::{Sink, SinkExt, Stream, StreamExt};
+use futures::{Sink, SinkExt, Stream};
 use nitro_engine::wire::{Hello, MAX_FRAME_BYTES};
-use nitro_protocols::Network;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
+    sync::{OwnedSemaphorePermit, Semaphore},
     time::timeout,
 };
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
-use crate::{
-    Error,
-    connections::Reporter,
-    error::{broken, hung_up},
-    swarm::HANDSHAKE_WITHIN,
-};
+use crate::{connections::Reporter, prelude::*, swarm::HANDSHAKE_WITHIN};
 
 /// Several times what the engine has in flight, so only a peer that does not read reaches it.
 const MAX_QUEUED_BYTES: usize = 8 * 1024 * 1024;

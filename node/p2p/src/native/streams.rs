@@ -1,24 +1,18 @@
 //! Opens the one stream of each connection, and hands it over. The connection lives for as long as
 //! that stream does.
 
-use crate::streams::StreamHandler;
-use std::{
-    convert::Infallible,
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::pin::Pin;
 
 use libp2p::{
-    Stream, StreamProtocol,
-    core::{Endpoint, upgrade::ReadyUpgrade},
+    Stream,
+    core::upgrade::ReadyUpgrade,
     swarm::{
-        ConnectionHandler, ConnectionHandlerEvent, StreamUpgradeError, SubstreamProtocol,
-        handler::ConnectionEvent,
+        ConnectionHandlerEvent, StreamUpgradeError, SubstreamProtocol, handler::ConnectionEvent,
     },
 };
 use tokio::time::{Sleep, sleep};
 
-use crate::{Error, swarm::HANDSHAKE_WITHIN};
+use crate::{prelude::*, streams::StreamHandler, swarm::HANDSHAKE_WITHIN};
 
 const PROTOCOL: StreamProtocol = StreamProtocol::new("/nitro-rs/peer/1");
 

@@ -1,11 +1,9 @@
 //! `nitro balance` and `nitro earnings`.
 
-use nitro_terminal::{escape, fields, note, table};
-
 use super::session::Session;
-use crate::api::{Address, AssetBalance, AssetEarnings};
+use crate::cli::prelude::*;
 
-pub(super) async fn balance(session: &Session) -> anyhow::Result<()> {
+pub(super) async fn balance(session: &Session) -> Result<()> {
     let (balance, units) = (session.client.get_balance().await?, &session.units);
     let has_gas_key = balance.assets.iter().any(|it| it.in_gas_account.is_some());
     let header =
@@ -27,7 +25,7 @@ pub(super) async fn balance(session: &Session) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub(super) async fn earnings(session: &Session) -> anyhow::Result<()> {
+pub(super) async fn earnings(session: &Session) -> Result<()> {
     let (earnings, units) = (session.client.get_earnings().await?, &session.units);
     let header = ["ASSET", "CHANNEL FEES", "CAPACITY FEES"].map(String::from);
     let row = |it: &AssetEarnings| {

@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::{objectives::Waiting, session::Session};
-use crate::api::{Address, Seconds};
+use crate::cli::prelude::*;
 
 #[derive(Args)]
 pub(in crate::cli) struct Opening {
@@ -45,7 +45,7 @@ impl std::str::FromStr for Party {
 }
 
 impl Party {
-    pub(super) async fn address(self, session: &Session) -> anyhow::Result<Address> {
+    pub(super) async fn address(self, session: &Session) -> Result<Address> {
         match self {
             Self::Address(address) => Ok(address),
             Self::Multiaddr(multiaddr) => session.connect_peer(&multiaddr).await,

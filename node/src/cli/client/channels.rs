@@ -1,7 +1,6 @@
 //! `nitro ledger` and `nitro channel`.
 
-use clap::{Args, Subcommand};
-use nitro_terminal::fields;
+use clap::Args;
 
 use super::{
     args::{Once, Opening, Party},
@@ -10,13 +9,7 @@ use super::{
     session::Session,
     views::each,
 };
-use crate::{
-    api::{
-        Address, Amount, ChannelId, ChannelStatus, CloseChannel, CreateLedgerChannel,
-        CreatePaymentChannel, LedgerChannel, PaymentChannel, Quote, QuoteChannel,
-    },
-    units::Quantity,
-};
+use crate::cli::prelude::*;
 
 #[derive(Subcommand)]
 pub(in crate::cli) enum LedgerCommand {
@@ -148,7 +141,7 @@ impl Close {
     }
 }
 
-pub(super) async fn ledger(session: &Session, command: LedgerCommand) -> anyhow::Result<()> {
+pub(super) async fn ledger(session: &Session, command: LedgerCommand) -> Result<()> {
     let client = &session.client;
     let (started, waiting) = match command {
         LedgerCommand::List(filter) => return session.list::<LedgerChannel>(filter.status).await,
@@ -178,7 +171,7 @@ pub(super) async fn ledger(session: &Session, command: LedgerCommand) -> anyhow:
     finish::<LedgerChannel>(session, started, waiting).await
 }
 
-pub(super) async fn payment(session: &Session, command: PaymentCommand) -> anyhow::Result<()> {
+pub(super) async fn payment(session: &Session, command: PaymentCommand) -> Result<()> {
     let client = &session.client;
     let (started, waiting) = match command {
         PaymentCommand::List(filter) => return session.list::<PaymentChannel>(filter.status).await,
@@ -205,7 +198,7 @@ pub(super) async fn payment(session: &Session, command: PaymentCommand) -> anyho
     finish::<PaymentChannel>(session, started, waiting).await
 }
 
-async fn quote(session: &Session, path: Path, asset: Option<String>) -> anyhow::Result<()> {
+async fn quote(session: &Session, path: Path, asset: Option<String>) -> Result<()> {
     let asset = session.asset(asset.as_deref(), &[&path.amount])?;
     let amount = session.amount(&path.amount, asset)?;
     let mut params = QuoteChannel::new(path.payee.address(session).await?, amount).asset(asset);

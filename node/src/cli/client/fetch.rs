@@ -1,24 +1,15 @@
 //! `nitro fetch`: its options, and writing the body to a file or a terminal. `buyer` does the
 //! paying.
 
-use std::{
-    fs::{self, File},
-    io::{self, IsTerminal, Read, Write},
-    path::{Path, PathBuf},
-};
+use std::io::Write;
 
-use anyhow::{Context, anyhow, bail};
 use http::{HeaderName, HeaderValue, Method, header::CONTENT_TYPE};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use nitro_terminal::{escape, note, say_json};
-use serde_json::json;
 
 use super::session::Session;
 use crate::{
-    api::{Address, Seconds},
     buyer::{Fetched, Fetcher, Request, Sink},
-    units::Quantity,
-    web,
+    cli::prelude::*,
 };
 
 #[derive(clap::Args)]
@@ -71,11 +62,11 @@ fn method(text: &str) -> Result<Method, http::method::InvalidMethod> {
     text.trim().to_ascii_uppercase().parse()
 }
 
-fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub(super) async fn run(session: &Session, args: Args) -> anyhow::Result<()> {
+pub(super) async fn run(session: &Session, args: Args) -> Result<()> {
     let path = args.output.as_deref().filter(|path| *path != Path::new("-"));
     if session.json && path.is_none() {
         bail!("--json needs -o FILE, as the body would share standard output");
@@ -97,7 +88,7 @@ pub(super) async fn run(session: &Session, args: Args) -> anyhow::Result<()> {
 }
 
 impl Args {
-    fn requests(&self) -> anyhow::Result<Vec<Request>> {
+    fn requests(&self) -> Result<Vec<Request>> {
         let header = |line: &String| {
             let (name, value) = line.split_once(':')?;
             Some((
@@ -129,7 +120,7 @@ impl Args {
         self.urls.iter().map(|url| web::url(url).context("a bad URL").map(request)).collect()
     }
 
-    fn fetcher(&self, session: &Session) -> anyhow::Result<Fetcher> {
+    fn fetcher(&self, session: &Session) -> Result<Fetcher> {
         let typed = [&self.max_price, &self.budget, &self.deposit];
         let named = typed.into_iter().flatten().find_map(|q| session.units.asset_of(q).transpose());
         let asset = named.transpose().map_err(|fault| anyhow!(fault))?.unwrap_or_default();
@@ -166,7 +157,7 @@ struct Output {
 
 impl Output {
     /// Opens the file before anything is paid, and empties it only once a body comes.
-    fn open(path: Option<&Path>) -> anyhow::Result<Self> {
+    fn open(path: Option<&Path>) -> Result<Self> {
         let unused = path.filter(|path| path.symlink_metadata().is_err()).map(Path::to_owned);
         let file = path.map(|path| {
             let file = File::options().write(true).create(true).truncate(false).open(path);
@@ -179,7 +170,7 @@ impl Output {
 }
 
 impl Sink for Output {
-    fn begin(&mut self, length: Option<u64>) -> anyhow::Result<()> {
+    fn begin(&mut self, length: Option<u64>) -> Result<()> {
         if let Some(file) = self.file.as_ref().filter(|_| !self.has_begun)
             && file.metadata()?.is_file()
         {
@@ -199,7 +190,7 @@ impl Sink for Output {
         Ok(())
     }
 
-    fn write(&mut self, chunk: &[u8]) -> anyhow::Result<()> {
+    fn write(&mut self, chunk: &[u8]) -> Result<()> {
         self.bar.inc(chunk.len() as u64);
         let shown = self.text.as_mut().map(|pending| escape_chunk(pending, chunk));
         let chunk = shown.as_ref().map_or(chunk, String::as_bytes);

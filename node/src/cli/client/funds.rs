@@ -1,18 +1,11 @@
 //! `nitro ledger deposit` and `nitro ledger withdraw`.
 
-use anyhow::{anyhow, bail};
-use nitro_protocols::text::trim;
-use nitro_terminal::{note, short};
-
 use super::{
     args::Once,
     objectives::{Waiting, finish},
     session::Session,
 };
-use crate::{
-    api::{ChannelStatus, DepositToLedger, GetChannel, LedgerChannel, WithdrawFromLedger},
-    units::Portion,
-};
+use crate::{cli::prelude::*, units::Portion};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Change {
@@ -26,7 +19,7 @@ pub(in crate::cli) struct Change {
 }
 
 impl Change {
-    async fn read(&self, session: &Session) -> anyhow::Result<(LedgerChannel, Portion)> {
+    async fn read(&self, session: &Session) -> Result<(LedgerChannel, Portion)> {
         let (id, amount) = match &self.words[..] {
             [only] if trim(only).to_lowercase().starts_with("0x") => {
                 bail!(
@@ -45,10 +38,7 @@ impl Change {
 }
 
 /// The ledger that was named, or else the only open one.
-pub(super) async fn ledger(
-    session: &Session,
-    typed: Option<&str>,
-) -> anyhow::Result<LedgerChannel> {
+pub(super) async fn ledger(session: &Session, typed: Option<&str>) -> Result<LedgerChannel> {
     if let Some(typed) = typed {
         return session.find(typed).await;
     }
@@ -63,7 +53,7 @@ pub(super) async fn ledger(
     }
 }
 
-pub(super) async fn deposit(session: &Session, change: Change) -> anyhow::Result<()> {
+pub(super) async fn deposit(session: &Session, change: Change) -> Result<()> {
     let (ledger, Portion::Exactly(amount)) = change.read(session).await? else {
         bail!("a deposit takes an amount, like 0.1eth: the wallet needs some for gas");
     };
@@ -75,7 +65,7 @@ pub(super) async fn deposit(session: &Session, change: Change) -> anyhow::Result
     finish::<LedgerChannel>(session, started, change.waiting).await
 }
 
-pub(super) async fn withdraw(session: &Session, change: Change, drain: bool) -> anyhow::Result<()> {
+pub(super) async fn withdraw(session: &Session, change: Change, drain: bool) -> Result<()> {
     let (ledger, portion) = change.read(session).await?;
     let mut params = WithdrawFromLedger::new(ledger.channel_id);
     params.amount = portion.quantity().map(|it| session.amount(it, ledger.asset)).transpose()?;

@@ -1,21 +1,7 @@
 //! `nitro history`: exports the settled channels as CSV or JSON, for accounting.
 
-use std::str::FromStr;
-
-use anyhow::bail;
-use clap::ValueEnum;
-use nitro_protocols::text::trim;
-use nitro_terminal::{escape, say, say_json};
-use serde::Serialize;
-
 use super::session::Session;
-use crate::{
-    api::{
-        Address, Amount, ChannelId, ChannelStatus, LedgerChannel, PaymentChannel, Seconds,
-        Timestamp,
-    },
-    units::decimal,
-};
+use crate::{cli::prelude::*, units::decimal};
 
 const DAY_MS: u64 = 86_400_000;
 const COLUMNS: [&str; 16] = [
@@ -196,7 +182,7 @@ fn escape_cell(text: &str) -> String {
     escape(text).split_inclusive(';').map(cell).collect()
 }
 
-fn csv(entries: Vec<Entry>) -> anyhow::Result<String> {
+fn csv(entries: Vec<Entry>) -> Result<String> {
     let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
     writer.write_record(COLUMNS)?;
     for entry in entries {
@@ -205,7 +191,7 @@ fn csv(entries: Vec<Entry>) -> anyhow::Result<String> {
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
-pub(super) async fn run(session: &Session, args: Args) -> anyhow::Result<()> {
+pub(super) async fn run(session: &Session, args: Args) -> Result<()> {
     let span = args.since.map_or(0, |at| at.start)..args.until.map_or(u64::MAX, |at| at.end);
     if span.is_empty() {
         bail!("--since must be before --until");

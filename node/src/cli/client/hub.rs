@@ -1,12 +1,9 @@
 //! `nitro hub`: reading terms, and setting them for one peer.
 
-use clap::{ArgGroup, ArgMatches, Subcommand};
+use clap::ArgGroup;
 
 use super::{args::Party, join, session::Session, terms::page};
-use crate::{
-    api::{Address, GetTerms, RequestTerms, SetTerms, Terms},
-    units::{Quantity, parts},
-};
+use crate::{cli::prelude::*, units::parts};
 
 #[derive(Subcommand)]
 pub(in crate::cli) enum Command {
@@ -51,11 +48,7 @@ pub(in crate::cli) struct Set {
     asset: Option<String>,
 }
 
-pub(super) async fn run(
-    session: &Session,
-    command: Command,
-    flags: &ArgMatches,
-) -> anyhow::Result<()> {
+pub(super) async fn run(session: &Session, command: Command, flags: &ArgMatches) -> Result<()> {
     let terms = match command {
         Command::Join(args) => return join::run(session, args, flags).await,
         Command::Terms { hub: Some(hub), .. } => {
@@ -71,7 +64,7 @@ pub(super) async fn run(
     session.print(&terms, || page(&terms, &session.units))
 }
 
-async fn set(session: &Session, args: Set) -> anyhow::Result<Terms> {
+async fn set(session: &Session, args: Set) -> Result<Terms> {
     let amounts: Vec<_> = args.max_deposit.iter().chain(&args.channel_fee).collect();
     let asset = session.asset(args.asset.as_deref(), &amounts)?;
     let peer = args.peer.address(session).await?;

@@ -1,14 +1,10 @@
 //! `nitro info` and `nitro peer`.
 
-use clap::Subcommand;
-use nitro_terminal::{fields, table};
-use serde_json::json;
-
 use super::{
     session::Session,
     views::{self, each},
 };
-use crate::api::Peer;
+use crate::cli::prelude::*;
 
 #[derive(Subcommand)]
 pub(in crate::cli) enum PeerCommand {
@@ -22,7 +18,7 @@ pub(in crate::cli) enum PeerCommand {
     List,
 }
 
-pub(super) fn show(session: &Session) -> anyhow::Result<()> {
+pub(super) fn show(session: &Session) -> Result<()> {
     let info = &session.info;
     let mut rows = vec![("Address", info.address.to_string()), ("Peer id", info.peer_id.clone())];
     rows.extend(each("Multiaddrs", &info.multiaddrs));
@@ -39,7 +35,7 @@ pub(super) fn show(session: &Session) -> anyhow::Result<()> {
     session.print(info, || fields(rows))
 }
 
-pub(super) async fn peer(session: &Session, command: PeerCommand) -> anyhow::Result<()> {
+pub(super) async fn peer(session: &Session, command: PeerCommand) -> Result<()> {
     match command {
         PeerCommand::Connect { multiaddr } => {
             let address = session.connect_peer(&multiaddr).await?;

@@ -1,11 +1,6 @@
 //! `nitro hub join`: shows a hub's terms and their price, asks for consent, and opens a ledger.
 
-use std::io::{self, IsTerminal, Write};
-
-use anyhow::{Context, bail};
-use clap::ArgMatches;
-use nitro_protocols::text::trim;
-use nitro_terminal::{fields, note};
+use std::io::Write;
 
 use super::{
     args::{Opening, Party},
@@ -14,14 +9,7 @@ use super::{
     terms,
     views::seconds,
 };
-use crate::{
-    api::{
-        AcceptedFee, Address, Amount, AssetTerms, CreateLedgerChannel, GetTerms, LedgerChannel,
-        RequestTerms, Seconds, Terms,
-    },
-    cli::settings::Settings,
-    units::Quantity,
-};
+use crate::cli::{prelude::*, settings::Settings};
 
 #[derive(clap::Args)]
 #[group(id = "join")]
@@ -41,7 +29,7 @@ pub(in crate::cli) struct Args {
     opening: Opening,
 }
 
-pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> anyhow::Result<()> {
+pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> Result<()> {
     let [send, receive] = [args.send, args.receive].map(|it| it.unwrap_or(Amount::ZERO.into()));
     let asset = session.asset(args.opening.asset.as_deref(), &[&send, &receive])?;
     let (send, receive) = (session.amount(&send, asset)?, session.amount(&receive, asset)?);
@@ -104,7 +92,7 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> an
 
 /// The only peer that the configuration names and that the node knows. Both are required, so that
 /// money never goes to a peer that merely connected, or to one from another node's configuration.
-async fn configured_hub(session: &Session, flags: &ArgMatches) -> anyhow::Result<Party> {
+async fn configured_hub(session: &Session, flags: &ArgMatches) -> Result<Party> {
     let (settings, known) = (Settings::read(flags)?, session.client.list_peers().await?);
     let named = settings.peers().filter_map(|at| Some((nitro_p2p::address_of(at).ok()?, at)));
     let mut hubs: Vec<_> =
@@ -118,7 +106,7 @@ async fn configured_hub(session: &Session, flags: &ArgMatches) -> anyhow::Result
     }
 }
 
-fn price(session: &Session, offer: &AssetTerms, receive: Amount) -> anyhow::Result<Amount> {
+fn price(session: &Session, offer: &AssetTerms, receive: Amount) -> Result<Amount> {
     let show = |amount| session.units.show(amount, offer.asset);
     if receive > offer.available {
         let limit = match offer.max_total_deposit {
@@ -146,11 +134,7 @@ fn price(session: &Session, offer: &AssetTerms, receive: Amount) -> anyhow::Resu
 
 /// The challenge duration that was asked for, or else the nearest to our own that both sides
 /// accept.
-fn agreed_duration(
-    ours: &Terms,
-    theirs: &Terms,
-    asked: Option<Seconds>,
-) -> anyhow::Result<Seconds> {
+fn agreed_duration(ours: &Terms, theirs: &Terms, asked: Option<Seconds>) -> Result<Seconds> {
     let min = ours.min_challenge_duration.max(theirs.min_challenge_duration);
     let max = ours.max_challenge_duration.min(theirs.max_challenge_duration);
     let chosen = asked.map_or(ours.challenge_duration.max(min).min(max), |asked| asked.0);
@@ -169,7 +153,7 @@ fn agreed_duration(
     Ok(Seconds(chosen))
 }
 
-async fn confirm() -> anyhow::Result<()> {
+async fn confirm() -> Result<()> {
     if !io::stdin().is_terminal() {
         bail!("there is no terminal to ask on: add --yes to accept this; nothing was proposed");
     }

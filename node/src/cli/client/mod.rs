@@ -22,10 +22,10 @@ mod views;
 mod wallet;
 mod watch;
 
-use clap::{Arg, ArgAction, ArgMatches, Subcommand};
-use nitro_terminal::say_json;
-use serde_json::json;
+use clap::ArgAction;
 use session::Session;
+
+use crate::cli::prelude::*;
 pub(super) use target::Target;
 pub(super) use watch::describe;
 
@@ -84,7 +84,7 @@ pub(super) fn with_common_flags(cli: clap::Command) -> clap::Command {
     })
 }
 
-pub(super) async fn run(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
+pub(super) async fn run(command: Command, flags: &ArgMatches) -> Result<()> {
     let result = dispatch(command, flags).await;
     if let (Err(error), true) = (&result, flags.get_flag("json")) {
         let refusal = match error.downcast_ref() {
@@ -99,7 +99,7 @@ pub(super) async fn run(command: Command, flags: &ArgMatches) -> anyhow::Result<
     result
 }
 
-async fn dispatch(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
+async fn dispatch(command: Command, flags: &ArgMatches) -> Result<()> {
     let session = &Session::open(flags).await?;
     match command {
         Command::Info => info::show(session),

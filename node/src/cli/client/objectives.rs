@@ -1,21 +1,16 @@
 //! `nitro objective`, and waiting for one.
 
-use std::{
-    io::{self, IsTerminal},
-    time::{Duration, Instant},
-};
+use std::time::Instant;
 
-use anyhow::{Context, bail};
-use clap::{Args, Subcommand};
+use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish};
-use nitro_terminal::{Signals, escape, fields, note, short};
 
 use super::{
     records::{Channel, Record},
     session::Session,
     views,
 };
-use crate::api::*;
+use crate::cli::prelude::*;
 
 /// How often progress is looked at. The end of an objective is seen at once.
 const LOOK_EVERY_MS: u64 = 250;
@@ -69,7 +64,7 @@ impl Limit {
     }
 }
 
-pub(super) async fn run(session: &Session, command: Command) -> anyhow::Result<()> {
+pub(super) async fn run(session: &Session, command: Command) -> Result<()> {
     match command {
         Command::List { status } => session.list::<Objective>(status).await,
         Command::Show(which) => session.show::<Objective>(&which.id).await,
@@ -89,7 +84,7 @@ pub(super) async fn finish<C: Channel>(
     session: &Session,
     started: Started,
     waiting: Waiting,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     if waiting.no_wait {
         let ids = [
             ("Channel", started.channel_id.to_string()),
@@ -106,7 +101,7 @@ pub(super) async fn complete(
     session: &Session,
     id: ObjectiveId,
     limit: Limit,
-) -> anyhow::Result<Objective> {
+) -> Result<Objective> {
     let goes_on = format!("the node goes on, and `nitro objective wait {}` follows it", short(id));
     let Some(ended) = Signals::catch()?.until_signal(follow(session, id, limit)).await else {
         bail!("stopped waiting; {goes_on}");
@@ -127,7 +122,7 @@ pub(super) async fn complete(
     }
 }
 
-async fn follow(session: &Session, id: ObjectiveId, limit: Limit) -> anyhow::Result<Objective> {
+async fn follow(session: &Session, id: ObjectiveId, limit: Limit) -> Result<Objective> {
     let (began, mut progress) = (Instant::now(), Progress::new());
     loop {
         let params = WaitObjective::new(id).timeout_ms(LOOK_EVERY_MS);
@@ -141,7 +136,7 @@ async fn follow(session: &Session, id: ObjectiveId, limit: Limit) -> anyhow::Res
     }
 }
 
-async fn dispute(session: &Session, objective: &Objective) -> anyhow::Result<Option<Dispute>> {
+async fn dispute(session: &Session, objective: &Objective) -> Result<Option<Dispute>> {
     Ok(match objective.kind {
         ObjectiveKind::DirectFund | ObjectiveKind::DirectDefund | ObjectiveKind::TopUp => {
             LedgerChannel::get(session, objective.channel_id).await?.dispute

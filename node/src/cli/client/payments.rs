@@ -1,17 +1,9 @@
 //! `nitro pay` and `nitro voucher`.
 
-use std::io::{self, Read};
-
-use anyhow::Context;
-use clap::{Args, Subcommand};
-use nitro_protocols::text::trim;
-use nitro_terminal::{escape, say_json};
+use clap::Args;
 
 use super::{args::Once, records::Record, session::Session};
-use crate::{
-    api::{CreateVoucher, Pay, PaymentChannel, ReceiveVoucher},
-    units::Quantity,
-};
+use crate::cli::prelude::*;
 
 /// Many times the size of a voucher.
 const MAX_VOUCHER_BYTES: u64 = 4096;
@@ -56,7 +48,7 @@ pub(in crate::cli) enum VoucherCommand {
     },
 }
 
-pub(super) async fn pay(session: &Session, args: PayArgs) -> anyhow::Result<()> {
+pub(super) async fn pay(session: &Session, args: PayArgs) -> Result<()> {
     let channel = session.find::<PaymentChannel>(&args.payment.channel).await?;
     let amount = session.amount(&args.payment.amount, channel.asset)?;
     let params = Pay::new(channel.channel_id).wait_for_payee(args.wait_for_payee);
@@ -71,7 +63,7 @@ pub(super) async fn pay(session: &Session, args: PayArgs) -> anyhow::Result<()> 
     session.print(&paid, || escape(format!("{this} {total} in all, {left} remaining")))
 }
 
-pub(super) async fn voucher(session: &Session, command: VoucherCommand) -> anyhow::Result<()> {
+pub(super) async fn voucher(session: &Session, command: VoucherCommand) -> Result<()> {
     match command {
         VoucherCommand::Create(payment) => {
             let channel = session.find::<PaymentChannel>(&payment.channel).await?;
@@ -95,7 +87,7 @@ pub(super) async fn voucher(session: &Session, command: VoucherCommand) -> anyho
     }
 }
 
-fn read_voucher(mut text: String) -> anyhow::Result<ReceiveVoucher> {
+fn read_voucher(mut text: String) -> Result<ReceiveVoucher> {
     if text == "-" {
         text.clear();
         let read = io::stdin().take(MAX_VOUCHER_BYTES).read_to_string(&mut text);

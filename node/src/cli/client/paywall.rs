@@ -1,19 +1,12 @@
 //! `nitro paywall`: its options, and running the proxy in `crate::paywall` until interrupted.
 
-use std::{fs, path::PathBuf};
-
-use anyhow::{Context, anyhow, bail};
-use clap::ArgMatches;
 use http::uri::Authority;
-use nitro_terminal::Signals;
-use serde_json::json;
 use tokio::net::TcpListener;
 
 use super::{Target, session::Session};
 use crate::{
-    api::Seconds,
+    cli::prelude::*,
     paywall::{self, Options, Paywall, Prices, Rule, SellerNode},
-    web,
 };
 
 #[derive(clap::Args)]
@@ -54,7 +47,7 @@ pub(in crate::cli) struct Args {
     top_up_timeout: Seconds,
 }
 
-pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> anyhow::Result<()> {
+pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> Result<()> {
     let mut signals = Signals::catch()?;
     let options = args.options(session)?;
     let listener = TcpListener::bind(args.listen.trim()).await;
@@ -73,7 +66,7 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> an
 }
 
 impl Args {
-    fn options(&self, session: &Session) -> anyhow::Result<Options> {
+    fn options(&self, session: &Session) -> Result<Options> {
         let upstream = web::url(&self.upstream).context("--upstream")?;
         if upstream.query().is_some() {
             bail!("--upstream cannot have a query");

@@ -1,15 +1,10 @@
 //! Fetching channels and objectives, whole lists of them or one by the start of its id.
 
-use std::{fmt::Display, str::FromStr};
-
-use anyhow::bail;
-use nitro_protocols::text::trim;
-
 use super::{
     session::Session,
     views::{self, View},
 };
-use crate::api::*;
+use crate::cli::prelude::*;
 
 const PAGE: usize = 1000;
 
@@ -20,8 +15,8 @@ pub(super) trait Record: View + Sized {
     const COMMAND: &str;
 
     fn id(&self) -> Self::Id;
-    async fn get(session: &Session, id: Self::Id) -> anyhow::Result<Self>;
-    async fn list(session: &Session, params: List<Self::Status>) -> anyhow::Result<Page<Self>>;
+    async fn get(session: &Session, id: Self::Id) -> Result<Self>;
+    async fn list(session: &Session, params: List<Self::Status>) -> Result<Page<Self>>;
 }
 
 pub(super) trait Channel: Record<Id = ChannelId> {}
@@ -39,11 +34,11 @@ macro_rules! record {
                 self.$id
             }
 
-            async fn get(session: &Session, id: $Id) -> anyhow::Result<Self> {
+            async fn get(session: &Session, id: $Id) -> Result<Self> {
                 Ok(session.client.$get(<$Get>::new(id)).await?)
             }
 
-            async fn list(session: &Session, params: List<$Status>) -> anyhow::Result<Page<Self>> {
+            async fn list(session: &Session, params: List<$Status>) -> Result<Page<Self>> {
                 Ok(session.client.$list(params).await?)
             }
         }
@@ -58,20 +53,20 @@ record!(Objective, "objective", objective_id: ObjectiveId, ObjectiveStatus,
     get_objective(GetObjective), list_objectives);
 
 impl Session {
-    pub(super) async fn list<R: Record>(&self, status: Option<R::Status>) -> anyhow::Result<()> {
+    pub(super) async fn list<R: Record>(&self, status: Option<R::Status>) -> Result<()> {
         let items = self.all::<R>(status).await?;
         self.print(&items, || views::list(&items, &self.units))
     }
 
-    pub(super) async fn show<R: Record>(&self, typed: &str) -> anyhow::Result<()> {
+    pub(super) async fn show<R: Record>(&self, typed: &str) -> Result<()> {
         self.page(&self.find::<R>(typed).await?)
     }
 
-    pub(super) async fn find<R: Record>(&self, typed: &str) -> anyhow::Result<R> {
+    pub(super) async fn find<R: Record>(&self, typed: &str) -> Result<R> {
         R::get(self, self.id_of::<R>(typed).await?).await
     }
 
-    pub(super) async fn id_of<R: Record>(&self, typed: &str) -> anyhow::Result<R::Id> {
+    pub(super) async fn id_of<R: Record>(&self, typed: &str) -> Result<R::Id> {
         if let Ok(id) = trim(typed).parse() {
             return Ok(id);
         }
@@ -79,11 +74,11 @@ impl Session {
         only_match(typed, &self.ids::<R>().await?, R::NAME, &hint)
     }
 
-    pub(super) async fn ids<R: Record>(&self) -> anyhow::Result<Vec<R::Id>> {
+    pub(super) async fn ids<R: Record>(&self) -> Result<Vec<R::Id>> {
         Ok(self.all::<R>(None).await?.iter().map(R::id).collect())
     }
 
-    pub(super) async fn all<R: Record>(&self, status: Option<R::Status>) -> anyhow::Result<Vec<R>> {
+    pub(super) async fn all<R: Record>(&self, status: Option<R::Status>) -> Result<Vec<R>> {
         let mut params = List::new().limit(PAGE);
         params.status = status;
         params.read_all(|page| R::list(self, page)).await
@@ -96,7 +91,7 @@ pub(super) fn only_match<I: Display + Copy>(
     ids: &[I],
     what: &str,
     hint: &str,
-) -> anyhow::Result<I> {
+) -> Result<I> {
     let typed = trim(typed).trim_end_matches(['…', '.']);
     let plain = |text: &str| text.to_lowercase().replacen("0x", "", 1);
     let start = plain(typed);

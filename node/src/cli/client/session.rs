@@ -1,16 +1,7 @@
 //! A command's RPC connection, with the node's units, and the choice between text and JSON output.
 
-use anyhow::anyhow;
-use clap::ArgMatches;
-use nitro_rpc::{Client, ConnectPeer};
-use nitro_terminal::{say, say_json};
-use serde::Serialize;
-
 use super::{Target, views::View};
-use crate::{
-    api::{Address, Amount, ErrorKind, Info},
-    units::{Quantity, Units},
-};
+use crate::cli::prelude::*;
 
 pub(super) struct Session {
     pub(super) client: Client,
@@ -20,23 +11,19 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) async fn open(flags: &ArgMatches) -> anyhow::Result<Self> {
+    pub(super) async fn open(flags: &ArgMatches) -> Result<Self> {
         let client = Target::find(flags)?.connect().await?;
         let info = client.get_info().await?;
         let units = info.tokens.iter().cloned().collect();
         Ok(Self { client, info, units, json: flags.get_flag("json") })
     }
 
-    pub(super) fn amount(&self, quantity: &Quantity, asset: Address) -> anyhow::Result<Amount> {
+    pub(super) fn amount(&self, quantity: &Quantity, asset: Address) -> Result<Amount> {
         self.units.amount(quantity, asset).map_err(|fault| anyhow!(fault))
     }
 
     /// The asset that `--asset` names, else the first unit among the amounts.
-    pub(super) fn asset(
-        &self,
-        named: Option<&str>,
-        amounts: &[&Quantity],
-    ) -> anyhow::Result<Address> {
+    pub(super) fn asset(&self, named: Option<&str>, amounts: &[&Quantity]) -> Result<Address> {
         let units = &self.units;
         let named = named.map(|name| units.asset_named(name));
         let asset = named.or_else(|| amounts.iter().find_map(|a| units.asset_of(a).transpose()));
@@ -69,7 +56,7 @@ impl Session {
         error
     }
 
-    pub(super) async fn connect_peer(&self, multiaddr: &str) -> anyhow::Result<Address> {
+    pub(super) async fn connect_peer(&self, multiaddr: &str) -> Result<Address> {
         Ok(self.client.connect_peer(ConnectPeer::new(multiaddr)).await?.address)
     }
 
@@ -78,11 +65,11 @@ impl Session {
         &self,
         value: &impl Serialize,
         text: impl FnOnce() -> String,
-    ) -> anyhow::Result<()> {
+    ) -> Result<()> {
         if self.json { say_json(value) } else { say(text()) }
     }
 
-    pub(super) fn page(&self, item: &impl View) -> anyhow::Result<()> {
+    pub(super) fn page(&self, item: &impl View) -> Result<()> {
         self.print(item, || item.page(&self.units))
     }
 }

@@ -1,19 +1,12 @@
 //! Finding the node that a command is for.
 
-use anyhow::{Context, anyhow, bail};
-use bytes::Bytes;
-use clap::{Arg, ArgMatches};
 use futures::{StreamExt, stream::BoxStream};
 use http::{HeaderValue, Request, header::AUTHORIZATION};
 use http_body_util::{BodyDataStream, BodyExt, Limited};
-use nitro_protocols::text::trim;
-use nitro_rpc::Client;
-use nitro_terminal::variable;
 
-use crate::{
-    cli::settings::{self, Settings},
-    data_dir::DataDir,
-    web,
+use crate::cli::{
+    prelude::*,
+    settings::{self, Settings},
 };
 
 const CUT_SHORT: &str = "the backup was cut short: the node's log may say why";
@@ -43,14 +36,14 @@ impl Target {
         flags
     }
 
-    pub(in crate::cli) fn find(flags: &ArgMatches) -> anyhow::Result<Self> {
+    pub(in crate::cli) fn find(flags: &ArgMatches) -> Result<Self> {
         let settings = Settings::read(flags)?;
         let flag = |name| flags.get_one::<String>(name).cloned();
         // If a flag names the data directory, ignore the variables: they may name another node.
         let names_dir = flag("data-dir").or(flag("config")).is_some();
         let inherited = |name| variable(name).filter(|_| !names_dir);
         let token = flag("token").or_else(|| inherited("NITRO_TOKEN"));
-        let saved_token = || -> anyhow::Result<String> {
+        let saved_token = || -> Result<String> {
             let dir = DataDir::new(settings.data_dir()?);
             let token = dir.token()?;
             if token.is_new() {
@@ -76,7 +69,7 @@ impl Target {
         Ok(Self { url, token: token.map_or_else(saved_token, Ok)?, absent: Some(absent) })
     }
 
-    pub(in crate::cli) async fn connect(&self) -> anyhow::Result<Client> {
+    pub(in crate::cli) async fn connect(&self) -> Result<Client> {
         match (Client::connect(&self.url, &self.token).await, &self.absent) {
             (Err(error @ nitro_rpc::Error::Connection(_)), Some(absent)) => {
                 Err(error).context(absent.clone())
@@ -86,9 +79,7 @@ impl Target {
     }
 
     /// The body of `GET /backup`. One that is cut short ends with an error.
-    pub(in crate::cli) async fn backup(
-        &self,
-    ) -> anyhow::Result<BoxStream<'static, anyhow::Result<Bytes>>> {
+    pub(in crate::cli) async fn backup(&self) -> Result<BoxStream<'static, Result<Bytes>>> {
         let url = nitro_rpc::http_url(&self.url, "backup")?;
         let mut bearer = HeaderValue::try_from(format!("Bearer {}", trim(&self.token)))
             .map_err(|_| nitro_rpc::Error::Unauthorized)?;

@@ -1,12 +1,7 @@
 //! How a hub's terms read in a terminal.
 
-use nitro_terminal::{fields, table};
-
 use super::views::{each, millionths, seconds};
-use crate::{
-    api::{AssetTerms, Terms},
-    units::Units,
-};
+use crate::cli::prelude::*;
 
 pub(super) fn page(terms: &Terms, units: &Units) -> String {
     let header = ["ASSET", "MAX DEPOSIT", "IN ALL", "AVAILABLE", "CAPACITY FEE", "CHANNEL FEE"];

@@ -1,9 +1,6 @@
 //! `nitro token`.
 
-use anyhow::{anyhow, bail};
-use clap::{Args, Subcommand};
-use nitro_protocols::text::trim;
-use nitro_terminal::{escape, note};
+use clap::Args;
 
 use super::{
     args::Once,
@@ -11,10 +8,7 @@ use super::{
     session::Session,
     views::{self, View, each, moment},
 };
-use crate::{
-    api::{AccessToken, CreateToken, RevokeToken, Scope, Seconds, SpendingLimit, Timestamp},
-    units::{Quantity, Units},
-};
+use crate::cli::prelude::*;
 
 #[derive(Subcommand)]
 pub(in crate::cli) enum Command {
@@ -52,7 +46,7 @@ pub(in crate::cli) struct Create {
     once: Once,
 }
 
-pub(super) async fn run(session: &Session, command: Command) -> anyhow::Result<()> {
+pub(super) async fn run(session: &Session, command: Command) -> Result<()> {
     match command {
         Command::Create(args) => create(session, args).await,
         Command::List => {
@@ -68,13 +62,13 @@ pub(super) async fn run(session: &Session, command: Command) -> anyhow::Result<(
     }
 }
 
-async fn create(session: &Session, args: Create) -> anyhow::Result<()> {
-    let limit = |quantity: &Quantity| -> anyhow::Result<SpendingLimit> {
+async fn create(session: &Session, args: Create) -> Result<()> {
+    let limit = |quantity: &Quantity| -> Result<SpendingLimit> {
         let asset = session.units.asset_of(quantity).map_err(|fault| anyhow!(fault))?;
         let asset = asset.unwrap_or_default();
         Ok(SpendingLimit::new(session.amount(quantity, asset)?).asset(asset))
     };
-    let limits = args.limit.iter().map(limit).collect::<anyhow::Result<Vec<_>>>()?;
+    let limits = args.limit.iter().map(limit).collect::<Result<Vec<_>>>()?;
     let mut params = CreateToken::new(args.name, args.scope);
     params.limits = Some(limits).filter(|limits| !limits.is_empty());
     (params.expires_in, params.idempotency_key) = (args.expires, args.once.idempotency_key);
@@ -90,7 +84,7 @@ async fn create(session: &Session, args: Create) -> anyhow::Result<()> {
     session.print(&created, || escape(secret))
 }
 
-async fn id_of(session: &Session, typed: &str) -> anyhow::Result<String> {
+async fn id_of(session: &Session, typed: &str) -> Result<String> {
     let (tokens, name) = (session.client.list_tokens().await?, trim(typed).to_lowercase());
     if let Some(token) = tokens.iter().find(|token| token.name.to_lowercase() == name) {
         return Ok(token.token_id.clone());

@@ -1,14 +1,6 @@
 //! How channels and objectives read in a terminal.
 
-use std::{fmt::Display, time::Duration};
-
-use nitro_terminal::{fields, short, table};
-use serde::Serialize;
-
-use crate::{
-    api::{Address, Amount, Dispute, LedgerChannel, Objective, PaymentChannel, Timestamp},
-    units::Units,
-};
+use crate::cli::prelude::*;
 
 /// Something that has a row in a list and a page of its own.
 pub(super) trait View: Serialize {

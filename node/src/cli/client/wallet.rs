@@ -1,11 +1,6 @@
 //! `nitro wallet`: sending on chain, and waiting for that.
 
-use std::time::{Duration, Instant};
-
-use anyhow::{Context, bail};
-use clap::Subcommand;
-use nitro_protocols::text::trim;
-use nitro_terminal::{Signals, fields};
+use std::time::Instant;
 
 use super::{
     args::Once,
@@ -13,10 +8,7 @@ use super::{
     session::Session,
     views::each,
 };
-use crate::{
-    api::{Address, GetTransfer, SendFromWallet, Transfer, TransferStatus::*},
-    units::Portion,
-};
+use crate::{api::TransferStatus::*, cli::prelude::*, units::Portion};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
@@ -56,7 +48,7 @@ pub(in crate::cli) struct Send {
     waiting: Waiting,
 }
 
-pub(super) async fn run(session: &Session, command: Command) -> anyhow::Result<()> {
+pub(super) async fn run(session: &Session, command: Command) -> Result<()> {
     let transfer = match command {
         Command::Wait { id, limit } => confirmed(session, trim(&id), &limit).await?,
         Command::Send(args) => match send(session, &args).await? {
@@ -80,7 +72,7 @@ pub(super) async fn run(session: &Session, command: Command) -> anyhow::Result<(
     session.print(&transfer, || fields(rows))
 }
 
-async fn send(session: &Session, args: &Send) -> anyhow::Result<Transfer> {
+async fn send(session: &Session, args: &Send) -> Result<Transfer> {
     let quantity = args.amount.quantity();
     let asset = session.asset(args.asset.as_deref(), quantity.as_slice())?;
     let key = args.once.idempotency_key.clone();
@@ -102,7 +94,7 @@ async fn send(session: &Session, args: &Send) -> anyhow::Result<Transfer> {
 }
 
 /// Waits for the transfer, showing its progress. Any end but `Confirmed` is an error.
-async fn confirmed(session: &Session, id: &str, limit: &Limit) -> anyhow::Result<Transfer> {
+async fn confirmed(session: &Session, id: &str, limit: &Limit) -> Result<Transfer> {
     let goes_on = format!("the node goes on, and `nitro wallet wait {id}` follows it");
     let Some(ended) = Signals::catch()?.until_signal(follow(session, id, limit)).await else {
         bail!("stopped waiting; {goes_on}");
@@ -119,7 +111,7 @@ async fn confirmed(session: &Session, id: &str, limit: &Limit) -> anyhow::Result
     }
 }
 
-async fn follow(session: &Session, id: &str, limit: &Limit) -> anyhow::Result<Transfer> {
+async fn follow(session: &Session, id: &str, limit: &Limit) -> Result<Transfer> {
     let (began, mut progress) = (Instant::now(), Progress::new());
     loop {
         let transfer = session.client.get_transfer(GetTransfer::new(id.into())).await?;

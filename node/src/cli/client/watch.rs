@@ -1,13 +1,11 @@
 //! `nitro watch`.
 
-use nitro_terminal::{Signals, escape, note, short};
-
 use super::{
     records::only_match,
     session::Session,
     views::{charged, detail, dispute_line, moment},
 };
-use crate::{api::*, units::Units};
+use crate::cli::prelude::*;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -18,7 +16,7 @@ pub(in crate::cli) struct Args {
     after: Option<u64>,
 }
 
-pub(super) async fn run(session: &Session, args: Args) -> anyhow::Result<()> {
+pub(super) async fn run(session: &Session, args: Args) -> Result<()> {
     let mut params = Subscribe::new();
     params.after = args.after;
     if let Some(typed) = &args.channel {
@@ -27,7 +25,7 @@ pub(super) async fn run(session: &Session, args: Args) -> anyhow::Result<()> {
     Signals::catch()?.until_signal(follow(session, params)).await.unwrap_or(Ok(()))
 }
 
-async fn channel(session: &Session, typed: &str) -> anyhow::Result<ChannelId> {
+async fn channel(session: &Session, typed: &str) -> Result<ChannelId> {
     if let Ok(id) = typed.parse() {
         return Ok(id);
     }
@@ -36,7 +34,7 @@ async fn channel(session: &Session, typed: &str) -> anyhow::Result<ChannelId> {
     only_match(typed, &ids.concat(), "channel", hint)
 }
 
-async fn follow(session: &Session, mut params: Subscribe) -> anyhow::Result<()> {
+async fn follow(session: &Session, mut params: Subscribe) -> Result<()> {
     let mut events = session.client.subscribe(params.clone()).await?;
     if !session.json {
         note("Watching; Ctrl-C ends it.");

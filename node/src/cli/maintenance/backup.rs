@@ -1,26 +1,19 @@
 //! `nitro backup`: writes an encrypted snapshot of the store, with the key files.
 
-use crate::data_dir::parent;
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::PathBuf,
-};
-
-use anyhow::{Context, ensure};
-use bytes::{Buf, Bytes};
-use clap::ArgMatches;
+use bytes::Buf;
 use futures::{StreamExt, stream::BoxStream};
 use nitro_store::{
     StoreError,
     backup::{Source, observe},
 };
-use nitro_terminal::{note, say, variable};
 use tempfile::NamedTempFile;
 use tokio::runtime::Handle;
 
 use super::{Location, files, passphrase};
-use crate::cli::client::Target;
+use crate::{
+    cli::{client::Target, prelude::*},
+    data_dir::parent,
+};
 
 pub(super) const HELP: &str = "\
 The passphrase is asked for, or given as NITRO_BACKUP_PASSPHRASE. The key is included if it is in \
@@ -43,7 +36,7 @@ pub(super) fn run(
     location: &Location,
     flags: &ArgMatches,
     runtime: &Handle,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     let (shown, folder) = (file.display(), parent(file));
     ensure!(!file.is_dir(), "{shown} is a directory: name a file");
     ensure!(*force || !file.exists(), "{shown} exists already: name another file, or give --force");
@@ -88,7 +81,7 @@ fn snapshot(
     is_local: bool,
     flags: &ArgMatches,
     runtime: &Handle,
-) -> anyhow::Result<Box<dyn Read>> {
+) -> Result<Box<dyn Read>> {
     let asked = Target::find(flags).and_then(|target| runtime.block_on(target.backup()));
     let refusal = match asked {
         Ok(pieces) => {
@@ -124,7 +117,7 @@ impl Read for Stopped {
 
 struct Download {
     runtime: Handle,
-    pieces: BoxStream<'static, anyhow::Result<Bytes>>,
+    pieces: BoxStream<'static, Result<Bytes>>,
     piece: Bytes,
 }
 

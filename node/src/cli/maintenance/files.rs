@@ -1,15 +1,10 @@
 //! The files of a data directory that a backup carries beside the store.
 
-use std::{fs, io, path::Path};
-
-use anyhow::{Context, anyhow, ensure};
-use nitro_protocols::{Signer, text::trim};
 use nitro_store::backup::Files;
-use zeroize::Zeroizing;
 
 use crate::{
     Error,
-    api::Address,
+    cli::prelude::*,
     data_dir::{CONFIG, GAS_KEY, KEY, KEYSTORE, KeyText, Keystore, create},
 };
 
@@ -18,7 +13,7 @@ const KEYS: [&str; 2] = [KEY, KEYSTORE];
 
 /// Collects the files in `dir` to back up with the store of `address`. If the node was named by
 /// URL, `is_local` is false, and the files are taken only if the key there is that node's.
-pub(super) fn gather(dir: &Path, address: Address, is_local: bool) -> anyhow::Result<Files> {
+pub(super) fn gather(dir: &Path, address: Address, is_local: bool) -> Result<Files> {
     let mut files = read(dir)?;
     if is_local {
         // A key with one wrong digit is still valid, so compare its address with the store's.
@@ -36,7 +31,7 @@ pub(super) fn key_name(files: &Files) -> Option<&'static str> {
 
 /// Reads the files that `dir` has. It refuses a damaged key, so that a backup never keeps one in
 /// place of a good one.
-pub(super) fn read(dir: &Path) -> anyhow::Result<Files> {
+pub(super) fn read(dir: &Path) -> Result<Files> {
     let mut files = Files::new();
     for name in KEYS.into_iter().chain([GAS_KEY, CONFIG]) {
         let path = dir.join(name);
@@ -59,12 +54,7 @@ pub(super) fn read(dir: &Path) -> anyhow::Result<Files> {
 }
 
 /// Refuses a directory that holds another node's key.
-pub(super) fn check(
-    dir: &Path,
-    present: &Files,
-    address: Address,
-    advice: &str,
-) -> anyhow::Result<()> {
+pub(super) fn check(dir: &Path, present: &Files, address: Address, advice: &str) -> Result<()> {
     for name in KEYS {
         let Some(Ok(Some(owner))) = present.get(name).map(|text| owner(name, text)) else {
             continue;

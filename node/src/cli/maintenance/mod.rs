@@ -7,14 +7,13 @@ mod moving;
 mod passphrase;
 mod restore;
 
-use clap::{Arg, ArgMatches, Subcommand};
 use nitro_store::Home;
 
 use super::{
     client::Target,
     settings::{self, Settings},
 };
-use crate::{data_dir::DataDir, storage};
+use crate::{cli::prelude::*, storage};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -36,7 +35,7 @@ pub(super) enum StoreCommand {
     Move(moving::Args),
 }
 
-pub(super) async fn run(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
+pub(super) async fn run(command: Command, flags: &ArgMatches) -> Result<()> {
     let settings = Settings::read(flags)?;
     let builder = settings.builder()?;
     let (dir, home) = (builder.data_dir.clone(), storage::home(&builder)?);

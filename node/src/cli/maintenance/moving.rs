@@ -1,11 +1,9 @@
 //! `nitro store move`.
 
-use anyhow::{Context, bail};
-use nitro_protocols::text::trim;
 use nitro_store::moving::{self, Moved};
-use nitro_terminal::say;
 
 use super::Location;
+use crate::cli::prelude::*;
 
 pub(super) const HELP: &str = "\
 Stop the node and any standby first. If a move is cut short, run it again.
@@ -21,7 +19,7 @@ pub(in crate::cli) struct Args {
     to: String,
 }
 
-pub(super) fn run(Args { to }: &Args, Location { home, .. }: Location) -> anyhow::Result<()> {
+pub(super) fn run(Args { to }: &Args, Location { home, .. }: Location) -> Result<()> {
     let database = || home.database.clone().context("name the database with --store");
     let (moved, place, next) = match &*trim(to).to_lowercase() {
         "sled" => {

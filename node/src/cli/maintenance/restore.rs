@@ -1,20 +1,12 @@
 //! `nitro restore`: makes a new store from a backup, and writes the key files that the directory
 //! lacks.
 
-use std::{
-    fs::{self, File},
-    path::PathBuf,
-};
-
-use anyhow::Context;
-use nitro_protocols::text::trim;
 use nitro_store::{Batch, Store, StoreError, Table, backup::Backup};
-use nitro_terminal::{note, say};
 use serde::de::IgnoredAny;
 
 use super::{Location, files, passphrase};
 use crate::{
-    api::Timestamp,
+    cli::prelude::*,
     data_dir::{CONFIG, create_dir, publish},
 };
 
@@ -35,7 +27,7 @@ pub(in crate::cli) struct Args {
     file: PathBuf,
 }
 
-pub(super) fn run(Args { file }: &Args, Location { dir, home }: &Location) -> anyhow::Result<()> {
+pub(super) fn run(Args { file }: &Args, Location { dir, home }: &Location) -> Result<()> {
     let unusable = || format!("cannot restore {}", file.display());
     let ask = || passphrase::ask().map_err(|error| StoreError::Backup(format!("{error:#}")));
     let mut backup =
@@ -46,7 +38,7 @@ pub(super) fn run(Args { file }: &Args, Location { dir, home }: &Location) -> an
     create_dir(dir).with_context(|| format!("cannot create {}", dir.display()))?;
     let (marker, name) = (dir.join(UNFINISHED), format!("{address} {}", backup.taken_at));
     let put_keys = |files: &_| {
-        let put = || -> anyhow::Result<()> {
+        let put = || -> Result<()> {
             files::put_keys(dir, &present, files)?;
             publish(&marker, &name)?;
             File::open(dir)?.sync_all().with_context(|| format!("cannot sync {}", dir.display()))

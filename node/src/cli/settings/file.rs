@@ -1,33 +1,31 @@
 //! The configuration file. Its errors quote no value, as a provider's URL may be a secret.
 
-use std::{collections::BTreeMap, fs, path::Path};
-
-use anyhow::{Context, anyhow, bail};
 use toml::{Table, Value};
 
 use super::table::{Setting, Takes};
+use crate::cli::prelude::*;
 
 type Values = BTreeMap<&'static str, Vec<String>>;
 
 /// The text of each setting in the file, as its flag would take it.
-pub(super) fn read(path: &Path) -> anyhow::Result<Values> {
+pub(super) fn read(path: &Path) -> Result<Values> {
     values(read_toml(path)?).with_context(|| path.display().to_string())
 }
 
-pub(in crate::cli) fn read_toml(path: &Path) -> anyhow::Result<Table> {
+pub(in crate::cli) fn read_toml(path: &Path) -> Result<Table> {
     let shown = path.display();
     let text = fs::read_to_string(path).with_context(|| format!("cannot read {shown}"))?;
     table(&text).with_context(|| shown.to_string())
 }
 
-fn table(text: &str) -> anyhow::Result<Table> {
+fn table(text: &str) -> Result<Table> {
     text.parse().map_err(|error: toml::de::Error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
     })
 }
 
-fn values(table: Table) -> anyhow::Result<Values> {
+fn values(table: Table) -> Result<Values> {
     let mut values = Values::new();
     for (key, value) in table {
         let setting = setting(&key)?;
@@ -44,7 +42,7 @@ fn values(table: Table) -> anyhow::Result<Values> {
 }
 
 /// The setting that `key` names. `chain_url` and `chainUrl` both mean `chain-url`.
-fn setting(key: &str) -> anyhow::Result<&'static Setting> {
+fn setting(key: &str) -> Result<&'static Setting> {
     let plain = |name: &str| name.replace(['-', '_'], "").to_lowercase();
     let closeness = |setting: &&Setting| strsim::jaro_winkler(&plain(setting.name), &plain(key));
     match super::all().max_by(|a, b| closeness(a).total_cmp(&closeness(b))) {
@@ -56,7 +54,7 @@ fn setting(key: &str) -> anyhow::Result<&'static Setting> {
     }
 }
 
-fn scalar(key: &str, value: Value) -> anyhow::Result<String> {
+fn scalar(key: &str, value: Value) -> Result<String> {
     match value {
         Value::String(text) => Ok(text),
         Value::Integer(number) => Ok(number.to_string()),

@@ -5,26 +5,17 @@ mod file;
 mod table;
 mod writing;
 
-use std::{
-    collections::BTreeMap,
-    io::{self, IsTerminal},
-    path::{Path, PathBuf},
-};
-
-use anyhow::{Context, anyhow, bail};
-use clap::{Arg, ArgAction, ArgMatches};
-use nitro_protocols::text::{trim, without_bom};
-use nitro_terminal::variable;
+use clap::ArgAction;
+use nitro_protocols::text::without_bom;
 use table::{
     DATA_DIR, GROUPS, LISTEN, LOG_FORMAT, NO_LISTEN, PASSPHRASE_FILE, Setting, TLS_CERT, TLS_KEY,
     Takes, Unset,
 };
-use zeroize::Zeroizing;
 
 use super::logs::Format;
 use crate::{
-    Builder,
-    data_dir::{DataDir, Passphrase, Prompt},
+    cli::prelude::*,
+    data_dir::{Passphrase, Prompt},
 };
 
 pub(super) use file::read_toml;
@@ -101,7 +92,7 @@ fn variable_name(name: &str) -> String {
 }
 
 impl Settings {
-    pub(super) fn read(matches: &ArgMatches) -> anyhow::Result<Self> {
+    pub(super) fn read(matches: &ArgMatches) -> Result<Self> {
         let (mut settings, names_file) = Self::read_named(matches)?;
         if !names_file && let Err(fault) = settings.add_own_file() {
             settings.unread = Some(format!("{fault:#}"));
@@ -111,7 +102,7 @@ impl Settings {
 
     /// Reads the settings without the data directory's `nitro.toml`, and returns whether `--config`
     /// named a file.
-    pub(super) fn read_named(matches: &ArgMatches) -> anyhow::Result<(Self, bool)> {
+    pub(super) fn read_named(matches: &ArgMatches) -> Result<(Self, bool)> {
         let outside = |name: &str| {
             let flag = matches.try_get_many::<String>(name).ok().flatten();
             flag.map(|values| (Source::Flag, values.cloned().collect::<Vec<_>>()))
@@ -134,7 +125,7 @@ impl Settings {
         Ok((Self { given, unread: None }, named.is_some()))
     }
 
-    fn add_own_file(&mut self) -> anyhow::Result<()> {
+    fn add_own_file(&mut self) -> Result<()> {
         let dir = self.data_dir()?;
         let path = DataDir::new(&dir).config_file();
         if !path.exists() {
@@ -162,7 +153,7 @@ impl Settings {
     }
 
     /// Spaces may be part of a passphrase, so only a line's end is taken off.
-    fn passphrase(&self) -> anyhow::Result<Passphrase> {
+    fn passphrase(&self) -> Result<Passphrase> {
         let variable = std::env::var_os("NITRO_KEY_PASSPHRASE").map(|text| text.into_string());
         let variable =
             variable.transpose().map_err(|_| anyhow!("NITRO_KEY_PASSPHRASE is not UTF-8"));
@@ -197,11 +188,11 @@ impl Settings {
         self.given.contains_key(DATA_DIR)
     }
 
-    pub(super) fn data_dir(&self) -> anyhow::Result<PathBuf> {
+    pub(super) fn data_dir(&self) -> Result<PathBuf> {
         self.path(DATA_DIR)?.map_or_else(|| expand_home("~/.nitro"), Ok)
     }
 
-    fn path(&self, name: &str) -> anyhow::Result<Option<PathBuf>> {
+    fn path(&self, name: &str) -> Result<Option<PathBuf>> {
         let Some((source, path)) = self.one(name) else { return Ok(None) };
         if path.is_empty() {
             bail!("{} is empty", source.spell(name));
@@ -211,7 +202,7 @@ impl Settings {
         Ok(Some(base.unwrap_or(Path::new("")).join(expand_home(path)?)))
     }
 
-    pub(super) fn builder(&self) -> anyhow::Result<Builder> {
+    pub(super) fn builder(&self) -> Result<Builder> {
         if let Some(fault) = &self.unread {
             bail!("{fault}");
         }
@@ -241,7 +232,7 @@ impl Settings {
 
     /// Whether to listen for peers. If both `listen` and `no-listen` are given, the source with the
     /// higher precedence decides.
-    fn listens(&self) -> anyhow::Result<bool> {
+    fn listens(&self) -> Result<bool> {
         let off = self.one(NO_LISTEN).filter(|(_, text)| table::switch(text) == Ok(true));
         match (self.given.get(LISTEN), off) {
             (Some((on, _)), Some((off, _))) if on == off => {
@@ -285,7 +276,7 @@ fn split(text: &str, takes: Takes) -> Vec<&str> {
 }
 
 /// Expands a leading `~`, which a shell does not do in a file, in quotes or after `=`.
-fn expand_home(path: &str) -> anyhow::Result<PathBuf> {
+fn expand_home(path: &str) -> Result<PathBuf> {
     let Ok(rest) = Path::new(path).strip_prefix("~") else { return Ok(path.into()) };
     let home = std::env::home_dir().with_context(|| format!("no home directory for {path}"))?;
     Ok(home.join(rest))

@@ -1,14 +1,14 @@
 //! Every setting of a node: its name, its help, and what it does to a builder.
 
-use std::{fmt::Display, net::SocketAddr, net::ToSocketAddrs, str::FromStr, time::Duration};
+use std::net::{SocketAddr, ToSocketAddrs};
 
+use Takes::{Amounts, Many, One, Switch, Urls};
+use Unset::{Builtin, Nothing};
 use clap::builder::{BoolishValueParser, TypedValueParser};
 
 use crate::{
-    Builder,
-    api::{Address, Seconds},
-    cli::logs::Format,
-    units::{Units, parts},
+    cli::{logs::Format, prelude::*},
+    units::parts,
 };
 
 pub(super) const DATA_DIR: &str = "data-dir";
@@ -60,9 +60,6 @@ macro_rules! settings {
         },
     )*]};
 }
-
-use Takes::{Amounts, Many, One, Switch, Urls};
-use Unset::{Builtin, Nothing};
 
 /// Under the headings of the help.
 pub(super) const GROUPS: [(&str, &[Setting]); 6] = [

@@ -2,13 +2,13 @@
 
 use std::fmt::Write;
 
-use anyhow::Context;
 use toml::Value;
 
 use super::{
     Settings, Source, all, split,
     table::{self, DATA_DIR, LISTEN, NO_LISTEN, PASSPHRASE_FILE, TLS_CERT, TLS_KEY, Takes},
 };
+use crate::cli::prelude::*;
 
 impl Settings {
     /// Whether the user gave it, in any way.
@@ -32,7 +32,7 @@ impl Settings {
     }
 
     /// The settings as the data directory's `nitro.toml`, with absolute paths to other files.
-    pub(in crate::cli) fn to_toml(&self) -> anyhow::Result<String> {
+    pub(in crate::cli) fn to_toml(&self) -> Result<String> {
         let outvoted = if self.listens()? { NO_LISTEN } else { LISTEN };
         let mut file = format!("{DATA_DIR} = \".\"");
         for setting in all().filter(|it| ![DATA_DIR, outvoted].contains(&it.name)) {

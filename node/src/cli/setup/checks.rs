@@ -1,18 +1,14 @@
 //! The checks of a start that `init` and `doctor` make without starting a node. They write nothing.
 
-use anyhow::{Context, anyhow};
-use nitro_chain::evm;
-use nitro_protocols::{Network, Signer};
-
-use crate::{Builder, limits, units::Units};
+use crate::{cli::prelude::*, limits};
 
 /// A random key for probing the chain and peers. It holds nothing, and no peer knows it.
-pub(super) fn throwaway_key() -> anyhow::Result<Signer> {
+pub(super) fn throwaway_key() -> Result<Signer> {
     Ok(Signer::from_bytes(&rand::random())?)
 }
 
 /// Checks the settings as far as is possible without the network.
-pub(super) fn settings(builder: &Builder) -> anyhow::Result<()> {
+pub(super) fn settings(builder: &Builder) -> Result<()> {
     builder.check()?;
     for multiaddr in builder.peers.iter().chain(&builder.mediator) {
         nitro_p2p::address_of(multiaddr)?;
@@ -27,7 +23,7 @@ pub(super) fn settings(builder: &Builder) -> anyhow::Result<()> {
 }
 
 /// Checks the contracts' code, the tokens, and the limits that are given in the tokens' units.
-pub(super) async fn chain(builder: &Builder) -> anyhow::Result<(evm::Client, Units)> {
+pub(super) async fn chain(builder: &Builder) -> Result<(evm::Client, Units)> {
     let options = crate::chain::options(&builder.chain, &builder.engine.tokens)?;
     let client = evm::Client::connect(options, throwaway_key()?).await?;
     let units: Units = crate::chain::tokens(&client).into_iter().collect();

@@ -2,19 +2,14 @@
 //! and a key.
 
 use std::{
-    io::{self, Write},
+    io::Write,
     net::{Ipv4Addr, TcpListener},
 };
 
-use anyhow::{Context, bail};
-use clap::ArgMatches;
-use nitro_chain::evm;
 use nitro_p2p::Probed;
-use nitro_protocols::{Network, text::trim};
-use nitro_terminal::{fields, say};
 
 use super::{checks, command_line};
-use crate::{Builder, cli::settings::Settings};
+use crate::cli::{prelude::*, settings::Settings};
 
 pub(super) const HELP: &str = "\
 The hub names the chain and the contracts, and their code is checked as a node checks it. Any other \
@@ -34,7 +29,7 @@ pub(in crate::cli) struct Args {
     yes: bool,
 }
 
-pub(super) async fn run(args: Args, flags: &ArgMatches) -> anyhow::Result<()> {
+pub(super) async fn run(args: Args, flags: &ArgMatches) -> Result<()> {
     let (mut settings, _) = Settings::read_named(flags)?;
     let given = settings.builder()?;
     let config = given.data_dir.config_file();
@@ -75,7 +70,7 @@ pub(super) async fn run(args: Args, flags: &ArgMatches) -> anyhow::Result<()> {
 }
 
 /// The hub, if it is on the provider's chain and uses whichever contracts were given.
-async fn find_hub(multiaddr: &str, given: &Builder) -> anyhow::Result<Probed> {
+async fn find_hub(multiaddr: &str, given: &Builder) -> Result<Probed> {
     nitro_p2p::address_of(multiaddr).context("--hub")?;
     let (chain_id, _) = evm::glance(given.chain.all_urls()?).await?;
     let hub = nitro_p2p::probe(multiaddr, &checks::throwaway_key()?).await?;
@@ -120,7 +115,7 @@ fn complete(settings: &mut Settings, hub: &Probed, given: &Builder) {
     }
 }
 
-fn confirm() -> anyhow::Result<()> {
+fn confirm() -> Result<()> {
     write!(io::stderr(), "Trust these contracts with this node's money? [y/N] ")?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
@@ -133,7 +128,7 @@ fn confirm() -> anyhow::Result<()> {
     Ok(())
 }
 
-fn write(settings: &Settings, builder: &Builder, hub: &Probed) -> anyhow::Result<()> {
+fn write(settings: &Settings, builder: &Builder, hub: &Probed) -> Result<()> {
     let (dir, key) = (&builder.data_dir, builder.signer()?);
     let address = key.value.address();
     if address == hub.address {

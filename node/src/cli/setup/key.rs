@@ -1,19 +1,10 @@
 //! `nitro key`: imports, encrypts and shows the keys in the data directory.
 
-use std::{
-    fs::File,
-    io::{self, IsTerminal, Read},
-    path::{Path, PathBuf},
-};
-
-use anyhow::{Context, anyhow, bail};
-use nitro_terminal::{note, say, say_json};
-use serde_json::json;
-use zeroize::Zeroizing;
-
 use crate::{
-    Builder,
-    cli::settings::{self, Settings},
+    cli::{
+        prelude::*,
+        settings::{self, Settings},
+    },
     data_dir::KeyText,
 };
 
@@ -53,7 +44,7 @@ fn flags() -> Vec<clap::Arg> {
     settings::flags(|name| matches!(name, "data-dir" | "key-passphrase-file"))
 }
 
-pub(super) fn run(command: Command, settings: &Settings) -> anyhow::Result<()> {
+pub(super) fn run(command: Command, settings: &Settings) -> Result<()> {
     let builder = settings.builder()?;
     match command {
         Command::Import { file } => import(builder, file.filter(|file| file != Path::new("-"))),
@@ -70,7 +61,7 @@ fn no_key(builder: &Builder) -> String {
     format!("there is no key in {dir}: `nitro init`, `nitro run` or `nitro key import` makes one")
 }
 
-fn import(mut builder: Builder, file: Option<PathBuf>) -> anyhow::Result<()> {
+fn import(mut builder: Builder, file: Option<PathBuf>) -> Result<()> {
     let dir = builder.data_dir.clone();
     let is_free = || match dir.saved_key_file() {
         Some(path) => bail!("{} exists already: import into a new data directory", path.display()),
@@ -101,7 +92,7 @@ fn import(mut builder: Builder, file: Option<PathBuf>) -> anyhow::Result<()> {
     say(format_args!("Wrote the key of {} to {}.", key.value.address(), path.display()))
 }
 
-fn read(file: Option<&Path>) -> anyhow::Result<Zeroizing<String>> {
+fn read(file: Option<&Path>) -> Result<Zeroizing<String>> {
     let source: Box<dyn Read> = match file {
         Some(path) => Box::new(File::open(path).map_err(|cause| {
             // The argument may be a key typed in place of a file name, so it is not quoted.
@@ -127,7 +118,7 @@ fn read(file: Option<&Path>) -> anyhow::Result<Zeroizing<String>> {
     Ok(text)
 }
 
-fn encrypt(mut builder: Builder) -> anyhow::Result<()> {
+fn encrypt(mut builder: Builder) -> Result<()> {
     let (dir, keystore) = (builder.data_dir.clone(), builder.data_dir.keystore_file());
     if dir.clear_key_files()?.is_empty() {
         let file = dir.saved_key_file().with_context(|| no_key(&builder))?;

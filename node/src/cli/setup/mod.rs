@@ -6,10 +6,8 @@ mod doctor;
 mod init;
 mod key;
 
-use clap::{ArgMatches, Subcommand};
-use nitro_terminal::{escape, quoted, say};
-
 use super::settings::{self, Settings};
+use crate::cli::prelude::*;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -30,7 +28,7 @@ pub(super) enum Command {
     },
 }
 
-pub(super) async fn run(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
+pub(super) async fn run(command: Command, flags: &ArgMatches) -> Result<()> {
     match command {
         Command::Init(args) => init::run(args, flags).await,
         Command::Doctor(args) => doctor::run(args, flags).await,

@@ -1,4 +1,5 @@
-//! The node in go-nitro's place, with nothing of go-nitro's. `tests/interop` has the real thing.
+//! Tests of go-nitro's API, dialect and configuration that need no go-nitro binary. Those that run
+//! one are in `tests/interop`.
 
 mod api;
 mod client;

@@ -32,7 +32,7 @@ pub async fn ended(fetch: Child) -> Ran {
     within("the end of fetch", fetch.wait_with_output()).await.unwrap().into()
 }
 
-/// What the seller has charged, once it has credited back all that it will.
+/// Waits until the seller has charged `amount` in all, less what it has credited back.
 pub async fn until_charged(market: &Market, amount: i128) {
     let read = || async {
         let mut charged = paid(&market.bob).await;

@@ -100,7 +100,8 @@ async fn a_redirect_leads_to_the_paywall_and_one_page_costs_one_price(front: Fro
     let channel = channels(&market.bob).await[0].channel_id;
     assert_eq!((paid(&market.bob).await, credit(&market.bob, channel).await), (20, 0));
 
-    // A 301 may be the result of a POST, unless it only puts a slash right.
+    // A 301 may be the real answer to a POST, so it is charged. One that only adds or removes a
+    // trailing slash is free.
     for (path, total) in [("/order", 25), ("/again", 30), ("/orders", 30)] {
         market.fetch(&paywall.at(path), "--max-price 5 -d a=1").await.fails_with("301");
         super::cuts::until_charged(&market, total).await;

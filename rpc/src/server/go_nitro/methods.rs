@@ -1,8 +1,7 @@
 //! go-nitro's methods, each translated to calls on the engine.
 
-use nitro_engine::{api::types::*, go_nitro::wire::Bare};
+use nitro_engine::go_nitro::wire::Bare;
 use nitro_protocols::Hash;
-use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
 use super::{
@@ -10,6 +9,7 @@ use super::{
     request::{Answer, Failure, Object, answer},
     shapes,
 };
+use crate::server::prelude::*;
 
 /// The most ledgers kept in [`Api::mistaken`].
 const MAX_MISTAKEN: usize = 1024;

@@ -10,17 +10,15 @@ mod notifications;
 mod request;
 mod shapes;
 
-use std::{collections::BTreeSet, net::IpAddr, sync::Mutex};
+use std::collections::BTreeSet;
 
 use http::{Request, header::HOST, uri::Authority};
-use nitro_engine::{
-    Handle,
-    api::{Address, ChannelId, Scope},
-};
 use nitro_protocols::keccak;
 
-pub(super) use self::notifications::push;
 use super::{access::Access, browsers::is_same_origin, fault::Fault};
+use crate::server::prelude::*;
+
+pub(super) use self::notifications::push;
 
 pub(super) enum Route {
     Call,
@@ -70,7 +68,8 @@ impl Api {
         }
     }
 
-    /// Waits until that caller would be refused.
+    /// Waits until `caller` loses access: its token lapses, or it has none and the node gets its
+    /// first scoped token.
     async fn shut_out(&self, caller: Option<Handle>) {
         match caller {
             Some(caller) => drop(caller.lapsed().await),

@@ -1,15 +1,11 @@
 //! The three notifications, pushed on a websocket that takes no calls.
 
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
 use hyper::upgrade::Upgraded;
-use nitro_engine::{
-    Handle, Subscription,
-    api::{CallError, EventData, ObjectiveStatus, Subscribe},
-};
-use serde_json::{Value, json, value::to_raw_value};
+use nitro_engine::Subscription;
 
 use super::{Api, shapes};
-use crate::server::{Limits, websocket};
+use crate::server::{Limits, prelude::*, websocket};
 
 impl Api {
     /// Made before the handshake is answered, so that the client misses nothing that it starts.

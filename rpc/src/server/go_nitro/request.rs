@@ -1,16 +1,9 @@
 //! A request as go-nitro reads it, and the answer with its error codes.
 
-use std::collections::BTreeMap;
-
-use nitro_engine::api::{CallError, ErrorKind};
-use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
-use serde_json::{
-    json,
-    value::{RawValue, to_raw_value},
-};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
 use super::Api;
-use crate::text::clip;
+use crate::server::prelude::*;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {

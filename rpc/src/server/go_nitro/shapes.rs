@@ -1,12 +1,8 @@
 //! Channels and objectives as go-nitro shows them. Its clients refuse any further field.
 
-use nitro_engine::api::{
-    Address, Amount, ChannelId, ChannelStatus, LedgerChannel, ObjectiveKind, PaymentChannel,
-    Signature,
-};
 use nitro_engine::go_nitro::wire::{Bare, Lower, Objective};
-use serde::Serialize;
-use serde_json::{Value, json};
+
+use crate::server::prelude::*;
 
 /// These three hold bare numbers, which a [`Value`] would round.
 #[derive(Serialize)]

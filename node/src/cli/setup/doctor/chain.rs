@@ -1,17 +1,10 @@
 //! The doctor's checks of the provider, the contracts, the clock and the accounts' balances.
 
-use std::time::Duration;
-
 use humantime::format_duration;
-use nitro_chain::{chains, evm};
-use nitro_protocols::Network;
+use nitro_chain::chains;
 
 use super::{Inputs, Report, Status, checks, provider};
-use crate::{
-    Builder,
-    api::{Address, Timestamp},
-    units::Units,
-};
+use crate::cli::prelude::*;
 
 /// If the newest block is further ahead of our clock than this, the clock is slow.
 const MAX_BEHIND_SECONDS: u64 = 60;
@@ -105,7 +98,7 @@ async fn accounts(
     (client, units): (&evm::Client, &Units),
     own: Address,
     report: &mut Report,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     let payer = builder.gas_address()?.unwrap_or(own);
     let live = inputs.running.as_ref().map(|running| running.guarantees()).unwrap_or_default();
     let (ledgers, what) = match live.is_empty() {

@@ -1,14 +1,7 @@
 //! The doctor's checks of the ledgers, and of what they can send and receive.
 
-use std::collections::BTreeMap;
-
-use nitro_terminal::short;
-
 use super::{Inputs, Report, Status};
-use crate::{
-    api::{Address, Amount, ChannelStatus, LedgerChannel},
-    units::Units,
-};
+use crate::cli::prelude::*;
 
 pub(super) fn examine(inputs: &Inputs<'_>, report: &mut Report) {
     const CHECK: &str = "ledgers";

@@ -5,15 +5,9 @@ mod channels;
 mod node;
 mod provider;
 
-use anyhow::bail;
-use clap::ArgMatches;
-use nitro_terminal::{ClosedPipe, say, say_json, table};
-use serde::Serialize;
-use serde_json::json;
-
 use self::node::Running;
 use super::{checks, command_line};
-use crate::{Builder, api::Address, cli::settings::Settings, data_dir::DataDir};
+use crate::cli::{prelude::*, settings::Settings};
 
 pub(super) const HELP: &str = "\
 It reads the settings as `nitro run` does, and works whether or not the node is running. The exit \
@@ -119,7 +113,7 @@ impl Inputs<'_> {
     }
 }
 
-pub(super) async fn run(args: Args, flags: &ArgMatches) -> anyhow::Result<()> {
+pub(super) async fn run(args: Args, flags: &ArgMatches) -> Result<()> {
     let mut report = Report::default();
     match Settings::read(flags).and_then(|settings| Ok((settings.data_dir()?, settings))) {
         Ok((dir, settings)) => examine(&settings, &DataDir::new(dir), &mut report).await,

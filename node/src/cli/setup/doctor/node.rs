@@ -1,21 +1,11 @@
 //! The doctor's checks of the running node and of its peers.
 
-use std::{collections::BTreeMap, time::Duration};
-
-use anyhow::{Context, anyhow};
-use bytes::Bytes;
-use futures::future::join_all;
 use http_body_util::{BodyExt, Empty};
 use hyper_util::{client::legacy, rt::TokioExecutor};
-use nitro_protocols::Network;
-use nitro_rpc::Client;
 use serde_json::Value;
 
 use super::{Inputs, Report, Status, checks};
-use crate::{
-    api::{ChannelStatus, Info, LedgerChannel, List, Page, PaymentChannel, Peer},
-    data_dir::DataDir,
-};
+use crate::cli::prelude::*;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(15);
 
@@ -30,7 +20,7 @@ pub(super) struct Running {
 }
 
 impl Running {
-    pub(super) async fn find(dir: &DataDir) -> anyhow::Result<Self> {
+    pub(super) async fn find(dir: &DataDir) -> Result<Self> {
         let url = dir
             .rpc_url()?
             .with_context(|| format!("no node is running in {}", dir.path().display()))?;
@@ -39,7 +29,7 @@ impl Running {
         asked.with_context(|| format!("the node last served at {url}"))
     }
 
-    async fn ask(dir: &DataDir, url: &str) -> anyhow::Result<Self> {
+    async fn ask(dir: &DataDir, url: &str) -> Result<Self> {
         let client = Client::connect(url, &dir.token()?.value).await?;
         let http = legacy::Client::builder(TokioExecutor::new()).build_http::<Empty<Bytes>>();
         let health = http.get(format!("{}/health", url.replacen("ws", "http", 1)).parse()?).await?;
@@ -78,7 +68,7 @@ impl Running {
 
 async fn live<T>(
     list: impl AsyncFn(List<ChannelStatus>) -> Result<Page<T>, nitro_rpc::Error>,
-) -> anyhow::Result<Vec<T>> {
+) -> Result<Vec<T>> {
     use ChannelStatus::{Closing, Disputed, Open, Proposed};
     let mut items = Vec::new();
     for status in [Proposed, Open, Closing, Disputed] {

@@ -1,16 +1,13 @@
 //! The doctor's checks of what each chain provider serves, against what this node will ask of it.
 
-use std::time::Duration;
-
-use futures::future::join_all;
 use humantime::format_duration;
 use nitro_chain::{
     chains::Finality,
-    evm::{self, LogRange, Survey},
+    evm::{LogRange, Survey},
 };
 
 use super::{Inputs, Report};
-use crate::api::Address;
+use crate::cli::prelude::*;
 
 pub(super) const CHECKS: [&str; 5] = ["limits", "logs", "traces", "lag", "usage"];
 /// The credits that Infura's free plan allows in a day.
