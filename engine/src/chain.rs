@@ -6,20 +6,16 @@
 
 mod wallet;
 
-use std::collections::BTreeSet;
-
-use bytes::Bytes;
 use nitro_protocols::{
-    Address, Amount, ChannelId, Millis,
     adjudicator::{BlockTimes, Call, Report, Status, Window},
     gas::Gas,
 };
-use tokio::sync::{mpsc, oneshot};
+
+use crate::{lane::LaneSender, prelude::*};
 
 pub use self::wallet::{
     Funds, Holding, Order, Purse, Transfer, TransferStatus, Wallet, WalletError,
 };
-use crate::lane::LaneSender;
 
 /// From the chain client to the engine.
 #[derive(Debug, Clone, PartialEq, Eq)]

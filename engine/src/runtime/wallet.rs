@@ -1,15 +1,12 @@
 //! The handle's calls that need the wallet as well as the core. They wait for the chain, so they run
 //! in the caller's task and not on the engine's thread.
 
-use std::time::Duration;
-
-use nitro_protocols::Hash;
 use tokio::{task::JoinSet, time::timeout};
 
 use super::Handle;
 use crate::{
-    api::*,
     chain::{self, Funds, Order, Purse, WalletError},
+    prelude::*,
 };
 
 /// How long `get_balance` waits for the chain before it answers without the on-chain figures.
@@ -119,14 +116,6 @@ impl From<chain::Transfer> for Transfer {
     fn from(transfer: chain::Transfer) -> Self {
         let chain::Transfer { order, from, amount, kept_for_tokens, status, hash, reason } =
             transfer;
-        let status = match status {
-            chain::TransferStatus::Queued => TransferStatus::Queued,
-            chain::TransferStatus::Pending => TransferStatus::Pending,
-            chain::TransferStatus::Mined => TransferStatus::Mined,
-            chain::TransferStatus::Confirmed => TransferStatus::Confirmed,
-            chain::TransferStatus::Failed => TransferStatus::Failed,
-            chain::TransferStatus::Unknown => TransferStatus::Unknown,
-        };
         let (Order { id, to, asset, .. }, hash) = (order, hash.map(|hash| hash.to_string()));
         Self { transfer_id: id, status, from, to, asset, amount, kept_for_tokens, hash, reason }
     }

@@ -17,23 +17,18 @@ mod lobby;
 mod methods;
 mod metrics;
 mod pages;
+mod prelude;
 mod request;
 mod response;
 mod tls;
 mod websocket;
 
-use std::{sync::Arc, time::Duration};
-
 use jsonrpsee::core::async_trait;
-use nitro_engine::{
-    Handle,
-    api::{Address, Amount, CallError, Info},
-};
-use tokio::{net::TcpListener, sync::Semaphore, task::JoinSet};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio::{net::TcpListener, task::JoinSet};
+
+use self::{access::Access, browsers::Browsers, dispatch::Dispatcher, lobby::Lobby, prelude::*};
 
 pub use self::tls::Tls;
-use self::{access::Access, browsers::Browsers, dispatch::Dispatcher, lobby::Lobby};
 
 /// How long clients have to read their last answers once the server stops.
 const STOP_DEADLINE: Duration = Duration::from_millis(1500);
@@ -110,7 +105,7 @@ impl Limits {
     }
 }
 
-/// What the port offers besides the API over plain HTTP and websockets.
+/// The RPC port's optional features. By default it serves only the API, without TLS.
 #[derive(Debug, Clone, Default)]
 pub struct Extras {
     pub tls: Option<Tls>,

@@ -8,24 +8,18 @@ mod streams;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use bytes::Bytes;
-use libp2p::{
-    PeerId, Swarm, connection_limits, identify,
-    swarm::{self, NetworkBehaviour, dial_opts::PeerCondition},
-};
-use nitro_engine::link::LinkEvent;
-use nitro_protocols::{Address, Signer};
-use tokio::sync::oneshot;
+use libp2p::{identify, swarm};
 
 use self::{
     directory::{Dht, Directory},
     session::{Outlet, Session},
-    streams::{Established, Streams},
+    streams::Established,
 };
 use crate::{
-    Error,
     address::{self, Target},
     driver::Dialect,
+    prelude::*,
+    streams::Streams,
     swarm::HANDSHAKE_WITHIN,
 };
 
@@ -41,7 +35,7 @@ pub(crate) struct Behaviour {
     /// go-nitro lists a peer in its DHT only if this says that the peer serves one.
     identify: identify::Behaviour,
     dht: Dht,
-    streams: Streams,
+    streams: Streams<streams::Handler>,
 }
 
 type Connections = crate::connections::Connections<Behaviour, Outlet>;
@@ -82,7 +76,7 @@ impl Dialect for GoNitro {
 
     async fn on_event(&mut self, all: &mut Connections, event: BehaviourEvent) {
         match event {
-            BehaviourEvent::Streams(Established { peer_id, connection: id, opener, inbound }) => {
+            BehaviourEvent::Streams((peer_id, id, Established { opener, inbound })) => {
                 let (outlet, inlet) = session::queue();
                 let Some(reporter) = all.begin_session(id, peer_id, outlet) else { return };
                 let (done, published) = oneshot::channel();

@@ -4,25 +4,20 @@ mod probe;
 mod session;
 mod streams;
 
-use bytes::Bytes;
-use libp2p::{
-    Swarm, connection_limits,
-    swarm::{Config, NetworkBehaviour},
-};
-use nitro_protocols::{Network, Signer};
+use libp2p::swarm::Config;
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 
-pub use self::probe::{Probed, probe};
-use self::{
-    session::{Outlet, SILENCE, Session},
-    streams::{Opened, Streams},
-};
+use self::session::{Outlet, SILENCE, Session};
 use crate::{
-    Error, address,
+    address,
     connections::Connections,
     driver::Dialect,
+    prelude::*,
+    streams::Streams,
     swarm::{HANDSHAKE_WITHIN, limits, transport},
 };
+
+pub use self::probe::{Probed, probe};
 
 const MAX_STREAMS: usize = 4;
 
@@ -30,7 +25,7 @@ const MAX_STREAMS: usize = 4;
 #[behaviour(prelude = "libp2p::swarm::derive_prelude")]
 pub(crate) struct Behaviour {
     limits: connection_limits::Behaviour,
-    streams: Streams,
+    streams: Streams<streams::Handler>,
 }
 
 /// A peer must be on this network.
@@ -52,7 +47,7 @@ impl Dialect for Native {
     }
 
     async fn on_event(&mut self, all: &mut Connections<Behaviour, Outlet>, event: BehaviourEvent) {
-        let BehaviourEvent::Streams(Opened { peer_id, connection: id, stream }) = event;
+        let BehaviourEvent::Streams((peer_id, id, stream)) = event;
         let stream = match stream {
             Ok(stream) => stream.compat(),
             Err(error) => return all.refuse(id, peer_id, error),

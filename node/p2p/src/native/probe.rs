@@ -1,22 +1,16 @@
 //! Reads the network and the greeting that a node sends to every peer, for `nitro init` and `nitro
 //! doctor`. It needs no engine.
 
-use futures::{SinkExt, StreamExt};
+use futures::SinkExt;
 use libp2p::swarm::{SwarmEvent, dial_opts::DialOpts};
 use nitro_engine::wire::{Frame, Hello, MAX_FRAME_BYTES};
-use nitro_protocols::{Address, Network, Signer};
 use tokio_util::{
     codec::{Framed, LengthDelimitedCodec},
     compat::FuturesAsyncReadCompatExt,
 };
 
 use super::BehaviourEvent;
-use crate::{
-    Error,
-    address::Target,
-    error::{broken, dial_fault, hung_up},
-    swarm::CONNECT_WITHIN,
-};
+use crate::{address::Target, prelude::*, swarm::CONNECT_WITHIN};
 
 /// What a node of the native dialect says of itself. Only its address is proved.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -48,7 +42,7 @@ async fn ask(target: &Target, key: &Signer) -> Result<Probed, Error> {
     swarm.dial(dial.build()).map_err(|error| dial_fault(&error))?;
     let stream = loop {
         match swarm.select_next_some().await {
-            SwarmEvent::Behaviour(BehaviourEvent::Streams(opened)) => break opened.stream?,
+            SwarmEvent::Behaviour(BehaviourEvent::Streams((.., stream))) => break stream?,
             SwarmEvent::OutgoingConnectionError { error, .. } => return Err(dial_fault(&error)),
             SwarmEvent::ConnectionClosed { .. } => return Err(hung_up()),
             _ => {}

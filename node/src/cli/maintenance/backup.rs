@@ -1,25 +1,19 @@
 //! `nitro backup`: writes an encrypted snapshot of the store, with the key files.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::{Path, PathBuf},
-};
-
-use anyhow::{Context, ensure};
-use bytes::{Buf, Bytes};
-use clap::ArgMatches;
+use bytes::Buf;
 use futures::{StreamExt, stream::BoxStream};
 use nitro_store::{
     StoreError,
     backup::{Source, observe},
 };
-use nitro_terminal::{note, say, variable};
 use tempfile::NamedTempFile;
 use tokio::runtime::Handle;
 
 use super::{Location, files, passphrase};
-use crate::cli::client::Target;
+use crate::{
+    cli::{client::Target, prelude::*},
+    data_dir::parent,
+};
 
 pub(super) const HELP: &str = "\
 The passphrase is asked for, or given as NITRO_BACKUP_PASSPHRASE. The key is included if it is in \
@@ -42,8 +36,8 @@ pub(super) fn run(
     location: &Location,
     flags: &ArgMatches,
     runtime: &Handle,
-) -> anyhow::Result<()> {
-    let (shown, folder) = (file.display(), folder(file));
+) -> Result<()> {
+    let (shown, folder) = (file.display(), parent(file));
     ensure!(!file.is_dir(), "{shown} is a directory: name a file");
     ensure!(*force || !file.exists(), "{shown} exists already: name another file, or give --force");
     let unwritten = || format!("cannot write {shown}");
@@ -75,10 +69,6 @@ pub(super) fn run(
     say(format_args!("Backed up {address} to {shown}: {}", contents.join(", ")))
 }
 
-fn folder(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
 fn is_named_by_url(flags: &ArgMatches) -> bool {
     let has = |name| flags.contains_id(name);
     has("rpc-url") || (variable("NITRO_RPC_URL").is_some() && !has("data-dir") && !has("config"))
@@ -91,7 +81,7 @@ fn snapshot(
     is_local: bool,
     flags: &ArgMatches,
     runtime: &Handle,
-) -> anyhow::Result<Box<dyn Read>> {
+) -> Result<Box<dyn Read>> {
     let asked = Target::find(flags).and_then(|target| runtime.block_on(target.backup()));
     let refusal = match asked {
         Ok(pieces) => {
@@ -127,7 +117,7 @@ impl Read for Stopped {
 
 struct Download {
     runtime: Handle,
-    pieces: BoxStream<'static, anyhow::Result<Bytes>>,
+    pieces: BoxStream<'static, Result<Bytes>>,
     piece: Bytes,
 }
 
