@@ -5,7 +5,7 @@ use super::{Fundings, PaymentChannel, Side};
 use crate::{
     adjudicator::{Call, SignedPart, Support},
     amount::Amount,
-    common::{Context, Plan, Question, Waiting, challenge},
+    common::{Context, Insistence, Plan, Question, Waiting, challenge},
     gas,
     ledger::{Funding, Related},
     state::{VariablePart, begin_hash},
@@ -87,6 +87,10 @@ impl PaymentChannel {
             if self.life.spends_gas() || !ctx.prices.is_dust(self.asset, gain, gas::CLAIM) {
                 self.life.is_worth_gas = true;
                 self.want_claim(ctx, false, Some(voucher), plan);
+                // The chain client spends no more on a claim than this.
+                let is_weighed =
+                    self.life.insistence != Insistence::Forced && !ctx.prices.claims_dust;
+                plan.worth = ctx.prices.in_wei(self.asset, gain).filter(|_| is_weighed);
             } else {
                 plan.look_again(ctx);
             }

@@ -28,6 +28,7 @@ use std::{
 use nitro_chain::sim::Chain;
 use nitro_engine::{Config, Millis};
 use nitro_protocols::{Address, Amount, Dialect, Network, Signer, adjudicator::Call};
+use nitro_store::{Batch, Store, Table};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -66,6 +67,8 @@ pub struct World {
     pub(crate) dialect: Dialect,
     /// The nodes that are added from now on open their channels under the first payment app.
     pub(crate) uses_first_app: bool,
+    /// The network that mail is signed under, which an upgrade does not change.
+    signing_network: Network,
     /// For the nodes that start from now on.
     pub confirmations: u64,
     /// Whether a block comes every second, even without a transaction.
@@ -94,6 +97,7 @@ impl World {
         Self {
             nodes: Vec::new(),
             judge: Judge::new(&chain.network()),
+            signing_network: chain.network(),
             chain,
             weather: Weather::default(),
             dialect: Dialect::Native,
@@ -124,11 +128,18 @@ impl World {
     /// Has every node open its channels under the first payment app, from its next start.
     pub fn use_first_app(&mut self) {
         self.set_app(true);
+        self.signing_network = self.network();
     }
 
     /// Has every node open its channels under the claim app, from its next start.
     pub fn upgrade(&mut self) {
         self.set_app(false);
+        // A store on disk notes this when it is opened on the new app.
+        for node in &self.nodes {
+            let mut batch = Batch::default();
+            batch.put(Table::FirstApp, 0, &self.chain.first_network().payment_app);
+            node.store().commit(batch).unwrap();
+        }
     }
 
     fn set_app(&mut self, is_first: bool) {

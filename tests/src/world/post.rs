@@ -184,7 +184,7 @@ impl World {
             self.witness_letter(from, to, letter);
         }
         for envelope in &frame.mail {
-            let parcel = envelope.open(&self.nodes[to].signer, &self.nodes[to].config.network);
+            let parcel = envelope.open(&self.nodes[to].signer, &self.signing_network);
             let letter = parcel.ok().and_then(|parcel| parcel.letter);
             if let Some((sender, letter)) = self.judge.node_of(envelope.label.from).zip(letter) {
                 self.judge.check_stored(sender, &letter);

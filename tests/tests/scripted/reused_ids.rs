@@ -63,7 +63,7 @@ fn a_payment_channel_that_has_closed_is_not_accepted_again_on_a_new_ledger() {
         let ledger = line.propose_ledger(A, I, DEPOSIT, 0).channel_id;
         line.wait_for(I, ledger, Open);
         let Message::Propose { fixed, state, fee, .. } = proposal_of(&line, id) else { panic!() };
-        let again = Message::Propose { fixed, state, fee, ledger: Some(ledger) };
+        let again = Message::Propose { fixed, state, fee, ledger: Some(ledger), replaces: None };
         assert_mentions(&refusal(line.tell(A, I, again)), "its id is dated");
     }
 }

@@ -97,6 +97,7 @@ impl Neighbour {
             state: Signed::new(state, signatures),
             ledger: None,
             fee: Amount::ZERO,
+            replaces: None,
         }
     }
 

@@ -109,7 +109,7 @@ impl Route {
     pub fn proposal(&self, fixed: FixedPart, state: VariablePart) -> Message {
         let signatures = vec![(0, self.payer.key.sign(state.hash(fixed.id())))];
         let (state, ledger) = (Signed::new(state, signatures), Some(self.payer.id()));
-        Message::Propose { fixed, state, ledger, fee: Amount::ZERO }
+        Message::Propose { fixed, state, ledger, fee: Amount::ZERO, replaces: None }
     }
 
     /// The message with the payer's signature on a state.
