@@ -120,7 +120,7 @@ impl World {
     }
 
     /// The open ledgers that lock more, or less, than their open channels hold.
-    fn locked_in_vain(&self, id: NodeId) -> impl Iterator<Item = ChannelId> {
+    pub(crate) fn locked_in_vain(&self, id: NodeId) -> impl Iterator<Item = ChannelId> {
         let node = &self.nodes[id];
         let open = node.ledgers.values().filter(|ledger| ledger.status == ChannelStatus::Open);
         let is_wrong = |ledger: &&LedgerChannel| {

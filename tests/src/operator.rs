@@ -3,7 +3,7 @@
 use nitro_engine::api::{
     ChannelStatus, CloseChannel, GetObjective, Objective, ObjectiveStatus, Request,
 };
-use nitro_protocols::ChannelId;
+use nitro_protocols::{Address, ChannelId};
 
 use crate::{CHALLENGE, NodeId, World, audit::is_steady};
 
@@ -35,7 +35,17 @@ impl World {
     fn intervene(&mut self, node: NodeId) {
         let channels = self.judge.nodes[node].channels.iter();
         let stuck = channels.filter(|(_, last)| !is_steady(last.status));
-        for (id, status) in stuck.map(|(id, last)| (*id, last.status)).collect::<Vec<_>>() {
+        let stuck: Vec<_> = stuck.map(|(id, last)| (*id, last.status)).collect();
+        // A channel can fail and get its guarantee afterwards. If that is not worth the gas, only
+        // its ledger is left to close.
+        let has_price = !self.chain.gas(self.address(node)).per_million.is_zero();
+        let may_stay =
+            |id: &ChannelId| has_price || self.nodes[node].ledgers[id].asset != Address::ZERO;
+        let locked: Vec<_> = self.locked_in_vain(node).filter(may_stay).collect();
+        if stuck.is_empty() && !self.is_all_honest() {
+            locked.into_iter().for_each(|ledger| _ = self.force(node, ledger));
+        }
+        for (id, status) in stuck {
             if self.needs_force(node, id) {
                 _ = self.force(node, id);
             } else if status != ChannelStatus::Proposed {

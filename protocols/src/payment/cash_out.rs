@@ -235,8 +235,12 @@ impl PaymentChannel {
             ctx.outbox.push((right.peer, Message::CashOutAccepted { channel: self.id, owed }));
             Receipt::Taken
         };
-        if right_funding != Funding::Placed || right.removal().is_some() {
+        if !right_funding.stands() || right.removal().is_some() {
             return Receipt::Taken;
+        }
+        // A ledger in dispute takes no update, but it may yet hand the guarantee to a successor.
+        if right_funding != Funding::Placed {
+            return Receipt::Early(self.id);
         }
         if let Some(held) = self.closing.cash_out {
             return answer(held.owed);

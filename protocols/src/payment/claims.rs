@@ -20,18 +20,19 @@ impl PaymentChannel {
         VariablePart::new(self.outcome(total), SETTLEMENT_TURN, false)
     }
 
-    /// Whether the chain is to decide the channel. One whose window has not begun, and is not worth
-    /// beginning, is still closed by agreement.
+    /// Whether the chain is to decide the channel. One whose window has not begun is still closed by
+    /// agreement if the window is not worth beginning, or if we were restored and may not begin it.
     pub(super) fn is_left_to_chain(
         &self,
         ctx: &Context,
         others: &dyn Related,
         fundings: Fundings,
     ) -> bool {
+        let may_begin = !self.life.is_stale() || self.life.is_forced();
         !self.is_negotiable()
             && (self.window.is_none()
                 || self.watch.latest.window.has_begun()
-                || self.is_worth_beginning(ctx, others, fundings))
+                || (may_begin && self.is_worth_beginning(ctx, others, fundings)))
     }
 
     /// Whether the chain is needed for a ledger that we are leaving, or for our own stake.

@@ -60,6 +60,7 @@ impl Offer {
             watch: Watch::default(),
             redemption: None,
             finalized_at: None,
+            ledgers_at_end: None,
             paid_at_end: None,
         }))
     }

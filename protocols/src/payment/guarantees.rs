@@ -6,7 +6,7 @@ use crate::{
     amount::Amount,
     common::{Context, Reading},
     ids::{Address, ChannelId},
-    ledger::{Funded, Funding, Related},
+    ledger::{Funded, Funding, Ledger, Related},
     message::Change,
 };
 
@@ -57,12 +57,20 @@ impl PaymentChannel {
 
     /// Moves each hop whose ledger has been paid into a successor.
     pub(super) fn follow_successors(&mut self, others: &dyn Related) {
-        for hop in self.hops.iter_mut().flatten() {
-            if let Some(next) = others.ledger(hop.ledger).and_then(|old| old.heir(others, self.id))
-            {
-                hop.move_to(next);
+        for side in Side::BOTH {
+            let old = self.hop(side).and_then(|hop| others.ledger(hop.ledger));
+            if let Some(next) = old.and_then(|old| old.heir(others, self.id)) {
+                self.move_hop(side, next);
             }
         }
+    }
+
+    /// A channel that has failed can still have a guarantee, which is then unwound in the successor.
+    pub(super) fn move_hop(&mut self, side: Side, successor: &Ledger) {
+        if self.life.phase.has_ended() {
+            self.ledgers_at_end = Some(self.reported_ledgers());
+        }
+        self.hops[side as usize].iter_mut().for_each(|hop| hop.move_to(successor));
     }
 
     /// Reads how the guarantees stand, and disputes the channel if one of its ledgers is in

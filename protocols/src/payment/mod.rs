@@ -104,6 +104,9 @@ pub struct PaymentChannel {
     pub(crate) redemption: Option<(Voucher, Signature)>,
     /// When we saw the finalised outcome confirmed.
     pub(crate) finalized_at: Option<Millis>,
+    /// The ledgers that it was last reported with, if a guarantee has moved since it ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    ledgers_at_end: Option<Vec<ChannelId>>,
     /// What had been paid when the channel ended.
     #[serde(rename = "settled")]
     paid_at_end: Option<Amount>,
@@ -179,6 +182,11 @@ impl PaymentChannel {
     /// Our ledgers that fund the channel, the payer's side first.
     pub fn ledgers(&self) -> impl Iterator<Item = ChannelId> {
         self.hops.iter().flatten().map(|hop| hop.ledger).filter(|id| *id != ChannelId::ZERO)
+    }
+
+    /// The ledgers to report, which do not change once the channel has ended.
+    pub fn reported_ledgers(&self) -> Vec<ChannelId> {
+        self.ledgers_at_end.clone().unwrap_or_else(|| self.ledgers().collect())
     }
 
     /// All that the payer has paid in, with any credit that the close gives back.

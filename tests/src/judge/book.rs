@@ -96,6 +96,8 @@ pub struct Channel {
     pub capacity_fee: Amount,
     /// The ledger that is to conclude into this one.
     pub predecessor: Option<ChannelId>,
+    /// The newest turn of that ledger when this one was proposed.
+    pub follows_turn: u64,
     /// A participant has sent an abort.
     pub is_given_up: bool,
     /// Its payee has cashed out without the payer's last voucher.
@@ -226,12 +228,16 @@ impl Book {
                     Message::Succeed { ledger, .. } => (Amount::ZERO, Some(ledger)),
                     _ => (Amount::ZERO, None),
                 };
+                let old = predecessor.and_then(|id| self.channels.get(&id));
+                let turns = old.into_iter().flat_map(|it| &it.states).map(|it| it.part.turn);
+                let follows_turn = turns.max().unwrap_or_default();
                 self.channels.entry(id).or_insert_with(|| Channel {
                     id,
                     fixed: fixed.clone(),
                     is_ledger: fixed.app == self.consensus_app,
                     capacity_fee,
                     predecessor,
+                    follows_turn,
                     is_given_up: false,
                     is_evicted: false,
                     states: Vec::new(),

@@ -112,7 +112,9 @@ impl Signing<'_> {
         let dossier = &self.judge.nodes[self.node];
         let is_pending = |next: &&Channel| {
             let index = next.fixed.index_of(dossier.address).unwrap();
-            !next.is_given_up && next.signed_by(index).next().is_some()
+            next.follows_turn < self.state.part.turn
+                && !next.is_given_up
+                && next.signed_by(index).next().is_some()
         };
         let is_free = self.judge.book.successors(self.channel.id).find(is_pending).is_none();
         let is_excused = dossier.stale.contains(&self.channel.id);

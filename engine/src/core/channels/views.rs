@@ -87,7 +87,7 @@ impl LoadedChannel {
             returned: if self.phase().has_ended() { payment.returned() } else { Amount::ZERO },
             evicted: self.phase().has_ended() && payment.left_at_eviction().is_some(),
             fee: payment.fee(),
-            ledger_ids: payment.ledgers().collect(),
+            ledger_ids: payment.reported_ledgers(),
             challenge_duration: Some(self.channel().period()),
             enforceable: payment.life().has_opened() && payment.is_enforceable() && self.is_sure(),
             dispute: self.dispute(),

@@ -178,19 +178,22 @@ impl Ledger {
         }
         self.plan_call(ctx, others, plan);
         plan.worth = ctx.prices.in_wei(self.asset, self.stake());
-        // Our own caller has asked for this payout, and the peer has agreed to it.
-        let is_ordered = self.asked_to_close && self.final_signatures.is_complete();
-        let is_dust = |call| ctx.prices.is_dust(self.asset, self.stake(), gas::of(call));
         if self.is_worth_leaving(&ctx.prices) {
-            if !std::mem::replace(&mut self.life.is_worth_gas, true) && self.life.disputed.is_some()
-            {
+            let was_decided = std::mem::replace(&mut self.life.is_worth_gas, true);
+            if !was_decided && self.life.disputed.is_some() {
                 self.wake_targets(ctx);
             }
-        } else if let Some(call) = &plan.call
-            && plan.call_deadline.is_none()
-            && !is_ordered
-            && (is_dust(call) || matches!(call, Call::Challenge { .. } | Call::Reclaim { .. }))
-        {
+            return;
+        }
+        let is_skipped = match &plan.call {
+            _ if plan.call_deadline.is_some() => false,
+            Some(Call::Challenge { .. } | Call::Reclaim { .. }) => true,
+            // Our own caller has asked for this payout, and the peer has agreed to it.
+            Some(_) if self.asked_to_close && self.final_signatures.is_complete() => false,
+            Some(call) => ctx.prices.is_dust(self.asset, self.stake(), gas::of(call)),
+            None => matches!(plan.waiting, Some(Waiting::Finalization { .. })),
+        };
+        if is_skipped {
             plan.call = None;
             plan.waiting = Some(Waiting::NotWorthGas { from: self.counterparty() });
             plan.look_again(ctx);

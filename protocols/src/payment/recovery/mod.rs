@@ -84,8 +84,9 @@ impl PaymentChannel {
         if hop.ledger == ChannelId::ZERO {
             *hop = Hop::new(ledger);
         } else if may_have_moved && ledger.successor() != Some(hop.ledger) {
-            hop.move_to(ledger);
+            self.move_hop(side, ledger);
         }
+        let Some(hop) = self.hop(side) else { return };
         // A follower that has signed turn 0 must countersign the guarantee, so it needs the
         // reservation.
         let is_promised = summary.holds && !hop.leads && !hop.was_added() && !hop.peer_released;
