@@ -115,7 +115,12 @@ impl Channel {
             (Self::Ledger(_), Message::Update(_)) => stale.is_behind() || !stale.missing.is_empty(),
             (Self::Ledger(_), Message::TopUp { .. }) => stale.is_behind(),
             (Self::Ledger(_), _) => false,
-            (_, Message::Voucher(_) | Message::Referenced { .. }) => false,
+            // A payee that has forgotten its cash-out would count a voucher that is void.
+            (Self::Payment(it), Message::Voucher(_) | Message::Referenced { .. })
+                if it.window().is_none() =>
+            {
+                false
+            }
             (Self::Payment(_), _) => stale.is_behind(),
         }
     }

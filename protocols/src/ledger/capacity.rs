@@ -153,7 +153,11 @@ impl Ledger {
         let is_placed = self.state.guarantees.contains_key(&target);
         let is_proposed =
             self.pending.as_ref().is_some_and(|next| next.state.guarantees.contains_key(&target));
-        if self.life.disputed.is_none() {
+        // A restored ledger that has been paid out has nothing left to contest. Its guarantees may
+        // have gone into a successor, and it ends once it knows.
+        let latest = &self.watch.latest;
+        let is_emptied = self.life.is_stale() && latest.payout_seen && latest.holdings.is_zero();
+        if self.life.disputed.is_none() || is_emptied {
             return match () {
                 () if self.life.phase.has_ended() => Funding::Gone,
                 () if is_placed => Funding::Placed,

@@ -11,6 +11,7 @@ use crate::{
     ledger::Related,
     message::{CashOut, LastVoucher, Message},
     state::Millis,
+    voucher::Voucher,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +22,9 @@ pub(super) struct Closing {
     is_request_sent: bool,
     /// At the payee, when it gave the payer its statement.
     pub(super) stated_at: Option<Millis>,
+    /// At a restored payee, the payer's highest voucher. It is void if we have cashed out, so it is
+    /// counted only once our neighbour has answered.
+    pub(super) shown: Option<Voucher>,
     /// When this node evicted the channel.
     pub(super) evicted_at: Option<Millis>,
     /// The payee's own cash-out, or the one that we have accepted from the right.

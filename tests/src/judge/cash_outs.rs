@@ -14,7 +14,7 @@ pub(crate) struct Close {
     /// As the payer, its total when it closed.
     pub(super) last_total: Option<Amount>,
     accepted: Option<Amount>,
-    offered: Option<Amount>,
+    pub(super) offered: Option<Amount>,
     /// It has offered a removal at zero, though it may be owed something.
     pub(crate) has_written_off: bool,
 }
@@ -110,7 +110,7 @@ impl Signing<'_> {
                 "rule 19: offers {amount} before paying it on the right"
             );
         }
-        close.offered = Some(amount);
+        close.offered = Some(close.offered.map_or(amount, |earlier| earlier.min(amount)));
     }
 
     fn has_proof_of(&self, amount: Amount) -> bool {

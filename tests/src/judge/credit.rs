@@ -134,6 +134,14 @@ impl Judge {
 
     /// The least for which `node` may settle: what it has confirmed, less the payer's credit.
     pub(crate) fn least_owed(&self, node: NodeId, id: ChannelId) -> Amount {
+        // A restored payee is bound by a cash-out that was still on its way when it asked.
+        let dossier = &self.nodes[node];
+        let offered = dossier.closes.get(&id).and_then(|close| close.offered);
+        let forgotten = offered.filter(|_| dossier.stale.contains(&id));
+        self.earned(node, id).min(forgotten.unwrap_or(Amount::MAX))
+    }
+
+    fn earned(&self, node: NodeId, id: ChannelId) -> Amount {
         let confirmed = self.nodes[node].acknowledged(id);
         let Some(sales) = self.sales.get(&id).filter(|sales| !sales.prepaid.is_zero()) else {
             return confirmed;

@@ -130,7 +130,8 @@ impl Judge {
             return;
         }
         // A guarantee that the node has proposed may be in a state that only the peer holds.
-        let pending = ledger.turn(newest.part.turn + 1).into_iter().flat_map(|it| it.guarantees());
+        let pending = ledger.states.iter().filter(|it| it.part.turn == newest.part.turn + 1);
+        let pending = pending.flat_map(|it| it.guarantees());
         let targets = targets.chain(pending.map(|it| (ChannelId(it.destination.0), it.amount)));
         let closing: BTreeSet<_> =
             targets.filter(|(id, _)| status(*id) != Some(ChannelStatus::Open)).collect();

@@ -28,7 +28,6 @@ use std::{
 use nitro_chain::sim::Chain;
 use nitro_engine::{Config, Millis};
 use nitro_protocols::{Address, Amount, Dialect, Network, Signer, adjudicator::Call};
-use nitro_store::{Batch, Store, Table};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -134,12 +133,6 @@ impl World {
     /// Has every node open its channels under the claim app, from its next start.
     pub fn upgrade(&mut self) {
         self.set_app(false);
-        // A store on disk notes this when it is opened on the new app.
-        for node in &self.nodes {
-            let mut batch = Batch::default();
-            batch.put(Table::FirstApp, 0, &self.chain.first_network().payment_app);
-            node.store().commit(batch).unwrap();
-        }
     }
 
     fn set_app(&mut self, is_first: bool) {

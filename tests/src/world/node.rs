@@ -11,7 +11,7 @@ use nitro_engine::{
     link::LinkEvent,
 };
 use nitro_protocols::{ChannelId, Signer};
-use nitro_store::{MemoryStore, Store, Table};
+use nitro_store::{Batch, MemoryStore, Store, Table};
 use rand::Rng;
 use serde::{Deserialize, de::IgnoredAny};
 
@@ -139,6 +139,12 @@ impl World {
         log!(self, "n{id} starts");
         let (config, signer) = (node.config.clone(), node.signer.clone());
         self.judge.started(id, &config);
+        // A store on disk notes this when it is first opened on the new app.
+        if config.network.takes_claims && !self.signing_network.takes_claims {
+            let mut batch = Batch::default();
+            batch.put(Table::FirstApp, 0, &self.signing_network.payment_app);
+            node.store().commit(batch).unwrap();
+        }
         let (disk, clock) = (Box::new(node.disk.clone()), node.clock(self.now));
         let opened = Core::open(config, signer, disk, self.rng.random(), clock);
         self.digest.write_u64(node.disk.cue().digest.finish());

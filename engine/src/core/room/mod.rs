@@ -129,6 +129,7 @@ fn occupancy(env: &Env, id: ChannelId) -> Option<Occupancy> {
     let ledger =
         env.channels.as_ledger(id).filter(|it| it.life().has_opened() && !it.life().is_ending())?;
     let (peer, now, grace) = (ledger.counterparty(), env.ctx.now, env.ctx.grace());
+    let awake_for = now.saturating_sub(env.ctx.awake_since);
     let incoming =
         env.channels.funded_by(ledger).filter(|(channel, _)| channel.proposer() == Some(peer));
     let tenants = incoming.map(|(channel, it)| {
@@ -147,7 +148,8 @@ fn occupancy(env: &Env, id: ChannelId) -> Option<Occupancy> {
             is_leaving: leaving_since.is_some_and(|since| now < since.saturating_add(grace / 3)),
             is_evictable: it.is_evictable() && it.evicted_at().is_none(),
             is_protected: env.ctx.sales.held.contains_key(&channel.id())
-                || (life.is_opening() && idle_for < grace / 4)
+                // After a start, a peer may yet show that a channel has opened.
+                || (life.is_opening() && idle_for.min(awake_for) < grace / 4)
                 || (it.paid().is_zero() && idle_for < grace / 10),
         }
     });

@@ -54,6 +54,11 @@ impl Ledger {
         let is_ours = wallet.destination == self.fixed.participants[self.me].to_word();
         let is_overdue = self.successor.as_ref().is_some_and(|it| it.is_overdue);
         let (ledger, taken) = (ChannelId(next.destination.0), Some(wallet.amount));
+        let is_news = self.successor() != Some(ledger);
+        if let Some(stale) = self.life.stale.as_mut().filter(|_| is_news) {
+            stale.missing.insert(ledger);
+            stale.has_asked_missing = false;
+        }
         self.successor = Some(Successor {
             is_stored: true,
             is_overdue,

@@ -158,8 +158,9 @@ impl Ledger {
         plan: &mut Plan,
     ) -> Option<Preparation> {
         let (now, grace) = (ctx.now, ctx.grace().max(1));
-        let preparation =
-            self.preparation().filter(|_| !self.life.is_ending() && !self.life.is_stale())?;
+        let preparation = self
+            .preparation()
+            .filter(|_| !self.life.is_ending() && !self.life.is_stale() && self.is_current(ctx))?;
         match *preparation {
             Preparation::Draining => self.is_idle().then_some(Preparation::Quieting { since: now }),
             Preparation::Collecting { ref channels, .. } if channels.is_empty() => {
@@ -199,7 +200,10 @@ impl Ledger {
         since: Millis,
         plan: &mut Plan,
     ) {
-        if !plan.is_due(ctx, since.saturating_add(ctx.grace() / 4)) {
+        // After a start, the peer may yet show that a channel has opened.
+        if !self.is_current(ctx)
+            || !plan.is_due(ctx, since.max(ctx.awake_since).saturating_add(ctx.grace() / 4))
+        {
             return;
         }
         for &target in self.reserved.keys() {

@@ -72,7 +72,7 @@ impl Ledger {
             None => {
                 let is_asked_for =
                     self.life.stale.as_ref().is_some_and(|it| it.missing.contains(&unread.ledger));
-                is_asked_for && !self.state.is_unlocked()
+                is_asked_for && self.targets().next().is_some()
             }
         }
     }
@@ -81,7 +81,9 @@ impl Ledger {
     pub(crate) fn heir<'a>(&self, others: &'a dyn Related, target: ChannelId) -> Option<&'a Self> {
         let link = self.successor.as_ref()?;
         let next = others.ledger(link.ledger).filter(|next| next.carried.contains_key(&target))?;
-        (link.is_funded == Some(true) || next.life.has_opened()).then_some(next)
+        // A restored ledger can end before its successor has been read.
+        let is_funded = link.is_funded.unwrap_or(self.life.phase.has_ended());
+        (is_funded || next.life.has_opened()).then_some(next)
     }
 
     pub(crate) fn note_inflow_reading(&mut self) {

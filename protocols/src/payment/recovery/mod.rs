@@ -6,7 +6,7 @@ mod fees;
 mod snapshot;
 
 use super::{
-    Fundings, Hop, PaymentChannel, Side,
+    Fundings, Hop, PaymentChannel, Side, VoucherSource,
     hop::{HopEvent, Stage},
 };
 use crate::{
@@ -133,6 +133,9 @@ impl PaymentChannel {
                 self.life.dispute(ctx, &format!("ledger {} is in dispute", hop.ledger));
             }
         }
+        if self.life.disputed.is_some() {
+            self.count_shown(ctx);
+        }
         let waiting = Some(Waiting::Answer { from: awaited, is_declined: false });
         let mut plan = Plan { waiting, ..Plan::default() };
         self.life.closing(ctx);
@@ -202,6 +205,7 @@ impl PaymentChannel {
             self.reconcile_fee(side, is_placed, summary.as_ref().map(|summary| summary.fee));
         }
         self.reconcile_cash_out(ctx, &summaries);
+        self.count_shown(ctx);
         let is_agreed = self.agreed().is_some() || self.closing.is_bound();
         let is_unwound = self.hops.iter().flatten().any(Hop::is_unwound) && !is_agreed;
         self.unwinding |= is_unwound;
@@ -247,7 +251,12 @@ impl PaymentChannel {
             } else if self.hop(Side::Right).is_some_and(is_paid) {
                 // If it is false, the other neighbour may have shown the true one.
                 let _ = self.take_cash_out(ctx, None, cash_out);
-            } else if let Some(owed) = cash_out.owed {
+            } else if let Some(owed) = cash_out.owed.filter(|_| self.is_payee()) {
+                let counted =
+                    cash_out.voucher.filter(|it| it.total > self.total && self.is_claimable(it));
+                if let Some(voucher) = counted.filter(|_| !self.life.phase.has_ended()) {
+                    self.adopt(ctx, &voucher, VoucherSource::Payer);
+                }
                 self.adopt_statement(ctx, owed);
             }
         }

@@ -130,9 +130,24 @@ impl PaymentChannel {
         if let Some(voucher) = self.better_voucher(snapshot).filter(|_| !is_fixed)
             && self.far_end().is_some()
         {
-            self.adopt(ctx, &voucher, VoucherSource::Payer);
+            if self.is_payee() && self.window.is_some() && self.life.is_behind() {
+                let shown = self.closing.shown.into_iter().chain([voucher]);
+                self.closing.shown = shown.max_by_key(|voucher| voucher.total);
+            } else {
+                self.adopt(ctx, &voucher, VoucherSource::Payer);
+            }
         }
         Ok(())
+    }
+
+    /// Counts the voucher that was kept back while the payee was behind, unless it is void.
+    pub(super) fn count_shown(&mut self, ctx: &Context) {
+        let may_count = !self.has_stated() && !self.has_waived() && !self.life.phase.has_ended();
+        if let Some(voucher) =
+            self.closing.shown.take().filter(|it| may_count && it.total > self.total)
+        {
+            self.adopt(ctx, &voucher, VoucherSource::Payer);
+        }
     }
 
     fn take_state(&mut self, signed: &Signed) -> Result<(), String> {
