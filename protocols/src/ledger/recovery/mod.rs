@@ -179,8 +179,9 @@ impl Ledger {
         if is_news {
             // As the leader, we may have signed the next turn and forgotten it, so we must renew.
             // That cannot be if our record holds that turn as pending, or once a withdrawal's
-            // shares are fixed.
-            if summary.handover.is_some() {
+            // shares are fixed. A renewal of the state that we have just left must be made again.
+            let is_outdated = has_moved && self.pending.as_ref().is_some_and(Pending::is_renewal);
+            if summary.handover.is_some() && !is_outdated {
                 stale.advance(StaleEvent::TurnCleared);
             } else if has_moved || self.pending.is_none() {
                 stale.advance(StaleEvent::TurnInDoubt);
