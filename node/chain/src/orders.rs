@@ -1,4 +1,4 @@
-//! What either kind of wallet asks of an order.
+//! The checks that the real and the simulated wallet make on a transfer order.
 
 use nitro_engine::chain::{Holding, Order, Transfer, WalletError};
 use nitro_protocols::{Address, Amount, Network};

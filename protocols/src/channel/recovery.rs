@@ -98,7 +98,7 @@ impl Channel {
         }
     }
 
-    /// `peer` has refused to show the channel. With `is_unknown`, it says that it does not know it.
+    /// Records that `peer` sent no snapshot: with `is_unknown`, because it does not know the channel.
     pub fn note_no_snapshot(&mut self, peer: Address, round: u64, is_unknown: bool) {
         either!(self, channel => channel.note_no_snapshot(peer, round, is_unknown));
     }

@@ -1,4 +1,4 @@
-//! Holds every honest node to the protocol's rules, from what it is told and what it lets out.
+//! Checks each honest node against the protocol's rules, by its inputs and outputs alone.
 //!
 //! A broken rule is a panic that names the rule, the node and the channel.
 
@@ -76,7 +76,7 @@ struct Sight {
 pub struct Dossier {
     address: Address,
     config: Config,
-    /// No rule binds a liar.
+    /// The judge checks no rule against a liar.
     pub lies: bool,
     /// It has started on an old copy of its store.
     pub is_restored: bool,
@@ -102,7 +102,7 @@ pub struct Dossier {
     times: BlockTimes,
     /// When it last read the chain, unless it has restarted or lost its provider since.
     read_at: Option<Millis>,
-    /// The step in which it last had a fresh reading. It acts on that before it hears of a loss.
+    /// The step in which it last read the chain. It may act on that reading before it goes blind.
     sighted_at: Option<Millis>,
     /// Ledgers for which it wants a deposit.
     depositing: BTreeSet<ChannelId>,
@@ -219,7 +219,7 @@ impl Judge {
         dossier.depositing.clear();
         dossier.fuel.restart();
         dossier.post.collected.clear();
-        // What it saw of unconfirmed blocks may have died with it, and then be reorganised away.
+        // A crash can lose what it saw in unconfirmed blocks, and a reorganisation can then undo it.
         dossier.sights.values_mut().for_each(|sight| sight.latest = sight.confirmed);
     }
 

@@ -30,7 +30,7 @@ impl Judge {
     /// `node` has put these messages in its outbox in one commit.
     pub(crate) fn queued(&mut self, node: NodeId, messages: &[Message]) {
         self.nodes[node].just_added.clear();
-        // One commit is one moment, so all of it is entered before any of it is judged.
+        // A commit is atomic, so all its signatures are recorded before any is checked.
         let entries: Vec<_> = (messages.iter().map(|message| (message.channel(), message)))
             .map(|(id, message)| (id, self.book.read(node, id, message)))
             .collect();
@@ -221,7 +221,7 @@ impl Signing<'_> {
         }
     }
 
-    /// The state before this one, which the node must hold whole.
+    /// The previous state, for which the node must hold both signatures.
     pub(super) fn previous(&self) -> &State {
         let turn = self.state.part.turn - 1;
         let previous = self.channel.whole_at(self.node).find(|state| state.part.turn == turn);
@@ -367,7 +367,7 @@ impl Signing<'_> {
             let is_funded = !exists || self.was_guaranteed_to(offset);
             require!(self, is_funded, "signed turn 1 before its guarantees were co-signed");
         }
-        // A hub's signature leaves only with its neighbours', perhaps after it has given up.
+        // A hub sends its signature together with its neighbours', perhaps after it has aborted.
         let is_hub = self.index > 0 && !self.is_payee();
         if !is_hub || self.is_guaranteed_to(1) && self.has_unwound_to(-1) {
             self.check_not_unwinding();

@@ -94,8 +94,8 @@ impl Resync {
         ))
     }
 
-    /// go-nitro's nonces are random. Its payment channels cannot go to the chain, so only a ledger
-    /// is worth proposing again.
+    /// go-nitro's nonces are random, so an id does not show whether we have signed it before. A
+    /// replayed id can cost money only for a ledger, since its payment channels cannot go to the chain.
     fn check_undated_id(&self, config: &Config, fixed: &FixedPart) -> Result<(), String> {
         if self.noticed_at.is_some() && fixed.app == config.network.consensus_app {
             return Err("this node was restored from a backup, and in go-nitro's dialect cannot \

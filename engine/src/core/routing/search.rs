@@ -70,8 +70,8 @@ impl Search {
 }
 
 impl Routing {
-    /// The neighbours toward which we could fund the channel. Wallets come last, or a hub's many
-    /// clients would hide the few hubs among its neighbours.
+    /// The neighbours toward which we could fund the channel. Those with no other ledger come last,
+    /// or a hub's many clients would hide the few hubs among its neighbours.
     pub(super) fn next_hops(&self, env: &Env, query: &Query) -> Vec<Address> {
         let (me, limit) = (env.ctx.me(), env.config.max_guarantees);
         let payer = query.behind.first().copied().unwrap_or(me);
@@ -110,7 +110,7 @@ impl Routing {
         let (id, count) = (query.id, silent.len());
         if count > 0 {
             let expires = env.ctx.now.saturating_add(WAIT_PER_HUB * (query.further as u64 + 1));
-            // The next search reaches those left out, if these turn out to be wallets.
+            // The next search reaches those left out, if these turn out to have no other ledger.
             let may_lead_on =
                 |peer| env.transport.is_connected(peer) && !self.leaves.contains_key(&peer);
             let gaps = Gaps { answer: peers.any(may_lead_on), ..Gaps::default() };

@@ -225,7 +225,7 @@ impl Provider {
         const MOST: u64 = 1 << 24;
         let params = [action.to_json(from), head.at().into()];
         let estimate = self.number("eth_estimateGas", &params).await?;
-        // No code runs, so nothing can change it.
+        // A plain transfer runs no code, so its gas needs no margin.
         if estimate == PLAIN_TRANSFER_GAS {
             return Ok(Gas { estimate, limit: estimate });
         }

@@ -1,4 +1,4 @@
-//! The client's two ways to the engine.
+//! The queues between the chain client and the engine.
 
 use std::{
     collections::VecDeque,

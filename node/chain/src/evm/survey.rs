@@ -23,7 +23,7 @@ pub struct Survey {
     /// Its scheme, host and port.
     pub provider: String,
     pub chain: Chain,
-    /// Of one request on an open connection.
+    /// The time that one request takes on an open connection.
     pub round_trip: Duration,
     /// How many of [`Survey::BURST`] requests at once it answered.
     pub answered: usize,

@@ -43,7 +43,7 @@ pub(super) struct Log {
 pub(super) enum Filter<'a> {
     All,
     Of(&'a [ChannelId]),
-    /// Without its deposits, which anyone can make by the thousand.
+    /// A channel's logs without its deposits, which anyone can make by the thousand.
     Disputes(ChannelId),
 }
 

@@ -1,4 +1,4 @@
-//! Hands transactions to the provider, and makes other offers for those that it refuses.
+//! Sends transactions to the provider, and signs replacements for those that it refuses.
 
 use std::time::Duration;
 
