@@ -4,7 +4,7 @@
 use super::{Ledger, state::Guarantee};
 use crate::{
     amount::Amount,
-    common::{Context, Reading},
+    common::{Context, Insistence, Reading},
     ids::{Address, ChannelId},
     outcome::{Allocation, MAX_GUARANTEES},
 };
@@ -84,6 +84,10 @@ impl Ledger {
     /// Whether it is closing for good, and not into a successor.
     pub(crate) fn is_winding_up(&self) -> bool {
         self.life.close_wanted && self.successor.as_ref().is_none_or(|it| it.taken.is_none())
+    }
+
+    pub(crate) fn is_closed_by_operator(&self) -> bool {
+        self.is_winding_up() && self.life.insistence >= Insistence::Asked
     }
 
     /// Whether it funds new payment channels.

@@ -113,7 +113,7 @@ impl Ledger {
         let is_over = may_dispute
             && plan.is_due(ctx, self.close_deadline(ctx, ctx.expiry(since, wait)))
             && (self.handover().is_none() || self.has_stalled(ctx, others, since, plan));
-        if is_over && self.is_worth_leaving(&ctx.prices) {
+        if is_over && self.is_worth_leaving(&ctx.prices, others) {
             self.dispute(ctx, &plan.timed_out(ctx));
         } else if is_over {
             plan.waiting = Some(Waiting::NotWorthGas { from: self.counterparty() });

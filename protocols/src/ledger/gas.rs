@@ -13,10 +13,17 @@ const ABSENT_GAS_FACTOR: u64 = 10;
 const ABSENT_SHARE: u64 = 100;
 
 impl Ledger {
-    /// Our balance and all the guarantees, since any of them may turn out to be ours.
-    pub(super) fn stake(&self) -> Amount {
-        let own = if self.life.has_opened() { self.own_funds() } else { self.my_share() };
-        own.saturating_add(self.balances().locked)
+    fn own_part(&self) -> Amount {
+        if self.life.has_opened() { self.own_funds() } else { self.my_share() }
+    }
+
+    /// Our balance and our part of each guarantee. The peer's unspent funds are not ours to defend.
+    /// A guarantee of a channel that we have no record of counts in full.
+    pub(super) fn stake(&self, others: &dyn Related) -> Amount {
+        let parts = self.state.guarantees.iter().map(|(&id, guarantee)| {
+            others.payment(id).map_or(guarantee.amount, |payment| payment.stake_in(self.id))
+        });
+        Amount::saturating_sum(parts).saturating_add(self.own_part())
     }
 
     fn leaving_gas(&self) -> u64 {
@@ -24,8 +31,14 @@ impl Ledger {
     }
 
     /// Whether to take our money out of the ledger on chain, once it is in dispute.
-    pub(crate) fn is_worth_leaving(&self, prices: &Prices) -> bool {
-        self.life.spends_gas() || !prices.is_dust(self.asset, self.stake(), self.leaving_gas())
+    pub(super) fn is_worth_leaving(&self, prices: &Prices, others: &dyn Related) -> bool {
+        self.life.spends_gas()
+            || !prices.is_dust(self.asset, self.stake(others), self.leaving_gas())
+    }
+
+    /// Whether we have decided to take our money out on chain.
+    pub(crate) fn is_being_left(&self) -> bool {
+        self.life.spends_gas()
     }
 
     /// Whether the closing channels that the peer holds up are worth disputing the ledger for. The
@@ -37,8 +50,9 @@ impl Ledger {
         own: Amount,
         silence: Silence,
     ) -> Option<bool> {
-        let stakes =
-            self.targets().filter_map(|id| Some(others.payment(id)?.closing_stake(self.id)));
+        let stakes = self.targets().filter_map(|id| {
+            Some(others.payment(id).filter(|it| it.is_ending())?.stake_in(self.id))
+        });
         let stake = Amount::saturating_sum(stakes).saturating_add(own);
         let least = self.state.total().checked_div(ABSENT_SHARE.into()).unwrap_or_default();
         match silence {
@@ -51,7 +65,7 @@ impl Ledger {
     }
 
     /// In wei, the gas that we would spend on leaving the ledger, after adding a guarantee of
-    /// `added`. We never spend more than the ledger holds for us.
+    /// `added`. We never spend more than the ledger may come to hold for us.
     pub fn exit_cost(&self, prices: &Prices, added: Option<Amount>) -> Amount {
         let Some(gas) =
             prices.gas.filter(|_| !self.life.phase.has_ended() && self.life.has_opened())
@@ -60,7 +74,8 @@ impl Ledger {
         };
         let cost = gas.cost(gas::leaving(self.targets().count() + usize::from(added.is_some())));
         let promised = self.reserved.values().map(|guarantee| guarantee.amount).chain(added);
-        let stake = self.stake().saturating_add(Amount::saturating_sum(promised));
+        let stake =
+            Amount::saturating_sum(promised.chain([self.own_part(), self.balances().locked]));
         cost.min(prices.in_wei(self.asset, stake).unwrap_or(Amount::MAX))
     }
 }

@@ -32,8 +32,13 @@ pub trait Funded {
     /// Whether a participant has given up opening the channel.
     fn is_aborted(&self) -> bool;
 
-    /// What its guarantee in `ledger` holds for us, if the channel is closing.
-    fn closing_stake(&self, ledger: ChannelId) -> Amount;
+    /// What its guarantee in `ledger` holds for us.
+    fn stake_in(&self, ledger: ChannelId) -> Amount;
+
+    fn is_ending(&self) -> bool;
+
+    /// The amount of its cash-out, if the neighbour on the left has declined that.
+    fn declined(&self) -> Option<Amount>;
 
     fn give_up_opening(&mut self, ctx: &Context, reason: &str);
 

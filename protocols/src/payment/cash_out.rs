@@ -12,7 +12,6 @@ use super::{
 use crate::{
     amount::Amount,
     common::{Context, Plan, Receipt},
-    gas,
     ledger::{Funding, Related},
     message::{CashOut, Message, Owed, Signed},
     state::Millis,
@@ -136,49 +135,12 @@ impl PaymentChannel {
         if fundings.0[Side::Left as usize] != Funding::Placed || left.removal().is_some() {
             return;
         }
-        let is_closing = others.ledger(left.ledger).is_some_and(|it| it.is_winding_up());
-        if !self.closing.is_written_off && self.may_write_off(ctx, since, is_closing, plan) {
+        if !self.closing.is_written_off && self.may_write_off(ctx, others, since, plan) {
             (self.closing.is_written_off, self.closing.left) = (true, OfferStage::Unsent);
         }
         if self.closing.left == OfferStage::Unsent && self.offer().is_some() {
             self.send_offer(ctx);
             self.closing.left = OfferStage::Sent;
-        }
-    }
-
-    /// Whether to free the left guarantee at zero, with no cash-out for zero from the right.
-    fn may_write_off(
-        &self,
-        ctx: &Context,
-        since: Millis,
-        is_closing: bool,
-        plan: &mut Plan,
-    ) -> bool {
-        if self.watch.latest.window.has_begun()
-            || ctx.blind
-            || self.waives()
-            || self.unwinding && self.is_payee()
-        {
-            return false;
-        }
-        let is_dust = |amount| ctx.prices.is_dust(self.asset, amount, gas::BEGIN_AND_CLAIM);
-        match (self.closing.cash_out, self.hop(Side::Right)) {
-            // Giving up at once would let a dishonest neighbour keep small takings unnoticed.
-            (Some(cash_out), _) => {
-                self.closing.left == OfferStage::Declined
-                    && is_dust(cash_out.amount())
-                    && (is_closing || plan.is_due(ctx, ctx.expiry(since, ctx.wait_for_absent)))
-            }
-            // Nothing was paid on the right, and no fee goes back to the left.
-            (None, Some(right)) if right.is_unwound() => {
-                self.life.aborted.is_none() || self.fees.is_earned
-            }
-            (None, Some(_)) => self.closing.evicted_at.is_some_and(|at| {
-                self.funded.signatures.has(self.me)
-                    && is_dust(self.amount)
-                    && plan.is_due(ctx, at.max(ctx.awake_since).saturating_add(ctx.grace() / 4))
-            }),
-            (None, None) => false,
         }
     }
 
@@ -201,7 +163,8 @@ impl PaymentChannel {
         }
         if is_offered(self) {
             self.closing.left = OfferStage::Accepted;
-        } else if amount.is_zero() && self.closing.left == OfferStage::Sent {
+        } else if amount.is_zero() && self.closing.left == OfferStage::Sent && self.me > 1 {
+            // Only a hub writes a channel off. A payer that declines is trying to keep the money.
             self.closing.left = OfferStage::Declined;
         }
     }
@@ -250,13 +213,14 @@ impl PaymentChannel {
         }
         let amount = cash_out.amount();
         if let Some(left) = self.hop(Side::Left).filter(|_| !amount.is_zero()) {
-            let is_abandoned = left_funding == Funding::Contested
-                && others.ledger(left.ledger).is_some_and(|it| !it.is_worth_leaving(&ctx.prices));
-            if self.closing.is_written_off || is_abandoned {
+            if self.closing.is_written_off {
                 return answer(None);
             }
+            // We begin no window for a ledger that is not worth leaving, so none is to be awaited.
+            let is_abandoned = left_funding == Funding::Contested
+                && others.ledger(left.ledger).is_some_and(|it| !it.is_being_left());
             let (latest, confirmed) = (self.watch.latest.window, self.watch.confirmed.window);
-            let can_collect = left_funding == Funding::Placed
+            let can_collect = (left_funding == Funding::Placed || is_abandoned)
                 && left.removal().is_none()
                 && (!latest.has_begun() || amount <= confirmed.total);
             if !can_collect || ctx.blind {

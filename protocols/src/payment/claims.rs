@@ -43,15 +43,15 @@ impl PaymentChannel {
         fundings: Fundings,
     ) -> bool {
         self.life.spends_gas()
-            || self.must_finalize(ctx, others, fundings)
+            || self.must_finalize(others, fundings)
             || !ctx.prices.is_dust(self.asset, self.stake(fundings), gas::BEGIN_AND_CLAIM)
     }
 
     /// Whether a ledger that we are leaving on chain pays out only once this channel has finalised.
-    fn must_finalize(&self, ctx: &Context, others: &dyn Related, fundings: Fundings) -> bool {
+    fn must_finalize(&self, others: &dyn Related, fundings: Fundings) -> bool {
         self.hops_with(fundings).any(|(hop, funding)| {
             funding == Funding::Contested
-                && others.ledger(hop.ledger).is_some_and(|it| it.is_worth_leaving(&ctx.prices))
+                && others.ledger(hop.ledger).is_some_and(|it| it.is_being_left())
         })
     }
 
@@ -86,7 +86,9 @@ impl PaymentChannel {
             };
             let gain = owed.saturating_sub(window.total);
             if self.life.spends_gas() || !ctx.prices.is_dust(self.asset, gain, gas::CLAIM) {
-                self.life.is_worth_gas = true;
+                // A reorganisation may undo the window, and then we would have to begin it too.
+                self.life.is_worth_gas |=
+                    !ctx.prices.is_dust(self.asset, gain, gas::BEGIN_AND_CLAIM);
                 self.want_claim(ctx, false, Some(voucher), plan);
                 // The chain client spends no more on a claim than this.
                 let is_weighed =
@@ -101,9 +103,7 @@ impl PaymentChannel {
             if window.has_ended(times.confirmed) && !self.watch.has_final_total {
                 plan.question = Some(Question::Reading);
             }
-            if self.watch.latest.status.finalizes_at == 0
-                && self.must_finalize(ctx, others, fundings)
-            {
+            if self.watch.latest.status.finalizes_at == 0 && self.must_finalize(others, fundings) {
                 let candidate =
                     SignedPart { state: self.settlement(window.total), signatures: Vec::new() };
                 plan.want(challenge(ctx, &self.fixed, Support { proof: Vec::new(), candidate }), 0);

@@ -19,13 +19,13 @@ use crate::{
 pub(super) struct Closing {
     /// The `Close` that goes on to the right, or that the payee acts on. Only the first counts.
     pub(super) request: Option<Request>,
-    is_request_sent: bool,
+    pub(super) is_request_sent: bool,
     /// At the payee, when it gave the payer its statement.
     pub(super) stated_at: Option<Millis>,
     /// At a restored payee, the payer's highest voucher. It is void if we have cashed out, so it is
     /// counted only once our neighbour has answered.
     pub(super) shown: Option<Voucher>,
-    /// When this node evicted the channel.
+    /// When this node evicted the channel, or as a hub passed an eviction on.
     pub(super) evicted_at: Option<Millis>,
     /// The payee's own cash-out, or the one that we have accepted from the right.
     pub(super) cash_out: Option<CashOut>,
@@ -179,13 +179,23 @@ impl PaymentChannel {
     fn send_close(&self, ctx: &mut Context) {
         if let Some(hop) = self.hop(Side::Right) {
             let last = self.closing.last_voucher().map(Box::new);
+            let is_also_evicted = last.is_some() && self.closing.evicted_at.is_some();
             ctx.send(hop.peer, Message::Close { channel: self.id, last });
+            if is_also_evicted {
+                ctx.send(hop.peer, Message::Close { channel: self.id, last: None });
+            }
         }
     }
 
     /// Only the payee checks the last voucher, since a hub does nothing but pass it on.
-    pub(super) fn receive_close(&mut self, last: Option<&LastVoucher>) {
-        if self.life.phase.has_ended() || self.closing.request.is_some() {
+    pub(super) fn receive_close(&mut self, ctx: &Context, last: Option<&LastVoucher>) {
+        if self.life.phase.has_ended() {
+            return;
+        }
+        if last.is_none() && !self.is_payee() {
+            self.note_eviction(ctx);
+        }
+        if self.closing.request.is_some() {
             return;
         }
         let last = last.filter(|last| !self.is_payee() || self.is_claimable(&last.voucher));

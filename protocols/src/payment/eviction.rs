@@ -48,8 +48,17 @@ impl PaymentChannel {
         if self.life.is_opening() {
             self.life.abort(ctx, &format!("{} needed its room for another channel", ctx.me()));
         }
-        self.closing.evicted_at.get_or_insert(ctx.now);
+        self.note_eviction(ctx);
         self.life.want_close();
+    }
+
+    /// The hubs on the right must hear of an eviction even after the payer's `Close`, because they
+    /// have to give up on a silent payee before we do.
+    pub(super) fn note_eviction(&mut self, ctx: &Context) {
+        if self.closing.evicted_at.is_none() {
+            self.closing.evicted_at = Some(ctx.now);
+            self.closing.is_request_sent &= self.closing.last_voucher().is_none();
+        }
     }
 
     /// As the payee, cashes out a channel that is used up or idle. While our neighbour is away

@@ -123,8 +123,16 @@ impl Funded for PaymentChannel {
         self.life.aborted.is_some()
     }
 
-    fn closing_stake(&self, ledger: ChannelId) -> Amount {
-        if self.life.is_ending() { self.stake_in(ledger) } else { Amount::ZERO }
+    fn stake_in(&self, ledger: ChannelId) -> Amount {
+        Self::stake_in(self, ledger)
+    }
+
+    fn is_ending(&self) -> bool {
+        self.life.is_ending()
+    }
+
+    fn declined(&self) -> Option<Amount> {
+        self.declined_amount()
     }
 
     fn give_up_opening(&mut self, ctx: &Context, reason: &str) {

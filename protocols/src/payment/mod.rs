@@ -24,6 +24,7 @@ mod stored;
 mod tests;
 mod unwind;
 mod vouchers;
+mod write_off;
 
 use closing::Closing;
 use credit::Credit;
@@ -310,7 +311,7 @@ impl PaymentChannel {
                 Receipt::Taken
             }
             (Message::Close { last, .. }, Some(Side::Left)) if has_window => {
-                self.receive_close(last.as_deref());
+                self.receive_close(ctx, last.as_deref());
                 Receipt::Taken
             }
             (Message::CashOut { funded, cash_out, .. }, Some(Side::Right)) if has_window => {

@@ -96,7 +96,7 @@ pub struct Channel {
     pub capacity_fee: Amount,
     /// The ledger that is to conclude into this one.
     pub predecessor: Option<ChannelId>,
-    /// The newest turn of that ledger when this one was proposed.
+    /// The newest turn of that ledger when this one was proposed, or last signed.
     pub follows_turn: u64,
     /// A participant has sent an abort.
     pub is_given_up: bool,

@@ -97,8 +97,10 @@ impl Judge {
                 let is_needed = is_worth || self.has_contested_ledger(node, channel);
                 rule!(is_needed, node, id, "rule 21: spends gas on a claim with {stake} at stake");
             }
-            Call::Challenge { .. } if channel.is_ledger && !dossier.sight(id).was_contested => {
-                self.check_ledger_worth(node, channel);
+            Call::Challenge { support, .. }
+                if channel.is_ledger && !dossier.sight(id).was_contested =>
+            {
+                self.check_ledger_worth(node, channel, support.candidate.state.turn);
             }
             _ => {}
         }
@@ -117,9 +119,9 @@ impl Judge {
         })
     }
 
-    fn check_ledger_worth(&self, node: NodeId, ledger: &Channel) {
+    fn check_ledger_worth(&self, node: NodeId, ledger: &Channel, turn: u64) {
         let (id, dossier) = (ledger.id, &self.nodes[node]);
-        let Some(newest) = ledger.newest_at(node) else { return };
+        let Some(newest) = ledger.turn(turn) else { return };
         let status = |id| dossier.channels.get(&id).map(|it| it.status);
         let is_busy = dossier.fuel.busy.contains(&id)
             || ledger.predecessor.is_some()

@@ -136,6 +136,10 @@ impl Dossier {
             || self.closes.get(&channel).is_some_and(|it| it.has_written_off)
     }
 
+    pub(crate) fn has_read_chain(&self) -> bool {
+        self.read_at.is_some() || self.channels.is_empty()
+    }
+
     fn is_blind(&self, now: Millis) -> bool {
         self.sighted_at != Some(now)
             && self

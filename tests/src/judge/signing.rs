@@ -36,6 +36,9 @@ impl Judge {
             .collect();
         messages.iter().for_each(|message| self.queued_for_close(node, message));
         for (id, entry) in &entries {
+            self.note_successor_signed(node, *id, entry);
+        }
+        for (id, entry) in &entries {
             self.signed(node, *id, entry);
         }
         for message in messages {
@@ -49,6 +52,23 @@ impl Judge {
                 }
                 _ => {}
             }
+        }
+    }
+
+    /// A proposal that was parked is signed for the predecessor as it stands by then.
+    fn note_successor_signed(&mut self, node: NodeId, id: ChannelId, entry: &Entry) {
+        let Some(next) = self.book.channels.get(&id).filter(|_| !self.nodes[node].lies) else {
+            return;
+        };
+        let old = next.predecessor.and_then(|old| self.book.channels.get(&old));
+        let signs_turn_0 = entry.fresh.iter().any(|&(state, index)| {
+            next.states[state].part.turn == 0
+                && next.fixed.participants[index] == self.nodes[node].address
+        });
+        let turn = old.and_then(|old| old.newest_at(node)).filter(|_| signs_turn_0);
+        if let Some((turn, next)) = turn.map(|it| it.part.turn).zip(self.book.channels.get_mut(&id))
+        {
+            next.follows_turn = next.follows_turn.max(turn);
         }
     }
 

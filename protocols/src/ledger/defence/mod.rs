@@ -177,8 +177,8 @@ impl Ledger {
             return plan.waiting = Some(Waiting::Chain);
         }
         self.plan_call(ctx, others, plan);
-        plan.worth = ctx.prices.in_wei(self.asset, self.stake());
-        if self.is_worth_leaving(&ctx.prices) {
+        plan.worth = ctx.prices.in_wei(self.asset, self.stake(others));
+        if self.is_worth_leaving(&ctx.prices, others) {
             let was_decided = std::mem::replace(&mut self.life.is_worth_gas, true);
             if !was_decided && self.life.disputed.is_some() {
                 self.wake_targets(ctx);
@@ -190,7 +190,7 @@ impl Ledger {
             Some(Call::Challenge { .. } | Call::Reclaim { .. }) => true,
             // Our own caller has asked for this payout, and the peer has agreed to it.
             Some(_) if self.asked_to_close && self.final_signatures.is_complete() => false,
-            Some(call) => ctx.prices.is_dust(self.asset, self.stake(), gas::of(call)),
+            Some(call) => ctx.prices.is_dust(self.asset, self.stake(others), gas::of(call)),
             None => matches!(plan.waiting, Some(Waiting::Finalization { .. })),
         };
         if is_skipped {

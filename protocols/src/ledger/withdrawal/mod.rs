@@ -399,6 +399,7 @@ impl Ledger {
             && !(is_signed || old.life.is_stale() || ctx.blind)
             && plan.is_due(ctx, ctx.expiry(since, ctx.timeout))
             && old.has_stalled(ctx, others, since, plan)
+            && old.is_worth_leaving(&ctx.prices, others)
     }
 
     fn follow_payout(&mut self, old: &Self) -> Inflow {
