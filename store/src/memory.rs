@@ -17,6 +17,16 @@ impl MemoryStore {
         Self(Arc::new(Mutex::new(self.records().clone())))
     }
 
+    /// An independent store with a copy of another back end's records.
+    pub fn copy_of(store: &dyn Store) -> Result<Self> {
+        let mut records = Records::new();
+        for &table in Table::ALL {
+            let rows = store.scan(table, 0, usize::MAX)?;
+            records.extend(rows.into_iter().map(|(key, value)| ((table, key), value)));
+        }
+        Ok(Self(Arc::new(Mutex::new(records))))
+    }
+
     fn records(&self) -> MutexGuard<'_, Records> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -17,12 +17,12 @@ const NETWORK: Network = Network {
     adjudicator: Address([1; 20]),
     consensus_app: Address([2; 20]),
     payment_app: Address([3; 20]),
-    takes_claims: false,
+    takes_claims: true,
 };
 
-fn terms() -> Terms {
+fn terms(takes_claims: bool) -> Terms {
     Terms {
-        network: NETWORK,
+        network: Network { takes_claims, ..NETWORK },
         challenge_seconds: 1..=100,
         tokens: Vec::new(),
         allows_first_app: true,
@@ -75,14 +75,16 @@ pub(crate) struct Pair {
     pub(crate) ctx: [Context; 2],
     records: [Records; 2],
     pub(crate) ledger: ChannelId,
+    /// Whether new payment channels are under the claim app, or the first one.
+    pub(crate) takes_claims: bool,
 }
 
 impl Pair {
     pub(crate) fn new() -> Self {
         let (ctx, records) = ([context(1), context(2)], Default::default());
-        let mut pair = Self { ctx, records, ledger: ChannelId::ZERO };
+        let mut pair = Self { ctx, records, ledger: ChannelId::ZERO, takes_claims: true };
         let (fixed, shares) = (pair.fixed(NETWORK.consensus_app), [100.into(), 50.into()]);
-        let ledger = Ledger::new(&pair.ctx[LEADER], &terms(), fixed, Address::ZERO, shares);
+        let ledger = Ledger::new(&pair.ctx[LEADER], &terms(true), fixed, Address::ZERO, shares);
         pair.ledger = pair.insert(LEADER, Channel::Ledger(ledger.unwrap().into()));
         pair.settle();
         pair.confirm_holdings(150);
@@ -110,7 +112,13 @@ impl Pair {
     /// Reserves a payment channel at the leader, which proposes it at the next crank.
     pub(crate) fn propose(&mut self, amount: u64) -> ChannelId {
         let fixed = self.fixed(NETWORK.payment_app);
-        let offer = Offer::new(&self.ctx[LEADER], &terms(), fixed, Address::ZERO, amount.into());
+        let offer = Offer::new(
+            &self.ctx[LEADER],
+            &terms(self.takes_claims),
+            fixed,
+            Address::ZERO,
+            amount.into(),
+        );
         self.reserve(LEADER, offer.unwrap())
     }
 
@@ -154,11 +162,15 @@ impl Pair {
         let (from, ctx) = (self.ctx[1 - node].me(), &self.ctx[node]);
         match message {
             Message::Propose { fixed, state, ledger: None, .. } => {
-                let ledger = Ledger::from_proposal(ctx, &terms(), from, fixed, state).unwrap();
+                let ledger =
+                    Ledger::from_proposal(ctx, &terms(self.takes_claims), from, fixed, state)
+                        .unwrap();
                 self.insert(node, Channel::Ledger(ledger.into()));
             }
             Message::Propose { fixed, state, .. } => {
-                let offer = Offer::from_proposal(ctx, &terms(), from, fixed, state).unwrap();
+                let offer =
+                    Offer::from_proposal(ctx, &terms(self.takes_claims), from, fixed, state)
+                        .unwrap();
                 self.reserve(node, offer);
             }
             &Message::Recovery(Recovery::Ask { channel, round }) => {

@@ -67,7 +67,8 @@ fn a_follower_parks_an_update_while_blind_and_refuses_it_in_a_dispute() {
 fn a_ledger_is_concluded_only_once_its_payment_channels_have_closed() {
     let mut pair = Pair::new();
     let id = pair.open(30);
-    pair.close(pair.ledger);
+    pair.with(LEADER, pair.ledger, |channel, ctx, _| channel.close(ctx, false));
+    pair.settle_except(|message| matches!(message, Message::Close { .. }));
     let plan = pair.crank(LEADER, pair.ledger);
     assert_eq!((plan.call, plan.waiting), (None, Some(Waiting::Channels { count: 1 })));
     pair.close(id);

@@ -28,6 +28,7 @@ use std::{
 use nitro_chain::sim::Chain;
 use nitro_engine::{Config, Millis};
 use nitro_protocols::{Address, Amount, Dialect, Network, Signer, adjudicator::Call};
+use nitro_store::MemoryStore;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -150,6 +151,11 @@ impl World {
     /// Adds a node with a full wallet. It is down until [`World::start`].
     pub fn add(&mut self) -> NodeId {
         let signer = Signer::from_bytes(&self.rng.random()).unwrap();
+        self.add_with(signer, MemoryStore::default())
+    }
+
+    /// Adds a node that has this key and store.
+    pub fn add_with(&mut self, signer: Signer, store: MemoryStore) -> NodeId {
         let mut config = Config::new(self.network());
         config.allows_first_app = self.uses_first_app;
         if !self.dialect.is_native() {
@@ -170,7 +176,9 @@ impl World {
         log!(self, "n{} is {}", self.nodes.len(), signer.address());
         self.judge.add(signer.address(), config.clone());
         self.judge.nodes[self.nodes.len()].lies = !self.dialect.is_native();
-        self.nodes.push(Node::new(signer, config));
+        let mut node = Node::new(signer, config);
+        node.disk.records = store;
+        self.nodes.push(node);
         self.nodes.len() - 1
     }
 

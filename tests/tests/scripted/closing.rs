@@ -4,9 +4,9 @@ use crate::line::*;
 
 #[test]
 fn funds_add_up_through_any_number_of_hubs_in_either_asset() {
-    for hubs in 0..=6 {
+    for (hubs, app) in (0..=6).flat_map(|hubs| EITHER_APP.map(|app| (hubs, app))) {
         let asset = if hubs % 2 == 0 { Address::ZERO } else { TOKEN };
-        let mut line = Line::bare(hubs, |_| {}).funded(asset, hubs / 2 % 2);
+        let mut line = Line::bare(hubs, app).funded(asset, hubs / 2 % 2);
         let id = line.open_and_pay(7);
         line.close_and_rest(hubs / 2, id);
         line.assert_completed_once(id, 7, 43);
@@ -16,24 +16,26 @@ fn funds_add_up_through_any_number_of_hubs_in_either_asset() {
 }
 
 #[test]
-fn a_final_state_may_overtake_the_last_voucher() {
-    for closer in [A, B] {
-        let mut line = Line::new(1);
-        let id = line.open(100);
-        line.hold(is_voucher);
-        line.pay(A, id, 1).unwrap();
-        line.close(closer, id).unwrap();
-        line.settle();
-        line.assert_all(id, Complete);
-        line.deliver(is_voucher);
-        line.assert_completed_once(id, 1, 99);
-        line.finish_with(&[(A, -1), (I, 0), (B, 1)]);
+fn a_close_may_overtake_the_last_voucher() {
+    for make in APPS {
+        for closer in [A, B] {
+            let mut line = make(1);
+            let id = line.open(100);
+            line.hold(is_voucher);
+            line.pay(A, id, 1).unwrap();
+            line.close(closer, id).unwrap();
+            line.settle();
+            line.assert_all(id, Complete);
+            line.deliver(is_voucher);
+            line.assert_completed_once(id, 1, 99);
+            line.finish_with(&[(A, -1), (I, 0), (B, 1)]);
+        }
     }
 }
 
 #[test]
 fn the_payee_does_not_sign_below_its_best_voucher_and_redeems_it() {
-    let mut line = Line::new(1);
+    let mut line = Line::first_app(1);
     let id = line.open_and_pay(9);
     line.turn_cheat(A);
     let low = line.signatures(id, line.final_state(id, 2.into()));
@@ -60,30 +62,35 @@ fn a_voucher_that_comes_before_turn_1_is_counted_on_opening() {
 
 #[test]
 fn a_voucher_that_comes_after_the_payee_has_signed_adds_nothing() {
-    let mut line = Line::new(1);
-    let id = line.open_and_pay(3);
-    line.hold(is_ledger_update);
-    line.close(A, id).unwrap();
-    line.settle();
-    assert!(line.has_signed(B, id, 2));
-    let late = line.voucher(A, id, 20);
-    line.tell(A, B, Message::Voucher(late));
-    let brought = Request::receive_voucher(ReceiveVoucher::new(id, late.total, late.signature));
-    assert_eq!(line.call::<Received>(B, brought).unwrap_err().kind, ErrorKind::WrongStatus);
-    line.release_held();
-    line.rest();
-    line.assert_completed_once(id, 3, 47);
+    for make in APPS {
+        let mut line = make(1);
+        let id = line.open_and_pay(3);
+        line.hold(is_ledger_update);
+        line.close(A, id).unwrap();
+        line.settle();
+        assert!(line.has_payee_agreed(id));
+        let late = line.voucher(A, id, 20);
+        line.tell(A, B, Message::Voucher(late));
+        let brought = Request::receive_voucher(ReceiveVoucher::new(id, late.total, late.signature));
+        assert_eq!(line.call::<Received>(B, brought).unwrap_err().kind, ErrorKind::WrongStatus);
+        line.release_held();
+        line.rest();
+        line.assert_completed_once(id, 3, 47);
+    }
 }
 
 #[test]
-fn the_payer_issues_nothing_after_its_final_state() {
-    let mut line = Line::new(1);
-    let id = line.open_and_pay(3);
-    line.close(A, id).unwrap();
-    assert_eq!(line.pay(A, id, 1).unwrap_err().kind, ErrorKind::WrongStatus);
-    let made = line.call::<Voucher>(A, Request::CreateVoucher(CreateVoucher::new(id, 1.into())));
-    assert_eq!(made.unwrap_err().kind, ErrorKind::WrongStatus);
-    line.finish_with(&[(A, -3), (B, 3)]);
+fn the_payer_issues_nothing_once_it_has_closed() {
+    for make in APPS {
+        let mut line = make(1);
+        let id = line.open_and_pay(3);
+        line.close(A, id).unwrap();
+        assert_eq!(line.pay(A, id, 1).unwrap_err().kind, ErrorKind::WrongStatus);
+        let made =
+            line.call::<Voucher>(A, Request::CreateVoucher(CreateVoucher::new(id, 1.into())));
+        assert_eq!(made.unwrap_err().kind, ErrorKind::WrongStatus);
+        line.finish_with(&[(A, -3), (B, 3)]);
+    }
 }
 
 #[test]
@@ -100,16 +107,18 @@ fn a_voucher_counts_only_from_the_payer_and_within_the_funds() {
 
 #[test]
 fn a_close_waits_for_a_hub_that_is_still_funding() {
-    let mut line = Line::new(1);
-    line.hold(|mail| mail.from == A && is_turn(mail, 1));
-    let id = line.propose(50).channel_id;
-    assert_eq!([A, I].map(|node| line.status(node, id)), [Some(Open), Some(Proposed)]);
-    line.pay(A, id, 1).unwrap();
-    line.close(A, id).unwrap();
-    line.settle();
-    line.release_held();
-    line.rest();
-    line.assert_completed_once(id, 1, 49);
+    for make in APPS {
+        let mut line = make(1);
+        line.hold(|mail| mail.from == A && is_turn(mail, 1));
+        let id = line.propose(50).channel_id;
+        assert_eq!([A, I].map(|node| line.status(node, id)), [Some(Open), Some(Proposed)]);
+        line.pay(A, id, 1).unwrap();
+        line.close(A, id).unwrap();
+        line.settle();
+        line.release_held();
+        line.rest();
+        line.assert_completed_once(id, 1, 49);
+    }
 }
 
 #[test]
@@ -117,7 +126,9 @@ fn a_ledger_closes_right_after_its_channel() {
     for (mut line, closer, peer) in [(Line::new(1), I, A), (Line::mirrored(1), A, I)] {
         let (id, ledger) = (line.open_and_pay(5), line.ledgers[0]);
         line.hold(move |mail| {
-            mail.to == peer && matches!(mail.message, Message::Countersign { .. })
+            mail.to == peer
+                && mail.message.channel() == ledger
+                && matches!(mail.message, Message::Countersign { .. })
         });
         line.close(A, id).unwrap();
         line.settle();
@@ -167,15 +178,17 @@ fn two_nodes_behind_a_mediator_pay_while_the_payee_is_down() {
 
 #[test]
 fn a_payee_that_was_blind_counts_its_parked_voucher_before_it_signs() {
-    let mut line = Line::new(1);
-    let id = line.open(50);
-    line.cut_provider(B, 10 * SECOND, true);
-    line.pay(A, id, 9).unwrap();
-    line.run_for(2 * SECOND);
-    line.corrupt(A);
-    let low = line.signatures(id, line.final_state(id, 1.into()));
-    assert_eq!(line.tell(A, I, low), Some(Ok(())));
-    line.vanish(A);
-    assert_eq!(line.paid(B, id), 0.into());
-    line.finish_with(&[(I, 0), (B, 9)]);
+    for make in APPS {
+        let mut line = make(1);
+        let id = line.open(50);
+        line.cut_provider(B, 10 * SECOND, true);
+        line.pay(A, id, 9).unwrap();
+        line.run_for(2 * SECOND);
+        line.corrupt(A);
+        let low = line.close_at(id, 1);
+        assert_eq!(line.tell(A, I, low), Some(Ok(())));
+        line.vanish(A);
+        assert_eq!(line.paid(B, id), 0.into());
+        line.finish_with(&[(I, 0), (B, 9)]);
+    }
 }

@@ -41,16 +41,21 @@ pub(crate) fn charge_of(signed: &SignedRequest) -> Charge {
 
 #[test]
 fn a_refunded_request_goes_back_to_the_buyer_at_the_close() {
-    for closer in [A, I, B] {
-        let mut line = Line::new(1);
-        let id = line.open(50);
-        line.buy(id, 5);
-        let failed = line.buy(id, 40);
-        line.refund(B, &failed).unwrap();
-        line.close_and_rest(closer, id);
-        line.assert_completed_once(id, 45, 5);
-        assert_eq!([A, I, B].map(|node| line.nodes[node].payments[&id].returned), [40.into(); 3]);
-        line.finish_with(&[(A, -5), (I, 0), (B, 5)]);
+    for make in APPS {
+        for closer in [A, I, B] {
+            let mut line = make(1);
+            let id = line.open(50);
+            line.buy(id, 5);
+            let failed = line.buy(id, 40);
+            line.refund(B, &failed).unwrap();
+            line.close_and_rest(closer, id);
+            line.assert_completed_once(id, 45, 5);
+            assert_eq!(
+                [A, I, B].map(|node| line.nodes[node].payments[&id].returned),
+                [40.into(); 3]
+            );
+            line.finish_with(&[(A, -5), (I, 0), (B, 5)]);
+        }
     }
 }
 
@@ -206,7 +211,7 @@ fn a_payers_word_turns_no_plain_payment_into_credit() {
         let voucher = Voucher { prepaid: total.into(), ..line.voucher(A, id, total) };
         line.tell(A, B, Message::Voucher(voucher));
         line.tell(A, B, Message::Billing { channel: id, body: Billing::AskOwed { voucher } });
-        line.hold(|mail| mail.from == A && is_turn(mail, 2));
+        line.hold(|mail| mail.from == A && is_close(mail));
         line.settle();
         let owed = line.mail().iter().find_map(|mail| match mail.message {
             Message::Billing { body: Billing::Owed(owed), .. } => Some(owed.amount),
@@ -217,34 +222,39 @@ fn a_payers_word_turns_no_plain_payment_into_credit() {
 }
 
 #[test]
-fn a_final_state_below_the_sellers_statement_is_disputed_and_the_whole_voucher_paid() {
-    let mut line = Line::new(0);
-    let (id, seller) = (line.open(50), line.payee());
-    line.buy(id, 5);
-    let refunded = line.buy(id, 10);
-    line.refund(seller, &refunded).unwrap();
-    line.hold(|mail| mail.from == A && is_turn(mail, 2));
-    line.close(A, id).unwrap();
-    line.settle();
-    line.corrupt(A);
-    let low = line.signatures(id, line.final_state(id, 4.into()));
-    line.tell(A, seller, low);
-    line.wait_for(seller, id, Complete);
-    line.finish_with(&[(seller, 15)]);
+fn a_close_below_the_sellers_statement_pays_it_no_less() {
+    // Under the first app the seller must dispute, and the chain pays it the whole voucher.
+    for (make, earned) in APPS.into_iter().zip([5, 15]) {
+        let mut line = make(0);
+        let (id, seller) = (line.open(50), line.payee());
+        line.buy(id, 5);
+        let refunded = line.buy(id, 10);
+        line.refund(seller, &refunded).unwrap();
+        line.hold(|mail| mail.from == A && is_close(mail));
+        line.close(A, id).unwrap();
+        line.settle();
+        line.corrupt(A);
+        let low = line.close_at(id, 4);
+        line.tell(A, seller, low);
+        line.wait_for(seller, id, Complete);
+        line.finish_with(&[(seller, earned)]);
+    }
 }
 
 #[test]
 fn a_buyer_that_cannot_reach_its_seller_closes_without_a_dispute() {
-    let mut line = Line::new(1);
-    let id = line.open(50);
-    line.buy(id, 5);
-    line.hold(|mail| matches!(mail.message, Message::Billing { .. }));
-    let closing = line.close(A, id).unwrap();
-    line.settle();
-    assert_mentions(line.objective(A, closing).waiting_for.as_ref().unwrap(), "credit");
-    line.wait_for(B, id, Complete);
-    assert_eq!(line.challenges().count(), 0);
-    line.finish_with(&[(A, -5), (B, 5)]);
+    for make in APPS {
+        let mut line = make(1);
+        let id = line.open(50);
+        line.buy(id, 5);
+        line.hold(|mail| matches!(mail.message, Message::Billing { .. }));
+        let closing = line.close(A, id).unwrap();
+        line.settle();
+        assert_mentions(line.objective(A, closing).waiting_for.as_ref().unwrap(), "credit");
+        line.wait_for(B, id, Complete);
+        assert_eq!(line.challenges().count(), 0);
+        line.finish_with(&[(A, -5), (B, 5)]);
+    }
 }
 
 #[test]
@@ -315,22 +325,24 @@ fn a_charge_that_was_finished_lower_can_still_be_refunded() {
 
 #[test]
 fn a_seller_that_is_restored_during_a_close_needs_no_dispute() {
-    // It has stated what it is owed, or is waiting for a held charge and has yet to.
-    for (is_held, earned) in [(false, 5), (true, 15)] {
-        let mut line = Line::new(1);
-        let id = line.open(50);
-        let served = charge_of(&line.sign(id, 5));
-        line.charge(if is_held { served.hold("h") } else { served }).unwrap();
-        let refunded = line.buy(id, 10);
-        line.refund(B, &refunded).unwrap();
-        let backup = line.back_up(B);
-        line.hold(|mail| mail.from == A && is_turn(mail, 2));
-        line.close(A, id).unwrap();
-        line.settle();
-        crate::restores::revive(&mut line, &backup, B);
-        line.release_held();
-        line.run_for(15 * SECOND);
-        assert_eq!((line.status(A, id), line.challenges().count()), (Some(Complete), 0));
-        line.finish_with(&[(B, earned)]);
+    for make in APPS {
+        // It has stated what it is owed, or is waiting for a held charge and has yet to.
+        for (is_held, earned) in [(false, 5), (true, 15)] {
+            let mut line = make(1);
+            let id = line.open(50);
+            let served = charge_of(&line.sign(id, 5));
+            line.charge(if is_held { served.hold("h") } else { served }).unwrap();
+            let refunded = line.buy(id, 10);
+            line.refund(B, &refunded).unwrap();
+            let backup = line.back_up(B);
+            line.hold(|mail| mail.from == A && is_close(mail));
+            line.close(A, id).unwrap();
+            line.settle();
+            crate::restores::revive(&mut line, &backup, B);
+            line.release_held();
+            line.run_for(15 * SECOND);
+            assert_eq!((line.status(A, id), line.challenges().count()), (Some(Complete), 0));
+            line.finish_with(&[(B, earned)]);
+        }
     }
 }

@@ -5,8 +5,8 @@ use crate::line::*;
 #[test]
 fn each_survivor_leaves_alone_with_what_it_is_owed() {
     for (hubs, asset) in [(0, Address::ZERO), (1, Address::ZERO), (1, TOKEN), (2, Address::ZERO)] {
-        for survivor in 0..hubs + 2 {
-            let mut line = Line::bare(hubs, |_| {}).funded(asset, 0);
+        for (survivor, app) in (0..hubs + 2).flat_map(|node| EITHER_APP.map(|app| (node, app))) {
+            let mut line = Line::bare(hubs, app).funded(asset, 0);
             line.open_and_pay(7);
             (0..hubs + 2).filter(|node| *node != survivor).for_each(|node| line.vanish(node));
             // Nobody redeems the voucher unless the payee survives.
@@ -17,40 +17,50 @@ fn each_survivor_leaves_alone_with_what_it_is_owed() {
 
 #[test]
 fn neighbours_keep_their_ledgers_when_only_the_channel_is_forced() {
-    for forcer in [A, I, B] {
-        let mut line = Line::new(1);
-        let id = line.open_and_pay(7);
-        line.force(forcer, id).unwrap();
-        line.wait_for(forcer, id, Disputed);
-        line.run_for(10 * SECOND);
-        let dispute = line.nodes[I].payments[&id].dispute.clone().unwrap();
-        assert_eq!(dispute.deadline, Some(Timestamp(line.chain.status(id).finalizes_at * SECOND)));
-        line.rest();
-        line.assert_completed_once(id, 7, 43);
-        assert!(line.challenges().all(|challenged| challenged == id));
-        line.open(50);
-        line.finish_with(&[(A, -7), (I, 0), (B, 7)]);
+    for make in APPS {
+        for forcer in [A, I, B] {
+            let mut line = make(1);
+            let id = line.open_and_pay(7);
+            line.force(forcer, id).unwrap();
+            line.wait_for(forcer, id, Disputed);
+            line.run_for(10 * SECOND);
+            let dispute = line.nodes[I].payments[&id].dispute.clone().unwrap();
+            let ends_at = line.chain.status(id).finalizes_at.max(line.chain.window(id).ends_at);
+            assert_eq!(dispute.deadline, Some(Timestamp(ends_at * SECOND)));
+            line.rest();
+            line.assert_completed_once(id, 7, 43);
+            assert!(line.challenges().all(|challenged| challenged == id));
+            line.open(50);
+            line.finish_with(&[(A, -7), (I, 0), (B, 7)]);
+        }
     }
 }
 
 #[test]
 fn a_forced_ledger_takes_its_channels_with_it() {
-    let mut line = Line::new(1);
-    let (ids, ledger) = ([line.open_and_pay(7), line.open_and_pay(2)], line.ledgers[0]);
-    line.force(A, ledger).unwrap();
-    line.rest();
-    ids.into_iter().for_each(|id| line.assert_all(id, Complete));
-    assert_eq!(
-        (line.status(A, ledger), line.status(B, line.ledgers[1])),
-        (Some(Complete), Some(Open))
-    );
-    line.finish_with(&[(A, -9), (I, 0), (B, 9)]);
+    for make in APPS {
+        let mut line = make(1);
+        let (ids, ledger) = ([line.open_and_pay(7), line.open_and_pay(2)], line.ledgers[0]);
+        line.force(A, ledger).unwrap();
+        line.rest();
+        ids.into_iter().for_each(|id| line.assert_all(id, Complete));
+        assert_eq!(
+            (line.status(A, ledger), line.status(B, line.ledgers[1])),
+            (Some(Complete), Some(Open))
+        );
+        line.finish_with(&[(A, -9), (I, 0), (B, 9)]);
+    }
 }
 
 /// Runs a cheat by A with its victim online, and again with it down for half the challenge.
-fn defeat(victim: NodeId, is_closed: bool, cheat: fn(&mut Line, ChannelId)) {
+fn defeat(
+    make: fn(usize) -> Line,
+    victim: NodeId,
+    is_closed: bool,
+    cheat: fn(&mut Line, ChannelId),
+) {
     for downtime in [0, CHALLENGE / 2] {
-        let mut line = Line::new(1);
+        let mut line = make(1);
         let id = line.open_and_pay(7);
         if is_closed {
             line.close_and_rest(A, id);
@@ -67,7 +77,7 @@ fn defeat(victim: NodeId, is_closed: bool, cheat: fn(&mut Line, ChannelId)) {
 
 #[test]
 fn a_stale_ledger_state_is_answered_with_the_newest() {
-    defeat(I, true, |line, _| {
+    defeat(Line::new, I, true, |line, _| {
         let ledger = line.ledgers[0];
         line.challenge(A, ledger, 1).unwrap();
     });
@@ -75,24 +85,28 @@ fn a_stale_ledger_state_is_answered_with_the_newest() {
 
 #[test]
 fn a_payers_turn_1_is_answered_with_the_voucher() {
-    defeat(B, false, |line, id| line.challenge(A, id, 1).unwrap());
-    defeat(B, false, |line, id| line.challenge(A, id, 0).unwrap());
+    defeat(Line::first_app, B, false, |line, id| line.challenge(A, id, 1).unwrap());
+    defeat(Line::first_app, B, false, |line, id| line.challenge(A, id, 0).unwrap());
+    defeat(Line::new, B, false, |line, id| line.claim(A, id, None).unwrap());
 }
 
 #[test]
 fn a_challenge_on_a_closed_channel_changes_nothing() {
-    defeat(I, true, |line, id| line.challenge(A, id, 1).unwrap());
+    defeat(Line::first_app, I, true, |line, id| line.challenge(A, id, 1).unwrap());
+    defeat(Line::new, I, true, |line, id| line.claim(A, id, None).unwrap());
 }
 
 #[test]
 fn a_stale_challenge_in_the_middle_of_a_close_is_answered() {
-    let mut line = Line::new(1);
-    let (id, ledger) = (line.open_and_pay(7), line.ledgers[0]);
-    line.close_and_rest(A, id);
-    line.vanish(A);
-    line.close(I, ledger).unwrap();
-    line.challenge(A, ledger, 1).unwrap();
-    line.finish_with(&[(I, 0), (B, 7)]);
+    for make in APPS {
+        let mut line = make(1);
+        let (id, ledger) = (line.open_and_pay(7), line.ledgers[0]);
+        line.close_and_rest(A, id);
+        line.vanish(A);
+        line.close(I, ledger).unwrap();
+        line.challenge(A, ledger, 1).unwrap();
+        line.finish_with(&[(I, 0), (B, 7)]);
+    }
 }
 
 #[test]
@@ -112,7 +126,10 @@ fn a_leader_adopts_a_state_that_was_countersigned_in_private() {
 
 #[test]
 fn a_defence_that_is_reorganised_away_is_sent_again() {
-    let mut line = Line::with(1, |world| world.confirmations = 3);
+    let mut line = Line::with(1, |world| {
+        world.use_first_app();
+        world.confirmations = 3;
+    });
     let id = line.open_and_pay(7);
     line.vanish(A);
     line.challenge(A, id, 1).unwrap();
@@ -150,18 +167,24 @@ fn a_peer_that_refuses_its_payout_does_not_block_ours() {
 
 #[test]
 fn a_payer_reports_what_its_ledger_paid_when_a_hub_waives_and_also_concludes() {
-    let mut line = Line::new(1);
-    let (channel, ledger) = (line.open_and_pay(5), line.ledgers[0]);
-    line.corrupt(B);
-    line.turn_cheat(I);
-    line.hold(|mail| mail.from == I);
-    line.tell(I, A, Message::Abort { channel, reason: "waived".into(), released: true });
-    line.vanish(I);
-    line.drop_held();
-    let agreed = line.final_state(channel, 5.into());
-    line.conclude(I, channel, agreed).unwrap();
-    line.challenge(I, ledger, 3).unwrap();
-    line.mine(2);
-    line.finish_with(&[(A, 0)]);
-    assert_eq!(line.paid(A, channel), 0.into());
+    for make in APPS {
+        let mut line = make(1);
+        let (channel, ledger) = (line.open_and_pay(5), line.ledgers[0]);
+        line.corrupt(B);
+        line.turn_cheat(I);
+        line.hold(|mail| mail.from == I);
+        line.tell(I, A, Message::Abort { channel, reason: "waived".into(), released: true });
+        line.vanish(I);
+        line.drop_held();
+        if line.channel(channel).has_window() {
+            line.redeem_in_collusion(channel, 5);
+        } else {
+            let agreed = line.final_state(channel, 5.into());
+            line.conclude(I, channel, agreed).unwrap();
+        }
+        line.challenge(I, ledger, 3).unwrap();
+        line.mine(2);
+        line.finish_with(&[(A, 0)]);
+        assert_eq!(line.paid(A, channel), 0.into());
+    }
 }

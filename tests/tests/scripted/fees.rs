@@ -27,10 +27,6 @@ fn open_for(line: &mut Line, amount: u64, max_fee: u64) -> Started {
     started
 }
 
-fn is_abort(mail: &Mail) -> bool {
-    matches!(&mail.message, Message::Abort { .. })
-}
-
 #[test]
 fn each_hub_ends_with_its_quoted_fee() {
     for parity in [0, 1] {
@@ -260,7 +256,7 @@ fn the_limit_holds_for_the_attempts_on_both_sides_of_a_restart() {
     let dearer = SetTerms::new(line.address(A)).channel_fee(9);
     line.call::<Terms>(J, Request::SetTerms(dearer)).unwrap();
     // Both routes stall once they are paid, one with 5 and one with 10.
-    line.hold(|mail| mail.to == A && (is_turn(mail, 1) || is_abort(mail)));
+    line.hold(|mail| mail.to == A && (is_turn(mail, 1) || is_abort(mail) || is_cash_out(mail)));
     let params = CreatePaymentChannel::new(line.address(PAYEE), 50.into()).max_fee(15);
     let call = line.submit(A, Request::CreatePaymentChannel(params.idempotency_key("once")));
     line.run_until("the second attempt", |world| world.nodes[A].payments.len() == 2);

@@ -1,35 +1,37 @@
 //! Rules 8 and 13: an honest hub keeps its total, here between two neighbours that collude.
+//!
+//! Final states belong to the first app. `cash_out_liars` and `windows` have the claim app's hazards.
 
 use nitro_protocols::adjudicator::Call;
 
 use crate::line::*;
 
-fn colluding(mut line: Line) -> Line {
+pub(crate) fn colluding(mut line: Line) -> Line {
     [A, B].into_iter().for_each(|end| line.turn_cheat(end));
     line
 }
 
-fn leave_the_hub_alone(line: &mut Line) {
+pub(crate) fn leave_the_hub_alone(line: &mut Line) {
     [A, B].into_iter().for_each(|end| line.vanish(end));
     line.drop_held();
     line.finish_with(&[(I, 0)]);
 }
 
 /// Whether I countersigns this change from the end that leads the ledger of `hop`.
-fn countersigns(line: &mut Line, hop: usize, change: Change) -> bool {
+pub(crate) fn countersigns(line: &mut Line, hop: usize, change: Change) -> bool {
     let (leader, ledger) = ([A, B][hop], line.ledgers[hop]);
     let turn = line.turn(leader, ledger) + 1;
     line.tell(leader, I, line.update(leader, ledger, vec![change]).unwrap());
     line.has_signed(I, ledger, turn)
 }
 
-fn abort(channel: ChannelId) -> Message {
+pub(crate) fn abort(channel: ChannelId) -> Message {
     Message::Abort { channel, reason: "given up".into(), released: false }
 }
 
 #[test]
 fn it_signs_no_final_state_before_its_own_turn_1() {
-    let mut line = colluding(Line::new(1));
+    let mut line = colluding(Line::first_app(1));
     line.hold(|mail| mail.from == B && is_ledger_update(mail));
     let id = line.propose(50).channel_id;
     line.tell(A, I, line.signatures(id, line.final_state(id, 50.into())));
@@ -39,7 +41,7 @@ fn it_signs_no_final_state_before_its_own_turn_1() {
 
 #[test]
 fn it_signs_no_final_state_once_it_has_begun_to_unwind() {
-    let mut line = colluding(Line::new(1));
+    let mut line = colluding(Line::first_app(1));
     line.hold(|mail| {
         mail.from == B && is_turn(mail, 1) || matches!(mail.message, Message::Abort { .. })
     });
@@ -54,35 +56,40 @@ fn it_signs_no_final_state_once_it_has_begun_to_unwind() {
 
 #[test]
 fn after_its_turn_1_it_unwinds_the_payees_side_first() {
-    let mut line = colluding(Line::new(1));
-    line.hold(|mail| {
-        mail.from == B && is_turn(mail, 1) || matches!(mail.message, Message::Abort { .. })
-    });
-    let target = line.propose(50).channel_id;
-    line.tell(A, I, abort(target));
-    assert!(!countersigns(&mut line, 0, Change::Unwind { target, fee: Amount::ZERO }));
-    line.redeem_in_collusion(target, 50);
-    leave_the_hub_alone(&mut line);
+    for make in APPS {
+        let mut line = colluding(make(1));
+        line.hold(|mail| {
+            mail.from == B && is_turn(mail, 1) || matches!(mail.message, Message::Abort { .. })
+        });
+        let target = line.propose(50).channel_id;
+        line.tell(A, I, abort(target));
+        assert!(!countersigns(&mut line, 0, Change::Unwind { target, fee: Amount::ZERO }));
+        line.redeem_in_collusion(target, 50);
+        leave_the_hub_alone(&mut line);
+    }
 }
 
 #[test]
 fn before_its_turn_1_it_unwinds_in_any_order_and_then_never_signs_it() {
-    let mut line = colluding(Line::new(1));
-    line.hold(|mail| {
-        mail.from == B && is_ledger_update(mail) || matches!(mail.message, Message::Abort { .. })
-    });
-    let target = line.propose(50).channel_id;
-    line.tell(A, I, abort(target));
-    assert!(countersigns(&mut line, 0, Change::Unwind { target, fee: Amount::ZERO }));
-    line.restart(I);
-    line.deliver(is_ledger_update);
-    assert!(!line.has_signed(I, target, 1));
-    leave_the_hub_alone(&mut line);
+    for make in APPS {
+        let mut line = colluding(make(1));
+        line.hold(|mail| {
+            mail.from == B && is_ledger_update(mail)
+                || matches!(mail.message, Message::Abort { .. })
+        });
+        let target = line.propose(50).channel_id;
+        line.tell(A, I, abort(target));
+        assert!(countersigns(&mut line, 0, Change::Unwind { target, fee: Amount::ZERO }));
+        line.restart(I);
+        line.deliver(is_ledger_update);
+        assert!(!line.has_signed(I, target, 1));
+        leave_the_hub_alone(&mut line);
+    }
 }
 
 #[test]
 fn it_signs_a_removal_only_by_a_final_state_signed_by_all() {
-    let mut line = colluding(Line::new(1));
+    let mut line = colluding(Line::first_app(1));
     let target = line.open_and_pay(5);
     assert!(!countersigns(&mut line, 1, Change::Remove { target, paid: 50.into() }));
     line.hold(|mail| mail.from == B);
@@ -96,7 +103,7 @@ fn it_signs_a_removal_only_by_a_final_state_signed_by_all() {
 
 /// A channel closed at 5 of 50, whose guarantee only the ledger of `hop` has removed.
 fn half_closed(hop: usize) -> (Line, ChannelId) {
-    let mut line = colluding(Line::new(1));
+    let mut line = colluding(Line::first_app(1));
     let id = line.open_and_pay(5);
     line.hold(move |mail| mail.from == [B, A][hop] && is_ledger_update(mail));
     line.close(A, id).unwrap();
@@ -134,7 +141,7 @@ fn it_defends_the_channel_until_both_removals_are_signed() {
 
 #[test]
 fn once_challenged_it_goes_only_by_the_confirmed_outcome() {
-    let mut line = colluding(Line::new(1));
+    let mut line = colluding(Line::first_app(1));
     let target = line.open_and_pay(5);
     line.hold(|mail| mail.from == B);
     line.close(A, target).unwrap();
@@ -153,7 +160,7 @@ fn once_challenged_it_goes_only_by_the_confirmed_outcome() {
 
 #[test]
 fn a_finalised_channel_cannot_be_changed_and_nothing_leaves_a_ledger_before_its_guarantee() {
-    let mut line = colluding(Line::new(1));
+    let mut line = colluding(Line::first_app(1));
     let (id, ledger) = (line.open_and_pay(5), line.ledgers[1]);
     line.crash(I);
     line.redeem_in_collusion(id, 50);
@@ -173,38 +180,42 @@ fn a_finalised_channel_cannot_be_changed_and_nothing_leaves_a_ledger_before_its_
 
 #[test]
 fn an_old_ledger_state_that_finalises_is_left_through_channels_closed_long_ago() {
-    let mut line = Line::new(1);
-    let (id, ledger) = (line.open_and_pay(5), line.ledgers[0]);
-    line.close_and_rest(A, id);
-    line.crash(I);
-    line.turn_cheat(A);
-    line.challenge(A, ledger, 2).unwrap();
-    line.vanish(A);
-    line.warp(2 * CHALLENGE);
-    line.finish_with(&[(I, 0), (B, 5)]);
-    assert!(line.chain.transactions().any(|sent| sent.call.name() == "reclaim"));
+    for make in APPS {
+        let mut line = make(1);
+        let (id, ledger) = (line.open_and_pay(5), line.ledgers[0]);
+        line.close_and_rest(A, id);
+        line.crash(I);
+        line.turn_cheat(A);
+        line.challenge(A, ledger, 2).unwrap();
+        line.vanish(A);
+        line.warp(2 * CHALLENGE);
+        line.finish_with(&[(I, 0), (B, 5)]);
+        assert!(line.chain.transactions().any(|sent| sent.call.name() == "reclaim"));
+    }
 }
 
 #[test]
 fn an_old_ledger_state_that_finalises_is_left_through_a_channel_that_never_opened() {
-    let mut line = Line::new(1);
-    line.hold(|mail| mail.from == B && is_ledger_update(mail));
-    let (started, ledger) = (line.propose(50), line.ledgers[0]);
-    line.cancel(I, started).unwrap();
-    line.release_held();
-    line.rest();
-    line.assert_untouched();
-    line.crash(I);
-    line.turn_cheat(A);
-    line.challenge(A, ledger, 2).unwrap();
-    line.vanish(A);
-    line.warp(2 * CHALLENGE);
-    line.finish_with(&[(I, 0), (B, 0)]);
+    for make in APPS {
+        let mut line = make(1);
+        line.hold(|mail| mail.from == B && is_ledger_update(mail));
+        let (started, ledger) = (line.propose(50), line.ledgers[0]);
+        line.cancel(I, started).unwrap();
+        line.release_held();
+        line.rest();
+        line.assert_untouched();
+        line.crash(I);
+        line.turn_cheat(A);
+        line.challenge(A, ledger, 2).unwrap();
+        line.vanish(A);
+        line.warp(2 * CHALLENGE);
+        line.finish_with(&[(I, 0), (B, 0)]);
+    }
 }
 
 #[test]
 fn it_signs_no_final_state_while_its_turn_1_has_not_left() {
-    let mut line = colluding(Line::new(1));
+    let mut line = colluding(Line::first_app(1));
     line.hold(|mail| mail.to == I && is_turn(mail, 1));
     let id = line.propose(50).channel_id;
     let verdict = line.tell(A, I, line.signatures(id, line.final_state(id, 50.into())));
@@ -216,7 +227,7 @@ fn it_signs_no_final_state_while_its_turn_1_has_not_left() {
 
 #[test]
 fn it_shows_no_payment_by_a_final_state_that_may_miss_the_deadline() {
-    let mut line = colluding(Line::new(1));
+    let mut line = colluding(Line::first_app(1));
     let id = line.open_and_pay(7);
     line.hold(|mail| mail.from == B && is_turn(mail, 2));
     line.close(A, id).unwrap();

@@ -1,6 +1,9 @@
 //! A line of nodes with a ledger on each hop, and short ways to ask about it.
 
-use std::ops::{Deref, DerefMut};
+use std::{
+    ops::{Deref, DerefMut},
+    time::Duration,
+};
 
 pub(crate) use nitro_engine::api::{ChannelStatus::*, *};
 pub(crate) use nitro_protocols::{Change, Message};
@@ -11,6 +14,21 @@ pub(crate) const I: NodeId = 1;
 pub(crate) const B: NodeId = 2;
 /// What each side puts into each ledger.
 pub(crate) const DEPOSIT: u64 = 100;
+
+pub(crate) const GRACE: u64 = 20 * SECOND;
+pub(crate) const ABSENCE: u64 = 5 * TIMEOUT;
+
+/// In wei for a million gas. A claim then costs about 10, and leaving a ledger about 50.
+pub(crate) const GAS_PRICE: u64 = 100;
+
+/// Sets the payment app, before the nodes start.
+pub(crate) type App = fn(&mut World);
+
+/// The claim app, and the first one.
+pub(crate) const EITHER_APP: [App; 2] = [|_| {}, World::use_first_app];
+
+/// A line under each payment app.
+pub(crate) const APPS: [fn(usize) -> Line; 2] = [Line::new, Line::first_app];
 
 pub(crate) struct Line {
     world: World,
@@ -46,6 +64,11 @@ impl Line {
         Self::bare(hubs, |_| {}).funded(Address::ZERO, 1)
     }
 
+    /// Its channels are under the first payment app, and close by a final state.
+    pub(crate) fn first_app(hubs: usize) -> Self {
+        Self::with(hubs, World::use_first_app)
+    }
+
     pub(crate) fn with(hubs: usize, configure: impl FnOnce(&mut World)) -> Self {
         Self::bare(hubs, configure).funded(Address::ZERO, 0)
     }
@@ -64,12 +87,16 @@ impl Line {
         Self { world, path, ledgers: Vec::new(), asset: Address::ZERO }
     }
 
-    pub(crate) fn funded(mut self, asset: Address, parity: usize) -> Self {
+    pub(crate) fn funded(self, asset: Address, parity: usize) -> Self {
+        self.funded_with(DEPOSIT, asset, parity)
+    }
+
+    pub(crate) fn funded_with(mut self, deposit: u64, asset: Address, parity: usize) -> Self {
         self.asset = asset;
         for hop in 0..self.path.len() - 1 {
             let (leader, follower) =
                 if hop % 2 == parity { (hop, hop + 1) } else { (hop + 1, hop) };
-            let ledger = self.propose_ledger(leader, follower, DEPOSIT, DEPOSIT).channel_id;
+            let ledger = self.propose_ledger(leader, follower, deposit, deposit).channel_id;
             self.ledgers.push(ledger);
         }
         self.rest();
@@ -109,6 +136,22 @@ impl Line {
         self.rest();
         self.assert_all(id, Open);
         id
+    }
+
+    /// Opens a channel and pays through it, without waiting for anything else to end.
+    #[track_caller]
+    pub(crate) fn open_along(&mut self, path: &[NodeId], amount: u64, paid: u64) -> ChannelId {
+        let id = self.propose_along(path, amount).unwrap().channel_id;
+        self.wait_for(path[0], id, Open);
+        self.pay_and_wait(path[0], id, paid);
+        id
+    }
+
+    #[track_caller]
+    pub(crate) fn pay_and_wait(&mut self, payer: NodeId, channel: ChannelId, amount: u64) {
+        let pay = Pay::new(channel).amount(amount).wait_for_payee(true);
+        self.await_call::<Paid>(payer, Request::Pay(pay)).unwrap();
+        self.settle();
     }
 
     /// Opens a channel of 50, and pays `paid` through it.
@@ -164,6 +207,17 @@ impl Line {
         &self.nodes[node].objectives[&started.objective_id]
     }
 
+    pub(crate) fn waiting_for(&mut self, node: NodeId, started: Started) -> String {
+        let get = Request::GetObjective(GetObjective::new(started.objective_id));
+        self.call::<Box<Objective>>(node, get).unwrap().waiting_for.unwrap()
+    }
+
+    /// The names of the calls that `node` has landed, other than deposits.
+    pub(crate) fn calls(&self, node: NodeId) -> Vec<&'static str> {
+        let own = self.chain.transactions().filter(|sent| sent.sender == self.address(node));
+        own.map(|sent| sent.call.name()).filter(|name| *name != "deposit").collect()
+    }
+
     /// Why an objective failed.
     #[track_caller]
     pub(crate) fn failure(&self, node: NodeId, started: Started) -> String {
@@ -177,6 +231,13 @@ impl Line {
         let channel = self.channel(channel);
         let index = channel.fixed.index_of(self.address(node));
         index.is_some_and(|index| channel.signed_by(index).any(|state| state.part.turn == turn))
+    }
+
+    /// Whether the payee has signed for what the close pays it, under either app.
+    pub(crate) fn has_payee_agreed(&self, channel: ChannelId) -> bool {
+        let mut sent = self.mail().iter().filter(|mail| mail.from == self.payee());
+        self.has_signed(self.payee(), channel, 2)
+            || sent.any(|mail| is_cash_out(mail) && mail.message.channel() == channel)
     }
 
     /// The newest turn of a ledger that `node` has been shown whole.
@@ -279,10 +340,31 @@ impl Line {
         self.world.tell(from, to, message)
     }
 
-    /// B redeems a voucher that A makes up for it.
+    /// B takes a voucher that A makes up for it to the chain, under either app.
     pub(crate) fn redeem_in_collusion(&mut self, channel: ChannelId, total: u64) {
         let voucher = self.voucher(A, channel, total);
-        self.redeem(B, voucher).unwrap();
+        match self.channel(channel).has_window() {
+            true => self.claim(B, channel, Some(voucher)).unwrap(),
+            false => self.redeem(B, voucher).unwrap(),
+        }
+    }
+
+    /// Starts the clock on a payment channel as if it had paid nothing, under either app.
+    pub(crate) fn dispute_without_voucher(&mut self, liar: NodeId, channel: ChannelId) {
+        match self.channel(channel).has_window() {
+            true => self.claim(liar, channel, None).unwrap(),
+            false => self.challenge(liar, channel, 1).unwrap(),
+        }
+    }
+
+    /// What A sends to close at `paid`, under either app.
+    pub(crate) fn close_at(&self, channel: ChannelId, paid: u64) -> Message {
+        if !self.channel(channel).has_window() {
+            return self.signatures(channel, self.final_state(channel, paid.into()));
+        }
+        let (voucher, returned) = (self.voucher(A, channel, paid), Amount::ZERO);
+        let last = nitro_protocols::LastVoucher { voucher, returned, owed: None };
+        Message::Close { channel, last: Some(last.into()) }
     }
 
     /// Keeps a liar's core from undoing its cheat on chain.
@@ -299,6 +381,30 @@ pub(crate) fn is_voucher(mail: &Mail) -> bool {
 /// Whether a message carries signatures on this turn.
 pub(crate) fn is_turn(mail: &Mail, turn: u64) -> bool {
     matches!(&mail.message, Message::Signatures { state, .. } if state.state.turn == turn)
+}
+
+/// Whether a message names what a close pays, under either app.
+pub(crate) fn is_close(mail: &Mail) -> bool {
+    matches!(mail.message, Message::Close { .. }) || is_turn(mail, 2)
+}
+
+pub(crate) fn is_cash_out(mail: &Mail) -> bool {
+    matches!(mail.message, Message::CashOut { .. })
+}
+
+pub(crate) fn is_paused(mail: &Mail) -> bool {
+    matches!(mail.message, Message::Paused { .. })
+}
+
+pub(crate) fn is_abort(mail: &Mail) -> bool {
+    matches!(mail.message, Message::Abort { .. })
+}
+
+/// Has every node wait [`ABSENCE`] for a peer that is away.
+pub(crate) fn be_patient(world: &mut World) {
+    for node in &mut world.nodes {
+        node.config.wait_for_absent = Duration::from_millis(ABSENCE);
+    }
 }
 
 pub(crate) fn is_ledger_update(mail: &Mail) -> bool {

@@ -4,13 +4,18 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod carrying;
+mod cash_out_liars;
+mod cash_outs;
 mod closing;
 mod credit;
 mod defaults;
 mod disputes;
 mod drains;
 mod ending;
+mod evictions;
 mod fees;
+mod gas;
 mod go_nitro;
 mod hub;
 mod ledgers;
@@ -32,6 +37,7 @@ mod restores;
 mod retention;
 mod reused_ids;
 mod rollbacks;
+mod room;
 mod routes;
 mod seeds;
 mod stalled_top_ups;
@@ -40,4 +46,6 @@ mod successors;
 mod terms;
 mod token_limits;
 mod top_ups;
+mod upgrades;
+mod windows;
 mod withdrawals;

@@ -13,12 +13,18 @@ fn choice(mail: &Mail) -> Choice {
 }
 
 /// A channel of 100 that has paid 1, with a voucher for 3 in all and the close still in the post.
-fn start(hubs: usize, payee_closes: bool) -> (Line, ChannelId) {
-    let mut line = if payee_closes { Line::mirrored(hubs) } else { Line::new(hubs) };
+fn start(app: App, hubs: usize, payee_closes: bool) -> (Line, ChannelId) {
+    let mut line = Line::bare(hubs, app).funded(Address::ZERO, payee_closes.into());
     let id = line.open(100);
     line.pay(A, id, 1).unwrap();
     line.rest();
-    line.hold(|_| true);
+    // A cash-out has more messages, and through two hubs too many orders to visit them all.
+    let skips_ledgers = hubs > 1 && line.channel(id).has_window();
+    line.hold(move |mail| {
+        let is_step =
+            is_ledger_update(mail) || matches!(mail.message, Message::CashOutAccepted { .. });
+        !(skips_ledgers && is_step)
+    });
     line.pay(A, id, 2).unwrap();
     let closer = if payee_closes { line.payee() } else { A };
     line.close(closer, id).unwrap();
@@ -26,12 +32,12 @@ fn start(hubs: usize, payee_closes: bool) -> (Line, ChannelId) {
     (line, id)
 }
 
-/// Gives the number of orders, and of those in which the final state overtook the voucher.
-fn explore(hubs: usize, payee_closes: bool) -> (usize, usize) {
+/// Gives the number of orders, and of those in which the close overtook the voucher.
+fn explore(app: App, hubs: usize, payee_closes: bool) -> (usize, usize) {
     let (mut orders, mut overtaken) = (0, 0);
     let mut branches: Vec<(Vec<Choice>, Vec<Choice>)> = vec![Default::default()];
     while let Some((mut path, mut asleep)) = branches.pop() {
-        let (mut line, id) = start(hubs, payee_closes);
+        let (mut line, id) = start(app, hubs, payee_closes);
         let payee = line.payee();
         let mut was_overtaken = false;
         for position in 0.. {
@@ -47,7 +53,7 @@ fn explore(hubs: usize, payee_closes: bool) -> (usize, usize) {
                 path.push(first);
             }
             line.deliver(|mail| choice(mail) == path[position]);
-            was_overtaken |= line.has_signed(payee, id, 2) && line.held().iter().any(is_voucher);
+            was_overtaken |= line.has_payee_agreed(id) && line.held().iter().any(is_voucher);
         }
         if line.held().is_empty() {
             line.assert_completed_once(id, 3, 97);
@@ -60,8 +66,8 @@ fn explore(hubs: usize, payee_closes: bool) -> (usize, usize) {
 }
 
 fn check(hubs: usize) {
-    for payee_closes in [false, true] {
-        let (orders, overtaken) = explore(hubs, payee_closes);
+    for (app, payee_closes) in EITHER_APP.into_iter().flat_map(|app| [(app, false), (app, true)]) {
+        let (orders, overtaken) = explore(app, hubs, payee_closes);
         eprintln!(
             "{hubs} hubs, payee closes {payee_closes}: {orders} orders, {overtaken} overtaken"
         );

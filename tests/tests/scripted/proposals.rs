@@ -1,6 +1,6 @@
 //! Rule 2: a proposal is checked whole before anything is signed.
 
-use nitro_protocols::{Allocation, FixedPart, VariablePart};
+use nitro_protocols::{Allocation, FixedPart, VariablePart, window_data};
 
 use crate::line::*;
 
@@ -38,9 +38,24 @@ const FLAWS: &[Flaw] = &[
     ("asset", |_, state| state.outcome.0.clear()),
     ("allow", |_, state| state.outcome.0[0].asset = Address([1; 20])),
     ("256 bits", |_, state| allocations(state).iter_mut().for_each(|a| a.amount = Amount::MAX)),
-    ("app data", |_, state| state.app_data = vec![1].into()),
     ("turn", |_, state| state.turn = 1),
     ("turn", |_, state| state.is_final = true),
+];
+
+const APP_DATA: Flaw = ("app data", |_, state| state.app_data = vec![1].into());
+
+/// Under the claim app, the app data is the window's length, and nothing else.
+const WINDOWS: &[Flaw] = &[
+    ("challenge duration", APP_DATA.1),
+    ("challenge duration", |_, state| state.app_data = Default::default()),
+    ("challenge duration", |_, state| state.app_data = window_data(0)),
+    ("challenge duration", |_, state| state.app_data = window_data(CHALLENGE / SECOND - 1)),
+    ("challenge duration", |_, state| state.app_data = window_data(2 * CHALLENGE / SECOND + 1)),
+    ("challenge duration", |_, state| state.app_data = vec![0xff; 32].into()),
+    ("challenge duration", |fixed, _| fixed.challenge_duration = CHALLENGE / SECOND),
+    ("challenge duration", |fixed, state| {
+        (fixed.challenge_duration, state.app_data) = (CHALLENGE / SECOND, Default::default());
+    }),
 ];
 
 /// Gives the refusal, having checked that I signed nothing and paid nothing.
@@ -63,7 +78,7 @@ fn line_with_a_liar() -> Line {
 #[test]
 fn each_flaw_in_a_ledger_is_refused() {
     let mut line = line_with_a_liar();
-    for (word, spoil) in FLAWS {
+    for (word, spoil) in FLAWS.iter().chain([&APP_DATA]) {
         let (mut fixed, mut state) = line.draft(&[A, I], 10, Some(10));
         spoil(&mut fixed, &mut state);
         let proposal = line.proposal((fixed, state), None);
@@ -76,22 +91,25 @@ fn each_flaw_in_a_ledger_is_refused() {
 
 #[test]
 fn each_flaw_in_a_payment_channel_is_refused() {
-    let mut line = line_with_a_liar();
-    let more: [Flaw; 2] = [
-        ("amounts", |_, state| allocations(state)[1].amount = 1.into()),
-        ("101", |_, state| allocations(state)[0].amount = 101.into()),
-    ];
-    let ledger = Some(line.ledgers[0]);
-    for (word, spoil) in FLAWS.iter().chain(&more) {
-        let (mut fixed, mut state) = line.draft(&[A, I, B], 10, None);
-        spoil(&mut fixed, &mut state);
-        let proposal = line.proposal((fixed, state), ledger);
-        assert_mentions(&refused(&mut line, proposal), word);
+    for (make, own) in APPS.into_iter().zip([WINDOWS, &[APP_DATA]]) {
+        let mut line = make(1);
+        line.corrupt(A);
+        let more: [Flaw; 2] = [
+            ("amounts", |_, state| allocations(state)[1].amount = 1.into()),
+            ("101", |_, state| allocations(state)[0].amount = 101.into()),
+        ];
+        let ledger = Some(line.ledgers[0]);
+        for (word, spoil) in FLAWS.iter().chain(&more).chain(own) {
+            let (mut fixed, mut state) = line.draft(&[A, I, B], 10, None);
+            spoil(&mut fixed, &mut state);
+            let proposal = line.proposal((fixed, state), ledger);
+            assert_mentions(&refused(&mut line, proposal), word);
+        }
+        line.assert_untouched();
+        let sound = line.draft(&[A, I, B], 10, None);
+        let sound = line.proposal(sound, ledger);
+        assert_eq!(line.tell(A, I, sound), Some(Ok(())));
     }
-    line.assert_untouched();
-    let sound = line.draft(&[A, I, B], 10, None);
-    let sound = line.proposal(sound, ledger);
-    assert_eq!(line.tell(A, I, sound), Some(Ok(())));
 }
 
 #[test]

@@ -13,17 +13,19 @@ fn claim(line: &Line, id: ChannelId, total: u64, amount: u64, reference: &str) -
 }
 
 #[test]
-fn a_reference_that_the_final_state_overtakes_still_arrives() {
-    let mut line = Line::new(1);
-    let id = line.open(50);
-    line.hold(|mail| matches!(mail.message, Message::Referenced { .. }));
-    line.call::<Paid>(A, Request::Pay(Pay::new(id).amount(7).reference("order"))).unwrap();
-    line.close(A, id).unwrap();
-    line.wait_for(B, id, Complete);
-    assert_eq!(amounts(&mut line, "order"), []);
-    line.release_held();
-    line.settle();
-    assert_eq!(amounts(&mut line, "order"), [7.into()]);
+fn a_reference_that_the_close_overtakes_still_arrives() {
+    for make in APPS {
+        let mut line = make(1);
+        let id = line.open(50);
+        line.hold(|mail| matches!(mail.message, Message::Referenced { .. }));
+        line.call::<Paid>(A, Request::Pay(Pay::new(id).amount(7).reference("order"))).unwrap();
+        line.close(A, id).unwrap();
+        line.wait_for(B, id, Complete);
+        assert_eq!(amounts(&mut line, "order"), []);
+        line.release_held();
+        line.settle();
+        assert_eq!(amounts(&mut line, "order"), [7.into()]);
+    }
 }
 
 #[test]

@@ -123,7 +123,7 @@ fn stores_of_format_3_also_keep_their_credit_charges_and_numbered_keys() {
     });
 }
 
-fn unpack(archive: &[u8]) -> tempfile::TempDir {
+pub(crate) fn unpack(archive: &[u8]) -> tempfile::TempDir {
     let dir = tempfile::tempdir().unwrap();
     tar::Archive::new(flate2::read::GzDecoder::new(archive)).unpack(dir.path()).unwrap();
     dir

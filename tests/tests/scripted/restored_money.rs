@@ -1,4 +1,4 @@
-//! Fees, top-ups and withdrawals that a restored node has missed, in whole or in part.
+//! Fees, cash-outs, top-ups and withdrawals that a restored node has missed, in whole or in part.
 
 use crate::line::*;
 
@@ -94,6 +94,35 @@ fn a_withdrawal_is_finished_or_given_up() {
         };
         let story = |line: &mut Line| _ = withdraw(line, node, line.ledgers[0]);
         at_every_step(setting, story, |gains| assert_eq!(gains, [-9, 9]));
+    }
+}
+
+#[test]
+fn a_withdrawal_with_a_channel_open_loses_neither() {
+    for node in [A, I] {
+        let setting = || {
+            let mut line = Line::new(0);
+            line.open_and_pay(9);
+            line
+        };
+        let story = |line: &mut Line| _ = line.withdraw(node, line.ledgers[0], 30).unwrap();
+        at_every_step(setting, story, |gains| assert_eq!(gains, [-9, 9]));
+    }
+}
+
+#[test]
+fn a_cash_out_pays_every_hop_the_same() {
+    for (parity, closer) in [(0, B), (1, A)] {
+        let setting = || {
+            let mut line = Line::bare(1, |_| {}).funded(Address::ZERO, parity);
+            line.open_and_pay(9);
+            line
+        };
+        let story = |line: &mut Line| {
+            let id = *line.nodes[A].payments.keys().next().unwrap();
+            line.close(closer, id).unwrap();
+        };
+        at_every_step(setting, story, |gains| assert_eq!(gains, [-9, 0, 9]));
     }
 }
 

@@ -77,7 +77,7 @@ fn a_withdrawal_goes_ahead_after_a_close_that_reached_nobody() {
     for (node, peer) in [(A, I), (I, A)] {
         let mut line = Line::new(0);
         let old = line.ledgers[0];
-        line.hold(move |mail| mail.from == peer);
+        line.hold(move |mail| mail.from == peer && !is_paused(mail));
         line.withdraw(node, old, 30).unwrap();
         line.settle();
         let backup = line.back_up(node);

@@ -5,17 +5,14 @@ use nitro_tests::simulator::{Loss, run_with_loss};
 
 use crate::line::*;
 
-/// Between them, each node leads and follows on each side.
-const LINES: [fn(usize) -> Line; 2] = [Line::new, Line::mirrored];
+/// Between them, each node leads and follows on each side, under each app.
+const LINES: [fn(usize) -> Line; 4] = [Line::new, Line::mirrored, Line::first_app, |hubs| {
+    Line::bare(hubs, World::use_first_app).funded(Address::ZERO, 1)
+}];
 
 pub(crate) fn revive(line: &mut Line, backup: &Backup, node: NodeId) {
     line.restore(backup);
     line.restart(node);
-}
-
-fn waiting_for(line: &mut Line, node: NodeId, started: Started) -> String {
-    let get = Request::GetObjective(GetObjective::new(started.objective_id));
-    line.call::<Box<Objective>>(node, get).unwrap().waiting_for.unwrap()
 }
 
 #[test]
@@ -129,7 +126,7 @@ fn a_payee_that_had_waived_counts_no_voucher_after_a_restore() {
 }
 
 #[test]
-fn a_payee_whose_waiver_is_still_on_its_way_signs_no_final_state() {
+fn a_payee_whose_waiver_is_still_on_its_way_agrees_to_no_close() {
     for make in LINES {
         let mut line = make(1);
         line.hold(|mail| mail.to == B && (mail.from == A || is_turn(mail, 1)));
@@ -140,9 +137,14 @@ fn a_payee_whose_waiver_is_still_on_its_way_signs_no_final_state() {
         let backup = line.back_up(B);
         revive(&mut line, &backup, B);
         line.close(A, started.channel_id).unwrap();
-        line.hold(|mail| mail.from == B && is_turn(mail, 2));
+        line.hold(|mail| mail.from == B && (is_turn(mail, 2) || is_cash_out(mail)));
         line.run_for(SECOND);
-        assert!(!line.held().iter().any(|mail| mail.from == B && is_turn(mail, 2)));
+        assert!(
+            !line
+                .held()
+                .iter()
+                .any(|mail| mail.from == B && (is_turn(mail, 2) || is_cash_out(mail)))
+        );
         line.release_held();
         line.finish_with(&[(A, 0), (I, 0), (B, 0)]);
         assert_eq!(line.challenges().count(), 0);
@@ -276,7 +278,7 @@ fn without_an_answer_it_waits_says_for_whom_and_challenges_only_by_force() {
     line.run_for(5 * TIMEOUT);
     for started in closes {
         let peer = line.address(A).to_string();
-        assert_mentions(&waiting_for(&mut line, 1, started), &format!("{peer} to show"));
+        assert_mentions(&line.waiting_for(1, started), &format!("{peer} to show"));
     }
     assert!(
         !line.nodes[1].payments[&id].enforceable && !line.nodes[1].ledgers[&ledger].enforceable
@@ -299,7 +301,7 @@ fn a_dispute_in_the_backup_is_not_taken_to_the_chain() {
     line.restart(A);
     line.run_for(5 * TIMEOUT);
     assert_eq!(line.challenges().count(), 0);
-    assert_mentions(&waiting_for(&mut line, A, started), "force");
+    assert_mentions(&line.waiting_for(A, started), "force");
     line.force(A, ledger).unwrap();
     line.finish_with(&[(A, 0), (1, 0)]);
 }
@@ -320,44 +322,48 @@ fn it_answers_a_challenge_with_what_it_has_caught_up_with() {
 
 #[test]
 fn a_challenged_payee_waits_for_its_best_voucher_before_it_redeems() {
-    let mut line = Line::new(1);
-    let id = line.open_and_pay(3);
-    let backup = line.back_up(B);
-    line.pay(A, id, 4).unwrap();
-    line.rest();
-    line.restore(&backup);
-    line.force(I, id).unwrap();
-    line.run_for(5 * SECOND);
-    line.hold(|mail| mail.from == A && mail.to == B);
-    line.restart(B);
-    line.run_for(10 * SECOND);
-    line.finish_with(&[(A, -7), (I, 0), (B, 7)]);
+    for make in APPS {
+        let mut line = make(1);
+        let id = line.open_and_pay(3);
+        let backup = line.back_up(B);
+        line.pay(A, id, 4).unwrap();
+        line.rest();
+        line.restore(&backup);
+        line.force(I, id).unwrap();
+        line.run_for(5 * SECOND);
+        line.hold(|mail| mail.from == A && mail.to == B);
+        line.restart(B);
+        line.run_for(10 * SECOND);
+        line.finish_with(&[(A, -7), (I, 0), (B, 7)]);
+    }
 }
 
 #[test]
 fn a_payee_that_had_opened_waits_for_its_payer_though_its_hub_says_that_it_waived() {
-    let mut line = Line::mirrored(1);
-    let channel = line.open_and_pay(3);
-    let backup = line.back_up(B);
-    line.pay(A, channel, 4).unwrap();
-    line.rest();
-    // The hub's core believes this, and so tells the lie.
-    line.hold(|mail| is_ledger_update(mail) || (mail.from, mail.to) == (A, B));
-    line.hold(|mail| (mail.from, mail.to) == (I, A));
-    line.turn_cheat(I);
-    let waiver = Message::Abort { channel, reason: "made up".into(), released: true };
-    line.tell(B, I, waiver).unwrap().unwrap();
-    line.judge.nodes[B].lies = false;
-    revive(&mut line, &backup, B);
-    line.run_for(SECOND);
-    line.challenge(I, channel, 1).unwrap();
-    line.run_for(10 * SECOND);
-    assert_eq!(line.challenges().count(), 1);
-    line.release_held();
-    line.run_for(SECOND);
-    let ledger = line.ledgers[1];
-    line.force(B, ledger).unwrap();
-    line.finish_with(&[(B, 7)]);
+    for app in EITHER_APP {
+        let mut line = Line::bare(1, app).funded(Address::ZERO, 1);
+        let channel = line.open_and_pay(3);
+        let backup = line.back_up(B);
+        line.pay(A, channel, 4).unwrap();
+        line.rest();
+        // The hub's core believes this, and so tells the lie.
+        line.hold(|mail| is_ledger_update(mail) || (mail.from, mail.to) == (A, B));
+        line.hold(|mail| (mail.from, mail.to) == (I, A));
+        line.turn_cheat(I);
+        let waiver = Message::Abort { channel, reason: "made up".into(), released: true };
+        line.tell(B, I, waiver).unwrap().unwrap();
+        line.judge.nodes[B].lies = false;
+        revive(&mut line, &backup, B);
+        line.run_for(SECOND);
+        line.dispute_without_voucher(I, channel);
+        line.run_for(10 * SECOND);
+        assert_eq!(line.challenges().count(), 1);
+        line.release_held();
+        line.run_for(SECOND);
+        let ledger = line.ledgers[1];
+        line.force(B, ledger).unwrap();
+        line.finish_with(&[(B, 7)]);
+    }
 }
 
 #[test]

@@ -105,7 +105,7 @@ fn once_its_ledgers_are_paid_out_only_the_id_stays_and_late_news_is_harmless() {
         assert!(line.tell(mail.from, I, mail.message.clone()).is_some(), "{mail:?} is parked");
     }
     line.donate(ledger);
-    line.challenge(A, id, 1).unwrap();
+    line.dispute_without_voucher(A, id);
     line.run_for(10 * SECOND);
     assert!(line.mail()[sent.len()..].iter().all(|mail| mail.from != I));
     assert_eq!((stored(&line, I, Table::Channel), line.nodes[I].events.len()), (0, events));

@@ -114,17 +114,19 @@ fn a_countersignature_that_only_the_lost_run_received_is_taken_from_the_peer() {
 }
 
 #[test]
-fn a_payee_whose_ledger_has_been_paid_out_since_reports_the_true_balance() {
-    let mut line = Line::new(0);
-    let (id, ledger) = (line.open_and_pay(3), line.ledgers[0]);
-    let copy = line.back_up(1);
-    line.pay(A, id, 4).unwrap();
-    line.close_and_rest(A, id);
-    line.close_and_rest(A, ledger);
-    line.put_back(&copy);
-    line.restart(1);
-    line.finish_with(&[(A, -7), (1, 7)]);
-    assert_eq!(line.paid(1, id), 7.into());
+fn a_node_whose_ledger_has_been_paid_out_since_reports_the_true_balance() {
+    for (make, node) in APPS.into_iter().flat_map(|make| [(make, A), (make, 1)]) {
+        let mut line = make(0);
+        let (id, ledger) = (line.open_and_pay(3), line.ledgers[0]);
+        let copy = line.back_up(node);
+        line.pay(A, id, 4).unwrap();
+        line.close_and_rest(A, id);
+        line.close_and_rest(A, ledger);
+        line.put_back(&copy);
+        line.restart(node);
+        line.finish_with(&[(A, -7), (1, 7)]);
+        assert_eq!(line.paid(node, id), 7.into());
+    }
 }
 
 #[test]

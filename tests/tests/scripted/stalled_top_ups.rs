@@ -90,7 +90,7 @@ fn a_follower_that_has_signed_a_successor_merges_nothing() {
     let (mut line, deposit) = stalled(I);
     let old = line.ledgers[0];
     line.run_for(3 * TIMEOUT);
-    line.hold(|mail| mail.from == I);
+    line.hold(|mail| mail.from == I && !is_paused(mail));
     line.withdraw(A, old, 20).unwrap();
     line.settle();
     let sender = line.address(I);

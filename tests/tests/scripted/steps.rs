@@ -1,4 +1,4 @@
-//! Fees, top-ups and withdrawals, cut short at every commit of every node.
+//! Fees, cash-outs, top-ups and withdrawals, cut short at every commit of every node.
 //!
 //! `finish` holds each honest node to its money, give or take a fee that it has signed.
 
@@ -90,5 +90,42 @@ fn a_withdrawal_that_drains_the_ledger() {
             line.submit(node, Request::Withdraw(params.idempotency_key("out")));
         };
         at_every_step(setting, story, &[(A, -9), (I, 9)]);
+    }
+}
+
+#[test]
+fn a_cash_out_with_credit() {
+    for (hubs, parity, closer) in [(1, 1, A), (2, 0, 3)] {
+        let setting = || {
+            let mut line = Line::bare(hubs, |_| {}).funded(Address::ZERO, parity);
+            let id = line.open(50);
+            line.buy(id, 7);
+            let refunded = line.buy(id, 10);
+            line.refund(hubs + 1, &refunded).unwrap();
+            line.settle();
+            line
+        };
+        let story = |line: &mut Line| {
+            let params = CloseChannel::new(*line.nodes[A].payments.keys().next().unwrap());
+            line.submit(closer, Request::ClosePaymentChannel(params.idempotency_key("close")));
+        };
+        at_every_step(setting, story, &[(A, -7), (hubs + 1, 7)]);
+    }
+}
+
+#[test]
+fn a_withdrawal_with_a_channel_open() {
+    for (node, hop, amount) in [(I, 0, 30), (B, 1, 105)] {
+        let setting = || {
+            let mut line = Line::new(1);
+            line.open_and_pay(9);
+            line.open(10);
+            line
+        };
+        let story = |line: &mut Line| {
+            let params = WithdrawFromLedger::new(line.ledgers[hop]).amount(amount);
+            line.submit(node, Request::Withdraw(params.idempotency_key("out")));
+        };
+        at_every_step(setting, story, &[(A, -9), (I, 0), (B, 9)]);
     }
 }

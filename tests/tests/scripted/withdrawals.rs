@@ -34,7 +34,6 @@ fn either_side_takes_part_out_in_one_transaction_and_goes_on() {
 fn draining_closes_the_channels_first_and_counts_what_they_paid() {
     let mut line = Line::new(1);
     let (ledger, channel) = (line.ledgers[1], line.open_and_pay(9));
-    assert_eq!(line.withdraw(B, ledger, 1).unwrap_err().kind, ErrorKind::LedgerInUse);
     let all = WithdrawFromLedger::new(ledger).drain(true);
     let next = line.call::<Started>(B, Request::Withdraw(all)).unwrap().channel_id;
     line.rest();
@@ -76,6 +75,21 @@ fn one_that_the_peer_is_away_for_is_called_off() {
 }
 
 #[test]
+fn the_pause_for_one_that_was_cancelled_costs_no_later_channel() {
+    for node in [A, I] {
+        let mut line = Line::new(0);
+        line.hold(is_paused);
+        let started = line.withdraw(node, line.ledgers[0], 30).unwrap();
+        line.run_for(GRACE / 2);
+        line.cancel(node, started).unwrap();
+        line.release_held();
+        let id = line.propose_along(&[node, A + I - node], 50).unwrap().channel_id;
+        line.settle();
+        line.assert_all(id, Open);
+    }
+}
+
+#[test]
 fn it_cannot_be_cancelled_once_it_is_signed() {
     let mut line = Line::new(0);
     line.hold(is_handover);
@@ -92,7 +106,7 @@ fn the_successor_is_not_used_until_its_holdings_are_confirmed() {
     line.run_until("the payout", |world| world.chain.holdings(Address::ZERO, next) == 170.into());
     line.poll(I);
     line.reorganise(2, false);
-    assert_eq!(line.propose_along(&[I, A], 1).unwrap_err().kind, ErrorKind::NoLedger);
+    assert_eq!(line.propose_along(&[I, A], 1).unwrap_err().kind, ErrorKind::Busy);
     line.rest();
     line.assert_all(next, Open);
     line.finish_with(&[(A, 0), (I, 0)]);
@@ -195,7 +209,7 @@ fn a_successor_that_is_given_up_and_still_binds_us_is_kept_and_counted() {
 #[test]
 fn a_withdrawer_that_falls_silent_loses_the_ledger() {
     let mut line = Line::new(0);
-    line.hold(|mail| mail.from == I);
+    line.hold(|mail| mail.from == I && !is_paused(mail));
     let next = line.withdraw(A, line.ledgers[0], 30).unwrap().channel_id;
     line.settle();
     line.vanish(A);

@@ -1,5 +1,7 @@
 //! Vouchers, credit and the stages of a hop.
 
+mod cash_outs;
+
 use super::hop::{Hop, HopEvent};
 use crate::{channel::tests::*, *};
 
@@ -80,7 +82,9 @@ fn a_payer_issues_only_within_an_open_channel() {
 
 #[test]
 fn a_final_state_below_the_vouchers_starts_a_dispute() {
-    let (mut pair, id) = shop();
+    let mut pair = Pair::new();
+    pair.takes_claims = false;
+    let id = pair.open(30);
     let unrecorded = voucher(&pair, id, 9);
     count(&mut pair, unrecorded, VoucherSource::Payer).unwrap();
     pair.pay_and_close(id, 8);

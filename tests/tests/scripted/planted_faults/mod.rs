@@ -4,6 +4,8 @@
 //! To add one, copy a test below and choose its seam: `planted.input`, `queued`, `effects` or
 //! `lose_commits`. If [`pay_and_close`] does not reach the rule, script the line yourself.
 
+mod claim_app;
+
 use std::sync::Arc;
 
 use nitro_engine::{
@@ -53,7 +55,7 @@ fn sending_before_the_commit() {
 #[test]
 #[should_panic(expected = "rule 1: two states at 2")]
 fn signing_two_states_at_one_turn() {
-    let mut line = line();
+    let mut line = Line::bare(1, World::use_first_app);
     line.nodes[A].planted.queued(|world, messages| {
         let closed = messages.iter().find_map(|message| match message {
             Message::Signatures { channel, state } if state.state.is_final => Some(*channel),
@@ -71,7 +73,7 @@ fn signing_two_states_at_one_turn() {
 #[test]
 #[should_panic(expected = "rule 8: a removal at 43")]
 fn a_hub_crediting_the_wrong_side() {
-    let mut line = line();
+    let mut line = Line::bare(1, World::use_first_app);
     line.nodes[I].planted.queued(|world, messages| {
         for message in messages {
             if let Message::Update(update) = message
