@@ -19,6 +19,12 @@ use crate::{
     voucher::Voucher,
 };
 
+/// The plain payments that the payee had counted when it cashed out.
+fn counted_plain(cash_out: &CashOut) -> Amount {
+    let counted = cash_out.voucher.map(|it| it.total.saturating_sub(it.prepaid));
+    counted.unwrap_or_default().min(cash_out.amount())
+}
+
 impl PaymentChannel {
     /// Whether the payment app would take this voucher.
     pub(super) fn is_claimable(&self, voucher: &Voucher) -> bool {
@@ -90,16 +96,19 @@ impl PaymentChannel {
 
     /// At the payer, the plain payments that the payee had not counted when it cashed out.
     fn voided_by(&self, cash_out: &CashOut) -> Amount {
-        let counted = cash_out.voucher.map(|it| it.total.saturating_sub(it.prepaid));
-        let counted = counted.unwrap_or_default().min(cash_out.amount());
-        self.plain().saturating_sub(counted).min(self.total.saturating_sub(cash_out.amount()))
+        let uncounted = self.plain().saturating_sub(counted_plain(cash_out));
+        uncounted.min(self.total.saturating_sub(cash_out.amount()))
     }
 
     /// At the payer, once the close is decided: the total up to which every payment has arrived.
     pub fn delivered(&self) -> Option<Amount> {
         match self.closing.cash_out.filter(|it| it.amount() == self.payout()) {
-            Some(cash_out) if !self.voided_by(&cash_out).is_zero() => Some(cash_out.amount()),
-            Some(_) => Some(self.paid()),
+            Some(it) if self.voided_by(&it).is_zero() => Some(self.paid()),
+            // The credit that went back may hide a void payment, which a request had overtaken.
+            Some(it) if it.voucher.is_some_and(|voucher| voucher.total > it.amount()) => {
+                Some(counted_plain(&it))
+            }
+            Some(it) => Some(it.amount()),
             None => (self.life.phase.has_ended() || self.agreed().is_some()).then(|| self.paid()),
         }
     }

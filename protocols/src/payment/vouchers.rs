@@ -123,7 +123,12 @@ impl PaymentChannel {
         }
         // A request's voucher may have included a plain payment, which was counted as credit. This
         // voucher can identify that payment even if its total is no higher.
-        let names_plain = !self.lacks_plain(self.plain_with(ctx, voucher, source)).is_zero();
+        let named = self.plain_with(ctx, voucher, source);
+        let names_plain = !self.lacks_plain(named).is_zero();
+        // If the close gives that credit back, the payment has not arrived.
+        if named > self.plain() && self.owed() < self.total {
+            return Err(VoucherError::Closed);
+        }
         if total <= self.paid() && !(names_plain && self.takes_vouchers()) {
             return Ok(Counted::default());
         }

@@ -137,7 +137,11 @@ impl LoadedChannel {
         let Some(payment) = self.channel().as_payment() else { return false };
         let lacks_reference = (self.unconfirmed.get(&paid.paid))
             .is_some_and(|refusal| refusal.is_some() || !self.phase().has_ended());
-        payment.delivered().unwrap_or(self.acknowledged) >= paid.paid && !lacks_reference
+        let held = match payment.delivered() {
+            Some(delivered) => delivered.max(self.acknowledged.min(payment.paid())),
+            None => self.acknowledged,
+        };
+        held >= paid.paid && !lacks_reference
     }
 
     fn refusal_of(&self, paid: &Paid) -> Option<&String> {
