@@ -42,9 +42,12 @@ impl PaymentChannel {
             return;
         }
         match request {
-            Request::ByPayer(last) => self.count_last(ctx, &last.voucher),
-            Request::WithoutPayer if !self.knows_vouchers(ctx, since, plan) => return,
-            Request::WithoutPayer => {}
+            // A restored payee may lack turn 1, and can count no voucher until its payer shows it.
+            Request::ByPayer(last) if self.funded.signatures.is_complete() => {
+                self.count_last(ctx, &last.voucher)
+            }
+            _ if !self.knows_vouchers(ctx, since, plan) => return,
+            _ => {}
         }
         let can_claim = self.total.is_zero() || self.funded.signatures.is_complete();
         if !can_claim || self.is_statement_due() || !self.fix_owed(ctx, since, plan) {
@@ -56,7 +59,7 @@ impl PaymentChannel {
 
     fn count_last(&mut self, ctx: &Context, voucher: &Voucher) {
         let may_count = self.takes_vouchers() || (self.life.is_stale() && !self.has_stated());
-        if may_count && voucher.total >= self.total && self.funded.signatures.is_complete() {
+        if may_count && voucher.total >= self.total {
             // A hub could have changed `prepaid`, to turn the payer's credit into a payment.
             let source = match ctx.sales.has_charged && self.len() > 2 {
                 true => VoucherSource::Caller { prepaid: Some(voucher.prepaid) },
