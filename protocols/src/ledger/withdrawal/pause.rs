@@ -124,7 +124,12 @@ impl Ledger {
         plan: &mut Plan,
     ) {
         let Some(Pause { successor, since, is_granted }) = self.pause else { return };
-        if self.life.is_ending() || plan.is_due(ctx, since.saturating_add(ctx.grace())) {
+        // A withdrawer proposes no channel during its pause, unless it has given the withdrawal up.
+        let is_abandoned = is_granted && !self.reserved.is_empty();
+        if self.life.is_ending()
+            || is_abandoned
+            || plan.is_due(ctx, since.saturating_add(ctx.grace()))
+        {
             self.pause = None;
         } else if !self.is_quiet() {
             self.give_up_slow_openings(ctx, others, since, plan);
