@@ -81,6 +81,18 @@ impl Channel {
         either!(self, channel => channel.has_forgotten(snapshot))
     }
 
+    /// Takes what `from` shows of a payment channel that has outlived its ledger.
+    pub fn note_lost_removal(
+        &mut self,
+        others: &dyn Channels,
+        from: Address,
+        snapshot: &ChannelSnapshot,
+    ) {
+        if let Self::Payment(payment) = self {
+            payment.note_lost_removal(others, from, snapshot);
+        }
+    }
+
     /// Takes what `from` shows of a stale channel.
     pub fn catch_up(
         &mut self,

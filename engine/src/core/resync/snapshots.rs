@@ -62,6 +62,9 @@ impl Resync {
                     }
                     env.channels.schedule(id);
                 }
+                env.channels.change(id, &env.transport, |loaded, others| {
+                    loaded.record.channel.note_lost_removal(others, from, snapshot);
+                });
                 return Receipt::Taken;
             }
             tracing::warn!(

@@ -9,7 +9,7 @@ use crate::{
     message::{ChannelSnapshot, HopSummary, Signed, Standing},
     payment::{
         FinalState, Hop, Offer, PaymentChannel, Side, VoucherSource,
-        hop::{AbortSent, Stage},
+        hop::{AbortSent, HopEvent, Stage},
     },
     voucher::Voucher,
 };
@@ -102,6 +102,29 @@ impl PaymentChannel {
                 _ => state.is_final && !self.has_signed_final(),
             });
         is_news || (self.is_payer() && self.better_voucher(snapshot).is_some())
+    }
+
+    /// Takes a neighbour's word for a cash-out, if their ledger has been paid out without our
+    /// guarantee. An old copy of the store can find that before it learns that it is old. No money
+    /// depends on this any more, only what we report.
+    pub(crate) fn note_lost_removal(
+        &mut self,
+        others: &dyn Related,
+        from: Address,
+        snapshot: &ChannelSnapshot,
+    ) -> Option<()> {
+        let (side, summary) = self.side_at(from).zip(snapshot.summary.as_ref())?;
+        let owed = summary.cash_out.as_ref()?.owed?;
+        let is_lost = self.ledger_at(others, side)?.life.phase.has_ended()
+            && self.hop(side)?.stage() == Stage::Added
+            && !self.life.phase.has_ended()
+            && self.paid_on_chain().is_none();
+        let is_proven = summary.removal == Some(owed.amount)
+            && owed.amount <= self.amount
+            && owed.signer(self.id) == Some(self.payee());
+        let hop = self.hops[side as usize].as_mut().filter(|_| is_lost && is_proven)?;
+        hop.advance(HopEvent::RemovalSigned(owed.amount));
+        Some(())
     }
 
     /// Adds the signatures and the voucher that `snapshot` holds and the record lacks.
