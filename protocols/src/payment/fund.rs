@@ -26,6 +26,14 @@ impl Offer {
         amount: Amount,
     ) -> Result<Self, String> {
         terms.check_payment_app()?;
+        let app = terms.network.payment_app;
+        if terms.network.takes_claims && fixed.app != app {
+            return Err(format!(
+                "the payment app is {}, not {app}: a node on the first app needs to restart with \
+                 --payment-app {app}",
+                fixed.app
+            ));
+        }
         terms.check(&fixed, terms.network.payment_app, asset)?;
         let takes_claims = terms.network.takes_claims;
         let window = takes_claims.then(|| std::mem::replace(&mut fixed.challenge_duration, 1));
