@@ -143,7 +143,13 @@ impl Signing<'_> {
         let sight = dossier.sight(self.channel.id);
         let can_claim = !sight.latest.window.has_begun() || amount <= sight.confirmed.window.total;
         require!(self, can_claim, "rule 18: accepts {amount} in a window that does not cover it");
-        let stands = self.is_guaranteed_to(-1) && !close.has_written_off;
+        // A ledger that is concluded into its successor looks like one that is challenged.
+        let book = &self.judge.book;
+        let is_safe = |ledger: &Channel| {
+            !dossier.sees_challenge(ledger.id) || book.successors(ledger.id).next().is_some()
+        };
+        let mut left = self.ledgers_to(-1).filter(|it| book.holds(self.node, it, self.channel.id));
+        let stands = left.any(is_safe) && !close.has_written_off;
         require!(self, stands, "rule 18: accepts {amount} without its left guarantee");
     }
 
