@@ -18,6 +18,12 @@ use crate::{
     voucher::Voucher,
 };
 
+/// The plain payments that the payee had counted when it cashed out.
+fn counted_plain(cash_out: &CashOut) -> Amount {
+    let counted = cash_out.voucher.map(|it| it.total.saturating_sub(it.prepaid));
+    counted.unwrap_or_default().min(cash_out.amount())
+}
+
 impl PaymentChannel {
     /// Whether the payment app would take this voucher.
     pub(super) fn is_claimable(&self, voucher: &Voucher) -> bool {
@@ -35,9 +41,12 @@ impl PaymentChannel {
             return;
         }
         match request {
-            Request::ByPayer(last) => self.count_last(ctx, &last.voucher),
-            Request::WithoutPayer if !self.knows_vouchers(ctx, since, plan) => return,
-            Request::WithoutPayer => {}
+            // A restored payee may lack turn 1, and can count no voucher until its payer shows it.
+            Request::ByPayer(last) if self.funded.signatures.is_complete() => {
+                self.count_last(ctx, &last.voucher)
+            }
+            _ if !self.knows_vouchers(ctx, since, plan) => return,
+            _ => {}
         }
         let can_claim = self.total.is_zero() || self.funded.signatures.is_complete();
         if !can_claim || self.is_statement_due() || !self.fix_owed(ctx, since, plan) {
@@ -49,7 +58,7 @@ impl PaymentChannel {
 
     fn count_last(&mut self, ctx: &Context, voucher: &Voucher) {
         let may_count = self.takes_vouchers() || (self.life.is_stale() && !self.has_stated());
-        if may_count && voucher.total >= self.total && self.funded.signatures.is_complete() {
+        if may_count && voucher.total >= self.total {
             // A hub could have changed `prepaid`, to turn the payer's credit into a payment.
             let source = match ctx.sales.has_charged && self.len() > 2 {
                 true => VoucherSource::Caller { prepaid: Some(voucher.prepaid) },
@@ -89,16 +98,19 @@ impl PaymentChannel {
 
     /// At the payer, the plain payments that the payee had not counted when it cashed out.
     fn voided_by(&self, cash_out: &CashOut) -> Amount {
-        let counted = cash_out.voucher.map(|it| it.total.saturating_sub(it.prepaid));
-        let counted = counted.unwrap_or_default().min(cash_out.amount());
-        self.plain().saturating_sub(counted).min(self.total.saturating_sub(cash_out.amount()))
+        let uncounted = self.plain().saturating_sub(counted_plain(cash_out));
+        uncounted.min(self.total.saturating_sub(cash_out.amount()))
     }
 
     /// At the payer, once the close is decided: the total up to which every payment has arrived.
     pub fn delivered(&self) -> Option<Amount> {
         match self.closing.cash_out.filter(|it| it.amount() == self.payout()) {
-            Some(cash_out) if !self.voided_by(&cash_out).is_zero() => Some(cash_out.amount()),
-            Some(_) => Some(self.paid()),
+            Some(it) if self.voided_by(&it).is_zero() => Some(self.paid()),
+            // The credit that went back may hide a void payment, which a request had overtaken.
+            Some(it) if it.voucher.is_some_and(|voucher| voucher.total > it.amount()) => {
+                Some(counted_plain(&it))
+            }
+            Some(it) => Some(it.amount()),
             None => (self.life.phase.has_ended() || self.agreed().is_some()).then(|| self.paid()),
         }
     }
