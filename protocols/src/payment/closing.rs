@@ -35,6 +35,7 @@ pub(super) struct Closing {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub(super) enum Request {
     ByPayer(LastVoucher),
     WithoutPayer,

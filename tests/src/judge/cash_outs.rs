@@ -113,6 +113,14 @@ impl Signing<'_> {
         close.offered = Some(close.offered.map_or(amount, |earlier| earlier.min(amount)));
     }
 
+    /// Whether the node's balance in `ledger` may be less than the gas to leave it on chain.
+    fn may_abandon(&self, ledger: &Channel) -> bool {
+        let index = ledger.fixed.index_of(self.judge.nodes[self.node].address).unwrap();
+        ledger.newest_at(self.node).is_some_and(|state| {
+            self.is_dust(state.balance(index), gas::leaving(state.guarantees().len()))
+        })
+    }
+
     fn has_proof_of(&self, amount: Amount) -> bool {
         let (channel, node) = (self.channel, self.node);
         channel.statements_at(node).any(|owed| owed.amount == amount)
@@ -146,7 +154,9 @@ impl Signing<'_> {
         // A ledger that is concluded into its successor looks like one that is challenged.
         let book = &self.judge.book;
         let is_safe = |ledger: &Channel| {
-            !dossier.sees_challenge(ledger.id) || book.successors(ledger.id).next().is_some()
+            !dossier.sees_challenge(ledger.id)
+                || book.successors(ledger.id).next().is_some()
+                || self.may_abandon(ledger)
         };
         let mut left = self.ledgers_to(-1).filter(|it| book.holds(self.node, it, self.channel.id));
         let stands = left.any(is_safe) && !close.has_written_off;

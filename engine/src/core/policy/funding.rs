@@ -10,7 +10,7 @@ use crate::{
 
 /// Why a channel is not taken on.
 pub(crate) struct Refusal {
-    pub(crate) error: Error,
+    pub(crate) error: Box<Error>,
     /// A ledger that is about to change, and may then have room.
     pub(crate) retry_on: Option<ChannelId>,
     /// A ledger that would have room if other payment channels were cashed out.

@@ -361,15 +361,21 @@ impl Ledger {
         }
         let has_stalled =
             others.ledger(ledger).is_some_and(|old| self.is_kept_waiting(ctx, others, old, plan));
+        let is_worth_gas = has_stalled
+            && others.ledger(ledger).is_some_and(|old| old.is_worth_leaving(&ctx.prices, others));
         let next = match others.ledger_mut(ledger) {
             Some(old) if old.final_signatures.has(old.me) => self.follow_payout(old),
             Some(old) => {
-                if has_stalled {
+                if is_worth_gas {
                     let (me, peer) = (ctx.me(), self.counterparty());
                     old.dispute(
                         ctx,
                         &format!("{me} timed out waiting for {peer} to finish its withdrawal"),
                     );
+                    ctx.wake(old.id);
+                } else if has_stalled && !old.life.close_wanted {
+                    // Its close then tells the operator that only force would end it.
+                    old.life.want_close();
                     ctx.wake(old.id);
                 }
                 self.negotiate(ctx, old, inflow)
@@ -399,7 +405,6 @@ impl Ledger {
             && !(is_signed || old.life.is_stale() || ctx.blind)
             && plan.is_due(ctx, ctx.expiry(since, ctx.timeout))
             && old.has_stalled(ctx, others, since, plan)
-            && old.is_worth_leaving(&ctx.prices, others)
     }
 
     fn follow_payout(&mut self, old: &Self) -> Inflow {
