@@ -235,3 +235,56 @@ fn a_strangers_dust_ledger_uses_up_no_more_gas_than_it_holds() {
     (0..5).for_each(|_| _ = line.open_along(&[2, I], 1, 1));
     line.open(50);
 }
+
+#[test]
+fn a_hub_gives_up_no_dust_to_a_neighbour_that_declines_its_cash_out() {
+    for hubs in [1, 2] {
+        let mut line = priced(hubs);
+        let (liar, hub, payee) = (hubs - 1, hubs, hubs + 1);
+        let path: Vec<_> = (0..=payee).collect();
+        let id = line.open_along(&path, 50, 3);
+        line.turn_cheat(liar);
+        line.hold(move |mail| mail.to == liar);
+        line.close(payee, id).unwrap();
+        line.wait_for(payee, id, Complete);
+        line.tell(liar, hub, Message::CashOutAccepted { channel: id, owed: None });
+        line.run_for(2 * ABSENCE);
+        line.release_held();
+        line.run_for(GRACE);
+        assert_eq!((line.status(hub, id), line.paid(hub, id)), (Some(Complete), 3.into()));
+    }
+}
+
+#[test]
+fn a_strangers_unspent_funds_are_not_worth_our_gas() {
+    let mut line = Line::bare(0, |world| {
+        world.chain.set_gas_price(GAS_PRICE.into());
+        be_patient(world);
+    });
+    let (stranger, seller) = (0, 1);
+    let ledger = line.propose_ledger(stranger, seller, 1000, 0).channel_id;
+    line.rest();
+    line.open_along(&[stranger, seller], 900, 1);
+    line.turn_cheat(stranger);
+    line.challenge(stranger, ledger, 2).unwrap();
+    line.run_for(3 * CHALLENGE);
+    assert_eq!(line.calls(seller), [""; 0]);
+}
+
+#[test]
+fn a_payers_dust_ledger_in_dispute_does_not_hold_a_sellers_place() {
+    let mut line = Line::bare(1, |world| {
+        world.chain.set_gas_price(GAS_PRICE.into());
+        be_patient(world);
+    });
+    let ledger = line.propose_ledger(A, I, 5, 0).channel_id;
+    line.propose_ledger(B, I, 0, 100);
+    line.rest();
+    let id = line.open_along(&[A, I, B], 5, 1);
+    line.turn_cheat(A);
+    line.challenge(A, ledger, 2).unwrap();
+    line.run_for(GRACE / 2);
+    line.close(B, id).unwrap();
+    line.run_for(GRACE);
+    assert_eq!((line.status(B, id), line.paid(B, id)), (Some(Complete), 1.into()));
+}

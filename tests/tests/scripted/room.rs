@@ -168,12 +168,23 @@ fn silent_payee(parity: usize, size: u64) -> (Line, ChannelId) {
 }
 
 #[test]
-fn a_hub_writes_off_a_dust_channel_whose_payee_is_silent() {
+fn a_payee_that_returns_within_the_window_keeps_an_evicted_dust_channels_takings() {
+    let (mut line, id) = silent_payee(0, 10);
+    assert_mentions(&refused(&mut line, &[NEWCOMER, I, J], 95), "insufficient capacity");
+    line.run_for(CHALLENGE - GRACE);
+    line.restart(SELLER);
+    line.rest();
+    line.assert_completed_once(id, 7, 3);
+    line.finish_with(&[(A, -7), (I, 0), (J, 0), (SELLER, 7)]);
+}
+
+#[test]
+fn a_hub_writes_off_a_dust_channel_whose_payee_is_silent_for_the_window() {
     for parity in [0, 1] {
         let (mut line, id) = silent_payee(parity, 10);
-        let asked_at = line.now();
+        refused(&mut line, &[NEWCOMER, I, J], 95);
+        line.run_for(CHALLENGE);
         line.open_along(&[NEWCOMER, I, J], 95, 1);
-        assert!(line.now() - asked_at >= GRACE / 4);
         assert_eq!((line.status(A, id), line.paid(A, id)), (Some(Complete), Amount::ZERO));
 
         // The hub could no longer collect the voucher, so it does not pay it.

@@ -75,8 +75,8 @@ pub(crate) fn create_payment(
     opened.map_err(|Refusal { error, .. }| {
         let seeks_route = hubs.is_none() && Feature::Routing.is_available(&env.config);
         match seeks_route && error.kind != ErrorKind::InvalidParams {
-            true => Fault::unrouted(Some(error)),
-            false => error.into(),
+            true => Fault::unrouted(Some(*error)),
+            false => (*error).into(),
         }
     })
 }

@@ -40,9 +40,9 @@ pub(crate) fn quote(env: &mut Env, params: &QuoteChannel) -> Result<Quote, Fault
         }
         Ok(_) => None,
         Err(Refusal { error, .. }) if params.intermediaries.is_some() || !has_fees => {
-            return Err(error.into());
+            return Err((*error).into());
         }
-        Err(Refusal { error, .. }) => Some(error),
+        Err(Refusal { error, .. }) => Some(*error),
     };
     Err(Fault::unrouted(direct))
 }

@@ -50,7 +50,7 @@ pub(crate) fn most_for_one_payer(limit: usize) -> usize {
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        Self { error, retry_on: None, crowded: None }
+        Self { error: Box::new(error), retry_on: None, crowded: None }
     }
 }
 
@@ -145,7 +145,7 @@ impl Policy {
         let crowded = unfit().find(|(why, ledger)| may_be_freed(channels, ledger, *why, need));
         let error = unfit_error(unfit().map(|(why, _)| why).max(), peer, asset, amount);
         Err(Refusal {
-            error,
+            error: Box::new(error),
             retry_on: retry_on.map(|(_, ledger)| ledger.id()),
             crowded: crowded.map(|(_, ledger)| ledger.id()),
         })

@@ -286,7 +286,7 @@ impl RouteRequest {
                 // An earlier attempt has yet to give our capacity back.
                 Err(refusal) if refusal.retry_on.is_some() => pass.gaps.answer = true,
                 Err(refusal) if refusal.error.kind == ErrorKind::SpendingLimit => {
-                    obstacles.over_limit.get_or_insert(refusal.error);
+                    obstacles.over_limit.get_or_insert(*refusal.error);
                 }
                 Err(refusal) => obstacles.refusal = Some(refusal.error.message),
             }
