@@ -89,7 +89,7 @@ pub enum ChainCommand {
 pub struct Ledgers {
     /// The number of guarantees in each ledger for which the [`Wallet`] must keep gas.
     pub guarantees: Vec<usize>,
-    /// The ledgers that a peer has proposed, and that have not opened.
+    /// The ledgers whose next deposit a peer has asked for.
     pub requested: BTreeSet<ChannelId>,
 }
 

@@ -22,6 +22,8 @@ pub struct Config {
     /// As a payee, cash out a payment channel that has not been used for this long, or that is used
     /// up. With None, only when its room is needed.
     pub cash_out_idle_after: Option<Duration>,
+    /// As a hub, take back what was lent in a ledger that has not been used for this long.
+    pub free_idle_after: Option<Duration>,
     /// How long a peer may stay away before a close that none of our callers awaits goes on chain.
     pub wait_for_absent: Duration,
     /// By token, how many of its smallest units buy one of the chain's coins. It tells whether an
@@ -34,8 +36,8 @@ pub struct Config {
     pub allows_first_app: bool,
     /// The ERC-20 tokens allowed besides the native asset.
     pub tokens: Vec<Address>,
-    /// By asset, the most that we deposit into the live ledgers that one peer proposed. Zero for
-    /// an asset that is missing.
+    /// By asset, the most that we lend to one peer, in all its live ledgers. Zero for an
+    /// asset that is missing.
     pub max_deposit: BTreeMap<Address, Amount>,
     /// By asset, the most that we deposit for all peers together. For an asset that is missing, the
     /// peers that have no `max_deposit` of their own share ten times the configured one.
@@ -82,6 +84,7 @@ impl Config {
             blind_after: Duration::from_secs(60),
             close_idle_after: None,
             cash_out_idle_after: Some(24 * HOUR),
+            free_idle_after: Some(30 * 24 * HOUR),
             wait_for_absent: 7 * 24 * HOUR,
             coin_prices: BTreeMap::new(),
             claims_dust: false,

@@ -241,6 +241,7 @@ impl Core {
                 }
                 Some(Task::Crank(id)) => self.env.crank(id),
                 Some(Task::Wake(id)) => self.env.channels.schedule(id),
+                Some(Task::Free(id, amount)) => lifecycle::free_idle(&mut self.env, id, amount)?,
                 None => return Ok(()),
             }
         }

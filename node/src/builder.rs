@@ -191,6 +191,9 @@ impl Builder {
         /// As an intermediary, asks to close payment channels that have been open for this long.
         close_idle_after(duration: Duration) => b.engine.close_idle_after = Some(duration);
 
+        /// As a hub, takes back what it has lent in a ledger that has not been used for this long.
+        /// 30 days by default, and with None never.
+        free_idle_after(duration: Option<Duration>) => b.engine.free_idle_after = duration;
         /// The most of `asset` to deposit into the ledgers that one peer proposes. Zero by default.
         max_deposit(asset: Address, amount: Amount)
             => b.max_deposit.push(Quantity::of(asset, amount));
@@ -279,6 +282,7 @@ impl Builder {
             ("objective-timeout", engine.objective_timeout.is_zero()),
             ("blind-after", engine.blind_after.is_zero()),
             ("close-idle-after", engine.close_idle_after == Some(Duration::ZERO)),
+            ("free-idle-after", engine.free_idle_after == Some(Duration::ZERO)),
             ("max-fee-per-gas", self.chain.max_fee_per_gas == Some(Amount::ZERO)),
             ("max-connections", self.max_connections == 0),
             ("max-parked-per-peer", engine.max_parked_per_peer == 0),

@@ -16,10 +16,10 @@ const BEGIN: u64 = 100_000;
 const SETTLE: u64 = 100_000;
 /// To `challenge` with a voucher, under the first payment app.
 const REDEEM: u64 = 175_000;
-const DEPOSIT: u64 = 48_000;
+pub(crate) const DEPOSIT: u64 = 48_000;
 const CONCLUDE: u64 = 90_000;
 /// To pay a ledger out to two new accounts, concluding it first if need be.
-const PAY_OUT: u64 = 145_000;
+pub(crate) const PAY_OUT: u64 = 145_000;
 
 /// The price of gas, and what the node has to pay it with.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -37,10 +37,12 @@ pub use common::{
 pub use crypto::{InvalidKey, Signer};
 pub use dialect::Dialect;
 pub use ids::{Address, ChannelId, Hash, ParseHexError, Signature, keccak};
-pub use ledger::{Balances, ChannelFee, Deposit, Eviction, Ledger, Unfit};
+pub use ledger::{
+    Balances, ChannelFee, Deposit, Eviction, Ledger, SaleTerms, StandingOrder, Unfit,
+};
 pub use message::{
-    Billing, CashOut, Change, ChannelSnapshot, LastVoucher, LedgerUpdate, Message, Owed, Recovery,
-    RoomRequest, Scope, Signed, Standing, TopUpId, TopUpMessage, TopUpStep,
+    Billing, CashOut, Change, ChannelSnapshot, LastVoucher, LedgerUpdate, Message, Owed, Purchase,
+    Recovery, RoomRequest, Scope, Signed, Standing, TopUpId, TopUpMessage, TopUpStep,
 };
 pub use network::Network;
 pub use outcome::{Allocation, AssetOutcome, MAX_GUARANTEES, Outcome};

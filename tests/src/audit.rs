@@ -4,7 +4,7 @@ use nitro_engine::api::{
     ChannelStatus, CloseChannel, GetChannel, LedgerChannel, ObjectiveStatus, PaymentChannel,
     Request, Subscribe,
 };
-use nitro_protocols::{Address, Amount, ChannelId, Message, adjudicator::Call};
+use nitro_protocols::{Address, Amount, ChannelId, Message, TopUpStep, adjudicator::Call};
 
 use crate::{NodeId, SECOND, TOKEN, WALLET, Weather, World, judge::rule, trace, world::log};
 
@@ -323,9 +323,27 @@ impl World {
             let may_move = is_signed || !self.is_honest(follower);
             spans.push([if has_opened { fee } else { 0 }, if may_move { fee } else { 0 }]);
         }
+        for (fee, is_cosigned) in self.purchase_fees(node, asset) {
+            spans.push([if is_peaceful && is_cosigned { fee } else { 0 }, fee]);
+        }
         spans.extend(self.forgotten_fees(node, asset).map(|fee| [0, fee]));
         let sum = |pick: fn(i128, i128) -> i128| spans.iter().map(|[a, b]| pick(*a, *b)).sum();
         (sum(i128::min), sum(i128::max))
+    }
+
+    /// Each fee for a top-up that a node has signed to itself or away, and whether its peer has too.
+    fn purchase_fees(&self, node: NodeId, asset: Address) -> Vec<(i128, bool)> {
+        let (me, mut fees) = (self.address(node), Vec::new());
+        for ledger in self.judge.book.channels.values().filter(|it| it.asset() == asset) {
+            let Some(index) = ledger.fixed.index_of(me) else { continue };
+            for state in ledger.signed_by(index) {
+                let Some(TopUpStep::Sell { fee }) = state.step else { continue };
+                let bought = ledger.turn(state.part.turn - 1).and_then(|it| it.top_up()).unwrap();
+                let sign = if bought.destination == me.to_word() { 1 } else { -1 };
+                fees.push((sign * small(fee), state.is_signed_by(1 - index)));
+            }
+        }
+        fees
     }
 
     /// The fees that a node signed, to itself or away, for channels that it has since forgotten.

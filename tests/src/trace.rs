@@ -191,6 +191,14 @@ pub(crate) fn request(request: &Request) -> String {
         Request::Deposit { params, .. } => {
             format!("top up {} by {}", short(params.channel_id), params.amount)
         }
+        Request::BuyCapacity(params) => {
+            format!(
+                "buy {} in {} for {:?}",
+                params.amount,
+                short(params.channel_id),
+                params.max_fee
+            )
+        }
         Request::Withdraw(params) => format!(
             "withdraw from {} {:?}, drain {:?}",
             short(params.channel_id),

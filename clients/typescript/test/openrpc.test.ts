@@ -152,6 +152,9 @@ test('real calls and events have the shapes that the document gives', async () =
   await finish(alice('depositToLedger', { channelId: ledger, amount: 3 }));
   const successor = await finish(alice('withdrawFromLedger', { channelId: ledger, amount: 2 }));
   assert.equal((await alice('getLedgerChannel', { channelId: ledger })).successor, successor);
+  await alice('buyCapacity', { channelId: successor, amount: 5, maxFee: 0 });
+  await alice('setStandingOrder', { channelId: successor, below: 1, amount: 5 });
+  await alice('cancelStandingOrder', { channelId: successor });
   await alice('closeLedgerChannel', { channelId: successor, force: true });
   assert.ok((await alice('getLedgerChannel', { channelId: successor })).dispute);
   await alice('listLedgerChannels');

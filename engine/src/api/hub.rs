@@ -63,6 +63,39 @@ params! {
         idempotency_key: String,
     }
 
+    BuyCapacity {
+        channel_id: ChannelId,
+        #[serde(deserialize_with = "exact")]
+        amount: Amount,
+        ;
+        /// The most to pay. By default 1% of `amount`, rounded up. The hub is not told.
+        #[serde(default, deserialize_with = "exact_or_null")]
+        max_fee: Amount,
+        idempotency_key: String,
+    }
+
+    SetStandingOrder {
+        channel_id: ChannelId,
+        /// Buy when this node can receive less than this, counting what its buyers have locked and
+        /// not yet paid.
+        #[serde(deserialize_with = "exact")]
+        below: Amount,
+        /// What to buy each time.
+        #[serde(deserialize_with = "exact")]
+        amount: Amount,
+        ;
+        /// The most to pay each time. By default 1% of `amount`, rounded up.
+        #[serde(default, deserialize_with = "exact_or_null")]
+        max_fee: Amount,
+        idempotency_key: String,
+    }
+
+    CancelStandingOrder {
+        channel_id: ChannelId,
+        ;
+        idempotency_key: String,
+    }
+
     WithdrawFromLedger {
         channel_id: ChannelId,
         ;
@@ -87,6 +120,10 @@ objects! {
         min_challenge_duration: u64,
         /// The longest that it accepts, in seconds.
         max_challenge_duration: u64,
+        /// In seconds, how long a ledger may go unused before the node takes back what it has lent
+        /// there. Left out if it never does.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        free_idle_after: Option<u64>,
         serves_mailbox: bool,
         /// The peers that have an override. Only `nitro_getTerms` without a `peer` lists them.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -100,7 +137,7 @@ objects! {
         max_deposit: Amount,
         /// The most that it deposits for all peers together, if it has a limit.
         max_total_deposit: Option<Amount>,
-        /// What `maxDeposit` and `maxTotalDeposit` leave for a new ledger with the peer.
+        /// What `maxDeposit` and `maxTotalDeposit` leave for the peer to buy.
         available: Amount,
         /// What it charges for a deposit, in millionths of it, rounded up.
         capacity_fee_ppm: u32,
@@ -109,6 +146,11 @@ objects! {
         /// The proportional fee on top, in millionths of the channel's size, rounded up.
         channel_fee_ppm: u32,
     }
+}
+
+/// The most that is paid for `amount` of capacity in an open ledger, unless the caller says.
+pub fn default_capacity_fee(amount: Amount) -> Amount {
+    amount.millionths(10_000)
 }
 
 impl AssetTerms {

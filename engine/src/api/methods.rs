@@ -38,6 +38,21 @@ macro_rules! rpc_methods {
             "nitro_withdrawFromLedger" writes for Admin:
             fn withdraw_from_ledger(params: WithdrawFromLedger) -> Started => Withdraw;
 
+            /// Starts to buy receiving capacity: a deposit by the other party into an open ledger.
+            /// The fee comes out of this node's balance there, once the deposit is confirmed.
+            "nitro_buyCapacity" writes for Admin:
+            fn buy_capacity(params: BuyCapacity) -> Started => BuyCapacity;
+
+            /// Has the node buy receiving capacity in a ledger whenever it runs low. It replaces
+            /// any earlier order, and passes to the ledger's successors.
+            "nitro_setStandingOrder" writes for Admin:
+            fn set_standing_order(params: SetStandingOrder) -> LedgerChannel => SetStandingOrder;
+
+            /// Ends a ledger's standing order. A purchase that is under way goes on.
+            "nitro_cancelStandingOrder" writes for Admin:
+            fn cancel_standing_order(params: CancelStandingOrder) -> LedgerChannel
+                => CancelStandingOrder;
+
             /// Gives a payment channel as it stands.
             "nitro_getPaymentChannel" reads for Read | Receive | Pay:
             fn get_payment_channel(params: GetChannel) -> PaymentChannel => GetPaymentChannel;

@@ -118,6 +118,8 @@ objects! {
         /// What its proposer pays for the other side's deposit.
         #[serde(default, skip_serializing_if = "Amount::is_nothing")]
         capacity_fee: Amount,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        standing_order: Option<StandingOrder>,
         /// The ledger that a withdrawal replaces with this one.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         predecessor: Option<ChannelId>,
@@ -137,6 +139,17 @@ objects! {
         dispute: Option<Dispute>,
         created_at: Timestamp,
         updated_at: Timestamp,
+    }
+
+    /// An order to buy `amount` of receiving capacity whenever less than `below` is left.
+    #[derive(Debug)]
+    StandingOrder {
+        below: Amount,
+        amount: Amount,
+        max_fee: Amount,
+        /// Why capacity is low and has not been bought.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        problem: Option<String>,
     }
 
     /// The progress of a `Disputed` channel on chain.

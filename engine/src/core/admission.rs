@@ -2,8 +2,8 @@
 //! nothing. It adds channels, reserves their funds in ledgers, and asks for room that they lack.
 
 use nitro_protocols::{
-    Address, Amount, Channel, ChannelId, FixedPart, Ledger, Message, Offer, Phase, Receipt,
-    RoomRequest, Signed,
+    Address, Amount, Channel, ChannelId, FixedPart, Ledger, Message, Offer, Phase, Purchase,
+    Receipt, RoomRequest, Signed, TopUpId,
 };
 use nitro_store::StoreError;
 
@@ -67,6 +67,32 @@ pub(crate) fn consider(
         }
     }
     Ok(retry_on.filter(|_| can_wait).map_or(Receipt::Refused(error.message), Receipt::Early))
+}
+
+/// Answers a peer that wants to buy a top-up. It gives none unless `ledger` is a live one with it.
+pub(crate) fn consider_purchase(
+    env: &mut Env,
+    from: Address,
+    ledger: ChannelId,
+    id: TopUpId,
+    purchase: Purchase,
+) -> Option<Receipt> {
+    let asset = env.channels.ledgers_with(from).find(|it| it.id() == ledger)?.asset();
+    let terms = env.policy.sale_terms(&env.channels, from, asset, purchase.amount);
+    let terms = terms.and_then(|terms| check_wallet(env, asset, purchase.amount).map(|()| terms));
+    Some(env.channels.as_ledger_mut(ledger)?.receive_buy(&mut env.ctx, id, purchase, terms))
+}
+
+/// The engine knows only the wallet's coins. A sale of a token that it lacks times out.
+fn check_wallet(env: &Env, asset: Address, amount: Amount) -> Result<(), String> {
+    let reserve = env.channels.exit_cost_with(&env.ctx.prices, [None; 2], Amount::ZERO);
+    match env.ctx.prices.gas.filter(|_| asset == Address::ZERO) {
+        Some(gas) if gas.balance < amount.saturating_add(reserve) => {
+            tracing::warn!(%amount, "refused to sell capacity that the wallet cannot spare");
+            Err(format!("its wallet cannot spare {amount}"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Loads the channel that a proposal says it replaces, and any earlier replacement of it.

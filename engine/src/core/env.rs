@@ -58,6 +58,7 @@ impl Env {
                 timeout: millis(config.objective_timeout),
                 close_idle_after: config.close_idle_after.map(millis),
                 cash_out_idle_after: config.cash_out_idle_after.map(millis),
+                free_idle_after: config.free_idle_after.map(millis),
                 wait_for_absent: millis(config.wait_for_absent),
                 prices: Prices {
                     gas: None,

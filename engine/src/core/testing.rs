@@ -59,7 +59,7 @@ pub(super) fn crank(env: &mut Env) {
         std::mem::take(&mut env.ctx.woken).into_iter().for_each(|id| env.channels.schedule(id));
         match env.channels.next_task(env.ctx.now) {
             Some(Task::Crank(id) | Task::Wake(id)) => env.crank(id),
-            Some(Task::Retry(_)) => {}
+            Some(Task::Retry(_) | Task::Free(..)) => {}
             None => return,
         }
     }

@@ -32,6 +32,8 @@ pub struct Context {
     pub close_idle_after: Option<Millis>,
     /// How long a payee leaves a channel unused before it cashes out.
     pub cash_out_idle_after: Option<Millis>,
+    /// How long a hub leaves what it has lent in a ledger that is not used.
+    pub free_idle_after: Option<Millis>,
     /// How long a peer may stay away before a close that none of our callers awaits goes on chain.
     pub wait_for_absent: Millis,
     pub prices: Prices,

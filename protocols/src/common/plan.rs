@@ -23,6 +23,8 @@ pub struct Plan {
     /// When to crank again, if nothing happens before.
     pub wake_at: Option<Millis>,
     pub waiting: Option<Waiting>,
+    /// What to withdraw from this ledger, because we have lent it and it is idle.
+    pub idle_capacity: Option<Amount>,
     /// The channel has ended and nothing depends on it, so it need not stay in memory.
     pub dormant: bool,
 }

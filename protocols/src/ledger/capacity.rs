@@ -118,6 +118,7 @@ impl Ledger {
             None => self.reserved.get(target).is_some_and(|other| other.from_leader == leads),
         });
         let held_back = reserved.map(|other| other.amount).chain(fees.map(|(_, fee)| *fee));
+        let held_back = held_back.chain(self.top_ups.current.as_ref().map(|it| it.fee_from(leads)));
         self.state.balances[usize::from(!leads)].saturating_sub(Amount::saturating_sum(held_back))
     }
 

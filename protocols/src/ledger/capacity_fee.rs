@@ -30,9 +30,11 @@ impl Ledger {
         self.capacity_fee
     }
 
-    /// The capacity fee that we have earned as the follower, once both have signed turn 1.
+    /// The capacity fees that we have earned: as the follower once both have signed turn 1, and
+    /// for the top-ups that we have sold.
     pub fn earned(&self) -> Amount {
-        if self.leads() || self.state.turn == 0 { Amount::ZERO } else { self.capacity_fee }
+        let is_earned = !self.leads() && self.state.turn > 0;
+        self.loan.fees.saturating_add(if is_earned { self.capacity_fee } else { Amount::ZERO })
     }
 
     /// The state at turn 0, or at turn 1, which moves the fee.

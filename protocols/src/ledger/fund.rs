@@ -81,6 +81,8 @@ impl Ledger {
             reserved: Guarantees::new(),
             fees: Default::default(),
             top_ups: Default::default(),
+            loan: Default::default(),
+            standing_order: None,
             predecessor: None,
             successor: None,
             pause: None,
@@ -103,7 +105,10 @@ impl Ledger {
         fixed: &FixedPart,
         signed: &Signed,
     ) -> Result<Self, String> {
-        let ledger = Self::proposed(ctx, terms, from, fixed, signed)?;
+        let mut ledger = Self::proposed(ctx, terms, from, fixed, signed)?;
+        if !ledger.my_share().is_zero() {
+            ledger.loan.period = ctx.free_idle_after;
+        }
         if ledger.carries() {
             return Err("a ledger channel opens with one asset and two allocations".into());
         }

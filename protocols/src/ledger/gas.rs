@@ -28,6 +28,12 @@ impl Ledger {
         self.life.spends_gas() || !prices.is_dust(self.asset, self.stake(), self.leaving_gas())
     }
 
+    /// Whether our own balance is worth leaving the ledger for, while its peer is merely away.
+    pub(super) fn is_worth_taking_back(&self, prices: &Prices) -> bool {
+        let gas = ABSENT_GAS_FACTOR * self.leaving_gas();
+        prices.covers(self.asset, self.own_funds(), gas) == Some(true)
+    }
+
     /// Whether the closing channels that the peer holds up are worth disputing the ledger for. The
     /// caller is one of them, with a stake of `own`. None if a price is unknown.
     pub(crate) fn is_worth_disputing(

@@ -12,8 +12,10 @@ mod evictions;
 mod fund;
 mod gas;
 mod go_nitro;
+mod loan;
 mod recovery;
 mod related;
+mod standing_order;
 mod state;
 mod stored;
 #[cfg(test)]
@@ -28,11 +30,13 @@ pub(crate) use capacity::Funding;
 pub use capacity::Unfit;
 pub use channel_fee::ChannelFee;
 pub use evictions::Eviction;
+use loan::Loan;
 pub(crate) use related::{Funded, Related};
 use serde::{Deserialize, Serialize};
+pub use standing_order::StandingOrder;
 use state::{Guarantees, LedgerState};
-pub use top_up::Deposit;
 use top_up::TopUps;
+pub use top_up::{Deposit, SaleTerms};
 use update::Pending;
 use withdrawal::{Pause, Predecessor, Successor};
 
@@ -83,6 +87,10 @@ pub struct Ledger {
     fees: BTreeMap<ChannelId, Amount>,
     #[serde(default, skip_serializing_if = "TopUps::is_unused")]
     top_ups: TopUps,
+    #[serde(default, skip_serializing_if = "Loan::is_unused")]
+    loan: Loan,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    standing_order: Option<StandingOrder>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     predecessor: Option<Predecessor>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -315,7 +323,9 @@ impl Ledger {
         }
         self.collect_capacity_fee(ctx);
         self.drop_abandoned(ctx, others);
+        self.free_if_idle(ctx, others, &mut plan);
         self.pursue_top_up(ctx, &mut plan);
+        self.keep_standing_order(ctx, others, &mut plan);
         self.prepare(ctx, others, &mut plan);
         self.keep_pause(ctx, others, &mut plan);
         self.propose_update(ctx, others);

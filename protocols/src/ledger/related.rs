@@ -35,6 +35,9 @@ pub trait Funded {
     /// What its guarantee in `ledger` holds for us, if the channel is closing.
     fn closing_stake(&self, ledger: ChannelId) -> Amount;
 
+    /// What we have been paid in it as the payee, which its guarantee does not show yet.
+    fn received(&self) -> Amount;
+
     fn give_up_opening(&mut self, ctx: &Context, reason: &str);
 
     /// What the chain's newest block shows of the channel.

@@ -62,6 +62,12 @@ impl LedgerState {
         Amount::saturating_sum(self.guarantees.values().map(|guarantee| guarantee.amount))
     }
 
+    /// A party's balance, and the guarantees that it funds.
+    pub(crate) fn side(&self, party: usize) -> Amount {
+        let funded = self.guarantees.values().filter(|guarantee| guarantee.sides().0 == party);
+        self.balances[party].saturating_add(Amount::saturating_sum(funded.map(|it| it.amount)))
+    }
+
     pub(crate) fn is_unlocked(&self) -> bool {
         self.guarantees.is_empty()
     }
@@ -147,6 +153,11 @@ impl LedgerState {
             (TopUpStep::Merge, Some(top_up)) => {
                 let balance = &mut self.balances[top_up.depositor()];
                 *balance = balance.checked_add(top_up.amount)?;
+            }
+            (TopUpStep::Sell { fee }, Some(top_up)) => {
+                let depositor = top_up.depositor();
+                self.balances[depositor] = self.balances[depositor].checked_add(top_up.amount)?;
+                self.transfer(1 - depositor, depositor, fee)?;
             }
             (TopUpStep::Drop, Some(_)) => {}
             _ => return None,

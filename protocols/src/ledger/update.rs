@@ -138,6 +138,7 @@ impl Ledger {
         let signature = ctx.signer.sign(hash);
         let countersign = Message::Countersign { ledger: self.id, turn: next.turn, signature };
         ctx.send(self.counterparty(), countersign);
+        self.note_receipts(&update.changes);
         self.move_to(
             ctx,
             next,
@@ -185,6 +186,7 @@ impl Ledger {
     ) {
         let pending = self.pending.take_if(|pending| pending.state.turn <= next.turn);
         if let Some(pending) = pending.filter(|pending| pending.state == next) {
+            self.note_receipts(&pending.changes);
             self.tell_payments(ctx, others, &pending.changes, self.life.disputed.is_none());
         }
         self.move_to(ctx, next, signatures);
@@ -201,6 +203,9 @@ impl Ledger {
         }
         if self.state.top_up.is_some() && next.top_up.is_none() {
             self.end_top_up(ctx, next.total() > self.state.total());
+        }
+        if next.guarantees != self.state.guarantees {
+            self.note_use(ctx);
         }
         (self.state, self.signatures) = (next, signatures);
     }

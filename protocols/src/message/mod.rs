@@ -2,9 +2,11 @@
 //! the wire format.
 
 mod closing;
+mod purchase;
 mod recovery;
 
 pub use closing::{CashOut, LastVoucher, Owed, RoomRequest};
+pub use purchase::Purchase;
 pub use recovery::{ChannelSnapshot, Recovery, Scope, Standing};
 pub(crate) use recovery::{
     CurrentTopUp, FeeSummary, Handover, HopSummary, LedgerSummary, TopUpSummary,
@@ -210,7 +212,7 @@ pub enum Change {
     },
 }
 
-/// Each party numbers its own top-ups of a ledger, from 1.
+/// Each party numbers the top-ups that it asks for in a ledger, from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TopUpId {
     pub by_leader: bool,
@@ -218,14 +220,20 @@ pub struct TopUpId {
 }
 
 /// What the parties tell each other about a top-up. Each message from the follower, except
-/// `Decline`, binds it to countersign the matching [`TopUpStep`].
+/// `Decline` and `Price`, binds it to countersign the matching [`TopUpStep`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TopUpMessage {
     /// The depositor asks to add this amount.
     Ask {
         amount: Amount,
     },
-    /// The follower agrees to the leader's `Ask`.
+    /// The sender asks the recipient to add an amount to the recipient's own balance, for a fee.
+    Buy(Purchase),
+    /// Declines a `Buy`, and names the fee for which the sender would accept another.
+    Price {
+        fee: Amount,
+    },
+    /// The follower agrees to the leader's `Ask` or `Buy`.
     Accept,
     Decline {
         reason: String,
@@ -246,6 +254,10 @@ pub enum TopUpStep {
     },
     /// The announced amount joins its depositor's balance.
     Merge,
+    /// As `Merge`, and the other party pays the depositor `fee`.
+    Sell {
+        fee: Amount,
+    },
     Drop,
 }
 

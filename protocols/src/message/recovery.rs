@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CashOut, Signed, TopUpId, TopUpStep};
+use super::{CashOut, Purchase, Signed, TopUpId, TopUpStep};
 use crate::{
     adjudicator::Recorded,
     amount::Amount,
@@ -120,6 +120,8 @@ pub(crate) struct CurrentTopUp {
     pub(crate) amount: Amount,
     pub(crate) is_agreed: bool,
     pub(crate) promise: Option<TopUpStep>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) purchase: Option<Purchase>,
 }
 
 /// The successor that a peer has for a ledger, once its shares are fixed.

@@ -127,6 +127,10 @@ impl Funded for PaymentChannel {
         if self.life.is_ending() { self.stake_in(ledger) } else { Amount::ZERO }
     }
 
+    fn received(&self) -> Amount {
+        if self.is_payee() { self.takings() } else { Amount::ZERO }
+    }
+
     fn give_up_opening(&mut self, ctx: &Context, reason: &str) {
         if self.life.is_opening() {
             self.life.abort(ctx, reason);

@@ -439,10 +439,11 @@ impl Book {
             (Some(TopUpStep::Announce { by_leader, amount }), None) => {
                 Some(Allocation::simple(parties[usize::from(!by_leader)], amount))
             }
-            (Some(TopUpStep::Merge), Some(last)) => {
-                let (_, balance) =
-                    balances.iter_mut().find(|(party, _)| party.to_word() == last.destination)?;
-                *balance = balance.checked_add(last.amount)?;
+            (Some(step @ (TopUpStep::Merge | TopUpStep::Sell { .. })), Some(last)) => {
+                let fee = if let TopUpStep::Sell { fee } = step { fee } else { Amount::ZERO };
+                let at = parties.iter().position(|party| party.to_word() == last.destination)?;
+                balances[at].1 = balances[at].1.checked_add(last.amount)?.checked_add(fee)?;
+                balances[1 - at].1 = balances[1 - at].1.checked_sub(fee)?;
                 None
             }
             (Some(TopUpStep::Drop), Some(_)) => None,

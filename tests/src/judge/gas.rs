@@ -7,13 +7,13 @@ use std::collections::BTreeSet;
 
 use nitro_engine::api::{ChannelStatus, Request};
 use nitro_protocols::{
-    Address, Amount, ChannelId,
+    Address, Amount, ChannelId, Message, TopUpMessage,
     adjudicator::Call,
     gas::{self, Gas},
 };
 
 use super::{
-    Channel, Dossier, Judge, rule,
+    Channel, Dossier, Judge, State, rule,
     signing::{Signing, require},
 };
 use crate::NodeId;
@@ -38,6 +38,13 @@ impl Fuel {
 
     pub(super) fn restart(&mut self) {
         self.latest = None;
+    }
+
+    /// A hub takes a deposit that it has sold to the chain, if the buyer does not pay.
+    pub(super) fn shown(&mut self, message: &Message) {
+        if let Message::TopUp { ledger, body: TopUpMessage::Buy(_), .. } = message {
+            self.busy.insert(*ledger);
+        }
     }
 
     pub(super) fn asked(&mut self, request: &Request) {
@@ -70,6 +77,13 @@ impl Dossier {
 
     fn may_be_worth(&self, asset: Address, amount: Amount, gas: u64) -> bool {
         !self.is_priced(asset) || amount >= self.fuel.cheapest.unwrap_or_default().cost(gas)
+    }
+
+    /// Whether it is a hub that takes idle capacity back, and this is worth ten times the gas.
+    fn may_free(&self, ledger: &Channel, newest: &State) -> bool {
+        let own = newest.balance(ledger.fixed.index_of(self.address).unwrap());
+        let gas = 10 * gas::leaving(newest.guarantees().len());
+        self.config.free_idle_after.is_some() && self.may_be_worth(ledger.asset(), own, gas)
     }
 
     fn has_disputed(&self, id: ChannelId) -> bool {
@@ -123,6 +137,7 @@ impl Judge {
         let status = |id| dossier.channels.get(&id).map(|it| it.status);
         let is_busy = dossier.fuel.busy.contains(&id)
             || ledger.predecessor.is_some()
+            || dossier.may_free(ledger, newest)
             || self.book.successors(id).next().is_some()
             || dossier.channels.get(&id).is_none_or(|it| it.was_closing || !it.was_open);
         let targets = newest.guarantees().iter().map(|it| (ChannelId(it.destination.0), it.amount));

@@ -93,6 +93,8 @@ pub struct Dossier {
     pub fee_limits: Vec<(Address, Amount, Amount)>,
     /// The highest channel fee that its callers have accepted with a ledger: flat, and millionths.
     pub accepted_fee: (Amount, u32),
+    /// The amount and highest fee of each purchase of capacity that its callers have asked for.
+    purchases: Vec<(Amount, Amount)>,
     /// The most that its operator has ever let one peer ask it to deposit.
     granted: Amount,
     post: delivery::Post,
@@ -190,6 +192,7 @@ impl Judge {
             authorised: BTreeMap::new(),
             fee_limits: Vec::new(),
             accepted_fee: Default::default(),
+            purchases: Vec::new(),
             granted: Amount::ZERO,
             post: delivery::Post::default(),
             closes: BTreeMap::new(),
@@ -226,6 +229,7 @@ impl Judge {
     /// `message` has reached `node`, or a liar has made it up.
     pub(crate) fn shown(&mut self, node: NodeId, message: &Message) {
         self.book.read(node, message.channel(), message);
+        self.nodes[node].fuel.shown(message);
     }
 
     pub(crate) fn told(&mut self, node: NodeId, event: &ChainEvent) {

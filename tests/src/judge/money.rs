@@ -84,12 +84,27 @@ impl Signing<'_> {
     }
 
     pub(super) fn check_top_up(&self) {
-        if self.state.step == Some(TopUpStep::Merge) {
+        if let Some(TopUpStep::Sell { fee }) = self.state.step {
+            self.check_purchase(fee);
+        }
+        if matches!(self.state.step, Some(TopUpStep::Merge | TopUpStep::Sell { .. })) {
             let leader = self.channel.fixed.participants[0].to_word();
             let held =
                 self.counted(self.previous().top_up().is_some_and(|it| it.destination == leader));
             require!(self, held >= self.state.total(), "rule 15: merged with {held} confirmed");
         }
+    }
+
+    fn check_purchase(&self, fee: Amount) {
+        let (dossier, bought) = (&self.judge.nodes[self.node], self.previous().top_up().unwrap());
+        if bought.destination == dossier.address.to_word() {
+            let price = bought.amount.millionths(dossier.config.capacity_fee_ppm);
+            let is_paid = fee >= price || dossier.stale.contains(&self.channel.id);
+            return require!(self, is_paid, "rule 15: sells for {fee}, and its price is {price}");
+        }
+        let limits = dossier.purchases.iter().filter(|(amount, _)| *amount == bought.amount);
+        let most = limits.map(|(_, limit)| *limit).max().unwrap_or_default();
+        require!(self, fee <= most, "rule 14: pays {fee} for capacity, and {most} was allowed");
     }
 
     /// Turn 0 of a successor leaves its follower's balance and the guarantees as they are.

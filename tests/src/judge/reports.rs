@@ -1,8 +1,8 @@
 //! What an honest node may tell its subscribers and callers.
 
 use nitro_engine::api::{
-    ChannelStatus, Error, ErrorKind, Event, EventData, LedgerChannel, Objective, ObjectiveStatus,
-    PaymentChannel, Reply, Request,
+    BuyCapacity, ChannelStatus, Error, ErrorKind, Event, EventData, LedgerChannel, Objective,
+    ObjectiveStatus, PaymentChannel, Reply, Request, SetStandingOrder,
 };
 use nitro_protocols::{Amount, ChannelId, Voucher};
 
@@ -215,6 +215,12 @@ impl Judge {
                 let Some(fee) = &params.accept_channel_fee else { return };
                 return (*flat, *ppm) = (fee.flat.max(*flat), fee.ppm.max(*ppm));
             }
+            &Request::BuyCapacity(BuyCapacity { amount, max_fee, .. })
+            | &Request::SetStandingOrder(SetStandingOrder { amount, max_fee, .. }) => {
+                return dossier
+                    .purchases
+                    .push((amount, max_fee.unwrap_or(amount.millionths(10_000))));
+            }
             Request::SetTerms(params) => {
                 return dossier.granted =
                     dossier.granted.max(params.max_deposit.unwrap_or_default());
@@ -311,6 +317,7 @@ pub(crate) fn idempotency_key(request: &Request) -> Option<&String> {
             params.idempotency_key.as_ref()
         }
         Request::Deposit { params, .. } => params.idempotency_key.as_ref(),
+        Request::BuyCapacity(params) => params.idempotency_key.as_ref(),
         Request::Withdraw(params) => params.idempotency_key.as_ref(),
         Request::Cancel(params) => params.idempotency_key.as_ref(),
         Request::Pay(params) => params.idempotency_key.as_ref(),

@@ -5,8 +5,8 @@ use nitro_engine::{
     wire::Letter,
 };
 use nitro_protocols::{
-    Address, Allocation, Amount, Change, ChannelId, Message, TopUpId, TopUpMessage, TopUpStep,
-    VariablePart, window_data,
+    Address, Allocation, Amount, Change, ChannelId, Message, Purchase, TopUpId, TopUpMessage,
+    TopUpStep, VariablePart, window_data,
 };
 
 use super::Simulation;
@@ -173,10 +173,15 @@ impl Simulation {
         let (ledger, victim) = self.victim(liar, Some(true))?;
         let (by_leader, amount) = (self.chance(50), Amount::from(1 + self.below(30)));
         let id = TopUpId { by_leader, serial: 1 + self.below(2) as u32 };
+        let fee = Amount::from(self.below(6));
         let message = match self.below(4) {
             0 => {
                 let decline = TopUpMessage::Decline { reason: "a lie".into() };
+                let signer = &self.world.nodes[liar].signer;
+                let purchase = Purchase::new(signer, ledger, id.serial, amount, fee);
                 let words = [
+                    TopUpMessage::Buy(purchase),
+                    TopUpMessage::Price { fee },
                     TopUpMessage::Ask { amount },
                     TopUpMessage::Accept,
                     decline,
@@ -187,8 +192,12 @@ impl Simulation {
             }
             1 => Message::Cleared { channel: self.victim(liar, Some(false))?.0 },
             _ => {
-                let steps =
-                    [TopUpStep::Announce { by_leader, amount }, TopUpStep::Merge, TopUpStep::Drop];
+                let steps = [
+                    TopUpStep::Announce { by_leader, amount },
+                    TopUpStep::Merge,
+                    TopUpStep::Sell { fee },
+                    TopUpStep::Drop,
+                ];
                 let updates =
                     steps.map(|step| self.world.update_with(liar, ledger, Vec::new(), Some(step)));
                 self.pick(updates.into_iter().flatten())?

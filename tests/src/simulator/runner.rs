@@ -92,6 +92,10 @@ impl Tally {
                     }
                 }
                 count("top-up merged", (update.top_up == Some(TopUpStep::Merge)).into());
+                count(
+                    "capacity sold",
+                    matches!(update.top_up, Some(TopUpStep::Sell { .. })).into(),
+                );
                 count("top-up dropped", (update.top_up == Some(TopUpStep::Drop)).into());
             }
         }

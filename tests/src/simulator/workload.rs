@@ -1,9 +1,9 @@
 //! What callers ask of their nodes. Any of it may be refused.
 
 use nitro_engine::api::{
-    CancelObjective, ChannelStatus, CloseChannel, CreateVoucher, DepositToLedger, ObjectiveKind,
-    ObjectiveStatus, Pay, PaymentChannel, ReceiveVoucher, Reply, Request, Seconds, SetTerms,
-    WithdrawFromLedger,
+    BuyCapacity, CancelObjective, ChannelStatus, CloseChannel, CreateVoucher, DepositToLedger,
+    ObjectiveKind, ObjectiveStatus, Pay, PaymentChannel, ReceiveVoucher, Reply, Request, Seconds,
+    SetStandingOrder, SetTerms, WithdrawFromLedger,
 };
 use nitro_protocols::{Address, Amount};
 
@@ -53,7 +53,7 @@ impl Simulation {
         self.ask(pair[0], Request::CreateLedger { params, wallet: None });
     }
 
-    /// A top-up, a withdrawal, or a hub that changes its price.
+    /// A top-up, a purchase of capacity, a withdrawal, or a hub that changes its price.
     fn move_money(&mut self) {
         let node = self.any_node();
         let ledgers = self.world.nodes[node].ledgers.values();
@@ -61,7 +61,16 @@ impl Simulation {
             ledgers.filter(|view| view.status == ChannelStatus::Open).cloned().collect();
         let Some(ledger) = self.pick(open) else { return };
         let (id, amount) = (ledger.channel_id, Amount::from(1 + self.below(40)));
-        let request = match self.below(10) {
+        let request = match self.below(15) {
+            9..13 => {
+                let mut params = BuyCapacity::new(id, amount).idempotency_key(self.key());
+                params.max_fee = self.chance(70).then(|| self.below(4).into());
+                Request::BuyCapacity(params)
+            }
+            13 => {
+                let below = ledger.their_balance.saturating_add(self.below(10).into());
+                Request::SetStandingOrder(SetStandingOrder::new(id, below, amount))
+            }
             0..5 => {
                 let params = DepositToLedger::new(id, amount).idempotency_key(self.key());
                 Request::Deposit { params, wallet: None }

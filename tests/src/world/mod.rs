@@ -166,7 +166,7 @@ impl World {
         config.max_challenge_duration = 2 * config.challenge_duration;
         config.objective_timeout = Duration::from_millis(TIMEOUT);
         config.wait_for_absent = config.objective_timeout;
-        config.cash_out_idle_after = None;
+        (config.cash_out_idle_after, config.free_idle_after) = (None, None);
         config.blind_after = Duration::from_millis(BLIND_AFTER);
         config.tokens = vec![TOKEN];
         for asset in [Address::ZERO, TOKEN] {

@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod capacity;
 mod carrying;
 mod cash_out_liars;
 mod cash_outs;
@@ -18,6 +19,7 @@ mod fees;
 mod gas;
 mod go_nitro;
 mod hub;
+mod idle_capacity;
 mod ledgers;
 mod limits;
 mod line;

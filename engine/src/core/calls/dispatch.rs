@@ -41,6 +41,15 @@ impl Calls<'_> {
                 Reply::Started(lifecycle::deposit(self.env, params, *wallet)?)
             }
             Request::Withdraw(params) => Reply::Started(lifecycle::withdraw(self.env, params)?),
+            Request::BuyCapacity(params) => {
+                Reply::Started(lifecycle::buy_capacity(self.env, params)?)
+            }
+            Request::SetStandingOrder(params) => {
+                Reply::Ledger(lifecycle::set_standing_order(self.env, params)?.into())
+            }
+            Request::CancelStandingOrder(params) => {
+                Reply::Ledger(lifecycle::cancel_standing_order(self.env, params)?.into())
+            }
             Request::Quote(params) => Reply::Quote(lifecycle::quote(self.env, params)?),
             Request::SetTerms(params) => Reply::Terms(self.env.policy.set_terms(
                 &self.env.ctx,

@@ -56,7 +56,8 @@ pub(super) fn add(total: &mut Amount, amount: Amount) {
 impl Channels {
     pub(crate) fn ledgers(&self, config: &Config) -> Ledgers {
         let all = self.neighbours().flat_map(|peer| self.ledgers_with(peer));
-        let requested = all.filter(|ledger| !ledger.life().has_opened() && !ledger.leads());
+        let requested =
+            all.filter(|it| (!it.life().has_opened() && !it.leads()) || it.is_selling());
         let guarantees = self.positions(config).into_iter().flat_map(|it| it.guarantees).collect();
         Ledgers { guarantees, requested: requested.map(Ledger::id).collect() }
     }

@@ -40,7 +40,14 @@ impl Channels {
                 loaded.record.channel.refused(ctx, from, &reason);
                 self.schedule(id);
             }
-            (Message::TopUp { id: top_up, body: TopUpMessage::Ask { .. }, .. }, Some(reason)) => {
+            (
+                Message::TopUp {
+                    id: top_up,
+                    body: TopUpMessage::Ask { .. } | TopUpMessage::Buy(_),
+                    ..
+                },
+                Some(reason),
+            ) => {
                 if let Some(ledger) = loaded.record.channel.as_ledger_mut() {
                     ledger.top_up_declined(ctx, *top_up, &reason);
                 }

@@ -178,6 +178,12 @@ impl Channels {
                 self.connected_at.retain(|peer, _| transport.is_connected(*peer));
             }
             self.connected_at.insert(peer, now);
+            let waiting = self.ledgers_with(peer).filter(|ledger| ledger.awaits_connection());
+            waiting
+                .map(Ledger::id)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|id| self.schedule(id));
         }
     }
 

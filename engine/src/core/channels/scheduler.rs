@@ -1,8 +1,8 @@
 //! Which channels need attention in this step, and the crank of one channel.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use nitro_protocols::{ChannelId, Context, Millis};
+use nitro_protocols::{Amount, ChannelId, Context, Millis};
 use nitro_store::StoreError;
 
 use super::Channels;
@@ -21,6 +21,8 @@ pub(super) struct Scheduler {
     timers: Timers<ChannelId>,
     /// Channels that block time can change.
     on_chain: BTreeSet<ChannelId>,
+    /// Ledgers that want their idle capacity withdrawn, and how much.
+    idle: BTreeMap<ChannelId, Amount>,
 }
 
 /// What a channel needs next.
@@ -30,6 +32,8 @@ pub(crate) enum Task {
     Crank(ChannelId),
     /// Its timer has run out.
     Wake(ChannelId),
+    /// Withdraw this much, which we have lent and the peer does not use.
+    Free(ChannelId, Amount),
 }
 
 impl Scheduler {
@@ -66,6 +70,7 @@ impl Channels {
     pub(crate) fn next_task(&mut self, now: Millis) -> Option<Task> {
         (self.scheduler.changed.pop_first().map(Task::Retry))
             .or_else(|| self.scheduler.due.pop_first().map(|(_, id)| Task::Crank(id)))
+            .or_else(|| self.scheduler.idle.pop_first().map(|(id, amount)| Task::Free(id, amount)))
             .or_else(|| self.scheduler.timers.pop_due(now).map(Task::Wake))
     }
 
@@ -93,9 +98,10 @@ impl Channels {
             if loaded.phase() != phase {
                 ctx.wake(id);
             }
-            (loaded.plan.wake_at, loaded.channel().is_on_chain())
+            (loaded.plan.wake_at, loaded.channel().is_on_chain(), loaded.plan.idle_capacity)
         });
-        if let Some((wake_at, is_on_chain)) = timers {
+        if let Some((wake_at, is_on_chain, idle)) = timers {
+            self.scheduler.idle.extend(idle.map(|amount| (id, amount)));
             self.scheduler.forget(id);
             self.scheduler.timers.set(id, wake_at);
             self.scheduler.on_chain.extend(is_on_chain.then_some(id));

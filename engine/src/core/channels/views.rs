@@ -8,7 +8,7 @@ use super::{directory::Row, record::LoadedChannel};
 use crate::{
     api::{
         self, ChannelStatus, Dispute, EventData, LedgerChannel, Objective, ObjectiveId,
-        ObjectiveKind, ObjectiveStatus, RefusedFee, Timestamp,
+        ObjectiveKind, ObjectiveStatus, RefusedFee, StandingOrder, Timestamp,
     },
     core::storage::Log,
 };
@@ -24,6 +24,7 @@ pub(crate) struct Published {
     links: [Option<ChannelId>; 2],
     amounts: [Amount; 4],
     is_sure: bool,
+    standing_order: Option<StandingOrder>,
     dispute: Option<(Option<u64>, Option<Waiting>)>,
 }
 
@@ -57,6 +58,7 @@ impl LoadedChannel {
             their_balance: balances.theirs,
             locked: balances.locked,
             capacity_fee: ledger.capacity_fee(),
+            standing_order: self.standing_order(),
             predecessor: ledger.predecessor(),
             successor: ledger.successor(),
             withdrawn: ledger.withdrawn(),
@@ -94,6 +96,13 @@ impl LoadedChannel {
             created_at: Timestamp(payment.life().created_at),
             updated_at: Timestamp(self.record.updated_at),
         }
+    }
+
+    fn standing_order(&self) -> Option<StandingOrder> {
+        let order = self.channel().as_ledger()?.standing_order();
+        let order = order.filter(|_| !self.channel().life().is_ending())?;
+        let (below, amount, max_fee) = (order.below, order.amount, order.max_fee);
+        Some(StandingOrder { below, amount, max_fee, problem: order.problem.clone() })
     }
 
     /// False while the channel comes from an old copy of the store, and a peer may hold a newer
@@ -241,6 +250,7 @@ impl LoadedChannel {
             links,
             amounts,
             is_sure: self.is_sure(),
+            standing_order: self.standing_order(),
             dispute,
         }
     }
@@ -272,6 +282,13 @@ impl LoadedChannel {
             let reason = self.channel().life().disputed.as_ref().map(|cause| &cause.reason);
             let (channel, waiting_for) = (self.channel().id(), self.waiting_for());
             tracing::warn!(%channel, ?reason, ?waiting_for, "in dispute");
+        }
+        let is_news = old.as_ref().is_none_or(|old| old.standing_order != new.standing_order);
+        if let Some(StandingOrder { problem: Some(problem), .. }) = &new.standing_order
+            && is_news
+        {
+            let ledger = self.channel().id();
+            tracing::warn!(%ledger, ?problem, "the standing order cannot buy capacity");
         }
         let (fund, defund, top_ups) = (new.fund, new.defund, new.top_ups.clone());
         if old.is_none_or(|old| Published { fund, defund, top_ups, ..old } != new) {

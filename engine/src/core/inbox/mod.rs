@@ -26,7 +26,7 @@ fn asks_for_answer(message: &Message) -> bool {
         Message::Recovery(_)
         | Message::CashOut { .. }
         | Message::Pause { .. }
-        | Message::TopUp { body: TopUpMessage::Ask { .. }, .. } => true,
+        | Message::TopUp { body: TopUpMessage::Ask { .. } | TopUpMessage::Buy(_), .. } => true,
         Message::Billing { body, .. } => body.is_question(),
         _ => false,
     }
@@ -140,6 +140,11 @@ impl Inbox<'_> {
             receipt
         } else if let Message::MakeRoom { request, .. } = message {
             self.room.take_request(self.env, from, id, request).into()
+        } else if let Message::TopUp { id: top_up, body: TopUpMessage::Buy(purchase), .. } = message
+            && let Some(receipt) =
+                admission::consider_purchase(self.env, from, id, top_up, purchase)
+        {
+            receipt
         } else if self.env.channels.load(&self.env.storage, id)? {
             match self.env.receive(from, id, &message) {
                 Receipt::Taken if matches!(message, Message::Billing { .. }) => {

@@ -69,7 +69,7 @@ pub(crate) fn withdraw(env: &mut Env, params: &WithdrawFromLedger) -> Result<Sta
     Ok(start(env, Channel::Ledger(Box::new(next)), ObjectiveKind::DirectFund))
 }
 
-fn ledger_that(
+pub(super) fn ledger_that(
     env: &mut Env,
     id: ChannelId,
     check: fn(&Ledger) -> Result<(), String>,

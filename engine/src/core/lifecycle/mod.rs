@@ -1,6 +1,7 @@
 //! Opens, funds, closes and cancels channels for a caller. It owns nothing. It adds and changes
 //! channels, and debits tokens.
 
+mod capacity;
 mod drain;
 mod funds;
 mod quotes;
@@ -12,6 +13,7 @@ use nitro_protocols::{
 
 use self::drain::{check_drainable, drain};
 pub(crate) use self::{
+    capacity::{buy_capacity, cancel_standing_order, free_idle, set_standing_order},
     funds::{deposit, withdraw},
     quotes::quote,
 };
@@ -220,6 +222,10 @@ pub(crate) fn cancel(env: &mut Env, id: ObjectiveId) -> Result<Objective, Fault>
         return Err(refuse(why.into()).into());
     }
     match loaded.record.channel.as_ledger_mut() {
+        Some(ledger) if id.kind == ObjectiveKind::TopUp && ledger.is_buying() => {
+            let why = "a purchase cannot be cancelled, since the hub may have sent its deposit";
+            return Err(refuse(why.into()).into());
+        }
         Some(ledger) if id.kind == ObjectiveKind::TopUp => ledger.cancel_top_up(&env.ctx),
         Some(ledger) if ledger.is_committed() || ledger.must_open() => {
             let why = "the withdrawal is signed, and a final signature never expires";

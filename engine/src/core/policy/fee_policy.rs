@@ -140,6 +140,7 @@ impl Policy {
             challenge_duration: config.challenge_duration.as_secs(),
             min_challenge_duration: config.min_challenge_duration.as_secs(),
             max_challenge_duration: config.max_challenge_duration.as_secs(),
+            free_idle_after: config.free_idle_after.map(|period| period.as_secs()),
             serves_mailbox: config.serve_mailbox,
             overridden,
         }

@@ -7,7 +7,7 @@ mod funding;
 #[cfg(test)]
 mod tests;
 
-use nitro_protocols::{Address, Ledger, Millis, Terms};
+use nitro_protocols::{Address, Amount, Ledger, Millis, SaleTerms, Terms};
 use nitro_store::{Store, StoreError};
 
 use self::fee_policy::{Overrides, lent};
@@ -23,6 +23,8 @@ use crate::{
 /// is withdrawn at once. So beyond a burst, they are accepted at this pace.
 const LEDGER_INTERVAL: Millis = 1000;
 const LEDGER_BURST: u64 = 256;
+/// The part of a peer's limit that it must buy at once, if the fee does not cover our gas.
+const LEAST_SUBSIDISED_PPM: u32 = 100_000;
 
 pub(crate) struct Policy {
     config: Config,
@@ -74,18 +76,37 @@ impl Policy {
         if share.is_zero() {
             return Ok(());
         }
+        let (price, offered) =
+            (self.sale_terms(channels, peer, asset, share)?.price, ledger.capacity_fee());
+        if offered < price {
+            return Err(format!(
+                "a deposit of {share} is asked of it, and its capacity fee for that is {price}, not {offered}"
+            ));
+        }
+        Ok(())
+    }
+
+    /// The terms for a deposit that `peer` asks for, if our limits leave room for it.
+    pub(crate) fn sale_terms(
+        &self,
+        channels: &Channels,
+        peer: Address,
+        asset: Address,
+        amount: Amount,
+    ) -> Result<SaleTerms, String> {
         let terms = self.asset_terms(channels, peer, asset);
         let left = terms.max_deposit.saturating_sub(lent(channels, peer, asset));
-        let (price, offered) = (terms.capacity_fee(share), ledger.capacity_fee());
         let obstacle = match terms.available {
-            available if share > available && available == left => {
+            available if amount <= available => {
+                let least_subsidised = terms.max_deposit.millionths(LEAST_SUBSIDISED_PPM);
+                return Ok(SaleTerms { price: terms.capacity_fee(amount), least_subsidised });
+            }
+            available if available == left => {
                 format!("its max-deposit leaves {left} for this peer")
             }
-            available if share > available => format!("its max-total-deposit leaves {available}"),
-            _ if offered < price => format!("its capacity fee for that is {price}, not {offered}"),
-            _ => return Ok(()),
+            available => format!("its max-total-deposit leaves {available}"),
         };
-        Err(format!("a deposit of {share} is asked of it, and {obstacle}"))
+        Err(format!("a deposit of {amount} is asked of it, and {obstacle}"))
     }
 }
 

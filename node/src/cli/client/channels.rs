@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::{
     args::{Once, Opening, Party},
-    funds,
+    capacity, funds,
     objectives::{Waiting, finish},
     session::Session,
     views::each,
@@ -36,6 +36,17 @@ pub(in crate::cli) enum LedgerCommand {
         after_help = "Example:\n  nitro ledger deposit 0.5eth"
     )]
     Deposit(funds::Change),
+    /// Buy receiving capacity in a ledger from its hub, now or whenever it runs low
+    #[command(
+        override_usage = "nitro ledger buy [OPTIONS] [ID] <AMOUNT>",
+        after_help = "Examples:\n  nitro ledger buy 0.5eth\n  nitro ledger buy 0.5eth --when-below 0.2eth"
+    )]
+    Buy(capacity::Buy),
+    /// End a ledger's standing order for receiving capacity
+    StopBuying {
+        /// Its id, or the start of it [default: the only open one]
+        id: Option<String>,
+    },
     /// Take an amount, or all of our balance, out to the wallet; the ledger goes on under a new id
     #[command(
         override_usage = "nitro ledger withdraw [OPTIONS] [ID] <AMOUNT|all>",
@@ -147,6 +158,8 @@ pub(super) async fn ledger(session: &Session, command: LedgerCommand) -> Result<
         LedgerCommand::List(filter) => return session.list::<LedgerChannel>(filter.status).await,
         LedgerCommand::Show(which) => return session.show::<LedgerChannel>(&which.id).await,
         LedgerCommand::Deposit(change) => return funds::deposit(session, change).await,
+        LedgerCommand::Buy(args) => return capacity::buy(session, args).await,
+        LedgerCommand::StopBuying { id } => return capacity::stop(session, id.as_deref()).await,
         LedgerCommand::Withdraw { change, drain } => {
             return funds::withdraw(session, change, drain).await;
         }

@@ -13,13 +13,13 @@ pub(in crate::cli) struct Change {
     #[arg(value_name = "[ID] AMOUNT", required = true)]
     words: Vec<String>,
     #[command(flatten)]
-    once: Once,
+    pub(super) once: Once,
     #[command(flatten)]
-    waiting: Waiting,
+    pub(super) waiting: Waiting,
 }
 
 impl Change {
-    async fn read(&self, session: &Session) -> Result<(LedgerChannel, Portion)> {
+    pub(super) async fn read(&self, session: &Session) -> Result<(LedgerChannel, Portion)> {
         let (id, amount) = match &self.words[..] {
             [only] if trim(only).to_lowercase().starts_with("0x") => {
                 bail!(

@@ -85,7 +85,7 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> Re
     deal.extend(params.challenge_duration.map(|it| ("Challenge duration", seconds(it.0))));
     note(format_args!("{}\n", fields(deal)));
     if !args.yes {
-        confirm().await?;
+        confirm("Open this ledger?").await?;
     }
     let started = session.client.create_ledger_channel(params).await;
     let started = started.map_err(|error| session.in_units(asset, error))?;
@@ -126,7 +126,7 @@ async fn check_payment_app(session: &Session, hub: Address, given: Option<String
     }
 }
 
-fn price(session: &Session, offer: &AssetTerms, receive: Amount) -> Result<Amount> {
+pub(super) fn price(session: &Session, offer: &AssetTerms, receive: Amount) -> Result<Amount> {
     let show = |amount| session.units.show(amount, offer.asset);
     if receive > offer.available {
         let limit = match offer.max_total_deposit {
@@ -173,11 +173,11 @@ fn agreed_duration(ours: &Terms, theirs: &Terms, asked: Option<Seconds>) -> Resu
     Ok(Seconds(chosen))
 }
 
-async fn confirm() -> Result<()> {
+pub(super) async fn confirm(question: &str) -> Result<()> {
     if !io::stdin().is_terminal() {
         bail!("there is no terminal to ask on: add --yes to accept this; nothing was proposed");
     }
-    write!(io::stderr(), "Open this ledger? [y/N] ")?;
+    write!(io::stderr(), "{question} [y/N] ")?;
     let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose()).await??;
     if !matches!(trim(&answer.unwrap_or_default()).to_lowercase().as_str(), "y" | "yes") {
         bail!("not accepted: nothing was proposed");

@@ -3,6 +3,7 @@
 
 mod accounts;
 mod args;
+mod capacity;
 mod channels;
 mod fetch;
 mod funds;

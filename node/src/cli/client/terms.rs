@@ -14,8 +14,15 @@ pub(super) fn page(terms: &Terms, units: &Units) -> String {
         ),
         ("Holds messages", if terms.serves_mailbox { "yes" } else { "no" }.into()),
     ];
+    if terms.assets.iter().any(|terms| !terms.max_deposit.is_zero()) {
+        rest.push(("Frees idle capacity", idle_period(terms)));
+    }
     rest.extend(each("Other terms for", &terms.overridden));
     format!("{}\n\n{}", table([header.map(String::from)].into_iter().chain(rows)), fields(rest))
+}
+
+pub(super) fn idle_period(terms: &Terms) -> String {
+    terms.free_idle_after.map_or("never".into(), |period| format!("after {}", seconds(period)))
 }
 
 pub(super) fn channel_fee(terms: &AssetTerms, units: &Units) -> String {

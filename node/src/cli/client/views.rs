@@ -49,6 +49,15 @@ impl View for LedgerChannel {
             ("Locked", units.show(self.locked, self.asset)),
         ];
         fields.extend(each("Capacity fee", charged(self.capacity_fee, self.asset, units)));
+        if let Some(order) = &self.standing_order {
+            let [amount, below, fee] =
+                [order.amount, order.below, order.max_fee].map(|it| units.show(it, self.asset));
+            fields.push((
+                "Standing order",
+                format!("{amount} when below {below}, for at most {fee}"),
+            ));
+            fields.extend(each("Cannot buy", order.problem.as_ref()));
+        }
         fields.extend(each("Predecessor", self.predecessor));
         fields.extend(each("Successor", self.successor));
         fields.extend(each("Challenge duration", self.challenge_duration.map(seconds)));

@@ -182,6 +182,10 @@ const LIMITS: &[Setting] = settings! {
     /// The most to deposit for all peers together
     "max-total-deposit": Amounts, Builtin(|_| "10 times max-deposit".into())
         => |mut b, text| text.parse().map(|limit| b.max_total_deposit.push(limit)).map(|()| b);
+    /// As a hub, take back what it has lent in a ledger that is unused for this long, or never
+    "free-idle-after": One("DURATION"),
+        Builtin(|b| b.engine.free_idle_after.map_or("never".into(), shown))
+        => |b, text| Ok(b.free_idle_after(duration_or_never(text)?));
     /// The most of this node's funds that the channels from one peer may lock
     "max-locked": Amounts, Builtin(|_| "no limit".into())
         => |mut b, text| text.parse().map(|limit| b.max_locked.push(limit)).map(|()| b);
@@ -223,6 +227,13 @@ fn count<T: TryFrom<u32>>(text: &str) -> Result<T, String> {
 
 fn duration(text: &str) -> Result<Duration, String> {
     text.parse::<Seconds>().map(Duration::from)
+}
+
+fn duration_or_never(text: &str) -> Result<Option<Duration>, String> {
+    if text.trim().eq_ignore_ascii_case("never") {
+        return Ok(None);
+    }
+    duration(text).map(Some).map_err(|fault| format!("{fault}, or never"))
 }
 
 fn shown(duration: Duration) -> String {

@@ -1,6 +1,7 @@
 //! The commands, as a user types them.
 
 mod bench;
+mod capacity;
 mod demo;
 mod devnet;
 mod market;

@@ -2,12 +2,13 @@
 //! then ends as any other does.
 
 use crate::{
+    amount::Amount,
     common::Context,
     ledger::{
         Ledger,
         top_up::{TopUp, TopUpEvent},
     },
-    message::{CurrentTopUp, TopUpId, TopUpMessage, TopUpSummary},
+    message::{CurrentTopUp, Purchase, TopUpId, TopUpMessage, TopUpSummary},
 };
 
 impl Ledger {
@@ -17,6 +18,7 @@ impl Ledger {
             amount: top_up.amount,
             is_agreed: top_up.is_agreed(),
             promise: top_up.promise(),
+            purchase: top_up.purchase,
         });
         TopUpSummary { serials: self.top_ups.serials, current }
     }
@@ -39,20 +41,44 @@ impl Ledger {
         {
             self.send_top_up(ctx, id, TopUpMessage::Decline { reason: reason.clone() });
         }
-        if self.top_ups.current.as_ref().map(|it| it.id) != told.map(|it| it.id) {
+        if let Some(told) = told.as_mut().filter(|it| it.id.by_leader == leads) {
+            self.check_own_purchase(ctx, told);
+        }
+        let known = self.top_ups.current.as_ref().map(|it| (it.id, it.purchase));
+        if known != told.map(|it| (it.id, it.purchase)) {
             self.top_ups.fail(ctx, &format!("{reason}: the balance shows whether it was made"));
             self.top_ups.current = None;
         }
         let Some(told) = told else { return };
         let amount = self.state.top_up.map_or(told.amount, |announced| announced.amount);
-        let top_up = self.top_ups.current.get_or_insert_with(|| TopUp::new(told.id, amount, true));
+        let top_up = self
+            .top_ups
+            .current
+            .get_or_insert_with(|| TopUp::new(told.id, amount, true).bought(told.purchase));
         top_up.advance(TopUpEvent::Agreed);
         if let Some(step) = told.promise {
             top_up.advance(TopUpEvent::Promised(step));
         }
         // We may have sent the deposit, so it is void only once it has been recalled.
-        if told.id.by_leader == leads {
+        if top_up.is_by_leader() == leads {
             top_up.advance(TopUpEvent::DepositWanted);
+        }
+    }
+
+    /// Sets the fee of a purchase to zero, unless we have signed for it and do not know it to have
+    /// ended. Otherwise the peer could name any fee, or collect an old one again.
+    fn check_own_purchase(&mut self, ctx: &Context, told: &mut CurrentTopUp) {
+        let Some(purchase) = &mut told.purchase else { return };
+        let (serial, last) = (told.id.serial, &mut self.top_ups.serials[self.me]);
+        let is_known = self.top_ups.current.as_ref().is_some_and(|it| it.id == told.id);
+        let amount = self.state.top_up.map_or(told.amount, |announced| announced.amount);
+        if purchase.signer(self.id, serial) == Some(ctx.me())
+            && purchase.amount == amount
+            && (is_known || serial > *last)
+        {
+            *last = serial.max(*last);
+        } else {
+            *purchase = Purchase { fee: Amount::ZERO, ..*purchase };
         }
     }
 

@@ -10,11 +10,14 @@
 
 mod overdue;
 mod progress;
+mod purchase;
+mod steps;
 #[cfg(test)]
 mod tests;
 
 use progress::Transaction;
 pub(super) use progress::{TopUp, TopUpEvent};
+pub use purchase::SaleTerms;
 use serde::{Deserialize, Serialize};
 
 use super::Ledger;
@@ -33,18 +36,21 @@ const DEPOSITS_KEPT: usize = 8;
 pub(super) struct TopUps {
     /// The top-up under way. There is one at a time, by either party.
     pub(super) current: Option<TopUp>,
-    /// The serial number of each party's last `Ask`, the leader's first.
+    /// The serial number of each party's last `Ask` or `Buy`, the leader's first.
     pub(super) serials: [u32; 2],
     deposits: Vec<Deposit>,
 }
 
-/// A top-up of ours, as its caller sees it.
+/// A top-up that we have asked for, as its caller sees it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Deposit {
     pub serial: u32,
     pub created_at: Millis,
     pub merged_at: Option<Millis>,
     pub failure: Option<Cause>,
+    /// For a purchase, the most that we pay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    fee_limit: Option<Amount>,
 }
 
 impl TopUps {
@@ -55,6 +61,12 @@ impl TopUps {
     /// Our top-up that has neither been merged nor failed. Only the newest can be one.
     fn running(&mut self) -> Option<&mut Deposit> {
         self.deposits.last_mut().filter(|last| last.is_running())
+    }
+
+    fn begin(&mut self, ctx: &Context, serial: u32, fee_limit: Option<Amount>) {
+        self.deposits.drain(..self.deposits.len().saturating_sub(DEPOSITS_KEPT - 1));
+        let (created_at, merged_at, failure) = (ctx.now, None, None);
+        self.deposits.push(Deposit { serial, created_at, merged_at, failure, fee_limit });
     }
 
     pub(super) fn fail(&mut self, ctx: &Context, reason: &str) {
@@ -78,16 +90,18 @@ impl Ledger {
 
     /// Starts a top-up, and gives its number.
     pub fn top_up(&mut self, ctx: &mut Context, amount: Amount) -> Result<u32, String> {
+        let id = self.next_top_up(amount)?;
+        self.top_ups.current = Some(TopUp::new(id, amount, !self.leads()));
+        self.top_ups.begin(ctx, id.serial, None);
+        self.send_top_up(ctx, id, TopUpMessage::Ask { amount });
+        Ok(id.serial)
+    }
+
+    fn next_top_up(&mut self, amount: Amount) -> Result<TopUpId, String> {
         self.check_top_up(amount)?;
         let serial = self.top_ups.serials[self.me].checked_add(1).ok_or("it has had too many")?;
         self.top_ups.serials[self.me] = serial;
-        let id = TopUpId { by_leader: self.leads(), serial };
-        self.top_ups.current = Some(TopUp::new(id, amount, !self.leads()));
-        let deposits = &mut self.top_ups.deposits;
-        deposits.drain(..deposits.len().saturating_sub(DEPOSITS_KEPT - 1));
-        deposits.push(Deposit { serial, created_at: ctx.now, merged_at: None, failure: None });
-        self.send_top_up(ctx, id, TopUpMessage::Ask { amount });
-        Ok(serial)
+        Ok(TopUpId { by_leader: self.leads(), serial })
     }
 
     /// Gives up our top-up. A deposit that has been sent may land all the same, and is then merged.
@@ -99,7 +113,8 @@ impl Ledger {
 
     /// The peer has declined our top-up. That ends it, unless its announcement is already signed.
     pub fn top_up_declined(&mut self, ctx: &Context, id: TopUpId, reason: &str) {
-        if !self.has_signed_top_up() && self.own_top_up().is_some_and(|top_up| top_up.id == id) {
+        let is_current = self.top_ups.current.as_ref().is_some_and(|top_up| top_up.id == id);
+        if is_current && id.by_leader == self.leads() && !self.has_signed_top_up() {
             self.top_ups.current = None;
             self.top_ups.fail(ctx, &format!("{} refused: {reason}", self.counterparty()));
         }
@@ -147,9 +162,10 @@ impl Ledger {
             .map_or(Amount::ZERO, |it| it.amount.min(surplus))
     }
 
+    /// The top-up under way, if we are its depositor.
     fn own_top_up(&mut self) -> Option<&mut TopUp> {
         let leads = self.leads();
-        self.top_ups.current.as_mut().filter(|top_up| top_up.id.by_leader == leads)
+        self.top_ups.current.as_mut().filter(|top_up| top_up.is_by_leader() == leads)
     }
 
     pub(super) fn send_top_up(&self, ctx: &mut Context, id: TopUpId, body: TopUpMessage) {
@@ -175,9 +191,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// Whether money may be taken from the ledger.
-    pub fn check_withdrawable(&self) -> Result<(), String> {
-        let current = self.top_ups.current.as_ref();
+    /// Whether the ledger is open and will stay so, which any change of its funds needs.
+    pub fn check_lasting(&self) -> Result<(), String> {
         Err(match () {
             () if self.is_go_nitro() => "go-nitro's dialect has no top-ups or withdrawals",
             () if self.life.is_ending() => "the ledger is closing, closed or in dispute",
@@ -186,6 +201,16 @@ impl Ledger {
             }
             () if !self.life.has_opened() => "the ledger is not open yet",
             () if self.successor.is_some() => "a withdrawal from the ledger is under way",
+            () => return Ok(()),
+        }
+        .into())
+    }
+
+    /// Whether money may be taken from the ledger.
+    pub fn check_withdrawable(&self) -> Result<(), String> {
+        self.check_lasting()?;
+        let current = self.top_ups.current.as_ref();
+        Err(match () {
             () if !self.has_top_up() || self.is_top_up_overdue() => return Ok(()),
             () if current.is_some_and(|top_up| top_up.id.by_leader != self.leads()) => {
                 "the other party's top-up is under way: try again once it has ended or timed out"
@@ -206,12 +231,17 @@ impl Ledger {
             (TopUpMessage::Ask { amount }, _) if !is_ours => {
                 return self.receive_ask(ctx, id, *amount);
             }
+            // The engine takes a `Buy` in a live ledger to `receive_buy`, with its terms.
+            (TopUpMessage::Buy(purchase), _) => {
+                return self.receive_buy(ctx, id, *purchase, Err("the ledger has ended".into()));
+            }
+            (TopUpMessage::Price { fee }, _) => self.receive_price(ctx, id, *fee),
             (TopUpMessage::Decline { reason }, _) => self.top_up_declined(ctx, id, reason),
             (TopUpMessage::Accept, Some(top_up)) if leads => top_up.advance(TopUpEvent::Agreed),
             (TopUpMessage::Funded, Some(top_up)) if leads => {
                 top_up.advance(TopUpEvent::Promised(TopUpStep::Merge));
             }
-            (TopUpMessage::Abandon, Some(top_up)) if leads && !is_ours => {
+            (TopUpMessage::Abandon, Some(top_up)) if leads && !top_up.is_by_leader() => {
                 top_up.advance(TopUpEvent::Promised(TopUpStep::Drop));
             }
             _ => {}
@@ -220,8 +250,20 @@ impl Ledger {
     }
 
     fn receive_ask(&mut self, ctx: &mut Context, id: TopUpId, amount: Amount) -> Receipt {
+        if let Some(receipt) = self.take_turn(id) {
+            return receipt;
+        }
+        match self.check_top_up(amount) {
+            Ok(()) => self.agree(ctx, TopUp::new(id, amount, true)),
+            Err(reason) => self.send_top_up(ctx, id, TopUpMessage::Decline { reason }),
+        }
+        Receipt::Taken
+    }
+
+    /// Uses up the number of the peer's `Ask` or `Buy`. Gives a receipt if it is late or early.
+    fn take_turn(&mut self, id: TopUpId) -> Option<Receipt> {
         if id.serial <= self.top_ups.serials[self.peer()] {
-            return Receipt::Taken;
+            return Some(Receipt::Taken);
         }
         // The peer's `Ask` waits if an earlier top-up is about to end. When both ask at once, the
         // follower parks the leader's `Ask` and the leader declines the follower's.
@@ -230,17 +272,17 @@ impl Ledger {
             None => !self.leads() && self.has_top_up(),
         };
         if self.life.is_opening() || (is_clearing && !self.is_frozen()) {
-            return Receipt::Early(self.id);
+            return Some(Receipt::Early(self.id));
         }
         self.top_ups.serials[self.peer()] = id.serial;
-        match self.check_top_up(amount) {
-            Ok(()) => self.top_ups.current = Some(TopUp::new(id, amount, true)),
-            Err(reason) => self.send_top_up(ctx, id, TopUpMessage::Decline { reason }),
+        None
+    }
+
+    fn agree(&mut self, ctx: &mut Context, top_up: TopUp) {
+        if !self.leads() {
+            self.send_top_up(ctx, top_up.id, TopUpMessage::Accept);
         }
-        if !self.leads() && self.top_ups.current.as_ref().is_some_and(|it| it.id == id) {
-            self.send_top_up(ctx, id, TopUpMessage::Accept);
-        }
-        Receipt::Taken
+        self.top_ups.current = Some(top_up);
     }
 
     pub(crate) fn note_top_up_reading(&mut self) {
@@ -266,6 +308,7 @@ impl Ledger {
         self.note_landing();
         self.note_overdue_top_up(ctx, plan);
         self.make_deposit(ctx, plan);
+        self.await_purchase(ctx, plan);
         let (leads, is_announced) = (self.leads(), self.state.top_up.is_some());
         let is_frozen = self.is_frozen();
         let Some(top_up) = self.top_ups.current.as_mut() else { return };
@@ -286,7 +329,10 @@ impl Ledger {
         let Some(mut top_up) = self.own_top_up().cloned() else { return };
         let (held, total) = (self.watch.latest.holdings, self.state.total());
         let missing = total.saturating_add(top_up.amount).saturating_sub(held);
-        let created_at = self.deposits().last().map_or(0, |deposit| deposit.created_at);
+        let began_at = top_up.began_at.unwrap_or(ctx.now);
+        // A buyer could delay the announcement until the deposit has no time left to land.
+        let is_unsent_sale = top_up.purchase.is_some() && !top_up.may_yet_land();
+        let patience = if is_unsent_sale { ctx.timeout / 2 } else { ctx.timeout };
         let wants = self.state.top_up.is_some() && !top_up.has_landed();
         plan.waiting = Some(match () {
             () if !wants => Waiting::TopUp { from: self.counterparty() },
@@ -310,7 +356,7 @@ impl Ledger {
         } else if top_up.given_up.is_none() {
             if self.life.is_ending() || self.life.is_stale() {
                 top_up.given_up = Some("the ledger is closing".into());
-            } else if plan.is_due(ctx, ctx.expiry(created_at, ctx.timeout)) {
+            } else if plan.is_due(ctx, ctx.expiry(began_at, patience)) {
                 top_up.given_up = Some(plan.timed_out(ctx));
             } else if wants
                 && !ctx.blind
@@ -341,50 +387,5 @@ impl Ledger {
             self.top_ups.fail(ctx, "the ledger has ended, and pays out whatever was deposited");
         }
         self.top_ups.current = Some(top_up);
-    }
-
-    /// The step to propose, as the leader.
-    pub(super) fn wanted_top_up_step(&self) -> Option<TopUpStep> {
-        // No step may change a state from which a successor's shares or the peer's final state
-        // derive.
-        let is_fixed = self.successor.is_some() || self.final_signatures.has(self.peer());
-        let top_up = self.top_ups.current.as_ref().filter(|_| !is_fixed)?;
-        // If our own deposit is reorganised away only the follower can lose. So once it has said
-        // `Funded`, we need not wait for confirmations.
-        let is_ours_in_block = top_up.id.by_leader
-            && top_up.given_up.is_none()
-            && self.watch.latest.holdings >= self.state.total().saturating_add(top_up.amount);
-        match top_up.promise() {
-            _ if self.state.top_up.is_none() => top_up.is_agreed().then_some(TopUpStep::Announce {
-                by_leader: top_up.id.by_leader,
-                amount: top_up.amount,
-            }),
-            Some(TopUpStep::Merge) if top_up.has_landed() || is_ours_in_block => {
-                Some(TopUpStep::Merge)
-            }
-            Some(TopUpStep::Drop) => Some(TopUpStep::Drop),
-            _ => top_up.is_void().then_some(TopUpStep::Drop),
-        }
-    }
-
-    /// Whether to countersign a step, as the follower.
-    pub(super) fn accepts_top_up(&self, step: TopUpStep) -> bool {
-        self.top_ups.current.as_ref().is_some_and(|top_up| match step {
-            TopUpStep::Announce { by_leader, amount } => {
-                (by_leader, amount) == (top_up.id.by_leader, top_up.amount)
-            }
-            TopUpStep::Merge => top_up.has_landed(),
-            TopUpStep::Drop => top_up.id.by_leader || top_up.promise() == Some(step),
-        })
-    }
-
-    /// Ends the top-up, when an update merges or drops it.
-    pub(super) fn end_top_up(&mut self, ctx: &Context, is_merged: bool) {
-        let is_ours = self.own_top_up().is_some();
-        let Some(top_up) = self.top_ups.current.take().filter(|_| is_ours) else { return };
-        match self.top_ups.running() {
-            Some(deposit) if is_merged => deposit.merged_at = Some(ctx.now),
-            _ => self.top_ups.fail(ctx, top_up.given_up.as_deref().unwrap_or("it was dropped")),
-        }
     }
 }

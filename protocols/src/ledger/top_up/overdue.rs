@@ -43,7 +43,7 @@ impl Ledger {
         }
     }
 
-    pub(super) fn is_top_up_overdue(&self) -> bool {
+    pub(in crate::ledger) fn is_top_up_overdue(&self) -> bool {
         self.top_ups.current.as_ref().is_some_and(|top_up| top_up.delay() != Delay::OnTime)
     }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     amount::Amount,
-    message::{TopUpId, TopUpStep},
+    message::{Purchase, TopUpId, TopUpStep},
     state::Millis,
 };
 
@@ -14,6 +14,8 @@ use crate::{
 pub(crate) struct TopUp {
     pub(crate) id: TopUpId,
     pub(crate) amount: Amount,
+    /// Set if the party that asked for it buys it, and the other deposits.
+    pub(crate) purchase: Option<Purchase>,
     agreement: Agreement,
     transaction: Transaction,
     delay: Delay,
@@ -80,6 +82,7 @@ impl TopUp {
         Self {
             id,
             amount,
+            purchase: None,
             agreement: if is_agreed { Agreement::Announcement } else { Agreement::Nothing },
             transaction: Transaction::Unsent,
             delay: Delay::OnTime,
@@ -87,6 +90,24 @@ impl TopUp {
             began_at: None,
             landed_at: None,
         }
+    }
+
+    pub(crate) fn bought(self, purchase: Option<Purchase>) -> Self {
+        Self { purchase, ..self }
+    }
+
+    /// Whether the leader is its depositor.
+    pub(crate) fn is_by_leader(&self) -> bool {
+        self.id.by_leader != self.purchase.is_some()
+    }
+
+    /// What the leader, or else the follower, pays when it is merged.
+    pub(crate) fn fee_from(&self, leader: bool) -> Amount {
+        self.purchase.filter(|_| self.id.by_leader == leader).map_or(Amount::ZERO, |it| it.fee)
+    }
+
+    pub(super) fn merging_step(&self) -> TopUpStep {
+        self.purchase.map_or(TopUpStep::Merge, |it| TopUpStep::Sell { fee: it.fee })
     }
 
     /// The only way that a top-up moves on. An event that is repeated or out of turn does nothing.
@@ -160,6 +181,8 @@ struct StoredTopUp {
     began_at: Option<Millis>,
     #[serde(default)]
     is_overdue: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    purchase: Option<Purchase>,
 }
 
 impl From<StoredTopUp> for TopUp {
@@ -168,6 +191,7 @@ impl From<StoredTopUp> for TopUp {
             transaction: if stored.has_landed { Transaction::Landed } else { stored.transaction },
             delay: if stored.is_overdue { Delay::Overdue } else { Delay::OnTime },
             given_up: stored.given_up,
+            purchase: stored.purchase,
             began_at: stored.began_at,
             landed_at: stored.landed_at,
             ..Self::new(stored.id, stored.amount, stored.is_agreed)
@@ -190,6 +214,7 @@ impl From<TopUp> for StoredTopUp {
             landed_at: top_up.landed_at,
             transaction: if top_up.has_landed() { Transaction::Over } else { top_up.transaction },
             given_up: top_up.given_up,
+            purchase: top_up.purchase,
             began_at: top_up.began_at,
             is_overdue: top_up.delay != Delay::OnTime,
         }

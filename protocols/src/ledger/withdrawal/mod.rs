@@ -103,8 +103,8 @@ impl Ledger {
         self.predecessor.as_ref().map(|predecessor| predecessor.ledger)
     }
 
-    /// What we have locked in the ledger because the peer asked us to.
-    pub fn lent(&self) -> Amount {
+    /// What the ledger opened with that we had deposited because the peer asked us to.
+    pub(super) fn lent_at_opening(&self) -> Amount {
         match &self.predecessor {
             Some(Predecessor { inflow: Inflow::Ended | Inflow::Over, lent, .. }) => *lent,
             Some(_) => Amount::ZERO,
@@ -116,7 +116,7 @@ impl Ledger {
     /// The predecessor and what we had lent in it, while its handover is signed and not paid out.
     pub fn lent_in_transit(&self) -> Option<(ChannelId, Amount)> {
         let predecessor = self.predecessor.as_ref().filter(|it| it.inflow == Inflow::Signed)?;
-        Some((predecessor.ledger, predecessor.lent))
+        Some((predecessor.ledger, predecessor.lent.min(self.state.side(self.me))))
     }
 
     /// Whether the ledger counts toward the limit on all our deposits. A mere proposal costs us
@@ -238,7 +238,7 @@ impl Ledger {
 
     fn bind(&mut self, ctx: &Context, next: &mut Self, inflow: Inflow, taken: Option<Amount>) {
         self.successor = Some(Successor::new(next.id, next.leads(), taken));
-        let (ledger, since, lent) = (self.id, ctx.now, self.lent());
+        let (ledger, since, lent) = (self.id, ctx.now, self.principal());
         next.predecessor = Some(Predecessor::new(ledger, inflow, since, lent));
         (next.accepted_fee, next.fees) = (self.accepted_fee, self.fees.clone());
     }
@@ -472,7 +472,7 @@ impl Ledger {
         self.set_opening(opening);
         self.fees = old.fees.clone();
         old.successor.iter_mut().for_each(|successor| successor.taken = Some(taken));
-        self.predecessor.iter_mut().for_each(|it| it.lent = it.lent.saturating_sub(taken));
+        self.predecessor.iter_mut().for_each(|it| it.lent = old.principal().saturating_sub(taken));
         Inflow::Proposed
     }
 }

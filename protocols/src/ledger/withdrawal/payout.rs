@@ -107,6 +107,7 @@ impl Ledger {
         {
             link.is_funded = Some(predecessor.has_arrived || self.life.has_opened());
             self.evictions = std::mem::take(&mut old.evictions);
+            (self.loan, self.standing_order) = (old.loan.carried(), old.standing_order.take());
             ctx.wake(old.id);
             old.wake_targets(ctx);
         }

@@ -14,6 +14,14 @@ pub(super) fn examine(inputs: &Inputs<'_>, report: &mut Report) {
         let message = format!("{} is in dispute: {step}", short(ledger.channel_id));
         report.warn(CHECK, message, "keep the node running, with gas, until it ends");
     }
+    for ledger in with(ChannelStatus::Open) {
+        if let Some(problem) = ledger.standing_order.as_ref().and_then(|it| it.problem.as_ref()) {
+            let id = short(ledger.channel_id);
+            let order = inputs.command(&format!("ledger buy {id} AMOUNT --when-below AMOUNT"));
+            let message = format!("the standing order in {id} cannot buy capacity: {problem}");
+            report.warn(CHECK, message, format!("{order} shows the hub's price, and replaces it"));
+        }
+    }
     let is_reached = |ledger: &&LedgerChannel| {
         let mut peers = running.peers.iter();
         peers.any(|it| it.address == ledger.counterparty && (it.connected || it.mediator.is_some()))
