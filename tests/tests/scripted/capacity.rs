@@ -129,7 +129,8 @@ fn a_hub_refuses_what_its_wallet_lacks() {
     let (mut line, ledger) = market(0);
     let hub = line.address(I);
     line.chain.set_gas(hub, 49.into());
-    line.run_for(5 * SECOND);
+    line.poll(I);
+    line.settle();
     let started = buy(&mut line, ledger, 50, 5);
     assert_mentions(&line.failure(B, started), "wallet cannot spare");
 }
