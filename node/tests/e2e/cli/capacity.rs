@@ -38,7 +38,7 @@ async fn capacity_is_bought_by_command_and_by_a_standing_order() {
     let list = async || net.run("bob", "ledger list").await.ok();
     until("the purchase", list, |it| it.contains("13.04 ETH")).await;
 
-    net.run("bob", "ledger buy 15eth --when-below 14eth --yes").await.ok();
+    net.run("bob", "ledger buy 19eth --when-below 14eth --yes").await.ok();
     let doctor = async || net.run("bob", "doctor").await.stdout;
     until("the warning", doctor, |it| it.contains("cannot buy capacity")).await;
     assert!(!net.run("bob", "ledger stop-buying").await.ok().contains("Standing order"));
