@@ -40,6 +40,9 @@ pub trait Funded {
     /// The amount of its cash-out, if the neighbour on the left has declined that.
     fn declined(&self) -> Option<Amount>;
 
+    /// What we have been paid in it as the payee, which its guarantee does not show yet.
+    fn received(&self) -> Amount;
+
     fn give_up_opening(&mut self, ctx: &Context, reason: &str);
 
     /// What the chain's newest block shows of the channel.

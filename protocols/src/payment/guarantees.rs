@@ -135,6 +135,10 @@ impl Funded for PaymentChannel {
         self.declined_amount()
     }
 
+    fn received(&self) -> Amount {
+        if self.is_payee() { self.takings() } else { Amount::ZERO }
+    }
+
     fn give_up_opening(&mut self, ctx: &Context, reason: &str) {
         if self.life.is_opening() {
             self.life.abort(ctx, reason);
