@@ -81,15 +81,17 @@ impl Channel {
         either!(self, channel => channel.has_forgotten(snapshot))
     }
 
-    /// Takes what `from` shows of a payment channel that has outlived its ledger.
-    pub fn note_lost_removal(
+    /// Takes from a snapshot what we have lost, though nothing in it proves that our store is old.
+    pub fn note_lost_steps(
         &mut self,
+        ctx: &mut Context,
         others: &dyn Channels,
         from: Address,
         snapshot: &ChannelSnapshot,
     ) {
-        if let Self::Payment(payment) = self {
-            payment.note_lost_removal(others, from, snapshot);
+        match self {
+            Self::Ledger(ledger) => ledger.note_lost_top_up(ctx, snapshot),
+            Self::Payment(payment) => _ = payment.note_lost_removal(others, from, snapshot),
         }
     }
 

@@ -8,11 +8,19 @@ fn five_hundred_seeds_pass() {
     if let Some(failure) = tally.failures.first() {
         panic!("{failure}");
     }
-    let expected =
-        ["channel paid", "channel failed", "unwinding", "challenge", "conclude", "reclaim"];
+    let expected = [
+        "channel paid",
+        "channel failed",
+        "unwinding",
+        "challenge",
+        "reclaim",
+        "cash-out",
+        "claim",
+    ];
     let money =
         ["fee", "refund", "top-up merged", "top-up dropped", "successor", "credit returned"];
-    for what in money {
+    let rare = ["conclude", "eviction", "guarantee carried", "room asked"];
+    for what in money.into_iter().chain(rare) {
         assert!(tally.counts.get(what) >= Some(&10), "too little of {what:?}: {:?}", tally.counts);
     }
     for what in expected {

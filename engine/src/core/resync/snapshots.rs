@@ -63,7 +63,7 @@ impl Resync {
                     env.channels.schedule(id);
                 }
                 env.channels.change(id, &env.transport, |loaded, others| {
-                    loaded.record.channel.note_lost_removal(others, from, snapshot);
+                    loaded.record.channel.note_lost_steps(&mut env.ctx, others, from, snapshot);
                 });
                 return Receipt::Taken;
             }

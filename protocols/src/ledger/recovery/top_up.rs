@@ -8,7 +8,7 @@ use crate::{
         Ledger,
         top_up::{TopUp, TopUpEvent},
     },
-    message::{CurrentTopUp, Purchase, TopUpId, TopUpMessage, TopUpSummary},
+    message::{ChannelSnapshot, CurrentTopUp, Purchase, TopUpId, TopUpMessage, TopUpSummary},
 };
 
 impl Ledger {
@@ -63,6 +63,25 @@ impl Ledger {
         if top_up.is_by_leader() == leads {
             top_up.advance(TopUpEvent::DepositWanted);
         }
+    }
+
+    /// Takes up a top-up that we asked the leader for and then lost with an old copy of the store.
+    /// The leader's announcement would otherwise block the ledger. We only agree to drop it.
+    pub(crate) fn note_lost_top_up(&mut self, ctx: &mut Context, snapshot: &ChannelSnapshot) {
+        let Some(summary) = snapshot.ledger.as_ref().filter(|it| it.turn == self.state.turn) else {
+            return;
+        };
+        let next = self.top_ups.serials[self.me].saturating_add(1);
+        let is_lost = |told: CurrentTopUp| told.id == TopUpId { by_leader: false, serial: next };
+        if self.leads()
+            || self.top_ups.current.is_some()
+            || !summary.top_ups.current.is_some_and(is_lost)
+        {
+            return;
+        }
+        self.take_top_up_summary(ctx, &summary.top_ups);
+        self.top_ups.serials[self.me] = next;
+        self.cancel_top_up(ctx);
     }
 
     /// Sets the fee of a purchase to zero, unless we have signed for it and do not know it to have
