@@ -32,6 +32,7 @@ impl Signing<'_> {
             // Without a refund, it is the same state as a removal at zero.
             (true, true) if !fee.is_zero() => {
                 let paid = (self.ledgers_to(-1).flat_map(|ledger| &ledger.states))
+                    .filter(|state| state.is_signed_by(0) && state.is_signed_by(1))
                     .find_map(|state| state.fee(self.channel.id).filter(|(_, back)| !back));
                 require!(self, paid == Some((fee, false)), "rule 14: refunds {fee} of {paid:?}");
                 let owed = if is_hub { self.outstanding() } else { Amount::ZERO };

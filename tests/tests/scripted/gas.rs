@@ -281,7 +281,7 @@ fn a_payers_dust_ledger_in_dispute_does_not_hold_a_sellers_place() {
     line.propose_ledger(B, I, 0, 100);
     line.rest();
     let id = line.open_along(&[A, I, B], 5, 1);
-    line.turn_cheat(A);
+    line.vanish(A);
     line.challenge(A, ledger, 2).unwrap();
     line.run_for(GRACE / 2);
     line.close(B, id).unwrap();
