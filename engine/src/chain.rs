@@ -91,6 +91,8 @@ pub struct Ledgers {
     pub guarantees: Vec<usize>,
     /// The ledgers that a peer has proposed, and that have not opened.
     pub requested: BTreeSet<ChannelId>,
+    /// In wei, the gas balance below which the node may refuse a peer's next payment channel.
+    pub gas_to_accept: Amount,
 }
 
 /// What a chain client puts on the engine's priority lane.

@@ -335,7 +335,7 @@ impl Core {
     }
 
     pub(crate) fn ledgers(&self) -> Ledgers {
-        self.env.channels.ledgers(&self.env.config)
+        self.env.channels.ledgers(&self.env.config, &self.env.ctx.prices)
     }
 
     fn calls(&mut self) -> Calls<'_> {

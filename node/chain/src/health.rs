@@ -20,6 +20,8 @@ pub struct Health {
     pub gas_balance: Amount,
     /// The account could not pay for a dispute at today's fees.
     pub short_of_gas: bool,
+    /// The account could not defend one more payment channel, so the node may refuse it.
+    pub low_on_gas: bool,
     /// What an operator should look at, in words.
     pub problems: Vec<String>,
 }

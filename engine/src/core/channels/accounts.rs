@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nitro_protocols::{Address, Amount, Channel, Ledger, Phase};
+use nitro_protocols::{Address, Amount, Channel, Ledger, Phase, Prices};
 use nitro_store::{Batch, Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
@@ -54,11 +54,15 @@ pub(super) fn add(total: &mut Amount, amount: Amount) {
 }
 
 impl Channels {
-    pub(crate) fn ledgers(&self, config: &Config) -> Ledgers {
+    pub(crate) fn ledgers(&self, config: &Config, prices: &Prices) -> Ledgers {
         let all = self.neighbours().flat_map(|peer| self.ledgers_with(peer));
         let requested = all.filter(|ledger| !ledger.life().has_opened() && !ledger.leads());
         let guarantees = self.positions(config).into_iter().flat_map(|it| it.guarantees).collect();
-        Ledgers { guarantees, requested: requested.map(Ledger::id).collect() }
+        Ledgers {
+            guarantees,
+            requested: requested.map(Ledger::id).collect(),
+            gas_to_accept: self.exit_cost_with_any(prices),
+        }
     }
 
     pub(crate) fn positions(&self, config: &Config) -> Vec<Position> {

@@ -35,6 +35,19 @@ impl Channels {
         self.exits = exits;
     }
 
+    /// In wei, the most that leaving every ledger could cost with one more payment channel, which
+    /// takes two ledgers at a hub.
+    pub(super) fn exit_cost_with_any(&self, prices: &Prices) -> Amount {
+        let ledgers = self.neighbours().flat_map(|peer| self.ledgers_with(peer));
+        let rises = ledgers.map(|ledger| {
+            let largest = ledger.spare(ledger.counterparty()).max(ledger.spare(self.me));
+            ledger.exit_cost(prices, Some(largest)).saturating_sub(ledger.exit_cost(prices, None))
+        });
+        let mut rises: Vec<_> = rises.collect();
+        rises.sort_unstable();
+        self.exits.total.saturating_add(Amount::saturating_sum(rises.into_iter().rev().take(2)))
+    }
+
     /// In wei, the gas to leave every ledger, once each of `ledgers` has one more guarantee of `amount`.
     pub(crate) fn exit_cost_with(
         &self,

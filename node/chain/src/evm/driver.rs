@@ -255,13 +255,19 @@ impl Driver<'_> {
         if let Some((gas, needed)) = gas {
             (health.gas_balance, health.short_of_gas) = (gas.balance, gas.balance < needed);
             self.reader.note_gas(gas, &view.head, &self.engine).await?;
+            // The engine can price its ledgers only once it has been told the price of gas.
+            health.low_on_gas = gas.balance < self.engine.ledgers().await?.gas_to_accept;
         }
         let account = self.context.account.address();
         let short = health.short_of_gas.then(|| {
             format!("short of gas: {account} could not pay for a dispute of every ledger at today's fees")
         });
+        let low = health.low_on_gas.then(|| {
+            format!("low on gas: {account} could not defend one more payment channel, so the node may refuse new ones")
+        });
         let unsent = self.unsent.as_ref().map(|fault| format!("cannot send transactions: {fault}"));
-        let problems = short.into_iter().chain(unsent).chain(self.context.provider.problems());
+        let problems =
+            short.into_iter().chain(low).chain(unsent).chain(self.context.provider.problems());
         let problems = problems.chain(self.reader.problems()).chain(self.sender.problems());
         let problems: Vec<_> = problems.collect();
         for problem in problems.iter().filter(|problem| !health.problems.contains(problem)) {
@@ -283,7 +289,8 @@ impl Driver<'_> {
     /// The price of gas, the balance, and what a dispute of every ledger would cost. None until it
     /// is time to ask again.
     async fn read_gas(&mut self, head: &Header) -> Option<(Gas, Amount)> {
-        let is_changing = self.has_sent_lately() || self.context.health.borrow().short_of_gas;
+        let crate::Health { short_of_gas, low_on_gas, .. } = *self.context.health.borrow();
+        let is_changing = self.has_sent_lately() || short_of_gas || low_on_gas;
         let interval = if is_changing { self.pace.gas / 5 } else { self.pace.gas };
         if self.gas_read_at.is_some_and(|at| at.elapsed() < interval.max(self.pace.retry)) {
             return None;

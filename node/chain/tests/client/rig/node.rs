@@ -215,7 +215,8 @@ impl Node {
     pub(crate) fn defend(&self, guarantees: &[usize], requested: &[ChannelId]) {
         let requested = requested.iter().copied().collect();
         self.seen.send_modify(|seen| {
-            seen.ledgers = Ledgers { guarantees: guarantees.into(), requested }
+            seen.ledgers =
+                Ledgers { guarantees: guarantees.into(), requested, ..Ledgers::default() }
         });
     }
 

@@ -103,9 +103,9 @@ pub(super) fn examine(
             report.block(CHECK, message, "mend the provider, or restart with another chain-url");
         }
     }
-    let next = match chain["shortOfGas"].as_bool() {
-        Some(true) => "fund the account that pays gas, and see the node's log",
-        _ => {
+    let next = match chain["shortOfGas"] == true || chain["lowOnGas"] == true {
+        true => "fund the account that pays gas, and see the node's log",
+        false => {
             "see the node's log; if a transaction waits, fund the account or raise max-fee-per-gas"
         }
     };
