@@ -49,6 +49,7 @@ pub struct Builder {
     pub(crate) max_total_deposit: Vec<Quantity>,
     pub(crate) channel_fee: Vec<Quantity>,
     pub(crate) max_locked: Vec<Quantity>,
+    pub(crate) coin_price: Vec<Quantity>,
     /// The engine's own settings. `start` adds those that depend on the chain or on the fields
     /// above, such as the network, the peers and the limits for each asset.
     pub(crate) engine: Config,
@@ -118,6 +119,7 @@ impl Builder {
             max_total_deposit: Vec::new(),
             channel_fee: Vec::new(),
             max_locked: Vec::new(),
+            coin_price: Vec::new(),
             engine: Config::new(unknown),
         }
     }
@@ -151,6 +153,14 @@ impl Builder {
         max_fee_per_gas(wei: Amount) => b.chain.max_fee_per_gas = Some(wei);
         /// Adds an ERC-20 token that ledgers and channels may hold.
         allow_token(token: Address) => b.engine.tokens.push(token);
+        /// What one of the chain's coins costs in the smallest unit of `token`. The node weighs
+        /// amounts of the token against gas by it.
+        coin_price(token: Address, amount: Amount) => b.coin_price.push(Quantity::of(token, amount));
+        /// Whether to go to the chain even for an amount that is smaller than the gas.
+        claim_dust(claim: bool) => b.engine.claims_dust = claim;
+        /// Opens channels under the first payment app, so that tests can have old channels.
+        #[doc(hidden)]
+        allow_first_app() => b.engine.allows_first_app = true;
 
         /// Serves JSON-RPC at this address. Port 0 takes a free one.
         rpc_addr(addr: SocketAddr) => b.rpc_addr = Some(addr);
@@ -190,6 +200,12 @@ impl Builder {
         blind_after(duration: Duration) => b.engine.blind_after = duration;
         /// As an intermediary, asks to close payment channels that have been open for this long.
         close_idle_after(duration: Duration) => b.engine.close_idle_after = Some(duration);
+        /// As a payee, cashes out a channel that is used up, or unused for this long. With `None`,
+        /// only when its room is needed.
+        cash_out_idle_after(duration: impl Into<Option<Duration>>)
+            => b.engine.cash_out_idle_after = duration.into();
+        /// How long a peer may stay away before a close that no caller asked for goes to the chain.
+        wait_for_absent(duration: Duration) => b.engine.wait_for_absent = duration;
 
         /// The most of `asset` to deposit into the ledgers that one peer proposes. Zero by default.
         max_deposit(asset: Address, amount: Amount)
@@ -279,6 +295,9 @@ impl Builder {
             ("objective-timeout", engine.objective_timeout.is_zero()),
             ("blind-after", engine.blind_after.is_zero()),
             ("close-idle-after", engine.close_idle_after == Some(Duration::ZERO)),
+            ("cash-out-idle-after", engine.cash_out_idle_after == Some(Duration::ZERO)),
+            ("wait-for-absent", engine.wait_for_absent.is_zero()),
+            ("coin-price", self.coin_price.iter().any(Quantity::is_zero)),
             ("max-fee-per-gas", self.chain.max_fee_per_gas == Some(Amount::ZERO)),
             ("max-connections", self.max_connections == 0),
             ("max-parked-per-peer", engine.max_parked_per_peer == 0),

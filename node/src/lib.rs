@@ -22,6 +22,7 @@
 mod builder;
 mod chain;
 mod challenge;
+mod coin_prices;
 mod dashboard;
 mod data_dir;
 mod error;

@@ -19,6 +19,7 @@ use crate::{
     Builder, Error, Node,
     api::Address,
     chain::Chain,
+    coin_prices,
     data_dir::Secret,
     host::Host,
     limits,
@@ -149,6 +150,8 @@ fn add_chain_settings(builder: &Builder, chain: &Chain, config: &mut Config) -> 
     config.max_total_deposit = by_asset("max-total-deposit", &builder.max_total_deposit)?;
     config.channel_fee = by_asset("channel-fee", &builder.channel_fee)?;
     config.max_locked = by_asset("max-locked", &builder.max_locked)?;
+    config.coin_prices =
+        coin_prices::by_token(&builder.coin_price, chain.network.chain_id, &chain.tokens)?;
     builder.challenge.apply(config);
     Ok(())
 }

@@ -12,6 +12,8 @@ pub struct Chain {
     pub name: &'static str,
     /// The symbol of the native asset.
     pub coin: &'static str,
+    /// A rough price of the coin in US cents. It errs low, which makes a node claim more readily.
+    pub coin_cents: Option<u64>,
     /// The usual time between blocks.
     pub block_time: Duration,
     /// Whether it makes blocks even without transactions, so that an old head means an outage.
@@ -60,6 +62,7 @@ const ETHEREUM: Chain = Chain {
     id: 1,
     name: "Ethereum",
     coin: "ETH",
+    coin_cents: Some(100_000),
     block_time: Duration::from_secs(12),
     is_never_idle: true,
     finality: Finality::Safe,
@@ -92,6 +95,7 @@ const POLYGON: Chain = Chain {
     id: 137,
     name: "Polygon",
     coin: "POL",
+    coin_cents: Some(5),
     block_time: Duration::from_secs(2),
     is_never_idle: true,
     finality: Finality::Finalized,
@@ -104,6 +108,7 @@ const GNOSIS: Chain = Chain {
     id: 100,
     name: "Gnosis",
     coin: "xDAI",
+    coin_cents: Some(100),
     block_time: Duration::from_secs(5),
     fallback_depth: 32,
     usdc: None,
@@ -114,6 +119,7 @@ const GNOSIS: Chain = Chain {
 const DEVELOPMENT: Chain = Chain {
     id: 31_337,
     name: "a development chain",
+    coin_cents: None,
     block_time: Duration::from_secs(1),
     is_never_idle: false,
     finality: Finality::Depth(0),
@@ -126,6 +132,7 @@ const DEVELOPMENT: Chain = Chain {
 const UNKNOWN: Chain = Chain {
     id: 0,
     name: "an unlisted chain",
+    coin_cents: None,
     block_time: Duration::from_secs(2),
     is_never_idle: false,
     finality: Finality::Finalized,

@@ -18,6 +18,7 @@ pub(super) const TLS_CERT: &str = "tls-cert";
 pub(super) const TLS_KEY: &str = "tls-key";
 pub(super) const LISTEN: &str = "listen";
 pub(super) const NO_LISTEN: &str = "no-listen";
+const NEVER: &str = "never";
 
 pub(super) struct Setting {
     pub(super) name: &'static str,
@@ -123,6 +124,11 @@ const CHAIN: &[Setting] = settings! {
         => |b, text| Ok(b.max_fee_per_gas(Units::default().amount(&text.parse()?, Address::ZERO)?));
     /// An ERC-20 token that ledgers and channels may hold
     "allow-token": Many("ADDRESS"), Nothing => |b, text| Ok(b.allow_token(parse(text)?));
+    /// What one of the chain's coins costs in a token, like 3000usdc, to weigh that token against gas
+    "coin-price": Amounts, Builtin(|_| "a low price in dollar stablecoins on listed chains".into())
+        => |mut b, text| text.parse().map(|price| b.coin_price.push(price)).map(|()| b);
+    /// Go to the chain even for an amount that is smaller than the gas
+    "claim-dust": Switch, Nothing => |b, text| Ok(b.claim_dust(switch(text)?));
 };
 
 const PEERS: &[Setting] = settings! {
@@ -159,8 +165,15 @@ const TIME: &[Setting] = settings! {
     "blind-after": One("DURATION"), Builtin(|b| shown(b.engine.blind_after))
         => |b, text| Ok(b.blind_after(duration(text)?));
     /// As a hub, ask to close payment channels that have been open for this long
-    "close-idle-after": One("DURATION"), Builtin(|_| "never".into())
+    "close-idle-after": One("DURATION"), Builtin(|_| NEVER.into())
         => |b, text| Ok(b.close_idle_after(duration(text)?));
+    /// As a payee, cash out a channel that is used up, or unused for this long; or never
+    "cash-out-idle-after": One("DURATION"),
+        Builtin(|b| b.engine.cash_out_idle_after.map_or(NEVER.into(), shown))
+        => |b, text| Ok(b.cash_out_idle_after(duration_or_never(text)?));
+    /// How long a peer may stay away before a close that no caller asked for goes to the chain
+    "wait-for-absent": One("DURATION"), Builtin(|b| shown(b.engine.wait_for_absent))
+        => |b, text| Ok(b.wait_for_absent(duration(text)?));
 };
 
 const FEES: &[Setting] = settings! {
@@ -223,6 +236,13 @@ fn count<T: TryFrom<u32>>(text: &str) -> Result<T, String> {
 
 fn duration(text: &str) -> Result<Duration, String> {
     text.parse::<Seconds>().map(Duration::from)
+}
+
+fn duration_or_never(text: &str) -> Result<Option<Duration>, String> {
+    if text.eq_ignore_ascii_case(NEVER) {
+        return Ok(None);
+    }
+    duration(text).map(Some).map_err(|fault| format!("{fault}; or give {NEVER}"))
 }
 
 fn shown(duration: Duration) -> String {

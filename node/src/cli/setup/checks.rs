@@ -1,6 +1,6 @@
 //! The checks of a start that `init` and `doctor` make without starting a node. They write nothing.
 
-use crate::{cli::prelude::*, limits};
+use crate::{cli::prelude::*, coin_prices, limits};
 
 /// A random key for probing the chain and peers. It holds nothing, and no peer knows it.
 pub(super) fn throwaway_key() -> Result<Signer> {
@@ -22,11 +22,13 @@ pub(super) fn settings(builder: &Builder) -> Result<()> {
     Ok(())
 }
 
-/// Checks the contracts' code, the tokens, and the limits that are given in the tokens' units.
+/// Checks the contracts' code, the tokens, and the settings that are given in their units.
 pub(super) async fn chain(builder: &Builder) -> Result<(evm::Client, Units)> {
     let options = crate::chain::options(&builder.chain, &builder.engine.tokens)?;
     let client = evm::Client::connect(options, throwaway_key()?).await?;
-    let units: Units = crate::chain::tokens(&client).into_iter().collect();
+    let tokens = crate::chain::tokens(&client);
+    coin_prices::by_token(&builder.coin_price, client.network().chain_id, &tokens)?;
+    let units: Units = tokens.into_iter().collect();
     for (name, given) in
         [("max-deposit", &builder.max_deposit), ("max-locked", &builder.max_locked)]
     {

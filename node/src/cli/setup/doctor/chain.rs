@@ -7,6 +7,7 @@ use super::{Inputs, Report, Status, checks, provider};
 use crate::{
     chain::{FIRST_APP, is_on_first_app, upgrade_step},
     cli::prelude::*,
+    coin_prices,
 };
 
 /// If the newest block is further ahead of our clock than this, the clock is slow.
@@ -80,7 +81,35 @@ async fn contracts(
     } else {
         report.skip(&["gas", "funds"], "it needs the key");
     }
+    prices(builder, &client, &units, report);
     Some(client.network())
+}
+
+/// Says how each token is weighed against gas.
+fn prices(builder: &Builder, client: &evm::Client, units: &Units, report: &mut Report) {
+    const CHECK: &str = "prices";
+    if builder.engine.claims_dust {
+        return report
+            .ok(CHECK, "with claim-dust, every amount is defended whatever the gas costs");
+    }
+    let (chain_id, tokens) = (client.network().chain_id, crate::chain::tokens(client));
+    let prices = coin_prices::by_token(&builder.coin_price, chain_id, &tokens).unwrap_or_default();
+    let coin = chains::of(chain_id).coin;
+    for token in tokens.iter().map(|token| token.address) {
+        let symbol = units.symbol(token);
+        match prices.get(&token) {
+            Some(price) => {
+                report.ok(CHECK, format_args!("1 {coin} counts as {}", units.show(*price, token)));
+            }
+            None => report.warn(
+                CHECK,
+                format!(
+                    "{symbol} has no price, so it is always defended, even if the gas costs more"
+                ),
+                format!("set coin-price to what 1 {coin} costs in {symbol}"),
+            ),
+        }
+    }
 }
 
 /// A wrong clock is only a warning. It cannot endanger a dispute, whose deadlines go by block time,
