@@ -7,10 +7,13 @@ export const least = (a: bigint, b: bigint) => (a < b ? a : b);
 const mayHavePaid = (error: unknown) =>
   error instanceof ConnectionError ? error.wasSent : isInterruption(error);
 
-/** Hubs may have been paid for a channel, although the call failed. */
-function feePaid(error: unknown): bigint {
-  const fee = error instanceof NitroError ? error.data.feePaid : undefined;
-  return typeof fee === 'string' ? BigInt(fee) : 0n;
+/** A call that failed may have paid hubs for a channel, or found an earlier payment void. */
+function paidDespite(error: unknown): bigint {
+  const figure = (name: string) => {
+    const amount = error instanceof NitroError ? error.data[name] : undefined;
+    return typeof amount === 'string' ? BigInt(amount) : 0n;
+  };
+  return figure('feePaid') - figure('voided');
 }
 
 /** The total that all requests may pay. Each reserves its share first, so concurrent ones cannot overspend. */
@@ -31,8 +34,8 @@ export class Budget {
     const answer = authorize(maxPay);
     // Without an answer, all of it may have been paid.
     const paid = answer.then(
-      ({ added, fee = 0n }) => added + fee,
-      (error) => (mayHavePaid(error) ? maxPay : feePaid(error)),
+      ({ added, fee = 0n, voided = 0n }) => added + fee - voided,
+      (error) => (mayHavePaid(error) ? maxPay : paidDespite(error)),
     );
     const settled = paid.then((amount) => {
       this.paid += amount;

@@ -10,8 +10,8 @@ export type Limits = Pick<AuthorizeParams, 'asset' | 'payee' | 'deposit'> & {
 };
 type Details = Pick<AuthorizeParams, 'digest' | 'bytes' | 'extends'>;
 
-/** An honest seller may refuse twice: to correct our count of credit, and for an expired challenge. */
-const MAX_REFUSALS = 3;
+/** An honest seller may refuse for a wrong count of credit, a closed channel and an expired challenge. */
+const MAX_REFUSALS = 4;
 
 export function challengeOf(response: Response): string | undefined {
   const challenge = response.headers.get('www-authenticate');
@@ -23,7 +23,7 @@ export class Purchase {
   cost = 0n;
   #added = 0n;
   #fees = 0n;
-  /** The last authorization. The node reads it to allow one payee and one new channel for a URL. */
+  /** The last authorization. The node reads it to limit a URL to one payee and few new channels. */
   #authorization?: string;
 
   constructor(
@@ -108,7 +108,7 @@ export class Purchase {
       return payment;
     });
     const payment = await unlessAborted(paying, signal);
-    this.#added += payment.added;
+    this.#added += payment.added - (payment.voided ?? 0n);
     this.#fees += payment.fee ?? 0n;
     this.#authorization = payment.authorization;
     return payment;

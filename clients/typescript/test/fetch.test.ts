@@ -144,6 +144,32 @@ test('a body that costs too much is not paid for beyond the limits', async () =>
   assert.ok(chunked.paid <= 10_000n);
 });
 
+test('a channel that is cashed out under a request is replaced at one price', async () => {
+  const bob = await connect(nodes.bob);
+  const withdraw = async () => {
+    const [ledger] = (await bob.listLedgerChannels({ status: 'Open' })).items;
+    const { objectiveId } = await bob.withdrawFromLedger({ channelId: ledger!.channelId });
+    assert.equal((await bob.waitObjective({ objectiveId })).status, 'Completed');
+  };
+  const kept = async () => {
+    const { items } = await bob.listPaymentChannels();
+    return items.reduce((sum, { paid, returned = 0n }) => sum + paid - returned, 0n);
+  };
+  // The first withdrawal returns the credit of earlier tests, so that the request has to prepay.
+  await withdraw();
+  await payingFetch(alice, { maxPrice: 5, budget: 5 })(`${site}/v1/a`);
+  const [before, statuses] = [await kept(), [] as number[]];
+  const late: typeof fetch = async (input, init) => {
+    if (statuses.length === 1) await withdraw();
+    const response = await fetch(input, init);
+    statuses.push(response.status);
+    return response;
+  };
+  const paying = payingFetch(alice, { maxPrice: 5, budget: 5, fetch: late });
+  assert.equal(await (await paying(`${site}/v1/payer`)).text(), nodes.alice.address);
+  assert.deepEqual([statuses, paying.paid, (await kept()) - before], [[402, 402, 200], 5n, 5n]);
+});
+
 test("a hub's fee above 1% needs a budget of its own, and counts against the whole", async () => {
   for (const { channelId, status } of (await alice.listPaymentChannels()).items) {
     if (status !== 'Open') continue;

@@ -212,6 +212,10 @@ objects! {
         /// What the call paid hubs for a new channel, on top of `added`.
         #[serde(default, skip_serializing_if = "Amount::is_nothing")]
         fee: Amount,
+        /// What came back of the authorization in `replaces`, because its channel has closed without
+        /// charging it. The call may spend this on top of `maxPay` and `budget`.
+        #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+        voided: Amount,
         /// The price of each byte. Zero for a price per request.
         per_byte: Amount,
     }
@@ -223,9 +227,11 @@ impl Authorized {
         authorization: String,
         signed: SignedRequest,
         fee: Amount,
+        voided: Amount,
         per_byte: Amount,
     ) -> Self {
         let SignedRequest { channel_id, request_id, added, proof, .. } = signed;
-        Self { authorization, channel_id, request_id, amount: proof.limit, added, fee, per_byte }
+        let amount = proof.limit;
+        Self { authorization, channel_id, request_id, amount, added, fee, voided, per_byte }
     }
 }

@@ -126,5 +126,8 @@ objects! {
         intermediaries: Vec<Address>,
         /// Each intermediary's part of `fee`.
         fees: Vec<Amount>,
+        /// The payee is not connected to its neighbour on this path, so a channel would wait for it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        payee_away: bool,
     }
 }

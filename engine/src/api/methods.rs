@@ -238,4 +238,5 @@ replies! {
     Fees(Amount),
     Terms(Terms),
     Positions(Vec<Position>),
+    Evictions(Vec<nitro_protocols::Eviction>),
 }

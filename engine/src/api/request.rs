@@ -34,6 +34,7 @@ macro_rules! requests {
             GetToken(Hash),
             ListPositions,
             FeesAtStake(ChannelId),
+            FreeReplacements { payee: Address, asset: Address },
             /// A call by the holder of the token with this hash. Any other call is the operator's.
             By(Hash, Box<Request>),
         }
@@ -48,7 +49,8 @@ macro_rules! requests {
                     Self::ReceiveVoucher { params, .. } => keyed("ReceiveVoucher", params),
                     Self::Charge { params, .. } => keyed("Charge", &**params),
                     Self::CreateToken { params, .. } => keyed("CreateToken", params),
-                    Self::GetToken(_) | Self::ListPositions | Self::FeesAtStake(_) => None,
+                    Self::GetToken(_) | Self::ListPositions => None,
+                    Self::FeesAtStake(_) | Self::FreeReplacements { .. } => None,
                     Self::By(_, request) => request.idempotency(),
                 }
             }

@@ -69,6 +69,16 @@ impl Handle {
         self.call(Request::FeesAtStake(channel)).await
     }
 
+    /// The evicted channels to `payee` that their hubs will replace without a fee.
+    #[doc(hidden)]
+    pub async fn free_replacements(
+        &self,
+        payee: Address,
+        asset: Address,
+    ) -> Result<Vec<nitro_protocols::Eviction>, Error> {
+        self.call(Request::FreeReplacements { payee, asset }).await
+    }
+
     /// Counts a voucher at its payee.
     pub async fn receive_voucher(&self, params: ReceiveVoucher) -> Result<Received, Error> {
         self.call(Request::receive_voucher(params)).await

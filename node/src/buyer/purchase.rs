@@ -35,8 +35,8 @@ pub(super) struct Purchase<'a> {
     /// What hubs were paid for new channels. It counts against the budget alone.
     fee: Amount,
     challenge: String,
-    /// The latest authorisation. Passing it back to the node restricts the site to one payee and
-    /// one new channel.
+    /// The latest authorisation. Passing it back to the node restricts the site to one payee, and
+    /// limits its new channels.
     authorization: Option<String>,
     meter: Option<Meter>,
 }
@@ -189,10 +189,12 @@ impl<'a> Purchase<'a> {
             params.budget = Some(self.budget().saturating_sub(self.paid));
             params.replaces = refused.as_ref().map(|(old, _)| old.authorization.clone());
             let answer = self.fetcher.node.authorize(params.clone()).await;
-            self.count_fee(match &answer {
-                Ok(payment) => payment.fee,
-                Err(error) => figure(error, "feePaid").unwrap_or_default(),
-            });
+            let [fee, voided] = match &answer {
+                Ok(payment) => [payment.fee, payment.voided],
+                Err(error) => ["feePaid", "voided"].map(|it| figure(error, it).unwrap_or_default()),
+            };
+            self.count_fee(fee);
+            self.paid = self.paid.saturating_sub(voided);
             let payment = match (answer, refused) {
                 (Ok(payment), _) => payment,
                 (Err(error), None) => return Err(self.explained(error)),

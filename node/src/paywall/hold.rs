@@ -47,6 +47,11 @@ impl Sale {
     pub(super) async fn finish_in_full(self) {
         self.finish(Amount::MAX).await;
     }
+
+    /// Finishes the charge in full while its response goes on. A later cost is ignored.
+    pub(super) fn release(&mut self) {
+        self.hold.finish(self.credit.amount);
+    }
 }
 
 impl Hold {

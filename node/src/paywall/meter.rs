@@ -15,17 +15,19 @@ use futures::stream;
 use http_body::{Body, Frame};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Incoming;
-use nitro_rpc::{Amount, scheme::Price};
+use nitro_rpc::{Amount, ChannelId, scheme::Price};
 use tokio::{
-    sync::mpsc,
+    sync::{mpsc, watch},
     task::yield_now,
-    time::{Instant, timeout},
+    time::{Instant, sleep_until, timeout},
 };
 
 use super::{BLAMELESS_DELAY, Caller, Paywall, Response, hold::Sale, upload::Upload};
 use crate::web;
 
 const READ_WITHIN: Duration = Duration::from_secs(60);
+/// The longest wait for a top-up whose new channel is held up by a withdrawal.
+const WITHDRAWAL_TIME: Duration = Duration::from_secs(30 * 60);
 const QUEUED_TOP_UPS: usize = 16;
 
 type Chunks = mpsc::Sender<Result<Bytes, Stop>>;
@@ -39,6 +41,7 @@ pub(super) struct TopUpSender {
     pub(super) price: Price,
     pub(super) top_ups: mpsc::Sender<Sale>,
     outage: Arc<AtomicBool>,
+    closed: watch::Sender<ChannelId>,
 }
 
 pub(super) struct Meter {
@@ -53,6 +56,8 @@ pub(super) struct Meter {
     top_ups: mpsc::Receiver<Sale>,
     /// The buyer's last top-up was refused because our node was away.
     outage: Arc<AtomicBool>,
+    /// The last channel that refused a top-up because it is closing.
+    closed: watch::Receiver<ChannelId>,
     is_listed: bool,
 }
 
@@ -68,6 +73,10 @@ enum Stop {
 impl TopUpSender {
     pub(super) fn note_outage(&self, is_node_away: bool) {
         self.outage.store(is_node_away, Relaxed);
+    }
+
+    pub(super) fn note_closed(&self, channel: ChannelId) {
+        self.closed.send_replace(channel);
     }
 }
 
@@ -91,13 +100,14 @@ impl Meter {
     ) -> Self {
         let (sender, top_ups) = mpsc::channel(QUEUED_TOP_UPS);
         let outage = Arc::<AtomicBool>::default();
+        let (tell_closed, closed) = watch::channel(ChannelId::ZERO);
         let mut streams = paywall.streams.lock();
         let is_listed =
             can_top_up && !price.per_byte.is_zero() && !streams.contains_key(&first.request_id);
         if is_listed {
             streams.insert(
                 first.request_id.clone(),
-                TopUpSender { price, top_ups: sender, outage: outage.clone() },
+                TopUpSender { price, top_ups: sender, outage: outage.clone(), closed: tell_closed },
             );
         }
         let left = first.credit.amount.saturating_sub(price.per_request);
@@ -110,6 +120,7 @@ impl Meter {
             left,
             top_ups,
             outage,
+            closed,
             is_listed,
         }
     }
@@ -117,8 +128,7 @@ impl Meter {
     /// How many of `wanted` bytes may go, once at least one is paid for.
     async fn allow(&mut self, wanted: usize) -> Option<usize> {
         while self.left < self.price.per_byte {
-            let patience = self.paywall.options.top_up_timeout;
-            let top_up = timeout(patience, self.top_ups.recv()).await.ok()??;
+            let top_up = self.next_top_up().await?;
             self.left = self.left.saturating_add(top_up.credit.amount);
             if let Some(used_up) = self.latest.replace(top_up) {
                 used_up.finish_in_full().await;
@@ -127,6 +137,28 @@ impl Meter {
         let bytes = self.price.bytes_for(self.left).min(wanted as u64);
         self.left = self.left.saturating_sub(self.price.of_bytes(bytes));
         Some(bytes as usize)
+    }
+
+    /// Waits for a top-up, once all that was paid for has been sent. The buyer's time runs from the
+    /// end of a withdrawal, since it may need a new channel and none opens meanwhile.
+    async fn next_top_up(&mut self) -> Option<Sale> {
+        let (began, patience) = (Instant::now(), self.paywall.options.top_up_timeout);
+        let mut since = began;
+        loop {
+            tokio::select! {
+                top_up = self.top_ups.recv() => return top_up,
+                // The close waits for our charges, and the buyer's new channel for the close.
+                Ok(()) = self.closed.changed() => {
+                    let closed = *self.closed.borrow_and_update();
+                    let sales = self.latest.iter_mut().chain([&mut self.first]);
+                    sales.filter(|sale| sale.channel == closed).for_each(Sale::release);
+                }
+                () = sleep_until(since + patience) => {
+                    let until = self.paywall.node.withdrawing_until();
+                    since = until.filter(|until| *until > since && *until < began + WITHDRAWAL_TIME)?;
+                }
+            }
+        }
     }
 
     async fn finish_charges(mut self, stop: Option<Stop>) {

@@ -29,6 +29,11 @@ pub(super) enum Unpaid {
         total_and_spent: Box<[Option<Amount>; 2]>,
         detail: String,
     },
+    /// The channel takes no more payments, so the payer needs a new one.
+    Closed {
+        channel: ChannelId,
+        detail: String,
+    },
     NodeAway,
     /// The node answered that a limit is reached. A buyer can cause that, so it is no outage.
     NodeBusy(String),
@@ -55,6 +60,10 @@ impl Paywall {
                 let [total, spent] = *total_and_spent;
                 (details.channel_id, details.total, details.spent) = (Some(channel), total, spent);
                 ("payment-insufficient", detail)
+            }
+            Unpaid::Closed { channel, detail } => {
+                (details.channel_id, details.closed) = (Some(channel), true);
+                ("verification-failed", detail)
             }
             Unpaid::NodeAway => return unavailable("the seller's node cannot take payments now"),
             Unpaid::NodeBusy(detail) => return unavailable(&detail),

@@ -43,10 +43,15 @@ pub(super) fn unpaid(channel: ChannelId, error: Error) -> Unpaid {
         _ => return Unpaid::NodeAway,
     };
     let figure = |name: &str| refusal.data.get(name)?.as_str()?.parse().ok();
+    let is_opening = refusal.data.get("status").is_some_and(|status| status == "Proposed");
     let (total, spent, detail) = (figure("total"), figure("spent"), refusal.message);
     match refusal.kind {
         ErrorKind::InsufficientCredit => {
             Unpaid::Short { channel, total_and_spent: Box::new([total, spent]), detail }
+        }
+        // A channel that ended long ago may have been pruned.
+        ErrorKind::WrongStatus | ErrorKind::UnknownChannel if !is_opening => {
+            Unpaid::Closed { channel, detail }
         }
         ErrorKind::PriceTooHigh => Unpaid::Refused("payment-insufficient", detail),
         ErrorKind::ProofExpired => Unpaid::Refused("payment-expired", detail),
@@ -133,6 +138,9 @@ impl Paywall {
         let bytes_only = Price { per_request: Amount::ZERO, ..inlet.price };
         let charged = self.charge(head, caller, credential, bytes_only).await;
         inlet.note_outage(matches!(charged, Err(Unpaid::NodeAway)));
+        if let Err(Unpaid::Closed { channel, .. }) = charged {
+            inlet.note_closed(channel);
+        }
         let sale = match charged {
             Ok(sale) => sale,
             Err(why) => return self.refuse(head, caller, inlet.price, why),

@@ -4,12 +4,13 @@
 use std::{cmp::Reverse, convert::Infallible, sync::Arc, time::Duration};
 
 use nitro_rpc::{
-    Address, CallError, ChannelStatus, Charge, Client, Error, ErrorKind, Info, LedgerChannel, List,
+    Address, Amount, CallError, ChannelStatus, Charge, Client, Error, ErrorKind, Info,
+    LedgerChannel, List,
     scheme::{Details, MAX_HUBS},
 };
 use tokio::{
     sync::{Semaphore, watch},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::task::TaskTracker;
 
@@ -25,8 +26,10 @@ const MAX_HOLDS: usize = 65_536;
 pub(crate) struct SellerNode {
     pub(super) info: Info,
     link: watch::Sender<Link>,
-    /// The open ledgers, those that can pay us most first.
+    /// The open ledgers and their successors, those that can pay us most first.
     ledgers: watch::Sender<Vec<LedgerChannel>>,
+    /// When a withdrawal from one of them was last seen.
+    withdrawal_seen: watch::Sender<Option<Instant>>,
     holds: Arc<Semaphore>,
     finishing: TaskTracker,
 }
@@ -40,6 +43,12 @@ pub(super) struct Link {
 pub(super) fn is_away(error: &Error) -> bool {
     use ErrorKind::{Busy, ChainBehind, ShuttingDown, Unauthorized};
     error.kind().is_none_or(|kind| matches!(kind, Busy | ChainBehind | ShuttingDown | Unauthorized))
+}
+
+/// The most that a ledger could pay us. What is locked counts, since the node cashes out other
+/// channels to make room.
+fn receivable(ledger: &LedgerChannel) -> Amount {
+    ledger.their_balance.saturating_add(ledger.locked)
 }
 
 /// The node's answer. A node that hangs counts as one whose connection was lost.
@@ -56,6 +65,7 @@ impl SellerNode {
             info,
             link: watch::Sender::new(Link { client, is_up: true }),
             ledgers: Default::default(),
+            withdrawal_seen: Default::default(),
             holds: Semaphore::new(MAX_HOLDS).into(),
             finishing: TaskTracker::new(),
         };
@@ -110,17 +120,30 @@ impl SellerNode {
     }
 
     async fn read_ledgers(&self, client: &Client) -> Result<(), Error> {
-        let open = List::new().status(ChannelStatus::Open).limit(1000_usize);
-        let mut ledgers = with_timeout(client.list_ledger_channels(open)).await?.items;
-        ledgers.sort_by_key(|ledger| Reverse(ledger.their_balance));
+        let mut ledgers = Vec::new();
+        // A successor may be proposed or may open between two lists, so the open ones are read twice.
+        for status in [ChannelStatus::Open, ChannelStatus::Proposed, ChannelStatus::Open] {
+            let list = List::new().status(status).limit(1000_usize);
+            ledgers.extend(with_timeout(client.list_ledger_channels(list)).await?.items);
+        }
+        ledgers.retain(|it| it.status == ChannelStatus::Open || it.predecessor.is_some());
+        if ledgers.iter().any(|it| it.status == ChannelStatus::Proposed) {
+            self.withdrawal_seen.send_replace(Some(Instant::now()));
+        }
+        ledgers.sort_by_key(|ledger| Reverse(receivable(ledger)));
         self.ledgers.send_replace(ledgers);
         Ok(())
+    }
+
+    /// The time until which the last withdrawal may have gone on.
+    pub(super) fn withdrawing_until(&self) -> Option<Instant> {
+        self.withdrawal_seen.borrow().map(|seen| seen + LOOK_EVERY)
     }
 
     pub(super) fn details(&self, asset: Address) -> Details {
         let mut hubs = Vec::new();
         for ledger in self.ledgers.borrow().iter() {
-            let can_pay = ledger.asset == asset && !ledger.their_balance.is_zero();
+            let can_pay = ledger.asset == asset && !receivable(ledger).is_zero();
             if can_pay && hubs.len() < MAX_HUBS && !hubs.contains(&ledger.counterparty) {
                 hubs.push(ledger.counterparty);
             }

@@ -3,7 +3,7 @@
 //! All of this crate's part in a 402 is here: the headers, which the paywall shares, and the buyer.
 
 #[cfg(feature = "server")]
-pub(crate) mod buyer;
+pub mod buyer;
 mod challenge;
 
 use base64::{
@@ -44,6 +44,9 @@ pub struct Details {
     pub chain_id: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub channel_id: Option<ChannelId>,
+    /// The channel in `channel_id` takes no more payments.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub closed: bool,
     #[serde(default)]
     pub hubs: Vec<Address>,
     #[serde(skip_serializing_if = "Option::is_none")]

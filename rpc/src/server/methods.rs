@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use super::{Host, fault::error_object, prelude::*};
 use crate::{
     params::parse,
-    scheme::buyer::{Buyer, OpeningLocks},
+    scheme::buyer::{Buyer, Purchases},
     wire::{Dropped, SUBSCRIBE, UNSUBSCRIBE},
 };
 
@@ -52,9 +52,9 @@ pub(super) fn scopes(name: &str) -> &'static [Scope] {
 }
 
 /// The methods, acting for the token of `engine`.
-pub(super) fn of(engine: Handle, host: Arc<dyn Host>, locks: Arc<OpeningLocks>) -> Methods {
+pub(super) fn of(engine: Handle, host: Arc<dyn Host>, purchases: Arc<Purchases>) -> Methods {
     let mut module =
-        RpcModule::new(Node { buyer: Buyer::new(engine.clone(), locks), engine, host });
+        RpcModule::new(Node { buyer: Buyer::new(engine.clone(), purchases), engine, host });
     if let Err(error) = register_all(&mut module) {
         tracing::error!(%error, "two RPC methods have the same name");
     }

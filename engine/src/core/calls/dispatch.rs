@@ -92,6 +92,7 @@ impl Calls<'_> {
             | Request::GetTerms(_)
             | Request::ListPositions
             | Request::FeesAtStake(_)
+            | Request::FreeReplacements { .. }
             | Request::ListPeers => return Ok(None),
         }))
     }
@@ -130,6 +131,9 @@ impl Queries<'_> {
             Request::FeesAtStake(id) => {
                 let (_, fees) = self.env.channels.attempts(&self.env.storage, id)?;
                 Reply::Fees(fees)
+            }
+            Request::FreeReplacements { payee, asset } => {
+                Reply::Evictions(self.env.channels.free_replacements(payee, asset))
             }
             Request::ListPeers => Reply::Peers(self.env.transport.peers()),
             _ => return Err(Error::invalid("that is not a query").into()),

@@ -34,6 +34,13 @@ impl Channels {
         evictions.max_by_key(|it| (it.left.min(params.amount), std::cmp::Reverse(it.left)))
     }
 
+    /// The evicted channels to `payee` that their hubs have yet to replace.
+    pub(crate) fn free_replacements(&self, payee: Address, asset: Address) -> Vec<Eviction> {
+        let ledgers = self.neighbours().flat_map(|peer| self.ledgers_with(peer));
+        let evictions = ledgers.filter(|it| it.asset() == asset).flat_map(|it| it.evictions());
+        evictions.filter(|it| it.path.last() == Some(&payee)).cloned().collect()
+    }
+
     pub(crate) fn is_free_replacement(
         &self,
         params: &CreatePaymentChannel,

@@ -36,7 +36,13 @@ pub(crate) fn quote(env: &mut Env, params: &QuoteChannel) -> Result<Quote, Fault
     let direct = match first_hop {
         Ok(_) if hubs.is_empty() || !has_fees => {
             let fees = vec![Amount::ZERO; hubs.len()];
-            return Ok(Quote { fee: Amount::ZERO, intermediaries: hubs.to_vec(), fees });
+            let payee_away = hubs.is_empty() && !env.transport.is_connected(next);
+            return Ok(Quote {
+                fee: Amount::ZERO,
+                intermediaries: hubs.to_vec(),
+                fees,
+                payee_away,
+            });
         }
         Ok(_) => None,
         Err(Refusal { error, .. }) if params.intermediaries.is_some() || !has_fees => {

@@ -273,10 +273,10 @@ impl RouteRequest {
             let (best, _) =
                 fitting.min_by_key(|(_, it)| (failures(it), it.is_payee_away, it.fee()))?;
             let route = pass.routes.remove(best);
-            let (fee, Route { hubs, mut fees, .. }) = (route.fee(), route);
+            let (fee, Route { hubs, mut fees, is_payee_away: payee_away }) = (route.fee(), route);
             if call.is_quote {
                 fees.resize(hubs.len(), Amount::ZERO);
-                return Some(Choice::Quoted(Quote { fee, intermediaries: hubs, fees }));
+                return Some(Choice::Quoted(Quote { fee, intermediaries: hubs, fees, payee_away }));
             }
             match lifecycle::open_along(env, &call.params, &hubs, Some(fee), call.caller) {
                 Ok(started) => {

@@ -1,34 +1,27 @@
-//! The buyer's side of the scheme: `nitro_authorize`, which answers a 402. It keeps no state but its
-//! locks, and pays through the engine's handle. Nothing in the challenge is trusted.
+//! The buyer's side of the scheme: `nitro_authorize`, which answers a 402. It stores nothing, and
+//! pays through the engine's handle. Nothing in the challenge is trusted.
 
 mod earlier;
 mod opening;
+mod purchases;
+mod waiting;
 
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use nitro_engine::{Handle, api::types::*};
-use tokio::sync::Mutex;
 use url::{Position, Url};
 
-use self::earlier::Earlier;
+use self::earlier::{Earlier, Notes};
+pub use self::purchases::Purchases;
 use crate::{
     scheme::{self, Challenge, Credential, Payload, Terms},
     text::clip,
 };
 
-/// A lock for each first byte of a payee's address. It is held while a channel is opened, so that
-/// concurrent requests to one seller share that channel.
-pub(crate) struct OpeningLocks([Mutex<()>; 256]);
-
-impl Default for OpeningLocks {
-    fn default() -> Self {
-        Self(std::array::from_fn(|_| Mutex::default()))
-    }
-}
-
-pub(crate) struct Buyer {
+pub struct Buyer {
     engine: Handle,
-    opening: Arc<OpeningLocks>,
+    purchases: Arc<Purchases>,
 }
 
 fn unacceptable(message: impl Into<String>) -> CallError {
@@ -40,14 +33,14 @@ fn invalid(field: &str, cause: impl std::fmt::Display) -> CallError {
 }
 
 impl Buyer {
-    pub(crate) fn new(engine: Handle, opening: Arc<OpeningLocks>) -> Self {
-        Self { engine, opening }
+    pub fn new(engine: Handle, purchases: Arc<Purchases>) -> Self {
+        Self { engine, purchases }
     }
 
-    pub(crate) async fn authorize(
+    pub async fn authorize(
         &self,
         me: Info,
-        params: Authorize,
+        mut params: Authorize,
     ) -> Result<Authorized, CallError> {
         let url = Url::parse(&params.url).map_err(|error| invalid("url", error))?;
         let challenge = Challenge::find(&params.challenge).ok_or_else(|| {
@@ -66,11 +59,19 @@ impl Buyer {
         let text = scheme::request_text(&challenge, &method, target, digest, extends);
         let issued_at = challenge.issued_at().map_err(unacceptable)?;
         let mut request = SignRequest::new(ChannelId::ZERO, amount, text, issued_at);
+        let voided = self.voided(&earlier, &terms).await?;
+        for limit in params.max_pay.iter_mut().chain(&mut params.budget) {
+            *limit = limit.saturating_add(voided);
+        }
         request.max_pay = params.max_pay.into_iter().chain(params.budget).min();
         let mut fee = Amount::ZERO;
         let signed = self.sign(me.address, &terms, &params, &earlier, request, &mut fee).await;
-        let (signed, opened) =
-            signed.map_err(|e| if fee.is_zero() { e } else { e.with("feePaid", fee) })?;
+        let (signed, mut notes) = signed.map_err(|error| {
+            let figures = [("feePaid", fee), ("voided", voided)].into_iter();
+            let figures = figures.filter(|(_, amount)| !amount.is_zero());
+            figures.fold(error, |error, (name, amount)| error.with(name, amount))
+        })?;
+        notes.prepaid = earlier.prepaid_in(signed.channel_id).saturating_add(signed.added);
 
         let payload = Payload {
             channel_id: signed.channel_id,
@@ -82,12 +83,20 @@ impl Buyer {
             signature: signed.proof.signature,
         };
         let source = Some(format!("did:pkh:eip155:{}:{}", me.chain_id, me.address));
-        let authorization = earlier::header(Credential { challenge, source, payload }, opened);
-        Ok(Authorized::new(authorization, signed, fee, terms.price().per_byte))
+        let authorization = earlier::header(Credential { challenge, source, payload }, notes);
+        Ok(Authorized::new(authorization, signed, fee, voided, terms.price().per_byte))
     }
 
-    /// Signs the request on an open channel that can pay for it, or else on a new one. It also gives
-    /// the channel that was last opened for this URL, by this call or an earlier one.
+    /// What came back of the refused payment, if its channel has closed. This goes by what our own
+    /// ledger paid, since a seller could charge a request and then say that it had not.
+    async fn voided(&self, earlier: &Earlier, terms: &Terms) -> Result<Amount, CallError> {
+        let Some(refused) = &earlier.refused else { return Ok(Amount::ZERO) };
+        Ok(self.ended(refused.channel_id, terms).await?.map_or(Amount::ZERO, |channel| {
+            self.purchases.claim(channel.channel_id, channel.returned, earlier.notes.prepaid)
+        }))
+    }
+
+    /// Signs the request on an open channel that can pay for it, or else on a new one.
     async fn sign(
         &self,
         me: Address,
@@ -96,11 +105,11 @@ impl Buyer {
         earlier: &Earlier,
         request: SignRequest,
         fee: &mut Amount,
-    ) -> Result<(SignedRequest, Option<ChannelId>), CallError> {
+    ) -> Result<(SignedRequest, Notes), CallError> {
         let refused = earlier.refused.as_ref();
-        let mut lock = None;
+        let (mut lock, mut notes) = (None, earlier.notes);
         loop {
-            let mut channels = self.channels(me, terms).await?;
+            let mut channels = self.channels(me, terms, ChannelStatus::Open).await?;
             channels.sort_by_key(|c| refused.is_none_or(|r| r.channel_id != c.channel_id));
             for channel in &channels {
                 let request = on(channel.channel_id, request.clone(), refused, terms);
@@ -108,27 +117,41 @@ impl Buyer {
                     |kind| matches!(kind, ErrorKind::InsufficientFunds | ErrorKind::WrongStatus);
                 match self.engine.sign_request(request).await {
                     Err(error) if is_unfit(error.kind) => {}
-                    signed => return Ok((signed?, earlier.opened)),
+                    signed => return Ok((signed?, notes)),
                 }
             }
             if lock.is_none() {
                 // The lock's last holder may have opened a channel, so look again.
-                lock = Some(self.opening.0[usize::from(terms.recipient.0[0])].lock().await);
+                lock = Some(self.purchases.lock_opening(terms.recipient).await);
                 continue;
             }
             if let Some(limit) = request.max_pay.filter(|limit| request.amount > *limit) {
                 return Err(too_dear(request.amount, limit));
             }
-            earlier.check_opening(params, terms, &channels)?;
+            self.await_closing(me, terms).await?;
+            let opened = notes.opened.map(GetChannel::new);
+            let opened = OptionFuture::from(opened.map(|id| self.engine.get_payment_channel(id)));
+            let opened = opened.await.transpose()?;
+            notes.reopened = earlier.check_opening(params, terms, opened, notes.reopened)?;
             let id = self.open(terms, params, request.amount, &channels, fee).await?;
-            return Ok((self.engine.sign_request(on(id, request, None, terms)).await?, Some(id)));
+            notes.opened = Some(id);
+            match self.engine.sign_request(on(id, request.clone(), None, terms)).await {
+                // The seller has closed it already.
+                Err(error) if error.kind == ErrorKind::WrongStatus => {}
+                signed => return Ok((signed?, notes)),
+            }
         }
     }
 
-    /// Our open channels to the seller, oldest first.
-    async fn channels(&self, me: Address, terms: &Terms) -> Result<Vec<PaymentChannel>, CallError> {
-        let mut channels =
-            open_channels().read_all(|list| self.engine.list_payment_channels(list)).await?;
+    /// Our channels to the seller, oldest first.
+    async fn channels(
+        &self,
+        me: Address,
+        terms: &Terms,
+        status: ChannelStatus,
+    ) -> Result<Vec<PaymentChannel>, CallError> {
+        let list = List::new().status(status);
+        let mut channels = list.read_all(|list| self.engine.list_payment_channels(list)).await?;
         channels.retain(|c| (c.payer, c.payee, c.asset) == (me, terms.recipient, terms.currency));
         Ok(channels)
     }
@@ -194,8 +217,4 @@ fn on(
         }
     }
     request
-}
-
-fn open_channels() -> List<ChannelStatus> {
-    List::new().status(ChannelStatus::Open)
 }

@@ -1,16 +1,21 @@
 //! A new channel to a seller: its size, its path and its fee.
 
 use nitro_engine::api::types::*;
+use tokio::time::Instant;
 
-use super::{Buyer, open_channels, unacceptable};
+use super::{Buyer, unacceptable, waiting::WITHDRAWAL_TIME};
 use crate::scheme::{MAX_HUBS, Terms};
 
 const REQUESTS_PER_CHANNEL: u64 = 100;
 /// The largest fee, in millionths of the channel's size, however large a budget the caller gave.
 const MAX_FEE_PPM: u32 = 100_000;
+/// After this long, an opening is given up unless a withdrawal holds it.
 const OPENING_TIMEOUT_MS: u64 = 30_000;
 /// Paths that are tried for one size of channel.
 const MAX_PATHS: usize = 3;
+
+/// The size of a channel, and its hubs. Without hubs, the node searches for a route.
+type Candidate = (Amount, Option<Vec<Address>>);
 
 impl Buyer {
     /// Adds to `fee` what hubs are paid, and what they may still keep of a channel that fails.
@@ -24,29 +29,27 @@ impl Buyer {
     ) -> Result<ChannelId, CallError> {
         let for_price = params.max_pay.unwrap_or(params.max_price);
         let budget = params.budget.unwrap_or(for_price);
-        let mut ledgers =
-            open_channels().read_all(|list| self.engine.list_ledger_channels(list)).await?;
-        ledgers.retain(|ledger| ledger.asset == terms.currency);
-        let limits = self.engine.get_access().await?.token.and_then(|token| token.limits);
-        let allowance = limits.into_iter().flatten().find(|it| it.asset == terms.currency);
-        let funds = ledgers.iter().map(|ledger| ledger.my_balance).max().unwrap_or_default();
-        // A channel counts against its token's limit for as long as it is open.
-        let funds = allowance.map_or(funds, |allowance| funds.min(allowance.left()));
-        let mut failure = unacceptable("no channel could be opened");
-        for size in sizes(terms, params, amount, used_up, funds) {
-            // The node's default limit comes last, since terms accepted with a hub may allow more.
-            let raised = (budget > for_price).then(|| Some(size.millionths(MAX_FEE_PPM)));
-            for path in paths(terms, size, &ledgers) {
+        let deadline = Instant::now() + WITHDRAWAL_TIME;
+        'ledgers: loop {
+            let ledgers = self.usable_ledgers(terms, deadline).await?;
+            let ids: Vec<_> = ledgers.iter().map(|ledger| ledger.channel_id).collect();
+            let mut failure = unacceptable("no channel could be opened");
+            for (size, path) in self.candidates(terms, params, amount, used_up, &ledgers).await? {
+                // The node's default limit comes last, since terms accepted with a hub may allow more.
+                let raised = (budget > for_price).then(|| Some(size.millionths(MAX_FEE_PPM)));
                 for max_fee in raised.into_iter().chain([None]) {
                     let mut create = CreatePaymentChannel::new(terms.recipient, size)
                         .fee_budget(budget.saturating_sub(amount).saturating_sub(*fee))
                         .fees_spent(*fee)
                         .asset(terms.currency);
                     (create.intermediaries, create.max_fee) = (path.clone(), max_fee);
-                    let error = match self.try_open(create, fee).await? {
+                    let error = match self.try_open(create, fee, deadline).await? {
                         Ok(channel) => return Ok(channel),
                         Err(error) => error,
                     };
+                    if Instant::now() < deadline && self.is_withdrawing(&ids).await? {
+                        continue 'ledgers;
+                    }
                     let is_fee = error.kind == ErrorKind::PriceTooHigh;
                     // The first refused fee is the one that the caller would have to allow.
                     if failure.kind != ErrorKind::PriceTooHigh {
@@ -57,8 +60,35 @@ impl Buyer {
                     }
                 }
             }
+            return Err(failure);
         }
-        Err(failure)
+    }
+
+    /// The channels to try, best first. The best is one that replaces an evicted channel for no fee.
+    async fn candidates(
+        &self,
+        terms: &Terms,
+        params: &Authorize,
+        amount: Amount,
+        used_up: &[PaymentChannel],
+        ledgers: &[LedgerChannel],
+    ) -> Result<Vec<Candidate>, CallError> {
+        let limits = self.engine.get_access().await?.token.and_then(|token| token.limits);
+        let allowance = limits.into_iter().flatten().find(|it| it.asset == terms.currency);
+        let funds = ledgers.iter().map(|ledger| ledger.my_balance).max().unwrap_or_default();
+        // A channel counts against its token's limit for as long as it is open.
+        let funds = allowance.map_or(funds, |allowance| funds.min(allowance.left()));
+
+        let evictions = self.engine.free_replacements(terms.recipient, terms.currency).await?;
+        let free = evictions.into_iter().max_by_key(|it| it.left).and_then(|mut eviction| {
+            let size = eviction.left.min(funds).min(params.deposit.unwrap_or(Amount::MAX));
+            eviction.path.pop();
+            (size >= amount).then_some((size, Some(eviction.path)))
+        });
+        let others = sizes(terms, params, amount, used_up, funds)
+            .into_iter()
+            .flat_map(|size| paths(terms, size, ledgers).into_iter().map(move |path| (size, path)));
+        Ok(free.into_iter().chain(others).collect())
     }
 
     /// Tries one size and path. After the inner error another may be tried, and after the outer none.
@@ -66,6 +96,7 @@ impl Buyer {
         &self,
         create: CreatePaymentChannel,
         fee: &mut Amount,
+        deadline: Instant,
     ) -> Result<Result<ChannelId, CallError>, CallError> {
         let payee = create.payee;
         let started = match self.engine.create_payment_channel(create).await {
@@ -77,7 +108,15 @@ impl Buyer {
             }
         };
         let wait = WaitObjective::new(started.objective_id).timeout_ms(OPENING_TIMEOUT_MS);
-        let objective = self.engine.wait_objective(wait).await?;
+        let mut objective = self.engine.wait_objective(wait.clone()).await?;
+        while objective.status == ObjectiveStatus::Running && Instant::now() < deadline {
+            let is_held = self.is_held(objective.channel_id).await?;
+            let timeout = if is_held { OPENING_TIMEOUT_MS } else { 0 };
+            objective = self.engine.wait_objective(wait.clone().timeout_ms(timeout)).await?;
+            if !is_held {
+                break;
+            }
+        }
         *fee = fee.saturating_add(self.engine.fees_at_stake(objective.channel_id).await?);
         let why = objective.reason.or(objective.waiting_for).unwrap_or_default();
         let error = |kind| CallError::new(kind, format!("cannot open a channel to {payee}: {why}"));

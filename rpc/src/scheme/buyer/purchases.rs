@@ -1,0 +1,58 @@
+//! What concurrent calls of `nitro_authorize` share. It is kept only in memory.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
+
+use nitro_engine::api::types::*;
+use tokio::sync::{self, OwnedMutexGuard};
+
+/// A request is repeated within moments of its channel's end, so only recent channels matter.
+const MAX_ENDED: usize = 4096;
+
+#[derive(Default)]
+pub struct Purchases {
+    opening: Mutex<HashMap<Address, Weak<sync::Mutex<()>>>>,
+    /// For each channel that has ended, what it returned and no request has claimed. Oldest first.
+    unclaimed: Mutex<VecDeque<(ChannelId, Amount)>>,
+}
+
+impl Purchases {
+    /// Held while a channel to `payee` is opened, so that concurrent requests share that channel.
+    pub(super) async fn lock_opening(&self, payee: Address) -> OwnedMutexGuard<()> {
+        let lock = {
+            let mut locks = self.opening.lock().unwrap_or_else(PoisonError::into_inner);
+            locks.retain(|_, lock| lock.strong_count() > 0);
+            let lock = locks.get(&payee).and_then(Weak::upgrade).unwrap_or_default();
+            locks.insert(payee, Arc::downgrade(&lock));
+            lock
+        };
+        lock.lock_owned().await
+    }
+
+    /// How much of `prepaid` came back when `channel` ended. Each unit is claimed only once, or a
+    /// seller could return one price and have all concurrent requests paid for again.
+    pub(super) fn claim(&self, channel: ChannelId, returned: Amount, prepaid: Amount) -> Amount {
+        let mut unclaimed = self.unclaimed.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = unclaimed.iter().rposition(|(id, _)| *id == channel);
+        let left = known.and_then(|at| unclaimed.remove(at)).map_or(returned, |(_, left)| left);
+        if unclaimed.len() == MAX_ENDED {
+            unclaimed.pop_front();
+        }
+        unclaimed.push_back((channel, left.saturating_sub(prepaid)));
+        left.min(prepaid)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_channel_returned_is_claimed_once() {
+        let purchases = Purchases::default();
+        let claim = |byte| purchases.claim(ChannelId([byte; 32]), 7.into(), 5.into());
+        assert_eq!([1, 2, 1, 1].map(claim), [5_u64, 5, 2, 0].map(Amount::from));
+    }
+}
