@@ -36,15 +36,17 @@ pub(in crate::cli) enum LedgerCommand {
         after_help = "Example:\n  nitro ledger deposit 0.5eth"
     )]
     Deposit(funds::Change),
-    /// Take an amount, or all of our balance, out to the wallet; the ledger goes on under a new id
+    /// Take an amount, or all, out to the wallet; the ledger and its channels go on
     #[command(
         override_usage = "nitro ledger withdraw [OPTIONS] [ID] <AMOUNT|all>",
-        after_help = "Examples:\n  nitro ledger withdraw 0.5eth\n  nitro ledger withdraw all --drain"
+        after_help = "`all` includes the takings in open payment channels. Those channels are cashed \
+            out, and buyers\nopen new ones by themselves. The ledger gets a new id.\n\n\
+            Examples:\n  nitro ledger withdraw 0.5eth\n  nitro ledger withdraw all"
     )]
     Withdraw {
         #[command(flatten)]
         change: funds::Change,
-        /// First close the payment channels that it funds
+        /// First close all the payment channels that it funds, to free what they lock
         #[arg(long)]
         drain: bool,
     },
@@ -87,7 +89,7 @@ pub(in crate::cli) enum PaymentCommand {
     List(Filter),
     /// Show one payment channel
     Show(Id),
-    /// Close a channel, and move what was paid through the ledgers
+    /// Close a channel, and move what was paid through the ledgers; a payee needs only its neighbour
     Close {
         #[command(flatten)]
         which: Id,
@@ -209,5 +211,6 @@ async fn quote(session: &Session, path: Path, asset: Option<String>) -> Result<(
     let hubs = intermediaries.iter().zip(fees);
     let hubs = hubs.map(|(hub, fee)| format!("{hub}, for {}", units.show(*fee, asset)));
     let rows = [("Fee", units.show(*fee, asset))].into_iter().chain(each("Via", hubs));
+    let rows = rows.chain(each("Payee", quote.payee_away.then_some("not connected")));
     session.print(&quote, || fields(rows))
 }

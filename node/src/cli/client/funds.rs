@@ -81,6 +81,12 @@ pub(super) async fn withdraw(session: &Session, change: Change, drain: bool) -> 
             session.client.get_ledger_channel(GetChannel::new(ledger.channel_id)).await?;
         let taken = session.units.show(replaced.withdrawn.unwrap_or_default(), ledger.asset);
         note(format_args!("\n{taken} is in the wallet. Ledger {old} goes on as {new}."));
+        let locked = session.client.get_ledger_channel(GetChannel::new(started.channel_id));
+        let locked = locked.await?.locked;
+        if !locked.is_zero() {
+            let locked = session.units.show(locked, ledger.asset);
+            note(format_args!("Its payment channels go on too, and hold {locked}."));
+        }
     }
     Ok(())
 }

@@ -86,6 +86,7 @@ impl View for PaymentChannel {
         ]);
         fields.extend(each("Credit", charged(self.credit, self.asset, units)));
         fields.extend(each("Returned", charged(self.returned, self.asset, units)));
+        fields.extend(each("Closed", self.evicted.then_some("by a cash-out without the payer")));
         fields.extend(each("Fee", charged(self.fee, self.asset, units)));
         fields.extend(each("Ledgers", &self.ledger_ids));
         fields.extend(each("Challenge duration", self.challenge_duration.map(seconds)));

@@ -63,12 +63,12 @@ export function topUp(session, { channelId, counterparty, asset }) {
 }
 
 /**
- * Closes payment channels only if the form has said so.
  * @param {Session} session
  * @param {LedgerChannel} ledger
  */
 export function withdraw(session, { channelId, counterparty, asset, myBalance, locked }) {
   const { units } = session.state;
+  const hasChannels = locked > 0n;
   /** @param {Form} form */
   const read = (form) =>
     form.text('amount').toLowerCase() === 'all'
@@ -77,20 +77,20 @@ export function withdraw(session, { channelId, counterparty, asset, myBalance, l
   /** @param {Form} form */
   const echoed = (form) => {
     const typed = read(form);
-    return typed ? echo(session, typed) : '= your whole balance';
+    return typed ? echo(session, typed) : `= your whole balance${hasChannels ? ', with any takings' : ''}`;
   };
-  const drain = locked > 0n;
-  const hint = `An amount, or all. ${units.show(myBalance, asset)} is yours${drain ? ' outside payment channels' : ''}.`;
+  const hint = `An amount, or all. ${units.show(myBalance, asset)} is yours${hasChannels ? ' outside payment channels' : ''}.`;
   ask({
     title: `Withdraw from the ledger with ${short(counterparty)}`,
     intro: [
       "One transaction pays it to this node's address, and a new ledger with the rest replaces this one. ",
-      drain && 'The payment channels that this ledger funds are closed first.',
+      hasChannels &&
+        'Payment channels stay open, except those whose takings you withdraw. Their buyers open new ones.',
     ],
     fields: [{ name: 'amount', label: 'Amount', hint, echo: echoed }],
-    verb: drain ? 'Close channels and withdraw' : 'Withdraw',
+    verb: 'Withdraw',
     async run(form) {
-      const params = { channelId, amount: read(form)?.amount, drain };
+      const params = { channelId, amount: read(form)?.amount };
       const sum = params.amount === undefined ? 'your balance' : units.show(params.amount, asset);
       const what = `Withdraw ${sum} from the ledger with ${short(counterparty)}`;
       const method = 'nitro_withdrawFromLedger';

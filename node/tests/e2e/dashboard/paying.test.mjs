@@ -196,7 +196,7 @@ test("a hub's fee is shown first, and no more than that is paid", async (t) => {
   await shows(panel(page, 'Payment channels'), 'via 1 hub fee 7 wei');
 });
 
-test('a ledger is topped up, and replaced by a withdrawal that closes its channel', async (t) => {
+test('a ledger is topped up, and replaced by a withdrawal that leaves its channel open', async (t) => {
   const { alice, bob } = await devnet(t);
   await nitro(alice, 'channel', 'open', bob.address, '1eth');
   const page = await tab(t, alice);
@@ -208,16 +208,16 @@ test('a ledger is topped up, and replaced by a withdrawal that closes its channe
   await shows(activity, 'Added to ledger');
 
   await button(page, /^Withdraw from/).click();
-  await submit(page, { Amount: '4eth' }, 'Close channels and withdraw');
-  await shows(ledgers, /Open .* replaces 0x.* Mine 8.5 ETH Locked 0 ETH Theirs 10 ETH/);
+  await submit(page, { Amount: '4eth' }, 'Withdraw');
+  await shows(ledgers, /Open .* replaces 0x.* Mine 7.5 ETH Locked 1 ETH Theirs 10 ETH/);
   await shows(activity, 'Replaced ledger');
   await form.waitFor({ state: 'hidden' });
 
   await button(page, /^Withdraw from/).click();
   await submit(page, { Amount: '9eth' }, 'Withdraw');
-  await shows(form.getByRole('alert'), '8.5 ETH');
+  await shows(form.getByRole('alert'), '7.5 ETH');
   await submit(page, { Amount: ' All ' }, 'Withdraw');
-  await shows(ledgers, /Open .* Mine 0 ETH Locked 0 ETH Theirs 10 ETH/);
+  await shows(ledgers, /Open .* Mine 0 ETH Locked 1 ETH Theirs 10 ETH/);
   await page.setViewportSize({ width: 340, height: 700 });
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 340);
   await button(ledgers, 'Ended').click();
