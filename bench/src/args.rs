@@ -27,6 +27,9 @@ pub struct Args {
     /// Do a little of everything, which checks the balances but is too short to time
     #[arg(long, conflicts_with_all = ["seconds", "rounds"])]
     brief: bool,
+    /// How many buyers of the crowd pay and vanish [default: 2000, or 80 with --brief]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=100_000))]
+    pub(crate) buyers: Option<u64>,
     /// Keep the nodes' data on the disk of this directory [default: the temporary directory]
     #[arg(long, value_name = "DIR")]
     pub(crate) dir: Option<PathBuf>,
@@ -53,6 +56,8 @@ pub(crate) enum Part {
     Provider,
     /// Each of the above
     All,
+    /// One seller, 2,000 buyers who pay and vanish, and a withdrawal while 50 go on; half an hour
+    Crowd,
 }
 
 /// How much to measure.
@@ -72,7 +77,11 @@ impl Effort {
 
 impl Args {
     pub(crate) fn wants(&self, part: Part) -> bool {
-        self.parts.contains(&part) || self.parts.contains(&Part::All)
+        self.parts.contains(&part) || (part != Part::Crowd && self.parts.contains(&Part::All))
+    }
+
+    pub(crate) fn needs_anvil(&self) -> bool {
+        self.parts.iter().any(|part| *part != Part::Crowd)
     }
 
     pub(crate) fn effort(&self) -> Effort {

@@ -2,10 +2,11 @@
 //!
 //! It starts anvil and nodes as child processes on loopback, in a temporary directory, and drives
 //! the nodes over RPC. It starts a node by running the current executable with `run`, so it works
-//! only inside the `nitro` binary.
+//! only inside the `nitro` binary. The crowd alone runs its nodes in this process.
 
 mod args;
 mod chart;
+mod crowd;
 mod go_nitro;
 mod limits;
 mod load;
@@ -33,6 +34,10 @@ pub async fn run(args: Args) -> Result<()> {
         args.chart.is_none() || args.wants(Part::Speed),
         "--chart draws the speed table, so name `speed` too"
     );
+    ensure!(
+        args.buyers.is_none() || args.wants(Part::Crowd),
+        "--buyers sets the size of the crowd, so name `crowd` too"
+    );
     let go_nitro = match nitro_terminal::variable("GO_NITRO").filter(|_| args.wants(Part::Speed)) {
         Some(binary) => Some(go_nitro::isolate(binary.as_ref()).await?),
         None => None,
@@ -43,22 +48,32 @@ pub async fn run(args: Args) -> Result<()> {
         .with_context(|| format!("cannot make a directory in {}", parent.display()))?;
     let whole = async {
         say(report::machine(&parent))?;
-        let (testbed, effort) = (Testbed::start(dir.path()).await?, args.effort());
-        if args.wants(Part::Speed) {
-            let rival = match go_nitro {
-                Some(binary) => Some(GoNitro::prepare(binary, dir.path()).await?),
-                None => None,
-            };
-            let rows = speed(&testbed, rival.as_ref(), effort).await?;
-            if let Some(path) = &args.chart {
-                std::fs::write(path, chart::draw(&rows))
-                    .with_context(|| format!("cannot write {}", path.display()))?;
-            }
+        if args.needs_anvil() {
+            on_anvil(&args, dir.path(), go_nitro).await?;
         }
-        trials::run(&args, &testbed).await?;
+        if args.wants(Part::Crowd) {
+            note("Measuring: a crowd of buyers");
+            say(format_args!("\n{}", crowd::run(args.effort(), args.buyers).await?))?;
+        }
         say("\nEvery balance adds up to the wei.")
     };
     signals.until_signal(whole).await.context("interrupted")?
+}
+
+async fn on_anvil(args: &Args, dir: &Path, go_nitro: Option<go_nitro::Isolated>) -> Result<()> {
+    let testbed = Testbed::start(dir).await?;
+    if args.wants(Part::Speed) {
+        let rival = match go_nitro {
+            Some(binary) => Some(GoNitro::prepare(binary, dir).await?),
+            None => None,
+        };
+        let rows = speed(&testbed, rival.as_ref(), args.effort()).await?;
+        if let Some(path) = &args.chart {
+            std::fs::write(path, chart::draw(&rows))
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+    }
+    trials::run(args, &testbed).await
 }
 
 /// Measures the speed table. Our nodes and go-nitro's alternate, so that a slow spell of the

@@ -6,14 +6,13 @@ mod path;
 
 use rustls::{ClientConfig, RootCertStore};
 
-use self::namespace::Isolated;
 use super::{
     load::Sample,
     work::{self, Work},
 };
 use crate::prelude::*;
 
-pub(super) use self::namespace::isolate;
+pub(super) use self::namespace::{Isolated, isolate};
 
 /// go-nitro's messages can overtake each other, which crashes or stalls a node, so a measurement is
 /// retried.

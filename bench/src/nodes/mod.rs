@@ -113,8 +113,9 @@ impl Nodes {
 }
 
 impl PaymentPath for Nodes {
+    /// One payer behind a hub may hold 56 of the 64 places in the payee's ledger.
     const CONCURRENCY: Concurrency =
-        Concurrency { payments: 1024, vouchers: 1024, cycles: 64, most_payments: u64::MAX };
+        Concurrency { payments: 1024, vouchers: 1024, cycles: 56, most_payments: u64::MAX };
 
     fn pids(&self) -> Vec<u32> {
         vec![self.payer.pid(), self.hub.pid(), self.payee.pid()]

@@ -59,6 +59,11 @@ impl SharedChain {
         self.blocks.borrow().holdings(asset, channel)
     }
 
+    /// How many transactions `account` has sent.
+    pub fn sent_by(&self, account: Address) -> usize {
+        self.blocks.borrow().transactions().filter(|sent| sent.sender == account).count()
+    }
+
     /// The chain client of the node that has this account.
     pub fn client(&self, account: Address) -> Driver {
         let accounts =

@@ -25,6 +25,17 @@ async fn every_part_of_the_benchmark_adds_up_and_leaves_only_its_chart() {
     assert_eq!(dir.path().read_dir().unwrap().count(), 1);
 }
 
+#[tokio::test]
+async fn a_seller_serves_a_crowd_that_vanishes_and_withdraws_while_others_pay() {
+    let dir = tempfile::tempdir().unwrap();
+    let output = bench(dir.path(), &["crowd"], "").await.ok();
+    let row = |name| output.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+    let buyers =
+        ["Pay and vanish", "Pay during the withdrawal"].map(|it| row(it).split_whitespace().next());
+    assert_eq!(buyers, [Some("80"), Some("5")], "{output}");
+    assert!(output.ends_with("Every balance adds up to the wei.\n"), "{output}");
+}
+
 /// A stand-in for go-nitro notes the interfaces that it sees. Where the system allows no
 /// namespace, it must not run at all.
 #[tokio::test]
