@@ -23,6 +23,11 @@ async fn the_outcome_of_a_nested_reclaim_is_worked_out_from_the_fingerprint() {
     }
     let [alice, bob] = &mut line.nodes[..] else { unreachable!() };
     alice.kill().await;
+    for (id, paid) in channels.iter().zip([100, 20, 3]) {
+        bob.close_payment_channel(CloseChannel::new(*id).force(true)).await.unwrap();
+        net.until_claimed(*id, paid).await;
+    }
+    net.anvil.advance_time(CHALLENGE_DURATION).await.unwrap();
     bob.close_ledger_channel(CloseChannel::new(ledger).force(true)).await.unwrap();
     for id in channels.into_iter().chain([ledger]) {
         until("a challenge", || status(&net, id), |status| status.finalizes_at != 0).await;

@@ -44,30 +44,30 @@ async fn an_answer_that_is_reorganised_away_is_given_again() {
 }
 
 #[tokio::test]
-async fn the_payers_turn_1_is_answered_with_the_voucher() {
+async fn a_window_that_the_payer_begins_is_answered_with_the_voucher() {
     for down in UP_AND_DOWN {
         let mut route = Route::to_payee().await;
-        let unpaid = route.challenge(unproved(&route.unanimous(route.state(1)).await));
+        let unpaid = route.begin(0).await;
         cheat(&route.net, &mut route.node, down, unpaid).await;
-        let redeemed = recorded(route.id(), &route.redeemed(PAID)).fingerprint();
-        until_status(&route.net, route.id(), |status| status.fingerprint == redeemed).await;
+        route.net.until_claimed(route.id(), PAID).await;
 
-        // The chain takes one redemption, so a higher voucher would be worth nothing.
+        // A later voucher might come too late to be claimed.
         route.payer.is_refused(Message::Voucher(route.voucher(PAID + 1)), "dispute").await;
         assert_eq!(route.leave().await, PAID.into());
     }
 }
 
 #[tokio::test]
-async fn a_final_state_below_the_voucher_is_answered_on_chain() {
+async fn a_close_below_the_voucher_is_answered_with_a_cash_out_for_the_voucher() {
     let mut route = Route::to_payee().await;
     let short = route.final_state(PAID - 1);
     route.payer.send(route.by_payer(short.clone()));
-    until_status(&route.net, route.id(), |status| status.turn == 2).await;
+    route.payer.ask(route.closing(PAID - 1)).await;
+    assert_eq!(route.offered().await.amount(), PAID.into());
+    route.payer.fails_to_update(route.remove(PAID - 1)).await;
     route.payer.got_no_signature_on(route.hash(&short)).await;
 
     // A payer who comes round keeps its ledger.
-    route.net.anvil.advance_time(CHALLENGE_DURATION).await.unwrap();
     route.update(route.remove(PAID)).await;
     route.node.until_channel(route.id(), ChannelStatus::Complete).await;
     assert_eq!(route.node.ledger(route.payer.id()).await.status, ChannelStatus::Open);
@@ -75,13 +75,13 @@ async fn a_final_state_below_the_voucher_is_answered_on_chain() {
 }
 
 #[tokio::test]
-async fn a_challenge_on_a_closed_channel_is_answered_with_its_final_state() {
+async fn a_window_on_a_closed_channel_takes_nothing_back() {
     for down in UP_AND_DOWN {
         let mut route = Route::to_payee().await;
         route.close().await;
-        let unpaid = route.challenge(unproved(&route.unanimous(route.state(1)).await));
-        cheat(&route.net, &mut route.node, down, unpaid).await;
-        route.until_concluded(PAID).await;
+        submit(&route.net, route.begin(0).await).await;
+        cheat(&route.net, &mut route.node, down, route.payer.challenge(2)).await;
+        until_status(&route.net, route.payer.id(), |status| status.turn == 3).await;
         assert_eq!(route.node.channel(route.id()).await.status, ChannelStatus::Complete);
         assert_eq!(route.leave().await, PAID.into());
     }
@@ -129,13 +129,13 @@ async fn a_challenged_ledger_takes_no_update_and_its_channel_no_voucher() {
     assert_eq!(route.leave().await, PAID.into());
 
     let mut route = Route::to_payee().await;
-    route.agree(route.final_state(PAID)).await;
+    route.begin_close().await;
     route.node.kill().await;
     submit(&route.net, route.payer.challenge(2)).await;
     route.payer.send(route.payer.offer(route.remove(PAID)));
     route.node.start().await;
-    // The guarantee stands, so its channel is concluded.
-    route.until_concluded(PAID).await;
+    // The guarantee stands, so its voucher is claimed.
+    route.net.until_claimed(route.id(), PAID).await;
     route.payer.got_no_signature_on(route.payer.hash_after(route.remove(PAID))).await;
     assert_eq!(route.leave().await, PAID.into());
 }

@@ -18,20 +18,21 @@ async fn no_hazard_of_the_plain_layout_is_open_to_them() {
     route.node.kill().await;
     let (net, id) = (&route.net, route.id());
 
-    let changes: [fn(&mut [Allocation]); 2] =
-        [|all| all[0].destination = all[1].destination, |all| all[0].kind = Allocation::SIMPLE];
-    for change in changes {
-        let mut state = route.redeemed(PAID);
-        change(&mut state.outcome.0[0].allocations);
-        let diverted = route.challenge(route.redemption(state).await);
-        reverts(net, diverted, "outcome is not the voucher moved").await;
-    }
-
-    for call in [route.redeem(PAID).await, route.payer.challenge(2), route.payee().challenge(2)] {
+    for call in [route.begin(PAID).await, route.payer.challenge(2), route.payee().challenge(2)] {
         submit(net, call).await;
     }
     net.anvil.advance_time(CHALLENGE_DURATION).await.unwrap();
-    let target = recorded(id, &route.redeemed(PAID));
+    let changes: [fn(&mut [Allocation]); 2] =
+        [|all| all[0].destination = all[1].destination, |all| all[0].kind = Allocation::SIMPLE];
+    for change in changes {
+        let mut state = route.settlement(PAID);
+        change(&mut state.outcome.0[0].allocations);
+        reverts(net, route.settle(state), "outcome is not the total moved").await;
+    }
+
+    submit(net, route.settle(route.settlement(PAID))).await;
+    net.anvil.advance_time(1).await.unwrap();
+    let target = recorded(id, &route.settlement(PAID));
     let (left, right) = (route.payer.id(), route.payee().id());
     let from = recorded(left, route.payer.latest());
     reverts(net, Call::Transfer { channel: left, from, indices: vec![0] }, GUARDED).await;
@@ -42,8 +43,7 @@ async fn no_hazard_of_the_plain_layout_is_open_to_them() {
         let payees = Call::Transfer { channel: id, from: target.clone(), indices: vec![1] };
         reverts(net, payees, GUARDED).await;
     }
-    let unpaid = route.challenge(unproved(&route.unanimous(route.state(1)).await));
-    reverts(net, unpaid, "Channel finalized.").await;
+    reverts(net, route.settle(route.settlement(PAID)), "Channel finalized.").await;
 
     let source = recorded(right, route.payee().latest());
     let outcome = route.payee().after(route.remove(PAID)).outcome;
@@ -59,21 +59,19 @@ async fn no_hazard_of_the_plain_layout_is_open_to_them() {
 }
 
 #[tokio::test]
-async fn a_redemption_after_one_removal_is_answered_with_the_final_state() {
+async fn a_hub_that_has_paid_a_cash_out_claims_it_in_the_payers_window() {
     for down in [false, true] {
         let mut route = Route::through_hub().await;
-        route.agree(route.final_state(PAID)).await;
-        let removal = route.remove(PAID);
-        route.payer.update(removal).await;
-        let everything = route.redeem(FUNDS).await;
-        cheat(&route.net, &mut route.node, down, everything).await;
-        route.until_concluded(PAID).await;
+        route.begin_close().await;
+        let unpaid = route.begin(0).await;
+        cheat(&route.net, &mut route.node, down, unpaid).await;
+        route.net.until_claimed(route.id(), PAID).await;
         assert_eq!(route.leave().await, 0);
     }
 }
 
 #[tokio::test]
-async fn a_redemption_after_an_unwind_on_the_payees_side_costs_nothing() {
+async fn a_claim_after_an_unwind_on_the_payees_side_costs_nothing() {
     let mut route = Route::through_hub().await;
     route.payee().ask(route.abort()).await;
     let unwind = route.unwind();
@@ -81,39 +79,40 @@ async fn a_redemption_after_an_unwind_on_the_payees_side_costs_nothing() {
     route.payer.update(unwind).await;
 
     // The payee brings back the guarantee that it gave up, with a voucher for all of it.
-    submit(&route.net, route.redeem(FUNDS).await).await;
+    submit(&route.net, route.begin(FUNDS).await).await;
     submit(&route.net, route.payee().challenge(2)).await;
     until_status(&route.net, route.payee().id(), |status| status.turn == 3).await;
     assert_eq!(route.leave().await, 0);
 }
 
 #[tokio::test]
-async fn once_challenged_only_the_chains_outcome_removes_a_guarantee() {
+async fn once_a_window_has_begun_a_hub_pays_no_more_than_its_total() {
     let mut route = Route::through_hub().await;
-    // The payee keeps the final state to itself, so the hub cannot conclude.
-    let withheld = route.final_state(PAID);
-    route.payer.ask(route.by_payer(withheld.clone())).await;
-    route.payee().signature_on(route.hash(&withheld)).await;
-    submit(&route.net, route.redeem(FUNDS).await).await;
+    submit(&route.net, route.begin(PAID).await).await;
     route.node.until_channel(route.id(), ChannelStatus::Disputed).await;
-    for early in [PAID, FUNDS] {
+    // The window might end before the hub could claim this voucher.
+    route.payee().send(route.cash_out(FUNDS, FUNDS));
+    let too_much = route.payee().hash_after(route.remove(FUNDS));
+    route.payee().got_no_signature_on(too_much).await;
+    for early in [0, PAID] {
         route.payer.fails_to_update(route.remove(early)).await;
     }
 
-    // Its signature comes when it is too late to conclude.
     route.net.anvil.advance_time(CHALLENGE_DURATION).await.unwrap();
-    route.payee().ask(route.by_payee(withheld)).await;
-    let (stale, settled) = (route.payer.hash_after(route.remove(PAID)), route.remove(FUNDS));
+    let (unpaid, settled) = (route.payer.hash_after(route.remove(0)), route.remove(PAID));
     route.payee_mut().update(settled).await;
     route.payer.keep(route.payer.after(settled)).await;
-    route.payer.got_no_signature_on(stale).await;
+    route.payer.got_no_signature_on(unpaid).await;
+    route.payee().got_no_signature_on(too_much).await;
     assert_eq!(route.leave().await, 0);
 }
 
 #[tokio::test]
-async fn a_hidden_checkpoint_of_a_redemption_does_not_freeze_the_ledgers() {
+async fn a_hidden_checkpoint_of_a_settlement_does_not_freeze_the_ledgers() {
     let route = Route::through_hub().await;
-    let support = route.redemption(route.redeemed(PAID)).await;
+    submit(&route.net, route.begin(PAID).await).await;
+    route.net.anvil.advance_time(CHALLENGE_DURATION).await.unwrap();
+    let support = unproved(&SignedPart { state: route.settlement(PAID), signatures: Vec::new() });
     submit_nested(&route.net, Call::Checkpoint { fixed: route.fixed.clone(), support }).await;
     assert_eq!(route.leave().await, 0);
     assert_eq!(route.node.channel(route.id()).await.paid, PAID.into());
@@ -127,6 +126,6 @@ async fn an_old_ledger_state_that_finalises_still_finds_the_channel_it_names() {
     submit(&route.net, route.payer.challenge(2)).await;
     route.net.anvil.advance_time(CHALLENGE_DURATION).await.unwrap();
     route.node.start().await;
-    route.until_concluded(PAID).await;
+    route.net.until_claimed(route.id(), PAID).await;
     assert_eq!(route.leave().await, 0);
 }

@@ -24,7 +24,7 @@ async fn each_role_survives(hubs: usize, in_token: bool) {
         let id = line.open_channel(FUNDS).await;
         line.payer().pay_through(id, PAID).await;
 
-        // With the payee gone, nobody redeems the voucher and the payer keeps it all.
+        // With the payee gone, nobody claims the voucher and the payer keeps it all.
         let owed = if survivor == hubs + 1 { PAID } else { 0 };
         assert_eq!(survive(&net, &mut line, survivor).await, owed.into(), "node {survivor}");
         let channel = line.nodes[survivor].until_channel(id, ChannelStatus::Complete).await;
@@ -54,9 +54,11 @@ async fn each_of_four_leaves_alone_in_a_token() {
 
 #[tokio::test]
 async fn a_close_that_times_out_goes_to_the_chain_by_itself() {
+    // A ledger whose peer is away is disputed only for a hundredth of what it holds.
+    const PAID: u64 = DEPOSIT / 10;
     let net = Net::start().await;
     let mut line = net.line(1, ETH, &[]).await;
-    let id = line.open_channel(FUNDS).await;
+    let id = line.open_channel(2 * PAID).await;
     line.payer().pay_through(id, PAID).await;
     line.nodes[0].kill().await;
     line.nodes[1].kill().await;
@@ -78,7 +80,7 @@ async fn neighbours_keep_their_ledger_when_only_the_payment_channel_is_disputed(
     line.payer().pay_through(id, PAID).await;
     let closing = line.payee().close_payment_channel(CloseChannel::new(id).force(true)).await;
 
-    let challenge = until_status(&net, id, |status| status.turn == 2).await;
+    let window = net.until_claimed(id, PAID).await;
     for node in &line.nodes {
         let read = || node.channel(id);
         let has_deadline =
@@ -86,7 +88,7 @@ async fn neighbours_keep_their_ledger_when_only_the_payment_channel_is_disputed(
         let channel = until("a deadline", read, has_deadline).await;
         let dispute = channel.dispute.unwrap();
         assert_eq!(channel.status, ChannelStatus::Disputed);
-        assert_eq!(dispute.deadline, Some(Timestamp(challenge.finalizes_at * 1000)));
+        assert_eq!(dispute.deadline, Some(Timestamp(window.ends_at * 1000)));
         assert!(!dispute.next_step.is_empty());
     }
     net.anvil.advance_time(CHALLENGE_DURATION).await.unwrap();
@@ -108,21 +110,22 @@ async fn neighbours_keep_their_ledger_when_only_the_payment_channel_is_disputed(
 async fn a_ledger_at_its_cap_of_64_can_be_left() {
     let net = Net::start().await;
     let mut line = net.line(1, ETH, &[]).await;
-    join_all((0..64).map(async |_| {
-        let id = line.open_channel(FUNDS).await;
-        line.payer().pay_through(id, PAID).await;
+    let [alice, hub, bob] = &line.nodes[..] else { unreachable!() };
+    // One payer behind a hub gets seven eighths of the places.
+    join_all((0..64).map(async |number| {
+        let (payer, path) = if number < 56 { (alice, &[hub, bob][..]) } else { (hub, &[bob][..]) };
+        payer.pay_through(payer.open_channel(path, ETH, FUNDS).await, PAID).await;
     }))
     .await;
-    let one_more = CreatePaymentChannel::new(line.payee().address, FUNDS.into());
-    let one_more = one_more.intermediaries([line.nodes[1].address]);
-    let refusal = line.payer().create_payment_channel(one_more).await.unwrap_err().to_string();
+    let one_more = CreatePaymentChannel::new(bob.address, FUNDS.into()).intermediaries([]);
+    let refusal = hub.create_payment_channel(one_more).await.unwrap_err().to_string();
     assert!(refusal.contains("64"), "{refusal}");
 
     let before = gas_used(&net).await;
     assert_eq!(survive(&net, &mut line, 2).await, (64 * PAID).into());
     let gas = gas_used(&net).await - before;
     println!("leaving with 64 vouchers: {gas} gas");
-    assert!(gas.abs_diff(26_000_000) < 1_000_000, "the docs do not give {gas} gas");
+    assert!(gas <= 27_700_000, "{gas} gas is more than the docs give");
 }
 
 /// By every transaction so far.
@@ -136,16 +139,50 @@ async fn gas_used(net: &Net) -> i128 {
     gas
 }
 
+/// The node as the previous release ran it, which opened channels under the first app.
+async fn before_the_upgrade(net: &Net, node: &Node) -> nitro_node::Node {
+    let builder = nitro_node::Builder::new(node.data_dir())
+        .key(&node.env["NITRO_KEY"])
+        .chain_url(net.anvil.ws_url())
+        .adjudicator(net.network.adjudicator)
+        .consensus_app(net.network.consensus_app)
+        .payment_app(net.network.payment_app)
+        .confirmations(0)
+        .listen("/ip4/127.0.0.1/tcp/0")
+        .allow_first_app();
+    let started = builder.start().await.unwrap();
+    started.ready().await.unwrap();
+    started
+}
+
 #[tokio::test]
 async fn a_payee_that_has_upgraded_leaves_alone_with_a_channel_under_the_first_app() {
     let net = Net::on_first_app().await;
-    let mut line = net.line(1, ETH, &[]).await;
-    let id = line.open_channel(FUNDS).await;
-    line.payer().pay_through(id, PAID).await;
+    let (alice, mut bob) = (net.prepare("alice", &[]).await, net.prepare("bob", &[]).await);
+    let (payer, payee) =
+        tokio::join!(before_the_upgrade(&net, &alice), before_the_upgrade(&net, &bob));
+    payer.connect_peer(&payee.info().multiaddrs[0]).await.unwrap();
+    let finish = async |started: Result<Started, CallError>| {
+        let Started { objective_id, channel_id, .. } = started.unwrap();
+        for node in [&payer, &payee] {
+            let ended = node.wait_objective(WaitObjective::new(objective_id)).await.unwrap();
+            assert_eq!(ended.status, ObjectiveStatus::Completed, "{ended:?}");
+        }
+        channel_id
+    };
+    let ledger = CreateLedgerChannel::new(bob.address, DEPOSIT.into());
+    let ledger = finish(payer.create_ledger_channel(ledger).await).await;
+    let channel = CreatePaymentChannel::new(bob.address, FUNDS.into());
+    let id = finish(payer.create_payment_channel(channel).await).await;
+    payer.pay(Pay::new(id).amount(PAID).wait_for_payee(true)).await.unwrap();
+    tokio::try_join!(payer.stop(), payee.stop()).unwrap();
+
     let app = net.anvil.deploy(tools::PAYMENT_APP.creation).await.unwrap();
-    let payee = &mut line.nodes[2];
-    payee.stop().await;
-    payee.env.insert("NITRO_PAYMENT_APP", app.to_string());
-    payee.start().await;
-    assert_eq!(survive(&net, &mut line, 2).await, PAID.into());
+    bob.env.insert("NITRO_PAYMENT_APP", app.to_string());
+    bob.start().await;
+    bob.close_payment_channel(CloseChannel::new(id).force(true)).await.unwrap();
+    // Only the first app supports a state at turn 2 before a day has passed.
+    until_status(&net, id, |status| status.turn == 2).await;
+    leave(&net, &bob, &[ledger]).await;
+    assert_eq!(net.gain(&bob, ETH).await, PAID.into());
 }

@@ -5,6 +5,7 @@
 
 mod cheats;
 mod collusion;
+mod dust;
 mod leaving;
 mod neighbour;
 mod proposals;
@@ -19,7 +20,7 @@ use nitro_chain::{
 use nitro_protocols::{
     Change, FixedPart, Message, Outcome, Signed, Signer, VariablePart,
     adjudicator::{Call, Recorded, SignedPart, Status, Support},
-    challenge_hash,
+    challenge_hash, window_data,
 };
 use serde_json::{Value, json};
 
@@ -43,7 +44,7 @@ async fn until_status(net: &Net, channel: ChannelId, wanted: impl Fn(&Status) ->
 
 /// Sends a call from an account that is nobody's in the test.
 async fn try_submit(net: &Net, call: &Call) -> Result<(), tools::Error> {
-    let (from, to) = (Anvil::key(0).address(), net.network.adjudicator);
+    let (from, to) = (Anvil::key(0).address(), abi::recipient(call, net.network.adjudicator));
     net.anvil.send(from, to, abi::value(call), &abi::encode(call)).await.map(drop)
 }
 
@@ -107,15 +108,8 @@ async fn leave(net: &Net, node: &Node, ledgers: &[ChannelId]) {
 /// of a defence first waits for that defence.
 async fn outwait(net: &Net, node: &Node, ledgers: &[ChannelId]) {
     let step = async || {
-        let channels = node.list_payment_channels(List::new()).await.unwrap().items;
-        let mut all = node.list_ledger_channels(List::new()).await.unwrap().items;
+        let mut all = net.pass_deadlines(node).await;
         all.retain(|ledger| ledgers.contains(&ledger.channel_id));
-        let disputes = all.iter().map(|l| &l.dispute).chain(channels.iter().map(|c| &c.dispute));
-        let last = disputes.flatten().filter_map(|dispute| dispute.deadline).max();
-        let now = net.anvil.block_time().await.unwrap();
-        if let Some(wait) = last.and_then(|last| (last.0 / 1000).checked_sub(now + 1)) {
-            net.anvil.advance_time(wait + 1).await.unwrap();
-        }
         all
     };
     until("the payout", step, |all| all.iter().all(|l| l.status == ChannelStatus::Complete)).await;

@@ -23,7 +23,6 @@ const FAULTS: &[Fault] = &[
     ("destinations", |_, state| allocations(state).swap(0, 1)),
     ("types", |_, state| allocations(state)[0].kind ^= Allocation::GUARANTEE),
     ("types", |_, state| allocations(state)[1].kind = Allocation::GUARANTEE),
-    ("app data", |_, state| state.app_data = vec![0].into()),
     ("metadata", |_, state| allocations(state)[0].metadata = vec![0; 64].into()),
     ("metadata", |_, state| state.outcome.0[0].asset_metadata = vec![0].into()),
     ("assets", |_, state| state.outcome.0[0].asset_type = 1),
@@ -53,6 +52,9 @@ async fn refuse(
 #[tokio::test]
 async fn a_hub_refuses_each_fault_of_a_payment_channel() {
     let own: &[Fault] = &[
+        ("challenge duration", |_, state| state.app_data = vec![0].into()),
+        ("challenge duration", |_, state| state.app_data = window_data(3599)),
+        ("challenge duration", |_, state| state.app_data = window_data(7 * CHALLENGE_DURATION + 1)),
         ("amounts", |_, state| allocations(state)[1].amount = 1.into()),
         ("capacity", |_, state| allocations(state)[0].amount = (DEPOSIT + 1).into()),
     ];
@@ -77,7 +79,8 @@ async fn a_node_refuses_each_fault_of_a_ledger_and_by_default_deposits_for_nobod
     allocations(&mut free)[1].amount = Amount::ZERO;
 
     let costly: Fault = ("max-deposit", |_, state| allocations(state)[1].amount = 1.into());
-    for fault in FAULTS.iter().chain([&costly]) {
+    let with_data: Fault = ("app data", |_, state| state.app_data = vec![0].into());
+    for fault in FAULTS.iter().chain([&costly, &with_data]) {
         let good = (leader.fixed.clone(), free.clone());
         refuse(&leader, fault, good, |fixed, state| leader.proposal(fixed, state)).await;
     }

@@ -1,6 +1,6 @@
 //! A payment channel whose only real participant is the node.
 
-use nitro_protocols::{Hash, Voucher};
+use nitro_protocols::{CashOut, Hash, LastVoucher, Owed, Voucher, begin_hash};
 
 use super::*;
 
@@ -25,6 +25,7 @@ impl Route {
         }
         let path = [payer.address, node.address].into_iter().chain(right.iter().map(|r| r.address));
         let fixed = fixed_part(path.collect(), net.network.payment_app);
+        let fixed = FixedPart { challenge_duration: 1, ..fixed };
         Self { net, node, payer, right, fixed }
     }
 
@@ -75,7 +76,13 @@ impl Route {
 
     /// Turn 0 or 1.
     pub fn state(&self, turn: u64) -> VariablePart {
-        VariablePart::new(self.outcome(0), turn, false)
+        let state = VariablePart::new(self.outcome(0), turn, false);
+        VariablePart { app_data: window_data(CHALLENGE_DURATION), ..state }
+    }
+
+    /// The one state that the app supports after a window with this total.
+    pub fn settlement(&self, total: u64) -> VariablePart {
+        VariablePart::new(self.outcome(total), 2, false)
     }
 
     pub fn final_state(&self, paid: u64) -> VariablePart {
@@ -143,45 +150,72 @@ impl Route {
         }
     }
 
+    /// The payer's close, with its last voucher.
+    pub fn closing(&self, total: u64) -> Message {
+        let last = LastVoucher { voucher: self.voucher(total), returned: Amount::ZERO, owed: None };
+        Message::Close { channel: self.id(), last: Some(Box::new(last)) }
+    }
+
+    /// The puppet payee's cash-out for `amount`, with a voucher for `total`.
+    pub fn cash_out(&self, amount: u64, total: u64) -> Message {
+        let (payee, amount, state) = (&self.payee().key, amount.into(), self.state(1));
+        let owed = Owed { amount, signature: payee.sign(Owed::hash(self.id(), amount)) };
+        let cash_out =
+            CashOut { owed: Some(owed), voucher: Some(self.voucher(total)), ..CashOut::default() };
+        let hash = self.hash(&state);
+        let signatures = vec![(0, self.payer.key.sign(hash)), (2, payee.sign(hash))];
+        let funded = Signed::new(state, signatures);
+        Message::CashOut { channel: self.id(), funded, cash_out: Box::new(cash_out) }
+    }
+
+    /// Waits for the node's cash-out to reach the payer.
+    pub async fn offered(&self) -> CashOut {
+        let pick = |message: &Message| match message {
+            Message::CashOut { cash_out, .. } => Some(**cash_out),
+            _ => None,
+        };
+        self.payer.hear("cash-out", pick).await
+    }
+
+    /// Has the node offer the payer a cash-out at [`PAID`]. A hub pays on its right first.
+    pub async fn begin_close(&mut self) {
+        if self.right.is_some() {
+            self.payee().ask(self.cash_out(PAID, PAID)).await;
+            let removal = self.remove(PAID);
+            self.payee_mut().update(removal).await;
+        } else {
+            self.payer.ask(self.closing(PAID)).await;
+        }
+        assert_eq!(self.offered().await.amount(), PAID.into());
+    }
+
     /// Closes the payment channel at [`PAID`], the honest way.
     pub async fn close(&mut self) {
-        self.agree(self.final_state(PAID)).await;
-        self.update(self.remove(PAID)).await;
+        self.begin_close().await;
+        let owed = self.offered().await.owed;
+        self.payer.ask(Message::CashOutAccepted { channel: self.id(), owed }).await;
+        self.payer.update(self.remove(PAID)).await;
         self.node.until_channel(self.id(), ChannelStatus::Complete).await;
     }
 
-    /// A state that the node has signed, with the puppets' signatures added.
-    pub async fn unanimous(&self, state: VariablePart) -> SignedPart {
-        let hash = self.hash(&state);
+    /// Begins the window in the payer's name, with a voucher unless `total` is zero.
+    pub async fn begin(&self, total: u64) -> Call {
+        let (state, hash) = (self.state(1), self.hash(&self.state(1)));
         let nodes = self.right.as_ref().unwrap_or(&self.payer).signature_on(hash).await;
-        let puppets = [&self.payer].into_iter().chain(&self.right).map(|p| p.key.sign(hash));
-        SignedPart { state, signatures: puppets.chain([nodes]).collect() }
+        let mut signatures = vec![self.payer.key.sign(hash), nodes];
+        signatures.extend(self.right.iter().map(|payee| payee.key.sign(hash)));
+        Call::Claim {
+            fixed: self.fixed.clone(),
+            opening: SignedPart { state, signatures },
+            begin: Some(self.payer.key.sign(begin_hash(self.id()))),
+            voucher: (total > 0).then(|| self.voucher(total)),
+        }
     }
 
-    pub fn redeemed(&self, total: u64) -> VariablePart {
-        let state = VariablePart::new(self.outcome(total), 2, false);
-        VariablePart { app_data: self.voucher(total).app_data(), ..state }
-    }
-
-    /// `state` as the puppet payee's redemption.
-    pub async fn redemption(&self, state: VariablePart) -> Support {
-        let signatures = vec![self.payee().key.sign(self.hash(&state))];
-        let proof = vec![self.unanimous(self.state(1)).await];
-        Support { proof, candidate: SignedPart { state, signatures } }
-    }
-
-    pub async fn redeem(&self, total: u64) -> Call {
-        self.challenge(self.redemption(self.redeemed(total)).await)
-    }
-
-    pub fn challenge(&self, support: Support) -> Call {
+    /// Shows the adjudicator `state` as the result of the window.
+    pub fn settle(&self, state: VariablePart) -> Call {
+        let support = unproved(&SignedPart { state, signatures: Vec::new() });
         challenge(&self.fixed, support, &self.payer.key)
-    }
-
-    /// Waits until the chain has concluded the channel with this much paid.
-    pub async fn until_concluded(&self, paid: u64) {
-        let concluded = Recorded { state_hash: Hash::ZERO, outcome: self.outcome(paid) };
-        until_status(&self.net, self.id(), |it| it.fingerprint == concluded.fingerprint()).await;
     }
 
     /// Has the node leave its ledgers alone, and gives what it has gained, apart from gas.

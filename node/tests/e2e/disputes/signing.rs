@@ -48,7 +48,7 @@ async fn nothing_is_deposited_once_a_challenge_is_seen() {
 #[tokio::test]
 async fn a_hub_signs_each_step_only_after_the_one_before() {
     let mut route = Route::laid_through_hub().await;
-    let (add, funded, closed) = (route.add(), route.state(1), route.final_state(FUNDS));
+    let (add, funded, closed) = (route.add(), route.state(1), route.final_state(0));
 
     // No guarantee without the whole of turn 0.
     route.payer.ask(route.by_payer(route.state(0))).await;
@@ -57,28 +57,31 @@ async fn a_hub_signs_each_step_only_after_the_one_before() {
     route.payee().ask(route.by_payee(route.state(0))).await;
     route.payer.keep(route.payer.after(add)).await;
 
-    // No turn 1 without both guarantees, and no final state without turn 1.
+    // No turn 1 without both guarantees, and no cash-out without turn 1.
     route.payer.ask(route.by_payer(funded.clone())).await;
     route.payee().ask(route.by_payee(funded.clone())).await;
-    route.payer.is_refused(route.by_payer(closed.clone()), "never funded").await;
+    route.payee().ask(route.cash_out(FUNDS, FUNDS)).await;
     route.payee().got_no_signature_on(route.hash(&funded)).await;
-    route.payee().got_no_signature_on(route.hash(&closed)).await;
     route.payee_mut().update(add).await;
     route.node.until_channel(route.id(), ChannelStatus::Open).await;
 
-    // No removal without a final state that all have signed.
+    // No final state, and no removal without a cash-out that a voucher covers.
+    route.payer.send(route.by_payer(closed.clone()));
+    route.payer.ask(route.closing(0)).await;
     route.payer.fails_to_update(route.remove(0)).await;
-    route.payer.ask(route.by_payer(route.final_state(0))).await;
-    route.payer.fails_to_update(route.remove(0)).await;
-    route.payee().got_no_signature_on(route.payee().hash_after(route.remove(0))).await;
-    submit(&route.net, route.redeem(FUNDS).await).await;
+    route.payee().is_refused(route.cash_out(FUNDS, PAID), "no voucher").await;
+    route.payee().got_no_signature_on(route.hash(&closed)).await;
+    for paid in [0, PAID, FUNDS] {
+        route.payee().got_no_signature_on(route.payee().hash_after(route.remove(paid))).await;
+    }
+    submit(&route.net, route.begin(FUNDS).await).await;
     assert_eq!(route.leave().await, 0);
 }
 
 #[tokio::test]
-async fn after_its_turn_1_a_hub_unwinds_the_payees_side_first_and_then_signs_no_final_state() {
+async fn after_its_turn_1_a_hub_unwinds_the_payees_side_first_and_then_pays_no_cash_out() {
     let mut route = Route::through_hub().await;
-    let (unwind, closed) = (route.unwind(), route.final_state(FUNDS));
+    let unwind = route.unwind();
     route.payer.ask(route.abort()).await;
     route.payer.fails_to_update(unwind).await;
 
@@ -86,8 +89,8 @@ async fn after_its_turn_1_a_hub_unwinds_the_payees_side_first_and_then_signs_no_
     route.payee().ask(route.abort()).await;
     route.payee().signature_on(route.payee().hash_after(unwind)).await;
     route.payer.got_no_signature_on(route.payer.hash_after(unwind)).await;
-    route.payer.ask(route.by_payer(closed.clone())).await;
-    route.payee().got_no_signature_on(route.hash(&closed)).await;
+    route.payee().ask(route.cash_out(FUNDS, FUNDS)).await;
+    route.payee().got_no_signature_on(route.payee().hash_after(route.remove(FUNDS))).await;
 
     route.payee_mut().update(unwind).await;
     route.payer.keep(route.payer.after(unwind)).await;

@@ -3,8 +3,11 @@
 use std::{collections::BTreeMap, sync::Mutex};
 
 use futures::future::join_all;
-use nitro_chain::tools::{Anvil, Artifacts, FIRST_PAYMENT_APP, PAYMENT_APP, fixtures};
-use nitro_protocols::{Network, Signer, keccak};
+use nitro_chain::{
+    evm::abi,
+    tools::{Anvil, Artifacts, FIRST_PAYMENT_APP, PAYMENT_APP, fixtures},
+};
+use nitro_protocols::{Hash, Network, Signer, adjudicator::Window, keccak};
 
 use super::*;
 
@@ -65,8 +68,8 @@ impl Net {
 
     /// A funded node that is not started yet. Its key follows from its name.
     ///
-    /// It needs no confirmations, takes free ports and matches any deposit. All that is set by
-    /// variables, so that a flag overrides it.
+    /// It needs no confirmations, takes free ports, matches any deposit, and claims amounts that are
+    /// smaller than the gas. All that is set by variables, so that a flag overrides it.
     pub async fn prepare(&self, name: &str, flags: &[&str]) -> Node {
         let key = Signer::from_bytes(&keccak(name.as_bytes()).0).unwrap();
         let tokens = self.tokens.lock().unwrap().clone();
@@ -84,6 +87,7 @@ impl Net {
             ("NITRO_PAYMENT_APP", self.network.payment_app.to_string()),
             ("NITRO_ALLOW_TOKEN", tokens.join(",")),
             ("NITRO_CONFIRMATIONS", "0".into()),
+            ("NITRO_CLAIM_DUST", "true".into()),
             ("NITRO_MAX_DEPOSIT", FUNDS.into()),
             ("NITRO_RPC_ADDR", "127.0.0.1:0".into()),
         ];
@@ -125,6 +129,34 @@ impl Net {
         let words = [asset.to_word(), ledger.to_word()];
         let held = self.anvil.read(self.network.adjudicator, "holdings(address,bytes32)", &words);
         int(Amount::from_word(held.await.unwrap()))
+    }
+
+    /// A payment channel's claim window.
+    pub async fn window(&self, channel: ChannelId) -> Window {
+        let data = Anvil::calldata("windowOf(bytes32)", &[channel.to_word()]);
+        let returned = self.anvil.call(self.network.payment_app, &data).await.unwrap();
+        let words = returned.as_chunks::<32>().0;
+        abi::window(Hash(words[0]), Hash(words[1]))
+    }
+
+    /// Waits until the channel's window has begun and has this total.
+    pub async fn until_claimed(&self, channel: ChannelId, total: u64) -> Window {
+        let is_claimed = |window: &Window| window.has_begun() && window.total == total.into();
+        until("a claim", || self.window(channel), is_claimed).await
+    }
+
+    /// Lets the last deadline that the node shows pass, and gives its ledgers as they were. Once all
+    /// have passed it adds a second, which is what the settlement of a window takes.
+    pub async fn pass_deadlines(&self, node: &Node) -> Vec<LedgerChannel> {
+        let channels = node.list_payment_channels(List::new()).await.unwrap().items;
+        let ledgers = node.list_ledger_channels(List::new()).await.unwrap().items;
+        let disputes =
+            ledgers.iter().map(|l| &l.dispute).chain(channels.iter().map(|c| &c.dispute));
+        if let Some(last) = disputes.flatten().filter_map(|dispute| dispute.deadline).max() {
+            let wait = (last.0 / 1000).saturating_sub(self.anvil.block_time().await.unwrap());
+            self.anvil.advance_time(wait.max(1)).await.unwrap();
+        }
+        ledgers
     }
 }
 

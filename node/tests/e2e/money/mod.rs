@@ -51,17 +51,6 @@ async fn force(node: &Node, id: ChannelId) {
 
 /// Lets each deadline that the node shows pass, until all its ledgers have ended.
 async fn outwait(net: &Net, node: &Node) {
-    let step = async || {
-        let channels = node.list_payment_channels(List::new()).await.unwrap().items;
-        let ledgers = node.list_ledger_channels(List::new()).await.unwrap().items;
-        let disputes = ledgers.iter().map(|l| &l.dispute);
-        let disputes = disputes.chain(channels.iter().map(|c| &c.dispute)).flatten();
-        let last = disputes.filter_map(|dispute| dispute.deadline).max();
-        let now = net.anvil.block_time().await.unwrap();
-        if let Some(wait) = last.and_then(|last| (last.0 / 1000).checked_sub(now + 1)) {
-            net.anvil.advance_time(wait + 1).await.unwrap();
-        }
-        ledgers
-    };
+    let step = || net.pass_deadlines(node);
     until("the payout", step, |all| all.iter().all(|ledger| ledger.status.is_final())).await;
 }

@@ -22,6 +22,7 @@ macro_rules! direct_and_behind_nginx {
 mod accounting;
 mod breaks;
 mod buying;
+mod cash_outs;
 mod cuts;
 mod limits;
 mod load;
