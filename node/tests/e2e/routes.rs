@@ -12,8 +12,8 @@ async fn the_shell_finds_two_hubs_to_a_payee_behind_a_mediator() {
     );
     let bob = net.node("bob", &["--no-listen", "--mediator", far.multiaddr()]).await;
     tokio::join!(
-        alice.open_ledger(&near, ETH, 100, 0),
-        near.open_ledger(&far, ETH, 100, 0),
+        alice.open_ledger(&near, ETH, 200, 0),
+        near.open_ledger(&far, ETH, 200, 0),
         bob.open_ledger(&far, ETH, 0, 60)
     );
 
@@ -24,9 +24,13 @@ async fn the_shell_finds_two_hubs_to_a_payee_behind_a_mediator() {
     let channel = bob.channel(id).await;
     assert_eq!((channel.intermediaries, int(channel.paid)), (vec![near.address, far.address], 7));
 
-    let more = CreatePaymentChannel::new(bob.address, 11.into());
-    let Err(Error::Call(error)) = alice.create_payment_channel(more).await else {
-        panic!("the far hub has only 10 left")
-    };
-    assert_eq!((error.kind, &error.data["missing"]), (ErrorKind::NoRoute, &"capacity".into()));
+    // The far hub has 10 left of 60. It learns only by asking that bob will not evict alice's channel.
+    for (amount, missing) in [(61, "capacity"), (11, "consent")] {
+        let more = CreatePaymentChannel::new(bob.address, amount.into());
+        let Err(Error::Call(error)) = alice.create_payment_channel(more).await else {
+            panic!("a channel of {amount} has opened")
+        };
+        assert_eq!((error.kind, &error.data["missing"]), (ErrorKind::NoRoute, &missing.into()));
+        assert!(error.message.contains("capacity"), "{error}");
+    }
 }

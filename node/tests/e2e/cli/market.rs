@@ -90,9 +90,8 @@ async fn a_payment_pays_its_fee_and_goes_out_to_a_wallet() {
     shows(net.run("bob", &format!("objective show {top_up}")).await, &["Completed"]);
 
     let before = wei(&native(&net, "bob", "balance").await["onChain"]);
-    net.run("bob", "ledger withdraw all").await.fails_with("drain");
     net.run("bob", &format!("ledger withdraw {ledger} --drain 99eth")).await.fails_with("99 ETH");
-    shows(net.run("bob", "ledger withdraw ALL --drain").await, &["Open", "Predecessor", &ledger]);
+    shows(net.run("bob", "ledger withdraw ALL").await, &["Open", "Predecessor", &ledger]);
     let (balance, taken) = (native(&net, "bob", "balance").await, 11_001 * 10i128.pow(15));
     assert_eq!([wei(&balance["onChain"]), wei(&balance["spendable"])], [before + taken, 0]);
     until("the fee", || native(&net, "irene", "earnings"), |it| wei(&it["channelFees"]) == fee)

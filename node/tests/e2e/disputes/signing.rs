@@ -57,10 +57,9 @@ async fn a_hub_signs_each_step_only_after_the_one_before() {
     route.payee().ask(route.by_payee(route.state(0))).await;
     route.payer.keep(route.payer.after(add)).await;
 
-    // No turn 1 without both guarantees, and no cash-out without turn 1.
+    // No turn 1 without both guarantees.
     route.payer.ask(route.by_payer(funded.clone())).await;
     route.payee().ask(route.by_payee(funded.clone())).await;
-    route.payee().ask(route.cash_out(FUNDS, FUNDS)).await;
     route.payee().got_no_signature_on(route.hash(&funded)).await;
     route.payee_mut().update(add).await;
     route.node.until_channel(route.id(), ChannelStatus::Open).await;

@@ -97,8 +97,10 @@ async fn a_payee_is_paid_out_alone_on_go_ethereum_over_tls() {
     alice.kill().await;
     bob.close_ledger_channel(CloseChannel::new(ledger).force(true)).await.unwrap();
     bob.until_ledger(ledger, ChannelStatus::Complete).await;
-    let gas = int(bob.get_earnings().await.unwrap().gas_spent);
-    assert_eq!(geth.gain(bob.address).await + gas, PAID.into());
+    // The fee of the payout is counted once its receipt has been read.
+    let gain =
+        async || geth.gain(bob.address).await + int(bob.get_earnings().await.unwrap().gas_spent);
+    until("the gain apart from gas", gain, |gain| *gain == PAID.into()).await;
 
     // alice comes back, and takes the rest.
     alice.start().await;

@@ -25,6 +25,8 @@ async fn after_init_a_plain_run_is_paid_through_the_hub() {
     let mediator = format!("mediator = \"{}\"", hub.multiaddr());
     assert!(config.contains(&mediator) && config.contains("max-locked = [\"2eth\"]"), "{config}");
 
+    // A payee accepts only channels that it has the gas to defend.
+    net.anvil.set_balance(seller.address, 10u64.pow(17).into()).await.unwrap();
     seller.start().await;
     tokio::join!(
         seller.open_ledger(&hub, ETH, 0, DEPOSIT),
