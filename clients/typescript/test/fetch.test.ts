@@ -148,7 +148,7 @@ test('a channel that is cashed out under a request is replaced at one price', as
   const bob = await connect(nodes.bob);
   const withdraw = async () => {
     const [ledger] = (await bob.listLedgerChannels({ status: 'Open' })).items;
-    const { objectiveId } = await bob.withdrawFromLedger({ channelId: ledger!.channelId });
+    const { objectiveId } = await bob.withdrawFromLedger({ channelId: ledger.channelId });
     assert.equal((await bob.waitObjective({ objectiveId })).status, 'Completed');
   };
   const kept = async () => {
