@@ -207,6 +207,9 @@ impl Builder {
         /// How long a peer may stay away before a close that no caller asked for goes to the chain.
         wait_for_absent(duration: Duration) => b.engine.wait_for_absent = duration;
 
+        /// As a hub, takes back what it has lent in a ledger that has not been used for this long.
+        /// 30 days by default, and with None never.
+        free_idle_after(duration: Option<Duration>) => b.engine.free_idle_after = duration;
         /// The most of `asset` to deposit into the ledgers that one peer proposes. Zero by default.
         max_deposit(asset: Address, amount: Amount)
             => b.max_deposit.push(Quantity::of(asset, amount));
@@ -298,6 +301,7 @@ impl Builder {
             ("cash-out-idle-after", engine.cash_out_idle_after == Some(Duration::ZERO)),
             ("wait-for-absent", engine.wait_for_absent.is_zero()),
             ("coin-price", self.coin_price.iter().any(Quantity::is_zero)),
+            ("free-idle-after", engine.free_idle_after == Some(Duration::ZERO)),
             ("max-fee-per-gas", self.chain.max_fee_per_gas == Some(Amount::ZERO)),
             ("max-connections", self.max_connections == 0),
             ("max-parked-per-peer", engine.max_parked_per_peer == 0),
