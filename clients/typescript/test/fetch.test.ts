@@ -167,7 +167,9 @@ test('a channel that is cashed out under a request is replaced at one price', as
   };
   const paying = payingFetch(alice, { maxPrice: 5, budget: 5, fetch: late });
   assert.equal(await (await paying(`${site}/v1/payer`)).text(), nodes.alice.address);
-  assert.deepEqual([statuses, paying.paid, (await kept()) - before], [[402, 402, 200], 5n, 5n]);
+  // The last answer confirms that the body, whose length was unknown, is whole.
+  assert.deepEqual(statuses, [402, 402, 200, 204]);
+  assert.deepEqual([paying.paid, (await kept()) - before], [5n, 5n]);
 });
 
 test("a hub's fee above 1% needs a budget of its own, and counts against the whole", async () => {
