@@ -39,8 +39,12 @@ impl World {
         // A channel can fail and get its guarantee afterwards. If that is not worth the gas, only
         // its ledger is left to close.
         let has_price = !self.chain.gas(self.address(node)).per_million.is_zero();
-        let may_stay =
-            |id: &ChannelId| has_price || self.nodes[node].ledgers[id].asset != Address::ZERO;
+        let may_stay = |id: &ChannelId| {
+            let ledger = &self.nodes[node].ledgers[id];
+            let peer = self.judge.node_of(ledger.counterparty);
+            let is_gone = peer.is_some_and(|peer| self.nodes[peer].is_gone);
+            has_price || is_gone || ledger.asset != Address::ZERO
+        };
         let locked: Vec<_> = self.locked_in_vain(node).filter(may_stay).collect();
         if stuck.is_empty() && !self.is_all_honest() {
             locked.into_iter().for_each(|ledger| _ = self.force(node, ledger));
