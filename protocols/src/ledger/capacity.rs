@@ -176,7 +176,13 @@ impl Ledger {
             _ if self.life.phase.has_ended() => false,
             Some(recorded) if self.handover_indices(recorded).is_some() => is_placed,
             Some(_) => names(&self.watch.confirmed),
-            None => is_placed || is_proposed || names(&self.watch.latest),
+            // A reorganisation can undo a newer state that is only in the latest block.
+            None => {
+                is_placed
+                    || is_proposed
+                    || names(&self.watch.latest)
+                    || names(&self.watch.confirmed)
+            }
         };
         if stands { Funding::Contested } else { Funding::Gone }
     }
