@@ -12,6 +12,7 @@ use crate::harness::*;
 async fn a_backup_of_each_format_restores() {
     restores(2, "0x6D09F12fD3Bd517a83f8f4f543835865801E12B2").await;
     restores(3, "0x6fC6Ce658D7987d534c559F79D664a2769983405").await;
+    restores(4, "0x0F4f7ABD733D71d18c24ed57252486fc3321Ee5A").await;
 }
 
 async fn restores(format: u32, address: &str) {

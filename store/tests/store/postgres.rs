@@ -69,6 +69,7 @@ fn a_node_never_gets_a_second_store_by_a_wrong_setting() {
 fn a_store_of_each_format_opens_with_its_records_and_then_has_the_newest() {
     opens(include_str!("../../../tests/fixtures/format-2.sql"));
     opens(include_str!("../../../tests/fixtures/format-3.sql"));
+    opens(include_str!("../../../tests/fixtures/format-4.sql"));
 }
 
 fn opens(fixture: &str) {

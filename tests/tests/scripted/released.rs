@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use nitro_chain::sim::Chain;
 use nitro_engine::{CallId, Config, Core, Input};
-use nitro_protocols::{Hash, Signer};
+use nitro_protocols::{Hash, Network, Signer};
 use nitro_store::{Batch, Identity, SledStore, Store, Table};
 use serde_json::{Value, json};
 
@@ -18,17 +18,12 @@ struct Reopened {
 }
 
 impl Reopened {
-    fn new(dir: &Path) -> Self {
-        Self::with(dir, |_| {})
-    }
-
-    /// With more records than the fixture has.
-    fn with(dir: &Path, add: impl FnOnce(&mut Batch)) -> Self {
+    /// `add` gives it more records than the fixture has.
+    fn new(dir: &Path, network: Network, add: impl FnOnce(&mut Batch)) -> Self {
         let read = |name: &str| fs::read_to_string(dir.join(name)).unwrap();
         let signer: Signer = read("node.key").parse().unwrap();
         let listed: Value = serde_json::from_str(&read("listed.json")).unwrap();
         let Timestamp(now) = serde_json::from_value(listed["now"].clone()).unwrap();
-        let network = Chain::new(0).first_network();
         let identity = Identity { address: signer.address(), network };
         let mut store = SledStore::open(dir.join("store"), identity).unwrap();
         let mut batch = Batch::default();
@@ -59,12 +54,12 @@ impl Reopened {
 
 #[test]
 fn stores_of_format_1_open_with_their_channels_events_and_keys() {
-    reopen(include_bytes!("../../fixtures/format-1.tgz"), |_| {});
+    reopen(include_bytes!("../../fixtures/format-1.tgz"), first_app(), |_| {});
 }
 
 #[test]
 fn stores_of_format_2_also_keep_their_tokens_terms_and_earnings() {
-    reopen(include_bytes!("../../fixtures/format-2.tgz"), |node| {
+    reopen(include_bytes!("../../fixtures/format-2.tgz"), first_app(), |node| {
         let tokens: Vec<AccessToken> = node.call(Request::ListTokens);
         node.assert_lists("tokens", json!(tokens));
         let peer = serde_json::from_value::<Address>(node.listed["peer"].clone()).unwrap();
@@ -90,7 +85,7 @@ fn credit_from_format_2_can_be_spent_and_counts_as_a_plain_payment() {
     }
     for has_sold in [false, true] {
         let dir = unpack(include_bytes!("../../fixtures/format-2.tgz"));
-        let mut bob = Reopened::with(&dir.path().join("bob"), |batch| {
+        let mut bob = Reopened::new(&dir.path().join("bob"), first_app(), |batch| {
             let value = Charged { amount: 1.into(), refunded: None, latest_issue: 0 };
             has_sold.then(|| batch.put(Table::Charge, 0, &Entry { key: Hash::ZERO, value }));
         });
@@ -108,19 +103,25 @@ fn credit_from_format_2_can_be_spent_and_counts_as_a_plain_payment() {
 
 #[test]
 fn stores_of_format_3_also_keep_their_credit_charges_and_numbered_keys() {
-    reopen(include_bytes!("../../fixtures/format-3.tgz"), |node| {
-        let tokens: Vec<AccessToken> = node.call(Request::ListTokens);
-        node.assert_lists("tokens", json!(tokens));
-        if let Some(refund) = node.listed.get("refund").cloned() {
-            let refund: Refund = serde_json::from_str(&refund.to_string()).unwrap();
-            let repeat = Request::Refund(refund.clone().idempotency_key("auto:shop:0"));
-            let [first, again] =
-                [repeat, Request::Refund(refund)].map(|it| node.call::<Credit>(it));
-            assert_eq!((first.repeated, again.repeated, again.credit), (false, true, 9.into()));
-            let list = Request::ListPayments(ListPayments::new("order".into()));
-            assert_eq!(node.call::<Page<Payment>>(list).items[0].amount, 2.into());
-        }
-    });
+    reopen(include_bytes!("../../fixtures/format-3.tgz"), first_app(), check_sales);
+}
+
+#[test]
+fn stores_of_format_4_open_with_their_channels_under_the_claim_app() {
+    reopen(include_bytes!("../../fixtures/format-4.tgz"), Chain::new(0).network(), check_sales);
+}
+
+fn check_sales(node: &mut Reopened) {
+    let tokens: Vec<AccessToken> = node.call(Request::ListTokens);
+    node.assert_lists("tokens", json!(tokens));
+    if let Some(refund) = node.listed.get("refund").cloned() {
+        let refund: Refund = serde_json::from_str(&refund.to_string()).unwrap();
+        let repeat = Request::Refund(refund.clone().idempotency_key("auto:shop:0"));
+        let [first, again] = [repeat, Request::Refund(refund)].map(|it| node.call::<Credit>(it));
+        assert_eq!((first.repeated, again.repeated, again.credit), (false, true, 9.into()));
+        let list = Request::ListPayments(ListPayments::new("order".into()));
+        assert_eq!(node.call::<Page<Payment>>(list).items[0].amount, 2.into());
+    }
 }
 
 pub(crate) fn unpack(archive: &[u8]) -> tempfile::TempDir {
@@ -129,10 +130,14 @@ pub(crate) fn unpack(archive: &[u8]) -> tempfile::TempDir {
     dir
 }
 
-fn reopen(archive: &[u8], check_more: impl Fn(&mut Reopened)) {
+fn first_app() -> Network {
+    Chain::new(0).first_network()
+}
+
+fn reopen(archive: &[u8], network: Network, check_more: impl Fn(&mut Reopened)) {
     let dir = unpack(archive);
     for name in ["alice", "irene", "bob"] {
-        let mut node = Reopened::new(&dir.path().join(name));
+        let mut node = Reopened::new(&dir.path().join(name), network, |_| {});
         let ledgers: Page<LedgerChannel> = node.call(Request::ListLedgers(List::new()));
         node.assert_lists("ledgers", json!(ledgers.items));
         let channels: Page<PaymentChannel> = node.call(Request::ListPaymentChannels(List::new()));
