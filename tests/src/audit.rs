@@ -118,7 +118,7 @@ impl World {
             && self.wants(id).next().is_none()
             && !(self.is_all_honest() && node.has_mail())
             // Until it has read the chain, a node that has just started parks what its peers send.
-            && (self.is_all_honest() || self.judge.nodes[id].has_read_chain())
+            && (self.is_all_honest() && self.judge.nodes[id].stale.is_empty() || self.judge.nodes[id].has_read_chain())
     }
 
     /// The open ledgers that lock more, or less, than their open channels hold.

@@ -176,15 +176,20 @@ impl Ledger {
             _ if self.life.phase.has_ended() => false,
             Some(recorded) if self.handover_indices(recorded).is_some() => is_placed,
             Some(_) => names(&self.watch.confirmed),
-            // A reorganisation can undo a newer state that is only in the latest block.
             None => {
-                is_placed
-                    || is_proposed
-                    || names(&self.watch.latest)
-                    || names(&self.watch.confirmed)
+                let may_return = self.removed_on_chain.contains(&target)
+                    && self.watch.confirmed.status.turn < self.state.turn
+                    && !self.watch.confirmed.payout_seen;
+                is_placed || is_proposed || may_return || names(&self.watch.latest)
             }
         };
         if stands { Funding::Contested } else { Funding::Gone }
+    }
+
+    /// Whether the chain showed the removal of this guarantee, and then finalised a state that has it.
+    pub(crate) fn has_lost_removal(&self, target: ChannelId) -> bool {
+        self.removed_on_chain.contains(&target)
+            && targets(&self.watch.confirmed).any(|named| named == target)
     }
 
     /// Wakes the payment channels that the ledger funds. If the chain has finalised an old state,

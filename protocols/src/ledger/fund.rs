@@ -87,6 +87,7 @@ impl Ledger {
             successor: None,
             pause: None,
             evictions: Vec::new(),
+            removed_on_chain: Vec::new(),
             final_signatures: SignatureSet::new(2),
             deposited: false,
             abort_told: false,

@@ -115,6 +115,10 @@ pub struct Ledger {
     /// The finalised outcome, as it stood before any of it was paid out.
     #[serde(rename = "settled")]
     pub(crate) finalized_state: Option<LedgerState>,
+    /// The guarantees that a state seen only on chain has removed. They stand until that state is
+    /// confirmed, since a reorganisation could let the state before it finalise.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    removed_on_chain: Vec<ChannelId>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

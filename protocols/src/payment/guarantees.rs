@@ -76,6 +76,11 @@ impl PaymentChannel {
     /// Reads how the guarantees stand, and disputes the channel if one of its ledgers is in
     /// dispute. Such a ledger pays out only once all its payment channels have finalised.
     pub(super) fn follow_ledgers(&mut self, ctx: &Context, others: &dyn Related) -> Fundings {
+        for hop in self.hops.iter_mut().flatten() {
+            if others.ledger(hop.ledger).is_some_and(|it| it.has_lost_removal(self.id)) {
+                hop.advance(HopEvent::RemovalLost);
+            }
+        }
         let fundings = self.fundings(others);
         for (hop, funding) in self.hops_with(fundings) {
             let reason = || format!("ledger {} is in dispute", hop.ledger);

@@ -42,6 +42,8 @@ pub(super) enum HopEvent {
     RemovalSigned(Amount),
     /// The removal is the ledger's undisputed state.
     RemovalCosigned(Amount),
+    /// A reorganisation has undone the removal that the chain showed.
+    RemovalLost,
 }
 
 /// The last abort that we sent the neighbour.
@@ -89,7 +91,8 @@ impl Hop {
     pub(super) fn advance(&mut self, event: HopEvent) {
         self.stage = match (self.stage, event) {
             (Stage::Unsigned, HopEvent::AdditionSigned) => Stage::Added,
-            (stage, HopEvent::AdditionSigned) => stage,
+            (Stage::RemovedOnChain(paid), HopEvent::RemovalLost) => Stage::Removing(paid),
+            (stage, HopEvent::AdditionSigned | HopEvent::RemovalLost) => stage,
             (_, HopEvent::RemovalCosigned(paid))
             | (Stage::Removed(_), HopEvent::RemovalSigned(paid)) => Stage::Removed(paid),
             (Stage::Unsigned | Stage::Added, HopEvent::RemovalSigned(paid)) => {

@@ -79,6 +79,9 @@ impl Ledger {
         let mut set = SignatureSet::new(2);
         set.adopt(&self.fixed, state.hash(self.id), signatures);
         if set.is_complete() {
+            let held = self.state.guarantees.keys().copied();
+            let removed = held.filter(|target| !ledger_state.guarantees.contains_key(target));
+            self.removed_on_chain = removed.collect();
             self.adopt(ctx, others, ledger_state, set);
         }
     }

@@ -65,18 +65,24 @@ impl Ledger {
         }
     }
 
-    /// Takes up a top-up that we asked the leader for and then lost with an old copy of the store.
-    /// The leader's announcement would otherwise block the ledger. We only agree to drop it.
+    /// Mends a top-up of ours of which an old copy of the store has lost a step. One that the peer
+    /// has declined fails. One that the leader has accepted is taken up, or its announcement would
+    /// block the ledger, but we deposit nothing for it.
     pub(crate) fn note_lost_top_up(&mut self, ctx: &mut Context, snapshot: &ChannelSnapshot) {
         let Some(summary) = snapshot.ledger.as_ref().filter(|it| it.turn == self.state.turn) else {
             return;
         };
+        let (known, told) =
+            (self.top_ups.current.as_ref().map(|it| it.id), summary.top_ups.current);
+        let is_answered = |id: &TopUpId| {
+            id.serial <= summary.top_ups.serials[self.me] && told.is_none_or(|it| it.id != *id)
+        };
+        if let Some(id) = known.filter(is_answered) {
+            self.top_up_declined(ctx, id, "its reason was lost with an old copy of this store");
+        }
         let next = self.top_ups.serials[self.me].saturating_add(1);
         let is_lost = |told: CurrentTopUp| told.id == TopUpId { by_leader: false, serial: next };
-        if self.leads()
-            || self.top_ups.current.is_some()
-            || !summary.top_ups.current.is_some_and(is_lost)
-        {
+        if self.leads() || self.top_ups.current.is_some() || !told.is_some_and(is_lost) {
             return;
         }
         self.take_top_up_summary(ctx, &summary.top_ups);
