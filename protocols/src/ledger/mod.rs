@@ -261,8 +261,10 @@ impl Ledger {
                 Receipt::Taken
             }
             Message::Abort { reason, released, .. } => {
-                // If the ledger has opened here, the abort is ignored: the peer's final state
-                // closes it.
+                // The peer will never use the ledger, and sends no final state if it has used force.
+                if self.life.has_opened() && self.state.turn <= 1 && !self.life.phase.has_ended() {
+                    self.life.want_close();
+                }
                 self.refused(ctx, reason);
                 if *released {
                     self.note_leader_gave_up();

@@ -57,7 +57,9 @@ impl Credit {
 impl PaymentChannel {
     /// The part of [`PaymentChannel::paid`] that was paid for requests. The rest never falls.
     pub fn prepaid(&self) -> Amount {
-        self.credit.prepaid.min(self.paid())
+        // A window can end between what the payee is owed and its total, which gives credit back.
+        let plain = if self.is_payee() { self.plain() } else { Amount::ZERO };
+        self.credit.prepaid.min(self.paid().saturating_sub(plain))
     }
 
     /// What requests may still spend.
