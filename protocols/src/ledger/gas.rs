@@ -47,6 +47,11 @@ impl Ledger {
         prices.covers(self.asset, self.own_funds(), gas) == Some(true)
     }
 
+    /// Whether we have not decided to leave on chain, and our balance alone would not make us.
+    pub(crate) fn may_be_abandoned(&self, prices: &Prices) -> bool {
+        !self.is_being_left() && prices.is_dust(self.asset, self.own_part(), self.leaving_gas())
+    }
+
     /// Whether the closing channels that the peer holds up are worth disputing the ledger for. The
     /// caller is one of them, with a stake of `own`. None if a price is unknown.
     pub(crate) fn is_worth_disputing(

@@ -230,7 +230,7 @@ impl PaymentChannel {
             }
             // We begin no window for a ledger that is not worth leaving, so none is to be awaited.
             let is_abandoned = left_funding == Funding::Contested
-                && others.ledger(left.ledger).is_some_and(|it| !it.is_being_left());
+                && others.ledger(left.ledger).is_some_and(|it| it.may_be_abandoned(&ctx.prices));
             let (latest, confirmed) = (self.watch.latest.window, self.watch.confirmed.window);
             let can_collect = (left_funding == Funding::Placed || is_abandoned)
                 && left.removal().is_none()
