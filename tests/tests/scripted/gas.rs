@@ -283,8 +283,6 @@ fn a_payers_dust_ledger_in_dispute_does_not_hold_a_sellers_place() {
     let id = line.open_along(&[A, I, B], 5, 1);
     line.vanish(A);
     line.challenge(A, ledger, 2).unwrap();
-    line.run_for(GRACE / 2);
-    line.close(B, id).unwrap();
     line.run_for(GRACE);
     assert_eq!((line.status(B, id), line.paid(B, id)), (Some(Complete), 1.into()));
 }
