@@ -61,9 +61,9 @@ impl Ledger {
         own: Amount,
         silence: Silence,
     ) -> Option<bool> {
-        let stakes = self.targets().filter_map(|id| {
-            Some(others.payment(id).filter(|it| it.is_ending())?.stake_in(self.id))
-        });
+        // A reservation holds nothing that the chain would pay.
+        let placed = self.state.guarantees.keys().filter_map(|&id| others.payment(id));
+        let stakes = placed.filter(|it| it.is_ending()).map(|it| it.stake_in(self.id));
         let stake = Amount::saturating_sum(stakes).saturating_add(own);
         let least = self.state.total().checked_div(ABSENT_SHARE.into()).unwrap_or_default();
         match silence {
