@@ -27,19 +27,12 @@ pub struct InvalidKey;
 pub struct Signer {
     key: SecretKey,
     address: Address,
-    public: PublicKey,
-}
-
-thread_local! {
-    #[allow(clippy::type_complexity)]
-    static MEMO: std::cell::RefCell<std::collections::HashMap<([u8; 32], [u8; 65]), (PublicKey, Address)>> = Default::default();
 }
 
 impl Signer {
     pub fn from_bytes(bytes: &[u8; 32]) -> Result<Self, InvalidKey> {
         let key = SecretKey::from_byte_array(*bytes).map_err(|_| InvalidKey)?;
-        let public = key.public_key(SECP256K1);
-        Ok(Self { key, address: Address::from(&public), public })
+        Ok(Self { key, address: Address::from(&key.public_key(SECP256K1)) })
     }
 
     pub fn address(&self) -> Address {
@@ -58,12 +51,6 @@ impl Signer {
         let mut signature = [0; 65];
         signature[..64].copy_from_slice(&rs);
         signature[64] = if id == RecoveryId::Zero { 27 } else { 28 };
-        MEMO.with_borrow_mut(|m| {
-            if m.len() > 20_000 {
-                m.clear();
-            }
-            m.insert((hash.0, signature), (self.public, self.address));
-        });
         Signature(signature)
     }
 }
@@ -91,9 +78,6 @@ impl Drop for Signer {
 impl Signature {
     /// The key that signed `hash`, if `ecrecover` would find one.
     pub fn recover_key(&self, hash: Hash) -> Option<PublicKey> {
-        if let Some((key, _)) = MEMO.with_borrow(|m| m.get(&(hash.0, self.0)).copied()) {
-            return Some(key);
-        }
         let id = match self.0[64] {
             27 => RecoveryId::Zero,
             28 => RecoveryId::One,
@@ -105,9 +89,6 @@ impl Signature {
 
     /// The address that signed `hash`, if `ecrecover` would find one.
     pub fn recover(&self, hash: Hash) -> Option<Address> {
-        if let Some((_, address)) = MEMO.with_borrow(|m| m.get(&(hash.0, self.0)).copied()) {
-            return Some(address);
-        }
         self.recover_key(hash).as_ref().map(Address::from)
     }
 }
