@@ -235,7 +235,10 @@ impl PaymentChannel {
             let can_collect = (left_funding == Funding::Placed || is_abandoned)
                 && left.removal().is_none()
                 && (!latest.has_begun() || amount <= confirmed.total);
-            if !can_collect || ctx.blind {
+            // A restored hub may have been paid on the left already, for a removal on the right whose
+            // countersignature never reached its neighbour.
+            let has_collected = left.stage() == Stage::Removed(amount);
+            if !(can_collect || has_collected) || ctx.blind {
                 return Receipt::Early(self.id);
             }
         }

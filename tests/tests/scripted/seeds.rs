@@ -28,6 +28,14 @@ fn five_hundred_seeds_pass() {
     }
 }
 
+/// In this seed, a hub is restored after its left neighbour has paid a cash-out, and before its right
+/// neighbour has got the countersignature that pays it.
+#[test]
+fn a_restored_hub_that_has_collected_still_pays_the_payee() {
+    let tally = simulator::run_seeds(1986..1987, Some(simulator::Loss::Restored), 1);
+    assert!(tally.failures.is_empty(), "{}", tally.failures[0]);
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..8 {
