@@ -53,6 +53,49 @@ contract Token is TokenBase {
     }
 }
 
+/// A USDC that also moves money on its owner's signature, as EIP-3009 describes.
+contract SigningToken is Token {
+    string public constant name = 'Test Dollar';
+    string public constant version = '2';
+    mapping(address => mapping(bytes32 => bool)) public authorizationState;
+
+    event AuthorizationUsed(address indexed authorizer, bytes32 indexed nonce);
+
+    /* solhint-disable gas-small-strings, not-rely-on-time */
+    bytes32 private constant DOMAIN_TYPE =
+        keccak256('EIP712Domain(string name,string version,uint256 chainId,address verifyingContract)');
+    bytes32 private constant TRANSFER_TYPE = keccak256(
+        'TransferWithAuthorization(address from,address to,uint256 value,uint256 validAfter,uint256 validBefore,bytes32 nonce)'
+    );
+
+    function transferWithAuthorization(
+        address from,
+        address to,
+        uint256 value,
+        uint256 validAfter,
+        uint256 validBefore,
+        bytes32 nonce,
+        uint8 v,
+        bytes32 r,
+        bytes32 s
+    ) external {
+        require(validAfter < block.timestamp && block.timestamp < validBefore, 'not valid now');
+        require(!authorizationState[from][nonce], 'nonce used');
+        bytes32 hash = keccak256(abi.encode(TRANSFER_TYPE, from, to, value, validAfter, validBefore, nonce));
+        require(from != address(0) && ecrecover(digest(hash), v, r, s) == from, 'wrong signature');
+        authorizationState[from][nonce] = true;
+        emit AuthorizationUsed(from, nonce);
+        move(from, to, value);
+    }
+
+    function digest(bytes32 hash) private view returns (bytes32) {
+        bytes32 domain = keccak256(
+            abi.encode(DOMAIN_TYPE, keccak256(bytes(name)), keccak256(bytes(version)), block.chainid, address(this))
+        );
+        return keccak256(abi.encodePacked(hex'1901', domain, hash));
+    }
+}
+
 /// Delivers 1% less than was sent, the fee being rounded up.
 contract FeeToken is Token {
     function symbol() external pure override returns (string memory) {

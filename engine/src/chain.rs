@@ -14,7 +14,8 @@ use nitro_protocols::{
 use crate::{lane::LaneSender, prelude::*};
 
 pub use self::wallet::{
-    Funds, Holding, Order, Purse, Transfer, TransferStatus, Wallet, WalletError,
+    Domain, Fate, Funds, GasBudget, Holding, Order, Purse, Transfer, TransferStatus, Wallet,
+    WalletError,
 };
 
 /// From the chain client to the engine.

@@ -29,6 +29,9 @@ pub struct Config {
     /// By token, how many of its smallest units buy one of the chain's coins. It tells whether an
     /// amount of the token is worth the gas.
     pub coin_prices: BTreeMap<Address, Amount>,
+    /// The same, as high as it may really be. It tells whether an x402 sale is worth its gas. Zero
+    /// makes gas free.
+    pub highest_coin_prices: BTreeMap<Address, Amount>,
     /// Go to the chain for any amount, even one that is smaller than the gas.
     pub claims_dust: bool,
     /// Open channels under the first payment app, so that tests can have old channels.
@@ -87,6 +90,7 @@ impl Config {
             free_idle_after: Some(30 * 24 * HOUR),
             wait_for_absent: 7 * 24 * HOUR,
             coin_prices: BTreeMap::new(),
+            highest_coin_prices: BTreeMap::new(),
             claims_dust: false,
             allows_first_app: false,
             tokens: Vec::new(),

@@ -22,6 +22,7 @@ mod resync;
 mod retention;
 mod room;
 mod routing;
+mod sales;
 mod storage;
 #[cfg(test)]
 mod testing;
@@ -294,6 +295,7 @@ impl Core {
             self.room.deadline(),
             self.routing.deadline(),
             self.pruning.deadline(),
+            self.payments.sales.deadline(),
             self.env.transport.deadline(),
         ];
         deadlines.into_iter().flatten().min()

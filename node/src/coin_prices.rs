@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use nitro_chain::chains;
+use nitro_chain::{chains, evm};
 
 use crate::{
     Error,
@@ -16,13 +16,37 @@ use crate::{
 const DOLLARS: [&str; 9] =
     ["USDC", "USDC.e", "USDbC", "USDT", "USDT0", "USD₮0", "DAI", "USDS", "PYUSD"];
 
+/// The defaults are low on purpose, and a coin may really cost this many times as much.
+const HIGHEST_TIMES_DEFAULT: u64 = 5;
+
 /// The price in each token that has one, in that token's smallest unit.
 pub(crate) fn by_token(
     given: &[Quantity],
     chain_id: u64,
     tokens: &[Token],
 ) -> Result<BTreeMap<Address, Amount>, Error> {
-    let defaults = tokens.iter().filter_map(|it| Some((it.address, default(chain_id, it)?)));
+    with_defaults(given, tokens, |token| default(chain_id, token))
+}
+
+/// The same, for deciding whether a sale is worth its gas, where too low a price would lose money.
+/// A development chain's coin is worth nothing.
+pub(crate) fn highest(
+    given: &[Quantity],
+    chain_id: u64,
+    tokens: &[Token],
+) -> Result<BTreeMap<Address, Amount>, Error> {
+    with_defaults(given, tokens, |token| match evm::is_development(chain_id) {
+        true => Some(Amount::ZERO),
+        false => default(chain_id, token)?.checked_mul(HIGHEST_TIMES_DEFAULT.into()),
+    })
+}
+
+fn with_defaults(
+    given: &[Quantity],
+    tokens: &[Token],
+    default: impl Fn(&Token) -> Option<Amount>,
+) -> Result<BTreeMap<Address, Amount>, Error> {
+    let defaults = tokens.iter().filter_map(|it| Some((it.address, default(it)?)));
     let given = read(given, &tokens.iter().cloned().collect());
     let given = given.map_err(|fault| Error::Config(format!("coin-price: {fault}")))?;
     Ok(defaults.chain(given).collect())

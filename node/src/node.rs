@@ -33,7 +33,7 @@ pub struct Node {
     pub(crate) rpc: Option<Rpc>,
     pub(crate) loss: Loss,
     pub(crate) chain_ended: CancellationToken,
-    pub(crate) _tasks: [AbortOnDropHandle<()>; 2],
+    pub(crate) _tasks: [AbortOnDropHandle<()>; 3],
 }
 
 pub(crate) struct Rpc {

@@ -108,13 +108,14 @@ async fn start(builder: Builder) -> Result<Node, Error> {
 
     let chain_ended = CancellationToken::new();
     let (guard, reading) = (chain_ended.clone().drop_guard(), (chain.run)(ports.chain));
-    let warming = host.clone();
+    let (warming, seller) = (host.clone(), engine.handle());
     let tasks = [
         tokio::spawn(async move {
             reading.await;
             drop(guard);
         }),
         tokio::spawn(async move { warming.warm_up(peers).await }),
+        tokio::spawn(async move { seller.settle_sales().await }),
     ];
     let _tasks = tasks.map(AbortOnDropHandle::new);
     Ok(Node { handle: engine.handle(), engine, host, rpc, loss, chain_ended, _tasks })
@@ -152,6 +153,8 @@ fn add_chain_settings(builder: &Builder, chain: &Chain, config: &mut Config) -> 
     config.max_locked = by_asset("max-locked", &builder.max_locked)?;
     config.coin_prices =
         coin_prices::by_token(&builder.coin_price, chain.network.chain_id, &chain.tokens)?;
+    config.highest_coin_prices =
+        coin_prices::highest(&builder.coin_price, chain.network.chain_id, &chain.tokens)?;
     builder.challenge.apply(config);
     Ok(())
 }

@@ -199,6 +199,20 @@ impl Units {
         Err(format!("{quantity} is an amount of {meant}, but the asset here is {here}"))
     }
 
+    /// The same, with what is finer than the smallest unit rounded up.
+    pub(crate) fn amount_rounded_up(
+        &self,
+        quantity: &Quantity,
+        asset: Address,
+    ) -> Result<Amount, String> {
+        let places = quantity.unit.as_deref().and_then(|unit| self.decimals(asset, unit));
+        let Some(kept) = places.and_then(|places| quantity.fraction.get(..places.into())) else {
+            return self.amount(quantity, asset);
+        };
+        let cut = self.amount(&Quantity { fraction: kept.into(), ..quantity.clone() }, asset)?;
+        Ok(cut.saturating_add(u64::from(kept.len() < quantity.fraction.len()).into()))
+    }
+
     /// The asset's symbol. If another asset has the same one, the start of the address follows it.
     pub(crate) fn symbol(&self, asset: Address) -> String {
         let Some(Token { symbol, .. }) = self.token(asset) else {

@@ -21,7 +21,7 @@ use rustls::{
 use rustls_platform_verifier::BuilderVerifierExt;
 use url::Url;
 
-/// `0` on a response whose payment was credited back.
+/// What stays charged for a request, if that is less than was paid, or may be.
 pub(crate) const CHARGED: HeaderName = HeaderName::from_static("nitro-charged");
 pub(crate) const RECEIPT: HeaderName = HeaderName::from_static("payment-receipt");
 /// Carries the credential when `Authorization` is the client's own.
@@ -31,6 +31,8 @@ pub(crate) const PAYMENT_AUTHORIZATION: HeaderName =
 pub(crate) const LENGTH: HeaderName = HeaderName::from_static("nitro-length");
 /// On a `HEAD` that asks whether the response to the request with this id was sent whole.
 pub(crate) const DELIVERY: HeaderName = HeaderName::from_static("nitro-delivery");
+/// What a request cost, as the upstream states it in a header or a trailer.
+pub(crate) const COST: HeaderName = HeaderName::from_static("nitro-cost");
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, std::io::Error>;

@@ -45,6 +45,14 @@ impl Amount {
         Self(whole.saturating_mul(parts.into())).saturating_add(rest.into())
     }
 
+    /// `self * numerator / denominator`, rounded up. It is the largest amount if the product does not
+    /// fit, or if the denominator is zero.
+    pub fn times_ratio_up(self, numerator: Self, denominator: Self) -> Self {
+        let rounding = denominator.saturating_sub(1.into());
+        let product = self.checked_mul(numerator).and_then(|it| it.checked_add(rounding));
+        product.and_then(|it| it.checked_div(denominator)).unwrap_or(Self::MAX)
+    }
+
     pub fn checked_add(self, other: Self) -> Option<Self> {
         self.0.checked_add(other.0).map(Self)
     }

@@ -56,6 +56,14 @@ tables! {
     AutomaticKey = 23,
     /// Record 0 is the first payment app's address, in a store that has moved from that app.
     FirstApp = 30,
+    /// Every sale, in order of time. The next three tables use the same numbers.
+    Sale = 31,
+    /// Charges of the most that a request can cost, whose real cost is still to come.
+    Ceiling = 32,
+    /// x402 authorizations that have bought something, until they expire.
+    Collection = 33,
+    /// Refunds that are on their way from the wallet.
+    Repayment = 34,
 }
 
 /// One write: a value to put, or none to delete.

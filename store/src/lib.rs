@@ -75,6 +75,15 @@ impl dyn Store + '_ {
         rows.into_iter().map(|(key, bytes)| Ok((key, decode(table, key, &bytes)?))).collect()
     }
 
+    /// The highest number in a table whose numbers are below 2^63, or zero if it is empty.
+    pub fn last_key(&self, table: Table) -> Result<u64> {
+        // A store scans only forward, so it is found one bit at a time.
+        (0..63).rev().try_fold(0, |last, bit| {
+            let higher = last | 1 << bit;
+            Ok(if self.scan(table, higher, 1)?.is_empty() { last } else { higher })
+        })
+    }
+
     /// Visits a whole table in order, holding one page of it at a time.
     pub fn for_each<T: DeserializeOwned>(
         &self,

@@ -95,7 +95,7 @@ fn charge(paid: &Authorized) -> Result<Charge> {
     let Credential { challenge, payload, .. } =
         scheme::decode(token).map_err(anyhow::Error::msg)?;
     let issued_at = challenge.issued_at().map_err(anyhow::Error::msg)?;
-    let text = scheme::request_text(&challenge, "GET", "/", None, None);
+    let text = scheme::request_text(&challenge.id, "GET", "/", None, None);
     Ok(Charge::new(payload.channel_id, payload.request_id, PRICE.into())
         .voucher(payload.voucher)
         .proof(Proof::new(text, payload.limit, issued_at, payload.signature)))

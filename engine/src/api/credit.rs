@@ -61,6 +61,15 @@ params! {
         /// A random name for this attempt, which makes the charge provisional. A close of the channel
         /// then waits a moment for `nitro_finishCharge`.
         hold: String,
+        /// With `hold`: `amount` is only the most that the request can cost. The node then does not
+        /// cash the channel out meanwhile, and charges nothing if no cost is stated within an hour.
+        up_to: bool,
+        /// The request's HTTP method, for the record of sales.
+        method: String,
+        /// The request's path, for the record of sales.
+        path: String,
+        /// The `saleId` of the sale that this charge adds to, as a top-up does.
+        part_of: u64,
         idempotency_key: String,
     }
 
@@ -168,6 +177,9 @@ objects! {
         credit: Amount,
         /// An earlier call made this charge or refund, and this call changed nothing.
         repeated: bool,
+        /// The sale that a new charge belongs to.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        sale_id: Option<u64>,
     }
 
     /// What the payee needs to charge a request.
@@ -216,8 +228,11 @@ objects! {
         /// charging it. The call may spend this on top of `maxPay` and `budget`.
         #[serde(default, skip_serializing_if = "Amount::is_nothing")]
         voided: Amount,
-        /// The price of each byte. Zero for a price per request.
+        /// The price of each byte, rounded up. Zero for a price per request.
         per_byte: Amount,
+        /// The price of `unitBytes` bytes. A whole response's cost is rounded up once.
+        per_unit: Amount,
+        unit_bytes: u64,
     }
 }
 
@@ -228,10 +243,22 @@ impl Authorized {
         signed: SignedRequest,
         fee: Amount,
         voided: Amount,
-        per_byte: Amount,
+        (per_unit, unit_bytes): (Amount, u64),
     ) -> Self {
         let SignedRequest { channel_id, request_id, added, proof, .. } = signed;
         let amount = proof.limit;
-        Self { authorization, channel_id, request_id, amount, added, fee, voided, per_byte }
+        let per_byte = per_unit.times_ratio_up(1.into(), unit_bytes.into());
+        Self {
+            authorization,
+            channel_id,
+            request_id,
+            amount,
+            added,
+            fee,
+            voided,
+            per_byte,
+            per_unit,
+            unit_bytes,
+        }
     }
 }

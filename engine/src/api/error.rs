@@ -78,6 +78,11 @@ error_kinds! {
     UnknownCharge = 1024,
     /// The signed request answers a challenge that is too old.
     ProofExpired = 1025,
+    UnknownSale = 1026,
+    /// The token would not honour an x402 authorization, or it expires too soon.
+    InvalidAuthorization = 1027,
+    /// The gas to collect an x402 authorization would cost more than it pays.
+    NotWorthGas = 1028,
     /// No path of hubs to the payee was found that can carry the amount.
     NoRoute = 1030,
     /// The token lacks the scope for this call.
@@ -114,6 +119,10 @@ impl Error {
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidParams, message)
+    }
+
+    pub(crate) fn authorization_used() -> Self {
+        Self::new(ErrorKind::AlreadyCharged, "this authorization pays for another request")
     }
 
     pub(crate) fn shutting_down() -> Self {

@@ -6,7 +6,7 @@ use nitro_protocols::ChannelId;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{LedgerChannel, Objective, Payment, PaymentChannel, Subscribe};
+use super::{LedgerChannel, Objective, Payment, PaymentChannel, Sale, Subscribe};
 
 /// A notification. In JSON it is `{seq, type, data}`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -29,6 +29,8 @@ pub enum EventData {
     Objective(Objective),
     /// A payment came with a reference.
     Payment(Payment),
+    /// A sale has its final cost, or has changed since.
+    Sale(Sale),
     /// The node is stopping. It is a subscription's last event.
     Shutdown {
         reason: String,
@@ -40,11 +42,14 @@ pub enum EventData {
 pub(crate) enum Topic {
     Channel(ChannelId),
     Reference(String),
+    Sales,
 }
 
 impl Subscribe {
     pub(crate) fn topic(&self) -> Option<Topic> {
-        self.channel_id.map(Topic::Channel).or(self.reference.clone().map(Topic::Reference))
+        let sales = (self.sales == Some(true)).then_some(Topic::Sales);
+        let reference = self.reference.clone().map(Topic::Reference);
+        self.channel_id.map(Topic::Channel).or(reference).or(sales)
     }
 }
 
@@ -53,20 +58,21 @@ impl Event {
         Self { seq, data, json: OnceLock::new() }
     }
 
-    /// The channel whose subscribers get this event. A `Payment` has none, because it may arrive
-    /// after its channel's final event.
+    /// The channel whose subscribers get this event. A `Payment` or a `Sale` has none, because it
+    /// may arrive after its channel's final event.
     pub fn channel_id(&self) -> Option<ChannelId> {
         match &self.data {
             EventData::PaymentChannel(channel) => Some(channel.channel_id),
             EventData::LedgerChannel(channel) => Some(channel.channel_id),
             EventData::Objective(objective) => Some(objective.channel_id),
-            EventData::Payment(_) | EventData::Shutdown { .. } => None,
+            EventData::Payment(_) | EventData::Sale(_) | EventData::Shutdown { .. } => None,
         }
     }
 
     pub(crate) fn topic(&self) -> Option<Topic> {
         match &self.data {
             EventData::Payment(payment) => Some(Topic::Reference(payment.reference.clone())),
+            EventData::Sale(_) => Some(Topic::Sales),
             _ => self.channel_id().map(Topic::Channel),
         }
     }

@@ -112,6 +112,14 @@ macro_rules! rpc_methods {
             "nitro_refund" writes for Receive | Pay:
             fn refund(params: Refund) -> Credit => Refund;
 
+            /// Gives a page of sales, oldest first.
+            "nitro_listSales" reads for Read | Receive:
+            fn list_sales(params: ListSales) -> Page<Sale> => ListSales;
+
+            /// Gives a sale as it stands.
+            "nitro_getSale" reads for Read | Receive:
+            fn get_sale(params: GetSale) -> Sale => GetSale;
+
             /// Asks the hubs what a payment channel would cost. They are not bound by it, so pass
             /// `fee` as `maxFee`.
             "nitro_quoteChannel" reads for Read | Pay:
@@ -158,6 +166,28 @@ macro_rules! rpc_methods {
             "nitro_charge" writes for Receive:
             fn charge(params: Charge) -> Credit;
 
+            /// Gives a sale's money back: as credit while its channel is open, and otherwise by a
+            /// transfer from the wallet.
+            "nitro_refundSale" writes for Admin:
+            fn refund_sale(params: RefundSale) -> Sale;
+
+            /// Gives the key for a seller's challenges, and the tokens that x402 buyers can pay in.
+            "nitro_getSellerTerms" reads for Receive:
+            fn get_seller_terms() -> SellerTerms;
+
+            /// Checks an x402 authorization on chain, and keeps other requests from using it.
+            "nitro_reserveAuthorization" writes for Receive:
+            fn reserve_authorization(params: ReserveAuthorization) -> Reservation;
+
+            /// Frees a reserved authorization, because its request was not served.
+            "nitro_releaseAuthorization" writes for Receive:
+            fn release_authorization(params: ReleaseAuthorization) -> Reservation;
+
+            /// Takes an x402 authorization to the chain. Serve the request unless the call fails
+            /// or the sale is `Unpaid`. It is safe to repeat with the same `hold`.
+            "nitro_collectAuthorization" writes for Receive:
+            fn collect_authorization(params: CollectAuthorization) -> Sale;
+
             /// Gives what the node has, by asset. The ledgers' figures come even if the chain does
             /// not answer.
             "nitro_getBalance" reads for Read:
@@ -197,6 +227,18 @@ macro_rules! rpc_methods {
             /// Answers a 402: opens or reuses a channel, pays, and gives the header to send.
             "nitro_authorize" writes for Pay:
             fn authorize(params: Authorize) -> Authorized;
+
+            /// For `nitro paywall`: puts a question to the node's other paywalls.
+            "nitro_askPaywalls" writes for Receive:
+            fn ask_paywalls(params: AskPaywalls) -> Answer;
+
+            /// For `nitro paywall`: waits up to 5 s for other paywalls' questions.
+            "nitro_awaitQuestions" writes for Receive:
+            fn await_questions(params: AwaitQuestions) -> Vec<Question>;
+
+            /// For `nitro paywall`: answers another paywall's question.
+            "nitro_answerQuestion" writes for Receive:
+            fn answer_question(params: AnswerQuestion) -> Answer;
         }
     } };
 }
@@ -254,4 +296,9 @@ replies! {
     Terms(Terms),
     Positions(Vec<Position>),
     Evictions(Vec<nitro_protocols::Eviction>),
+    Sale(Box<Sale>) as Sale,
+    Sales(Page<Sale>),
+    Selling(Selling),
+    Collection(Option<Box<(u64, Collection)>>),
+    Unsettled(Unsettled),
 }

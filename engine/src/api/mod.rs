@@ -14,7 +14,9 @@ mod node;
 mod openrpc;
 mod params;
 mod request;
+mod sales;
 mod schema;
+mod settling;
 mod time;
 mod tokens;
 mod views;
@@ -22,7 +24,7 @@ mod wallet;
 
 /// The types that programs see. `nitro-rpc` and `nitro-node` re-export them all.
 pub mod types {
-    pub use nitro_protocols::{Address, Amount, ChannelId, Signature};
+    pub use nitro_protocols::{Address, Amount, ChannelId, Hash, Signature};
 
     pub use super::{
         credit::*,
@@ -31,6 +33,7 @@ pub mod types {
         hub::*,
         node::*,
         params::*,
+        sales::*,
         time::{Seconds, Timestamp},
         tokens::*,
         views::*,
@@ -43,6 +46,7 @@ pub use self::{
     methods::{Reply, rpc_methods},
     openrpc::{Method, NoParams, Unsubscribe, openrpc},
     request::{Position, Request},
+    settling::{Collection, Repayment, Selling, Settlement, Unsettled},
     types::*,
 };
 pub(crate) use self::{

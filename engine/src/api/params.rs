@@ -157,6 +157,8 @@ params! {
         channel_id: ChannelId,
         /// Only the payments received with this reference.
         reference: String,
+        /// Only the sales.
+        sales: bool,
         /// Resume after the event with this `seq`.
         after: u64,
     }

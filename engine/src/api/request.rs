@@ -35,6 +35,12 @@ macro_rules! requests {
             ListPositions,
             FeesAtStake(ChannelId),
             FreeReplacements { payee: Address, asset: Address },
+            RefundSale(RefundSale),
+            Settle(Settlement),
+            GetSelling,
+            /// By its request id.
+            GetCollection(String),
+            ListUnsettled,
             /// A call by the holder of the token with this hash. Any other call is the operator's.
             By(Hash, Box<Request>),
         }
@@ -51,6 +57,8 @@ macro_rules! requests {
                     Self::CreateToken { params, .. } => keyed("CreateToken", params),
                     Self::GetToken(_) | Self::ListPositions => None,
                     Self::FeesAtStake(_) | Self::FreeReplacements { .. } => None,
+                    Self::RefundSale(_) | Self::Settle(_) | Self::GetSelling => None,
+                    Self::GetCollection(_) | Self::ListUnsettled => None,
                     Self::By(_, request) => request.idempotency(),
                 }
             }
@@ -81,6 +89,7 @@ impl Request {
                 _ => page(list.limit),
             },
             Self::ListPayments(list) => page(list.limit),
+            Self::ListSales(_) => MAX_PAGE as u32,
             Self::ListObjectives(list) => page(list.limit),
             _ => 1,
         }

@@ -154,6 +154,7 @@ schemas! {
         "An account or a token. As an asset, zero is the chain's native one.");
     ChannelId => |it| it.define_text("ChannelId", "^0x[0-9a-fA-F]{64}$",
         "The hash of a channel's participants, nonce, app and challenge duration.");
+    Hash => |it| it.define_text("Hash", "^0x[0-9a-fA-F]{64}$", "32 bytes.");
     Signature => |it| it.define_text("Signature", "^0x[0-9a-fA-F]{130}$", "EIP-191: r, s and v.");
     ObjectiveId => |it| it.define_text("ObjectiveId", "^[A-Za-z]+-0x[0-9a-fA-F]{64}(-[0-9]+)?$",
         "The objective's kind, a hyphen and its channel's id; for a top-up, also a hyphen and its number.");
@@ -188,6 +189,7 @@ schemas! {
             ("ledgerChannel", LedgerChannel::schema(it)),
             ("objective", Objective::schema(it)),
             ("payment", Payment::schema(it)),
+            ("sale", Sale::schema(it)),
             ("shutdown", object(json!({ "reason": { "type": "string" } }))),
             ("error", it.define("Failure", failure)),
         ];

@@ -43,6 +43,58 @@ pub trait Wallet: Send + Sync {
     async fn gas_spent(&self) -> Result<Amount, WalletError> {
         Err(WalletError::unsupported())
     }
+
+    /// The allowed tokens that implement EIP-3009.
+    fn domains(&self) -> Vec<Domain> {
+        Vec::new()
+    }
+
+    /// Checks that an authorization would pay the node now, and gives the block that shows it and
+    /// the payer's balance. With a budget, also checks that the node could send it within that.
+    async fn check_authorization(
+        &self,
+        _authorization: &Authorization,
+        _budget: Option<&GasBudget>,
+    ) -> Result<(u64, Amount), WalletError> {
+        Err(WalletError::unsupported())
+    }
+
+    /// What has become of an authorization, which was unused at block `since`.
+    async fn fate(&self, _authorization: &Authorization, _since: u64) -> Result<Fate, WalletError> {
+        Err(WalletError::unsupported())
+    }
+
+    /// Has the authorization sent until it is called without a budget, or its transaction reverts.
+    /// It is not stored, so the caller says it again after a restart.
+    fn collect(&self, _authorization: &Authorization, _budget: Option<GasBudget>) {}
+}
+
+/// The part of a token's EIP-712 domain that a buyer cannot work out.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Domain {
+    pub asset: Address,
+    pub name: String,
+    pub version: String,
+}
+
+/// What may be spent to collect one authorization.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct GasBudget {
+    /// In wei.
+    pub most: Amount,
+    /// The ledgers whose reserve must stay in the account.
+    pub ledgers: Vec<usize>,
+}
+
+/// How an authorization stands on chain.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    /// It is unused at `block`, where it would succeed or fail.
+    Unused { block: u64, would_succeed: bool },
+    /// `gas_spent` is zero unless the node sent the transaction.
+    Paid { block: u64, transaction: Hash, gas_spent: Amount, is_confirmed: bool },
+    /// It has expired, or its nonce was used or cancelled without paying the node.
+    Void { is_confirmed: bool },
 }
 
 /// Without a gas key, both are the same account.
@@ -120,6 +172,9 @@ pub enum WalletError {
         holding.account, holding.balance, holding.reserve, holding.deposits
     )]
     Insufficient { asset: Address, holding: Box<Holding>, amount: Amount, fee: Amount },
+    /// In wei.
+    #[error("collecting it could take {cost} wei of gas, and it is worth only {worth} wei")]
+    NotWorthGas { cost: Amount, worth: Amount },
     /// The chain does not answer, or the node is stopping.
     #[error("{0}")]
     Unavailable(String),

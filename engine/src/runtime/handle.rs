@@ -1,7 +1,7 @@
 //! The handle that callers use. It queues each call for the engine's thread and waits for the reply,
 //! and holds no channel state. Most of its methods are generated from the table in `api/methods.rs`.
 
-use super::{Pass, Subscription, notifier::Attachment};
+use super::{Pass, Subscription, notifier::Attachment, sales::Till};
 use crate::{chain::Wallet, figures::Figures, grant::Grants, lane::LaneSender, prelude::*};
 
 /// What a handle puts on the engine's lane for calls.
@@ -20,6 +20,7 @@ pub struct Handle {
     pub(super) jobs: LaneSender<Job>,
     pub(super) wallet: Arc<dyn Wallet>,
     pub(super) grants: watch::Receiver<Grants>,
+    pub(super) till: Arc<Till>,
     /// The token whose scopes and limits apply to its calls. None for the operator.
     pub(super) pass: Option<Pass>,
 }
@@ -146,7 +147,8 @@ mod tests {
     fn a_step_takes_few_large_lists() {
         let (jobs, queued) = crate::lane::lane(8192);
         let grants = watch::channel(Grants::default()).1;
-        let handle = Handle { jobs, wallet: Arc::new(Silent), grants, pass: None };
+        let handle =
+            Handle { jobs, wallet: Arc::new(Silent), grants, till: Arc::default(), pass: None };
         for _ in 0..8 {
             handle.list_payment_channels(List::new().limit(1000_usize)).now_or_never();
         }

@@ -5,6 +5,7 @@ mod access;
 mod handle;
 mod merging;
 mod notifier;
+mod sales;
 mod tally;
 mod wallet;
 mod worker;
@@ -79,7 +80,14 @@ impl Engine {
             chain: ChainPort { inputs, commands: chain_commands, cursor, journal },
             link: LinkPort { events, commands: link_commands },
         };
-        Ok((Self { handle: Handle { jobs, wallet, grants, pass: None }, stop, ended }, ports))
+        Ok((
+            Self {
+                handle: Handle { jobs, wallet, grants, till: Arc::default(), pass: None },
+                stop,
+                ended,
+            },
+            ports,
+        ))
     }
 
     pub fn handle(&self) -> Handle {

@@ -86,6 +86,11 @@ impl Handle {
         transfer.map(Transfer::from).ok_or_else(unknown)
     }
 
+    /// The guarantees of each ledger that the gas reserve must cover.
+    pub(super) async fn defended(&self) -> Result<Vec<usize>, Error> {
+        Ok(ledgers(&self.positions().await?))
+    }
+
     /// By asset, the native one first.
     async fn positions(&self) -> Result<Vec<Position>, Error> {
         self.call(Request::ListPositions).await
@@ -128,6 +133,7 @@ impl From<WalletError> for Error {
             WalletError::Invalid(_) => of(ErrorKind::InvalidParams),
             WalletError::IdReused(_) => of(ErrorKind::IdempotencyConflict),
             WalletError::Busy(other) => of(ErrorKind::Busy).with("transferId", other),
+            WalletError::NotWorthGas { .. } => of(ErrorKind::NotWorthGas),
             WalletError::TooMany(_) => of(ErrorKind::Busy),
             WalletError::Unavailable(_) => of(ErrorKind::WalletUnavailable),
             WalletError::Insufficient { asset, holding, amount, fee } => {

@@ -13,7 +13,7 @@ impl Fetcher {
     }
 
     pub(super) fn check_asset(&self, price: Price) -> anyhow::Result<()> {
-        let Price { asset, per_request, per_byte } = price;
+        let Price { asset, per_request, per_unit, unit: size, is_ceiling } = price;
         if asset == self.asset {
             return Ok(());
         }
@@ -22,15 +22,19 @@ impl Fetcher {
                 "the price is in the asset {asset}, which the node takes only with --allow-token"
             );
         }
-        let [per_request, per_byte] = [per_request, per_byte].map(|it| self.units.show(it, asset));
+        let [per_request, per_unit] = [per_request, per_unit].map(|it| self.units.show(it, asset));
         let unit = self.units.symbol(asset);
-        if price.per_byte.is_zero() {
+        if !price.is_metered() {
+            let up_to = if is_ceiling { "up to " } else { "" };
             bail!(
-                "it costs {per_request}: add --max-price {}",
+                "it costs {up_to}{per_request}: add --max-price {}",
                 self.typed(price.per_request, asset)
             );
         }
-        bail!("it costs {per_request} and {per_byte} a byte: add a --max-price in {unit}")
+        bail!(
+            "it costs {per_request} and {per_unit} a {}: add a --max-price in {unit}",
+            size.symbol()
+        )
     }
 
     /// A hub has asked for `fee` to open a channel of `size`, for a URL that may cost `limit`.

@@ -11,6 +11,7 @@ mod request;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
+use futures::future::OptionFuture;
 use http::{HeaderValue, Method, StatusCode, header};
 use http_body::Body;
 use http_body_util::BodyExt;
@@ -19,7 +20,7 @@ use nitro_rpc::{Address, Amount, Client};
 use tokio::time::timeout;
 
 pub(crate) use self::request::Request;
-use self::{delivery::AnnouncedLength, purchase::Purchase};
+use self::{delivery::AnnouncedLength, purchase::Purchase, request::Payment};
 use crate::{units::Units, web};
 
 const MAX_REDIRECTS: usize = 10;
@@ -86,7 +87,9 @@ impl Fetcher {
                 let whole = async {
                     let body = response.into_body();
                     self.receive(&request, body, purchase, sink, &mut received).await?;
-                    self.confirm(&request, announced, received).await
+                    let cost = self.confirm(&request, announced, received).await?;
+                    OptionFuture::from(cost.map(|cost| purchase.note_cost(cost))).await;
+                    Ok(())
                 };
                 whole.await.map(|()| None)
             } else if status.is_redirection() && response.headers().contains_key(header::LOCATION) {
@@ -103,7 +106,11 @@ impl Fetcher {
         bail!("more than {MAX_REDIRECTS} redirects")
     }
 
-    async fn send(&self, request: &Request, payment: Option<&str>) -> anyhow::Result<Response> {
+    async fn send(
+        &self,
+        request: &Request,
+        payment: Option<Payment<'_>>,
+    ) -> anyhow::Result<Response> {
         let message = request.message(payment)?;
         let host = request.url.authority();
         let answer = timeout(self.timeout, self.http.request(message)).await;

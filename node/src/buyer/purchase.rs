@@ -12,7 +12,7 @@ use nitro_rpc::{
 use sha2::{Digest, Sha256};
 use url::{Host, Origin, Url};
 
-use super::{Fetcher, Request, Response, refusal};
+use super::{Fetcher, Request, Response, refusal, request::Payment};
 use crate::web;
 
 /// How many credentials are tried for one request before its 402 is taken as final.
@@ -39,6 +39,8 @@ pub(super) struct Purchase<'a> {
     /// limits its new channels.
     authorization: Option<String>,
     meter: Option<Meter>,
+    /// A payment of the most that its response can cost, while the real cost is unknown.
+    ceiling: Option<Authorized>,
 }
 
 /// A response that is paid by the byte.
@@ -46,7 +48,14 @@ struct Meter {
     price: Price,
     request_id: String,
     latest: Authorized,
-    bytes: u64,
+    /// All that has been paid for bytes.
+    paid: Amount,
+}
+
+impl Meter {
+    fn bytes(&self) -> u64 {
+        self.price.bytes_for(self.paid)
+    }
 }
 
 fn challenge_of(response: &Response) -> String {
@@ -72,7 +81,18 @@ impl<'a> Purchase<'a> {
     pub(super) fn new(fetcher: &'a Fetcher, url: &Url) -> Self {
         let (origin, limit) = (url.origin(), fetcher.max_price.min(fetcher.budget));
         let (cost, paid, fee, challenge, authorization) = Default::default();
-        Self { fetcher, origin, limit, cost, paid, fee, challenge, authorization, meter: None }
+        Self {
+            fetcher,
+            origin,
+            limit,
+            cost,
+            paid,
+            fee,
+            challenge,
+            authorization,
+            meter: None,
+            ceiling: None,
+        }
     }
 
     /// What was paid, and what counts against the budget.
@@ -117,20 +137,33 @@ impl<'a> Purchase<'a> {
         }
         let (response, latest) = self.pay(request, 1, None).await?;
         let request_id = latest.as_ref().map(|paid| paid.request_id.clone());
-        self.meter = latest.filter(|paid| !paid.per_byte.is_zero()).map(|latest| Meter {
-            price: Price { per_byte: latest.per_byte, ..Price::default() },
+        let price =
+            Challenge::find(&self.challenge).and_then(|it| it.terms().ok()).map(|it| it.price());
+        let price = price.unwrap_or_default();
+        self.ceiling = latest.clone().filter(|_| price.is_ceiling);
+        self.meter = latest.filter(|_| price.is_metered()).map(|latest| Meter {
+            price,
             request_id: latest.request_id.clone(),
             latest,
-            bytes: 1,
+            paid: price.of_bytes(1),
         });
         Ok((response, request_id))
+    }
+
+    /// Takes the seller's word for what a request under a ceiling has cost. The rest is credit, and
+    /// goes back when the channel closes.
+    pub(super) async fn note_cost(&mut self, cost: Amount) {
+        if let Some(payment) = self.ceiling.take() {
+            let unused = payment.amount.saturating_sub(cost);
+            self.take_back(&payment, unused).await;
+        }
     }
 
     /// Refuses a body whose stated length would cost more than the limit.
     pub(super) fn check_length(&self, length: Option<u64>) -> anyhow::Result<()> {
         let (Some(meter), Some(length)) = (&self.meter, length) else { return Ok(()) };
         let cost =
-            self.cost.saturating_add(meter.price.of_bytes(length.saturating_sub(meter.bytes)));
+            self.cost.saturating_add(meter.price.of_bytes(length).saturating_sub(meter.paid));
         if cost > self.limit { Err(self.over_limit(cost, "it costs")) } else { Ok(()) }
     }
 
@@ -141,13 +174,13 @@ impl<'a> Purchase<'a> {
         received: u64,
         length: Option<u64>,
     ) -> anyhow::Result<()> {
-        let Some(meter) = self.meter.as_ref().filter(|meter| received >= meter.bytes) else {
+        let Some(meter) = self.meter.as_ref().filter(|meter| received >= meter.bytes()) else {
             return Ok(());
         };
         let least = if length.is_some() { MIN_TOP_UP_BYTES } else { MIN_TOP_UP_BYTES_UNSIZED };
         let bytes = (received / 2)
             .clamp(least, MAX_TOP_UP_BYTES)
-            .min(length.unwrap_or(u64::MAX).saturating_sub(meter.bytes))
+            .min(length.unwrap_or(u64::MAX).saturating_sub(meter.bytes()))
             .min(meter.price.bytes_for(self.limit.saturating_sub(self.used())));
         if bytes == 0 {
             return Err(self.over_limit(self.cost, "it costs more than"));
@@ -156,7 +189,8 @@ impl<'a> Purchase<'a> {
         let (response, latest) = self.pay(&top_up, bytes, Some(meter.request_id.clone())).await?;
         match (latest, &mut self.meter) {
             (Some(latest), Some(meter)) if response.status().is_success() => {
-                (meter.latest, meter.bytes) = (latest, meter.bytes.saturating_add(bytes));
+                meter.paid = meter.paid.saturating_add(latest.amount);
+                meter.latest = latest;
                 Ok(())
             }
             _ => Err(refusal(response).await.context("a top-up was refused")),
@@ -166,8 +200,8 @@ impl<'a> Purchase<'a> {
     /// Tells our node that what was paid beyond the end of the body is credit with the seller. If
     /// the seller counts differently, its next 402 corrects that.
     pub(super) async fn credit_unused_bytes(&mut self, received: u64) {
-        if let Some(Meter { price, latest, bytes, .. }) = self.meter.take() {
-            let unused = price.of_bytes(bytes.saturating_sub(received));
+        if let Some(Meter { price, latest, paid, .. }) = self.meter.take() {
+            let unused = paid.saturating_sub(price.of_bytes(received));
             self.take_back(&latest, unused.min(latest.amount)).await;
         }
     }
@@ -206,7 +240,10 @@ impl<'a> Purchase<'a> {
             self.authorization = Some(payment.authorization.clone());
             self.paid = self.paid.saturating_add(payment.added);
             self.cost = self.cost.saturating_add(payment.amount);
-            let response = match self.fetcher.send(request, Some(&payment.authorization)).await {
+            let has_own_header =
+                Challenge::find(&self.challenge).is_some_and(|it| it.header.is_some());
+            let sent = Payment { authorization: &payment.authorization, has_own_header };
+            let response = match self.fetcher.send(request, Some(sent)).await {
                 Ok(response) => response,
                 Err(error) => {
                     self.refund(&payment, payment.amount).await;

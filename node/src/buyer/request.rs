@@ -26,6 +26,12 @@ pub(crate) struct Request {
     pub(crate) body: Bytes,
 }
 
+pub(super) struct Payment<'a> {
+    pub(super) authorization: &'a str,
+    /// The challenge has asked for it in `Payment-Authorization`.
+    pub(super) has_own_header: bool,
+}
+
 impl Request {
     /// Another request for the same URL. It keeps the user's headers, which a proxy may need.
     pub(super) fn without_body(&self, method: Method) -> Self {
@@ -38,7 +44,7 @@ impl Request {
 
     pub(super) fn message(
         &self,
-        payment: Option<&str>,
+        payment: Option<Payment>,
     ) -> anyhow::Result<http::Request<web::Body>> {
         let mut message = http::Request::new(web::full(self.body.clone()));
         *message.method_mut() = self.method.clone();
@@ -47,11 +53,11 @@ impl Request {
         headers.clone_from(&self.headers);
         let agent = HeaderValue::from_static(concat!("nitro/", env!("CARGO_PKG_VERSION")));
         headers.entry(header::USER_AGENT).or_insert(agent);
-        if let Some(payment) = payment {
+        if let Some(Payment { authorization, has_own_header }) = payment {
             // A second `Authorization` is not valid HTTP, and nginx refuses it.
-            let is_taken = headers.contains_key(header::AUTHORIZATION);
+            let is_taken = has_own_header || headers.contains_key(header::AUTHORIZATION);
             let name = if is_taken { web::PAYMENT_AUTHORIZATION } else { header::AUTHORIZATION };
-            headers.insert(name, payment.try_into()?);
+            headers.insert(name, authorization.try_into()?);
         }
         if self.body.len() > SENT_UNASKED {
             hold_back(&mut message, self.body.clone());

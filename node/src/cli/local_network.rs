@@ -82,7 +82,7 @@ impl Chain {
                     payment_app: anvil.deploy(PAYMENT_APP.creation).await?,
                     takes_claims: true,
                 };
-                let usdc = anvil.deploy(fixtures::TOKEN).await?;
+                let usdc = anvil.deploy(fixtures::SIGNING_TOKEN).await?;
                 (Backend::Anvil(anvil.into()), network, usdc)
             }
         };

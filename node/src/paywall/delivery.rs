@@ -9,13 +9,13 @@ use std::{
     time::Duration,
 };
 
-use http::StatusCode;
+use nitro_rpc::Amount;
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep_until};
 
 use super::{
     Response,
-    offer::{no_content, problem, set},
+    offer::{no_content, set},
 };
 use crate::web;
 
@@ -32,8 +32,8 @@ pub(super) struct Deliveries(Mutex<Whole>);
 
 #[derive(Default)]
 struct Whole {
-    /// By the hash of the request's id.
-    lengths: HashMap<Key, u64>,
+    /// By the hash of the request's id: the length, and the cost if that was not known beforehand.
+    lengths: HashMap<Key, (u64, Option<Amount>)>,
     oldest_first: VecDeque<Key>,
     latest: Option<Instant>,
 }
@@ -43,26 +43,26 @@ impl Deliveries {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn record(&self, request_id: &str, length: u64) {
+    pub(super) fn record(&self, request_id: &str, length: u64, cost: Option<Amount>) {
         let (key, mut whole) = (Sha256::digest(request_id).into(), self.lock());
         if whole.oldest_first.len() == REMEMBERED
             && let Some(oldest) = whole.oldest_first.pop_front()
         {
             whole.lengths.remove(&oldest);
         }
-        whole.lengths.insert(key, length);
+        whole.lengths.insert(key, (length, cost));
         whole.oldest_first.push_back(key);
         whole.latest = Some(Instant::now());
     }
 
-    pub(super) fn answer(&self, request_id: &[u8]) -> Response {
+    /// None unless this paywall has sent that response whole.
+    pub(super) fn answer(&self, request_id: &[u8]) -> Option<Response> {
         let key: Key = Sha256::digest(request_id).into();
-        let Some(length) = self.lock().lengths.get(&key).copied() else {
-            return problem(StatusCode::GONE, "that response is not known to have been sent whole");
-        };
+        let (length, cost) = *self.lock().lengths.get(&key)?;
         let mut response = no_content();
         set(response.headers_mut(), web::LENGTH, length);
-        response
+        cost.into_iter().for_each(|cost| set(response.headers_mut(), web::CHARGED, cost));
+        Some(response)
     }
 
     pub(super) async fn wait_for_questions(&self) {

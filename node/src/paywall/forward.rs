@@ -3,18 +3,19 @@
 
 use std::{error::Error, io};
 
-use http::{HeaderMap, HeaderName, StatusCode, Uri, Version, header, request::Parts};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri, Version, header, request::Parts};
 use hyper::body::Incoming;
 use nitro_rpc::{Address, ChannelId, scheme::Credential};
-use url::Position;
 
 use super::{
     Caller, Paywall, Request, Response, go_nitro,
     offer::{problem, set},
     sale::FALSE_BODY,
-    site_name,
+    site_name, tunnel,
     upload::Upload,
+    upstream::Upstream,
 };
+use crate::web::{self, Body};
 
 const HOP_BY_HOP: [&str; 6] =
     ["connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"];
@@ -34,12 +35,13 @@ const FORGEABLE: [&str; 10] = [
     "x-rewrite-url",
 ];
 
+/// What the upstream is told of a payment, and the access log too.
+#[derive(Clone)]
 pub(super) struct Paid {
     pub(super) payer: Address,
-    pub(super) channel: ChannelId,
-    /// The digest of the request body that the payer signed for.
-    pub(super) digest: Option<String>,
-    pub(super) upload: Upload,
+    pub(super) request_id: String,
+    /// None for x402's `exact`.
+    pub(super) channel: Option<ChannelId>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -52,13 +54,32 @@ pub(super) enum Failure {
     Abandoned,
     #[error("{FALSE_BODY}")]
     FalseBody,
+    #[error("the request's body is larger than {0} MiB")]
+    TooLarge(usize),
+    #[error("the paywall has no room for this request's body now")]
+    NoRoom,
+}
+
+/// The upstream's `Nitro-Cost` header, which the client does not get.
+#[derive(Clone)]
+pub(super) struct StatedCost(pub(super) HeaderValue);
+
+impl Failure {
+    /// Whether `error` was caused by a body that is not the one that its payer signed for.
+    pub(super) fn is_false_body(error: &(dyn Error + 'static)) -> bool {
+        let causes = std::iter::successors(Some(error), |cause| (*cause).source());
+        causes
+            .filter_map(|cause| cause.downcast_ref::<io::Error>()?.get_ref())
+            .any(|cause| cause.is::<Self>())
+    }
 }
 
 impl From<Failure> for Response {
     fn from(failure: Failure) -> Self {
         let status = match failure {
             Failure::TimedOut => StatusCode::GATEWAY_TIMEOUT,
-            Failure::Abandoned => StatusCode::SERVICE_UNAVAILABLE,
+            Failure::Abandoned | Failure::NoRoom => StatusCode::SERVICE_UNAVAILABLE,
+            Failure::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             _ => StatusCode::BAD_GATEWAY,
         };
         problem(status, &failure.to_string())
@@ -66,31 +87,42 @@ impl From<Failure> for Response {
 }
 
 impl Paywall {
-    pub(super) async fn call_upstream(
+    pub(super) async fn call_for_free(
         &self,
         request: Request,
         caller: &Caller,
-        paid: Option<Paid>,
     ) -> Result<http::Response<Incoming>, Failure> {
-        let (head, body) = request.into_parts();
-        let (digest, upload) =
-            paid.as_ref().map(|p| (p.digest.clone(), p.upload.clone())).unwrap_or_default();
+        let ((head, body), upload) = (request.into_parts(), Upload::default());
+        self.call_upstream(&head, upload.clone().pass(body, None), &upload, caller, None).await
+    }
+
+    /// `body` is the client's, as `upload` passes it on.
+    pub(super) async fn call_upstream(
+        &self,
+        head: &Parts,
+        body: Body,
+        upload: &Upload,
+        caller: &Caller,
+        paid: Option<&Paid>,
+    ) -> Result<http::Response<Incoming>, Failure> {
+        let upstream = self.options.upstreams.serving(head.uri.path()).ok_or(Failure::Failed)?;
         let host =
-            self.site_name(&head, caller).or_else(|| Some(site_name::host(&head)?.to_string()));
+            self.site_name(head, caller).or_else(|| Some(site_name::host(head)?.to_string()));
         let host = host.unwrap_or_else(|| caller.local.to_string());
-        let mut request = http::Request::new(upload.clone().pass(body, digest));
-        *request.uri_mut() = self.upstream_uri(&head.uri).ok_or(Failure::Failed)?;
-        *request.headers_mut() = self.upstream_headers(&head, caller, &host, paid);
+        let mut request = http::Request::new(body);
+        *request.uri_mut() = self.upstream_uri(upstream, &head.uri).ok_or(Failure::Failed)?;
+        *request.headers_mut() = self.upstream_headers(head, caller, &host, paid);
+        request.headers_mut().extend(upstream.headers.clone());
         // Only a request that changes nothing is abandoned when its client leaves. Any other may
         // take effect at the upstream, so it runs to its end and is charged.
         let only_reads = head.method.is_safe();
-        *request.method_mut() = head.method;
+        *request.method_mut() = head.method.clone();
 
         let answer = tokio::select! {
             biased;
-            () = self.halt.cancelled() => return Err(Failure::Abandoned),
+            () = self.shared.halt.cancelled() => return Err(Failure::Abandoned),
             () = caller.gone.cancelled(), if only_reads => return Err(Failure::Abandoned),
-            answer = self.client.request(request) => answer,
+            answer = self.shared.client.request(request) => answer,
             () = upload.overdue(self.options.upstream_timeout) => return Err(Failure::TimedOut),
         };
         let mut response = answer.map_err(|error| {
@@ -98,30 +130,36 @@ impl Paywall {
             if error.is_connect() {
                 upload.finish();
             }
-            let causes = std::iter::successors(error.source(), |cause| (*cause).source());
-            let mut inner = causes.filter_map(|cause| cause.downcast_ref::<io::Error>()?.get_ref());
-            if inner.any(|cause| cause.is::<Failure>()) {
+            if Failure::is_false_body(&error) {
                 return Failure::FalseBody;
             }
             tracing::warn!(error = format!("{:#}", anyhow::anyhow!(error)), "the upstream failed");
             Failure::Failed
         })?;
+        let is_switching = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+        if is_switching && !tunnel::is_asked(head) {
+            return Err(Failure::Failed);
+        }
+        if let Some(cost) = response.headers().get(web::COST).cloned() {
+            response.extensions_mut().insert(StatedCost(cost));
+        }
         *response.headers_mut() = end_to_end(response.headers(), &[]);
-        self.relocate(response.headers_mut(), &host);
+        if is_switching {
+            tunnel::name_upgrade(response.headers_mut());
+        }
+        upstream.relocate(response.headers_mut(), &format!("{}://{host}", self.scheme()));
         // An HTTP/1.0 body ends with its connection, which would hide that it was cut off.
         *response.version_mut() = Version::HTTP_11;
         Ok(response)
     }
 
-    fn upstream_uri(&self, uri: &Uri) -> Option<Uri> {
-        let base = self.options.upstream[..Position::AfterPath].trim_end_matches('/');
+    fn upstream_uri(&self, upstream: &Upstream, uri: &Uri) -> Option<Uri> {
         let voucher = go_nitro::split(uri).filter(|_| self.options.go_nitro_vouchers);
         let query = match &voucher {
             Some(voucher) => Some(voucher.rest.as_str()).filter(|rest| !rest.is_empty()),
             None => uri.query(),
         };
-        let query = query.map(|query| format!("?{query}")).unwrap_or_default();
-        format!("{base}{}{query}", uri.path()).parse().ok()
+        upstream.uri(uri.path(), query)
     }
 
     fn upstream_headers(
@@ -129,7 +167,7 @@ impl Paywall {
         head: &Parts,
         caller: &Caller,
         host: &str,
-        paid: Option<Paid>,
+        paid: Option<&Paid>,
     ) -> HeaderMap {
         let mut headers = end_to_end(&head.headers, &FORGEABLE);
         let mut add = |name, value: &dyn std::fmt::Display| {
@@ -138,9 +176,16 @@ impl Paywall {
         add("x-forwarded-for", &caller.ip);
         add("x-forwarded-host", &host);
         add("x-forwarded-proto", &self.scheme());
-        if let Some(Paid { payer, channel, .. }) = paid {
-            add("nitro-payer", &payer);
-            add("nitro-channel", &channel);
+        if let Some(Paid { payer, request_id, channel }) = paid {
+            add("nitro-payer", payer);
+            add("nitro-request-id", request_id);
+            channel.iter().for_each(|channel| add("nitro-channel", channel));
+            // Some servers send a trailer, such as `Nitro-Cost`, only when asked.
+            add("te", &"trailers");
+            add("connection", &"te");
+        }
+        if tunnel::is_asked(head) {
+            tunnel::name_upgrade(&mut headers);
         }
         headers
     }

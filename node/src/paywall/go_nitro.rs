@@ -1,10 +1,15 @@
 //! Takes payment by a voucher in the URL's query, as go-nitro's payment proxy does.
 
-use http::Uri;
+use http::{Uri, request::Parts};
 use nitro_rpc::{Amount, Charge, ReceiveVoucher, scheme::Price};
 use percent_encoding::percent_decode_str;
 
-use super::{Paywall, hold::Sale, offer::Unpaid, sale::unpaid};
+use super::{
+    Paywall,
+    hold::Sale,
+    offer::Unpaid,
+    sale::{described, unpaid},
+};
 
 const NAMES: [&str; 3] = ["channelId", "amount", "signature"];
 
@@ -44,20 +49,26 @@ impl Query {
 impl Paywall {
     /// Anyone who sees such a voucher could send it, so it may spend only what it adds to the
     /// channel and no earlier credit. A replayed voucher adds nothing, and so buys nothing.
-    pub(super) async fn charge_bearer(&self, query: &Query, price: Price) -> Result<Sale, Unpaid> {
+    pub(super) async fn charge_bearer(
+        &self,
+        head: &Parts,
+        query: &Query,
+        price: Price,
+    ) -> Result<Sale, Unpaid> {
         let malformed =
             |fault: anyhow::Error| Unpaid::Refused("malformed-credential", fault.to_string());
         let voucher = query.voucher().map_err(malformed)?;
         let (channel, total) = (voucher.channel_id, voucher.total);
-        let received = self.node.client().receive_voucher(voucher).await;
+        let received = self.shared.node.client().receive_voucher(voucher).await;
         let (added, least) =
             (received.map_err(|error| unpaid(channel, error))?.credited, price.of(1));
         if added < least {
             return Err(too_little(added, least));
         }
-        let amount = if price.per_byte.is_zero() { least } else { added };
-        let charge = Charge::new(channel, format!("voucher {total}"), amount).asset(price.asset);
-        match self.node.charge(charge).await.map_err(|error| unpaid(channel, error))? {
+        let amount = if price.is_metered() { added } else { least };
+        let charge =
+            described(Charge::new(channel, format!("voucher {total}"), amount), head, price);
+        match self.shared.node.charge(charge).await.map_err(|error| unpaid(channel, error))? {
             sale if sale.credit.repeated => Err(Unpaid::unverified("the voucher has been used")),
             sale => Ok(sale),
         }

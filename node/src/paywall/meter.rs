@@ -1,8 +1,7 @@
-//! Streams a response as far as it is paid for, and credits back the rest.
+//! Counts how far a response is paid for, takes its top-ups, and credits back the rest.
 
 use std::{
     collections::HashMap,
-    future::pending,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -10,27 +9,17 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
-use futures::stream;
-use http_body::{Body, Frame};
-use http_body_util::{BodyExt, StreamBody};
-use hyper::body::Incoming;
 use nitro_rpc::{Amount, ChannelId, scheme::Price};
 use tokio::{
     sync::{mpsc, watch},
-    task::yield_now,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep_until},
 };
 
-use super::{BLAMELESS_DELAY, Caller, Paywall, Response, hold::Sale, upload::Upload};
-use crate::web;
+use super::{Paywall, hold::Sale, upload::Upload};
 
-const READ_WITHIN: Duration = Duration::from_secs(60);
 /// The longest wait for a top-up whose new channel is held up by a withdrawal.
 const WITHDRAWAL_TIME: Duration = Duration::from_secs(30 * 60);
 const QUEUED_TOP_UPS: usize = 16;
-
-type Chunks = mpsc::Sender<Result<Bytes, Stop>>;
 
 /// The responses that take top-ups, by the id of their request.
 #[derive(Default)]
@@ -39,6 +28,8 @@ pub(super) struct Streams(Mutex<HashMap<String, TopUpSender>>);
 #[derive(Clone)]
 pub(super) struct TopUpSender {
     pub(super) price: Price,
+    /// The sale that a top-up adds to.
+    pub(super) sale_id: Option<u64>,
     pub(super) top_ups: mpsc::Sender<Sale>,
     outage: Arc<AtomicBool>,
     closed: watch::Sender<ChannelId>,
@@ -51,8 +42,9 @@ pub(super) struct Meter {
     upload: Upload,
     /// The top-up in use.
     latest: Option<Sale>,
-    /// Charged for bytes, and not yet sent.
-    left: Amount,
+    /// All that has been charged for bytes.
+    charged: Amount,
+    sent: u64,
     top_ups: mpsc::Receiver<Sale>,
     /// The buyer's last top-up was refused because our node was away.
     outage: Arc<AtomicBool>,
@@ -63,7 +55,7 @@ pub(super) struct Meter {
 
 /// Why a body was cut off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Stop {
+pub(super) enum Stop {
     UpstreamBroke,
     PaywallStops,
     /// The client left, stopped reading or paying, or held up an upstream that then broke.
@@ -101,23 +93,30 @@ impl Meter {
         let (sender, top_ups) = mpsc::channel(QUEUED_TOP_UPS);
         let outage = Arc::<AtomicBool>::default();
         let (tell_closed, closed) = watch::channel(ChannelId::ZERO);
-        let mut streams = paywall.streams.lock();
+        let mut streams = paywall.shared.streams.lock();
         let is_listed =
-            can_top_up && !price.per_byte.is_zero() && !streams.contains_key(&first.request_id);
+            can_top_up && price.is_metered() && !streams.contains_key(&first.request_id);
         if is_listed {
             streams.insert(
                 first.request_id.clone(),
-                TopUpSender { price, top_ups: sender, outage: outage.clone(), closed: tell_closed },
+                TopUpSender {
+                    price,
+                    sale_id: first.credit.sale_id,
+                    top_ups: sender,
+                    outage: outage.clone(),
+                    closed: tell_closed,
+                },
             );
         }
-        let left = first.credit.amount.saturating_sub(price.per_request);
+        let charged = first.credit.amount.saturating_sub(price.per_request);
         Self {
             paywall: paywall.clone(),
             price,
             first,
             upload,
             latest: None,
-            left,
+            charged,
+            sent: 0,
             top_ups,
             outage,
             closed,
@@ -125,17 +124,21 @@ impl Meter {
         }
     }
 
+    pub(super) fn request_id(&self) -> &str {
+        &self.first.request_id
+    }
+
     /// How many of `wanted` bytes may go, once at least one is paid for.
-    async fn allow(&mut self, wanted: usize) -> Option<usize> {
-        while self.left < self.price.per_byte {
+    pub(super) async fn allow(&mut self, wanted: usize) -> Option<usize> {
+        while self.price.bytes_for(self.charged) <= self.sent {
             let top_up = self.next_top_up().await?;
-            self.left = self.left.saturating_add(top_up.credit.amount);
+            self.charged = self.charged.saturating_add(top_up.credit.amount);
             if let Some(used_up) = self.latest.replace(top_up) {
                 used_up.finish_in_full().await;
             }
         }
-        let bytes = self.price.bytes_for(self.left).min(wanted as u64);
-        self.left = self.left.saturating_sub(self.price.of_bytes(bytes));
+        let bytes = (self.price.bytes_for(self.charged) - self.sent).min(wanted as u64);
+        self.sent += bytes;
         Some(bytes as usize)
     }
 
@@ -154,16 +157,16 @@ impl Meter {
                     sales.filter(|sale| sale.channel == closed).for_each(Sale::release);
                 }
                 () = sleep_until(since + patience) => {
-                    let until = self.paywall.node.withdrawing_until();
+                    let until = self.paywall.shared.node.withdrawing_until();
                     since = until.filter(|until| *until > since && *until < began + WITHDRAWAL_TIME)?;
                 }
             }
         }
     }
 
-    async fn finish_charges(mut self, stop: Option<Stop>) {
+    pub(super) async fn finish_charges(mut self, stop: Option<Stop>) {
         if self.is_listed {
-            self.paywall.streams.lock().remove(&self.first.request_id);
+            self.paywall.shared.streams.lock().remove(&self.first.request_id);
         }
         self.top_ups.close();
         while let Some(unused) = self.top_ups.recv().await {
@@ -174,125 +177,21 @@ impl Meter {
             Some(Stop::PaywallStops) => true,
             // If our node is away, a top-up that needs a new channel fails at the buyer without
             // reaching us. That is still our fault.
-            Some(Stop::Client) => self.outage.load(Relaxed) || !self.paywall.node.is_up(),
+            Some(Stop::Client) => self.outage.load(Relaxed) || !self.paywall.shared.node.is_up(),
             None => false,
         };
         let mut first_cost = self.first.credit.amount;
         if is_sellers_fault {
             first_cost = first_cost.saturating_sub(self.price.per_request);
         }
+        let left = self.charged.saturating_sub(self.price.of_bytes(self.sent));
         match self.latest {
             Some(latest) => {
-                let cost = latest.credit.amount.saturating_sub(self.left);
+                let cost = latest.credit.amount.saturating_sub(left);
                 latest.finish(cost).await;
             }
-            None => first_cost = first_cost.saturating_sub(self.left),
+            None => first_cost = first_cost.saturating_sub(left),
         }
         self.first.finish(first_cost).await;
-    }
-}
-
-impl Paywall {
-    pub(super) async fn relay(
-        &self,
-        response: http::Response<Incoming>,
-        caller: Caller,
-        mut meter: Option<Meter>,
-    ) -> Response {
-        let (head, body) = response.into_parts();
-        if body.is_end_stream() {
-            if let Some(meter) = meter {
-                meter.finish_charges(None).await;
-            }
-            return Response::from_parts(head, web::full(""));
-        }
-        let (chunks, queued) = mpsc::channel(1);
-        let (halt, is_sized) = (self.halt.clone(), body.size_hint().exact().is_some());
-        self.tasks.spawn(async move {
-            let end = tokio::select! {
-                biased;
-                () = chunks.closed() => Err(Stop::Client),
-                () = halt.cancelled() => Err(Stop::PaywallStops),
-                end = pump(body, &chunks, &mut meter) => end,
-            };
-            // Finish the charges before the client sees the end of the body, so that its next
-            // request finds the credit.
-            if let Some(meter) = meter {
-                if !is_sized && let Ok(length) = end {
-                    meter.paywall.deliveries.record(&meter.first.request_id, length);
-                }
-                meter.finish_charges(end.err()).await;
-            }
-            let Err(stop) = end else { return };
-            let cut = async {
-                chunks.send(Err(stop)).await.ok();
-                chunks.closed().await;
-            };
-            if timeout(READ_WITHIN, cut).await.is_err() {
-                caller.gone.cancel();
-                chunks.closed().await;
-            }
-        });
-        let start = (queued, caller.cut_when_sent);
-        let frames = stream::unfold(start, |(mut queued, cut_when_sent)| async move {
-            let Ok(data) = queued.recv().await? else {
-                cut_when_sent.cancel();
-                // Yield, so that hyper polls the connection again and flushes what it has buffered.
-                yield_now().await;
-                return pending().await;
-            };
-            Some((Ok(Frame::data(data)), (queued, cut_when_sent)))
-        });
-        Response::from_parts(head, StreamBody::new(frames).boxed_unsync())
-    }
-}
-
-/// Passes `body` on as far as it is paid for, and returns its length if all of it was sent.
-async fn pump(
-    mut body: impl Body<Data = Bytes> + Unpin,
-    chunks: &Chunks,
-    meter: &mut Option<Meter>,
-) -> Result<u64, Stop> {
-    let (mut length, mut delay) = (0, Duration::ZERO);
-    while let Some(frame) = body.frame().await {
-        let blame = if delay > BLAMELESS_DELAY { Stop::Client } else { Stop::UpstreamBroke };
-        let Ok(mut data) = frame.map_err(|_| blame)?.into_data() else { continue };
-        length += data.len() as u64;
-        let came = Instant::now();
-        while !data.is_empty() {
-            // Reserve room in the queue first, so that no byte is charged that cannot be sent.
-            let room = timeout(READ_WITHIN, chunks.reserve()).await.ok().and_then(Result::ok);
-            let room = room.ok_or(Stop::Client)?;
-            let allowed = match meter {
-                Some(meter) => meter.allow(data.len()).await.ok_or(Stop::Client)?,
-                None => data.len(),
-            };
-            room.send(Ok(data.split_to(allowed)));
-        }
-        delay += came.elapsed();
-    }
-    Ok(length)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_break_is_the_clients_fault_once_it_has_held_the_upstream_up() {
-        for (pause, blame) in [(100, Stop::UpstreamBroke), (600, Stop::Client)] {
-            let frame = || Ok(Frame::data(Bytes::from("x")));
-            let body = StreamBody::new(stream::iter([frame(), frame(), frame(), Err(())]));
-            let (chunks, mut queued): (Chunks, _) = mpsc::channel(1);
-            let read = async {
-                for _ in 0..3 {
-                    tokio::time::advance(Duration::from_millis(pause)).await;
-                    queued.recv().await.unwrap().unwrap();
-                }
-            };
-            let mut meter = None;
-            let (end, ()) = tokio::join!(biased; pump(body, &chunks, &mut meter), read);
-            assert_eq!(end, Err(blame));
-        }
     }
 }

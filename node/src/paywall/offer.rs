@@ -3,17 +3,16 @@
 use hmac::{Hmac, Mac};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header, request::Parts};
 use nitro_rpc::{
-    Amount, ChannelId, Timestamp,
-    scheme::{self, Challenge, Price, Terms},
+    Timestamp,
+    scheme::{self, Challenge, Credential, Details, LIFETIME_MS, Standing, Terms, x402},
 };
 use serde_json::{Value, json};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
-use super::{Caller, Paywall, Response, hold::Sale};
+use super::{Caller, Paywall, Response, exact, hold::Sale, rule::Tariff};
 use crate::web;
 
-const CHALLENGE_LIFETIME_MS: u64 = 300_000;
 const PROBLEMS: &str = "https://paymentauth.org/problems/";
 /// The ends of the names of headers that let a CDN or a proxy overrule `Cache-Control`.
 const CACHE_OVERRIDES: [&str; 4] =
@@ -23,17 +22,10 @@ const CACHE_OVERRIDES: [&str; 4] =
 pub(super) enum Unpaid {
     /// The problem's type in the `Payment` authentication scheme, and a detail for people.
     Refused(&'static str, String),
-    /// The credit is too low. The channel's figures let the payer make up the difference.
-    Short {
-        channel: ChannelId,
-        total_and_spent: Box<[Option<Amount>; 2]>,
-        detail: String,
-    },
-    /// The channel takes no more payments, so the payer needs a new one.
-    Closed {
-        channel: ChannelId,
-        detail: String,
-    },
+    /// The channel's credit is too low, or it has closed.
+    OnChannel(Box<Standing>, String),
+    /// An x402 payment is refused.
+    Exact(x402::Refusal),
     NodeAway,
     /// The node answered that a limit is reached. A buyer can cause that, so it is no outage.
     NodeBusy(String),
@@ -50,20 +42,21 @@ impl Paywall {
         &self,
         head: &Parts,
         caller: &Caller,
-        price: Price,
+        tariff: &Tariff,
         why: Unpaid,
     ) -> Response {
-        let mut details = self.node.details(price.asset);
+        let (node, mut x402_error) = (&self.shared.node, "payment required");
+        let mut details = node.details(tariff.price.asset);
         let (kind, detail) = match why {
             Unpaid::Refused(kind, detail) => (kind, detail),
-            Unpaid::Short { channel, total_and_spent, detail } => {
-                let [total, spent] = *total_and_spent;
-                (details.channel_id, details.total, details.spent) = (Some(channel), total, spent);
-                ("payment-insufficient", detail)
+            Unpaid::OnChannel(standing, detail) => {
+                let Standing { channel_id, closed, spent, total } = *standing;
+                details = Details { channel_id: Some(channel_id), closed, spent, total, ..details };
+                (if closed { "verification-failed" } else { "payment-insufficient" }, detail)
             }
-            Unpaid::Closed { channel, detail } => {
-                (details.channel_id, details.closed) = (Some(channel), true);
-                ("verification-failed", detail)
+            Unpaid::Exact(x402::Refusal { reason, message }) => {
+                x402_error = reason;
+                ("verification-failed", message)
             }
             Unpaid::NodeAway => return unavailable("the seller's node cannot take payments now"),
             Unpaid::NodeBusy(detail) => return unavailable(&detail),
@@ -71,18 +64,25 @@ impl Paywall {
         let Some(site_name) = self.site_name(head, caller) else {
             return uncharged(self.misdirected());
         };
-        let terms = Terms::new(price, self.node.info.address, details);
+        let terms = Terms::new(tariff.price, node.info.address, details);
         let now = Timestamp::now();
-        let expires = Timestamp(now.0 + CHALLENGE_LIFETIME_MS);
+        let expires = Timestamp(now.0 + LIFETIME_MS);
         let mut challenge = Challenge::new(&site_name, &terms, now, expires);
         challenge.id = self.id_of(&challenge).unwrap_or_default();
+        let own = head.headers.get(header::AUTHORIZATION);
+        if own.is_some_and(|own| Credential::token(own.as_bytes()).is_none()) {
+            challenge.header = Some("Payment-Authorization".into());
+        }
         let body = json!({"type": format!("{PROBLEMS}{kind}"), "detail": detail, "terms": terms});
         let mut response = document(StatusCode::PAYMENT_REQUIRED, body);
         set(response.headers_mut(), header::WWW_AUTHENTICATE, challenge.header());
+        if let Some(offer) = self.exact_offer(head, &site_name, tariff, x402_error) {
+            set(response.headers_mut(), exact::REQUIRED, offer);
+        }
         response
     }
 
-    /// The time at which this paywall issued `challenge`. It refuses one that is forged, is for
+    /// The time at which a paywall of this node issued `challenge`. It refuses one that is forged, is for
     /// another site or has expired.
     pub(super) fn issued(
         &self,
@@ -97,14 +97,14 @@ impl Paywall {
         let issued = challenge.issued_at().ok().filter(|_| is_ours).ok_or_else(|| {
             Unpaid::Refused("invalid-challenge", "this paywall did not issue that challenge".into())
         })?;
-        if Timestamp::now().0 > issued.0.saturating_add(CHALLENGE_LIFETIME_MS) {
+        if Timestamp::now().0 > issued.0.saturating_add(LIFETIME_MS) {
             return Err(Unpaid::Refused("payment-expired", "the challenge has expired".into()));
         }
         Ok(issued)
     }
 
     fn id_of(&self, challenge: &Challenge) -> Option<String> {
-        let mac = Hmac::<Sha256>::new_from_slice(&self.secret).ok()?;
+        let mac = Hmac::<Sha256>::new_from_slice(&self.shared.node.challenge_key.0).ok()?;
         Some(challenge.id_from(&mac.chain_update(challenge.binding()).finalize().into_bytes()))
     }
 }

@@ -1,26 +1,14 @@
 //! The price rules, and the price of a request. A path is also matched in its normalised form, so
 //! that no other spelling of a priced path is free. It does no I/O.
 
-use std::str::FromStr;
-
 use http::Method;
-use nitro_protocols::text::trim;
-use nitro_rpc::scheme::Price;
 use percent_encoding::percent_decode_str;
 
-use crate::units::{Quantity, Units};
+use super::rule::{Rule, Tariff};
+use crate::units::Units;
 
 /// More layers of percent-encoding than any chain of servers takes off.
 const MAX_DECODINGS: usize = 4;
-
-/// `[METHOD] PATH=PRICE`, as typed.
-#[derive(Debug, Clone)]
-pub(crate) struct Rule {
-    method: Option<Method>,
-    pattern: String,
-    per_request: Option<Quantity>,
-    per_byte: Option<Quantity>,
-}
 
 pub(crate) struct Prices(Vec<Route>);
 
@@ -28,70 +16,50 @@ struct Route {
     method: Option<Method>,
     pattern: String,
     plain_pattern: String,
-    price: Option<Price>,
+    tariff: Option<Tariff>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Access {
+    /// No rule matches.
+    Unlisted,
     Free,
-    Priced(Price),
+    Priced(Box<Tariff>),
     /// The path is priced, but only for these methods.
     OtherMethods(Vec<Method>),
     /// Upstream servers could differ on which resource the path names, so it is refused.
     Ambiguous,
 }
 
-impl FromStr for Rule {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let form = "a price is like 'GET /v1/*=5gwei' or '/files/*=2wei/byte'";
-        let (route, price) = trim(text).rsplit_once('=').ok_or(form)?;
-        let (method, pattern) = match route.trim().split_once(char::is_whitespace) {
-            Some((method, path)) if !method.starts_with('/') => (method, path.trim()),
-            _ => ("*", route.trim()),
-        };
-        let pattern = if pattern.is_empty() { "*" } else { pattern };
-        if !pattern.starts_with(['/', '*']) || pattern.contains(['?', '#']) {
-            return Err(format!("a path starts with / and has no query; {form}"));
-        }
-        let method = (method != "*").then(|| method.to_ascii_uppercase().parse());
-        let method = method.transpose().map_err(|_| format!("that is no method; {form}"))?;
-        let mut rule = Self { method, pattern: pattern.into(), per_request: None, per_byte: None };
-        for part in price.split('+') {
-            let (amount, unit) = part.split_once('/').unwrap_or((part, "request"));
-            let slot = match unit.trim().to_ascii_lowercase().as_str() {
-                "request" => &mut rule.per_request,
-                "byte" => &mut rule.per_byte,
-                _ => return Err(format!("a price is per request or per byte; {form}")),
-            };
-            if slot.replace(amount.parse()?).is_some() {
-                return Err("a price has one part per request and one per byte, at most".into());
-            }
-        }
-        Ok(rule)
-    }
+/// A rule that has a price.
+pub(super) struct Offered<'a> {
+    pub(super) method: Option<&'a Method>,
+    pub(super) pattern: &'a str,
+    pub(super) tariff: &'a Tariff,
 }
 
-impl Rule {
-    fn route(&self, units: &Units) -> Result<Route, String> {
-        let parts = [&self.per_request, &self.per_byte];
-        let named = parts.into_iter().flatten().find_map(|part| units.asset_of(part).transpose());
-        let asset = named.transpose()?.unwrap_or_default();
-        let [per_request, per_byte] =
-            parts.map(|part| part.as_ref().map(|part| units.amount(part, asset)).transpose());
-        let (per_request, per_byte) =
-            (per_request?.unwrap_or_default(), per_byte?.unwrap_or_default());
-        let price = Some(Price { asset, per_request, per_byte }).filter(|p| !p.of(1).is_zero());
-        let pattern = format!("/{}", self.pattern.trim_start_matches('/'));
+impl Route {
+    fn new(rule: &Rule, units: &Units) -> Result<Self, String> {
+        let pattern = format!("/{}", rule.pattern.trim_start_matches('/'));
         let plain_pattern = plain(&pattern).ok_or(format!("no request may ask for {pattern}"))?;
-        Ok(Route { method: self.method.clone(), pattern, plain_pattern, price })
+        Ok(Self {
+            method: rule.method.clone(),
+            pattern,
+            plain_pattern,
+            tariff: rule.tariff(units)?,
+        })
     }
 }
 
 impl Prices {
     pub(crate) fn new(rules: &[Rule], units: &Units) -> Result<Self, String> {
-        rules.iter().map(|rule| rule.route(units)).collect::<Result<_, _>>().map(Self)
+        rules.iter().map(|rule| Route::new(rule, units)).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(super) fn offered(&self) -> impl Iterator<Item = Offered<'_>> {
+        self.0.iter().filter_map(|Route { method, pattern, tariff, .. }| {
+            Some(Offered { method: method.as_ref(), pattern, tariff: tariff.as_ref()? })
+        })
     }
 
     pub(super) fn access(&self, method: &Method, path: &str) -> Access {
@@ -104,10 +72,11 @@ impl Prices {
             .first(method, |route| spellings.iter().any(|path| glob(&route.plain_pattern, path)));
         // The upstream may use the path as written or normalised, so the stricter result counts.
         match (as_written, as_meant) {
-            (Access::Priced(a), Access::Priced(b)) if covers(a, b) => Access::Priced(a),
-            (Access::Priced(a), Access::Priced(b)) if covers(b, a) => Access::Priced(b),
+            (Access::Priced(a), Access::Priced(b)) if a.covers(&b) => Access::Priced(a),
+            (Access::Priced(a), Access::Priced(b)) if b.covers(&a) => Access::Priced(b),
             (Access::Priced(_), Access::Priced(_)) => Access::Ambiguous,
             (Access::Free, other) | (other, Access::Free) => other,
+            (Access::Unlisted, other) | (other, Access::Unlisted) => other,
             (Access::Priced(_), barred) | (barred, _) => barred,
         }
     }
@@ -120,17 +89,12 @@ impl Prices {
         let mut others = Vec::new();
         for route in self.0.iter().filter(|route| matches(route)) {
             match &route.method {
-                Some(ruled) if !is_for(ruled) => others.extend(route.price.map(|_| ruled.clone())),
-                _ => return route.price.map_or(Access::Free, Access::Priced),
+                Some(ruled) if !is_for(ruled) => others.extend(route.tariff.map(|_| ruled.clone())),
+                _ => return route.tariff.map_or(Access::Free, |it| Access::Priced(it.into())),
             }
         }
-        if others.is_empty() { Access::Free } else { Access::OtherMethods(others) }
+        if others.is_empty() { Access::Unlisted } else { Access::OtherMethods(others) }
     }
-}
-
-/// Whether `a` is at least `b` in every part.
-pub(super) fn covers(a: Price, b: Price) -> bool {
-    a.asset == b.asset && a.per_request >= b.per_request && a.per_byte >= b.per_byte
 }
 
 /// The path as a lenient server reads it, or none if it may step out of its directory.
@@ -172,8 +136,14 @@ mod tests {
     }
 
     fn priced(per_request: u64, per_byte: u64) -> Access {
-        let (per_request, per_byte) = (per_request.into(), per_byte.into());
-        Access::Priced(Price { per_request, per_byte, ..Price::default() })
+        let price = if per_byte == 0 {
+            format!("/={per_request}")
+        } else {
+            format!("/={per_request}+{per_byte}/byte")
+        };
+        Access::Priced(
+            price.parse::<Rule>().unwrap().tariff(&Units::default()).unwrap().unwrap().into(),
+        )
     }
 
     #[test]
@@ -189,10 +159,13 @@ mod tests {
         for path in ["/x/../v1/x", "/./v1", "/x/%2e%2E/v1", "/x/..;/v1", "/v1%5cx", "/v1%00", "*"] {
             assert_eq!(get(path), Access::Ambiguous, "{path}");
         }
-        assert_eq!([get("/v1/open"), get("/v2"), get("/")], [const { Access::Free }; 3]);
+        assert_eq!(
+            [get("/v1/open"), get("/v2"), get("/")],
+            [Access::Free, Access::Unlisted, Access::Unlisted]
+        );
         assert_eq!(get("/v1/OPEN"), priced(5, 0));
         assert_eq!(get("/a%20b"), priced(7, 0));
-        assert_eq!([get("/d/x1.ISO/"), get("/d/y.iso")], [priced(1, 2), Access::Free]);
+        assert_eq!([get("/d/x1.ISO/"), get("/d/y.iso")], [priced(1, 2), Access::Unlisted]);
         assert_eq!(prices.access(&Method::HEAD, "/v1/x"), priced(5, 0));
         assert_eq!(prices.access(&Method::POST, "/v1/x"), Access::OtherMethods(vec![Method::GET]));
     }
@@ -210,9 +183,6 @@ mod tests {
             ("5gwei", "is like"),
             ("GET v1=5", "starts with /"),
             ("/a?b=1", "no query"),
-            ("/a=1/kb", "per request or per byte"),
-            ("/a=1+2", "at most"),
-            ("/a=1dai", "not a unit"),
             ("/a/../b=1", "no request"),
         ] {
             let error = prices(&[rule]).err().unwrap();

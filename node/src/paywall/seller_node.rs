@@ -1,11 +1,11 @@
 //! The paywall's RPC connection to the seller's node, which stores the charges. It reconnects after
-//! an outage, and keeps the list of hubs through which buyers can pay.
+//! an outage, and keeps the hubs through which buyers can pay and the terms for x402 buyers.
 
 use std::{cmp::Reverse, convert::Infallible, sync::Arc, time::Duration};
 
 use nitro_rpc::{
-    Address, Amount, CallError, ChannelStatus, Charge, Client, Error, ErrorKind, Info,
-    LedgerChannel, List,
+    Address, Amount, AwaitQuestions, CallError, ChannelStatus, Charge, Client, Error, ErrorKind,
+    ExactTerms, Hash, Info, LedgerChannel, List, Question,
     scheme::{Details, MAX_HUBS},
 };
 use tokio::{
@@ -25,7 +25,12 @@ const MAX_HOLDS: usize = 65_536;
 
 pub(crate) struct SellerNode {
     pub(super) info: Info,
+    /// Binds a challenge's id to its parameters. Every paywall of the node has the same.
+    pub(super) challenge_key: Hash,
+    /// This paywall's name among them.
+    pub(super) name: String,
     link: watch::Sender<Link>,
+    exact: watch::Sender<Vec<ExactTerms>>,
     /// The open ledgers and their successors, those that can pay us most first.
     ledgers: watch::Sender<Vec<LedgerChannel>>,
     /// When a withdrawal from one of them was last seen.
@@ -63,13 +68,16 @@ impl SellerNode {
     pub(crate) async fn new(client: Client, info: Info) -> Result<Self, Error> {
         let node = Self {
             info,
+            challenge_key: with_timeout(client.get_seller_terms()).await?.challenge_key,
+            name: format!("{:032x}", rand::random::<u128>()),
+            exact: Default::default(),
             link: watch::Sender::new(Link { client, is_up: true }),
             ledgers: Default::default(),
             withdrawal_seen: Default::default(),
             holds: Semaphore::new(MAX_HOLDS).into(),
             finishing: TaskTracker::new(),
         };
-        node.read_ledgers(&node.client()).await?;
+        node.refresh(&node.client()).await?;
         Ok(node)
     }
 
@@ -82,7 +90,7 @@ impl SellerNode {
     }
 
     /// Keeps the list of hubs current, and connects again when the node has been away.
-    pub(crate) async fn stay_connected(
+    pub(super) async fn stay_connected(
         &self,
         connect: impl AsyncFn() -> anyhow::Result<Client>,
     ) -> Infallible {
@@ -97,7 +105,7 @@ impl SellerNode {
                 if let Ok(client) = connect().await
                     && let Ok(info) = with_timeout(client.get_info()).await
                     && info.address == self.info.address
-                    && self.read_ledgers(&client).await.is_ok()
+                    && self.refresh(&client).await.is_ok()
                 {
                     break client;
                 }
@@ -107,11 +115,11 @@ impl SellerNode {
         }
     }
 
-    /// Refreshes the ledgers until the connection fails, and returns that failure.
+    /// Refreshes the ledgers and terms until the connection fails, and returns that failure.
     async fn watch(&self, client: &Client) -> Error {
         loop {
             timeout(LOOK_EVERY, client.closed()).await.ok();
-            if let Err(error) = self.read_ledgers(client).await
+            if let Err(error) = self.refresh(client).await
                 && error.kind() != Some(ErrorKind::Busy)
             {
                 return error;
@@ -119,7 +127,7 @@ impl SellerNode {
         }
     }
 
-    async fn read_ledgers(&self, client: &Client) -> Result<(), Error> {
+    async fn refresh(&self, client: &Client) -> Result<(), Error> {
         let mut ledgers = Vec::new();
         // A successor may be proposed or may open between two lists, so the open ones are read twice.
         for status in [ChannelStatus::Open, ChannelStatus::Proposed, ChannelStatus::Open] {
@@ -132,7 +140,24 @@ impl SellerNode {
         }
         ledgers.sort_by_key(|ledger| Reverse(receivable(ledger)));
         self.ledgers.send_replace(ledgers);
+        self.exact.send_replace(with_timeout(client.get_seller_terms()).await?.exact);
         Ok(())
+    }
+
+    pub(super) fn exact_terms(&self, asset: Address) -> Option<ExactTerms> {
+        self.exact.borrow().iter().find(|terms| terms.asset == asset).cloned()
+    }
+
+    /// Waits a few seconds for questions from the node's other paywalls.
+    pub(super) async fn questions(&self) -> Vec<Question> {
+        let mut link = self.link.subscribe();
+        let client = link.borrow_and_update().client.clone();
+        let asked =
+            with_timeout(client.await_questions(AwaitQuestions::new(self.name.clone()))).await;
+        if asked.is_err() {
+            timeout(LOOK_EVERY, link.changed()).await.ok();
+        }
+        asked.unwrap_or_default()
     }
 
     /// The time until which the last withdrawal may have gone on.

@@ -1,27 +1,39 @@
-//! Accepts the clients' connections, with or without TLS, and stops the paywall gracefully.
+//! Accepts the clients' connections, with or without TLS, reloads the options, and stops the paywall gracefully.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    future::{pending, ready},
+    net::SocketAddr,
+    pin::Pin,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Context;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use nitro_protocols::text::without_bom;
+use nitro_rpc::Client;
 use rustls::{
     ServerConfig,
     pki_types::{PrivateKeyDer, pem::PemObject},
 };
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::Semaphore,
+    sync::{Semaphore, watch},
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
 
-use super::{Caller, Paywall, socket::Socket};
+use super::{
+    Caller, Options, Paywall, Request, SellerNode, Shared, ceiling::BODY_ROOM, observe::Metrics,
+    socket::Socket,
+};
 use crate::web;
 
 const MAX_CONNECTIONS: usize = 4096;
+const MAX_STATUS_CONNECTIONS: usize = 64;
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 const HEAD_WITHIN: Duration = Duration::from_secs(30);
 const FINISH_WITHIN: Duration = Duration::from_secs(10);
@@ -40,76 +52,162 @@ pub(crate) fn tls(certificates: &[u8], key: &[u8]) -> anyhow::Result<TlsAcceptor
     Ok(Arc::new(config).into())
 }
 
-impl Paywall {
+/// A running paywall, whose options can be replaced without dropping a request.
+#[derive(Clone)]
+pub(crate) struct Service {
+    current: watch::Sender<Arc<Paywall>>,
+    shared: Arc<Shared>,
+}
+
+impl Service {
+    pub(crate) fn new(options: Options, node: SellerNode) -> anyhow::Result<Self> {
+        let shared = Arc::new(Shared {
+            node,
+            client: web::client(None)?,
+            streams: Default::default(),
+            deliveries: Default::default(),
+            metrics: Metrics::new(),
+            body_room: Semaphore::new(BODY_ROOM).into(),
+            tasks: TaskTracker::new(),
+            halt: CancellationToken::new(),
+        });
+        Ok(Self { current: watch::Sender::new(Paywall::new(options, shared.clone())), shared })
+    }
+
+    fn paywall(&self) -> Arc<Paywall> {
+        self.current.borrow().clone()
+    }
+
+    /// Serves new requests under `options`. After an error the old ones stay.
+    pub(crate) fn reload(&self, options: anyhow::Result<Options>) {
+        self.shared.metrics.reload_failed.set(options.is_err().into());
+        match options {
+            Ok(options) => {
+                self.current.send_replace(Paywall::new(options, self.shared.clone()));
+                tracing::info!("reloaded");
+            }
+            Err(error) => tracing::error!(
+                error = format!("{error:#}"),
+                "not reloaded, so the old settings stay"
+            ),
+        }
+    }
+
     /// Serves until `stop`, and then lets the requests under way finish or be credited back.
-    pub(crate) async fn serve(self: &Arc<Self>, listener: TcpListener, stop: impl Future) {
-        let connections = TaskTracker::new();
+    pub(crate) async fn serve(
+        &self,
+        listener: TcpListener,
+        status_listener: Option<TcpListener>,
+        connect: impl AsyncFn() -> anyhow::Result<Client>,
+        stop: impl Future,
+    ) {
+        let status = async {
+            let Some(listener) = status_listener else { return pending().await };
+            let serve = |stream, _| self.clone().status_connection(stream);
+            accept(listener, MAX_STATUS_CONNECTIONS, &TaskTracker::new(), serve).await;
+        };
+        let answer_siblings = async {
+            loop {
+                for question in self.shared.node.questions().await {
+                    tokio::spawn(self.paywall().answer_sibling(question));
+                }
+            }
+        };
+        // In this order, so that the node knows of this paywall before it sells anything.
+        tokio::select! {
+            biased;
+            () = answer_siblings => {}
+            () = self.sell_until(listener, stop) => {}
+            () = status => {}
+            never = self.shared.node.stay_connected(connect) => match never {},
+        }
+    }
+
+    async fn sell_until(&self, listener: TcpListener, stop: impl Future) {
+        let (Shared { node, deliveries, tasks, halt, .. }, connections) =
+            (&*self.shared, TaskTracker::new());
         // Buyers still connect to top up the responses under way, and to confirm them.
         let wind_down = async {
             stop.await;
-            self.tasks.close();
-            timeout(FINISH_WITHIN, self.tasks.wait()).await.ok();
-            self.deliveries.wait_for_questions().await;
+            tasks.close();
+            timeout(FINISH_WITHIN, tasks.wait()).await.ok();
+            deliveries.wait_for_questions().await;
         };
+        let serve = |stream, peer| self.clone().connection(stream, peer);
         tokio::select! {
             () = wind_down => {}
-            () = self.accept(listener, &connections) => {}
+            () = accept(listener, MAX_CONNECTIONS, &connections, serve) => {}
         }
-        self.halt.cancel();
+        halt.cancel();
         connections.close();
-        timeout(CUT_WITHIN, async { tokio::join!(self.tasks.wait(), connections.wait()) })
-            .await
-            .ok();
-        self.node.close(FINISH_WITHIN).await;
+        timeout(CUT_WITHIN, async { tokio::join!(tasks.wait(), connections.wait()) }).await.ok();
+        node.close(FINISH_WITHIN).await;
     }
 
-    async fn accept(self: &Arc<Self>, listener: TcpListener, connections: &TaskTracker) {
-        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(place) = room.clone().acquire_owned().await {
-            let (socket, peer) = match listener.accept().await {
-                Ok(accepted) => accepted,
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    sleep(Duration::from_millis(100)).await;
-                    continue;
-                }
-            };
-            let connection = self.clone().connection(socket, peer);
-            connections.spawn(async move {
-                connection.await;
-                drop(place);
-            });
-        }
-    }
-
-    async fn connection(self: Arc<Self>, stream: TcpStream, peer: SocketAddr) -> Option<()> {
+    async fn connection(self, stream: TcpStream, peer: SocketAddr) -> Option<()> {
         stream.set_nodelay(true).ok()?;
-        let (ip, local) = (peer.ip().to_canonical(), stream.local_addr().ok()?);
-        let stream = match &self.options.tls {
+        let caller = Caller::new(peer.ip().to_canonical(), stream.local_addr().ok()?);
+        let tls = self.paywall().options.tls.clone();
+        let stream = match tls {
             Some(tls) => Either::Left(timeout(HEAD_WITHIN, tls.accept(stream)).await.ok()?.ok()?),
             None => Either::Right(stream),
         };
-        let (gone, cut_when_sent) = (CancellationToken::new(), CancellationToken::new());
-        let mut socket = Socket { stream, cut_when_sent: cut_when_sent.clone() };
-        let caller = Caller { ip, local, gone: gone.clone(), cut_when_sent };
+        let Shared { tasks, halt, .. } = &*self.shared;
+        let mut socket = Socket { stream, cut_when_sent: caller.cut_when_sent.clone() };
         // Each request gets its own task, so that its charge is finished even if the client leaves.
         let service =
-            service_fn(|request| self.tasks.spawn(self.clone().answer(request, caller.clone())));
-        let connection = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_WITHIN)
-            .max_header_size(MAX_HEAD_BYTES)
-            .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(&mut socket), service);
+            service_fn(|request| tasks.spawn(self.paywall().answer(request, caller.clone())));
+        let mut connection = http1_server().serve_connection(TokioIo::new(&mut socket), service);
         let serving = async {
-            tokio::pin!(connection);
-            if self.halt.run_until_cancelled(connection.as_mut()).await.is_none() {
-                connection.as_mut().graceful_shutdown();
-                connection.await.ok();
+            if halt.run_until_cancelled(&mut connection).await.is_none() {
+                Pin::new(&mut connection).graceful_shutdown();
+                (&mut connection).await.ok();
             }
         };
-        gone.run_until_cancelled(serving).await?;
-        gone.cancel();
-        self.halt.run_until_cancelled(socket.linger()).await
+        caller.gone.run_until_cancelled(serving).await?;
+        caller.gone.cancel();
+        let unread = connection.into_parts().read_buf;
+        halt.run_until_cancelled(caller.tunnel.run(&mut socket, unread)).await?;
+        halt.run_until_cancelled(socket.linger()).await
+    }
+
+    async fn status_connection(self, stream: TcpStream) -> Option<()> {
+        let service = service_fn(|request: Request| {
+            ready(Ok::<_, Infallible>(self.shared.status(request.uri().path())))
+        });
+        http1_server().keep_alive(false).serve_connection(TokioIo::new(stream), service).await.ok()
+    }
+}
+
+fn http1_server() -> http1::Builder {
+    let mut builder = http1::Builder::new();
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_WITHIN)
+        .max_header_size(MAX_HEAD_BYTES)
+        .max_buf_size(MAX_HEAD_BYTES);
+    builder
+}
+
+async fn accept<F: Future<Output: Send> + Send + 'static>(
+    listener: TcpListener,
+    most: usize,
+    connections: &TaskTracker,
+    serve: impl Fn(TcpStream, SocketAddr) -> F,
+) {
+    let room = Arc::new(Semaphore::new(most));
+    while let Ok(place) = room.clone().acquire_owned().await {
+        let connection = match listener.accept().await {
+            Ok((stream, peer)) => serve(stream, peer),
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                sleep(Duration::from_millis(100)).await;
+                continue;
+            }
+        };
+        connections.spawn(async move {
+            connection.await;
+            drop(place);
+        });
     }
 }

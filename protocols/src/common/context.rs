@@ -53,6 +53,15 @@ pub struct Sales {
     pub has_charged: bool,
     /// By channel, the charges whose final cost is still to come. No set is empty.
     pub held: BTreeMap<ChannelId, BTreeSet<Hash>>,
+    /// The channel and the sale of each charge that is only the most that its request can cost. A
+    /// close would make that its cost.
+    pub ceilings: BTreeSet<(ChannelId, u64)>,
+}
+
+impl Sales {
+    pub fn has_ceiling(&self, channel: ChannelId) -> bool {
+        self.ceilings.range((channel, 0)..=(channel, u64::MAX)).next().is_some()
+    }
 }
 
 impl Context {

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{INTENT, METHOD, Terms, decode, encode, encode_bytes};
 
+/// How long the paywall's challenges last, and by default those of mppx.
+pub const LIFETIME_MS: u64 = 300_000;
+
 /// A challenge's parameters, as a credential echoes them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Challenge {
@@ -23,6 +26,9 @@ pub struct Challenge {
     pub opaque: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
+    /// The header that is to carry the credential, if that is not `Authorization`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,6 +50,7 @@ impl Challenge {
             digest: None,
             opaque: Some(encode(&Opaque { issued_at })),
             description: None,
+            header: None,
         }
     }
 
@@ -64,6 +71,19 @@ impl Challenge {
     pub fn issued_at(&self) -> Result<Timestamp, String> {
         let opaque = decode::<Opaque>(self.opaque.as_deref().unwrap_or_default());
         Ok(opaque.map_err(|fault| format!("the challenge has no issuedAt: {fault}"))?.issued_at)
+    }
+
+    /// The id and the time that the payer signs. Other servers' challenges, such as mppx's, have no
+    /// `issuedAt` and do not end their id with the realm, so both are supplied here.
+    pub fn to_sign(&self, now: Timestamp) -> Result<(String, Timestamp), String> {
+        let fault = match self.issued_at() {
+            Ok(issued_at) => return Ok((self.id.clone(), issued_at)),
+            Err(fault) => fault,
+        };
+        let expires = serde_json::from_value::<Timestamp>(self.expires.clone().into());
+        let issued_at =
+            expires.map_err(|_| format!("{fault}, and no expiry"))?.0.saturating_sub(LIFETIME_MS);
+        Ok((format!("{}@{}", self.id, self.realm), now.min(Timestamp(issued_at))))
     }
 
     /// The text whose HMAC goes into the challenge's id.
@@ -96,6 +116,7 @@ impl Challenge {
             ("expires", self.expires.as_ref()),
             ("digest", self.digest.as_ref()),
             ("opaque", self.opaque.as_ref()),
+            ("header", self.header.as_ref()),
             ("description", self.description.as_ref()),
         ];
         let params = params.into_iter().filter_map(|(name, value)| {
@@ -145,11 +166,17 @@ mod tests {
     use super::*;
     use crate::{
         Address,
-        scheme::{Credential, Details, Price, encode_bytes},
+        scheme::{Credential, Details, Price, Unit, encode_bytes},
     };
 
     fn sample(realm: &str) -> Challenge {
-        let price = Price { asset: Address::ZERO, per_request: 5.into(), per_byte: 2.into() };
+        let price = Price {
+            asset: Address::ZERO,
+            per_request: 5.into(),
+            per_unit: 2.into(),
+            unit: Unit::Byte,
+            is_ceiling: false,
+        };
         let terms = Terms::new(price, Address([1; 20]), Details::default());
         Challenge { id: "x".into(), ..Challenge::new(realm, &terms, Timestamp(7), Timestamp(9)) }
     }
@@ -183,6 +210,16 @@ mod tests {
             prop_assert!(decode::<Credential>(&noise).is_err());
             prop_assert!(decode::<Credential>(encode_bytes(header.as_bytes())).is_err());
         }
+    }
+
+    #[test]
+    fn a_challenge_without_a_time_is_signed_with_its_realm_and_its_expiry() {
+        let expires = Some(Timestamp(LIFETIME_MS + 40).to_string());
+        let theirs = Challenge { opaque: None, expires, ..sample("shop.example") };
+        assert_eq!(theirs.to_sign(Timestamp(50)), Ok(("x@shop.example".into(), Timestamp(40))));
+        assert_eq!(theirs.to_sign(Timestamp(30)).unwrap().1, Timestamp(30));
+        assert_eq!(sample("shop.example").to_sign(Timestamp(50)), Ok(("x".into(), Timestamp(7))));
+        assert!(Challenge { expires: None, ..theirs }.to_sign(Timestamp(50)).is_err());
     }
 
     #[test]

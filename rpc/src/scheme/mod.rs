@@ -1,18 +1,24 @@
 //! The `Payment` HTTP authentication scheme, with method `nitro` and intent `session`.
 //!
 //! All of this crate's part in a 402 is here: the headers, which the paywall shares, and the buyer.
+//! `x402` has the same for that other scheme.
 
 #[cfg(feature = "server")]
 pub mod buyer;
 mod challenge;
+mod price;
+pub mod x402;
 
 use base64::{
     Engine,
     alphabet::URL_SAFE,
     engine::{DecodePaddingMode, GeneralPurpose, general_purpose::NO_PAD},
 };
-pub use challenge::Challenge;
-use nitro_engine::api::{Address, Amount, ChannelId, Signature, SignedTotal};
+pub use challenge::{Challenge, LIFETIME_MS};
+use nitro_engine::api::{
+    Address, Amount, CallError, ChannelId, ErrorKind, Signature, SignedTotal, Timestamp,
+};
+pub use price::{Price, Unit};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::text::clip;
@@ -53,20 +59,9 @@ pub struct Details {
     pub spent: Option<Amount>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub total: Option<Amount>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Unit {
-    Request,
-    Byte,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Price {
-    pub asset: Address,
-    pub per_request: Amount,
-    pub per_byte: Amount,
+    /// The amount is the most that the request can cost.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub up_to: bool,
 }
 
 /// The value of `Authorization`.
@@ -89,43 +84,65 @@ pub struct Payload {
     pub digest: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extends: Option<String>,
+    /// The time that the payer signed, if the challenge named none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issued_at: Option<Timestamp>,
     pub signature: Signature,
 }
 
 impl Terms {
     pub fn new(price: Price, recipient: Address, mut details: Details) -> Self {
-        let (amount, unit_type) = if price.per_byte.is_zero() {
-            (price.per_request, Unit::Request)
-        } else {
+        let (amount, unit_type) = if price.is_metered() {
             details.base_amount = Some(price.per_request).filter(|base| !base.is_zero());
-            (price.per_byte, Unit::Byte)
+            (price.per_unit, price.unit)
+        } else {
+            (price.per_request, Unit::Request)
         };
+        details.up_to = price.is_ceiling;
         Self { amount, currency: price.asset, method_details: details, recipient, unit_type }
     }
 
     pub fn price(&self) -> Price {
-        let (per_request, per_byte) = match self.unit_type {
+        let (per_request, per_unit) = match self.unit_type {
             Unit::Request => (self.amount, Amount::ZERO),
-            Unit::Byte => (self.method_details.base_amount.unwrap_or_default(), self.amount),
+            _ => (self.method_details.base_amount.unwrap_or_default(), self.amount),
         };
-        Price { asset: self.currency, per_request, per_byte }
+        let (asset, unit, is_ceiling) = (self.currency, self.unit_type, self.method_details.up_to);
+        Price { asset, per_request, per_unit, unit, is_ceiling }
     }
 }
 
-impl Price {
-    /// The cost of so many bytes, without the price per request.
-    pub fn of_bytes(self, bytes: u64) -> Amount {
-        self.per_byte.checked_mul(bytes.into()).unwrap_or(Amount::MAX)
-    }
+/// What a seller tells a payer whose charge the node has refused, so that its next try succeeds.
+#[derive(Debug, Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Standing {
+    pub channel_id: ChannelId,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub closed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spent: Option<Amount>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total: Option<Amount>,
+}
 
-    /// The cost of a request whose response has so many bytes.
-    pub fn of(self, bytes: u64) -> Amount {
-        self.per_request.saturating_add(self.of_bytes(bytes))
-    }
-
-    /// How many bytes `amount` buys.
-    pub fn bytes_for(self, amount: Amount) -> u64 {
-        amount.checked_div(self.per_byte).and_then(Amount::to_u64).unwrap_or(u64::MAX)
+impl Standing {
+    /// None unless the channel's credit is too low, or it takes no more payments.
+    pub fn after(channel_id: ChannelId, refusal: &CallError) -> Option<Self> {
+        let figure = |name: &str| refusal.data.get(name)?.as_str()?.parse().ok();
+        let is_opening = refusal.data.get("status").is_some_and(|status| status == "Proposed");
+        match refusal.kind {
+            ErrorKind::InsufficientCredit => Some(Self {
+                channel_id,
+                closed: false,
+                spent: figure("spent"),
+                total: figure("total"),
+            }),
+            // A channel that ended long ago may have been pruned.
+            ErrorKind::WrongStatus | ErrorKind::UnknownChannel if !is_opening => {
+                Some(Self { channel_id, closed: true, ..Self::default() })
+            }
+            _ => None,
+        }
     }
 }
 
@@ -145,13 +162,13 @@ impl Credential {
 
 /// The text that the payer signs. `target` is the path and query.
 pub fn request_text(
-    challenge: &Challenge,
+    challenge_id: &str,
     method: &str,
     target: &str,
     digest: Option<&str>,
     extends: Option<&str>,
 ) -> String {
-    serde_json::json!([challenge.id, method, target, digest, extends]).to_string()
+    serde_json::json!([challenge_id, method, target, digest, extends]).to_string()
 }
 
 pub fn encode(value: &impl Serialize) -> String {

@@ -20,11 +20,11 @@ use super::{
     answers::{Answered, ListRoom},
     fault::{Fault, error_object},
     id::CallId,
-    methods,
+    methods::{self, Memory},
     prelude::*,
     request::{Call, Entry, Request},
 };
-use crate::{params, scheme::buyer::Purchases};
+use crate::params;
 
 /// Responses need no limit of their own, since lists come in pages.
 const ANY_SIZE: usize = usize::MAX;
@@ -37,7 +37,7 @@ pub(super) struct Dispatcher {
     methods: Methods,
     pub(super) engine: Handle,
     host: Arc<dyn Host>,
-    purchases: Arc<Purchases>,
+    memory: Arc<Memory>,
     sessions: AtomicUsize,
 }
 
@@ -49,9 +49,9 @@ pub(super) struct Session {
 }
 
 impl Dispatcher {
-    pub(super) fn new(engine: Handle, host: Arc<dyn Host>, purchases: Arc<Purchases>) -> Self {
-        let methods = methods::of(engine.clone(), host.clone(), purchases.clone());
-        Self { methods, engine, host, purchases, sessions: AtomicUsize::new(1) }
+    pub(super) fn new(engine: Handle, host: Arc<dyn Host>, memory: Arc<Memory>) -> Self {
+        let methods = methods::of(engine.clone(), host.clone(), memory.clone());
+        Self { methods, engine, host, memory, sessions: AtomicUsize::new(1) }
     }
 
     /// The dispatcher for a caller. The operator's connections share one, and any other token gets
@@ -59,7 +59,7 @@ impl Dispatcher {
     pub(super) fn for_caller(self: &Arc<Self>, engine: &Handle) -> Arc<Self> {
         match engine.pass() {
             None => self.clone(),
-            Some(_) => Self::new(engine.clone(), self.host.clone(), self.purchases.clone()).into(),
+            Some(_) => Self::new(engine.clone(), self.host.clone(), self.memory.clone()).into(),
         }
     }
 

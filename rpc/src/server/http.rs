@@ -18,6 +18,7 @@ use super::{
     answers::ListRoom,
     backup, browsers,
     dispatch::Dispatcher,
+    facilitator::Facilitator,
     fault::Fault,
     go_nitro::{self, Route},
     lobby::Seat,
@@ -173,6 +174,7 @@ impl Connection {
         match request.uri().path() {
             "/health" | "/health/" if is_read => return Ok(self.health(request)),
             "/metrics" | "/metrics/" if is_read => return self.metrics(request).await,
+            path if path.starts_with("/x402/") => return self.facilitate(request).await,
             "/" | "/health" | "/metrics" | "/backup" if is_preflight(request) => {
                 browsers.check(self.peer, request)?;
                 let mut response = json(StatusCode::NO_CONTENT, String::new());
@@ -218,6 +220,25 @@ impl Connection {
         let kind = HeaderValue::from_static(metrics::CONTENT_TYPE);
         response.headers_mut().insert(CONTENT_TYPE, kind);
         Ok(closing(response))
+    }
+
+    async fn facilitate(&self, request: &mut HttpRequest) -> Result<Response, Fault> {
+        let Shared { access, browsers, host, .. } = &*self.shared;
+        browsers.check(self.peer, request)?;
+        let engine = access.require(request, Scope::Receive)?.into_owned();
+        self.take_place(Some(&engine))?;
+        let facilitator = Facilitator { engine: &engine, info: host.info() };
+        let answer = match (request.method(), request.uri().path()) {
+            (&Method::GET, "/x402/supported") => facilitator.supported().await?,
+            (&Method::POST, "/x402/verify") => {
+                facilitator.verify(&self.body(request.body_mut()).await?).await?
+            }
+            (&Method::POST, "/x402/settle") => {
+                facilitator.settle(&self.body(request.body_mut()).await?).await?
+            }
+            _ => return Err(Fault::NoPath),
+        };
+        Ok(json(StatusCode::OK, answer.to_string()))
     }
 
     async fn go_nitro(&self, route: Route, request: &mut HttpRequest) -> Result<Response, Fault> {

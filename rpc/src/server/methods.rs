@@ -10,7 +10,7 @@ use jsonrpsee::{
 use nitro_engine::api::{Method, NoParams, openrpc, rpc_methods};
 use serde::de::DeserializeOwned;
 
-use super::{Host, fault::error_object, prelude::*};
+use super::{Host, fault::error_object, prelude::*, switchboard::Switchboard};
 use crate::{
     params::parse,
     scheme::buyer::{Buyer, Purchases},
@@ -22,10 +22,18 @@ const NOTIFICATION: &str = "nitro_subscription";
 
 static DOCUMENT: LazyLock<serde_json::Value> = LazyLock::new(openrpc);
 
+/// What the methods keep in memory, for all tokens together.
+#[derive(Default)]
+pub(super) struct Memory {
+    purchases: Arc<Purchases>,
+    switchboard: Switchboard,
+}
+
 struct Node {
     engine: Handle,
     host: Arc<dyn Host>,
     buyer: Buyer,
+    memory: Arc<Memory>,
 }
 
 impl Node {
@@ -40,6 +48,18 @@ impl Node {
     async fn authorize(&self, params: Authorize) -> Result<Authorized, CallError> {
         self.buyer.authorize(self.host.info(), params).await
     }
+
+    async fn ask_paywalls(&self, params: AskPaywalls) -> Result<Answer, CallError> {
+        self.memory.switchboard.ask(params).await
+    }
+
+    async fn await_questions(&self, params: AwaitQuestions) -> Result<Vec<Question>, CallError> {
+        self.memory.switchboard.listen(params).await
+    }
+
+    async fn answer_question(&self, params: AnswerQuestion) -> Result<Answer, CallError> {
+        Ok(self.memory.switchboard.answer(params))
+    }
 }
 
 /// The scopes that may call a method. `Admin` may call every method.
@@ -52,9 +72,9 @@ pub(super) fn scopes(name: &str) -> &'static [Scope] {
 }
 
 /// The methods, acting for the token of `engine`.
-pub(super) fn of(engine: Handle, host: Arc<dyn Host>, purchases: Arc<Purchases>) -> Methods {
-    let mut module =
-        RpcModule::new(Node { buyer: Buyer::new(engine.clone(), purchases), engine, host });
+pub(super) fn of(engine: Handle, host: Arc<dyn Host>, memory: Arc<Memory>) -> Methods {
+    let buyer = Buyer::new(engine.clone(), memory.purchases.clone());
+    let mut module = RpcModule::new(Node { engine, host, buyer, memory });
     if let Err(error) = register_all(&mut module) {
         tracing::error!(%error, "two RPC methods have the same name");
     }

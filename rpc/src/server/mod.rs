@@ -9,6 +9,7 @@ mod answers;
 mod backup;
 mod browsers;
 mod dispatch;
+mod facilitator;
 mod fault;
 mod go_nitro;
 mod http;
@@ -20,6 +21,7 @@ mod pages;
 mod prelude;
 mod request;
 mod response;
+mod switchboard;
 mod tls;
 mod websocket;
 

@@ -35,10 +35,12 @@ pub(crate) fn backlog(
 ) -> Result<Result<Backlog, Error>, StoreError> {
     let last = storage.log.committed();
     let mut events = Vec::new();
+    let filters =
+        [params.channel_id.is_some(), params.reference.is_some(), params.sales == Some(true)];
+    if filters.iter().filter(|is_given| **is_given).count() > 1 {
+        return Ok(Err(Error::invalid("give at most one of channelId, reference and sales")));
+    }
     if let Some(reference) = &params.reference {
-        if params.channel_id.is_some() {
-            return Ok(Err(Error::invalid("give at most one of channelId and reference")));
-        }
         if let Err(error) = check_reference(reference) {
             return Ok(Err(error));
         }

@@ -11,6 +11,7 @@ use crate::{
         access::Caller,
         lifecycle,
         reply::{CallId, Fault},
+        sales,
     },
 };
 
@@ -73,6 +74,12 @@ impl Calls<'_> {
             Request::Refund(params) => {
                 Reply::Credit(self.payments.refund(self.env, caller, params)?)
             }
+            Request::RefundSale(params) => {
+                Reply::Sale(self.payments.refund_sale(self.env, params)?.into())
+            }
+            Request::Settle(step) => {
+                Reply::Sale(self.payments.sales.settle(self.env, step)?.into())
+            }
             Request::SignRequest(params) => {
                 Reply::SignedRequest(self.payments.sign_request(self.env, caller, params)?.into())
             }
@@ -96,6 +103,11 @@ impl Calls<'_> {
             | Request::ListLedgers(_)
             | Request::ListObjectives(_)
             | Request::ListPayments(_)
+            | Request::ListSales(_)
+            | Request::GetSale(_)
+            | Request::GetSelling
+            | Request::GetCollection(_)
+            | Request::ListUnsettled
             | Request::GetToken(_)
             | Request::ListTokens
             | Request::GetTerms(_)
@@ -127,6 +139,15 @@ impl Queries<'_> {
             Request::ListLedgers(list) => Reply::Ledgers(self.channels(&list, true, as_ledger)?),
             Request::ListObjectives(list) => Reply::Objectives(self.objectives(&list)?),
             Request::ListPayments(params) => Reply::Payments(self.referenced(params)?),
+            Request::ListSales(params) => Reply::Sales(self.sales(&params)?),
+            Request::GetSale(params) => {
+                Reply::Sale(self.payments.sales.get(self.env, params.sale_id)?.into())
+            }
+            Request::GetSelling => Reply::Selling(sales::selling(self.env)),
+            Request::GetCollection(request_id) => {
+                Reply::Collection(self.payments.sales.collection(&request_id).map(Box::new))
+            }
+            Request::ListUnsettled => Reply::Unsettled(self.payments.sales.unsettled()),
             Request::GetToken(hash) => {
                 Reply::Token(self.env.tokens.valid(hash, self.env.ctx.now)?.clone().into())
             }

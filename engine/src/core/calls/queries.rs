@@ -7,8 +7,9 @@ use nitro_store::StoreError;
 use super::waiters::{Wait, Waiters};
 use crate::{
     api::{
-        ChannelStatus, DEFAULT_PAGE, Error, LedgerChannel, List, ListPayments, MAX_PAGE, Objective,
-        ObjectiveId, ObjectiveStatus, Page, Payment, PaymentChannel, Request, WaitObjective,
+        ChannelStatus, DEFAULT_PAGE, Error, LedgerChannel, List, ListPayments, ListSales, MAX_PAGE,
+        Objective, ObjectiveId, ObjectiveStatus, Page, Payment, PaymentChannel, Request, Sale,
+        WaitObjective,
     },
     core::{
         channels::LoadedChannel,
@@ -66,6 +67,12 @@ impl Queries<'_> {
         check_reference(&reference)?;
         let (first, limit) = bounds(&List::<()> { status: None, after, limit })?;
         Ok(self.payments.payments(&self.env.storage, &reference, first as u64, limit)?)
+    }
+
+    pub(super) fn sales(&self, params: &ListSales) -> Result<Page<Sale>, Fault> {
+        let (after, limit) = (params.after.clone(), params.limit);
+        let (first, limit) = bounds(&List::<()> { status: None, after, limit })?;
+        self.payments.sales.list(self.env, params, first as u64, limit)
     }
 
     pub(super) fn channel<T>(

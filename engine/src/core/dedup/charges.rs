@@ -36,6 +36,9 @@ pub(crate) struct Charged {
     /// At the payee, the hash of the hold under which it was charged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) hold: Option<Hash>,
+    /// At the payee, the sale that it belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) sale: Option<u64>,
     /// At the payer, the lowest cost that the payee has stated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) stated: Option<Amount>,

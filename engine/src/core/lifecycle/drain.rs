@@ -54,7 +54,7 @@ fn loaded_ledger(env: &Env, id: ChannelId) -> Result<&Ledger, Error> {
 }
 
 /// The open channels to cash out so that the balance covers `amount`, or with None every one that
-/// has takings.
+/// has takings. A channel stays open while a request on it is charged at its ceiling.
 pub(super) fn takings_for(
     env: &Env,
     id: ChannelId,
@@ -62,6 +62,7 @@ pub(super) fn takings_for(
 ) -> Result<Vec<ChannelId>, Error> {
     let ledger = loaded_ledger(env, id)?;
     let sold = env.channels.funded_by(ledger).filter(|(_, it)| it.is_payee() && it.is_evictable());
+    let sold = sold.filter(|(channel, _)| !env.ctx.sales.has_ceiling(channel.id()));
     let mut sold: Vec<_> = sold.map(|(channel, it)| (it.takings(), channel.id())).collect();
     sold.sort_by_key(|(takings, _)| Reverse(*takings));
     let mut lacking = amount.unwrap_or(Amount::MAX).saturating_sub(ledger.spare(env.ctx.me()));

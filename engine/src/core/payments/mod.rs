@@ -1,9 +1,10 @@
 //! Pays and takes payment on open channels, and owns the records of charges and references. It
-//! changes payment channels, debits tokens and logs events.
+//! changes payment channels, debits tokens, records sales and logs events.
 
 mod billing;
 mod buying;
 mod references;
+mod refunds;
 mod selling;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ use crate::{
         dedup::{Charges, References},
         env::Env,
         reply::Fault,
+        sales::Sales,
     },
     go_nitro::Feature,
 };
@@ -33,35 +35,44 @@ use crate::{
 pub(crate) struct Payments {
     charges: Charges,
     references: References,
+    pub(crate) sales: Sales,
 }
 
 impl Payments {
     /// Also tells the channels whether this node has charged requests, now or in store format 2.
     pub(crate) fn restore(env: &mut Env) -> Result<Self, StoreError> {
+        let sales = Sales::restore(env)?;
         let (store, quota) = (&*env.storage.store, env.config.retained_idempotency_keys);
         let charges = Charges::restore(store, quota)?;
         env.channels.has_format_2_charges = charges.has_format_2();
         env.ctx.sales.has_charged = store.load(Table::Accounts, HAS_CHARGED)?.unwrap_or_default();
-        Ok(Self { charges, references: References::restore(store, Table::Reference, quota)? })
+        Ok(Self {
+            charges,
+            references: References::restore(store, Table::Reference, quota)?,
+            sales,
+        })
     }
 
     pub(crate) fn has_room_for_reference(&self, payer: Address) -> bool {
         self.references.has_room(payer)
     }
 
-    /// Deletes the charges and references whose time is up.
+    /// Deletes the records whose time is up, and gives back the ceilings whose cost never came.
     pub(crate) fn expire(&mut self, env: &mut Env) -> Result<(), StoreError> {
+        self.sales.expire(env)?;
         let Env { storage, channels, ctx, .. } = env;
         self.references.expire(&*storage.store, ctx.now)?;
         let requests = |ordinal: usize| {
             Some(channels.get(channels.directory().rows().get(ordinal)?.id)?.record.requests)
         };
-        self.charges.expire(&*storage.store, ctx.now, requests, &mut storage.batch)
+        self.charges.expire(&*storage.store, ctx.now, requests, &mut storage.batch)?;
+        self.lapse_ceilings(env)
     }
 
     pub(crate) fn flush(&mut self, batch: &mut Batch) {
         self.charges.flush(batch);
         self.references.flush(batch);
+        self.sales.flush(batch);
     }
 }
 

@@ -1,9 +1,10 @@
-//! The payee's calls that spend a channel's credit on requests, and give it back.
+//! The payee's calls that spend a channel's credit on requests, and state their final cost.
 
 use nitro_protocols::{
-    Address, Amount, ChannelId, Millis, PaymentChannel, Voucher, VoucherError, VoucherSource,
+    Address, Amount, ChannelId, Hash, Millis, PaymentChannel, Voucher, VoucherError, VoucherSource,
     keccak,
 };
+use nitro_store::StoreError;
 
 use super::{
     Payments, above_zero,
@@ -11,14 +12,12 @@ use super::{
     count_voucher, wrong_role, wrong_status,
 };
 use crate::{
-    api::{
-        ChannelStatus, Charge, Credit, Error, ErrorKind, FinishCharge, Proof, Refund, SignedTotal,
-    },
+    api::{ChannelStatus, Charge, Credit, Error, ErrorKind, FinishCharge, Proof, SignedTotal},
     core::{
-        access::Caller,
         dedup::{ChargeId, Charged},
         env::Env,
-        reply::{Fault, check_length, unknown_channel},
+        reply::{Fault, busy, check_length, unknown_channel},
+        sales::Ceiling,
     },
 };
 
@@ -28,10 +27,19 @@ const CLOCK_SKEW: Millis = 60_000;
 /// The most held charges of one channel. A caller that never finishes its charges must not fill the
 /// memory.
 const MAX_HELD: usize = 16_384;
+const MAX_CEILINGS: usize = 65_536;
 
-fn report(payment: &PaymentChannel, amount: Amount, repeated: bool) -> Credit {
+pub(super) fn report(payment: &PaymentChannel, amount: Amount, repeated: bool) -> Credit {
     let (payer, total, credit) = (payment.payer(), payment.paid(), payment.credit());
-    Credit { payer, amount, total, spent: total.saturating_sub(credit), credit, repeated }
+    Credit {
+        payer,
+        amount,
+        total,
+        spent: total.saturating_sub(credit),
+        credit,
+        repeated,
+        sale_id: None,
+    }
 }
 
 impl Payments {
@@ -44,6 +52,7 @@ impl Payments {
     ) -> Result<Credit, Fault> {
         let (id, amount) = (params.channel_id, above_zero(params.amount, "amount")?);
         params.hold.as_deref().map(|hold| check_length("a hold", hold)).transpose()?;
+        self.check_ceiling(params)?;
         env.require(id, false)?;
         let at = charge_id(env, id, &params.request_id)?;
         env.channels.check_fresh(id)?;
@@ -80,6 +89,8 @@ impl Payments {
         }
         let mut charged = Charged::new(amount);
         charged.hold = params.hold.as_ref().map(|hold| keccak(hold.as_bytes()));
+        let payer = env.channels.payment(id)?.payer();
+        charged.sale = Some(self.sales.note_charge(env, params, payer, at.key)?);
         self.put_charge(env, at, Amount::ZERO, charged)?;
         note_first_charge(env);
         if charged.hold.is_some() {
@@ -88,7 +99,19 @@ impl Payments {
         if params.proof.as_ref().is_some_and(|proof| amount < proof.limit) {
             tell_cost(env, id, &params.request_id, amount);
         }
-        Ok(report(env.channels.payment(id)?, amount, false))
+        Ok(Credit { sale_id: charged.sale, ..report(env.channels.payment(id)?, amount, false) })
+    }
+
+    fn check_ceiling(&self, params: &Charge) -> Result<(), Error> {
+        if params.up_to != Some(true) {
+            Ok(())
+        } else if params.hold.is_none() || params.part_of.is_some() {
+            Err(Error::invalid("upTo needs a hold, and cannot go with partOf"))
+        } else if self.sales.ceiling_count() >= MAX_CEILINGS {
+            Err(busy("too many requests have yet to state their cost", MAX_CEILINGS))
+        } else {
+            Ok(())
+        }
     }
 
     fn check_proof(
@@ -145,57 +168,43 @@ impl Payments {
         }
         let mut new = old;
         new.amount = params.amount;
-        if new.cost() < old.cost() {
+        let saved = old.cost().saturating_sub(new.cost());
+        if !saved.is_zero() {
             self.lower_cost(env, id, &params.request_id, old, new)?;
         }
-        let held = env.ctx.sales.held.get_mut(&id);
-        let was_held = held.is_some_and(|held| held.remove(&at.key));
-        if env.ctx.sales.held.get(&id).is_some_and(|held| held.is_empty()) {
-            env.ctx.sales.held.remove(&id);
-            env.channels.schedule(id);
+        if let Some(sale) = old.sale {
+            self.sales.note_cost(env, sale, &params.request_id, saved)?;
         }
-        let repeated = !was_held && new.cost() == old.cost();
+        let repeated = !release_hold(env, id, at.key) && saved.is_zero();
         Ok(report(env.channels.payment(id)?, new.cost(), repeated))
     }
 
-    /// At the payee, gives a charge back as credit. At the payer, assumes that the payee has, and
-    /// asks it to confirm.
-    pub(crate) fn refund(
-        &mut self,
-        env: &mut Env,
-        caller: Caller,
-        params: &Refund,
-    ) -> Result<Credit, Fault> {
-        let (id, request_id) = (params.channel_id, params.request_id.as_str());
-        env.require(id, false)?;
-        let at = charge_id(env, id, request_id)?;
-        let charged = self.charged(env, at)?.filter(|charged| !charged.amount.is_zero());
-        let charged = charged.ok_or_else(|| {
-            let message = "no charge with this id is retained for the channel";
-            Error::new(ErrorKind::UnknownCharge, message)
-        })?;
-        if let Some(refunded) = charged.refunded {
-            return Ok(report(env.channels.payment(id)?, refunded, true));
+    /// Charges nothing for the requests whose cost has not come in time, since the most that they
+    /// could cost may be far above what was served. That fails only if the channel has closed.
+    pub(super) fn lapse_ceilings(&mut self, env: &mut Env) -> Result<(), StoreError> {
+        while let Some((sale, ceiling)) = self.sales.lapsed_ceiling(env.ctx.now) {
+            let Ceiling { channel, request_id, key, .. } = ceiling;
+            let saved = match self.waive(env, channel, &request_id) {
+                Err(Fault::Store(error)) => return Err(error),
+                waived => waived.unwrap_or_default(),
+            };
+            self.sales.note_cost(env, sale, &request_id, saved)?;
+            release_hold(env, channel, key);
         }
-        let amount = above_zero(params.amount.unwrap_or(charged.amount), "amount")?;
-        if amount > charged.amount {
-            return Err(more_than_charged("a refund", amount, charged.amount).into());
-        }
-        if env.channels.payment(id)?.is_payer() {
-            self.release_request(env, id, request_id, amount)?;
-        } else {
-            // The money leaves at the close, so it counts against a limited token like a payment.
-            let asset = env.require(id, false)?.channel().asset();
-            let (now, mut new) = (env.ctx.now, charged);
-            env.tokens.check(caller, asset, amount, now)?;
-            new.refunded = Some(amount);
-            self.lower_cost(env, id, request_id, charged, new)?;
-            env.tokens.debit(caller, asset, amount, now);
-        }
-        Ok(report(env.channels.payment(id)?, amount, false))
+        Ok(())
     }
 
-    fn lower_cost(
+    /// Lowers a charge to zero, and gives what it was.
+    fn waive(&mut self, env: &mut Env, id: ChannelId, request_id: &str) -> Result<Amount, Fault> {
+        env.require(id, false)?;
+        let old = self.charged(env, charge_id(env, id, request_id)?)?.unwrap_or_default();
+        let mut new = old;
+        new.amount = Amount::ZERO;
+        self.lower_cost(env, id, request_id, old, new)?;
+        Ok(old.cost())
+    }
+
+    pub(super) fn lower_cost(
         &mut self,
         env: &mut Env,
         id: ChannelId,
@@ -206,9 +215,14 @@ impl Payments {
         let status = env.require(id, false)?.status();
         if !env.channels.payment(id)?.takes_vouchers() {
             let message = format!(
-                "the channel is {status}, and what it pays is fixed: refund by a payment of your own"
+                "the channel is {status}, and what it pays is fixed: nitro_refundSale can refund from the wallet"
             );
             return Err(Error::new(ErrorKind::WrongStatus, message).with("status", status).into());
+        }
+        let kept = old.sale.map(|sale| self.sales.kept(env, sale)).transpose()?.flatten();
+        if let Some(kept) = kept.filter(|kept| *kept < old.cost().saturating_sub(new.cost())) {
+            let message = format!("the sale has been refunded already, all but {kept}");
+            return Err(Error::invalid(message).with("amount", kept).into());
         }
         self.put_charge(env, charge_id(env, id, request_id)?, old.cost(), new)?;
         tell_cost(env, id, request_id, new.cost());
@@ -222,6 +236,16 @@ fn hold_charge(env: &mut Env, at: ChargeId) {
         held.insert(at.key);
     }
     env.channels.payment_mut(at.channel).into_iter().for_each(PaymentChannel::note_hold);
+}
+
+/// Says whether the charge was held.
+fn release_hold(env: &mut Env, id: ChannelId, key: Hash) -> bool {
+    let was_held = env.ctx.sales.held.get_mut(&id).is_some_and(|held| held.remove(&key));
+    if env.ctx.sales.held.get(&id).is_some_and(|held| held.is_empty()) {
+        env.ctx.sales.held.remove(&id);
+        env.channels.schedule(id);
+    }
+    was_held
 }
 
 fn check_sale(env: &Env, params: &Charge, voucher_signer: Option<Address>) -> Result<(), Error> {
@@ -255,7 +279,7 @@ fn check_open(env: &Env, id: ChannelId) -> Result<(), Fault> {
     Ok(())
 }
 
-fn more_than_charged(what: &str, amount: Amount, charged: Amount) -> Error {
+pub(super) fn more_than_charged(what: &str, amount: Amount, charged: Amount) -> Error {
     Error::invalid(format!("{what} of {amount} is more than the {charged} charged"))
         .with("amount", charged)
 }

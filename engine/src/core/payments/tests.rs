@@ -56,3 +56,26 @@ fn a_request_is_charged_once_and_refunded_once() {
         assert_eq!((credit.credit, credit.repeated), (2.into(), is_repeat));
     }
 }
+
+#[test]
+fn a_ceiling_whose_cost_never_comes_goes_back_even_after_a_restart() {
+    let ([mut payer, mut payee], _, id) = pair(&MemoryStore::default());
+    let [mut buying, mut selling] =
+        [&mut payer, &mut payee].map(|it| Payments::restore(it).unwrap());
+    let request = SignRequest::new(id, 5.into(), "GET /".into(), Timestamp(NOW));
+    let signed = granted(buying.sign_request(&mut payer, None, &request));
+    let charge = Charge::new(id, signed.request_id, 5.into()).voucher(signed.voucher);
+    granted(selling.charge(&mut payee, &charge.hold("h").up_to(true), Some(address(1)), None));
+    selling.flush(&mut payee.storage.batch);
+    commit(&mut payee);
+    payee.ctx.sales = Default::default();
+    let mut selling = Payments::restore(&mut payee).unwrap();
+    let deadline = selling.sales.deadline().unwrap();
+    for (now, credit) in [(deadline - 1, 0), (deadline, 5)] {
+        payee.ctx.now = now;
+        selling.expire(&mut payee).unwrap();
+        assert_eq!(payee.channels.payment(id).unwrap().credit(), credit.into());
+        let sales = &payee.ctx.sales;
+        assert_eq!([sales.has_ceiling(id), sales.held.contains_key(&id)], [credit == 0; 2]);
+    }
+}

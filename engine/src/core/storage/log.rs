@@ -18,15 +18,8 @@ pub(crate) struct Log {
 
 impl Log {
     pub(crate) fn restore(store: &dyn Store, retained: u64) -> Result<Self, StoreError> {
-        let from = |seq| Ok(store.scan(Table::Event, seq, 1)?.first().map(|(seq, _)| *seq));
-        let first = from(1)?.unwrap_or(1);
-        // A store scans only forward, so the last is found one bit at a time.
-        let mut last = 0;
-        for bit in (0..63).rev() {
-            if from(last | 1 << bit)?.is_some() {
-                last |= 1 << bit;
-            }
-        }
+        let first = store.scan(Table::Event, 1, 1)?.first().map_or(1, |(seq, _)| *seq);
+        let last = store.last_key(Table::Event)?;
         // The last event is always kept, since it is what carries `seq` across a restart.
         Ok(Self { first, last, committed: last, retained: retained.max(1), fresh: Vec::new() })
     }
@@ -80,6 +73,7 @@ impl Log {
                 EventData::LedgerChannel(view) => view.updated_at.0,
                 EventData::Objective(view) => view.updated_at.0,
                 EventData::Payment(payment) => payment.created_at.0,
+                EventData::Sale(sale) => sale.created_at.0,
                 _ => 0,
             };
             if at > cutoff || seq >= self.committed {

@@ -4,7 +4,7 @@
 //! transaction types change nothing.
 
 use ethers_core::types::{Bytes, U64, U256};
-use nitro_protocols::{Address, Amount, Hash};
+use nitro_protocols::{Address, Amount, Hash, keccak};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
@@ -114,6 +114,11 @@ pub(crate) struct Action {
 impl Action {
     pub(crate) fn call(to: Address, data: Vec<u8>) -> Self {
         Self { to: Some(to), value: Amount::ZERO, data }
+    }
+
+    /// Identifies what it does, whatever its nonce and fees.
+    pub(crate) fn digest(&self) -> Hash {
+        keccak(&[&self.to.unwrap_or_default().0[..], &self.data].concat())
     }
 
     pub(crate) fn to_json(&self, from: Address) -> Value {

@@ -21,7 +21,7 @@ mod wallet;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use nitro_engine::chain::{ChainPort, Wallet};
+use nitro_engine::chain::{ChainPort, Domain, Wallet};
 use nitro_protocols::{Address, Amount, Network, Signer};
 use tokio::sync::watch;
 
@@ -31,7 +31,7 @@ use self::{
     eth::{At, Header},
     fees::{Market, Pricing},
     provider::{Fault, Provider},
-    wallet::book::Book,
+    wallet::{authorizations::Collections, book::Book},
 };
 pub use self::{
     deploy::{Existing, KnownAddresses, deploy, deploy_capped},
@@ -143,7 +143,10 @@ struct Context {
     /// The node's own account, if that is another.
     own: Option<Account>,
     tokens: Vec<Address>,
+    /// Of the tokens that implement EIP-3009.
+    domains: Vec<Domain>,
     book: Book,
+    collections: Collections,
     /// Held while an order is checked against the balance.
     accepting: tokio::sync::Mutex<()>,
     network: Network,
@@ -220,12 +223,18 @@ impl Client {
                 tokens.push(token::admit(&provider, adjudicator, address).await?);
             }
         }
+        let mut domains = Vec::new();
+        for token in &tokens {
+            domains.extend(token::domain(&provider, adjudicator, token.address).await?);
+        }
         let own = options.own_key.filter(|own| own.address() != signer.address());
         let context = Context {
             provider,
             own: own.map(|own| Account::new(own, chain_id)),
             tokens: tokens.iter().map(|token| token.address).collect(),
+            domains,
             book: Book::default(),
+            collections: Collections::default(),
             accepting: Default::default(),
             account: Account::new(signer, chain_id),
             network: Network { chain_id, adjudicator, consensus_app, payment_app, takes_claims },

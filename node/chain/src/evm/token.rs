@@ -1,6 +1,10 @@
 //! ERC-20 tokens: their names, and whether the adjudicator can hold them.
 
-use ethers_core::types::{Bytes, U64, U256};
+use ethers_core::{
+    abi::{ParamType, decode},
+    types::{Bytes, U64, U256},
+};
+use nitro_engine::chain::Domain;
 use nitro_protocols::{Address, Amount, ChannelId, Hash, adjudicator::Call, keccak};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -12,6 +16,7 @@ use super::{
 };
 
 const LONGEST_SYMBOL: usize = 16;
+const LONGEST_DOMAIN_TEXT: usize = 128;
 /// One whole token of more decimals does not fit in 256 bits.
 const MOST_DECIMALS: u8 = 77;
 /// Storage slots searched for the mapping of balances.
@@ -41,6 +46,32 @@ pub(super) async fn admit(
         Fault::Reverted(reason) => Error::Token { address, reason },
         fault => provider.error(fault),
     })
+}
+
+/// The token's EIP-712 domain, if it implements EIP-3009.
+pub(super) async fn domain(
+    provider: &Provider,
+    adjudicator: Address,
+    asset: Address,
+) -> Result<Option<Domain>, Error> {
+    let trial = Trial { provider, adjudicator, token: asset };
+    let text = async |signature| {
+        let returned = trial.try_call(signature, &[]).await?.unwrap_or_default();
+        let text = decode(&[ParamType::String], &returned)
+            .ok()
+            .and_then(|mut all| all.pop()?.into_string());
+        Ok(text.filter(|text| text.len() <= LONGEST_DOMAIN_TEXT))
+    };
+    let read = async {
+        let state = trial.try_call("authorizationState(address,bytes32)", &[Hash::ZERO; 2]).await?;
+        if state.is_none_or(|returned| returned.len() != 32) {
+            return Ok(None);
+        }
+        // A token without `version()` has the first, as OpenZeppelin's do.
+        let version = text("version()").await?.unwrap_or("1".into());
+        Ok(text("name()").await?.map(|name| Domain { asset, name, version }))
+    };
+    read.await.map_err(|fault| provider.error(fault))
 }
 
 /// Calls that try a token and change nothing. An unfit token gives [`Fault::Reverted`].

@@ -41,6 +41,8 @@ pub mod fixtures {
 
     /// A plain ERC-20, `USDC`.
     pub const TOKEN: &[u8] = embed!("Token");
+    /// The same, with EIP-3009's `transferWithAuthorization`.
+    pub const SIGNING_TOKEN: &[u8] = embed!("SigningToken");
     /// Delivers 1% less than was sent.
     pub const FEE_TOKEN: &[u8] = embed!("FeeToken");
     /// Its `transfer` returns nothing.

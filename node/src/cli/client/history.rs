@@ -1,9 +1,11 @@
 //! `nitro history`: exports the settled channels as CSV or JSON, for accounting.
 
-use super::session::Session;
-use crate::{cli::prelude::*, units::decimal};
+use super::{
+    export::{Period, escape_cell, value},
+    session::Session,
+};
+use crate::cli::prelude::*;
 
-const DAY_MS: u64 = 86_400_000;
 const COLUMNS: [&str; 16] = [
     "settledAt",
     "createdAt",
@@ -27,12 +29,8 @@ const COLUMNS: [&str; 16] = [
 #[command(after_help = "Example:
   nitro history --since 2026-01-01 --until 2026-03-31 > first-quarter.csv")]
 pub(in crate::cli) struct Args {
-    /// Only what settled from then on: a day in UTC, an RFC 3339 time, or how long ago, like 30d
-    #[arg(long, value_name = "WHEN")]
-    since: Option<Moment>,
-    /// Only what settled before then, or up to the end of that day
-    #[arg(long, value_name = "WHEN")]
-    until: Option<Moment>,
+    #[command(flatten)]
+    period: Period,
     #[arg(long, value_enum, ignore_case = true, default_value = "csv")]
     format: Format,
 }
@@ -41,46 +39,6 @@ pub(in crate::cli) struct Args {
 enum Format {
     Csv,
     Json,
-}
-
-/// A time as typed, in Unix milliseconds. A date spans its whole day; any other time has `start ==
-/// end`.
-#[derive(Debug, Clone, Copy, PartialEq)]
-struct Moment {
-    start: u64,
-    end: u64,
-}
-
-impl FromStr for Moment {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let text = trim(text).to_ascii_uppercase();
-        if let Some(start) = time(&format!("{text}T00:00:00")) {
-            return Ok(Self { start, end: start + DAY_MS });
-        }
-        // A bare number could be a year or a Unix time.
-        let ago = text.parse::<Seconds>().ok().filter(|_| text.parse::<u64>().is_err());
-        let ago = ago.map(|ago| Timestamp::now().0.saturating_sub(ago.0.saturating_mul(1000)));
-        let at = time(&text).or(ago).map(|at| Self { start: at, end: at });
-        at.ok_or("a time is like 2026-01-31, 2026-01-31T12:00:00Z or, for 30 days ago, 30d")
-    }
-}
-
-/// RFC 3339 in milliseconds. Without an offset it is in UTC.
-fn time(text: &str) -> Option<u64> {
-    let (local, ahead_ms) = match text.rfind(['+', '-']).filter(|at| *at > "2026-01-31".len()) {
-        Some(at) => {
-            let (hours, minutes) = text[at + 1..].split_once(':')?;
-            let hours = hours.parse::<i64>().ok().filter(|hours| *hours < 24)?;
-            let minutes = minutes.parse::<i64>().ok().filter(|minutes| *minutes < 60)?;
-            let sign = if text[at..].starts_with('-') { -1 } else { 1 };
-            (&text[..at], sign * (hours * 60 + minutes) * 60_000)
-        }
-        None => (text, 0),
-    };
-    let since = humantime::parse_rfc3339_weak(local).ok()?.duration_since(std::time::UNIX_EPOCH);
-    u64::try_from(since.ok()?.as_millis()).ok()?.checked_add_signed(-ahead_ms)
 }
 
 /// Its fields are [`COLUMNS`].
@@ -163,25 +121,6 @@ impl Entry {
     }
 }
 
-/// `amount` in whole units. It is empty for a token that the node no longer allows, whose decimals
-/// are unknown.
-fn value(session: &Session, amount: Amount, asset: Address) -> String {
-    let token = session.info.tokens.iter().find(|token| token.address == asset);
-    let decimals = if asset == Address::ZERO { Some(18) } else { token.map(|t| t.decimals) };
-    decimals.map(|decimals| decimal(amount, decimals.into())).unwrap_or_default()
-}
-
-/// Text that neither a spreadsheet nor a terminal would act on. Some spreadsheets also start a
-/// cell after a semicolon.
-fn escape_cell(text: &str) -> String {
-    let cell = |text: &str| {
-        let start = text.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
-        let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-        format!("{}{text}", if is_formula { "'" } else { "" })
-    };
-    escape(text).split_inclusive(';').map(cell).collect()
-}
-
 fn csv(entries: Vec<Entry>) -> Result<String> {
     let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
     writer.write_record(COLUMNS)?;
@@ -192,10 +131,7 @@ fn csv(entries: Vec<Entry>) -> Result<String> {
 }
 
 pub(super) async fn run(session: &Session, args: Args) -> Result<()> {
-    let span = args.since.map_or(0, |at| at.start)..args.until.map_or(u64::MAX, |at| at.end);
-    if span.is_empty() {
-        bail!("--since must be before --until");
-    }
+    let span = args.period.span()?;
     let settled = Some(ChannelStatus::Complete);
     let (payments, ledgers) = (session.all(settled).await?, session.all(settled).await?);
     let payments = payments.into_iter().map(|channel| Entry::of_payment(session, channel));

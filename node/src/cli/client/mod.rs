@@ -5,6 +5,7 @@ mod accounts;
 mod args;
 mod capacity;
 mod channels;
+mod export;
 mod fetch;
 mod funds;
 mod history;
@@ -15,6 +16,7 @@ mod objectives;
 mod payments;
 mod paywall;
 mod records;
+mod sales;
 mod session;
 mod target;
 mod terms;
@@ -68,8 +70,12 @@ pub(super) enum Command {
     /// Create, list and revoke the tokens that let programs call the node
     #[command(subcommand)]
     Token(tokens::Command),
-    /// Sell an HTTP server's responses, by the request or by the byte
+    /// Sell an HTTP server's responses, by the request, by size or by usage
     Paywall(paywall::Args),
+    /// List or export each request that was sold
+    Sales(sales::Args),
+    /// Give a sale's money back
+    Refund(sales::RefundArgs),
     /// Fetch a URL, and pay if it asks
     Fetch(fetch::Args),
 }
@@ -115,6 +121,8 @@ async fn dispatch(command: Command, flags: &ArgMatches) -> Result<()> {
         Command::Voucher(command) => payments::voucher(session, command).await,
         Command::Objective(command) => objectives::run(session, command).await,
         Command::Paywall(args) => paywall::run(session, args, flags).await,
+        Command::Sales(args) => sales::list(session, args).await,
+        Command::Refund(args) => sales::refund(session, args).await,
         Command::Fetch(args) => fetch::run(session, args).await,
         Command::History(args) => history::run(session, args).await,
         Command::Token(command) => tokens::run(session, command).await,

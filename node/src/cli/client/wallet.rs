@@ -94,7 +94,7 @@ async fn send(session: &Session, args: &Send) -> Result<Transfer> {
 }
 
 /// Waits for the transfer, showing its progress. Any end but `Confirmed` is an error.
-async fn confirmed(session: &Session, id: &str, limit: &Limit) -> Result<Transfer> {
+pub(super) async fn confirmed(session: &Session, id: &str, limit: &Limit) -> Result<Transfer> {
     let goes_on = format!("the node goes on, and `nitro wallet wait {id}` follows it");
     let Some(ended) = Signals::catch()?.until_signal(follow(session, id, limit)).await else {
         bail!("stopped waiting; {goes_on}");

@@ -2,6 +2,7 @@
 
 use super::{
     records::only_match,
+    sales::bought,
     session::Session,
     views::{charged, detail, dispute_line, moment},
 };
@@ -98,6 +99,17 @@ pub(in crate::cli) fn describe(event: &Event, units: &Units) -> String {
         EventData::Payment(p) => {
             let rest = format!("{} for {:?}", units.show(p.amount, p.asset), p.reference);
             (format!("channel {}", short(p.channel_id)), "Paid".into(), rest)
+        }
+        EventData::Sale(s) => {
+            let refunded =
+                charged(s.refunded, s.asset, units).map(|sum| format!(", refunded {sum}"));
+            let rest = format!(
+                "{} {}{}",
+                units.show(s.amount, s.asset),
+                bought(s),
+                refunded.unwrap_or_default()
+            );
+            (format!("sale to {}", short(s.payer)), s.status.to_string(), rest)
         }
         EventData::Shutdown { reason } => return escape(format!("shutdown: {reason}")),
         other => return escape(format!("{other:?}")),

@@ -59,9 +59,9 @@ impl Net {
         Self { anvil, network, tokens: Mutex::default(), minting: Default::default() }
     }
 
-    /// Deploys `USDC`, of 6 decimals. The nodes made from now on allow it and hold some.
+    /// Deploys `USDC`, of 6 decimals and with EIP-3009. The nodes made from now on allow it and hold some.
     pub async fn token(&self) -> Address {
-        let token = self.anvil.deploy(fixtures::TOKEN).await.unwrap();
+        let token = self.anvil.deploy(fixtures::SIGNING_TOKEN).await.unwrap();
         self.tokens.lock().unwrap().push(token);
         token
     }

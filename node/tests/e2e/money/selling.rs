@@ -1,17 +1,27 @@
 //! The commands of docs/guides/sell.md, as they are written there.
 
-use std::{fs, path::Path, process::Stdio};
+use std::{fs, net::TcpStream, path::Path, process::Stdio};
 
+use futures::StreamExt;
 use tempfile::TempDir;
-use tokio::{io::AsyncWriteExt, process::Command};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    process::{Child, Command},
+};
 
 use super::*;
-use crate::manual::pages::{Page, nitro_calls};
+use crate::{
+    manual::pages::Page,
+    paywall::{
+        nginx::{Nginx, Port},
+        web::Server,
+    },
+};
 
-const MILLI: u64 = 1_000_000_000_000_000;
+const DOLLAR: u64 = 1_000_000;
 const WALLET: Address = Address([0x77; 20]);
-const TERMS: &str = "--max-deposit 1eth --max-total-deposit 50eth --capacity-fee-ppm 2000 \
-    --channel-fee 1000gwei --channel-fee-ppm 500 --serve-mailbox";
+const TERMS: &str = "--max-deposit 1000usdc --capacity-fee-ppm 2000 \
+    --channel-fee 0.001usdc --channel-fee-ppm 500 --serve-mailbox";
 
 /// Runs `$LINE` on a terminal, where commands ask before they act.
 const ON_A_TERMINAL: &str = "python3 -c 'import os, pty, sys; \
@@ -20,7 +30,7 @@ const ON_A_TERMINAL: &str = "python3 -c 'import os, pty, sys; \
 /// An empty home, and the page's variables.
 struct Reader {
     home: TempDir,
-    variables: [(&'static str, String); 3],
+    variables: [(&'static str, String); 5],
 }
 
 impl Reader {
@@ -31,6 +41,15 @@ impl Reader {
         command.env("PATH", format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()));
         command.env("HOME", self.home.path()).envs(self.variables.clone());
         command
+    }
+
+    /// Runs a line in another terminal.
+    async fn starts(&self, line: &str, is_ready: impl Fn() -> bool) -> Child {
+        let mut process = self.shell(line).stdout(Stdio::null()).spawn().unwrap();
+        let look = || std::future::ready((is_ready(), process.try_wait().unwrap()));
+        let (_, exit) = until(line, look, |(is_up, exit)| *is_up || exit.is_some()).await;
+        assert_eq!(exit, None, "{line}");
+        process
     }
 
     /// Runs a line, says yes if it asks, and chooses no passphrase.
@@ -47,55 +66,93 @@ impl Reader {
     }
 }
 
+/// The page's one block of this kind, with each of `ours` in place of what the page has.
+fn block(kind: &str, ours: &[(&str, &str)]) -> String {
+    let page = include_str!("../../../../docs/guides/sell.md");
+    let (block, _) = page.split_once(&format!("```{kind}\n")).unwrap().1.split_once("```").unwrap();
+    ours.iter().fold(block.into(), |text: String, (theirs, ours)| text.replace(theirs, ours))
+}
+
 #[tokio::test]
-async fn six_commands_take_a_new_seller_to_money_in_an_outside_wallet() {
+async fn the_guide_takes_a_streaming_api_from_nothing_to_dollars_in_a_wallet() {
     let page = Page::all().into_iter().find(|page| page.name == "docs/guides/sell.md").unwrap();
-    let mut lines = page.blocks.concat();
-    // This test's buyer pays directly. `manual` runs the paywall's command.
-    lines.retain(|line| !line.starts_with("nitro paywall "));
-    assert!(lines.iter().all(|line| nitro_calls(line).len() == 1), "{lines:#?}");
-    let [init, run, join, balance, withdraw, send] = &lines[..] else { panic!("{lines:#?}") };
+    let lines = page.blocks.concat();
+    let [init, run, join, paywall, curl, sales, withdraw, send] = &lines[..] else {
+        panic!("{lines:#?}")
+    };
 
     let net = Net::start().await;
-    let terms: Vec<_> = TERMS.split_whitespace().collect();
+    let (usdc, terms): (_, Vec<_>) = (net.token().await, TERMS.split_whitespace().collect());
     let (hub, buyer) = tokio::join!(net.node("hub", &terms), net.node("buyer", &[]));
-    buyer.open_ledger(&hub, ETH, 1000 * MILLI, 0).await;
+    buyer.open_ledger(&hub, usdc, 50 * DOLLAR, 0).await;
     let variables = [
         ("CHAIN_URL", net.anvil.ws_url()),
         ("HUB", hub.multiaddr().into()),
+        ("USDC", usdc.to_string()),
+        ("API_KEY", "hunter2".into()),
         ("WALLET", WALLET.to_string()),
     ];
     let reader = Reader { home: tempfile::tempdir().unwrap(), variables };
+    let file = |name: &str| reader.home.path().join(name).display().to_string();
 
     let shown = reader.types(init).await;
     let seller: Address = shown.split_once("Fund ").unwrap().1[..42].parse().unwrap();
-    net.anvil.set_balance(seller, (100 * MILLI).into()).await.unwrap();
+    net.anvil.set_balance(seller, 10_u64.pow(17).into()).await.unwrap();
+    net.anvil.mint(usdc, seller, DOLLAR.into()).await.unwrap();
+    let _node = reader.starts(run, || Path::new(&file(".nitro/rpc.url")).exists()).await;
+    assert!(reader.types(join).await.contains("0.2 USDC"));
 
-    let log = reader.home.path().join("log");
-    let mut command = reader.shell(run);
-    command.stdout(Stdio::null()).stderr(fs::File::create(&log).unwrap());
-    let mut node = command.spawn().unwrap();
-    let url = reader.home.path().join(".nitro/rpc.url");
-    let look = || std::future::ready((url.exists(), node.try_wait().unwrap()));
-    let (_, exit) = until(run, look, |(is_up, exit)| *is_up || exit.is_some()).await;
-    assert_eq!(exit, None, "{}", fs::read_to_string(log).unwrap());
+    let ((api, mut feeds), inner, outer) = (Server::live().await, Port::reserve(), Port::reserve());
+    let (inner_address, outer_address) = (inner.address(), outer.address());
+    let site = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    fs::write(file("fullchain.pem"), site.cert.pem()).unwrap();
+    fs::write(file("privkey.pem"), site.signing_key.serialize_pem()).unwrap();
+    let (folder, listen) = (file(""), format!("listen {outer_address}"));
+    let ours = [
+        ("/etc/letsencrypt/live/api.example.com/", &*folder),
+        ("api.example.com", "127.0.0.1"),
+        ("listen 443", &listen),
+        ("127.0.0.1:8402", &inner_address),
+        ("http://127.0.0.1:8000", &api.url),
+    ];
+    fs::write(file("paywall.toml"), block("toml", &ours)).unwrap();
+    let _paywall = reader.starts(paywall, || TcpStream::connect(&inner_address).is_ok()).await;
+    let _nginx = Nginx::with(outer, &block("nginx", &ours)).await;
+    let curl = format!(
+        "{} --cacert fullchain.pem --noproxy '*'",
+        curl.replace("api.example.com", &outer_address)
+    );
+    assert!(reader.types(&curl).await.contains("402 Payment Required"));
 
-    assert!(reader.types(join).await.contains("0.002 ETH"));
+    let mut buying = nitro();
+    buying.args([
+        "fetch",
+        &format!("https://{outer_address}/v1/chat/completions"),
+        "--cacert",
+        &file("fullchain.pem"),
+    ]);
+    buying.args([
+        "-d",
+        r#"{"stream":true}"#,
+        "--max-price",
+        "0.5usdc",
+        "--budget",
+        "1usdc",
+        "--data-dir",
+    ]);
+    let mut buying = buying.arg(buyer.data_dir()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut events = BufReader::new(buying.stdout.take().unwrap()).lines();
+    let feed = within("the request", feeds.next()).await.unwrap();
+    assert_eq!(api.last().0.headers["authorization"], "Bearer hunter2");
+    feed.unbounded_send(Ok("data: {}\n\n".into())).unwrap();
+    assert_eq!(within("the first event", events.next_line()).await.unwrap().unwrap(), "data: {}");
+    let usage = r#"data: {"choices":[],"usage":{"prompt_tokens":1200,"completion_tokens":800}}"#;
+    feed.unbounded_send(Ok(format!("{usage}\n\n").into())).unwrap();
+    drop(feed);
+    assert!(buying.wait().await.unwrap().success());
 
-    let sell = async |size: u64, price: u64| {
-        let params = CreatePaymentChannel::new(seller, (size * MILLI).into());
-        let id = buyer.finish(buyer.create_payment_channel(params).await).await;
-        buyer.pay_through(id, price * MILLI).await;
-    };
-    sell(500, 300).await;
-    assert!(reader.types(balance).await.contains("0.3 ETH"));
+    assert!(reader.types(sales).await.contains("Total: 0.0156 USDC"));
     reader.types(withdraw).await;
     reader.types(send).await;
-
-    let held = async |owner| int(net.anvil.balance(ETH, owner).await.unwrap());
-    let (sent, kept) = (held(WALLET).await, held(seller).await);
-    let gas = int(net.anvil.fees_paid(seller).await.unwrap());
-    assert_eq!(sent + kept + gas, ((100 - 2 + 300) * MILLI).into());
-    assert!(sent > (300 * MILLI).into() && kept > 0, "{sent} sent, {kept} kept");
-    sell(100, 1).await;
+    assert_eq!(net.anvil.balance(usdc, WALLET).await.unwrap(), (DOLLAR - 200_000 + 15_600).into());
 }

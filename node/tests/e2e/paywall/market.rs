@@ -39,6 +39,7 @@ pub struct Paywall {
     pub process: Child,
     /// Where buyers reach it.
     pub url: String,
+    pub status_url: Option<String>,
     _nginx: Option<Nginx>,
 }
 
@@ -116,12 +117,18 @@ impl Paywall {
         if !flags.contains(&"--listen") {
             command.args(["--listen", "127.0.0.1:0"]);
         }
-        command.args(flags).arg("--data-dir").arg(seller.data_dir()).stdout(Stdio::piped());
-        let mut process = command.spawn().unwrap();
+        Self::spawn(command.args(flags).arg("--data-dir").arg(seller.data_dir())).await
+    }
+
+    /// Runs a `nitro paywall --json`.
+    pub async fn spawn(command: &mut Command) -> Self {
+        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
         let line = within("a paywall's start", lines.next_line()).await.unwrap().unwrap();
         let started: Value = serde_json::from_str(&line).unwrap();
-        Self { process, url: started["url"].as_str().expect(&line).into(), _nginx: None }
+        let (url, status_url) =
+            (started["url"].as_str().expect(&line), started["statusUrl"].as_str());
+        Self { process, url: url.into(), status_url: status_url.map(Into::into), _nginx: None }
     }
 
     /// `more` holds directives for nginx.
@@ -136,9 +143,9 @@ impl Paywall {
         if !flags.contains(&"--realm") {
             flags.extend(["--realm", &address]);
         }
-        let Self { process, url, .. } = Self::start(seller, upstream, &flags).await;
+        let Self { process, url, status_url, .. } = Self::start(seller, upstream, &flags).await;
         let nginx = Nginx::start(port, &url, more).await;
-        Self { process, url: nginx.url(), _nginx: Some(nginx) }
+        Self { process, url: nginx.url(), status_url, _nginx: Some(nginx) }
     }
 
     pub fn at(&self, path: &str) -> String {
@@ -148,6 +155,16 @@ impl Paywall {
 
 pub async fn channels(node: &Node) -> Vec<PaymentChannel> {
     node.list_payment_channels(List::new()).await.unwrap().items
+}
+
+/// Every sale, once none is held any more.
+pub async fn sales(seller: &Node) -> Vec<Sale> {
+    let read = async || seller.list_sales(ListSales::new().limit(1000_usize)).await.unwrap().items;
+    until("final costs", read, |all| all.iter().all(|it| it.status != SaleStatus::Held)).await
+}
+
+pub async fn sold(seller: &Node) -> Vec<i128> {
+    sales(seller).await.iter().map(|sale| int(sale.amount)).collect()
 }
 
 /// What the node has paid or been paid, as payer or payee.

@@ -20,20 +20,25 @@ macro_rules! direct_and_behind_nginx {
 }
 
 mod accounting;
+mod balanced;
 mod breaks;
 mod buying;
 mod cash_outs;
 mod cuts;
+mod exact;
 mod limits;
 mod load;
 mod market;
-mod nginx;
+pub mod nginx;
 mod outages;
 mod pretexts;
 mod proxies;
 mod readme;
 mod refusals;
+mod sales;
+mod service;
 mod sites;
 mod streams;
 mod tls;
-mod web;
+mod usage;
+pub mod web;

@@ -40,6 +40,15 @@ pub struct Nginx {
 impl Nginx {
     /// `more` holds directives to put beside `proxy_pass`.
     pub async fn start(port: Port, upstream: &str, more: &str) -> Self {
+        let address = port.address();
+        let server = format!(
+            "server {{ listen {address}; location / {{ proxy_pass {upstream}; {more} }} }}"
+        );
+        Self::with(port, &server).await
+    }
+
+    /// `blocks` go inside `http`, and listen on `port`.
+    pub async fn with(port: Port, blocks: &str) -> Self {
         let (dir, address) = (TempDir::with_prefix("nitro-nginx-").unwrap(), port.address());
         // The first line of `http` is Debian's. The second lets any user run it.
         let config = format!(
@@ -48,7 +57,7 @@ impl Nginx {
                 sendfile on; tcp_nopush on; gzip on;
                 access_log off; client_body_temp_path body; proxy_temp_path proxy;
                 fastcgi_temp_path fastcgi; scgi_temp_path scgi; uwsgi_temp_path uwsgi;
-                server {{ listen {address}; location / {{ proxy_pass {upstream}; {more} }} }}
+                {blocks}
             }}"
         );
         fs::write(dir.path().join("nginx.conf"), config).unwrap();

@@ -48,7 +48,8 @@ async fn an_upload_that_drips_and_never_ends_earns_no_refund() {
 
 /// Signs a top-up anew, under an id of the buyer's choice.
 fn rename(Credential { challenge, payload, .. }: &mut Credential, id: String, key: &Signer) {
-    let request = scheme::request_text(challenge, "HEAD", "/", None, payload.extends.as_deref());
+    let request =
+        scheme::request_text(&challenge.id, "HEAD", "/", None, payload.extends.as_deref());
     let words = [
         keccak(b"nitro request 1").0,
         payload.channel_id.0,

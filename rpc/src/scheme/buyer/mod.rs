@@ -15,7 +15,7 @@ use url::{Position, Url};
 use self::earlier::{Earlier, Notes};
 pub use self::purchases::Purchases;
 use crate::{
-    scheme::{self, Challenge, Credential, Payload, Terms},
+    scheme::{self, Challenge, Credential, Payload, Price, Terms},
     text::clip,
 };
 
@@ -56,8 +56,8 @@ impl Buyer {
         let (digest, extends) = (params.digest.as_deref(), params.extends.as_deref());
         let target = &url[Position::BeforePath..Position::AfterQuery];
         let method = params.method.trim().to_ascii_uppercase();
-        let text = scheme::request_text(&challenge, &method, target, digest, extends);
-        let issued_at = challenge.issued_at().map_err(unacceptable)?;
+        let (id, issued_at) = challenge.to_sign(Timestamp::now()).map_err(unacceptable)?;
+        let text = scheme::request_text(&id, &method, target, digest, extends);
         let mut request = SignRequest::new(ChannelId::ZERO, amount, text, issued_at);
         let voided = self.voided(&earlier, &terms).await?;
         for limit in params.max_pay.iter_mut().chain(&mut params.budget) {
@@ -80,11 +80,13 @@ impl Buyer {
             limit: amount,
             digest: params.digest,
             extends: params.extends,
+            issued_at: Some(issued_at).filter(|_| challenge.issued_at().is_err()),
             signature: signed.proof.signature,
         };
         let source = Some(format!("did:pkh:eip155:{}:{}", me.chain_id, me.address));
         let authorization = earlier::header(Credential { challenge, source, payload }, notes);
-        Ok(Authorized::new(authorization, signed, fee, voided, terms.price().per_byte))
+        let Price { per_unit, unit, .. } = terms.price();
+        Ok(Authorized::new(authorization, signed, fee, voided, (per_unit, unit.bytes())))
     }
 
     /// What came back of the refused payment, if its channel has closed. This goes by what our own

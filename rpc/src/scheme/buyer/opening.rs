@@ -149,7 +149,7 @@ fn sizes(
     }
     let times = |amount: Amount, n: u64| amount.checked_mul(n.into()).unwrap_or(Amount::MAX);
     let part = |amount: Amount, n: u64| amount.checked_div(n.into()).unwrap_or_default();
-    let is_metered = !terms.price().per_byte.is_zero();
+    let is_metered = terms.price().is_metered();
     let wanted = if is_metered { params.max_price } else { times(amount, REQUESTS_PER_CHANNEL) };
     // Doubling keeps the channels to one seller few.
     let last = used_up.iter().map(|c| c.paid.saturating_add(c.remaining)).max().unwrap_or_default();

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nitro_protocols::{Amount, ChannelId, Hash, adjudicator::Call};
 
-use super::{Sender, Want, digest};
+use super::{Sender, Want};
 use crate::evm::{abi, eth::Action};
 
 /// With eight participants each, these stay well below the usual limit of 128 KiB.
@@ -90,6 +90,6 @@ impl Sender<'_> {
 
 impl Want {
     fn go_as(&mut self, company: Company, action: Action) {
-        (self.company, self.digest, self.action) = (company, digest(&action), action);
+        (self.company, self.digest, self.action) = (company, action.digest(), action);
     }
 }

@@ -9,7 +9,7 @@ use futures::future::join_all;
 use nitro_protocols::{Address, Amount, ChannelId, Hash, adjudicator::Call};
 use tokio::time::Instant;
 
-use super::{MOST_PENDING, Round, Sender, Want, bundles::Terms, digest, settle::FREE_STRIKES};
+use super::{MOST_PENDING, Round, Sender, Want, bundles::Terms, settle::FREE_STRIKES};
 use crate::evm::{
     Context,
     eth::{Action, Gas, Header, PARALLEL},
@@ -36,6 +36,8 @@ pub(super) struct Job {
     worth: Option<Amount>,
     /// The most that its gas may cost.
     budget: Option<Amount>,
+    /// No offer may cost more, even to make way for the nonces behind it.
+    pub most_fee: Option<Amount>,
     /// What its value and its fees must leave in the account.
     pub keep: Amount,
 }
@@ -44,12 +46,13 @@ impl Job {
     pub(super) fn new(channel: Option<ChannelId>, action: Action, gas: u64) -> Self {
         Self {
             channel,
-            digest: digest(&action),
+            digest: action.digest(),
             gas,
             least_gas: gas,
             deadline: None,
             worth: Some(action.value),
             budget: None,
+            most_fee: None,
             keep: Amount::ZERO,
             action,
         }
@@ -57,7 +60,8 @@ impl Job {
 
     /// The most that it may offer for a unit of gas.
     pub(super) fn cap(&self, market: &Market) -> Amount {
-        let cap = market.cap(self.worth, self.gas, self.deadline.is_some());
+        let worth = if self.most_fee.is_some() { Some(Amount::MAX) } else { self.worth };
+        let cap = market.cap(worth, self.gas, self.deadline.is_some());
         let within_budget = self.budget.and_then(|all| all.checked_div(self.least_gas.into()));
         within_budget.map_or(cap, |most| cap.min(most))
     }
@@ -73,8 +77,9 @@ impl Job {
     }
 
     pub(super) fn within_means(&self, fees: Fees, round: &Round<'_>) -> Fees {
-        let taken = [self.action.value, self.keep, round.market.surcharge(&self.action)];
-        fees.within(round.balance.saturating_sub(Amount::saturating_sum(taken)), self.gas)
+        let spare = round.balance.saturating_sub(self.action.value).saturating_sub(self.keep);
+        let most = spare.min(self.most_fee.unwrap_or(Amount::MAX));
+        fees.within(most.saturating_sub(round.market.surcharge(&self.action)), self.gas)
     }
 }
 
@@ -338,7 +343,7 @@ impl Sender<'_> {
         action: Action,
         head: &Header,
     ) -> Result<Job, Fault> {
-        let digest = digest(&action);
+        let digest = action.digest();
         let estimate = self.context.provider.gas(self.account.address(), &action, head).await;
         let Gas { estimate, limit } = match (estimate, self.journal.pending_with(digest)) {
             // A provider's whim is no reason to take a defence out of the mempool.

@@ -45,7 +45,7 @@ pub(super) struct Slot {
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Attempt {
     pub hash: Hash,
-    /// The channel served. None for a transfer, or a transaction that only uses up its nonce.
+    /// The channel served. None for a transfer, a collection, or a transaction that only uses up its nonce.
     pub channel: Option<ChannelId>,
     /// Of what the transaction does, apart from its nonce and fees.
     pub digest: Hash,

@@ -6,13 +6,14 @@
 //!
 //! A deposit lands once whatever happens to the journal, as it names the holdings it expects.
 //! The journal keeps a restart from paying for a second try, and lets it outbid the first.
-//! The wallet's [`transfers`] share the queue, and give way to a defence.
+//! The wallet's [`transfers`] and [`collections`] share the queue, and give way to a defence.
 //!
 //! A defence is a call with a deadline. It needs only the account's nonce and a provider that takes
 //! transactions. If anything else cannot be read, the round goes on with a guess.
 
 mod broadcast;
 mod bundles;
+mod collections;
 mod jobs;
 mod journal;
 mod queue;
@@ -25,7 +26,7 @@ use std::{
 };
 
 use nitro_engine::chain::{ChainEvent, Ledgers};
-use nitro_protocols::{Address, Amount, ChannelId, Hash, adjudicator::Call, keccak};
+use nitro_protocols::{Address, Amount, ChannelId, Hash, adjudicator::Call};
 use tokio::time::Instant;
 
 pub(super) use self::journal::check_parts;
@@ -100,10 +101,6 @@ struct Round<'a> {
     next_nonce: u64,
 }
 
-fn digest(action: &Action) -> Hash {
-    keccak(&[&action.to.unwrap_or_default().0[..], &action.data].concat())
-}
-
 pub(super) struct Sender<'a> {
     context: &'a Context,
     account: &'a Account,
@@ -115,7 +112,7 @@ pub(super) struct Sender<'a> {
     recalls: BTreeSet<ChannelId>,
     /// The block and time of the last plan, while nothing else has changed.
     planned: Option<(Hash, Instant)>,
-    /// The changes that the book of transfers had had by then.
+    /// The changes that the transfers and the collections had had by then.
     changes_planned: u64,
     /// Since when each confirmed nonce of a transfer has had no receipt.
     unexplained: BTreeMap<u64, Instant>,
@@ -184,7 +181,7 @@ impl<'a> Sender<'a> {
             worth,
             company: Company::of(&call),
             call,
-            digest: digest(&action),
+            digest: action.digest(),
             action,
             deadline,
             order: self.wants_seen,
@@ -254,7 +251,8 @@ impl<'a> Sender<'a> {
     }
 
     pub(super) async fn send(&mut self, view: &View, engine: &Engine) -> Result<(), Interrupt> {
-        let (head, changes) = (view.head.hash, self.context.book.changes());
+        let Context { book, collections, .. } = self.context;
+        let (head, changes) = (view.head.hash, book.changes() + collections.changes());
         if std::mem::replace(&mut self.changes_planned, changes) != changes {
             self.planned = None;
         }
@@ -285,14 +283,15 @@ impl<'a> Sender<'a> {
         let Context { provider, book, pricing, .. } = self.context;
         let has_transfers = !self.open_transfers().is_empty();
         self.has_compared |= !has_transfers;
-        if self.wants.is_empty() && self.journal.slots.is_empty() && !has_transfers {
+        let wallet_has_work = has_transfers || !self.collections().is_empty();
+        if self.wants.is_empty() && self.journal.slots.is_empty() && !wallet_has_work {
             return Ok(self.journal.save(book).await?);
         }
         let head = &view.head;
         let next_nonce = self.settle(view).await?;
         self.publish_deposits();
         let mut candidates = self.candidates(head);
-        if candidates.is_empty() && self.journal.pending().next().is_none() && !has_transfers {
+        if candidates.is_empty() && self.journal.pending().next().is_none() && !wallet_has_work {
             return Ok(self.journal.save(book).await?);
         }
         let balance = provider.balance(Address::ZERO, self.account.address(), head.at());
@@ -305,8 +304,9 @@ impl<'a> Sender<'a> {
         self.bundle(&mut candidates);
 
         let (round, mut left) = (Round { head, market, balance, next_nonce }, balance);
-        let jobs = self.jobs(candidates, &round, &mut left).await?;
+        let mut jobs = self.jobs(candidates, &round, &mut left).await?;
         let transfers = self.transfer_jobs(&round, left).await;
+        self.add_collections(&mut jobs, &round, left).await;
         let outgoing = self.queue(jobs, transfers, &round).await?;
         self.journal.save(book).await?;
         self.broadcast(outgoing, head).await

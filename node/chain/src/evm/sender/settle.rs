@@ -1,12 +1,12 @@
 //! What became of each nonce, and what it cost.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use nitro_protocols::{Address, ChannelId, Hash};
+use nitro_protocols::{Address, Amount, ChannelId, Hash};
 use tokio::time::Instant;
 
 use super::{
-    MOST_PENDING, Sender, Want, digest,
+    MOST_PENDING, Sender, Want,
     journal::{Attempt, Fate, Slot},
 };
 use crate::evm::{
@@ -82,6 +82,17 @@ impl Sender<'_> {
         let before = std::mem::replace(&mut slot.fate, Fate::Mined { done, is_confirmed });
         // Without a receipt, the newest attempt may have been paid for.
         let attempt = mined.map(|(attempt, _)| attempt).or(slot.attempts.last().copied())?;
+        if let Some((_, receipt)) = mined.filter(|_| !matches!(before, Fate::Mined { .. })) {
+            let collections = &self.context.collections;
+            if done.is_none() {
+                collections.note_waste(attempt.digest, Amount::MAX);
+            } else if is_filler(&attempt, self.account.address()) {
+                let displaced: BTreeSet<_> = slot.attempts.iter().map(|it| it.digest).collect();
+                displaced
+                    .into_iter()
+                    .for_each(|it| collections.note_waste(it, receipt.fee(attempt.fees.max)));
+            }
+        }
         if let Some((_, receipt)) = mined.filter(|_| is_confirmed)
             && serves_channel(slot, &attempt, self.account.address())
         {
@@ -152,10 +163,14 @@ fn strike(want: &mut Want, retry: Duration) {
     }
 }
 
+fn is_filler(attempt: &Attempt, account: Address) -> bool {
+    attempt.digest == Action::call(account, Vec::new()).digest()
+}
+
 /// Whether this attempt is a channel's call, or uses up the nonce of one.
 fn serves_channel(slot: &Slot, attempt: &Attempt, account: Address) -> bool {
-    let is_filler = attempt.digest == digest(&Action::call(account, Vec::new()));
-    attempt.channel.is_some() || (is_filler && slot.attempts.iter().any(|it| it.channel.is_some()))
+    attempt.channel.is_some()
+        || (is_filler(attempt, account) && slot.attempts.iter().any(|it| it.channel.is_some()))
 }
 
 /// The attempt that used a nonce, if it was one of ours.

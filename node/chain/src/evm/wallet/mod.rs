@@ -1,13 +1,18 @@
 //! The client as a [`Wallet`]. An order is checked and written to the [book] in its caller's task,
 //! and the [sender](super::sender) of its account takes it from there.
 
+pub(super) mod authorizations;
 pub(super) mod book;
 pub(super) mod reserve;
 
 use std::time::Duration;
 
-use nitro_engine::chain::{
-    Funds, Holding, Order, Purse, Transfer, TransferStatus, Wallet, WalletError,
+use nitro_engine::{
+    api::Authorization,
+    chain::{
+        Domain, Fate, Funds, GasBudget, Holding, Order, Purse, Transfer, TransferStatus, Wallet,
+        WalletError,
+    },
 };
 use nitro_protocols::{Address, Amount};
 use tokio::time::timeout;
@@ -89,6 +94,26 @@ impl Wallet for Context {
         self.until_running().await?;
         Ok(*self.book.gas_spent.borrow())
     }
+
+    fn domains(&self) -> Vec<Domain> {
+        self.domains.clone()
+    }
+
+    async fn check_authorization(
+        &self,
+        authorization: &Authorization,
+        budget: Option<&GasBudget>,
+    ) -> Result<(u64, Amount), WalletError> {
+        self.check_collection(authorization, budget).await
+    }
+
+    async fn fate(&self, authorization: &Authorization, since: u64) -> Result<Fate, WalletError> {
+        Ok(self.find_fate(authorization, since).await?)
+    }
+
+    fn collect(&self, authorization: &Authorization, budget: Option<GasBudget>) {
+        self.set_collection(authorization, budget);
+    }
 }
 
 impl Context {
@@ -102,7 +127,10 @@ impl Context {
     }
 
     async fn quote(&self) -> Result<Quote<'_>, Fault> {
-        let head = self.provider.header(At::Latest).await?;
+        self.quote_at(self.provider.header(At::Latest).await?).await
+    }
+
+    async fn quote_at(&self, head: Header) -> Result<Quote<'_>, Fault> {
         let accounts = [Purse::Own, Purse::Gas].map(|purse| self.address(purse));
         Ok(Quote { context: self, accounts, market: self.market(&head).await?, head })
     }

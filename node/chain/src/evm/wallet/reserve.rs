@@ -8,7 +8,7 @@ pub(in crate::evm) const DISPUTE_GAS: u64 = 1_000_000;
 pub(in crate::evm) const DEPOSIT_GAS: u64 = 200_000;
 
 /// To leave ledgers with these many guarantees alone, claiming a voucher in each channel.
-pub(super) fn defence_gas(ledgers: &[usize]) -> u64 {
+pub(in crate::evm) fn defence_gas(ledgers: &[usize]) -> u64 {
     let each = ledgers.iter().copied().map(gas::leaving);
     each.reduce(u64::saturating_add).map_or(0, |gas| gas.max(DISPUTE_GAS))
 }

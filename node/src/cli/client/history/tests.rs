@@ -1,26 +1,5 @@
 use super::*;
-
-#[test]
-fn a_time_is_read_as_people_write_it() {
-    let day = 1_769_817_600_000;
-    assert_eq!(" 2026-01-31\r\n".parse(), Ok(Moment { start: day, end: day + DAY_MS }));
-    let noon = day + DAY_MS / 2;
-    for text in [
-        "2026-01-31T12:00:00Z",
-        "2026-01-31t12:00:00.000z",
-        "2026-01-31 12:00:00",
-        "2026-01-31T14:30:00+02:30",
-        "2026-01-31T07:00:00-05:00",
-    ] {
-        assert_eq!(text.parse(), Ok(Moment { start: noon, end: noon }), "{text}");
-    }
-    let before = Timestamp::now().0;
-    let ago = "1d".parse::<Moment>().unwrap().start + DAY_MS;
-    assert!((before..=Timestamp::now().0).contains(&ago));
-    for text in ["", "2026", "2026-02-30", "31/01/2026", "2026-01-31T12:00:00+25:00", "é-é"] {
-        assert!(text.parse::<Moment>().is_err(), "{text}");
-    }
-}
+use crate::units::decimal;
 
 #[test]
 fn a_value_keeps_every_digit() {

@@ -1,0 +1,67 @@
+//! What the core and the runtime say to each other about sales whose money moves on chain. None of
+//! it is part of the RPC API.
+
+use nitro_protocols::{Address, Amount, Hash, Millis};
+use serde::{Deserialize, Serialize};
+
+use super::{Authorization, CollectAuthorization};
+
+/// An authorization that has bought a response. It is kept until it has expired, so that it buys no
+/// second one even if a provider's view of the chain is behind.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Collection {
+    pub authorization: Authorization,
+    /// The hash of the name of the attempt that it paid for.
+    pub hold: Hash,
+    /// A block at which it was unused.
+    pub block: u64,
+    /// Until then, only another facilitator sends it.
+    pub send_after: Millis,
+    /// The response was refused, so the money must go back if it arrives after all.
+    pub is_withheld: bool,
+    /// A confirmed block has shown what became of it.
+    pub is_final: bool,
+}
+
+/// A refund that the wallet has yet to land.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repayment {
+    pub transfer_id: String,
+    pub to: Address,
+    pub asset: Address,
+    pub amount: Amount,
+}
+
+/// What still needs the chain, by the id of its sale.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unsettled {
+    pub collections: Vec<(u64, Collection)>,
+    pub repayments: Vec<(u64, Repayment)>,
+}
+
+/// The core's part of a seller's terms.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Selling {
+    pub challenge_key: Hash,
+    /// In wei. None until the chain client has read it.
+    pub million_gas: Option<Amount>,
+    /// By token, the most that one of the chain's coins is taken to cost. Zero makes gas free.
+    pub coin_prices: Vec<(Address, Amount)>,
+}
+
+/// A step in the settlement of one sale.
+#[derive(Debug, Clone)]
+pub enum Settlement {
+    /// Makes the sale of an authorization that was unused at `block`.
+    Begin { params: Box<CollectAuthorization>, block: u64 },
+    /// A block has the transfer.
+    Paid { sale_id: u64, transaction: Hash, gas_spent: Amount, is_final: bool },
+    /// No block has the transfer, though one may have had it before a reorganisation.
+    Pending { sale_id: u64 },
+    /// A confirmed block shows that the transfer can never happen.
+    Void { sale_id: u64 },
+    /// The transfer would fail now, so the seller is told to refuse the response.
+    Withhold { sale_id: u64 },
+    /// The wallet has finished with a refund.
+    Repaid { sale_id: u64, has_left: bool },
+}

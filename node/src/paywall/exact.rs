@@ -1,0 +1,354 @@
+//! Sells to a stock x402 buyer, whose `exact` payment is one transfer on chain.
+//!
+//! A transfer cannot be taken back, so the order is: reserve the authorization, read the upstream's
+//! whole response, collect, and only then send the response. Whatever fails before the collection costs
+//! the buyer nothing. After it the buyer is served, unless the chain shows that it cannot pay.
+
+use std::{sync::Arc, time::Duration};
+
+use http::{HeaderName, StatusCode, header, request::Parts};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use nitro_rpc::{
+    Authorization, CollectAuthorization, Error, ErrorKind, ReleaseAuthorization,
+    ReserveAuthorization, Sale, SaleStatus,
+    scheme::x402::{self, ExactPayload, Refusal, Requirements},
+};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{
+    Caller, Paywall, Response, facilitator,
+    forward::{Failure, Paid},
+    offer::{self, Unpaid, problem, set},
+    rule::Tariff,
+    seller_node::with_timeout,
+    spool::Spool,
+    upload::Upload,
+};
+
+pub(super) const SIGNATURE: HeaderName = HeaderName::from_static("payment-signature");
+pub(super) const REQUIRED: HeaderName = HeaderName::from_static("payment-required");
+const SETTLEMENT: HeaderName = HeaderName::from_static("payment-response");
+/// What an authorization must last beyond the upstream's time, for the chain and for clocks.
+const SPARE_SECONDS: u64 = 180;
+const MOST_SECONDS: u64 = 80_000;
+/// Just under the minute for which nginx and most load balancers wait for a response.
+const PROXIES_WAIT: Duration = Duration::from_secs(55);
+/// The node checks for 5 s and waits for a block for 20 s.
+const COLLECT_WITHIN: Duration = Duration::from_secs(35);
+/// With its other headers, a 402 must fit in nginx's buffer of 4 KiB.
+const MOST_URL_BYTES: usize = 768;
+
+/// One attempt to pay.
+struct Attempt {
+    payment: Value,
+    required: Requirements,
+    authorization: Authorization,
+    hold: String,
+    began: Instant,
+}
+
+enum Unsold {
+    /// The buyer needs another authorization.
+    Refused(Refusal),
+    Answered(Box<Response>),
+}
+
+impl From<Refusal> for Unsold {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<Response> for Unsold {
+    fn from(response: Response) -> Self {
+        Self::Answered(response.into())
+    }
+}
+
+impl From<Error> for Unsold {
+    fn from(error: Error) -> Self {
+        let Error::Call(refusal) = error else {
+            return offer::unavailable("the seller's node cannot take payments now").into();
+        };
+        match (refusal.kind, Refusal::of(&refusal)) {
+            // A 402 would have a buyer who merely repeats a request sign a second payment.
+            (ErrorKind::AlreadyCharged, _) => {
+                problem(StatusCode::CONFLICT, &refusal.message).into()
+            }
+            (_, Some(refusal)) => refusal.into(),
+            (ErrorKind::Busy, None) => offer::unavailable(&refusal.message).into(),
+            (_, None) => {
+                tracing::warn!(error = %refusal, "cannot take an x402 payment");
+                offer::unavailable("the seller cannot take x402 payments now").into()
+            }
+        }
+    }
+}
+
+impl Paywall {
+    fn requirements(&self, tariff: &Tariff) -> Option<Requirements> {
+        let (node, amount) = (&self.shared.node, tariff.exact?);
+        let terms = node.exact_terms(tariff.price.asset)?;
+        let upstreams_time = self.options.upstream_timeout.as_secs().saturating_mul(2);
+        Some(Requirements {
+            scheme: x402::EXACT.into(),
+            network: x402::network(node.info.chain_id),
+            amount,
+            asset: terms.asset,
+            pay_to: node.info.address,
+            max_timeout_seconds: upstreams_time.saturating_add(SPARE_SECONDS).min(MOST_SECONDS),
+            extra: json!({"name": terms.name, "version": terms.version}),
+        })
+    }
+
+    /// The value of `PAYMENT-REQUIRED`, unless this cannot be sold by `exact`.
+    pub(super) fn exact_offer(
+        &self,
+        head: &Parts,
+        site_name: &str,
+        tariff: &Tariff,
+        error: &str,
+    ) -> Option<String> {
+        let required = self.requirements(tariff)?;
+        let least = self.shared.node.exact_terms(required.asset)?.least_price;
+        if self.options.facilitator.is_none() && least.is_none_or(|least| required.amount < least) {
+            self.warned_of_gas.call_once(|| {
+                let least = least.map(|least| self.options.units.show(least, required.asset));
+                tracing::warn!(
+                    path = ?head.uri.path(),
+                    least,
+                    "x402 buyers get no offer, since the price may not cover the gas: raise it, give the node a --coin-price, or use a --facilitator"
+                );
+            });
+            return None;
+        }
+        let is_behind_tls = head.headers.get("x-forwarded-proto").is_some_and(|it| it == "https");
+        let scheme = if is_behind_tls { "https" } else { self.scheme() };
+        let target =
+            head.uri.path_and_query().map(|it| it.as_str()).filter(|it| it.len() <= MOST_URL_BYTES);
+        let url = format!("{scheme}://{site_name}{}", target.unwrap_or("/"));
+        let offer = json!({"x402Version": x402::VERSION, "error": error, "resource": {"url": url}, "accepts": [required]});
+        Some(x402::encode(&offer))
+    }
+
+    pub(super) async fn sell_exact(
+        self: &Arc<Self>,
+        head: Parts,
+        body: Incoming,
+        caller: Caller,
+        tariff: &Tariff,
+    ) -> Response {
+        let sold = async {
+            let attempt = self.read_attempt(&head, tariff)?;
+            let sold = self.serve(&attempt, &head, body, &caller, tariff).await;
+            if sold.is_err() {
+                let release =
+                    ReleaseAuthorization::new(attempt.authorization.request_id(), attempt.hold);
+                with_timeout(self.shared.node.client().release_authorization(release)).await.ok();
+            }
+            sold
+        };
+        match sold.await {
+            Ok(response) => response,
+            Err(Unsold::Answered(response)) => *response,
+            Err(Unsold::Refused(refusal)) => {
+                self.refuse(&head, &caller, tariff, Unpaid::Exact(refusal))
+            }
+        }
+    }
+
+    fn read_attempt(&self, head: &Parts, tariff: &Tariff) -> Result<Attempt, Refusal> {
+        let not_offered = || Refusal {
+            reason: "unsupported_scheme",
+            message: "this is sold only over a channel".into(),
+        };
+        let required = self.requirements(tariff).ok_or_else(not_offered)?;
+        let payment =
+            x402::decode(head.headers.get(SIGNATURE).map(|it| it.as_bytes()).unwrap_or_default())?;
+        let authorization = x402::payload::<ExactPayload>(&payment)?.meeting(&required)?;
+        let hold = format!("{:032x}", rand::random::<u128>());
+        Ok(Attempt { payment, required, authorization, hold, began: Instant::now() })
+    }
+
+    async fn serve(
+        self: &Arc<Self>,
+        attempt: &Attempt,
+        head: &Parts,
+        body: Incoming,
+        caller: &Caller,
+        tariff: &Tariff,
+    ) -> Result<Response, Unsold> {
+        self.verify(attempt).await?;
+        let (payer, request_id) = (attempt.authorization.from, attempt.authorization.request_id());
+        let (paid, upload) = (Paid { payer, request_id, channel: None }, Upload::default());
+        let body = upload.clone().pass(body, None);
+        let answer = self.call_upstream(head, body, &upload, caller, Some(&paid)).await;
+        let mut response = match self.unless_served(answer, head, caller, tariff).await {
+            Ok(response) => response,
+            Err(unserved) => return Err(offer::uncharged(unserved).into()),
+        };
+        let spool = self.read_whole(response.body_mut()).await?;
+        // A client that leaves a request with effects still pays, unless a proxy may have given up on
+        // a slow upstream.
+        if caller.gone.is_cancelled()
+            && (head.method.is_safe() || attempt.began.elapsed() >= PROXIES_WAIT)
+        {
+            return Err(Response::from(Failure::Abandoned).into());
+        }
+        let (length, body) =
+            (spool.length, spool.into_body().map_err(|_| Response::from(Failure::Failed))?);
+        let sale = self.collect(attempt, head).await?;
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            caller.tunnel.lead_to(&mut response);
+        }
+        let mut response = response.map(|_| body);
+        let headers = response.headers_mut();
+        offer::keep_private(headers);
+        if length > 0 {
+            set(headers, header::CONTENT_LENGTH, length);
+        }
+        set(
+            headers,
+            SETTLEMENT,
+            x402::encode(&x402::settled(&attempt.authorization, sale.as_ref(), &attempt.required)),
+        );
+        response.extensions_mut().insert(paid);
+        Ok(response)
+    }
+
+    async fn verify(&self, attempt: &Attempt) -> Result<(), Unsold> {
+        let reserve =
+            ReserveAuthorization::new(attempt.authorization.clone(), attempt.hold.clone())
+                .by_others(self.options.facilitator.is_some());
+        with_timeout(self.shared.node.client().reserve_authorization(reserve)).await?;
+        let Some(facilitator) = &self.options.facilitator else { return Ok(()) };
+        match facilitator
+            .verify(&self.shared.client, facilitator::body(&attempt.payment, &attempt.required))
+            .await
+        {
+            Ok(None) => Ok(()),
+            Ok(Some(reason)) => Err(Refusal {
+                reason: "invalid_payload",
+                message: format!("the facilitator refuses it: {reason}"),
+            }
+            .into()),
+            Err(error) => {
+                tracing::warn!(error = format!("{error:#}"), "the x402 facilitator failed");
+                Err(offer::unavailable("the seller cannot take x402 payments now").into())
+            }
+        }
+    }
+
+    async fn read_whole(&self, body: &mut Incoming) -> Result<Spool, Unsold> {
+        let read = async {
+            let mut spool = Spool::new();
+            while let Some(frame) = body.frame().await {
+                spool.push(&frame?.into_data().unwrap_or_default())?;
+            }
+            anyhow::Ok(spool)
+        };
+        let failure = match self
+            .shared
+            .halt
+            .run_until_cancelled(timeout(self.options.upstream_timeout, read))
+            .await
+        {
+            Some(Ok(Ok(spool))) => return Ok(spool),
+            Some(Ok(Err(error))) => {
+                tracing::warn!(%error, "cannot read the whole response for an x402 buyer");
+                Failure::Failed
+            }
+            Some(Err(_)) => Failure::TimedOut,
+            None => Failure::Abandoned,
+        };
+        Err(offer::uncharged(failure.into()).into())
+    }
+
+    /// Has the node store the authorization and take it to the chain. Gives no sale if the node's answer
+    /// was lost: it may be collecting, so the buyer is served.
+    async fn collect(
+        self: &Arc<Self>,
+        attempt: &Attempt,
+        head: &Parts,
+    ) -> Result<Option<Sale>, Unsold> {
+        let node = &self.shared.node;
+        if !node.is_up() || self.shared.halt.is_cancelled() {
+            return Err(offer::unavailable("the seller's node cannot take payments now").into());
+        }
+        let by_others = self.options.facilitator.is_some();
+        let params = CollectAuthorization::new(attempt.authorization.clone(), attempt.hold.clone())
+            .method(head.method.as_str())
+            .path(head.uri.path())
+            .by_others(by_others);
+        // A paywall that is stopping has little time left.
+        let wait = PROXIES_WAIT.saturating_sub(attempt.began.elapsed()).max(Duration::from_secs(2));
+        let wait_ms = if self.shared.tasks.is_closed() { 2000 } else { wait.as_millis() as u64 };
+        let mut answer = self
+            .ask_to_collect(params.clone().wait_ms(if by_others { 0 } else { wait_ms }))
+            .await?;
+        if answer.is_none() {
+            self.shared.tasks.spawn(self.clone().insist(params.wait_ms(0_u64)));
+        } else if by_others {
+            let (paywall, body) =
+                (self.clone(), facilitator::body(&attempt.payment, &attempt.required));
+            self.shared.tasks.spawn(async move { paywall.ask_facilitator_to_settle(body).await });
+            answer = self.ask_to_collect(params.wait_ms(wait_ms)).await.ok().flatten();
+        }
+        match answer {
+            Some(sale) if sale.status == SaleStatus::Unpaid => Err(Refusal::unpaid().into()),
+            answer => Ok(answer),
+        }
+    }
+
+    /// None if the node may or may not have stored it.
+    async fn ask_to_collect(&self, params: CollectAuthorization) -> Result<Option<Sale>, Error> {
+        let client = self.shared.node.client();
+        let asked = timeout(COLLECT_WITHIN, client.collect_authorization(params));
+        match self.shared.halt.run_until_cancelled(asked).await {
+            Some(Ok(Ok(sale))) => Ok(Some(sale)),
+            Some(Ok(Err(error)))
+                if error.kind().is_some_and(|kind| kind != ErrorKind::ShuttingDown) =>
+            {
+                Err(error)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Repeats a collection whose buyer has been served, until the node has stored it or never will.
+    async fn insist(self: Arc<Self>, params: CollectAuthorization) {
+        while self
+            .shared
+            .halt
+            .run_until_cancelled(sleep(Duration::from_millis(250)))
+            .await
+            .is_some()
+        {
+            match self.ask_to_collect(params.clone()).await {
+                Ok(Some(_)) => return,
+                Err(error)
+                    if !matches!(
+                        error.kind(),
+                        Some(ErrorKind::Busy | ErrorKind::WalletUnavailable)
+                    ) =>
+                {
+                    return tracing::warn!(%error, "an x402 buyer was served, and cannot be charged");
+                }
+                _ => {}
+            }
+        }
+    }
+
+    async fn ask_facilitator_to_settle(&self, body: String) {
+        let Some(facilitator) = &self.options.facilitator else { return };
+        if let Err(error) = facilitator.settle(&self.shared.client, body).await {
+            let error = format!("{error:#}");
+            tracing::warn!(
+                error,
+                "the x402 facilitator may not have settled, so the node will if it is worth the gas"
+            );
+        }
+    }
+}
