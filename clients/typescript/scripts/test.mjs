@@ -17,9 +17,9 @@ try {
   run(source, 'npm', 'pack', '--loglevel=warn', '--pack-destination', project);
   const [tarball] = fs.readdirSync(project);
   const { devDependencies } = JSON.parse(fs.readFileSync(path.join(source, 'package.json')));
-  const tools = ['@types/node', 'ajv', '@open-rpc/meta-schema'].map(
-    (name) => `${name}@${devDependencies[name]}`,
-  );
+  const tools = Object.entries(devDependencies)
+    .filter(([name]) => !/eslint|typescript|globals/.test(name))
+    .map(([name, version]) => `${name}@${version}`);
   fs.writeFileSync(path.join(project, 'package.json'), '{"type": "module"}');
   run(
     project,

@@ -13,14 +13,21 @@ export function withBody(response: Response, body: ReadableStream): Response {
 }
 
 /** The response, with a body that fails at its end unless the seller sent it whole. */
-export function confirmed(response: Response, purchase: Purchase, payment: Authorized): Response {
+export async function confirmed(
+  response: Response,
+  purchase: Purchase,
+  payment: Authorized,
+): Promise<Response> {
   const { body, headers } = response;
+  await purchase.noteCost(payment, headers.get('nitro-charged'));
   const promised = headers.get('nitro-length');
   if (!body || !promised || promised === headers.get('content-length')) return response;
 
   const ask = async () => {
     const answer = await purchase.head({ 'nitro-delivery': payment.requestId });
-    return answer.status === 204 ? lengthIn(answer) : undefined;
+    if (answer.status !== 204) return undefined;
+    await purchase.noteCost(payment, answer.headers.get('nitro-charged'));
+    return lengthIn(answer);
   };
   // What arrives here has been decompressed, so its count proves nothing.
   const isEncoded = (headers.get('content-encoding') ?? 'identity') !== 'identity';

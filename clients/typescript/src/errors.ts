@@ -3,6 +3,7 @@ export const ErrorCode = {
   Unauthorized: -32001,
   InvalidParams: -32602,
   UnknownChannel: 1001,
+  WrongStatus: 1005,
   InsufficientFunds: 1006,
   IdempotencyConflict: 1010,
   NotConfirmed: 1011,

@@ -1,4 +1,4 @@
-// A body that is priced by the byte, and paid for as it arrives.
+// A body that is priced by its size, and paid for as it arrives.
 
 import type { Authorized } from './api.js';
 import { least } from './budget.js';
@@ -13,10 +13,19 @@ const BUFFERED = 4 * KIB * KIB;
 /** With nothing more to pay, a body that has not ended this soon is waiting for a top-up. */
 const END_WITHIN_MS = 2000;
 
+function costOf(bytes: number, { perUnit, unitBytes }: Authorized): bigint {
+  return (BigInt(bytes) * perUnit + BigInt(unitBytes - 1)) / BigInt(unitBytes);
+}
+
+function bytesFor(amount: bigint, { perUnit, unitBytes }: Authorized): bigint {
+  return (amount * BigInt(unitBytes)) / perUnit;
+}
+
 class Meter {
   #received = 0;
-  #paidBytes = 1;
-  readonly #payments: [Authorized, bytes: number][];
+  /** All that has been paid for bytes, and the part of that in each payment. */
+  #paid: bigint;
+  readonly #payments: [Authorized, forBytes: bigint][];
   /** Why top-ups have stopped. The body may still end within the bytes that are paid for. */
   #stop?: { error?: unknown };
 
@@ -25,7 +34,12 @@ class Meter {
     readonly first: Authorized,
     readonly length: number,
   ) {
-    this.#payments = [[first, 1]];
+    this.#paid = costOf(1, first);
+    this.#payments = [[first, this.#paid]];
+  }
+
+  get #paidBytes(): number {
+    return Number(bytesFor(this.#paid, this.first));
   }
 
   async read(body: ReadableStreamDefaultReader<Uint8Array>): Promise<Uint8Array | undefined> {
@@ -52,11 +66,11 @@ class Meter {
   /** Tells our node that the seller has credited back the bytes that were paid for but not sent. */
   async settle(): Promise<void> {
     this.#stop ??= {};
-    let unused = this.#paidBytes - this.#received;
-    for (const [payment, bytes] of this.#payments.splice(0).reverse()) {
-      if (unused <= 0) return;
-      await this.purchase.refund(payment, BigInt(Math.min(unused, bytes)) * payment.perByte);
-      unused -= bytes;
+    let unused = this.#paid - costOf(this.#received, this.first);
+    for (const [payment, forBytes] of this.#payments.splice(0).reverse()) {
+      if (unused <= 0n) return;
+      await this.purchase.refund(payment, least(unused, forBytes));
+      unused -= forBytes;
     }
   }
 
@@ -69,7 +83,7 @@ class Meter {
     if (this.#stop || wanted <= 0 || this.#paidBytes - this.#received > ahead / 2) return;
 
     const { limits, cost, budget } = purchase;
-    const affordable = least(limits.maxPrice - cost, budget.limit - budget.paid) / first.perByte;
+    const affordable = bytesFor(least(limits.maxPrice - cost, budget.limit - budget.paid), first);
     // With nothing left, the node may still find credit, or else says what is missing.
     const bytes = affordable > 0n ? Number(least(BigInt(wanted), affordable)) : wanted;
     const head = (authorization: string) => purchase.head(purchase.carrying(authorization));
@@ -79,8 +93,8 @@ class Meter {
       head,
     );
     if (payment && status === 204) {
-      this.#payments.push([payment, bytes]);
-      this.#paidBytes += bytes;
+      this.#payments.push([payment, payment.amount]);
+      this.#paid += payment.amount;
       return;
     }
     // After a 410 the body is over, and its end is on its way.
@@ -101,7 +115,7 @@ export async function metered(
   if (!body) return meter.settle().then(() => response);
 
   const cancel = (reason?: unknown) => body.cancel(reason).finally(() => meter.settle());
-  const amount = first.amount + BigInt(length < Infinity ? length - 1 : 0) * first.perByte;
+  const amount = first.amount - costOf(1, first) + costOf(length < Infinity ? length : 1, first);
   const limit = purchase.limits.maxPrice;
   if (amount > limit) {
     await cancel();

@@ -38,7 +38,9 @@ export class Purchase {
 
   /** The header for a payment. The caller's own `Authorization` is for the upstream. */
   carrying(authorization: string): Record<string, string> {
-    const isTaken = this.request.headers.has('authorization');
+    const isTaken =
+      this.request.headers.has('authorization') ||
+      /\bheader="?payment-authorization\b/i.test(this.challenge);
     return { [isTaken ? 'payment-authorization' : 'authorization']: authorization };
   }
 
@@ -64,7 +66,7 @@ export class Purchase {
   ): Promise<[Response, Authorized?]> {
     let replaces: string | undefined;
     for (let refusals = 1; ; refusals++) {
-      const payment = await this.#authorize({ method, ...details, replaces });
+      const payment = await this.authorize({ method, ...details, replaces });
       const response = await send(payment.authorization).catch(async (error: unknown) => {
         await this.refund(payment);
         throw error;
@@ -92,7 +94,14 @@ export class Purchase {
     await this.node.refund({ channelId, requestId, amount }).catch(() => {});
   }
 
-  async #authorize(request: Details & Pick<AuthorizeParams, 'method' | 'replaces'>) {
+  /** Takes the seller's word for what a request has cost, so that the rest pays for the next one. */
+  async noteCost(payment: Authorized, cost: string | null | undefined): Promise<void> {
+    const unused = cost?.match(/^\d{1,78}$/) ? payment.amount - BigInt(cost) : 0n;
+    if (unused > 0n) await this.refund(payment, unused);
+  }
+
+  /** Has the node answer the challenge, within the limits. */
+  async authorize(request: Details & Pick<AuthorizeParams, 'method' | 'replaces'>) {
     const { challenge, url } = this;
     const { signal } = this.request;
     const { maxPrice, feeBudget, ...terms } = this.limits;

@@ -5,7 +5,7 @@ import { test } from 'node:test';
 
 import { type Client, ErrorCode, NitroError, payingFetch } from 'nitro-rs-client';
 
-import { connect, devnet, finallyDo, listen, nitro, until } from './rig.js';
+import { connect, devnet, finallyDo, listen, paywall } from './rig.js';
 
 const FILE = randomBytes(1_000_000);
 const tooDear = { code: ErrorCode.PriceTooHigh };
@@ -27,18 +27,7 @@ finallyDo(() => upstream.closeAllConnections());
 
 const nodes = await devnet();
 const alice = await connect(nodes.alice);
-const output = nitro(
-  ...[
-    'paywall',
-    '--json',
-    '--data-dir',
-    nodes.bob.dataDir,
-    '--upstream',
-    `http://${await listen(upstream)}`,
-  ],
-  ...['--listen', '127.0.0.1:0', '--price', '/v1/*=5wei', '--price', '/files/*=2wei/byte'],
-);
-const site = await until('the paywall', () => output().match(/"url":\s*"(http:[^"]+?)\/?"/)?.[1]);
+const site = await paywall(nodes.bob, upstream, ['/v1/*=5wei', '/files/*=2wei/byte']);
 
 async function totalPaid(): Promise<bigint> {
   return (await alice.listPaymentChannels()).items.reduce((sum, { paid }) => sum + paid, 0n);

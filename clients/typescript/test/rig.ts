@@ -55,11 +55,34 @@ export async function until<T>(what: string, look: () => T | Promise<T>): Promis
   throw new Error(`timed out waiting for ${what}`);
 }
 
-export async function devnet(): Promise<Record<'alice' | 'irene' | 'bob', Node>> {
-  const output = nitro('devnet', '--data-dir', dir);
+export async function devnet(chain = 'sim'): Promise<Record<'alice' | 'irene' | 'bob', Node>> {
+  const output = nitro('devnet', '--data-dir', dir, '--chain', chain);
   const file = path.join(dir, 'devnet.json');
   await until('the devnet', () => output() !== undefined && fs.existsSync(file));
   return (JSON.parse(fs.readFileSync(file, 'utf8')) as { nodes: Record<string, Node> }).nodes;
+}
+
+/** The chain of the devnet that is running. */
+export function devnetChain() {
+  const manifest = fs.readFileSync(path.join(dir, 'devnet.json'), 'utf8');
+  type Chain = { url: string; tokens: [{ address: `0x${string}` }] };
+  return (JSON.parse(manifest) as { chain: Chain }).chain;
+}
+
+/** Starts `nitro paywall` in front of `upstream`, and gives its URL. */
+export async function paywall(
+  seller: Node,
+  upstream: net.Server,
+  prices: string[],
+  ...flags: string[]
+) {
+  const output = nitro(
+    ...['paywall', '--json', '--data-dir', seller.dataDir, '--listen', '127.0.0.1:0'],
+    ...['--upstream', `http://${await listen(upstream)}`],
+    ...prices.flatMap((price) => ['--price', price]),
+    ...flags,
+  );
+  return until('the paywall', () => output().match(/"url":\s*"(http:[^"]+?)\/?"/)?.[1]);
 }
 
 export async function connect(node: Node, options?: Partial<ClientOptions>): Promise<Client> {
