@@ -27,7 +27,7 @@ export function readLimits(options: LimitOptions): { limits: Limits; budget: Bud
   return { limits: { asset, payee, deposit, maxPrice, feeBudget }, budget };
 }
 
-export function exact(name: string, amount: AmountIn): bigint {
+function exact(name: string, amount: AmountIn): bigint {
   const isExact = typeof amount !== 'number' || Number.isSafeInteger(amount);
   if (isExact && /^\s*(\d+|0x[\da-f]+)\s*$/i.test(String(amount))) return BigInt(amount);
   throw new RangeError(`${name} is ${amount}, not a whole amount of the asset's smallest unit`);

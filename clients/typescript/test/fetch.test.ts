@@ -5,7 +5,7 @@ import { test } from 'node:test';
 
 import { type Client, ErrorCode, NitroError, payingFetch } from 'nitro-rs-client';
 
-import { connect, devnet, finallyDo, listen, paywall } from './rig.js';
+import { connect, devnet, finallyDo, paywall } from './rig.js';
 
 const FILE = randomBytes(1_000_000);
 const tooDear = { code: ErrorCode.PriceTooHigh };

@@ -183,8 +183,13 @@ macro_rules! rpc_methods {
             "nitro_releaseAuthorization" writes for Receive:
             fn release_authorization(params: ReleaseAuthorization) -> Reservation;
 
-            /// Takes an x402 authorization to the chain. Serve the request unless the call fails
-            /// or the sale is `Unpaid`. It is safe to repeat with the same `hold`.
+            /// Checks an x402 authorization again, and stores it as a sale, so that it buys nothing
+            /// else. It is safe to repeat with the same `hold`.
+            "nitro_storeAuthorization" writes for Receive:
+            fn store_authorization(params: StoreAuthorization) -> Sale;
+
+            /// Takes a stored authorization to the chain. Serve the request unless the node refuses
+            /// the call or the sale is `Unpaid`. It is safe to repeat.
             "nitro_collectAuthorization" writes for Receive:
             fn collect_authorization(params: CollectAuthorization) -> Sale;
 

@@ -46,7 +46,7 @@ pub use self::{
     methods::{Reply, rpc_methods},
     openrpc::{Method, NoParams, Unsubscribe, openrpc},
     request::{Position, Request},
-    settling::{Collection, Repayment, Selling, Settlement, Unsettled},
+    settling::{Collection, Delivery, Repayment, Selling, Settlement, Unsettled},
     types::*,
 };
 pub(crate) use self::{

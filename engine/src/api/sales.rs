@@ -157,7 +157,7 @@ params! {
 
     ReleaseAuthorization { request_id: String, hold: String, ; }
 
-    CollectAuthorization {
+    StoreAuthorization {
         authorization: Authorization,
         /// The name under which it was reserved, or else a random one.
         hold: String,
@@ -168,6 +168,11 @@ params! {
         path: String,
         /// Another facilitator will send the transaction. The node steps in if that does not land.
         by_others: bool,
+    }
+
+    CollectAuthorization {
+        sale_id: u64,
+        ;
         /// How long to wait for a block. 20 s by default, and at most.
         wait_ms: u64,
     }

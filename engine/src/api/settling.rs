@@ -4,7 +4,7 @@
 use nitro_protocols::{Address, Amount, Hash, Millis};
 use serde::{Deserialize, Serialize};
 
-use super::{Authorization, CollectAuthorization};
+use super::{Authorization, StoreAuthorization};
 
 /// An authorization that has bought a response. It is kept until it has expired, so that it buys no
 /// second one even if a provider's view of the chain is behind.
@@ -17,10 +17,28 @@ pub struct Collection {
     pub block: u64,
     /// Until then, only another facilitator sends it.
     pub send_after: Millis,
-    /// The response was refused, so the money must go back if it arrives after all.
-    pub is_withheld: bool,
+    pub delivery: Delivery,
     /// A confirmed block has shown what became of it.
     pub is_final: bool,
+}
+
+/// Whether the buyer of a collection gets its response.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Delivery {
+    /// The seller has yet to ask for the collection.
+    Undecided,
+    /// Only if the seller gets the node's answer. A restart makes it `Withheld`.
+    OnAnswer,
+    /// Unless the node tells the seller otherwise.
+    Promised,
+    Withheld,
+}
+
+impl Delivery {
+    /// If not, the node sends nothing, and gives the money back if it arrives all the same.
+    pub fn is_expected(self) -> bool {
+        matches!(self, Self::OnAnswer | Self::Promised)
+    }
 }
 
 /// A refund that the wallet has yet to land.
@@ -53,7 +71,9 @@ pub struct Selling {
 #[derive(Debug, Clone)]
 pub enum Settlement {
     /// Makes the sale of an authorization that was unused at `block`.
-    Begin { params: Box<CollectAuthorization>, block: u64 },
+    Begin { params: Box<StoreAuthorization>, block: u64 },
+    /// The seller means to serve the buyer.
+    Deliver { sale_id: u64, delivery: Delivery },
     /// A block has the transfer.
     Paid { sale_id: u64, transaction: Hash, gas_spent: Amount, is_final: bool },
     /// No block has the transfer, though one may have had it before a reorganisation.

@@ -64,8 +64,8 @@ pub trait Wallet: Send + Sync {
         Err(WalletError::unsupported())
     }
 
-    /// Has the authorization sent until it is called without a budget, or its transaction reverts.
-    /// It is not stored, so the caller says it again after a restart.
+    /// Has the authorization sent within a budget, unless its transaction has reverted. None forgets it.
+    /// This is not stored, so the caller says it again after a restart.
     fn collect(&self, _authorization: &Authorization, _budget: Option<GasBudget>) {}
 }
 
@@ -78,7 +78,7 @@ pub struct Domain {
 }
 
 /// What may be spent to collect one authorization.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct GasBudget {
     /// In wei.
     pub most: Amount,
@@ -95,6 +95,8 @@ pub enum Fate {
     Paid { block: u64, transaction: Hash, gas_spent: Amount, is_confirmed: bool },
     /// It has expired, or its nonce was used or cancelled without paying the node.
     Void { is_confirmed: bool },
+    /// Its nonce is used, and no log up to this block shows how. None if the search reached the newest.
+    Unexplained { searched_to: Option<u64> },
 }
 
 /// Without a gas key, both are the same account.

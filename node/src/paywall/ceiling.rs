@@ -4,14 +4,14 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, header, request::Parts};
+use http::{HeaderValue, header, request::Parts};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use nitro_rpc::Amount;
 use tokio::{
     sync::OwnedSemaphorePermit,
-    time::{Instant, timeout},
+    time::{Instant, timeout, timeout_at},
 };
 
 use super::{
@@ -31,6 +31,8 @@ use crate::web::{self, Body};
 /// The node gives a ceiling back after an hour, so a response must end well before that.
 const LONGEST_RESPONSE: Duration = Duration::from_secs(50 * 60);
 const MOST_BODY_MIB: usize = 32;
+/// A body of up to this size takes no room, so that large ones cannot keep it out.
+const SMALL_BODY: usize = 256 << 10;
 /// For the bodies of all requests together.
 pub(super) const BODY_ROOM: usize = 512 << 20;
 
@@ -39,7 +41,9 @@ pub(super) struct Bill {
     pub(super) sale: Sale,
     pub(super) tariff: Tariff,
     pub(super) upload: Upload,
-    pub(super) method: Method,
+    pub(super) began: Instant,
+    /// It has no body and only reads or deletes, so its response need not report tokens.
+    pub(super) is_tokenless: bool,
     /// The paywall asked the upstream for usage, and the client did not.
     pub(super) hides_usage: bool,
 }
@@ -96,12 +100,12 @@ impl Paywall {
                 if whole.len() + data.len() > MOST_BODY_MIB << 20 {
                     return Err(Failure::TooLarge(MOST_BODY_MIB));
                 }
-                room.merge(take_room(data.len())?);
                 whole.extend(data);
+                room.merge(take_room(whole.len().saturating_sub(SMALL_BODY + room.num_permits()))?);
             }
             Ok(())
         };
-        timeout(self.options.upstream_timeout, read).await.map_err(|_| Failure::Abandoned)??;
+        timeout(self.upstream_timeout(None), read).await.map_err(|_| Failure::Abandoned)??;
         let changed = usage::asking_for_usage(&whole);
         let hides_usage = changed.is_some();
         head.headers.remove(header::CONTENT_LENGTH);
@@ -147,7 +151,8 @@ impl Paywall {
         }
         let ((chunks, response), paywall) = (relay::streamed(head, &caller), self.clone());
         self.shared.tasks.spawn(async move {
-            let read = timeout(LONGEST_RESPONSE, reading.pump(body, &chunks, &caller));
+            let read =
+                timeout_at(bill.began + LONGEST_RESPONSE, reading.pump(body, &chunks, &caller));
             let stop = match paywall.shared.halt.run_until_cancelled(read).await {
                 None => Some(Stop::PaywallStops),
                 Some(end) => end.unwrap_or(Err(Stop::Client)).err(),
@@ -193,7 +198,7 @@ impl Paywall {
             (None, None, Some(rates)) => match reading.tally.cost(&rates) {
                 Some(cost) => cost,
                 None if reading.tally.has_failed => Amount::ZERO,
-                None if bill.method != Method::POST => rates.per_request,
+                None if bill.is_tokenless => rates.per_request,
                 None => {
                     tracing::warn!(
                         request_id,

@@ -11,7 +11,7 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use nitro_rpc::{
     Authorization, CollectAuthorization, Error, ErrorKind, ReleaseAuthorization,
-    ReserveAuthorization, Sale, SaleStatus,
+    ReserveAuthorization, Sale, SaleStatus, StoreAuthorization, Timestamp,
     scheme::x402::{self, ExactPayload, Refusal, Requirements},
 };
 use serde_json::{Value, json};
@@ -22,7 +22,7 @@ use super::{
     forward::{Failure, Paid},
     offer::{self, Unpaid, problem, set},
     rule::Tariff,
-    seller_node::with_timeout,
+    seller_node::{is_away, with_timeout},
     spool::Spool,
     upload::Upload,
 };
@@ -32,11 +32,16 @@ pub(super) const REQUIRED: HeaderName = HeaderName::from_static("payment-require
 const SETTLEMENT: HeaderName = HeaderName::from_static("payment-response");
 /// What an authorization must last beyond the upstream's time, for the chain and for clocks.
 const SPARE_SECONDS: u64 = 180;
+/// How much of that a buyer's slow clock, or its retries, may have used.
+const SLACK_SECONDS: u64 = 120;
 const MOST_SECONDS: u64 = 80_000;
 /// Just under the minute for which nginx and most load balancers wait for a response.
 const PROXIES_WAIT: Duration = Duration::from_secs(55);
-/// The node checks for 5 s and waits for a block for 20 s.
-const COLLECT_WITHIN: Duration = Duration::from_secs(35);
+/// For a block, if a proxy is about to give up or the paywall is stopping.
+const SHORTEST_WAIT: Duration = Duration::from_secs(2);
+/// The node waits for a block for 20 s.
+const COLLECT_WITHIN: Duration = Duration::from_secs(30);
+const INSIST_EVERY: Duration = Duration::from_millis(250);
 /// With its other headers, a 402 must fit in nginx's buffer of 4 KiB.
 const MOST_URL_BYTES: usize = 768;
 
@@ -91,7 +96,8 @@ impl Paywall {
     fn requirements(&self, tariff: &Tariff) -> Option<Requirements> {
         let (node, amount) = (&self.shared.node, tariff.exact?);
         let terms = node.exact_terms(tariff.price.asset)?;
-        let upstreams_time = self.options.upstream_timeout.as_secs().saturating_mul(2);
+        // The upload, the response's headers and its body each have this long.
+        let upstreams_time = self.upstream_timeout(Some(tariff)).as_secs().saturating_mul(3);
         Some(Requirements {
             scheme: x402::EXACT.into(),
             network: x402::network(node.info.chain_id),
@@ -168,6 +174,18 @@ impl Paywall {
         let payment =
             x402::decode(head.headers.get(SIGNATURE).map(|it| it.as_bytes()).unwrap_or_default())?;
         let authorization = x402::payload::<ExactPayload>(&payment)?.meeting(&required)?;
+        // One that expired while the upstream worked would have had that work for nothing.
+        let (left, wanted) = (
+            authorization.valid_before.saturating_sub(Timestamp::now().0 / 1000),
+            required.max_timeout_seconds,
+        );
+        if left + SLACK_SECONDS < wanted {
+            let message = format!("the authorization expires in {left} s: sign one for {wanted} s");
+            return Err(Refusal {
+                reason: "invalid_exact_evm_payload_authorization_valid_before",
+                message,
+            });
+        }
         let hold = format!("{:032x}", rand::random::<u128>());
         Ok(Attempt { payment, required, authorization, hold, began: Instant::now() })
     }
@@ -184,12 +202,12 @@ impl Paywall {
         let (payer, request_id) = (attempt.authorization.from, attempt.authorization.request_id());
         let (paid, upload) = (Paid { payer, request_id, channel: None }, Upload::default());
         let body = upload.clone().pass(body, None);
-        let answer = self.call_upstream(head, body, &upload, caller, Some(&paid)).await;
+        let answer = self.call_upstream(head, body, &upload, caller, Some((&paid, tariff))).await;
         let mut response = match self.unless_served(answer, head, caller, tariff).await {
             Ok(response) => response,
             Err(unserved) => return Err(offer::uncharged(unserved).into()),
         };
-        let spool = self.read_whole(response.body_mut()).await?;
+        let spool = self.read_whole(response.body_mut(), tariff).await?;
         // A client that leaves a request with effects still pays, unless a proxy may have given up on
         // a slow upstream.
         if caller.gone.is_cancelled()
@@ -241,7 +259,7 @@ impl Paywall {
         }
     }
 
-    async fn read_whole(&self, body: &mut Incoming) -> Result<Spool, Unsold> {
+    async fn read_whole(&self, body: &mut Incoming, tariff: &Tariff) -> Result<Spool, Unsold> {
         let read = async {
             let mut spool = Spool::new();
             while let Some(frame) = body.frame().await {
@@ -252,7 +270,7 @@ impl Paywall {
         let failure = match self
             .shared
             .halt
-            .run_until_cancelled(timeout(self.options.upstream_timeout, read))
+            .run_until_cancelled(timeout(self.upstream_timeout(Some(tariff)), read))
             .await
         {
             Some(Ok(Ok(spool))) => return Ok(spool),
@@ -266,46 +284,46 @@ impl Paywall {
         Err(offer::uncharged(failure.into()).into())
     }
 
-    /// Has the node store the authorization and take it to the chain. Gives no sale if the node's answer
-    /// was lost: it may be collecting, so the buyer is served.
+    /// Has the node store the authorization, and then take it to the chain. Gives no sale if the answer to
+    /// the second call was lost: the node may be collecting, so the buyer is served.
     async fn collect(
         self: &Arc<Self>,
         attempt: &Attempt,
         head: &Parts,
     ) -> Result<Option<Sale>, Unsold> {
-        let node = &self.shared.node;
-        if !node.is_up() || self.shared.halt.is_cancelled() {
-            return Err(offer::unavailable("the seller's node cannot take payments now").into());
-        }
         let by_others = self.options.facilitator.is_some();
-        let params = CollectAuthorization::new(attempt.authorization.clone(), attempt.hold.clone())
+        let store = StoreAuthorization::new(attempt.authorization.clone(), attempt.hold.clone())
             .method(head.method.as_str())
             .path(head.uri.path())
             .by_others(by_others);
-        // A paywall that is stopping has little time left.
-        let wait = PROXIES_WAIT.saturating_sub(attempt.began.elapsed()).max(Duration::from_secs(2));
-        let wait_ms = if self.shared.tasks.is_closed() { 2000 } else { wait.as_millis() as u64 };
-        let mut answer = self
-            .ask_to_collect(params.clone().wait_ms(if by_others { 0 } else { wait_ms }))
-            .await?;
-        if answer.is_none() {
-            self.shared.tasks.spawn(self.clone().insist(params.wait_ms(0_u64)));
-        } else if by_others {
+        let stored = with_timeout(self.shared.node.client().store_authorization(store)).await?;
+        if self.shared.halt.is_cancelled() {
+            return Err(offer::unavailable("the paywall is stopping").into());
+        }
+        if by_others {
             let (paywall, body) =
                 (self.clone(), facilitator::body(&attempt.payment, &attempt.required));
             self.shared.tasks.spawn(async move { paywall.ask_facilitator_to_settle(body).await });
-            answer = self.ask_to_collect(params.wait_ms(wait_ms)).await.ok().flatten();
         }
-        match answer {
-            Some(sale) if sale.status == SaleStatus::Unpaid => Err(Refusal::unpaid().into()),
-            answer => Ok(answer),
+        let left = PROXIES_WAIT.saturating_sub(attempt.began.elapsed());
+        let wait =
+            if self.shared.tasks.is_closed() { SHORTEST_WAIT } else { left.max(SHORTEST_WAIT) };
+        let answer = self.ask_to_collect(stored.sale_id, wait).await?;
+        match &answer {
+            Some(sale) if sale.status == SaleStatus::Unpaid => return Err(Refusal::unpaid().into()),
+            Some(_) => {}
+            None => drop(self.shared.tasks.spawn(self.clone().insist(stored.sale_id))),
         }
+        Ok(answer)
     }
 
-    /// None if the node may or may not have stored it.
-    async fn ask_to_collect(&self, params: CollectAuthorization) -> Result<Option<Sale>, Error> {
-        let client = self.shared.node.client();
-        let asked = timeout(COLLECT_WITHIN, client.collect_authorization(params));
+    /// None if the node may or may not have begun.
+    async fn ask_to_collect(&self, sale_id: u64, wait: Duration) -> Result<Option<Sale>, Error> {
+        let (client, params) = (self.shared.node.client(), CollectAuthorization::new(sale_id));
+        let asked = timeout(
+            COLLECT_WITHIN,
+            client.collect_authorization(params.wait_ms(wait.as_millis() as u64)),
+        );
         match self.shared.halt.run_until_cancelled(asked).await {
             Some(Ok(Ok(sale))) => Ok(Some(sale)),
             Some(Ok(Err(error)))
@@ -317,23 +335,12 @@ impl Paywall {
         }
     }
 
-    /// Repeats a collection whose buyer has been served, until the node has stored it or never will.
-    async fn insist(self: Arc<Self>, params: CollectAuthorization) {
-        while self
-            .shared
-            .halt
-            .run_until_cancelled(sleep(Duration::from_millis(250)))
-            .await
-            .is_some()
-        {
-            match self.ask_to_collect(params.clone()).await {
+    /// Repeats a collection whose buyer has been served, until the node has answered.
+    async fn insist(self: Arc<Self>, sale_id: u64) {
+        while self.shared.halt.run_until_cancelled(sleep(INSIST_EVERY)).await.is_some() {
+            match self.ask_to_collect(sale_id, Duration::ZERO).await {
                 Ok(Some(_)) => return,
-                Err(error)
-                    if !matches!(
-                        error.kind(),
-                        Some(ErrorKind::Busy | ErrorKind::WalletUnavailable)
-                    ) =>
-                {
+                Err(error) if !is_away(&error) => {
                     return tracing::warn!(%error, "an x402 buyer was served, and cannot be charged");
                 }
                 _ => {}

@@ -1,7 +1,7 @@
 //! Forwards a request to the upstream server, without the hop-by-hop headers and those that a
 //! client could use to forge its identity or its payment.
 
-use std::{error::Error, io};
+use std::{error::Error, io, time::Duration};
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri, Version, header, request::Parts};
 use hyper::body::Incoming;
@@ -10,6 +10,7 @@ use nitro_rpc::{Address, ChannelId, scheme::Credential};
 use super::{
     Caller, Paywall, Request, Response, go_nitro,
     offer::{problem, set},
+    rule::Tariff,
     sale::FALSE_BODY,
     site_name, tunnel,
     upload::Upload,
@@ -17,6 +18,10 @@ use super::{
 };
 use crate::web::{self, Body};
 
+const USUAL_TIMEOUT: Duration = Duration::from_secs(60);
+/// A completion that is not streamed has no headers until it is whole, and the seller pays for it even
+/// if the paywall has given up. OpenAI's and Anthropic's own clients wait this long.
+const CEILING_TIMEOUT: Duration = Duration::from_secs(600);
 const HOP_BY_HOP: [&str; 6] =
     ["connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"];
 /// Prefixes of the headers that only the paywall may write.
@@ -87,6 +92,15 @@ impl From<Failure> for Response {
 }
 
 impl Paywall {
+    pub(super) fn upstream_timeout(&self, tariff: Option<&Tariff>) -> Duration {
+        let has_ceiling = tariff.is_some_and(|tariff| tariff.price.is_ceiling);
+        self.options.upstream_timeout.unwrap_or(if has_ceiling {
+            CEILING_TIMEOUT
+        } else {
+            USUAL_TIMEOUT
+        })
+    }
+
     pub(super) async fn call_for_free(
         &self,
         request: Request,
@@ -103,8 +117,9 @@ impl Paywall {
         body: Body,
         upload: &Upload,
         caller: &Caller,
-        paid: Option<&Paid>,
+        sold: Option<(&Paid, &Tariff)>,
     ) -> Result<http::Response<Incoming>, Failure> {
+        let (paid, tariff) = sold.unzip();
         let upstream = self.options.upstreams.serving(head.uri.path()).ok_or(Failure::Failed)?;
         let host =
             self.site_name(head, caller).or_else(|| Some(site_name::host(head)?.to_string()));
@@ -123,7 +138,7 @@ impl Paywall {
             () = self.shared.halt.cancelled() => return Err(Failure::Abandoned),
             () = caller.gone.cancelled(), if only_reads => return Err(Failure::Abandoned),
             answer = self.shared.client.request(request) => answer,
-            () = upload.overdue(self.options.upstream_timeout) => return Err(Failure::TimedOut),
+            () = upload.overdue(self.upstream_timeout(tariff)) => return Err(Failure::TimedOut),
         };
         let mut response = answer.map_err(|error| {
             // The upstream was never reached, so the client's upload is not to blame.

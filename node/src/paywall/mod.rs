@@ -77,7 +77,7 @@ pub(crate) struct Options {
     pub(crate) go_nitro_vouchers: bool,
     pub(crate) facilitator: Option<Facilitator>,
     pub(crate) access_log: Option<Arc<AccessLog>>,
-    pub(crate) upstream_timeout: Duration,
+    pub(crate) upstream_timeout: Option<Duration>,
     pub(crate) top_up_timeout: Duration,
 }
 
@@ -99,6 +99,8 @@ struct Shared {
     metrics: Metrics,
     /// One permit for each byte of request bodies that may yet be held in memory.
     body_room: Arc<Semaphore>,
+    /// One permit for each question that may yet be put to the node's other paywalls.
+    question_room: Semaphore,
     /// The requests under way. The tracker is closed once the paywall takes no new ones.
     tasks: TaskTracker,
     /// Cuts off the requests under way, because the paywall is stopping.

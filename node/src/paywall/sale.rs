@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::{HeaderMap, StatusCode, header, request::Parts};
+use http::{HeaderMap, Method, StatusCode, header, request::Parts};
 use http_body::Body;
 use hyper::body::Incoming;
 use nitro_rpc::{
@@ -10,6 +10,7 @@ use nitro_rpc::{
     scheme::{self, Credential, Price, Standing},
 };
 use sha2::{Digest, Sha256};
+use tokio::time::Instant;
 
 use super::{
     Caller, Paywall, Request, Response,
@@ -102,6 +103,11 @@ impl Paywall {
             Ok(sale) => sale,
             Err(why) => return self.refuse(&head, &caller, &tariff, why),
         };
+        let (began, is_tokenless) = (
+            Instant::now(),
+            body.is_end_stream()
+                && [Method::GET, Method::HEAD, Method::DELETE].contains(&head.method),
+        );
         let (payer, request_id) = (sale.credit.payer, sale.request_id.clone());
         let (paid, upload) =
             (Paid { payer, request_id, channel: Some(sale.channel) }, Upload::default());
@@ -111,9 +117,10 @@ impl Paywall {
             None => Ok((false, None)),
         };
         let (hides_usage, answer) = match asked {
-            Ok((hides_usage, _room)) => {
-                (hides_usage, self.call_upstream(&sent, body, &upload, &caller, Some(&paid)).await)
-            }
+            Ok((hides_usage, _room)) => (
+                hides_usage,
+                self.call_upstream(&sent, body, &upload, &caller, Some((&paid, &tariff))).await,
+            ),
             Err(failure) => {
                 // The upstream was never asked, so the client's upload is not to blame.
                 upload.finish();
@@ -131,7 +138,8 @@ impl Paywall {
                             sale,
                             tariff: *tariff,
                             upload,
-                            method: head.method,
+                            began,
+                            is_tokenless,
                             hides_usage,
                         };
                         return self.relay_and_bill(response, caller, bill).await;
@@ -146,7 +154,8 @@ impl Paywall {
         if is_blameless {
             return credited(unserved, sale).await;
         }
-        sale.finish(price.of(1)).await;
+        // Half a prompt uses no tokens.
+        sale.finish(tariff.rates.map_or(price.of(1), |rates| rates.per_request)).await;
         unserved
     }
 

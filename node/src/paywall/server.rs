@@ -28,7 +28,7 @@ use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
 
 use super::{
     Caller, Options, Paywall, Request, SellerNode, Shared, ceiling::BODY_ROOM, observe::Metrics,
-    socket::Socket,
+    siblings::MAX_QUESTIONS, socket::Socket,
 };
 use crate::web;
 
@@ -68,6 +68,7 @@ impl Service {
             deliveries: Default::default(),
             metrics: Metrics::new(),
             body_room: Semaphore::new(BODY_ROOM).into(),
+            question_room: Semaphore::new(MAX_QUESTIONS),
             tasks: TaskTracker::new(),
             halt: CancellationToken::new(),
         });

@@ -18,6 +18,9 @@ use super::{
 };
 use crate::web;
 
+/// Anyone can cause a question, and each takes room on the connection that also carries the charges.
+pub(super) const MAX_QUESTIONS: usize = 64;
+
 type Headers = Vec<(String, String)>;
 
 #[derive(Serialize, Deserialize)]
@@ -64,9 +67,11 @@ impl Paywall {
         };
         let (node, text) =
             (&self.shared.node, serde_json::to_string(&follow_up).unwrap_or_default());
-        let answer =
-            with_timeout(node.client().ask_paywalls(AskPaywalls::new(node.name.clone(), text)))
-                .await;
+        let answer = with_timeout(async {
+            let _place = self.shared.question_room.acquire().await;
+            node.client().ask_paywalls(AskPaywalls::new(node.name.clone(), text)).await
+        })
+        .await;
         let Ok(answer) = answer else {
             // Another paywall may have charged a top-up, so this cannot say that nothing is charged.
             return problem(

@@ -9,6 +9,7 @@ use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use serde::de::DeserializeOwned;
 use tempfile::SpooledTempFile;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::web::Body;
 
@@ -16,20 +17,28 @@ const IN_MEMORY: usize = 256 << 10;
 const MOST_MIB: u64 = 256;
 const CHUNK: u64 = 64 << 10;
 
+/// One permit for each MiB that all temporary files together may yet take.
+static DISK_MIB: Semaphore = Semaphore::const_new(4096);
+
 pub(super) struct Spool {
+    room: Vec<SemaphorePermit<'static>>,
     file: SpooledTempFile,
     pub(super) length: u64,
 }
 
 impl Spool {
     pub(super) fn new() -> Self {
-        Self { file: SpooledTempFile::new(IN_MEMORY), length: 0 }
+        Self { room: Vec::new(), file: SpooledTempFile::new(IN_MEMORY), length: 0 }
     }
 
     pub(super) fn push(&mut self, data: &[u8]) -> io::Result<()> {
         self.length += data.len() as u64;
         if self.length > MOST_MIB << 20 {
             return Err(io::Error::other(format!("the response is larger than {MOST_MIB} MiB")));
+        }
+        while (self.room.len() as u64) < self.length >> 20 {
+            let full = |_| io::Error::other("too many large responses are under way");
+            self.room.push(DISK_MIB.try_acquire().map_err(full)?);
         }
         self.file.write_all(data)
     }
@@ -43,8 +52,9 @@ impl Spool {
     pub(super) fn into_body(mut self) -> io::Result<Body> {
         self.file.rewind()?;
         let frames = std::iter::from_fn(move || {
-            let mut chunk = Vec::new();
-            let read = (&mut self.file).take(CHUNK).read_to_end(&mut chunk);
+            // Named as a whole, so that the closure keeps its room too.
+            let (spool, mut chunk) = (&mut self, Vec::new());
+            let read = (&mut spool.file).take(CHUNK).read_to_end(&mut chunk);
             read.map(|count| (count > 0).then(|| Frame::data(Bytes::from(chunk)))).transpose()
         });
         Ok(StreamBody::new(stream::iter(frames)).boxed_unsync())

@@ -1,20 +1,17 @@
 //! Reads the tokens that an OpenAI- or Anthropic-style API reports, from a JSON body or from a stream
 //! of events. It does no I/O.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 use nitro_rpc::Amount;
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::{
-    Map, Value,
-    value::{RawValue, to_raw_value},
-};
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
+use serde_json::{Map, Value, value::RawValue};
 
 use super::rule::Rates;
 
 /// OpenAI's last event repeats the whole response.
 const MOST_EVENT_BYTES: usize = 16 << 20;
+/// A larger `stream_options` is replaced unread, since a parsed value takes many times its size.
+const MOST_OPTIONS_BYTES: usize = 4096;
 
 /// A JSON body or one event. Only these places count, since a buyer can have the word `usage` echoed
 /// in others.
@@ -148,16 +145,37 @@ impl Events {
 /// A streamed OpenAI completion reports its usage only if the request asks for that. Gives the request's
 /// body with that added, or none if it needs no change.
 pub(super) fn asking_for_usage(body: &[u8]) -> Option<Vec<u8>> {
-    // The values stay as they were written, since the order of a schema's keys matters to a model.
-    let mut fields: BTreeMap<String, Box<RawValue>> = serde_json::from_slice(body).ok()?;
-    fields.get("stream").filter(|stream| stream.get() == "true")?;
-    let options = fields.get("stream_options").and_then(|it| serde_json::from_str(it.get()).ok());
-    let mut options: Map<String, Value> = options.unwrap_or_default();
-    if options.insert("include_usage".into(), true.into()) == Some(true.into()) {
+    /// Slices of the body. The rest stays as written, since the order of a schema's keys matters to a model.
+    #[derive(Deserialize)]
+    struct Fields<'a> {
+        #[serde(borrow)]
+        stream: &'a RawValue,
+        #[serde(default, borrow, deserialize_with = "even_if_null")]
+        stream_options: Option<&'a RawValue>,
+    }
+    fn even_if_null<'de, D: Deserializer<'de>>(
+        value: D,
+    ) -> Result<Option<&'de RawValue>, D::Error> {
+        Deserialize::deserialize(value).map(Some)
+    }
+
+    let Fields { stream, stream_options } = serde_json::from_slice(body).ok()?;
+    let given = stream_options.map(RawValue::get);
+    let small = given.filter(|text| text.len() <= MOST_OPTIONS_BYTES);
+    let mut options: Map<String, Value> =
+        small.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+    if stream.get() != "true"
+        || options.insert("include_usage".into(), true.into()) == Some(true.into())
+    {
         return None;
     }
-    fields.insert("stream_options".into(), to_raw_value(&options).ok()?);
-    serde_json::to_vec(&fields).ok()
+    let options = Value::from(options);
+    let (old, new) = match given {
+        Some(given) => (given, options.to_string()),
+        None => (stream.get(), format!(r#"true,"stream_options":{options}"#)),
+    };
+    let start = old.as_ptr().addr() - body.as_ptr().addr();
+    Some([&body[..start], new.as_bytes(), &body[start + old.len()..]].concat())
 }
 
 #[cfg(test)]
@@ -236,7 +254,7 @@ data:{"usage":{"output_tokens":8}}
             ["", r#","stream_options":null"#, r#","stream_options":{"include_usage":false}"#]
         {
             assert_eq!(
-                asked(&format!(r#"{{"stream": true,"schema":{{"z":1,"a":2}}{options}}}"#)).unwrap(),
+                asked(&format!(r#"{{"schema":{{"z":1,"a":2}},"stream":true{options}}}"#)).unwrap(),
                 expected
             );
         }

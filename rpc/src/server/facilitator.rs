@@ -157,12 +157,26 @@ impl Facilitator<'_> {
         required: &Requirements,
     ) -> Result<Value, Failure> {
         let authorization = x402::payload::<ExactPayload>(payment)?.meeting(required)?;
-        let collect = CollectAuthorization::new(authorization.clone(), random_hold());
-        let sale = self.engine.collect_authorization(collect).await?;
+        let stored = self
+            .engine
+            .store_authorization(StoreAuthorization::new(authorization.clone(), random_hold()))
+            .await?;
+        let sale = self.engine.collect_if_answered(stored.sale_id).await?;
         if sale.status == SaleStatus::Unpaid {
             return Err(Refusal::unpaid().into());
         }
         Ok(x402::settled(&authorization, Some(&sale), required))
+    }
+
+    /// States a final cost, or the whole charge if the handler asks for more than that.
+    async fn finish(&self, mut finish: FinishCharge) -> Result<Credit, CallError> {
+        let refusal = match self.engine.finish_charge(finish.clone()).await {
+            Err(error) if error.kind == ErrorKind::InvalidParams => error,
+            finished => return finished,
+        };
+        let charged = refusal.data.get("amount").and_then(|it| it.as_str()?.parse().ok());
+        finish.amount = charged.filter(|charged| *charged < finish.amount).ok_or(refusal)?;
+        self.engine.finish_charge(finish).await
     }
 
     /// Charges the most before the handler runs, and afterwards what the handler says it cost.
@@ -187,7 +201,7 @@ impl Facilitator<'_> {
             self.engine.charge(charge).await
         } else {
             let finish = FinishCharge::new(channel_id, request_id.clone(), hold, required.amount);
-            match self.engine.finish_charge(finish).await {
+            match self.finish(finish).await {
                 // The channel has closed and paid the whole charge, so the response must be served.
                 Err(error) if error.kind == ErrorKind::WrongStatus => {
                     return Ok(

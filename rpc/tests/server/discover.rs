@@ -26,7 +26,7 @@ fn sample(document: &Value, schema: &Value) -> Value {
     match (schema["$ref"].as_str().and_then(|path| path.rsplit('/').next()), full["type"].as_str())
     {
         (Some("Address"), _) => hex(20).into(),
-        (Some("ChannelId"), _) => hex(32).into(),
+        (Some("ChannelId" | "Hash"), _) => hex(32).into(),
         (Some("Signature"), _) => hex(65).into(),
         (Some("ObjectiveId"), _) => format!("VirtualFund-{}", hex(32)).into(),
         (Some("Timestamp"), _) => "2026-01-15T12:05:00.000Z".into(),

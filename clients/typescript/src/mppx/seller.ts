@@ -6,8 +6,7 @@ import { Errors, Method } from 'mppx';
 import type { Address, Methods } from '../api.js';
 import { least } from '../budget.js';
 import { digestOf } from '../digest.js';
-import { ErrorCode, NitroError } from '../errors.js';
-import { exact } from '../limits.js';
+import { ErrorCode, isInterruption, NitroError } from '../errors.js';
 import { NATIVE, type Payload, type Standing, targetOf } from '../wire.js';
 import { session } from './method.js';
 
@@ -45,7 +44,31 @@ interface Charged {
 }
 
 const MAX_HUBS = 16;
+const MAX_BODY_MIB = 32;
 const MAX_STANDINGS = 1000;
+
+/** A fraction is rounded up. A cost that cannot be read is the seller's mistake, so it counts as zero. */
+function statedCost({ headers }: Response): bigint | undefined {
+  const stated = headers.get('nitro-cost');
+  if (stated === null) return undefined;
+  const [, whole, fraction = ''] = stated.match(/^(\d+)(?:\.(\d*))?$/) ?? [];
+  if (whole) return BigInt(whole) + (/[1-9]/.test(fraction) ? 1n : 0n);
+  console.warn("Nitro-Cost is no number of the asset's smallest unit, so nothing is charged");
+  return 0n;
+}
+
+/** A copy of the body, which leaves the request's own for its handler. */
+async function bodyOf(request: Request): Promise<ArrayBuffer> {
+  let bytes = 0;
+  const limited = new TransformStream<Uint8Array, Uint8Array>({
+    transform(chunk, controller) {
+      if ((bytes += chunk.length) > MAX_BODY_MIB * 2 ** 20)
+        throw new Errors.BadRequestError({ reason: `the body is over ${MAX_BODY_MIB} MiB` });
+      controller.enqueue(chunk);
+    },
+  });
+  return new Response(request.clone().body?.pipeThrough(limited)).arrayBuffer();
+}
 
 function standingAfter(channelId: string, { code, data }: NitroError): Standing | undefined {
   if (code === ErrorCode.InsufficientCredit)
@@ -70,26 +93,39 @@ export async function nitroSeller(node: Methods, options: SellerOptions): Promis
     id: string,
     payload: Payload,
     price: string,
-    hold?: string,
+    upTo = false,
   ) {
     const { channelId, requestId, voucher, limit, signature, digest, issuedAt = '' } = payload;
-    if (digest && digest !== (await digestOf(await request.clone().arrayBuffer())))
-      throw new Errors.VerificationFailedError({ reason: 'the payer signed for another body' });
     const { method, url } = request;
     const text = JSON.stringify([`${id}@${realm}`, method, targetOf(url), digest ?? null, null]);
-    const charged = { channelId, requestId, amount: BigInt(price), hold };
+    const held = { channelId, requestId, amount: BigInt(price), hold: crypto.randomUUID() };
     const proof = { request: text, limit, issuedAt, signature };
-    const sale = { asset, method, path: new URL(url).pathname, upTo: hold !== undefined };
     try {
-      await node.charge({ ...charged, ...sale, voucher, proof });
+      await node.charge({
+        ...held,
+        asset,
+        method,
+        path: new URL(url).pathname,
+        upTo,
+        voucher,
+        proof,
+      });
+      // Only now, so that a stranger cannot have the server read a body.
+      if (digest && digest !== (await digestOf(await bodyOf(request))))
+        throw new Errors.VerificationFailedError({ reason: 'the payer signed for another body' });
     } catch (error) {
-      if (!(error instanceof NitroError)) throw error;
+      const isRefusal = error instanceof NitroError && !isInterruption(error);
+      if (!isRefusal) {
+        await node.finishCharge({ ...held, amount: 0n }).catch(() => {});
+        throw error;
+      }
       const standing = standingAfter(channelId, error);
       if (standings.size >= MAX_STANDINGS) standings.clear();
       if (standing) standings.set(channelId, standing);
       throw new Errors.VerificationFailedError({ reason: error.message });
     }
-    charges.set(request, charged);
+    if (!upTo) await node.finishCharge(held).catch(() => {});
+    charges.set(request, { ...held, hold: upTo ? held.hold : undefined });
   }
 
   const method = Method.toServer<typeof session, Defaults>(session, {
@@ -110,13 +146,7 @@ export async function nitroSeller(node: Methods, options: SellerOptions): Promis
     async verify({ credential: { challenge, payload }, envelope, request: terms }) {
       const request = envelope && requests.get(envelope.capturedRequest);
       if (!request) throw new Errors.VerificationFailedError({ reason: 'it is no HTTP request' });
-      await charge(
-        request,
-        challenge.id,
-        payload,
-        terms.amount,
-        terms.upTo ? crypto.randomUUID() : undefined,
-      );
+      await charge(request, challenge.id, payload, terms.amount, terms.upTo);
       const timestamp = new Date().toISOString();
       return { method: 'nitro', status: 'success', reference: payload.requestId, timestamp };
     },
@@ -127,8 +157,7 @@ export async function nitroSeller(node: Methods, options: SellerOptions): Promis
     if (!charged) return response;
     charges.delete(request);
     const { channelId, requestId, amount, hold } = charged;
-    const stated = response.headers.get('nitro-cost') ?? amount;
-    const cost = response.status >= 400 ? 0n : least(exact('Nitro-Cost', stated), amount);
+    const cost = response.status >= 400 ? 0n : least(statedCost(response) ?? amount, amount);
     const lower = async () => {
       if (hold) await node.finishCharge({ channelId, requestId, hold, amount: cost });
       else if (cost < amount) await node.refund({ channelId, requestId, amount: amount - cost });

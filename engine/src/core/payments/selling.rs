@@ -169,13 +169,18 @@ impl Payments {
         let mut new = old;
         new.amount = params.amount;
         let saved = old.cost().saturating_sub(new.cost());
-        if !saved.is_zero() {
-            self.lower_cost(env, id, &params.request_id, old, new)?;
-        }
+        let lowered = if saved.is_zero() {
+            Ok(())
+        } else {
+            self.lower_cost(env, id, &params.request_id, old, new)
+        };
+        // If a close has fixed the charge, the sale is over all the same, and can be refunded.
         if let Some(sale) = old.sale {
+            let saved = if lowered.is_ok() { saved } else { Amount::ZERO };
             self.sales.note_cost(env, sale, &params.request_id, saved)?;
         }
         let repeated = !release_hold(env, id, at.key) && saved.is_zero();
+        lowered?;
         Ok(report(env.channels.payment(id)?, new.cost(), repeated))
     }
 

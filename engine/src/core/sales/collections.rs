@@ -6,8 +6,8 @@ use nitro_protocols::{Amount, Millis, keccak};
 use super::{Purchase, Sales};
 use crate::{
     api::{
-        CollectAuthorization, Collection, Error, Sale, SaleKind, SaleStatus, Selling, Settlement,
-        Unsettled,
+        Collection, Delivery, Error, Sale, SaleKind, SaleStatus, Selling, Settlement,
+        StoreAuthorization, Unsettled,
     },
     core::{
         env::Env,
@@ -31,7 +31,24 @@ pub(crate) fn selling(env: &Env) -> Selling {
     }
 }
 
+fn unpaid_status(delivery: Delivery) -> SaleStatus {
+    match delivery {
+        Delivery::Undecided => SaleStatus::Held,
+        Delivery::OnAnswer | Delivery::Promised => SaleStatus::Collecting,
+        Delivery::Withheld => SaleStatus::Unpaid,
+    }
+}
+
 impl Sales {
+    /// After a restart: a seller that was waiting for the node's answer has not served its buyer.
+    pub(super) fn withhold_unanswered(&mut self) {
+        let unanswered =
+            self.collections.iter().filter(|(_, it)| it.delivery == Delivery::OnAnswer);
+        for (id, collection) in unanswered.map(|(id, it)| (id, it.clone())).collect::<Vec<_>>() {
+            self.collections.set(id, Collection { delivery: Delivery::Withheld, ..collection });
+        }
+    }
+
     pub(crate) fn collection(&self, request_id: &str) -> Option<(u64, Collection)> {
         let id = *self.collected.get(request_id)?;
         Some((id, self.collections.get(id)?.clone()))
@@ -52,6 +69,14 @@ impl Sales {
         };
         match *step {
             Settlement::Begin { ref params, block } => self.begin_collection(env, params, block),
+            Settlement::Deliver { sale_id, delivery } => self.update(env, sale_id, |sale, it| {
+                if matches!(it.delivery, Delivery::Undecided | Delivery::OnAnswer) {
+                    it.delivery = delivery;
+                }
+                if sale.status == SaleStatus::Held {
+                    sale.status = SaleStatus::Collecting;
+                }
+            }),
             Settlement::Paid { sale_id, transaction, gas_spent, is_final } => {
                 self.update(env, sale_id, |sale, it| {
                     sale.amount = it.authorization.value.saturating_sub(sale.refunded);
@@ -60,10 +85,7 @@ impl Sales {
                 })
             }
             Settlement::Pending { sale_id } => self.update(env, sale_id, |sale, it| {
-                unpaid(
-                    sale,
-                    if it.is_withheld { SaleStatus::Unpaid } else { SaleStatus::Collecting },
-                );
+                unpaid(sale, unpaid_status(it.delivery));
             }),
             Settlement::Void { sale_id } => self.update(env, sale_id, |sale, it| {
                 unpaid(sale, SaleStatus::Unpaid);
@@ -71,7 +93,7 @@ impl Sales {
             }),
             Settlement::Withhold { sale_id } => self.update(env, sale_id, |sale, it| {
                 if sale.status != SaleStatus::Paid {
-                    (sale.status, it.is_withheld) = (SaleStatus::Unpaid, true);
+                    (sale.status, it.delivery) = (SaleStatus::Unpaid, Delivery::Withheld);
                 }
             }),
             Settlement::Repaid { sale_id, has_left } => {
@@ -84,7 +106,7 @@ impl Sales {
     fn begin_collection(
         &mut self,
         env: &mut Env,
-        params: &CollectAuthorization,
+        params: &StoreAuthorization,
         block: u64,
     ) -> Result<Sale, Fault> {
         check_length("a hold", &params.hold)?;
@@ -106,8 +128,7 @@ impl Sales {
             method: params.method.as_deref(),
             path: params.path.as_deref(),
         };
-        let mut record = self.begin(env.ctx.now, SaleKind::Exact, &purchase);
-        record.sale.status = SaleStatus::Collecting;
+        let record = self.begin(env.ctx.now, SaleKind::Exact, &purchase);
         let wait = if params.by_others == Some(true) { OTHERS_TURN } else { 0 };
         let (sale, send_after) = (record.sale.clone(), env.ctx.now.saturating_add(wait));
         let collection = Collection {
@@ -115,7 +136,7 @@ impl Sales {
             hold,
             block,
             send_after,
-            is_withheld: false,
+            delivery: Delivery::Undecided,
             is_final: false,
         };
         self.collections.set(sale.sale_id, collection);

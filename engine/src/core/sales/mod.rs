@@ -85,9 +85,9 @@ struct Purchase<'a> {
 impl Record {
     /// The sale as callers see it. A charge that nobody finished stays as it was made.
     fn view(self, now: Millis) -> Sale {
-        let Sale { status, created_at, .. } = self.sale;
-        let is_abandoned =
-            status == SaleStatus::Held && now >= created_at.0.saturating_add(HOLD_LIFETIME);
+        let Sale { kind, status, created_at, .. } = self.sale;
+        let is_abandoned = (kind, status) == (SaleKind::Channel, SaleStatus::Held)
+            && now >= created_at.0.saturating_add(HOLD_LIFETIME);
         Sale { status: if is_abandoned { SaleStatus::Paid } else { status }, ..self.sale }
     }
 }
@@ -103,7 +103,7 @@ impl Sales {
         }
         let collections = Rows::<Collection>::restore(store, Table::Collection)?;
         let last_id = store.last_key(Table::Sale)?;
-        Ok(Self {
+        let mut sales = Self {
             last_id,
             last_at: store.load(Table::Sale, last_id)?.map_or(0, |it: Record| it.sale.created_at.0),
             uncommitted: BTreeMap::new(),
@@ -115,7 +115,9 @@ impl Sales {
             collections,
             repayments: Rows::restore(store, Table::Repayment)?,
             prune_at: 0,
-        })
+        };
+        sales.withhold_unanswered();
+        Ok(sales)
     }
 
     fn find(&self, store: &dyn Store, id: u64) -> Result<Option<Record>, StoreError> {

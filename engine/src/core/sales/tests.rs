@@ -2,7 +2,7 @@ use nitro_store::MemoryStore;
 
 use super::*;
 use crate::{
-    api::{Authorization, CollectAuthorization, ListSales, Settlement, Signature},
+    api::{Authorization, Delivery, ListSales, Settlement, Signature, StoreAuthorization},
     core::testing::*,
 };
 
@@ -89,7 +89,7 @@ fn an_authorization_is_one_sale_until_it_is_final_and_has_expired() {
         Signature::ZERO,
     );
     let begin = |hold: &str| Settlement::Begin {
-        params: CollectAuthorization::new(it.clone(), hold.into()).into(),
+        params: StoreAuthorization::new(it.clone(), hold.into()).into(),
         block: 1,
     };
     let sale_id = granted(sales.settle(&mut env, &begin("a"))).sale_id;
@@ -100,6 +100,7 @@ fn an_authorization_is_one_sale_until_it_is_final_and_has_expired() {
         is_final,
     };
     let steps = [
+        (Settlement::Deliver { sale_id, delivery: Delivery::Promised }, SaleStatus::Collecting, 0),
         (paid(false), SaleStatus::Paid, 5),
         (Settlement::Pending { sale_id }, SaleStatus::Collecting, 0),
         (paid(true), SaleStatus::Paid, 5),

@@ -7,13 +7,18 @@ use tokio::{
 };
 
 use super::Handle;
-use crate::{chain::Fate, prelude::*};
+use crate::{
+    chain::{Fate, GasBudget},
+    prelude::*,
+};
 
 /// The pause between looks at the chain is a third of the time so far, within these limits.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// Once a block has the transfer, only its confirmation is awaited, and nobody waits for that.
 const PAUSE_WHEN_PAID: Duration = Duration::from_secs(120);
+/// How far before the block at which it was unused a reorganisation could have put its use.
+const REORGANISED_BLOCKS: u64 = 64;
 const REFUNDS_EVERY: Duration = Duration::from_secs(1);
 
 impl Handle {
@@ -40,13 +45,17 @@ impl Handle {
     }
 
     async fn follow(self, sale_id: u64, collection: Collection) -> Result<(), Error> {
-        let Collection { ref authorization, mut block, .. } = collection;
+        let Collection { ref authorization, block: first_block, .. } = collection;
         self.till.reservations().begin_collection(&collection);
-        let began = Instant::now();
-        self.offer(authorization).await?;
+        let (began, mut block) = (Instant::now(), first_block);
+        self.offer(&authorization.request_id()).await?;
         loop {
             sleep((began.elapsed() / 3).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
             let fate = match self.wallet.fate(authorization, block).await {
+                Ok(Fate::Unexplained { searched_to }) => {
+                    block = searched_to.unwrap_or(first_block.saturating_sub(REORGANISED_BLOCKS));
+                    continue;
+                }
                 Ok(fate) => fate,
                 Err(error) => {
                     tracing::debug!(sale_id, %error, "cannot follow an x402 payment");
@@ -57,6 +66,7 @@ impl Handle {
                 block = seen_at;
             }
             if self.note_fate(sale_id, authorization, fate).await? {
+                self.wallet.collect(authorization, None);
                 return Ok(());
             }
             if matches!(fate, Fate::Paid { .. }) {
@@ -65,13 +75,14 @@ impl Handle {
         }
     }
 
-    /// Has the wallet send an authorization, unless it is another's turn or nothing was served.
-    async fn offer(&self, authorization: &Authorization) -> Result<(), Error> {
-        let now = Timestamp::now().0;
-        let stored = self.collection_of(authorization).await?;
-        let is_due = stored.is_some_and(|(_, it)| !it.is_withheld && it.send_after <= now);
-        let budget = if is_due { self.gas_budget(authorization).await.ok() } else { None };
-        self.wallet.collect(authorization, budget);
+    /// Has the wallet send an authorization, unless it is another's turn or its buyer is not served.
+    pub(super) async fn offer(&self, request_id: &str) -> Result<(), Error> {
+        if let Some((_, it)) = self.collection_of(request_id).await?.filter(|(_, it)| !it.is_final)
+        {
+            let is_due = it.delivery.is_expected() && it.send_after <= Timestamp::now().0;
+            let budget = if is_due { self.gas_budget(&it.authorization).await.ok() } else { None };
+            self.wallet.collect(&it.authorization, Some(budget.unwrap_or_default()));
+        }
         Ok(())
     }
 
@@ -82,49 +93,58 @@ impl Handle {
         authorization: &Authorization,
         fate: Fate,
     ) -> Result<bool, Error> {
-        let (step, is_final) = match fate {
-            Fate::Paid { transaction, gas_spent, is_confirmed: is_final, .. } => {
-                if is_final {
-                    self.return_if_withheld(sale_id, authorization, transaction, gas_spent).await?;
-                }
-                (Settlement::Paid { sale_id, transaction, gas_spent, is_final }, is_final)
-            }
-            Fate::Void { is_confirmed: true } => (Settlement::Void { sale_id }, true),
-            Fate::Void { .. } | Fate::Unused { .. } => (Settlement::Pending { sale_id }, false),
-        };
         let is_paid = matches!(fate, Fate::Paid { .. });
         let would_fail =
             matches!(fate, Fate::Void { .. } | Fate::Unused { would_succeed: false, .. });
         if is_paid || would_fail {
             self.till.reservations().end_collection(authorization, is_paid, Timestamp::now().0);
         }
-        self.settle(step).await?;
+        let is_final = match fate {
+            Fate::Paid { transaction, gas_spent, is_confirmed, .. } => {
+                let paid =
+                    |is_final| Settlement::Paid { sale_id, transaction, gas_spent, is_final };
+                self.settle(paid(false)).await?;
+                let is_final =
+                    is_confirmed && self.return_if_unserved(sale_id, authorization).await?;
+                if is_final {
+                    self.settle(paid(true)).await?;
+                }
+                is_final
+            }
+            Fate::Void { is_confirmed: true } => {
+                self.settle(Settlement::Void { sale_id }).await.map(|_| true)?
+            }
+            _ => self.settle(Settlement::Pending { sale_id }).await.map(|_| false)?,
+        };
         self.till.failing.send_modify(|failing| match would_fail && !is_final {
             true => drop(failing.insert(sale_id)),
             false => drop(failing.remove(&sale_id)),
         });
         match fate {
-            _ if is_final => self.wallet.collect(authorization, None),
-            Fate::Unused { .. } => self.offer(authorization).await?,
-            _ => {}
+            Fate::Unused { would_succeed: true, .. } => {
+                self.offer(&authorization.request_id()).await?
+            }
+            // The wallet keeps its own transaction in sight until that is confirmed.
+            Fate::Paid { gas_spent, .. } if !gas_spent.is_zero() => {}
+            _ => self.wallet.collect(authorization, Some(GasBudget::default())),
         }
         Ok(is_final)
     }
 
-    /// Refunds a buyer who was refused, and whose authorization somebody has used all the same. The
-    /// refund is stored before the collection ends, so a crash cannot lose it.
-    async fn return_if_withheld(
+    /// Refunds a buyer who was not served, and whose authorization somebody has used all the same. Says
+    /// whether nothing more is owed. Until then the collection stays open, and this is tried again.
+    async fn return_if_unserved(
         &self,
         sale_id: u64,
         authorization: &Authorization,
-        transaction: Hash,
-        gas_spent: Amount,
-    ) -> Result<(), Error> {
-        self.settle(Settlement::Paid { sale_id, transaction, gas_spent, is_final: false }).await?;
-        if self.collection_of(authorization).await?.is_some_and(|(_, it)| it.is_withheld) {
-            self.call::<Sale>(Request::RefundSale(RefundSale::new(sale_id))).await?;
-            self.till.new_work.notify_one();
+    ) -> Result<bool, Error> {
+        let stored = self.collection_of(&authorization.request_id()).await?;
+        if stored.is_none_or(|(_, it)| it.delivery.is_expected()) {
+            return Ok(true);
         }
-        Ok(())
+        let refunded = self.refund_sale(RefundSale::new(sale_id)).await;
+        Ok(refunded
+            .inspect_err(|error| tracing::warn!(sale_id, %error, "cannot refund an x402 buyer yet"))
+            .is_ok())
     }
 }

@@ -12,6 +12,8 @@ const ONE_MORE_CHECK_EVERY: Millis = 60_000;
 const CHECKS_FOR_A_PAYMENT: u64 = 6;
 /// An authorization that fails after it was sent has cost gas, so few of them use up the allowance.
 const CHECKS_FOR_A_FAILURE: u64 = 60;
+/// Such failures can overdraw the allowance, by as much as a day brings back.
+const MOST_OVERDRAWN: u64 = 1440;
 
 struct Reserved {
     hold: Hash,
@@ -19,6 +21,8 @@ struct Reserved {
     value: Amount,
     /// None once it is being collected, since only the chain then ends it.
     until: Option<Millis>,
+    /// A block at which it was unused.
+    checked_at: Option<u64>,
 }
 
 #[derive(Default)]
@@ -36,7 +40,7 @@ fn busy(message: &str, limit: impl Serialize) -> Error {
 impl Reserved {
     fn of(authorization: &Authorization, hold: Hash, until: Option<Millis>) -> Self {
         let Authorization { asset, from, value, .. } = *authorization;
-        Self { hold, payer: (asset, from), value, until }
+        Self { hold, payer: (asset, from), value, until, checked_at: None }
     }
 }
 
@@ -61,7 +65,7 @@ impl Reservations {
             return Err(busy("this payer has too many x402 payments under way", MAX_PER_PAYER));
         }
         if self.replenished_at > now.saturating_add((MOST_CHECKS - 1) * ONE_MORE_CHECK_EVERY) {
-            let message = "too many x402 payments have failed lately: try again in a minute";
+            let message = "too many x402 payments have failed lately: try again later";
             return Err(busy(message, MOST_CHECKS));
         }
         self.take_checks(1, now);
@@ -69,6 +73,16 @@ impl Reservations {
         self.reserved
             .insert(authorization.request_id(), Reserved::of(authorization, hold, Some(until)));
         Ok(())
+    }
+
+    pub(super) fn note_check(&mut self, authorization: &Authorization, block: u64) {
+        self.reserved
+            .entry(authorization.request_id())
+            .and_modify(|it| it.checked_at = Some(block));
+    }
+
+    pub(super) fn checked_at(&self, authorization: &Authorization, hold: Hash) -> Option<u64> {
+        self.reserved.get(&authorization.request_id()).filter(|it| it.hold == hold)?.checked_at
     }
 
     fn of_payer(&self, authorization: &Authorization) -> impl Iterator<Item = &Reserved> {
@@ -111,9 +125,9 @@ impl Reservations {
     }
 
     fn take_checks(&mut self, count: u64, now: Millis) {
-        let used_up = now.saturating_add(MOST_CHECKS * ONE_MORE_CHECK_EVERY);
+        let latest = now.saturating_add((MOST_CHECKS + MOST_OVERDRAWN) * ONE_MORE_CHECK_EVERY);
         let later = self.replenished_at.max(now).saturating_add(count * ONE_MORE_CHECK_EVERY);
-        self.replenished_at = later.min(used_up);
+        self.replenished_at = later.min(latest);
     }
 }
 

@@ -92,13 +92,14 @@ async fn a_json_body_is_billed_for_the_tokens_that_it_reports() {
         ("/v1/embeddings", "-d {}"),
         ("/v1/models", ""),
         ("/v1/silent", "-d {}"),
+        ("/v1/silent", "-d {} -X PUT"),
     ] {
         let flags = format!("{flags} -H Accept-Encoding:gzip --max-price 5000");
         market.fetch(&paywall.at(path), &flags).await.json();
         assert_eq!(upstream.last().0.headers["accept-encoding"], "identity");
     }
-    assert_eq!(sold(&market.bob).await, [27, 21, 5000]);
-    assert_eq!(market.close().await, 5048);
+    assert_eq!(sold(&market.bob).await, [27, 21, 5000, 5000]);
+    assert_eq!(market.close().await, 10_048);
 }
 
 #[tokio::test]
@@ -163,4 +164,20 @@ async fn a_price_by_the_megabyte_is_rounded_up_once() {
     }
     assert_eq!(sold(&market.bob).await, [22, 22, 1, 6005]);
     assert_eq!(market.close().await, 6050);
+}
+
+#[tokio::test]
+async fn a_request_that_a_close_left_at_its_ceiling_can_be_refunded_at_once() {
+    let (market, (upstream, mut feeds)) = tokio::join!(Market::open(&[]), Server::live());
+    let paywall = market.paywall_for(&upstream, &["--price", TOKENS]).await;
+    let url = paywall.at("/v1/messages");
+    let paid = market.authorize(&url).await;
+    let headers = [("authorization", &*paid.authorization)];
+    let body = market.browser.open("GET", &url, &headers, text("")).await.unwrap().into_body();
+    assert_eq!(market.close().await, 5000);
+    feeds.next().await.unwrap().unbounded_send(Ok(USAGE.into())).unwrap();
+    assert_eq!(body.collect().await.unwrap().to_bytes(), USAGE);
+    assert_eq!(sold(&market.bob).await, [5000]);
+    market.bob.shell(&["refund", &paid.request_id, "4940"]).await.ok();
+    assert_eq!(sold(&market.bob).await, [60]);
 }

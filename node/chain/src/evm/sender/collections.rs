@@ -6,12 +6,15 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 use nitro_protocols::Amount;
 
-use super::{MOST_PENDING, Round, Sender, jobs::Job};
+use super::{MOST_PENDING, Round, Sender, jobs::Job, transfers::Held};
 use crate::evm::{
     eth::PARALLEL,
     fees::cost,
     wallet::{authorizations::Collection, reserve::defence_gas},
 };
+
+/// How far a collection's offers may rise above today's price. That much is set aside for each.
+const MOST_TIMES_PRICE: u64 = 3;
 
 impl Sender<'_> {
     /// The collections that are in no block, those in the mempool first. Only the account that pays
@@ -25,38 +28,42 @@ impl Sender<'_> {
         wanted
     }
 
-    /// Adds the collections that would succeed, and that `left` pays for beyond the reserve.
+    /// Adds the collections that would succeed, and that `left` pays for beyond the transfers and the
+    /// reserve.
     pub(super) async fn add_collections(
         &self,
         jobs: &mut Vec<Job>,
+        transfers: &[Held],
         round: &Round<'_>,
-        mut left: Amount,
+        left: Amount,
     ) {
         // A collection's fee is capped, so it could keep a defence behind it out of the next block.
         if self.is_guessing || jobs.iter().any(|job| job.deadline.is_some()) {
             return;
         }
         let Round { head, market, .. } = round;
-        for some in self.collections().chunks(PARALLEL) {
+        let mut left = left.saturating_sub(Amount::saturating_sum(
+            transfers.iter().map(|(_, job)| job.cost(market)),
+        ));
+        let mut wanted = self.collections();
+        wanted.truncate(MOST_PENDING.saturating_sub(jobs.len()));
+        for some in wanted.chunks(PARALLEL) {
             let tried =
                 join_all(some.iter().map(|it| self.job(None, it.action.clone(), head))).await;
             for (Collection { budget, .. }, job) in some.iter().zip(tried) {
-                let Ok(mut job) = job else { continue };
+                let Ok(job) = job else { continue };
+                let fee_at =
+                    |price| cost(job.gas, price).saturating_add(market.surcharge(&job.action));
+                let spare =
+                    left.saturating_sub(market.budget_with_margin(defence_gas(&budget.ledgers)));
+                let most =
+                    budget.most.min(spare).min(cost(MOST_TIMES_PRICE, fee_at(market.price())));
                 // One that is in the mempool stays there for as long as it can land.
                 let is_new = self.journal.pending_with(job.digest).is_none();
-                let price = if is_new { market.price() } else { market.base };
-                let fee = cost(job.gas, price).saturating_add(market.surcharge(&job.action));
-                job.keep = market.budget_with_margin(defence_gas(&budget.ledgers));
-                job.most_fee = Some(budget.most);
-                let rest = left.checked_sub(fee).filter(|rest| !is_new || *rest >= job.keep);
-                if let Some(rest) = rest.filter(|_| fee <= budget.most && jobs.len() < MOST_PENDING)
-                {
-                    left = rest;
-                    jobs.push(job);
+                if fee_at(if is_new { market.price() } else { market.base }) <= most {
+                    left = left.saturating_sub(most);
+                    jobs.push(job.costing_at_most(most));
                 }
-            }
-            if jobs.len() >= MOST_PENDING {
-                return;
             }
         }
     }

@@ -37,7 +37,7 @@ pub(super) struct Job {
     /// The most that its gas may cost.
     budget: Option<Amount>,
     /// No offer may cost more, even to make way for the nonces behind it.
-    pub most_fee: Option<Amount>,
+    most_fee: Option<Amount>,
     /// What its value and its fees must leave in the account.
     pub keep: Amount,
 }
@@ -56,6 +56,10 @@ impl Job {
             keep: Amount::ZERO,
             action,
         }
+    }
+
+    pub(super) fn costing_at_most(self, fee: Amount) -> Self {
+        Self { most_fee: Some(fee), ..self }
     }
 
     /// The most that it may offer for a unit of gas.

@@ -306,7 +306,7 @@ impl<'a> Sender<'a> {
         let (round, mut left) = (Round { head, market, balance, next_nonce }, balance);
         let mut jobs = self.jobs(candidates, &round, &mut left).await?;
         let transfers = self.transfer_jobs(&round, left).await;
-        self.add_collections(&mut jobs, &round, left).await;
+        self.add_collections(&mut jobs, &transfers, &round, left).await;
         let outgoing = self.queue(jobs, transfers, &round).await?;
         self.journal.save(book).await?;
         self.broadcast(outgoing, head).await

@@ -82,6 +82,8 @@ impl Sender<'_> {
         let before = std::mem::replace(&mut slot.fate, Fate::Mined { done, is_confirmed });
         // Without a receipt, the newest attempt may have been paid for.
         let attempt = mined.map(|(attempt, _)| attempt).or(slot.attempts.last().copied())?;
+        done.into_iter()
+            .for_each(|digest| self.context.collections.note_mined(digest, is_confirmed));
         if let Some((_, receipt)) = mined.filter(|_| !matches!(before, Fate::Mined { .. })) {
             let collections = &self.context.collections;
             if done.is_none() {

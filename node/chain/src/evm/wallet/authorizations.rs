@@ -30,10 +30,9 @@ const TRANSFER_WITH_AUTHORIZATION: &str = "transferWithAuthorization(address,add
 const USED: &[u8] = b"AuthorizationUsed(address,bytes32)";
 const CANCELED: &[u8] = b"AuthorizationCanceled(address,bytes32)";
 const TRANSFER: &[u8] = b"Transfer(address,address,uint256)";
-/// Logs are looked for this close first, because some providers refuse any longer range.
-const NEAR_BLOCKS: u64 = 9;
-/// How far before the block at which it was unused a reorganisation could have put its use.
-const REORGANISED_BLOCKS: u64 = 64;
+/// Some providers refuse to read the logs of any more blocks at once.
+const PAGE_BLOCKS: u64 = 10;
+const PAGES_PER_LOOK: u64 = 30;
 
 #[derive(Clone)]
 pub(in crate::evm) struct Collection {
@@ -41,6 +40,7 @@ pub(in crate::evm) struct Collection {
     pub budget: GasBudget,
     /// The part of the budget that has gone on transactions which did not collect it.
     wasted: Amount,
+    is_mined: bool,
 }
 
 /// The authorizations to send, by the digest of their transaction, and how often that list has changed.
@@ -69,13 +69,23 @@ impl Collections {
         self.lock().0.entry(digest).and_modify(|it| it.wasted = it.wasted.saturating_add(fee));
     }
 
+    /// Once its block is confirmed, a collection needs no more gas.
+    pub(in crate::evm) fn note_mined(&self, digest: Hash, is_confirmed: bool) {
+        self.lock().0.entry(digest).and_modify(|it| it.is_mined = true);
+        if is_confirmed {
+            self.note_waste(digest, Amount::MAX);
+        }
+    }
+
     /// Says whether the list has changed.
     fn set(&self, action: Action, budget: Option<GasBudget>) -> bool {
         let (digest, (all, changes)) = (action.digest(), &mut *self.lock());
         let old = all.remove(&digest);
-        let is_changed = old.is_some() != budget.is_some();
-        let wasted = old.map(|old| old.wasted).unwrap_or_default();
-        all.extend(budget.map(|budget| (digest, Collection { action, budget, wasted })));
+        let is_sent = |budget: &GasBudget| !budget.most.is_zero();
+        let is_changed = old.as_ref().is_some_and(|it| is_sent(&it.budget))
+            != budget.as_ref().is_some_and(is_sent);
+        let (wasted, is_mined) = old.map(|old| (old.wasted, old.is_mined)).unwrap_or_default();
+        all.extend(budget.map(|budget| (digest, Collection { action, budget, wasted, is_mined })));
         *changes += u64::from(is_changed);
         is_changed
     }
@@ -133,19 +143,19 @@ impl Context {
             (self.transfer_with(authorization), provider.header(At::Latest).await?);
         let gas = provider.gas(self.account.address(), &action, &head).await?.limit;
         let balance = provider.balance(asset, from, head.at()).await?;
-        let Some(budget) = budget else { return Ok((head.number, balance)) };
         // A contract can approve a signature in every estimate and refuse it in a block, at our cost.
         if !provider.code(from, head.at()).await?.is_empty() {
             let reason = "the payer's account has code, and this seller takes only plain accounts";
             return Err(WalletError::Invalid(reason.into()));
         }
+        let Some(budget) = budget else { return Ok((head.number, balance)) };
         let quote = self.quote_at(head).await?;
         let fee = cost(gas, quote.market.price()).saturating_add(quote.market.surcharge(&action));
         if fee > budget.most {
             return Err(WalletError::NotWorthGas { cost: fee, worth: budget.most });
         }
         let account = quote.funds(NATIVE, &budget.ledgers).await?.gas;
-        let waiting = self.collections.wanted().len() as u64;
+        let waiting = self.collections.wanted().iter().filter(|it| !it.is_mined).count() as u64;
         orders::cover(NATIVE, account, Some(Amount::ZERO), cost(waiting + 1, fee))?;
         Ok((head.number, balance))
     }
@@ -158,6 +168,9 @@ impl Context {
         let Authorization { asset, from, nonce, valid_before, .. } = *authorization;
         let provider = &self.provider;
         let head = provider.header(At::Latest).await?;
+        if head.number < since {
+            return Err(Fault::Refused("the provider is behind".into()));
+        }
         let state = "authorizationState(address,bytes32)";
         if provider.view(asset, state, &[from.to_word(), nonce], head.at()).await? != Hash::ZERO {
             return self.find_use(authorization, since, &head).await;
@@ -187,38 +200,52 @@ impl Context {
     ) -> Result<Fate, Fault> {
         let Authorization { asset, from, nonce, .. } = *authorization;
         let topics = json!([[keccak(USED), keccak(CANCELED)], from.to_word(), nonce]);
-        let (first, last) = (since.min(head.number), head.number);
-        let near = last.min(first.saturating_add(NEAR_BLOCKS));
-        for (first, last) in
-            [(first, near), (near, last), (first.saturating_sub(REORGANISED_BLOCKS), first)]
-        {
+        let search = async |first, last| {
             let logs = self.provider.logs(&[asset], Some(topics.clone()), first, last).await?;
-            let Some(used) = logs.into_iter().find(|log| log.removed != Some(true)) else {
-                continue;
+            Ok::<_, Fault>(logs.into_iter().find(|log| log.removed != Some(true)))
+        };
+        let mut next = since;
+        for page in 0..PAGES_PER_LOOK {
+            // It is usually in the first page. Most providers then give all the rest at once.
+            let rest = if page == 1 { search(next, head.number).await.ok() } else { None };
+            let last =
+                if rest.is_some() { head.number } else { head.number.min(next + PAGE_BLOCKS - 1) };
+            let found = match rest {
+                Some(found) => found,
+                None => search(next, last).await?,
             };
-            let transaction = used.transaction_hash;
-            let found =
-                self.provider.request("eth_getTransactionReceipt", &[json!(transaction)]).await?;
-            let Some(Payment { from: sender, logs, receipt }) = found else { break };
-            let is_confirmed = self.confirmed(head).await?.number >= used.block_number;
-            let logs: Vec<_> =
-                logs.into_iter().filter(|it| it.address == asset).map(|it| it.log).collect();
-            if !pays(&logs, &used, authorization, self.address(Purse::Own)) {
-                return Ok(Fate::Void { is_confirmed });
+            match found {
+                Some(used) => return self.judge_use(authorization, &used, head).await,
+                None if last == head.number => return Ok(Fate::Unexplained { searched_to: None }),
+                None => next = last + 1,
             }
-            let gas_spent = if sender == self.account.address() {
-                receipt.fee(Amount::ZERO)
-            } else {
-                Amount::ZERO
-            };
-            return Ok(Fate::Paid {
-                block: used.block_number,
-                transaction,
-                gas_spent,
-                is_confirmed,
-            });
         }
-        Err(Fault::Refused("the provider shows the nonce as used, and no log of that".into()))
+        Ok(Fate::Unexplained { searched_to: Some(next) })
+    }
+
+    async fn judge_use(
+        &self,
+        authorization: &Authorization,
+        used: &RawLog,
+        head: &Header,
+    ) -> Result<Fate, Fault> {
+        let (block, transaction) = (used.block_number, used.transaction_hash);
+        let found: Option<Payment> =
+            self.provider.request("eth_getTransactionReceipt", &[json!(transaction)]).await?;
+        let Payment { from: sender, logs, receipt } =
+            found.ok_or_else(|| Fault::Refused("the provider lacks a receipt".into()))?;
+        let is_confirmed = self.confirmed(head).await?.number >= block;
+        let logs: Vec<_> = logs
+            .into_iter()
+            .filter(|it| it.address == authorization.asset)
+            .map(|it| it.log)
+            .collect();
+        if !pays(&logs, used, authorization, self.address(Purse::Own)) {
+            return Ok(Fate::Void { is_confirmed });
+        }
+        let is_ours = sender == self.account.address();
+        let gas_spent = if is_ours { receipt.fee(Amount::ZERO) } else { Amount::ZERO };
+        Ok(Fate::Paid { block, transaction, gas_spent, is_confirmed })
     }
 
     async fn confirmed(&self, head: &Header) -> Result<Header, Fault> {

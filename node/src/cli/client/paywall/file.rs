@@ -69,6 +69,11 @@ fn explained(error: clap::Error) -> anyhow::Error {
 }
 
 fn upstream(mut table: Table) -> Result<Upstream> {
+    if table.get("url").and_then(Value::as_str).is_some_and(|url| url.contains("${")) {
+        bail!(
+            "a variable in the url could reach buyers in the upstream's error pages: put it in headers"
+        );
+    }
     let mount = table.remove("mount").unwrap_or("/".into());
     let (url, headers) =
         server(table, "url, mount and headers, and other settings go above the first table")?;
@@ -128,7 +133,7 @@ mod tests {
             [upstream]\r\nurl = 'localhost:1'\r\nheaders = { X-Path = '${PATH}' }\r\n";
         let Settings { ports, options } = parse(text).unwrap();
         assert_eq!(ports.status_listen.unwrap(), "127.0.0.1:1");
-        assert_eq!((options.cors, options.upstream_timeout.as_secs()), (true, 9));
+        assert_eq!((options.cors, options.upstream_timeout.unwrap().as_secs()), (true, 9));
     }
 
     #[test]
@@ -147,6 +152,7 @@ mod tests {
                 format!("{upstream}headers = {{ Key = 'secret${{NITRO_UNSET}}' }}"),
                 "NITRO_UNSET is not set",
             ),
+            (upstream.replace("/secret", "/${PATH}"), "put it in headers"),
             (format!("{upstream}realm = 'secret'"), "above the first table"),
             (format!("{upstream}mount = '/v1/*'"), "no *"),
         ] {

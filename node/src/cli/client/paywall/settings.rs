@@ -46,9 +46,10 @@ pub(super) struct Flags {
     /// Add a line of JSON for each request to this file, or with - to standard output
     #[arg(long, value_name = "FILE")]
     access_log: Option<PathBuf>,
-    /// How long the upstream has to take a request and send its headers
-    #[arg(long, value_name = "DURATION", default_value = "60s")]
-    upstream_timeout: Seconds,
+    /// How long the upstream has to take a request and send its headers [default: 60s, or 10m under
+    /// an upto price]
+    #[arg(long, value_name = "DURATION")]
+    upstream_timeout: Option<Seconds>,
     /// How long a response that has used up its payment waits for more
     #[arg(long, value_name = "DURATION", default_value = "60s")]
     top_up_timeout: Seconds,
@@ -109,7 +110,7 @@ impl Flags {
             go_nitro_vouchers: self.go_nitro_vouchers,
             facilitator,
             access_log: self.access_log.as_deref().map(access_log).transpose()?,
-            upstream_timeout: self.upstream_timeout.into(),
+            upstream_timeout: self.upstream_timeout.map(Into::into),
             top_up_timeout: self.top_up_timeout.into(),
         };
         let (listen, status_listen) =

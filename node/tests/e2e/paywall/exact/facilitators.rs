@@ -5,6 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+use futures::StreamExt;
 use http::Response;
 use serde_json::{Value, json};
 
@@ -115,5 +116,59 @@ async fn a_buyer_who_was_refused_and_is_charged_after_all_gets_the_money_back() 
     shop.submit(&payment).await;
     until("the refund", || shop.spent(), |spent| *spent == 0).await;
     assert_eq!(int(shop.until_sales(&[Paid]).await[0].refunded), PRICE);
+    shop.check_books().await;
+}
+
+#[tokio::test]
+async fn a_payment_that_lands_while_the_upstream_works_is_served() {
+    let (shop, (live, mut feeds), (facilitator, _)) =
+        tokio::join!(Shop::open(5, &[]), Server::live(), facilitator(false));
+    let paywall = shop.paywall(&live, &["--facilitator", &format!("{}/x", facilitator.url)]).await;
+    let (url, payment) = (paywall.at("/"), shop.payment().await);
+    let hasty = async {
+        let feed = feeds.next().await.unwrap();
+        shop.net.anvil.mine(25).await.unwrap();
+        shop.submit(&payment).await;
+        feed.unbounded_send(Ok("goods".into())).unwrap();
+    };
+    assert_eq!(tokio::join!(shop.buy(&url, &payment), hasty).0.body, "goods");
+    assert_eq!(int(shop.until_sales(&[Paid]).await[0].amount), PRICE);
+    shop.check_books().await;
+}
+
+#[tokio::test]
+async fn a_server_that_never_hears_from_the_node_costs_its_buyer_nothing() {
+    let mut shop = Shop::open(5, &[]).await;
+    let required = json!({
+        "scheme": "exact", "network": "eip155:31337", "amount": "10000", "asset": shop.usdc,
+        "payTo": shop.seller.address, "maxTimeoutSeconds": 600,
+    });
+    let body = json!({"x402Version": 2, "paymentPayload": shop.payment().await, "paymentRequirements": required});
+    let (url, token) = (
+        shop.seller.rpc_url().replace("ws:", "http:") + "/x402/settle",
+        format!("Bearer {}", shop.seller.token()),
+    );
+    let (browser, headers) = (shop.browser.clone(), [("authorization", &*token)]);
+    shop.net.anvil.set_automine(false).await.unwrap();
+    let killing = async {
+        let sent = || {
+            shop.net.anvil.request::<Amount>(
+                "eth_getTransactionCount",
+                json!([shop.seller.address, "pending"]),
+            )
+        };
+        until("the transaction", sent, |count| !count.as_ref().unwrap().is_zero()).await.unwrap();
+        shop.seller.kill().await;
+    };
+    assert!(
+        tokio::join!(browser.open("POST", &url, &headers, text(body.to_string())), killing)
+            .0
+            .is_err()
+    );
+    shop.net.anvil.set_automine(true).await.unwrap();
+    shop.net.anvil.mine(1).await.unwrap();
+    assert_eq!(shop.spent().await, PRICE);
+    shop.seller.start().await;
+    until("the refund", || shop.spent(), |spent| *spent == 0).await;
     shop.check_books().await;
 }

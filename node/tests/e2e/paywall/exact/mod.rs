@@ -60,7 +60,7 @@ async fn a_payment_that_would_not_pay_never_reaches_the_upstream() {
         (json!({"to": shop.buyer}), "the seller is"),
         (json!({"value": "9999"}), "the price is"),
         (json!({"from": shop.seller.address}), "wrong signature"),
-        (json!({"validBefore": (now + 20).to_string()}), "expires in"),
+        (json!({"validBefore": (now + 100).to_string()}), "expires in"),
         (json!({"validBefore": Amount::MAX}), "expires in"),
         (json!({"validAfter": (now + 300).to_string()}), "not valid now"),
     ] {
