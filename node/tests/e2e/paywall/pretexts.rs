@@ -82,7 +82,7 @@ async fn a_top_up_beyond_the_buyer_s_quota_is_no_outage() {
         let ask = market.ask("HEAD", &url).await.extends(first.request_id.clone());
         let top_up = market.alice.authorize(ask).await.unwrap();
         let named =
-            altered(&top_up, |it| rename(it, format!("top-up {number}"), &market.alice.key));
+            altered(&top_up, |it| rename(it, format!("top-up-{number}"), &market.alice.key));
         let answer = browser.send("HEAD", &url, &[("authorization", &named)], "").await.unwrap();
         assert_eq!(answer.status, status, "{number}: {answer:?}");
     }

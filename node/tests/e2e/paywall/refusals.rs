@@ -76,10 +76,7 @@ async fn unpaid_underpaid_replayed_and_closed_channel_requests_never_reach_the_u
     let replay = || browser.get_with(&url, &first.authorization);
     until("the paywall to reconnect", replay, |a| a.status != 503).await.refused("already");
     let restarted = market.paywall(&flags).await;
-    browser
-        .get_with(&restarted.at("/v1/a"), &first.authorization)
-        .await
-        .refused("invalid-challenge");
+    browser.get_with(&restarted.at("/v1/a"), &first.authorization).await.refused("already");
 
     let late = market.authorize(&url).await;
     let close = CloseChannel::new(late.channel_id);
