@@ -189,5 +189,5 @@ test('real calls and events have the shapes that the document gives', async () =
 
   assert.equal(await bob('unsubscribe', { subscription }), true);
   events.forEach((event) => check('an event', { $ref: '#/components/schemas/Event' }, event));
-  assert.equal(new Set(events.map((event) => event.type)).size, 4);
+  assert.equal(new Set(events.map((event) => event.type)).size, 5);
 });
