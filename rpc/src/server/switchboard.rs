@@ -45,6 +45,24 @@ struct Asked {
     answer: oneshot::Sender<String>,
 }
 
+/// A paywall's wait for questions. If that is dropped, the paywall's connection has ended, and
+/// nobody should wait for its answers.
+struct Listening<'a> {
+    board: &'a Switchboard,
+    /// None once the wait is over.
+    paywall: Option<&'a String>,
+}
+
+impl Drop for Listening<'_> {
+    fn drop(&mut self) {
+        if let Some(paywall) = self.paywall {
+            let Lines { paywalls, asked, .. } = &mut *self.board.lines();
+            paywalls.remove(paywall);
+            asked.retain(|_, it| !(it.silent.remove(paywall) && it.silent.is_empty()));
+        }
+    }
+}
+
 fn busy(what: &str, limit: usize) -> CallError {
     CallError::new(ErrorKind::Busy, format!("too many {what}")).with("limit", limit)
 }
@@ -97,7 +115,9 @@ impl Switchboard {
             line.gone_at = gone_at;
             line.ring.clone()
         };
+        let mut call = Listening { board: self, paywall: Some(&params.paywall) };
         timeout(LISTEN_FOR, ring.notified()).await.ok();
+        call.paywall = None;
         let Lines { paywalls, asked, .. } = &mut *self.lines();
         let unheard =
             paywalls.get_mut(&params.paywall).map(|line| std::mem::take(&mut line.unheard));
@@ -122,6 +142,21 @@ impl Switchboard {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn nobody_waits_for_a_paywall_whose_connection_has_ended() {
+        use futures::FutureExt;
+
+        let board = Switchboard::default();
+        let ask = || board.ask(AskPaywalls::new("new".into(), "whose?".into()));
+        let mut listening = Box::pin(board.listen(AwaitQuestions::new("old".into())));
+        assert!((&mut listening).now_or_never().is_none());
+        let mut earlier = Box::pin(ask());
+        assert!((&mut earlier).now_or_never().is_none());
+        drop(listening);
+        assert_eq!(earlier.now_or_never(), Some(Ok(Answer::new(None))));
+        assert_eq!(ask().now_or_never(), Some(Ok(Answer::new(None))));
+    }
 
     async fn respond(board: &Switchboard, name: &str, text: Option<&str>) {
         let question = board.listen(AwaitQuestions::new(name.into())).await.unwrap().remove(0);

@@ -6,8 +6,9 @@
 mod shop;
 mod tap;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
+use futures::future::join_all;
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -18,6 +19,8 @@ use tokio::{
 use self::{Moment::*, Victim::*, shop::Shop, tap::Leg};
 use crate::harness::*;
 
+/// A purchase mostly waits for a process to come back, so several shops run side by side.
+const SHOPS: u64 = 5;
 const PER_REQUEST: i128 = 1_000_003;
 const PER_BYTE: i128 = 7;
 /// What `fetch` has paid for after its first top-up, of a body of unknown length.
@@ -214,9 +217,14 @@ impl Purchase {
 #[tokio::test]
 async fn through_a_thousand_breaks_the_buyer_pays_for_what_the_upstream_delivered() {
     let seed = std::env::var("NITRO_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let each = repeats(1000).div_ceil(SHOPS);
+    join_all((0..SHOPS).map(|n| break_a_shop(seed * SHOPS + n, n * each..(n + 1) * each))).await;
+}
+
+async fn break_a_shop(seed: u64, numbers: Range<u64>) {
     let (mut rng, mut shop) = (StdRng::seed_from_u64(seed), Shop::open().await);
     let (mut delivered, mut in_flight, mut counts) = (0, 0, BTreeMap::<Victim, u64>::new());
-    for number in 0..repeats(1000) {
+    for number in numbers {
         let purchase = Purchase::random(number, &mut rng);
         delivered += purchase.price_of(&purchase.run(&mut shop).await);
         in_flight += purchase.lost_in_flight();
@@ -224,6 +232,6 @@ async fn through_a_thousand_breaks_the_buyer_pays_for_what_the_upstream_delivere
         let what = format!("{} to be charged after {purchase:?}", delivered + in_flight);
         until(&what, || shop.charged(), |charged| *charged == delivered + in_flight).await;
     }
-    println!("seed {seed}: {counts:?}; {delivered} wei delivered, {in_flight} lost in flight");
+    println!("{counts:?}; {delivered} wei delivered, {in_flight} lost in flight");
     assert_eq!(shop.market.close().await, delivered + in_flight);
 }
