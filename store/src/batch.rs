@@ -64,6 +64,8 @@ tables! {
     Collection = 33,
     /// Refunds that are on their way from the wallet.
     Repayment = 34,
+    /// Every request that this node has bought, in order of time.
+    Purchase = 35,
 }
 
 /// One write: a value to put, or none to delete.

@@ -141,6 +141,7 @@ test('real calls and events have the shapes that the document gives', async () =
     `request="${encode(terms)}", opaque="${encode({ issuedAt })}"`;
   await alice('authorize', { challenge, method: 'GET', url: 'http://localhost/', maxPrice: 4 });
 
+  assert.equal((await alice<{ items: Json[] }>('listPurchases', { payee })).items.length, 2);
   await alice('getPaymentChannel', { channelId });
   await alice('listPaymentChannels', { status: 'Open', limit: 1 });
   await finish(alice('closePaymentChannel', { channelId }));
@@ -181,7 +182,9 @@ test('real calls and events have the shapes that the document gives', async () =
     name: 'agent',
     scopes: ['pay'],
     expiresIn: '1h',
-    limits: [{ amount: 5 }],
+    limits: [{ amount: 5, period: 'Month', maxPayment: 2, askAbove: 1 }],
+    payees: [payee],
+    hosts: ['localhost'],
   });
   assert.deepEqual(await alice('listTokens'), [token]);
   await alice('revokeToken', { tokenId: token.tokenId });

@@ -114,6 +114,15 @@ params! {
         /// What the payee says the refused request lacked.
         #[serde(default, deserialize_with = "exact_or_null")]
         shortfall: Amount,
+        /// The request's HTTP method, for the record of purchases.
+        method: String,
+        /// The request's URL, for that record and for a token's list of hosts.
+        url: String,
+        /// The `purchaseId` of the purchase that this adds to, as a top-up does.
+        part_of: u64,
+        /// The most that the purchase may come to with its top-ups, for a token's cap and approvals.
+        #[serde(default, deserialize_with = "exact_or_null")]
+        up_to: Amount,
         idempotency_key: String,
     }
 
@@ -151,6 +160,8 @@ params! {
         /// default.
         #[serde(default, deserialize_with = "exact_or_null")]
         budget: Amount,
+        /// Keep to the node's default limit on fees, even if `budget` is above `maxPay`.
+        default_fee: bool,
     }
 
     ListPayments {
@@ -191,6 +202,8 @@ objects! {
         added: Amount,
         voucher: SignedTotal,
         proof: Proof,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        purchase_id: Option<u64>,
     }
 
     /// A payment that came with a reference, as its payee keeps it.

@@ -90,6 +90,11 @@ error_kinds! {
     /// The payment or the channel is more than the token's limit leaves.
     SpendingLimit = 1051,
     UnknownToken = 1052,
+    /// The token may not pay this payee or host, or the node's owner has denied the payment.
+    NotAllowed = 1053,
+    /// The payment needs the approval of the node's owner, who has been asked.
+    ApprovalNeeded = 1054,
+    UnknownApproval = 1055,
     UnknownTransfer = 1060,
     /// The chain's provider does not answer. A transfer may have been accepted: repeat it.
     WalletUnavailable = 1061,

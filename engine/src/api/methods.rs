@@ -100,10 +100,6 @@ macro_rules! rpc_methods {
             "nitro_listPayments" reads for Read | Receive:
             fn list_payments(params: ListPayments) -> Page<Payment> => ListPayments;
 
-            /// Pays what the channel's credit lacks for a request, and signs that request.
-            "nitro_signRequest" writes for Pay:
-            fn sign_request(params: SignRequest) -> SignedRequest => SignRequest;
-
             /// States the final cost of a request that was charged under a hold, or may have been.
             "nitro_finishCharge" writes for Receive:
             fn finish_charge(params: FinishCharge) -> Credit => FinishCharge;
@@ -119,6 +115,10 @@ macro_rules! rpc_methods {
             /// Gives a sale as it stands.
             "nitro_getSale" reads for Read | Receive:
             fn get_sale(params: GetSale) -> Sale => GetSale;
+
+            /// Gives a page of the requests that this node has bought, oldest first.
+            "nitro_listPurchases" reads for Read | Pay:
+            fn list_purchases(params: ListPurchases) -> Page<Purchase> => ListPurchases;
 
             /// Asks the hubs what a payment channel would cost. They are not bound by it, so pass
             /// `fee` as `maxFee`.
@@ -148,6 +148,10 @@ macro_rules! rpc_methods {
             /// Deletes a token, and closes the connections that were opened with it.
             "nitro_revokeToken" writes for Admin:
             fn revoke_token(params: RevokeToken) -> AccessToken => RevokeToken;
+
+            /// Approves or denies a payment that a token has asked to make.
+            "nitro_decideApproval" writes for Admin:
+            fn decide_approval(params: DecideApproval) -> Approval => DecideApproval;
         }
         handle {
             /// Starts to open a ledger, with deposits on chain.
@@ -161,6 +165,10 @@ macro_rules! rpc_methods {
             /// Counts a voucher at its payee.
             "nitro_receiveVoucher" writes for Receive:
             fn receive_voucher(params: ReceiveVoucher) -> Received;
+
+            /// Pays what the channel's credit lacks for a request, and signs that request.
+            "nitro_signRequest" writes for Pay:
+            fn sign_request(params: SignRequest) -> SignedRequest;
 
             /// Spends a channel's credit on a request, once for each request id.
             "nitro_charge" writes for Receive:
@@ -306,4 +314,7 @@ replies! {
     Selling(Selling),
     Collection(Option<Box<(u64, Collection)>>),
     Unsettled(Unsettled),
+    Purchases(Page<Purchase>),
+    Approval(Box<Approval>) as Approval,
+    LimitLeft(Option<Amount>),
 }

@@ -13,6 +13,7 @@ mod methods;
 mod node;
 mod openrpc;
 mod params;
+mod purchases;
 mod request;
 mod sales;
 mod schema;
@@ -33,6 +34,7 @@ pub mod types {
         hub::*,
         node::*,
         params::*,
+        purchases::*,
         sales::*,
         time::{Seconds, Timestamp},
         tokens::*,

@@ -29,9 +29,12 @@ macro_rules! requests {
                 voucher_signer: Option<Address>,
                 proof_signer: Option<Address>,
             },
+            SignRequest(Box<SignRequest>),
             /// `hash` is the hash of the new secret, which the core never sees.
             CreateToken { params: CreateToken, hash: Hash },
             GetToken(Hash),
+            /// Whether the caller could sign this request, once it had a channel to `payee`.
+            CheckPurchase { payee: Address, asset: Address, request: Box<SignRequest> },
             ListPositions,
             FeesAtStake(ChannelId),
             FreeReplacements { payee: Address, asset: Address },
@@ -54,8 +57,9 @@ macro_rules! requests {
                     Self::Deposit { params, .. } => keyed("Deposit", params),
                     Self::ReceiveVoucher { params, .. } => keyed("ReceiveVoucher", params),
                     Self::Charge { params, .. } => keyed("Charge", &**params),
+                    Self::SignRequest(params) => keyed("SignRequest", &**params),
                     Self::CreateToken { params, .. } => keyed("CreateToken", params),
-                    Self::GetToken(_) | Self::ListPositions => None,
+                    Self::GetToken(_) | Self::CheckPurchase { .. } | Self::ListPositions => None,
                     Self::FeesAtStake(_) | Self::FreeReplacements { .. } => None,
                     Self::RefundSale(_) | Self::Settle(_) | Self::GetSelling => None,
                     Self::GetCollection(_) | Self::ListUnsettled => None,
@@ -89,10 +93,14 @@ impl Request {
                 _ => page(list.limit),
             },
             Self::ListPayments(list) => page(list.limit),
-            Self::ListSales(_) => MAX_PAGE as u32,
+            Self::ListSales(_) | Self::ListPurchases(_) => MAX_PAGE as u32,
             Self::ListObjectives(list) => page(list.limit),
             _ => 1,
         }
+    }
+
+    pub fn sign(params: SignRequest) -> Self {
+        Self::SignRequest(params.into())
     }
 
     pub fn charge(params: Charge) -> Self {
@@ -167,7 +175,7 @@ mod tests {
             "charge": Charge::new(id, "r".into(), one) => Request::charge;
             "finishCharge": FinishCharge::new(id, "r".into(), "h".into(), one) => Request::FinishCharge;
             "refund": Refund::new(id, "r".into()) => Request::Refund;
-            "signRequest": SignRequest::new(id, one, "r".into(), Timestamp(0)) => Request::SignRequest;
+            "signRequest": SignRequest::new(id, one, "r".into(), Timestamp(0)) => Request::sign;
             "createToken": CreateToken::new("t".into(), Vec::new())
                 => |params| Request::CreateToken { params, hash: Hash::ZERO };
             "revokeToken": RevokeToken::new("t".into()) => Request::RevokeToken;

@@ -5,7 +5,11 @@ use std::{fmt, str::FromStr};
 use nitro_protocols::{Address, Amount};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::{Error, ErrorKind, Seconds, Timestamp, params::exact, schema};
+use super::{
+    Error, ErrorKind, Seconds, Timestamp,
+    params::{exact, exact_or_null},
+    schema,
+};
 
 /// A group of methods that a token may call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -55,14 +59,31 @@ impl<'de> Deserialize<'de> for Scope {
     }
 }
 
+named_enum! {
+    /// A span of the calendar in UTC. A week starts on Monday.
+    Period, "a period" { Hour, Day, Week, Month, }
+}
+
+named_enum! {
+    ApprovalStatus, "an approval's status" { Pending, Approved, Denied, }
+}
+
 params! {
-    /// The most that a token may pay or lock of one asset, in all.
+    /// The most that a token may pay or lock of one asset.
     SpendingLimit {
         #[serde(deserialize_with = "exact")]
         amount: Amount,
         ;
         /// The native asset by default.
         asset: Address,
+        /// The limit renews at the start of each such period. By default it never does.
+        period: Period,
+        /// The most for one payment, or for one request with its top-ups.
+        #[serde(default, deserialize_with = "exact_or_null")]
+        max_payment: Amount,
+        /// A payment above this needs the approval of the node's owner.
+        #[serde(default, deserialize_with = "exact_or_null")]
+        ask_above: Amount,
     }
 
     CreateToken {
@@ -74,10 +95,23 @@ params! {
         expires_at: Timestamp,
         /// By default the token may pay without limit. With limits, it may pay only in their assets.
         limits: Vec<SpendingLimit>,
+        /// It may pay nobody else. Needs `limits`.
+        payees: Vec<Address>,
+        /// It may pay only for requests to these, like `api.example.com` or `*.example.com`. Needs
+        /// `limits`.
+        hosts: Vec<String>,
         idempotency_key: String,
     }
 
     RevokeToken { token_id: String, ; idempotency_key: String, }
+
+    DecideApproval {
+        approval_id: String,
+        /// True lets the token make the payment, once.
+        approve: bool,
+        ;
+        idempotency_key: String,
+    }
 }
 
 objects! {
@@ -90,6 +124,13 @@ objects! {
         expires_at: Option<Timestamp>,
         /// Null if it may pay without limit.
         limits: Option<Vec<Allowance>>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        payees: Option<Vec<Address>>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        hosts: Option<Vec<String>>,
+        /// The payments that it has asked to make, and has not made.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        approvals: Vec<Approval>,
         created_at: Timestamp,
         updated_at: Timestamp,
     }
@@ -99,10 +140,50 @@ objects! {
     Allowance {
         asset: Address,
         amount: Amount,
+        /// In the current period, if it has one.
         spent: Amount,
         /// The unspent funds of the channels that the token has opened. They count until those end.
         #[serde(default, skip_serializing_if = "Amount::is_nothing")]
         locked: Amount,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        period: Option<Period>,
+        /// When `spent` next returns to zero.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        renews_at: Option<Timestamp>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        max_payment: Option<Amount>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ask_above: Option<Amount>,
+    }
+
+    /// A token's request to make one payment above its `askAbove`.
+    #[derive(Debug)]
+    Approval {
+        approval_id: String,
+        status: ApprovalStatus,
+        payee: Address,
+        asset: Address,
+        /// The most that the payment may come to.
+        amount: Amount,
+        /// What the token says it is buying, without the query.
+        url: Option<String>,
+        expires_at: Timestamp,
+    }
+}
+
+impl AccessToken {
+    pub fn limit_for(&self, asset: Address) -> Option<&Allowance> {
+        self.limits.iter().flatten().find(|limit| limit.asset == asset)
+    }
+
+    /// Whether it may pay for a request to `host`, which is in the form that a parsed URL has.
+    pub fn allows_host(&self, host: &str) -> bool {
+        let host = host.strip_suffix('.').unwrap_or(host);
+        let covers = |allowed: &String| match allowed.strip_prefix('*') {
+            Some(suffix) => host.ends_with(suffix),
+            None => host == allowed,
+        };
+        self.hosts.as_ref().is_none_or(|hosts| hosts.iter().any(covers))
     }
 }
 

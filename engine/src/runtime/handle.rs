@@ -64,6 +64,18 @@ impl Handle {
         self.call(Request::Deposit { params, wallet }).await
     }
 
+    /// Refuses a request that the caller's token may not buy, so that no channel is opened for it.
+    /// Gives what the token's limit leaves, if it has one.
+    #[doc(hidden)]
+    pub async fn check_purchase(
+        &self,
+        payee: Address,
+        asset: Address,
+        request: SignRequest,
+    ) -> Result<Option<Amount>, Error> {
+        self.call(Request::CheckPurchase { payee, asset, request: request.into() }).await
+    }
+
     /// The most that hubs may keep for this channel, and for the routes that were tried before it.
     #[doc(hidden)]
     pub async fn fees_at_stake(&self, channel: ChannelId) -> Result<Amount, Error> {
@@ -83,6 +95,11 @@ impl Handle {
     /// Counts a voucher at its payee.
     pub async fn receive_voucher(&self, params: ReceiveVoucher) -> Result<Received, Error> {
         self.call(Request::receive_voucher(params)).await
+    }
+
+    /// Pays what the channel's credit lacks for a request, and signs that request.
+    pub async fn sign_request(&self, params: SignRequest) -> Result<SignedRequest, Error> {
+        self.call(Request::sign(params)).await
     }
 
     /// Spends a channel's credit on a request, once for each request id.

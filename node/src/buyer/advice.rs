@@ -4,7 +4,7 @@
 use anyhow::{anyhow, bail};
 use nitro_rpc::{Address, Amount, scheme::Price};
 
-use super::Fetcher;
+use super::{Fetcher, User, purchase::figure};
 
 impl Fetcher {
     /// An amount in the form that a command-line option takes.
@@ -12,29 +12,60 @@ impl Fetcher {
         self.units.show(amount, asset).replace(' ', "")
     }
 
-    pub(super) fn check_asset(&self, price: Price) -> anyhow::Result<()> {
-        let Price { asset, per_request, per_unit, unit: size, is_ceiling } = price;
-        if asset == self.asset {
-            return Ok(());
+    pub(super) fn price_option(&self) -> &'static str {
+        match self.user {
+            User::Shell => "--max-price",
+            User::Agent => "maxPrice",
         }
+    }
+
+    /// A price in words. It fails for an asset that the node cannot pay in.
+    pub(crate) fn describe(&self, price: Price) -> anyhow::Result<String> {
+        let Price { asset, per_request, per_unit, unit, is_ceiling } = price;
         if !self.units.assets().any(|allowed| allowed == asset) {
             bail!(
                 "the price is in the asset {asset}, which the node takes only with --allow-token"
             );
         }
         let [per_request, per_unit] = [per_request, per_unit].map(|it| self.units.show(it, asset));
-        let unit = self.units.symbol(asset);
-        if !price.is_metered() {
-            let up_to = if is_ceiling { "up to " } else { "" };
-            bail!(
-                "it costs {up_to}{per_request}: add --max-price {}",
-                self.typed(price.per_request, asset)
-            );
+        Ok(match (price.is_metered(), is_ceiling) {
+            (true, _) => format!("{per_request} and {per_unit} a {}", unit.symbol()),
+            (false, true) => format!("up to {per_request}"),
+            (false, false) => per_request,
+        })
+    }
+
+    pub(super) fn check_asset(&self, price: Price) -> anyhow::Result<()> {
+        if price.asset == self.asset {
+            return Ok(());
         }
-        bail!(
-            "it costs {per_request} and {per_unit} a {}: add a --max-price in {unit}",
-            size.symbol()
-        )
+        let (cost, option) = (self.describe(price)?, self.price_option());
+        if price.is_metered() {
+            bail!("it costs {cost}: add a {option} in {}", self.units.symbol(price.asset));
+        }
+        bail!("it costs {cost}: add {option} {}", self.typed(price.per_request, price.asset))
+    }
+
+    /// The node has refused `amount` because of the token's limit, or its cap on one payment.
+    pub(super) fn over_token_limit(
+        &self,
+        error: &nitro_rpc::Error,
+        amount: Amount,
+    ) -> anyhow::Error {
+        let show = |amount| self.units.show(amount, self.asset);
+        let (amount, left) = (show(amount), show(figure(error, "remaining").unwrap_or_default()));
+        if let Some(most) = figure(error, "maxPayment").map(show) {
+            return anyhow!("the token may pay {most} at a time, and this can take {amount}");
+        }
+        let renews_at = match error {
+            nitro_rpc::Error::Call(refusal) => {
+                refusal.data.get("renewsAt").and_then(|at| at.as_str())
+            }
+            _ => None,
+        };
+        let remedy = renews_at
+            .map_or("use a token with a higher limit".into(), |at| format!("it renews at {at}"));
+        anyhow!("the token's limit leaves {left}, and this takes {amount}: {remedy}")
     }
 
     /// A hub has asked for `fee` to open a channel of `size`, for a URL that may cost `limit`.
@@ -52,6 +83,9 @@ impl Fetcher {
         let [fee, size] = [fee, size].map(|amount| self.units.show(amount, self.asset));
         let asked = format!("a hub asks {fee} to open a channel of {size}");
         match options.is_empty() {
+            _ if self.user == User::Agent => {
+                anyhow!("{asked}, more than the wallet or the budget allows for fees")
+            }
             true => anyhow!("{asked}, more than is left for fees: try again"),
             false => anyhow!("{asked}: to pay that, use {}", options.join(" ")),
         }

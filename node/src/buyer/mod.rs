@@ -1,4 +1,4 @@
-//! The buyer behind `nitro fetch`: an HTTP client that pays when a server answers 402.
+//! The buyer behind `nitro fetch` and `nitro mcp`: an HTTP client that pays when a server answers 402.
 //!
 //! It owns the price limit and the budget, which nothing that a server says can raise. It reaches
 //! its node only through the RPC client, and writes bodies only to a [`Sink`].
@@ -16,11 +16,18 @@ use http::{HeaderValue, Method, StatusCode, header};
 use http_body::Body;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use nitro_rpc::{Address, Amount, Client};
+use nitro_rpc::{
+    Address, Amount, Client,
+    scheme::{Challenge, Terms},
+};
 use tokio::time::timeout;
 
-pub(crate) use self::request::Request;
-use self::{delivery::AnnouncedLength, purchase::Purchase, request::Payment};
+use self::{
+    delivery::AnnouncedLength,
+    purchase::{Purchase, challenge_of},
+    request::Payment,
+};
+pub(crate) use self::{purchase::is_private, request::Request};
 use crate::{units::Units, web};
 
 const MAX_REDIRECTS: usize = 10;
@@ -32,10 +39,19 @@ const FINAL_WAIT: Duration = Duration::from_secs(2);
 
 type Response = http::Response<Incoming>;
 
+/// Who has set the limits, and reads the errors.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum User {
+    Shell,
+    /// A model, which sets only a price limit. Hubs' fees are within the node's default limit.
+    Agent,
+}
+
 pub(crate) struct Fetcher {
     pub(crate) http: web::Client,
     pub(crate) node: Client,
     pub(crate) units: Units,
+    pub(crate) user: User,
     pub(crate) asset: Address,
     pub(crate) max_price: Amount,
     /// What is left of the budget.
@@ -66,6 +82,20 @@ impl Fetcher {
         let (paid, used) = purchase.totals();
         self.budget = self.budget.saturating_sub(used);
         Fetched { result, paid }
+    }
+
+    /// Sends the request without payment. Gives its status, and the terms if it is for sale.
+    pub(crate) async fn ask(
+        &self,
+        request: &Request,
+    ) -> anyhow::Result<(StatusCode, Option<Terms>)> {
+        let response = self.send(request, None).await?;
+        if response.status() != StatusCode::PAYMENT_REQUIRED {
+            return Ok((response.status(), None));
+        }
+        let challenge = Challenge::find(&challenge_of(&response));
+        let terms = challenge.context("the server takes no Nitro payment")?.terms();
+        Ok((response.status(), Some(terms.map_err(|fault| anyhow!(fault))?)))
     }
 
     async fn download(
@@ -158,7 +188,8 @@ impl Fetcher {
         let status = response.status();
         if !self.follow_redirects {
             // Show the whole URL, since a signed link may be what was paid for.
-            bail!("the server answered {status}, for {url}; -L follows it");
+            let remedy = if self.user == User::Shell { "; -L follows it" } else { "" };
+            bail!("the server answered {status}, for {url}{remedy}");
         }
         if url.origin() != request.url.origin() {
             request.headers.clear();

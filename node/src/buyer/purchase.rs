@@ -12,7 +12,7 @@ use nitro_rpc::{
 use sha2::{Digest, Sha256};
 use url::{Host, Origin, Url};
 
-use super::{Fetcher, Request, Response, refusal, request::Payment};
+use super::{Fetcher, Request, Response, User, refusal, request::Payment};
 use crate::web;
 
 /// How many credentials are tried for one request before its 402 is taken as final.
@@ -58,17 +58,18 @@ impl Meter {
     }
 }
 
-fn challenge_of(response: &Response) -> String {
+pub(super) fn challenge_of(response: &Response) -> String {
     let values = response.headers().get_all(header::WWW_AUTHENTICATE).iter();
     values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect::<Vec<_>>().join(", ")
 }
 
-fn figure(error: &nitro_rpc::Error, name: &str) -> Option<Amount> {
+pub(super) fn figure(error: &nitro_rpc::Error, name: &str) -> Option<Amount> {
     let nitro_rpc::Error::Call(refusal) = error else { return None };
     refusal.data.get(name)?.as_str()?.parse().ok()
 }
 
-fn is_private(url: &Url) -> bool {
+/// Whether others cannot read a request to it.
+pub(crate) fn is_private(url: &Url) -> bool {
     url.scheme() == "https"
         || match url.host() {
             Some(Host::Ipv4(ip)) => ip.is_loopback(),
@@ -281,6 +282,7 @@ impl<'a> Purchase<'a> {
                 .asset(self.fetcher.asset)
                 .digest(scheme::digest(&Sha256::digest(&request.body)));
         (params.payee, params.deposit) = (self.fetcher.payee, self.fetcher.deposit);
+        params.default_fee = (self.fetcher.user == User::Agent).then_some(true);
         params
     }
 
@@ -307,6 +309,9 @@ impl<'a> Purchase<'a> {
             (Some(ErrorKind::PriceTooHigh), [Some(amount), ..]) => {
                 self.over_limit(self.used().saturating_add(amount), "it costs")
             }
+            (Some(ErrorKind::SpendingLimit), [Some(amount), ..]) => {
+                self.fetcher.over_token_limit(&error, amount).context("cannot pay")
+            }
             _ => anyhow::Error::from(error).context("cannot pay"),
         }
     }
@@ -314,8 +319,9 @@ impl<'a> Purchase<'a> {
     fn over_limit(&self, cost: Amount, costs: &str) -> anyhow::Error {
         let Fetcher { units, asset, max_price, .. } = self.fetcher;
         let [cost, limit] = [cost, self.limit].map(|amount| units.show(amount, *asset));
-        let flag =
-            if self.budget() < *max_price { "--budget leaves" } else { "--max-price allows" };
-        anyhow!("{costs} {cost}, and {flag} {limit}")
+        match self.budget() < *max_price {
+            true => anyhow!("{costs} {cost}, and --budget leaves {limit}"),
+            false => anyhow!("{costs} {cost}, and {} allows {limit}", self.fetcher.price_option()),
+        }
     }
 }

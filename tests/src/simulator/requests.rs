@@ -15,7 +15,7 @@ impl Simulation {
         let Some((payer, view)) = self.payable() else { return };
         let (price, now) = ((1 + self.below(5)).into(), Timestamp(self.world.now()));
         let params = SignRequest::new(view.channel_id, price, "GET /".into(), now);
-        self.ask(payer, Request::SignRequest(params.idempotency_key(self.key())));
+        self.ask(payer, Request::sign(params.idempotency_key(self.key())));
         if self.chance(80) {
             self.pass_messages();
             let Some(signed) = self.signed_requests().pop() else { return };

@@ -12,7 +12,7 @@ impl Line {
 
     #[track_caller]
     pub(crate) fn sign(&mut self, id: ChannelId, amount: u64) -> SignedRequest {
-        let request = Request::SignRequest(self.request(id, amount));
+        let request = Request::sign(self.request(id, amount));
         *self.call::<Box<SignedRequest>>(A, request).unwrap()
     }
 
@@ -192,7 +192,7 @@ fn a_refund_that_both_ends_report_counts_once_and_a_sites_false_claim_is_undone(
         }
         assert_eq!(credits(&line, id), [6, 6]);
 
-        let misled = Request::SignRequest(line.request(id, 1).spent(10));
+        let misled = Request::sign(line.request(id, 1).spent(10));
         line.call::<Box<SignedRequest>>(A, misled).unwrap();
         line.run_for(6 * SECOND);
         assert_eq!(credits(&line, id)[0], 7);

@@ -58,7 +58,7 @@ fn credit_that_others_paid_for_counts_against_the_limit() {
     line.refund(B, &refunded).unwrap();
     line.refund(A, &refunded).unwrap();
     let mut sign = |amount| {
-        let request = Request::SignRequest(line.request(id, amount));
+        let request = Request::sign(line.request(id, amount));
         as_agent::<Box<SignedRequest>>(&mut line, request).map(|it| it.added).map_err(|e| e.kind)
     };
     assert_eq!([sign(8), sign(8)], [Ok(Amount::ZERO), Err(ErrorKind::SpendingLimit)]);
@@ -75,7 +75,7 @@ fn a_refund_frees_the_limit_for_that_seller_at_once_and_for_others_at_the_close(
     let mut line = with_agent(10);
     let id = open_as_agent(&mut line, 10).unwrap();
     for price in [10, 3] {
-        let request = Request::SignRequest(line.request(id, price));
+        let request = Request::sign(line.request(id, price));
         let signed: Box<SignedRequest> = as_agent(&mut line, request).unwrap();
         line.charge(crate::credit::charge_of(&signed)).unwrap();
         if price == 10 {
@@ -106,7 +106,7 @@ fn requests_that_are_signed_and_held_back_count_against_the_limit() {
     let mut line = with_agent(10);
     let id = line.open(50);
     let signed = [(); 2].map(|()| {
-        let request = Request::SignRequest(line.request(id, 10));
+        let request = Request::sign(line.request(id, 10));
         let signed = as_agent::<Box<SignedRequest>>(&mut line, request);
         line.run_for(6 * SECOND);
         signed.err().map(|error| error.kind)

@@ -1,8 +1,9 @@
 //! Creating and revoking tokens.
 
-use nitro_protocols::{Address, Amount, Hash, Millis};
+use nitro_protocols::{Address, Amount, Hash, Millis, text::trim};
+use url::Url;
 
-use super::Tokens;
+use super::{Tokens, periods::end_of};
 use crate::{
     api::{AccessToken, Allowance, CreateToken, Error, ErrorKind, RevokeToken, Scope, Timestamp},
     config::Config,
@@ -12,6 +13,7 @@ use crate::{
 
 const MAX_TOKENS: usize = 1000;
 const MAX_NAME_CHARS: usize = 64;
+const MAX_LISTED: usize = 256;
 
 fn expiry(params: &CreateToken, now: Millis) -> Result<Option<Timestamp>, Error> {
     let at = match (params.expires_in, params.expires_at) {
@@ -51,7 +53,12 @@ impl Tokens {
             name: self.free_name(&params.name)?,
             scopes,
             expires_at: expiry(params, now)?,
-            limits: allowances(config, params)?,
+            limits: allowances(config, params, now)?,
+            payees: listed("payees", params.payees.as_deref(), params)?.map(<[_]>::to_vec),
+            hosts: (listed("hosts", params.hosts.as_deref(), params)?)
+                .map(|hosts| hosts.iter().map(|typed| host(typed)).collect())
+                .transpose()?,
+            approvals: Vec::new(),
             created_at: Timestamp(now),
             updated_at: Timestamp(now),
         };
@@ -81,7 +88,43 @@ impl Tokens {
     }
 }
 
-fn allowances(config: &Config, params: &CreateToken) -> Result<Option<Vec<Allowance>>, Error> {
+fn listed<'a, T>(
+    name: &str,
+    list: Option<&'a [T]>,
+    params: &CreateToken,
+) -> Result<Option<&'a [T]>, Error> {
+    match list {
+        Some(_) if params.limits.is_none() => {
+            Err(Error::invalid(format!("a list of {name} needs a spending limit too")))
+        }
+        Some(list) if !(1..=MAX_LISTED).contains(&list.len()) => {
+            Err(Error::invalid(format!("a list has 1 to {MAX_LISTED} {name}")))
+        }
+        list => Ok(list),
+    }
+}
+
+/// A host as a parsed URL has it, after any `*.`. A rule for a port or a path is refused, since it
+/// would allow more than it says.
+fn host(typed: &str) -> Result<String, Error> {
+    let name = trim(typed);
+    let name = name.split_once("://").map_or(name, |(_, name)| name);
+    let (star, name) = name.strip_prefix("*.").map_or(("", name), |name| ("*.", name));
+    let url = Url::parse(&format!("https://{name}")).ok();
+    let host = url.as_ref().and_then(|url| {
+        let host = url.host_str().filter(|host| host.len() <= 253 && !host.contains('*'))?;
+        (url.as_str() == format!("https://{host}/")).then_some(host)
+    });
+    host.map(|host| format!("{star}{}", host.trim_end_matches('.'))).ok_or_else(|| {
+        Error::invalid("a host is like api.example.com or *.example.com, with no port or path")
+    })
+}
+
+fn allowances(
+    config: &Config,
+    params: &CreateToken,
+    now: Millis,
+) -> Result<Option<Vec<Allowance>>, Error> {
     let Some(limits) = &params.limits else { return Ok(None) };
     if params.scopes.contains(&Scope::Admin) {
         let why = "a token with the scope admin cannot have a limit: it could make one without";
@@ -99,8 +142,16 @@ fn allowances(config: &Config, params: &CreateToken) -> Result<Option<Vec<Allowa
         if allowances.iter().any(|earlier| earlier.asset == asset) {
             return Err(Error::invalid(format!("the asset {asset} has two limits")));
         }
-        let (amount, none) = (limit.amount, Amount::ZERO);
-        allowances.push(Allowance { asset, amount, spent: none, locked: none });
+        allowances.push(Allowance {
+            asset,
+            amount: limit.amount,
+            spent: Amount::ZERO,
+            locked: Amount::ZERO,
+            period: limit.period,
+            renews_at: limit.period.map(|period| end_of(period, now)),
+            max_payment: limit.max_payment,
+            ask_above: limit.ask_above,
+        });
     }
     Ok(Some(allowances))
 }

@@ -30,7 +30,8 @@ impl Tokens {
             if (spent, locked) != (usage.spent, usage.locked)
                 && let Some(allowance) = self.change_allowance(Some(*token), asset, now)
             {
-                allowance.spent = allowance.spent.saturating_sub(usage.spent).saturating_add(spent);
+                // Only the change counts, since `usage.spent` may be from earlier periods.
+                allowance.spent = allowance.spent.saturating_add(spent).saturating_sub(usage.spent);
                 allowance.locked =
                     allowance.locked.saturating_sub(usage.locked).saturating_add(locked);
             }

@@ -1,8 +1,11 @@
 //! Owns the access tokens and what each may still spend. Of a channel, it changes only the record
 //! of what tokens have spent there.
 
+mod approvals;
 mod issuing;
 mod limits;
+mod periods;
+mod rules;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +15,7 @@ use nitro_protocols::{Address, Amount, Channel, Hash, Millis};
 use nitro_store::{Batch, Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::rules::Spend;
 use crate::{
     api::{AccessToken, Allowance, Error, ErrorKind, Timestamp},
     core::channels::LoadedChannel,
@@ -53,10 +57,13 @@ impl Tokens {
         Ok(Self { records, rows, unsaved, inherited, are_grants_new: true, has_had_any })
     }
 
+    pub(crate) fn get(&self, caller: Caller) -> Option<&AccessToken> {
+        Some(&self.records.get(self.rows.get(&caller?)?)?.token)
+    }
+
     /// The caller, if it has a spending limit.
     pub(crate) fn limited(&self, caller: Caller) -> Caller {
-        let record = self.records.get(self.rows.get(&caller?)?)?;
-        caller.filter(|_| record.token.limits.is_some())
+        caller.filter(|_| self.get(caller).is_some_and(|token| token.limits.is_some()))
     }
 
     /// Every token, oldest first.
@@ -65,8 +72,7 @@ impl Tokens {
     }
 
     pub(crate) fn valid(&self, hash: Hash, now: Millis) -> Result<&AccessToken, Error> {
-        let record = self.rows.get(&hash).and_then(|row| self.records.get(row));
-        let token = &record.ok_or_else(revoked)?.token;
+        let token = self.get(Some(hash)).ok_or_else(revoked)?;
         check_expiry(token.expires_at, now).map(|()| token)
     }
 
@@ -110,9 +116,9 @@ impl Tokens {
         now: Millis,
     ) -> Result<Option<Amount>, Error> {
         let Some(hash) = caller else { return Ok(None) };
-        let Some(limits) = &self.valid(hash, now)?.limits else { return Ok(None) };
-        let limit = limits.iter().find(|limit| limit.asset == asset);
-        Ok(Some(limit.map_or(Amount::ZERO, Allowance::left)))
+        let token = self.valid(hash, now)?;
+        let left = token.limit_for(asset).map_or(Amount::ZERO, |limit| limit.at(now).left());
+        Ok(token.limits.as_ref().map(|_| left))
     }
 
     pub(crate) fn check(
@@ -125,12 +131,18 @@ impl Tokens {
         let Some(left) = self.left(caller, asset, now)?.filter(|left| *left < amount) else {
             return Ok(());
         };
+        let limit = self.get(caller).and_then(|token| token.limit_for(asset));
+        let renews_at = limit.and_then(|limit| limit.at(now).renews_at);
+        let remedy = renews_at.map_or("use a token with a higher limit".into(), |at| {
+            format!("wait until the limit renews at {at}")
+        });
         let message = format!(
             "the token's limit leaves {left}, less than the {amount} to pay or lock: \
-             close one of its channels, or use a token with a higher limit"
+             close one of its channels, or {remedy}"
         );
-        let error = Error::new(ErrorKind::SpendingLimit, message);
-        Err(error.with("asset", asset).with("remaining", left).with("amount", amount))
+        let error = Error::new(ErrorKind::SpendingLimit, message).with("asset", asset);
+        let error = error.with("remaining", left).with("amount", amount);
+        Err(renews_at.into_iter().fold(error, |error, at| error.with("renewsAt", at)))
     }
 
     pub(crate) fn debit(&mut self, caller: Caller, asset: Address, amount: Amount, now: Millis) {
@@ -165,12 +177,17 @@ impl Tokens {
         asset: Address,
         now: Millis,
     ) -> Option<&mut Allowance> {
+        self.change(caller, now)?.limits.as_mut()?.iter_mut().find(|limit| limit.asset == asset)
+    }
+
+    /// The caller's token, brought up to `now`. It is stored with this step.
+    fn change(&mut self, caller: Caller, now: Millis) -> Option<&mut AccessToken> {
         let row = *self.rows.get(&caller?)?;
         let token = &mut self.records.get_mut(&row)?.token;
-        let allowance = token.limits.as_mut()?.iter_mut().find(|limit| limit.asset == asset)?;
+        token.advance(now);
         token.updated_at = Timestamp(now);
         self.unsaved.insert(row);
-        Some(allowance)
+        Some(token)
     }
 
     pub(crate) fn flush(&mut self, batch: &mut Batch) {

@@ -92,6 +92,12 @@ impl Calls<'_> {
             Request::RevokeToken(params) => {
                 Reply::Token(self.env.tokens.revoke_token(params)?.into())
             }
+            Request::DecideApproval(params) => {
+                Reply::Approval(self.env.tokens.decide(params, self.env.ctx.now)?.into())
+            }
+            Request::CheckPurchase { payee, asset, request } => Reply::LimitLeft(
+                self.payments.check_purchase(self.env, caller, (*payee, *asset), request)?,
+            ),
             // `take_call` has already dealt with these two.
             Request::By(..) | Request::RequestTerms(_) => return Ok(None),
             // Each query has an arm in `answer`, below.
@@ -105,6 +111,7 @@ impl Calls<'_> {
             | Request::ListPayments(_)
             | Request::ListSales(_)
             | Request::GetSale(_)
+            | Request::ListPurchases(_)
             | Request::GetSelling
             | Request::GetCollection(_)
             | Request::ListUnsettled
@@ -143,15 +150,18 @@ impl Queries<'_> {
             Request::GetSale(params) => {
                 Reply::Sale(self.payments.sales.get(self.env, params.sale_id)?.into())
             }
+            Request::ListPurchases(params) => Reply::Purchases(self.purchases(&params)?),
             Request::GetSelling => Reply::Selling(sales::selling(self.env)),
             Request::GetCollection(request_id) => {
                 Reply::Collection(self.payments.sales.collection(&request_id).map(Box::new))
             }
             Request::ListUnsettled => Reply::Unsettled(self.payments.sales.unsettled()),
-            Request::GetToken(hash) => {
-                Reply::Token(self.env.tokens.valid(hash, self.env.ctx.now)?.clone().into())
+            Request::GetToken(hash) => Reply::Token(
+                self.env.tokens.valid(hash, self.env.ctx.now)?.at(self.env.ctx.now).into(),
+            ),
+            Request::ListTokens => {
+                Reply::Tokens(self.env.tokens.all().map(|it| it.at(self.env.ctx.now)).collect())
             }
-            Request::ListTokens => Reply::Tokens(self.env.tokens.all().cloned().collect()),
             Request::GetTerms(params) => {
                 Reply::Terms(self.env.policy.terms_for(&self.env.channels, params.peer))
             }

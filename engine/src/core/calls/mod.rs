@@ -89,7 +89,7 @@ impl Calls<'_> {
         }
         let answer = match self.once(caller, &request) {
             Ok(Outcome::Query) => {
-                self.waiters.defer_query(id, request);
+                self.waiters.defer_query(id, self.narrowed(caller, request));
                 return Ok(None);
             }
             Ok(Outcome::ForcedClose(reply, key)) => {

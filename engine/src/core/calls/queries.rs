@@ -7,9 +7,9 @@ use nitro_store::StoreError;
 use super::waiters::{Wait, Waiters};
 use crate::{
     api::{
-        ChannelStatus, DEFAULT_PAGE, Error, LedgerChannel, List, ListPayments, ListSales, MAX_PAGE,
-        Objective, ObjectiveId, ObjectiveStatus, Page, Payment, PaymentChannel, Request, Sale,
-        WaitObjective,
+        ChannelStatus, DEFAULT_PAGE, Error, LedgerChannel, List, ListPayments, ListPurchases,
+        ListSales, MAX_PAGE, Objective, ObjectiveId, ObjectiveStatus, Page, Payment,
+        PaymentChannel, Purchase, Request, Sale, WaitObjective,
     },
     core::{
         channels::LoadedChannel,
@@ -73,6 +73,12 @@ impl Queries<'_> {
         let (after, limit) = (params.after.clone(), params.limit);
         let (first, limit) = bounds(&List::<()> { status: None, after, limit })?;
         self.payments.sales.list(self.env, params, first as u64, limit)
+    }
+
+    pub(super) fn purchases(&self, params: &ListPurchases) -> Result<Page<Purchase>, Fault> {
+        let (after, limit) = (params.after.clone(), params.limit);
+        let (first, limit) = bounds(&List::<()> { status: None, after, limit })?;
+        self.payments.purchases.list(self.env, params, first as u64, limit)
     }
 
     pub(super) fn channel<T>(

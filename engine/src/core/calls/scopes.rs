@@ -1,4 +1,4 @@
-//! The checks of a token that depend on the channel. The RPC server has already checked the
+//! The checks of a token that depend on the channel or the record. The RPC server has already checked the
 //! method's scope.
 
 use nitro_protocols::Hash;
@@ -33,6 +33,18 @@ impl Calls<'_> {
         };
         let wanted = self.env.read(channel, scope_for)?;
         Ok(wanted.map_or(Ok(()), |wanted| Scope::check(held, &[wanted], what))?)
+    }
+
+    /// Restricts a query to what the caller may see. A token that can only pay sees only its own
+    /// purchases.
+    pub(super) fn narrowed(&self, caller: Caller, mut query: Request) -> Request {
+        if let (Request::ListPurchases(filter), Some(token)) =
+            (&mut query, self.env.tokens.get(caller))
+            && Scope::check(&token.scopes, &[Scope::Read], "").is_err()
+        {
+            filter.token_id = Some(token.token_id.clone());
+        }
+        query
     }
 
     /// Applies a request. Only a caller without a limit may cause the gas of a dispute, so a close

@@ -39,6 +39,9 @@ pub(crate) struct Charged {
     /// At the payee, the sale that it belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) sale: Option<u64>,
+    /// At the payer, the purchase that it belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) purchase: Option<u64>,
     /// At the payer, the lowest cost that the payee has stated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) stated: Option<Amount>,
@@ -67,6 +70,9 @@ pub(crate) struct Requests {
     pub(crate) highest: u64,
     /// At the payee, how many the payer has given up before they were charged.
     pub(crate) voided: u32,
+    /// At the payer, how much of what the channel returned at its end has been assigned to requests.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub(crate) returned: Amount,
 }
 
 impl Requests {

@@ -72,7 +72,9 @@ pub(crate) fn create_payment(
     caller: Caller,
     params: &CreatePaymentChannel,
 ) -> Result<Started, Fault> {
+    env.tokens.check_payee(caller, params.payee)?;
     let hubs = params.intermediaries.as_deref();
+    env.tokens.check_path(caller, hubs.unwrap_or_default())?;
     let opened = open_along(env, params, hubs.unwrap_or_default(), None, caller);
     opened.map_err(|Refusal { error, .. }| {
         let seeks_route = hubs.is_none() && Feature::Routing.is_available(&env.config);

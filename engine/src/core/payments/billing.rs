@@ -35,7 +35,7 @@ impl Payments {
         self.charges.check_room(env.store(), at, requests.unwrap_or_default(), amount.is_zero())
     }
 
-    /// Stores a request's charge, and moves the credit by the change in its cost.
+    /// Stores a request's charge, and moves the credit and its purchase by the change in its cost.
     pub(super) fn put_charge(
         &mut self,
         env: &mut Env,
@@ -46,6 +46,7 @@ impl Payments {
         let Some(loaded) = env.channels.get_mut(at.channel) else { return Ok(()) };
         let (store, requests) = (&*env.storage.store, &mut loaded.record.requests);
         self.charges.set(store, at, requests, new, env.ctx.now)?;
+        self.purchases.change(store, new.purchase, |it| it.note_cost(old_cost, new.cost()))?;
         if let Some(payment) = loaded.record.channel.as_payment_mut() {
             let credit = payment.credit().saturating_add(old_cost).saturating_sub(new.cost());
             payment.set_credit(&env.ctx, credit);

@@ -1,8 +1,9 @@
 //! Pays and takes payment on open channels, and owns the records of charges and references. It
-//! changes payment channels, debits tokens, records sales and logs events.
+//! changes payment channels, debits tokens, records sales and purchases, and logs events.
 
 mod billing;
 mod buying;
+mod purchases;
 mod references;
 mod refunds;
 mod selling;
@@ -15,13 +16,13 @@ use nitro_protocols::{
 use nitro_store::{Batch, StoreError, Table};
 
 pub(crate) use self::references::check_reference;
-use self::{billing::HAS_CHARGED, references::send_reference};
+use self::{billing::HAS_CHARGED, purchases::Purchases, references::send_reference};
 use crate::{
     api::{
         self, ChannelStatus, CreateVoucher, Error, ErrorKind, Paid, Pay, ReceiveVoucher, Received,
     },
     core::{
-        access::Caller,
+        access::{Caller, Spend},
         channels::{LoadedChannel, Use},
         dedup::{Charges, References},
         env::Env,
@@ -36,6 +37,7 @@ pub(crate) struct Payments {
     charges: Charges,
     references: References,
     pub(crate) sales: Sales,
+    pub(crate) purchases: Purchases,
 }
 
 impl Payments {
@@ -50,6 +52,7 @@ impl Payments {
             charges,
             references: References::restore(store, Table::Reference, quota)?,
             sales,
+            purchases: Purchases::restore(store)?,
         })
     }
 
@@ -60,6 +63,7 @@ impl Payments {
     /// Deletes the records whose time is up, and gives back the ceilings whose cost never came.
     pub(crate) fn expire(&mut self, env: &mut Env) -> Result<(), StoreError> {
         self.sales.expire(env)?;
+        self.purchases.expire(env)?;
         let Env { storage, channels, ctx, .. } = env;
         self.references.expire(&*storage.store, ctx.now)?;
         let requests = |ordinal: usize| {
@@ -73,6 +77,7 @@ impl Payments {
         self.charges.flush(batch);
         self.references.flush(batch);
         self.sales.flush(batch);
+        self.purchases.flush(batch);
     }
 }
 
@@ -192,18 +197,23 @@ fn pay_for(
     Ok(paid)
 }
 
-/// Makes a plain payment, within the caller's limit.
+/// Makes a plain payment, within the caller's limit and rules.
 fn pay_plain(env: &mut Env, caller: Caller, id: ChannelId, raise: Raise) -> Result<Paid, Fault> {
-    env.require(id, false)?;
+    let asset = env.require(id, false)?.channel().asset();
     let payment = env.channels.payment(id)?;
-    let change = Use::Pay(match raise {
+    let amount = match raise {
         Raise::By(amount) => amount,
         Raise::To(total) => total.saturating_sub(payment.paid()),
-    });
+    };
+    let (change, spend) = (Use::Pay(amount), Spend::new(payment.payee(), asset, amount));
+    let mut approval = None;
     if payment.is_payer() {
+        env.tokens.check_rules(caller, &spend)?;
         env.tokens.check_use(&env.ctx, &env.channels, caller, id, change)?;
+        approval = env.tokens.find_approval(caller, &spend, &mut env.rng, env.ctx.now)?;
     }
     let paid = issue(env, id, raise)?;
+    env.tokens.use_approval(caller, approval, env.ctx.now);
     env.note_use(env.tokens.limited(caller), id, change);
     Ok(paid)
 }

@@ -22,18 +22,17 @@ use crate::{
         Timestamp,
     },
     config::millis,
-    core::{env::Env, reply::Fault},
+    core::{
+        env::Env,
+        reply::Fault,
+        storage::{Dated, Timeline, clipped},
+    },
 };
 
 /// After this long, nobody is expected to state the final cost of a held charge.
 const HOLD_LIFETIME: Millis = 3_600_000;
-/// A sale's id starts from its second times this, so a time leads straight to its rows, and a
-/// restored store repeats no id.
-const IDS_PER_SECOND: u64 = 1_000_000;
 const MAX_METHOD_BYTES: usize = 32;
 const MAX_PATH_BYTES: usize = 512;
-const PRUNED_PER_STEP: usize = 256;
-const PRUNE_EVERY: Millis = 1000;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Record {
@@ -57,20 +56,18 @@ pub(crate) struct Ceiling {
 }
 
 pub(crate) struct Sales {
-    last_id: u64,
-    last_at: Millis,
-    /// None deletes the row.
-    uncommitted: BTreeMap<u64, Option<Record>>,
+    timeline: Timeline<Record>,
     ceilings: Rows<Ceiling>,
     collections: Rows<Collection>,
     /// The sale of each collection, by its request id.
     collected: BTreeMap<String, u64>,
     repayments: Rows<Repayment>,
-    prune_at: Millis,
 }
 
-fn clipped(text: &str, most_bytes: usize) -> String {
-    text.char_indices().take_while(|(at, _)| *at < most_bytes).map(|(_, c)| c).collect()
+impl Dated for Record {
+    fn created_at(&self) -> Timestamp {
+        self.sale.created_at
+    }
 }
 
 /// What is bought, by whom and in which asset.
@@ -102,11 +99,8 @@ impl Sales {
             env.ctx.sales.ceilings.insert((ceiling.channel, id));
         }
         let collections = Rows::<Collection>::restore(store, Table::Collection)?;
-        let last_id = store.last_key(Table::Sale)?;
         let mut sales = Self {
-            last_id,
-            last_at: store.load(Table::Sale, last_id)?.map_or(0, |it: Record| it.sale.created_at.0),
-            uncommitted: BTreeMap::new(),
+            timeline: Timeline::restore(store, Table::Sale)?,
             ceilings,
             collected: collections
                 .iter()
@@ -114,31 +108,25 @@ impl Sales {
                 .collect(),
             collections,
             repayments: Rows::restore(store, Table::Repayment)?,
-            prune_at: 0,
         };
         sales.withhold_unanswered();
         Ok(sales)
     }
 
-    fn find(&self, store: &dyn Store, id: u64) -> Result<Option<Record>, StoreError> {
-        self.uncommitted.get(&id).map_or_else(|| store.load(Table::Sale, id), |it| Ok(it.clone()))
-    }
-
     fn require(&self, store: &dyn Store, id: u64) -> Result<Record, Fault> {
         let unknown = || Error::new(ErrorKind::UnknownSale, format!("there is no sale {id}"));
-        Ok(self.find(store, id)?.ok_or_else(unknown)?)
+        Ok(self.timeline.find(store, id)?.ok_or_else(unknown)?)
     }
 
     pub(crate) fn get(&self, env: &Env, id: u64) -> Result<Sale, Fault> {
         Ok(self.require(env.store(), id)?.view(env.ctx.now))
     }
 
-    /// A sale of nothing yet. Its time never goes back, so the rows are in order of time.
+    /// A sale of nothing yet.
     fn begin(&mut self, now: Millis, kind: SaleKind, purchase: &Purchase) -> Record {
-        self.last_at = self.last_at.max(now);
-        self.last_id = (self.last_id + 1).max(self.last_at / 1000 * IDS_PER_SECOND);
+        let (sale_id, created_at) = self.timeline.next(now);
         let sale = Sale {
-            sale_id: self.last_id,
+            sale_id,
             request_id: purchase.request_id.into(),
             kind,
             status: SaleStatus::Held,
@@ -148,7 +136,7 @@ impl Sales {
             asset: purchase.asset,
             amount: Amount::ZERO,
             refunded: Amount::ZERO,
-            created_at: Timestamp(self.last_at),
+            created_at,
             channel_id: None,
             transaction: None,
             gas_spent: Amount::ZERO,
@@ -166,7 +154,7 @@ impl Sales {
         if status != SaleStatus::Held && !is_free {
             env.storage.log.push(EventData::Sale(record.sale.clone()));
         }
-        self.uncommitted.insert(sale_id, Some(record).filter(|_| !is_free));
+        self.timeline.set(sale_id, Some(record).filter(|_| !is_free));
     }
 
     /// Records a new charge, and gives the id of its sale. `key` is the charge's, among those held.
@@ -178,7 +166,8 @@ impl Sales {
         key: Hash,
     ) -> Result<u64, StoreError> {
         let (channel, asset) = (charge.channel_id, charge.asset.unwrap_or_default());
-        let whole = charge.part_of.map(|id| self.find(env.store(), id)).transpose()?.flatten();
+        let whole =
+            charge.part_of.map(|id| self.timeline.find(env.store(), id)).transpose()?.flatten();
         let whole = whole.filter(|Record { sale, .. }| {
             (sale.kind, sale.payer, sale.asset) == (SaleKind::Channel, payer, asset)
         });
@@ -216,7 +205,7 @@ impl Sales {
         if let Some(ceiling) = self.ceilings.remove(id) {
             env.ctx.sales.ceilings.remove(&(ceiling.channel, id));
         }
-        let Some(old) = self.find(env.store(), id)? else { return Ok(()) };
+        let Some(old) = self.timeline.find(env.store(), id)? else { return Ok(()) };
         let mut new = old.clone();
         new.sale.amount = new.sale.amount.saturating_sub(saved);
         // A sale's first charge is finished after its top-ups.
@@ -247,33 +236,20 @@ impl Sales {
     /// comes first in a step, when nothing is uncommitted.
     pub(crate) fn expire(&mut self, env: &Env) -> Result<(), StoreError> {
         let now = env.ctx.now;
-        if now < self.prune_at && self.prune_at <= now.saturating_add(PRUNE_EVERY) {
+        if !self.timeline.is_due(now) {
             return Ok(());
         }
-        self.prune_at = now.saturating_add(PRUNE_EVERY);
         self.forget_collections(now);
         let Some(retention) = env.config.retention.map(millis) else { return Ok(()) };
-        for (id, record) in env.store().load_page::<Record>(Table::Sale, 0, PRUNED_PER_STEP)? {
-            let is_open = self.collections.get(id).is_some()
+        self.timeline.prune(env.store(), now.saturating_sub(retention), |id| {
+            self.collections.get(id).is_some()
                 || self.repayments.get(id).is_some()
-                || self.ceilings.get(id).is_some();
-            if is_open || record.sale.created_at.0 > now.saturating_sub(retention) {
-                return Ok(());
-            }
-            self.uncommitted.insert(id, None);
-            // There may be more, so the next step looks again.
-            self.prune_at = now;
-        }
-        Ok(())
+                || self.ceilings.get(id).is_some()
+        })
     }
 
     pub(crate) fn flush(&mut self, batch: &mut Batch) {
-        for (id, record) in std::mem::take(&mut self.uncommitted) {
-            match record {
-                Some(record) => batch.put(Table::Sale, id, &record),
-                None => batch.delete(Table::Sale, id),
-            }
-        }
+        self.timeline.flush(batch);
         self.ceilings.flush(batch);
         self.collections.flush(batch);
         self.repayments.flush(batch);

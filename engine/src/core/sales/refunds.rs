@@ -35,7 +35,7 @@ impl Sales {
 
     /// What a sale has kept, unless it has been pruned.
     pub(crate) fn kept(&self, env: &Env, id: u64) -> Result<Option<Amount>, Fault> {
-        Ok(self.find(env.store(), id)?.map(|record| record.sale.amount))
+        Ok(self.timeline.find(env.store(), id)?.map(|record| record.sale.amount))
     }
 
     /// Records a refund that went back to the channel's credit.
@@ -45,7 +45,7 @@ impl Sales {
         id: u64,
         amount: Amount,
     ) -> Result<(), Fault> {
-        if let Some(mut record) = self.find(env.store(), id)? {
+        if let Some(mut record) = self.timeline.find(env.store(), id)? {
             move_to_refunded(&mut record.sale, amount);
             self.save(env, record);
         }

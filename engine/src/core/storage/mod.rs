@@ -4,10 +4,14 @@
 mod log;
 #[cfg(test)]
 mod tests;
+mod timeline;
 
 use nitro_store::{Batch, Store};
 
-pub(crate) use self::log::Log;
+pub(crate) use self::{
+    log::Log,
+    timeline::{Dated, Span, Timeline, clipped},
+};
 
 pub(crate) struct Storage {
     pub(crate) store: Box<dyn Store>,

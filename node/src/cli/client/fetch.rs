@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::session::Session;
 use crate::{
-    buyer::{Fetched, Fetcher, Request, Sink},
+    buyer::{Fetched, Fetcher, Request, Sink, User},
     cli::prelude::*,
 };
 
@@ -58,11 +58,11 @@ pub(in crate::cli) struct Args {
     timeout: Seconds,
 }
 
-fn method(text: &str) -> Result<Method, http::method::InvalidMethod> {
+pub(super) fn method(text: &str) -> Result<Method, http::method::InvalidMethod> {
     text.trim().to_ascii_uppercase().parse()
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
+pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
@@ -132,6 +132,7 @@ impl Args {
             http: web::client(roots.as_deref()).context("--cacert")?,
             node: session.client.clone(),
             units: session.units.clone(),
+            user: User::Shell,
             asset,
             max_price: max_price.or(budget).unwrap_or_default(),
             budget: budget.or(max_price).unwrap_or_default(),

@@ -2,6 +2,7 @@
 //! configuration, the RPC URL and the admin token.
 
 mod accounts;
+mod approvals;
 mod args;
 mod capacity;
 mod channels;
@@ -12,12 +13,15 @@ mod history;
 mod hub;
 mod info;
 mod join;
+mod mcp;
 mod objectives;
+mod pages;
 mod payments;
 mod paywall;
 mod records;
 mod sales;
 mod session;
+mod spending;
 mod target;
 mod terms;
 mod tokens;
@@ -78,6 +82,13 @@ pub(super) enum Command {
     Refund(sales::RefundArgs),
     /// Fetch a URL, and pay if it asks
     Fetch(fetch::Args),
+    /// List or export each request that was bought
+    Spending(spending::Args),
+    /// List, approve and deny the payments that tokens have asked to make
+    #[command(subcommand)]
+    Approval(approvals::Command),
+    /// Let an AI agent fetch and pay within a token's budget: an MCP server on standard input
+    Mcp(mcp::Args),
 }
 
 /// Gives each of these commands the flags that find its node, and `--json`.
@@ -107,6 +118,10 @@ pub(super) async fn run(command: Command, flags: &ArgMatches) -> Result<()> {
 }
 
 async fn dispatch(command: Command, flags: &ArgMatches) -> Result<()> {
+    // The MCP server must never read `admin.token`, as opening a session does.
+    if let Command::Mcp(args) = command {
+        return mcp::run(args, flags).await;
+    }
     let session = &Session::open(flags).await?;
     match command {
         Command::Info => info::show(session),
@@ -124,6 +139,9 @@ async fn dispatch(command: Command, flags: &ArgMatches) -> Result<()> {
         Command::Sales(args) => sales::list(session, args).await,
         Command::Refund(args) => sales::refund(session, args).await,
         Command::Fetch(args) => fetch::run(session, args).await,
+        Command::Spending(args) => spending::run(session, args).await,
+        Command::Approval(command) => approvals::run(session, command).await,
+        Command::Mcp(_) => Ok(()),
         Command::History(args) => history::run(session, args).await,
         Command::Token(command) => tokens::run(session, command).await,
         Command::Watch(args) => watch::run(session, args).await,

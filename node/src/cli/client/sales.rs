@@ -1,15 +1,15 @@
-//! `nitro sales` and `nitro refund`. Sales are printed a page at a time, so any number fit in memory.
+//! `nitro sales` and `nitro refund`.
 
 use super::{
     export::{Period, escape_cell, value},
     objectives::Waiting,
+    pages::{self, Format, PAGE, Pages},
     session::Session,
     views::moment,
     wallet,
 };
 use crate::cli::prelude::*;
 
-const PAGE: usize = 1000;
 const COLUMNS: [&str; 15] = [
     "createdAt",
     "saleId",
@@ -44,13 +44,6 @@ pub(in crate::cli) struct Args {
     format: Format,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Table,
-    Csv,
-    Json,
-}
-
 #[derive(clap::Args)]
 pub(in crate::cli) struct RefundArgs {
     /// As `nitro sales` shows it, and as the upstream got it in Nitro-Request-Id
@@ -64,20 +57,12 @@ pub(in crate::cli) struct RefundArgs {
     waiting: Waiting,
 }
 
-async fn each_page(
-    session: &Session,
-    mut filter: ListSales,
-    mut take: impl FnMut(Vec<Sale>) -> Result<()>,
-) -> Result<()> {
-    loop {
-        let Page { items, next, .. } =
-            session.client.list_sales(filter.clone().limit(PAGE)).await?;
-        if !items.is_empty() {
-            take(items)?;
-        }
-        let Some(next) = next else { return Ok(()) };
-        filter.after = Some(next);
-    }
+fn sales(session: &Session, filter: ListSales) -> impl Pages<Sale> {
+    pages::all(move |after| {
+        let mut filter = filter.clone().limit(PAGE);
+        filter.after = after;
+        session.client.list_sales(filter)
+    })
 }
 
 pub(super) async fn list(session: &Session, args: Args) -> Result<()> {
@@ -87,32 +72,18 @@ pub(super) async fn list(session: &Session, args: Args) -> Result<()> {
     filter.path = args
         .path
         .map(|path| format!("/{}", trim(&path).trim_start_matches('/').trim_end_matches('*')));
-    match args.format {
-        _ if session.json => print_json(session, filter).await,
-        Format::Json => print_json(session, filter).await,
+    match if session.json { Format::Json } else { args.format } {
+        Format::Json => pages::print_json(sales(session, filter)).await,
         Format::Csv => {
-            say(COLUMNS.join(","))?;
-            each_page(session, filter, |sales| say(csv(session, &sales)?.trim_end_matches('\n')))
-                .await
+            pages::print_csv(&COLUMNS, sales(session, filter), |sale| csv(session, &sale)).await
         }
         Format::Table => print_table(session, filter).await,
     }
 }
 
-/// One array, with a sale on each line. A page's last line waits for the next, which decides its comma.
-async fn print_json(session: &Session, filter: ListSales) -> Result<()> {
-    let mut waiting = None;
-    each_page(session, filter, |sales| {
-        let lines = sales.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
-        say(waiting.replace(lines.join(",\n")).map_or("[".into(), |earlier| earlier + ","))
-    })
-    .await?;
-    say(waiting.map_or("[]".into(), |last| last + "\n]"))
-}
-
 async fn print_table(session: &Session, filter: ListSales) -> Result<()> {
     let mut totals = BTreeMap::<Address, (u64, Amount)>::new();
-    each_page(session, filter, |sales| {
+    pages::each(sales(session, filter), |sales| {
         let head = ["TIME", "REQUEST", "PAYER", "KIND", "STATUS", "AMOUNT", "REFUNDED", "FOR"]
             .map(String::from);
         let rows = sales.iter().map(|sale| {
@@ -152,52 +123,31 @@ pub(super) fn bought(sale: &Sale) -> String {
     [&sale.method, &sale.path].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ")
 }
 
-fn csv(session: &Session, sales: &[Sale]) -> Result<String> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
+fn csv(session: &Session, sale: &Sale) -> impl Serialize + use<> {
     let text = |text: &Option<String>| escape_cell(text.as_deref().unwrap_or_default());
-    for sale in sales {
-        let Sale {
-            created_at,
-            sale_id,
-            kind,
-            status,
-            payer,
-            asset,
-            amount,
-            refunded,
-            channel_id,
-            transaction,
-            ..
-        } = *sale;
-        let (request_id, symbol) =
-            (escape_cell(&sale.request_id), escape_cell(&session.units.symbol(asset)));
-        let (method, path, value) =
-            (text(&sale.method), text(&sale.path), value(session, amount, asset));
-        writer.serialize((
-            created_at,
-            sale_id,
-            request_id,
-            kind,
-            status,
-            payer,
-            method,
-            path,
-            asset,
-            symbol,
-            amount,
-            value,
-            refunded,
-            channel_id,
-            transaction,
-        ))?;
-    }
-    Ok(String::from_utf8(writer.into_inner()?)?)
+    (
+        sale.created_at,
+        sale.sale_id,
+        escape_cell(&sale.request_id),
+        sale.kind,
+        sale.status,
+        sale.payer,
+        text(&sale.method),
+        text(&sale.path),
+        sale.asset,
+        escape_cell(&session.units.symbol(sale.asset)),
+        sale.amount,
+        value(session, sale.amount, sale.asset),
+        sale.refunded,
+        sale.channel_id,
+        sale.transaction,
+    )
 }
 
 async fn find(session: &Session, args: &RefundArgs) -> Result<Sale> {
     const MOST_SHOWN: usize = 10;
     let (request_id, mut found) = (trim(&args.request_id), Vec::new());
-    each_page(session, ListSales::new().request_id(request_id), |sales| {
+    pages::each(sales(session, ListSales::new().request_id(request_id)), |sales| {
         found
             .extend(sales.into_iter().filter(|sale| args.sale.is_none_or(|id| id == sale.sale_id)));
         found.truncate(MOST_SHOWN);

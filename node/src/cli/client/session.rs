@@ -12,7 +12,11 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) async fn open(flags: &ArgMatches) -> Result<Self> {
-        let client = Target::find(flags)?.connect().await?;
+        Self::with(&Target::find(flags)?, flags).await
+    }
+
+    pub(super) async fn with(target: &Target, flags: &ArgMatches) -> Result<Self> {
+        let client = target.connect().await?;
         let info = client.get_info().await?;
         let units = info.tokens.iter().cloned().collect();
         Ok(Self { client, info, units, json: flags.get_flag("json") })

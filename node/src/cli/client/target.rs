@@ -37,12 +37,17 @@ impl Target {
     }
 
     pub(in crate::cli) fn find(flags: &ArgMatches) -> Result<Self> {
+        Self::find_with(flags, None)
+    }
+
+    /// With a `token`, no other is looked for.
+    pub(super) fn find_with(flags: &ArgMatches, token: Option<String>) -> Result<Self> {
         let settings = Settings::read(flags)?;
         let flag = |name| flags.get_one::<String>(name).cloned();
         // If a flag names the data directory, ignore the variables: they may name another node.
         let names_dir = flag("data-dir").or(flag("config")).is_some();
         let inherited = |name| variable(name).filter(|_| !names_dir);
-        let token = flag("token").or_else(|| inherited("NITRO_TOKEN"));
+        let token = token.or(flag("token")).or_else(|| inherited("NITRO_TOKEN"));
         let saved_token = || -> Result<String> {
             let dir = DataDir::new(settings.data_dir()?);
             let token = dir.token()?;

@@ -28,7 +28,7 @@ pub(in crate::cli) enum Command {
 
 #[derive(Args)]
 #[command(after_help = "Example:
-  nitro token create agent --scope pay --limit 0.01eth --expires 30d")]
+  nitro token create agent --scope pay --limit 5usdc/day --max-payment 1usdc --ask-above 0.25usdc")]
 pub(in crate::cli) struct Create {
     /// What it is for, like shop or prometheus
     name: String,
@@ -38,12 +38,39 @@ pub(in crate::cli) struct Create {
     /// How long it lasts, like 12h or 30d [default: for ever]
     #[arg(long, alias = "expires-in", value_name = "DURATION")]
     expires: Option<Seconds>,
-    /// The most that it may pay in all, like 0.01eth; it repeats, and an asset without one cannot
-    /// be paid [default: no limit]
-    #[arg(long, value_name = "AMOUNT")]
-    limit: Vec<Quantity>,
+    /// The most that it may pay, like 0.01eth in all or 5usdc/day; also /hour, /week and /month. It
+    /// repeats, and an asset without one cannot be paid [default: no limit]
+    #[arg(long, value_name = "AMOUNT[/PERIOD]")]
+    limit: Vec<Limit>,
+    /// The most for one payment; it repeats for other assets
+    #[arg(long, value_name = "AMOUNT", requires = "limit")]
+    max_payment: Vec<Quantity>,
+    /// A payment above this waits for `nitro approval approve`; it repeats for other assets
+    #[arg(long, value_name = "AMOUNT", requires = "limit")]
+    ask_above: Vec<Quantity>,
+    /// Pay nobody else; several with commas, or repeated
+    #[arg(long, value_name = "ADDRESS", value_delimiter = ',', requires = "limit")]
+    payee: Vec<Address>,
+    /// Pay only for requests to this host, like api.example.com or '*.example.com'; several with
+    /// commas, or repeated
+    #[arg(long, value_delimiter = ',', requires = "limit")]
+    host: Vec<String>,
     #[command(flatten)]
     once: Once,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+struct Limit(Quantity, Option<Period>);
+
+impl FromStr for Limit {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (amount, period) = text.split_once('/').unzip();
+        let period = period.map(|period| trim(period).parse()).transpose();
+        let period = period.map_err(|_| "after the slash comes hour, day, week or month")?;
+        Ok(Self(amount.unwrap_or(text).parse()?, period))
+    }
 }
 
 pub(super) async fn run(session: &Session, command: Command) -> Result<()> {
@@ -62,15 +89,42 @@ pub(super) async fn run(session: &Session, command: Command) -> Result<()> {
     }
 }
 
-async fn create(session: &Session, args: Create) -> Result<()> {
-    let limit = |quantity: &Quantity| -> Result<SpendingLimit> {
-        let asset = session.units.asset_of(quantity).map_err(|fault| anyhow!(fault))?;
-        let asset = asset.unwrap_or_default();
-        Ok(SpendingLimit::new(session.amount(quantity, asset)?).asset(asset))
+fn limits(session: &Session, args: &Create) -> Result<Vec<SpendingLimit>> {
+    let read = |typed: &Quantity| -> Result<_> {
+        let asset = session.asset(None, &[typed])?;
+        Ok((asset, session.amount(typed, asset)?))
     };
-    let limits = args.limit.iter().map(limit).collect::<Result<Vec<_>>>()?;
+    let mut limits = Vec::new();
+    for Limit(typed, period) in &args.limit {
+        let (asset, amount) = read(typed)?;
+        let mut limit = SpendingLimit::new(amount).asset(asset);
+        limit.period = *period;
+        limits.push(limit);
+    }
+    type Field = fn(&mut SpendingLimit) -> &mut Option<Amount>;
+    let bounds: [(_, _, Field); 2] = [
+        ("--max-payment", &args.max_payment, |limit| &mut limit.max_payment),
+        ("--ask-above", &args.ask_above, |limit| &mut limit.ask_above),
+    ];
+    for (flag, amounts, field) in bounds {
+        for typed in amounts {
+            let (asset, amount) = read(typed)?;
+            let symbol = session.units.symbol(asset);
+            let limit = limits.iter_mut().find(|limit| limit.asset == Some(asset));
+            let limit =
+                limit.with_context(|| format!("{flag} is in {symbol}, and no --limit is"))?;
+            ensure!(field(limit).replace(amount).is_none(), "{flag} is given twice in {symbol}");
+        }
+    }
+    Ok(limits)
+}
+
+async fn create(session: &Session, args: Create) -> Result<()> {
+    let limits = limits(session, &args)?;
     let mut params = CreateToken::new(args.name, args.scope);
     params.limits = Some(limits).filter(|limits| !limits.is_empty());
+    params.payees = Some(args.payee).filter(|payees| !payees.is_empty());
+    params.hosts = Some(args.host).filter(|hosts| !hosts.is_empty());
     (params.expires_in, params.idempotency_key) = (args.expires, args.once.idempotency_key);
     let created = session.client.create_token(params).await?;
     let Some(secret) = &created.secret else {
@@ -119,9 +173,11 @@ fn spending(token: &AccessToken, units: &Units) -> Vec<String> {
             .map(|limit| {
                 let [spent, amount, locked] =
                     [limit.spent, limit.amount, limit.locked].map(|it| units.show(it, limit.asset));
+                let per =
+                    limit.period.map(|it| format!("/{it}").to_lowercase()).unwrap_or_default();
                 match limit.locked.is_zero() {
-                    true => format!("{spent} of {amount}"),
-                    false => format!("{spent} of {amount} ({locked} more locked)"),
+                    true => format!("{spent} of {amount}{per}"),
+                    false => format!("{spent} of {amount}{per} ({locked} more locked)"),
                 }
             })
             .collect(),
@@ -145,6 +201,31 @@ impl View for AccessToken {
             ("Expires", expiry(self)),
         ];
         fields.extend(each("Spent", spending(self, units)));
+        let limits = || self.limits.iter().flatten();
+        let show = |amount: Option<Amount>, asset| Some(units.show(amount?, asset));
+        fields.extend(each("Renews", limits().filter_map(|it| it.renews_at.map(moment))));
         fields
+            .extend(each("Max payment", limits().filter_map(|it| show(it.max_payment, it.asset))));
+        fields.extend(each("Asks above", limits().filter_map(|it| show(it.ask_above, it.asset))));
+        fields.extend(each("Payees", self.payees.iter().flatten()));
+        fields.extend(each("Hosts", self.hosts.iter().flatten()));
+        fields
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_is_read_as_people_type_it() {
+        let five = || "5usdc".parse().unwrap();
+        for text in ["5usdc/day", " 5 USDC / Day\r\n", "5.00usdc/DAY\u{a0}"] {
+            assert_eq!(text.parse(), Ok(Limit(five(), Some(Period::Day))), "{text}");
+        }
+        assert_eq!("5usdc".parse(), Ok(Limit(five(), None)));
+        for text in ["5usdc/", "5usdc/year", "5usdc/2day", "/day"] {
+            assert!(text.parse::<Limit>().is_err(), "{text}");
+        }
     }
 }

@@ -22,6 +22,7 @@ macro_rules! direct_and_behind_nginx {
 mod accounting;
 mod balanced;
 mod breaks;
+mod budgets;
 mod buying;
 mod cash_outs;
 mod cuts;
@@ -38,6 +39,7 @@ mod refusals;
 mod sales;
 mod service;
 mod sites;
+mod sizes;
 mod streams;
 mod tls;
 mod usage;

@@ -23,6 +23,9 @@ pub(super) struct Notes {
     pub(super) reopened: u8,
     /// What the request and those that it replaces have added to its channel.
     pub(super) prepaid: Amount,
+    /// The purchase to which a top-up or a retry belongs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) purchase: Option<u64>,
 }
 
 #[derive(Serialize)]

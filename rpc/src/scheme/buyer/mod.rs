@@ -4,6 +4,7 @@
 mod earlier;
 mod opening;
 mod purchases;
+mod sizing;
 mod waiting;
 
 use std::sync::Arc;
@@ -12,8 +13,11 @@ use futures::future::OptionFuture;
 use nitro_engine::{Handle, api::types::*};
 use url::{Position, Url};
 
-use self::earlier::{Earlier, Notes};
 pub use self::purchases::Purchases;
+use self::{
+    earlier::{Earlier, Notes},
+    sizing::Need,
+};
 use crate::{
     scheme::{self, Challenge, Credential, Payload, Price, Terms},
     text::clip,
@@ -58,7 +62,11 @@ impl Buyer {
         let method = params.method.trim().to_ascii_uppercase();
         let (id, issued_at) = challenge.to_sign(Timestamp::now()).map_err(unacceptable)?;
         let text = scheme::request_text(&id, &method, target, digest, extends);
-        let mut request = SignRequest::new(ChannelId::ZERO, amount, text, issued_at);
+        let mut request =
+            SignRequest::new(ChannelId::ZERO, amount, text, issued_at).method(method).url(url);
+        request.part_of =
+            earlier.notes.purchase.filter(|_| extends.is_some() || earlier.refused.is_some());
+        request.up_to = terms.price().is_metered().then_some(params.max_price);
         let voided = self.voided(&earlier, &terms).await?;
         for limit in params.max_pay.iter_mut().chain(&mut params.budget) {
             *limit = limit.saturating_add(voided);
@@ -71,6 +79,7 @@ impl Buyer {
             let figures = figures.filter(|(_, amount)| !amount.is_zero());
             figures.fold(error, |error, (name, amount)| error.with(name, amount))
         })?;
+        notes.purchase = signed.purchase_id;
         notes.prepaid = earlier.prepaid_in(signed.channel_id).saturating_add(signed.added);
 
         let payload = Payload {
@@ -98,6 +107,27 @@ impl Buyer {
         }))
     }
 
+    /// Signs the request in place of the refused one, on its channel. If that cannot be done, the
+    /// refused one is given up.
+    async fn sign_again(
+        &self,
+        me: Address,
+        terms: &Terms,
+        refused: &Payload,
+        request: SignRequest,
+    ) -> Result<Option<SignedRequest>, CallError> {
+        let open = self.channels(me, terms, ChannelStatus::Open).await?;
+        if open.iter().any(|channel| channel.channel_id == refused.channel_id) {
+            match self.engine.sign_request(replacing(refused, request, terms)).await {
+                Err(error) if is_unfit(error.kind) => {}
+                signed => return signed.map(Some),
+            }
+        }
+        // This only corrects our counts, so its failure must not stop the payment.
+        self.engine.refund(Refund::new(refused.channel_id, refused.request_id.clone())).await.ok();
+        Ok(None)
+    }
+
     /// Signs the request on an open channel that can pay for it, or else on a new one.
     async fn sign(
         &self,
@@ -110,14 +140,21 @@ impl Buyer {
     ) -> Result<(SignedRequest, Notes), CallError> {
         let refused = earlier.refused.as_ref();
         let (mut lock, mut notes) = (None, earlier.notes);
+        if let Some(refused) = refused
+            && let Some(signed) = self.sign_again(me, terms, refused, request.clone()).await?
+        {
+            return Ok((signed, notes));
+        }
+        let on = |channel_id| {
+            let mut request = request.clone();
+            request.channel_id = channel_id;
+            request
+        };
         loop {
-            let mut channels = self.channels(me, terms, ChannelStatus::Open).await?;
-            channels.sort_by_key(|c| refused.is_none_or(|r| r.channel_id != c.channel_id));
-            for channel in &channels {
-                let request = on(channel.channel_id, request.clone(), refused, terms);
-                let is_unfit =
-                    |kind| matches!(kind, ErrorKind::InsufficientFunds | ErrorKind::WrongStatus);
-                match self.engine.sign_request(request).await {
+            let channels = self.channels(me, terms, ChannelStatus::Open).await?;
+            let ids = channels.iter().map(|channel| channel.channel_id);
+            for id in ids.filter(|id| refused.is_none_or(|refused| refused.channel_id != *id)) {
+                match self.engine.sign_request(on(id)).await {
                     Err(error) if is_unfit(error.kind) => {}
                     signed => return Ok((signed?, notes)),
                 }
@@ -135,9 +172,14 @@ impl Buyer {
             let opened = OptionFuture::from(opened.map(|id| self.engine.get_payment_channel(id)));
             let opened = opened.await.transpose()?;
             notes.reopened = earlier.check_opening(params, terms, opened, notes.reopened)?;
-            let id = self.open(terms, params, request.amount, &channels, fee).await?;
+            let (payee, asset) = (terms.recipient, terms.currency);
+            let limit = self.engine.check_purchase(payee, asset, request.clone()).await?;
+            let need =
+                Need { amount: request.amount, limit, used: self.used(terms, &channels).await };
+            let id = self.open(terms, params, need, fee).await?;
+            self.purchases.note_opened((payee, asset), id);
             notes.opened = Some(id);
-            match self.engine.sign_request(on(id, request.clone(), None, terms)).await {
+            match self.engine.sign_request(on(id)).await {
                 // The seller has closed it already.
                 Err(error) if error.kind == ErrorKind::WrongStatus => {}
                 signed => return Ok((signed?, notes)),
@@ -157,6 +199,12 @@ impl Buyer {
         channels.retain(|c| (c.payer, c.payee, c.asset) == (me, terms.recipient, terms.currency));
         Ok(channels)
     }
+}
+
+/// Whether another channel might pay where one has failed. A token's limit may be used up but for
+/// what it has locked in another.
+fn is_unfit(kind: ErrorKind) -> bool {
+    matches!(kind, ErrorKind::InsufficientFunds | ErrorKind::WrongStatus | ErrorKind::SpendingLimit)
 }
 
 /// A site that passed on another's challenge could use our answer there, in our name.
@@ -200,23 +248,15 @@ fn too_dear(amount: Amount, limit: Amount) -> CallError {
     CallError::new(ErrorKind::PriceTooHigh, message).with("amount", amount).with("limit", limit)
 }
 
-/// The request on one channel, with what the seller said when it refused the last one there.
-fn on(
-    channel: ChannelId,
-    mut request: SignRequest,
-    refused: Option<&Payload>,
-    terms: &Terms,
-) -> SignRequest {
-    request.channel_id = channel;
-    if let Some(refused) = refused.filter(|refused| refused.channel_id == channel) {
-        request.replaces = Some(refused.request_id.clone());
-        let details = &terms.method_details;
-        if let (Some(spent), Some(total)) = (details.spent, details.total)
-            && details.channel_id == Some(channel)
-        {
-            request.spent = Some(spent);
-            request.shortfall = Some(spent.saturating_add(refused.limit).saturating_sub(total));
-        }
+/// The request on the channel of the refused one, with what the seller said when it refused.
+fn replacing(refused: &Payload, mut request: SignRequest, terms: &Terms) -> SignRequest {
+    (request.channel_id, request.replaces) = (refused.channel_id, Some(refused.request_id.clone()));
+    let details = &terms.method_details;
+    if let (Some(spent), Some(total)) = (details.spent, details.total)
+        && details.channel_id == Some(refused.channel_id)
+    {
+        request.spent = Some(spent);
+        request.shortfall = Some(spent.saturating_add(refused.limit).saturating_sub(total));
     }
     request
 }

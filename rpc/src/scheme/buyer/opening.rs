@@ -1,12 +1,11 @@
-//! A new channel to a seller: its size, its path and its fee.
+//! A new channel to a seller: its path and its fee.
 
 use nitro_engine::api::types::*;
 use tokio::time::Instant;
 
-use super::{Buyer, unacceptable, waiting::WITHDRAWAL_TIME};
+use super::{Buyer, sizing::Need, unacceptable, waiting::WITHDRAWAL_TIME};
 use crate::scheme::{MAX_HUBS, Terms};
 
-const REQUESTS_PER_CHANNEL: u64 = 100;
 /// The largest fee, in millionths of the channel's size, however large a budget the caller gave.
 const MAX_FEE_PPM: u32 = 100_000;
 /// After this long, an opening is given up unless a withdrawal holds it.
@@ -23,8 +22,7 @@ impl Buyer {
         &self,
         terms: &Terms,
         params: &Authorize,
-        amount: Amount,
-        used_up: &[PaymentChannel],
+        need: Need,
         fee: &mut Amount,
     ) -> Result<ChannelId, CallError> {
         let for_price = params.max_pay.unwrap_or(params.max_price);
@@ -34,12 +32,13 @@ impl Buyer {
             let ledgers = self.usable_ledgers(terms, deadline).await?;
             let ids: Vec<_> = ledgers.iter().map(|ledger| ledger.channel_id).collect();
             let mut failure = unacceptable("no channel could be opened");
-            for (size, path) in self.candidates(terms, params, amount, used_up, &ledgers).await? {
+            for (size, path) in self.candidates(terms, params, need, &ledgers).await? {
                 // The node's default limit comes last, since terms accepted with a hub may allow more.
-                let raised = (budget > for_price).then(|| Some(size.millionths(MAX_FEE_PPM)));
+                let raised = (budget > for_price && params.default_fee != Some(true))
+                    .then(|| Some(size.millionths(MAX_FEE_PPM)));
                 for max_fee in raised.into_iter().chain([None]) {
                     let mut create = CreatePaymentChannel::new(terms.recipient, size)
-                        .fee_budget(budget.saturating_sub(amount).saturating_sub(*fee))
+                        .fee_budget(budget.saturating_sub(need.amount).saturating_sub(*fee))
                         .fees_spent(*fee)
                         .asset(terms.currency);
                     (create.intermediaries, create.max_fee) = (path.clone(), max_fee);
@@ -69,25 +68,24 @@ impl Buyer {
         &self,
         terms: &Terms,
         params: &Authorize,
-        amount: Amount,
-        used_up: &[PaymentChannel],
+        need: Need,
         ledgers: &[LedgerChannel],
     ) -> Result<Vec<Candidate>, CallError> {
-        let limits = self.engine.get_access().await?.token.and_then(|token| token.limits);
-        let allowance = limits.into_iter().flatten().find(|it| it.asset == terms.currency);
         let funds = ledgers.iter().map(|ledger| ledger.my_balance).max().unwrap_or_default();
         // A channel counts against its token's limit for as long as it is open.
-        let funds = allowance.map_or(funds, |allowance| funds.min(allowance.left()));
+        let funds = funds.min(need.limit.unwrap_or(Amount::MAX));
 
         let evictions = self.engine.free_replacements(terms.recipient, terms.currency).await?;
         let free = evictions.into_iter().max_by_key(|it| it.left).and_then(|mut eviction| {
             let size = eviction.left.min(funds).min(params.deposit.unwrap_or(Amount::MAX));
             eviction.path.pop();
-            (size >= amount).then_some((size, Some(eviction.path)))
+            (size >= need.amount).then_some((size, Some(eviction.path)))
         });
-        let others = sizes(terms, params, amount, used_up, funds)
-            .into_iter()
-            .flat_map(|size| paths(terms, size, ledgers).into_iter().map(move |path| (size, path)));
+        let first_path = paths(terms, need.amount, ledgers).into_iter().next().flatten();
+        let others =
+            self.sizes(terms, params, need, funds, first_path).await.into_iter().flat_map(|size| {
+                paths(terms, size, ledgers).into_iter().map(move |path| (size, path))
+            });
         Ok(free.into_iter().chain(others).collect())
     }
 
@@ -134,35 +132,6 @@ impl Buyer {
             (_, None) => Err(error(ErrorKind::InsufficientFunds)),
         })
     }
-}
-
-/// The sizes to try for a new channel, largest first. It leaves most of the `funds` for others.
-fn sizes(
-    terms: &Terms,
-    params: &Authorize,
-    amount: Amount,
-    used_up: &[PaymentChannel],
-    funds: Amount,
-) -> Vec<Amount> {
-    if let Some(deposit) = params.deposit {
-        return vec![deposit.max(amount)];
-    }
-    let times = |amount: Amount, n: u64| amount.checked_mul(n.into()).unwrap_or(Amount::MAX);
-    let part = |amount: Amount, n: u64| amount.checked_div(n.into()).unwrap_or_default();
-    let is_metered = terms.price().is_metered();
-    let wanted = if is_metered { params.max_price } else { times(amount, REQUESTS_PER_CHANNEL) };
-    // Doubling keeps the channels to one seller few.
-    let last = used_up.iter().map(|c| c.paid.saturating_add(c.remaining)).max().unwrap_or_default();
-    let size = wanted.max(times(last, 2)).min(part(funds, 4));
-    // A remainder that no request fits would stay locked.
-    let size = if is_metered {
-        size
-    } else {
-        size.checked_div(amount).and_then(|count| count.checked_mul(amount)).unwrap_or(size)
-    };
-    let mut sizes = [size, part(size, 16), part(size, 256), amount].map(|s| s.max(amount)).to_vec();
-    sizes.dedup();
-    sizes
 }
 
 /// The paths to try: direct, or through one of the seller's hubs, wherever our ledger can fund the

@@ -10,12 +10,19 @@ use tokio::sync::{self, OwnedMutexGuard};
 
 /// A request is repeated within moments of its channel's end, so only recent channels matter.
 const MAX_ENDED: usize = 4096;
+/// Forgetting a seller only makes its next channel start small again.
+const MAX_SELLERS: usize = 4096;
+
+/// A payee and an asset.
+type Seller = (Address, Address);
 
 #[derive(Default)]
 pub struct Purchases {
     opening: Mutex<HashMap<Address, Weak<sync::Mutex<()>>>>,
     /// For each channel that has ended, what it returned and no request has claimed. Oldest first.
     unclaimed: Mutex<VecDeque<(ChannelId, Amount)>>,
+    /// The channel that was last opened to each seller. Oldest first.
+    opened: Mutex<VecDeque<(Seller, ChannelId)>>,
 }
 
 impl Purchases {
@@ -29,6 +36,20 @@ impl Purchases {
             lock
         };
         lock.lock_owned().await
+    }
+
+    pub(super) fn note_opened(&self, seller: Seller, channel: ChannelId) {
+        let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        opened.retain(|(other, _)| *other != seller);
+        if opened.len() == MAX_SELLERS {
+            opened.pop_front();
+        }
+        opened.push_back((seller, channel));
+    }
+
+    pub(super) fn last_opened(&self, seller: Seller) -> Option<ChannelId> {
+        let opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        opened.iter().find(|(other, _)| *other == seller).map(|(_, channel)| *channel)
     }
 
     /// How much of `prepaid` came back when `channel` ended. Each unit is claimed only once, or a

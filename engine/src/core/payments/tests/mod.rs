@@ -1,3 +1,5 @@
+mod rules;
+
 use nitro_protocols::Hash;
 use nitro_store::MemoryStore;
 
