@@ -1,0 +1,1 @@
+"""The node's JSON-RPC API, over HTTP POST."""

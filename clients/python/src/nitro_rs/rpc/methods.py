@@ -1,0 +1,52 @@
+"""Which calls are safe to send twice. A test holds these sets to the node's own description."""
+
+#: These take an `idempotencyKey`.
+KEYED = {
+    "nitro_buyCapacity",
+    "nitro_cancelObjective",
+    "nitro_cancelStandingOrder",
+    "nitro_charge",
+    "nitro_closeLedgerChannel",
+    "nitro_closePaymentChannel",
+    "nitro_connectPeer",
+    "nitro_createLedgerChannel",
+    "nitro_createPaymentChannel",
+    "nitro_createToken",
+    "nitro_createVoucher",
+    "nitro_depositToLedger",
+    "nitro_finishCharge",
+    "nitro_pay",
+    "nitro_receiveVoucher",
+    "nitro_refund",
+    "nitro_revokeToken",
+    "nitro_sendFromWallet",
+    "nitro_setStandingOrder",
+    "nitro_setTerms",
+    "nitro_signRequest",
+    "nitro_withdrawFromLedger",
+}
+
+#: These change nothing.
+READ_ONLY = {
+    "nitro_getAccess",
+    "nitro_getBalance",
+    "nitro_getEarnings",
+    "nitro_getInfo",
+    "nitro_getLedgerChannel",
+    "nitro_getObjective",
+    "nitro_getPaymentChannel",
+    "nitro_getSale",
+    "nitro_getSellerTerms",
+    "nitro_getTerms",
+    "nitro_getTransfer",
+    "nitro_listLedgerChannels",
+    "nitro_listObjectives",
+    "nitro_listPaymentChannels",
+    "nitro_listPayments",
+    "nitro_listPeers",
+    "nitro_listSales",
+    "nitro_listTokens",
+    "nitro_quoteChannel",
+    "nitro_requestTerms",
+    "nitro_waitObjective",
+}
