@@ -107,10 +107,15 @@ test('the mppx server takes a payment once, for the body and the site that it wa
   const restored = Buffer.from(json.replace('thief.example', '127.0.0.1')).toString('base64url');
   assert.equal(await send(`Payment ${restored}`, 'mine'), 402);
 
-  const { authorization } = await alice.authorize({ ...terms, challenge, url });
-  const statuses = [];
-  for (const body of ['theirs', 'mine', 'mine']) statuses.push(await send(authorization, body));
-  assert.deepEqual(statuses, [402, 200, 402]);
+  const statuses: number[] = [];
+  const sales = await sold(async () => {
+    // Another body uses the payment up, and costs nothing.
+    for (const first of ['theirs', 'mine']) {
+      const { authorization } = await alice.authorize({ ...terms, challenge, url });
+      for (const body of [first, 'mine']) statuses.push(await send(authorization, body));
+    }
+  });
+  assert.deepEqual([statuses, sales.length], [[402, 402, 200, 402], 1]);
 });
 
 test('mppx validate has no complaint about the paywall', async () => {
