@@ -13,6 +13,7 @@
 mod abi;
 pub mod adjudicator;
 mod amount;
+pub mod brief;
 mod channel;
 mod common;
 mod crypto;

@@ -66,6 +66,10 @@ tables! {
     Repayment = 34,
     /// Every request that this node has bought, in order of time.
     Purchase = 35,
+    /// In a guardian's store: each node that it has guarded, and the gas that the node has used.
+    Ward = 40,
+    /// In a guardian's store: the newest state of each channel of each of those nodes.
+    Brief = 41,
 }
 
 /// One write: a value to put, or none to delete.

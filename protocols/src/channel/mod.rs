@@ -1,6 +1,7 @@
 //! [`Channel`], the engine's one way into a ledger or a payment channel. It owns no state of its
 //! own, and passes each message, report and crank to the right kind.
 
+mod briefing;
 mod recovery;
 #[cfg(test)]
 pub(crate) mod tests;

@@ -36,7 +36,7 @@ impl Prices {
     }
 
     /// Whether `amount` is known to be worth less than `gas`. A defence is skipped only then.
-    pub(crate) fn is_dust(&self, asset: Address, amount: Amount, gas: u64) -> bool {
+    pub fn is_dust(&self, asset: Address, amount: Amount, gas: u64) -> bool {
         self.covers(asset, amount, gas) == Some(false)
     }
 }

@@ -3,6 +3,7 @@
 //! [`Ledger`] owns its signed states, and each submodule runs one of its protocols. It reaches
 //! payment channels only through [`Funded`], and another ledger only during a withdrawal.
 
+mod briefing;
 mod capacity;
 mod capacity_fee;
 mod channel_fee;

@@ -3,6 +3,7 @@
 //! [`PaymentChannel`] owns its signed states and vouchers, and each submodule runs one of its
 //! protocols. In its ledgers it may reserve and release capacity, and start a dispute.
 
+mod briefing;
 mod cash_out;
 mod claims;
 mod closing;
