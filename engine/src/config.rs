@@ -73,6 +73,8 @@ pub struct Config {
     pub mediator: Option<(Address, String)>,
     /// Nodes to stay connected to, and the multiaddr that reaches each.
     pub peers: Vec<(Address, String)>,
+    /// The guardians to keep up to date, and the multiaddr that reaches each.
+    pub guardians: Vec<(Address, String)>,
 }
 
 impl Config {
@@ -110,6 +112,7 @@ impl Config {
             serve_mailbox: false,
             mediator: None,
             peers: Vec::new(),
+            guardians: Vec::new(),
         }
     }
 

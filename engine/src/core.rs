@@ -11,6 +11,7 @@ mod chain_sync;
 mod channels;
 mod dedup;
 mod env;
+mod guardians;
 mod inbox;
 mod lifecycle;
 mod parking;
@@ -41,6 +42,7 @@ use self::{
     channels::{Channels, Task},
     dedup::Keys,
     env::Env,
+    guardians::Guardians,
     inbox::Inbox,
     parking::Parking,
     payments::Payments,
@@ -57,7 +59,7 @@ use crate::{
     chain::{ChainCommand, ChainEvent, Ledgers},
     config::{Config, millis},
     delivery::Arrival,
-    figures::Standing,
+    figures::{Cover, Standing},
     grant::Grants,
     link::{LinkCommand, LinkEvent},
 };
@@ -96,6 +98,7 @@ pub struct Core {
     routing: Routing,
     waiters: Waiters,
     pruning: Pruning,
+    guardians: Guardians,
 }
 
 impl Core {
@@ -117,6 +120,7 @@ impl Core {
             refusals: Refusals::restore(env.store())?,
             parking: Parking::new(env.config.max_parked_per_peer),
             pruning: Pruning::new(env.config.retention.map(millis)),
+            guardians: Guardians::restore(&env)?,
             room: Room::default(),
             routing: Routing::default(),
             waiters: Waiters::default(),
@@ -178,6 +182,9 @@ impl Core {
     }
 
     fn link_event(&mut self, event: LinkEvent) -> Result<(), StoreError> {
+        if self.guardians.take(&self.env.channels, self.env.ctx.now, &event) {
+            return Ok(());
+        }
         if let LinkEvent::Connected { peer, .. } = event {
             self.env.channels.note_connection(&self.env.transport, peer, self.env.ctx.now);
             self.resync.peer_connected(&mut self.env, peer);
@@ -255,6 +262,7 @@ impl Core {
         channels.save_touched(ctx, storage, transport, |loaded| {
             tokens.release_fee(loaded, now);
             tokens.book_usage(loaded, now);
+            self.guardians.note(loaded, now);
         });
         let Storage { store, batch, log } = storage;
         let events = log.flush(batch);
@@ -263,7 +271,8 @@ impl Core {
         self.payments.flush(batch);
         tokens.flush(batch);
         self.chain.flush(batch);
-        let link = transport.flush(now, &**store, batch)?;
+        let mut link = transport.flush(now, &**store, batch)?;
+        self.guardians.flush(channels, now, &mut link);
         if batch.is_empty() {
             store.confirm()?;
         } else {
@@ -297,6 +306,7 @@ impl Core {
             self.pruning.deadline(),
             self.payments.sales.deadline(),
             self.env.transport.deadline(),
+            self.guardians.deadline(),
         ];
         deadlines.into_iter().flatten().min()
     }
@@ -334,7 +344,17 @@ impl Core {
     }
 
     pub(crate) fn standing(&self) -> Standing {
-        self.env.channels.standing(&self.env.config, &self.env.transport)
+        let standing = self.env.channels.standing(&self.env.config, &self.env.transport);
+        Standing { guardians: self.cover(), ..standing }
+    }
+
+    /// How well each guardian covers the node, as of the last step.
+    pub fn cover(&self) -> Vec<Cover> {
+        self.guardians.cover(&self.env.channels, self.env.ctx.now)
+    }
+
+    pub(crate) fn new_cover(&mut self) -> Option<Vec<Cover>> {
+        self.guardians.new_cover(&self.env.channels, self.env.ctx.now)
     }
 
     pub(crate) fn ledgers(&self) -> Ledgers {

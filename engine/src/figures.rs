@@ -50,6 +50,28 @@ pub struct Standing {
     pub connected_peers: usize,
     /// Messages that peers have not acknowledged.
     pub unacknowledged: usize,
+    pub guardians: Vec<Cover>,
+}
+
+/// How well one guardian covers the node. As JSON it is an entry of `guardians` in `/health`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Cover {
+    pub address: Address,
+    /// It answers, and guards this node.
+    pub connected: bool,
+    /// It says that it has read the chain lately.
+    pub watching: bool,
+    /// It says that it could pay to defend this node's channels.
+    pub has_gas: bool,
+    /// The age of the oldest state that it has yet to store.
+    pub lag_seconds: u64,
+    pub uncovered_channels: usize,
+    /// By asset, the most that the node could lose in those channels if it went away now.
+    pub uncovered: BTreeMap<Address, Amount>,
+    /// What an operator should look at, in words.
+    pub problem: Option<String>,
 }
 
 /// The node's funds in one asset.

@@ -24,6 +24,8 @@ pub mod go_nitro;
 #[cfg(feature = "core")]
 mod grant;
 #[cfg(feature = "core")]
+pub mod guardian;
+#[cfg(feature = "core")]
 mod lane;
 #[cfg(feature = "core")]
 pub mod link;
@@ -47,4 +49,4 @@ pub use delivery::{Arrival, Delivery, Ticket, Verdict, wire};
 pub use lane::{LaneReceiver, LaneSender, Stopped, lane};
 pub use nitro_protocols::Millis;
 #[cfg(feature = "core")]
-pub use runtime::{Engine, Handle, Pass, Ports, Subscription};
+pub use runtime::{Engine, Guarding, Handle, Pass, Ports, Subscription};

@@ -24,6 +24,10 @@ impl<K: Ord + Copy> Timers<K> {
         }
     }
 
+    pub(crate) fn has(&self, key: K) -> bool {
+        self.by_key.contains_key(&key)
+    }
+
     pub(crate) fn next(&self) -> Option<Millis> {
         self.by_time.first().map(|(at, _)| *at)
     }

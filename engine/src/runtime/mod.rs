@@ -2,6 +2,7 @@
 //! and the subscribers. It changes the node's state only through `Core::step`.
 
 mod access;
+mod guarding;
 mod handle;
 mod merging;
 mod notifier;
@@ -14,12 +15,14 @@ use crate::{
     chain::{ChainPort, Wallet},
     config::Config,
     core::Core,
+    figures::Cover,
     lane::lane,
     link::LinkPort,
     prelude::*,
 };
 
 pub use access::Pass;
+pub use guarding::Guarding;
 pub use handle::Handle;
 pub use notifier::Subscription;
 
@@ -39,6 +42,7 @@ pub struct Ports {
 #[derive(Debug)]
 pub struct Engine {
     handle: Handle,
+    cover: watch::Receiver<Vec<Cover>>,
     stop: crossbeam_channel::Sender<()>,
     ended: watch::Receiver<Option<Result<(), StoreError>>>,
 }
@@ -70,7 +74,8 @@ impl Engine {
             _senders: (inputs.clone(), events.clone(), jobs.clone()),
         };
         let (new_grants, grants) = watch::channel(Default::default());
-        let worker = worker::Worker::new(core, to_link, to_chain, new_grants)?;
+        let (new_cover, cover) = watch::channel(Vec::new());
+        let worker = worker::Worker::new(core, to_link, to_chain, new_grants, new_cover)?;
         std::thread::Builder::new()
             .name("engine".into())
             .spawn(move || end.send_replace(Some(worker.run(lanes))))
@@ -83,6 +88,7 @@ impl Engine {
         Ok((
             Self {
                 handle: Handle { jobs, wallet, grants, till: Arc::default(), pass: None },
+                cover,
                 stop,
                 ended,
             },
@@ -92,6 +98,11 @@ impl Engine {
 
     pub fn handle(&self) -> Handle {
         self.handle.clone()
+    }
+
+    /// How well each guardian covers the node. Amounts and lags may be a second or two old.
+    pub fn cover(&self) -> watch::Receiver<Vec<Cover>> {
+        self.cover.clone()
     }
 
     /// Stops intake, answers what is queued, commits, tells the subscribers and closes the store.

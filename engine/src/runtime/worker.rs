@@ -7,7 +7,7 @@ use super::{handle::Job, notifier::Notifier, tally::Tally};
 use crate::{
     chain::{ChainCommand, ChainInput},
     core::{CallId, Core, Effects, Input},
-    figures::Figures,
+    figures::{Cover, Figures},
     grant::Grants,
     lane::{LaneReceiver, LaneSender},
     link::{LinkCommand, LinkEvent},
@@ -53,6 +53,7 @@ pub(super) struct Worker {
     to_link: mpsc::UnboundedSender<LinkCommand>,
     to_chain: mpsc::UnboundedSender<ChainCommand>,
     grants: watch::Sender<Grants>,
+    cover: watch::Sender<Vec<Cover>>,
     tally: Tally,
     /// The callers that are waiting for the metrics.
     observers: Vec<oneshot::Sender<Result<Figures, Error>>>,
@@ -66,6 +67,7 @@ impl Worker {
         to_link: mpsc::UnboundedSender<LinkCommand>,
         to_chain: mpsc::UnboundedSender<ChainCommand>,
         grants: watch::Sender<Grants>,
+        cover: watch::Sender<Vec<Cover>>,
     ) -> Result<Self, StoreError> {
         let (notifier, callers, observers) = Default::default();
         let tally = Tally::new(&core);
@@ -77,6 +79,7 @@ impl Worker {
             to_link,
             to_chain,
             grants,
+            cover,
             tally,
             observers,
         };
@@ -161,6 +164,9 @@ impl Worker {
         // Before the replies, so that a token works, or has stopped working, once a caller is told.
         if let Some(grants) = self.core.new_grants() {
             self.grants.send_replace(grants);
+        }
+        if let Some(cover) = self.core.new_cover() {
+            self.cover.send_replace(cover);
         }
         self.release(effects);
 

@@ -1,4 +1,4 @@
-//! `GET /metrics`. Every label's values are fixed, apart from the node's own assets.
+//! `GET /metrics`. Every label's values are fixed, apart from the node's own assets and guardians.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use nitro_engine::{
         ObjectiveKind::{DirectDefund, DirectFund, TopUp, VirtualDefund, VirtualFund},
         ObjectiveStatus::{Completed, Failed},
     },
-    figures::{COMMIT_SECONDS, Figures},
+    figures::{COMMIT_SECONDS, Cover, Figures},
 };
 use prometheus_client::{
     collector::Collector,
@@ -139,12 +139,35 @@ impl Reading {
         }
         Ok(())
     }
+
+    fn guardians(&self, out: &mut Writer<'_>) -> fmt::Result {
+        let standing = &self.engine.standing;
+        if standing.guardians.is_empty() {
+            return Ok(());
+        }
+        let named = |it: &Cover| ("guardian", it.address.to_string());
+        let mut each = |name, help, value: fn(&Cover) -> f64| {
+            out.gauge(name, help, standing.guardians.iter().map(|it| (vec![named(it)], value(it))))
+        };
+        each("guardian_connected", "1 if it answers and guards us.", |it| it.connected.into())?;
+        each("guardian_watching", "1 if it reads the chain.", |it| it.watching.into())?;
+        each("guardian_has_gas", "1 if it could pay for our defence.", |it| it.has_gas.into())?;
+        each("guardian_lag_seconds", "The oldest state it lacks.", |it| it.lag_seconds as f64)?;
+        let uncovered = standing.guardians.iter().flat_map(|it| {
+            standing.funds.keys().map(move |asset| {
+                let amount = it.uncovered.get(asset).copied().unwrap_or_default();
+                (vec![named(it), ("asset", asset.to_string())], float(amount))
+            })
+        });
+        out.gauge("guardian_uncovered", "The most that it could not defend.", uncovered)
+    }
 }
 
 impl Collector for Reading {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let mut out = Writer(encoder);
-        let parts = [Self::payments, Self::channels, Self::funds, Self::load, Self::chain];
+        let parts =
+            [Self::payments, Self::channels, Self::funds, Self::load, Self::chain, Self::guardians];
         parts.iter().try_for_each(|part| part(self, &mut out))
     }
 }

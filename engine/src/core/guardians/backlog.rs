@@ -1,0 +1,145 @@
+//! Owns what one guardian is known to hold, and works out what it lacks.
+//!
+//! It queues channel ids, never states. A state is read from its channel when a request is made, so
+//! any number of payments make one brief, and a week's absence costs no more than a second's.
+
+use std::collections::BTreeMap;
+
+use nitro_protocols::{Address, Amount, Channel, ChannelId, Millis, brief::Mark};
+
+use crate::{
+    core::channels::{Channels, LoadedChannel},
+    guardian::wire::{self, MAX_ITEMS, Refusal, Request},
+    timers::Timers,
+};
+
+/// A request takes no further brief at this size. With the largest brief it still fits in a frame.
+const REQUEST_BYTES: u64 = 96 * 1024;
+const RETRY_REFUSED: Millis = 30_000;
+/// A release that has overtaken its ledger's state can follow soon.
+const RETRY_RELEASE: Millis = 1000;
+
+/// What a request carried: each brief's mark, or none for a release.
+pub(super) type Sent = Vec<(ChannelId, Option<Mark>)>;
+
+struct Gap {
+    since: Millis,
+    refusal: Option<Refusal>,
+}
+
+#[derive(Default)]
+pub(super) struct Backlog {
+    /// As the guardian has last said, of the channels that this node knows.
+    held: BTreeMap<ChannelId, Mark>,
+    /// The channels in which the guardian does not cover all that this node could lose.
+    gaps: BTreeMap<ChannelId, Gap>,
+    /// When each channel is next to be sent or released.
+    queue: Timers<ChannelId>,
+    /// A first gap has opened, or the last has closed.
+    pub(super) has_news: bool,
+}
+
+fn live(channels: &Channels, id: ChannelId) -> Option<&Channel> {
+    channels.get(id).filter(|loaded| !loaded.plan.dormant).map(LoadedChannel::channel)
+}
+
+impl Backlog {
+    /// Compares a channel with what the guardian holds. `channel` is None once it has ended.
+    pub(super) fn note(&mut self, id: ChannelId, channel: Option<&Channel>, now: Millis) {
+        let (held, was_whole) = (self.held.get(&id).copied(), self.gaps.is_empty());
+        let is_due = channel.map_or(held.is_some(), |channel| channel.mark() > held);
+        if channel.is_some_and(|channel| is_due || !channel.uncovered(held).is_zero()) {
+            self.gaps.entry(id).or_insert(Gap { since: now, refusal: None });
+        } else {
+            self.gaps.remove(&id);
+        }
+        if !is_due {
+            self.queue.set(id, None);
+        } else if !self.queue.has(id) {
+            self.queue.set(id, Some(now));
+        }
+        self.has_news |= was_whole != self.gaps.is_empty();
+    }
+
+    /// Starts again from the guardian's own list of what it holds.
+    pub(super) fn reset(&mut self, held: BTreeMap<ChannelId, Mark>, all: &Channels, now: Millis) {
+        (self.held, self.queue) = (held, Timers::default());
+        let ids: Vec<_> = self.held.keys().copied().chain(all.ids()).collect();
+        ids.into_iter().for_each(|id| self.note(id, live(all, id), now));
+    }
+
+    pub(super) fn due_at(&self) -> Option<Millis> {
+        self.queue.next()
+    }
+
+    /// The request for the channels that have waited longest.
+    pub(super) fn request(&mut self, channels: &Channels, now: Millis) -> (Request, Sent) {
+        let (mut request, mut sent, mut bytes) = (Request::default(), Sent::new(), 0);
+        while sent.len() < MAX_ITEMS
+            && bytes < REQUEST_BYTES
+            && let Some(id) = self.queue.pop_due(now)
+        {
+            let Some(channel) = live(channels, id) else {
+                request.releases.push(id);
+                sent.push((id, None));
+                continue;
+            };
+            if let Some(brief) = channel.brief() {
+                bytes += wire::size_of(&brief);
+                sent.push((id, Some(brief.mark())));
+                request.briefs.push(brief);
+            }
+        }
+        (request, sent)
+    }
+
+    /// Takes the answer to a request that was made at `sent_at`.
+    pub(super) fn settle(
+        &mut self,
+        (sent, sent_at): (Sent, Millis),
+        refused: &BTreeMap<ChannelId, Refusal>,
+        channels: &Channels,
+        now: Millis,
+    ) {
+        for (id, mark) in sent {
+            let refusal = refused.get(&id).copied();
+            match (refusal, mark) {
+                (None, Some(mark)) => _ = self.held.insert(id, mark),
+                (None, None) => _ = self.held.remove(&id),
+                (Some(_), Some(_)) => self.queue.set(id, Some(now + RETRY_REFUSED)),
+                (Some(_), None) => self.queue.set(id, Some(now + RETRY_RELEASE)),
+            }
+            if let Some(gap) = self.gaps.get_mut(&id) {
+                // Whatever the guardian still lacks has happened since the request.
+                *gap = Gap { since: if refusal.is_some() { gap.since } else { sent_at }, refusal };
+            }
+            self.note(id, live(channels, id), now);
+        }
+    }
+
+    /// How long the oldest state has waited that the guardian could hold and does not.
+    pub(super) fn lag(&self, channels: &Channels, now: Millis) -> Millis {
+        let lacks =
+            |id| live(channels, id).is_some_and(|it| it.mark() > self.held.get(&id).copied());
+        let waiting = self.gaps.iter().filter(|(id, _)| lacks(**id));
+        waiting.map(|(_, gap)| now.saturating_sub(gap.since)).max().unwrap_or_default()
+    }
+
+    pub(super) fn uncovered_channels(&self) -> usize {
+        self.gaps.len()
+    }
+
+    /// By asset.
+    pub(super) fn uncovered(&self, channels: &Channels) -> BTreeMap<Address, Amount> {
+        let mut sums = BTreeMap::<Address, Amount>::new();
+        for channel in self.gaps.keys().filter_map(|id| live(channels, *id)) {
+            let sum = sums.entry(channel.asset()).or_default();
+            *sum = sum.saturating_add(channel.uncovered(self.held.get(&channel.id()).copied()));
+        }
+        sums
+    }
+
+    pub(super) fn refusal(&self) -> Option<Refusal> {
+        self.gaps.values().filter_map(|gap| gap.refusal).min()
+    }
+}
