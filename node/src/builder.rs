@@ -13,6 +13,7 @@ use crate::{
     api::{Address, Amount, Token},
     challenge::Challenge,
     data_dir::{DataDir, Passphrase, Secret},
+    guarding,
     units::Quantity,
 };
 
@@ -44,6 +45,7 @@ pub struct Builder {
     pub(crate) announce: Vec<String>,
     pub(crate) peers: Vec<String>,
     pub(crate) mediator: Option<String>,
+    pub(crate) guarding: guarding::Settings,
     pub(crate) challenge: Challenge,
     pub(crate) max_deposit: Vec<Quantity>,
     pub(crate) max_total_deposit: Vec<Quantity>,
@@ -114,6 +116,7 @@ impl Builder {
             announce: Vec::new(),
             peers: Vec::new(),
             mediator: None,
+            guarding: guarding::Settings::default(),
             challenge: Challenge::default(),
             max_deposit: Vec::new(),
             max_total_deposit: Vec::new(),
@@ -185,6 +188,8 @@ impl Builder {
         peer(multiaddr: impl Into<String>) => b.peers.push(multiaddr.into());
         /// The peer that holds this node's messages while it cannot be reached.
         mediator(multiaddr: impl Into<String>) => b.mediator = Some(multiaddr.into());
+        /// Adds a guardian, which defends this node's channels while the node is away.
+        guardian(multiaddr: impl Into<String>) => b.guarding.guardians.push(multiaddr.into());
         /// Whether to hold messages for the nodes that name this one as their mediator.
         serve_mailbox(serve: bool) => b.engine.serve_mailbox = serve;
 

@@ -16,6 +16,9 @@ pub(crate) fn prepare(builder: &mut Builder) -> Result<(), Error> {
         let cause = "go-nitro's dialect has no mailboxes: drop mediator and serve-mailbox";
         return Err(Error::Config(cause.into()));
     }
+    if !builder.guarding.guardians.is_empty() {
+        return Err(Error::Config("go-nitro's dialect has no guardians: drop guardian".into()));
+    }
     let has_flat_fee = builder.channel_fee.iter().any(|fee| !fee.is_zero());
     if has_flat_fee || builder.engine.channel_fee_ppm > 0 || builder.engine.capacity_fee_ppm > 0 {
         let cause = "go-nitro's dialect has no fees: drop channel-fee, channel-fee-ppm and capacity-fee-ppm";

@@ -2,6 +2,7 @@
 //! a peer. It reads the chain client's health and uses the transport.
 
 use futures::future::join_all;
+use nitro_engine::figures::Cover;
 use nitro_p2p::Transport;
 use nitro_protocols::Network;
 use nitro_rpc::server;
@@ -19,6 +20,8 @@ pub struct Health {
     /// What an operator should look at, in words.
     pub problems: Vec<String>,
     chain: nitro_chain::Health,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub guardians: Vec<Cover>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -40,6 +43,7 @@ pub(crate) struct Host {
     pub(crate) tokens: Vec<Token>,
     pub(crate) transport: Transport,
     pub(crate) chain: watch::Receiver<nitro_chain::Health>,
+    pub(crate) cover: watch::Receiver<Vec<Cover>>,
     /// Cancelled by [`Host::warm_up`] when the node becomes ready.
     pub(crate) started: CancellationToken,
 }
@@ -62,16 +66,18 @@ impl Host {
 
     pub(crate) fn report(&self) -> Health {
         let chain = self.chain.borrow().clone();
+        let (guardians, mut problems) = (self.cover.borrow().clone(), chain.problems.clone());
+        problems.extend(guardians.iter().filter_map(|guardian| guardian.problem.clone()));
         let status = if !self.started.is_cancelled() {
             HealthStatus::Starting
         } else if !chain.caught_up {
             HealthStatus::Behind
-        } else if chain.short_of_gas || !chain.problems.is_empty() {
+        } else if chain.short_of_gas || !problems.is_empty() {
             HealthStatus::Degraded
         } else {
             HealthStatus::Ok
         };
-        Health { status, problems: chain.problems.clone(), chain }
+        Health { status, problems, chain, guardians }
     }
 }
 

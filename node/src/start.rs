@@ -50,6 +50,7 @@ async fn start(builder: Builder) -> Result<Node, Error> {
     let signer = key.value.clone();
     let mut config = builder.engine.clone();
     add_peers(&builder, signer.address(), &mut config)?;
+    config.guardians = builder.guarding.guardians(signer.address(), &config.peers)?;
     let mut extras = Extras {
         tls: tls(&builder)?,
         go_nitro: builder.go_nitro_rpc,
@@ -99,6 +100,7 @@ async fn start(builder: Builder) -> Result<Node, Error> {
         tokens: chain.tokens,
         transport,
         chain: chain.health,
+        cover: engine.cover(),
         started: CancellationToken::new(),
     });
     let rpc = listener
@@ -140,7 +142,11 @@ fn add_peers(builder: &Builder, own: Address, config: &mut Config) -> Result<(),
 }
 
 /// Adds the settings that need the chain's id, contracts and tokens.
-fn add_chain_settings(builder: &Builder, chain: &Chain, config: &mut Config) -> Result<(), Error> {
+pub(crate) fn add_chain_settings(
+    builder: &Builder,
+    chain: &Chain,
+    config: &mut Config,
+) -> Result<(), Error> {
     let units: Units = chain.tokens.iter().cloned().collect();
     let by_asset = |name, given| {
         limits::by_asset(given, &units).map_err(|fault| Error::Config(format!("{name}: {fault}")))

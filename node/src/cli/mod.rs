@@ -8,6 +8,7 @@ mod client;
 mod demo;
 mod deploy;
 mod devnet;
+mod guardian;
 mod import;
 mod local_network;
 mod logs;
@@ -60,6 +61,9 @@ enum Command {
     /// Run a node, until interrupted
     #[command(args = settings::flags(|_| true), after_help = run::HELP)]
     Run,
+    /// Defend other nodes' channels while they are away, until interrupted
+    #[command(args = guardian::flags(), after_help = guardian::HELP)]
+    Guardian,
     /// Deploy the contracts whose addresses are not given, and print the configuration
     #[command(args = settings::flags(deploy::takes), after_help = deploy::HELP)]
     Deploy(deploy::Args),
@@ -104,14 +108,18 @@ fn command() -> clap::Command {
 fn execute(matches: &ArgMatches, format: &mut logs::Format) -> Result<()> {
     let command = Cli::from_arg_matches(matches)?.command;
     let flags = matches.subcommand().map_or(matches, |(_, flags)| flags);
-    if matches!(command, Command::Run) {
+    let keeps_store = matches!(command, Command::Run | Command::Guardian);
+    if keeps_store {
         run::restart_without_path();
     }
-    let node = matches!(command, Command::Run).then(|| Settings::read(flags)).transpose()?;
+    let node = keeps_store.then(|| Settings::read(flags)).transpose()?;
     *format = node.as_ref().map(Settings::log_format).unwrap_or_default();
     let tells_progress = matches!(
         command,
-        Command::Run | Command::Deploy(_) | Command::Client(client::Command::Paywall(_))
+        Command::Run
+            | Command::Guardian
+            | Command::Deploy(_)
+            | Command::Client(client::Command::Paywall(_))
     );
     let _logs = logs::start(if tells_progress { LOGS } else { "error" }, *format)?;
     let runtime = match command {
@@ -126,6 +134,7 @@ fn execute(matches: &ArgMatches, format: &mut logs::Format) -> Result<()> {
             Command::Demo(args) => demo::run(args).await,
             Command::Devnet(args) => devnet::run(args).await,
             Command::Run => run::run(&node.context("a node has settings")?).await,
+            Command::Guardian => guardian::run(&node.context("a guardian has settings")?).await,
             Command::Deploy(args) => deploy::run(args, &Settings::read(flags)?).await,
             Command::Import(source) => {
                 let flags = flags.subcommand().map_or(flags, |(_, flags)| flags);

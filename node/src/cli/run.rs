@@ -39,7 +39,7 @@ pub(super) async fn run(settings: &Settings) -> Result<()> {
 }
 
 /// Many systems allow 1,024 open files unless asked, which the RPC connections alone can take.
-fn allow_more_files() {
+pub(super) fn allow_more_files() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     // macOS reports no maximum, and refuses more than 10,240.
     let wanted = maximum.unwrap_or(10_240);

@@ -8,6 +8,7 @@ mod cli;
 mod disputes;
 mod durability;
 mod go_nitro;
+mod guardians;
 mod harness;
 mod kills;
 mod load;

@@ -8,8 +8,8 @@ mod writing;
 use clap::ArgAction;
 use nitro_protocols::text::without_bom;
 use table::{
-    DATA_DIR, GROUPS, LISTEN, LOG_FORMAT, NO_LISTEN, PASSPHRASE_FILE, Setting, TLS_CERT, TLS_KEY,
-    Takes, Unset,
+    DATA_DIR, GROUPS, GUARDING_GROUP, LISTEN, LOG_FORMAT, NO_LISTEN, PASSPHRASE_FILE, Setting,
+    TLS_CERT, TLS_KEY, Takes, Unset,
 };
 
 use super::logs::Format;
@@ -56,11 +56,17 @@ pub(super) fn flags(wanted: impl Fn(&str) -> bool) -> Vec<Arg> {
         vec![config.help(
             "A TOML file of the node's settings [default: nitro.toml in the data directory]",
         )];
-    for (heading, settings) in GROUPS {
+    for (heading, settings) in GROUPS.into_iter().filter(|(it, _)| *it != GUARDING_GROUP) {
         let settings = settings.iter().filter(|setting| wanted(setting.name));
         flags.extend(settings.map(|setting| flag(setting).help_heading(heading)));
     }
     flags
+}
+
+/// The flags that only `nitro guardian` takes.
+pub(super) fn guarding_flags() -> impl Iterator<Item = Arg> {
+    let settings = GROUPS.into_iter().filter(|(heading, _)| *heading == GUARDING_GROUP);
+    settings.flat_map(|(heading, all)| all.iter().map(move |it| flag(it).help_heading(heading)))
 }
 
 fn flag(setting: &Setting) -> Arg {

@@ -18,6 +18,8 @@ pub(super) const TLS_CERT: &str = "tls-cert";
 pub(super) const TLS_KEY: &str = "tls-key";
 pub(super) const LISTEN: &str = "listen";
 pub(super) const NO_LISTEN: &str = "no-listen";
+/// The group of settings that only `nitro guardian` takes.
+pub(super) const GUARDING_GROUP: &str = "Guarding";
 const NEVER: &str = "never";
 
 pub(super) struct Setting {
@@ -63,13 +65,14 @@ macro_rules! settings {
 }
 
 /// Under the headings of the help.
-pub(super) const GROUPS: [(&str, &[Setting]); 6] = [
+pub(super) const GROUPS: [(&str, &[Setting]); 7] = [
     ("Node", NODE),
     ("Chain", CHAIN),
     ("Peers", PEERS),
     ("Time", TIME),
     ("Fees", FEES),
     ("Limits", LIMITS),
+    (GUARDING_GROUP, GUARDING),
 ];
 
 const NODE: &[Setting] = settings! {
@@ -146,6 +149,8 @@ const PEERS: &[Setting] = settings! {
     "mediator": One("MULTIADDR"), Nothing => |b, text| Ok(b.mediator(text));
     /// Hold messages for the nodes that name this one as their mediator
     "serve-mailbox": Switch, Nothing => |b, text| Ok(b.serve_mailbox(switch(text)?));
+    /// A `nitro guardian` that defends this node's channels while the node is away
+    "guardian": Many("MULTIADDR"), Nothing => |b, text| Ok(b.guardian(text));
 };
 
 const TIME: &[Setting] = settings! {
@@ -227,6 +232,18 @@ const LIMITS: &[Setting] = settings! {
     "retained-idempotency-keys": One("COUNT"),
         Builtin(|b| b.engine.retained_idempotency_keys.to_string())
         => |b, text| Ok(b.retained_idempotency_keys(count(text)?));
+};
+
+const GUARDING: &[Setting] = settings! {
+    /// A node whose channels to defend
+    "guard": Many("ADDRESS"), Nothing
+        => |mut b, text| parse(text).map(|node| b.guarding.wards.push(node)).map(|()| b);
+    /// The most to store for one node
+    "max-space-per-node": One("KIB"), Builtin(|b| (b.guarding.limits.bytes >> 10).to_string())
+        => |mut b, text| count(text).map(|kib: u64| b.guarding.limits.bytes = kib << 10).map(|()| b);
+    /// The most gas to use for one node in a day
+    "max-gas-per-node": One("GAS"), Builtin(|b| b.guarding.limits.daily_gas.to_string())
+        => |mut b, text| count(text).map(|gas| b.guarding.limits.daily_gas = gas).map(|()| b);
 };
 
 fn parse<T: FromStr<Err: Display>>(text: &str) -> Result<T, String> {

@@ -10,7 +10,9 @@ pub(super) fn throwaway_key() -> Result<Signer> {
 /// Checks the settings as far as is possible without the network.
 pub(super) fn settings(builder: &Builder) -> Result<()> {
     builder.check()?;
-    for multiaddr in builder.peers.iter().chain(&builder.mediator) {
+    for multiaddr in
+        builder.peers.iter().chain(&builder.mediator).chain(&builder.guarding.guardians)
+    {
         nitro_p2p::address_of(multiaddr)?;
     }
     let (listen, announce) = (builder.listen.clone(), builder.announce.clone());

@@ -6,6 +6,7 @@
 mod cheats;
 mod collusion;
 mod dust;
+mod guardians;
 mod leaving;
 mod neighbour;
 mod proposals;

@@ -1,6 +1,7 @@
 //! A chain, node processes, and the steps that most tests share. Whatever fails here panics, and
 //! a test that panics prints the end of each node's log.
 
+mod guardian;
 mod net;
 mod node;
 mod steps;
@@ -12,6 +13,7 @@ use std::{
     time::Duration,
 };
 
+pub use guardian::Guardian;
 pub use net::{Line, Net};
 pub use nitro_rpc::*;
 pub use node::Node;

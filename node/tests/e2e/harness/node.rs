@@ -23,6 +23,8 @@ pub struct Node {
     pub key: Signer,
     pub address: Address,
     /// For the next start.
+    pub subcommand: &'static str,
+    /// For the next start.
     pub flags: Vec<String>,
     /// For the next start.
     pub env: BTreeMap<&'static str, String>,
@@ -52,6 +54,7 @@ impl Node {
             name: name.into(),
             address: key.address(),
             key,
+            subcommand: "run",
             flags: flags.iter().map(|flag| (*flag).into()).collect(),
             env,
             wrapper: Vec::new(),
@@ -73,7 +76,7 @@ impl Node {
                 command
             }
         };
-        command.arg("run").arg("--data-dir").arg(self.data_dir());
+        command.arg(self.subcommand).arg("--data-dir").arg(self.data_dir());
         command.args(&self.flags).envs(&self.env);
         command
     }

@@ -2,6 +2,7 @@
 
 mod chain;
 mod channels;
+mod guardians;
 mod node;
 mod provider;
 
@@ -148,6 +149,7 @@ async fn examine(settings: &Settings, dir: &DataDir, report: &mut Report) {
     node::examine(&inputs, absence, network, report);
     node::peers(&inputs, network, report).await;
     channels::examine(&inputs, report);
+    guardians::examine(&inputs, report).await;
 }
 
 fn configuration(inputs: &Inputs<'_>, dir: &DataDir, report: &mut Report) -> Option<Builder> {

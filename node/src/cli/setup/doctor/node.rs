@@ -42,6 +42,10 @@ impl Running {
         })
     }
 
+    pub(super) fn guardians(&self) -> Vec<crate::Cover> {
+        serde_json::from_value(self.health["guardians"].clone()).unwrap_or_default()
+    }
+
     pub(super) fn live_channels(&self) -> usize {
         self.ledgers.len() + self.channels.len()
     }
@@ -109,7 +113,9 @@ pub(super) fn examine(
             "see the node's log; if a transaction waits, fund the account or raise max-fee-per-gas"
         }
     };
-    for problem in &running.info.problems {
+    let guardians = running.guardians();
+    let is_guardians = |problem| guardians.iter().any(|it| it.problem.as_ref() == Some(problem));
+    for problem in running.info.problems.iter().filter(|problem| !is_guardians(*problem)) {
         report.warn(CHECK, problem, next);
     }
     if let Some(mismatch) = configured.and_then(|ours| checks::mismatch(&ours, &running.network()))
