@@ -13,8 +13,8 @@ mod trace;
 mod world;
 
 pub use world::{
-    BLIND_AFTER, Backup, CHALLENGE, Crash, Mail, Node, SECOND, TIMEOUT, TOKEN, WALLET, Weather,
-    World,
+    BLIND_AFTER, Backup, CHALLENGE, Crash, Guardian, Mail, Node, SECOND, TIMEOUT, TOKEN, WALLET,
+    Weather, World,
 };
 
 /// A node's place in its world, from zero.

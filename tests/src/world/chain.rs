@@ -134,6 +134,7 @@ impl World {
             let result = self.chain.execute(sender, &call);
             log!(self, "the pool gives {}: {result:?}", trace::call(&call));
         }
+        self.step_guardians();
         let newest = self.chain.transactions().next_back().map_or(0, |sent| sent.block);
         self.busy_until = self.busy_until.max(newest);
         for id in 0..self.nodes.len() {

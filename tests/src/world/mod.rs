@@ -15,6 +15,7 @@ mod backups;
 mod calls;
 mod chain;
 mod disk;
+mod guardians;
 mod net;
 mod node;
 mod post;
@@ -32,7 +33,9 @@ use nitro_store::MemoryStore;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-pub use self::{backups::Backup, disk::Crash, net::Weather, node::Node, post::Mail};
+pub use self::{
+    backups::Backup, disk::Crash, guardians::Guardian, net::Weather, node::Node, post::Mail,
+};
 use crate::{NodeId, judge::Judge, trace::START};
 
 pub const SECOND: Millis = 1000;
@@ -81,6 +84,7 @@ pub struct World {
     agenda: BTreeMap<(Millis, u64), Happening>,
     scheduled: u64,
     net: net::Net,
+    guardians: guardians::Guardians,
     post: post::Post,
     calls: calls::Calls,
     /// Transactions that a reorganisation has put back in the pool.
@@ -111,6 +115,7 @@ impl World {
             agenda: [((START + BLOCK, 0), Happening::Block)].into(),
             scheduled: 0,
             net: net::Net::default(),
+            guardians: Default::default(),
             post: post::Post::default(),
             calls: calls::Calls::default(),
             pool: Vec::new(),

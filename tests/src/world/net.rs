@@ -125,6 +125,7 @@ impl World {
     }
 
     pub(super) fn disconnect(&mut self, node: NodeId) {
+        self.disconnect_guardians(node);
         for id in 0..self.net.connections.len() {
             if self.net.connections[id].ends.contains(&node) {
                 self.close_end(id, node);
@@ -135,6 +136,7 @@ impl World {
     pub(super) fn command_link(&mut self, node: NodeId, commands: Vec<LinkCommand>) {
         for command in commands {
             match command {
+                _ if self.command_guardian(node, &command) => {}
                 LinkCommand::Dial { peer, multiaddrs } => {
                     let Some(to) = self.judge.node_of(peer) else { continue };
                     let listens =
