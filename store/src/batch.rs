@@ -66,6 +66,8 @@ tables! {
     Repayment = 34,
     /// Every request that this node has bought, in order of time.
     Purchase = 35,
+    /// The x402 authorizations that this node has signed, by purchase, until they have expired.
+    Debit = 36,
 }
 
 /// One write: a value to put, or none to delete.

@@ -52,7 +52,7 @@ pub trait Store: Send {
 
     /// Fails if another writer has taken over. The engine calls it when it has nothing to commit,
     /// so that a node that was paused and replaced does not answer from outdated state.
-    fn confirm(&self) -> Result<()> {
+    fn confirm(&mut self) -> Result<()> {
         Ok(())
     }
 }

@@ -88,7 +88,7 @@ impl Store for Observed {
         })
     }
 
-    fn confirm(&self) -> Result<()> {
+    fn confirm(&mut self) -> Result<()> {
         lock(&self.0).store.confirm()
     }
 }

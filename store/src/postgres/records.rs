@@ -125,7 +125,7 @@ impl Store for Records {
         session.owned(row).map(drop)
     }
 
-    fn confirm(&self) -> Result<()> {
+    fn confirm(&mut self) -> Result<()> {
         self.session.confirm()
     }
 }

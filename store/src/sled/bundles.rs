@@ -34,18 +34,25 @@ pub(super) fn get(db: &Db, key: Key) -> Result<Option<Vec<u8>>> {
 }
 
 /// Visits the records of a table from `first` on, in order, for as long as `visit` asks for more.
-pub(super) fn scan(db: &Db, first: Key, mut visit: impl FnMut(Key, Vec<u8>) -> bool) -> Result<()> {
+/// Gives the number of bytes read.
+pub(super) fn scan(
+    db: &Db,
+    first: Key,
+    mut visit: impl FnMut(Key, Vec<u8>) -> bool,
+) -> Result<usize> {
+    let mut read = 0;
     // Given an upper bound, sled reads on to the end of the tree in search of more.
     for entry in db.range(bundle_of(first)..) {
         let (key, bundle) = entry.map_err(failure)?;
         if key.first() != first.first() {
             break;
         }
+        read += bundle.len();
         if !unpack(&bundle)?.split_off(&first).into_iter().all(|(key, value)| visit(key, value)) {
             break;
         }
     }
-    Ok(())
+    Ok(read)
 }
 
 /// Gives the number of bytes inserted.

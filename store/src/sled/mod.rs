@@ -7,7 +7,7 @@ mod journal;
 mod logs;
 mod rollback;
 
-use std::panic;
+use std::{cell::Cell, panic};
 
 use self::{
     journal::{Journal, Lap},
@@ -26,7 +26,7 @@ pub(crate) use self::directory::Directory;
 
 const LEAF_FANOUT: usize = 16;
 const CACHE_BYTES: usize = 4 << 20;
-/// sled evicts no page that it has written, so it is opened anew after this much.
+/// sled evicts no page that it has written or scanned, so it is opened anew after this much.
 const MAX_PINNED_BYTES: usize = 6 << 20;
 const ZSTD_LEVEL: i32 = 1;
 
@@ -54,8 +54,8 @@ struct Open {
     journal: Journal,
     last_commit: LastCommit,
     identity: Identity,
-    /// Inserted since `db` was opened.
-    pinned_bytes: usize,
+    /// Inserted or scanned since `db` was opened.
+    pinned_bytes: Cell<usize>,
     /// Dropped last, as it holds the lock.
     directory: Arc<Directory>,
 }
@@ -99,7 +99,7 @@ impl SledStore {
         let end = LastCommit::journal_end(&directory)?;
         let journal = Journal::open(&directory, Lap(lap.unwrap_or_default()), end)?;
         let last_commit = LastCommit::start(&directory)?;
-        let open = Open { db, journal, last_commit, identity, pinned_bytes: 0, directory };
+        let open = Open { db, journal, last_commit, identity, pinned_bytes: 0.into(), directory };
         // The checkpoint starts a new lap, which also discards what a power cut left of an
         // unfinished commit.
         Ok(Self { open: Some(or_leak(open, Open::checkpoint)?) })
@@ -108,12 +108,19 @@ impl SledStore {
     fn opened(&self) -> Result<&Open> {
         self.open.as_ref().ok_or_else(failed_before)
     }
+
+    fn free_pinned_pages(&mut self) -> Result<()> {
+        if let Some(open) = self.open.take_if(|open| open.pinned_bytes.get() >= MAX_PINNED_BYTES) {
+            self.open = Some(open.renew()?);
+        }
+        self.opened().map(drop)
+    }
 }
 
 impl Open {
     fn checkpoint(&mut self) -> Result<()> {
         let (lap, writes) = self.journal.turn();
-        self.pinned_bytes += bundles::apply(&self.db, writes)?;
+        *self.pinned_bytes.get_mut() += bundles::apply(&self.db, writes)?;
         self.db.insert(LAP, &lap.0.to_le_bytes()[..]).map_err(failure)?;
         self.db.flush().map_err(failure)?;
         self.last_commit.record()
@@ -123,7 +130,7 @@ impl Open {
     /// so this is as safe as a restart.
     fn renew(self) -> Result<Self> {
         drop(self.db);
-        Ok(Self { db: reopen(&self.directory, self.identity)?, pinned_bytes: 0, ..self })
+        Ok(Self { db: reopen(&self.directory, self.identity)?, pinned_bytes: 0.into(), ..self })
     }
 }
 
@@ -203,12 +210,14 @@ impl Store for SledStore {
     }
 
     fn scan(&self, table: Table, first: u64, limit: usize) -> Result<Vec<Row>> {
-        let (Open { db, journal, .. }, first) = (self.opened()?, key_of(table, first));
+        let (Open { db, journal, pinned_bytes, .. }, first) =
+            (self.opened()?, key_of(table, first));
         let (newer, mut rows) = (journal.writes(), Vec::new());
-        bundles::scan(db, first, |key, value| {
+        let read = bundles::scan(db, first, |key, value| {
             rows.extend((!newer.contains_key(&key)).then(|| (number_in(key), value)));
             rows.len() < limit
         })?;
+        pinned_bytes.set(pinned_bytes.get().saturating_add(read));
         let newer = newer.range(first..=key_of(table, u64::MAX));
         let puts = newer.filter_map(|(key, value)| Some((number_in(*key), value.clone()?)));
         rows.extend(puts.take(limit));
@@ -219,14 +228,12 @@ impl Store for SledStore {
 
     fn commit(&mut self, batch: Batch) -> Result<()> {
         let writes = batch.into_writes()?;
+        self.free_pinned_pages()?;
         if writes.is_empty() {
-            return self.opened().map(drop);
+            return Ok(());
         }
         let writes = writes.into_iter().map(|(table, key, value)| (key_of(table, key), value));
-        let mut open = self.open.take().ok_or_else(failed_before)?;
-        if open.journal.is_full() && open.pinned_bytes >= MAX_PINNED_BYTES {
-            open = open.renew()?;
-        }
+        let open = self.open.take().ok_or_else(failed_before)?;
         self.open = Some(or_leak(open, |open| {
             if open.journal.is_full() {
                 open.checkpoint()?;
@@ -235,6 +242,10 @@ impl Store for SledStore {
             open.last_commit.record_journal(open.journal.end())
         })?);
         Ok(())
+    }
+
+    fn confirm(&mut self) -> Result<()> {
+        self.free_pinned_pages()
     }
 }
 

@@ -85,7 +85,7 @@ fn a_node_that_has_not_heard_of_the_takeover_cannot_confirm_its_store() {
     let (server, gate) = (Postgres::start(), Arc::new(Mutex::new(())));
     let [first, second] = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let proxied = stalling_proxy(&server.url(), "UPDATE nitro_store SET lease_until", gate.clone());
-    let (active, loss) = home(&first, Some(&proxied)).open(IDENTITY).unwrap();
+    let (mut active, loss) = home(&first, Some(&proxied)).open(IDENTITY).unwrap();
     active.confirm().unwrap();
 
     let closed = gate.lock().unwrap();
