@@ -54,6 +54,8 @@ pub(crate) enum Part {
     Overload,
     /// A day's requests to the chain provider, and a hub's start under a rate limit
     Provider,
+    /// `nitro fetch` when it must start the wallet's node, against when that is running
+    Cold,
     /// Each of the above
     All,
     /// One seller, 2,000 buyers who pay and vanish, and a withdrawal while 50 go on; half an hour

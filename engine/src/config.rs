@@ -69,6 +69,8 @@ pub struct Config {
     pub retention: Option<Duration>,
     /// Hold messages for the nodes that name this one as their mediator.
     pub serve_mailbox: bool,
+    /// Only pay: refuse the channels that peers propose, so that the node may be offline for any time.
+    pub is_wallet: bool,
     /// The node that holds our messages, and the multiaddr that reaches it.
     pub mediator: Option<(Address, String)>,
     /// Nodes to stay connected to, and the multiaddr that reaches each.
@@ -108,6 +110,7 @@ impl Config {
             retained_idempotency_keys: 1_000_000,
             retention: None,
             serve_mailbox: false,
+            is_wallet: false,
             mediator: None,
             peers: Vec::new(),
         }

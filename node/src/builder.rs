@@ -32,6 +32,8 @@ pub struct Builder {
     pub(crate) dialect: Dialect,
     pub(crate) store: Option<Zeroizing<String>>,
     pub(crate) standby: bool,
+    /// Only `nitro run` reads it.
+    pub(crate) stop_when_idle: Option<Duration>,
     pub(crate) chain: ChainSettings,
     pub(crate) rpc_addr: Option<SocketAddr>,
     pub(crate) tls_cert: Option<PathBuf>,
@@ -102,6 +104,7 @@ impl Builder {
             dialect: Dialect::Native,
             store: None,
             standby: false,
+            stop_when_idle: None,
             chain: ChainSettings::default(),
             rpc_addr: None,
             tls_cert: None,
@@ -138,6 +141,9 @@ impl Builder {
         store(url: &str) => b.store = Some(Zeroizing::new(url.to_owned()));
         /// Whether to wait while another node has the PostgreSQL store, and take over from it.
         standby(wait: bool) => b.standby = wait;
+        /// Whether to only pay. Such a node refuses the channels that peers propose, and may be
+        /// offline for any time.
+        wallet(only_pays: bool) => b.engine.is_wallet = only_pays;
         /// Adds a provider, over `ws`, `wss`, `http` or `https`. The first that works is used.
         chain_url(url: impl Into<String>) => b.chain.urls.push(url.into());
         /// The address of the `NitroAdjudicator`.
@@ -299,6 +305,7 @@ impl Builder {
             ("blind-after", engine.blind_after.is_zero()),
             ("close-idle-after", engine.close_idle_after == Some(Duration::ZERO)),
             ("cash-out-idle-after", engine.cash_out_idle_after == Some(Duration::ZERO)),
+            ("stop-when-idle", self.stop_when_idle == Some(Duration::ZERO)),
             ("wait-for-absent", engine.wait_for_absent.is_zero()),
             ("coin-price", self.coin_price.iter().any(Quantity::is_zero)),
             ("free-idle-after", engine.free_idle_after == Some(Duration::ZERO)),

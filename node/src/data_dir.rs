@@ -7,7 +7,7 @@ mod keys;
 mod keystore;
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{self, DirBuilder, File, TryLockError},
     io::{self, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
@@ -172,8 +172,14 @@ impl DataDir {
         Ok(read(&self.0.join(RPC_URL))?.map(|url| url.to_string()))
     }
 
-    pub(crate) fn record_rpc_url(&self, url: &str) -> Result<(), Error> {
-        publish(&self.0.join(RPC_URL), url)
+    /// The same, unless that node has been killed.
+    pub(crate) fn live_rpc_url(&self) -> Result<Option<String>, Error> {
+        read_if_held(&self.0.join(RPC_URL))
+    }
+
+    /// The URL counts as live for as long as the file stays open.
+    pub(crate) fn record_rpc_url(&self, url: &str) -> Result<File, Error> {
+        publish_and_hold(&self.0.join(RPC_URL), url)
     }
 
     pub(crate) fn forget_rpc_url(&self) {
@@ -186,6 +192,31 @@ impl DataDir {
 pub(crate) fn publish(path: &Path, text: &str) -> Result<(), Error> {
     let replace = || Ok(staged(path, text)?.persist(path).map(drop)?);
     replace().map_err(|cause| Error::file("write", path, cause))
+}
+
+/// Like [`publish`], and the file stays locked until it is closed or the process ends.
+pub(crate) fn publish_and_hold(path: &Path, text: &str) -> Result<File, Error> {
+    let replace = || {
+        let file = staged(path, text)?;
+        file.as_file().lock()?;
+        Ok(file.persist(path)?)
+    };
+    replace().map_err(|cause| Error::file("write", path, cause))
+}
+
+/// The text of a file from [`publish_and_hold`], if its writer still holds it.
+pub(crate) fn read_if_held(path: &Path) -> Result<Option<String>, Error> {
+    let read = || {
+        let file = File::open(path)?;
+        match file.try_lock_shared() {
+            Err(TryLockError::WouldBlock) => Ok(Some(trim(&io::read_to_string(file)?).to_owned())),
+            locked => locked.map(|()| None).map_err(io::Error::from),
+        }
+    };
+    match read() {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read.map_err(|cause| Error::file("read", path, cause)),
+    }
 }
 
 /// Like [`publish`], but it replaces nothing, not even a dangling link, and syncs the new name.

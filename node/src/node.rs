@@ -41,6 +41,7 @@ pub(crate) struct Rpc {
     pub(crate) url: String,
     pub(crate) token: Zeroizing<String>,
     pub(crate) data_dir: DataDir,
+    pub(crate) _url_file: std::fs::File,
 }
 
 impl Node {

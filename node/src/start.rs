@@ -108,14 +108,16 @@ async fn start(builder: Builder) -> Result<Node, Error> {
 
     let chain_ended = CancellationToken::new();
     let (guard, reading) = (chain_ended.clone().drop_guard(), (chain.run)(ports.chain));
-    let (warming, seller) = (host.clone(), engine.handle());
+    let (warming, handle) = (host.clone(), engine.handle());
     let tasks = [
         tokio::spawn(async move {
             reading.await;
             drop(guard);
         }),
         tokio::spawn(async move { warming.warm_up(peers).await }),
-        tokio::spawn(async move { seller.settle_sales().await }),
+        tokio::spawn(
+            async move { _ = tokio::join!(handle.settle_sales(), handle.settle_debits()) },
+        ),
     ];
     let _tasks = tasks.map(AbortOnDropHandle::new);
     Ok(Node { handle: engine.handle(), engine, host, rpc, loss, chain_ended, _tasks })
@@ -204,6 +206,6 @@ fn serve(
     let limits = Limits { connections: builder.max_connections as usize, ..Limits::default() };
     let server =
         Server::start(listener, engine.handle(), host.clone(), &token.value, limits, extras);
-    builder.data_dir.record_rpc_url(&url)?;
-    Ok(Rpc { server, url, token: token.value, data_dir: builder.data_dir.clone() })
+    let _url_file = builder.data_dir.record_rpc_url(&url)?;
+    Ok(Rpc { server, url, token: token.value, data_dir: builder.data_dir.clone(), _url_file })
 }

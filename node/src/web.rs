@@ -33,6 +33,9 @@ pub(crate) const LENGTH: HeaderName = HeaderName::from_static("nitro-length");
 pub(crate) const DELIVERY: HeaderName = HeaderName::from_static("nitro-delivery");
 /// What a request cost, as the upstream states it in a header or a trailer.
 pub(crate) const COST: HeaderName = HeaderName::from_static("nitro-cost");
+/// x402's offer, and its payment.
+pub(crate) const PAYMENT_REQUIRED: HeaderName = HeaderName::from_static("payment-required");
+pub(crate) const PAYMENT_SIGNATURE: HeaderName = HeaderName::from_static("payment-signature");
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, std::io::Error>;

@@ -46,8 +46,17 @@ impl Signer {
 
     /// Signs `hash` as an EIP-191 personal message. The same hash gives the same signature.
     pub fn sign(&self, hash: Hash) -> Signature {
-        let (id, rs) =
-            SECP256K1.sign_ecdsa_recoverable(personal_message(hash), &self.key).serialize_compact();
+        self.sign_digest(personal_message(hash))
+    }
+
+    /// Signs EIP-712 typed data, given the hashes of its domain and its message.
+    pub(crate) fn sign_typed(&self, domain: Hash, message: Hash) -> Signature {
+        let digest = keccak(&[&b"\x19\x01"[..], &domain.0, &message.0].concat());
+        self.sign_digest(Message::from_digest(digest.0))
+    }
+
+    fn sign_digest(&self, digest: Message) -> Signature {
+        let (id, rs) = SECP256K1.sign_ecdsa_recoverable(digest, &self.key).serialize_compact();
         let mut signature = [0; 65];
         signature[..64].copy_from_slice(&rs);
         signature[64] = if id == RecoveryId::Zero { 27 } else { 28 };

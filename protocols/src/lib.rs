@@ -26,6 +26,7 @@ mod outcome;
 mod payment;
 mod state;
 pub mod text;
+mod token_transfer;
 mod voucher;
 
 pub use amount::{Amount, ParseAmountError};
@@ -50,4 +51,5 @@ pub use payment::{Counted, Offer, PaymentChannel, VoucherError, VoucherSource};
 pub use state::{
     FixedPart, MAX_PARTICIPANTS, Millis, VariablePart, begin_hash, challenge_hash, window_data,
 };
+pub use token_transfer::TokenTransfer;
 pub use voucher::Voucher;

@@ -70,6 +70,34 @@ impl World {
         }
     }
 
+    /// Brings back a wallet that was away, closes its ledgers by force, and checks that it has lost no
+    /// more than the vouchers and fees that it signed.
+    #[track_caller]
+    pub fn audit_absence(&mut self, wallet: NodeId) {
+        self.nodes[wallet].is_gone = false;
+        self.heal();
+        self.run_for(3 * SECOND);
+        for _ in 0..MAX_ROUNDS {
+            let live = self.nodes[wallet].ledgers.values().filter(|it| !it.status.is_final());
+            let Some(ledger) = live.map(|it| it.channel_id).next() else { break };
+            _ = self.force(wallet, ledger);
+            self.rest_with_operators();
+        }
+        self.check_ended(wallet);
+        for asset in [Address::ZERO, TOKEN] {
+            let channels = self.nodes[wallet].payments.values().filter(|it| it.asset == asset);
+            let authorised = &self.judge.nodes[wallet].authorised;
+            let vouchers =
+                channels.filter_map(|it| authorised.get(&it.channel_id)).map(|it| small(*it));
+            let signed_away = vouchers.sum::<i128>() - self.fees(wallet, asset).0;
+            let lost = -self.gain(wallet, asset);
+            assert!(
+                lost <= signed_away,
+                "rule 25: the absent n{wallet} loses {lost} of {asset}, and has signed away {signed_away}"
+            );
+        }
+    }
+
     /// What each honest node has not finished, in its own words.
     pub fn unfinished(&self) -> Vec<String> {
         let mut lines = Vec::new();

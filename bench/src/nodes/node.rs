@@ -67,8 +67,12 @@ impl Node {
         self.running.process.pid()
     }
 
+    pub(crate) fn data_dir(&self) -> PathBuf {
+        data_dir(self.dir.path())
+    }
+
     pub(crate) fn store(&self) -> PathBuf {
-        data_dir(self.dir.path()).join("store")
+        self.data_dir().join("store")
     }
 
     pub(crate) fn kill(&mut self) {

@@ -1,6 +1,7 @@
-//! The parts of the benchmark other than the speed table: scale, subscribers, link delay, overload
-//! and the load on a chain provider. Each trial starts its own nodes.
+//! The parts of the benchmark other than the speed table: scale, subscribers, link delay, overload,
+//! the load on a chain provider, and a cold start. Each trial starts its own nodes.
 
+mod cold;
 mod delay;
 mod overload;
 mod provider;
@@ -36,6 +37,9 @@ pub(super) async fn run(args: &Args, testbed: &Testbed) -> Result<()> {
     }
     if wants(Part::Provider, "requests to the chain provider") {
         show(provider::run(testbed, effort).await?)?;
+    }
+    if wants(Part::Cold, "a fetch with no node running") {
+        show(cold::run(testbed, effort).await?)?;
     }
     Ok(())
 }

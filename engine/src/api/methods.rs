@@ -241,6 +241,10 @@ macro_rules! rpc_methods {
             "nitro_authorize" writes for Pay:
             fn authorize(params: Authorize) -> Authorized;
 
+            /// Answers an x402 offer with a transfer from the wallet, and gives the header to send.
+            "nitro_authorizeExact" writes for Pay:
+            fn authorize_exact(params: AuthorizeExact) -> ExactPayment;
+
             /// For `nitro paywall`: puts a question to the node's other paywalls.
             "nitro_askPaywalls" writes for Receive:
             fn ask_paywalls(params: AskPaywalls) -> Answer;
@@ -317,4 +321,6 @@ replies! {
     Purchases(Page<Purchase>),
     Approval(Box<Approval>) as Approval,
     LimitLeft(Option<Amount>),
+    Authorization(Box<Authorization>) as Authorization,
+    Debits(Vec<Debit>),
 }

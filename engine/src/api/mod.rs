@@ -48,7 +48,9 @@ pub use self::{
     methods::{Reply, rpc_methods},
     openrpc::{Method, NoParams, Unsubscribe, openrpc},
     request::{Position, Request},
-    settling::{Collection, Delivery, Repayment, Selling, Settlement, Unsettled},
+    settling::{
+        Collection, Debit, Delivery, Repayment, Selling, Settlement, SignTransfer, Unsettled,
+    },
     types::*,
 };
 pub(crate) use self::{

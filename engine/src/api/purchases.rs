@@ -2,7 +2,7 @@
 
 use nitro_protocols::{Address, Amount, ChannelId};
 
-use super::{Timestamp, schema};
+use super::{SaleKind, Timestamp, params::exact, schema};
 
 objects! {
     /// One request that this node has paid for.
@@ -12,6 +12,7 @@ objects! {
         purchase_id: u64,
         /// The same as in the seller's record of sales.
         request_id: String,
+        kind: SaleKind,
         payee: Address,
         method: Option<String>,
         /// Without its query, which may hold a secret.
@@ -21,15 +22,51 @@ objects! {
         amount: Amount,
         /// What hubs charged for the channel, if this was its first request.
         fee: Amount,
-        channel_id: ChannelId,
+        /// Null for an `Exact` purchase.
+        channel_id: Option<ChannelId>,
         /// The name of the token that paid. Null for `admin.token`.
         token: Option<String>,
         token_id: Option<String>,
         created_at: Timestamp,
     }
+
+    /// An x402 `exact` payment. Anyone who has it can take it to the chain until it expires.
+    #[derive(Debug)]
+    ExactPayment {
+        /// The value of the `PAYMENT-SIGNATURE` header. Send the same again if the answer is lost.
+        payment: String,
+        request_id: String,
+        amount: Amount,
+        payee: Address,
+        expires_at: Timestamp,
+    }
+}
+
+impl ExactPayment {
+    #[doc(hidden)]
+    pub fn new(payment: String, signed: &super::Authorization, payee: Address) -> Self {
+        let expires_at = Timestamp(signed.valid_before.saturating_mul(1000));
+        Self { payment, request_id: signed.request_id(), amount: signed.value, payee, expires_at }
+    }
 }
 
 params! {
+    /// A request to pay for from the wallet, and the x402 offer that it got.
+    AuthorizeExact {
+        /// The value of `PAYMENT-REQUIRED`.
+        required: String,
+        method: String,
+        url: String,
+        /// The most that the request may cost.
+        #[serde(deserialize_with = "exact")]
+        max_price: Amount,
+        /// The only token to pay in.
+        asset: Address,
+        ;
+        /// Pay nobody else.
+        payee: Address,
+    }
+
     #[derive(Default)]
     ListPurchases {
         ;

@@ -44,6 +44,9 @@ macro_rules! requests {
             /// By its request id.
             GetCollection(String),
             ListUnsettled,
+            SignTransfer(Box<SignTransfer>),
+            /// Ends these debits, each of which was used or not, and gives those that expire next.
+            EndDebits(Vec<(Debit, bool)>),
             /// A call by the holder of the token with this hash. Any other call is the operator's.
             By(Hash, Box<Request>),
         }
@@ -63,6 +66,7 @@ macro_rules! requests {
                     Self::FeesAtStake(_) | Self::FreeReplacements { .. } => None,
                     Self::RefundSale(_) | Self::Settle(_) | Self::GetSelling => None,
                     Self::GetCollection(_) | Self::ListUnsettled => None,
+                    Self::SignTransfer(_) | Self::EndDebits(_) => None,
                     Self::By(_, request) => request.idempotency(),
                 }
             }

@@ -1,5 +1,5 @@
-//! What the core and the runtime say to each other about sales whose money moves on chain. None of
-//! it is part of the RPC API.
+//! What the core and the runtime say to each other about sales and purchases whose money moves on
+//! chain. None of it is part of the RPC API.
 
 use nitro_protocols::{Address, Amount, Hash, Millis};
 use serde::{Deserialize, Serialize};
@@ -84,4 +84,27 @@ pub enum Settlement {
     Withhold { sale_id: u64 },
     /// The wallet has finished with a refund.
     Repaid { sale_id: u64, has_left: bool },
+}
+
+/// An x402 transfer for the node to sign, and the request that it pays for.
+#[derive(Debug, Clone)]
+pub struct SignTransfer {
+    pub asset: Address,
+    /// The name and the version in the token's EIP-712 domain.
+    pub domain: [String; 2],
+    pub payee: Address,
+    pub amount: Amount,
+    pub seconds_valid: u64,
+    pub method: String,
+    pub url: String,
+}
+
+/// A transfer that the node has signed, and counts as spent until it has expired unused.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Debit {
+    pub purchase_id: u64,
+    pub asset: Address,
+    pub nonce: Hash,
+    /// In Unix seconds.
+    pub valid_before: u64,
 }

@@ -64,6 +64,12 @@ pub trait Wallet: Send + Sync {
         Err(WalletError::unsupported())
     }
 
+    /// Whether each of the node's own transfers was used, in order, up to the first that no confirmed
+    /// block shows to have expired.
+    async fn were_used(&self, _debits: &[Debit]) -> Result<Vec<bool>, WalletError> {
+        Err(WalletError::unsupported())
+    }
+
     /// Has the authorization sent within a budget, unless its transaction has reverted. None forgets it.
     /// This is not stored, so the caller says it again after a restart.
     fn collect(&self, _authorization: &Authorization, _budget: Option<GasBudget>) {}

@@ -16,6 +16,8 @@ use crate::core::{
 /// A limit for all peers together, since proposals and new identities cost nothing.
 const MAX_OPENING_LEDGERS: usize = 1024;
 
+const ONLY_PAYS: &str = "it is a wallet, which only pays";
+
 /// Checks a proposal whole, before anything is signed, and takes the channel on if it passes.
 pub(crate) fn consider(
     env: &mut Env,
@@ -30,6 +32,8 @@ pub(crate) fn consider(
     }
     let load = env.policy.check_load(&env.transport, &env.channels, from);
     let channel = load.and_then(|()| match proposal {
+        // As a hub or a payee, it would need its newest states, and could be cheated while away.
+        Message::Propose { .. } if env.config.is_wallet => Err(String::from(ONLY_PAYS).into()),
         Message::Propose { fixed, state, ledger: Some(ledger), fee, replaces } => {
             let offer = Offer::from_proposal(&env.ctx, env.policy.terms(), from, fixed, state)?;
             request = Some((offer.participants().to_vec(), offer.amount(), *ledger));
@@ -85,6 +89,9 @@ pub(crate) fn consider_purchase(
 
 /// The engine knows only the wallet's coins. A sale of a token that it lacks times out.
 fn check_wallet(env: &Env, asset: Address, amount: Amount) -> Result<(), String> {
+    if env.config.is_wallet {
+        return Err(ONLY_PAYS.into());
+    }
     let reserve = env.channels.exit_cost_with(&env.ctx.prices, [None; 2], Amount::ZERO);
     match env.ctx.prices.gas.filter(|_| asset == Address::ZERO) {
         Some(gas) if gas.balance < amount.saturating_add(reserve) => {

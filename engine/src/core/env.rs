@@ -60,6 +60,7 @@ impl Env {
                 cash_out_idle_after: config.cash_out_idle_after.map(millis),
                 free_idle_after: config.free_idle_after.map(millis),
                 wait_for_absent: millis(config.wait_for_absent),
+                is_wallet: config.is_wallet,
                 prices: Prices {
                     gas: None,
                     coin: config.coin_prices.clone(),

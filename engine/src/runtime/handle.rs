@@ -21,6 +21,8 @@ pub struct Handle {
     pub(super) wallet: Arc<dyn Wallet>,
     pub(super) grants: watch::Receiver<Grants>,
     pub(super) till: Arc<Till>,
+    /// Wakes [`Handle::settle_debits`].
+    pub(super) new_debit: Arc<tokio::sync::Notify>,
     /// The token whose scopes and limits apply to its calls. None for the operator.
     pub(super) pass: Option<Pass>,
 }
@@ -164,8 +166,14 @@ mod tests {
     fn a_step_takes_few_large_lists() {
         let (jobs, queued) = crate::lane::lane(8192);
         let grants = watch::channel(Grants::default()).1;
-        let handle =
-            Handle { jobs, wallet: Arc::new(Silent), grants, till: Arc::default(), pass: None };
+        let handle = Handle {
+            jobs,
+            wallet: Arc::new(Silent),
+            grants,
+            till: Arc::default(),
+            new_debit: Arc::default(),
+            pass: None,
+        };
         for _ in 0..8 {
             handle.list_payment_channels(List::new().limit(1000_usize)).now_or_never();
         }

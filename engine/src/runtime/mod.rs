@@ -2,6 +2,7 @@
 //! and the subscribers. It changes the node's state only through `Core::step`.
 
 mod access;
+mod debits;
 mod handle;
 mod merging;
 mod notifier;
@@ -82,7 +83,14 @@ impl Engine {
         };
         Ok((
             Self {
-                handle: Handle { jobs, wallet, grants, till: Arc::default(), pass: None },
+                handle: Handle {
+                    jobs,
+                    wallet,
+                    grants,
+                    till: Arc::default(),
+                    new_debit: Arc::default(),
+                    pass: None,
+                },
                 stop,
                 ended,
             },

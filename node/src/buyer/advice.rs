@@ -68,6 +68,16 @@ impl Fetcher {
         anyhow!("the token's limit leaves {left}, and this takes {amount}: {remedy}")
     }
 
+    /// The node has refused an x402 payment, which comes from the wallet and not from a ledger.
+    pub(super) fn wallet_lacks(&self, error: &nitro_rpc::Error) -> anyhow::Error {
+        let [amount, available] = ["amount", "available"]
+            .map(|name| self.units.show(figure(error, name).unwrap_or_default(), self.asset));
+        anyhow!(
+            "no channel reaches this seller, and the wallet has {available} on chain for an x402 \
+             payment of {amount}: send it more, or use `nitro ledger withdraw`"
+        )
+    }
+
     /// A hub has asked for `fee` to open a channel of `size`, for a URL that may cost `limit`.
     pub(super) fn fee_too_high(&self, fee: Amount, size: Amount, limit: Amount) -> anyhow::Error {
         let typed = |amount| self.typed(amount, self.asset);

@@ -5,6 +5,7 @@
 
 mod advice;
 mod delivery;
+mod exact;
 mod purchase;
 mod request;
 
@@ -18,13 +19,13 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use nitro_rpc::{
     Address, Amount, Client,
-    scheme::{Challenge, Terms},
+    scheme::{Challenge, Price},
 };
 use tokio::time::timeout;
 
 use self::{
     delivery::AnnouncedLength,
-    purchase::{Purchase, challenge_of},
+    purchase::{NO_PAYMENT, Purchase, challenge_of},
     request::Payment,
 };
 pub(crate) use self::{purchase::is_private, request::Request};
@@ -51,6 +52,7 @@ pub(crate) struct Fetcher {
     pub(crate) http: web::Client,
     pub(crate) node: Client,
     pub(crate) units: Units,
+    pub(crate) chain_id: u64,
     pub(crate) user: User,
     pub(crate) asset: Address,
     pub(crate) max_price: Amount,
@@ -84,18 +86,24 @@ impl Fetcher {
         Fetched { result, paid }
     }
 
-    /// Sends the request without payment. Gives its status, and the terms if it is for sale.
+    /// Sends the request without payment. Gives its status, and its price and payee if it is for sale.
     pub(crate) async fn ask(
         &self,
         request: &Request,
-    ) -> anyhow::Result<(StatusCode, Option<Terms>)> {
+    ) -> anyhow::Result<(StatusCode, Option<(Price, Address)>)> {
         let response = self.send(request, None).await?;
         if response.status() != StatusCode::PAYMENT_REQUIRED {
             return Ok((response.status(), None));
         }
-        let challenge = Challenge::find(&challenge_of(&response));
-        let terms = challenge.context("the server takes no Nitro payment")?.terms();
-        Ok((response.status(), Some(terms.map_err(|fault| anyhow!(fault))?)))
+        let offer = match Challenge::find(&challenge_of(&response)) {
+            Some(challenge) => {
+                challenge.terms().map(|it| (it.price(), it.recipient)).map_err(|it| anyhow!(it))?
+            }
+            None => {
+                self.exact_offer(&response).map(|it| (it.price, it.payee)).context(NO_PAYMENT)?
+            }
+        };
+        Ok((response.status(), Some(offer)))
     }
 
     async fn download(

@@ -3,18 +3,20 @@
 
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context, anyhow, bail};
 use http::{Method, StatusCode, header};
 use nitro_rpc::{
-    Amount, Authorize, Authorized, ErrorKind, Refund,
+    Amount, Authorize, AuthorizeExact, Authorized, ErrorKind, Refund,
     scheme::{self, Challenge, Price},
 };
 use sha2::{Digest, Sha256};
 use url::{Host, Origin, Url};
 
-use super::{Fetcher, Request, Response, User, refusal, request::Payment};
+use super::{Fetcher, Request, Response, User, exact::Offer, refusal, request::Payment};
 use crate::web;
 
+pub(super) const NO_PAYMENT: &str =
+    "the server takes no Nitro payment, and no x402 payment on this chain";
 /// How many credentials are tried for one request before its 402 is taken as final.
 const ATTEMPTS: u32 = 4;
 const PAUSE: Duration = Duration::from_millis(100);
@@ -66,6 +68,10 @@ pub(super) fn challenge_of(response: &Response) -> String {
 pub(super) fn figure(error: &nitro_rpc::Error, name: &str) -> Option<Amount> {
     let nitro_rpc::Error::Call(refusal) = error else { return None };
     refusal.data.get(name)?.as_str()?.parse().ok()
+}
+
+fn kind_of(error: &anyhow::Error) -> Option<ErrorKind> {
+    error.downcast_ref::<nitro_rpc::Error>()?.kind()
 }
 
 /// Whether others cannot read a request to it.
@@ -124,19 +130,37 @@ impl<'a> Purchase<'a> {
         asked: Response,
     ) -> anyhow::Result<(Response, Option<String>)> {
         self.challenge = challenge_of(&asked);
-        let Some(challenge) = Challenge::find(&self.challenge) else {
-            return Err(refusal(asked).await.context("the server takes no Nitro payment"));
-        };
+        let (challenge, exact) =
+            (Challenge::find(&self.challenge), self.fetcher.exact_offer(&asked));
+        if challenge.is_none() && exact.is_none() {
+            return Err(refusal(asked).await.context(NO_PAYMENT));
+        }
         if request.url.origin() != self.origin {
             bail!("a redirect led to {}, which asks for payment: fetch it by name", request.url);
         }
         if !is_private(&request.url) && !self.fetcher.allow_http {
             bail!("others could take a payment over plain HTTP: use https, or --allow-http");
         }
-        if let Ok(terms) = challenge.terms() {
-            self.fetcher.check_asset(terms.price())?;
-        }
-        let (response, latest) = self.pay(request, 1, None).await?;
+        let paid = match challenge {
+            Some(challenge) => {
+                challenge
+                    .terms()
+                    .map_or(Ok(()), |terms| self.fetcher.check_asset(terms.price()))?;
+                Some(self.pay(request, 1, None).await)
+            }
+            None => None,
+        };
+        let (response, latest) = match (paid, exact) {
+            (Some(Err(error)), Some(offer)) if self.lacks_channel(&error) => {
+                let paid = self.pay_exact(request, &offer).await;
+                let is_unpayable = |it: &anyhow::Error| {
+                    matches!(kind_of(it), Some(ErrorKind::UnacceptableTerms | ErrorKind::Forbidden))
+                };
+                return Ok((paid.map_err(|it| if is_unpayable(&it) { error } else { it })?, None));
+            }
+            (None, Some(offer)) => return Ok((self.pay_exact(request, &offer).await?, None)),
+            (paid, _) => paid.context(NO_PAYMENT)??,
+        };
         let request_id = latest.as_ref().map(|paid| paid.request_id.clone());
         let price =
             Challenge::find(&self.challenge).and_then(|it| it.terms().ok()).map(|it| it.price());
@@ -149,6 +173,32 @@ impl<'a> Purchase<'a> {
             paid: price.of_bytes(1),
         });
         Ok((response, request_id))
+    }
+
+    /// Whether no channel to the seller could be had, and nothing has been signed or paid for one.
+    fn lacks_channel(&self, error: &anyhow::Error) -> bool {
+        use ErrorKind::*;
+        let is_lacking = matches!(
+            kind_of(error),
+            Some(InsufficientFunds | NoLedger | NoRoute | PeerUnreachable | UnacceptableTerms)
+        );
+        is_lacking && self.authorization.is_none() && self.fee.is_zero()
+    }
+
+    async fn pay_exact(&mut self, request: &Request, offer: &Offer) -> anyhow::Result<Response> {
+        let Fetcher { node, asset, payee, .. } = self.fetcher;
+        self.fetcher.check_asset(offer.price)?;
+        let (method, url) = (request.method.to_string(), request.url.to_string());
+        let left = self.limit.saturating_sub(self.used());
+        let mut params = AuthorizeExact::new(offer.required.clone(), method, url, left, *asset);
+        params.payee = *payee;
+        let payment = node.authorize_exact(params).await.map_err(|error| match error.kind() {
+            Some(ErrorKind::InsufficientFunds) => self.fetcher.wallet_lacks(&error),
+            _ => self.explained(error),
+        })?;
+        self.paid = self.paid.saturating_add(payment.amount);
+        self.cost = self.cost.saturating_add(payment.amount);
+        self.fetcher.send_exact(request, &payment).await
     }
 
     /// Takes the seller's word for what a request under a ceiling has cost. The rest is credit, and
@@ -243,7 +293,7 @@ impl<'a> Purchase<'a> {
             self.cost = self.cost.saturating_add(payment.amount);
             let has_own_header =
                 Challenge::find(&self.challenge).is_some_and(|it| it.header.is_some());
-            let sent = Payment { authorization: &payment.authorization, has_own_header };
+            let sent = Payment::Channel { authorization: &payment.authorization, has_own_header };
             let response = match self.fetcher.send(request, Some(sent)).await {
                 Ok(response) => response,
                 Err(error) => {

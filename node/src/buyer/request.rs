@@ -26,10 +26,14 @@ pub(crate) struct Request {
     pub(crate) body: Bytes,
 }
 
-pub(super) struct Payment<'a> {
-    pub(super) authorization: &'a str,
-    /// The challenge has asked for it in `Payment-Authorization`.
-    pub(super) has_own_header: bool,
+#[derive(Clone, Copy)]
+pub(super) enum Payment<'a> {
+    Channel {
+        authorization: &'a str,
+        /// The challenge has asked for it in `Payment-Authorization`.
+        has_own_header: bool,
+    },
+    Exact(&'a str),
 }
 
 impl Request {
@@ -53,7 +57,9 @@ impl Request {
         headers.clone_from(&self.headers);
         let agent = HeaderValue::from_static(concat!("nitro/", env!("CARGO_PKG_VERSION")));
         headers.entry(header::USER_AGENT).or_insert(agent);
-        if let Some(Payment { authorization, has_own_header }) = payment {
+        if let Some(Payment::Exact(payment)) = payment {
+            headers.insert(web::PAYMENT_SIGNATURE, payment.try_into()?);
+        } else if let Some(Payment::Channel { authorization, has_own_header }) = payment {
             // A second `Authorization` is not valid HTTP, and nginx refuses it.
             let is_taken = has_own_header || headers.contains_key(header::AUTHORIZATION);
             let name = if is_taken { web::PAYMENT_AUTHORIZATION } else { header::AUTHORIZATION };

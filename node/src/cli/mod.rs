@@ -4,6 +4,7 @@
 //! The commands may use the library, the paywall, the buyer and the benchmark. None of those
 //! imports this module.
 
+mod background;
 mod client;
 mod demo;
 mod deploy;
@@ -12,6 +13,7 @@ mod import;
 mod local_network;
 mod logs;
 mod maintenance;
+mod new_wallet;
 mod options_first;
 mod prelude;
 mod run;
@@ -33,7 +35,11 @@ Try it:
   nitro demo      watch three nodes open a channel, pay, close and withdraw
   nitro devnet    keep three such nodes running, and drive them yourself
 
-On a real chain:
+To buy, on a real chain:
+  nitro wallet create  make a wallet, wait for its money, and join a hub
+  nitro fetch          pay for a URL
+
+To sell:
   nitro init      write a configuration for a hub, and then `nitro run`
   nitro hub join  open a ledger with that hub, to send and receive through
   nitro doctor    see what is still missing
@@ -59,7 +65,13 @@ enum Command {
     Devnet(devnet::Args),
     /// Run a node, until interrupted
     #[command(args = settings::flags(|_| true), after_help = run::HELP)]
-    Run,
+    Run(run::Args),
+    /// Start the node in the background, unless it is running
+    #[command(args = settings::flags(|name| name == "data-dir"), after_help = background::HELP)]
+    Start(background::Args),
+    /// Stop the node that is running in the background
+    #[command(args = settings::flags(|name| name == "data-dir"))]
+    Stop,
     /// Deploy the contracts whose addresses are not given, and print the configuration
     #[command(args = settings::flags(deploy::takes), after_help = deploy::HELP)]
     Deploy(deploy::Args),
@@ -69,6 +81,9 @@ enum Command {
     /// Bring over another node's configuration and keys
     #[command(subcommand)]
     Import(import::Source),
+    /// `nitro wallet create`. It has no node to call yet, unlike the other commands under `wallet`.
+    #[command(skip)]
+    CreateWallet(new_wallet::Args),
     #[command(flatten)]
     Setup(setup::Command),
     #[command(flatten)]
@@ -98,20 +113,23 @@ pub fn main() -> ExitCode {
 }
 
 fn command() -> clap::Command {
-    client::with_common_flags(Cli::command())
+    client::with_common_flags(Cli::command().mut_subcommand("wallet", new_wallet::add_command))
 }
 
 fn execute(matches: &ArgMatches, format: &mut logs::Format) -> Result<()> {
-    let command = Cli::from_arg_matches(matches)?.command;
+    let command = match new_wallet::flags_in(matches) {
+        Some(flags) => Command::CreateWallet(new_wallet::Args::from_arg_matches(flags)?),
+        None => Cli::from_arg_matches(matches)?.command,
+    };
     let flags = matches.subcommand().map_or(matches, |(_, flags)| flags);
-    if matches!(command, Command::Run) {
+    if matches!(command, Command::Run(_)) {
         run::restart_without_path();
     }
-    let node = matches!(command, Command::Run).then(|| Settings::read(flags)).transpose()?;
+    let node = matches!(command, Command::Run(_)).then(|| Settings::read(flags)).transpose()?;
     *format = node.as_ref().map(Settings::log_format).unwrap_or_default();
     let tells_progress = matches!(
         command,
-        Command::Run | Command::Deploy(_) | Command::Client(client::Command::Paywall(_))
+        Command::Run(_) | Command::Deploy(_) | Command::Client(client::Command::Paywall(_))
     );
     let _logs = logs::start(if tells_progress { LOGS } else { "error" }, *format)?;
     let runtime = match command {
@@ -125,7 +143,12 @@ fn execute(matches: &ArgMatches, format: &mut logs::Format) -> Result<()> {
             Command::Bench(args) => nitro_bench::run(args).await,
             Command::Demo(args) => demo::run(args).await,
             Command::Devnet(args) => devnet::run(args).await,
-            Command::Run => run::run(&node.context("a node has settings")?).await,
+            Command::Run(args) => run::run(args, &node.context("a node has settings")?).await,
+            Command::Start(args) => background::start(args, &Settings::read(flags)?).await,
+            Command::Stop => background::stop(&Settings::read(flags)?).await,
+            Command::CreateWallet(args) => {
+                new_wallet::run(args, new_wallet::flags_in(matches).unwrap_or(flags)).await
+            }
             Command::Deploy(args) => deploy::run(args, &Settings::read(flags)?).await,
             Command::Import(source) => {
                 let flags = flags.subcommand().map_or(flags, |(_, flags)| flags);

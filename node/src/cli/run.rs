@@ -1,8 +1,9 @@
-//! `nitro run`: prepares the process, starts a node, and stops it at a signal.
+//! `nitro run`: prepares the process, starts a node, and stops it at a signal or when it is idle.
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::{prelude::*, settings::Settings};
+use super::{background, prelude::*, settings::Settings};
+use crate::Node;
 
 pub(super) const HELP: &str = "\
 Each option is also a variable (--chain-url is NITRO_CHAIN_URL) and a key of the --config file. \
@@ -16,26 +17,64 @@ Example:
   nitro deploy --chain-url ws://127.0.0.1:8545 > nitro.toml
   nitro run --chain-url ws://127.0.0.1:8545 --config nitro.toml";
 
-pub(super) async fn run(settings: &Settings) -> Result<()> {
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A command has started this node, and `nitro stop` may stop it
+    #[arg(long, hide = true)]
+    background: bool,
+}
+
+pub(super) async fn run(args: Args, settings: &Settings) -> Result<()> {
     let mut signals = Signals::catch()?;
     // Ask for the passphrase on this thread. If a signal ended the process during a prompt on
     // another thread, the terminal would be left without echo.
     let builder = settings.builder()?.unlock()?;
     allow_more_files();
+    let (dir, stop_when_idle) = (builder.data_dir.clone(), builder.stop_when_idle);
     let Some(node) = signals.until_signal(builder.start()).await.transpose()? else {
         tracing::info!("stopped while starting");
         return Ok(());
     };
+    let _pid = args.background.then(|| background::record_pid(&dir)).transpose()?;
     let info = node.info();
     tracing::info!(address = %info.address, chain = info.chain_id, version = %info.version, "started");
     node.rpc().inspect(|(url, _)| tracing::info!(%url, "serving RPC"));
     for multiaddr in &info.multiaddrs {
         tracing::info!(%multiaddr, "accepting peers");
     }
-    let failure = signals.until_signal(node.failed()).await;
+    let failure = tokio::select! {
+        failure = signals.until_signal(node.failed()) => failure,
+        () = until_idle(&node, stop_when_idle) => None,
+    };
     tracing::info!("stopping");
     let stopped = node.stop().await;
     Ok(failure.map_or(stopped, Err)?)
+}
+
+/// Returns once the RPC port has been unused for `wait` and has closed.
+async fn until_idle(node: &Node, wait: Option<Duration>) {
+    let Some((wait, rpc)) = wait.zip(node.rpc.as_ref()) else {
+        return std::future::pending().await;
+    };
+    loop {
+        let left = wait.saturating_sub(rpc.server.unused_for());
+        if left.is_zero() && needs_chain(node).await == Ok(false) && rpc.server.close_if_unused() {
+            return tracing::info!("idle");
+        }
+        tokio::time::sleep(if left.is_zero() { wait } else { left }).await;
+    }
+}
+
+/// Whether a deposit, a payout or a dispute is under way. A payment channel that is closing can
+/// wait for the next start.
+async fn needs_chain(node: &Node) -> Result<bool, CallError> {
+    use ObjectiveKind::{DirectDefund, DirectFund, TopUp};
+    let running = List::new().status(ObjectiveStatus::Running);
+    let running = running.read_all(|list| node.list_objectives(list)).await?;
+    let disputed = || List::new().status(ChannelStatus::Disputed);
+    Ok(running.iter().any(|it| matches!(it.kind, DirectFund | DirectDefund | TopUp))
+        || !node.list_ledger_channels(disputed()).await?.items.is_empty()
+        || !node.list_payment_channels(disputed()).await?.items.is_empty())
 }
 
 /// Many systems allow 1,024 open files unless asked, which the RPC connections alone can take.

@@ -39,6 +39,7 @@ pub(crate) const PAGES: &[Page] = &[
     asset!("state.js", JS),
     asset!("token.js", JS),
     asset!("units.js", JS),
+    asset!("views/approvals.js", JS),
     asset!("views/channels.js", JS),
     asset!("views/chart.js", JS),
     asset!("views/disputes.js", JS),

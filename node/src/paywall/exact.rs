@@ -27,8 +27,8 @@ use super::{
     upload::Upload,
 };
 
-pub(super) const SIGNATURE: HeaderName = HeaderName::from_static("payment-signature");
-pub(super) const REQUIRED: HeaderName = HeaderName::from_static("payment-required");
+pub(super) use crate::web::{PAYMENT_REQUIRED as REQUIRED, PAYMENT_SIGNATURE as SIGNATURE};
+
 const SETTLEMENT: HeaderName = HeaderName::from_static("payment-response");
 /// What an authorization must last beyond the upstream's time, for the chain and for clocks.
 const SPARE_SECONDS: u64 = 180;

@@ -146,7 +146,7 @@ fn runnable(page: &Page) -> Vec<String> {
 #[tokio::test]
 async fn the_readme_s_first_screen_gets_a_newcomer_paying() {
     let readme = &Page::all()[0];
-    let [setup, paying, ..] = &readme.blocks[..] else { panic!("two blocks") };
+    let [_wallet, setup, paying, ..] = &readme.blocks[..] else { panic!("three blocks") };
     assert!(setup.iter().any(|line| words(line) == words(DEVNET)), "{setup:?}");
     let desk = Desk::with_devnet().await;
     Ran::of(&mut desk.shell(&paying.join("\n"))).await.ok();

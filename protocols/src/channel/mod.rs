@@ -104,7 +104,8 @@ impl Channel {
 
     /// Whether the passing of block time, or a reorganisation, could change the channel.
     pub fn is_on_chain(&self) -> bool {
-        self.watch().is_active()
+        let has_status = self.watch().latest.status != Default::default();
+        self.watch().is_active() || (has_status && self.as_payment().is_some())
     }
 
     /// What the chain last showed at its newest block.

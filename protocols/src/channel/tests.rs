@@ -38,6 +38,7 @@ pub(crate) fn context(key: u8) -> Context {
         times: Some(BlockTimes::default()),
         timeout: TIMEOUT,
         close_idle_after: None,
+        is_wallet: false,
         cash_out_idle_after: None,
         free_idle_after: None,
         wait_for_absent: TIMEOUT,

@@ -36,6 +36,8 @@ pub struct Context {
     pub free_idle_after: Option<Millis>,
     /// How long a peer may stay away before a close that none of our callers awaits goes on chain.
     pub wait_for_absent: Millis,
+    /// The node only pays, and closes its own unused channels as a payee would.
+    pub is_wallet: bool,
     pub prices: Prices,
     pub recovery: RecoveryProgress,
     pub sales: Sales,

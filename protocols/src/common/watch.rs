@@ -91,9 +91,10 @@ impl Watch {
         self.latest == self.confirmed
     }
 
+    /// Whether time or a reorganisation could change the reading. A checkpoint sets no deadline.
     pub(crate) fn is_active(&self) -> bool {
         !self.is_confirmed()
-            || self.latest.status != Status::default()
+            || self.latest.status.finalizes_at != 0
             || self.latest.window.has_begun()
     }
 

@@ -77,6 +77,7 @@ impl PaymentChannel {
         plan: &mut Plan,
     ) {
         self.close_if_old(ctx, plan);
+        self.close_if_unused(ctx, plan);
         self.evict_if_unused(ctx, others, plan);
         let is_on_chain = self.is_left_to_chain(ctx, others, fundings);
         if self.life.disputed.is_some() && !is_on_chain {
@@ -116,6 +117,19 @@ impl PaymentChannel {
         if let (Some(opened_at), Some(age)) = (self.life.opened_at, ctx.close_idle_after)
             && !(self.is_payer() || self.is_payee() || self.life.is_ending())
             && plan.is_due(ctx, opened_at.saturating_add(age))
+        {
+            self.life.want_close();
+        }
+    }
+
+    /// As a wallet, closes a channel that has bought requests and is no longer used, since its seller
+    /// may have gone without cashing out.
+    fn close_if_unused(&mut self, ctx: &Context, plan: &mut Plan) {
+        if let (Some(used_at), Some(wait)) = (self.used_at, ctx.cash_out_idle_after)
+            && ctx.is_wallet
+            && self.is_payer()
+            && !self.life.is_ending()
+            && plan.is_due(ctx, ctx.expiry(used_at, wait.saturating_mul(2)))
         {
             self.life.want_close();
         }

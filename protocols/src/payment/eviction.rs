@@ -24,6 +24,11 @@ impl PaymentChannel {
         self.used_at.or(self.life.opened_at).unwrap_or(self.life.created_at)
     }
 
+    /// As the payer, notes that a request has been bought.
+    pub fn note_request(&mut self, ctx: &Context) {
+        self.used_at = Some(ctx.now);
+    }
+
     pub fn is_used_up(&self) -> bool {
         self.is_payee() && self.total == self.amount && self.credit().is_zero()
     }

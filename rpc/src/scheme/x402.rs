@@ -1,4 +1,4 @@
-//! The JSON of x402 version 2, which the paywall and the node's facilitator share.
+//! The JSON of x402 version 2, which the paywall, the buyer and the node's facilitator share.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use nitro_engine::api::{
@@ -73,6 +73,22 @@ pub fn decode(header: &[u8]) -> Result<Value, Refusal> {
 /// The payload of a payment, in the form that its scheme gives it.
 pub fn payload<P: DeserializeOwned>(payment: &Value) -> Result<P, Refusal> {
     Payment::deserialize(payment).map(|it| it.payload).map_err(Refusal::malformed)
+}
+
+/// The `exact` offers in a `PAYMENT-REQUIRED` that a signed transfer on this chain can pay, each with
+/// its JSON, which a payment must repeat.
+pub fn exact_offers(
+    required: &Value,
+    chain_id: u64,
+) -> impl Iterator<Item = (Requirements, &Value)> {
+    let offers = required["accepts"].as_array().filter(|_| required["x402Version"] == VERSION);
+    offers.into_iter().flatten().filter_map(move |json| {
+        let offer = Requirements::deserialize(json).ok()?;
+        let is_transfer =
+            offer.extra["assetTransferMethod"].as_str().is_none_or(|it| it == "eip3009");
+        let is_usable = offer.scheme == EXACT && offer.network == network(chain_id) && is_transfer;
+        is_usable.then_some((offer, json))
+    })
 }
 
 impl ExactPayload {

@@ -23,6 +23,7 @@ use super::{
     go_nitro::{self, Route},
     lobby::Seat,
     metrics,
+    places::Place,
     prelude::*,
     request::Request,
     response::{Response, closing, json, refusal, text},
@@ -42,7 +43,7 @@ struct Connection {
     seat: Seat,
     /// Its share of the limit on connections. The first request with a token takes it, and gives up
     /// the seat in the lobby.
-    place: OnceLock<OwnedSemaphorePermit>,
+    place: OnceLock<Place>,
     peer: Option<IpAddr>,
     upgrade: Mutex<Option<(OnUpgrade, Websocket)>>,
 }
@@ -134,10 +135,8 @@ impl Connection {
         let limit = self.shared.limits.connections;
         let kept = caller.and_then(Handle::pass).map_or(0, |_| limit / 20);
         let places = &self.shared.places;
-        let take = || places.clone().try_acquire_owned();
-        let new = self.place.get().is_none().then(take).transpose();
-        let new = new.map_err(|_| Fault::TooMany { what: "connections", limit })?;
-        if places.available_permits() < kept {
+        let new = self.place.get().is_none().then(|| places.take()).transpose()?;
+        if places.taken() > limit - kept {
             let what = "connections for any token but admin.token";
             return Err(Fault::TooMany { what, limit: limit - kept });
         }
@@ -208,13 +207,13 @@ impl Connection {
 
     /// Metrics are exempt from the limit on connections, since they matter most under overload.
     async fn metrics(&self, request: &HttpRequest) -> Result<Response, Fault> {
-        let Shared { access, browsers, host, places, limits, .. } = &*self.shared;
+        let Shared { access, browsers, host, places, .. } = &*self.shared;
         browsers.check(self.peer, request)?;
         let reading = metrics::Reading {
             engine: access.require(request, Scope::Read)?.figures().await?,
             chain: host.chain(),
             is_ready: host.health().ready,
-            connections: limits.connections.saturating_sub(places.available_permits()),
+            connections: places.taken(),
         };
         let mut response = Response::new(reading.text());
         let kind = HeaderValue::from_static(metrics::CONTENT_TYPE);

@@ -49,6 +49,10 @@ impl Node {
         self.buyer.authorize(self.host.info(), params).await
     }
 
+    async fn authorize_exact(&self, params: AuthorizeExact) -> Result<ExactPayment, CallError> {
+        self.buyer.authorize_exact(self.host.info(), params).await
+    }
+
     async fn ask_paywalls(&self, params: AskPaywalls) -> Result<Answer, CallError> {
         self.memory.switchboard.ask(params).await
     }

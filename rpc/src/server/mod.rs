@@ -18,6 +18,7 @@ mod lobby;
 mod methods;
 mod metrics;
 mod pages;
+mod places;
 mod prelude;
 mod request;
 mod response;
@@ -28,7 +29,10 @@ mod websocket;
 use jsonrpsee::core::async_trait;
 use tokio::{net::TcpListener, task::JoinSet};
 
-use self::{access::Access, browsers::Browsers, dispatch::Dispatcher, lobby::Lobby, prelude::*};
+use self::{
+    access::Access, browsers::Browsers, dispatch::Dispatcher, lobby::Lobby, places::Places,
+    prelude::*,
+};
 
 pub use self::tls::Tls;
 
@@ -144,8 +148,7 @@ struct Shared {
     host: Arc<dyn Host>,
     access: Access,
     browsers: Browsers,
-    /// One permit for each further connection that may be opened with a token.
-    places: Arc<Semaphore>,
+    places: Arc<Places>,
     tls: Option<Tls>,
     go_nitro: Option<go_nitro::Api>,
     pages: &'static [Page],
@@ -158,6 +161,7 @@ struct Shared {
 #[derive(Debug)]
 pub struct Server {
     stopping: CancellationToken,
+    places: Arc<Places>,
     task: AbortOnDropHandle<()>,
 }
 
@@ -171,10 +175,11 @@ impl Server {
         extras: Extras,
     ) -> Self {
         let stopping = CancellationToken::new();
+        let places = Arc::new(Places::new(limits.connections));
         let go_nitro = || go_nitro::Api::new(engine.clone(), host.info().address, token);
         let shared = Shared {
             browsers: Browsers::new(&extras),
-            places: Semaphore::new(limits.connections.min(Semaphore::MAX_PERMITS)).into(),
+            places: places.clone(),
             go_nitro: extras.go_nitro.then(go_nitro),
             tls: extras.tls,
             pages: extras.pages,
@@ -186,7 +191,21 @@ impl Server {
             stopping: stopping.clone(),
         };
         let task = AbortOnDropHandle::new(tokio::spawn(listen(listener, Arc::new(shared))));
-        Self { stopping, task }
+        Self { stopping, places, task }
+    }
+
+    /// How long no connection with a token has been open.
+    pub fn unused_for(&self) -> Duration {
+        self.places.unused_for()
+    }
+
+    /// Stops listening, unless a connection with a token is open. Says whether it has.
+    pub fn close_if_unused(&self) -> bool {
+        let is_closed = self.places.close_if_unused();
+        if is_closed {
+            self.stopping.cancel();
+        }
+        is_closed
     }
 
     /// Takes no more calls, sends what is left to send, and closes, within 1.5 s.

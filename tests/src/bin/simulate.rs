@@ -20,7 +20,7 @@ struct Options {
     /// Run this seed alone, and print its trace.
     #[arg(long, value_name = "SEED", conflicts_with_all = ["seeds", "from"])]
     replay: Option<u64>,
-    /// Have one node lose the latest part of its store, among honest and patient peers.
+    /// Have one node lose the latest part of its store, or stay away.
     #[arg(long)]
     loss: Option<Loss>,
 }

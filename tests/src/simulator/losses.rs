@@ -8,13 +8,15 @@ use nitro_protocols::ChannelId;
 use super::{Climate, Simulation};
 use crate::{SECOND, World, trace};
 
-/// How a node comes by its old store.
+/// What one node loses: the latest part of its store, or sight of the chain.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Loss {
     /// It is restored from a backup, with messages in flight both then and when it died.
     Restored,
     /// A copy of its directory is put back, once its last messages have arrived.
     PutBack,
+    /// It only pays, and is away for many challenge periods, while all the others cheat.
+    Absent,
 }
 
 /// Runs one seed among honest and patient nodes, which must all close without a challenge.
@@ -32,13 +34,12 @@ pub fn run_with_loss(seed: u64, loss: Loss, is_traced: bool) -> World {
         simulation.world.restart(node);
     }
     simulation.bustle(25);
-    match loss {
-        Loss::Restored => simulation.world.restore(&backup),
-        Loss::PutBack => {
-            simulation.world.heal();
-            simulation.world.rest();
-            simulation.world.put_back(&backup);
-        }
+    if loss == Loss::PutBack {
+        simulation.world.heal();
+        simulation.world.rest();
+        simulation.world.put_back(&backup);
+    } else {
+        simulation.world.restore(&backup);
     }
     simulation.world.revive(node);
     if loss == Loss::PutBack {
@@ -58,7 +59,7 @@ pub fn run_with_loss(seed: u64, loss: Loss, is_traced: bool) -> World {
 }
 
 impl Simulation {
-    fn bustle(&mut self, most: u64) {
+    pub(super) fn bustle(&mut self, most: u64) {
         for _ in 0..self.below(most) {
             self.pause();
             self.act();

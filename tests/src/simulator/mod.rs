@@ -1,5 +1,6 @@
 //! Scripts a [`World`] from a seed: a topology, a workload, faults and lies.
 
+mod absence;
 mod cash_outs;
 mod cheats;
 mod faults;
@@ -15,6 +16,7 @@ use nitro_protocols::ChannelId;
 use rand::{Rng, seq::IteratorRandom};
 
 pub use self::{
+    absence::run_with_absence,
     losses::{Loss, run_with_loss},
     runner::{Failure, Tally, run_seed, run_seeds},
 };
@@ -48,6 +50,8 @@ struct Simulation {
     cancelled: Vec<ChannelId>,
     /// The one payment channel that the liars are working on, if any.
     focus: Option<ChannelId>,
+    /// The node that only pays, if there is one.
+    wallet: Option<NodeId>,
 }
 
 /// Runs one seed to its end, and panics if a rule is broken.
@@ -86,8 +90,8 @@ impl Simulation {
         let climate = [Patient, Patient, Hasty, Hasty, Deserted, Hostile, Hostile, Hostile]
             [seed as usize % 8];
         log!(world, "seed {seed} is {climate:?}");
-        let (parents, ends, spared_until, keyed, cancelled, focus) = Default::default();
-        Self { world, climate, parents, ends, spared_until, keyed, cancelled, focus }
+        let (parents, ends, spared_until, keyed, cancelled, focus, wallet) = Default::default();
+        Self { world, climate, parents, ends, spared_until, keyed, cancelled, focus, wallet }
     }
 
     fn check_no_challenge(&self) {

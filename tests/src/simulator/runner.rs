@@ -13,7 +13,7 @@ use clap::ValueEnum;
 use nitro_engine::api::ChannelStatus;
 use nitro_protocols::{Change, Message, TopUpStep};
 
-use super::{Loss, run, run_with_loss};
+use super::{Loss, run, run_with_absence, run_with_loss};
 use crate::World;
 
 /// A seed that broke a rule.
@@ -105,6 +105,7 @@ impl Tally {
 /// Runs one seed, with or without a loss of state.
 pub fn run_seed(seed: u64, loss: Option<Loss>, is_traced: bool) -> World {
     match loss {
+        Some(Loss::Absent) => run_with_absence(seed, is_traced),
         Some(loss) => run_with_loss(seed, loss, is_traced),
         None => run(seed, is_traced),
     }

@@ -64,6 +64,7 @@ impl Simulation {
         let config = &mut self.world.nodes[node].config;
         config.objective_timeout = Duration::from_millis(timeout);
         (config.close_idle_after, config.cash_out_idle_after) = (closes_idle, cashes_out);
+        config.is_wallet = self.wallet == Some(node);
         config.wait_for_absent = waits;
         config.coin_prices.extend(prices_token.then_some((TOKEN, WEI_PER_COIN.into())));
         if is_cramped {

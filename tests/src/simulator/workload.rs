@@ -43,6 +43,7 @@ impl Simulation {
         if self.chance(50) {
             pair.reverse();
         }
+        pair.sort_by_key(|node| self.wallet != Some(*node));
         let theirs = if self.chance(8) { 0 } else { 60 + self.below(100) };
         let ours = 60 + self.below(100);
         let params = self.world.ledger_with(pair[1], ours, theirs).asset(asset);

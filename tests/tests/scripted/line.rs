@@ -261,6 +261,16 @@ impl Line {
         self.call(node, Request::Deposit { params, wallet: None })
     }
 
+    /// Starts a top-up of 30, and stops the node's chain client just before the deposit.
+    pub(crate) fn stall_top_up(&mut self, node: NodeId, ledger: ChannelId) -> Started {
+        let started = self.top_up(node, ledger, 30).unwrap();
+        self.run_until("the deposit", |world| {
+            world.wants(node).any(|call| call.name() == "deposit")
+        });
+        self.nodes[node].transacts = false;
+        started
+    }
+
     pub(crate) fn withdraw(
         &mut self,
         node: NodeId,

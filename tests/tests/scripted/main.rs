@@ -49,5 +49,6 @@ mod terms;
 mod token_limits;
 mod top_ups;
 mod upgrades;
+mod wallets;
 mod windows;
 mod withdrawals;

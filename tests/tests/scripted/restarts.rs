@@ -171,7 +171,7 @@ impl Store for Fenced {
         self.0.commit(batch)
     }
 
-    fn confirm(&self) -> Result<(), StoreError> {
+    fn confirm(&mut self) -> Result<(), StoreError> {
         Err(StoreError::Fenced("a database".into()))
     }
 }

@@ -42,3 +42,12 @@ fn a_seed_replays_exactly() {
         assert_eq!(simulator::run(seed, false).digest(), simulator::run(seed, true).digest());
     }
 }
+
+#[test]
+fn a_wallet_that_stays_away_loses_only_what_it_has_signed() {
+    let tally = simulator::run_seeds(0..100, Some(simulator::Loss::Absent), 1);
+    assert!(tally.failures.is_empty(), "{}", tally.failures[0]);
+    for what in ["top-up merged", "challenge", "reclaim", "claim"] {
+        assert!(tally.counts.get(what) >= Some(&20), "too little of {what:?}: {:?}", tally.counts);
+    }
+}

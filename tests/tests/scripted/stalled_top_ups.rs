@@ -7,9 +7,7 @@ use crate::line::*;
 /// The depositor's chain client sends nothing, so it can never tell that the deposit is void.
 fn stalled(depositor: NodeId) -> (Line, Call) {
     let mut line = Line::new(0);
-    line.nodes[depositor].transacts = false;
-    line.top_up(depositor, line.ledgers[0], 30).unwrap();
-    line.run_until("the deposit", |world| world.wants(depositor).next().is_some());
+    line.stall_top_up(depositor, line.ledgers[0]);
     let deposit = line.wants(depositor).next().unwrap().clone();
     line.settle();
     (line, deposit)

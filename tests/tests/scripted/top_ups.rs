@@ -17,9 +17,7 @@ fn either_side_tops_up_while_channels_open_pay_and_close() {
     for (node, balances) in [(A, [126, 104]), (I, [96, 134])] {
         let mut line = Line::new(1);
         let (ledger, running) = (line.ledgers[0], line.open(50));
-        line.nodes[node].transacts = false;
-        let started = line.top_up(node, ledger, 30).unwrap();
-        line.run_until("the deposit", |world| is_depositing(world, node));
+        let started = line.stall_top_up(node, ledger);
 
         line.pay(A, running, 4).unwrap();
         line.close(A, running).unwrap();
@@ -118,9 +116,7 @@ fn a_lying_leader_can_neither_merge_what_is_missing_nor_drop_what_may_land() {
     for (depositor, step) in [(A, TopUpStep::Merge), (I, TopUpStep::Drop)] {
         let mut line = Line::new(0);
         let ledger = line.ledgers[0];
-        line.nodes[depositor].transacts = false;
-        line.top_up(depositor, ledger, 30).unwrap();
-        line.run_until("the deposit", |world| is_depositing(world, depositor));
+        line.stall_top_up(depositor, ledger);
         line.settle();
         line.corrupt(A);
         let update = line.update_with(A, ledger, Vec::new(), Some(step)).unwrap();

@@ -153,6 +153,30 @@ impl Tokens {
         }
     }
 
+    /// When the caller's limit next renews, which names the period that a debit counts in.
+    pub(crate) fn period_end(
+        &self,
+        caller: Caller,
+        asset: Address,
+        now: Millis,
+    ) -> Option<Timestamp> {
+        self.get(caller)?.limit_for(asset)?.at(now).renews_at
+    }
+
+    /// Takes a debit back, unless its period is over: a later one has not been charged for it.
+    pub(crate) fn undo_debit(
+        &mut self,
+        caller: Caller,
+        (asset, amount): (Address, Amount),
+        period_end: Option<Timestamp>,
+        now: Millis,
+    ) {
+        let allowance = self.change_allowance(caller, asset, now);
+        if let Some(allowance) = allowance.filter(|it| it.renews_at == period_end) {
+            allowance.spent = allowance.spent.saturating_sub(amount);
+        }
+    }
+
     /// Gives back what was debited for a channel's fees and can no longer be spent on them.
     pub(crate) fn release_fee(&mut self, loaded: &mut LoadedChannel, now: Millis) {
         let (Some((token, held)), Channel::Payment(payment)) =

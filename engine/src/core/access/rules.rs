@@ -32,10 +32,13 @@ impl Spend {
         asset: Address,
         params: &SignRequest,
     ) -> Result<Self, Error> {
-        let url = params.url.as_deref().map(Url::parse).transpose();
-        let url = url.map_err(|error| Error::invalid(format!("url: {error}")))?;
         let up_to = params.up_to.unwrap_or_default().max(params.amount);
-        Ok(Self { url, ..Self::new(payee, asset, up_to) })
+        Self::new(payee, asset, up_to).at(params.url.as_deref())
+    }
+
+    pub(crate) fn at(self, url: Option<&str>) -> Result<Self, Error> {
+        let url = url.map(Url::parse).transpose();
+        Ok(Self { url: url.map_err(|error| Error::invalid(format!("url: {error}")))?, ..self })
     }
 
     /// Makes this part of a purchase that has now come to `total`.

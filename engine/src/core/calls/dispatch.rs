@@ -83,6 +83,10 @@ impl Calls<'_> {
             Request::SignRequest(params) => {
                 Reply::SignedRequest(self.payments.sign_request(self.env, caller, params)?.into())
             }
+            Request::SignTransfer(params) => {
+                Reply::Authorization(self.payments.sign_transfer(self.env, caller, params)?.into())
+            }
+            Request::EndDebits(ended) => Reply::Debits(self.payments.end_debits(self.env, ended)?),
             Request::CreateToken { params, hash } => Reply::Token(
                 self.env
                     .tokens

@@ -67,7 +67,8 @@ impl Payments {
         let total = issue(env, id, Raise::By(added))?.paid;
 
         let request_id = requests.next_id(env.rng.random());
-        let mut whole = whole.unwrap_or_else(|| self.purchases.begin(env, caller, params, &spend));
+        let request = (Some(id), params.method.as_deref());
+        let mut whole = whole.unwrap_or_else(|| self.purchases.begin(env, caller, request, &spend));
         whole.add((id, &request_id), replaced.map(|(_, old)| old), added, fee);
         whole.approved = whole.approved.max(env.tokens.use_approval(caller, approval, env.ctx.now));
         let purchase_id = Some(whole.purchase.purchase_id);
@@ -78,6 +79,7 @@ impl Payments {
         }
         let payment = env.channels.payment_mut(id)?;
         payment.prepay(added);
+        payment.note_request(&env.ctx);
         payment.set_credit(&env.ctx, credit.saturating_add(added));
         let mut charged = Charged::new(amount);
         (charged.token, charged.purchase) = (env.tokens.limited(caller), purchase_id);

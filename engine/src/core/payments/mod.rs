@@ -3,6 +3,7 @@
 
 mod billing;
 mod buying;
+mod debits;
 mod purchases;
 mod references;
 mod refunds;
@@ -16,7 +17,9 @@ use nitro_protocols::{
 use nitro_store::{Batch, StoreError, Table};
 
 pub(crate) use self::references::check_reference;
-use self::{billing::HAS_CHARGED, purchases::Purchases, references::send_reference};
+use self::{
+    billing::HAS_CHARGED, debits::Debits, purchases::Purchases, references::send_reference,
+};
 use crate::{
     api::{
         self, ChannelStatus, CreateVoucher, Error, ErrorKind, Paid, Pay, ReceiveVoucher, Received,
@@ -36,6 +39,7 @@ use crate::{
 pub(crate) struct Payments {
     charges: Charges,
     references: References,
+    debits: Debits,
     pub(crate) sales: Sales,
     pub(crate) purchases: Purchases,
 }
@@ -51,6 +55,7 @@ impl Payments {
         Ok(Self {
             charges,
             references: References::restore(store, Table::Reference, quota)?,
+            debits: Debits::restore(store)?,
             sales,
             purchases: Purchases::restore(store)?,
         })

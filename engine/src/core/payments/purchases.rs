@@ -5,7 +5,7 @@ use nitro_store::{Batch, Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{ListPurchases, Page, Purchase, SignRequest, Timestamp},
+    api::{ListPurchases, Page, Purchase, SaleKind, Timestamp},
     config::millis,
     core::{
         access::{Caller, Spend},
@@ -49,7 +49,8 @@ impl Record {
     ) {
         // The seller records the sale under the first request that it does not refuse.
         if self.cost_without(replaced).is_zero() {
-            (self.purchase.channel_id, self.purchase.request_id) = (channel, request_id.into());
+            (self.purchase.channel_id, self.purchase.request_id) =
+                (Some(channel), request_id.into());
         }
         self.added = self.added.saturating_add(added);
         self.purchase.fee = self.purchase.fee.saturating_add(fee);
@@ -99,12 +100,12 @@ impl Purchases {
         }))
     }
 
-    /// A purchase that has no request yet.
+    /// A purchase that has cost nothing yet. Without a channel, it is paid from the wallet.
     pub(super) fn begin(
         &mut self,
         env: &Env,
         caller: Caller,
-        params: &SignRequest,
+        (channel_id, method): (Option<ChannelId>, Option<&str>),
         spend: &Spend,
     ) -> Record {
         let (purchase_id, created_at) = self.0.next(env.ctx.now);
@@ -113,12 +114,13 @@ impl Purchases {
             purchase_id,
             request_id: String::new(),
             payee: spend.payee,
-            method: params.method.as_ref().map(|method| clipped(method, MAX_METHOD_BYTES)),
+            kind: if channel_id.is_some() { SaleKind::Channel } else { SaleKind::Exact },
+            method: method.map(|method| clipped(method, MAX_METHOD_BYTES)),
             url: spend.page(),
             asset: spend.asset,
             amount: Amount::ZERO,
             fee: Amount::ZERO,
-            channel_id: params.channel_id,
+            channel_id,
             token,
             token_id,
             created_at,

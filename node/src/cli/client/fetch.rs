@@ -132,6 +132,7 @@ impl Args {
             http: web::client(roots.as_deref()).context("--cacert")?,
             node: session.client.clone(),
             units: session.units.clone(),
+            chain_id: session.info.chain_id,
             user: User::Shell,
             asset,
             max_price: max_price.or(budget).unwrap_or_default(),

@@ -40,11 +40,29 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> Re
         Some(hub) => hub,
         None => configured_hub(session, flags).await?,
     };
+    let Opening { challenge_duration, once, waiting, .. } = args.opening;
+    let mut params =
+        agree(session, hub, asset, [send, receive], challenge_duration, args.yes).await?;
+    params.idempotency_key = once.idempotency_key;
+    let started = session.client.create_ledger_channel(params).await;
+    let started = started.map_err(|error| session.in_units(asset, error))?;
+    finish::<LedgerChannel>(session, started, waiting).await
+}
+
+/// Shows the hub's terms for a ledger in which we can send and receive these amounts, and gives the
+/// call that opens it once the user has agreed.
+pub(in crate::cli) async fn agree(
+    session: &Session,
+    hub: Party,
+    asset: Address,
+    [send, receive]: [Amount; 2],
+    challenge_duration: Option<Seconds>,
+    has_agreed: bool,
+) -> Result<CreateLedgerChannel> {
     let multiaddr = if let Party::Multiaddr(at) = &hub { Some(at.clone()) } else { None };
     let hub = hub.address(session).await?;
     let mut params = CreateLedgerChannel::new(hub, send).their_amount(receive).asset(asset);
-    params.challenge_duration = args.opening.challenge_duration;
-    params.idempotency_key = args.opening.once.idempotency_key;
+    params.challenge_duration = challenge_duration;
 
     let mut channel_fee = None;
     // A node in go-nitro's dialect names no payment app, and its hubs have no terms to ask for.
@@ -84,12 +102,10 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> Re
     deal.extend(channel_fee.map(|fee| ("Fee for each channel", fee)));
     deal.extend(params.challenge_duration.map(|it| ("Challenge duration", seconds(it.0))));
     note(format_args!("{}\n", fields(deal)));
-    if !args.yes {
+    if !has_agreed {
         confirm("Open this ledger?").await?;
     }
-    let started = session.client.create_ledger_channel(params).await;
-    let started = started.map_err(|error| session.in_units(asset, error))?;
-    finish::<LedgerChannel>(session, started, args.opening.waiting).await
+    Ok(params)
 }
 
 /// The only peer that the configuration names and that the node knows. Both are required, so that

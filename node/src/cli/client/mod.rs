@@ -13,6 +13,7 @@ mod history;
 mod hub;
 mod info;
 mod join;
+mod leave;
 mod mcp;
 mod objectives;
 mod pages;
@@ -25,12 +26,17 @@ mod spending;
 mod target;
 mod terms;
 mod tokens;
+mod transfers;
 mod views;
 mod wallet;
 mod watch;
 
+pub(super) use args::Party;
 use clap::ArgAction;
-use session::Session;
+pub(super) use join::agree;
+pub(super) use objectives::{Limit, Progress, complete};
+pub(super) use session::Session;
+use target::Starts;
 
 use crate::cli::prelude::*;
 pub(super) use target::Target;
@@ -44,7 +50,7 @@ pub(super) enum Command {
     Balance,
     /// Show the fees that the node has earned, less its gas
     Earnings,
-    /// Send money on chain, to an outside address
+    /// Create a wallet, send money on chain, or leave with everything
     #[command(subcommand)]
     Wallet(wallet::Command),
     /// Join a hub, read its terms, or set this node's for one peer
@@ -122,7 +128,9 @@ async fn dispatch(command: Command, flags: &ArgMatches) -> Result<()> {
     if let Command::Mcp(args) = command {
         return mcp::run(args, flags).await;
     }
-    let session = &Session::open(flags).await?;
+    let starts =
+        if matches!(command, Command::Fetch(_)) { Starts::AnyNode } else { Starts::Wallets };
+    let session = &Session::over(Target::reach(flags, None, starts).await?, flags).await?;
     match command {
         Command::Info => info::show(session),
         Command::Balance => accounts::balance(session).await,

@@ -51,7 +51,7 @@ pub(in crate::cli) struct Waiting {
     pub(super) limit: Limit,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Copy, Default)]
 pub(in crate::cli) struct Limit {
     /// Stop waiting after this long, like 90s; the node goes on
     #[arg(long, value_name = "DURATION")]
@@ -97,7 +97,7 @@ pub(super) async fn finish<C: Channel>(
 }
 
 /// Waits for the objective, showing its progress. Any end but `Completed` is an error.
-pub(super) async fn complete(
+pub(in crate::cli) async fn complete(
     session: &Session,
     id: ObjectiveId,
     limit: Limit,
@@ -146,13 +146,13 @@ async fn dispute(session: &Session, objective: &Objective) -> Result<Option<Disp
 }
 
 /// On standard error: a spinner for a terminal, and a line for each change otherwise.
-pub(super) struct Progress {
+pub(in crate::cli) struct Progress {
     spinner: Option<ProgressBar>,
     shown: String,
 }
 
 impl Progress {
-    pub(super) fn new() -> Self {
+    pub(in crate::cli) fn new() -> Self {
         let spinner = io::stderr().is_terminal().then(|| {
             let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
             spinner.enable_steady_tick(Duration::from_millis(100));
@@ -161,7 +161,7 @@ impl Progress {
         Self { spinner, shown: String::new() }
     }
 
-    pub(super) fn show(&mut self, text: String) {
+    pub(in crate::cli) fn show(&mut self, text: String) {
         if text != self.shown {
             match &self.spinner {
                 Some(spinner) => spinner.set_message(escape(&text)),

@@ -5,8 +5,8 @@ use super::{
     objectives::Waiting,
     pages::{self, Format, PAGE, Pages},
     session::Session,
+    transfers,
     views::moment,
-    wallet,
 };
 use crate::cli::prelude::*;
 
@@ -191,7 +191,7 @@ pub(super) async fn refund(session: &Session, args: RefundArgs) -> Result<()> {
     })?;
     let transfer = sale.transfer_id.as_ref().filter(|_| sale.transfer_id != before.transfer_id);
     if let Some(id) = transfer.filter(|_| !args.waiting.no_wait) {
-        wallet::confirmed(session, id, &args.waiting.limit).await?;
+        transfers::confirmed(session, id, &args.waiting.limit).await?;
     }
     let how =
         transfer.map_or("as credit on its channel".into(), |id| format!("by the transfer {id}"));

@@ -1,22 +1,17 @@
 //! A command's RPC connection, with the node's units, and the choice between text and JSON output.
 
-use super::{Target, views::View};
+use super::views::View;
 use crate::cli::prelude::*;
 
-pub(super) struct Session {
-    pub(super) client: Client,
-    pub(super) info: Info,
-    pub(super) units: Units,
+pub(in crate::cli) struct Session {
+    pub(in crate::cli) client: Client,
+    pub(in crate::cli) info: Info,
+    pub(in crate::cli) units: Units,
     pub(super) json: bool,
 }
 
 impl Session {
-    pub(super) async fn open(flags: &ArgMatches) -> Result<Self> {
-        Self::with(&Target::find(flags)?, flags).await
-    }
-
-    pub(super) async fn with(target: &Target, flags: &ArgMatches) -> Result<Self> {
-        let client = target.connect().await?;
+    pub(in crate::cli) async fn over(client: Client, flags: &ArgMatches) -> Result<Self> {
         let info = client.get_info().await?;
         let units = info.tokens.iter().cloned().collect();
         Ok(Self { client, info, units, json: flags.get_flag("json") })

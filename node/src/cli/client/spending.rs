@@ -12,7 +12,7 @@ use crate::cli::prelude::*;
 
 /// What stands for the name of `admin.token`.
 const OWNER: &str = "(admin)";
-const COLUMNS: [&str; 13] = [
+const COLUMNS: [&str; 14] = [
     "createdAt",
     "purchaseId",
     "requestId",
@@ -26,6 +26,7 @@ const COLUMNS: [&str; 13] = [
     "value",
     "fee",
     "channelId",
+    "kind",
 ];
 
 #[derive(clap::Args)]
@@ -129,6 +130,7 @@ fn csv(session: &Session, purchase: &Purchase) -> impl Serialize + use<> {
         value(session, purchase.amount, purchase.asset),
         purchase.fee,
         purchase.channel_id,
+        purchase.kind,
     )
 }
 

@@ -1,17 +1,28 @@
-//! Finding the node that a command is for.
+//! Finding the node that a command is for, and starting it if it runs on demand.
 
 use futures::{StreamExt, stream::BoxStream};
 use http::{HeaderValue, Request, header::AUTHORIZATION};
 use http_body_util::{BodyDataStream, BodyExt, Limited};
 
 use crate::cli::{
+    background,
     prelude::*,
     settings::{self, Settings},
 };
 
 const CUT_SHORT: &str = "the backup was cut short: the node's log may say why";
+/// An idle node may stop just as a command connects.
+const CONNECT_TRIES: u32 = 2;
 /// Many times the size of a refusal.
 const MAX_REFUSAL_BYTES: usize = 16 << 10;
+
+/// Which stopped nodes a command starts.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Starts {
+    /// A seller or a hub may have been stopped on purpose.
+    Wallets,
+    AnyNode,
+}
 
 /// Where a node is, and the token for it.
 pub(in crate::cli) struct Target {
@@ -19,6 +30,15 @@ pub(in crate::cli) struct Target {
     token: String,
     /// The explanation to give if nothing answers, for a node that was found by its data directory.
     absent: Option<String>,
+}
+
+/// If a flag names the data directory, the variables are ignored: they may name another node.
+fn inherited(flags: &ArgMatches, name: &str) -> Option<String> {
+    variable(name).filter(|_| !flags.contains_id("data-dir") && !flags.contains_id("config"))
+}
+
+fn named_url(flags: &ArgMatches) -> Option<String> {
+    flags.get_one::<String>("rpc-url").cloned().or_else(|| inherited(flags, "NITRO_RPC_URL"))
 }
 
 impl Target {
@@ -40,14 +60,36 @@ impl Target {
         Self::find_with(flags, None)
     }
 
-    /// With a `token`, no other is looked for.
-    pub(super) fn find_with(flags: &ArgMatches, token: Option<String>) -> Result<Self> {
+    /// Connects to the node, and starts it first if need be. With a `token`, no other is looked for.
+    pub(super) async fn reach(
+        flags: &ArgMatches,
+        token: Option<String>,
+        starts: Starts,
+    ) -> Result<Client> {
+        let settings = Settings::read(flags)?;
+        let may_start = named_url(flags).is_none()
+            && background::can_start(&settings)
+            && (starts == Starts::AnyNode || settings.is_wallet());
+        let mut tries = if may_start { CONNECT_TRIES } else { 1 };
+        loop {
+            if may_start {
+                let mut passphrase = settings.passphrase()?;
+                // Standard input may be an MCP client's, which owns the terminal too.
+                passphrase.prompt.take_if(|_| !io::stdin().is_terminal());
+                background::ensure_running(&settings, passphrase).await?;
+            }
+            tries -= 1;
+            match async { Self::find_with(flags, token.clone())?.connect().await }.await {
+                Err(_) if tries > 0 => {}
+                connected => return connected,
+            }
+        }
+    }
+
+    fn find_with(flags: &ArgMatches, token: Option<String>) -> Result<Self> {
         let settings = Settings::read(flags)?;
         let flag = |name| flags.get_one::<String>(name).cloned();
-        // If a flag names the data directory, ignore the variables: they may name another node.
-        let names_dir = flag("data-dir").or(flag("config")).is_some();
-        let inherited = |name| variable(name).filter(|_| !names_dir);
-        let token = token.or(flag("token")).or_else(|| inherited("NITRO_TOKEN"));
+        let token = token.or(flag("token")).or_else(|| inherited(flags, "NITRO_TOKEN"));
         let saved_token = || -> Result<String> {
             let dir = DataDir::new(settings.data_dir()?);
             let token = dir.token()?;
@@ -57,7 +99,7 @@ impl Target {
             Ok(token.value.to_string())
         };
 
-        if let Some(url) = flag("rpc-url").or_else(|| inherited("NITRO_RPC_URL")) {
+        if let Some(url) = named_url(flags) {
             // The default node's token must not go to whatever a URL names.
             if token.is_none() && !settings.names_data_dir() {
                 bail!("--rpc-url needs --token or NITRO_TOKEN: it is in the node's admin.token");

@@ -1,22 +1,25 @@
-//! `nitro wallet`: sending on chain, and waiting for that.
-
-use std::time::Instant;
+//! `nitro wallet`: sending on chain.
 
 use super::{
     args::Once,
-    objectives::{Limit, Progress, Waiting},
+    leave,
+    objectives::{Limit, Waiting},
     session::Session,
+    transfers::confirmed,
     views::each,
 };
-use crate::{api::TransferStatus::*, cli::prelude::*, units::Portion};
-
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+use crate::{cli::prelude::*, units::Portion};
 
 #[derive(Subcommand)]
 pub(in crate::cli) enum Command {
     /// Send from the node's account on chain, and wait until that is confirmed
     #[command(after_help = "Example:\n  nitro wallet send 0xYOURS… all")]
     Send(Send),
+    /// Close every channel and ledger, and send all that the node has to an address
+    #[command(
+        after_help = "It is safe to run again, and then carries on.\n\nExample:\n  nitro wallet leave 0xYOURS…"
+    )]
+    Leave(leave::Args),
     /// Wait for a transfer to be confirmed, and fail if it is not
     Wait {
         /// The transfer's whole id
@@ -50,6 +53,7 @@ pub(in crate::cli) struct Send {
 
 pub(super) async fn run(session: &Session, command: Command) -> Result<()> {
     let transfer = match command {
+        Command::Leave(args) => return leave::run(session, args).await,
         Command::Wait { id, limit } => confirmed(session, trim(&id), &limit).await?,
         Command::Send(args) => match send(session, &args).await? {
             transfer if args.waiting.no_wait => transfer,
@@ -91,39 +95,4 @@ async fn send(session: &Session, args: &Send) -> Result<Transfer> {
         }
         session.in_units(asset, error).into()
     })
-}
-
-/// Waits for the transfer, showing its progress. Any end but `Confirmed` is an error.
-pub(super) async fn confirmed(session: &Session, id: &str, limit: &Limit) -> Result<Transfer> {
-    let goes_on = format!("the node goes on, and `nitro wallet wait {id}` follows it");
-    let Some(ended) = Signals::catch()?.until_signal(follow(session, id, limit)).await else {
-        bail!("stopped waiting; {goes_on}");
-    };
-    let transfer = ended.with_context(|| format!("lost sight of the transfer {id}"))?;
-    let reason = transfer.reason.as_deref().unwrap_or("no reason is known");
-    match transfer.status {
-        Confirmed => Ok(transfer),
-        Failed => bail!("the transfer failed, and the amount has not left: {reason}"),
-        Unknown => {
-            bail!("the transfer may have landed, so look at {} on chain: {reason}", transfer.from)
-        }
-        _ => bail!("timed out; {goes_on}"),
-    }
-}
-
-async fn follow(session: &Session, id: &str, limit: &Limit) -> Result<Transfer> {
-    let (began, mut progress) = (Instant::now(), Progress::new());
-    loop {
-        let transfer = session.client.get_transfer(GetTransfer::new(id.into())).await?;
-        let awaited = match transfer.status {
-            _ if limit.has_passed(began) => return Ok(transfer),
-            Queued => "its turn",
-            Pending => "a block",
-            Mined => "confirmations",
-            _ => return Ok(transfer),
-        };
-        let reason = transfer.reason.map(|reason| format!("; {reason}")).unwrap_or_default();
-        progress.show(format!("waiting for {awaited}{reason}"));
-        tokio::time::sleep(LOOK_EVERY).await;
-    }
 }

@@ -9,7 +9,7 @@ use clap::ArgAction;
 use nitro_protocols::text::without_bom;
 use table::{
     DATA_DIR, GROUPS, LISTEN, LOG_FORMAT, NO_LISTEN, PASSPHRASE_FILE, Setting, TLS_CERT, TLS_KEY,
-    Takes, Unset,
+    Takes, Unset, WALLET,
 };
 
 use super::logs::Format;
@@ -153,7 +153,7 @@ impl Settings {
     }
 
     /// Spaces may be part of a passphrase, so only a line's end is taken off.
-    fn passphrase(&self) -> Result<Passphrase> {
+    pub(super) fn passphrase(&self) -> Result<Passphrase> {
         let variable = std::env::var_os("NITRO_KEY_PASSPHRASE").map(|text| text.into_string());
         let variable =
             variable.transpose().map_err(|_| anyhow!("NITRO_KEY_PASSPHRASE is not UTF-8"));
@@ -183,6 +183,18 @@ impl Settings {
         given.flat_map(|(_, values)| values).map(|multiaddr| trim(multiaddr))
     }
 
+    pub(super) fn is_wallet(&self) -> bool {
+        self.one(WALLET).is_some_and(|(_, text)| table::switch(text) == Ok(true))
+    }
+
+    /// The file that `--config` names, or else the data directory's own, if it has settings.
+    pub(super) fn file(&self) -> Option<&Path> {
+        self.given.values().find_map(|(source, _)| match source {
+            Source::File(path) => Some(path.as_path()),
+            _ => None,
+        })
+    }
+
     /// Whether the user chose the data directory, in any way.
     pub(super) fn names_data_dir(&self) -> bool {
         self.given.contains_key(DATA_DIR)
@@ -202,10 +214,13 @@ impl Settings {
         Ok(Some(base.unwrap_or(Path::new("")).join(expand_home(path)?)))
     }
 
+    /// Fails if the data directory's own file could not be read.
+    pub(super) fn check_read(&self) -> Result<()> {
+        self.unread.as_ref().map_or(Ok(()), |fault| bail!("{fault}"))
+    }
+
     pub(super) fn builder(&self) -> Result<Builder> {
-        if let Some(fault) = &self.unread {
-            bail!("{fault}");
-        }
+        self.check_read()?;
         let mut builder = Builder::new(self.data_dir()?);
         builder.passphrase = self.passphrase()?;
         (builder.tls_cert, builder.tls_key) = (self.path(TLS_CERT)?, self.path(TLS_KEY)?);

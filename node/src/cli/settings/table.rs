@@ -18,6 +18,7 @@ pub(super) const TLS_CERT: &str = "tls-cert";
 pub(super) const TLS_KEY: &str = "tls-key";
 pub(super) const LISTEN: &str = "listen";
 pub(super) const NO_LISTEN: &str = "no-listen";
+pub(super) const WALLET: &str = "wallet";
 const NEVER: &str = "never";
 
 pub(super) struct Setting {
@@ -87,6 +88,11 @@ const NODE: &[Setting] = settings! {
     "store": One("URL"), Nothing => |b, text| Ok(b.store(text));
     /// Wait while another node has the PostgreSQL store, and take over when it dies
     "standby": Switch, Nothing => |b, text| Ok(b.standby(switch(text)?));
+    /// Only pay, so that the node may be offline for any time; commands start it when they need it
+    WALLET: Switch, Nothing => |b, text| Ok(b.wallet(switch(text)?));
+    /// Stop after this long without an RPC connection, once no deposit or dispute is under way
+    "stop-when-idle": One("DURATION"), Builtin(|_| "never, or 2m if a command started the node".into())
+        => |mut b, text| duration_or_never(text).map(|it| b.stop_when_idle = it).map(|()| b);
     /// Where to serve JSON-RPC and /health; port 0 takes a free one
     "rpc-addr": One("HOST:PORT"), Unset::Apply("127.0.0.1:4005")
         => |b, text| Ok(b.rpc_addr(socket_addr(text)?));

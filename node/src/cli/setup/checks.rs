@@ -23,7 +23,7 @@ pub(super) fn settings(builder: &Builder) -> Result<()> {
 }
 
 /// Checks the contracts' code, the tokens, and the settings that are given in their units.
-pub(super) async fn chain(builder: &Builder) -> Result<(evm::Client, Units)> {
+pub(in crate::cli) async fn chain(builder: &Builder) -> Result<(evm::Client, Units)> {
     let options = crate::chain::options(&builder.chain, &builder.engine.tokens)?;
     let client = evm::Client::connect(options, throwaway_key()?).await?;
     let tokens = crate::chain::tokens(&client);

@@ -34,6 +34,25 @@ pub(in crate::cli) struct Args {
 
 pub(super) async fn run(args: Args, flags: &ArgMatches) -> Result<()> {
     let (mut settings, _) = Settings::read_named(flags)?;
+    let (builder, hub) = configure(&mut settings, &args.hub, args.yes).await?;
+    let payer = builder.gas_address()?.or(builder.address()?).unwrap_or_default();
+    say(format_args!(
+        "\nFund {payer} on chain {}, for gas and deposits. Then:\n  {}\n  {}",
+        hub.network.chain_id,
+        command_line(&settings, "run"),
+        command_line(
+            &settings,
+            &format!("hub join {} --send AMOUNT --receive AMOUNT", hub.multiaddr)
+        ),
+    ))
+}
+
+/// Writes the configuration and the key. The builder has the passphrase that the user chose.
+pub(in crate::cli) async fn configure(
+    settings: &mut Settings,
+    hub: &str,
+    has_agreed: bool,
+) -> Result<(Builder, Probed)> {
     let given = settings.builder()?;
     let config = given.data_dir.config_file();
     if config.symlink_metadata().is_ok() {
@@ -43,8 +62,8 @@ pub(super) async fn run(args: Args, flags: &ArgMatches) -> Result<()> {
         bail!("go-nitro's peers do not name their contracts: use `nitro import go-nitro`");
     }
     checks::settings(&given)?;
-    let hub = find_hub(&args.hub, &given).await?;
-    complete(&mut settings, &hub, &given);
+    let hub = find_hub(hub, &given).await?;
+    complete(settings, &hub, &given);
     let mut builder = settings.builder()?;
     checks::settings(&builder)?;
     let (client, units) =
@@ -66,13 +85,14 @@ pub(super) async fn run(args: Args, flags: &ArgMatches) -> Result<()> {
         ("Assets", assets.join(", ")),
     ]))?;
     say("\nThe code at these three addresses is the pinned code.")?;
-    if !args.yes {
+    if !has_agreed {
         confirm()?;
         if builder.key.is_none() && builder.data_dir.saved_key_file().is_none() {
             builder.passphrase.choose()?;
         }
     }
-    write(&settings, &builder, &hub)
+    write(settings, &builder, &hub)?;
+    Ok((builder, hub))
 }
 
 /// The hub, if it is on the provider's chain and uses whichever contracts were given.
@@ -111,6 +131,12 @@ fn complete(settings: &mut Settings, hub: &Probed, given: &Builder) {
     if evm::is_development(hub.network.chain_id) {
         settings.suggest("min-challenge-duration", "1s");
     }
+    if settings.is_wallet() {
+        settings.suggest("rpc-addr", "127.0.0.1:0");
+        if let Some(usdc) = nitro_chain::chains::of(hub.network.chain_id).usdc {
+            settings.suggest("allow-token", usdc);
+        }
+    }
     // Avoid the default ports, which a hub on this machine may be using.
     if !settings.has("no-listen") {
         settings.suggest("listen", "/ip4/127.0.0.1/tcp/0");
@@ -141,7 +167,8 @@ fn write(settings: &Settings, builder: &Builder, hub: &Probed) -> Result<()> {
     if address == hub.address {
         bail!("{address} is the hub's own key: a key serves one node only");
     }
-    let payer = builder.gas_address()?.unwrap_or(address);
+    // A damaged gas key must be found before anything is written.
+    builder.gas_address()?;
     let text = format!(
         "# For chain {}. The keys are the options of `nitro run --help`.\n{}",
         hub.network.chain_id,
@@ -164,14 +191,5 @@ fn write(settings: &Settings, builder: &Builder, hub: &Probed) -> Result<()> {
         ("Key", kept),
         ("Address", address.to_string()),
     ];
-    say(format_args!(
-        "\n{}\n\nFund {payer} on chain {}, for gas and deposits. Then:\n  {}\n  {}",
-        fields(rows),
-        hub.network.chain_id,
-        command_line(settings, "run"),
-        command_line(
-            settings,
-            &format!("hub join {} --send AMOUNT --receive AMOUNT", hub.multiaddr)
-        ),
-    ))
+    say(format_args!("\n{}", fields(rows)))
 }

@@ -9,6 +9,8 @@ mod key;
 use super::settings::{self, Settings};
 use crate::cli::prelude::*;
 
+pub(super) use self::{checks::chain as check_chain, init::configure};
+
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Write a node's configuration and key, from a chain's URL and a hub's multiaddr
@@ -46,7 +48,7 @@ pub(super) async fn run(command: Command, flags: &ArgMatches) -> Result<()> {
 }
 
 /// A command for this node, to be pasted into a shell.
-fn command_line(settings: &Settings, words: &str) -> String {
+pub(super) fn command_line(settings: &Settings, words: &str) -> String {
     let dir = settings.data_dir().ok().filter(|_| settings.names_data_dir());
     let Some(dir) = dir else { return format!("nitro {words}") };
     format!("nitro {words} --data-dir {}", quoted(escape(dir.display())))

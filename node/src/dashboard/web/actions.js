@@ -1,8 +1,8 @@
-// What the user can do with a channel that exists.
+// What the user can do with a channel, an objective or an approval that exists.
 
 /** @import { Form } from './dialog.js' */
 /** @import { Session } from './session.js' */
-/** @import { LedgerChannel, Objective, PaymentChannel } from './types.js' */
+/** @import { Approval, LedgerChannel, Objective, PaymentChannel } from './types.js' */
 
 import { change, start } from './calls.js';
 import { ask } from './dialog.js';
@@ -155,6 +155,29 @@ export function cancel(session, { objectiveId, channelId, kind }) {
       const method = 'nitro_cancelObjective';
       await change(session, form, { what: `Give up ${what}`, method, params: { objectiveId } });
       return `${isTopUp ? 'Giving' : 'Gave'} up ${what}.`;
+    },
+  });
+}
+
+/**
+ * @param {Session} session
+ * @param {Approval & { token: string }} asked
+ * @param {boolean} approve
+ */
+export function decide(session, { approvalId, token, payee, amount, asset, url }, approve) {
+  const verb = approve ? 'Approve' : 'Deny';
+  const payment = `${session.state.units.show(amount, asset)} to ${short(payee)}`;
+  ask({
+    title: `${verb} ${payment}?`,
+    intro: [
+      `The token ${token} asks to pay up to this for ${url ?? 'a plain payment'}. `,
+      approve && 'It can then do so once, within its budget.',
+    ],
+    verb,
+    async run(form) {
+      const [method, params] = ['nitro_decideApproval', { approvalId, approve }];
+      await change(session, form, { what: `${verb} ${payment}`, method, params });
+      return `${approve ? 'Approved' : 'Denied'} ${payment}.`;
     },
   });
 }

@@ -3,7 +3,7 @@
 /** @import { Records } from './records.js' */
 /** @import { Socket } from './socket.js' */
 /** @import { Scope, State } from './state.js' */
-/** @import { Event, Info, Objective, Page, Peer } from './types.js' */
+/** @import { AccessToken, Event, Info, Objective, Page, Peer } from './types.js' */
 
 import { hasEnded } from './records.js';
 import { Refusal } from './socket.js';
@@ -45,13 +45,16 @@ export class Feed {
     if (seq === undefined || !(await this.#subscribe(seq))) await this.#load();
   }
 
-  /** No event tells of peers, the chain, or what an objective has come to wait for. */
+  /** No event tells of peers, tokens, the chain, or what an objective has come to wait for. */
   async poll() {
     const state = this.#state;
-    const [info, peers, running, health] = await this.#socket.within(
+    const [info, peers, accessTokens, running, health] = await this.#socket.within(
       Promise.all([
         /** @type {Promise<Info>} */ (this.#socket.call('nitro_getInfo')),
         /** @type {Promise<Peer[]>} */ (this.#socket.call('nitro_listPeers')),
+        state.allows('admin')
+          ? /** @type {Promise<AccessToken[]>} */ (this.#socket.call('nitro_listTokens'))
+          : [],
         /** @type {Promise<Page<Objective>>} */ (
           this.#socket.call(state.objectives.method, { status: 'Running', limit: PAGE })
         ),
@@ -60,7 +63,7 @@ export class Feed {
           .catch(() => undefined),
       ]),
     );
-    Object.assign(state, { info, peers, health, units: new Units(info.tokens) });
+    Object.assign(state, { info, peers, accessTokens, health, units: new Units(info.tokens) });
     for (const objective of running.items) state.objectives.put(objective, running.seq);
     this.#changed();
   }

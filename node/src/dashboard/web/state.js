@@ -1,6 +1,6 @@
 // All that the page knows of the node.
 
-/** @import { Health, Info, LedgerChannel, Objective, Payment, PaymentChannel, Peer } from './types.js' */
+/** @import { AccessToken, Health, Info, LedgerChannel, Objective, Payment, PaymentChannel, Peer } from './types.js' */
 /** @typedef {'read' | 'receive' | 'pay' | 'admin'} Scope */
 
 import { Flow } from './flow.js';
@@ -18,6 +18,8 @@ export class State {
   health;
   /** What the token allows. @type {Scope[]} */
   scopes = [];
+  /** Only an admin may list them. @type {AccessToken[]} */
+  accessTokens = [];
   units = new Units([]);
   /** @type {Peer[]} */
   peers = [];

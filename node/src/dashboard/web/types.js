@@ -2,7 +2,9 @@
 
 /** @import * as api from '../../../../clients/typescript/src/api.js' */
 
+/** @typedef {api.AccessToken} AccessToken */
 /** @typedef {api.Address} Address */
+/** @typedef {api.Approval} Approval */
 /** @typedef {api.ChannelId} ChannelId */
 /** @typedef {api.Connected} Connected */
 /** @typedef {api.Event} Event */

@@ -14,9 +14,17 @@ async fn bench(dir: &Path, args: &[&str], go_nitro: &str) -> Ran {
 async fn every_part_of_the_benchmark_adds_up_and_leaves_only_its_chart() {
     let dir = tempfile::tempdir().unwrap();
     let output = bench(dir.path(), &["all", "--chart", "chart.svg"], "").await.ok();
-    for part in
-        ["WORK", "LIMIT", "CHANNELS", "HISTORY", "PAYMENTS WITH", "FIRST", "OVERLOAD", "PROVIDER"]
-    {
+    for part in [
+        "WORK",
+        "LIMIT",
+        "CHANNELS",
+        "HISTORY",
+        "PAYMENTS WITH",
+        "FIRST",
+        "OVERLOAD",
+        "PROVIDER",
+        "NITRO FETCH",
+    ] {
         assert!(output.lines().any(|line| line.starts_with(part)), "{part}: {output}");
     }
     assert!(output.ends_with("Every balance adds up to the wei.\n"), "{output}");

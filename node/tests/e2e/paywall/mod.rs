@@ -43,4 +43,5 @@ mod sizes;
 mod streams;
 mod tls;
 mod usage;
+mod wallets;
 pub mod web;

@@ -100,6 +100,14 @@ impl Ledger {
         if let Some(mut ledger_state) =
             recorded.and_then(|recorded| self.read_state(&recorded.outcome))
         {
+            let held_before = ledger_state.total();
+            // We have merged the top-up since this state, which pays it to its depositor.
+            if let Some(top_up) =
+                ledger_state.top_up.take_if(|it| total.checked_sub(it.amount) == Some(held_before))
+            {
+                let balance = &mut ledger_state.balances[top_up.depositor()];
+                *balance = balance.saturating_add(top_up.amount);
+            }
             let taken = total.saturating_sub(ledger_state.total());
             match ledger_state.balances.map(Amount::is_zero) {
                 [true, false] => ledger_state.balances[0] = taken,

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Ledger;
 use crate::{
-    adjudicator::Call,
+    adjudicator::{Call, Support},
     amount::Amount,
     common::{Cause, Context, Plan, Question, Receipt, Waiting},
     message::{Message, TopUpId, TopUpMessage, TopUpStep},
@@ -325,6 +325,22 @@ impl Ledger {
         self.send_top_up(ctx, id, body);
     }
 
+    /// The call that must land before our deposit, if it has not. States from before the
+    /// announcement do not allocate the deposit, so the peer could lock it in the adjudicator for
+    /// good by finalising one while we are away. After a checkpoint, the adjudicator refuses them.
+    /// A hub that sells capacity has to stay online anyway, and saves the gas.
+    fn checkpoint_before(&self, top_up: &mut TopUp) -> Option<Call> {
+        if top_up.checkpoint.is_none() && top_up.purchase.is_none() {
+            let announced = self.signatures.unanimous(self.variable_part(&self.state));
+            top_up.checkpoint = announced.map(Box::new);
+        }
+        let candidate = top_up.checkpoint.as_deref()?;
+        (self.watch.latest.status.turn < candidate.state.turn).then(|| {
+            let support = Support { proof: Vec::new(), candidate: candidate.clone() };
+            Call::Checkpoint { fixed: self.fixed.clone(), support }
+        })
+    }
+
     fn make_deposit(&mut self, ctx: &mut Context, plan: &mut Plan) {
         let Some(mut top_up) = self.own_top_up().cloned() else { return };
         let (held, total) = (self.watch.latest.holdings, self.state.total());
@@ -364,12 +380,12 @@ impl Ledger {
                 && !missing.is_zero()
                 && held >= total
             {
-                top_up.advance(TopUpEvent::DepositWanted);
                 let (asset, channel) = (self.asset, self.id);
-                plan.want(
-                    Call::Deposit { asset, channel, expected_held: held, amount: missing },
-                    0,
-                );
+                let call = self.checkpoint_before(&mut top_up).unwrap_or_else(|| {
+                    top_up.advance(TopUpEvent::DepositWanted);
+                    Call::Deposit { asset, channel, expected_held: held, amount: missing }
+                });
+                plan.want(call, 0);
             }
         }
         if top_up.given_up.is_some() && top_up.may_yet_land() {

@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    adjudicator::SignedPart,
     amount::Amount,
     message::{Purchase, TopUpId, TopUpStep},
     state::Millis,
@@ -24,6 +25,9 @@ pub(crate) struct TopUp {
     pub(super) began_at: Option<Millis>,
     /// When we began to wait for the merge of our own deposit.
     pub(super) landed_at: Option<Millis>,
+    /// The state that we record on chain before we deposit. It is kept so that the transaction
+    /// stays the same while the ledger takes further updates.
+    pub(super) checkpoint: Option<Box<SignedPart>>,
 }
 
 /// What the follower has bound itself to countersign.
@@ -89,6 +93,7 @@ impl TopUp {
             given_up: None,
             began_at: None,
             landed_at: None,
+            checkpoint: None,
         }
     }
 
@@ -183,6 +188,8 @@ struct StoredTopUp {
     is_overdue: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     purchase: Option<Purchase>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    checkpoint: Option<Box<SignedPart>>,
 }
 
 impl From<StoredTopUp> for TopUp {
@@ -194,6 +201,7 @@ impl From<StoredTopUp> for TopUp {
             purchase: stored.purchase,
             began_at: stored.began_at,
             landed_at: stored.landed_at,
+            checkpoint: stored.checkpoint,
             ..Self::new(stored.id, stored.amount, stored.is_agreed)
         };
         if let Some(step) = stored.promise {
@@ -215,6 +223,7 @@ impl From<TopUp> for StoredTopUp {
             transaction: if top_up.has_landed() { Transaction::Over } else { top_up.transaction },
             given_up: top_up.given_up,
             purchase: top_up.purchase,
+            checkpoint: top_up.checkpoint,
             began_at: top_up.began_at,
             is_overdue: top_up.delay != Delay::OnTime,
         }

@@ -2,6 +2,7 @@
 //! pays through the engine's handle. Nothing in the challenge is trusted.
 
 mod earlier;
+mod exact;
 mod opening;
 mod purchases;
 mod sizing;

@@ -1,7 +1,9 @@
 //! A token's cap, lists and approvals, and the record of what it buys.
 
 use super::*;
-use crate::api::{DecideApproval, ListPurchases, Period, Purchase, SignedRequest};
+use crate::api::{
+    Authorization, DecideApproval, ListPurchases, Period, Purchase, SignTransfer, SignedRequest,
+};
 
 const TOKEN: Hash = Hash([7; 32]);
 const URL: &str = "https://api.one.test/a";
@@ -136,4 +138,77 @@ fn what_a_channel_paid_yesterday_does_not_count_today() {
         assert!(refused(buyer.pay(1)).data.contains_key("renewsAt"));
         buyer.env.ctx.now += 24 * 3_600_000;
     }
+}
+
+fn transfer(amount: u64) -> SignTransfer {
+    SignTransfer {
+        asset: Address::ZERO,
+        domain: ["Dollar", "2"].map(String::from),
+        payee: address(9),
+        amount: amount.into(),
+        seconds_valid: 60,
+        method: "GET".into(),
+        url: URL.into(),
+    }
+}
+
+impl Buyer {
+    fn transfer(&mut self, amount: u64) -> Result<Authorization, Fault> {
+        self.payments.sign_transfer(&mut self.env, Some(TOKEN), &transfer(amount))
+    }
+
+    /// Ends the oldest debit.
+    fn end_debit(&mut self, was_used: bool) {
+        let first = self.payments.end_debits(&mut self.env, &[]).unwrap()[0];
+        self.payments.end_debits(&mut self.env, &[(first, was_used); 2]).unwrap();
+    }
+
+    fn left(&self) -> Amount {
+        self.env.tokens.left(Some(TOKEN), Address::ZERO, self.env.ctx.now).unwrap().unwrap()
+    }
+}
+
+#[test]
+fn a_transfer_keeps_to_the_rules_of_any_other_payment() {
+    let mut buyer = Buyer::with(fifty().max_payment(30).ask_above(25), |it| it);
+    assert_eq!(refused(buyer.transfer(31)).kind, ErrorKind::SpendingLimit);
+    let refusal = refused(buyer.transfer(26));
+    buyer.decide(&refusal, true);
+    granted(buyer.transfer(26));
+    granted(buyer.pay(20));
+    assert_eq!(refused(buyer.transfer(5)).data["remaining"], "4");
+
+    let mut buyer = Buyer::with(fifty(), |it| it.hosts(vec!["other.test".into()]));
+    assert_eq!(refused(buyer.transfer(1)).kind, ErrorKind::NotAllowed);
+    let mut buyer = Buyer::with(fifty(), |it| it.payees(vec![address(2)]));
+    assert_eq!(refused(buyer.transfer(1)).kind, ErrorKind::NotAllowed);
+}
+
+#[test]
+fn a_token_without_a_limit_cannot_reach_the_wallet() {
+    let mut buyer = Buyer::with(fifty(), |mut it| {
+        it.limits = None;
+        it
+    });
+    assert_eq!(refused(buyer.transfer(1)).kind, ErrorKind::Forbidden);
+}
+
+#[test]
+fn only_a_transfer_that_expired_unused_goes_back_and_only_to_its_own_period() {
+    let mut buyer = Buyer::with(fifty().period(Period::Day), |it| it);
+    for amount in [10, 5, 20] {
+        granted(buyer.transfer(amount));
+    }
+    buyer.purchases();
+    buyer.payments = Payments::restore(&mut buyer.env).unwrap();
+    buyer.end_debit(true);
+    buyer.end_debit(false);
+    assert_eq!(buyer.left(), 20.into());
+
+    buyer.env.ctx.now += 24 * 3_600_000;
+    granted(buyer.transfer(45));
+    buyer.end_debit(false);
+    assert_eq!(buyer.left(), 5.into());
+    let amounts: Vec<_> = buyer.purchases().iter().map(|it| it.amount).collect();
+    assert_eq!(amounts, [10.into(), 45.into()]);
 }

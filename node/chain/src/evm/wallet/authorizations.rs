@@ -1,4 +1,4 @@
-//! EIP-3009 authorizations that pay the node: checking one, and finding what became of it. The
+//! EIP-3009 authorizations to and from the node: checking one, and finding what became of it. The
 //! [sender](crate::evm::sender) lands those that are listed in [`Collections`].
 
 use std::{
@@ -7,7 +7,7 @@ use std::{
 };
 
 use nitro_engine::{
-    api::Authorization,
+    api::{Authorization, Debit},
     chain::{Fate, GasBudget, Purse, WalletError},
 };
 use nitro_protocols::{Address, Amount, Hash, keccak};
@@ -27,6 +27,7 @@ use crate::{
 };
 
 const TRANSFER_WITH_AUTHORIZATION: &str = "transferWithAuthorization(address,address,uint256,uint256,uint256,bytes32,uint8,bytes32,bytes32)";
+const STATE: &str = "authorizationState(address,bytes32)";
 const USED: &[u8] = b"AuthorizationUsed(address,bytes32)";
 const CANCELED: &[u8] = b"AuthorizationCanceled(address,bytes32)";
 const TRANSFER: &[u8] = b"Transfer(address,address,uint256)";
@@ -171,8 +172,7 @@ impl Context {
         if head.number < since {
             return Err(Fault::Refused("the provider is behind".into()));
         }
-        let state = "authorizationState(address,bytes32)";
-        if provider.view(asset, state, &[from.to_word(), nonce], head.at()).await? != Hash::ZERO {
+        if provider.view(asset, STATE, &[from.to_word(), nonce], head.at()).await? != Hash::ZERO {
             return self.find_use(authorization, since, &head).await;
         }
         if head.timestamp >= valid_before {
@@ -188,6 +188,19 @@ impl Context {
             }
             Err(fault) => Err(fault),
         }
+    }
+
+    pub(super) async fn find_uses(&self, debits: &[Debit]) -> Result<Vec<bool>, Fault> {
+        let head = self.provider.header(At::Latest).await?;
+        let now = self.confirmed(&head).await?.timestamp.min(head.timestamp);
+        let (payer, mut uses) = (self.address(Purse::Own).to_word(), Vec::new());
+        for debit in debits.iter().take_while(|debit| debit.valid_before <= now) {
+            let words = [payer, debit.nonce];
+            uses.push(
+                self.provider.view(debit.asset, STATE, &words, head.at()).await? != Hash::ZERO,
+            );
+        }
+        Ok(uses)
     }
 
     /// A used nonce proves no payment: the payer may have cancelled it, or signed another transfer

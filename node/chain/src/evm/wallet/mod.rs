@@ -8,7 +8,7 @@ pub(super) mod reserve;
 use std::time::Duration;
 
 use nitro_engine::{
-    api::Authorization,
+    api::{Authorization, Debit},
     chain::{
         Domain, Fate, Funds, GasBudget, Holding, Order, Purse, Transfer, TransferStatus, Wallet,
         WalletError,
@@ -109,6 +109,10 @@ impl Wallet for Context {
 
     async fn fate(&self, authorization: &Authorization, since: u64) -> Result<Fate, WalletError> {
         Ok(self.find_fate(authorization, since).await?)
+    }
+
+    async fn were_used(&self, debits: &[Debit]) -> Result<Vec<bool>, WalletError> {
+        Ok(self.find_uses(debits).await?)
     }
 
     fn collect(&self, authorization: &Authorization, budget: Option<GasBudget>) {

@@ -13,7 +13,7 @@ use crate::{
     buyer::{Fetched, Fetcher, Request, Sink, User, is_private},
     cli::{
         client::{
-            Target, fetch, pages,
+            Starts, Target, fetch, pages,
             session::Session,
             spending::{Total, purchases},
         },
@@ -55,8 +55,8 @@ impl Sink for Head {
 impl Agent {
     /// Each call finds the node anew, so the server outlasts the node's restarts.
     pub(super) async fn connect(&self) -> Result<(Session, AccessToken)> {
-        let target = Target::find_with(&self.flags, Some(self.token.clone()))?;
-        let session = Session::with(&target, &self.flags).await?;
+        let client = Target::reach(&self.flags, Some(self.token.clone()), Starts::AnyNode).await?;
+        let session = Session::over(client, &self.flags).await?;
         // An admin token cannot have a limit.
         let token = session.client.get_access().await?.token.filter(|it| it.limits.is_some());
         Ok((session, token.context(NEEDS_TOKEN)?))
@@ -82,6 +82,7 @@ impl Agent {
             http: self.http.clone(),
             node: session.client.clone(),
             units: session.units.clone(),
+            chain_id: session.info.chain_id,
             user: User::Agent,
             asset,
             max_price,
@@ -100,9 +101,7 @@ impl Agent {
         let request = self.request(&token, &params.url, method)?;
         let fetcher = self.fetcher(&session, Address::ZERO, Amount::ZERO);
         Ok(match fetcher.ask(&request).await? {
-            (_, Some(terms)) => {
-                json!({"price": fetcher.describe(terms.price())?, "payee": terms.recipient})
-            }
+            (_, Some((price, payee))) => json!({"price": fetcher.describe(price)?, "payee": payee}),
             (status, None) => json!({"price": null, "status": status.as_u16()}),
         })
     }

@@ -7,7 +7,7 @@ mod provider;
 
 use self::node::Running;
 use super::{checks, command_line};
-use crate::cli::{prelude::*, settings::Settings};
+use crate::cli::{background, prelude::*, settings::Settings};
 
 pub(super) const HELP: &str = "\
 It reads the settings as `nitro run` does, and works whether or not the node is running. The exit \
@@ -137,7 +137,13 @@ pub(super) async fn run(args: Args, flags: &ArgMatches) -> Result<()> {
 }
 
 async fn examine(settings: &Settings, dir: &DataDir, report: &mut Report) {
-    let (running, absence) = match Running::find(dir).await {
+    let found = async {
+        if settings.is_wallet() && background::can_start(settings) {
+            background::ensure_running(settings, settings.passphrase()?).await?;
+        }
+        Running::find(dir).await
+    };
+    let (running, absence) = match found.await {
         Ok(running) => (Some(running), None),
         Err(absence) => (None, Some(absence)),
     };

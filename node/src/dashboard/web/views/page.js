@@ -1,6 +1,7 @@
 /** @import { Session } from '../session.js' */
 
 import { h } from '../dom.js';
+import { approvals } from './approvals.js';
 import { channels } from './channels.js';
 import { chart } from './chart.js';
 import { disputes } from './disputes.js';
@@ -67,6 +68,7 @@ function body(session) {
   const disputed = [...liveLedgers, ...liveChannels].filter(({ status }) => status === 'Disputed');
   return [
     disputes(session, disputed),
+    approvals(session),
     summary(session, liveLedgers),
     h(
       'div.columns',
