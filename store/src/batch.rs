@@ -66,6 +66,8 @@ tables! {
     Repayment = 34,
     /// Every request that this node has bought, in order of time.
     Purchase = 35,
+    /// The x402 authorizations that this node has signed, by purchase, until they have expired.
+    Debit = 36,
     /// In a guardian's store: each node that it has guarded, and the gas that the node has used.
     Ward = 40,
     /// In a guardian's store: the newest state of each channel of each of those nodes.

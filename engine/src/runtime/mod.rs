@@ -2,6 +2,7 @@
 //! and the subscribers. It changes the node's state only through `Core::step`.
 
 mod access;
+mod debits;
 mod guarding;
 mod handle;
 mod merging;
@@ -87,7 +88,14 @@ impl Engine {
         };
         Ok((
             Self {
-                handle: Handle { jobs, wallet, grants, till: Arc::default(), pass: None },
+                handle: Handle {
+                    jobs,
+                    wallet,
+                    grants,
+                    till: Arc::default(),
+                    new_debit: Arc::default(),
+                    pass: None,
+                },
                 cover,
                 stop,
                 ended,

@@ -4,6 +4,7 @@
 //! The commands may use the library, the paywall, the buyer and the benchmark. None of those
 //! imports this module.
 
+mod background;
 mod client;
 mod demo;
 mod deploy;
@@ -13,6 +14,7 @@ mod import;
 mod local_network;
 mod logs;
 mod maintenance;
+mod new_wallet;
 mod options_first;
 mod prelude;
 mod run;
@@ -34,7 +36,11 @@ Try it:
   nitro demo      watch three nodes open a channel, pay, close and withdraw
   nitro devnet    keep three such nodes running, and drive them yourself
 
-On a real chain:
+To buy, on a real chain:
+  nitro wallet create  make a wallet, wait for its money, and join a hub
+  nitro fetch          pay for a URL
+
+To sell:
   nitro init      write a configuration for a hub, and then `nitro run`
   nitro hub join  open a ledger with that hub, to send and receive through
   nitro doctor    see what is still missing
@@ -60,7 +66,13 @@ enum Command {
     Devnet(devnet::Args),
     /// Run a node, until interrupted
     #[command(args = settings::flags(|_| true), after_help = run::HELP)]
-    Run,
+    Run(run::Args),
+    /// Start the node in the background, unless it is running
+    #[command(args = settings::flags(|name| name == "data-dir"), after_help = background::HELP)]
+    Start(background::Args),
+    /// Stop the node that is running in the background
+    #[command(args = settings::flags(|name| name == "data-dir"))]
+    Stop,
     /// Defend other nodes' channels while they are away, until interrupted
     #[command(args = guardian::flags(), after_help = guardian::HELP)]
     Guardian,
@@ -73,6 +85,9 @@ enum Command {
     /// Bring over another node's configuration and keys
     #[command(subcommand)]
     Import(import::Source),
+    /// `nitro wallet create`. It has no node to call yet, unlike the other commands under `wallet`.
+    #[command(skip)]
+    CreateWallet(new_wallet::Args),
     #[command(flatten)]
     Setup(setup::Command),
     #[command(flatten)]
@@ -102,13 +117,16 @@ pub fn main() -> ExitCode {
 }
 
 fn command() -> clap::Command {
-    client::with_common_flags(Cli::command())
+    client::with_common_flags(Cli::command().mut_subcommand("wallet", new_wallet::add_command))
 }
 
 fn execute(matches: &ArgMatches, format: &mut logs::Format) -> Result<()> {
-    let command = Cli::from_arg_matches(matches)?.command;
+    let command = match new_wallet::flags_in(matches) {
+        Some(flags) => Command::CreateWallet(new_wallet::Args::from_arg_matches(flags)?),
+        None => Cli::from_arg_matches(matches)?.command,
+    };
     let flags = matches.subcommand().map_or(matches, |(_, flags)| flags);
-    let keeps_store = matches!(command, Command::Run | Command::Guardian);
+    let keeps_store = matches!(command, Command::Run(_) | Command::Guardian);
     if keeps_store {
         run::restart_without_path();
     }
@@ -116,7 +134,7 @@ fn execute(matches: &ArgMatches, format: &mut logs::Format) -> Result<()> {
     *format = node.as_ref().map(Settings::log_format).unwrap_or_default();
     let tells_progress = matches!(
         command,
-        Command::Run
+        Command::Run(_)
             | Command::Guardian
             | Command::Deploy(_)
             | Command::Client(client::Command::Paywall(_))
@@ -133,7 +151,12 @@ fn execute(matches: &ArgMatches, format: &mut logs::Format) -> Result<()> {
             Command::Bench(args) => nitro_bench::run(args).await,
             Command::Demo(args) => demo::run(args).await,
             Command::Devnet(args) => devnet::run(args).await,
-            Command::Run => run::run(&node.context("a node has settings")?).await,
+            Command::Run(args) => run::run(args, &node.context("a node has settings")?).await,
+            Command::Start(args) => background::start(args, &Settings::read(flags)?).await,
+            Command::Stop => background::stop(&Settings::read(flags)?).await,
+            Command::CreateWallet(args) => {
+                new_wallet::run(args, new_wallet::flags_in(matches).unwrap_or(flags)).await
+            }
             Command::Guardian => guardian::run(&node.context("a guardian has settings")?).await,
             Command::Deploy(args) => deploy::run(args, &Settings::read(flags)?).await,
             Command::Import(source) => {
