@@ -1,6 +1,9 @@
 //! Running a guardian, and what a node's owner sees of it. Its defences are in `disputes`.
 
+use std::sync::{Arc, Mutex};
+
 use futures::{StreamExt, stream};
+use nitro_chain::{evm::abi, tools::Anvil};
 use nitro_engine::{
     guardian::wire::{Answer, Request},
     lane,
@@ -9,16 +12,19 @@ use nitro_engine::{
 use nitro_p2p::{Options, Transport};
 use nitro_protocols::{
     Allocation, FixedPart, Network, Outcome, Signer, VariablePart, Voucher,
-    adjudicator::SignedPart, brief::Brief, keccak, window_data,
+    adjudicator::{Call, SignedPart},
+    begin_hash,
+    brief::Brief,
+    keccak, window_data,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
     sync::mpsc,
 };
 
-use crate::harness::*;
+use crate::{chain::proxy::Filter, harness::*};
 
 fn has_problem(cover: &Value, words: &str) -> bool {
     cover["problem"].as_str().is_some_and(|problem| problem.contains(words))
@@ -159,18 +165,26 @@ async fn hand_over(seller: &Signer, network: Network, guardian: &Guardian) -> im
     (transport, inbox, outbox)
 }
 
+fn seller(number: u64) -> Signer {
+    Signer::from_bytes(&keccak(&number.to_be_bytes()).0).unwrap()
+}
+
+/// A guardian that holds the channels of so many sellers, and their connections.
+async fn crowded(net: &Net, count: u64) -> (Guardian, Vec<impl Sized + use<>>) {
+    let sellers: Vec<_> = (0..count).map(seller).collect();
+    let addresses: Vec<_> = sellers.iter().map(Signer::address).collect();
+    let guardian = Guardian::of(net, "guardian", &addresses).await;
+    let handed = stream::iter(&sellers).map(|seller| hand_over(seller, net.network, &guardian));
+    let connections = handed.buffer_unordered(16).collect().await;
+    (guardian, connections)
+}
+
 /// `NITRO_TEST_REPEATS` gives the number of nodes.
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn many_connected_nodes_fit_in_256_mib() {
     let (net, count) = (Net::start().await, repeats(50));
-    let key = |number: u64| Signer::from_bytes(&keccak(&number.to_be_bytes()).0).unwrap();
-    let sellers: Vec<_> = (0..count).map(key).collect();
-    let addresses: Vec<_> = sellers.iter().map(Signer::address).collect();
-    let guardian = Guardian::of(&net, "guardian", &addresses).await;
-    let handed = stream::iter(&sellers).map(|seller| hand_over(seller, net.network, &guardian));
-    let _connections: Vec<_> = handed.buffer_unordered(16).collect().await;
-
+    let (guardian, _connections) = crowded(&net, count).await;
     let channels = count * (CHANNELS_PER_SELLER + 1);
     let health =
         guardian.process.until_health(|_, it| it["guarding"]["channels"] == channels).await;
@@ -184,4 +198,50 @@ async fn many_connected_nodes_fit_in_256_mib() {
     let mib = peak.parse::<u64>().unwrap() / 1024;
     println!("{count} nodes with {channels} channels: at most {mib} MiB resident");
     assert!(mib < 256);
+}
+
+/// A node with as many live channels would make 3 such requests at each poll, and with more up to 8.
+#[tokio::test]
+async fn an_idle_poll_reads_channels_once_and_a_window_without_a_log_is_still_answered() {
+    const POLLS: u64 = 20;
+    let net = Net::with_anvil_flags(&["--chain-id", "8453"]).await;
+    let (mut guardian, _) = crowded(&net, repeats(100)).await;
+    let (filter, counts) = (Filter::start(&net.anvil).await, Arc::new(Mutex::new([0; 3])));
+    let counted = counts.clone();
+    filter.answer(move |method, params| {
+        let [polls, readings, all] = &mut *counted.lock().unwrap();
+        *polls += u64::from(method == "eth_getBlockByNumber" && params[0] == "latest");
+        *readings += u64::from(method == "eth_call" && params[0]["to"].is_null());
+        *all += 1;
+        (method == "eth_getLogs").then(|| Ok(json!([])))
+    });
+    guardian.process.stop().await;
+    guardian.process.env.insert("NITRO_CHAIN_URL", filter.url());
+    guardian.process.flags.push("--min-challenge-duration=4s".into());
+    guardian.start().await;
+
+    let polled = async |more: u64| {
+        let from = counts.lock().unwrap()[0];
+        let mine = async || {
+            net.anvil.mine(1).await.unwrap();
+            *counts.lock().unwrap()
+        };
+        until("some polls", mine, |[polls, ..]| *polls >= from + more).await
+    };
+    // A start reads every channel once, which takes a few polls.
+    let (before, after) = (polled(8).await, polled(POLLS).await);
+    let [polls, readings, all] = [0, 1, 2].map(|at| after[at] - before[at]);
+    println!("{polls} idle polls: {all} requests, of which {readings} read channels");
+    assert!((POLLS / 2..=polls + 1).contains(&readings), "{readings} in {polls} polls");
+
+    let Brief { fixed, signed: opening, .. } = briefs(&seller(0), &net.network).remove(0);
+    let (id, app) = (fixed.id(), fixed.app);
+    let begin = Some(Signer::from_bytes(&[1; 32]).unwrap().sign(begin_hash(id)));
+    let call = abi::encode(&Call::Claim { fixed, opening, begin, voucher: None });
+    net.anvil.send(Anvil::key(0).address(), app, Amount::ZERO, &call).await.unwrap();
+    let mine = async || {
+        net.anvil.mine(1).await.unwrap();
+        net.window(id).await
+    };
+    until("the claim", mine, |window| window.total == 5.into()).await;
 }
