@@ -254,7 +254,8 @@ fn act(line: &mut Line, rng: &mut ChaCha8Rng, victim: NodeId, channels: &mut Vec
 fn cheat(line: &mut Line, rng: &mut ChaCha8Rng, victim: NodeId) {
     let node = &line.nodes[victim];
     for id in node.ledgers.keys().chain(node.payments.keys()).copied().collect::<Vec<_>>() {
-        let channel = line.channel(id);
+        // Nobody has signed a successor that is still waiting for its pause.
+        let Some(channel) = line.judge.book.channels.get(&id) else { continue };
         let is_in = |node: &NodeId| channel.fixed.index_of(line.address(*node)).is_some();
         let liar = line.liars().find(is_in).unwrap();
         let states = channel.states.iter().filter(|state| !state.part.is_final);
