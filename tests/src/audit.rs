@@ -83,6 +83,7 @@ impl World {
             _ = self.force(wallet, ledger);
             self.rest_with_operators();
         }
+        self.rest_with_operators();
         self.check_ended(wallet);
         for asset in [Address::ZERO, TOKEN] {
             let channels = self.nodes[wallet].payments.values().filter(|it| it.asset == asset);

@@ -57,8 +57,9 @@ pub(crate) struct Resync {
     surveyed: BTreeSet<Address>,
     /// The surveyed peers that have not answered.
     unanswered: BTreeSet<Address>,
-    /// The channels whose question a peer has declined, to be put again when it reconnects.
-    declined: BTreeMap<Address, BTreeSet<ChannelId>>,
+    /// The channels whose question a peer has declined or has yet to answer, to be put again when
+    /// it reconnects.
+    open_questions: BTreeMap<Address, BTreeSet<ChannelId>>,
     /// Each peer's ledgers, ended or not, among the first `indexed_rows` of the directory.
     ledgers: BTreeMap<Address, Vec<ChannelId>>,
     indexed_rows: usize,
@@ -177,9 +178,12 @@ impl Resync {
 
     pub(crate) fn peer_connected(&mut self, env: &mut Env, peer: Address) {
         self.survey(env, peer);
-        // Repeat the questions that the peer declined: it may have caught up since.
-        for id in self.declined.remove(&peer).into_iter().flatten() {
+        // The peer may have caught up since it declined, or have lost its answer in a restore.
+        for id in self.open_questions.remove(&peer).into_iter().flatten() {
             env.channels.update(id, |channel| channel.ask_again());
+            if env.ctx.recovery.unchecked.contains(&id) {
+                send(env, peer, Recovery::Ask { channel: id, round: None });
+            }
         }
     }
 
@@ -211,10 +215,15 @@ impl Resync {
                 if let Some((loaded, round)) = env.channels.get_mut(channel).zip(round) {
                     let is_unknown = verdict == Verdict::UnknownChannel;
                     loaded.record.channel.note_no_snapshot(from, round, is_unknown);
-                    self.declined.entry(from).or_default().insert(channel);
+                    self.open_questions.entry(from).or_default().insert(channel);
                     env.channels.schedule(channel);
                 }
                 note_shown(env, from, channel);
+            }
+            Recovery::Ask { channel, round: None }
+                if env.ctx.recovery.unchecked.contains(channel) =>
+            {
+                self.open_questions.entry(from).or_default().insert(*channel);
             }
             _ => {}
         }
