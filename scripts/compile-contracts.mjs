@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-// Compiles contracts/ into contracts/bytecode/. With --check it writes nothing, and fails unless
+// Compiles contracts/ into node/chain/bytecode/. With --check it writes nothing, and fails unless
 // the committed bytecode is exactly what the sources compile to.
 
 import { execFileSync } from 'node:child_process';
@@ -23,7 +23,7 @@ const SETTINGS = {
 };
 
 const contracts = fileURLToPath(new URL('../contracts', import.meta.url));
-const bytecode = path.join(contracts, 'bytecode');
+const bytecode = fileURLToPath(new URL('../node/chain/bytecode', import.meta.url));
 
 function loadCompiler() {
   const cwd = fs.mkdtempSync(path.join(os.tmpdir(), 'nitro-solc-'));
@@ -40,7 +40,7 @@ function loadCompiler() {
   }
 }
 
-/** The text of each file of contracts/bytecode, by name. */
+/** The text of each file of node/chain/bytecode, by name. */
 function compile() {
   const source = (name) => [name, { content: fs.readFileSync(path.join(contracts, name), 'utf8') }];
   const sources = Object.fromEntries(SOURCES.map(source));

@@ -2,8 +2,7 @@
 
 macro_rules! embed {
     ($name:literal) => {{
-        const HEX: &[u8] =
-            include_bytes!(concat!("../../../../contracts/bytecode/", $name, ".hex")).trim_ascii();
+        const HEX: &[u8] = include_bytes!(concat!("../../bytecode/", $name, ".hex")).trim_ascii();
         const CODE: [u8; HEX.len() / 2] = match const_hex::const_decode_to_array(HEX) {
             Ok(code) => code,
             Err(_) => panic!("the bytecode is not hex"),
