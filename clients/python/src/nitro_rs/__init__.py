@@ -8,6 +8,7 @@ from .errors import (
     NodeUnreachable,
     ObjectiveError,
     Refusal,
+    UnconfirmedPayment,
 )
 from .paying.transport import AsyncPayingTransport, PayingTransport
 from .rpc.client import AsyncClient, Client
@@ -46,4 +47,5 @@ __all__ = [
     "PaymentChannel",
     "Refusal",
     "Token",
+    "UnconfirmedPayment",
 ]

@@ -20,16 +20,21 @@ class ErrorCode(IntEnum):
     UNKNOWN_CHANNEL = 1001
     WRONG_STATUS = 1005
     INSUFFICIENT_FUNDS = 1006
+    NO_LEDGER = 1007
     IDEMPOTENCY_CONFLICT = 1010
     NOT_CONFIRMED = 1011
     BUSY = 1015
     SHUTTING_DOWN = 1016
+    PEER_UNREACHABLE = 1017
     KEY_FORGOTTEN = 1018
     PRICE_TOO_HIGH = 1022
     UNACCEPTABLE_TERMS = 1023
     NO_ROUTE = 1030
     FORBIDDEN = 1050
     SPENDING_LIMIT = 1051
+    NOT_ALLOWED = 1053
+    NEEDS_APPROVAL = 1054
+    UNKNOWN_APPROVAL = 1055
 
 
 class NitroError(Exception):
@@ -78,6 +83,15 @@ class ObjectiveError(NitroError):
     def __init__(self, message: str, objective: Objective) -> None:
         super().__init__(message, objective)
         self.objective = objective
+
+
+class UnconfirmedPayment(NitroError):
+    """The answer to a request with an x402 `exact` payment was lost. Asking again pays again."""
+
+    def __init__(self, message: str, request_id: str, amount: int) -> None:
+        super().__init__(message, request_id, amount)
+        self.request_id = request_id
+        self.amount = amount
 
 
 class IncompleteBody(NitroError, httpx2.RemoteProtocolError):

@@ -31,7 +31,7 @@ class Io(Protocol):
 
     async def sleep(self, seconds: float) -> None: ...
 
-    async def wait(self, signal: Future[None]) -> None: ...
+    async def wait(self, signal: Future[T]) -> T: ...
 
     async def shield(self, work: Work[T], undo: Undo[T] | None = None) -> T:
         """Finishes `work` even if the caller is cancelled, and then gives `undo` the result."""
@@ -71,8 +71,8 @@ class BlockingIo:
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)  # noqa: ASYNC251
 
-    async def wait(self, signal: Future[None]) -> None:
-        signal.result()
+    async def wait(self, signal: Future[T]) -> T:
+        return signal.result()
 
     async def shield(self, work: Work[T], undo: Undo[T] | None = None) -> T:
         return await work
@@ -101,8 +101,8 @@ class AsyncIo:
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
-    async def wait(self, signal: Future[None]) -> None:
-        await asyncio.wrap_future(signal)
+    async def wait(self, signal: Future[T]) -> T:
+        return await asyncio.wrap_future(signal)
 
     async def shield(self, work: Work[T], undo: Undo[T] | None = None) -> T:
         task = self._start(work)

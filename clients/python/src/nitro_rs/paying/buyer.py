@@ -10,10 +10,11 @@ from ..io import Io
 from ..rpc.calls import Calls
 from .body import PaidBody
 from .budget import Budget
+from .exact import Transfer, is_without_channel, required_of
 from .limits import Limits
 from .purchase import Purchase
 from .trail import Trail
-from .wire import challenge_of
+from .wire import challenge_of, discard
 
 
 @dataclass(frozen=True)
@@ -28,23 +29,36 @@ class Buyer:
         await self.io.read(request)
         trail = Trail.of(request)
         response = await self.io.send(request)
-        challenge = challenge_of(response)
-        if challenge and trail.may_pay_for(request):
-            purchase = Purchase(
-                self.io, self.node, self.budget, self.limits, trail, request, challenge
-            )
-            await purchase.discard(response)
-            response = await self._buy(purchase)
+        challenge, required = challenge_of(response), required_of(request, response, self.limits)
+        if (challenge or required) and trail.may_pay_for(request):
+            await discard(self.io, response)
+            response = await self._buy(trail, request, challenge, required)
         if response.is_redirect:
             trail.hand_on(request)
         return response
 
-    async def _buy(self, purchase: Purchase) -> httpx2.Response:
-        url = purchase.request.url
+    async def _buy(
+        self, trail: Trail, request: httpx2.Request, challenge: str | None, required: str | None
+    ) -> httpx2.Response:
+        """Pays over a channel if it can, and otherwise with `exact`."""
+        url = request.url
         # Over plain HTTP, anyone on the path could swap the payee.
         if not (url.scheme == "https" or _is_loopback(url.host) or self.limits.allow_http):
             message = f"{url.host} asks for payment over plain HTTP: use HTTPS, or set allow_http"
             raise Refusal(message, ErrorCode.UNACCEPTABLE_TERMS)
+        order = (self.io, self.node, self.budget, self.limits, trail, request)
+        channel_refusal = None
+        if challenge:
+            try:
+                return await self._over_channel(Purchase(*order, challenge))
+            except Refusal as refusal:
+                if not required or trail.authorization or not is_without_channel(refusal):
+                    raise
+                channel_refusal = refusal
+        assert required
+        return await Transfer(*order, required).buy(channel_refusal)
+
+    async def _over_channel(self, purchase: Purchase) -> httpx2.Response:
         response, payment = await purchase.buy()
         if not payment:
             return response

@@ -14,12 +14,10 @@ from ..rpc.results import Authorized
 from .budget import Budget
 from .limits import Limits
 from .trail import Trail
-from .wire import as_signed, challenge_of, digest_of, number_in, payment_header
+from .wire import as_signed, challenge_of, copy_of, digest_of, discard, number_in, payment_header
 
 #: An honest seller may refuse for a wrong count of credit, a closed channel and an old challenge.
 MAX_REFUSALS = 4
-#: An unwanted body up to this size is read, so that its connection can be used again.
-DRAINED_BYTES = 16 << 10
 
 
 @dataclass
@@ -39,7 +37,7 @@ class Purchase:
     async def top_up(self, first: Authorized, count: int) -> tuple[int, Authorized | None]:
         """Pays for `count` more bytes of the response. Gives the seller's status."""
         response, payment = await self._pay(self._head(), extends=first.request_id, bytes=count)
-        await self.discard(response)
+        await discard(self.io, response)
         return response.status_code, payment
 
     async def ask_length(self, payment: Authorized, timeout: float | None = None) -> int | None:
@@ -50,7 +48,7 @@ class Purchase:
             limit = httpx2.Timeout(timeout).as_dict()
             question.extensions = {**question.extensions, "timeout": limit}
         answer = await self.io.send(question)
-        await self.discard(answer)
+        await discard(self.io, answer)
         if answer.status_code != 204:
             return None
         await self.note_cost(payment, answer)
@@ -68,17 +66,6 @@ class Purchase:
         with suppress(NitroError):
             await self.io.shield(self.node.call("nitro_refund", **ids, amount=amount))
 
-    async def discard(self, response: httpx2.Response) -> None:
-        length = 0 if response.status_code == 204 else number_in(response, "content-length")
-        try:
-            if length is not None and length <= DRAINED_BYTES:
-                read = self.io.reader(response)
-                with suppress(httpx2.TransportError):
-                    while await read() is not None:
-                        pass
-        finally:
-            await self.io.close(response)
-
     async def _pay(
         self, request: httpx2.Request, **details: Any
     ) -> tuple[httpx2.Response, Authorized | None]:
@@ -92,7 +79,7 @@ class Purchase:
                 if not challenge or attempt == MAX_REFUSALS:
                     break
                 self.challenge = challenge
-                await self.discard(response)
+                await discard(self.io, response)
         except BaseException:
             if payment:
                 await self.refund(payment)
@@ -154,26 +141,13 @@ class Purchase:
             self.budget.settle(share, paid)
 
     def _carrying(self, request: httpx2.Request, payment: Authorized) -> httpx2.Request:
-        paid = _copy(request, request.method, request.content)
+        paid = copy_of(request, request.method, request.content)
         paid.headers[payment_header(request, self.challenge)] = payment.authorization
         return paid
 
     def _head(self) -> httpx2.Request:
         """It keeps the caller's headers, which a proxy in front of the seller may need."""
-        head = _copy(self.request, "HEAD", b"")
+        head = copy_of(self.request, "HEAD", b"")
         for name in ("content-length", "content-type", "transfer-encoding"):
             head.headers.pop(name, None)
         return head
-
-
-def _copy(request: httpx2.Request, method: str, body: bytes) -> httpx2.Request:
-    stream, extensions = httpx2.ByteStream(body), request.extensions
-    copy = httpx2.Request(
-        method,
-        as_signed(request.url),
-        headers=request.headers,
-        stream=stream,
-        extensions=extensions,
-    )
-    copy.read()
-    return copy

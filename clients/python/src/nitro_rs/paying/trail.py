@@ -25,6 +25,8 @@ class Trail:
         self.fees = 0
         #: The node reads the last authorization to limit a URL to one payee and few new channels.
         self.authorization: str | None = None
+        #: Whether an x402 `exact` transfer has been signed. Nothing more is paid after one.
+        self.has_transferred = False
 
     @staticmethod
     def of(request: httpx2.Request) -> "Trail":
@@ -40,7 +42,7 @@ class Trail:
     def may_pay_for(self, request: httpx2.Request) -> bool:
         """Whether it is what the caller asked for. A redirect may change the site or the method."""
         is_same = self._method in ("GET", "HEAD") and _origin(request.url) == self._origin
-        return is_same or self._first() is _original(request)
+        return (is_same or self._first() is _original(request)) and not self.has_transferred
 
 
 def _origin(url: httpx2.URL) -> tuple[str, str, int | None]:

@@ -21,7 +21,7 @@ class PayingTransport(httpx2.BaseTransport):
         max_price: The most to pay for one request, with its redirects.
         budget: The most to pay for all requests together, hubs' fees included.
         fee_budget: What one request may pay hubs for a new channel, besides `max_price`.
-        asset: The only asset to pay in. The native one by default.
+        asset: The only asset to pay in. The native one by default. A token also pays x402 `exact`.
         payee: Pay nobody else.
         deposit: The size of a new channel. It is locked until the channel closes, not paid.
         allow_http: Pay over plain HTTP beyond loopback.

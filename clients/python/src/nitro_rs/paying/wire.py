@@ -1,4 +1,4 @@
-"""Reads and writes the headers of the `Payment` scheme."""
+"""Reads and writes the headers of the `Payment` scheme, and the messages that carry them."""
 
 import base64
 import hashlib
@@ -7,6 +7,11 @@ import re
 from contextlib import suppress
 
 import httpx2
+
+from ..io import Io
+
+#: An unwanted body up to this size is read, so that its connection can be used again.
+DRAINED_BYTES = 16 << 10
 
 
 def challenge_of(response: httpx2.Response) -> str | None:
@@ -49,3 +54,28 @@ def as_signed(url: httpx2.URL) -> httpx2.URL:
 
 def _escape(characters: bytes, text: bytes) -> bytes:
     return re.sub(characters, lambda match: b"%%%02X" % ord(match[0]), text)
+
+
+def copy_of(request: httpx2.Request, method: str, body: bytes) -> httpx2.Request:
+    stream, extensions = httpx2.ByteStream(body), request.extensions
+    copy = httpx2.Request(
+        method,
+        as_signed(request.url),
+        headers=request.headers,
+        stream=stream,
+        extensions=extensions,
+    )
+    copy.read()
+    return copy
+
+
+async def discard(io: Io, response: httpx2.Response) -> None:
+    length = 0 if response.status_code == 204 else number_in(response, "content-length")
+    try:
+        if length is not None and length <= DRAINED_BYTES:
+            read = io.reader(response)
+            with suppress(httpx2.TransportError):
+                while await read() is not None:
+                    pass
+    finally:
+        await io.close(response)

@@ -29,6 +29,8 @@ def _blocking(
 class Client:
     """A node's API, for any number of threads. With no arguments it finds the node as `nitro` does.
 
+    Unless a URL names the node, a call starts it if its data directory has a `nitro.toml`.
+
     `timeout` is the seconds to wait for an answer, and `retry_for` is how long a call is repeated
     after a lost connection. `transport` carries the calls, for instance with other TLS settings.
     """

@@ -9,22 +9,23 @@ from typing import Any
 
 import httpx2
 
-from ..errors import ErrorCode, NodeUnreachable, Refusal
+from ..errors import ErrorCode, NodeNotFound, NodeUnreachable, Refusal
 from ..io import Io
 from .methods import KEYED, READ_ONLY
-from .target import Target
+from .starter import Starter
+from .target import Target, Wallet
 
 CONNECT_SECONDS = 10.0
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 5.0
 #: `nitro_authorize` may wait this long for a withdrawal on the path.
 WITHDRAWAL_SECONDS = 30 * 60
-NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
+NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, NodeNotFound)
 
 
 class Link:
-    def __init__(self, io: Io, target: Target, timeout: float, retry_for: float) -> None:
+    def __init__(self, io: Io, node: Target | Wallet, timeout: float, retry_for: float) -> None:
         self._io = io
-        self._target = target
+        self._node = Starter(node) if isinstance(node, Wallet) else node
         self._timeout = timeout
         self._retry_for = retry_for
         self._session = secrets.token_hex(12)
@@ -38,37 +39,44 @@ class Link:
             params["idempotencyKey"] = f"auto:{self._session}{os.getpid():x}:{next(self._numbers)}"
         key = params.get("idempotencyKey")
         is_repeatable = method in KEYED or method in READ_ONLY
-        request = self._request(method, params)
 
         was_sent, pause, deadline = False, FIRST_PAUSE, None
         while True:
             try:
-                return await self._exchange(request, key)
+                target = await self._target()
+                return await self._exchange(self._request(target, method, params), key)
             except Refusal as refusal:
                 if refusal.code != ErrorCode.SHUTTING_DOWN:
                     raise
                 # A node that stops may have stored the call first.
                 failure: Exception = refusal
-            except httpx2.RequestError as error:
+            except (httpx2.RequestError, NodeNotFound) as error:
                 failure = error
+            if isinstance(self._node, Starter):
+                self._node.forget()
             was_sent = was_sent or not isinstance(failure, NOT_SENT)
             deadline = deadline or time.monotonic() + self._retry_for
             # A node that has never been reached is more likely misnamed than restarting.
             may_retry = is_repeatable if was_sent else self._has_answered
             if not may_retry or time.monotonic() + pause > deadline:
-                where = self._target.url.netloc.decode()
+                if isinstance(failure, NodeNotFound):
+                    raise NodeUnreachable(str(failure), was_sent, key) from failure
+                where = target.url.netloc.decode()
                 message = f"the node at {where} did not answer {method}: {failure!r}"
                 raise NodeUnreachable(message, was_sent, key) from failure
             await self._io.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
 
-    def _request(self, method: str, params: dict[str, Any]) -> httpx2.Request:
+    async def _target(self) -> Target:
+        return self._node if isinstance(self._node, Target) else await self._node.target(self._io)
+
+    def _request(self, target: Target, method: str, params: dict[str, Any]) -> httpx2.Request:
         seconds = self._timeout + _waits_for(method, params)
         timeout = httpx2.Timeout(seconds, connect=min(seconds, CONNECT_SECONDS), pool=None)
         return httpx2.Request(
             "POST",
-            self._target.url,
-            headers={"authorization": f"Bearer {self._target.token}"},
+            target.url,
+            headers={"authorization": f"Bearer {target.token}"},
             json={"jsonrpc": "2.0", "id": 1, "method": method, "params": params},
             extensions={"timeout": timeout.as_dict()},
         )

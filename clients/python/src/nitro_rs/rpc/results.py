@@ -129,3 +129,10 @@ class Authorized:
     unit_bytes: int
     fee: int = 0
     voided: int = 0
+
+
+@dataclass(frozen=True)
+class AuthorizedExact:
+    payment: str
+    request_id: str
+    amount: int

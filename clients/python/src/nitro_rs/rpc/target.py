@@ -18,7 +18,17 @@ class Target:
     token: str = field(repr=False)
 
 
-def find(url: str | None, token: str | None, data_dir: str | os.PathLike[str] | None) -> Target:
+@dataclass(frozen=True)
+class Wallet:
+    """A data directory with a `nitro.toml`, whose node can be started."""
+
+    folder: Path
+    token: str | None = field(repr=False)
+
+
+def find(
+    url: str | None, token: str | None, data_dir: str | os.PathLike[str] | None
+) -> Target | Wallet:
     # An empty argument must not fall through to another node, or to its admin token.
     if "" in (url, token, data_dir):
         raise NodeNotFound("the node's url, token or data_dir is empty")
@@ -30,12 +40,26 @@ def find(url: str | None, token: str | None, data_dir: str | os.PathLike[str] | 
     # The default node's token must not go to whatever a URL names.
     if url and not token and not data_dir:
         raise NodeNotFound("a URL needs a token or NITRO_TOKEN: it is in the node's admin.token")
-    folder = Path(os.path.expanduser(data_dir or "~/.nitro"))
-    url = url or _read(folder / "rpc.url", f"no node is running in {folder}")
-    token = (token or _read(folder / "admin.token", f"{folder} has no token")).strip()
-    if not re.fullmatch(r"[!-~]+", token):
-        raise NodeNotFound("the token is empty, or has a character that no token has")
+    folder = Path(os.path.expanduser(data_dir or "~/.nitro")).absolute()
+    if not url and os.path.exists(folder / "nitro.toml"):
+        return Wallet(folder, token and _checked(token))
+    return target_in(folder, url or advertised(folder), token)
+
+
+def advertised(folder: Path, hint: str = "") -> str:
+    """The URL in `rpc.url`. A node removes that file when it stops, unless it is killed."""
+    return _read(folder / "rpc.url", f"no node is running in {folder}{hint}")
+
+
+def target_in(folder: Path, url: str, token: str | None) -> Target:
+    token = _checked(token or _read(folder / "admin.token", f"{folder} has no token"))
     return Target(_http_url(url), token)
+
+
+def _checked(token: str) -> str:
+    if not re.fullmatch(r"[!-~]+", token.strip()):
+        raise NodeNotFound("the token is empty, or has a character that no token has")
+    return token.strip()
 
 
 def _read(file: Path, problem: str) -> str:
