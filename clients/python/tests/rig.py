@@ -11,7 +11,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 ROOT = Path(__file__).resolve().parents[3]
-NITRO = os.getenv("NITRO_BIN", str(ROOT / "target/debug/nitro"))
+# The client runs this one too.
+NITRO = os.environ.setdefault("NITRO_BIN", str(ROOT / "target/debug/nitro"))
 PATIENCE = 60
 
 
