@@ -1,6 +1,8 @@
 import type { Authorized } from './api.js';
 import { ConnectionError, isInterruption, NitroError } from './errors.js';
 
+type Cost = Pick<Authorized, 'added' | 'fee' | 'voided'>;
+
 export const least = (a: bigint, b: bigint) => (a < b ? a : b);
 
 /** Whether a failed call may have paid. A node that stops may have stored the payment first. */
@@ -25,7 +27,7 @@ export class Budget {
   constructor(readonly limit: bigint) {}
 
   /** Lets `authorize` pay up to `wanted`, or what is left. */
-  async spend(wanted: bigint, authorize: (maxPay: bigint) => Promise<Authorized>) {
+  async spend<T extends Cost>(wanted: bigint, authorize: (maxPay: bigint) => Promise<T>) {
     const free = () => this.limit - this.paid - this.#reserved;
     // Most calls pay far less than they reserve, so waiting for them may make room.
     while (free() < wanted && this.#inFlight.size > 0) await Promise.race(this.#inFlight);

@@ -15,6 +15,9 @@ export interface ClientOptions {
   heartbeatMs?: number;
 }
 
+export type Target = Pick<ClientOptions, 'url' | 'token'>;
+type Timing = Omit<ClientOptions, keyof Target>;
+
 const FIRST_PAUSE_MS = 100;
 const LONGEST_PAUSE_MS = 5000;
 /** The most times that one call is sent, since the call itself may be what breaks each connection. */
@@ -24,6 +27,8 @@ const MAX_SENDS = 10;
 export class Client extends Methods {
   readonly #reconnectTimeoutMs: number;
   readonly #open: () => Promise<Link>;
+  /** Whether each attempt to connect starts the node, if it is not running. */
+  readonly #startsNode: boolean;
   readonly #waiting = new Set<() => void>();
   /** The prefix of this client's idempotency keys. They are numbered, which the node stores cheaply. */
   readonly #session = crypto.getRandomValues(new BigUint64Array(2)).join('-');
@@ -32,24 +37,37 @@ export class Client extends Methods {
   /** Why there will be no further connection. */
   #end?: Error;
   #redial?: ReturnType<typeof setTimeout>;
+  /** Why the last attempt to connect failed. */
+  #dialFailure?: string;
+  /** There is no connection, and no attempt at one until a call needs it. */
+  #isResting = false;
 
   /** Fails at once if the node cannot be reached. Only later connections are retried. */
-  static async connect(options: ClientOptions): Promise<Client> {
-    const client = new Client(options);
+  static connect(options: ClientOptions): Promise<Client> {
+    const { url, token } = options;
+    return Client.locating(() => Promise.resolve({ url, token }), false, options);
+  }
+
+  /** @internal Asks `locate` before each connection, since a node may come back at another port. */
+  static async locating(locate: () => Promise<Target>, startsNode: boolean, timing: Timing) {
+    const client = new Client(locate, startsNode, timing);
     client.#use(await client.#open());
     return client;
   }
 
-  private constructor({
-    url,
-    token,
-    reconnectTimeoutMs = 60_000,
-    heartbeatMs = 15_000,
-  }: ClientOptions) {
+  private constructor(
+    locate: () => Promise<Target>,
+    startsNode: boolean,
+    { reconnectTimeoutMs = 60_000, heartbeatMs = 15_000 }: Timing,
+  ) {
     super();
-    const address = new URL(String(url).trim());
-    address.protocol = address.protocol.replace('http', 'ws');
-    this.#open = () => Link.open(address, token.trim(), heartbeatMs);
+    this.#open = async () => {
+      const { url, token } = await locate();
+      const address = new URL(String(url).trim());
+      address.protocol = address.protocol.replace('http', 'ws');
+      return Link.open(address, token.trim(), heartbeatMs);
+    };
+    this.#startsNode = startsNode;
     this.#reconnectTimeoutMs = reconnectTimeoutMs;
   }
 
@@ -109,11 +127,14 @@ export class Client extends Methods {
     let [check, timer] = [() => {}, undefined as ReturnType<typeof setTimeout> | undefined];
     const connection = new Promise<Link>((resolve, reject) => {
       check = () => (this.#end ? reject(this.#end) : this.#link && resolve(this.#link));
-      const giveUp = () =>
-        reject(new ConnectionError(`no connection to the node for ${timeoutMs} ms`));
+      const giveUp = () => {
+        const why = this.#dialFailure ? `: ${this.#dialFailure}` : '';
+        reject(new ConnectionError(`no connection to the node for ${timeoutMs} ms${why}`));
+      };
       if (timeoutMs !== undefined && timeoutMs < 2 ** 31) timer = setTimeout(giveUp, timeoutMs);
     });
     this.#waiting.add(check);
+    if (this.#isResting) this.#dialAfter(FIRST_PAUSE_MS);
     check();
     try {
       return await unlessAborted(connection, signal);
@@ -126,6 +147,7 @@ export class Client extends Methods {
   #use(link: Link): void {
     if (this.#end) return link.close(this.#end);
     this.#link = link;
+    this.#dialFailure = undefined;
     void link.ended.then(() => {
       this.#link = undefined;
       this.#dialAfter(FIRST_PAUSE_MS);
@@ -134,8 +156,11 @@ export class Client extends Methods {
   }
 
   #dialAfter(pauseMs: number): void {
-    if (this.#end) return;
-    const failed = (error: unknown) => {
+    // Otherwise an idle client would undo every `nitro stop`.
+    this.#isResting = this.#startsNode && this.#waiting.size === 0;
+    if (this.#end || this.#isResting) return;
+    const failed = (error: Error) => {
+      this.#dialFailure = error.message;
       if (error instanceof NitroError) this.#stop(error);
       else this.#dialAfter(Math.min(2 * pauseMs, LONGEST_PAUSE_MS));
     };

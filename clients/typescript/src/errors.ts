@@ -5,12 +5,14 @@ export const ErrorCode = {
   UnknownChannel: 1001,
   WrongStatus: 1005,
   InsufficientFunds: 1006,
+  NoLedger: 1007,
   IdempotencyConflict: 1010,
   NotConfirmed: 1011,
   EventsExpired: 1013,
   SubscriberLagged: 1014,
   Busy: 1015,
   ShuttingDown: 1016,
+  PeerUnreachable: 1017,
   KeyForgotten: 1018,
   InsufficientCredit: 1020,
   PriceTooHigh: 1022,
@@ -18,6 +20,9 @@ export const ErrorCode = {
   NoRoute: 1030,
   Forbidden: 1050,
   SpendingLimit: 1051,
+  NotAllowed: 1053,
+  NeedsApproval: 1054,
+  UnknownApproval: 1055,
 } as const;
 
 /** A refusal, with a stable code and the figures in `data`. */
@@ -44,6 +49,19 @@ export class ConnectionError extends Error {
     readonly wasSent = true,
   ) {
     super(message);
+  }
+}
+
+/** The answer to a request with an x402 `exact` payment was lost. Asking again would pay again. */
+export class UnconfirmedPayment extends Error {
+  override name = 'UnconfirmedPayment';
+
+  constructor(
+    readonly requestId: string,
+    readonly amount: bigint,
+    options?: ErrorOptions,
+  ) {
+    super(`the answer was lost: ${amount} may have been paid, and was not paid again`, options);
   }
 }
 

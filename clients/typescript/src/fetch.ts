@@ -1,12 +1,13 @@
-import type { Methods } from './api.js';
+import type { Authorized, Methods } from './api.js';
 import type { Budget } from './budget.js';
 import { confirmed } from './delivery.js';
 import { digestOf } from './digest.js';
 import { ErrorCode, NitroError } from './errors.js';
+import { isWithoutChannel, payExact, requiredOf, SIGNATURE } from './exact.js';
 import { type LimitOptions, readLimits } from './limits.js';
 import { metered } from './meter.js';
 import { challengeOf, type Limits, Purchase } from './purchase.js';
-import { leavingPayment } from './redirect.js';
+import { follow, leavingPayment } from './redirect.js';
 
 export interface PayingOptions extends LimitOptions {
   /** Pay over plain HTTP beyond loopback. */
@@ -27,6 +28,12 @@ export interface Buffered {
   init?: RequestInit;
 }
 
+/** How a 402 can be paid: over a channel, with x402's `exact`, or either way. */
+interface Offers {
+  challenge?: string;
+  required?: string;
+}
+
 /** The most redirects between priced URLs. One `maxPrice` covers all of them together. */
 const MAX_REDIRECTS = 10;
 
@@ -36,14 +43,10 @@ export function payingFetch(node: Methods, options: PayingOptions): PayingFetch 
   return buyer.withPaid(async (input, init) => {
     const { request, body } = await buffered(new Request(input, init));
     const unpaid = await buyer.send(new Request(request, { body }));
-    const challenge = challengeOf(unpaid);
-    if (!challenge || (unpaid.redirected && !isSameRequest(request, unpaid))) return unpaid;
+    const offers = buyer.offersIn(unpaid, request);
+    if (!offers || (unpaid.redirected && !isSameRequest(request, unpaid))) return unpaid;
     await unpaid.body?.cancel();
-    return buyer.buy(
-      { request, body, init },
-      unpaid.redirected ? unpaid.url : request.url,
-      challenge,
-    );
+    return buyer.buy({ request, body, init }, unpaid.redirected ? unpaid.url : request.url, offers);
   });
 }
 
@@ -69,32 +72,60 @@ export class Buyer {
     return Object.defineProperty(paying, 'paid', { get: () => this.#budget.paid }) as PayingFetch;
   }
 
-  /** Sends a request to `url` with the payment that `challenge` asks for. */
-  async buy({ request, body, init }: Buffered, url: string, challenge: string): Promise<Response> {
+  offersIn(response: Response, request: Request): Offers | undefined {
+    const challenge = challengeOf(response);
+    // A transfer that the caller has signed may have been collected, whatever the answer says.
+    const isSigned = request.headers.has(SIGNATURE);
+    const required = isSigned ? undefined : requiredOf(response, this.#limits.asset);
+    return challenge || required ? { challenge, required } : undefined;
+  }
+
+  /** Sends a request to `url` with a payment: over a channel if it can, and otherwise `exact`. */
+  async buy({ request, body, init }: Buffered, url: string, offers: Offers): Promise<Response> {
     if (!this.options.allowHttp) checkPrivate(new URL(url));
     const headers = new Headers(request.headers);
     // Bytes are charged as sent, and could not be counted here once decompressed.
     if (!headers.has('accept-encoding')) headers.set('accept-encoding', 'identity');
     const { method, signal, credentials, redirect } = request;
     const [{ node, send }, asked] = [this, { headers, signal, credentials }];
-    const purchase = new Purchase(node, this.#budget, this.#limits, send, asked, url, challenge);
+    const purchase = new Purchase(node, this.#budget, this.#limits, send, asked, url, '');
     const digest = await digestOf(body ?? new ArrayBuffer(0));
-    const resend = (authorization: string) => {
-      const headers = purchase.headers(purchase.carrying(authorization));
-      return send(purchase.url, { ...init, method, headers, body, signal, credentials, redirect });
+    const unpaid = { ...init, method, headers, body, signal, credentials, redirect };
+    const resend = (authorization: string) =>
+      send(purchase.url, {
+        ...unpaid,
+        headers: purchase.headers(purchase.carrying(authorization)),
+      });
+    const transfer = async (required: string, channelError?: unknown) => {
+      const sendSigned = (payment: string) => {
+        const headers = purchase.headers({ [SIGNATURE]: payment });
+        // Whoever has the signature can spend it, so `fetch` must not take it along a redirect.
+        return send(purchase.url, { ...unpaid, headers, redirect: 'manual' });
+      };
+      const response = await payExact(purchase, { method, required }, sendSigned, channelError);
+      return follow(send, purchase.url, unpaid, response);
     };
     for (let redirects = 0; ; redirects++) {
-      const [response, payment] = await purchase.pay(method, { digest }, resend);
+      const { challenge, required } = offers;
+      if (!challenge) return transfer(required!);
+      purchase.challenge = challenge;
+      let response: Response, payment: Authorized | undefined;
+      try {
+        [response, payment] = await purchase.pay(method, { digest }, resend);
+      } catch (error) {
+        if (!required || purchase.hasAuthorized || !isWithoutChannel(error)) throw error;
+        return transfer(required, error);
+      }
       if (payment) {
         const paid = payment.perByte ? await metered(response, purchase, payment) : response;
         return confirmed(paid, purchase, payment);
       }
       if (!response.redirected) return response;
-      const next = challengeOf(response);
+      const next = this.offersIn(response, request);
       if (!next || !isSameRequest(request, response) || redirects === MAX_REDIRECTS)
         return response;
       await response.body?.cancel();
-      [purchase.url, purchase.challenge] = [response.url, next];
+      [purchase.url, offers] = [response.url, next];
     }
   }
 }

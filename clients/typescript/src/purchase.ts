@@ -36,6 +36,11 @@ export class Purchase {
     public challenge: string,
   ) {}
 
+  /** Whether the node has signed a payment over a channel. */
+  get hasAuthorized(): boolean {
+    return this.#authorization !== undefined;
+  }
+
   /** The header for a payment. The caller's own `Authorization` is for the upstream. */
   carrying(authorization: string): Record<string, string> {
     const isTaken =
@@ -121,5 +126,19 @@ export class Purchase {
     this.#fees += payment.fee ?? 0n;
     this.#authorization = payment.authorization;
     return payment;
+  }
+
+  /** Has the node sign an x402 `exact` transfer, within the limits. It counts as paid at once. */
+  authorizeExact(asked: { method: string; required: string }) {
+    const { signal } = this.request;
+    const { maxPrice, asset, payee } = this.limits;
+    const params = { ...asked, url: this.url, asset: asset!, payee };
+    const left = least(maxPrice - this.cost, maxPrice - this.#added);
+    const paying = this.budget.spend(left, async (maxPrice) => {
+      signal.throwIfAborted();
+      const payment = await this.node.authorizeExact({ ...params, maxPrice });
+      return { ...payment, added: payment.amount };
+    });
+    return unlessAborted(paying, signal);
   }
 }

@@ -15,23 +15,37 @@ export function leavingPayment(send: typeof fetch): typeof fetch {
     const isFollowed = (init.redirect ?? 'follow') === 'follow';
     if (!CAN_FOLLOW || !isFollowed || !headers.has(PAYMENT)) return send(input, init);
 
-    const response = await send(input, { ...init, redirect: 'manual' });
-    const [{ status }, location] = [response, response.headers.get('location')];
-    if (location === null || ![301, 302, 303, 307, 308].includes(status)) return response;
-    await response.body?.cancel();
-
-    const here = new URL(input instanceof Request ? input.url : input);
-    const target = new URL(location, here);
-    if (!['http:', 'https:'].includes(target.protocol))
-      throw new TypeError(`a redirect leads to a URL of the scheme ${target.protocol}`);
-    headers.delete(PAYMENT);
-    if (target.origin !== here.origin) for (const name of OF_THE_ORIGIN) headers.delete(name);
-    let { method, body } = init;
-    if (status === 303 ? method !== 'HEAD' : status < 303 && method === 'POST') {
-      [method, body] = ['GET', undefined];
-      for (const name of OF_THE_BODY) headers.delete(`content-${name}`);
-    }
-    const followed = await send(target.href, { ...init, method, headers, body });
-    return Object.defineProperty(followed, 'redirected', { value: true });
+    return follow(send, input, init, await send(input, { ...init, redirect: 'manual' }));
   };
+}
+
+/** Does what `init.redirect` asks with the answer to a request that was sent with `manual`. */
+export async function follow(
+  send: typeof fetch,
+  input: RequestInfo | URL,
+  init: RequestInit,
+  response: Response,
+): Promise<Response> {
+  if (init.redirect === 'manual') return response;
+  if (response.type === 'opaqueredirect')
+    throw new TypeError('a browser cannot follow this redirect without passing the payment on');
+  const [{ status }, location] = [response, response.headers.get('location')];
+  if (location === null || ![301, 302, 303, 307, 308].includes(status)) return response;
+  await response.body?.cancel();
+  if (init.redirect === 'error') throw new TypeError('the answer is a redirect');
+
+  const here = new URL(input instanceof Request ? input.url : input);
+  const target = new URL(location, here);
+  if (!['http:', 'https:'].includes(target.protocol))
+    throw new TypeError(`a redirect leads to a URL of the scheme ${target.protocol}`);
+  const headers = new Headers(init.headers);
+  headers.delete(PAYMENT);
+  if (target.origin !== here.origin) for (const name of OF_THE_ORIGIN) headers.delete(name);
+  let { method, body } = init;
+  if (status === 303 ? method !== 'HEAD' : status < 303 && method === 'POST') {
+    [method, body] = ['GET', undefined];
+    for (const name of OF_THE_BODY) headers.delete(`content-${name}`);
+  }
+  const followed = await send(target.href, { ...init, method, headers, body });
+  return Object.defineProperty(followed, 'redirected', { value: true });
 }

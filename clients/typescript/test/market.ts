@@ -46,12 +46,13 @@ const minted = chain.writeContract({
 });
 await chain.waitForTransactionReceipt({ hash: await minted, pollingInterval: 50 });
 
+export function usdcOf(owner: string): Promise<bigint> {
+  const args = [owner as `0x${string}`] as const;
+  return chain.readContract({ address: usdc, abi: erc20Abi, functionName: 'balanceOf', args });
+}
+
 export async function strangerHasPaid(): Promise<bigint> {
-  const args = [stranger.address] as const;
-  return (
-    DEPOSIT -
-    (await chain.readContract({ address: usdc, abi: erc20Abi, functionName: 'balanceOf', args }))
-  );
+  return DEPOSIT - (await usdcOf(stranger.address));
 }
 
 export async function serve(app: Hono): Promise<string> {

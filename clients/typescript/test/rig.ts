@@ -16,6 +16,7 @@ export interface Node {
   rpc: string;
   token: string;
   dataDir: string;
+  multiaddr: string;
 }
 
 const dir = fs.mkdtempSync(path.join(os.tmpdir(), 'nitro-devnet-'));

@@ -47,7 +47,7 @@ export function nitroBuyer(node: Methods, options: PayingOptions): NitroBuyer {
       const challenge = challengeIn(request.headers.get(name));
       if (!challenge) continue;
       request.headers.delete(name);
-      return buyer.buy({ ...(await buffered(request)), init }, request.url, challenge);
+      return buyer.buy({ ...(await buffered(request)), init }, request.url, { challenge });
     }
     return send(request);
   });
