@@ -8,7 +8,7 @@ use nitro_protocols::{
 use nitro_store::MemoryStore;
 
 use super::{
-    watch::PATROL,
+    watch::{FIRST_READINGS, PATROL},
     wire::{MAX_ITEMS, Refusal},
     *,
 };
@@ -71,6 +71,7 @@ struct Rig {
     block_time: u64,
     gas: Gas,
     wants: BTreeMap<ChannelId, Call>,
+    reads: usize,
 }
 
 impl Rig {
@@ -79,7 +80,7 @@ impl Rig {
         let guardian =
             Guardian::open(&Config::new(NETWORK), &guarded, limits, Box::new(store.clone()));
         let (guardian, (gas, wants)) = (guardian.unwrap(), Default::default());
-        let mut rig = Self { guardian, store, now: NOW, block_time: 1, gas, wants };
+        let mut rig = Self { guardian, store, now: NOW, block_time: 1, gas, wants, reads: 0 };
         rig.connect(PAYER, PAYER.into());
         rig.connect(PAYEE, PAYEE.into());
         rig
@@ -99,7 +100,8 @@ impl Rig {
             match command {
                 ChainCommand::Want { channel, call, .. } => _ = self.wants.insert(channel, *call),
                 ChainCommand::Drop { channel } => _ = self.wants.remove(&channel),
-                ChainCommand::Read { .. } | ChainCommand::Recall { .. } => {}
+                ChainCommand::Read { .. } => self.reads += 1,
+                ChainCommand::Recall { .. } => {}
             }
         }
         effects.link
@@ -254,6 +256,11 @@ fn gas_is_limited_across_restarts_and_goes_to_the_largest_claim_first() {
     rig.now += 12 * HOUR;
     rig.see(&[]);
     rig.assert_wants(&[largest]);
+
+    // The clock turns out to have been a year ahead.
+    rig.now -= 365 * 24 * HOUR;
+    rig.see(&[]);
+    rig.assert_wants(&[largest, least]);
 }
 
 #[test]
@@ -346,4 +353,14 @@ fn a_nodes_store_and_a_guardians_are_not_taken_for_each_other() {
     open_node(&store).unwrap().step(NOW, Vec::new()).unwrap();
     let guardian = Guardian::open(&Config::new(NETWORK), &[], Limits::default(), Box::new(store));
     assert!(matches!(guardian, Err(StoreError::Refused(_))));
+}
+
+#[test]
+fn the_chain_client_is_asked_for_only_so_many_first_readings_at_a_time() {
+    let mut rig = Rig::new();
+    let briefs: Vec<_> = (0..=FIRST_READINGS as u64).map(|nonce| payment(nonce, 5)).collect();
+    briefs.chunks(MAX_ITEMS).for_each(|some| _ = rig.give(PAYEE, &Vec::from_iter(some)));
+    assert_eq!(rig.reads, FIRST_READINGS);
+    rig.see(&[(&briefs[0], OnChain::default())]);
+    assert_eq!(rig.reads, FIRST_READINGS + 1);
 }

@@ -11,6 +11,7 @@ use crate::prelude::*;
 
 /// A ward's allowance of gas grows back in this time.
 const DAY: Millis = 24 * 3600 * 1000;
+const CLOCK_SLACK: Millis = 60_000;
 
 #[derive(Serialize, Deserialize)]
 struct WardRow {
@@ -211,7 +212,9 @@ impl Wards {
 
     fn refilled_after(&self, node: Address, gas: u64, now: Millis) -> Option<Millis> {
         let takes = gas.saturating_mul(DAY).checked_div(self.limits.daily_gas)?;
-        let owed = self.wards.get(&node)?.refilled_at.saturating_sub(now).saturating_add(takes);
+        let owed = self.wards.get(&node)?.refilled_at.saturating_sub(now);
+        // Only a clock that has been set back shows more than a day, and that must not stop a defence.
+        let owed = if owed > DAY + CLOCK_SLACK { 0 } else { owed }.saturating_add(takes);
         (owed <= DAY).then(|| now + owed)
     }
 }

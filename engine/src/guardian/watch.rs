@@ -22,6 +22,10 @@ pub(super) const PATROL: usize = 380;
 /// chain client would take an old status for a change, and search for its log.
 const BLOCKS_TO_FIRST_READING: u64 = 3;
 
+/// The most first readings that the chain client is asked for at a time. A ward that adds and
+/// releases channels without pause must not lengthen that client's queue.
+pub(super) const FIRST_READINGS: usize = 8 * PATROL;
+
 struct Watched {
     asset: Address,
     has_window: bool,
@@ -67,6 +71,9 @@ pub(super) struct Watch {
     channels: BTreeMap<ChannelId, Watched>,
     /// The channels with a running clock or an unconfirmed reading. They are read at every poll.
     active: BTreeSet<ChannelId>,
+    /// New channels whose first reading has yet to be asked for, and those for which it has been.
+    unread: BTreeMap<ChannelId, Address>,
+    asked: BTreeSet<ChannelId>,
     patrol_from: ChannelId,
     /// How often the newest block has changed.
     blocks: u64,
@@ -85,7 +92,7 @@ impl Watch {
     pub(super) fn add(&mut self, node: Address, channel: ChannelId, asset: Address, mark: Mark) {
         let watched = self.channels.entry(channel).or_insert_with(|| {
             // A dispute may have begun before the brief came.
-            self.commands.push(ChainCommand::Read { channel, asset });
+            self.unread.insert(channel, asset);
             Watched {
                 asset,
                 has_window: !mark.total.is_zero(),
@@ -109,6 +116,7 @@ impl Watch {
             self.commands.extend(watched.wanted.map(|_| ChainCommand::Drop { channel }));
             self.channels.remove(&channel);
             self.active.remove(&channel);
+            self.unread.remove(&channel);
         }
     }
 
@@ -120,6 +128,7 @@ impl Watch {
             self.patrol_from = next.unwrap_or(self.patrol_from);
         }
         for report in &update.reports {
+            self.asked.remove(&report.channel);
             let Some(watched) = self.channels.get_mut(&report.channel) else { continue };
             (watched.reading, watched.patrolled_from) = (report.latest, 0);
             watched.is_unconfirmed = report.is_latest_only || report.latest != report.confirmed;
@@ -153,6 +162,12 @@ impl Watch {
                     waiting.insert(candidate.node);
                 }
             }
+        }
+        while self.asked.len() < FIRST_READINGS
+            && let Some((channel, asset)) = self.unread.pop_first()
+        {
+            self.asked.insert(channel);
+            self.commands.push(ChainCommand::Read { channel, asset });
         }
         std::mem::take(&mut self.commands)
     }
