@@ -43,6 +43,7 @@ pub(crate) const PAGES: &[Page] = &[
     asset!("views/channels.js", JS),
     asset!("views/chart.js", JS),
     asset!("views/disputes.js", JS),
+    asset!("views/guardians.js", JS),
     asset!("views/ledgers.js", JS),
     asset!("views/listing.js", JS),
     asset!("views/objectives.js", JS),

@@ -25,6 +25,18 @@
  * @typedef {object} Health
  * @property {string} status
  * @property {{ head: number, lagBlocks: number, lagSeconds: number, gasBalance: string, shortOfGas: boolean }} chain
+ * @property {Cover[]} [guardians]
+ */
+
+/**
+ * How well one guardian covers the node.
+ * @typedef {object} Cover
+ * @property {Address} address
+ * @property {boolean} connected
+ * @property {boolean} watching
+ * @property {boolean} hasGas
+ * @property {number} lagSeconds
+ * @property {Record<string, string>} uncovered By asset.
  */
 
 /**

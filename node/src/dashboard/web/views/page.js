@@ -5,6 +5,7 @@ import { approvals } from './approvals.js';
 import { channels } from './channels.js';
 import { chart } from './chart.js';
 import { disputes } from './disputes.js';
+import { guardians } from './guardians.js';
 import { ledgers } from './ledgers.js';
 import { activity, running } from './objectives.js';
 import { earlierOrders } from './orders.js';
@@ -74,7 +75,14 @@ function body(session) {
       'div.columns',
       { 'data-key': 'columns' },
       h('div', {}, ledgers(session, liveLedgers), channels(session, liveChannels), chart(session)),
-      h('div', {}, running(session), peers(session, liveLedgers), activity(session)),
+      h(
+        'div',
+        {},
+        running(session),
+        guardians(session),
+        peers(session, liveLedgers),
+        activity(session),
+      ),
     ),
   ];
 }
