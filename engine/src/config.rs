@@ -75,6 +75,8 @@ pub struct Config {
     pub mediator: Option<(Address, String)>,
     /// Nodes to stay connected to, and the multiaddr that reaches each.
     pub peers: Vec<(Address, String)>,
+    /// The guardians to keep up to date, and the multiaddr that reaches each.
+    pub guardians: Vec<(Address, String)>,
 }
 
 impl Config {
@@ -113,6 +115,7 @@ impl Config {
             is_wallet: false,
             mediator: None,
             peers: Vec::new(),
+            guardians: Vec::new(),
         }
     }
 

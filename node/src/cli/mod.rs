@@ -9,6 +9,7 @@ mod client;
 mod demo;
 mod deploy;
 mod devnet;
+mod guardian;
 mod import;
 mod local_network;
 mod logs;
@@ -72,6 +73,9 @@ enum Command {
     /// Stop the node that is running in the background
     #[command(args = settings::flags(|name| name == "data-dir"))]
     Stop,
+    /// Defend other nodes' channels while they are away, until interrupted
+    #[command(args = guardian::flags(), after_help = guardian::HELP)]
+    Guardian,
     /// Deploy the contracts whose addresses are not given, and print the configuration
     #[command(args = settings::flags(deploy::takes), after_help = deploy::HELP)]
     Deploy(deploy::Args),
@@ -122,14 +126,18 @@ fn execute(matches: &ArgMatches, format: &mut logs::Format) -> Result<()> {
         None => Cli::from_arg_matches(matches)?.command,
     };
     let flags = matches.subcommand().map_or(matches, |(_, flags)| flags);
-    if matches!(command, Command::Run(_)) {
+    let keeps_store = matches!(command, Command::Run(_) | Command::Guardian);
+    if keeps_store {
         run::restart_without_path();
     }
-    let node = matches!(command, Command::Run(_)).then(|| Settings::read(flags)).transpose()?;
+    let node = keeps_store.then(|| Settings::read(flags)).transpose()?;
     *format = node.as_ref().map(Settings::log_format).unwrap_or_default();
     let tells_progress = matches!(
         command,
-        Command::Run(_) | Command::Deploy(_) | Command::Client(client::Command::Paywall(_))
+        Command::Run(_)
+            | Command::Guardian
+            | Command::Deploy(_)
+            | Command::Client(client::Command::Paywall(_))
     );
     let _logs = logs::start(if tells_progress { LOGS } else { "error" }, *format)?;
     let runtime = match command {
@@ -149,6 +157,7 @@ fn execute(matches: &ArgMatches, format: &mut logs::Format) -> Result<()> {
             Command::CreateWallet(args) => {
                 new_wallet::run(args, new_wallet::flags_in(matches).unwrap_or(flags)).await
             }
+            Command::Guardian => guardian::run(&node.context("a guardian has settings")?).await,
             Command::Deploy(args) => deploy::run(args, &Settings::read(flags)?).await,
             Command::Import(source) => {
                 let flags = flags.subcommand().map_or(flags, |(_, flags)| flags);

@@ -78,7 +78,7 @@ async fn needs_chain(node: &Node) -> Result<bool, CallError> {
 }
 
 /// Many systems allow 1,024 open files unless asked, which the RPC connections alone can take.
-fn allow_more_files() {
+pub(super) fn allow_more_files() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     // macOS reports no maximum, and refuses more than 10,240.
     let wanted = maximum.unwrap_or(10_240);
