@@ -31,7 +31,7 @@ export function pay(session, { channelId, payee, asset, remaining }) {
       const reference = form.text('reference') || undefined;
       const what = `Pay ${units.show(amount, asset)} to ${short(payee)}`;
       const params = { channelId, amount, reference };
-      await change(session, form, { what, method: 'nitro_pay', params, asset });
+      await change(session, form, { what, method: 'nitro_pay', params });
       return `Paid ${units.show(amount, asset)} to ${short(payee)}.`;
     },
   });
@@ -56,7 +56,7 @@ export function topUp(session, { channelId, counterparty, asset }) {
       const sum = units.show(params.amount, asset);
       const what = `Deposit ${sum} into the ledger with ${short(counterparty)}`;
       const method = 'nitro_depositToLedger';
-      const isDone = await start(session, form, { what, method, params, asset });
+      const isDone = await start(session, form, { what, method, params });
       return `${isDone ? 'Deposited' : 'Depositing'} ${sum}.`;
     },
   });
@@ -94,7 +94,7 @@ export function withdraw(session, { channelId, counterparty, asset, myBalance, l
       const sum = params.amount === undefined ? 'your balance' : units.show(params.amount, asset);
       const what = `Withdraw ${sum} from the ledger with ${short(counterparty)}`;
       const method = 'nitro_withdrawFromLedger';
-      const isDone = await start(session, form, { what, method, params, asset });
+      const isDone = await start(session, form, { what, method, params });
       return `${isDone ? 'Withdrew' : 'Withdrawing'} ${sum}.`;
     },
   });

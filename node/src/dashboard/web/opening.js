@@ -4,7 +4,7 @@
 /** @import { Session } from './session.js' */
 /** @import { Address, Connected, Quote, Terms } from './types.js' */
 
-import { call, start } from './calls.js';
+import { start } from './calls.js';
 import { ask } from './dialog.js';
 import {
   address,
@@ -66,7 +66,6 @@ export function openLedger(session, peer) {
         what: `Open a ledger of ${units.show(amount, asset)} with ${short(params.counterparty)}`,
         method: 'nitro_createLedgerChannel',
         params: { ...params, ...terms(form), capacityFee },
-        asset,
       };
       /** @param {Form} form */
       const run = async (form) => {
@@ -116,14 +115,13 @@ export function openChannel(session, payee) {
       const payee = await party(session, form);
       const params = { payee, amount, asset, intermediaries, ...terms(form) };
       const quote = /** @type {Quote} */ (
-        await call(session, 'nitro_quoteChannel', params, asset)
+        await session.call('nitro_quoteChannel', params)
       );
       const [fee, size] = [quote.fee, amount].map((sum) => session.state.units.show(sum, asset));
       const opening = {
         what: `Open a channel of ${size} to ${short(payee)}`,
         method: 'nitro_createPaymentChannel',
         params: { ...params, intermediaries: quote.intermediaries, maxFee: quote.fee },
-        asset,
       };
       /** @param {Form} form */
       const run = async (form) => {
