@@ -39,6 +39,8 @@ pub struct Config {
     pub allows_first_app: bool,
     /// The ERC-20 tokens allowed besides the native asset.
     pub tokens: Vec<Address>,
+    /// How messages write those tokens' amounts.
+    pub symbols: nitro_protocols::Symbols,
     /// By asset, the most that we lend to one peer, in all its live ledgers. Zero for an
     /// asset that is missing.
     pub max_deposit: BTreeMap<Address, Amount>,
@@ -98,6 +100,7 @@ impl Config {
             claims_dust: false,
             allows_first_app: false,
             tokens: Vec::new(),
+            symbols: Default::default(),
             max_deposit: BTreeMap::new(),
             max_total_deposit: BTreeMap::new(),
             channel_fee: BTreeMap::new(),

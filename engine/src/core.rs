@@ -345,7 +345,24 @@ impl Core {
 
     pub(crate) fn standing(&self) -> Standing {
         let standing = self.env.channels.standing(&self.env.config, &self.env.transport);
-        Standing { guardians: self.cover(), ..standing }
+        let low_on_capacity = self.warnings().into_iter().map(|(asset, _)| asset).collect();
+        let refused = self.env.policy.refused().clone();
+        Standing { guardians: self.cover(), low_on_capacity, refused, ..standing }
+    }
+
+    /// What an operator should know before payments start to fail, by asset. Only a node that has
+    /// sold a request is warned, since any other may be meant to receive nothing.
+    pub fn warnings(&self) -> Vec<(Address, String)> {
+        let shortages = self.payments.sales.has_sold().then(|| self.env.channels.shortages());
+        let warn = |(asset, left)| {
+            let left = self.env.ctx.symbols.show(left, asset);
+            let text = format!(
+                "this node can receive only {left} more, and buyers are refused after that: buy \
+                 capacity with `nitro ledger buy`"
+            );
+            (asset, text)
+        };
+        shortages.into_iter().flatten().map(warn).collect()
     }
 
     /// How well each guardian covers the node, as of the last step.

@@ -51,6 +51,35 @@ pub struct Standing {
     /// Messages that peers have not acknowledged.
     pub unacknowledged: usize,
     pub guardians: Vec<Cover>,
+    /// The assets in which a seller can receive little more.
+    pub low_on_capacity: Vec<Address>,
+    /// Payment channels that it has refused to route or to take, since it started.
+    pub refused: BTreeMap<RefusalCause, u64>,
+}
+
+/// Why a node has refused a payment channel that a peer asked about or proposed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RefusalCause {
+    /// A ledger lacks the amount.
+    Capacity,
+    /// A ledger holds its limit of channels, or too many are opening.
+    Places,
+    NoLedger,
+    /// The fee, the challenge duration, the gas or another of the node's conditions.
+    Terms,
+}
+
+impl RefusalCause {
+    pub const ALL: [Self; 4] = [Self::Capacity, Self::Places, Self::NoLedger, Self::Terms];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Capacity => "capacity",
+            Self::Places => "places",
+            Self::NoLedger => "no_ledger",
+            Self::Terms => "terms",
+        }
+    }
 }
 
 /// How well one guardian covers the node. As JSON it is an entry of `guardians` in `/health`.

@@ -75,3 +75,30 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} needs attention. `nitro info` says why."
+
+      - alert: NitroGuardianNotReady
+        expr: nitro_guardian_connected * nitro_guardian_watching * nitro_guardian_has_gas == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Guardian {{ $labels.guardian }} could not defend {{ $labels.instance }}. `nitro doctor` says why."
+
+      - alert: NitroGuardianLags
+        expr: nitro_guardian_lag_seconds > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Guardian {{ $labels.guardian }} lacks recent states of {{ $labels.instance }}."
+
+      - alert: NitroCapacityLow
+        expr: nitro_low_on_capacity == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} can receive little more. Use `nitro ledger buy`."
+
+      - alert: NitroRefusingChannels
+        expr: increase(nitro_refused_channels_total{cause="capacity"}[15m]) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refuses channels for lack of capacity. Its log names the peer."

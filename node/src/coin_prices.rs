@@ -117,7 +117,7 @@ mod tests {
             assert!(page.contains(&format!("`{symbol}`")), "{symbol}");
         }
         for chain in chains::PUBLIC {
-            let dollars = crate::units::decimal(chain.coin_cents.unwrap().into(), 2);
+            let dollars = Amount::from(chain.coin_cents.unwrap()).to_decimal(2);
             assert!(page.contains(&format!("| {} | {dollars} |", chain.coin)), "{}", chain.name);
         }
     }

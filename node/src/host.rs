@@ -44,6 +44,7 @@ pub(crate) struct Host {
     pub(crate) transport: Transport,
     pub(crate) chain: watch::Receiver<nitro_chain::Health>,
     pub(crate) cover: watch::Receiver<Vec<Cover>>,
+    pub(crate) warnings: watch::Receiver<Vec<(Address, String)>>,
     /// Cancelled by [`Host::warm_up`] when the node becomes ready.
     pub(crate) started: CancellationToken,
 }
@@ -68,6 +69,7 @@ impl Host {
         let chain = self.chain.borrow().clone();
         let (guardians, mut problems) = (self.cover.borrow().clone(), chain.problems.clone());
         problems.extend(guardians.iter().filter_map(|guardian| guardian.problem.clone()));
+        problems.extend(self.warnings.borrow().iter().map(|(_, warning)| warning.clone()));
         let status = if !self.started.is_cancelled() {
             HealthStatus::Starting
         } else if !chain.caught_up {

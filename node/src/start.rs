@@ -101,6 +101,7 @@ async fn start(builder: Builder) -> Result<Node, Error> {
         transport,
         chain: chain.health,
         cover: engine.cover(),
+        warnings: engine.warnings(),
         started: CancellationToken::new(),
     });
     let rpc = listener
@@ -155,6 +156,7 @@ pub(crate) fn add_chain_settings(
     };
     config.network = chain.network;
     config.tokens = chain.tokens.iter().map(|token| token.address).collect();
+    config.symbols = units.symbols().clone();
     config.max_deposit = by_asset("max-deposit", &builder.max_deposit)?;
     config.max_total_deposit = by_asset("max-total-deposit", &builder.max_total_deposit)?;
     config.channel_fee = by_asset("channel-fee", &builder.channel_fee)?;

@@ -5,7 +5,7 @@
 
 use std::{fmt, str::FromStr};
 
-use nitro_protocols::text::trim;
+use nitro_protocols::{Symbols, text::trim};
 
 use crate::api::{Address, Amount, Token};
 
@@ -131,18 +131,25 @@ pub(crate) fn parts(text: &str) -> Result<u32, String> {
 
 /// The units of the native asset and of some tokens.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Units(Vec<Token>);
+pub(crate) struct Units {
+    tokens: Vec<Token>,
+    symbols: Symbols,
+}
 
 impl FromIterator<Token> for Units {
     fn from_iter<T: IntoIterator<Item = Token>>(tokens: T) -> Self {
-        Self(tokens.into_iter().filter(|token| token.address != Address::ZERO).collect())
+        let tokens = tokens.into_iter().filter(|token| token.address != Address::ZERO).collect();
+        let units = Self { tokens, symbols: Symbols::default() };
+        let symbols =
+            units.tokens.iter().map(|it| (it.address, (units.symbol(it.address), it.decimals)));
+        Self { symbols: symbols.collect(), ..units }
     }
 }
 
 impl Units {
     /// The native asset, then each token.
     pub(crate) fn assets(&self) -> impl Iterator<Item = Address> {
-        [Address::ZERO].into_iter().chain(self.0.iter().map(|token| token.address))
+        [Address::ZERO].into_iter().chain(self.tokens.iter().map(|token| token.address))
     }
 
     /// The asset with this address, or the only one with this unit.
@@ -164,9 +171,11 @@ impl Units {
         match found[..] {
             [asset] => Ok(asset),
             [] => {
-                let tokens = self.0.iter().map(|it| format!(", {}", self.symbol(it.address)));
+                let tokens = self.tokens.iter().map(|it| format!(", {}", self.symbol(it.address)));
                 let tokens = tokens.collect::<String>().to_lowercase();
-                Err(format!("'{unit}' is not a unit that this node knows: eth, gwei, wei{tokens}"))
+                Err(format!(
+                    "'{unit}' is not a unit that this node knows: eth, gwei, wei{tokens}. A token needs --allow-token ADDRESS at the node"
+                ))
             }
             [first, second, ..] => {
                 let units = found.iter().map(|it| format!("{symbol}@{}", prefix(*it, &found)));
@@ -228,19 +237,15 @@ impl Units {
 
     /// Formats an amount without rounding, in a form that [`Quantity`] parses.
     pub(crate) fn show(&self, amount: Amount, asset: Address) -> String {
-        let digits = amount.to_string();
-        let (unit, decimals) = match self.token(asset) {
-            Some(token) => (self.symbol(asset), token.decimals),
-            None if asset != Address::ZERO => return digits,
-            None if amount.is_zero() || digits.len() > 14 => ("ETH".into(), 18),
-            None if digits.len() > 6 => ("gwei".into(), 9),
-            None => ("wei".into(), 0),
-        };
-        format!("{} {unit}", decimal(amount, decimals.into()))
+        self.symbols.show(amount, asset)
+    }
+
+    pub(crate) fn symbols(&self) -> &Symbols {
+        &self.symbols
     }
 
     fn token(&self, asset: Address) -> Option<&Token> {
-        self.0.iter().find(|token| token.address == asset)
+        self.tokens.iter().find(|token| token.address == asset)
     }
 
     /// The decimal places of `unit`, given in lower case, if it is a unit of `asset`.
@@ -258,13 +263,6 @@ impl Units {
         let easier = [symbol.replace('₮', "t"), symbol.replace(|c: char| !c.is_ascii(), "")];
         (symbol == unit || easier.iter().any(|spelling| spelling == unit)).then_some(token.decimals)
     }
-}
-
-/// `amount` with its decimal point moved `places` to the left, and no trailing zeros.
-pub(crate) fn decimal(amount: Amount, places: usize) -> String {
-    let digits = format!("{:0>width$}", amount.to_string(), width = places + 1);
-    let (whole, fraction) = digits.split_at(digits.len() - places);
-    format!("{whole}.{}", fraction.trim_end_matches('0')).trim_end_matches('.').into()
 }
 
 /// The symbol, and the start of an address if one follows it.

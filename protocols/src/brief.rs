@@ -91,6 +91,7 @@ impl Brief {
             && match self.voucher {
                 Some(voucher) => {
                     Some(fixed.app) == network.claim_app()
+                        && !voucher.total.is_zero()
                         && (state.turn, state.is_final, state.app_data.len()) == (1, false, 32)
                         && matches!(&allocations[..], [payer, _] if voucher.total <= payer.amount)
                 }

@@ -26,6 +26,7 @@ mod network;
 mod outcome;
 mod payment;
 mod state;
+mod symbols;
 pub mod text;
 mod token_transfer;
 mod voucher;
@@ -52,5 +53,6 @@ pub use payment::{Counted, Offer, PaymentChannel, VoucherError, VoucherSource};
 pub use state::{
     FixedPart, MAX_PARTICIPANTS, Millis, VariablePart, begin_hash, challenge_hash, window_data,
 };
+pub use symbols::Symbols;
 pub use token_transfer::TokenTransfer;
 pub use voucher::Voucher;

@@ -210,7 +210,7 @@ def test_no_answer_gets_a_second_signature(market, paying, shop, status, sends):
 
     url, payments = shop(answer)
     http, transport = paying(10 * PRICE, asset=market.usdc)
-    if status:
+    if sends == 1:
         assert http.get(url).status_code == status
     else:
         with pytest.raises(UnconfirmedPayment):

@@ -55,10 +55,12 @@ export async function payExact(
     });
     if (response) {
       const isUsedUp = lost && [402, 409].includes(response.status);
-      const isWorthResending = pauseMs && [502, 503, 504].includes(response.status);
-      if (!isUsedUp && !isWorthResending) return response;
+      // A proxy answers so whether or not the seller has taken the payment.
+      const isUnclear = [502, 503, 504].includes(response.status);
+      if (!isUsedUp && !isUnclear) return response;
       await response.body?.cancel().catch(() => {});
       if (isUsedUp) break;
+      lost = { cause: new Error(`the server answered ${response.status}`) };
     }
     if (pauseMs) await pause(pauseMs, signal);
   }

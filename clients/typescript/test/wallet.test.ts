@@ -228,14 +228,17 @@ test('no answer gets a second signature, or more than three resends', async (t) 
     assert.deepEqual([new Set(payments).size, buy.paid], [1, PRICE]);
     return [end, payments.length];
   };
+  const statuses = [504, 409];
   const outcomes = await Promise.all([
     outcome(() => fetch(goods)),
     outcome(() => Promise.resolve(new Response(null, { status: 503 }))),
+    outcome(() => Promise.resolve(new Response(null, { status: statuses.shift() }))),
     outcome(() => Promise.reject(new TypeError('fetch failed'))),
   ]);
   assert.deepEqual(outcomes, [
     [402, 1],
-    [503, 4],
+    ['UnconfirmedPayment', 4],
+    ['UnconfirmedPayment', 2],
     ['UnconfirmedPayment', 4],
   ]);
 });

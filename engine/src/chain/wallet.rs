@@ -174,11 +174,7 @@ pub enum WalletError {
     #[error("the wallet makes at most {0} transfers in a day: try again later")]
     TooMany(usize),
     /// The figures are in `asset`, which is the native one if a token's transfer lacks gas.
-    #[error(
-        "{} holds {}, of which {} is kept to defend channels and {} for deposits, so it cannot \
-         spare {amount} and {fee} for gas",
-        holding.account, holding.balance, holding.reserve, holding.deposits
-    )]
+    #[error("{} cannot spare the amount and its gas", holding.account)]
     Insufficient { asset: Address, holding: Box<Holding>, amount: Amount, fee: Amount },
     /// In wei.
     #[error("collecting it could take {cost} wei of gas, and it is worth only {worth} wei")]

@@ -70,7 +70,15 @@ pub(crate) fn consider(
             Err(reason) => error.message += &format!(", and {reason}"),
         }
     }
-    Ok(retry_on.filter(|_| can_wait).map_or(Receipt::Refused(error.message), Receipt::Early))
+    if let Some(ledger) = retry_on.filter(|_| can_wait) {
+        return Ok(Receipt::Early(ledger));
+    }
+    if matches!(proposal, Message::Propose { ledger: Some(_), .. })
+        && env.channels.is_neighbour(from)
+    {
+        env.policy.note_refusal(&error, env.ctx.now);
+    }
+    Ok(Receipt::Refused(error.message))
 }
 
 /// Answers a peer that wants to buy a top-up. It gives none unless `ledger` is a live one with it.
@@ -95,7 +103,8 @@ fn check_wallet(env: &Env, asset: Address, amount: Amount) -> Result<(), String>
     let reserve = env.channels.exit_cost_with(&env.ctx.prices, [None; 2], Amount::ZERO);
     match env.ctx.prices.gas.filter(|_| asset == Address::ZERO) {
         Some(gas) if gas.balance < amount.saturating_add(reserve) => {
-            tracing::warn!(%amount, "refused to sell capacity that the wallet cannot spare");
+            let amount = env.ctx.symbols.show(amount, asset);
+            tracing::warn!(amount, "refused to sell capacity that the wallet cannot spare");
             Err(format!("its wallet cannot spare {amount}"))
         }
         _ => Ok(()),
@@ -182,9 +191,10 @@ fn accept_payment(
         } else {
             env.policy.channel_fee(from, offer.asset(), unpaid)
         };
-        let rest = allowed
-            .checked_sub(fee)
-            .ok_or_else(|| format!("its fee is {fee}, and the proposal allows {allowed}"))?;
+        let rest = allowed.checked_sub(fee).ok_or_else(|| {
+            let [fee, allowed] = env.ctx.symbols.show_all([fee, allowed], offer.asset());
+            format!("its fee is {fee}, and the proposal allows {allowed}")
+        })?;
         offer = offer.with_fees(fee, rest).replacing(replaces);
     }
     let need = Need::of(&offer, from, offer.cost());

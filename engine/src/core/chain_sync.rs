@@ -84,7 +84,7 @@ impl ChainSync {
             ChainEvent::CallFailed { channel, call, reverted, reason } => {
                 let Some(loaded) = env.channels.get_mut(channel) else { return Ok(None) };
                 if loaded.wanted.as_ref().is_some_and(|(wanted, _)| wanted.name() == call) {
-                    tracing::warn!(%channel, call, ?reason, "a transaction cannot be sent");
+                    tracing::warn!(%channel, call, reason, "a transaction cannot be sent");
                     loaded.call_failure = Some(reason);
                     if let Some(ledger) = loaded.record.channel.as_ledger_mut().filter(|_| reverted)
                     {

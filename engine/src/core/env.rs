@@ -4,7 +4,7 @@
 //! owns it, and its methods take an [`Env`] beside `self`.
 
 use nitro_protocols::{
-    Address, Channel, ChannelId, Context, Message, Millis, Prices, Receipt, Signer,
+    Address, Amount, Channel, ChannelId, Context, Message, Millis, Prices, Receipt, Signer,
 };
 use nitro_store::{Batch, Store, StoreError};
 use rand::{Rng, SeedableRng};
@@ -66,18 +66,29 @@ impl Env {
                     coin: config.coin_prices.clone(),
                     claims_dust: config.claims_dust,
                 },
+                symbols: config.symbols.clone(),
                 recovery: Default::default(),
                 sales: Default::default(),
                 outbox: Vec::new(),
                 woken: Vec::new(),
             },
-            tokens: Tokens::restore(&*store)?,
+            tokens: Tokens::restore(&*store, config.symbols.clone())?,
             policy: Policy::restore(&*store, config.clone())?,
             storage: Storage { store, batch: Batch::default(), log },
             replies: Vec::new(),
             config,
             rng,
         })
+    }
+
+    /// Amounts in the units of a loaded channel's asset.
+    pub(crate) fn show_in<const N: usize>(
+        &self,
+        id: ChannelId,
+        amounts: [Amount; N],
+    ) -> [String; N] {
+        let asset = self.channels.get(id).map(|loaded| loaded.channel().asset());
+        self.ctx.symbols.show_all(amounts, asset.unwrap_or_default())
     }
 
     /// What has been committed. It does not show this step's writes.

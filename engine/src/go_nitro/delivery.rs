@@ -101,7 +101,7 @@ impl Delivery {
         match wire::decode(from, self.me, line) {
             Ok(items) => Some(Received::Items { from, items }),
             Err(reason) => {
-                tracing::info!(peer = %from, ?reason, "refused a message");
+                tracing::info!(peer = %from, reason, "refused a message");
                 None
             }
         }

@@ -150,7 +150,7 @@ impl Guardian {
             }
             ChainEvent::Lost => self.read_at = None,
             ChainEvent::CallFailed { channel, call, reason, .. } => {
-                tracing::warn!(%channel, call, ?reason, "a transaction cannot be sent");
+                tracing::warn!(%channel, call, reason, "a transaction cannot be sent");
                 self.watch.note_failure(channel);
             }
             // Every channel is read at a start, so a guardian keeps no cursor.
@@ -230,11 +230,10 @@ impl Guardian {
 
     fn readiness(&self, now: Millis, node: Address) -> Readiness {
         // Even a node without a channel learns whether the account is empty.
-        let gas = self.wards.gas_to_defend(node).max(gas::CLAIM);
-        let soon = gas.min(Limits::LEAST_DAILY_GAS);
+        let gas = self.wards.gas_to_defend_all().max(gas::CLAIM);
         Readiness {
             is_watching: self.read_at.is_some_and(|at| now < at.saturating_add(self.blind_after)),
-            has_gas: self.watch.can_pay(gas) && self.wards.can_spend(node, soon, now),
+            has_gas: self.watch.can_pay(gas) && self.wards.can_defend(node, now),
         }
     }
 

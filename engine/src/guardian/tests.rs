@@ -264,6 +264,38 @@ fn gas_is_limited_across_restarts_and_goes_to_the_largest_claim_first() {
 }
 
 #[test]
+fn a_restart_takes_no_gas_again_for_a_call_that_has_not_landed() {
+    let limits = Limits { daily_gas: gas::CLAIM, ..Limits::default() };
+    let (mut rig, paid) = (Rig::with(limits), payment(1, 5));
+    rig.give(PAYEE, &[&paid]);
+    for _ in 0..3 {
+        rig.see(&[(&paid, begun(0))]);
+        rig.assert_wants(&[&paid]);
+        rig = Rig::on(rig.store, &[PAYEE], limits);
+    }
+}
+
+#[test]
+fn a_ward_has_gas_only_if_every_channel_could_be_defended_at_once() {
+    let has_gas = |rig: &mut Rig| rig.ask(PAYEE, Request::default()).readiness.unwrap().has_gas;
+    let mut rig = Rig::with(Limits { daily_gas: 40 * gas::CLAIM, ..Limits::default() });
+    let claims = Vec::from_iter((0..41).map(|nonce| payment(nonce, 5)));
+    rig.see(&[]);
+    rig.give(PAYEE, &Vec::from_iter(&claims[..40]));
+    assert!(has_gas(&mut rig));
+    rig.give(PAYEE, &[&claims[40]]);
+    assert!(!has_gas(&mut rig), "the allowance is too small");
+
+    let mut rig = Rig::new();
+    rig.gas = Gas { per_million: 1000.into(), balance: 100.into() };
+    rig.see(&[]);
+    rig.give(PAYEE, &[&claims[0]]);
+    assert!(has_gas(&mut rig));
+    rig.give(PAYER, &[&claims[1]]);
+    assert!(!has_gas(&mut rig), "another ward may need the same coins");
+}
+
+#[test]
 fn a_claim_for_less_than_its_gas_is_skipped_and_an_old_ledger_state_never() {
     let (mut rig, state, dust, paid) = (Rig::new(), ledger(3, &[]), payment(1, 84), payment(2, 85));
     rig.gas.per_million = 1000.into();
@@ -317,6 +349,7 @@ fn strangers_push_out_only_each_other() {
 fn a_forged_brief_is_refused_and_a_malformed_frame_ends_the_connection() {
     let (mut rig, mut forged) = (Rig::new(), ledger(3, &[]));
     forged.signed.state.turn = 99;
+    assert_eq!(rig.give(PAYER, &[&payment(1, 0)]), [Refusal::Invalid]);
     assert_eq!((rig.give(PAYEE, &[&forged]), rig.rows()), (vec![Refusal::Invalid], 0));
     let too_many = Request { releases: vec![ChannelId::ZERO; MAX_ITEMS + 1], ..Request::default() };
     for (node, frame) in [(PAYEE, too_many.encode()), (PAYER, Bytes::from_static(b"G\xc1"))] {

@@ -24,11 +24,22 @@ struct WardRow {
 struct BriefRow {
     ward: Address,
     brief: Brief,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_paid_for: bool,
 }
 
 struct Held {
     key: u64,
     brief: Brief,
+    /// The gas for its call has been taken from the allowance. A call can land only once, so a
+    /// restart, a reorganisation or a second challenge takes no more.
+    is_paid_for: bool,
+}
+
+impl Held {
+    fn unpaid_gas(&self) -> u64 {
+        if self.is_paid_for { 0 } else { self.brief.gas() }
+    }
 }
 
 #[derive(Default)]
@@ -41,6 +52,8 @@ struct Ward {
     bytes: u64,
     /// To answer in all its channels.
     gas: u64,
+    /// The part of that which has not been taken from the allowance.
+    unpaid_gas: u64,
 }
 
 impl Ward {
@@ -48,20 +61,22 @@ impl Ward {
         self.remove(id);
         self.bytes += wire::size_of(&held.brief);
         self.gas += held.brief.gas();
+        self.unpaid_gas += held.unpaid_gas();
         held.brief.targets().for_each(|target| *self.funded.entry(target).or_default() += 1);
         self.briefs.insert(id, Box::new(held));
     }
 
-    fn remove(&mut self, id: ChannelId) -> Option<u64> {
+    fn remove(&mut self, id: ChannelId) -> Option<Held> {
         let held = self.briefs.remove(&id)?;
         self.bytes -= wire::size_of(&held.brief);
         self.gas -= held.brief.gas();
+        self.unpaid_gas -= held.unpaid_gas();
         for target in held.brief.targets() {
             if let Some(count) = self.funded.remove(&target).filter(|count| *count > 1) {
                 self.funded.insert(target, count - 1);
             }
         }
-        Some(held.key)
+        Some(*held)
     }
 }
 
@@ -97,10 +112,10 @@ impl Wards {
             wards.insert(address, Ward { key, refilled_at, ..Ward::default() });
         }
         let (mut next_key, mut unguarded) = (0, BTreeSet::new());
-        store.for_each(Table::Brief, |key, BriefRow { ward, brief }| {
+        store.for_each(Table::Brief, |key, BriefRow { ward, brief, is_paid_for }| {
             next_key = key + 1;
             match wards.get_mut(&ward) {
-                Some(ward) => ward.insert(brief.fixed.id(), Held { key, brief }),
+                Some(ward) => ward.insert(brief.fixed.id(), Held { key, brief, is_paid_for }),
                 None => _ = unguarded.insert(ward),
             }
         })?;
@@ -161,9 +176,9 @@ impl Wards {
         }
         let key = held.map_or(self.next_key, |held| held.key);
         self.next_key = self.next_key.max(key + 1);
-        let row = BriefRow { ward: node, brief };
+        let row = BriefRow { ward: node, brief, is_paid_for: false };
         batch.put(Table::Brief, key, &row);
-        ward.insert(id, Held { key, brief: row.brief });
+        ward.insert(id, Held { key, brief: row.brief, is_paid_for: false });
         Ok(())
     }
 
@@ -179,34 +194,44 @@ impl Wards {
         if ward.funded.contains_key(&id) {
             return Err(Refusal::StillFunded);
         }
-        if let Some(key) = ward.remove(id) {
-            batch.delete(Table::Brief, key);
+        if let Some(held) = ward.remove(id) {
+            batch.delete(Table::Brief, held.key);
         }
         Ok(())
     }
 
-    /// The gas to answer in all of a node's channels, or a day's allowance if that is less.
-    pub(super) fn gas_to_defend(&self, node: Address) -> u64 {
-        self.wards.get(&node).map_or(0, |ward| ward.gas.min(self.limits.daily_gas))
+    /// The gas to answer in every channel at once, as far as each ward's allowance goes.
+    pub(super) fn gas_to_defend_all(&self) -> u64 {
+        self.wards.values().map(|ward| ward.gas.min(self.limits.daily_gas)).sum()
     }
 
-    /// Whether the node's allowance has room for `gas` now.
-    pub(super) fn can_spend(&self, node: Address, gas: u64, now: Millis) -> bool {
+    /// Whether the node's allowance has room now to answer in all its channels.
+    pub(super) fn can_defend(&self, node: Address, now: Millis) -> bool {
+        let gas = self.wards.get(&node).map_or(0, |ward| ward.unpaid_gas);
         self.refilled_after(node, gas, now).is_some()
     }
 
-    /// Takes `gas` from the node's allowance, and says whether it had that much.
-    pub(super) fn spend(
+    /// Takes the gas for a brief's call from the node's allowance, and says whether it had that much.
+    pub(super) fn pay_for(
         &mut self,
         node: Address,
-        gas: u64,
+        id: ChannelId,
         now: Millis,
         batch: &mut Batch,
     ) -> bool {
+        let held = self.wards.get(&node).and_then(|ward| ward.briefs.get(&id));
+        let Some(gas) = held.map(|held| held.unpaid_gas()).filter(|gas| *gas > 0) else {
+            return true;
+        };
         let after = self.refilled_after(node, gas, now);
         let Some((refilled_at, ward)) = after.zip(self.wards.get_mut(&node)) else { return false };
         ward.refilled_at = refilled_at;
         batch.put(Table::Ward, ward.key, &WardRow { address: node, refilled_at });
+        if let Some(Held { key, brief, .. }) = ward.remove(id) {
+            let row = BriefRow { ward: node, brief, is_paid_for: true };
+            batch.put(Table::Brief, key, &row);
+            ward.insert(id, Held { key, brief: row.brief, is_paid_for: true });
+        }
         true
     }
 

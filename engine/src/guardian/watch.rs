@@ -153,9 +153,11 @@ impl Watch {
         if std::mem::take(&mut self.must_plan) {
             self.drop_needless();
             // A ward's most valuable call goes first, and no other passes it while it waits for gas.
-            // So a flood of small disputes can delay a large defence, and cannot starve it.
+            // A token without a price cannot be weighed against the coin, and goes before it.
             let mut candidates = self.candidates(wards);
-            candidates.sort_by_key(|it| Reverse((it.worth.unwrap_or(Amount::MAX), it.mark)));
+            candidates.sort_by_key(|it| {
+                Reverse((it.worth.unwrap_or(Amount::MAX), it.opening.stake, it.mark))
+            });
             let mut waiting = BTreeSet::new();
             for candidate in candidates {
                 if !waiting.contains(&candidate.node) && !self.want(&candidate, wards, now, batch) {
@@ -215,8 +217,8 @@ impl Watch {
         if watched.wanted.is_some_and(|wanted| !wanted.has_failed || wanted.mark >= mark) {
             return true;
         }
-        let (call, gas) = (Box::new(brief.call()), brief.gas());
-        if !wards.spend(node, gas, now, batch) {
+        let call = Box::new(brief.call());
+        if !wards.pay_for(node, channel, now, batch) {
             return false;
         }
         tracing::info!(%node, %channel, call = call.name(), "defending a channel");

@@ -46,7 +46,7 @@ pub struct Answer {
 pub struct Readiness {
     /// It has read the chain lately.
     pub is_watching: bool,
-    /// Its account and the node's allowance could pay to defend the node's channels.
+    /// Its account could pay to defend all its nodes at once, and this node's allowance covers its part.
     pub has_gas: bool,
 }
 

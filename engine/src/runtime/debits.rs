@@ -27,8 +27,8 @@ impl Handle {
         let funds = timeout(BALANCE_WITHIN, self.wallet.funds(asset, &[])).await;
         let available = funds.unwrap_or(Err(silent))?.own.spare();
         if available < amount {
-            let message =
-                format!("the wallet has {available} on chain, less than the {amount} to pay");
+            let [held, asked] = self.symbols.show_all([available, amount], asset);
+            let message = format!("the wallet has {held} on chain, less than the {asked} to pay");
             let error = Error::new(ErrorKind::InsufficientFunds, message).with("asset", asset);
             return Err(error.with("available", available).with("amount", amount));
         }

@@ -21,6 +21,7 @@ pub struct Handle {
     pub(super) wallet: Arc<dyn Wallet>,
     pub(super) grants: watch::Receiver<Grants>,
     pub(super) till: Arc<Till>,
+    pub(super) symbols: nitro_protocols::Symbols,
     /// Wakes [`Handle::settle_debits`].
     pub(super) new_debit: Arc<tokio::sync::Notify>,
     /// The token whose scopes and limits apply to its calls. None for the operator.
@@ -47,6 +48,12 @@ macro_rules! core_calls {
 
 impl Handle {
     rpc_methods!(core_calls);
+
+    /// How messages write amounts.
+    #[doc(hidden)]
+    pub fn symbols(&self) -> &nitro_protocols::Symbols {
+        &self.symbols
+    }
 
     /// Starts opening a ledger channel, funded on chain.
     pub async fn create_ledger_channel(
@@ -167,6 +174,7 @@ mod tests {
         let (jobs, queued) = crate::lane::lane(8192);
         let grants = watch::channel(Grants::default()).1;
         let handle = Handle {
+            symbols: Default::default(),
             jobs,
             wallet: Arc::new(Silent),
             grants,

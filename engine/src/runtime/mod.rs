@@ -44,6 +44,7 @@ pub struct Ports {
 pub struct Engine {
     handle: Handle,
     cover: watch::Receiver<Vec<Cover>>,
+    warnings: watch::Receiver<Vec<(Address, String)>>,
     stop: crossbeam_channel::Sender<()>,
     ended: watch::Receiver<Option<Result<(), StoreError>>>,
 }
@@ -56,6 +57,7 @@ impl Engine {
         store: Box<dyn Store>,
         wallet: Arc<dyn Wallet>,
     ) -> Result<(Self, Ports), StoreError> {
+        let symbols = config.symbols.clone();
         let core = Core::open(config, signer, store, rand::random(), Timestamp::now().0)?;
         let (cursor, journal) = core.chain_progress()?;
         let (jobs, job_lane) = lane(QUEUED_CALLS);
@@ -77,6 +79,7 @@ impl Engine {
         let (new_grants, grants) = watch::channel(Default::default());
         let (new_cover, cover) = watch::channel(Vec::new());
         let worker = worker::Worker::new(core, to_link, to_chain, new_grants, new_cover)?;
+        let warnings = worker.warnings();
         std::thread::Builder::new()
             .name("engine".into())
             .spawn(move || end.send_replace(Some(worker.run(lanes))))
@@ -91,12 +94,14 @@ impl Engine {
                 handle: Handle {
                     jobs,
                     wallet,
+                    symbols,
                     grants,
                     till: Arc::default(),
                     new_debit: Arc::default(),
                     pass: None,
                 },
                 cover,
+                warnings,
                 stop,
                 ended,
             },
@@ -106,6 +111,11 @@ impl Engine {
 
     pub fn handle(&self) -> Handle {
         self.handle.clone()
+    }
+
+    /// Trouble that lies ahead, in words and by asset. It may be a second or two old.
+    pub fn warnings(&self) -> watch::Receiver<Vec<(Address, String)>> {
+        self.warnings.clone()
     }
 
     /// How well each guardian covers the node. Amounts and lags may be a second or two old.

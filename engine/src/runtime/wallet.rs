@@ -5,7 +5,7 @@ use tokio::{task::JoinSet, time::timeout};
 
 use super::Handle;
 use crate::{
-    chain::{self, Funds, Order, Purse, WalletError},
+    chain::{self, Funds, Holding, Order, Purse, WalletError},
     prelude::*,
 };
 
@@ -76,6 +76,22 @@ impl Handle {
             Err(error @ WalletError::Unavailable(_)) => {
                 Err(Error::from(error).with("transferId", id))
             }
+            Err(WalletError::Insufficient { asset, holding, amount, fee }) => {
+                let Holding { account, balance, reserve, deposits } = *holding;
+                let [held, kept, promised, asked] =
+                    self.symbols.show_all([balance, reserve, deposits, amount], asset);
+                let gas = self.symbols.show(fee, Address::ZERO);
+                let message = format!(
+                    "{account} holds {held}, of which {kept} is kept to defend channels and \
+                     {promised} for deposits, so it cannot spare {asked} and {gas} for gas"
+                );
+                Err((Error::new(ErrorKind::InsufficientFunds, message).with("asset", asset))
+                    .with("balance", balance)
+                    .with("gasReserve", reserve)
+                    .with("deposits", deposits)
+                    .with("amount", amount)
+                    .with("fee", fee))
+            }
             Err(error) => Err(error.into()),
         }
     }
@@ -136,14 +152,7 @@ impl From<WalletError> for Error {
             WalletError::NotWorthGas { .. } => of(ErrorKind::NotWorthGas),
             WalletError::TooMany(_) => of(ErrorKind::Busy),
             WalletError::Unavailable(_) => of(ErrorKind::WalletUnavailable),
-            WalletError::Insufficient { asset, holding, amount, fee } => {
-                (of(ErrorKind::InsufficientFunds).with("asset", asset))
-                    .with("balance", holding.balance)
-                    .with("gasReserve", holding.reserve)
-                    .with("deposits", holding.deposits)
-                    .with("amount", amount)
-                    .with("fee", fee)
-            }
+            WalletError::Insufficient { .. } => of(ErrorKind::InsufficientFunds),
         }
     }
 }

@@ -19,7 +19,7 @@ const CALLS_PER_BATCH: u32 = 2048;
 const LINK_WEIGHT_PER_BATCH: u32 = 1024;
 /// Deadlines are on the wall clock, which may jump while the thread sleeps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-/// How often to look for waiting callers that have gone.
+/// How often to look for waiting callers that have gone, and for trouble ahead.
 const SWEEP_GAP: Duration = Duration::from_secs(1);
 
 pub(super) struct Lanes {
@@ -55,6 +55,8 @@ pub(super) struct Worker {
     grants: watch::Sender<Grants>,
     cover: watch::Sender<Vec<Cover>>,
     tally: Tally,
+    /// By asset, as last worked out.
+    warnings: watch::Sender<Vec<(Address, String)>>,
     /// The callers that are waiting for the metrics.
     observers: Vec<oneshot::Sender<Result<Figures, Error>>>,
 }
@@ -81,6 +83,7 @@ impl Worker {
             grants,
             cover,
             tally,
+            warnings: watch::Sender::default(),
             observers,
         };
         match worker.step(Vec::new(), Vec::new(), Vec::new()) {
@@ -104,6 +107,7 @@ impl Worker {
         while !lanes.is_told_to_stop() {
             if swept_at.elapsed() >= SWEEP_GAP {
                 self.sweep();
+                self.warn();
                 swept_at = Instant::now();
             }
             let chain = lanes.chain.take(u32::MAX);
@@ -191,6 +195,18 @@ impl Worker {
             reply.send(backlog.and_then(|past| self.notifier.attach(params.topic(), past))).ok();
         }
         Ok(())
+    }
+
+    pub(super) fn warnings(&self) -> watch::Receiver<Vec<(Address, String)>> {
+        self.warnings.subscribe()
+    }
+
+    fn warn(&mut self) {
+        let new = self.core.warnings();
+        let old = self.warnings.send_replace(new.clone());
+        for (_, warning) in new.iter().filter(|(asset, _)| old.iter().all(|it| it.0 != *asset)) {
+            tracing::warn!("{warning}");
+        }
     }
 
     fn sweep(&mut self) {

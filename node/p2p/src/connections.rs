@@ -150,13 +150,14 @@ impl<B: NetworkBehaviour, O> Connections<B, O> {
             return;
         };
         session.map(|session| self.outlets.remove(&session));
+        let at = at.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         match &error {
             Error::Mismatch(text) if !at.is_empty() && self.is_first_warning(text) => {
-                tracing::warn!(?at, %error, "cannot use a peer");
+                tracing::warn!(at, %error, "cannot use a peer");
             }
             _ => {
                 let connection = session.map(|session| session.0);
-                tracing::debug!(?at, connection, %error, "a connection has ended");
+                tracing::debug!(at, connection, %error, "a connection has ended");
             }
         }
         if outcome.borrow().is_none() {

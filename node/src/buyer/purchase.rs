@@ -43,6 +43,8 @@ pub(super) struct Purchase<'a> {
     meter: Option<Meter>,
     /// A payment of the most that its response can cost, while the real cost is unknown.
     ceiling: Option<Authorized>,
+    /// An x402 transfer has been signed, which cannot be taken back.
+    has_transferred: bool,
 }
 
 /// A response that is paid by the byte.
@@ -99,6 +101,7 @@ impl<'a> Purchase<'a> {
             authorization,
             meter: None,
             ceiling: None,
+            has_transferred: false,
         }
     }
 
@@ -137,6 +140,9 @@ impl<'a> Purchase<'a> {
         }
         if request.url.origin() != self.origin {
             bail!("a redirect led to {}, which asks for payment: fetch it by name", request.url);
+        }
+        if self.has_transferred {
+            bail!("the seller was paid by x402, and its redirect to {} asks for more", request.url);
         }
         if !is_private(&request.url) && !self.fetcher.allow_http {
             bail!("others could take a payment over plain HTTP: use https, or --allow-http");
@@ -196,6 +202,7 @@ impl<'a> Purchase<'a> {
             Some(ErrorKind::InsufficientFunds) => self.fetcher.wallet_lacks(&error),
             _ => self.explained(error),
         })?;
+        self.has_transferred = true;
         self.paid = self.paid.saturating_add(payment.amount);
         self.cost = self.cost.saturating_add(payment.amount);
         self.fetcher.send_exact(request, &payment).await

@@ -60,6 +60,22 @@ pub(super) async fn stop(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
+/// Stops a node that was started on demand, so that `nitro run` can have its store. No command
+/// starts another while the result is held. Otherwise any client of a service could take its place
+/// during a restart, with a node that refuses every buyer.
+pub(super) async fn take_over(settings: &Settings) -> Result<Option<File>> {
+    let dir = DataDir::new(settings.data_dir()?);
+    let Ok(lock) = File::open(dir.path()) else { return Ok(None) };
+    let mut pauses = Pauses::new();
+    // A node that takes longer than this to start is left to the store's own lock.
+    while can_start(settings) && lock.try_lock().is_err() && pauses.next().await < STOP_WITHIN {}
+    if read_if_held(&dir.path().join(PID))?.is_some() {
+        tracing::info!("stopping the node that was started on demand");
+        stop(settings).await?;
+    }
+    Ok(Some(lock))
+}
+
 /// Lets `nitro stop` find this process, for as long as the file stays open.
 pub(super) fn record_pid(dir: &DataDir) -> Result<File> {
     Ok(publish_and_hold(&dir.path().join(PID), &std::process::id().to_string())?)

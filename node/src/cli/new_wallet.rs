@@ -52,6 +52,12 @@ pub(super) async fn run(args: Args, flags: &ArgMatches) -> Result<()> {
     let mut passphrase = None;
     if !Settings::read(flags)?.is_wallet() || Settings::read(flags)?.file().is_none() {
         let (mut new, _) = Settings::read_named(flags)?;
+        let dir = DataDir::new(new.data_dir()?);
+        ensure!(
+            !dir.store().exists(),
+            "{} holds a node that may sell or route: give the wallet another --data-dir",
+            dir.path().display()
+        );
         new.suggest("wallet", true);
         passphrase = Some(setup::configure(&mut new, &args.hub, args.yes).await?.0.passphrase);
     }
@@ -87,7 +93,9 @@ pub(super) async fn run(args: Args, flags: &ArgMatches) -> Result<()> {
             let (hub, amounts) = (Party::Multiaddr(trim(&args.hub).into()), [amount, Amount::ZERO]);
             let params = agree(&session, hub, asset, amounts, None, args.yes).await?;
             await_funds(&session, &builder, asset, amount).await?;
-            let started = session.client.create_ledger_channel(params).await?;
+            // Another run of this command may have waited for the same money.
+            let key = format!("wallet-create-{asset}-{}", ledgers.len());
+            let started = session.client.create_ledger_channel(params.idempotency_key(key)).await?;
             complete(&session, started.objective_id, Limit::default()).await?;
         }
     }

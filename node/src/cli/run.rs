@@ -31,7 +31,11 @@ pub(super) async fn run(args: Args, settings: &Settings) -> Result<()> {
     let builder = settings.builder()?.unlock()?;
     allow_more_files();
     let (dir, stop_when_idle) = (builder.data_dir.clone(), builder.stop_when_idle);
-    let Some(node) = signals.until_signal(builder.start()).await.transpose()? else {
+    let start = async {
+        let _turn = if args.background { None } else { background::take_over(settings).await? };
+        anyhow::Ok(builder.start().await?)
+    };
+    let Some(node) = signals.until_signal(start).await.transpose()? else {
         tracing::info!("stopped while starting");
         return Ok(());
     };

@@ -186,7 +186,7 @@ impl Paywall {
                     |fault| {
                         tracing::warn!(
                             request_id,
-                            ?fault,
+                            fault,
                             "cannot read the upstream's Nitro-Cost, so nothing is charged"
                         );
                         Amount::ZERO

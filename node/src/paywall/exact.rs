@@ -123,7 +123,7 @@ impl Paywall {
             self.warned_of_gas.call_once(|| {
                 let least = least.map(|least| self.options.units.show(least, required.asset));
                 tracing::warn!(
-                    path = ?head.uri.path(),
+                    path = head.uri.path(),
                     least,
                     "x402 buyers get no offer, since the price may not cover the gas: raise it, give the node a --coin-price, or use a --facilitator"
                 );

@@ -129,7 +129,7 @@ impl Unfinished {
             Err(error) => {
                 let FinishCharge { channel_id: channel, request_id, amount: cost, .. } =
                     &self.finish;
-                tracing::warn!(%channel, ?request_id, %cost, %error, "cannot finish a charge");
+                tracing::warn!(%channel, request_id, %cost, %error, "cannot finish a charge");
                 Some(false)
             }
         }

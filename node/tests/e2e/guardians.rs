@@ -70,6 +70,10 @@ async fn payments_go_on_without_the_guardian_and_the_owner_sees_what_is_uncovere
         format!("nitro_guardian_uncovered{{guardian=\"{name}\",asset=\"{ETH}\"}} 7");
     let text = metrics(seller).await;
     assert!(text.contains(&line_of_metrics), "{text}");
+    let alerts = include_str!("../../deploy/alerts.yml").split_whitespace();
+    for metric in alerts.filter(|word| word.starts_with("nitro_guardian_")) {
+        assert!(text.contains(&format!("{metric}{{")), "no series is {metric}");
+    }
     assert_eq!(finding(seller).await["status"], "warning");
 
     // It comes back with an empty account, and catches up.

@@ -39,6 +39,7 @@ pub(crate) fn context(key: u8) -> Context {
         timeout: TIMEOUT,
         close_idle_after: None,
         is_wallet: false,
+        symbols: Default::default(),
         cash_out_idle_after: None,
         free_idle_after: None,
         wait_for_absent: TIMEOUT,

@@ -10,6 +10,7 @@ use crate::{
     ids::{Address, ChannelId, Hash},
     message::Message,
     state::Millis,
+    symbols::Symbols,
 };
 
 const GRACE: Millis = 20_000;
@@ -39,6 +40,7 @@ pub struct Context {
     /// The node only pays, and closes its own unused channels as a payee would.
     pub is_wallet: bool,
     pub prices: Prices,
+    pub symbols: Symbols,
     pub recovery: RecoveryProgress,
     pub sales: Sales,
     /// Messages to send, once what caused them is durable.

@@ -17,7 +17,7 @@ impl Ledger {
     /// Sets the capacity fee, which comes out of the leader's deposit.
     pub fn with_capacity_fee(mut self, fee: Amount) -> Result<Self, String> {
         if fee > self.shares[0] {
-            return Err(format!("a fee of {fee} is more than its payer deposits"));
+            return Err("the capacity fee is more than its payer deposits".into());
         }
         if !fee.is_zero() && (self.shares[1].is_zero() || self.is_go_nitro()) {
             return Err("a fee pays for the other side's deposit, in the native dialect".into());

@@ -14,6 +14,7 @@ mod fund;
 mod gas;
 mod go_nitro;
 mod loan;
+mod receivable;
 mod recovery;
 mod related;
 mod standing_order;

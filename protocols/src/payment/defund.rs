@@ -103,6 +103,7 @@ impl PaymentChannel {
         }
         let owed = self.owed().min(self.forgotten_statement().unwrap_or(Amount::MAX));
         if paid < owed {
+            let [paid, owed] = ctx.symbols.show_all([paid, owed], self.asset);
             let reason = format!(
                 "the payer's final state pays {paid}, below the {owed} that its vouchers owe"
             );

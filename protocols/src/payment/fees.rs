@@ -110,7 +110,11 @@ impl PaymentChannel {
             }
             self.fees.allowed = Amount::ZERO;
             // The reason goes to the hubs too, so it does not name the limit.
-            self.life.abort(ctx, &format!("the hubs charge {fee}, more than the payer's maxFee"));
+            let fee = ctx.symbols.show(fee, self.asset);
+            let reason = format!(
+                "the hubs charge {fee}, more than the payer's maxFee or its token's limit allows"
+            );
+            self.life.abort(ctx, &reason);
             return Ok(());
         }
         self.receive_opening(Side::Right, signed)?;
@@ -167,7 +171,7 @@ impl PaymentChannel {
         let Some(ledger) = others.ledger_mut(left.ledger) else { return };
         let fee = self.fees.own.saturating_add(outgoing);
         if ledger.spare(left.peer) < outgoing {
-            let (payer, me) = (left.peer, ctx.me());
+            let (payer, me, fee) = (left.peer, ctx.me(), ctx.symbols.show(fee, self.asset));
             let reason = format!(
                 "{payer} has insufficient capacity toward {me} for the amount and fees of {fee}"
             );

@@ -17,7 +17,7 @@ pub enum VoucherError {
     NotYetOpen,
     #[error("the channel is closing, closed or in dispute, and takes no more payments")]
     Closed,
-    #[error("a total of {total} is more than the {amount} that the channel holds")]
+    #[error("the total is more than the channel holds")]
     TooLarge { total: Amount, amount: Amount },
     #[error("the voucher is not signed by the channel's payer")]
     WrongSigner,

@@ -102,8 +102,10 @@ impl ExactPayload {
         }
         if value != required.amount || value.is_zero() {
             let reason = "invalid_exact_evm_payload_authorization_value_mismatch";
-            let message =
-                format!("the authorization is for {value}, and the price is {}", required.amount);
+            let message = format!(
+                "the authorization's value is {value}, and the offer's amount is {}",
+                required.amount
+            );
             return Err(Refusal { reason, message });
         }
         let [after, before] = [valid_after, valid_before].map(|it| it.to_u64().unwrap_or(u64::MAX));

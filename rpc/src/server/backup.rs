@@ -44,7 +44,7 @@ pub(super) async fn respond(
     });
     let failure = stream::once(copying).filter_map(async |end| {
         let cause = end.unwrap_or_else(|error| Err(error.to_string())).err()?;
-        tracing::error!(?cause, "a backup was cut short");
+        tracing::error!(cause, "a backup was cut short");
         Some(Err(io::Error::other(cause)))
     });
     let mut response = Response::new(StreamBody::new(pieces.chain(failure)).boxed_unsync());

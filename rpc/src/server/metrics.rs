@@ -8,7 +8,7 @@ use nitro_engine::{
         ObjectiveKind::{DirectDefund, DirectFund, TopUp, VirtualDefund, VirtualFund},
         ObjectiveStatus::{Completed, Failed},
     },
-    figures::{COMMIT_SECONDS, Cover, Figures},
+    figures::{COMMIT_SECONDS, Cover, Figures, RefusalCause},
 };
 use prometheus_client::{
     collector::Collector,
@@ -82,6 +82,10 @@ impl Reading {
                 (labels, count(counts.ended.get(&(kind, status))))
             })
         });
+        let refused = RefusalCause::ALL.map(|cause| {
+            (vec![("cause", cause.name().into())], count(standing.refused.get(&cause)))
+        });
+        out.counter("refused_channels", "Payment channels that it has refused to peers.", refused)?;
         out.counter("objectives", "Opens, top-ups and closes that have ended.", ended)
     }
 
@@ -103,6 +107,10 @@ impl Reading {
         out.gauge("funds", "What the ledgers hold, in the asset's smallest unit.", held)?;
         out.gauge("funds_at_risk", "This node's share of channels that need care.", at_risk)?;
         out.counter("fees_earned", "Fees earned, in the asset's smallest unit.", fees)?;
+        let low = standing.funds.keys().map(|asset| {
+            (vec![("asset", asset.to_string())], standing.low_on_capacity.contains(asset).into())
+        });
+        out.gauge("low_on_capacity", "1 if a seller can receive little more.", low)?;
         let deadline = one(standing.next_deadline.map_or(0.0, |at| (at.0 / 1000) as f64));
         let help = "When the first challenge on chain finalises, or 0.";
         out.gauge("dispute_deadline_timestamp_seconds", help, deadline)
@@ -153,6 +161,9 @@ impl Reading {
         each("guardian_watching", "1 if it reads the chain.", |it| it.watching.into())?;
         each("guardian_has_gas", "1 if it could pay for our defence.", |it| it.has_gas.into())?;
         each("guardian_lag_seconds", "The oldest state it lacks.", |it| it.lag_seconds as f64)?;
+        each("guardian_uncovered_channels", "Channels in which it lacks a state.", |it| {
+            it.uncovered_channels as f64
+        })?;
         let uncovered = standing.guardians.iter().flat_map(|it| {
             standing.funds.keys().map(move |asset| {
                 let amount = it.uncovered.get(asset).copied().unwrap_or_default();

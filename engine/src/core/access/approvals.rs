@@ -46,7 +46,11 @@ impl Tokens {
                 let approval_id = format!("{:016x}", rng.random::<u64>());
                 let (status, expires_at) = (ApprovalStatus::Pending, Timestamp(now + DAY));
                 let new = Approval { approval_id, status, payee, asset, amount, url, expires_at };
-                tracing::warn!(token = ?token.name, "a payment waits for `nitro approval approve {}`", new.approval_id);
+                tracing::warn!(
+                    token = token.name,
+                    "a payment waits for `nitro approval approve {}`",
+                    new.approval_id
+                );
                 token.approvals.push(new.clone());
                 new
             }

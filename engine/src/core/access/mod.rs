@@ -11,7 +11,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use nitro_protocols::{Address, Amount, Channel, Hash, Millis};
+use nitro_protocols::{Address, Amount, Channel, Hash, Millis, Symbols};
 use nitro_store::{Batch, Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
@@ -45,16 +45,17 @@ pub(crate) struct Tokens {
     inherited: Vec<Hash>,
     are_grants_new: bool,
     has_had_any: bool,
+    symbols: Symbols,
 }
 
 impl Tokens {
-    pub(crate) fn restore(store: &dyn Store) -> Result<Self, StoreError> {
+    pub(crate) fn restore(store: &dyn Store, symbols: Symbols) -> Result<Self, StoreError> {
         let mut records = BTreeMap::new();
         store.for_each(Table::Token, |row, record: Record| drop(records.insert(row, record)))?;
         let rows = records.iter().map(|(row, record)| (record.hash, *row)).collect();
         let has_had_any = store.load(Table::Accounts, HAS_HAD_ANY)?.unwrap_or_default();
         let (inherited, unsaved) = (records.values().map(|it| it.hash).collect(), BTreeSet::new());
-        Ok(Self { records, rows, unsaved, inherited, are_grants_new: true, has_had_any })
+        Ok(Self { records, rows, unsaved, inherited, are_grants_new: true, has_had_any, symbols })
     }
 
     pub(crate) fn get(&self, caller: Caller) -> Option<&AccessToken> {
@@ -95,7 +96,10 @@ impl Tokens {
         for hash in std::mem::take(&mut self.inherited) {
             if let Some(token) = self.rows.get(&hash).copied().and_then(|row| self.remove_row(row))
             {
-                tracing::warn!(name = ?token.name, "revoked a token of the old copy: create it anew");
+                tracing::warn!(
+                    name = token.name,
+                    "revoked a token of the old copy: create it anew"
+                );
             }
         }
     }
@@ -136,8 +140,9 @@ impl Tokens {
         let remedy = renews_at.map_or("use a token with a higher limit".into(), |at| {
             format!("wait until the limit renews at {at}")
         });
+        let [leaves, asked] = self.symbols.show_all([left, amount], asset);
         let message = format!(
-            "the token's limit leaves {left}, less than the {amount} to pay or lock: \
+            "the token's limit leaves {leaves}, less than the {asked} to pay or lock: \
              close one of its channels, or {remedy}"
         );
         let error = Error::new(ErrorKind::SpendingLimit, message).with("asset", asset);

@@ -84,8 +84,9 @@ impl Tokens {
         let Spend { asset, amount, .. } = *spend;
         match token.limit_for(asset).and_then(|limit| limit.max_payment) {
             Some(most) if amount > most => {
+                let [cap, asked] = self.symbols.show_all([most, amount], asset);
                 let message =
-                    format!("the token may pay {most} at a time, and this can take {amount}");
+                    format!("the token may pay {cap} at a time, and this can take {asked}");
                 let error = Error::new(ErrorKind::SpendingLimit, message).with("asset", asset);
                 Err(error.with("maxPayment", most).with("amount", amount))
             }

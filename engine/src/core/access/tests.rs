@@ -21,13 +21,13 @@ fn restart(tokens: &mut Tokens, store: &mut MemoryStore) {
     let mut batch = Batch::default();
     tokens.flush(&mut batch);
     store.commit(batch).unwrap();
-    *tokens = Tokens::restore(store).unwrap();
+    *tokens = Tokens::restore(store, Default::default()).unwrap();
 }
 
 #[test]
 fn a_debit_outlasts_a_restart_and_an_asset_without_a_limit_allows_nothing() {
     let mut store = MemoryStore::default();
-    let mut tokens = Tokens::restore(&store).unwrap();
+    let mut tokens = Tokens::restore(&store, Default::default()).unwrap();
     create(&mut tokens, &limited_to_ten(), HASH).unwrap();
     tokens.debit(Some(HASH), Address::ZERO, 7.into(), NOW);
     restart(&mut tokens, &mut store);
@@ -42,7 +42,7 @@ fn a_debit_outlasts_a_restart_and_an_asset_without_a_limit_allows_nothing() {
 #[test]
 fn revoking_the_last_token_does_not_open_the_node() {
     let mut store = MemoryStore::default();
-    let mut tokens = Tokens::restore(&store).unwrap();
+    let mut tokens = Tokens::restore(&store, Default::default()).unwrap();
     let id = create(&mut tokens, &limited_to_ten(), HASH).unwrap().token_id;
     tokens.revoke_token(&RevokeToken::new(id)).unwrap();
     restart(&mut tokens, &mut store);
@@ -53,7 +53,7 @@ fn revoking_the_last_token_does_not_open_the_node() {
 #[test]
 fn only_the_tokens_of_an_old_copy_are_revoked_with_it() {
     let (mut store, new) = (MemoryStore::default(), Hash([8; 32]));
-    let mut tokens = Tokens::restore(&store).unwrap();
+    let mut tokens = Tokens::restore(&store, Default::default()).unwrap();
     create(&mut tokens, &limited_to_ten(), HASH).unwrap();
     restart(&mut tokens, &mut store);
     let params = CreateToken::new("reader".into(), vec![Scope::Read]).expires_in(Seconds(60));
@@ -85,7 +85,7 @@ fn a_period_ends_with_the_calendar_in_utc() {
 #[test]
 fn a_budget_renews_once_for_each_period_whatever_the_restarts_and_the_clock() {
     let mut store = MemoryStore::default();
-    let mut tokens = Tokens::restore(&store).unwrap();
+    let mut tokens = Tokens::restore(&store, Default::default()).unwrap();
     let daily = vec![SpendingLimit::new(10.into()).period(Period::Day)];
     let token = create(&mut tokens, &limited_to_ten().limits(daily), HASH).unwrap();
     let midnight = token.limits.unwrap()[0].renews_at.unwrap().0;
@@ -104,7 +104,7 @@ fn a_budget_renews_once_for_each_period_whatever_the_restarts_and_the_clock() {
 
 #[test]
 fn a_host_is_read_as_people_write_it_and_matches_only_whole_names() {
-    let mut tokens = Tokens::restore(&MemoryStore::default()).unwrap();
+    let mut tokens = Tokens::restore(&MemoryStore::default(), Default::default()).unwrap();
     let mut with = |hosts: &[&str]| {
         let hosts: Vec<String> = hosts.iter().map(|host| (*host).into()).collect();
         create(&mut tokens, &limited_to_ten().hosts(hosts), HASH)

@@ -20,7 +20,7 @@ impl Channels {
         }
         let id = message.channel();
         if let Some(reason) = &refusal {
-            tracing::warn!(peer = %from, channel = %id, ?reason, "a peer refused our message");
+            tracing::warn!(peer = %from, channel = %id, reason, "a peer refused our message");
         }
         let Some(loaded) = self.get_mut(id) else { return };
         match (message, refusal) {

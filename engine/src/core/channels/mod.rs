@@ -12,6 +12,7 @@ mod figures;
 mod loading;
 mod record;
 mod scheduler;
+mod shortage;
 #[cfg(test)]
 mod tests;
 mod usage;

@@ -281,14 +281,14 @@ impl LoadedChannel {
         if new.status == ChannelStatus::Disputed {
             let reason = self.channel().life().disputed.as_ref().map(|cause| &cause.reason);
             let (channel, waiting_for) = (self.channel().id(), self.waiting_for());
-            tracing::warn!(%channel, ?reason, ?waiting_for, "in dispute");
+            tracing::warn!(%channel, reason, waiting_for, "in dispute");
         }
         let is_news = old.as_ref().is_none_or(|old| old.standing_order != new.standing_order);
         if let Some(StandingOrder { problem: Some(problem), .. }) = &new.standing_order
             && is_news
         {
             let ledger = self.channel().id();
-            tracing::warn!(%ledger, ?problem, "the standing order cannot buy capacity");
+            tracing::warn!(%ledger, problem, "the standing order cannot buy capacity");
         }
         let (fund, defund, top_ups) = (new.fund, new.defund, new.top_ups.clone());
         if old.is_none_or(|old| Published { fund, defund, top_ups, ..old } != new) {
@@ -309,7 +309,7 @@ fn top_up_status(deposit: &Deposit) -> ObjectiveStatus {
 fn log_objective(objective: &Objective) {
     let Objective { objective_id: id, status, reason, .. } = objective;
     match (status, objective.kind) {
-        (ObjectiveStatus::Failed, _) => tracing::warn!(%id, ?reason, "objective failed"),
+        (ObjectiveStatus::Failed, _) => tracing::warn!(%id, reason, "objective failed"),
         (_, ObjectiveKind::DirectFund | ObjectiveKind::DirectDefund | ObjectiveKind::TopUp) => {
             tracing::info!(%id, %status, "objective");
         }

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use nitro_protocols::{Address, Amount, Channel, ChannelId, Millis, brief::Mark};
 
 use crate::{
+    api::ObjectiveStatus,
     core::channels::{Channels, LoadedChannel},
     guardian::wire::{self, MAX_ITEMS, Refusal, Request},
     timers::Timers,
@@ -41,6 +42,16 @@ pub(super) struct Backlog {
 
 fn live(channels: &Channels, id: ChannelId) -> Option<&Channel> {
     channels.get(id).filter(|loaded| !loaded.plan.dormant).map(LoadedChannel::channel)
+}
+
+/// Whether the guardian holds money in a channel that our store says never opened. Then the store
+/// is an old copy, and the brief is all that defends that money.
+fn is_forgotten(channels: &Channels, id: ChannelId, held: Mark) -> bool {
+    let directory = channels.directory();
+    let row = directory.ordinal(id).and_then(|ordinal| directory.rows().get(ordinal));
+    row.is_some_and(|row| row.fund == ObjectiveStatus::Failed)
+        && !held.is_final
+        && (held.turn > 1 || !held.total.is_zero())
 }
 
 impl Backlog {
@@ -80,8 +91,12 @@ impl Backlog {
             && let Some(id) = self.queue.pop_due(now)
         {
             let Some(channel) = live(channels, id) else {
-                request.releases.push(id);
-                sent.push((id, None));
+                if self.held.get(&id).is_some_and(|held| is_forgotten(channels, id, *held)) {
+                    self.held.remove(&id);
+                } else {
+                    request.releases.push(id);
+                    sent.push((id, None));
+                }
                 continue;
             };
             if let Some(brief) = channel.brief() {

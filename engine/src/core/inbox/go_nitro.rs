@@ -87,7 +87,7 @@ impl Inbox<'_> {
                 self.env.dispatch(if let Item::Proposal(it) = &item { Some(it) } else { None })?;
             }
             Receipt::Refused(reason) => {
-                tracing::info!(peer = %from, channel = %id, ?reason, "refused a message");
+                tracing::info!(peer = %from, channel = %id, reason, "refused a message");
             }
             Receipt::UnknownChannel => {
                 tracing::info!(peer = %from, channel = %id, "refused a message: unknown channel");

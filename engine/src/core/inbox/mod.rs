@@ -172,7 +172,7 @@ impl Inbox<'_> {
             }
         };
         if let Some(reason) = verdict.reason() {
-            tracing::info!(peer = %from, channel = %id, ?reason, "refused a message");
+            tracing::info!(peer = %from, channel = %id, reason, "refused a message");
         }
         if let Some(delivery) = self.env.transport.native() {
             delivery.acknowledge(ticket, verdict);

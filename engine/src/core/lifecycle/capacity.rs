@@ -17,9 +17,9 @@ use crate::{
 
 fn fee_limit(amount: Amount, given: Option<Amount>) -> Result<Amount, Error> {
     match given.unwrap_or(default_capacity_fee(amount)) {
-        _ if amount.is_zero() => Err(Error::invalid("an amount to buy is above zero")),
+        _ if amount.is_zero() => Err(Error::invalid("the amount to buy must be above zero")),
         limit if limit > amount => {
-            Err(Error::invalid(format!("a fee of {limit} is more than the {amount} that it buys")))
+            Err(Error::invalid("maxFee is more than the amount that it would buy"))
         }
         limit => Ok(limit),
     }
@@ -74,7 +74,7 @@ pub(crate) fn free_idle(env: &mut Env, id: ChannelId, amount: Amount) -> Result<
         Ok(_) => tracing::info!(ledger = %id, %amount, "withdrawing idle capacity"),
         Err(Fault::Store(error)) => return Err(error),
         Err(Fault::Refused(error) | Fault::Early(_, error)) => {
-            tracing::warn!(ledger = %id, reason = ?error.message, "cannot withdraw idle capacity");
+            tracing::warn!(ledger = %id, reason = error.message, "cannot withdraw idle capacity");
         }
         Err(Fault::Unrouted(_)) => {}
     }

@@ -116,20 +116,21 @@ pub(super) fn check_withdrawal(
     let Balances { mine, theirs, locked } = ledger.balances();
     let total = Amount::saturating_sum([mine, theirs, locked]);
     match amount {
-        Some(Amount::ZERO) => Err(Error::invalid("an amount to withdraw is above zero")),
+        Some(Amount::ZERO) => Err(Error::invalid("the amount to withdraw must be above zero")),
         None if most.is_zero() => Err(Error::invalid("there is nothing to withdraw")),
         None if available < most && (available.is_zero() || most == total) => Err(Error::invalid(
             "once the payment channels have closed, there may be nothing to withdraw or \
                  nothing left in the ledger: name an amount, or close the ledger with drain",
         )),
         Some(amount) if amount > available => {
+            let [free, asked] = env.show_in(id, [available, amount]);
             let message = match available == most {
                 true => {
-                    format!("the balance is {available}, less than the {amount} to withdraw")
+                    format!("the balance is {free}, less than the {asked} to withdraw")
                 }
                 false => format!(
-                    "only {available} is certain until the payment channels have closed, less \
-                     than the {amount} to withdraw: ask for less, or for all"
+                    "only {free} is certain until the payment channels have closed, less \
+                     than the {asked} to withdraw: ask for less, or for all"
                 ),
             };
             let error = Error::new(ErrorKind::InsufficientFunds, message);

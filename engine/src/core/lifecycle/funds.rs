@@ -23,9 +23,10 @@ pub(crate) fn deposit(
     wallet: Option<Amount>,
 ) -> Result<Started, Fault> {
     let (id, amount) = (params.channel_id, params.amount);
-    let peer = ledger_that(env, id, Ledger::check_depositable)?.counterparty();
+    let ledger = ledger_that(env, id, Ledger::check_depositable)?;
+    let (peer, asset) = (ledger.counterparty(), ledger.asset());
     env.transport.check_backlog(peer)?;
-    check_wallet(wallet, amount)?;
+    check_wallet(env, asset, wallet, amount)?;
     let ledger = env.channels.as_ledger_mut(id).ok_or_else(|| unknown_channel(id))?;
     let serial = ledger.top_up(&mut env.ctx, amount).map_err(Error::invalid)?;
     // At once, so that it is reported as running whatever else this batch does to it.

@@ -34,13 +34,19 @@ use crate::{
     go_nitro::Feature,
 };
 
-fn check_wallet(wallet: Option<Amount>, amount: Amount) -> Result<(), Error> {
+fn check_wallet(
+    env: &Env,
+    asset: Address,
+    wallet: Option<Amount>,
+    amount: Amount,
+) -> Result<(), Error> {
     let Some(available) = wallet.filter(|available| *available < amount) else { return Ok(()) };
+    let [spare, asked] = env.ctx.symbols.show_all([available, amount], asset);
     let message = format!(
-        "the wallet can spare {available} beside the gas for a dispute, less than the {amount} to deposit"
+        "the wallet can spare {spare} beside the gas for a dispute, less than the {asked} to deposit"
     );
     let error = Error::new(ErrorKind::InsufficientFunds, message);
-    Err(error.with("available", available).with("amount", amount))
+    Err(error.with("asset", asset).with("available", available).with("amount", amount))
 }
 
 pub(crate) fn create_ledger(
@@ -63,7 +69,7 @@ pub(crate) fn create_ledger(
     env.transport.check_known(peer)?;
     env.transport.check_backlog(peer)?;
     env.transport.check_only_ledger(env.channels.ledgers_with(peer).next())?;
-    check_wallet(wallet, amount)?;
+    check_wallet(env, asset, wallet, amount)?;
     Ok(start(env, Channel::Ledger(Box::new(ledger)), ObjectiveKind::DirectFund))
 }
 

@@ -59,7 +59,8 @@ impl Payments {
         env.tokens.check_rules(caller, &spend)?;
         env.tokens.check_use(&env.ctx, &env.channels, caller, id, change)?;
         if let Some(limit) = params.max_pay.filter(|limit| added > *limit) {
-            let message = format!("it takes a payment of {added}, and only {limit} is allowed");
+            let [asked, most] = env.show_in(id, [added, limit]);
+            let message = format!("it takes a payment of {asked}, and only {most} is allowed");
             let error = Error::new(ErrorKind::PriceTooHigh, message);
             return Err(error.with("amount", added).with("limit", limit).into());
         }

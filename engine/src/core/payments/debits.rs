@@ -21,6 +21,8 @@ use crate::{
 };
 
 const MAX_DEBITS: usize = 100_000;
+/// So that one token cannot use up the room of all the others.
+const MAX_DEBITS_PER_TOKEN: usize = MAX_DEBITS / 10;
 /// A seller chooses how long a transfer is valid, and the budget stays debited for that long.
 const MOST_SECONDS_VALID: u64 = 86_400;
 const LISTED: usize = 64;
@@ -33,16 +35,41 @@ struct Record {
     period_end: Option<Timestamp>,
 }
 
-/// By the time of expiry, and then by purchase.
-pub(super) struct Debits(BTreeMap<(u64, u64), Record>);
+#[derive(Default)]
+pub(super) struct Debits {
+    /// By the time of expiry, and then by purchase.
+    all: BTreeMap<(u64, u64), Record>,
+    by_token: BTreeMap<Caller, usize>,
+}
 
 impl Debits {
     pub(super) fn restore(store: &dyn Store) -> Result<Self, StoreError> {
-        let mut all = BTreeMap::new();
-        store.for_each(Table::Debit, |id, it: Record| {
-            _ = all.insert((it.debit.valid_before, id), it)
-        })?;
-        Ok(Self(all))
+        let mut debits = Self::default();
+        store.for_each(Table::Debit, |_, record| debits.insert(record))?;
+        Ok(debits)
+    }
+
+    fn insert(&mut self, record: Record) {
+        *self.by_token.entry(record.token).or_default() += 1;
+        self.all.insert((record.debit.valid_before, record.debit.purchase_id), record);
+    }
+
+    fn remove(&mut self, valid_before: u64, purchase_id: u64) -> Option<Record> {
+        let record = self.all.remove(&(valid_before, purchase_id))?;
+        if let Some(count) = self.by_token.remove(&record.token).filter(|count| *count > 1) {
+            self.by_token.insert(record.token, count - 1);
+        }
+        Some(record)
+    }
+
+    fn check_room(&self, caller: Caller) -> Result<(), Error> {
+        let of_token = self.by_token.get(&caller).copied().unwrap_or_default();
+        let limit = match () {
+            () if self.all.len() >= MAX_DEBITS => MAX_DEBITS,
+            () if caller.is_some() && of_token >= MAX_DEBITS_PER_TOKEN => MAX_DEBITS_PER_TOKEN,
+            () => return Ok(()),
+        };
+        Err(busy(format!("{limit} x402 payments have yet to expire: try again later"), limit))
     }
 }
 
@@ -69,10 +96,7 @@ impl Payments {
         check_wallet_access(env, caller)?;
         env.tokens.check_rules(caller, &spend)?;
         env.tokens.check(caller, asset, amount, now)?;
-        if self.debits.0.len() >= MAX_DEBITS {
-            let why = format!("{MAX_DEBITS} x402 payments have yet to expire: try again later");
-            return Err(busy(why, MAX_DEBITS).into());
-        }
+        self.debits.check_room(caller)?;
         let approval = env.tokens.find_approval(caller, &spend, &mut env.rng, now)?;
 
         let nonce = Hash(env.rng.random());
@@ -104,7 +128,7 @@ impl Payments {
             period_end: env.tokens.period_end(caller, asset, now),
         };
         env.storage.batch.put(Table::Debit, purchase_id, &record);
-        self.debits.0.insert((valid_before, purchase_id), record);
+        self.debits.insert(record);
         Ok(signed)
     }
 
@@ -115,7 +139,7 @@ impl Payments {
         ended: &[(Debit, bool)],
     ) -> Result<Vec<Debit>, StoreError> {
         for &(Debit { purchase_id, asset, valid_before, .. }, was_used) in ended {
-            let Some(record) = self.debits.0.remove(&(valid_before, purchase_id)) else { continue };
+            let Some(record) = self.debits.remove(valid_before, purchase_id) else { continue };
             env.storage.batch.delete(Table::Debit, purchase_id);
             if !was_used {
                 let Record { amount, token, period_end, .. } = record;
@@ -124,6 +148,6 @@ impl Payments {
                 self.purchases.change(env.store(), Some(purchase_id), cancel)?;
             }
         }
-        Ok(self.debits.0.values().take(LISTED).map(|record| record.debit).collect())
+        Ok(self.debits.all.values().take(LISTED).map(|record| record.debit).collect())
     }
 }

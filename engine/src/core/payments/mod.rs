@@ -239,8 +239,8 @@ fn issue(env: &mut Env, id: ChannelId, raise: Raise) -> Result<Paid, Fault> {
     match payment.issue(amount) {
         Ok(()) => Ok(balance(payment)),
         Err(VoucherError::TooLarge { .. }) => {
-            let message =
-                format!("the channel has {remaining} left, less than the {amount} to pay");
+            let [left, asked] = env.show_in(id, [remaining, amount]);
+            let message = format!("the channel has {left} left, less than the {asked} to pay");
             let error = Error::new(ErrorKind::InsufficientFunds, message);
             let error = error.with("paid", paid).with("remaining", remaining);
             Err(error.with("amount", amount).into())
@@ -258,6 +258,7 @@ fn count_voucher(
     let id = voucher.channel;
     let status = env.require(id, false)?.status();
     env.channels.check_fresh(id)?;
+    let asset = env.channels.get(id).map(|loaded| loaded.channel().asset()).unwrap_or_default();
     let payment = env.channels.payment_mut(id)?;
     if !payment.is_payee() {
         return Err(wrong_role("payee", payment.payee()).into());
@@ -270,7 +271,10 @@ fn count_voucher(
             VoucherError::Blind => refused(ErrorKind::ChainBehind).into(),
             VoucherError::WrongSigner => refused(ErrorKind::InvalidVoucher).into(),
             VoucherError::TooLarge { total, amount } => {
-                let error = refused(ErrorKind::InvalidVoucher).with("total", total);
+                let [asked, most] = env.ctx.symbols.show_all([total, amount], asset);
+                let message =
+                    format!("a total of {asked} is more than the {most} that the channel holds");
+                let error = Error::new(ErrorKind::InvalidVoucher, message).with("total", total);
                 error.with("amount", amount).into()
             }
         }

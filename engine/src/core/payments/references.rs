@@ -49,6 +49,7 @@ impl Payments {
             return Ok(Receipt::Early(channel_id));
         };
         if let Err(left) = channel.claim_for_reference(amount) {
+            let [left, amount] = env.ctx.symbols.show_all([left, amount], asset);
             let reason = format!("the {left} that no reference has claimed is less than {amount}");
             return Ok(Receipt::Refused(reason));
         }

@@ -34,7 +34,7 @@ impl Payments {
         }
         let amount = above_zero(params.amount.unwrap_or(charged.amount), "amount")?;
         if amount > charged.amount {
-            return Err(more_than_charged("a refund", amount, charged.amount).into());
+            return Err(more_than_charged(env, id, "a refund", amount, charged.amount).into());
         }
         if env.channels.payment(id)?.is_payer() {
             self.release_request(env, id, request_id, amount)?;

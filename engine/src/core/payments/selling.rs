@@ -59,7 +59,7 @@ impl Payments {
         check_sale(env, params, voucher_signer)?;
         let payment = env.channels.payment(id)?;
         if let Some(proof) = &params.proof {
-            self.check_proof(env, proof, amount, proof_signer == Some(payment.payer()))?;
+            self.check_proof(env, id, proof, amount, proof_signer == Some(payment.payer()))?;
         }
         if let Some(first) = self.charged(env, at)? {
             if params.proof.is_none() && first.amount == amount {
@@ -78,7 +78,8 @@ impl Payments {
         let total = payment.paid().max(params.voucher.as_ref().map_or(Amount::ZERO, |v| v.total));
         let credit = payment.credit().saturating_add(total.saturating_sub(payment.paid()));
         if credit < amount {
-            let message = format!("the channel has a credit of {credit}, less than {amount}");
+            let [left, asked] = env.show_in(id, [credit, amount]);
+            let message = format!("the channel has a credit of {left}, less than {asked}");
             let error = Error::new(ErrorKind::InsufficientCredit, message).with("amount", amount);
             let error = error.with("total", total).with("spent", total.saturating_sub(credit));
             return Err(error.with("credit", credit).into());
@@ -117,6 +118,7 @@ impl Payments {
     fn check_proof(
         &self,
         env: &Env,
+        id: ChannelId,
         proof: &Proof,
         amount: Amount,
         is_payers: bool,
@@ -126,7 +128,8 @@ impl Payments {
             return Err(Error::new(ErrorKind::InvalidVoucher, message));
         }
         if amount > proof.limit {
-            let message = format!("the payer signed for {}, less than {amount}", proof.limit);
+            let [signed, asked] = env.show_in(id, [proof.limit, amount]);
+            let message = format!("the payer signed for {signed}, less than {asked}");
             let error = Error::new(ErrorKind::PriceTooHigh, message);
             return Err(error.with("limit", proof.limit).with("amount", amount));
         }
@@ -164,7 +167,9 @@ impl Payments {
             return Ok(report(payment, Amount::ZERO, true));
         }
         if params.amount > old.amount {
-            return Err(more_than_charged("a final cost", params.amount, old.amount).into());
+            return Err(
+                more_than_charged(env, id, "a final cost", params.amount, old.amount).into()
+            );
         }
         let mut new = old;
         new.amount = params.amount;
@@ -226,7 +231,8 @@ impl Payments {
         }
         let kept = old.sale.map(|sale| self.sales.kept(env, sale)).transpose()?.flatten();
         if let Some(kept) = kept.filter(|kept| *kept < old.cost().saturating_sub(new.cost())) {
-            let message = format!("the sale has been refunded already, all but {kept}");
+            let [rest] = env.show_in(id, [kept]);
+            let message = format!("the sale has been refunded already, all but {rest}");
             return Err(Error::invalid(message).with("amount", kept).into());
         }
         self.put_charge(env, charge_id(env, id, request_id)?, old.cost(), new)?;
@@ -284,7 +290,14 @@ fn check_open(env: &Env, id: ChannelId) -> Result<(), Fault> {
     Ok(())
 }
 
-pub(super) fn more_than_charged(what: &str, amount: Amount, charged: Amount) -> Error {
-    Error::invalid(format!("{what} of {amount} is more than the {charged} charged"))
+pub(super) fn more_than_charged(
+    env: &Env,
+    id: ChannelId,
+    what: &str,
+    amount: Amount,
+    charged: Amount,
+) -> Error {
+    let [asked, most] = env.show_in(id, [amount, charged]);
+    Error::invalid(format!("{what} of {asked} is more than the {most} charged"))
         .with("amount", charged)
 }

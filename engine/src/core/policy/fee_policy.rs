@@ -94,10 +94,10 @@ impl Policy {
     ) {
         let ledger = channels.as_ledger(id);
         let Some(ledger) = ledger.filter(|ledger| ledger.is_about_to_lend()) else { return };
-        let (share, left) =
-            (ledger.lent(), self.left_in_all(channels, ledger.counterparty(), ledger.asset()));
+        let (share, asset) = (ledger.lent(), ledger.asset());
+        let left = self.left_in_all(channels, ledger.counterparty(), asset);
         if let Some(loaded) = channels.get_mut(id).filter(|_| share > left) {
-            let me = ctx.me();
+            let (me, [share, left]) = (ctx.me(), ctx.symbols.show_all([share, left], asset));
             let reason = format!(
                 "a deposit of {share} is asked of {me}, and its max-total-deposit leaves {left}"
             );

@@ -1,6 +1,6 @@
 //! Chooses the ledgers that fund a payment channel, or says why none can.
 
-use nitro_protocols::{Address, Amount, ChannelId, Ledger, Offer, Unfit};
+use nitro_protocols::{Address, Amount, ChannelId, Ledger, Offer, Symbols, Unfit};
 
 use super::Policy;
 use crate::{
@@ -61,6 +61,7 @@ impl From<String> for Refusal {
 }
 
 pub(crate) fn unfit_error(
+    symbols: &Symbols,
     unfit: Option<Unfit>,
     peer: Address,
     asset: Address,
@@ -78,8 +79,9 @@ pub(crate) fn unfit_error(
         ),
         Some(Unfit::Opening) => no_ledger(": it is not funded yet"),
         Some(Unfit::Short { available }) => {
+            let [free, asked] = symbols.show_all([available, amount], asset);
             let message = format!(
-                "the ledger with {peer} has insufficient capacity: {available} of the {amount} asked"
+                "the ledger with {peer} has insufficient capacity: {free} of the {asked} asked"
             );
             Error::new(ErrorKind::InsufficientFunds, message)
                 .with("available", available)
@@ -94,7 +96,7 @@ pub(crate) fn unfit_error(
             Error::new(ErrorKind::Busy, message)
         }
     };
-    error.with("peer", peer)
+    error.with("peer", peer).with("asset", asset)
 }
 
 impl Policy {
@@ -113,7 +115,8 @@ impl Policy {
             .filter(|(channel, payment)| channel.proposer() == Some(peer) && !payment.is_payee());
         let left = limit.saturating_sub(Amount::saturating_sum(forwarded.map(|(_, p)| p.amount())));
         if offer.amount() > left {
-            let amount = offer.amount();
+            let [amount, left] =
+                self.config.symbols.show_all([offer.amount(), left], offer.asset());
             return Err(format!(
                 "{amount} is more than the {left} that it still locks for this peer"
             ));
@@ -143,7 +146,13 @@ impl Policy {
         let unfit = || rooms.iter().filter_map(|(room, ledger)| Some((room.err()?, *ledger)));
         let retry_on = unfit().find(|(why, ledger)| may_soon_fit(channels, ledger, *why, amount));
         let crowded = unfit().find(|(why, ledger)| may_be_freed(channels, ledger, *why, need));
-        let error = unfit_error(unfit().map(|(why, _)| why).max(), peer, asset, amount);
+        let error = unfit_error(
+            &self.config.symbols,
+            unfit().map(|(why, _)| why).max(),
+            peer,
+            asset,
+            amount,
+        );
         Err(Refusal {
             error: Box::new(error),
             retry_on: retry_on.map(|(_, ledger)| ledger.id()),

@@ -6,6 +6,7 @@ mod fee_policy;
 mod funding;
 #[cfg(test)]
 mod tests;
+mod turned_away;
 
 use nitro_protocols::{Address, Amount, Ledger, Millis, SaleTerms, Terms};
 use nitro_store::{Store, StoreError};
@@ -33,6 +34,7 @@ pub(crate) struct Policy {
     /// The rate limiters for strangers' and for neighbours' ledgers. Each ledger moves one forward
     /// by an interval, and it may not pass the present.
     ledgers_paced_to: [Millis; 2],
+    turned_away: turned_away::TurnedAway,
 }
 
 impl Policy {
@@ -42,7 +44,13 @@ impl Policy {
         let (network, tokens) = (config.network, config.tokens.clone());
         let terms =
             Terms { network, challenge_seconds, tokens, allows_first_app: config.allows_first_app };
-        Ok(Self { config, terms, overrides: Overrides::restore(store)?, ledgers_paced_to: [0; 2] })
+        Ok(Self {
+            config,
+            terms,
+            overrides: Overrides::restore(store)?,
+            ledgers_paced_to: [0; 2],
+            turned_away: Default::default(),
+        })
     }
 
     pub(crate) fn terms(&self) -> &Terms {
@@ -79,6 +87,8 @@ impl Policy {
         let (price, offered) =
             (self.sale_terms(channels, peer, asset, share)?.price, ledger.capacity_fee());
         if offered < price {
+            let [share, price, offered] =
+                self.config.symbols.show_all([share, price, offered], asset);
             return Err(format!(
                 "a deposit of {share} is asked of it, and its capacity fee for that is {price}, not {offered}"
             ));
@@ -96,17 +106,18 @@ impl Policy {
     ) -> Result<SaleTerms, String> {
         let terms = self.asset_terms(channels, peer, asset);
         let left = terms.max_deposit.saturating_sub(lent(channels, peer, asset));
+        let show = |amount| self.config.symbols.show(amount, asset);
         let obstacle = match terms.available {
             available if amount <= available => {
                 let least_subsidised = terms.max_deposit.millionths(LEAST_SUBSIDISED_PPM);
                 return Ok(SaleTerms { price: terms.capacity_fee(amount), least_subsidised });
             }
             available if available == left => {
-                format!("its max-deposit leaves {left} for this peer")
+                format!("its max-deposit leaves {} for this peer", show(left))
             }
-            available => format!("its max-total-deposit leaves {available}"),
+            available => format!("its max-total-deposit leaves {}", show(available)),
         };
-        Err(format!("a deposit of {amount} is asked of it, and {obstacle}"))
+        Err(format!("a deposit of {} is asked of it, and {obstacle}", show(amount)))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Says what is missing when there is no route.
 
-use nitro_protocols::{Address, Amount, Ledger, Unfit};
+use nitro_protocols::{Address, Amount, Ledger, Symbols, Unfit};
 
 use super::request::{RouteRequest, Stage};
 use crate::{
@@ -73,7 +73,7 @@ pub(super) fn check_first_hop(env: &Env, query: &Query, direct: &Error) -> Resul
     match unfit.max() {
         _ if direct.kind != ErrorKind::NoLedger => Err(direct.clone()),
         Some((why @ (Unfit::Short { .. } | Unfit::Full { .. }), hub)) => {
-            Err(unfit_error(Some(why), hub, query.asset, query.amount))
+            Err(unfit_error(&env.ctx.symbols, Some(why), hub, query.asset, query.amount))
         }
         _ => {
             let mut error = direct.clone();
@@ -84,37 +84,42 @@ pub(super) fn check_first_hop(env: &Env, query: &Query, direct: &Error) -> Resul
 }
 
 impl RouteRequest {
-    pub(super) fn failure(&self) -> Error {
+    pub(super) fn failure(&self, symbols: &Symbols) -> Error {
         match self.obstacles.fees_at_stake {
-            Amount::ZERO => self.cause(),
-            fees => self.cause().with("feePaid", fees),
+            Amount::ZERO => self.cause(symbols),
+            fees => self.cause(symbols).with("feePaid", fees),
         }
     }
 
-    fn cause(&self) -> Error {
+    fn cause(&self, symbols: &Symbols) -> Error {
         let (params, obstacles) = (&self.call.params, &self.obstacles);
+        let asset = params.asset.unwrap_or_default();
+        let show = |amount| symbols.show(amount, asset);
         if let Some(error) = &obstacles.over_limit {
             return error.clone();
         }
         if let Some((fee, limit)) = obstacles.too_costly.filter(|_| obstacles.refusal.is_none()) {
-            let mut message = format!("the cheapest route's fee is {fee}, and maxFee is {limit}");
+            let mut message =
+                format!("the cheapest route's fee is {}, and maxFee is {}", show(fee), show(limit));
             if !obstacles.fees_at_stake.is_zero() {
-                message += &format!(", of which earlier attempts cost {}", obstacles.fees_at_stake);
+                message +=
+                    &format!(", of which earlier attempts cost {}", show(obstacles.fees_at_stake));
             } else if params.max_fee.is_none() && params.fee_budget.is_none() {
                 message += " by default: give a higher one to accept the fee";
             }
             let error = Error::new(ErrorKind::PriceTooHigh, message);
-            return error.with("fee", fee).with("maxFee", limit);
+            return error.with("fee", fee).with("maxFee", limit).with("asset", asset);
         }
         let (missing, cause) = self.missing();
         let (payee, amount) = (params.payee, params.amount);
-        let mut message = format!("there is no route to {payee} for {amount}: {cause}");
+        let mut message = format!("there is no route to {payee} for {}: {cause}", show(amount));
         if let Some(direct) = obstacles.direct.as_ref().filter(|e| e.kind != ErrorKind::NoLedger) {
             message += &format!("; and {direct}");
         }
         Error::new(ErrorKind::NoRoute, message)
             .with("payee", payee)
             .with("amount", amount)
+            .with("asset", asset)
             .with("missing", missing)
             .with("tried", &obstacles.tried)
     }
@@ -123,6 +128,14 @@ impl RouteRequest {
         let silent: Vec<String> = self.pass.silent.iter().take(3).map(Address::to_string).collect();
         if let Some(reason) = &self.obstacles.refusal {
             ("consent", format!("each one that was found failed, the last because {reason}"))
+        } else if self.pass.gaps.fee {
+            let cause = "this node's ledger has that much, but not the hub's fee on top: ask for \
+                         less, or deposit more";
+            ("fee", cause.into())
+        } else if self.pass.gaps.places {
+            let cause = "a ledger on the way holds its limit of channels: try again once one of \
+                         them has closed";
+            ("places", cause.into())
         } else if self.pass.gaps.capacity {
             let cause = "the payee's hub cannot fund that much toward it, so the payee needs a \
                          ledger with more receiving capacity";

@@ -55,7 +55,7 @@ impl Routing {
         let is_short = hubs
             <= if is_named || query.further == 0 { MAX_PARTICIPANTS - 2 } else { Query::MAX_HUBS };
         if is_leaf || !is_short || query.behind.last() != Some(&from) {
-            return Err(Gaps::default());
+            return Err(Gaps::NONE);
         }
         let paced_to = self.paced_to.entry(from).or_default();
         if !pace(paced_to, env.ctx.now) || self.searches.len() >= MAX_SEARCHES {
@@ -63,7 +63,7 @@ impl Routing {
         }
         let fee = env.policy.channel_fee(from, query.asset, query.amount);
         if query.below.is_some_and(|below| fee >= below) {
-            return Err(Gaps::default());
+            return Err(Gaps::NONE);
         }
         query.below = query.below.map(|below| below.saturating_sub(fee));
         query.behind.push(env.ctx.me());
@@ -79,7 +79,7 @@ impl Routing {
         let asked =
             self.search(env, Asker::Peer(from, query.id, fee), Query { further, ..query }, &peers);
         *self.paced_to.entry(from).or_default() += asked as u64 * QUERY_INTERVAL;
-        if asked == 0 { Err(Gaps::default()) } else { Ok(None) }
+        if asked == 0 { Err(Gaps::NONE) } else { Ok(None) }
     }
 }
 
@@ -98,23 +98,28 @@ fn check_incoming(env: &Env, from: Address, query: &Query, fee: Amount) -> Resul
     let cost = query.amount.saturating_add(fee);
     let ledger = env.policy.best_ledger(&env.channels, from, None, Need::of(&offer, from, cost));
     if let Some(refusal) = ledger.err().filter(|refusal| !would_wait(env, refusal)) {
-        return Err(unless_soon(&refusal, Gaps::TERMS));
+        // The payer has checked its own ledger for the amount before it asked.
+        let is_from_payer = offer.participants().first() == Some(&from);
+        return Err(gaps_of(&refusal, if is_from_payer { Gaps::FEE } else { Gaps::NONE }));
     }
     env.policy.check_locked(&env.channels, from, &offer).map_err(|_| Gaps::TERMS)?;
     Ok(offer)
 }
 
 /// The payee is not asked, since it may be away and reached through its mediator.
-fn last_hop(env: &Env, payee: Address, offer: &Offer, fee: Amount) -> Result<Route, Gaps> {
+fn last_hop(env: &mut Env, payee: Address, offer: &Offer, fee: Amount) -> Result<Route, Gaps> {
     let (me, is_payee_away) = (env.ctx.me(), !env.transport.is_connected(payee));
     let route = Route { hubs: vec![me], is_payee_away, fees: vec![fee] };
     match env.policy.best_ledger(&env.channels, payee, None, Need::of(offer, me, offer.amount())) {
         Ok(_) => Ok(route),
         Err(refusal) if !is_payee_away && would_wait(env, &refusal) => Ok(route),
-        Err(refusal) if refusal.error.kind == ErrorKind::NoLedger => {
-            Err(unless_soon(&refusal, Gaps::default()))
+        Err(refusal) => {
+            // Every hub is asked, so one that has no ledger with the payee has refused nothing.
+            if refusal.error.kind != ErrorKind::NoLedger {
+                env.policy.note_refusal(&refusal.error, env.ctx.now);
+            }
+            Err(gaps_of(&refusal, Gaps::CAPACITY))
         }
-        Err(refusal) => Err(unless_soon(&refusal, Gaps::CAPACITY)),
     }
 }
 
@@ -124,8 +129,14 @@ fn would_wait(env: &Env, refusal: &Refusal) -> bool {
     refusal.crowded.is_some() || awaited.is_some_and(|ledger| ledger.is_withdrawing())
 }
 
-fn unless_soon(refusal: &Refusal, gaps: Gaps) -> Gaps {
-    if refusal.retry_on.is_some() { Gaps::ANSWER } else { gaps }
+/// What to tell the asker of a ledger that cannot take the channel.
+fn gaps_of(refusal: &Refusal, if_short: Gaps) -> Gaps {
+    match refusal.error.kind {
+        _ if refusal.retry_on.is_some() => Gaps::ANSWER,
+        ErrorKind::NoLedger => Gaps::NONE,
+        ErrorKind::Busy => Gaps::PLACES,
+        _ => if_short,
+    }
 }
 
 fn pace(paced_to: &mut Millis, now: Millis) -> bool {

@@ -193,7 +193,9 @@ impl RouteRequest {
             Choice::Quoted(quote) => return Ok(Some(Ok(Reply::Quote(quote)))),
             // With no other route, a channel that is slow to open is left to wait like any other.
             Choice::GiveUp => {
-                return Ok(Some(self.attempt.map(Reply::Started).ok_or_else(|| self.failure())));
+                return Ok(Some(
+                    self.attempt.map(Reply::Started).ok_or_else(|| self.failure(&env.ctx.symbols)),
+                ));
             }
         };
         Ok(None)

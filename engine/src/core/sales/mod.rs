@@ -113,6 +113,10 @@ impl Sales {
         Ok(sales)
     }
 
+    pub(crate) fn has_sold(&self) -> bool {
+        !self.timeline.is_empty()
+    }
+
     fn require(&self, store: &dyn Store, id: u64) -> Result<Record, Fault> {
         let unknown = || Error::new(ErrorKind::UnknownSale, format!("there is no sale {id}"));
         Ok(self.timeline.find(store, id)?.ok_or_else(unknown)?)

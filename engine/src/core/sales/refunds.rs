@@ -18,7 +18,7 @@ impl Sales {
     ) -> Result<(Amount, Option<ChannelId>), Fault> {
         let record = self.require(env.store(), params.sale_id)?;
         let channel = record.sale.channel_id.filter(|_| !record.spans_channels);
-        let Sale { status, amount, refunded, .. } = record.view(env.ctx.now);
+        let Sale { status, asset, amount, refunded, .. } = record.view(env.ctx.now);
         if status != SaleStatus::Paid {
             let message =
                 format!("the sale is {status}, and only one that is Paid can be refunded");
@@ -27,7 +27,8 @@ impl Sales {
         let paid = amount.saturating_add(refunded);
         let total = params.total.unwrap_or(paid);
         if total > paid {
-            let message = format!("a refund of {total} is more than the {paid} paid");
+            let [asked, most] = env.ctx.symbols.show_all([total, paid], asset);
+            let message = format!("a refund of {asked} is more than the {most} paid");
             return Err(Error::invalid(message).with("amount", paid).into());
         }
         Ok((total.saturating_sub(refunded), channel))

@@ -52,6 +52,10 @@ impl<T: Dated> Timeline<T> {
         Ok(Self { table, last_id, last_at, uncommitted: BTreeMap::new(), prune_at: 0 })
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.last_id == 0
+    }
+
     /// The id and the time of a new row. The time never goes back.
     pub(crate) fn next(&mut self, now: Millis) -> (u64, Timestamp) {
         self.last_at = self.last_at.max(Timestamp(now));

@@ -67,6 +67,12 @@ pub struct Gaps {
     pub terms: bool,
     /// A hub was busy or silent, or a ledger was not ready, so asking again soon may find more.
     pub answer: bool,
+    /// The payer's ledger cannot hold the amount together with the first hub's fee.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fee: bool,
+    /// A ledger holds its limit of guarantees.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub places: bool,
 }
 
 impl Query {
@@ -78,13 +84,19 @@ impl Finding {
 }
 
 impl Gaps {
-    pub const CAPACITY: Self = Self { capacity: true, terms: false, answer: false };
-    pub const TERMS: Self = Self { capacity: false, terms: true, answer: false };
-    pub const ANSWER: Self = Self { capacity: false, terms: false, answer: true };
+    pub const NONE: Self =
+        Self { capacity: false, terms: false, answer: false, fee: false, places: false };
+    pub const CAPACITY: Self = Self { capacity: true, ..Self::NONE };
+    pub const TERMS: Self = Self { terms: true, ..Self::NONE };
+    pub const ANSWER: Self = Self { answer: true, ..Self::NONE };
+    pub const FEE: Self = Self { fee: true, ..Self::NONE };
+    pub const PLACES: Self = Self { places: true, ..Self::NONE };
 
     pub fn add(&mut self, other: Self) {
         self.capacity |= other.capacity;
         self.terms |= other.terms;
         self.answer |= other.answer;
+        self.fee |= other.fee;
+        self.places |= other.places;
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     swarm::{HANDSHAKE_WITHIN, limits, transport},
 };
 
-pub use self::probe::{Probed, probe};
+pub use self::probe::{Probed, probe, probe_hub};
 
 const MAX_STREAMS: usize = 4;
 

@@ -3,7 +3,7 @@
 
 use futures::SinkExt;
 use libp2p::swarm::{SwarmEvent, dial_opts::DialOpts};
-use nitro_engine::wire::{Frame, Hello, MAX_FRAME_BYTES};
+use nitro_engine::wire::{Frame, Hello, MAX_FRAME_BYTES, Query};
 use tokio_util::{
     codec::{Framed, LengthDelimitedCodec},
     compat::FuturesAsyncReadCompatExt,
@@ -20,14 +20,29 @@ pub struct Probed {
     pub multiaddr: String,
     pub network: Network,
     pub serves_mailbox: bool,
+    /// The ERC-20 tokens that it allows. Only [`probe_hub`] asks for them.
+    pub tokens: Vec<Address>,
 }
 
 /// Connects, reads the greeting and disconnects. Use a throwaway key: with a real node's key, the
 /// peer would send that node's messages here.
 pub async fn probe(multiaddr: &str, key: &Signer) -> Result<Probed, Error> {
+    probe_within_limit(multiaddr, key, false).await
+}
+
+/// Like [`probe`], and also waits for the node's terms.
+pub async fn probe_hub(multiaddr: &str, key: &Signer) -> Result<Probed, Error> {
+    probe_within_limit(multiaddr, key, true).await
+}
+
+async fn probe_within_limit(
+    multiaddr: &str,
+    key: &Signer,
+    asks_terms: bool,
+) -> Result<Probed, Error> {
     let target: Target = multiaddr.parse()?;
     let late = || broken(format_args!("no answer within {CONNECT_WITHIN:?}"));
-    match tokio::time::timeout(CONNECT_WITHIN, ask(&target, key))
+    match tokio::time::timeout(CONNECT_WITHIN, ask(&target, key, asks_terms))
         .await
         .unwrap_or_else(|_| Err(late()))
     {
@@ -36,7 +51,7 @@ pub async fn probe(multiaddr: &str, key: &Signer) -> Result<Probed, Error> {
     }
 }
 
-async fn ask(target: &Target, key: &Signer) -> Result<Probed, Error> {
+async fn ask(target: &Target, key: &Signer, asks_terms: bool) -> Result<Probed, Error> {
     let mut swarm = super::swarm(key)?;
     let dial = DialOpts::peer_id(target.peer_id).addresses(vec![target.multiaddr.clone()]);
     swarm.dial(dial.build()).map_err(|error| dial_fault(&error))?;
@@ -55,17 +70,27 @@ async fn ask(target: &Target, key: &Signer) -> Result<Probed, Error> {
     let Hello { network } = Hello::decode(&hello).map_err(unreadable)?;
     // A node greets only peers on its own network, so claim that network.
     stream.send(Hello { network }.encode()).await.map_err(broken)?;
+    if asks_terms {
+        let queries = vec![Query { asks_terms, ..Query::default() }];
+        stream.send(Frame { queries, ..Frame::default() }.encode()).await.map_err(broken)?;
+    }
+    let (mut greeting, mut terms) = (None, None);
     loop {
         let frame = stream.next().await.ok_or_else(hung_up)?.map_err(broken)?;
-        if !frame.is_empty()
-            && let Some(greeting) = Frame::decode(&frame).map_err(unreadable)?.greeting
-        {
-            let (address, multiaddr) = (target.address, target.multiaddr.to_string());
+        if frame.is_empty() {
+            continue;
+        }
+        let frame = Frame::decode(&frame).map_err(unreadable)?;
+        greeting = greeting.or(frame.greeting);
+        terms = terms.or(frame.findings.into_iter().find_map(|finding| finding.terms));
+        if let Some(greeting) = greeting.as_ref().filter(|_| terms.is_some() || !asks_terms) {
+            let assets = terms.into_iter().flat_map(|terms| terms.assets).map(|it| it.asset);
             return Ok(Probed {
-                address,
-                multiaddr,
+                address: target.address,
+                multiaddr: target.multiaddr.to_string(),
                 network,
                 serves_mailbox: greeting.serves_mailbox,
+                tokens: assets.filter(|asset| *asset != Address::ZERO).collect(),
             });
         }
     }

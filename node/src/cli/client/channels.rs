@@ -180,7 +180,7 @@ pub(super) async fn ledger(session: &Session, command: LedgerCommand) -> Result<
             params.challenge_duration = terms.challenge_duration;
             params.idempotency_key = terms.once.idempotency_key;
             let started = client.create_ledger_channel(params).await;
-            (started.map_err(|e| session.in_units(asset, e))?, terms.waiting)
+            (started?, terms.waiting)
         }
     };
     finish::<LedgerChannel>(session, started, waiting).await
@@ -207,7 +207,7 @@ pub(super) async fn payment(session: &Session, command: PaymentCommand) -> Resul
             params.challenge_duration = terms.challenge_duration;
             params.idempotency_key = terms.once.idempotency_key;
             let started = client.create_payment_channel(params).await;
-            (started.map_err(|e| session.in_units(asset, e))?, terms.waiting)
+            (started?, terms.waiting)
         }
     };
     finish::<PaymentChannel>(session, started, waiting).await
@@ -219,7 +219,7 @@ async fn quote(session: &Session, path: Path, asset: Option<String>) -> Result<(
     let mut params = QuoteChannel::new(path.payee.address(session).await?, amount).asset(asset);
     params.intermediaries = Some(path.via).filter(|via| !via.is_empty());
     let quote = session.client.quote_channel(params).await;
-    let quote = quote.map_err(|error| session.in_units(asset, error))?;
+    let quote = quote?;
     let (Quote { fee, intermediaries, fees, .. }, units) = (&quote, &session.units);
     let hubs = intermediaries.iter().zip(fees);
     let hubs = hubs.map(|(hub, fee)| format!("{hub}, for {}", units.show(*fee, asset)));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::session::Session;
-use crate::{cli::prelude::*, units::decimal};
+use crate::cli::prelude::*;
 
 const DAY_MS: u64 = 86_400_000;
 
@@ -71,7 +71,7 @@ fn time(text: &str) -> Option<u64> {
 pub(super) fn value(session: &Session, amount: Amount, asset: Address) -> String {
     let token = session.info.tokens.iter().find(|token| token.address == asset);
     let decimals = if asset == Address::ZERO { Some(18) } else { token.map(|t| t.decimals) };
-    decimals.map(|decimals| decimal(amount, decimals.into())).unwrap_or_default()
+    decimals.map(|decimals| amount.to_decimal(decimals.into())).unwrap_or_default()
 }
 
 /// Text that neither a spreadsheet nor a terminal would act on. Some spreadsheets also start a

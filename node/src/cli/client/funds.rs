@@ -61,7 +61,7 @@ pub(super) async fn deposit(session: &Session, change: Change) -> Result<()> {
         DepositToLedger::new(ledger.channel_id, session.amount(&amount, ledger.asset)?);
     params.idempotency_key = change.once.idempotency_key;
     let started = session.client.deposit_to_ledger(params).await;
-    let started = started.map_err(|error| session.in_units(ledger.asset, error))?;
+    let started = started?;
     finish::<LedgerChannel>(session, started, change.waiting).await
 }
 
@@ -72,7 +72,7 @@ pub(super) async fn withdraw(session: &Session, change: Change, drain: bool) -> 
     params.drain = drain.then_some(true);
     params.idempotency_key = change.once.idempotency_key;
     let started = session.client.withdraw_from_ledger(params).await;
-    let started = started.map_err(|error| session.in_units(ledger.asset, error))?;
+    let started = started?;
     let tells = !change.waiting.no_wait && !session.json;
     finish::<LedgerChannel>(session, started, change.waiting).await?;
     if tells {

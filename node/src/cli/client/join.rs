@@ -45,7 +45,7 @@ pub(super) async fn run(session: &Session, args: Args, flags: &ArgMatches) -> Re
         agree(session, hub, asset, [send, receive], challenge_duration, args.yes).await?;
     params.idempotency_key = once.idempotency_key;
     let started = session.client.create_ledger_channel(params).await;
-    let started = started.map_err(|error| session.in_units(asset, error))?;
+    let started = started?;
     finish::<LedgerChannel>(session, started, waiting).await
 }
 

@@ -68,7 +68,7 @@ async fn send_everything(session: &Session, args: &Args) -> Result<Vec<Transfer>
                 Err(error)
                     if held.asset == Address::ZERO
                         && error.kind() == Some(ErrorKind::InsufficientFunds) => {}
-                Err(error) => return Err(session.in_units(held.asset, error).into()),
+                Err(error) => return Err(error.into()),
             }
         }
     }

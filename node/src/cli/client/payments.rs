@@ -55,7 +55,7 @@ pub(super) async fn pay(session: &Session, args: PayArgs) -> Result<()> {
     let mut params = if args.total { params.total(amount) } else { params.amount(amount) };
     params.reference = args.reference;
     params.idempotency_key = args.payment.once.idempotency_key;
-    let paid = session.client.pay(params).await.map_err(|e| session.in_units(channel.asset, e))?;
+    let paid = session.client.pay(params).await?;
 
     let [amount, total, left] =
         [amount, paid.paid, paid.remaining].map(|amount| session.units.show(amount, channel.asset));
@@ -71,7 +71,7 @@ pub(super) async fn voucher(session: &Session, command: VoucherCommand) -> Resul
             let mut params = CreateVoucher::new(channel.channel_id, amount);
             params.idempotency_key = payment.once.idempotency_key;
             let voucher = session.client.create_voucher(params).await;
-            say_json(&voucher.map_err(|e| session.in_units(channel.asset, e))?)
+            say_json(&voucher?)
         }
         VoucherCommand::Receive { voucher, once } => {
             let mut params = read_voucher(voucher)?;

@@ -181,11 +181,11 @@ pub(super) async fn refund(session: &Session, args: RefundArgs) -> Result<()> {
         );
         ensure!(amount <= Some(before.amount), "the sale has kept only {}", show(before.amount));
     }
-    ensure!(amount != Some(Amount::ZERO), "a refund is above zero");
+    ensure!(amount != Some(Amount::ZERO), "the amount to refund must be above zero");
     let amount = amount.unwrap_or(before.amount);
     let params = RefundSale::new(before.sale_id).total(before.refunded.saturating_add(amount));
     let sale = session.client.refund_sale(params).await.map_err(|error| match error.kind() {
-        Some(ErrorKind::InsufficientFunds) => anyhow::Error::new(session.in_units(before.asset, error))
+        Some(ErrorKind::InsufficientFunds) => anyhow::Error::new(error)
             .context("no open channel can carry this refund, and the wallet cannot: fund it, or withdraw from a ledger"),
         _ => error.into(),
     })?;

@@ -29,32 +29,6 @@ impl Session {
         asset.unwrap_or(Ok(Address::ZERO)).map_err(|fault| anyhow!(fault))
     }
 
-    /// Gives the figures of a refusal for lack of funds, or over a price, in the asset's own unit.
-    pub(super) fn in_units(&self, asset: Address, mut error: nitro_rpc::Error) -> nitro_rpc::Error {
-        if let nitro_rpc::Error::Call(refusal) = &mut error
-            && matches!(
-                refusal.kind,
-                ErrorKind::InsufficientFunds | ErrorKind::SpendingLimit | ErrorKind::PriceTooHigh
-            )
-        {
-            // The refusal may be about another asset: a token transfer can lack ETH for gas.
-            let named = refusal.data.get("asset").and_then(|asset| asset.as_str()?.parse().ok());
-            let asset = named.unwrap_or(asset);
-            let word = |word: &str| match word.parse() {
-                Ok(amount) if refusal.data.values().any(|figure| figure == word) => {
-                    self.units.show(amount, asset)
-                }
-                _ => word.to_owned(),
-            };
-            let words = refusal.message.split_inclusive([' ', ',']).map(|piece| {
-                let text = piece.trim_end_matches([' ', ',']);
-                word(text) + &piece[text.len()..]
-            });
-            refusal.message = words.collect();
-        }
-        error
-    }
-
     pub(super) async fn connect_peer(&self, multiaddr: &str) -> Result<Address> {
         Ok(self.client.connect_peer(ConnectPeer::new(multiaddr)).await?.address)
     }

@@ -108,7 +108,9 @@ impl Target {
         }
         let dir = DataDir::new(settings.data_dir()?);
         let absent = format!("no node is running in {}", dir.path().display());
-        let url = dir.rpc_url()?.with_context(|| {
+        // A killed wallet's port goes to any program, which must not be sent the token.
+        let url = if settings.is_wallet() { dir.live_rpc_url()? } else { dir.rpc_url()? };
+        let url = url.with_context(|| {
             format!(
                 "{absent}: start one with `nitro run`, or name one with --data-dir or --rpc-url"
             )

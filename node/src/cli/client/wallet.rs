@@ -93,6 +93,6 @@ async fn send(session: &Session, args: &Send) -> Result<Transfer> {
                 format!("it may have been accepted, so repeat it with --idempotency-key {key}");
             return anyhow::Error::new(error).context(advice);
         }
-        session.in_units(asset, error).into()
+        error.into()
     })
 }

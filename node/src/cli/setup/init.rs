@@ -8,7 +8,7 @@ use std::{
 
 use nitro_p2p::Probed;
 
-use super::{checks, command_line};
+use super::{checks, command_line, first_files};
 use crate::{
     chain::{FIRST_APP, is_on_first_app},
     cli::{prelude::*, settings::Settings},
@@ -20,13 +20,17 @@ option of `nitro run` is written too. With a passphrase the key is encrypted. A 
 already is kept, and a configuration is never replaced.
 
 Example:
-  nitro init --chain-url wss://provider.example/KEY --hub /dns/hub.example/tcp/3005/p2p/16Uiu2…";
+  nitro init --chain-url wss://provider.example/KEY --hub /dns/hub.example/tcp/3005/p2p/16Uiu2…
+  nitro init --chain-url wss://provider.example/KEY --as-hub --max-deposit 100usdc";
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
     /// The hub, as its `nitro info` shows it
-    #[arg(long, value_name = "MULTIADDR")]
-    hub: String,
+    #[arg(long, value_name = "MULTIADDR", required_unless_present = "as_hub")]
+    hub: Option<String>,
+    /// Set up a new hub, which joins no other
+    #[arg(long, conflicts_with = "hub")]
+    as_hub: bool,
     /// Trust the hub's contracts without being asked
     #[arg(long, short)]
     yes: bool,
@@ -34,7 +38,8 @@ pub(in crate::cli) struct Args {
 
 pub(super) async fn run(args: Args, flags: &ArgMatches) -> Result<()> {
     let (mut settings, _) = Settings::read_named(flags)?;
-    let (builder, hub) = configure(&mut settings, &args.hub, args.yes).await?;
+    let Some(hub) = args.hub else { return super::new_hub::run(&mut settings, args.yes).await };
+    let (builder, hub) = configure(&mut settings, &hub, args.yes).await?;
     let payer = builder.gas_address()?.or(builder.address()?).unwrap_or_default();
     say(format_args!(
         "\nFund {payer} on chain {}, for gas and deposits. Then:\n  {}\n  {}",
@@ -53,15 +58,7 @@ pub(in crate::cli) async fn configure(
     hub: &str,
     has_agreed: bool,
 ) -> Result<(Builder, Probed)> {
-    let given = settings.builder()?;
-    let config = given.data_dir.config_file();
-    if config.symlink_metadata().is_ok() {
-        bail!("{} exists already: edit it, or give another --data-dir", config.display());
-    }
-    if !given.dialect.is_native() {
-        bail!("go-nitro's peers do not name their contracts: use `nitro import go-nitro`");
-    }
-    checks::settings(&given)?;
+    let given = first_files::check_new(settings)?;
     let hub = find_hub(hub, &given).await?;
     complete(settings, &hub, &given);
     let mut builder = settings.builder()?;
@@ -84,14 +81,15 @@ pub(in crate::cli) async fn configure(
         ("Payment app", payment_app.to_string()),
         ("Assets", assets.join(", ")),
     ]))?;
+    for token in hub.tokens.iter().filter(|token| !builder.engine.tokens.contains(token)) {
+        say(format_args!("The hub also takes {token}. If you trust it, add it as allow-token."))?;
+    }
     say("\nThe code at these three addresses is the pinned code.")?;
     if !has_agreed {
         confirm()?;
-        if builder.key.is_none() && builder.data_dir.saved_key_file().is_none() {
-            builder.passphrase.choose()?;
-        }
+        first_files::choose_passphrase(&mut builder)?;
     }
-    write(settings, &builder, &hub)?;
+    first_files::write(settings, &builder, chain_id, Some(hub.address))?;
     Ok((builder, hub))
 }
 
@@ -99,7 +97,7 @@ pub(in crate::cli) async fn configure(
 async fn find_hub(multiaddr: &str, given: &Builder) -> Result<Probed> {
     nitro_p2p::address_of(multiaddr).context("--hub")?;
     let (chain_id, _) = evm::glance(given.chain.all_urls()?).await?;
-    let hub = nitro_p2p::probe(multiaddr, &checks::throwaway_key()?).await?;
+    let hub = nitro_p2p::probe_hub(multiaddr, &checks::throwaway_key()?).await?;
     let ours = Network {
         chain_id,
         adjudicator: given.chain.adjudicator.unwrap_or(hub.network.adjudicator),
@@ -133,9 +131,16 @@ fn complete(settings: &mut Settings, hub: &Probed, given: &Builder) {
     }
     if settings.is_wallet() {
         settings.suggest("rpc-addr", "127.0.0.1:0");
-        if let Some(usdc) = nitro_chain::chains::of(hub.network.chain_id).usdc {
-            settings.suggest("allow-token", usdc);
-        }
+    }
+    // Anyone can call a token USDC, so only on a development chain is the hub's word enough.
+    let usdc = nitro_chain::chains::of(hub.network.chain_id).usdc;
+    let tokens = match usdc {
+        _ if evm::is_development(hub.network.chain_id) => hub.tokens.clone(),
+        Some(usdc) if settings.is_wallet() || hub.tokens.contains(&usdc) => vec![usdc],
+        _ => Vec::new(),
+    };
+    if !settings.has("allow-token") {
+        tokens.iter().for_each(|token| settings.add("allow-token", token.to_string()));
     }
     // Avoid the default ports, which a hub on this machine may be using.
     if !settings.has("no-listen") {
@@ -159,37 +164,4 @@ fn confirm() -> Result<()> {
         bail!("nothing was written: answer yes, or give --yes");
     }
     Ok(())
-}
-
-fn write(settings: &Settings, builder: &Builder, hub: &Probed) -> Result<()> {
-    let (dir, key) = (&builder.data_dir, builder.signer()?);
-    let address = key.value.address();
-    if address == hub.address {
-        bail!("{address} is the hub's own key: a key serves one node only");
-    }
-    // A damaged gas key must be found before anything is written.
-    builder.gas_address()?;
-    let text = format!(
-        "# For chain {}. The keys are the options of `nitro run --help`.\n{}",
-        hub.network.chain_id,
-        settings.to_toml()?
-    );
-    // The configuration comes last, so that an init that is cut short can be repeated.
-    key.save()?;
-    dir.create_config(&text)?;
-
-    let file = dir.saved_key_file().unwrap_or_default();
-    let shown = file.display();
-    let kept = match (builder.key.is_some(), key.is_new(), file == dir.key_file()) {
-        (true, ..) => "NITRO_KEY, which is not saved: set it for `nitro run` too".into(),
-        (_, false, _) => format!("{shown}, which was there already"),
-        (_, _, true) => format!("{shown}, new and not encrypted: keep a copy"),
-        _ => format!("{shown}, new and encrypted: keep a copy, and the passphrase"),
-    };
-    let rows = [
-        ("Configuration", dir.config_file().display().to_string()),
-        ("Key", kept),
-        ("Address", address.to_string()),
-    ];
-    say(format_args!("\n{}", fields(rows)))
 }

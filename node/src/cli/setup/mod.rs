@@ -3,8 +3,10 @@
 
 mod checks;
 mod doctor;
+mod first_files;
 mod init;
 mod key;
+mod new_hub;
 
 use super::settings::{self, Settings};
 use crate::cli::prelude::*;

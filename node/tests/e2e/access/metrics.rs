@@ -34,7 +34,8 @@ async fn metrics_follow_payments_and_disputes_and_hold_all_that_the_alerts_name(
 
     let alerts = named(include_str!("../../../deploy/alerts.yml"));
     assert!(alerts.len() >= 10);
-    for (name, labels) in alerts {
+    // Only a node with a guardian has those, so the guardians' test looks for them.
+    for (name, labels) in alerts.into_iter().filter(|it| !it.0.starts_with("nitro_guardian_")) {
         let is_it = |series: &String| {
             named(series)[0].0 == name && labels.iter().all(|label| series.contains(label))
         };

@@ -23,7 +23,7 @@ async fn holder(node: &Node, secret: &str) -> Client {
 }
 
 /// The whole response, with its headers.
-async fn get(node: &Node, path: &str, secret: &str) -> String {
+pub async fn get(node: &Node, path: &str, secret: &str) -> String {
     let mut socket = TcpStream::connect(node.rpc_url().trim_start_matches("ws://")).await.unwrap();
     let request = format!(
         "GET {path} HTTP/1.1\r\nHost: node\r\nConnection: close\r\n\

@@ -30,6 +30,7 @@ mod exact;
 mod limits;
 mod load;
 mod market;
+mod messages;
 pub mod nginx;
 mod outages;
 mod pretexts;

@@ -243,3 +243,43 @@ async fn a_transfer_that_the_seller_never_takes_is_signed_once_and_its_budget_co
     until("the budget", spent, |spent| spent == "0").await;
     assert_eq!(wallet.run("spending --json").await.json(), json!([]));
 }
+
+#[tokio::test]
+async fn a_service_takes_its_directory_back_from_a_node_that_a_client_started() {
+    let mut street = Street::open().await;
+    let seller = &mut street.seller;
+    seller.stop().await;
+    let mut create = nitro();
+    create.args(["wallet", "create", "--hub", street.hub.multiaddr(), "--deposit", "1", "--yes"]);
+    let create = create.arg("--data-dir").arg(seller.data_dir()).envs(&seller.env);
+    Ran::of(create).await.fails_with("may sell or route");
+
+    fs::write(seller.data_dir().join("nitro.toml"), "max-guarantees = 64").unwrap();
+    let mut start = nitro();
+    Ran::of(start.arg("start").arg("--data-dir").arg(seller.data_dir()).envs(&seller.env))
+        .await
+        .ok();
+    seller.start().await;
+    let wallet = street.wallet(&[]).await;
+    assert_eq!(wallet.fetch().await.ok(), "hello");
+    assert_eq!(channels(&street.seller).await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_redirect_after_an_x402_payment_gets_no_second_one() {
+    let street = Street::open().await;
+    let wallet = street.wallet(&[]).await;
+    let offer = nitro_rpc::scheme::x402::encode(&json!({"x402Version": 2, "accepts": [{
+        "scheme": "exact", "network": "eip155:31337", "asset": street.usdc, "amount": "10000",
+        "payTo": street.seller.address, "maxTimeoutSeconds": 600,
+    }]}));
+    let shop = Server::start(move |head| {
+        let status = if head.headers.contains_key("payment-signature") { 303 } else { 402 };
+        let response = http::Response::builder().status(status).header("payment-required", &offer);
+        response.header("location", "/again").body(super::web::text("")).unwrap()
+    });
+    let shop = shop.await;
+    let fetch = format!("fetch -L {} --max-price 1usdc", shop.url);
+    wallet.run(&fetch).await.fails_with("asks for more");
+    assert_eq!(wallet.run("spending --json").await.json().as_array().unwrap().len(), 1);
+}

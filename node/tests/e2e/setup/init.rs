@@ -71,3 +71,29 @@ async fn init_writes_nothing_that_would_not_work_and_keeps_a_key() {
     init(&node, &net, &hub, &["--yes"]).await.fails_with("cannot reach");
     assert_eq!(files(&node.data_dir()), ["node.key"]);
 }
+
+#[tokio::test]
+async fn a_new_hub_takes_three_commands_and_its_customers_get_its_tokens() {
+    let net = Net::start().await;
+    let (usdc, mut hub) = (net.token().await, bare(&net, "hub").await);
+    let line = format!(
+        "init --as-hub --yes --chain-url {} --allow-token {usdc} --max-deposit 100usdc \
+         --listen /ip4/127.0.0.1/tcp/0 --rpc-addr 127.0.0.1:0",
+        net.anvil.ws_url()
+    );
+    let shown = hub.shell(&line.split(' ').collect::<Vec<_>>()).await.ok();
+    assert!(shown.contains("nitro deploy --save"), "{shown}");
+    hub.address = hub.shell(&["key", "address"]).await.ok().parse().unwrap();
+    net.anvil.set_balance(hub.address, 10u64.pow(18).into()).await.unwrap();
+    for _ in 0..2 {
+        hub.shell(&["deploy", "--save"]).await.ok();
+    }
+    hub.start().await;
+    let (blocked, _, said) = super::doctor::doctor(&hub, &[]).await;
+    assert!(blocked.is_empty() && !said.contains("hub join"), "{said}");
+    assert!(said.contains("no customer has joined yet"), "{said}");
+
+    let seller = bare(&net, "seller").await;
+    let shown = init(&seller, &net, &hub, &["--yes"]).await.ok();
+    assert!(shown.contains("ETH, USDC"), "{shown}");
+}

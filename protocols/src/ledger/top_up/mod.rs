@@ -174,9 +174,13 @@ impl Ledger {
 
     fn check_top_up(&self, amount: Amount) -> Result<(), String> {
         self.check_depositable()?;
-        if amount.is_zero() || self.state.total().checked_add(amount).is_none() {
-            return Err("a top-up is above zero, and leaves a sum within 256 bits".into());
+        if amount.is_zero() {
+            return Err("the amount to deposit must be above zero".into());
         }
+        self.state
+            .total()
+            .checked_add(amount)
+            .ok_or("the amount is more than a ledger can hold")?;
         Ok(())
     }
 
@@ -387,6 +391,15 @@ impl Ledger {
                 });
                 plan.want(call, 0);
             }
+        }
+        // A reorganisation can remove a checkpoint that the peer sent, and keep our deposit.
+        if missing.is_zero()
+            && top_up.checkpoint.is_some()
+            && !ctx.blind
+            && !self.life.is_ending()
+            && let Some(call) = self.checkpoint_before(&mut top_up)
+        {
+            plan.want(call, 0);
         }
         if top_up.given_up.is_some() && top_up.may_yet_land() {
             top_up.advance(TopUpEvent::RecallWanted);

@@ -47,12 +47,13 @@ impl Ledger {
         self.top_ups.current = None;
         let Some(limit) = self.top_ups.running().and_then(|it| it.fee_limit) else { return };
         let spare = self.spare(ctx.me());
+        let [price, most, free] = ctx.symbols.show_all([fee, limit, spare], self.asset);
         let offered = match () {
-            () if fee > limit => Err(format!("the hub charges {fee}, and the limit is {limit}")),
+            () if fee > limit => Err(format!("the hub charges {price}, and the limit is {most}")),
             () if !asked.fee.is_zero() || fee.is_zero() => Err("the hub changed its price".into()),
             () if fee > spare => Err(format!(
-                "the fee of {fee} comes out of this node's balance in the ledger, which has \
-                 {spare} free: deposit, or wait for takings to be cashed out"
+                "the fee of {price} comes out of this node's balance in the ledger, which has \
+                 {free} free: deposit, or wait for takings to be cashed out"
             )),
             () => self.offer(ctx, asked.amount, fee),
         };
@@ -104,16 +105,19 @@ impl Ledger {
         let wait = ctx.timeout.saturating_mul(UNPAID_TIMEOUTS);
         let resumes_at = self.loan.unpaid_since.map_or(0, |since| since.saturating_add(wait));
         let covers_gas = ctx.prices.covers(self.asset, fee.max(price), gas::DEPOSIT) == Some(true);
+        let show = |amount| ctx.symbols.show(amount, self.asset);
         Err(match () {
             () if ctx.now < resumes_at => format!(
                 "its last sale in this ledger was not completed, so it sells again in {} min",
                 (resumes_at - ctx.now).div_ceil(60_000)
             ),
             () if amount < least_subsidised && !covers_gas => format!(
-                "its fee for {amount} does not cover its gas: buy at least {least_subsidised}"
+                "its fee for {} does not cover its gas: buy at least {}",
+                show(amount),
+                show(least_subsidised)
             ),
             () if fee > self.spare(self.counterparty()) => {
-                format!("the buyer's free balance does not cover the fee of {fee}")
+                format!("the buyer's free balance does not cover the fee of {}", show(fee))
             }
             () if purchase.signer(self.id, id.serial) != Some(self.counterparty()) => {
                 "the purchase is not signed by its buyer".into()

@@ -219,7 +219,7 @@ impl Ledger {
         if next.asset != self.asset || self.split(self.peer(), taken)? != next.opening(0) {
             return Err("the successor differs from the ledger by more than the withdrawal".into());
         }
-        self.check_spare(self.peer(), taken)?;
+        self.check_spare(ctx, self.peer(), taken)?;
         Ok(next)
     }
 
@@ -266,13 +266,15 @@ impl Ledger {
     }
 
     /// The fees of open channels stay in the ledger, so that a refund never lacks funds.
-    fn check_spare(&self, withdrawer: usize, taken: Amount) -> Result<(), String> {
-        match self.spare(self.fixed.participants[withdrawer]) {
-            spare if spare < taken => Err(format!(
-                "only {spare} is free of fees that may yet be refunded, less than the {taken} to withdraw"
-            )),
-            _ => Ok(()),
+    fn check_spare(&self, ctx: &Context, withdrawer: usize, taken: Amount) -> Result<(), String> {
+        let spare = self.spare(self.fixed.participants[withdrawer]);
+        if spare >= taken {
+            return Ok(());
         }
+        let [spare, taken] = ctx.symbols.show_all([spare, taken], self.asset);
+        Err(format!(
+            "only {spare} is free of fees that may yet be refunded, less than the {taken} to withdraw"
+        ))
     }
 
     /// Whether a successor keeps us from signing a final state yet.
@@ -435,7 +437,7 @@ impl Ledger {
             let taken = amount.unwrap_or(old.spare(ctx.me()));
             match old
                 .split(old.me, taken)
-                .and_then(|it| old.check_spare(old.me, taken).map(|()| it))
+                .and_then(|it| old.check_spare(ctx, old.me, taken).map(|()| it))
             {
                 Ok(opening) => return self.fix_shares(old, opening, taken),
                 Err(reason) => self.life.abort(ctx, &reason),

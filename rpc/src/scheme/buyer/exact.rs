@@ -3,7 +3,7 @@
 use nitro_engine::api::{SignTransfer, types::*};
 use serde_json::json;
 
-use super::{Buyer, too_dear, unacceptable};
+use super::{Buyer, unacceptable};
 use crate::scheme::x402;
 
 /// A longer one is not a token's name.
@@ -32,9 +32,7 @@ impl Buyer {
                 "the server takes no x402 `exact` payment{to} in {asset} on chain {chain}"
             ))
         })?;
-        if offer.amount > max_price {
-            return Err(too_dear(offer.amount, max_price));
-        }
+        self.check_price(asset, offer.amount, max_price)?;
         if offer.amount.is_zero() {
             return Err(unacceptable("the price is zero"));
         }

@@ -56,7 +56,8 @@ impl Buyer {
         check_terms(&terms, &params, &me)?;
         let earlier = Earlier::read(&params)?;
         earlier.check_payee(&terms)?;
-        let amount = cost(&terms, &params)?;
+        let amount = cost(&terms, &params);
+        self.check_price(terms.currency, amount, params.max_price)?;
 
         let (digest, extends) = (params.digest.as_deref(), params.extends.as_deref());
         let target = &url[Position::BeforePath..Position::AfterQuery];
@@ -97,6 +98,16 @@ impl Buyer {
         let authorization = earlier::header(Credential { challenge, source, payload }, notes);
         let Price { per_unit, unit, .. } = terms.price();
         Ok(Authorized::new(authorization, signed, fee, voided, (per_unit, unit.bytes())))
+    }
+
+    fn check_price(&self, asset: Address, amount: Amount, limit: Amount) -> Result<(), CallError> {
+        if amount <= limit {
+            return Ok(());
+        }
+        let [cost, most] = self.engine.symbols().show_all([amount, limit], asset);
+        let message = format!("the request costs {cost}, and only {most} is allowed");
+        let error = CallError::new(ErrorKind::PriceTooHigh, message).with("asset", asset);
+        Err(error.with("amount", amount).with("limit", limit))
     }
 
     /// What came back of the refused payment, if its channel has closed. This goes by what our own
@@ -165,9 +176,11 @@ impl Buyer {
                 lock = Some(self.purchases.lock_opening(terms.recipient).await);
                 continue;
             }
-            if let Some(limit) = request.max_pay.filter(|limit| request.amount > *limit) {
-                return Err(too_dear(request.amount, limit));
-            }
+            self.check_price(
+                terms.currency,
+                request.amount,
+                request.max_pay.unwrap_or(Amount::MAX),
+            )?;
             self.await_closing(me, terms).await?;
             let opened = notes.opened.map(GetChannel::new);
             let opened = OptionFuture::from(opened.map(|id| self.engine.get_payment_channel(id)));
@@ -238,15 +251,9 @@ fn check_terms(terms: &Terms, params: &Authorize, me: &Info) -> Result<(), CallE
     }))
 }
 
-fn cost(terms: &Terms, params: &Authorize) -> Result<Amount, CallError> {
+fn cost(terms: &Terms, params: &Authorize) -> Amount {
     let (price, bytes) = (terms.price(), params.bytes.unwrap_or(1).max(1));
-    let amount = if params.extends.is_some() { price.of_bytes(bytes) } else { price.of(bytes) };
-    if amount > params.max_price { Err(too_dear(amount, params.max_price)) } else { Ok(amount) }
-}
-
-fn too_dear(amount: Amount, limit: Amount) -> CallError {
-    let message = format!("the request costs {amount}, and only {limit} is allowed");
-    CallError::new(ErrorKind::PriceTooHigh, message).with("amount", amount).with("limit", limit)
+    if params.extends.is_some() { price.of_bytes(bytes) } else { price.of(bytes) }
 }
 
 /// The request on the channel of the refused one, with what the seller said when it refused.

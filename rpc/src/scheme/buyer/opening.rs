@@ -32,6 +32,7 @@ impl Buyer {
             let ledgers = self.usable_ledgers(terms, deadline).await?;
             let ids: Vec<_> = ledgers.iter().map(|ledger| ledger.channel_id).collect();
             let mut failure = unacceptable("no channel could be opened");
+            let mut has_met_fee = false;
             for (size, path) in self.candidates(terms, params, need, &ledgers).await? {
                 // The node's default limit comes last, since terms accepted with a hub may allow more.
                 let raised = (budget > for_price && params.default_fee != Some(true))
@@ -51,8 +52,10 @@ impl Buyer {
                     }
                     let is_fee = error.kind == ErrorKind::PriceTooHigh;
                     // The first refused fee is the one that the caller would have to allow.
-                    if failure.kind != ErrorKind::PriceTooHigh {
-                        failure = if is_fee { error.with("channelSize", size) } else { error };
+                    if !has_met_fee {
+                        has_met_fee = is_fee;
+                        failure =
+                            if is_fee { self.fee_refusal(error, terms, size, need) } else { error };
                     }
                     if !is_fee {
                         break;
@@ -61,6 +64,23 @@ impl Buyer {
             }
             return Err(failure);
         }
+    }
+
+    /// Names the token's limit as the cause if that cannot cover the price and the fee, since no
+    /// higher `maxFee` would help then.
+    fn fee_refusal(&self, error: CallError, terms: &Terms, size: Amount, need: Need) -> CallError {
+        let fee: Option<Amount> = error.data.get("fee").and_then(|it| it.as_str()?.parse().ok());
+        let total = need.amount.saturating_add(fee.unwrap_or_default());
+        let Some(left) = need.limit.filter(|left| *left < total) else {
+            return error.with("channelSize", size);
+        };
+        let [leaves, takes] = self.engine.symbols().show_all([left, total], terms.currency);
+        let message = format!(
+            "the token's limit leaves {leaves}, and the price with the hub's fee is {takes}: use a \
+             token with a higher limit"
+        );
+        let error = CallError::new(ErrorKind::SpendingLimit, message).with("asset", terms.currency);
+        error.with("remaining", left).with("amount", total)
     }
 
     /// The channels to try, best first. The best is one that replaces an evicted channel for no fee.

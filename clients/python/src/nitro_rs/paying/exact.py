@@ -105,12 +105,14 @@ class Transfer:
                 lost = error
             else:
                 is_used_up = lost and response.status_code in (402, 409)
-                is_worth_resending = pause and response.status_code in (502, 503, 504)
-                if not is_used_up and not is_worth_resending:
+                # A proxy answers so whether or not the seller has taken the payment.
+                is_unclear = response.status_code in (502, 503, 504)
+                if not is_used_up and not is_unclear:
                     return response
                 await discard(self.io, response)
                 if is_used_up:
                     break
+                lost = ConnectionError(f"the server answered {response.status_code}")
             if pause:
                 await self.io.sleep(pause)
         message = f"the answer was lost: {signed.amount} may have been paid, and was not paid again"

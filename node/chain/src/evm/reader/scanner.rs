@@ -212,7 +212,8 @@ impl Scanner {
                 }
                 // If the channel is live, its readings show what these logs would have.
                 Err(fault) => {
-                    tracing::warn!(block, ?channels, %fault, "passing over a flood of logs")
+                    let channel = channels.first().map(ToString::to_string);
+                    tracing::warn!(block, channel, %fault, "passing over a flood of logs")
                 }
             }
         }

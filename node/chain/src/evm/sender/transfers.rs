@@ -68,7 +68,7 @@ impl Sender<'_> {
             }
             if record.transfer.status.is_final() {
                 let (id, status) = (record.id(), record.transfer.status);
-                tracing::info!(id = ?id, ?status, "a transfer has ended");
+                tracing::info!(id, %status, "a transfer has ended");
             }
             self.context.book.update(record.digest(), |old| *old = record);
         }

@@ -1,14 +1,13 @@
 use super::*;
-use crate::units::decimal;
 
 #[test]
 fn a_value_keeps_every_digit() {
     for (amount, places, text) in
         [(0, 18, "0"), (1, 6, "0.000001"), (1500, 3, "1.5"), (1000, 2, "10"), (100, 0, "100")]
     {
-        assert_eq!(decimal(Amount::from(amount as u64), places), text);
+        assert_eq!(Amount::from(amount as u64).to_decimal(places), text);
     }
-    assert_eq!(decimal(Amount::MAX, 18).replace('.', ""), Amount::MAX.to_string());
+    assert_eq!(Amount::MAX.to_decimal(18).replace('.', ""), Amount::MAX.to_string());
 }
 
 #[test]

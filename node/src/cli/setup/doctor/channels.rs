@@ -28,6 +28,10 @@ pub(super) fn examine(inputs: &Inputs<'_>, report: &mut Report) {
     };
     let open = with(ChannelStatus::Open).count();
     let usable: Vec<_> = with(ChannelStatus::Open).filter(is_reached).collect();
+    if running.ledgers.is_empty() && inputs.is_hub() {
+        report.warn(CHECK, "no customer has joined yet", inputs.invite());
+        return report.skip(&["send", "receive"], "it needs a ledger");
+    }
     if usable.is_empty() {
         let (message, next) = if open > 0 {
             let connect = inputs.command("peer connect MULTIADDR");

@@ -107,6 +107,18 @@ impl Inputs<'_> {
         format!("`{}`", command_line(self.settings, words))
     }
 
+    /// Whether the node waits for others to join it.
+    fn is_hub(&self) -> bool {
+        self.builder.as_ref().is_some_and(|it| {
+            let serves = it.engine.serve_mailbox || !it.max_deposit.is_empty();
+            serves && it.peers.is_empty() && it.mediator.is_none()
+        })
+    }
+
+    fn invite(&self) -> String {
+        format!("give your customers the Multiaddrs line of {}", self.command("info"))
+    }
+
     fn join(&self) -> String {
         let hub = self.builder.as_ref().and_then(|it| it.mediator.as_ref().or(it.peers.first()));
         let hub = hub.map_or("MULTIADDR", String::as_str);

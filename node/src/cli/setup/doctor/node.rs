@@ -116,7 +116,10 @@ pub(super) fn examine(
     let guardians = running.guardians();
     let is_guardians = |problem| guardians.iter().any(|it| it.problem.as_ref() == Some(problem));
     for problem in running.info.problems.iter().filter(|problem| !is_guardians(*problem)) {
-        report.warn(CHECK, problem, next);
+        // The other problems end with their own remedy.
+        let is_of_chain =
+            chain["problems"].as_array().is_some_and(|all| all.contains(&json!(problem)));
+        report.warn(CHECK, problem, if is_of_chain { next } else { "do as it says" });
     }
     if let Some(mismatch) = configured.and_then(|ours| checks::mismatch(&ours, &running.network()))
     {
@@ -154,6 +157,8 @@ pub(super) async fn peers(inputs: &Inputs<'_>, configured: Option<Network>, repo
     let status = if connected.len() + reachable == 0 { Status::Blocked } else { Status::Warning };
     if !connected.is_empty() {
         report.ok(CHECK, format_args!("{} connected", connected.len()));
+    } else if tries.is_empty() && inputs.is_hub() {
+        report.warn(CHECK, "no customer is connected", inputs.invite());
     } else if tries.is_empty() {
         let message =
             if running.is_some() { "no peer is connected" } else { "no peer is configured" };
