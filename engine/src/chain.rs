@@ -120,6 +120,8 @@ pub enum ChainInput {
     /// Replaces the client's record of its transactions, and answers once that is on disk.
     SaveJournal {
         journal: Bytes,
+        /// The gas and the transfers that this record is the first to show as confirmed.
+        spent: Vec<Entry>,
         reply: oneshot::Sender<()>,
     },
 }

@@ -6,6 +6,7 @@
 
 mod access;
 mod admission;
+mod books;
 mod calls;
 mod chain_sync;
 mod channels;
@@ -55,7 +56,7 @@ use self::{
     transport::Transport,
 };
 use crate::{
-    api::{Error, Event, EventData, Reply, Request, Subscribe},
+    api::{Entry, Error, Event, EventData, Reply, Request, Subscribe},
     chain::{ChainCommand, ChainEvent, Ledgers},
     config::{Config, millis},
     delivery::Arrival,
@@ -71,6 +72,8 @@ pub enum Input {
     Chain(ChainEvent),
     /// The chain client's record of its transactions.
     Journal(Bytes),
+    /// What a confirmed transaction took from the wallet. It comes with the record that notes this.
+    Spent(Entry),
 }
 
 /// What a step releases. Everything that caused it is already on disk.
@@ -113,6 +116,7 @@ impl Core {
         let mut env = Env::restore(config, signer, store, entropy, now)?;
         let (payments, mut resync) = (Payments::restore(&mut env)?, Resync::default());
         env.channels.resume(&env.storage)?;
+        env.books.open(&env.channels, &env.storage)?;
         resync.begin(&mut env)?;
         Ok(Self {
             chain: ChainSync::restore(env.store(), millis(env.config.blind_after))?,
@@ -145,6 +149,7 @@ impl Core {
                 Input::Link(event) => self.link_event(event)?,
                 Input::Chain(event) => self.chain_event(event)?,
                 Input::Journal(journal) => chain_sync::save_journal(&mut self.env, &journal),
+                Input::Spent(movement) => self.env.books.note(movement),
             }
         }
         self.run_until_idle()?;
@@ -257,8 +262,9 @@ impl Core {
 
     /// Writes the step as one batch, and gives the effects that may now leave.
     fn commit(&mut self) -> Result<Effects, StoreError> {
-        let Env { ctx, storage, transport, channels, tokens, .. } = &mut self.env;
+        let Env { ctx, storage, transport, channels, books, tokens, .. } = &mut self.env;
         let now = ctx.now;
+        books.flush(channels, storage, now)?;
         channels.save_touched(ctx, storage, transport, |loaded| {
             tokens.release_fee(loaded, now);
             tokens.book_usage(loaded, now);

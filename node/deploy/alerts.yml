@@ -23,6 +23,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is behind the chain. Check its provider."
 
+      - alert: NitroProviderRationed
+        expr: nitro_provider_rationed == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "A provider keeps limiting {{ $labels.instance }}. Raise its plan, or add another."
+
       - alert: NitroShortOfGas
         expr: nitro_short_of_gas == 1
         for: 5m

@@ -110,6 +110,7 @@ impl server::Host for Host {
             lag_seconds: chain.lag_seconds,
             gas_balance: chain.gas_balance,
             short_of_gas: chain.short_of_gas,
+            rationed: chain.rationed,
             problems: problems.len(),
         }
     }

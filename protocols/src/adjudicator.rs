@@ -191,6 +191,16 @@ pub struct Report {
     pub challenged: bool,
     /// From the events and calls between the cursor and the newest block, oldest first.
     pub evidence: Vec<Evidence>,
+    pub logged: Logged,
+}
+
+/// The transactions that have moved a channel's money between the cursor and the newest block, oldest
+/// first. They are only for the books.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Logged {
+    pub deposits: Vec<Hash>,
+    /// Each with what it took out of the channel.
+    pub payouts: Vec<(Hash, Amount)>,
 }
 
 /// Something that was shown to the adjudicator. It is a hint: a channel believes it only once

@@ -41,7 +41,7 @@ pub use crypto::{InvalidKey, Signer};
 pub use dialect::Dialect;
 pub use ids::{Address, ChannelId, Hash, ParseHexError, Signature, keccak};
 pub use ledger::{
-    Balances, ChannelFee, Deposit, Eviction, Ledger, SaleTerms, StandingOrder, Unfit,
+    Balances, ChannelFee, Deposit, Eviction, Ledger, SaleTerms, StandingOrder, Turnover, Unfit,
 };
 pub use message::{
     Billing, CashOut, Change, ChannelSnapshot, LastVoucher, LedgerUpdate, Message, Owed, Purchase,

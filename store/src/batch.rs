@@ -72,6 +72,12 @@ tables! {
     Ward = 40,
     /// In a guardian's store: the newest state of each channel of each of those nodes.
     Brief = 41,
+    /// The journal of the books, in order of time.
+    Entry = 50,
+    /// By minute, the totals of all entries before that minute.
+    Totals = 51,
+    /// The sales of a minute, an hour, a day or 32 days, by path and by payer.
+    Ranking = 52,
 }
 
 /// One write: a value to put, or none to delete.

@@ -88,9 +88,19 @@ impl dyn Store + '_ {
     pub fn for_each<T: DeserializeOwned>(
         &self,
         table: Table,
+        visit: impl FnMut(u64, T),
+    ) -> Result<()> {
+        self.for_each_from(table, 0, visit)
+    }
+
+    /// Visits the records from `first` on, in the same way.
+    pub fn for_each_from<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        first: u64,
         mut visit: impl FnMut(u64, T),
     ) -> Result<()> {
-        let mut next = Some(0);
+        let mut next = Some(first);
         while let Some(first) = next {
             let page = self.load_page(table, first, PAGE)?;
             next = page.get(PAGE - 1).and_then(|(key, _)| key.checked_add(1));

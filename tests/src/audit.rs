@@ -52,6 +52,9 @@ impl World {
         self.heal();
         self.rest_with_operators();
         self.check_agreement();
+        for node in self.honest().collect::<Vec<_>>() {
+            [Address::ZERO, TOKEN].into_iter().for_each(|asset| self.check_open_books(node, asset));
+        }
         let challenges = self.challenges().count();
         for _ in 0..MAX_ROUNDS {
             if !self.close_what_is_open() {
@@ -66,7 +69,10 @@ impl World {
         for node in self.honest().collect::<Vec<_>>() {
             self.check_ended(node);
             self.check_backlog(node);
-            [Address::ZERO, TOKEN].into_iter().for_each(|asset| self.check_funds(node, asset));
+            for asset in [Address::ZERO, TOKEN] {
+                self.check_funds(node, asset);
+                self.check_closed_books(node, asset);
+            }
         }
     }
 
@@ -86,6 +92,7 @@ impl World {
         self.rest_with_operators();
         self.check_ended(wallet);
         for asset in [Address::ZERO, TOKEN] {
+            self.check_closed_books(wallet, asset);
             let channels = self.nodes[wallet].payments.values().filter(|it| it.asset == asset);
             let authorised = &self.judge.nodes[wallet].authorised;
             let vouchers =

@@ -175,6 +175,8 @@ test('real calls and events have the shapes that the document gives', async () =
   assert.deepEqual((await alice('getTerms')).overridden, [payee]);
   await alice('getBalance');
   await alice('getEarnings');
+  await alice('listEntries');
+  await bob('getTotals', { bucket: '1h' });
   const { transferId } = await alice('sendFromWallet', { to: payee, amount: 1 });
   await alice('getTransfer', { transferId });
 

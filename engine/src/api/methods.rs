@@ -120,6 +120,14 @@ macro_rules! rpc_methods {
             "nitro_listPurchases" reads for Read | Pay:
             fn list_purchases(params: ListPurchases) -> Page<Purchase> => ListPurchases;
 
+            /// Gives a page of the journal of all movements of money, oldest first.
+            "nitro_listEntries" reads for Read:
+            fn list_entries(params: ListEntries) -> Journal => ListEntries;
+
+            /// Adds up the journal over a period, by asset, and ranks its sales by path and by payer.
+            "nitro_getTotals" reads for Read:
+            fn get_totals(params: GetTotals) -> Totals => GetTotals;
+
             /// Asks the hubs what a payment channel would cost. They are not bound by it, so pass
             /// `fee` as `maxFee`.
             "nitro_quoteChannel" reads for Read | Pay:
@@ -206,7 +214,8 @@ macro_rules! rpc_methods {
             "nitro_getBalance" reads for Read:
             fn get_balance() -> Balance;
 
-            /// Gives the fees that the node has earned, and the gas that its channels have cost.
+            /// Gives the node's sales, the fees that it has earned, and the gas that its channels
+            /// have cost.
             "nitro_getEarnings" reads for Read:
             fn get_earnings() -> Earnings;
 
@@ -323,4 +332,6 @@ replies! {
     LimitLeft(Option<Amount>),
     Authorization(Box<Authorization>) as Authorization,
     Debits(Vec<Debit>),
+    Journal(Journal),
+    Totals(Totals),
 }

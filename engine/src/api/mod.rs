@@ -5,6 +5,7 @@
 #[macro_use]
 mod macros;
 
+mod books;
 mod credit;
 mod error;
 mod event;
@@ -18,6 +19,7 @@ mod request;
 mod sales;
 mod schema;
 mod settling;
+mod signed;
 mod time;
 mod tokens;
 mod views;
@@ -28,6 +30,7 @@ pub mod types {
     pub use nitro_protocols::{Address, Amount, ChannelId, Hash, Signature};
 
     pub use super::{
+        books::*,
         credit::*,
         error::{Error as CallError, ErrorKind},
         event::{Event, EventData},
@@ -36,6 +39,7 @@ pub mod types {
         params::*,
         purchases::*,
         sales::*,
+        signed::SignedAmount,
         time::{Seconds, Timestamp},
         tokens::*,
         views::*,

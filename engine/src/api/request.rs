@@ -98,6 +98,7 @@ impl Request {
             },
             Self::ListPayments(list) => page(list.limit),
             Self::ListSales(_) | Self::ListPurchases(_) => MAX_PAGE as u32,
+            Self::ListEntries(_) | Self::GetTotals(_) => MAX_PAGE as u32,
             Self::ListObjectives(list) => page(list.limit),
             _ => 1,
         }
@@ -141,6 +142,9 @@ pub struct Position {
     pub channel_fees: Amount,
     /// Earned by depositing into ledgers that peers proposed.
     pub capacity_fees: Amount,
+    /// Since the books began, before refunds.
+    pub sales: SignedAmount,
+    pub refunds: SignedAmount,
     /// For each ledger that may need defending, the guarantees that it holds or has promised.
     pub guarantees: Vec<usize>,
 }

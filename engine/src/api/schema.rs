@@ -132,9 +132,6 @@ fn camel_case(name: &str) -> String {
     words.fold(first, |text, word| text + &word[..1].to_uppercase() + &word[1..])
 }
 
-/// The schema of a decimal string that may start with `-`.
-pub(super) struct SignedAmount;
-
 macro_rules! schemas {
     ($($($type:ty),+ => |$schemas:pat_param| $schema:expr;)*) => {$($(
         impl Schema for $type {
@@ -149,6 +146,7 @@ schemas! {
     bool => |_| json!({ "type": "boolean" });
     String => |_| json!({ "type": "string" });
     u8, u32, u64, usize => |_| json!({ "type": "integer", "minimum": 0 });
+    i64 => |_| json!({ "type": "integer" });
     Scope => |it| it.define_enum("Scope", &Scope::ALL);
     Address => |it| it.define_text("Address", "^0x[0-9a-fA-F]{40}$",
         "An account or a token. As an asset, zero is the chain's native one.");

@@ -3,7 +3,7 @@
 use nitro_protocols::{Address, Amount};
 use serde::{Deserialize, Deserializer, de};
 
-use super::{TransferStatus, params::exact_or_null, schema};
+use super::{AssetTotals, SignedAmount, Totals, TransferStatus, params::exact_or_null, schema};
 
 params! {
     /// A transfer on chain, of exactly one of `amount` and `all`.
@@ -104,7 +104,7 @@ objects! {
         /// In wei, on transactions for channels.
         gas_spent: Amount,
         /// The native asset's fees less the gas, as a decimal that may start with `-`.
-        net: String as schema::SignedAmount,
+        net: String as SignedAmount,
     }
 
     #[derive(Debug)]
@@ -114,6 +114,36 @@ objects! {
         channel_fees: Amount,
         /// Earned by depositing into ledgers that peers proposed.
         capacity_fees: Amount,
+        /// The requests that it has sold, before refunds.
+        #[serde(default)]
+        sales: SignedAmount,
+        #[serde(default)]
+        refunds: SignedAmount,
+    }
+}
+
+impl Earnings {
+    #[doc(hidden)]
+    pub fn new(assets: Vec<AssetEarnings>, gas_spent: Amount) -> Self {
+        let native = assets.iter().filter(|it| it.asset == Address::ZERO);
+        let fees =
+            Amount::saturating_sum(native.flat_map(|it| [it.channel_fees, it.capacity_fees]));
+        Self { assets, gas_spent, net: SignedAmount::between(gas_spent, fees).to_string() }
+    }
+}
+
+/// The earnings of the totals' period.
+impl From<Totals> for Earnings {
+    fn from(Totals { assets, .. }: Totals) -> Self {
+        let earned = |&AssetTotals { asset, total, .. }: &AssetTotals| AssetEarnings {
+            asset,
+            channel_fees: total.channel_fees_earned.gain(),
+            capacity_fees: total.capacity_fees_earned.gain(),
+            sales: total.sales,
+            refunds: total.refunds,
+        };
+        let gas_spent = Amount::saturating_sum(assets.iter().map(|it| it.total.channel_gas.gain()));
+        Self::new(assets.iter().map(earned).collect(), gas_spent)
     }
 }
 

@@ -65,6 +65,7 @@ impl ChainSync {
                 for report in &update.reports {
                     env.channels.wake(&env.storage, report.channel)?;
                     env.channels.change(report.channel, &env.transport, |loaded, others| {
+                        loaded.note_logs(&report.logged);
                         loaded.record.channel.observe(&mut env.ctx, others, report);
                     });
                 }

@@ -14,6 +14,7 @@ use crate::{
     config::{Config, millis},
     core::{
         access::{Caller, Tokens},
+        books::Books,
         channels::{Channels, LoadedChannel, Use},
         policy::Policy,
         reply::{Fault, Replies, unknown_channel, wrong_kind},
@@ -31,6 +32,7 @@ pub(crate) struct Env {
     pub(crate) storage: Storage,
     pub(crate) transport: Transport,
     pub(crate) channels: Channels,
+    pub(crate) books: Books,
     pub(crate) policy: Policy,
     pub(crate) tokens: Tokens,
     pub(crate) replies: Replies,
@@ -72,6 +74,7 @@ impl Env {
                 outbox: Vec::new(),
                 woken: Vec::new(),
             },
+            books: Books::restore(&*store)?,
             tokens: Tokens::restore(&*store, config.symbols.clone())?,
             policy: Policy::restore(&*store, config.clone())?,
             storage: Storage { store, batch: Batch::default(), log },

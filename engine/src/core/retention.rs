@@ -1,5 +1,5 @@
 //! Owns the progress of pruning, which removes what ended longer ago than the retention, a little
-//! at each step. It touches the event log and the channels that are not in memory.
+//! at each step. It touches the event log, the books and the channels that are not in memory.
 //!
 //! A channel first leaves the lists. Its record goes once no money can depend on it, and its row in
 //! the directory never does, so that its id is not accepted again.
@@ -41,14 +41,14 @@ impl Pruning {
     /// Must come first in a step, when the store and the directory agree.
     pub(crate) fn prune(&mut self, env: &mut Env) -> Result<(), StoreError> {
         let Some(retention) = self.retention else { return Ok(()) };
-        let now = env.ctx.now;
+        let (now, cutoff) = (env.ctx.now, env.ctx.now.saturating_sub(retention));
+        env.books.prune(&*env.storage.store, (now, cutoff), &mut env.storage.batch)?;
         let pause = (retention / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         // The clock may have been set back.
         self.next_at = self.next_at.min(now.saturating_add(pause));
         if now < self.next_at {
             return Ok(());
         }
-        let cutoff = now.saturating_sub(retention);
         let storage = &mut env.storage;
         let has_events =
             storage.log.prune(&*storage.store, cutoff, READS_PER_STEP, &mut storage.batch)?;

@@ -100,6 +100,7 @@ pub(super) fn reading(cursor: u64, holdings: &[(ChannelId, u64)]) -> ChainEvent 
             is_latest_only: false,
             challenged: false,
             evidence: Vec::new(),
+            logged: Default::default(),
         }
     };
     let times = BlockTimes { latest: NOW / 1000, confirmed: NOW / 1000 };

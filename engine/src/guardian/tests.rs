@@ -143,6 +143,7 @@ impl Rig {
             is_latest_only: false,
             challenged: false,
             evidence: Vec::new(),
+            logged: Default::default(),
         };
         self.block_time += 1;
         self.step(Input::Chain(ChainEvent::Update(ChainUpdate {

@@ -38,21 +38,14 @@ impl Handle {
         Ok(Balance { assets: assets.collect(), problem: problem.map(WalletError::to_string) })
     }
 
-    /// The fees that the node has earned, and the gas that its channels have cost.
+    /// The node's sales and the fees that it has earned, and the gas that its channels have cost.
     pub async fn get_earnings(&self) -> Result<Earnings, Error> {
         let positions = self.positions().await?;
         let gas_spent = self.wallet.gas_spent().await?;
-        let native = positions.iter().filter(|position| position.asset == Address::ZERO);
-        let fees = Amount::saturating_sum(native.flat_map(|p| [p.channel_fees, p.capacity_fees]));
-        let net = match fees.checked_sub(gas_spent) {
-            Some(gain) => gain.to_string(),
-            None => format!("-{}", gas_spent.saturating_sub(fees)),
+        let earned = |Position { asset, channel_fees, capacity_fees, sales, refunds, .. }| {
+            AssetEarnings { asset, channel_fees, capacity_fees, sales, refunds }
         };
-        let assets =
-            positions.iter().map(|&Position { asset, channel_fees, capacity_fees, .. }| {
-                AssetEarnings { asset, channel_fees, capacity_fees }
-            });
-        Ok(Earnings { assets: assets.collect(), gas_spent, net })
+        Ok(Earnings::new(positions.into_iter().map(earned).collect(), gas_spent))
     }
 
     /// Starts a transfer to an outside address, once for each idempotency key.

@@ -143,7 +143,8 @@ impl Worker {
                 ChainInput::Ledgers { reply } => counts.push(reply),
                 ChainInput::Live { reply } => lives.push(reply),
                 ChainInput::Kept { reply } => kept.push(reply),
-                ChainInput::SaveJournal { journal, reply } => {
+                ChainInput::SaveJournal { journal, spent, reply } => {
+                    inputs.extend(spent.into_iter().map(Input::Spent));
                     inputs.push(Input::Journal(journal));
                     saves.push(reply);
                 }

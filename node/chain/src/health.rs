@@ -22,6 +22,8 @@ pub struct Health {
     pub short_of_gas: bool,
     /// The account could not defend one more payment channel, so the node may refuse it.
     pub low_on_gas: bool,
+    /// A provider keeps limiting requests, so the node reads the chain more slowly.
+    pub rationed: bool,
     /// What an operator should look at, in words.
     pub problems: Vec<String>,
 }

@@ -25,9 +25,10 @@ const STAND_INS: [(&str, &str); 3] =
 /// The docs' node, a seller's own server, and the paywall in front of that.
 const ADDRESSES: [&str; 3] = ["127.0.0.1:4005", "127.0.0.1:8000", "127.0.0.1:8402"];
 /// Commands that end by themselves, and need no more than a running node.
-const RUNNABLE: [&str; 18] = [
+const RUNNABLE: [&str; 19] = [
     "backup",
     "balance",
+    "books",
     "channel",
     "completions",
     "doctor",

@@ -116,6 +116,7 @@ async fn a_subscriber_that_stops_reading_is_dropped_alone_and_can_resume() {
         }
     };
     assert_eq!(error["code"], ErrorKind::SubscriberLagged.code());
+    assert_readable(error["message"].as_str().unwrap());
     let resume = Subscribe::new().after(error["data"]["after"].as_u64().unwrap());
     seqs.extend(read_until_paid(alice.subscribe(resume).await.unwrap(), PAYMENTS).await);
     assert!(seqs == all, "resuming skipped or repeated an event");

@@ -258,7 +258,15 @@ impl Pair {
 
 pub(crate) fn report(channel: ChannelId, latest: OnChain, confirmed: OnChain) -> Report {
     let evidence = Vec::new();
-    Report { channel, latest, confirmed, is_latest_only: false, challenged: false, evidence }
+    Report {
+        channel,
+        latest,
+        confirmed,
+        is_latest_only: false,
+        challenged: false,
+        evidence,
+        logged: Default::default(),
+    }
 }
 
 /// A pair whose leader has been restored from before it paid 7.

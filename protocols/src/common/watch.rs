@@ -209,6 +209,7 @@ mod tests {
                 is_latest_only,
                 challenged: false,
                 evidence: Vec::new(),
+                logged: Default::default(),
             };
             watch.observe(&report, Vec::new());
             watch.advance(Some(BlockTimes { latest: time, confirmed: time }));

@@ -23,6 +23,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 mod top_up;
+mod turnover;
 mod update;
 mod withdrawal;
 
@@ -39,6 +40,7 @@ pub use standing_order::StandingOrder;
 use state::{Guarantees, LedgerState};
 use top_up::TopUps;
 pub use top_up::{Deposit, SaleTerms};
+pub use turnover::Turnover;
 use update::Pending;
 use withdrawal::{Pause, Predecessor, Successor};
 
@@ -106,6 +108,9 @@ pub struct Ledger {
     pub(crate) final_signatures: SignatureSet,
     /// A deposit of ours may have been sent, and its money has not come back.
     pub(crate) deposited: bool,
+    /// How much of our first deposit a block showed before the ledger opened or paid anything out.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    landed: Amount,
     /// The peer knows that opening has been given up, so we need send no abort.
     abort_told: bool,
     /// This node asked for the close, so it submits the final state and pays the gas.

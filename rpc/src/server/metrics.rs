@@ -142,6 +142,7 @@ impl Reading {
             ("chain_lag_seconds", "Since the chain was last read.", chain.lag_seconds as f64),
             ("gas_balance_wei", "What the account that pays gas holds.", float(chain.gas_balance)),
             ("short_of_gas", "1 if it could not pay for a dispute.", f64::from(chain.short_of_gas)),
+            ("provider_rationed", "1 if a provider keeps limiting us.", f64::from(chain.rationed)),
         ] {
             out.gauge(name, help, one(value))?;
         }

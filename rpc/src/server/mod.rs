@@ -71,6 +71,7 @@ pub struct ChainFigures {
     pub lag_seconds: u64,
     pub gas_balance: Amount,
     pub short_of_gas: bool,
+    pub rationed: bool,
     pub problems: usize,
 }
 

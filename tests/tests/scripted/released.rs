@@ -124,6 +124,19 @@ fn check_sales(node: &mut Reopened) {
     }
 }
 
+/// The books begin with what the channels hold, less the fees that a hub has yet to earn.
+fn check_opening_balance(node: &mut Reopened) {
+    let held = node.call::<Vec<Position>>(Request::ListPositions).remove(0);
+    let held = Amount::saturating_sum([held.spendable, held.locked, held.in_dispute]);
+    let channels: Page<PaymentChannel> = node.call(Request::ListPaymentChannels(List::new()));
+    let is_hub = channels.items[0].ledger_ids.len() == 2;
+    let routed = channels.items.iter().filter(|it| is_hub && !it.status.is_final());
+    let expected = held.saturating_sub(Amount::saturating_sum(routed.map(|it| it.fee)));
+    let journal: Journal = node.call(Request::ListEntries(ListEntries::new()));
+    assert!(!expected.is_zero() && journal.items.is_empty(), "{journal:?}");
+    assert_eq!(journal.balances[0].opening, expected.into());
+}
+
 pub(crate) fn unpack(archive: &[u8]) -> tempfile::TempDir {
     let dir = tempfile::tempdir().unwrap();
     tar::Archive::new(flate2::read::GzDecoder::new(archive)).unpack(dir.path()).unwrap();
@@ -145,6 +158,7 @@ fn reopen(archive: &[u8], network: Network, check_more: impl Fn(&mut Reopened)) 
         let objectives: Page<Objective> = node.call(Request::ListObjectives(List::new()));
         node.assert_lists("objectives", json!(objectives.items));
 
+        check_opening_balance(&mut node);
         check_more(&mut node);
 
         let events = node.core.backlog(&Subscribe::new().after(0_u64)).unwrap().unwrap().events;

@@ -116,6 +116,8 @@ impl Calls<'_> {
             | Request::ListSales(_)
             | Request::GetSale(_)
             | Request::ListPurchases(_)
+            | Request::ListEntries(_)
+            | Request::GetTotals(_)
             | Request::GetSelling
             | Request::GetCollection(_)
             | Request::ListUnsettled
@@ -155,6 +157,8 @@ impl Queries<'_> {
                 Reply::Sale(self.payments.sales.get(self.env, params.sale_id)?.into())
             }
             Request::ListPurchases(params) => Reply::Purchases(self.purchases(&params)?),
+            Request::ListEntries(params) => Reply::Journal(self.entries(&params)?),
+            Request::GetTotals(params) => Reply::Totals(self.totals(&params)?),
             Request::GetSelling => Reply::Selling(sales::selling(self.env)),
             Request::GetCollection(request_id) => {
                 Reply::Collection(self.payments.sales.collection(&request_id).map(Box::new))
@@ -169,9 +173,7 @@ impl Queries<'_> {
             Request::GetTerms(params) => {
                 Reply::Terms(self.env.policy.terms_for(&self.env.channels, params.peer))
             }
-            Request::ListPositions => {
-                Reply::Positions(self.env.channels.positions(&self.env.config))
-            }
+            Request::ListPositions => Reply::Positions(self.positions()),
             Request::FeesAtStake(id) => {
                 let (_, fees) = self.env.channels.attempts(&self.env.storage, id)?;
                 Reply::Fees(fees)

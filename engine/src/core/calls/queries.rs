@@ -7,9 +7,10 @@ use nitro_store::StoreError;
 use super::waiters::{Wait, Waiters};
 use crate::{
     api::{
-        ChannelStatus, DEFAULT_PAGE, Error, LedgerChannel, List, ListPayments, ListPurchases,
-        ListSales, MAX_PAGE, Objective, ObjectiveId, ObjectiveStatus, Page, Payment,
-        PaymentChannel, Purchase, Request, Sale, WaitObjective,
+        ChannelStatus, DEFAULT_PAGE, Error, Flows, GetTotals, Journal, LedgerChannel, List,
+        ListEntries, ListPayments, ListPurchases, ListSales, MAX_PAGE, Objective, ObjectiveId,
+        ObjectiveStatus, Page, Payment, PaymentChannel, Position, Purchase, Request, Sale, Totals,
+        WaitObjective,
     },
     core::{
         channels::LoadedChannel,
@@ -79,6 +80,25 @@ impl Queries<'_> {
         let (after, limit) = (params.after.clone(), params.limit);
         let (first, limit) = bounds(&List::<()> { status: None, after, limit })?;
         self.payments.purchases.list(self.env, params, first as u64, limit)
+    }
+
+    pub(super) fn entries(&mut self, params: &ListEntries) -> Result<Journal, Fault> {
+        let (after, limit) = (params.after.clone(), params.limit);
+        let (first, limit) = bounds(&List::<()> { status: None, after, limit })?;
+        let Env { books, storage, config, ctx, .. } = &mut *self.env;
+        books.list((&*storage.store, config, ctx.now), params, (first as u64, limit))
+    }
+
+    pub(super) fn totals(&self, params: &GetTotals) -> Result<Totals, Fault> {
+        self.env.books.totals((self.env.store(), &self.env.config, self.env.ctx.now), params)
+    }
+
+    pub(super) fn positions(&self) -> Vec<Position> {
+        let with_sales = |position: Position| {
+            let Flows { sales, refunds, .. } = self.env.books.lifetime(position.asset);
+            Position { sales, refunds, ..position }
+        };
+        self.env.channels.positions(&self.env.config).into_iter().map(with_sales).collect()
     }
 
     pub(super) fn channel<T>(

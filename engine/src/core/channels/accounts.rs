@@ -22,7 +22,7 @@ struct Earned {
 }
 
 /// A payment channel's fee counts once it can no longer be refunded.
-fn earned(channel: &Channel) -> Amount {
+pub(crate) fn earned(channel: &Channel) -> Amount {
     match channel {
         Channel::Ledger(ledger) => ledger.earned(),
         Channel::Payment(payment) if payment.life().phase.has_ended() && !payment.is_payer() => {

@@ -44,6 +44,11 @@ impl Channels {
         self.touched.insert(id);
     }
 
+    /// The channels that this commit saves, if they have changed.
+    pub(crate) fn touched(&self) -> impl Iterator<Item = &LoadedChannel> {
+        self.touched.iter().filter_map(|id| self.get(*id))
+    }
+
     /// Records how much retention has left of a channel, and deletes a record that is not kept.
     pub(crate) fn set_kept(&mut self, storage: &mut Storage, row: Row, kept: Kept) {
         let ordinal = self.directory.put(Row { kept, ..row }, &mut storage.batch);
@@ -146,6 +151,7 @@ impl Channels {
         for id in std::mem::take(&mut self.touched) {
             let Some(loaded) = self.loaded.get_mut(&id) else { continue };
             before_saving(loaded);
+            loaded.logged.deposits.clear();
             let ordinal = self.directory.put(loaded.row(), &mut storage.batch);
             if loaded.saved.as_ref() != Some(&loaded.record) {
                 storage.batch.put(Table::Channel, ordinal as u64, &loaded.record);

@@ -25,6 +25,7 @@ use nitro_store::{Store, StoreError};
 
 use self::{accounts::Earnings, directory::Directory, exits::Exits, scheduler::Scheduler};
 pub(crate) use self::{
+    accounts::earned,
     directory::Kept,
     record::LoadedChannel,
     scheduler::Task,

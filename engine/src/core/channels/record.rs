@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nitro_protocols::{
-    Address, Amount, Channel, ChannelId, Hash, Millis, Phase, Plan, Question, adjudicator::Call,
+    Address, Amount, Channel, ChannelId, Hash, Millis, Phase, Plan, Question,
+    adjudicator::{Call, Logged},
 };
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +51,9 @@ pub(crate) struct LoadedChannel {
     /// What the chain client was last asked for.
     pub(crate) wanted: Option<(Call, Option<u64>)>,
     pub(crate) asked: Option<Question>,
+    /// The deposits that this step was told of, and the last payouts. A withdrawal ends some steps
+    /// after its payout.
+    pub(crate) logged: Logged,
     /// Why the chain client could not send the wanted transaction.
     pub(crate) call_failure: Option<String>,
     /// How far the confirmed block was behind the newest at the last crank, in seconds.
@@ -75,6 +79,7 @@ impl LoadedChannel {
             plan: Plan::default(),
             wanted: None,
             asked: None,
+            logged: Logged::default(),
             call_failure: None,
             confirmation_lag: 0,
             reaching: None,
@@ -90,6 +95,13 @@ impl LoadedChannel {
         self.record.refused.insert(total);
         if self.record.refused.len() > MAX_REFUSED_REFERENCES {
             self.record.refused.pop_first();
+        }
+    }
+
+    pub(crate) fn note_logs(&mut self, logged: &Logged) {
+        self.logged.deposits.extend(&logged.deposits);
+        if !logged.payouts.is_empty() {
+            self.logged.payouts.clone_from(&logged.payouts);
         }
     }
 

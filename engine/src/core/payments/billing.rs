@@ -46,7 +46,8 @@ impl Payments {
         let Some(loaded) = env.channels.get_mut(at.channel) else { return Ok(()) };
         let (store, requests) = (&*env.storage.store, &mut loaded.record.requests);
         self.charges.set(store, at, requests, new, env.ctx.now)?;
-        self.purchases.change(store, new.purchase, |it| it.note_cost(old_cost, new.cost()))?;
+        self.purchases
+            .change(store, &mut env.books, new.purchase, |it| it.note_cost(old_cost, new.cost()))?;
         if let Some(payment) = loaded.record.channel.as_payment_mut() {
             let credit = payment.credit().saturating_add(old_cost).saturating_sub(new.cost());
             payment.set_credit(&env.ctx, credit);

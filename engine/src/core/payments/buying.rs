@@ -131,7 +131,9 @@ impl Payments {
             let assigned = &mut loaded.record.requests.returned;
             amount = amount.min(returned.saturating_sub(*assigned));
             *assigned = assigned.saturating_add(amount);
-            self.purchases.change(env.store(), charged.purchase, |it| it.take_back(amount))?;
+            self.purchases.change(&*env.storage.store, &mut env.books, charged.purchase, |it| {
+                it.take_back(amount)
+            })?;
         }
         let old_cost = charged.cost();
         charged.refunded = Some(amount);

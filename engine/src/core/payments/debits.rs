@@ -118,6 +118,7 @@ impl Payments {
         let mut bought = self.purchases.begin(env, caller, (None, Some(&params.method)), &spend);
         (bought.purchase.request_id, bought.purchase.amount) = (signed.request_id(), amount);
         let purchase_id = bought.purchase.purchase_id;
+        env.books.note_purchase(&bought.purchase, Amount::ZERO);
         self.purchases.save(bought);
         env.tokens.use_approval(caller, approval, now);
         env.tokens.debit(caller, asset, amount, now);
@@ -145,7 +146,12 @@ impl Payments {
                 let Record { amount, token, period_end, .. } = record;
                 env.tokens.undo_debit(token, (asset, amount), period_end, env.ctx.now);
                 let cancel = |it: &mut super::purchases::Record| it.note_cost(amount, Amount::ZERO);
-                self.purchases.change(env.store(), Some(purchase_id), cancel)?;
+                self.purchases.change(
+                    &*env.storage.store,
+                    &mut env.books,
+                    Some(purchase_id),
+                    cancel,
+                )?;
             }
         }
         Ok(self.debits.all.values().take(LISTED).map(|record| record.debit).collect())

@@ -1,4 +1,4 @@
-//! Owns the record of the requests that this node has bought. It touches only that table.
+//! Owns the record of the requests that this node has bought. It touches only that table and the books.
 
 use nitro_protocols::{Amount, ChannelId};
 use nitro_store::{Batch, Store, StoreError, Table};
@@ -9,6 +9,7 @@ use crate::{
     config::millis,
     core::{
         access::{Caller, Spend},
+        books::Books,
         dedup::Charged,
         env::Env,
         reply::Fault,
@@ -135,11 +136,14 @@ impl Purchases {
     pub(super) fn change(
         &mut self,
         store: &dyn Store,
+        books: &mut Books,
         id: Option<u64>,
         change: impl FnOnce(&mut Record),
     ) -> Result<(), StoreError> {
         if let Some(mut record) = id.map(|id| self.0.find(store, id)).transpose()?.flatten() {
+            let cost = record.purchase.amount;
             change(&mut record);
+            books.note_purchase(&record.purchase, cost);
             self.save(record);
         }
         Ok(())

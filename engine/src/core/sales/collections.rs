@@ -161,6 +161,7 @@ impl Sales {
         change(&mut new.sale, &mut collection);
         self.collections.set(id, collection);
         if new != old {
+            env.books.note_sale(&new.sale, self.takings(&old.sale), self.takings(&new.sale));
             self.save(env, new.clone());
         }
         Ok(new.sale)

@@ -1,5 +1,5 @@
 //! Owns the record of sales, and what is still open about them: ceilings, x402 authorizations and
-//! refunds from the wallet. It touches only their tables and the event log, and no channel.
+//! refunds from the wallet. It touches only their tables, the books and the event log, and no channel.
 
 mod collections;
 mod listing;
@@ -149,6 +149,15 @@ impl Sales {
         Record { sale, spans_channels: false, repayments: None }
     }
 
+    /// What the books count of a sale, before refunds. A ceiling counts once its real cost is known.
+    fn takings(&self, sale: &Sale) -> Amount {
+        let is_unpaid = sale.kind == SaleKind::Exact && sale.status != SaleStatus::Paid;
+        match is_unpaid || self.ceilings.get(sale.sale_id).is_some() {
+            true => Amount::ZERO,
+            false => sale.amount.saturating_add(sale.refunded),
+        }
+    }
+
     /// Stores a sale that has changed. A request that ended up costing nothing is no sale.
     fn save(&mut self, env: &mut Env, record: Record) {
         let Sale { sale_id, kind, status, amount, refunded, .. } = record.sale;
@@ -185,6 +194,7 @@ impl Sales {
             }
             record
         });
+        let booked = self.takings(&record.sale);
         record.spans_channels |= record.sale.channel_id != Some(channel);
         record.sale.amount = record.sale.amount.saturating_add(charge.amount);
         let id = record.sale.sale_id;
@@ -194,6 +204,7 @@ impl Sales {
             self.ceilings.set(id, Ceiling { channel, request_id, key, lapses_at });
             env.ctx.sales.ceilings.insert((channel, id));
         }
+        env.books.note_sale(&record.sale, booked, self.takings(&record.sale));
         self.save(env, record);
         Ok(id)
     }
@@ -206,16 +217,19 @@ impl Sales {
         request_id: &str,
         saved: Amount,
     ) -> Result<(), StoreError> {
+        let old = self.timeline.find(env.store(), id)?;
+        let old = old.map(|old| (self.takings(&old.sale), old));
         if let Some(ceiling) = self.ceilings.remove(id) {
             env.ctx.sales.ceilings.remove(&(ceiling.channel, id));
         }
-        let Some(old) = self.timeline.find(env.store(), id)? else { return Ok(()) };
+        let Some((booked, old)) = old else { return Ok(()) };
         let mut new = old.clone();
         new.sale.amount = new.sale.amount.saturating_sub(saved);
         // A sale's first charge is finished after its top-ups.
         if new.sale.request_id == request_id {
             new.sale.status = SaleStatus::Paid;
         }
+        env.books.note_sale(&new.sale, booked, self.takings(&new.sale));
         if new != old {
             self.save(env, new);
         }

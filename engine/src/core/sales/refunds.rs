@@ -5,7 +5,7 @@ use nitro_protocols::{Amount, ChannelId};
 
 use super::Sales;
 use crate::{
-    api::{Error, ErrorKind, RefundSale, Repayment, Sale, SaleStatus},
+    api::{EntryKind, Error, ErrorKind, RefundSale, Repayment, Sale, SaleStatus, SignedAmount},
     core::{env::Env, reply::Fault},
 };
 
@@ -48,6 +48,7 @@ impl Sales {
     ) -> Result<(), Fault> {
         if let Some(mut record) = self.timeline.find(env.store(), id)? {
             move_to_refunded(&mut record.sale, amount);
+            env.books.note_refund(&record.sale, EntryKind::Refund, amount.into());
             self.save(env, record);
         }
         Ok(())
@@ -66,6 +67,7 @@ impl Sales {
         let transfer_id = format!("refund-{id}-{count}");
         (record.repayments, record.sale.transfer_id) = (Some(count), Some(transfer_id.clone()));
         move_to_refunded(&mut record.sale, amount);
+        env.books.note_refund(&record.sale, EntryKind::WalletRefund, amount.into());
         let Sale { payer: to, asset, .. } = record.sale;
         self.repayments.set(id, Repayment { transfer_id, to, asset, amount });
         self.save(env, record);
@@ -85,6 +87,7 @@ impl Sales {
             sale.amount = sale.amount.saturating_add(amount);
             sale.refunded = sale.refunded.saturating_sub(amount);
             sale.transfer_id = None;
+            env.books.note_refund(sale, EntryKind::WalletRefund, -SignedAmount::from(amount));
             self.save(env, record);
         }
         Ok(())

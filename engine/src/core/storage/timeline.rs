@@ -95,6 +95,16 @@ impl<T: Dated> Timeline<T> {
         Ok((items, last.filter(|last| *last < self.last_id).map(|last| last.to_string())))
     }
 
+    /// Visits the committed rows from the second of `since` on.
+    pub(crate) fn for_each_since(
+        &self,
+        store: &dyn Store,
+        since: Millis,
+        mut visit: impl FnMut(T),
+    ) -> Result<(), StoreError> {
+        store.for_each_from(self.table, since / 1000 * IDS_PER_SECOND, |_, row| visit(row))
+    }
+
     /// True about once a second, and at each step while [`Self::prune`] has more to do.
     pub(crate) fn is_due(&mut self, now: Millis) -> bool {
         let next = now.saturating_add(PRUNE_EVERY);

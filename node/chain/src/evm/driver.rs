@@ -281,6 +281,7 @@ impl Driver<'_> {
         }
         let (caught_up, head) = (self.reader.has_sight(), view.head.number);
         let lag_blocks = self.reader.lag_blocks();
+        health.rationed = self.context.provider.is_rationed();
         let now = crate::Health { caught_up, head, lag_blocks, lag_seconds, problems, ..health };
         self.context.health.send_if_modified(|old| std::mem::replace(old, now) != *old);
         Ok(())

@@ -8,6 +8,7 @@ use std::{
 
 use nitro_engine::{
     LaneSender, Stopped,
+    api::Entry,
     chain::{ChainCommand, ChainEvent, ChainInput, Ledgers, LiveChannel},
 };
 use nitro_protocols::{Address, ChannelId};
@@ -85,15 +86,20 @@ impl Engine {
 
     /// Returns once the part is on disk.
     pub(super) async fn save(&self, part: &str, value: &impl Serialize) -> Result<(), Stopped> {
-        self.save_all(vec![(part, serde_json::to_value(value).unwrap_or_default())]).await
+        self.save_all(vec![(part, serde_json::to_value(value).unwrap_or_default())], Vec::new())
+            .await
     }
 
-    /// Writes all of them or none.
-    pub(super) async fn save_all(&self, changed: Vec<(&str, Value)>) -> Result<(), Stopped> {
+    /// Writes all of them or none, with the entries for the books.
+    pub(super) async fn save_all(
+        &self,
+        changed: Vec<(&str, Value)>,
+        spent: Vec<Entry>,
+    ) -> Result<(), Stopped> {
         let mut parts = self.journal.lock().await;
         parts.extend(changed.into_iter().map(|(part, value)| (part.into(), value)));
         let journal = serde_json::to_vec(&*parts).unwrap_or_default().into();
-        self.ask(|reply| ChainInput::SaveJournal { journal, reply }).await
+        self.ask(|reply| ChainInput::SaveJournal { journal, spent, reply }).await
     }
 
     async fn ask<T>(

@@ -188,6 +188,7 @@ impl Client {
                 is_latest_only: false,
                 challenged: logs.iter().any(|log| matches!(log.call, Call::Challenge { .. })),
                 evidence: logs.iter().flat_map(|log| evidence(log)).collect(),
+                logged: Default::default(),
             });
         }
         self.cursor = Some(confirmed);

@@ -1,6 +1,6 @@
 //! `nitro balance` and `nitro earnings`.
 
-use super::session::Session;
+use super::{export::Period, session::Session};
 use crate::cli::prelude::*;
 
 pub(super) async fn balance(session: &Session) -> Result<()> {
@@ -25,12 +25,26 @@ pub(super) async fn balance(session: &Session) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn earnings(session: &Session) -> Result<()> {
-    let (earnings, units) = (session.client.get_earnings().await?, &session.units);
-    let header = ["ASSET", "CHANNEL FEES", "CAPACITY FEES"].map(String::from);
+pub(super) async fn earnings(session: &Session, period: Period) -> Result<()> {
+    let (mut params, units) = (GetTotals::new().top(0_usize), &session.units);
+    (params.since, params.until) = period.bounds()?;
+    let earnings = match params.since.or(params.until) {
+        Some(_) => session.client.get_totals(params).await?.into(),
+        // This also has what a store earned before it had books.
+        None => session.client.get_earnings().await?,
+    };
+    let header =
+        ["ASSET", "SALES", "REFUNDS", "CHANNEL FEES", "CAPACITY FEES", "EARNED"].map(String::from);
     let row = |it: &AssetEarnings| {
-        let show = |amount| units.show(amount, it.asset);
-        [units.symbol(it.asset), show(it.channel_fees), show(it.capacity_fees)]
+        let show = |amount: SignedAmount| {
+            let sign = if amount.is_negative() { "-" } else { "" };
+            format!("{sign}{}", units.show(amount.size(), it.asset))
+        };
+        let (channel_fees, capacity_fees) = (it.channel_fees.into(), it.capacity_fees.into());
+        let earned = it.sales - it.refunds + channel_fees + capacity_fees;
+        let [sales, refunds, channel_fees, capacity_fees, earned] =
+            [it.sales, it.refunds, channel_fees, capacity_fees, earned].map(show);
+        [units.symbol(it.asset), sales, refunds, channel_fees, capacity_fees, earned]
     };
     let (sign, net) = earnings.net.strip_prefix('-').map_or(("", &*earnings.net), |net| ("-", net));
     let totals = fields([

@@ -8,7 +8,7 @@ use crate::cli::prelude::*;
 const DAY_MS: u64 = 86_400_000;
 
 #[derive(clap::Args)]
-pub(super) struct Period {
+pub(in crate::cli) struct Period {
     /// Only from then on: a day in UTC, an RFC 3339 time, or how long ago, like 30d
     #[arg(long, value_name = "WHEN")]
     since: Option<Moment>,
@@ -23,6 +23,12 @@ impl Period {
         let span = self.since.map_or(0, |at| at.start)..self.until.map_or(u64::MAX, |at| at.end);
         ensure!(!span.is_empty(), "--since must be before --until");
         Ok(span)
+    }
+
+    /// The start and the end, as far as they were given.
+    pub(super) fn bounds(&self) -> Result<(Option<Timestamp>, Option<Timestamp>)> {
+        let span = self.span()?;
+        Ok((self.since.and(Some(Timestamp(span.start))), self.until.and(Some(Timestamp(span.end)))))
     }
 }
 
@@ -72,6 +78,16 @@ pub(super) fn value(session: &Session, amount: Amount, asset: Address) -> String
     let token = session.info.tokens.iter().find(|token| token.address == asset);
     let decimals = if asset == Address::ZERO { Some(18) } else { token.map(|t| t.decimals) };
     decimals.map(|decimals| amount.to_decimal(decimals.into())).unwrap_or_default()
+}
+
+/// [`value`] with a sign, if the asset's decimals are known.
+pub(super) fn signed_value(
+    session: &Session,
+    amount: SignedAmount,
+    asset: Address,
+) -> Option<String> {
+    let size = Some(value(session, amount.size(), asset)).filter(|size| !size.is_empty())?;
+    Some(if amount.is_negative() { format!("-{size}") } else { size })
 }
 
 /// Text that neither a spreadsheet nor a terminal would act on. Some spreadsheets also start a

@@ -4,6 +4,7 @@
 mod accounts;
 mod approvals;
 mod args;
+mod books;
 mod capacity;
 mod channels;
 mod export;
@@ -48,8 +49,8 @@ pub(super) enum Command {
     Info,
     /// Show what the node has on chain, and what it can send and receive
     Balance,
-    /// Show the fees that the node has earned, less its gas
-    Earnings,
+    /// Show the node's sales, the fees that it has earned, and its gas
+    Earnings(export::Period),
     /// Create a wallet, send money on chain, or leave with everything
     #[command(subcommand)]
     Wallet(wallet::Command),
@@ -75,7 +76,9 @@ pub(super) enum Command {
     Objective(objectives::Command),
     /// Print each change as it happens
     Watch(watch::Args),
-    /// Export the settled channels as CSV or JSON, for the books
+    /// Export every movement of money as CSV, JSON or an hledger journal
+    Books(books::Args),
+    /// Export the settled channels as CSV or JSON
     History(history::Args),
     /// Create, list and revoke the tokens that let programs call the node
     #[command(subcommand)]
@@ -134,7 +137,8 @@ async fn dispatch(command: Command, flags: &ArgMatches) -> Result<()> {
     match command {
         Command::Info => info::show(session),
         Command::Balance => accounts::balance(session).await,
-        Command::Earnings => accounts::earnings(session).await,
+        Command::Earnings(period) => accounts::earnings(session, period).await,
+        Command::Books(args) => books::run(session, args).await,
         Command::Wallet(command) => wallet::run(session, command).await,
         Command::Hub(command) => hub::run(session, command, flags).await,
         Command::Peer(command) => info::peer(session, command).await,

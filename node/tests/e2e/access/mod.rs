@@ -3,6 +3,7 @@
 mod history;
 mod limits;
 mod metrics;
+mod prometheus;
 mod scopes;
 
 use tokio::{

@@ -120,6 +120,21 @@ pub fn repeats(full: u64) -> u64 {
     std::env::var("NITRO_TEST_REPEATS").map_or(full, |count| count.parse().unwrap())
 }
 
+/// Holds that a message has no Rust debug text, and no number of 6 digits without a unit.
+#[track_caller]
+pub fn assert_readable(message: &str) {
+    let debug = ["Some(", "None", "Ok(", "Err(", "Amount(", "Address(", " { ", "::", "[", "\\"];
+    assert!(!debug.iter().any(|text| message.contains(text)), "debug text in {message:?}");
+    let words =
+        message.split_whitespace().map(|it| it.trim_matches(|c: char| !c.is_alphanumeric()));
+    let words: Vec<_> = words.chain([""]).collect();
+    let is_bare = |pair: &[&str]| {
+        let is_long_number = pair[0].len() >= 6 && pair[0].chars().all(|c| c.is_ascii_digit());
+        is_long_number && !["wei", "gwei", "ETH", "USDC"].contains(&pair[1])
+    };
+    assert!(!words.windows(2).any(is_bare), "a bare amount in {message:?}");
+}
+
 /// An amount as a number that can be subtracted from.
 pub fn int(amount: Amount) -> i128 {
     amount.to_string().parse().unwrap()

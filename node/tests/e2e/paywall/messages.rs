@@ -3,10 +3,10 @@
 use super::{market::*, web::Server};
 use crate::{access::get, harness::*};
 
-const DOLLAR: u64 = 1_000_000;
+pub const DOLLAR: u64 = 1_000_000;
 
 /// alice can send 50 USDC, bob can receive 10, and their hub charges 2 for a channel.
-async fn in_dollars() -> (Net, [Node; 3]) {
+pub async fn in_dollars() -> (Net, [Node; 3]) {
     let net = Net::start().await;
     let usdc = net.token().await;
     let terms = ["--max-deposit", "100usdc", "--channel-fee", "2usdc", "--log-format", "json"];
@@ -19,7 +19,7 @@ async fn in_dollars() -> (Net, [Node; 3]) {
     (net, [alice, hub, bob])
 }
 
-async fn run(node: &Node, line: &str) -> Ran {
+pub async fn run(node: &Node, line: &str) -> Ran {
     node.shell(&line.split(' ').collect::<Vec<_>>()).await
 }
 
@@ -40,10 +40,7 @@ async fn a_refusal_gives_its_cause_in_dollars_and_the_hub_counts_it() {
     ] {
         let refused =
             run(&alice, &format!("channel open {payee} {words}")).await.fails_with(&cause);
-        assert!(
-            !refused.stderr.contains("000000 ") && !refused.stderr.contains("Some("),
-            "{refused:?}"
-        );
+        assert_readable(&refused.stderr);
     }
     run(&alice, "ledger deposit 0").await.fails_with("above zero");
 

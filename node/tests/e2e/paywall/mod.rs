@@ -21,11 +21,13 @@ macro_rules! direct_and_behind_nginx {
 
 mod accounting;
 mod balanced;
+mod books;
 mod breaks;
 mod budgets;
 mod buying;
 mod cash_outs;
 mod cuts;
+mod error_codes;
 mod exact;
 mod limits;
 mod load;

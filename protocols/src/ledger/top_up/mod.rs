@@ -39,6 +39,12 @@ pub(super) struct TopUps {
     /// The serial number of each party's last `Ask` or `Buy`, the leader's first.
     pub(super) serials: [u32; 2],
     deposits: Vec<Deposit>,
+    /// What we have deposited in the top-ups that were merged.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub(super) added: Amount,
+    /// What we have paid for the top-ups that we bought.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub(super) fees_paid: Amount,
 }
 
 /// A top-up that we have asked for, as its caller sees it.

@@ -45,9 +45,13 @@ impl Ledger {
     pub(in crate::ledger) fn end_top_up(&mut self, ctx: &Context, is_merged: bool) {
         let Some(top_up) = self.top_ups.current.take() else { return };
         let has_asked = top_up.id.by_leader == self.leads();
+        if is_merged && top_up.is_by_leader() == self.leads() {
+            self.top_ups.added = self.top_ups.added.saturating_add(top_up.amount);
+        }
         match top_up.purchase.filter(|_| is_merged) {
             Some(sale) if !has_asked => self.note_sale(ctx, top_up.amount, sale.fee),
-            Some(_) => {
+            Some(purchase) => {
+                self.top_ups.fees_paid = self.top_ups.fees_paid.saturating_add(purchase.fee);
                 self.standing_order.iter_mut().for_each(|it| it.note_purchase(top_up.amount))
             }
             None => {}

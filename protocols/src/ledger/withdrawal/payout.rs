@@ -86,6 +86,11 @@ impl Ledger {
         (is_funded || next.life.has_opened()).then_some(next)
     }
 
+    /// Whether the chain has shown its predecessor's money in it.
+    pub(in crate::ledger) fn has_inherited(&self) -> bool {
+        self.predecessor.as_ref().is_some_and(|predecessor| predecessor.has_arrived)
+    }
+
     pub(crate) fn note_inflow_reading(&mut self) {
         let has_arrived = self.is_safely_held() || self.watch.confirmed.payout_seen;
         let Some(predecessor) = &mut self.predecessor else { return };

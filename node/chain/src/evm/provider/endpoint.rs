@@ -106,6 +106,10 @@ impl Endpoint {
         self.last_outage().as_ref().map(|outage| outage.fault.clone())
     }
 
+    pub(super) fn is_rationed(&self) -> bool {
+        self.pacer.is_rationed()
+    }
+
     pub(super) fn is_resting(&self) -> bool {
         self.last_outage().as_ref().is_some_and(|outage| outage.since.elapsed() < outage.rest)
     }

@@ -123,13 +123,24 @@ impl Provider {
         self.endpoints().len() > 1
     }
 
-    /// The providers that fail, if there are several.
+    /// Whether any of them keeps limiting requests.
+    pub(crate) fn is_rationed(&self) -> bool {
+        self.endpoints().iter().any(|endpoint| endpoint.is_rationed())
+    }
+
+    /// The providers that keep limiting requests, and those that fail if there are several.
     pub(crate) fn problems(&self) -> Vec<String> {
         let endpoints = self.endpoints();
         let failing = endpoints.iter().filter(|_| endpoints.len() > 1).filter_map(|endpoint| {
             Some(format!("the chain provider at {endpoint} fails: {}", endpoint.outage()?))
         });
-        failing.collect()
+        let rationed = endpoints.iter().filter(|it| it.is_rationed()).map(|endpoint| {
+            format!(
+                "the chain provider at {endpoint} has refused some requests for over 10 minutes, \
+                 as at the limit of its plan: raise the plan, or add a second --chain-url"
+            )
+        });
+        failing.chain(rationed).collect()
     }
 
     pub(crate) fn timeout(&self) -> Duration {

@@ -10,6 +10,10 @@ use tokio::time::{Instant, sleep_until};
 const FIRST_GAP: Duration = Duration::from_millis(50);
 const LONGEST_GAP: Duration = Duration::from_secs(1);
 const SHORTEST_GAP: Duration = Duration::from_millis(2);
+/// A provider that limits requests for this long is short of budget, and has not just met a burst.
+const RATIONED_AFTER: Duration = Duration::from_secs(600);
+/// A spell of limits ends after this long without one.
+const SPELL_ENDS_AFTER: Duration = Duration::from_secs(300);
 
 pub(super) struct Pacer(Mutex<State>);
 
@@ -18,11 +22,14 @@ struct State {
     gap: Duration,
     next_at: Instant,
     slowed_at: Option<Instant>,
+    /// The first limit of the last spell of them.
+    spell_began: Instant,
 }
 
 impl Pacer {
     pub(super) fn new() -> Self {
-        Self(State { gap: Duration::ZERO, next_at: Instant::now(), slowed_at: None }.into())
+        let now = Instant::now();
+        Self(State { gap: Duration::ZERO, next_at: now, slowed_at: None, spell_began: now }.into())
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -48,9 +55,18 @@ impl Pacer {
     pub(super) fn slow_down(&self, queued_at: Instant) {
         let mut state = self.state();
         if state.slowed_at.is_none_or(|at| queued_at > at) {
+            if state.slowed_at.is_none_or(|at| at.elapsed() >= SPELL_ENDS_AFTER) {
+                state.spell_began = Instant::now();
+            }
             state.gap = (2 * state.gap).clamp(FIRST_GAP, LONGEST_GAP);
             state.slowed_at = Some(Instant::now());
         }
+    }
+
+    pub(super) fn is_rationed(&self) -> bool {
+        let State { slowed_at, spell_began, .. } = *self.state();
+        slowed_at
+            .is_some_and(|at| at.elapsed() < SPELL_ENDS_AFTER && at - spell_began >= RATIONED_AFTER)
     }
 
     pub(super) fn speed_up(&self) {

@@ -269,6 +269,7 @@ impl<'a> Reader<'a> {
             is_latest_only: true,
             challenged: false,
             evidence: Vec::new(),
+            logged: Default::default(),
         };
         if readings.is_empty() {
             return Ok(());

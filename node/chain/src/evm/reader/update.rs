@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use nitro_protocols::{
-    Address, ChannelId,
-    adjudicator::{OnChain, Report, Status},
+    Address, Amount, ChannelId,
+    adjudicator::{Logged, OnChain, Report, Status},
 };
 use tokio::time::Instant;
 
@@ -30,7 +30,29 @@ type Due = BTreeMap<ChannelId, Address>;
 
 fn unchanged(channel: ChannelId, reading: OnChain) -> Report {
     let (latest, confirmed, evidence) = (reading, reading, Vec::new());
-    Report { channel, latest, confirmed, is_latest_only: false, challenged: false, evidence }
+    Report {
+        channel,
+        latest,
+        confirmed,
+        is_latest_only: false,
+        challenged: false,
+        evidence,
+        logged: Logged::default(),
+    }
+}
+
+/// The transactions behind one channel's logs, after which it has these `holdings`.
+fn logged(logs: &[&Log], mut holdings: Amount) -> Logged {
+    let deposits = logs.iter().filter(|log| log.event == Event::Deposited);
+    let mut payouts = Vec::new();
+    for log in logs.iter().rev() {
+        if let Event::Payout { held } = log.event {
+            payouts.push((log.transaction, held.saturating_sub(holdings)));
+            holdings = held;
+        }
+    }
+    payouts.reverse();
+    Logged { deposits: deposits.map(|log| log.transaction).collect(), payouts }
 }
 
 impl Reader<'_> {
@@ -233,6 +255,7 @@ impl Reader<'_> {
                 is_latest_only: contested.contains(&channel) || !settled.contains_key(&channel),
                 challenged: logs.iter().any(|log| matches!(log.event, Event::Challenged(_))),
                 evidence: self.inquiry.evidence(channel, logs),
+                logged: logged(logs, at(head, latest).holdings),
             }
         };
         Ok(due.keys().map(report).collect())

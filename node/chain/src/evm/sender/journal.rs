@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use nitro_engine::Stopped;
+use nitro_engine::{
+    Stopped,
+    api::{Entry, EntryKind},
+};
 use nitro_protocols::{Amount, ChannelId, Hash};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -27,6 +30,8 @@ pub(super) struct Journal {
     pub slots: BTreeMap<u64, Slot>,
     /// What channels have cost, in wei. None for an account that serves no channel.
     gas_spent: Option<Amount>,
+    /// For the books, what the nonces that were counted since the last save have cost.
+    spent: Vec<Entry>,
     pub is_saved: bool,
 }
 
@@ -35,7 +40,7 @@ pub(super) struct Journal {
 pub(super) struct Slot {
     /// Oldest first.
     pub attempts: Vec<Attempt>,
-    /// Its fee is in the total, which is always written with it.
+    /// What it cost is in the total and in the books, which are always written with it.
     #[serde(default)]
     pub is_counted: bool,
     #[serde(skip)]
@@ -81,6 +86,7 @@ impl Journal {
         Self {
             slots: engine.load(if pays_gas { PART } else { OWN_PART }),
             gas_spent,
+            spent: Vec::new(),
             is_saved: true,
         }
     }
@@ -94,17 +100,21 @@ impl Journal {
             Some(spent) => vec![(PART, json!(self.slots)), (GAS_PART, json!(spent))],
             None => vec![(OWN_PART, json!(self.slots))],
         };
-        book.save(parts).await?;
+        book.save(parts, std::mem::take(&mut self.spent)).await?;
         self.gas_spent.map(|spent| book.gas_spent.send_replace(spent));
         self.is_saved = true;
         Ok(())
     }
 
     /// Adds what a nonce has cost, unless that was done before a restart.
-    pub(super) fn count(&mut self, nonce: u64, fee: Amount) {
+    pub(super) fn count(&mut self, nonce: u64, spent: Vec<Entry>) {
         if let Some(slot) = self.slots.get_mut(&nonce).filter(|slot| !slot.is_counted) {
             slot.is_counted = true;
+            let on_channels =
+                spent.iter().filter(|it| it.kind == EntryKind::Gas && it.channel_id.is_some());
+            let fee = Amount::saturating_sum(on_channels.map(|it| it.amount.gain()));
             self.gas_spent = self.gas_spent.map(|spent| spent.saturating_add(fee));
+            self.spent.extend(spent);
             self.is_saved = false;
         }
     }

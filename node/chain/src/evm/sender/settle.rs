@@ -2,6 +2,10 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use nitro_engine::{
+    api::{Entry, EntryKind},
+    chain::Purse,
+};
 use nitro_protocols::{Address, Amount, ChannelId, Hash};
 use tokio::time::Instant;
 
@@ -95,10 +99,14 @@ impl Sender<'_> {
                     .for_each(|it| collections.note_waste(it, receipt.fee(attempt.fees.max)));
             }
         }
-        if let Some((_, receipt)) = mined.filter(|_| is_confirmed)
-            && serves_channel(slot, &attempt, self.account.address())
-        {
-            self.journal.count(nonce, receipt.fee(attempt.fees.max));
+        if let Some((_, receipt)) = mined.filter(|_| is_confirmed) {
+            let mut gas =
+                Entry::new(EntryKind::Gas, Address::ZERO, receipt.fee(attempt.fees.max).into());
+            gas.channel_id = channel_served(slot, &attempt, self.account.address());
+            let transfer = done.and_then(|digest| self.transfer_out(nonce, digest));
+            let mut spent: Vec<_> = transfer.into_iter().chain([gas]).collect();
+            spent.iter_mut().for_each(|entry| entry.transaction = Some(attempt.hash));
+            self.journal.count(nonce, spent);
         }
         let want = self.wants.get_mut(&attempt.channel?)?;
         if matches!(before, Fate::Mined { .. }) || Some(want.digest) == done {
@@ -106,6 +114,18 @@ impl Sender<'_> {
         }
         strike(want, self.retry);
         attempt.channel.filter(|_| mined.is_some() && attempt.digest == want.digest)
+    }
+
+    /// The entry for the transfer that this nonce has made, unless it went to our other account.
+    fn transfer_out(&self, nonce: u64, digest: Hash) -> Option<Entry> {
+        let mut made =
+            self.context.book.select(|it| it.nonce == Some(nonce) && it.digest() == digest);
+        let transfer = made.pop()?.transfer;
+        let mut entry =
+            Entry::new(EntryKind::Transfer, transfer.order.asset, transfer.amount.into());
+        entry.counterparty = Some(transfer.order.to);
+        let ours = [Purse::Own, Purse::Gas].map(|purse| self.context.address(purse));
+        (!ours.contains(&transfer.order.to)).then_some(entry)
     }
 
     /// The first nonce that is not known to be used in a confirmed block. `next` is the head's.
@@ -169,10 +189,10 @@ fn is_filler(attempt: &Attempt, account: Address) -> bool {
     attempt.digest == Action::call(account, Vec::new()).digest()
 }
 
-/// Whether this attempt is a channel's call, or uses up the nonce of one.
-fn serves_channel(slot: &Slot, attempt: &Attempt, account: Address) -> bool {
-    attempt.channel.is_some()
-        || (is_filler(attempt, account) && slot.attempts.iter().any(|it| it.channel.is_some()))
+/// The channel whose call this attempt is, or whose nonce it uses up.
+fn channel_served(slot: &Slot, attempt: &Attempt, account: Address) -> Option<ChannelId> {
+    let displaced = slot.attempts.iter().rev().find_map(|it| it.channel);
+    attempt.channel.or(displaced.filter(|_| is_filler(attempt, account)))
 }
 
 /// The attempt that used a nonce, if it was one of ours.

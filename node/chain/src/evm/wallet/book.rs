@@ -7,6 +7,7 @@ use std::{
 
 use nitro_engine::{
     Stopped,
+    api::Entry,
     chain::{Transfer, TransferStatus, WalletError},
 };
 use nitro_protocols::{Address, Amount, Hash, keccak};
@@ -177,15 +178,19 @@ impl Book {
         });
     }
 
-    /// Writes the records, in one commit with these other parts of the journal.
-    pub(in crate::evm) async fn save(&self, mut parts: Vec<(&str, Value)>) -> Result<(), Stopped> {
+    /// Writes the records, in one commit with these other parts of the journal and these entries.
+    pub(in crate::evm) async fn save(
+        &self,
+        mut parts: Vec<(&str, Value)>,
+        spent: Vec<Entry>,
+    ) -> Result<(), Stopped> {
         let _turn = self.saving.lock().await;
         let engine = self.engine.get().and_then(Weak::upgrade).ok_or(Stopped)?;
         let unsaved = self
             .with(|it| (it.changes != it.changes_saved).then(|| (it.records.clone(), it.changes)));
         parts.extend(unsaved.as_ref().map(|(records, _)| (PART, json!(records))));
         if !parts.is_empty() {
-            engine.save_all(parts).await?;
+            engine.save_all(parts, spent).await?;
         }
         if let Some((records, changes)) = unsaved {
             self.with(|working| working.changes_saved = changes);

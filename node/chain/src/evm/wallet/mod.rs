@@ -80,7 +80,7 @@ impl Wallet for Context {
             }
             self.book.add(self.quote().await?.records(&order, ledgers).await?)?;
         }
-        self.book.save(Vec::new()).await.map_err(not_running)?;
+        self.book.save(Vec::new(), Vec::new()).await.map_err(not_running)?;
         orders::repeated(&order, self.transfer(&order.id).await?.ok_or(()).map_err(not_running)?)
     }
 
@@ -121,7 +121,7 @@ impl Wallet for Context {
 }
 
 impl Context {
-    fn address(&self, purse: Purse) -> Address {
+    pub(super) fn address(&self, purse: Purse) -> Address {
         self.own.as_ref().filter(|_| purse == Purse::Own).unwrap_or(&self.account).address()
     }
 

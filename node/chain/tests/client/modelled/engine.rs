@@ -58,6 +58,7 @@ pub(super) struct Engine {
     /// Until every channel was reported and the engine had sight.
     pub ready_after: Option<Duration>,
     pub longest_blindness: Duration,
+    pub health: Option<tokio::sync::watch::Receiver<nitro_chain::Health>>,
 }
 
 impl Engine {
@@ -76,6 +77,7 @@ impl Engine {
             sighted_at: Instant::now(),
             ready_after: None,
             longest_blindness: Duration::ZERO,
+            health: None,
         }
     }
 
@@ -91,6 +93,7 @@ impl Engine {
                 Err(_) => sleep(Duration::from_secs(2)).await,
             }
         };
+        self.health = Some(client.health());
         let ((inputs, lane), (commands, queue)) = (lane(64), mpsc::unbounded_channel());
         for &channel in self.live.keys() {
             commands.send(ChainCommand::Read { channel, asset: ETH }).unwrap();
@@ -120,7 +123,7 @@ impl Engine {
             ChainInput::Live { reply } => drop(reply.send(self.live.values().copied().collect())),
             ChainInput::Kept { reply } => drop(reply.send(self.live.keys().copied().collect())),
             ChainInput::Ledgers { reply } => drop(reply.send(Default::default())),
-            ChainInput::SaveJournal { journal, reply } => {
+            ChainInput::SaveJournal { journal, reply, .. } => {
                 self.journal = journal.into();
                 reply.send(()).ok();
             }

@@ -215,3 +215,20 @@ fn a_hub_restarts_within_a_minute_at_fifteen_requests_a_second() {
         assert!(engine.cursor > Some(provider.model().head() - 10_000));
     });
 }
+
+#[test]
+fn a_provider_that_keeps_refusing_requests_is_a_problem_and_a_burst_at_the_start_is_not() {
+    let contracts = contracts();
+    let health_after = |faults: Faults, minutes: u32| {
+        on_paused_clock(async {
+            let (provider, mut engine) = quiet(&contracts, 8453, faults, 2000);
+            tokio::time::timeout(minutes * MINUTE, engine.run(&provider)).await.unwrap_err();
+            engine.health.unwrap().borrow().clone()
+        })
+    };
+    let limited_to = |most| Faults { per_second: Some(most), ..Faults::default() };
+    assert!(!health_after(limited_to(15), 20).rationed);
+    assert!(!health_after(limited_to(2), 5).rationed);
+    let health = health_after(limited_to(2), 20);
+    assert!(health.rationed && health.problems.iter().any(|it| it.contains("plan")), "{health:?}");
+}

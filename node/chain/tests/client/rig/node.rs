@@ -176,7 +176,7 @@ impl Node {
                         drop(reply.send(seen.ours.keys().copied().collect()))
                     }
                     ChainInput::Ledgers { reply } => drop(reply.send(seen.ledgers.clone())),
-                    ChainInput::SaveJournal { journal, reply } => {
+                    ChainInput::SaveJournal { journal, reply, .. } => {
                         seen.journal = journal.into();
                         match seen.stalls_on_journal {
                             true => stalled.push(reply),

@@ -109,6 +109,7 @@ pub(super) fn examine(
     }
     let next = match chain["shortOfGas"] == true || chain["lowOnGas"] == true {
         true => "fund the account that pays gas, and see the node's log",
+        false if chain["rationed"] == true => "see the provider's plan, and the node's log",
         false => {
             "see the node's log; if a transaction waits, fund the account or raise max-fee-per-gas"
         }

@@ -1,7 +1,7 @@
 //! x402's `exact` scheme, with each of its parties failing in turn.
 
 mod facilitators;
-mod shop;
+pub mod shop;
 
 use std::io;
 
@@ -9,7 +9,11 @@ use futures::{StreamExt, future::join_all};
 use serde_json::json;
 
 use self::shop::*;
-use super::{market::Paywall, web::Server};
+use super::{
+    books::{checked_export, signed, total},
+    market::Paywall,
+    web::Server,
+};
 use crate::harness::{SaleStatus::*, *};
 
 #[tokio::test]
@@ -49,6 +53,13 @@ async fn an_authorization_buys_once_however_it_is_repeated() {
     shop.seller.shell(&["refund", &sale.request_id]).await.ok();
     assert_eq!(shop.spent().await, 0);
     shop.check_books().await;
+
+    let gas = shop.net.gas_spent(&shop.seller).await;
+    until("the gas", || total(&shop.seller, ETH), |it| signed(it.gas) == gas).await;
+    let flows = total(&shop.seller, sale.asset).await;
+    assert_eq!([flows.exact_sales, flows.refunds, flows.transfers], [sale.amount.into(); 3]);
+    let journal = checked_export(&shop.seller).await;
+    assert!(journal.contains(&format!("transaction: {}", sale.transaction.unwrap())));
 }
 
 #[tokio::test]
