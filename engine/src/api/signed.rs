@@ -10,7 +10,7 @@ use nitro_protocols::Amount;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// An amount with a sign, whose arithmetic saturates. In JSON it is a decimal string.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct SignedAmount {
     /// Never set for zero.
     is_negative: bool,
@@ -96,6 +96,12 @@ impl Ord for SignedAmount {
 impl PartialOrd for SignedAmount {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
+    }
+}
+
+impl fmt::Debug for SignedAmount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 

@@ -80,12 +80,15 @@ pub(crate) struct Pair {
     pub(crate) ledger: ChannelId,
     /// Whether new payment channels are under the claim app, or the first one.
     pub(crate) takes_claims: bool,
+    /// The turn that the chain has on record for the ledger.
+    pub(crate) checkpointed: u64,
 }
 
 impl Pair {
     pub(crate) fn new() -> Self {
         let (ctx, records) = ([context(1), context(2)], Default::default());
-        let mut pair = Self { ctx, records, ledger: ChannelId::ZERO, takes_claims: true };
+        let mut pair =
+            Self { ctx, records, ledger: ChannelId::ZERO, takes_claims: true, checkpointed: 0 };
         let (fixed, shares) = (pair.fixed(NETWORK.consensus_app), [100.into(), 50.into()]);
         let ledger = Ledger::new(&pair.ctx[LEADER], &terms(true), fixed, Address::ZERO, shares);
         pair.ledger = pair.insert(LEADER, Channel::Ledger(ledger.unwrap().into()));
@@ -218,8 +221,12 @@ impl Pair {
 
     /// Tells one node what the adjudicator holds for the ledger.
     pub(crate) fn report(&mut self, node: usize, latest: u64, confirmed: u64) {
-        let [latest, confirmed] =
-            [latest, confirmed].map(|held| OnChain { holdings: held.into(), ..OnChain::default() });
+        let status = crate::adjudicator::Status { turn: self.checkpointed, ..Default::default() };
+        let [latest, confirmed] = [latest, confirmed].map(|held| OnChain {
+            holdings: held.into(),
+            status,
+            ..OnChain::default()
+        });
         let report = report(self.ledger, latest, confirmed);
         self.with(node, self.ledger, |channel, ctx, others| channel.observe(ctx, others, &report));
     }

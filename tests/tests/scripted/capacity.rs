@@ -103,7 +103,7 @@ fn a_refusal_names_its_cause_and_costs_nothing() {
         line.run_for(5 * SECOND);
         let transactions = line.chain.transactions().count();
         for (amount, max_fee, cause) in [
-            (50, 4, "charges 5, and the limit is 4"),
+            (50, 4, "charges 5 wei, and the limit is 4 wei"),
             (201, 21, "max-deposit leaves"),
             (70, 7, "which has 6 free"),
             (19, 2, "buy at least 20"),

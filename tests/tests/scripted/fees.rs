@@ -95,7 +95,10 @@ fn a_price_above_what_was_allowed_is_never_signed() {
     };
     line.tell(I, A, Message::Priced { channel, state, fee: 6.into() });
     line.rest();
-    assert_mentions(&line.failure(A, started), "the hubs charge 6, more than the payer's maxFee");
+    assert_mentions(
+        &line.failure(A, started),
+        "the hubs charge 6 wei, more than the payer's maxFee",
+    );
     assert_eq!(line.balances(A, line.ledgers[0]), [100, 100]);
 }
 

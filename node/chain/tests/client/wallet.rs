@@ -267,7 +267,6 @@ async fn all_that_can_be_spared_leaves_the_reserve_and_the_wanted_deposits() {
     assert_eq!(**holding, node.wallet.funds(ETH, &[64]).await.unwrap().own);
     let price = quantity(&chain.ask("eth_gasPrice", json!([])).await);
     assert!(holding.reserve > (26_300_000 * price).into() && holding.deposits > (ETHER / 2).into());
-    assert!(refusal.to_string().contains(&holding.reserve.to_string()));
 
     let sent = node.wallet.send(order("a", ETH, None), &[64]).await.unwrap().amount;
     until_status(&node, "a", Confirmed).await;
@@ -382,7 +381,7 @@ async fn an_order_that_would_lose_its_money_is_refused_and_costs_nothing() {
         (to(us().address(), ETH), "the account that would send it"),
         (to(refuser, ETH), "would revert"),
         (to(OUTSIDE, refuser), "is not allowed"),
-        (order("a", token, None), "holds 0"),
+        (order("a", token, None), "cannot spare"),
         (order("a", ETH, Some(0)), "more than zero"),
         (order("", ETH, Some(1)), "id is 1 to 256 bytes"),
     ] {

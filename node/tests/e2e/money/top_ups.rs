@@ -4,12 +4,15 @@ use super::*;
 
 const ADDED: u64 = 5000;
 
-/// Starts a top-up of the first ledger, and leaves its transaction in the mempool.
+/// Starts a top-up of the first ledger, and leaves its deposit in the mempool.
 async fn stuck_top_up(net: &Net, line: &Line, depositor: usize) -> Started {
     let node = &line.nodes[depositor];
     net.anvil.set_automine(false).await.unwrap();
     let started = node.deposit_to_ledger(DepositToLedger::new(line.ledgers[0], ADDED.into())).await;
     let started = started.unwrap();
+    // The checkpoint comes first.
+    until_sent(net, node).await;
+    net.anvil.mine(1).await.unwrap();
     until_sent(net, node).await;
     started
 }

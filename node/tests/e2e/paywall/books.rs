@@ -35,7 +35,7 @@ async fn the_books_agree_with_the_chain_and_hledger_accepts_them() {
     let mut market = Market::open(&["--channel-fee", "3wei"]).await;
     let paywall = market.paywall(&["--price", "/a/*=500", "--price", "/*=700"]).await;
     for path in ["/a/1", "/a/1", "/b;x,date:1"] {
-        market.fetch(&paywall.at(path), "--max-price 900 --max-fee 3").await.ok();
+        market.fetch(&paywall.at(path), "--max-price 900 --budget 9000").await.ok();
     }
     market.bob.kill().await;
     market.bob.start().await;

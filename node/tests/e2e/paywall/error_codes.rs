@@ -60,6 +60,7 @@ async fn wrong_commands(raised: &Raised, [alice, _, bob]: &[Node; 3], id: Channe
     let upstream = Server::upstream().await;
     let flags = ["--price", "/*=1usdc", "--realm", "elsewhere.example"];
     let elsewhere = Paywall::start(bob, &upstream, &flags).await;
+    let fetch = format!("fetch {} --max-price 1usdc -o {}", elsewhere.url, bob.path("a").display());
     for (kind, node, line) in [
         (InvalidParams, alice, format!("pay {id} 0usdc")),
         (UnknownChannel, alice, format!("channel show {UNKNOWN}")),
@@ -76,7 +77,7 @@ async fn wrong_commands(raised: &Raised, [alice, _, bob]: &[Node; 3], id: Channe
         (IdempotencyConflict, alice, format!("pay {id} 1usdc --idempotency-key used")),
         (KeyForgotten, alice, format!("pay {id} 1usdc --idempotency-key auto:s:1")),
         (PriceTooHigh, alice, format!("channel open {payee} 1usdc --max-fee 1.5usdc")),
-        (UnacceptableTerms, alice, format!("fetch {} --max-price 1usdc", elsewhere.url)),
+        (UnacceptableTerms, alice, fetch),
         (NoRoute, alice, format!("channel open {STRANGER} 1usdc")),
         (UnknownTransfer, alice, "wallet wait none".into()),
         (Unauthorized, alice, "info --token wrong".into()),

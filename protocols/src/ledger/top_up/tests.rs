@@ -10,6 +10,9 @@ fn announced(node: usize) -> Pair {
     ledger.top_up(ctx, 20.into()).unwrap();
     assert_eq!(pair.crank(node, pair.ledger).call, None, "both must sign the announcement first");
     pair.settle();
+    assert!(matches!(pair.crank(node, pair.ledger).call, Some(Call::Checkpoint { .. })));
+    pair.checkpointed = 2;
+    pair.confirm_holdings(150);
     let (asset, channel) = (Address::ZERO, pair.ledger);
     let deposit = Call::Deposit { asset, channel, expected_held: 150.into(), amount: 20.into() };
     assert_eq!(pair.crank(node, channel).call, Some(deposit));

@@ -69,7 +69,7 @@ async fn a_payment_that_would_not_pay_never_reaches_the_upstream() {
     let now = Timestamp::now().0 / 1000;
     for (changes, fault) in [
         (json!({"to": shop.buyer}), "the seller is"),
-        (json!({"value": "9999"}), "the price is"),
+        (json!({"value": "9999"}), "the offer's amount is"),
         (json!({"from": shop.seller.address}), "wrong signature"),
         (json!({"validBefore": (now + 100).to_string()}), "expires in"),
         (json!({"validBefore": Amount::MAX}), "expires in"),
