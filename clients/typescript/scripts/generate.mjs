@@ -38,8 +38,10 @@ function amountFields() {
   const fields = Object.values(components.schemas).flatMap(fieldsOf);
   const isAmount = ({ schema }) =>
     AMOUNTS[named(schema.oneOf?.[0] ?? schema.items ?? schema)] === 'bigint';
+  // Only strings are decoded, so an object may share a name with an amount.
+  const isObject = ({ schema }) => components.schemas[named(schema)]?.properties !== undefined;
   const names = new Set(fields.filter(isAmount).map((field) => field.name));
-  const clash = fields.find((field) => names.has(field.name) && !isAmount(field));
+  const clash = fields.find((field) => names.has(field.name) && !isAmount(field) && !isObject(field));
   if (clash) throw new Error(`${clash.name} is an amount in one object, and not in another`);
   return [...names];
 }

@@ -23,6 +23,7 @@ impl Ledger {
         let paid_out = match () {
             () if !self.has_paid_us() => Amount::ZERO,
             () if self.life.has_opened() => self.withdrawn().unwrap_or(self.balances().mine),
+            () if self.finalized_state.is_some() => self.balances().mine,
             () => self.stake_before_opening(),
         };
         Turnover {

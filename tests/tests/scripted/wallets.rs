@@ -36,12 +36,12 @@ fn an_old_state_cannot_take_a_top_up_from_it() {
 #[should_panic(expected = "rule 25: the absent n0 loses 30")]
 fn the_audit_catches_a_top_up_without_its_checkpoint() {
     let mut line = line();
-    let (ledger, is_due) = (line.ledgers[0], std::cell::Cell::new(true));
-    // The core is told once that a later turn is on chain, so it sends no checkpoint.
+    let ledger = line.ledgers[0];
+    // The core is told that a later turn is on chain, so it sends no checkpoint.
     line.nodes[A].planted.input(move |_, input| {
         if let Input::Chain(ChainEvent::Update(update)) = input
             && let Some(report) = update.reports.iter_mut().find(|it| it.channel == ledger)
-            && is_due.take()
+            && report.latest.status.finalizes_at == 0
         {
             (report.latest.status.turn, report.confirmed.status.turn) = (2, 2);
         }

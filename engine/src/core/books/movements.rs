@@ -105,9 +105,15 @@ impl Books {
         let mut paid_out = BTreeSet::new();
         for loaded in channels.touched() {
             let (old, new) = (loaded.saved.as_ref().map(|it| &it.channel), loaded.channel());
+            let noted = self.noted.len();
             self.note_channel(old, new, &loaded.logged);
             let has_paid = |it: &Channel| it.as_ledger().is_some_and(Ledger::has_paid_us);
-            paid_out.extend((has_paid(new) && !old.is_some_and(has_paid)).then(|| new.asset()));
+            // A restored node can learn of a payment after its ledger has been paid out.
+            let mut ledgers = new.as_payment().into_iter().flat_map(PaymentChannel::ledgers);
+            let is_late = self.noted.len() > noted
+                && ledgers.any(|id| channels.as_ledger(id).is_none_or(Ledger::has_paid_us));
+            let is_payout = has_paid(new) && !old.is_some_and(has_paid);
+            paid_out.extend((is_payout || is_late).then(|| new.asset()));
         }
         if !paid_out.is_empty() {
             let held = worth(channels, storage)?;

@@ -1,12 +1,13 @@
 //! Defends a ledger on chain: challenge with the newest state, wait, reclaim each guarantee,
 //! withdraw. It owns the ledger's chain readings and its finalised state, and sends no message.
 
+mod final_balances;
 mod funds;
 mod reclaims;
 
 use super::{Ledger, LedgerState, Related};
 use crate::{
-    adjudicator::{Call, Evidence, Recorded, Report, SignedPart, Support},
+    adjudicator::{Call, Recorded, Report, SignedPart, Support},
     amount::Amount,
     common::{CHALLENGED, Context, Plan, Reading, SignatureSet, Waiting, challenge, shown_states},
     gas,
@@ -89,50 +90,6 @@ impl Ledger {
 
     fn read_state(&self, outcome: &Outcome) -> Option<LedgerState> {
         self.read(0, outcome)
-    }
-
-    /// Remembers the finalised balances for display, since a payout zeroes them on chain.
-    pub(crate) fn note_finalized_state(&mut self, evidence: &[Evidence]) {
-        let (confirmed, total) = (&self.watch.confirmed, self.state.total());
-        if !self.life.has_opened() || self.life.phase.has_ended() {
-            return;
-        }
-        let recorded = confirmed.final_record().filter(|_| !confirmed.holdings.is_zero());
-        if let Some(mut ledger_state) =
-            recorded.and_then(|recorded| self.read_state(&recorded.outcome))
-        {
-            let held_before = ledger_state.total();
-            // We have merged the top-up since this state, which pays it to its depositor.
-            if let Some(top_up) =
-                ledger_state.top_up.take_if(|it| total.checked_sub(it.amount) == Some(held_before))
-            {
-                let balance = &mut ledger_state.balances[top_up.depositor()];
-                *balance = balance.saturating_add(top_up.amount);
-            }
-            let taken = total.saturating_sub(ledger_state.total());
-            match ledger_state.balances.map(Amount::is_zero) {
-                [true, false] => ledger_state.balances[0] = taken,
-                [false, true] => ledger_state.balances[1] = taken,
-                _ => {}
-            }
-            if ledger_state.total() == total {
-                return self.finalized_state = Some(ledger_state);
-            }
-        }
-        // The whole ledger was paid out between two readings. Unless we know which state was paid,
-        // use the last outcome that the chain showed before the payout.
-        let is_by_final = self.final_signatures.has(self.me) && !self.shows_plain_payout(evidence);
-        let is_known = self.finalized_state.as_ref().map_or(is_by_final, LedgerState::is_unlocked);
-        if confirmed.payout_seen && !is_known {
-            let shown = evidence.iter().filter_map(|evidence| match evidence {
-                Evidence::State(support) => self.read_state(&support.candidate.state.outcome),
-                Evidence::Remainder(recorded) => self.read_state(&recorded.outcome),
-            });
-            self.finalized_state = shown
-                .take_while(|ledger_state| ledger_state.total() == total)
-                .last()
-                .or(self.finalized_state.take());
-        }
     }
 
     /// Whether the holdings at this block cover anything that is, or may become, ours.

@@ -6,7 +6,7 @@
 
 use super::{Inflow, Successor};
 use crate::{
-    adjudicator::{Evidence, Recorded},
+    adjudicator::Recorded,
     amount::Amount,
     common::Context,
     ids::ChannelId,
@@ -52,12 +52,6 @@ impl Ledger {
         Some(taken.saturating_add(self.refunded_deposit()))
     }
 
-    /// Whether the chain has paid out an ordinary state in place of the handover.
-    pub(crate) fn shows_plain_payout(&self, evidence: &[Evidence]) -> bool {
-        let is_plain = |evidence: &Evidence| matches!(evidence, Evidence::Remainder(rest) if self.read(0, &rest.outcome).is_some());
-        self.successor.is_some() && evidence.iter().any(is_plain)
-    }
-
     /// Whether this ledger must wait to learn if its payout went into the successor. Unless its
     /// guarantees depend on that, it does not wait for a stale successor, which may never hear from
     /// its peer.
@@ -92,7 +86,10 @@ impl Ledger {
     }
 
     pub(crate) fn note_inflow_reading(&mut self) {
-        let has_arrived = self.is_safely_held() || self.watch.confirmed.payout_seen;
+        let (latest, confirmed) = (&self.watch.latest, &self.watch.confirmed);
+        let has_passed_through = confirmed.payout_seen
+            || (latest.payout_seen && confirmed.holdings >= self.state.total());
+        let has_arrived = self.is_safely_held() || has_passed_through;
         let Some(predecessor) = &mut self.predecessor else { return };
         predecessor.has_arrived |= has_arrived;
         if predecessor.inflow == Inflow::Ended {
