@@ -14,6 +14,7 @@ const WAIT_MS = 2000;
  * @property {string} what It in the user's words, for when its form is gone.
  * @property {string} method
  * @property {object} params
+ * @property {boolean} [isRepeatable] It is safe to repeat as it is, and takes no idempotency key.
  */
 
 /**
@@ -22,14 +23,15 @@ const WAIT_MS = 2000;
  * @param {Form} form
  * @param {Change} change
  */
-export function change(session, form, { what, method, params }) {
+export function change(session, form, { what, method, params, isRepeatable }) {
   // The user may have closed the form while it waited for a price or a peer.
   if (!form.isOpen) throw new Error('you went back, so nothing was sent');
   orders.requireAllSeen();
   session.requireLive();
-  const order = orders.add(what, method, { ...params, idempotencyKey: form.key });
+  const idempotencyKey = isRepeatable ? undefined : form.key;
+  const order = orders.add(what, method, { ...params, idempotencyKey });
   form.order = order;
-  return orders.follow(order, session.call(method, order.params));
+  return orders.follow(order, session.call(method, order.params)).finally(() => session.refresh());
 }
 
 /**

@@ -22,6 +22,7 @@
  * @property {Field[]} [fields]
  * @property {string} verb
  * @property {boolean} [isDangerous]
+ * @property {boolean} [isFinal] It only shows a result, so there is no way back.
  * @property {{ label: string, run(): void }} [instead]
  * @property {(form: Form) => Promise<string | Action>} run Gives what to tell the user, or to ask next.
  */
@@ -102,8 +103,12 @@ export function closeDialog() {
   document.querySelectorAll('dialog').forEach((dialog) => dialog.close());
 }
 
-/** @param {Action} action */
-export function ask({ title, intro, fields = [], verb, isDangerous, instead, run }) {
+/**
+ * @param {Action} action
+ * @param {() => void} goBack
+ */
+export function ask(action, goBack = closeDialog) {
+  const { title, intro, fields = [], verb, isDangerous, isFinal, instead, run } = action;
   closeDialog();
   const extras = fields.filter((field) => field.isExtra);
   const outcome = h('p.problem', { role: 'alert' });
@@ -112,21 +117,27 @@ export function ask({ title, intro, fields = [], verb, isDangerous, instead, run
     { type: 'submit', onclick: firstOnly },
     verb,
   );
-  const back = { type: 'button', onclick: closeDialog, autofocus: fields.length === 0 };
+  const back = { type: 'button', onclick: () => goBack(), autofocus: fields.length === 0 };
   const element = h(
     'form',
-    { novalidate: true, oninput: echo, onsubmit: send },
+    { novalidate: true, oninput: edit, onsubmit: send },
     h('h2', { id: 'dialog-title' }, title),
     h('p.quiet', { id: 'dialog-intro' }, intro),
     earlierOrders(),
     fields.filter((field) => !field.isExtra).map(control),
-    extras.length > 0 && h('details', {}, h('summary', {}, 'More options'), extras.map(control)),
+    extras.length > 0 &&
+      h(
+        'details',
+        { open: extras.some((field) => field.value) },
+        h('summary', {}, 'More options'),
+        extras.map(control),
+      ),
     outcome,
     h(
       'footer',
       {},
       instead && h('button.plain', { type: 'button', onclick: instead.run }, instead.label),
-      h('button', back, 'Back'),
+      !isFinal && h('button', back, 'Back'),
       submit,
     ),
   );
@@ -140,6 +151,18 @@ export function ask({ title, intro, fields = [], verb, isDangerous, instead, run
   document.body.append(dialog);
   dialog.showModal();
   echo();
+
+  /** Gives a way back to this form, with what has been typed into it. */
+  function reopening() {
+    const filled = fields.map((field) => ({ ...field, value: form.text(field.name) }));
+    return () => ask({ ...action, fields: filled }, goBack);
+  }
+
+  /** A complaint about what was sent does not outlast a change to it. */
+  function edit() {
+    if (submit.ariaDisabled !== 'true') outcome.replaceChildren();
+    echo();
+  }
 
   function echo() {
     for (const field of fields) {
@@ -177,7 +200,7 @@ export function ask({ title, intro, fields = [], verb, isDangerous, instead, run
     try {
       const next = await run(form).finally(() => form.release(dialog.open));
       if (typeof next === 'string') notify(next);
-      else if (dialog.open) ask(next);
+      else if (dialog.open) ask(next, reopening());
       dialog.close();
     } catch (error) {
       outcome.replaceChildren();
@@ -204,8 +227,8 @@ function firstOnly(event) {
 function control({ name, label, value, choices, suggestions }) {
   const common = { id: `${name}-field`, name, 'aria-describedby': `${name}-note` };
   const typed = { autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false', value };
-  const options = (choices ?? suggestions ?? []).map(([value, text]) =>
-    h('option', { value }, text),
+  const options = (choices ?? suggestions ?? []).map(([option, text]) =>
+    h('option', { value: option, selected: choices && option === value }, text),
   );
   return h(
     'div.field',

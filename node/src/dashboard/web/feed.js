@@ -2,8 +2,8 @@
 
 /** @import { Records } from './records.js' */
 /** @import { Socket } from './socket.js' */
-/** @import { Scope, State } from './state.js' */
-/** @import { AccessToken, Event, Info, Objective, Page, Peer } from './types.js' */
+/** @import { State } from './state.js' */
+/** @import { Access, AccessToken, Event, Info, Objective, Page, Peer } from './types.js' */
 
 import { hasEnded } from './records.js';
 import { Refusal } from './socket.js';
@@ -11,9 +11,11 @@ import { Units } from './units.js';
 
 const LIVE = ['Proposed', 'Open', 'Closing', 'Disputed'];
 const PAGE = 1000;
-/** How many past events are read again, so that the chart and the activity do not start empty. */
+/** How many past events are read again, so that the recent activity does not start empty. */
 const REPLAYED = 2000;
 const KEPT_PAYMENTS = 100;
+/** Of ledgers, and of payment channels. */
+const OPENINGS = 10;
 
 export class Feed {
   #socket;
@@ -37,7 +39,7 @@ export class Feed {
 
   /** Resumes where the last socket ended, or starts over if the node no longer has those events. */
   async start() {
-    /** @type {{ scopes: Scope[] }} */
+    /** @type {Access} */
     const { scopes } = await this.#socket.within(this.#socket.call('nitro_getAccess'));
     this.#state.scopes = scopes;
     await this.poll();
@@ -48,9 +50,10 @@ export class Feed {
   /** No event tells of peers, tokens, the chain, or what an objective has come to wait for. */
   async poll() {
     const state = this.#state;
-    const [info, peers, accessTokens, running, health] = await this.#socket.within(
+    const [info, { token }, peers, accessTokens, running, health] = await this.#socket.within(
       Promise.all([
         /** @type {Promise<Info>} */ (this.#socket.call('nitro_getInfo')),
+        /** @type {Promise<Access>} */ (this.#socket.call('nitro_getAccess')),
         /** @type {Promise<Peer[]>} */ (this.#socket.call('nitro_listPeers')),
         state.allows('admin')
           ? /** @type {Promise<AccessToken[]>} */ (this.#socket.call('nitro_listTokens'))
@@ -63,7 +66,10 @@ export class Feed {
           .catch(() => undefined),
       ]),
     );
-    Object.assign(state, { info, peers, accessTokens, health, units: new Units(info.tokens) });
+    // No event tells of money that arrives in the wallet.
+    if (health?.chain?.gasBalance !== state.health?.chain?.gasBalance) state.version += 1;
+    const units = new Units(info.tokens);
+    Object.assign(state, { info, token, peers, accessTokens, health, units });
     for (const objective of running.items) state.objectives.put(objective, running.seq);
     this.#changed();
   }
@@ -83,11 +89,10 @@ export class Feed {
 
   async #load() {
     const state = this.#state;
-    const { ledgers, channels, objectives, flow } = state;
+    const { ledgers, channels, objectives } = state;
     state.seq = undefined;
     state.payments = [];
     [ledgers, channels, objectives].forEach((records) => records.clear());
-    flow.restart();
 
     /** @type {Page<unknown>} */
     const { seq } = await this.#socket.within(this.#socket.call(ledgers.method, { limit: 1 }));
@@ -100,13 +105,36 @@ export class Feed {
       ...LIVE.map((status) => this.#listAll(channels, status)),
       this.#listAll(objectives, 'Running'),
     ]);
-    if (this.#seq >= seq) this.#startFlow();
+    // Without a live ledger, the page shows how the earlier ones ended.
+    if (ledgers.live().length === 0) await this.loadEnded(ledgers);
+    await this.#loadOpenings(seq);
     state.seq = Math.max(this.#seq, seq);
   }
 
-  /** Runs after the past events, which would not count if they were below a channel's start. */
-  #startFlow() {
-    for (const channel of this.#state.channels.live()) this.#state.flow.start(channel);
+  /**
+   * Reads how the newest channels opened, since payments soon push that out of the replayed events.
+   * @param {number} seq
+   */
+  async #loadOpenings(seq) {
+    const { ledgers, channels, objectives } = this.#state;
+    const ids = [
+      ...ledgers
+        .live()
+        .slice(0, OPENINGS)
+        .map((it) => `DirectFund-${it.channelId}`),
+      ...channels
+        .live()
+        .slice(0, OPENINGS)
+        .map((it) => `VirtualFund-${it.channelId}`),
+    ];
+    /** @type {Promise<Objective>[]} */
+    const calls = ids.map((objectiveId) =>
+      this.#socket.call('nitro_getObjective', { objectiveId }),
+    );
+    for (const answer of await this.#socket.within(Promise.allSettled(calls))) {
+      if (answer.status === 'fulfilled' && hasEnded(answer.value))
+        objectives.put(answer.value, seq);
+    }
   }
 
   /** @param {number} after */
@@ -153,12 +181,10 @@ export class Feed {
     const state = this.#state;
     const { seq } = event;
     const isPast = seq <= this.#pastUntil;
-    const wasInPast = this.#seq < this.#pastUntil;
     // A past event counts only if it ended its item. For any other, the lists are newer.
     const counts = !isPast || ('status' in event.data && hasEnded(event.data));
-    if (event.type === 'paymentChannel') {
-      state.flow.see(event.data, state.me, isPast ? Date.parse(event.data.updatedAt) : Date.now());
-      if (counts) state.channels.put(event.data, seq);
+    if (event.type === 'paymentChannel' && counts) {
+      state.channels.put(event.data, seq);
     } else if (event.type === 'ledgerChannel' && counts) {
       state.ledgers.put(event.data, seq);
     } else if (event.type === 'objective' && counts) {
@@ -167,7 +193,7 @@ export class Feed {
       if (state.payments.push(event.data) > KEPT_PAYMENTS) state.payments.shift();
     }
     this.#seq = seq;
-    if (wasInPast && seq >= this.#pastUntil) this.#startFlow();
+    state.version += 1;
     if (state.seq !== undefined) state.seq = Math.max(state.seq, seq);
     this.#changed();
   }

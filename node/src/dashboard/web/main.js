@@ -18,6 +18,8 @@ let session;
 let problem = '';
 let isDrawDue = false;
 let nextDrawAt = 0;
+/** The user has gone to another view, so the keyboard starts at its top. */
+let hasMoved = false;
 
 function draw() {
   const began = performance.now();
@@ -26,6 +28,9 @@ function draw() {
   const root = /** @type {HTMLElement} */ (document.getElementById('page'));
   patch(root, h('div', { id: 'page' }, view));
   redrawOrders();
+  session?.queries.sweep();
+  if (hasMoved) document.querySelector('main')?.focus({ preventScroll: true });
+  hasMoved = false;
   // On a slow machine, drawing still leaves most of the time to the user.
   nextDrawAt = began + Math.max(FRAME_MS, 5 * (performance.now() - began));
 }
@@ -57,9 +62,13 @@ function stop(why) {
 
 addEventListener('hashchange', () => {
   const secret = token.fromLink();
-  if (secret) start(secret);
+  if (secret) return void start(secret);
+  hasMoved = true;
+  scrollTo(0, 0);
+  closeDialog();
+  changed();
 });
-// Deadlines and the chart move with the clock.
+// Deadlines move with the clock, and a view reads again what is due.
 setInterval(changed, 1000);
 
 const recalled = token.recall();

@@ -17,6 +17,7 @@ import {
   termsFields,
   theirDeposit,
 } from './fields.js';
+import { describeLimit } from './limits.js';
 import { short } from './views/parts.js';
 
 const MILLION = 1_000_000n;
@@ -92,10 +93,13 @@ export function openLedger(session, peer) {
  * @param {Address} [payee]
  */
 export function openChannel(session, payee) {
+  const { state } = session;
+  const limits = state.token?.limits?.map(({ asset }) => ` ${describeLimit(state, asset)}`) ?? [];
   ask({
     title: 'Open a payment channel',
     intro: [
       'It locks part of a ledger for one payee, without a transaction. What you do not pay comes back when it closes.',
+      ...limits,
     ],
     fields: [
       partyField(session, 'Payee', payee),
@@ -114,9 +118,7 @@ export function openChannel(session, payee) {
       const intermediaries = form.value('hubs', (text) => text.match(/[^\s,;]+/g)?.map(address));
       const payee = await party(session, form);
       const params = { payee, amount, asset, intermediaries, ...terms(form) };
-      const quote = /** @type {Quote} */ (
-        await session.call('nitro_quoteChannel', params)
-      );
+      const quote = /** @type {Quote} */ (await session.call('nitro_quoteChannel', params));
       const [fee, size] = [quote.fee, amount].map((sum) => session.state.units.show(sum, asset));
       const opening = {
         what: `Open a channel of ${size} to ${short(payee)}`,
@@ -149,7 +151,7 @@ export function openChannel(session, payee) {
  * @param {Session} session
  * @param {{ counterparty: Address, theirAmount: bigint, asset: Address }} ledger
  */
-async function capacityFeeOf(session, { counterparty, theirAmount, asset }) {
+export async function capacityFeeOf(session, { counterparty, theirAmount, asset }) {
   if (theirAmount === 0n) return 0n;
   /** @type {Promise<Terms>} */
   const asking = session.call('nitro_requestTerms', { hub: counterparty });

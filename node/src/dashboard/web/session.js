@@ -1,6 +1,7 @@
 // Stays connected with one token, and carries the user's calls across reconnections.
 
 import { Feed } from './feed.js';
+import { Queries } from './queries.js';
 import { Refusal, Socket } from './socket.js';
 import { State } from './state.js';
 
@@ -28,6 +29,7 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export class Session {
   state = new State();
+  queries = new Queries(this);
   /** @type {Feed | undefined} */
   feed;
   /** @type {Socket | undefined} */
@@ -80,6 +82,25 @@ export class Session {
     return this.deliver({ method, params, sentAt: Date.now() }, false);
   }
 
+  /**
+   * Asks once, and fails if the connection is lost.
+   * @template [T=unknown]
+   * @param {string} method
+   * @param {object} params
+   * @returns {Promise<T>}
+   */
+  async read(method, params) {
+    if (!this.#socket) throw new Error('the node cannot be reached');
+    return this.#socket.call(method, params);
+  }
+
+  /** Reads again what no event tells of, after the user has changed something. */
+  refresh() {
+    this.state.version += 1;
+    // The regular poll deals with a failure.
+    this.feed?.poll().catch(() => {});
+  }
+
   /** Refuses while offline. A queued call would move money long after the click. */
   requireLive() {
     if (this.state.connection !== 'live') {
@@ -116,6 +137,7 @@ export class Session {
     const feed = (this.feed = new Feed(socket, this.state, this.changed));
     await feed.start();
     this.state.connection = 'live';
+    this.state.version += 1;
     this.changed();
     const polling = setInterval(() => feed.poll().catch((error) => socket.close(error)), POLL_MS);
     return socket.ended.finally(() => clearInterval(polling));

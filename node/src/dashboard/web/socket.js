@@ -2,17 +2,16 @@
 
 /** @import { Event, Failure } from './types.js' */
 
-const AMOUNTS = new Set([
-  'paid',
-  'remaining',
-  'returned',
-  'myBalance',
-  'theirBalance',
-  'locked',
-  'amount',
-  'fee',
-  'capacityFee',
-]);
+/** The fields that hold amounts. */
+const AMOUNTS = new Set(
+  `adjustments amount askAbove available below capacityFee capacityFeesEarned capacityFeesPaid
+  channelFee channelFeesEarned channelFeesPaid channelGas closing credit deposits exactPurchases
+  exactSales fee gas gasReserve gasSpent inDispute inGasAccount locked maxDeposit maxFee maxPayment
+  maxTotalDeposit myBalance onChain opening paid payouts prepaid purchases receivable received
+  refunded refunds remaining returned sales sent spendable spent theirBalance transfers withdrawn`.split(
+    /\s+/,
+  ),
+);
 const PATIENCE_MS = 15_000;
 
 /** A JSON-RPC error from the node. */
@@ -117,7 +116,7 @@ export const encode = (_, value) => (typeof value === 'bigint' ? String(value) :
 
 /** @type {(key: string, value: unknown) => unknown} */
 const decode = (key, value) =>
-  typeof value === 'string' && AMOUNTS.has(key) && /^\d+$/.test(value) ? BigInt(value) : value;
+  typeof value === 'string' && AMOUNTS.has(key) && /^-?\d+$/.test(value) ? BigInt(value) : value;
 
 /**
  * A browser does not say why a websocket was refused, so a plain request goes first.

@@ -1,9 +1,8 @@
 // All that the page knows of the node.
 
-/** @import { AccessToken, Health, Info, LedgerChannel, Objective, Payment, PaymentChannel, Peer } from './types.js' */
+/** @import { AccessToken, Address, Health, Info, LedgerChannel, Objective, Payment, PaymentChannel, Peer } from './types.js' */
 /** @typedef {'read' | 'receive' | 'pay' | 'admin'} Scope */
 
-import { Flow } from './flow.js';
 import { Records } from './records.js';
 import { Units } from './units.js';
 
@@ -12,12 +11,16 @@ export class State {
   connection = 'connecting';
   /** The last event taken in, once the lists have been read. @type {number | undefined} */
   seq;
+  /** Rises whenever an answer that the node gave earlier may have changed. */
+  version = 0;
   /** @type {Info | undefined} */
   info;
   /** @type {Health | undefined} */
   health;
   /** What the token allows. @type {Scope[]} */
   scopes = [];
+  /** The token in use, unless it is `admin.token`. @type {AccessToken | null} */
+  token = null;
   /** Only an admin may list them. @type {AccessToken[]} */
   accessTokens = [];
   units = new Units([]);
@@ -31,10 +34,14 @@ export class State {
   objectives = new Records('nitro_listObjectives', (objective) => objective.objectiveId);
   /** The latest that came with a reference, oldest first. @type {Payment[]} */
   payments = [];
-  flow = new Flow();
 
   get me() {
     return this.info?.address ?? '';
+  }
+
+  /** @param {Address} address */
+  peer(address) {
+    return this.peers.find((peer) => peer.address === address);
   }
 
   /** @param {Scope} scope */

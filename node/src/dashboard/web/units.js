@@ -35,8 +35,10 @@ export class Units {
    * Formats an amount without rounding, in a form that can be typed back.
    * @param {bigint} amount
    * @param {Address} asset
+   * @returns {string}
    */
   show(amount, asset) {
+    if (amount < 0n) return `−${this.show(-amount, asset)}`;
     const digits = String(amount);
     const token = this.#token(asset);
     if (!token && asset !== ETH) return digits;

@@ -1,6 +1,5 @@
 // The panel of guardians. A devnet has none, so the test adds one to the node's `/health`.
 
-import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
 import { devnet, panel, shows, tab, visit } from './rig.mjs';
@@ -9,14 +8,16 @@ test('each guardian is shown with its gas, its lag and what it leaves uncovered'
   const { alice, bob } = await devnet(t);
   const page = await tab(t, alice);
   await visit(page, alice.dashboard);
-  await shows(panel(page, 'Peers'), 'Online');
+  await page.getByRole('link', { name: 'Security' }).click();
   const shown = panel(page, 'Guardians');
-  assert.equal(await shown.count(), 0);
+  await shows(shown, 'No guardians');
 
   const health = await (await fetch(new URL('/health', alice.dashboard))).json();
   const ready = { connected: true, watching: true, hasGas: true, lagSeconds: 0, uncovered: {} };
   const cover = { address: bob.address, ...ready };
-  await page.route('**/health', (route) => route.fulfill({ json: { ...health, guardians: [cover] } }));
+  await page.route('**/health', (route) =>
+    route.fulfill({ json: { ...health, guardians: [cover] } }),
+  );
   await shows(shown, /Watching Has gas Nothing is uncovered/);
 
   const uncovered = { [`0x${'0'.repeat(40)}`]: '2000000000000000000' };

@@ -27,7 +27,6 @@ test('5,000 channels are paged and searched while 20,000 payments arrive', async
   const channels = panel(page, 'Payment channels');
   await shows(channels, '1–10 of 5,000');
 
-  await button(page, '1 h').click();
   await button(channels, 'Next').focus();
   const flood = page.evaluate(
     async ({ real, seq }) => {
@@ -52,11 +51,11 @@ test('5,000 channels are paged and searched while 20,000 payments arrive', async
     },
     { real, seq },
   );
-  await shows(panel(page, 'Payments'), /Sent \d+ wei/);
+  await shows(channels, /Paid \d wei/);
   await page.keyboard.press('Enter');
   await flood;
-  await shows(panel(page, 'Payments'), 'Sent 20000 wei');
-  await shows(channels, '11–20 of 5,000');
+  await shows(channels, /(Paid 4 wei .*){10}11–20 of 5,000/);
+  assert(relay.paramsOf('nitro_getTotals').length < 100, 'an event does not cost a call');
   assert.equal(await page.evaluate(() => document.activeElement?.textContent), 'Next');
   assert((await page.locator('*').count()) < 1500, 'only a page of rows is drawn');
 

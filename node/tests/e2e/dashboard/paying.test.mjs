@@ -23,7 +23,7 @@ test('a channel is opened, paid and closed, and both ends see it without reloadi
   for (const page of [payer, payee]) page.on('load', () => (loads += 1));
   await Promise.all([visit(payer, alice.dashboard), visit(payee, bob.dashboard)]);
   assert.equal(payer.url(), new URL('/', alice.dashboard).href);
-  await shows(panel(payer, 'Ledgers'), 'Mine 10 ETH Locked 0 ETH Theirs 10 ETH');
+  await shows(panel(payer, 'Ledgers'), 'Mine 10 ETH In channels 0 ETH Theirs 10 ETH');
   await shows(panel(payer, 'Summary'), /Block [\d,]+ In sync/);
 
   await button(payer, 'Open channel').click();
@@ -32,7 +32,7 @@ test('a channel is opened, paid and closed, and both ends see it without reloadi
   await submit(payer, { Payee: ` ${bob.address.toLowerCase()} `, Amount: '2.5' }, 'Open');
   await shows(form, 'add a unit, like 2.5eth');
   await submit(payer, { Amount: '2.5 ETH' }, 'Open');
-  await shows(panel(payer, 'Ledgers'), 'Mine 7.5 ETH Locked 2.5 ETH Theirs 10 ETH');
+  await shows(panel(payer, 'Ledgers'), 'Mine 7.5 ETH In channels 2.5 ETH Theirs 10 ETH');
 
   await button(payer, /^Pay over/).click();
   await submit(payer, { Amount: '3eth' }, 'Pay');
@@ -53,8 +53,8 @@ test('a channel is opened, paid and closed, and both ends see it without reloadi
 
   await button(panel(payer, 'Payment channels'), /^Close/).click();
   await submit(payer, {}, 'Close');
-  await shows(panel(payer, 'Ledgers'), 'Mine 8.999999999999999999 ETH Locked 0 ETH');
-  await shows(panel(payee, 'Ledgers'), 'Mine 11.000000000000000001 ETH Locked 0 ETH');
+  await shows(panel(payer, 'Ledgers'), 'Mine 8.999999999999999999 ETH In channels 0 ETH');
+  await shows(panel(payee, 'Ledgers'), 'Mine 11.000000000000000001 ETH In channels 0 ETH');
   await shows(panel(payer, 'Payment channels'), 'No payment channels');
   assert.equal(loads, 2);
   assert(![alice, bob].some(({ token }) => log().includes(token)));
@@ -83,7 +83,7 @@ test('a ledger of tokens is opened by keyboard, and forced closed only once conf
     await (text === '\t' ? page.keyboard.press('Tab') : page.keyboard.type(text));
   }
   const ledger = panel(page, 'Ledgers').getByRole('listitem').filter({ hasText: 'USDC' });
-  await shows(ledger, /Open .* Mine 250.5 USDC Locked 0 USDC Theirs 100 USDC/);
+  await shows(ledger, /Open .* Mine 250.5 USDC In channels 0 USDC Theirs 100 USDC/);
 
   await button(ledger, /^Close/).click();
   await submit(page, {}, 'Force instead…');
@@ -188,11 +188,11 @@ test("a hub's fee is shown first, and no more than that is paid", async (t) => {
   await submit(page, {}, 'Pay and open');
   await shows(form.getByRole('alert').or(panel(page, 'Recent activity')), /fee/i);
   await page.keyboard.press('Escape');
-  await shows(panel(page, 'Ledgers'), 'Mine 10 ETH Locked 0 ETH');
+  await shows(panel(page, 'Ledgers'), 'Mine 10 ETH In channels 0 ETH');
 
   await shows(await ask(), 'Pay a fee of 7 wei?');
   await submit(page, {}, 'Pay and open');
-  await shows(panel(page, 'Ledgers'), 'Mine 8.999999999999999993 ETH Locked 1 ETH');
+  await shows(panel(page, 'Ledgers'), 'Mine 8.999999999999999993 ETH In channels 1 ETH');
   await shows(panel(page, 'Payment channels'), 'via 1 hub fee 7 wei');
 });
 
@@ -204,12 +204,12 @@ test('a ledger is topped up, and replaced by a withdrawal that leaves its channe
   const [ledgers, activity] = [panel(page, 'Ledgers'), panel(page, 'Recent activity')];
   await button(page, /^Deposit into/).click();
   const form = await submit(page, { Amount: '2.5 ETH' }, 'Deposit');
-  await shows(ledgers, 'Mine 11.5 ETH Locked 1 ETH Theirs 10 ETH');
+  await shows(ledgers, 'Mine 11.5 ETH In channels 1 ETH Theirs 10 ETH');
   await shows(activity, 'Added to ledger');
 
   await button(page, /^Withdraw from/).click();
   await submit(page, { Amount: '4eth' }, 'Withdraw');
-  await shows(ledgers, /Open .* replaces 0x.* Mine 7.5 ETH Locked 1 ETH Theirs 10 ETH/);
+  await shows(ledgers, /Open .* replaces 0x.* Mine 7.5 ETH In channels 1 ETH Theirs 10 ETH/);
   await shows(activity, 'Replaced ledger');
   await form.waitFor({ state: 'hidden' });
 
@@ -217,7 +217,7 @@ test('a ledger is topped up, and replaced by a withdrawal that leaves its channe
   await submit(page, { Amount: '9eth' }, 'Withdraw');
   await shows(form.getByRole('alert'), '7.5 ETH');
   await submit(page, { Amount: ' All ' }, 'Withdraw');
-  await shows(ledgers, /Open .* Mine 0 ETH Locked 1 ETH Theirs 10 ETH/);
+  await shows(ledgers, /Open .* Mine 0 ETH In channels 1 ETH Theirs 10 ETH/);
   await page.setViewportSize({ width: 340, height: 700 });
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 340);
   await button(ledgers, 'Ended').click();
@@ -234,5 +234,8 @@ test("a peer's price for its deposit is shown before it is paid", async (t) => {
   const values = { Peer: irene.address, 'Your deposit': '1eth', 'Their deposit': '2eth' };
   await shows(await submit(page, values, 'Deposit'), 'Pay a fee of 0.005 ETH?');
   await submit(page, {}, 'Pay and deposit');
-  await shows(panel(page, 'Ledgers'), /fee 0.005 ETH .*Mine 1 ETH Locked 0 ETH Theirs 2.005 ETH/);
+  await shows(
+    panel(page, 'Ledgers'),
+    /fee 0.005 ETH .*Mine 1 ETH In channels 0 ETH Theirs 2.005 ETH/,
+  );
 });

@@ -4,6 +4,7 @@
 /** @import { Locator, Page, WebSocketRoute } from 'playwright-core' */
 /** @import { TestContext } from 'node:test' */
 /** @typedef {{ address: string, token: string, dashboard: string, multiaddr: string, dataDir: string }} Node */
+/** @typedef {{ url: string, adjudicator: string, consensusApp: string, paymentApp: string }} Chain */
 
 import assert from 'node:assert/strict';
 import { execFile, spawn } from 'node:child_process';
@@ -55,46 +56,77 @@ export async function until(read, check) {
 }
 
 /**
- * Waits until the element's text, with its spaces evened, holds `wanted`.
+ * The element's text, with its spaces evened.
+ * @param {Locator} locator
+ */
+export async function textOf(locator) {
+  return (await locator.allInnerTexts()).join(' ').replace(/\s+/g, ' ');
+}
+
+/**
+ * Waits until the element's text holds `wanted`.
  * @param {Locator} locator
  * @param {string | RegExp} wanted
  */
 export async function shows(locator, wanted) {
-  const read = async () => (await locator.allInnerTexts()).join(' ').replace(/\s+/g, ' ');
-  await until(read, (text) =>
-    typeof wanted === 'string' ? text.includes(wanted) : wanted.test(text),
+  await until(
+    () => textOf(locator),
+    (text) => (typeof wanted === 'string' ? text.includes(wanted) : wanted.test(text)),
   );
 }
 
 /**
+ * A directory that lasts as long as the test, and a way to run `nitro` with it as `--data-dir`.
  * @param {TestContext} t
- * @returns {Promise<Record<'alice' | 'irene' | 'bob', Node> & { output(): string, log(): string, stop(): Promise<unknown> }>}
  */
-export async function devnet(t) {
+export function home(t) {
   const dir = fs.mkdtempSync(path.join(os.tmpdir(), 'nitro-dashboard-'));
-  const child = spawn(NITRO, ['devnet', '--data-dir', dir], {
-    env: { ...env, NITRO_LOG: 'nitro=debug' },
-  });
-  children.add(child);
-  const exit = new Promise((resolve) => child.on('close', resolve));
-  const stop = () => {
-    child.kill('SIGKILL');
-    return exit;
-  };
+  /** @type {(() => Promise<unknown>)[]} */
+  const stops = [];
   t.after(async () => {
-    await stop();
+    await Promise.all(stops.map((stop) => stop()));
     fs.rmSync(dir, { recursive: true });
   });
-  let [output, log] = ['', ''];
-  child.stdout.on('data', (text) => (output += text));
-  child.stderr.on('data', (text) => (log += text));
-  await until(
-    () => output,
-    () => output.includes('Ctrl-C') || child.exitCode !== null,
-  );
-  assert.equal(child.exitCode, null, log);
-  const { nodes } = JSON.parse(fs.readFileSync(path.join(dir, 'devnet.json'), 'utf8'));
-  return { ...nodes, output: () => output, log: () => log, stop };
+
+  /**
+   * Waits until the process has written `ready`.
+   * @param {RegExp} ready
+   * @param {string[]} args
+   */
+  async function start(ready, ...args) {
+    const child = spawn(NITRO, [...args, '--data-dir', dir], {
+      env: { ...env, NITRO_LOG: 'nitro=debug' },
+    });
+    children.add(child);
+    const exit = new Promise((resolve) => child.on('close', resolve));
+    const stop = () => {
+      child.kill('SIGKILL');
+      return exit;
+    };
+    stops.push(stop);
+    let [output, log] = ['', ''];
+    child.stdout.on('data', (text) => (output += text));
+    child.stderr.on('data', (text) => (log += text));
+    await until(
+      () => output + log,
+      (text) => ready.test(text) || child.exitCode !== null,
+    );
+    assert.equal(child.exitCode, null, log);
+    return { output: () => output, log: () => log, stop };
+  }
+  return { dir, start };
+}
+
+/**
+ * @param {TestContext} t
+ * @param {'sim' | 'anvil'} kind
+ */
+export async function devnet(t, kind = 'sim') {
+  const { dir, start } = home(t);
+  const running = await start(/Ctrl-C/, 'devnet', '--chain', kind);
+  /** @type {{ nodes: Record<'alice' | 'irene' | 'bob', Node>, chain: Chain }} */
+  const { nodes, chain } = JSON.parse(fs.readFileSync(path.join(dir, 'devnet.json'), 'utf8'));
+  return { ...nodes, chain, ...running };
 }
 
 /**
@@ -112,13 +144,15 @@ export async function nitro(node, ...args) {
  * @param {string} method
  * @param {object} params
  */
-export async function rpc(node, method, params) {
+export async function rpc(node, method, params = {}) {
   const response = await fetch(new URL('/', node.dashboard), {
     method: 'POST',
     headers: { authorization: `Bearer ${node.token}` },
     body: JSON.stringify({ jsonrpc: '2.0', id: 1, method, params }),
   });
-  assert.equal((await response.json()).error, undefined);
+  const { result, error } = await response.json();
+  assert.equal(error, undefined);
+  return result;
 }
 
 /**
@@ -165,6 +199,19 @@ export async function visit(page, link) {
 
 /** @type {(page: Page, name: string) => Locator} */
 export const panel = (page, name) => page.getByRole('region', { name, exact: true });
+
+/**
+ * Waits until the view with this panel has had all its answers.
+ * @param {Page} page
+ * @param {string} name
+ */
+export async function settled(page, name) {
+  await panel(page, name).waitFor();
+  await until(
+    () => page.locator('[aria-busy]').count(),
+    (count) => count === 0,
+  );
+}
 
 /** @type {(within: Page | Locator, name: string | RegExp) => Locator} */
 export const button = (within, name) => within.getByRole('button', { name, exact: true });

@@ -11,13 +11,22 @@ import { action, amount, heading, panel, party } from './parts.js';
 const listing = new Listing('approvals', 5);
 
 /**
+ * An admin sees those of all tokens, and any other token its own.
+ * @param {Session} session
+ */
+export function pendingApprovals({ state }) {
+  const tokens = state.allows('admin') ? state.accessTokens : state.token ? [state.token] : [];
+  return tokens.flatMap(({ name, approvals = [] }) =>
+    approvals.filter(({ status }) => status === 'Pending').map((it) => ({ ...it, token: name })),
+  );
+}
+
+/**
  * While nothing waits, there is no panel.
  * @param {Session} session
  */
 export function approvals(session) {
-  const waiting = session.state.accessTokens.flatMap(({ name, approvals = [] }) =>
-    approvals.filter(({ status }) => status === 'Pending').map((it) => ({ ...it, token: name })),
-  );
+  const waiting = pendingApprovals(session);
   const rows = { none: /** @type {const} */ (false), row: row.bind(undefined, session) };
   return waiting.length > 0 && panel('Approvals', [], listing.show(session, waiting, rows));
 }

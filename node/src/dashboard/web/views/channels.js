@@ -3,6 +3,7 @@
 
 import { close, pay } from '../actions.js';
 import { h } from '../dom.js';
+import { mayOpen, mayPay } from '../limits.js';
 import { openChannel } from '../opening.js';
 import { hasEnded } from '../records.js';
 import { Listing } from './listing.js';
@@ -10,12 +11,13 @@ import {
   action,
   amount,
   bar,
-  copyable,
   empty,
   figures,
   heading,
+  idLink,
   panel,
   party,
+  searchable,
   short,
   statusBadges,
 } from './parts.js';
@@ -33,14 +35,20 @@ export function channels(session, live) {
     : empty(
         'No payment channels. Open one to a payee, and then pay as often as you like, without gas.',
       );
+  const ended = records.ended();
   const open = { text: 'Open channel', style: 'small.primary' };
   return panel(
     'Payment channels',
-    [...listing.scope(session, records), action(session, 'pay', open, () => openChannel(session))],
-    listing.show(session, listing.showsEnded ? records.ended() : live, {
+    [
+      ...listing.scope(session, records),
+      mayOpen(session.state) && action(session, 'pay', open, () => openChannel(session)),
+    ],
+    listing.show(session, listing.showsEnded ? ended : live, {
+      among: [...live, ...ended],
       none,
-      row: (channel) => row(session, channel),
-      text: ({ channelId, payer, payee, status }) => `${channelId} ${payer} ${payee} ${status}`,
+      row: (channel) => channelRow(session, channel),
+      text: ({ channelId, payer, payee, status, enforceable }) =>
+        `${searchable(channelId, payer, payee)} ${status} ${status === 'Open' && !enforceable ? 'not enforceable' : ''}`,
     }),
   );
 }
@@ -67,14 +75,15 @@ export function closeButton(session, channel) {
  * @param {Session} session
  * @param {PaymentChannel} channel
  */
-function row(session, channel) {
+export function channelRow(session, channel) {
   const { channelId, payer, payee, intermediaries, asset, status, returned = 0n } = channel;
   // Credit that went back at the close was never spent.
   const [paid, remaining] = [channel.paid - returned, channel.remaining + returned];
   const [isPayer, isPayee] = [payer === session.state.me, payee === session.state.me];
   const hubs = intermediaries.length;
   const payLook = { text: 'Pay', label: `Pay over ${short(channelId)}`, style: 'small.primary' };
-  const canPay = isPayer && status === 'Open';
+  const canPay = isPayer && status === 'Open' && mayPay(session.state, channel);
+  const peer = isPayer && status === 'Open' ? session.state.peer(payee) : undefined;
   const kind = isPayer ? 'sent' : 'received';
   return h(
     'li',
@@ -91,7 +100,7 @@ function row(session, channel) {
         !isPayee && [isPayer ? 'To ' : ' to ', party(payee)],
       ),
       statusBadges(channel),
-      h('span.quiet', {}, copyable(channelId)),
+      idLink('channel', channelId),
       h(
         'span.quiet',
         { title: intermediaries.join('\n') },
@@ -100,27 +109,38 @@ function row(session, channel) {
       !!channel.fee &&
         h('span.quiet', {}, isPayer ? 'fee ' : 'your fee ', amount(session, channel.fee, asset)),
     ),
-    isPayer || isPayee || hasEnded(channel)
-      ? [
-          bar([
-            [kind, paid],
-            ['rest', remaining],
-          ]),
-          figures([
-            [isPayee ? 'Received' : 'Paid', amount(session, paid, asset), kind],
+    peer &&
+      !peer.connected &&
+      peer.queued > 0 &&
+      paid > 0n &&
+      h(
+        'p.note',
+        {},
+        'Waiting for the payee, which is offline. It may not have the latest payments yet.',
+      ),
+    status === 'Failed' && paid === 0n
+      ? h('p.quiet', {}, 'It never opened, and nothing was paid.')
+      : isPayer || isPayee || hasEnded(channel)
+        ? [
+            bar([
+              [kind, paid],
+              ['rest', remaining],
+            ]),
+            figures([
+              [isPayee ? 'Received' : 'Paid', amount(session, paid, asset), kind],
+              [
+                hasEnded(channel) ? 'Unspent' : 'Remaining',
+                amount(session, remaining, asset),
+                'rest',
+              ],
+            ]),
+          ]
+        : figures([
             [
-              hasEnded(channel) ? 'Unspent' : 'Remaining',
-              amount(session, remaining, asset),
-              'rest',
+              'Guaranteed as its hub, which sees no payments',
+              amount(session, paid + remaining, asset),
+              'locked',
             ],
           ]),
-        ]
-      : figures([
-          [
-            'Guaranteed as its hub, which sees no payments',
-            amount(session, paid + remaining, asset),
-            'locked',
-          ],
-        ]),
   );
 }

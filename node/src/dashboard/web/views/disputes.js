@@ -3,7 +3,7 @@
 
 import { h } from '../dom.js';
 import { Listing } from './listing.js';
-import { copyable, duration, panel, party, words } from './parts.js';
+import { amount, duration, figures, idLink, panel, party, words } from './parts.js';
 
 const listing = new Listing('disputes', 5);
 
@@ -24,15 +24,19 @@ export function disputes(session, disputed) {
       listing.show(
         session,
         disputed.toSorted((a, b) => due(a) - due(b)),
-        { none: false, row },
+        { none: false, row: (channel) => row(session, channel) },
       ),
     )
   );
 }
 
-/** @param {LedgerChannel | PaymentChannel} channel */
-function row(channel) {
-  const { channelId, dispute } = channel;
+/**
+ * @param {Session} session
+ * @param {LedgerChannel | PaymentChannel} channel
+ */
+function row(session, channel) {
+  const { channelId, dispute, asset } = channel;
+  const show = (/** @type {bigint} */ sum) => amount(session, sum, asset);
   return h(
     'li',
     { 'data-key': channelId },
@@ -42,12 +46,24 @@ function row(channel) {
       'counterparty' in channel
         ? h('span.who', {}, 'Ledger with ', party(channel.counterparty))
         : h('span.who', {}, 'Channel from ', party(channel.payer), ' to ', party(channel.payee)),
-      h('span.quiet', {}, copyable(channelId)),
+      idLink('counterparty' in channel ? 'ledger' : 'channel', channelId),
       h(
         'div.tools',
         {},
         dispute?.deadline ? deadline(dispute.deadline) : 'No challenge is on chain yet',
       ),
+    ),
+    figures(
+      'counterparty' in channel
+        ? [
+            ['Mine', show(channel.myBalance)],
+            ['In channels', show(channel.locked)],
+            ['Theirs', show(channel.theirBalance)],
+          ]
+        : [
+            ['Paid', show(channel.paid)],
+            ['Remaining', show(channel.remaining)],
+          ],
     ),
     dispute && h('p.quiet', {}, 'Now ', words(dispute.nextStep)),
   );

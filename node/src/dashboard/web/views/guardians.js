@@ -2,24 +2,35 @@
 /** @import { Address, Cover } from '../types.js' */
 
 import { h } from '../dom.js';
-import { amount, badge, duration, heading, panel, party } from './parts.js';
+import { amount, answered, badge, duration, empty, heading, panel, party, words } from './parts.js';
 
-/**
- * Nothing for a node without guardians. The page's banner says what is wrong with one.
- * @param {Session} session
- */
+/** @param {Session} session */
 export function guardians(session) {
   const rows = (session.state.health?.guardians ?? []).map((cover) => row(session, cover));
-  return rows.length > 0 && panel('Guardians', [], h('ul.rows', {}, rows));
+  const none =
+    'No guardians. This node must be online once in each challenge period, unless you start it with ';
+  return panel(
+    'Guardians',
+    [],
+    answered({ value: session.state.health }, () =>
+      rows.length > 0 ? h('ul.rows', {}, rows) : empty(none, h('code', {}, '--guardian'), '.'),
+    ),
+  );
 }
 
 /**
  * @param {Session} session
  * @param {Cover} cover
  */
-function row(session, { address, connected, watching, hasGas, lagSeconds, uncovered }) {
+function row(session, { address, connected, watching, hasGas, lagSeconds, uncovered, problem }) {
   const gaps = Object.entries(uncovered).map(([asset, sum]) =>
-    h('p', {}, 'Up to ', amount(session, BigInt(sum), /** @type {Address} */ (asset)), ' uncovered'),
+    h(
+      'p',
+      {},
+      'Up to ',
+      amount(session, BigInt(sum), /** @type {Address} */ (asset)),
+      ' uncovered',
+    ),
   );
   return h(
     'li',
@@ -32,5 +43,6 @@ function row(session, { address, connected, watching, hasGas, lagSeconds, uncove
     ),
     gaps.length > 0 ? gaps : h('p.quiet', {}, 'Nothing is uncovered'),
     lagSeconds > 0 && h('p.quiet', {}, `${duration(1000 * lagSeconds)} behind`),
+    problem && h('p.note', {}, words(problem)),
   );
 }

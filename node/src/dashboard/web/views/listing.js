@@ -1,12 +1,14 @@
 // A list of any length, shown one page at a time.
 
 /** @import { Child } from '../dom.js' */
+/** @import { Period } from '../period.js' */
 /** @import { Records } from '../records.js' */
 /** @import { Session } from '../session.js' */
 
 import { sentence } from '../dialog.js';
 import { h } from '../dom.js';
 import { notify } from '../notices.js';
+import { chosen, PERIODS } from '../period.js';
 import { empty } from './parts.js';
 
 /**
@@ -31,8 +33,24 @@ export function toggle(label, options, chosen, choose) {
   );
 }
 
+/** @param {Session} session */
+export function periodToggle(session) {
+  /** @type {[Period, string][]} */
+  const options = PERIODS.map((period) => [period, period.name]);
+  return toggle('Period', options, chosen.period, (period) => {
+    chosen.period = period;
+    session.changed();
+  });
+}
+
+/** For a panel that follows the period that is chosen in another. */
+export function periodNote() {
+  return h('span.quiet', {}, `Last ${chosen.period.name}`);
+}
+
 export class Listing {
   showsEnded = false;
+  #isLoading = false;
   #page = 0;
   #search = '';
   #name;
@@ -51,13 +69,16 @@ export class Listing {
    * @template T
    * @param {Session} session
    * @param {T[]} all
-   * @param {{ row(item: T): Child, none: Child, text?: (item: T) => string }} look `text` is what a search looks in.
+   * @param {{ row(item: T): Child, none: Child, text?: (item: T) => string, among?: T[] }} look
+   *   A search looks in the `text` of the items in `among`, by default `all`.
    * @returns {Child[]}
    */
-  show(session, all, { row, none, text }) {
-    const search = this.#search.trim().toLowerCase();
+  show(session, all, { row, none, text, among }) {
+    const terms = this.#search.toLowerCase().replaceAll('...', '…').match(/\S+/g);
+    /** @param {string} text */
+    const matches = (text) => terms?.every((term) => text.includes(term));
     const items =
-      search && text ? all.filter((item) => text(item).toLowerCase().includes(search)) : all;
+      terms && text ? (among ?? all).filter((item) => matches(text(item).toLowerCase())) : all;
     const last = Math.max(0, Math.ceil(items.length / this.#size) - 1);
     this.#page = Math.min(this.#page, last);
     const first = this.#page * this.#size;
@@ -84,7 +105,7 @@ export class Listing {
     const searchBox = { type: 'search', 'aria-label': `Search ${this.#name}`, value: this.#search };
     return [
       text &&
-        (all.length > this.#size || this.#search !== '') &&
+        ((among ? among.length > 1 : all.length > this.#size) || this.#search !== '') &&
         h('input.search', {
           ...searchBox,
           placeholder: 'Search by id, address or status',
@@ -92,7 +113,7 @@ export class Listing {
         }),
       shown.length > 0
         ? h('ul.rows', {}, shown.map(row))
-        : all.length > 0
+        : terms
           ? empty('Nothing matches.')
           : none,
       last > 0 &&
@@ -111,25 +132,34 @@ export class Listing {
   }
 
   /**
-   * Chooses between live and ended channels. The node is asked for the ended ones only then.
+   * Chooses between live and ended channels. The node is asked for the ended ones only then, or for a search.
    * @template {{ status: string, createdAt: string, updatedAt: string }} T
    * @param {Session} session
    * @param {Records<T>} records
    */
   scope(session, records) {
-    const load = () => session.feed?.loadEnded(records).catch((error) => notify(sentence(error)));
+    const load = async () => {
+      this.#isLoading = true;
+      await session.feed?.loadEnded(records).catch((error) => notify(sentence(error)));
+      this.#isLoading = false;
+    };
     const isWhole = records.cursors.size > 0 && [...records.cursors.values()].every((at) => !at);
     /** @param {boolean} showsEnded */
     const choose = (showsEnded) => {
       this.showsEnded = showsEnded;
       this.#page = 0;
-      if (showsEnded && records.cursors.size === 0) load();
       session.changed();
     };
+    const needsEnded = this.showsEnded || this.#search !== '';
+    if (
+      needsEnded &&
+      records.cursors.size === 0 &&
+      !this.#isLoading &&
+      session.state.connection === 'live'
+    )
+      load();
     return [
-      this.showsEnded &&
-        !isWhole &&
-        h('button.small', { type: 'button', onclick: load }, 'Load more'),
+      needsEnded && !isWhole && h('button.small', { type: 'button', onclick: load }, 'Load more'),
       toggle(
         `Which ${this.#name}`,
         [

@@ -3,8 +3,21 @@
 
 import { cancel } from '../actions.js';
 import { h } from '../dom.js';
+import { ledgerMoney } from './ledgers.js';
 import { Listing } from './listing.js';
-import { action, ago, amount, copyable, empty, panel, party, short, words } from './parts.js';
+import {
+  action,
+  ago,
+  amount,
+  empty,
+  idLink,
+  panel,
+  party,
+  searchable,
+  short,
+  shortened,
+  words,
+} from './parts.js';
 
 /** @type {Record<string, { Running: string, Completed: string, Failed: string } | undefined>} */
 const TITLES = {
@@ -60,7 +73,8 @@ export function running(session) {
     runningList.show(session, session.state.objectives.live(), {
       none: empty('Nothing is being opened or closed.'),
       row: (objective) => objectiveRow(session, objective),
-      text: ({ objectiveId, waitingFor }) => `${objectiveId} ${waitingFor}`,
+      text: (objective) =>
+        `${searchable(objective.channelId)} ${title(session, objective)} ${shortened(objective.waitingFor ?? '')}`,
     }),
   );
 }
@@ -90,26 +104,35 @@ export function activity(session) {
  * @param {Session} session
  * @param {Objective} objective
  */
-function objectiveRow(session, objective) {
-  const { objectiveId, channelId, kind, status, waitingFor, reason, updatedAt } = objective;
-  const isCancellable = status === 'Running' && !kind.endsWith('Defund');
-  const ledger = session.state.ledgers.get(channelId);
+function title({ state }, { channelId, kind, status }) {
+  const ledger = state.ledgers.get(channelId);
   const other = kind === 'DirectFund' ? ledger?.predecessor : ledger?.successor;
   const titles = (other && WITHDRAWAL_TITLES[kind]) || TITLES[kind];
+  return titles?.[status] ?? `${kind}: ${status}`;
+}
+
+/**
+ * @param {Session} session
+ * @param {Objective} objective
+ */
+export function objectiveRow(session, objective) {
+  const { objectiveId, channelId, kind, status, waitingFor, reason, updatedAt } = objective;
+  const isCancellable = status === 'Running' && !kind.endsWith('Defund');
+  const { ledgers, channels, me } = session.state;
   const look = { text: 'Cancel…', label: `Cancel ${short(channelId)}` };
-  const scope = kind === 'VirtualFund' ? 'pay' : 'admin';
+  const channel = channels.get(channelId);
+  const scope = channel?.payer === me ? 'pay' : channel?.payee === me ? 'receive' : 'admin';
+  const ledger = ledgers.get(channelId);
+  const paidOut =
+    kind === 'DirectDefund' && ledger?.status === 'Complete' && ledgerMoney(session, ledger);
   return h(
     'li',
     { 'data-key': objectiveId },
     h(
       'div.line',
       {},
-      h(
-        status === 'Failed' ? 'span.who.problem' : 'span.who',
-        {},
-        titles?.[status] ?? `${kind}: ${status}`,
-      ),
-      h('span.quiet', {}, copyable(channelId)),
+      h(status === 'Failed' ? 'span.who.problem' : 'span.who', {}, title(session, objective)),
+      idLink(kind.startsWith('Virtual') ? 'channel' : 'ledger', channelId),
       h(
         'div.tools',
         {},
@@ -119,6 +142,7 @@ function objectiveRow(session, objective) {
     ),
     waitingFor && h('p.quiet', {}, 'Waiting for ', words(waitingFor)),
     reason && h('p.quiet', {}, words(reason)),
+    paidOut,
   );
 }
 

@@ -1,18 +1,21 @@
+// The frame around every view, and which view the address names.
+
+/** @import { Child } from '../dom.js' */
 /** @import { Session } from '../session.js' */
 
 import { h } from '../dom.js';
-import { approvals } from './approvals.js';
-import { channels } from './channels.js';
-import { chart } from './chart.js';
-import { disputes } from './disputes.js';
-import { guardians } from './guardians.js';
-import { ledgers } from './ledgers.js';
-import { activity, running } from './objectives.js';
+import { describeLimit } from '../limits.js';
+import { buying } from './buying.js';
+import { channelPage, ledgerPage } from './details.js';
+import { hub } from './hub.js';
 import { earlierOrders } from './orders.js';
-import { badge, empty, party, words } from './parts.js';
-import { peers } from './peers.js';
+import { overview } from './overview.js';
+import { badge, empty, party } from './parts.js';
+import { security } from './security.js';
+import { selling } from './selling.js';
 import { brand } from './sign-in.js';
-import { summary } from './summary.js';
+import { concerns } from './status.js';
+import { wallet } from './wallet.js';
 
 const CONNECTIONS = /** @type {const} */ ({
   connecting: ['Connecting', 'busy'],
@@ -20,18 +23,34 @@ const CONNECTIONS = /** @type {const} */ ({
   lost: ['Reconnecting', 'bad'],
 });
 
+/** @typedef {{ name: string, draw(session: Session, id: string): Child[], isDetail?: boolean }} View */
+
+/** @type {View} */
+const OVERVIEW = { name: 'Overview', draw: overview };
+/** By the first part of their path. @type {Map<string, View>} */
+const VIEWS = new Map([
+  ['', OVERVIEW],
+  ['selling', { name: 'Selling', draw: selling }],
+  ['buying', { name: 'Buying', draw: buying }],
+  ['hub', { name: 'Hub', draw: hub }],
+  ['wallet', { name: 'Wallet', draw: wallet }],
+  ['security', { name: 'Security', draw: security }],
+  ['ledger', { name: 'Ledger', draw: ledgerPage, isDetail: true }],
+  ['channel', { name: 'Payment channel', draw: channelPage, isDetail: true }],
+]);
+
 /**
  * @param {Session} session
  * @param {() => void} signOut
  */
 export function page(session, signOut) {
-  const { info, connection, seq } = session.state;
+  const { state } = session;
+  const { info, connection, seq, token } = state;
+  const [, path = '', id = ''] = location.hash.split('/');
+  const view = VIEWS.get(path) ?? OVERVIEW;
   const [text, tone] = CONNECTIONS[connection];
-  const isReadOnly = info && session.state.scopes.every((scope) => scope === 'read');
-  const problems =
-    connection === 'lost'
-      ? ['The node cannot be reached, so these figures may be out of date. Trying again.']
-      : (info?.problems ?? []);
+  const isReadOnly = info && state.scopes.every((scope) => scope === 'read');
+  const lost = 'The node cannot be reached, so these figures may be out of date. Trying again.';
   return h(
     'div',
     { 'data-key': 'page' },
@@ -47,42 +66,38 @@ export function page(session, signOut) {
         h('span', { role: 'status', 'aria-label': 'Connection' }, badge(text, tone)),
         h('button.small.plain', { type: 'button', onclick: signOut }, 'Sign out'),
       ),
+      navigation(view, seq === undefined ? 0 : concerns(session).length),
+      token?.limits?.map(({ asset }) => h('p.limit', {}, describeLimit(state, asset))),
     ),
     h(
       'main',
-      {},
-      h(
-        'div.banners',
-        { role: 'alert' },
-        problems.map((problem) => h('p', {}, words(problem))),
-      ),
+      { tabindex: -1, 'aria-label': view.name },
+      h('div.banners', { role: 'alert' }, connection === 'lost' && h('p', {}, lost)),
       earlierOrders(),
-      seq === undefined ? empty('Reading the node…') : body(session),
+      seq === undefined
+        ? empty('Reading the node…')
+        : h('div.view', { 'data-key': `${path} ${id}` }, view.draw(session, id)),
     ),
     info && h('footer.quiet', {}, `nitro ${info.version}`),
   );
 }
 
-/** @param {Session} session */
-function body(session) {
-  const [liveLedgers, liveChannels] = [session.state.ledgers.live(), session.state.channels.live()];
-  const disputed = [...liveLedgers, ...liveChannels].filter(({ status }) => status === 'Disputed');
-  return [
-    disputes(session, disputed),
-    approvals(session),
-    summary(session, liveLedgers),
-    h(
-      'div.columns',
-      { 'data-key': 'columns' },
-      h('div', {}, ledgers(session, liveLedgers), channels(session, liveChannels), chart(session)),
+/**
+ * @param {View} current
+ * @param {number} concernCount
+ */
+function navigation(current, concernCount) {
+  const links = [...VIEWS].map(
+    ([path, view]) =>
+      !view.isDetail &&
       h(
-        'div',
-        {},
-        running(session),
-        guardians(session),
-        peers(session, liveLedgers),
-        activity(session),
+        'a',
+        { href: `#/${path}`, 'aria-current': view === current && 'page' },
+        view.name,
+        view === OVERVIEW &&
+          concernCount > 0 &&
+          h('span.badge.busy', { title: `${concernCount} to check` }, String(concernCount)),
       ),
-    ),
-  ];
+  );
+  return h('nav.views', { 'aria-label': 'Views' }, links);
 }

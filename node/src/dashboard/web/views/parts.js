@@ -1,12 +1,14 @@
 // The small things that several panels show.
 
 /** @import { Child } from '../dom.js' */
+/** @import { Answer } from '../queries.js' */
 /** @import { Session } from '../session.js' */
 /** @import { Scope } from '../state.js' */
-/** @import { Address } from '../types.js' */
+/** @import { Address, ChannelId } from '../types.js' */
 
 import { h } from '../dom.js';
 import { notify } from '../notices.js';
+import { hasEnded } from '../records.js';
 import { percent } from '../units.js';
 
 /** @type {Record<string, string>} */
@@ -74,20 +76,83 @@ export function action({ state }, scope, { text, label, style = 'small' }, oncli
  * Shows an id or address shortened. A click copies all of it.
  * @param {string} text
  * @param {string} [shown]
+ * @param {string} [name] What the notice calls it.
  */
-export function copyable(text, shown = short(text)) {
+export function copyable(text, shown = short(text), name = text) {
   const onclick = async () => {
     try {
       await navigator.clipboard.writeText(text);
-      notify(`Copied ${text}`);
+      notify(`Copied ${name}`);
     } catch {
       prompt('Copy it from here:', text);
     }
   };
   return h(
     'button.id',
-    { type: 'button', title: text, 'aria-label': `${shown}, copy`, onclick },
+    { type: 'button', title: name, 'aria-label': `${shown}, copy`, onclick },
     shown,
+  );
+}
+
+/**
+ * @param {string} path Of a view.
+ * @param {string} text
+ */
+export function link(path, text) {
+  return h('a', { href: `#/${path}` }, text);
+}
+
+/**
+ * An id, shortened, that leads to its page.
+ * @param {'ledger' | 'channel'} kind
+ * @param {ChannelId} id
+ */
+export function idLink(kind, id) {
+  return h(
+    'a.id',
+    { href: `#/${kind}/${id}`, title: id, 'aria-label': `${kind} ${short(id)}` },
+    short(id),
+  );
+}
+
+/**
+ * Draws an answer, or says why there is none. A missing figure must never read as zero.
+ * @template T
+ * @param {Answer<T>} answer
+ * @param {(value: T) => Child | Child[]} draw
+ * @returns {Child[]}
+ */
+export function answered({ value, problem }, draw) {
+  if (value !== undefined) return [draw(value)].flat();
+  return [
+    problem
+      ? h('p.empty.problem', {}, words(problem))
+      : h('p.empty', { 'aria-busy': 'true' }, 'Reading…'),
+  ];
+}
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export function counted(count, noun) {
+  return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** @param {string} timestamp */
+export function when(timestamp) {
+  return h('time', { datetime: timestamp, title: timestamp }, new Date(timestamp).toLocaleString());
+}
+
+/**
+ * Named values, one below the other.
+ * @param {([name: string, value: Child | Child[]] | false | undefined)[]} entries
+ */
+export function facts(entries) {
+  return h(
+    'dl.facts',
+    {},
+    entries.map((entry) => entry && h('div', {}, h('dt', {}, entry[0]), h('dd', {}, entry[1]))),
   );
 }
 
@@ -115,8 +180,14 @@ export function party(address) {
  */
 export function amount({ state }, value, asset) {
   const [, main, fine, unit] =
-    /^(\d+(?:\.\d{1,4})?)(\d*)(.*)$/s.exec(state.units.show(value, asset)) ?? [];
-  return h('span.amount', {}, main, h('span.fine', {}, fine), h('bdi.unit', {}, unit));
+    /^(−?\d+(?:\.\d{1,4})?)(\d*)(.*)$/s.exec(state.units.show(value, asset)) ?? [];
+  return h(
+    'span.amount',
+    {},
+    main,
+    h('span.fine', {}, fine),
+    h('bdi.unit', {}, unit?.replace(' ', '\u00a0')),
+  );
 }
 
 /**
@@ -136,12 +207,22 @@ function period(seconds) {
   return seconds % 60 === 0 ? `${seconds / 60} min` : `${seconds} s`;
 }
 
+/**
+ * What a search finds an id or address by: whole, and as the page shows it.
+ * @param {(string | undefined)[]} ids
+ */
+export function searchable(...ids) {
+  return ids.map((id) => (id ? `${id} ${short(id)}` : '')).join(' ');
+}
+
 /** @param {{ status: string, enforceable: boolean, challengeDuration?: number }} channel */
 export function statusBadges({ status, enforceable, challengeDuration }) {
   return [
     badge(status),
     status === 'Open' && !enforceable && badge('Not enforceable', 'busy'),
-    !!challengeDuration && h('span.quiet', {}, `${period(challengeDuration)} challenge period`),
+    !!challengeDuration &&
+      !hasEnded({ status }) &&
+      h('span.quiet', {}, `${period(challengeDuration)} challenge period`),
   ];
 }
 
@@ -164,12 +245,14 @@ export function bar(parts) {
   );
 }
 
-/** @param {[name: string, value: Child, kind?: string][]} entries */
+/** @param {([name: string, value: Child, kind?: string] | false)[]} entries */
 export function figures(entries) {
   return h(
     'dl.figures',
     {},
-    entries.map(([name, value, kind]) => {
+    entries.map((entry) => {
+      if (!entry) return false;
+      const [name, value, kind] = entry;
       return h('div', {}, h(kind ? `dt.key.${kind}` : 'dt', {}, name), h('dd', {}, value));
     }),
   );
@@ -195,7 +278,7 @@ export function duration(ms, unitCount = 2) {
     left %= size;
     return `${count} ${unit}`;
   });
-  return parts.join(' ');
+  return parts.filter((part, at) => at === 0 || !part.startsWith('0')).join(' ');
 }
 
 /** @param {string} timestamp */
@@ -203,4 +286,13 @@ export function ago(timestamp) {
   const ms = Date.now() - Date.parse(timestamp);
   const text = ms < 5000 ? 'just now' : `${duration(ms, 1)} ago`;
   return h('time.quiet', { datetime: timestamp, title: timestamp }, text);
+}
+
+/**
+ * Two columns of panels, which a narrow screen puts one below the other.
+ * @param {Child[]} wide
+ * @param {Child[]} narrow
+ */
+export function columns(wide, narrow) {
+  return h('div.columns', { 'data-key': 'columns' }, h('div', {}, wide), h('div', {}, narrow));
 }

@@ -3,8 +3,20 @@
 
 import { connectPeer, openChannel } from '../opening.js';
 import { h } from '../dom.js';
+import { mayOpen } from '../limits.js';
 import { Listing } from './listing.js';
-import { action, badge, copyable, empty, heading, panel, party, short, words } from './parts.js';
+import {
+  action,
+  badge,
+  copyable,
+  empty,
+  heading,
+  panel,
+  party,
+  searchable,
+  short,
+  words,
+} from './parts.js';
 
 const listing = new Listing('peers', 5);
 
@@ -21,7 +33,8 @@ export function peers(session, ledgers) {
     listing.show(session, session.state.peers, {
       none: empty('No peers yet. Connect to a hub by its multiaddr.'),
       row: (peer) => row(session, peer, neighbours.has(peer.address)),
-      text: (peer) => `${peer.address} ${peer.connected ? 'online' : 'offline'}`,
+      text: (peer) =>
+        `${searchable(peer.address)} ${peer.connected ? 'online' : 'offline'} ${neighbours.has(peer.address) ? 'ledger' : ''}`,
     }),
     multiaddr &&
       h('p.pager.quiet', {}, 'Others reach this node at', copyable(multiaddr, 'its multiaddr')),
@@ -39,7 +52,10 @@ function row(session, { address, connected, mediator, queued, mailboxRefusal }, 
     'li',
     { 'data-key': address },
     heading(
-      [action(session, 'pay', look, () => openChannel(session, address))],
+      [
+        mayOpen(session.state, address) &&
+          action(session, 'pay', look, () => openChannel(session, address)),
+      ],
       h('span.who', {}, party(address)),
       connected ? badge('Online', 'good') : badge('Offline'),
       hasLedger && badge('Ledger'),

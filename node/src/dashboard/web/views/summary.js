@@ -1,10 +1,10 @@
 /** @import { Child } from '../dom.js' */
 /** @import { Session } from '../session.js' */
-/** @import { LedgerChannel } from '../types.js' */
 
 import { h } from '../dom.js';
+import { balance } from '../reads.js';
 import { ETH } from '../units.js';
-import { amount, badge, duration } from './parts.js';
+import { amount, answered, badge, duration } from './parts.js';
 
 /** @type {Record<string, [text: string, tone: string] | undefined>} */
 const STATUSES = {
@@ -15,28 +15,27 @@ const STATUSES = {
 };
 
 /**
- * The sums over the open ledgers, and how the chain stands.
+ * The node's own balances, and how the chain stands.
  * @param {Session} session
- * @param {LedgerChannel[]} ledgers
  */
-export function summary(session, ledgers) {
-  const open = ledgers.filter((ledger) => ledger.status === 'Open');
-  const assets = open.length > 0 ? [...new Set(open.map((ledger) => ledger.asset))].sort() : [ETH];
-  /** @param {'myBalance' | 'locked' | 'theirBalance'} field */
+export function summary(session) {
+  const answer = balance(session);
+  const all = answer.value?.assets ?? [];
+  const used = all.filter((it) => it.spendable + it.locked + it.receivable + it.inDispute > 0n);
+  const assets = used.length > 0 ? used : all.slice(0, 1);
+  /** @param {'spendable' | 'locked' | 'receivable' | 'inDispute'} field */
   const sums = (field) =>
-    assets.map((asset) => {
-      const sum = open.reduce(
-        (sum, ledger) => (ledger.asset === asset ? sum + ledger[field] : sum),
-        0n,
-      );
-      return h('p.big', {}, amount(session, sum, asset));
-    });
+    answered(answer, () =>
+      assets.map((it) => h('p.big', {}, amount(session, it[field], it.asset))),
+    );
   return h(
     'section.summary',
     { 'aria-label': 'Summary', 'data-key': 'summary' },
-    tile('key.mine', 'Can send', sums('myBalance'), 'Yours in open ledgers'),
-    tile('key.locked', 'Locked', sums('locked'), 'Held by payment channels'),
-    tile('key.theirs', 'Can receive', sums('theirBalance'), "Your peers' side of the ledgers"),
+    tile('key.mine', 'Can send', sums('spendable'), 'Free for new payment channels'),
+    tile('key.locked', 'Locked', sums('locked'), 'Yours, but held for now'),
+    assets.some((it) => it.inDispute > 0n) &&
+      tile('problem', 'In dispute', sums('inDispute'), 'Yours, being settled on chain'),
+    tile('key.theirs', 'Can receive', sums('receivable'), 'Free for new channels to you'),
     chain(session),
   );
 }
@@ -46,8 +45,11 @@ function chain(session) {
   const { health, info } = session.state;
   const name = `Chain ${info?.chainId}`;
   if (!health?.chain) return tile('chain', name, [], badge('Unknown'));
-  const { head, lagBlocks, lagSeconds, gasBalance, shortOfGas } = health.chain;
+  const { head, lagBlocks, lagSeconds, gasBalance } = health.chain;
   const [text, tone] = STATUSES[health.status] ?? [health.status, 'busy'];
+  // `/health` may be minutes behind the wallet.
+  const native = balance(session).value?.assets[0];
+  const gas = native?.inGasAccount ?? native?.onChain;
   const lag =
     health.status !== 'ok' &&
     (lagBlocks > 0 || lagSeconds > 0) &&
@@ -59,12 +61,7 @@ function chain(session) {
       h('p.line', {}, h('span.big', {}, `Block ${head.toLocaleString('en')}`), badge(text, tone)),
       lag,
     ],
-    h(
-      shortOfGas ? 'span.problem' : 'span',
-      {},
-      amount(session, BigInt(gasBalance), ETH),
-      ' for gas',
-    ),
+    h('span', {}, amount(session, gas ?? BigInt(gasBalance), ETH), ' for gas'),
   );
 }
 
@@ -77,7 +74,7 @@ function chain(session) {
 function tile(kind, name, values, note) {
   return h(
     'div.tile',
-    { role: 'group', 'aria-label': name },
+    { role: 'group', 'aria-label': name, 'data-key': name },
     h(`h2.${kind}`, {}, name),
     values,
     h('p.quiet', {}, note),
