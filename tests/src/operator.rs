@@ -68,6 +68,14 @@ impl World {
         let successor = self.nodes[node].ledgers.get(&id).filter(|it| it.predecessor.is_some());
         let peer = successor.and_then(|it| self.judge.node_of(it.counterparty));
         let is_deserted = peer.is_some_and(|peer| !self.is_honest(peer));
+        // A wallet's caller may have repeated an open while the hub was already cheating.
+        let is_opening = self.nodes[node].ledgers.get(&id).is_some_and(|it| {
+            let peer = self.judge.node_of(it.counterparty);
+            it.status == ChannelStatus::Proposed && peer.is_some_and(|peer| !self.is_honest(peer))
+        });
+        if is_opening && self.nodes[node].config.is_wallet {
+            return true;
+        }
         running.into_iter().any(|objective| {
             let request = Request::GetObjective(GetObjective::new(objective));
             let objective: Box<Objective> = self.call(node, request).unwrap();

@@ -90,7 +90,7 @@ impl Ledger {
             removed_on_chain: Vec::new(),
             final_signatures: SignatureSet::new(2),
             deposited: false,
-            landed: Amount::ZERO,
+            unopened: Default::default(),
             abort_told: false,
             asked_to_close: false,
             payout_refused: false,

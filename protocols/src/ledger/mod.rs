@@ -41,6 +41,7 @@ use state::{Guarantees, LedgerState};
 use top_up::TopUps;
 pub use top_up::{Deposit, SaleTerms};
 pub use turnover::Turnover;
+use turnover::Unopened;
 use update::Pending;
 use withdrawal::{Pause, Predecessor, Successor};
 
@@ -108,9 +109,8 @@ pub struct Ledger {
     pub(crate) final_signatures: SignatureSet,
     /// A deposit of ours may have been sent, and its money has not come back.
     pub(crate) deposited: bool,
-    /// How much of our first deposit a block showed before the ledger opened or paid anything out.
-    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
-    landed: Amount,
+    #[serde(default, skip_serializing_if = "Unopened::is_blank")]
+    unopened: Unopened,
     /// The peer knows that opening has been given up, so we need send no abort.
     abort_told: bool,
     /// This node asked for the close, so it submits the final state and pays the gas.
@@ -348,6 +348,7 @@ impl Ledger {
         let end = self.end(ctx, &mut plan).filter(|_| self.may_end(ctx, &mut plan));
         let end = end.filter(|_| !self.awaits_successors_reading(others));
         self.life.advance(end);
+        self.note_unopened(&[]);
         let concerns_targets = self.life.disputed.is_some() || self.successor.is_some();
         if concerns_targets && (has_finalized || phase != self.life.phase) {
             self.wake_targets(ctx);

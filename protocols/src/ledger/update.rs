@@ -103,7 +103,9 @@ impl Ledger {
         if self.is_frozen() {
             return Receipt::refused("the ledger is closed or in dispute, and takes no update");
         }
-        if !self.funded.has(self.me) || update.changes.len() > MAX_GUARANTEES {
+        // A restored ledger can learn a later state from a checkpoint, without the signatures on turn 1.
+        let is_funded = self.funded.has(self.me) || self.state.turn > 1;
+        if !is_funded || update.changes.len() > MAX_GUARANTEES {
             return Receipt::refused("the ledger is not funded, or the update is too large");
         }
         if !self.life.has_opened() || update.turn > self.state.turn + 1 || ctx.blind {

@@ -71,8 +71,12 @@ impl Signing<'_> {
         self.judge.nodes[self.node].may_be_dust(self.channel.asset(), amount, gas)
     }
 
-    /// Whether both parties on the right have signed the removal at `paid`.
     fn has_paid_right(&self, paid: Amount) -> bool {
+        self.is_removed_toward(1, paid)
+    }
+
+    /// Whether both parties on that side have signed the removal at `paid`.
+    fn is_removed_toward(&self, side: isize, paid: Amount) -> bool {
         let removes = |change: &Change| match *change {
             Change::Remove { target, paid: at } => (target, at) == (self.channel.id, paid),
             Change::Unwind { target, .. } => target == self.channel.id && paid.is_zero(),
@@ -82,7 +86,7 @@ impl Signing<'_> {
         let is_known = |state: &&super::State| {
             state.is_whole_at(self.node) || self.is_stale() && state.is_signed_by(1)
         };
-        let mut states = self.ledgers_to(1).flat_map(|ledger| &ledger.states).filter(is_known);
+        let mut states = self.ledgers_to(side).flat_map(|ledger| &ledger.states).filter(is_known);
         states.any(|state| state.changes.iter().any(removes))
     }
 
@@ -148,6 +152,9 @@ impl Signing<'_> {
             !dossier.is_blind(self.judge.now),
             "rule 18: accepts a cash-out while blind"
         );
+        if self.is_removed_toward(-1, amount) {
+            return;
+        }
         let sight = dossier.sight(self.channel.id);
         let can_claim = !sight.latest.window.has_begun() || amount <= sight.confirmed.window.total;
         require!(self, can_claim, "rule 18: accepts {amount} in a window that does not cover it");

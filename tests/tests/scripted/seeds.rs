@@ -51,3 +51,27 @@ fn a_wallet_that_stays_away_loses_only_what_it_has_signed() {
         assert!(tally.counts.get(what) >= Some(&20), "too little of {what:?}: {:?}", tally.counts);
     }
 }
+
+/// In these seeds, a restored follower reads a top-up's checkpoint before its peer has answered.
+#[test]
+fn a_ledger_that_is_restored_from_a_checkpoint_takes_updates() {
+    for seed in [177, 1442, 1589] {
+        simulator::run_seed(seed, Some(simulator::Loss::Restored), false);
+    }
+}
+
+/// An empty successor is paid out; a ledger is challenged after its payout; a fee is on its way back;
+/// turn 0 is finalised after the capacity fee was signed.
+#[test]
+fn the_books_follow_what_the_chain_paid() {
+    let absent = Some(simulator::Loss::Absent);
+    for (seed, loss) in [(470, None), (901, None), (4209, None), (312, absent)] {
+        simulator::run_seed(seed, loss, false);
+    }
+}
+
+/// In this seed, a cash-out reaches a hub after a claim window has paid it the same amount.
+#[test]
+fn a_hub_that_has_collected_accepts_a_late_cash_out() {
+    simulator::run_seed(5595, None, false);
+}

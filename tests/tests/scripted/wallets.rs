@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use nitro_engine::{Input, chain::ChainEvent};
+use nitro_tests::simulator::{Loss, run_seed};
 
 use crate::line::*;
 
@@ -50,25 +51,10 @@ fn the_audit_catches_a_top_up_without_its_checkpoint() {
     top_up_and_stay_away(&mut line);
 }
 
+/// In this seed, a reorganisation removes the checkpoint just before the wallet leaves.
 #[test]
-fn a_checkpoint_that_is_lost_after_the_deposit_was_sent_is_sent_again() {
-    let mut line = line();
-    let (ledger, has_deposited) = (line.ledgers[0], std::cell::Cell::new(false));
-    // Until the deposit lands, the core sees a checkpoint that is not on the final chain.
-    line.nodes[A].planted.input(move |_, input| {
-        if let Input::Chain(ChainEvent::Update(update)) = input
-            && let Some(report) = update.reports.iter_mut().find(|it| it.channel == ledger)
-        {
-            has_deposited.set(has_deposited.get() || report.latest.holdings > (2 * DEPOSIT).into());
-            if !has_deposited.get() {
-                report.latest.status.turn = 2;
-            }
-        }
-    });
-    line.restart(A);
-    top_up_and_stay_away(&mut line);
-    let calls: Vec<_> = line.chain.transactions().map(|sent| sent.call.name()).collect();
-    assert!(calls.windows(2).any(|pair| pair == ["deposit", "checkpoint"]), "{calls:?}");
+fn it_deposits_only_once_the_checkpoint_is_confirmed() {
+    run_seed(3313, Some(Loss::Absent), false);
 }
 
 #[test]

@@ -120,7 +120,8 @@ impl Books {
         let starts = bucket_starts(&period, params.bucket)?;
         let edges = [&[period.start], &starts[..], &[period.end]].concat();
         let totals = self.totals_before(store, &edges)?;
-        let mut rankings = self.rankings_of(store, &period)?;
+        let mut rankings =
+            if top == 0 { Rankings::default() } else { self.rankings_of(store, &period)? };
         let assets = self.assets(config).into_iter().map(|asset| {
             let [opening, closing] = [0, edges.len() - 1].map(|edge| of(&totals[edge], asset));
             let (total, ranked) = (closing.flows - opening.flows, rankings.take(asset));

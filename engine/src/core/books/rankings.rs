@@ -16,6 +16,8 @@ use crate::{
 const SPANS: [u64; 4] = [1, 60, 1440, 32 * 1440];
 /// How many paths, and how many payers, a row names for each asset.
 const KEPT: usize = 200;
+/// How many payers the last minute names, before its best are kept.
+const MOST_PAYERS: usize = 16_384;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Sold(pub(super) i64, pub(super) SignedAmount, pub(super) SignedAmount);
@@ -92,7 +94,11 @@ impl Rankings {
         };
         let AssetRankings { paths, payers } = self.0.entry(entry.asset).or_default();
         entry.path.iter().for_each(|path| paths.add(path, sold));
-        entry.counterparty.iter().for_each(|payer| payers.add(payer, sold));
+        let has_room =
+            |payer: &Address| payers.0.len() < MOST_PAYERS || payers.0.contains_key(payer);
+        if let Some(payer) = entry.counterparty.filter(has_room) {
+            payers.add(&payer, sold);
+        }
     }
 
     pub(super) fn merge(&mut self, other: &Self) {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use nitro_protocols::{Address, Channel, Ledger};
+use nitro_protocols::{Address, Amount, Channel, Ledger, Phase};
 use nitro_store::StoreError;
 
 use crate::{
@@ -43,10 +43,19 @@ fn in_ledger(
         return Ok(SignedAmount::default());
     }
     let mut held = SignedAmount::from(ledger.book_value());
-    for (target, is_funded_by_us) in ledger.unsettled() {
-        let payout = |it: &LoadedChannel| it.channel().as_payment().map(|it| it.payout());
-        let paid = channels.read_kept(storage, target, payout)?.flatten().unwrap_or_default();
-        held += if is_funded_by_us { -SignedAmount::from(paid) } else { paid.into() };
+    for (target, is_funded_by_us, fee) in ledger.unsettled() {
+        let toward_payee = |loaded: &LoadedChannel| {
+            let payment = loaded.channel().as_payment()?;
+            // A channel can fail and get its guarantee afterwards. That fee goes back unbooked.
+            let is_unwound = payment.life().phase == Phase::Failed && payment.fee().is_zero();
+            Some(SignedAmount::between(
+                if is_unwound { fee } else { Amount::ZERO },
+                payment.payout(),
+            ))
+        };
+        let moved =
+            channels.read_kept(storage, target, toward_payee)?.flatten().unwrap_or_default();
+        held += if is_funded_by_us { -moved } else { moved };
     }
     Ok(held)
 }

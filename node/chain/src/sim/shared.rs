@@ -66,8 +66,9 @@ impl SharedChain {
 
     /// The chain client of the node that has this account.
     pub fn client(&self, account: Address) -> Driver {
+        let (deposits, spent) = Default::default();
         let accounts =
-            Accounts { chain: self.clone(), gas: account, own: account, deposits: Arc::default() };
+            Accounts { chain: self.clone(), gas: account, own: account, deposits, spent };
         Driver { accounts, health: Default::default() }
     }
 
@@ -135,7 +136,7 @@ impl Driver {
     }
 
     async fn poll(&self, client: &mut Client, port: &ChainPort) -> Result<(), Stopped> {
-        let Accounts { chain, gas: account, deposits, .. } = &self.accounts;
+        let Accounts { chain, gas: account, deposits, spent, .. } = &self.accounts;
         let now = Timestamp::now().0;
         let (mut events, head, channels) =
             chain.advance(|chain| (client.send(chain), chain.height(), client.touched(chain)));
@@ -149,6 +150,12 @@ impl Driver {
         events.push(client.read_up_to(&chain.blocks.borrow(), head, now, ours));
         for event in events {
             port.inputs.send(ChainInput::Event(event)).await?;
+        }
+        let spent =
+            std::mem::take(&mut *spent.lock().unwrap_or_else(std::sync::PoisonError::into_inner));
+        if !spent.is_empty() {
+            let (journal, reply) = (Default::default(), oneshot::channel().0);
+            port.inputs.send(ChainInput::SaveJournal { journal, spent, reply }).await?;
         }
         let gas_balance = chain.balance(Address::ZERO, *account);
         self.health.send_replace(Health {

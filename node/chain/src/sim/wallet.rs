@@ -2,10 +2,13 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
 };
 
-use nitro_engine::chain::{Funds, Holding, Order, Transfer, TransferStatus, Wallet, WalletError};
+use nitro_engine::{
+    api::{Entry, EntryKind},
+    chain::{Funds, Holding, Order, Transfer, TransferStatus, Wallet, WalletError},
+};
 use nitro_protocols::{Address, Amount, keccak};
 use tokio::sync::watch;
 
@@ -19,6 +22,8 @@ pub(super) struct Accounts {
     pub(super) own: Address,
     /// By asset, the deposits that are wanted and have not landed.
     pub(super) deposits: Arc<watch::Sender<BTreeMap<Address, Amount>>>,
+    /// The transfers that the books have yet to be given.
+    pub(super) spent: Arc<Mutex<Vec<Entry>>>,
 }
 
 impl Accounts {
@@ -43,6 +48,11 @@ impl Accounts {
         }
         chain.transfer(order.asset, from, order.to, amount);
         let hash = Some(keccak(format!("{from} {}", order.id).as_bytes()));
+        if ![self.own, self.gas].contains(&order.to) {
+            let mut entry = Entry::new(EntryKind::Transfer, order.asset, amount.into());
+            (entry.counterparty, entry.transaction) = (Some(order.to), hash);
+            self.spent.lock().unwrap_or_else(PoisonError::into_inner).push(entry);
+        }
         let (status, kept_for_tokens) = (TransferStatus::Confirmed, Amount::ZERO);
         Ok(Transfer { order, from, amount, kept_for_tokens, status, hash, reason: None })
     }

@@ -239,6 +239,23 @@ async fn a_transfer_without_a_receipt_is_not_sent_again() {
 }
 
 #[tokio::test]
+async fn a_transfer_whose_receipt_comes_late_reaches_the_books() {
+    use nitro_engine::api::EntryKind;
+
+    let chain = Chain::start().await;
+    let (filter, asked) = (Filter::start(&chain).await, std::cell::Cell::new(0));
+    filter.answer(move |method, _| {
+        let is_early = method == "eth_getTransactionReceipt" && asked.replace(asked.get() + 1) < 4;
+        is_early.then_some(Ok(Value::Null))
+    });
+    let node = Node::start(chain.options(filter.url()), Seen::default()).await;
+    node.wallet.send(order("a", ETH, Some(7)), &[]).await.unwrap();
+    until_status(&node, "a", Confirmed).await;
+    let kinds = |seen: &Seen| Vec::from_iter(seen.spent.iter().map(|it| it.kind));
+    node.until(|seen| kinds(seen) == [EntryKind::Transfer, EntryKind::Gas]).await;
+}
+
+#[tokio::test]
 async fn a_refused_transfer_has_failed_only_once_its_nonce_is_used_up() {
     let chain = Chain::start().await;
     let filter = Filter::start(&chain).await;

@@ -10,8 +10,8 @@ const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 5000;
 /** The token is wrong, revoked or expired, or may not read. */
 const DENIED = new Set([-32001, 1050]);
-/** The node is stopping, and cannot say whether the call took effect. */
-const STOPPING = 1016;
+/** The node is stopping or its wallet does not answer, so it cannot say if the call took effect. */
+const UNCERTAIN = new Set([1016, 1061]);
 /** The node is catching up or is busy. An earlier try of the call may still have succeeded. */
 const NOT_NOW = new Set([1012, 1015]);
 /** Well within the day for which the node remembers an idempotency key. */
@@ -122,7 +122,7 @@ export class Session {
       } catch (error) {
         if (error instanceof Refusal) {
           if (isRepeat && DENIED.has(error.code)) break;
-          if (error.code !== STOPPING && !(isRepeat && NOT_NOW.has(error.code))) throw error;
+          if (!UNCERTAIN.has(error.code) && !(isRepeat && NOT_NOW.has(error.code))) throw error;
         }
       }
       await sleep(FIRST_PAUSE_MS);

@@ -7,6 +7,9 @@ import { test } from 'node:test';
 
 import { button, devnet, nitro, panel, Relay, shows, submit, tab, until, visit } from './rig.mjs';
 
+/** @param {{ kind: string }} entry */
+const isTransfer = ({ kind }) => kind === 'Transfer';
+
 test('an order stays in sight until its outcome is known and seen', async (t) => {
   const { alice, bob } = await devnet(t);
   const { channelId } = await nitro(alice, 'channel', 'open', bob.address, '100wei');
@@ -70,6 +73,33 @@ test('an order stays in sight until its outcome is known and seen', async (t) =>
     await shows(panel(page, 'Ledgers'), 'Mine 11.9999999999999999 ETH');
     const [first, ...repeats] = relay.paramsOf('nitro_depositToLedger');
     assert.deepEqual(repeats, [first]);
+  });
+
+  await t.test('a transfer that may have been accepted is sent once, and booked', async (t) => {
+    const page = await tab(t, alice);
+    const relay = await Relay.before(page);
+    await visit(page, alice.dashboard);
+    relay.rewrite = (text) => {
+      const call = relay.callOf(text);
+      if (call?.method !== 'nitro_sendFromWallet') return text;
+      relay.rewrite = (text) => text;
+      return JSON.stringify({ id: call.id, error: { code: 1061, message: 'no answer' } });
+    };
+    await page.getByRole('link', { name: 'Wallet' }).click();
+    await button(panel(page, 'Wallet'), 'Send ETH').click();
+    await submit(page, { To: bob.address, Amount: '5gwei' }, 'Review');
+    await submit(page, {}, 'Send');
+    await shows(panel(page, 'Transfers'), /5 gwei to .* Confirmed/);
+    const [first, ...repeats] = await until(
+      () => relay.paramsOf('nitro_sendFromWallet'),
+      (all) => all.length > 1,
+    );
+    assert.deepEqual(repeats, [first]);
+    const booked = await until(
+      async () => (await nitro(alice, 'books')).filter(isTransfer),
+      (entries) => entries.length > 0,
+    );
+    assert.equal(booked.length, 1);
   });
 
   await t.test('after signing out, an order is shown and not sent again', async (t) => {

@@ -10,11 +10,11 @@ use crate::{
 
 impl Ledger {
     pub(crate) fn note_finalized_state(&mut self, evidence: &[Evidence]) {
-        // A successor that never opened still pays out what it has inherited.
-        let pays_out = if self.life.has_opened() {
-            !self.life.phase.has_ended()
-        } else {
-            self.has_inherited()
+        // A ledger that never opened still pays out what it holds.
+        let pays_out = match self.predecessor() {
+            _ if self.life.has_opened() => !self.life.phase.has_ended(),
+            Some(_) => self.has_inherited(),
+            None => self.deposited,
         };
         if !pays_out {
             return;
@@ -39,7 +39,9 @@ impl Ledger {
     fn read_finalized(&self, outcome: &Outcome) -> Option<LedgerState> {
         let mut state = self.read_state(outcome)?;
         let merged = self.state.total().saturating_sub(state.total());
-        if let Some(top_up) = state.top_up.take_if(|_| !merged.is_zero()) {
+        let is_current = state.top_up == self.state.top_up;
+        let is_merged = |amount: Amount| merged == amount || !(merged.is_zero() || is_current);
+        if let Some(top_up) = state.top_up.take_if(|it| is_merged(it.amount)) {
             let balance = &mut state.balances[top_up.depositor()];
             *balance = balance.saturating_add(top_up.amount.min(merged));
         }
@@ -61,7 +63,9 @@ impl Ledger {
                 // A reclaim keeps the total, and a payout lowers it.
                 Evidence::Remainder(rest) => match self.read_finalized(&rest.outcome) {
                     Some(state) if state.total() == total => last = Some(state),
-                    _ => return last,
+                    Some(_) => return last,
+                    // It is the handover's.
+                    None => return None,
                 },
             }
         }

@@ -49,7 +49,7 @@ impl Ledger {
         self.watch
             .observe(inferred.as_ref().unwrap_or(report), signed.into_iter().flatten().collect());
         self.watch.advance(ctx.times);
-        self.note_landed();
+        self.note_unopened(&report.evidence);
         if !report.is_latest_only {
             self.note_top_up_reading();
             self.note_inflow_reading();

@@ -192,7 +192,9 @@ impl Ledger {
             stale.missing.extend(summary.handover.map(|handover| handover.ledger));
             stale.has_asked_missing = false;
         }
-        if is_news && summary.turn == self.state.turn {
+        // A checkpoint may have shown us the announcement that the leader still has pending.
+        let is_announcing = summary.signed_turn == self.state.turn && self.state.top_up.is_some();
+        if is_news && (summary.turn == self.state.turn || is_announcing) {
             self.take_top_up_summary(ctx, &summary.top_ups);
             self.take_handover(summary.handover);
         }
@@ -250,6 +252,9 @@ impl Ledger {
             if self.funded.is_complete() {
                 self.move_to(ctx, self.opening(1), self.funded.clone());
             }
+        } else if *state == self.variable_part(&self.opening(1)) && !self.funded.is_complete() {
+            // The chain has shown a later state first. A peer that is restored in turn needs these.
+            self.funded = absorb(&self.funded)?;
         } else if state.turn > self.state.turn {
             let ledger_state = self.read(state.turn, &state.outcome);
             let ledger_state = ledger_state.filter(|ledger_state| {

@@ -351,6 +351,13 @@ impl Ledger {
         })
     }
 
+    fn is_checkpoint_confirmed(&self, top_up: &TopUp) -> bool {
+        top_up
+            .checkpoint
+            .as_ref()
+            .is_none_or(|it| self.watch.confirmed.status.turn >= it.state.turn)
+    }
+
     fn make_deposit(&mut self, ctx: &mut Context, plan: &mut Plan) {
         let Some(mut top_up) = self.own_top_up().cloned() else { return };
         let (held, total) = (self.watch.latest.holdings, self.state.total());
@@ -391,21 +398,18 @@ impl Ledger {
                 && held >= total
             {
                 let (asset, channel) = (self.asset, self.id);
-                let call = self.checkpoint_before(&mut top_up).unwrap_or_else(|| {
+                if let Some(call) = self.checkpoint_before(&mut top_up) {
+                    plan.want(call, 0);
+                } else if ctx.is_wallet && !self.is_checkpoint_confirmed(&top_up) {
+                    // A wallet may be gone by the time that a reorganisation removes it.
+                    plan.waiting = Some(Waiting::Confirmations);
+                } else {
                     top_up.advance(TopUpEvent::DepositWanted);
-                    Call::Deposit { asset, channel, expected_held: held, amount: missing }
-                });
-                plan.want(call, 0);
+                    let call =
+                        Call::Deposit { asset, channel, expected_held: held, amount: missing };
+                    plan.want(call, 0);
+                }
             }
-        }
-        // A reorganisation can remove a checkpoint that the peer sent, and keep our deposit.
-        if missing.is_zero()
-            && top_up.checkpoint.is_some()
-            && !ctx.blind
-            && !self.life.is_ending()
-            && let Some(call) = self.checkpoint_before(&mut top_up)
-        {
-            plan.want(call, 0);
         }
         if top_up.given_up.is_some() && top_up.may_yet_land() {
             top_up.advance(TopUpEvent::RecallWanted);

@@ -80,11 +80,6 @@ impl Ledger {
         (is_funded || next.life.has_opened()).then_some(next)
     }
 
-    /// Whether the chain has shown its predecessor's money in it.
-    pub(in crate::ledger) fn has_inherited(&self) -> bool {
-        self.predecessor.as_ref().is_some_and(|predecessor| predecessor.has_arrived)
-    }
-
     pub(crate) fn note_inflow_reading(&mut self) {
         let (latest, confirmed) = (&self.watch.latest, &self.watch.confirmed);
         let has_passed_through = confirmed.payout_seen

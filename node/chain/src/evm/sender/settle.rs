@@ -21,6 +21,8 @@ use crate::evm::{
 
 /// Transactions that a call may cost before it is slowed down: two approvals and a lost race.
 pub(super) const FREE_STRIKES: u32 = 3;
+/// Retries for which a provider may name no receipt for a confirmed nonce.
+const RETRIES_FOR_RECEIPT: u32 = 8;
 
 impl Sender<'_> {
     /// Brings each nonce's fate up to the head, and gives the first that is unused there.
@@ -53,7 +55,10 @@ impl Sender<'_> {
                     let is_known = read.is_ok();
                     let mined = self.or_guess(read, None)?;
                     if is_known || !matches!(before, Fate::Mined { .. }) {
-                        let is_confirmed = is_known && nonce < next_confirmed;
+                        // The books need the receipt, which a lagging backend may not have yet.
+                        let is_confirmed = is_known
+                            && nonce < next_confirmed
+                            && (mined.is_some() || self.is_receipt_overdue(nonce));
                         reverted.extend(self.note_used(nonce, mined, is_confirmed));
                     }
                 }
@@ -72,6 +77,12 @@ impl Sender<'_> {
             _ => *nonce < next.saturating_add(2 * MOST_PENDING as u64),
         });
         Ok(next)
+    }
+
+    /// Whether the provider has named no receipt for this confirmed nonce for too long.
+    pub(super) fn is_receipt_overdue(&mut self, nonce: u64) -> bool {
+        self.unexplained.entry(nonce).or_insert_with(Instant::now).elapsed()
+            > self.retry * RETRIES_FOR_RECEIPT
     }
 
     /// Records what has used a nonce. Gives the channel whose wanted call has newly reverted.

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 
 use nitro_engine::chain::TransferStatus::{self, *};
 use nitro_protocols::{Address, Amount, Hash};
-use tokio::time::Instant;
 
 use super::{
     MOST_PENDING, Round, Sender,
@@ -22,8 +21,6 @@ use crate::evm::{
 
 /// The block time after which a transfer that holds no nonce is no longer sent.
 const EXPIRY_SECONDS: u64 = 3600;
-/// Retries for which a provider may name no receipt for a confirmed nonce.
-const RETRIES_FOR_RECEIPT: u32 = 8;
 
 /// A transfer's job, and the nonce that it holds, if any.
 pub(super) type Held = (Option<u64>, Job);
@@ -104,9 +101,7 @@ impl Sender<'_> {
         if winner.is_some_and(|(attempt, _)| attempt.digest != record.digest()) {
             (record.nonce, record.hashes, record.transfer.hash) = (None, Vec::new(), None);
             record.transfer.status = if record.is_cancelled { Failed } else { Queued };
-        } else if self.unexplained.entry(nonce).or_insert_with(Instant::now).elapsed()
-            > self.retry * RETRIES_FOR_RECEIPT
-        {
+        } else if self.is_receipt_overdue(nonce) {
             let reason = format!(
                 "nonce {nonce} is used, and the provider names none of this node's transactions \
                  for it: look at the account on chain"

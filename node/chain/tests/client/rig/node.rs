@@ -40,6 +40,7 @@ pub(crate) struct Seen {
     pub ledgers: Ledgers,
     pub cursor: Option<u64>,
     pub journal: Vec<u8>,
+    pub spent: Vec<nitro_engine::api::Entry>,
     /// Standing, so given again at each start.
     pub wants: BTreeMap<ChannelId, ChainCommand>,
     pub updates: usize,
@@ -176,7 +177,8 @@ impl Node {
                         drop(reply.send(seen.ours.keys().copied().collect()))
                     }
                     ChainInput::Ledgers { reply } => drop(reply.send(seen.ledgers.clone())),
-                    ChainInput::SaveJournal { journal, reply, .. } => {
+                    ChainInput::SaveJournal { journal, spent, reply } => {
+                        seen.spent.extend(spent);
                         seen.journal = journal.into();
                         match seen.stalls_on_journal {
                             true => stalled.push(reply),

@@ -3,7 +3,7 @@
 /** @import { Found, Search } from '../journal.js' */
 /** @import { Session } from '../session.js' */
 /** @import { Entry, Transfer } from '../types.js' */
-/** @typedef {{ unconfirmed: Transfer[], booked: Found }} Transfers */
+/** @typedef {{ unbooked: Transfer[], booked: Found }} Transfers */
 
 import { h } from '../dom.js';
 import { transferIds } from '../funds.js';
@@ -28,22 +28,24 @@ const SEARCH = { sums: ['transfers'], matches: ({ kind }) => kind === 'Transfer'
 
 /** @param {Transfer} transfer */
 const isGivenUp = ({ status }) => status === 'Failed' || status === 'Unknown';
+/** @param {Transfer} transfer */
+const isUnderWay = (transfer) => transfer.status !== 'Confirmed' && !isGivenUp(transfer);
 
 /** @param {Session} session */
 export function transfers(session) {
   const last = /** @type {Transfers | undefined} */ (session.queries.last('transfers'));
   // No event tells of a transfer's progress.
-  const pace = last?.unconfirmed.some((it) => !isGivenUp(it)) ? { idleMs: 1000 } : {};
+  const pace = last?.unbooked.some(isUnderWay) ? { idleMs: 1000 } : {};
   const answer = session.queries.get('transfers', read.bind(undefined, session), pace);
   return panel(
     'Transfers',
     [],
-    answered(answer, ({ unconfirmed, booked: { entries, isWhole } }) => [
-      unconfirmed.length + entries.length > 0
+    answered(answer, ({ unbooked, booked: { entries, isWhole } }) => [
+      unbooked.length + entries.length > 0
         ? h(
             'ul.rows',
             {},
-            unconfirmed.map((it) => unconfirmedRow(session, it)),
+            unbooked.map((it) => unbookedRow(session, it)),
             entries.map((entry) => bookedRow(session, entry)),
           )
         : isWhole && empty('Nothing has been sent from the wallet.'),
@@ -61,10 +63,8 @@ async function read(session, earlier) {
   const own = (await Promise.all(transferIds.map((id) => ownTransfer(session, id)))).flat();
   const booked = await newestEntries(session, SEARCH, earlier?.booked);
   const hashes = new Set(booked.entries.map(({ transaction }) => transaction));
-  const unconfirmed = own.filter(
-    ({ status, hash }) => status !== 'Confirmed' && !(hash && hashes.has(hash)),
-  );
-  return { unconfirmed, booked };
+  const unbooked = own.filter(({ hash }) => !(hash && hashes.has(hash)));
+  return { unbooked, booked };
 }
 
 /**
@@ -85,9 +85,9 @@ async function ownTransfer(session, transferId) {
  * @param {Session} session
  * @param {Transfer} transfer
  */
-function unconfirmedRow(session, transfer) {
+function unbookedRow(session, transfer) {
   const { transferId, status, to, asset, amount: sum, hash, reason } = transfer;
-  const tone = isGivenUp(transfer) ? 'bad' : 'busy';
+  const tone = isGivenUp(transfer) ? 'bad' : isUnderWay(transfer) ? 'busy' : 'good';
   return h(
     'li',
     { 'data-key': transferId },
