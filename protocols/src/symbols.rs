@@ -28,6 +28,15 @@ impl Symbols {
         format!("{} {unit}", amount.to_decimal(decimals.into()))
     }
 
+    /// An unknown token is named by its address.
+    pub fn name(&self, asset: Address) -> String {
+        match self.0.get(&asset) {
+            Some((symbol, _)) => symbol.clone(),
+            None if asset == Address::ZERO => "ETH".into(),
+            None => asset.to_string(),
+        }
+    }
+
     pub fn show_all<const N: usize>(&self, amounts: [Amount; N], asset: Address) -> [String; N] {
         amounts.map(|amount| self.show(amount, asset))
     }

@@ -13,7 +13,7 @@ pub enum Error {
     /// The node refused the call, or ended the subscription.
     #[error(transparent)]
     Call(#[from] CallError),
-    #[error("the node refused the token")]
+    #[error("the node refused the token: it is wrong, revoked, expired or another node's")]
     Unauthorized,
     /// The node could not be reached, or the connection ended before its answer.
     #[error("{0}")]

@@ -61,11 +61,11 @@ fn a_ledger_that_is_restored_from_a_checkpoint_takes_updates() {
 }
 
 /// An empty successor is paid out; a ledger is challenged after its payout; a fee is on its way back;
-/// turn 0 is finalised after the capacity fee was signed.
+/// only a top-up is paid out; turn 0 is finalised after the capacity fee was signed.
 #[test]
 fn the_books_follow_what_the_chain_paid() {
     let absent = Some(simulator::Loss::Absent);
-    for (seed, loss) in [(470, None), (901, None), (4209, None), (312, absent)] {
+    for (seed, loss) in [(470, None), (901, None), (4209, None), (13469, None), (312, absent)] {
         simulator::run_seed(seed, loss, false);
     }
 }

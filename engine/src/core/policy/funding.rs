@@ -68,7 +68,11 @@ pub(crate) fn unfit_error(
     amount: Amount,
 ) -> Error {
     let no_ledger = |why: &str| {
-        let what = if asset == Address::ZERO { String::new() } else { format!(" in {asset}") };
+        let what = if asset == Address::ZERO {
+            String::new()
+        } else {
+            format!(" in {}", symbols.name(asset))
+        };
         Error::new(ErrorKind::NoLedger, format!("there is no open ledger with {peer}{what}{why}"))
     };
     let error = match unfit {

@@ -114,11 +114,13 @@ pub(super) fn with_common_flags(cli: clap::Command) -> clap::Command {
 pub(super) async fn run(command: Command, flags: &ArgMatches) -> Result<()> {
     let result = dispatch(command, flags).await;
     if let (Err(error), true) = (&result, flags.get_flag("json")) {
-        let refusal = match error.downcast_ref() {
-            Some(nitro_rpc::Error::Call(refusal)) => Some(refusal),
-            _ => None,
+        let (code, data) = match error.downcast_ref() {
+            Some(nitro_rpc::Error::Call(it)) => (Some(it.kind.code()), Some(&it.data)),
+            Some(nitro_rpc::Error::Unauthorized) => {
+                (Some(crate::api::ErrorKind::Unauthorized.code()), None)
+            }
+            _ => (None, None),
         };
-        let (code, data) = refusal.map(|refusal| (refusal.kind.code(), &refusal.data)).unzip();
         let message = format!("{error:#}");
         // If the pipe is closed, return the command's own error and not the pipe's.
         say_json(&json!({"error": {"code": code, "message": message, "data": data}})).ok();

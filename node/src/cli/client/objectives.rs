@@ -106,7 +106,7 @@ pub(in crate::cli) async fn complete(
     let Some(ended) = Signals::catch()?.until_signal(follow(session, id, limit)).await else {
         bail!("stopped waiting; {goes_on}");
     };
-    let objective = ended.with_context(|| format!("lost sight of {}", short(id)))?;
+    let objective = ended.with_context(|| format!("cannot follow {}", short(id)))?;
     if let Some(refused) = objective.refused_fee {
         let asset = PaymentChannel::get(session, objective.channel_id).await?.asset;
         let [fee, limit] = [refused.fee, refused.max_fee].map(|it| session.units.show(it, asset));

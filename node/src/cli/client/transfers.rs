@@ -16,7 +16,7 @@ pub(super) async fn confirmed(session: &Session, id: &str, limit: &Limit) -> Res
     let Some(ended) = Signals::catch()?.until_signal(follow(session, id, limit)).await else {
         bail!("stopped waiting; {goes_on}");
     };
-    let transfer = ended.with_context(|| format!("lost sight of the transfer {id}"))?;
+    let transfer = ended.with_context(|| format!("cannot follow the transfer {id}"))?;
     let reason = transfer.reason.as_deref().unwrap_or("no reason is known");
     match transfer.status {
         Confirmed => Ok(transfer),

@@ -58,9 +58,9 @@ async fn wrong_commands(raised: &Raised, [alice, _, bob]: &[Node; 3], id: Channe
             .ok();
     }
     let upstream = Server::upstream().await;
-    let flags = ["--price", "/*=1usdc", "--realm", "elsewhere.example"];
+    let flags = ["--price", "/*=1gwei", "--realm", "elsewhere.example"];
     let elsewhere = Paywall::start(bob, &upstream, &flags).await;
-    let fetch = format!("fetch {} --max-price 1usdc -o {}", elsewhere.url, bob.path("a").display());
+    let fetch = format!("fetch {} --max-price 1gwei -o {}", elsewhere.url, bob.path("a").display());
     for (kind, node, line) in [
         (InvalidParams, alice, format!("pay {id} 0usdc")),
         (UnknownChannel, alice, format!("channel show {UNKNOWN}")),
@@ -105,7 +105,8 @@ async fn limited_tokens(raised: &Raised, alice: &Node, id: ChannelId) {
 }
 
 async fn wrong_charges(raised: &Raised, [alice, _, bob]: &[Node; 3], id: ChannelId) {
-    let charge = |name: &str, amount: u64| Charge::new(id, name.into(), amount.into());
+    let usdc = bob.channel(id).await.asset;
+    let charge = |name: &str, amount: u64| Charge::new(id, name.into(), amount.into()).asset(usdc);
     raised.rpc(InsufficientCredit, bob, "charge", json!(charge("a", 3 * DOLLAR))).await;
     let signed = async |at| {
         let request = SignRequest::new(id, DOLLAR.into(), "GET /".into(), at);

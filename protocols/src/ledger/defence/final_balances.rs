@@ -40,7 +40,7 @@ impl Ledger {
         let mut state = self.read_state(outcome)?;
         let merged = self.state.total().saturating_sub(state.total());
         let is_current = state.top_up == self.state.top_up;
-        let is_merged = |amount: Amount| merged == amount || !(merged.is_zero() || is_current);
+        let is_merged = |amount: Amount| !merged.is_zero() && (merged == amount || !is_current);
         if let Some(top_up) = state.top_up.take_if(|it| is_merged(it.amount)) {
             let balance = &mut state.balances[top_up.depositor()];
             *balance = balance.saturating_add(top_up.amount.min(merged));
