@@ -177,7 +177,8 @@ fn the_totals_of_a_million_sales_take_few_reads() {
     env.storage.store = Box::new(Counted(MemoryStore::default(), reads.clone()));
     for round in 0..100 {
         // One path sells steadily, among more than the books can name.
-        let path = |n: u64| if n % 20 == 0 { format!("/{round}/{n}") } else { "/steady".into() };
+        let path =
+            |n: u64| if n.is_multiple_of(20) { format!("/{round}/{n}") } else { "/steady".into() };
         let sales = (1..=10_000).map(|n| sale(&path(n), (n % 3) as u8, 2));
         book(&mut env, NOW + round * 5003 * MINUTE, sales);
     }
