@@ -139,5 +139,5 @@ test('the buyer pays on a new channel if the seller closes its own meanwhile', a
 test('the buyer keeps to its limit', async () => {
   const { scheme } = await nitroBuyer(alice, { ...limits, maxPrice: 49_999 });
   const paying = wrapFetchWithPayment(fetch, new x402Client().register(network, scheme));
-  await assert.rejects(paying(`${shop}/channel/full`), /only 49999 is allowed/);
+  await assert.rejects(paying(`${shop}/channel/full`), /only 0.049999 USDC is allowed/);
 });

@@ -105,7 +105,7 @@ fn a_refusal_names_its_cause_and_costs_nothing() {
         for (amount, max_fee, cause) in [
             (50, 4, "charges 5 wei, and the limit is 4 wei"),
             (201, 21, "max-deposit leaves"),
-            (70, 7, "which has 6 free"),
+            (70, 7, "which has 6 wei free"),
             (19, 2, "buy at least 20"),
         ] {
             let started = buy(&mut line, ledger, amount, max_fee);

@@ -28,7 +28,7 @@ impl Sender<'_> {
     /// Brings each nonce's fate up to the head, and gives the first that is unused there.
     pub(super) async fn settle(&mut self, view: &View) -> Result<u64, Fault> {
         let (provider, account, head) = (&self.context.provider, self.account, &view.head);
-        let (next, next_confirmed) = match provider.nonce(account.address(), head.at()).await {
+        let (mut next, next_confirmed) = match provider.nonce(account.address(), head.at()).await {
             Ok(next) => (next, self.next_confirmed(view, next).await),
             // The backend that answers may not have the head yet.
             Err(fault) => {
@@ -52,6 +52,16 @@ impl Sender<'_> {
                 Fate::Mined { .. } if self.is_guessing => {}
                 before => {
                     let read = mined(provider, slot).await;
+                    // A reorganisation since the head was read has freed the nonce again.
+                    if matches!(read, Ok(None))
+                        && nonce >= next_confirmed
+                        && let Ok(latest) = provider.nonce(account.address(), At::Latest).await
+                        && latest <= nonce
+                    {
+                        next = nonce;
+                        self.journal.set(nonce, Fate::Unsent);
+                        continue;
+                    }
                     let is_known = read.is_ok();
                     let mined = self.or_guess(read, None)?;
                     if is_known || !matches!(before, Fate::Mined { .. }) {
