@@ -327,7 +327,8 @@ async fn a_flood_of_reads_is_served_in_turn_behind_changes() {
     (0..READS).for_each(|name| node.read(channel(name), ETH));
     relay.set(Line::Up);
 
-    let seen = node.until(|seen| seen.reports.len() as u64 == READS).await;
+    // A channel that has changed may be reported again.
+    let seen = node.until(|seen| seen.known.len() as u64 == READS).await;
     assert_eq!(seen.largest_update, READS_PER_POLL + 1);
     let first: Vec<_> = seen.reports[..=READS_PER_POLL].iter().map(|it| it.channel).collect();
     assert!(first.contains(&channel(0)) && first.contains(&changed));
