@@ -5,7 +5,7 @@ import { execFile } from 'node:child_process';
 import http from 'node:http';
 import path from 'node:path';
 import { test } from 'node:test';
-import { promisify } from 'node:util';
+import { promisify, stripVTControlCharacters } from 'node:util';
 
 import { Hono } from 'hono';
 import { Mppx as MppxClient } from 'mppx/client';
@@ -122,6 +122,8 @@ test('mppx validate has no complaint about the paywall', async () => {
   const program = path.join(import.meta.dirname, '../node_modules/.bin/mppx');
   const env = { ...process.env, HOME: import.meta.dirname };
   const { stdout } = await promisify(execFile)(program, ['validate', site], { env });
-  assert.match(stdout, /Paid endpoints found \(5 endpoint/);
-  assert.match(stdout, /^Summary: \d+ passed$/m);
+  // It colours its output wherever `CI` is set, even on a pipe.
+  const report = stripVTControlCharacters(stdout);
+  assert.match(report, /Paid endpoints found \(5 endpoint/);
+  assert.match(report, /^Summary: \d+ passed$/m);
 });
