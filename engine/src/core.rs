@@ -14,6 +14,7 @@ mod dedup;
 mod env;
 mod guardians;
 mod inbox;
+mod input;
 mod lifecycle;
 mod parking;
 mod payments;
@@ -36,7 +37,7 @@ use bytes::Bytes;
 use nitro_protocols::{Address, ChannelId, Millis, Signer};
 use nitro_store::{Store, StoreError};
 
-pub use self::{calls::Backlog, reply::CallId};
+pub use self::{calls::Backlog, input::Input, reply::CallId};
 use self::{
     calls::{Calls, Queries, Waiters},
     chain_sync::ChainSync,
@@ -45,10 +46,11 @@ use self::{
     env::Env,
     guardians::Guardians,
     inbox::Inbox,
+    input::Early,
     parking::Parking,
     payments::Payments,
     refusals::Refusals,
-    resync::Resync,
+    resync::{Resync, Start},
     retention::Pruning,
     room::Room,
     routing::Routing,
@@ -56,7 +58,7 @@ use self::{
     transport::Transport,
 };
 use crate::{
-    api::{Entry, Error, Event, EventData, Reply, Request, Subscribe},
+    api::{Error, ErrorKind, Event, EventData, Reply, Request, Subscribe},
     chain::{ChainCommand, ChainEvent, Ledgers},
     config::{Config, millis},
     delivery::Arrival,
@@ -64,17 +66,6 @@ use crate::{
     grant::Grants,
     link::{LinkCommand, LinkEvent},
 };
-
-#[derive(Debug)]
-pub enum Input {
-    Call(CallId, Request),
-    Link(LinkEvent),
-    Chain(ChainEvent),
-    /// The chain client's record of its transactions.
-    Journal(Bytes),
-    /// What a confirmed transaction took from the wallet. It comes with the record that notes this.
-    Spent(Entry),
-}
 
 /// What a step releases. Everything that caused it is already on disk.
 #[derive(Debug, Default)]
@@ -101,7 +92,9 @@ pub struct Core {
     routing: Routing,
     waiters: Waiters,
     pruning: Pruning,
-    guardians: Guardians,
+    guardians: Option<Guardians>,
+    /// None once the node has heard from its guardians, or has waited long enough for them.
+    early: Option<Early>,
 }
 
 impl Core {
@@ -114,17 +107,21 @@ impl Core {
         now: Millis,
     ) -> Result<Self, StoreError> {
         let mut env = Env::restore(config, signer, store, entropy, now)?;
-        let (payments, mut resync) = (Payments::restore(&mut env)?, Resync::default());
+        let (mut payments, mut resync) = (Payments::restore(&mut env)?, Resync::default());
         env.channels.resume(&env.storage)?;
         env.books.open(&env.channels, &env.storage)?;
-        resync.begin(&mut env)?;
+        if resync.begin(&mut env)? == Start::Restored {
+            payments.sales.abandon_repayments();
+        }
+        let guardians = Guardians::restore(&mut env)?;
         Ok(Self {
             chain: ChainSync::restore(env.store(), millis(env.config.blind_after))?,
             keys: Keys::restore(env.store(), env.config.retained_idempotency_keys)?,
             refusals: Refusals::restore(env.store())?,
             parking: Parking::new(env.config.max_parked_per_peer),
             pruning: Pruning::new(env.config.retention.map(millis)),
-            guardians: Guardians::restore(&env)?,
+            early: guardians.is_some().then(Early::default),
+            guardians,
             room: Room::default(),
             routing: Routing::default(),
             waiters: Waiters::default(),
@@ -143,14 +140,14 @@ impl Core {
         self.keys.expire(&*self.env.storage.store, now, &mut self.env.storage.batch)?;
         self.payments.expire(&mut self.env)?;
         self.chain.update_blindness(&mut self.env);
-        for input in inputs {
-            match input {
-                Input::Call(id, request) => self.call(id, request, None)?,
-                Input::Link(event) => self.link_event(event)?,
-                Input::Chain(event) => self.chain_event(event)?,
-                Input::Journal(journal) => chain_sync::save_journal(&mut self.env, &journal),
-                Input::Spent(movement) => self.env.books.note(movement),
-            }
+        if self.guardians.as_ref().is_some_and(|guardians| guardians.is_held_up(now)) {
+            // The delay is ours, so no wait for a peer may run out.
+            self.env.ctx.awake_since = now;
+        }
+        inputs.into_iter().try_for_each(|input| self.take(input))?;
+        let is_starting = self.guardians.as_mut().is_some_and(|it| it.is_starting(now));
+        if let Some(early) = self.early.take_if(|early| !is_starting || early.is_full()) {
+            early.into_inputs().into_iter().try_for_each(|input| self.take(input))?;
         }
         self.run_until_idle()?;
         self.inbox().retry(None)?;
@@ -167,6 +164,23 @@ impl Core {
         }
         effects.replies = mem::take(&mut self.env.replies);
         Ok(effects)
+    }
+
+    fn take(&mut self, input: Input) -> Result<(), StoreError> {
+        if let (Input::Link(event), Some(guardians)) = (&input, &mut self.guardians)
+            && guardians.take(&self.env.channels, self.env.ctx.now, event)?
+        {
+            return Ok(());
+        }
+        match (input, &mut self.early) {
+            (input @ (Input::Call(..) | Input::Link(_)), Some(early)) => early.push(input),
+            (Input::Call(id, request), None) => self.call(id, request, None)?,
+            (Input::Link(event), None) => self.link_event(event)?,
+            (Input::Chain(event), _) => self.chain_event(event)?,
+            (Input::Journal(journal), _) => chain_sync::save_journal(&mut self.env, &journal),
+            (Input::Spent(movement), _) => self.env.books.note(movement),
+        }
+        Ok(())
     }
 
     fn call(
@@ -187,9 +201,6 @@ impl Core {
     }
 
     fn link_event(&mut self, event: LinkEvent) -> Result<(), StoreError> {
-        if self.guardians.take(&self.env.channels, self.env.ctx.now, &event) {
-            return Ok(());
-        }
         if let LinkEvent::Connected { peer, .. } = event {
             self.env.channels.note_connection(&self.env.transport, peer, self.env.ctx.now);
             self.resync.peer_connected(&mut self.env, peer);
@@ -268,7 +279,7 @@ impl Core {
         channels.save_touched(ctx, storage, transport, |loaded| {
             tokens.release_fee(loaded, now);
             tokens.book_usage(loaded, now);
-            self.guardians.note(loaded, now);
+            self.guardians.iter_mut().for_each(|guardians| guardians.note(loaded, now));
         });
         let Storage { store, batch, log } = storage;
         let events = log.flush(batch);
@@ -277,15 +288,20 @@ impl Core {
         self.payments.flush(batch);
         tokens.flush(batch);
         self.chain.flush(batch);
+        self.guardians.iter_mut().for_each(|guardians| guardians.release(transport, batch));
         let mut link = transport.flush(now, &**store, batch)?;
-        self.guardians.flush(channels, now, &mut link);
         if batch.is_empty() {
             store.confirm()?;
         } else {
+            self.guardians.iter_mut().for_each(|guardians| guardians.number(batch, now));
             store.commit(mem::take(batch))?;
         }
         log.mark_committed();
-        Ok(Effects { chain: channels.take_chain_commands(), link, events, replies: Vec::new() })
+        let mut chain = channels.take_chain_commands();
+        if let Some(guardians) = &mut self.guardians {
+            guardians.flush(&mut self.env, &mut chain, &mut link)?;
+        }
+        Ok(Effects { chain, link, events, replies: Vec::new() })
     }
 
     /// Commits and returns the last event of this run.
@@ -312,9 +328,14 @@ impl Core {
             self.pruning.deadline(),
             self.payments.sales.deadline(),
             self.env.transport.deadline(),
-            self.guardians.deadline(),
+            self.guardians.as_ref().and_then(Guardians::deadline),
         ];
         deadlines.into_iter().flatten().min()
+    }
+
+    /// Whether calls and peers are kept waiting, until the guardians say that this is no old copy.
+    pub fn is_starting(&self) -> bool {
+        self.early.is_some()
     }
 
     pub fn committed_seq(&self) -> u64 {
@@ -338,7 +359,15 @@ impl Core {
 
     /// Answers every call that is still waiting, as the node stops.
     pub fn dismiss_waiters(&mut self) -> Vec<(CallId, Result<Reply, Error>)> {
-        self.waiters.dismiss_waiters().into_iter().chain(self.routing.dismiss_calls()).collect()
+        let early = self.early.take().map(Early::into_inputs).into_iter().flatten();
+        let early = early.filter_map(|input| match input {
+            Input::Call(id, _) => {
+                Some((id, Err(Error::new(ErrorKind::ShuttingDown, "the node is stopping"))))
+            }
+            _ => None,
+        });
+        let waiting = self.waiters.dismiss_waiters().into_iter();
+        waiting.chain(self.routing.dismiss_calls()).chain(early).collect()
     }
 
     pub(crate) fn abandon_waits(&mut self, has_gone: impl Fn(CallId) -> bool) -> Vec<CallId> {
@@ -373,11 +402,12 @@ impl Core {
 
     /// How well each guardian covers the node, as of the last step.
     pub fn cover(&self) -> Vec<Cover> {
-        self.guardians.cover(&self.env.channels, self.env.ctx.now)
+        let cover = |guardians: &Guardians| guardians.cover(&self.env.channels, self.env.ctx.now);
+        self.guardians.as_ref().map(cover).unwrap_or_default()
     }
 
     pub(crate) fn new_cover(&mut self) -> Option<Vec<Cover>> {
-        self.guardians.new_cover(&self.env.channels, self.env.ctx.now)
+        self.guardians.as_mut()?.new_cover(&self.env.channels, self.env.ctx.now)
     }
 
     pub(crate) fn ledgers(&self) -> Ledgers {

@@ -96,6 +96,10 @@ pub struct Cover {
     pub has_gas: bool,
     /// The age of the oldest state that it has yet to store.
     pub lag_seconds: u64,
+    /// It has a whole copy of the store, and a restore would rely on that.
+    pub has_store: bool,
+    /// The age of the oldest commit that its copy lacks. A restore would lose the payments since.
+    pub store_lag_seconds: u64,
     pub uncovered_channels: usize,
     /// By asset, the most that the node could lose in those channels if it went away now.
     pub uncovered: BTreeMap<Address, Amount>,

@@ -83,14 +83,14 @@ groups:
           summary: "{{ $labels.instance }} needs attention. `nitro info` says why."
 
       - alert: NitroGuardianNotReady
-        expr: nitro_guardian_connected * nitro_guardian_watching * nitro_guardian_has_gas == 0
+        expr: nitro_guardian_connected * nitro_guardian_watching * nitro_guardian_has_gas * nitro_guardian_has_store == 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Guardian {{ $labels.guardian }} could not defend {{ $labels.instance }}. `nitro doctor` says why."
+          summary: "Guardian {{ $labels.guardian }} could not defend or restore {{ $labels.instance }}. `nitro doctor` says why."
 
       - alert: NitroGuardianLags
-        expr: nitro_guardian_lag_seconds > 60
+        expr: nitro_guardian_lag_seconds > 60 or nitro_guardian_store_lag_seconds > 60
         for: 5m
         labels: {severity: warning}
         annotations:

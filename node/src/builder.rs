@@ -194,7 +194,7 @@ impl Builder {
         peer(multiaddr: impl Into<String>) => b.peers.push(multiaddr.into());
         /// The peer that holds this node's messages while it cannot be reached.
         mediator(multiaddr: impl Into<String>) => b.mediator = Some(multiaddr.into());
-        /// Adds a guardian, which defends this node's channels while the node is away.
+        /// Adds a guardian, which defends this node's channels and keeps a copy of its store.
         guardian(multiaddr: impl Into<String>) => b.guarding.guardians.push(multiaddr.into());
         /// Whether to hold messages for the nodes that name this one as their mediator.
         serve_mailbox(serve: bool) => b.engine.serve_mailbox = serve;

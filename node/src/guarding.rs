@@ -56,8 +56,8 @@ impl Settings {
             refuse(format!(
                 "{own} is the guardian's own key: give it a key and a data-dir of its own"
             ))
-        } else if self.limits.bytes == 0 {
-            refuse("max-space-per-node must be more than zero")
+        } else if self.limits.bytes == 0 || self.limits.store_bytes == 0 {
+            refuse("max-space-per-node and max-store-per-node must be more than zero")
         } else if self.limits.daily_gas < Limits::LEAST_DAILY_GAS {
             let least = Limits::LEAST_DAILY_GAS;
             refuse(format!("max-gas-per-node must be at least {least}, to defend a full ledger"))

@@ -65,6 +65,11 @@ pub enum Call {
 }
 
 impl Call {
+    /// Whether it only moves the money of a channel that is finalised. It bears no signature.
+    pub fn is_payout(&self) -> bool {
+        matches!(self, Self::Transfer { .. } | Self::TransferAll { .. } | Self::Reclaim { .. })
+    }
+
     pub(crate) const CONCLUDE_AND_TRANSFER_ALL: &str = "concludeAndTransferAllAssets";
 
     /// The contract function's name.

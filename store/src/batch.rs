@@ -15,6 +15,7 @@ macro_rules! tables {
         }
 
         impl Table {
+            /// In order of number.
             pub const ALL: &[Self] = &[$(Self::$name,)*];
         }
     };
@@ -72,12 +73,24 @@ tables! {
     Ward = 40,
     /// In a guardian's store: the newest state of each channel of each of those nodes.
     Brief = 41,
+    /// In a guardian's store: how the copy of each node's store stands.
+    Vault = 42,
+    /// In a guardian's store: the encrypted segments of those copies.
+    Segment = 43,
+    /// By commit, the keys that it wrote, until every guardian has that commit.
+    Change = 44,
     /// The journal of the books, in order of time.
     Entry = 50,
     /// By minute, the totals of all entries before that minute.
     Totals = 51,
     /// The sales of a minute, an hour, a day or 32 days, by path and by payer.
     Ranking = 52,
+}
+
+impl Table {
+    pub(crate) fn numbered(number: u8) -> Option<Self> {
+        Self::ALL.iter().copied().find(|table| *table as u8 == number)
+    }
 }
 
 /// One write: a value to put, or none to delete.

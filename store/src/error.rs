@@ -22,6 +22,9 @@ pub enum StoreError {
     InUse(String),
     #[error("another node has taken over the store at {0}, so this one can commit nothing more")]
     Fenced(String),
+    /// A guardian has shown that the key's store has gone on elsewhere.
+    #[error("{0}")]
+    Superseded(String),
     /// A backup cannot be read or written.
     #[error("{0}")]
     Backup(String),

@@ -19,6 +19,8 @@ pub mod moving;
 #[cfg_attr(not(feature = "postgres"), path = "postgres/absent.rs")]
 mod postgres;
 mod prelude;
+pub mod replica;
+pub mod restoring;
 mod sled;
 pub mod trust;
 mod writes;

@@ -31,6 +31,7 @@ impl World {
         log!(self, "everything heals");
         self.weather = Weather::default();
         self.mend();
+        self.revive_guardians();
         (0..self.nodes.len()).for_each(|node| self.revive(node));
         self.release_held();
     }

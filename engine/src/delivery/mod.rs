@@ -8,6 +8,7 @@
 //! *stranger*.
 
 mod connection;
+mod holding;
 mod idle;
 mod mailbox;
 mod neighbours;
@@ -27,6 +28,7 @@ use rand_chacha::ChaCha20Rng;
 
 use self::{
     connection::{Connections, Item},
+    holding::Holding,
     idle::Idle,
     mailbox::Mailbox,
     neighbours::NeighbourList,
@@ -124,6 +126,8 @@ pub struct Delivery {
     /// The envelopes whose letters the core has yet to acknowledge. Our mediator keeps them until
     /// then.
     uncollected: BTreeMap<Ticket, Label>,
+    /// None unless the node relies on guardians.
+    holding: Option<Holding>,
     /// A peer that has shown a contact which this node signed in a run that its store has no record
     /// of. That proves the store to be an old copy.
     pub(crate) lost_run_witness: Option<Address>,
@@ -177,6 +181,7 @@ impl Delivery {
             mailbox: Mailbox::restore(store)?,
             neighbour_list: NeighbourList::default(),
             uncollected: BTreeMap::new(),
+            holding: None,
             lost_run_witness: None,
             commands: Vec::new(),
         })
@@ -200,7 +205,10 @@ impl Delivery {
     /// Queues a message until `to` acknowledges it. A voucher replaces its channel's last one.
     pub fn send(&mut self, to: Address, message: Message) {
         self.dirty.insert(to);
-        self.peers.entry(to).or_default().outbox.push(to, &message, &mut self.records);
+        let number = self.peers.entry(to).or_default().outbox.push(to, &message, &mut self.records);
+        if !message.is_payment() {
+            self.hold_letter(to, number);
+        }
     }
 
     /// Deletes the queued messages, for any peer, that `is_outdated` picks.
@@ -216,6 +224,11 @@ impl Delivery {
             state.outbox.retract(is_outdated, &mut self.records);
             self.dirty.insert(peer);
         }
+    }
+
+    /// Takes no contact from a run that the store has missed for proof that it is an old copy.
+    pub(crate) fn excuse_lost_runs(&mut self) {
+        self.records.skipped = 0..0;
     }
 
     /// What the clock of `peer` reads when ours reads `now`, less the time that a frame takes.

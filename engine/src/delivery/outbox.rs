@@ -39,15 +39,22 @@ impl Outbox {
         self.queued.is_empty()
     }
 
-    pub(super) fn push(&mut self, to: Address, message: &Message, records: &mut Records) {
-        let letter = Letter::new(records.number(), message);
+    pub(super) fn has(&self, number: u64) -> bool {
+        self.queued.contains_key(&number)
+    }
+
+    /// Gives the message's number.
+    pub(super) fn push(&mut self, to: Address, message: &Message, records: &mut Records) -> u64 {
+        let number = records.number();
+        let letter = Letter::new(number, message);
         if letter.body.len() > MAX_MESSAGE_BYTES {
             let (channel, bytes) = (message.channel(), letter.body.len());
             tracing::error!(%to, %channel, bytes, "dropped a message that no peer would take");
-            return;
+            return number;
         }
         records.put(letter.number, Row::Outbox(OutboxRow { to, body: letter.body.clone() }));
         self.insert(letter, message, records);
+        number
     }
 
     /// Queues a letter that is already stored. A voucher is dropped if a higher one is queued for
@@ -118,12 +125,16 @@ impl Outbox {
         is_outdated: impl Fn(&Message) -> bool,
         records: &mut Records,
     ) {
+        for number in self.numbers_of(is_outdated) {
+            self.take_ack(number, records);
+        }
+    }
+
+    pub(super) fn numbers_of(&self, is_wanted: impl Fn(&Message) -> bool) -> Vec<u64> {
         let queued = self.queued.iter();
         let letters = queued.map(|(&number, queued)| Letter { number, body: queued.body.clone() });
-        let outdated = letters.filter(|letter| letter.message().is_ok_and(|m| is_outdated(&m)));
-        for letter in outdated.collect::<Vec<_>>() {
-            self.take_ack(letter.number, records);
-        }
+        let wanted = letters.filter(|letter| letter.message().is_ok_and(|it| is_wanted(&it)));
+        wanted.map(|letter| letter.number).collect()
     }
 
     pub(super) fn discard(self, records: &mut Records) {

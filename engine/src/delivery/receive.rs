@@ -135,6 +135,7 @@ impl Delivery {
     fn take_letter(&mut self, from: Address, letter: &Letter) -> Option<Arrival> {
         let ticket = Ticket { from, number: letter.number };
         match letter.message() {
+            _ if self.is_answer_held(ticket) => None,
             Ok(message) => Some(Arrival::Message { ticket, message }),
             Err(error) => {
                 self.acknowledge(ticket, Verdict::Refused(error.to_string()));

@@ -1,12 +1,14 @@
 //! A guardian, without a thread, a socket or a clock: it keeps the newest state of other nodes'
-//! channels, and answers disputes for them.
+//! channels, answers disputes for them, and keeps an encrypted copy of their stores.
 //!
 //! [`Guardian`] owns its store and its connections. Like the core, it takes inputs, commits once
 //! and only then releases the effects. It has no key: its calls need no sender's signature. The
 //! node's side is `core/guardians`.
 
+pub mod restoring;
 #[cfg(test)]
 mod tests;
+mod vaults;
 mod wards;
 mod watch;
 pub mod wire;
@@ -16,9 +18,10 @@ use std::collections::VecDeque;
 use nitro_protocols::{Prices, gas};
 
 use self::{
+    vaults::Vaults,
     wards::Wards,
     watch::Watch,
-    wire::{Answer, Readiness, Request},
+    wire::{Answer, CopyAnswer, CopyRequest, Readiness, Refusal, Request},
 };
 use crate::{
     chain::{ChainCommand, ChainEvent, LiveChannel},
@@ -38,6 +41,8 @@ const STRANGERS: usize = 64;
 pub struct Limits {
     /// For its briefs, as they are encoded.
     pub bytes: u64,
+    /// For the copy of its store.
+    pub store_bytes: u64,
     /// By the estimates in [`gas`]. What has been used grows back evenly over a day.
     pub daily_gas: u64,
 }
@@ -49,7 +54,7 @@ impl Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { bytes: 16 << 20, daily_gas: 30_000_000 }
+        Self { bytes: 16 << 20, store_bytes: 16 << 30, daily_gas: 30_000_000 }
     }
 }
 
@@ -75,12 +80,16 @@ pub struct Census {
     pub nodes: usize,
     pub connected_nodes: usize,
     pub channels: usize,
+    /// The nodes whose store it has a whole copy of.
+    pub stores: usize,
+    pub store_bytes: u64,
 }
 
 pub struct Guardian {
     store: Box<dyn Store>,
     batch: Batch,
     wards: Wards,
+    vaults: Vaults,
     watch: Watch,
     blind_after: Millis,
     /// When the chain was last read, unless the provider has been lost since.
@@ -112,6 +121,7 @@ impl Guardian {
         let mut watch = Watch::new(Prices { gas: None, coin, claims_dust });
         wards.all().for_each(|(node, id, brief)| watch.add(node, id, brief.asset(), brief.mark()));
         Ok(Self {
+            vaults: Vaults::restore(&*store, limits.store_bytes)?,
             store,
             batch,
             wards,
@@ -128,11 +138,12 @@ impl Guardian {
     pub fn step(&mut self, now: Millis, inputs: Vec<Input>) -> Result<Effects, StoreError> {
         for input in inputs {
             match input {
-                Input::Link(event) => self.link_event(now, event),
+                Input::Link(event) => self.link_event(now, event)?,
                 Input::Chain(event) => self.chain_event(event),
                 Input::Journal(journal) => self.batch.put(Table::Chain, JOURNAL, &journal),
             }
         }
+        self.vaults.flush(&mut self.batch);
         let chain = self.watch.plan(&mut self.wards, now, &mut self.batch);
         if self.batch.is_empty() {
             self.store.confirm()?;
@@ -158,7 +169,7 @@ impl Guardian {
         }
     }
 
-    fn link_event(&mut self, now: Millis, event: LinkEvent) {
+    fn link_event(&mut self, now: Millis, event: LinkEvent) -> Result<(), StoreError> {
         match event {
             LinkEvent::Connected { peer, connection } => {
                 let ward = self.as_ward(peer);
@@ -172,20 +183,39 @@ impl Guardian {
             }
             LinkEvent::Disconnected { connection } => self.forget(connection),
             LinkEvent::Frame { connection, frame } => {
-                let Some(&peer) = self.peers.get(&connection) else { return };
-                let answer = match self.as_ward(peer) {
-                    Some(node) => Request::decode(&frame).map(|it| self.answer(now, node, it)),
-                    None => Some(Answer::default()),
-                };
-                match answer {
-                    Some(it) => {
-                        self.link.push(LinkCommand::Send { connection, frame: it.encode() })
-                    }
+                match self.take_frame(now, connection, &frame)? {
+                    Some(frame) => self.link.push(LinkCommand::Send { connection, frame }),
                     None => self.close(connection),
                 }
+                // An old node that is idle would not learn otherwise that it has been replaced.
+                std::mem::take(&mut self.vaults.outranked)
+                    .into_iter()
+                    .for_each(|it| self.close(it));
             }
             LinkEvent::Listening { .. } | LinkEvent::Remember { .. } => {}
         }
+        Ok(())
+    }
+
+    /// The answer, or none if the frame makes no sense.
+    fn take_frame(
+        &mut self,
+        now: Millis,
+        connection: ConnectionId,
+        frame: &[u8],
+    ) -> Result<Option<Bytes>, StoreError> {
+        let Some(&peer) = self.peers.get(&connection) else { return Ok(None) };
+        Ok(match (self.as_ward(peer), CopyRequest::decode(frame)) {
+            (Some(node), Some(request)) => {
+                let Self { vaults, store, batch, .. } = self;
+                Some(vaults.answer((node, connection), request, &**store, batch)?.encode())
+            }
+            (Some(node), None) => {
+                Request::decode(frame).map(|it| self.answer(now, node, it).encode())
+            }
+            (None, Some(_)) => Some(CopyAnswer::Refused(Refusal::NotGuarded).encode()),
+            (None, None) => Some(Answer::default().encode()),
+        })
     }
 
     fn as_ward(&self, peer: Address) -> Option<Address> {
@@ -193,8 +223,10 @@ impl Guardian {
     }
 
     fn close(&mut self, connection: ConnectionId) {
-        self.forget(connection);
-        self.link.push(LinkCommand::Close { connection });
+        if self.peers.contains_key(&connection) {
+            self.forget(connection);
+            self.link.push(LinkCommand::Close { connection });
+        }
     }
 
     fn forget(&mut self, connection: ConnectionId) {
@@ -240,7 +272,9 @@ impl Guardian {
     pub fn census(&self) -> Census {
         let strangers = usize::from(self.connections.contains_key(&None));
         let connected_nodes = self.connections.len() - strangers;
-        Census { nodes: self.wards.len(), connected_nodes, channels: self.watch.len() }
+        let (nodes, channels) = (self.wards.len(), self.watch.len());
+        let (stores, store_bytes) = self.vaults.census();
+        Census { nodes, connected_nodes, channels, stores, store_bytes }
     }
 
     /// The chain client's journal, as last committed.

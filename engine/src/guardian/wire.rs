@@ -1,16 +1,17 @@
 //! What a node and its guardian say to each other.
 //!
-//! The node sends one [`Request`] at a time, and the guardian answers it once what it changed is on
-//! disk. A frame is a tag byte and a MessagePack map. Readers skip the fields that they do not know,
+//! The node sends one [`Request`] about briefs at a time, and any number of [`CopyRequest`]s. The
+//! guardian answers each in order, once what it changed is on disk. A frame is a tag byte and a MessagePack map. Readers skip the fields that they do not know,
 //! so a later release can add some.
 
 use nitro_protocols::brief::{Brief, Mark};
-use nitro_store::codec;
+use nitro_store::{codec, replica::Epoch};
 
 use crate::prelude::*;
 
-/// No frame between two nodes starts with it, so each kind of process ignores the other's.
-const TAG: u8 = b'G';
+/// No frame between two nodes starts with either, so each kind of process ignores the other's.
+const BRIEFS: u8 = b'G';
+const COPY: u8 = b'S';
 /// The most briefs and releases in a request, and the most marks in an answer.
 pub const MAX_ITEMS: usize = 256;
 
@@ -54,7 +55,11 @@ pub struct Readiness {
 pub enum Refusal {
     /// The node has used up its space.
     Full,
-    /// The guardian's contracts would not take the brief.
+    /// The guardian does not guard the asker.
+    NotGuarded,
+    /// Another connection has claimed the copy, or this one has not.
+    NotClaimed,
+    /// The guardian's contracts would not take the brief, or the request is malformed.
     Invalid,
     /// The release came before the ledger state that removes the channel's guarantee.
     StillFunded,
@@ -63,23 +68,85 @@ pub enum Refusal {
     Other,
 }
 
-impl Request {
+/// About the guardian's encrypted copy of the node's store.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CopyRequest {
+    Look,
+    /// Makes this connection the only one that may append, unless a higher epoch has claimed the
+    /// copy. What was appended after the last head is dropped.
+    Claim(Claim),
+    /// The fields are those of [`Piece`](nitro_store::replica::Piece).
+    Append {
+        begins_pass: bool,
+        segment: Bytes,
+        head: Option<Bytes>,
+        ends_pass: bool,
+    },
+    /// Asks for the segments that the head vouches for, after skipping this many.
+    Read {
+        skip: u64,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Claim {
+    pub epoch: Epoch,
+    /// The same, sealed by the node. The node believes only this.
+    pub proof: Bytes,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CopyAnswer {
+    /// For `Look` and `Claim`: the proof of the highest claim, and the last head.
+    Held {
+        proof: Option<Bytes>,
+        head: Option<Bytes>,
+    },
+    /// For `Append`, with the bytes that the copy may still grow by.
+    Stored {
+        room: u64,
+    },
+    Segments(Vec<Bytes>),
+    Refused(Refusal),
+}
+
+impl CopyRequest {
     pub fn encode(&self) -> Bytes {
-        encode(self)
+        encode(COPY, self)
     }
 
     pub fn decode(frame: &[u8]) -> Option<Self> {
-        decode(frame).filter(|it: &Self| it.briefs.len() + it.releases.len() <= MAX_ITEMS)
+        decode(COPY, frame)
+    }
+}
+
+impl CopyAnswer {
+    pub fn encode(&self) -> Bytes {
+        encode(COPY, self)
+    }
+
+    pub fn decode(frame: &[u8]) -> Option<Self> {
+        decode(COPY, frame)
+    }
+}
+
+impl Request {
+    pub fn encode(&self) -> Bytes {
+        encode(BRIEFS, self)
+    }
+
+    pub fn decode(frame: &[u8]) -> Option<Self> {
+        decode(BRIEFS, frame).filter(|it: &Self| it.briefs.len() + it.releases.len() <= MAX_ITEMS)
     }
 }
 
 impl Answer {
     pub fn encode(&self) -> Bytes {
-        encode(self)
+        encode(BRIEFS, self)
     }
 
     pub fn decode(frame: &[u8]) -> Option<Self> {
-        decode(frame).filter(|it: &Self| it.held.len().max(it.refused.len()) <= MAX_ITEMS)
+        decode(BRIEFS, frame).filter(|it: &Self| it.held.len().max(it.refused.len()) <= MAX_ITEMS)
     }
 }
 
@@ -89,10 +156,10 @@ pub(crate) fn size_of(brief: &Brief) -> u64 {
 }
 
 /// Encoding these types into memory cannot fail. If it did, the reader would refuse the result.
-fn encode(value: &impl Serialize) -> Bytes {
-    [&[TAG][..], &codec::encode(value).unwrap_or_default()].concat().into()
+fn encode(tag: u8, value: &impl Serialize) -> Bytes {
+    [&[tag][..], &codec::encode(value).unwrap_or_default()].concat().into()
 }
 
-fn decode<T: DeserializeOwned>(frame: &[u8]) -> Option<T> {
-    codec::decode(frame.strip_prefix(&[TAG])?).ok()
+fn decode<T: DeserializeOwned>(tag: u8, frame: &[u8]) -> Option<T> {
+    codec::decode(frame.strip_prefix(&[tag])?).ok()
 }

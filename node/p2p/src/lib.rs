@@ -19,5 +19,5 @@ mod transport;
 
 pub use address::{address_of, peer_id_of};
 pub use error::Error;
-pub use native::{Probed, probe, probe_hub};
+pub use native::{Direct, Probed, probe, probe_hub};
 pub use transport::{Options, Transport};

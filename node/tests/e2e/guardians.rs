@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use futures::{StreamExt, stream};
 use nitro_chain::{evm::abi, tools::Anvil};
 use nitro_engine::{
-    guardian::wire::{Answer, Request},
+    guardian::wire::{Answer, Claim, CopyAnswer, CopyRequest, Request},
     lane,
     link::{LinkCommand, LinkEvent, LinkPort},
 };
@@ -108,6 +108,10 @@ async fn init_writes_the_guardian_and_wrong_settings_are_refused() {
     Ran::of(init.args(["--guardian", &guardian.multiaddr]).arg("--data-dir").arg(&dir)).await.ok();
     let config = std::fs::read_to_string(dir.join("nitro.toml")).unwrap();
     assert!(config.contains(&format!("guardian = [\"{}\"]", guardian.multiaddr)), "{config}");
+    let mut init = nitro();
+    init.args(["init", "--yes", "--hub", hub.multiaddr(), "--chain-url", &url]);
+    let ran = Ran::of(init.arg("--data-dir").arg(hub.path("unguarded"))).await;
+    assert!(ran.ok().contains("nitro guardian --chain-url"));
 
     hub.stop().await;
     let (own, other) = (hub.address.to_string(), guardian.process.address.to_string());
@@ -126,6 +130,7 @@ async fn init_writes_the_guardian_and_wrong_settings_are_refused() {
 }
 
 const CHANNELS_PER_SELLER: u64 = 10;
+const COPY_BYTES: usize = 64 << 10;
 
 /// A seller's ledger with its hub, and the payment channels that it funds.
 fn briefs(seller: &Signer, network: &Network) -> Vec<Brief> {
@@ -153,7 +158,7 @@ fn briefs(seller: &Signer, network: &Network) -> Vec<Brief> {
     briefs
 }
 
-/// Connects as `seller` and hands its channels over. It stays connected while the result is kept.
+/// Connects as `seller` and hands its channels and its store over. It stays connected while the result is kept.
 async fn hand_over(seller: &Signer, network: Network, guardian: &Guardian) -> impl Sized + use<> {
     let ((events, inbox), (outbox, commands)) = (lane(64), mpsc::unbounded_channel());
     let options = Options { listen: Vec::new(), announce: Vec::new(), network };
@@ -166,6 +171,16 @@ async fn hand_over(seller: &Signer, network: Network, guardian: &Guardian) -> im
     outbox.send(LinkCommand::Send { connection, frame }).unwrap();
     let Some(LinkEvent::Frame { frame, .. }) = next().await else { panic!("no answer") };
     assert_eq!(Answer::decode(&frame).unwrap().refused, []);
+    let noise = |bytes| (0..bytes).map(|_| rand::random::<u8>()).collect();
+    let claim = CopyRequest::Claim(Claim { epoch: Default::default(), proof: noise(64) });
+    let (segment, head) = (noise(COPY_BYTES), Some(noise(700)));
+    for request in
+        [claim, CopyRequest::Append { begins_pass: true, segment, head, ends_pass: true }]
+    {
+        outbox.send(LinkCommand::Send { connection, frame: request.encode() }).unwrap();
+        let Some(LinkEvent::Frame { frame, .. }) = next().await else { panic!("no answer") };
+        assert!(!matches!(CopyAnswer::decode(&frame).unwrap(), CopyAnswer::Refused(_)));
+    }
     (transport, inbox, outbox)
 }
 
@@ -193,6 +208,7 @@ async fn many_connected_nodes_fit_in_256_mib() {
     let health =
         guardian.process.until_health(|_, it| it["guarding"]["channels"] == channels).await;
     assert_eq!(health["guarding"]["connectedNodes"], count);
+    assert_eq!(health["guarding"]["stores"], count);
     net.anvil.mine(1).await.unwrap();
     let head = health["chain"]["head"].as_u64();
     guardian.process.until_health(|_, it| it["chain"]["head"].as_u64() > head).await;

@@ -136,6 +136,20 @@ pub enum Message {
     Recovery(Recovery),
 }
 
+impl Message {
+    /// Whether it only pays, or counts credit. Such a message bears no signature on a state or a
+    /// statement, so neither it nor its acknowledgement waits for a guardian.
+    pub fn is_payment(&self) -> bool {
+        match self {
+            Self::Voucher(_) | Self::Referenced { .. } => true,
+            Self::Billing { body, .. } => {
+                !matches!(body, Billing::AskOwed { .. } | Billing::Owed(_))
+            }
+            _ => false,
+        }
+    }
+}
+
 /// A state with some of its signatures, each under its signer's index.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signed {

@@ -63,6 +63,9 @@ pub struct ChannelSnapshot {
     pub states: Vec<Signed>,
     /// The highest voucher. Only the payer and the payee show it to each other.
     pub voucher: Option<Voucher>,
+    /// From the payer to the payee, how much of that voucher is not credit by the payer's count.
+    #[serde(default, skip_serializing_if = "Amount::is_nothing")]
+    pub(crate) spent: Amount,
     /// What the chain's status commits to.
     pub(crate) recorded: Option<Recorded>,
     pub(crate) ledger: Option<LedgerSummary>,
@@ -154,7 +157,15 @@ impl Recovery {
 
 impl ChannelSnapshot {
     pub(crate) fn new(fixed: FixedPart, states: Vec<Signed>, recorded: Option<Recorded>) -> Self {
-        Self { fixed, states, voucher: None, recorded, ledger: None, summary: None }
+        Self {
+            fixed,
+            states,
+            voucher: None,
+            spent: Amount::ZERO,
+            recorded,
+            ledger: None,
+            summary: None,
+        }
     }
 
     /// Bounds the signatures that a peer can make us check.

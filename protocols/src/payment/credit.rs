@@ -118,6 +118,11 @@ impl PaymentChannel {
         }
     }
 
+    /// Counts as spent whatever credit there is above `credit`.
+    pub(super) fn lower_credit(&mut self, credit: Amount) {
+        self.credit.spent = self.credit.spent.max(self.most_credit().saturating_sub(credit));
+    }
+
     /// As the payee, notes that a caller will say later what a request finally cost.
     pub fn note_hold(&mut self) {
         self.credit.has_held = true;
@@ -178,6 +183,11 @@ impl PaymentChannel {
         match (body, self.is_payer()) {
             (Billing::AskSpent { .. } | Billing::AskCost { .. }, false) if self.life.is_stale() => {
                 return Receipt::refused("the payee was restored, and may have lost charges");
+            }
+            (Billing::AskSpent { .. } | Billing::AskOwed { .. }, false)
+                if self.awaits_total_from().is_some() && !self.is_total_fixed() =>
+            {
+                return Receipt::Early(self.id);
             }
             (&Billing::AskSpent { revision, plain }, false) => {
                 let uncounted = self.as_plain(plain).saturating_sub(self.plain());

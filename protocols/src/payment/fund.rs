@@ -61,6 +61,7 @@ impl Offer {
             total: Amount::ZERO,
             voucher: None,
             credit: Default::default(),
+            restored: None,
             voucher_due: false,
             defers_dispute: false,
             close_request_sent: false,

@@ -33,6 +33,7 @@ use fees::Fees;
 pub use fund::Offer;
 use guarantees::Fundings;
 use hop::{Hop, Side};
+use recovery::Restored;
 use relay::Relay;
 use serde::{Deserialize, Serialize};
 pub use vouchers::{Counted, VoucherError, VoucherSource};
@@ -90,6 +91,8 @@ pub struct PaymentChannel {
     voucher: Option<Signature>,
     #[serde(default, skip_serializing_if = "Credit::is_unused")]
     credit: Credit,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    restored: Option<Restored>,
     /// A voucher is due. The crank that follows in the same batch signs and sends it.
     #[serde(skip)]
     voucher_due: bool,
@@ -348,6 +351,7 @@ impl PaymentChannel {
                 return plan;
             }
         }
+        self.ask_for_total(ctx, &mut plan);
         self.send_voucher(ctx);
         self.check_credit(ctx, &mut plan);
         self.state_owed(ctx, &mut plan);

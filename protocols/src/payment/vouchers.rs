@@ -155,13 +155,12 @@ impl PaymentChannel {
     fn plain_with(&self, ctx: &Context, voucher: &Voucher, source: VoucherSource) -> Amount {
         let total = voucher.total;
         let all_new = self.plain().saturating_add(total.saturating_sub(self.total));
+        let is_restored = self.life.is_stale() || self.restored.is_some();
         let named = match source {
             VoucherSource::Request { .. } => return self.plain(),
             // On a node that sells no requests, a shop may deliver for any rise of the total. A
             // restored node may have forgotten that it sells them.
-            VoucherSource::Payer
-                if self.is_payee() && !ctx.sales.has_charged && !self.life.is_stale() =>
-            {
+            VoucherSource::Payer if self.is_payee() && !ctx.sales.has_charged && !is_restored => {
                 return all_new;
             }
             VoucherSource::Payer => return self.as_plain(total.saturating_sub(voucher.prepaid)),

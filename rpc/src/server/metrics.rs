@@ -162,6 +162,10 @@ impl Reading {
         each("guardian_watching", "1 if it reads the chain.", |it| it.watching.into())?;
         each("guardian_has_gas", "1 if it could pay for our defence.", |it| it.has_gas.into())?;
         each("guardian_lag_seconds", "The oldest state it lacks.", |it| it.lag_seconds as f64)?;
+        each("guardian_has_store", "1 if it could restore us.", |it| it.has_store.into())?;
+        each("guardian_store_lag_seconds", "The oldest commit it lacks.", |it| {
+            it.store_lag_seconds as f64
+        })?;
         each("guardian_uncovered_channels", "Channels in which it lacks a state.", |it| {
             it.uncovered_channels as f64
         })?;

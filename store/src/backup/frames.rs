@@ -46,7 +46,7 @@ pub(super) fn pack(payload: &[u8]) -> Result<Vec<u8>> {
     Ok([&length.to_le_bytes(), &crc32fast::hash(&body).to_le_bytes(), &body[..]].concat())
 }
 
-pub(super) fn pack_writes(writes: &Writes) -> Result<Vec<u8>> {
+pub(crate) fn pack_writes(writes: &Writes) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     writes.iter().for_each(|(key, value)| writes::encode(key, value.as_deref(), &mut bytes));
     pack(&bytes)
@@ -69,12 +69,11 @@ pub(super) fn unpack(frame: &[u8]) -> Result<Vec<u8>> {
 }
 
 /// The next run of writes, or none at the snapshot's end.
-pub(super) fn read_batch(reader: &mut impl Read) -> Result<Option<Batch>> {
+pub(crate) fn read_batch(reader: &mut impl Read) -> Result<Option<Batch>> {
     let run = writes::decode(&unpack(&read(reader)?)?).ok_or_else(malformed)?;
     let writes = run.into_iter().map(|(key, value)| {
-        let table = Table::ALL.iter().find(|table| **table as u8 == key[0]);
         let unknown = || fault("has a kind of record that this version lacks: upgrade nitro");
-        Ok((*table.ok_or_else(unknown)?, number_in(key), value))
+        Ok((Table::numbered(key[0]).ok_or_else(unknown)?, number_in(key), value))
     });
     let batch = Batch::of(writes.collect::<Result<_>>()?);
     Ok(Some(batch).filter(|batch| !batch.is_empty()))

@@ -2,7 +2,7 @@
 //! the backup's file format, and reaches records only through [`Store`](crate::Store).
 
 mod cursor;
-mod frames;
+pub(crate) mod frames;
 mod restore;
 mod seal;
 mod snapshot;

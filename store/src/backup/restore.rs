@@ -8,22 +8,7 @@ use super::{
     seal::{Key, Opener},
     unread,
 };
-use crate::{
-    Batch, Home, Identity, Store, Table,
-    claim::Claim,
-    codec,
-    identity::{Header, State},
-    postgres::{Purpose, Session},
-    prelude::*,
-    sled::Directory,
-};
-
-/// Tells the engine that the channels may have moved on since.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Restored {
-    taken_at: u64,
-}
+use crate::{Batch, Home, Identity, Store, codec, prelude::*, restoring};
 
 /// A backup that has been read to its end and found whole.
 pub struct Backup<F> {
@@ -57,39 +42,15 @@ impl<F: Read + Seek> Backup<F> {
         put_files: impl FnOnce(&Files) -> Result<()>,
         amend: impl FnOnce(&dyn Store, &mut Batch) -> Result<()>,
     ) -> Result<()> {
-        let restoring = Header::new(self.identity, State::Restoring);
-        let claim = claim(home, &restoring)?;
-        let mut store = claim.reset(&restoring)?;
-        put_files(&self.files)?;
-        read(&self.key, &mut self.file, |batch| store.commit(batch))?;
-        let mut last = Batch::default();
-        amend(&*store, &mut last)?;
-        last.put(Table::Recovery, 0, &Restored { taken_at: self.taken_at });
-        store.commit(last)?;
-        claim.set_header(&Header::new(self.identity, State::Live))
+        restoring::create(home, self.identity, |store| {
+            put_files(&self.files)?;
+            read(&self.key, &mut self.file, |batch| store.commit(batch))?;
+            let mut last = Batch::default();
+            amend(store, &mut last)?;
+            restoring::mark_outdated(&mut last, self.taken_at);
+            store.commit(last)
+        })
     }
-}
-
-fn claim(home: &Home, restoring: &Header) -> Result<Box<dyn Claim>> {
-    let check_vacant = |claim: &dyn Claim| match claim.header()? {
-        Some(header) if header != *restoring => Err(StoreError::Refused(format!(
-            "there is a store at {home} already, and a restore never replaces one"
-        ))),
-        _ => Ok(()),
-    };
-    let claim: Box<dyn Claim> = match &home.database {
-        None => Box::new(Directory::lock(&home.dir)?),
-        Some(database) => {
-            home.points_to_database(Some(restoring.identity))?;
-            let session = Session::connect(database)?;
-            session.create(restoring)?;
-            check_vacant(&session)?;
-            session.take(Purpose::Maintenance)?;
-            home.point_to_database(restoring.identity)?;
-            Box::new(session)
-        }
-    };
-    check_vacant(&*claim).map(|()| claim)
 }
 
 fn read(

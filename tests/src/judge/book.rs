@@ -15,6 +15,8 @@ use crate::NodeId;
 
 /// A set of nodes, one bit each.
 type Nodes = u64;
+/// Signatures, each by its channel, the place of its state and its signer.
+pub(super) type Shown = Vec<(ChannelId, usize, usize)>;
 
 #[derive(Debug)]
 pub struct State {
@@ -217,6 +219,29 @@ pub struct Book {
 impl Book {
     pub(super) fn new(consensus_app: Address) -> Self {
         Self { consensus_app, channels: BTreeMap::new() }
+    }
+
+    /// In order.
+    pub(super) fn shown_to(&self, node: NodeId) -> Shown {
+        let mut shown = Shown::new();
+        for (id, channel) in &self.channels {
+            for (at, state) in channel.states.iter().enumerate() {
+                let signers =
+                    (0..state.signatures.len()).filter(|it| state.shown(node, *it).is_some());
+                shown.extend(signers.map(|signer| (*id, at, signer)));
+            }
+        }
+        shown
+    }
+
+    /// Has `node` forget all signatures but these. One that nobody else holds was never made.
+    pub(super) fn unshow(&mut self, node: NodeId, kept: &Shown) {
+        for lost in self.shown_to(node).iter().filter(|it| kept.binary_search(it).is_err()) {
+            let (id, at, signer) = *lost;
+            let signature = &mut self.channels.get_mut(&id).unwrap().states[at].signatures[signer];
+            *signature = signature.map(|(it, nodes)| (it, nodes & !(1 << node)));
+            signature.take_if(|(_, nodes)| *nodes == 0);
+        }
     }
 
     /// Notes that `node` has sent or received `message`.

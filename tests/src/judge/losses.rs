@@ -1,11 +1,11 @@
 //! A node that has lost state. It is still held to all that it ever signed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use nitro_engine::api::{ObjectiveId, ObjectiveStatus, Reply};
-use nitro_protocols::ChannelId;
+use nitro_protocols::{Amount, ChannelId};
 
-use super::{Dossier, Judge, Reported};
+use super::{Dossier, Judge, Reported, book::Shown, cash_outs::Close};
 use crate::NodeId;
 
 /// What a node had reported when its store was copied.
@@ -14,13 +14,44 @@ pub(crate) struct Memory {
     objectives: BTreeMap<ObjectiveId, ObjectiveStatus>,
     answers: BTreeMap<String, Option<Reply>>,
     seq: u64,
+    shown: Shown,
+    closes: BTreeMap<ChannelId, Close>,
+    unwound: BTreeSet<ChannelId>,
+    removed_at: BTreeMap<ChannelId, Amount>,
 }
 
 impl Judge {
     pub(crate) fn memory(&self, node: NodeId) -> Memory {
-        let Dossier { channels, objectives, answers, seq, .. } = &self.nodes[node];
-        let (channels, objectives) = (channels.clone(), objectives.clone());
-        Memory { channels, objectives, answers: answers.clone(), seq: *seq }
+        let dossier = &self.nodes[node];
+        Memory {
+            channels: dossier.channels.clone(),
+            objectives: dossier.objectives.clone(),
+            answers: dossier.answers.clone(),
+            seq: dossier.seq,
+            shown: self.book.shown_to(node),
+            closes: dossier.closes.clone(),
+            unwound: dossier.unwound.clone(),
+            removed_at: dossier.removed_at.clone(),
+        }
+    }
+
+    /// The node has been restored from its guardians. What it signed since has reached nobody, and
+    /// no longer counts. It is excused only where it may have lost payments.
+    pub(crate) fn roll_back(&mut self, node: NodeId, memory: &Memory) {
+        let excused = self.nodes[node].stale.clone();
+        self.forget(node, memory);
+        self.book.unshow(node, &memory.shown);
+        let dossier = &mut self.nodes[node];
+        let is_end = |id: &ChannelId| {
+            let channel = self.book.channels.get(id).filter(|channel| !channel.is_ledger);
+            let parties = channel.map(|it| &it.fixed.participants[..]).unwrap_or_default();
+            [parties.first(), parties.last()].contains(&Some(&dossier.address))
+        };
+        dossier.stale.retain(|id| excused.contains(id) || is_end(id));
+        dossier.answers.retain(|_, answer| answer.is_some());
+        dossier.closes.clone_from(&memory.closes);
+        dossier.unwound.clone_from(&memory.unwound);
+        dossier.removed_at.clone_from(&memory.removed_at);
     }
 
     pub(crate) fn forget(&mut self, node: NodeId, memory: &Memory) {

@@ -110,16 +110,19 @@ impl Signing<'_> {
 
     /// Turn 0 of a successor leaves its follower's balance and the guarantees as they are.
     pub(super) fn check_successor(&self, predecessor: &Channel) {
-        let states = predecessor.whole_at(self.node).filter(|state| !state.part.is_final);
-        let newest = states.max_by_key(|state| state.part.turn).unwrap();
-        let [withdrawer, other] = [0, 1].map(|index| {
-            newest.balance(
-                predecessor.fixed.index_of(self.channel.fixed.participants[index]).unwrap(),
-            )
-        });
-        let is_fair = self.state.balance(0) < withdrawer && self.state.balance(1) == other;
-        require!(self, is_fair, "rule 16: a successor with other balances");
-        let carries_all = self.state.guarantees() == newest.guarantees();
+        let states = || predecessor.whole_at(self.node).filter(|state| !state.part.is_final);
+        let newest = states().map(|state| state.part.turn).max().unwrap();
+        // One commit can sign a successor, take its abort, and countersign the next update.
+        let oldest = newest.saturating_sub(self.channel.is_given_up.into());
+        let is_fair = |old: &&State| {
+            let parties = &self.channel.fixed.participants;
+            let [withdrawer, other] = [0, 1]
+                .map(|index| old.balance(predecessor.fixed.index_of(parties[index]).unwrap()));
+            self.state.balance(0) < withdrawer && self.state.balance(1) == other
+        };
+        let fair: Vec<_> = states().filter(|old| old.part.turn >= oldest).filter(is_fair).collect();
+        require!(self, !fair.is_empty(), "rule 16: a successor with other balances");
+        let carries_all = fair.iter().any(|old| self.state.guarantees() == old.guarantees());
         require!(self, carries_all, "rule 16: a successor with other guarantees");
     }
 

@@ -17,6 +17,8 @@ pub enum Loss {
     PutBack,
     /// It only pays, and is away for many challenge periods, while all the others cheat.
     Absent,
+    /// It has guardians, and loses its disk or stays away.
+    Guarded,
 }
 
 /// Runs one seed among honest and patient nodes, which must all close without a challenge.

@@ -4,6 +4,7 @@ mod absence;
 mod cash_outs;
 mod cheats;
 mod faults;
+mod guarded;
 mod lies;
 mod losses;
 mod requests;
@@ -52,6 +53,7 @@ struct Simulation {
     focus: Option<ChannelId>,
     /// The node that only pays, if there is one.
     wallet: Option<NodeId>,
+    may_use_first_app: bool,
 }
 
 /// Runs one seed to its end, and panics if a rule is broken.
@@ -91,7 +93,18 @@ impl Simulation {
             [seed as usize % 8];
         log!(world, "seed {seed} is {climate:?}");
         let (parents, ends, spared_until, keyed, cancelled, focus, wallet) = Default::default();
-        Self { world, climate, parents, ends, spared_until, keyed, cancelled, focus, wallet }
+        Self {
+            world,
+            climate,
+            parents,
+            ends,
+            spared_until,
+            keyed,
+            cancelled,
+            focus,
+            wallet,
+            may_use_first_app: true,
+        }
     }
 
     fn check_no_challenge(&self) {

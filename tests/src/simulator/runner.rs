@@ -13,7 +13,7 @@ use clap::ValueEnum;
 use nitro_engine::api::ChannelStatus;
 use nitro_protocols::{Change, Message, TopUpStep};
 
-use super::{Loss, run, run_with_absence, run_with_loss};
+use super::{Loss, guarded::run_with_guardians, run, run_with_absence, run_with_loss};
 use crate::World;
 
 /// A seed that broke a rule.
@@ -53,6 +53,11 @@ impl Tally {
         world.chain.transactions().for_each(|sent| count(sent.call.name(), 1));
         for node in &world.nodes {
             count("commit", node.commits());
+            count("restore", node.restores.len() as u64);
+            count(
+                "restore without the last commits",
+                node.restores.iter().filter(|lost| **lost > 0).count() as u64,
+            );
             let successors = node.ledgers.values().filter(|view| view.predecessor.is_some());
             count("successor", successors.filter(|view| view.enforceable).count() as u64);
             let carriers =
@@ -106,6 +111,7 @@ impl Tally {
 pub fn run_seed(seed: u64, loss: Option<Loss>, is_traced: bool) -> World {
     match loss {
         Some(Loss::Absent) => run_with_absence(seed, is_traced),
+        Some(Loss::Guarded) => run_with_guardians(seed, is_traced),
         Some(loss) => run_with_loss(seed, loss, is_traced),
         None => run(seed, is_traced),
     }

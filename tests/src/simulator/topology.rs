@@ -22,7 +22,7 @@ impl Simulation {
         }
         self.world.confirmations = 1 + self.below(3);
         let has_fees = self.chance(50);
-        if self.chance(15) {
+        if self.chance(15) && self.may_use_first_app {
             self.world.use_first_app();
         }
         for _ in 0..self.parents.len() {

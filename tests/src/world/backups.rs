@@ -7,7 +7,7 @@ use nitro_engine::{
     api::{LedgerChannel, Objective, ObjectiveId, PaymentChannel},
 };
 use nitro_protocols::ChannelId;
-use nitro_store::{Batch, MemoryStore, Store, Table};
+use nitro_store::{Batch, MemoryStore, Store, restoring::mark_outdated};
 
 use super::World;
 use crate::{NodeId, judge::Memory};
@@ -16,12 +16,12 @@ use crate::{NodeId, judge::Memory};
 pub struct Backup {
     node: NodeId,
     taken_at: Millis,
-    records: MemoryStore,
+    pub(super) records: MemoryStore,
     events: usize,
     payments: BTreeMap<ChannelId, PaymentChannel>,
     ledgers: BTreeMap<ChannelId, LedgerChannel>,
     objectives: BTreeMap<ObjectiveId, Objective>,
-    memory: Memory,
+    pub(super) memory: Memory,
 }
 
 impl Backup {
@@ -36,8 +36,12 @@ impl World {
     /// Copies the store of a node that is up, between two of its commits.
     pub fn back_up(&self, id: NodeId) -> Backup {
         log!(self, "n{id} is backed up");
+        assert!(self.nodes[id].is_up(), "its subscriber may have events yet to read");
+        self.copy_of(id)
+    }
+
+    pub(super) fn copy_of(&self, id: NodeId) -> Backup {
         let node = &self.nodes[id];
-        assert!(node.is_up(), "its subscriber may have events yet to read");
         Backup {
             node: id,
             taken_at: node.clock(self.now),
@@ -54,7 +58,7 @@ impl World {
     pub fn restore(&mut self, backup: &Backup) {
         self.put_back(backup);
         let (node, mut batch) = (&mut self.nodes[backup.node], Batch::default());
-        batch.put(Table::Recovery, 0, &BTreeMap::from([("takenAt", backup.taken_at)]));
+        mark_outdated(&mut batch, backup.taken_at);
         node.disk.records.commit(batch).unwrap();
         node.events.clear();
         self.judge.nodes[backup.node].knows_of_loss = true;
@@ -64,6 +68,12 @@ impl World {
     pub fn put_back(&mut self, backup: &Backup) {
         self.crash(backup.node);
         log!(self, "n{} gets an old store", backup.node);
+        self.go_back_to(backup);
+        self.judge.forget(backup.node, &backup.memory);
+    }
+
+    /// Gives a node that is down its old store, and its subscriber what that had read by then.
+    pub(super) fn go_back_to(&mut self, backup: &Backup) {
         // A node's numbers are fresh only if the clock has moved on.
         self.now += 1000;
         let node = &mut self.nodes[backup.node];
@@ -72,6 +82,5 @@ impl World {
         node.payments = backup.payments.clone();
         node.ledgers = backup.ledgers.clone();
         node.objectives = backup.objectives.clone();
-        self.judge.forget(backup.node, &backup.memory);
     }
 }

@@ -81,6 +81,13 @@ impl World {
         self.calls.waiting.values().filter(move |(at, _)| *at == node).map(|(_, request)| request)
     }
 
+    /// Tells the judge that the calls which will be retried may act a second time.
+    pub(super) fn ask_again(&mut self, node: NodeId) {
+        for (_, request) in self.calls.waiting.values().filter(|(at, _)| *at == node) {
+            self.judge.asked(node, request);
+        }
+    }
+
     pub(super) fn retry_calls(&mut self, node: NodeId) {
         self.calls.waiting.retain(|_, (at, call)| *at != node || idempotency_key(call).is_some());
         let waiting = self.calls.waiting.iter().filter(|(_, (at, _))| *at == node);

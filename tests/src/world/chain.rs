@@ -126,6 +126,11 @@ impl World {
         commands.into_iter().for_each(|command| process.client.command(command));
     }
 
+    fn note_transactions(&mut self) {
+        let newest = self.chain.transactions().next_back().map_or(0, |sent| sent.block);
+        self.busy_until = self.busy_until.max(newest);
+    }
+
     /// Mines a block. To keep runs short, a node with nothing new to read polls only often
     /// enough not to go blind.
     pub(super) fn next_block(&mut self) {
@@ -134,9 +139,9 @@ impl World {
             let result = self.chain.execute(sender, &call);
             log!(self, "the pool gives {}: {result:?}", trace::call(&call));
         }
-        self.step_guardians();
-        let newest = self.chain.transactions().next_back().map_or(0, |sent| sent.block);
-        self.busy_until = self.busy_until.max(newest);
+        self.note_transactions();
+        self.poll_guardians();
+        self.note_transactions();
         for id in 0..self.nodes.len() {
             let idle_poll = self.nodes[id].config.blind_after.as_millis() as Millis / 3;
             let Some(process) = &self.nodes[id].process else { continue };

@@ -19,6 +19,7 @@ mod guardians;
 mod net;
 mod node;
 mod post;
+mod wipes;
 
 use std::{
     collections::BTreeMap,
@@ -56,6 +57,7 @@ enum Happening {
     Block,
     Poll(NodeId),
     Restart(NodeId),
+    Guardian(usize),
     Traffic(net::Traffic),
 }
 
@@ -258,8 +260,11 @@ impl World {
     }
 
     pub(crate) fn is_silent(&self) -> bool {
-        !self.agenda.values().any(|happening| matches!(happening, Happening::Traffic(_)))
-            && !self.nodes.iter().any(Node::has_inputs)
+        !self
+            .agenda
+            .values()
+            .any(|happening| matches!(happening, Happening::Traffic(_) | Happening::Guardian(_)))
+            && !self.nodes.iter().any(|node| node.has_inputs() || node.is_starting())
     }
 
     fn schedule(&mut self, at: Millis, happening: Happening) {
@@ -285,6 +290,7 @@ impl World {
             Happening::Block => self.next_block(),
             Happening::Poll(node) => self.poll(node),
             Happening::Restart(node) => self.start(node),
+            Happening::Guardian(id) => self.step_guardian(id, false),
             Happening::Traffic(traffic) => self.arrive(traffic),
         }
         true

@@ -158,7 +158,7 @@ impl World {
                 LinkCommand::Remembered { .. } => {}
             }
         }
-        if self.nodes[node].config.serve_mailbox {
+        if self.nodes[node].config.serve_mailbox && !self.nodes[node].is_starting() {
             self.judge.check_flushed(node, &self.nodes[node].disk.mailbox());
         }
     }

@@ -16,7 +16,7 @@ use rand::Rng;
 use serde::{Deserialize, de::IgnoredAny};
 
 use self::planted::Planted;
-use super::{Crash, Happening, World, disk::Disk, net};
+use super::{Crash, Happening, World, disk::Disk, net, wipes::Past};
 use crate::{NodeId, trace};
 
 /// Steps at one instant, without an input, after which a deadline counts as a busy loop.
@@ -39,9 +39,13 @@ pub struct Node {
     pub payments: BTreeMap<ChannelId, PaymentChannel>,
     pub ledgers: BTreeMap<ChannelId, LedgerChannel>,
     pub objectives: BTreeMap<ObjectiveId, Objective>,
+    /// How many commits each restore from its guardians has lost.
+    pub restores: Vec<usize>,
     /// The faults that the judge is meant to catch.
     pub planted: Planted,
     pub(super) disk: Disk,
+    /// Empty unless it has guardians.
+    pub(super) past: Past,
     pub(super) process: Option<Process>,
     /// Its provider does not answer before this time.
     pub(super) outage_ends: Millis,
@@ -75,8 +79,10 @@ impl Node {
             payments: BTreeMap::new(),
             ledgers: BTreeMap::new(),
             objectives: BTreeMap::new(),
+            restores: Vec::new(),
             planted: Planted::default(),
             disk: Disk::default(),
+            past: Past::default(),
             process: None,
             outage_ends: 0,
             unread_letter: 0,
@@ -124,6 +130,11 @@ impl Node {
         self.process.as_ref()?.wake
     }
 
+    /// Whether it is waiting for its guardians, before it takes calls.
+    pub fn is_starting(&self) -> bool {
+        self.process.as_ref().is_some_and(|process| process.core.is_starting())
+    }
+
     pub(super) fn has_inputs(&self) -> bool {
         self.process.as_ref().is_some_and(|process| !process.inputs.is_empty())
     }
@@ -166,6 +177,7 @@ impl World {
         });
         let listens = node.config.mediator.is_none();
         self.resume_subscription(id);
+        self.note_commit(id);
         self.step(id);
         let multiaddrs = listens.then(|| net::multiaddr(id)).into_iter().collect();
         self.input(id, Input::Link(LinkEvent::Listening { multiaddrs }));
@@ -254,12 +266,16 @@ impl World {
         assert!(process.spins < MAX_SPINS, "n{id} keeps a deadline in the past");
 
         let struck = node.disk.cue().struck.take();
-        if node.commits() > commits {
+        let has_committed = node.commits() > commits;
+        if has_committed {
             self.read_outbox(id);
         }
         match stepped {
             Ok(effects) => self.release(id, effects, struck.is_some()),
             Err(error) => assert!(struck.is_some(), "n{id} stopped by itself: {error}"),
+        }
+        if has_committed {
+            self.note_commit(id);
         }
         if let Some((crash, downtime)) = struck {
             log!(self, "n{id} fails {crash:?}");
@@ -294,7 +310,7 @@ impl World {
             // A restore drops the old events.
             if let Err(error) = &backlog
                 && node.events.is_empty()
-                && self.judge.nodes[id].knows_of_loss
+                && self.judge.nodes[id].is_restored
             {
                 let oldest = error.data["oldest"].as_u64().unwrap();
                 if oldest > node.core().committed_seq() {

@@ -195,6 +195,9 @@ impl World {
 
     fn witness_letter(&mut self, from: NodeId, to: NodeId, letter: &Letter) {
         let Ok(message) = letter.message() else { return };
+        if !message.is_payment() {
+            self.nodes[from].past.note_released(letter.number);
+        }
         log!(self, "n{to} gets from n{from} {}", trace::message(&message));
         self.judge.shown(to, &message);
     }

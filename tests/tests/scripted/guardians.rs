@@ -1,26 +1,24 @@
-//! Nodes that stay away for many periods, behind guardians that crash, lag and lie.
+//! Nodes that stay away for many periods, behind a guardian.
 
 use nitro_engine::{chain::ChainCommand, figures::Cover, guardian::Effects};
-use nitro_store::{MemoryStore, Store, Table};
-use rand::{Rng, SeedableRng, seq::IndexedRandom};
-use rand_chacha::ChaCha8Rng;
+use nitro_store::{Batch, MemoryStore, Store, Table};
 
 use crate::line::*;
 
 /// The guardian that [`guarded`] adds.
-const HONEST: usize = 0;
+pub(crate) const HONEST: usize = 0;
 
-fn guarded(line: &mut Line, node: NodeId) {
+pub(crate) fn guarded(line: &mut Line, node: NodeId) {
     line.add_guardian(&[node]);
     line.restart(node);
     until_covered(line, node);
 }
 
-fn until_covered(line: &mut Line, node: NodeId) {
+pub(crate) fn until_covered(line: &mut Line, node: NodeId) {
     line.run_until("the guardian's cover", |world| world.is_covered(node, HONEST));
 }
 
-fn cover(line: &Line, node: NodeId) -> Cover {
+pub(crate) fn cover(line: &Line, node: NodeId) -> Cover {
     line.nodes[node].core().cover().remove(0)
 }
 
@@ -136,14 +134,16 @@ fn a_guardian_that_was_away_gets_only_the_newest_states_and_forgets_what_has_end
     line.crash_guardian(HONEST, 10 * CHALLENGE);
     (0..20).for_each(|_| line.pay_and_wait(A, busy, 1));
     assert_eq!(cover(&line, B).uncovered, [(Address::ZERO, 20.into())].into());
-    line.close_and_rest(A, ending);
+    line.close(A, ending).unwrap();
     line.restart(B);
 
     line.guardian(HONEST).given.clear();
     line.guardian(HONEST).down_until = 0;
     until_covered(&mut line, B);
+    line.rest();
     line.run_for(5 * SECOND);
-    assert_eq!((line.guardian(HONEST).given.len(), briefs_held(&mut line)), (2, 2));
+    let of_busy = line.guardian(HONEST).given.iter().filter(|it| it.fixed.id() == busy).count();
+    assert_eq!((of_busy, briefs_held(&mut line)), (1, 2));
     line.finish_with(&[(A, -22), (I, 0), (B, 22)]);
     line.run_for(5 * SECOND);
     assert_eq!(briefs_held(&mut line), 0);
@@ -180,6 +180,11 @@ fn a_node_on_an_old_copy_of_its_store_does_not_undo_its_cover() {
     until_covered(&mut line, B);
     [A, I].into_iter().for_each(|node| line.crash(node));
     line.restore(&backup);
+    // With its copy of the store, the guardian would stop the old one.
+    line.crash_guardian(HONEST, 0);
+    let mut batch = Batch::default();
+    batch.delete(Table::Vault, 0);
+    line.guardian(HONEST).store.commit(batch).unwrap();
     line.restart(B);
     until_covered(&mut line, B);
     line.run_for(5 * SECOND);
@@ -220,96 +225,4 @@ fn under_the_first_app_vouchers_are_shown_as_uncovered() {
     assert_eq!((uncovered, lag_seconds), ([(Address::ZERO, 7.into())].into(), 0));
     line.close_and_rest(A, id);
     until_covered(&mut line, B);
-}
-
-fn trouble_the_guardian(line: &mut Line, rng: &mut ChaCha8Rng) {
-    let duration = rng.random_range(0..CHALLENGE / 4);
-    match rng.random_bool(0.5) {
-        true => line.crash_guardian(HONEST, duration),
-        false => line.guardian(HONEST).lags_until = line.now() + duration,
-    }
-}
-
-/// One call or fault. A call may be refused, as when it comes in the middle of another.
-fn act(line: &mut Line, rng: &mut ChaCha8Rng, victim: NodeId, channels: &mut Vec<ChannelId>) {
-    let node = rng.random_range(0..line.nodes.len());
-    let ledgers: Vec<_> = line.nodes[node].ledgers.keys().copied().collect();
-    let (ledger, amount) = (*ledgers.choose(rng).unwrap(), rng.random_range(1..8));
-    match (rng.random_range(0..16), channels.choose(rng).copied()) {
-        (0..3, _) | (_, None) => {
-            let started = line.propose_along(&line.path.clone(), 20);
-            channels.extend(started.map(|it| it.channel_id));
-        }
-        (3..9, Some(id)) => _ = line.pay(A, id, amount),
-        (9..11, Some(id)) => _ = line.close(node, id),
-        (11, _) => _ = line.top_up(node, ledger, amount),
-        (12, _) => _ = line.withdraw(node, ledger, amount),
-        (13, _) => line.restart(victim),
-        _ => trouble_the_guardian(line, rng),
-    }
-    line.run_for(*[2, 5, 50, 3 * SECOND].choose(rng).unwrap());
-}
-
-/// The victim's neighbours show any state of its ledgers, and begin any of its windows.
-fn cheat(line: &mut Line, rng: &mut ChaCha8Rng, victim: NodeId) {
-    let node = &line.nodes[victim];
-    for id in node.ledgers.keys().chain(node.payments.keys()).copied().collect::<Vec<_>>() {
-        // Nobody has signed a successor that is still waiting for its pause.
-        let Some(channel) = line.judge.book.channels.get(&id) else { continue };
-        let is_in = |node: &NodeId| channel.fixed.index_of(line.address(*node)).is_some();
-        let liar = line.liars().find(is_in).unwrap();
-        let states = channel.states.iter().filter(|state| !state.part.is_final);
-        let turn = states.map(|state| state.part.turn).collect::<Vec<_>>().choose(rng).copied();
-        match turn.filter(|_| rng.random_bool(0.7)) {
-            Some(turn) if channel.is_ledger => _ = line.challenge(liar, id, turn),
-            Some(_) => _ = line.claim(liar, id, None),
-            None => {}
-        }
-    }
-}
-
-fn run(seed: u64) -> Vec<&'static str> {
-    println!("seed {seed}");
-    let rng = &mut ChaCha8Rng::seed_from_u64(seed);
-    let (asset, parity) = (*[Address::ZERO, TOKEN].choose(rng).unwrap(), rng.random_range(0..2));
-    let mut line = Line::bare(rng.random_range(0..3), |_| {}).funded(asset, parity);
-    let victim = rng.random_range(0..line.nodes.len());
-    line.add_guardian(&[victim]);
-    if rng.random_bool(0.5) {
-        let liar = line.add_guardian(&[victim]);
-        line.guardian(liar).lies = true;
-    }
-    let mut channels = Vec::new();
-    for _ in 0..rng.random_range(10..40) {
-        act(&mut line, rng, victim, &mut channels);
-    }
-    // Half of the victims go in the middle of whatever their neighbours have left undone.
-    if rng.random_bool(0.5) {
-        line.rest();
-    } else {
-        (0..line.nodes.len()).filter(|node| *node != victim).for_each(|node| line.crash(node));
-    }
-    line.restart(victim);
-    until_covered(&mut line, victim);
-    leave_to_liars(&mut line, victim);
-    for _ in 0..3 {
-        trouble_the_guardian(&mut line, rng);
-        cheat(&mut line, rng, victim);
-        line.run_for(rng.random_range(CHALLENGE / 2..2 * CHALLENGE));
-    }
-    line.run_for(2 * CHALLENGE);
-    line.finish();
-    landed(&mut line)
-}
-
-/// `SEEDS=7..8` runs other seeds.
-#[test]
-fn whoever_is_covered_when_it_goes_away_loses_nothing() {
-    let given = std::env::var("SEEDS").ok();
-    let (from, to) = given.as_deref().unwrap_or("0..100").split_once("..").unwrap();
-    let calls: Vec<_> = (from.parse().unwrap()..to.parse().unwrap()).flat_map(run).collect();
-    for (name, least) in [("checkpoint", 30), ("claim", 10)] {
-        let count = calls.iter().filter(|call| **call == name).count();
-        assert!(given.is_some() || count >= least, "only {count} of {name}");
-    }
 }

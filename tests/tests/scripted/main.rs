@@ -18,6 +18,7 @@ mod evictions;
 mod fees;
 mod gas;
 mod go_nitro;
+mod guardian_copies;
 mod guardians;
 mod hub;
 mod idle_capacity;

@@ -52,6 +52,21 @@ fn a_wallet_that_stays_away_loses_only_what_it_has_signed() {
     }
 }
 
+#[test]
+fn a_guarded_node_loses_nothing_with_its_disk_or_while_it_is_away() {
+    let tally = simulator::run_seeds(0..100, Some(simulator::Loss::Guarded), 1);
+    assert!(tally.failures.is_empty(), "{}", tally.failures[0]);
+    for what in ["restore without the last commits", "checkpoint", "claim"] {
+        assert!(tally.counts.get(what) >= Some(&10), "too little of {what:?}: {:?}", tally.counts);
+    }
+}
+
+/// In this seed, one commit signs a successor, takes its abort and countersigns the next update.
+#[test]
+fn a_successor_that_is_given_up_at_once_lets_the_ledger_go_on() {
+    simulator::run_seed(16466, None, false);
+}
+
 /// In these seeds, a restored follower reads a top-up's checkpoint before its peer has answered.
 #[test]
 fn a_ledger_that_is_restored_from_a_checkpoint_takes_updates() {

@@ -78,9 +78,11 @@ impl Waiters {
         let (Some(calls), Some(loaded)) = (self.by_channel.get(&id), channels.get(id)) else {
             return Vec::new();
         };
-        // After a start, a call that is held on a ledger also waits for the peer's first answer.
-        let awaits_peer =
-            loaded.channel().as_ledger().is_some() && ctx.recovery.unchecked.contains(&id);
+        // After a start or a restore, a call that is held also waits for the peer's first answer.
+        let awaits_peer = match loaded.channel().as_payment() {
+            Some(payment) => payment.awaits_total_from().is_some(),
+            None => ctx.recovery.unchecked.contains(&id),
+        };
         let is_held = |wait: &Wait| awaits_peer && matches!(wait, Wait::Opening(_));
         let over = calls.iter().filter(|(_, (_, wait))| loaded.ends(wait) && !is_held(wait));
         over.map(|(call, _)| *call).collect()

@@ -5,7 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use nitro_protocols::{Address, Amount, Channel, ChannelId, Millis, brief::Mark};
+use nitro_protocols::{
+    Address, Amount, Channel, ChannelId, Millis,
+    brief::{Brief, Mark},
+};
 
 use crate::{
     api::ObjectiveStatus,
@@ -23,6 +26,13 @@ const RETRY_RELEASE: Millis = 1000;
 /// What a request carried: each brief's mark, or none for a release.
 pub(super) type Sent = Vec<(ChannelId, Option<Mark>)>;
 
+/// The store's last commit, and the last that a majority of the guardians has.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Commits {
+    pub(super) newest: u64,
+    pub(super) safe: u64,
+}
+
 struct Gap {
     since: Millis,
     refusal: Option<Refusal>,
@@ -36,6 +46,10 @@ pub(super) struct Backlog {
     gaps: BTreeMap<ChannelId, Gap>,
     /// When each channel is next to be sent or released.
     queue: Timers<ChannelId>,
+    /// The briefs that wait for their commit to be safe, since they may bear a new signature of ours.
+    staged: BTreeMap<ChannelId, (u64, Brief)>,
+    /// The safe commit when those were last looked at.
+    seen_safe: u64,
     /// A first gap has opened, or the last has closed.
     pub(super) has_news: bool,
 }
@@ -66,6 +80,7 @@ impl Backlog {
         }
         if !is_due {
             self.queue.set(id, None);
+            self.staged.remove(&id);
         } else if !self.queue.has(id) {
             self.queue.set(id, Some(now));
         }
@@ -83,14 +98,39 @@ impl Backlog {
         self.queue.next()
     }
 
+    /// Queues the briefs whose commit has become safe.
+    pub(super) fn note_safe(&mut self, safe: u64, now: Millis) {
+        if std::mem::replace(&mut self.seen_safe, safe) != safe {
+            let due = self.staged.iter().filter(|(_, (commit, _))| *commit <= safe);
+            due.for_each(|(id, _)| self.queue.set(*id, Some(now)));
+        }
+    }
+
+    /// A channel's brief, if it may leave the node. One with a voucher is a payment, and never waits.
+    fn safe_brief(&mut self, channel: &Channel, commits: Commits) -> Option<Brief> {
+        let (id, brief) = (channel.id(), channel.brief()?);
+        if commits.newest <= commits.safe || brief.voucher.is_some() {
+            self.staged.remove(&id);
+            return Some(brief);
+        }
+        let (commit, _) = self.staged.entry(id).or_insert((commits.newest, brief));
+        (*commit <= commits.safe).then(|| self.staged.remove(&id)).flatten().map(|(_, it)| it)
+    }
+
     /// The request for the channels that have waited longest.
-    pub(super) fn request(&mut self, channels: &Channels, now: Millis) -> (Request, Sent) {
+    pub(super) fn request(
+        &mut self,
+        channels: &Channels,
+        commits: Commits,
+        now: Millis,
+    ) -> (Request, Sent) {
         let (mut request, mut sent, mut bytes) = (Request::default(), Sent::new(), 0);
         while sent.len() < MAX_ITEMS
             && bytes < REQUEST_BYTES
             && let Some(id) = self.queue.pop_due(now)
         {
             let Some(channel) = live(channels, id) else {
+                self.staged.remove(&id);
                 if self.held.get(&id).is_some_and(|held| is_forgotten(channels, id, *held)) {
                     self.held.remove(&id);
                 } else {
@@ -99,7 +139,7 @@ impl Backlog {
                 }
                 continue;
             };
-            if let Some(brief) = channel.brief() {
+            if let Some(brief) = self.safe_brief(channel, commits) {
                 bytes += wire::size_of(&brief);
                 sent.push((id, Some(brief.mark())));
                 request.briefs.push(brief);

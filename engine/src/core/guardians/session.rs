@@ -4,12 +4,16 @@
 use std::{collections::BTreeMap, mem};
 
 use nitro_protocols::{Address, ChannelId, Millis, brief::Mark};
+use nitro_store::{Store, StoreError};
 
-use super::backlog::{Backlog, Sent};
+use super::{
+    backlog::{Backlog, Commits, Sent},
+    copy::{Copy, Origin},
+};
 use crate::{
     core::channels::Channels,
     figures::Cover,
-    guardian::wire::{Answer, MAX_ITEMS, Readiness, Refusal, Request},
+    guardian::wire::{Answer, CopyAnswer, MAX_ITEMS, Readiness, Refusal, Request},
     link::{ConnectionId, LinkCommand, LinkEvent},
 };
 
@@ -45,26 +49,38 @@ struct Connection {
 }
 
 pub(super) struct Session {
-    address: Address,
+    pub(super) address: Address,
     multiaddr: String,
     link: Link,
     dial_pause: Millis,
     closed: Vec<ConnectionId>,
     has_news: bool,
     pub(super) backlog: Backlog,
+    pub(super) copy: Copy,
 }
 
 impl Session {
     pub(super) fn new(address: Address, multiaddr: String, is_neighbour: bool) -> Self {
         let link = if is_neighbour { Link::Neighbour } else { Link::Down { dialled_at: None } };
-        let (closed, backlog) = Default::default();
-        Self { address, multiaddr, link, dial_pause: 0, closed, has_news: true, backlog }
+        let (closed, backlog, copy) = Default::default();
+        Self { address, multiaddr, link, dial_pause: 0, closed, has_news: true, backlog, copy }
+    }
+
+    /// Whether a start has heard all that it will from this guardian.
+    pub(super) fn has_answered(&self) -> bool {
+        self.copy.has_answered || matches!(self.link, Link::Neighbour)
     }
 
     /// Says whether the event was this guardian's.
-    pub(super) fn take(&mut self, channels: &Channels, now: Millis, event: &LinkEvent) -> bool {
+    pub(super) fn take(
+        &mut self,
+        channels: &Channels,
+        origin: Origin<'_>,
+        now: Millis,
+        event: &LinkEvent,
+    ) -> Result<bool, StoreError> {
         match (event, &self.link) {
-            (_, Link::Neighbour) => return false,
+            (_, Link::Neighbour) => return Ok(false),
             (&LinkEvent::Connected { peer, connection: id }, _) if peer == self.address => {
                 self.close(now);
                 let listing = Some((ChannelId::ZERO, BTreeMap::new()));
@@ -75,22 +91,26 @@ impl Session {
                 self.close(now);
             }
             (LinkEvent::Frame { connection, frame }, Link::Up(it)) if *connection == it.id => {
-                if Answer::decode(frame)
-                    .and_then(|it| self.take_answer(channels, now, it))
-                    .is_none()
-                {
+                let makes_sense = match CopyAnswer::decode(frame) {
+                    Some(answer) => self.copy.take((self.address, answer), origin, now)?,
+                    None => (Answer::decode(frame))
+                        .and_then(|answer| self.take_answer(channels, now, answer))
+                        .is_some(),
+                };
+                if !makes_sense {
                     self.close(now);
                 }
             }
-            _ => return false,
+            _ => return Ok(false),
         }
-        true
+        Ok(true)
     }
 
     fn close(&mut self, now: Millis) {
         let down = Link::Down { dialled_at: Some(now) };
         if let Link::Up(connection) = mem::replace(&mut self.link, down) {
             self.closed.push(connection.id);
+            self.copy.disconnect();
             self.has_news = true;
         }
     }
@@ -120,7 +140,17 @@ impl Session {
         Some(())
     }
 
-    pub(super) fn deadline(&self) -> Option<Millis> {
+    pub(super) fn deadline(&self, origin: Origin<'_>) -> Option<Millis> {
+        let copy = self.copy.deadline(origin).filter(|_| matches!(self.link, Link::Up(_)));
+        [self.request_due_at(), copy, self.copy_overdue_at()].into_iter().flatten().min()
+    }
+
+    fn copy_overdue_at(&self) -> Option<Millis> {
+        self.copy.waiting_since().map(|since| since + ANSWER_WITHIN)
+    }
+
+    /// When to dial, to send briefs, or to give up waiting for their answer.
+    fn request_due_at(&self) -> Option<Millis> {
         let connection = match &self.link {
             Link::Neighbour => return None,
             Link::Down { dialled_at } => {
@@ -140,23 +170,41 @@ impl Session {
         Some(due_at.clamp(asked_at + REQUEST_GAP, asked_at + pause))
     }
 
-    pub(super) fn flush(&mut self, channels: &Channels, now: Millis, out: &mut Vec<LinkCommand>) {
+    pub(super) fn flush(
+        &mut self,
+        (channels, commits): (&Channels, Commits),
+        (store, origin): (&dyn Store, Origin<'_>),
+        now: Millis,
+        out: &mut Vec<LinkCommand>,
+    ) -> Result<(), StoreError> {
         // After the clock has been set back, every time that we hold lies ahead. Start again.
         let last = match &self.link {
             Link::Neighbour => None,
             Link::Down { dialled_at } => *dialled_at,
             Link::Up(connection) => connection.asked_at,
         };
-        if last.is_some_and(|last| last > now) {
+        if last > Some(now) || self.copy_overdue_at().is_some_and(|at| at <= now) {
             self.close(now);
         }
-        if self.deadline().is_some_and(|at| at <= now) {
-            self.act(channels, now, out);
+        self.backlog.note_safe(commits.safe, now);
+        if self.request_due_at().is_some_and(|at| at <= now) {
+            self.act(channels, commits, now, out);
+        }
+        if let Link::Up(Connection { id: connection, .. }) = self.link {
+            let requests = self.copy.flush(store, origin, now)?.into_iter();
+            out.extend(requests.map(|it| LinkCommand::Send { connection, frame: it.encode() }));
         }
         out.extend(self.closed.drain(..).map(|connection| LinkCommand::Close { connection }));
+        Ok(())
     }
 
-    fn act(&mut self, channels: &Channels, now: Millis, out: &mut Vec<LinkCommand>) {
+    fn act(
+        &mut self,
+        channels: &Channels,
+        commits: Commits,
+        now: Millis,
+        out: &mut Vec<LinkCommand>,
+    ) {
         match &mut self.link {
             Link::Neighbour => {}
             Link::Down { dialled_at } => {
@@ -171,7 +219,7 @@ impl Session {
                     Some((from, _)) => {
                         (Request { list_from: Some(*from), ..Request::default() }, Sent::new())
                     }
-                    None => self.backlog.request(channels, now),
+                    None => self.backlog.request(channels, commits, now),
                 };
                 (connection.asked_at, connection.awaited) = (Some(now), Some(sent));
                 out.push(LinkCommand::Send { connection: connection.id, frame: request.encode() });
@@ -184,42 +232,69 @@ impl Session {
         mem::take(&mut self.has_news) | mem::take(&mut self.backlog.has_news)
     }
 
-    pub(super) fn cover(&self, channels: &Channels, now: Millis) -> Cover {
-        let said = if let Link::Up(connection) = &self.link { connection.said } else { None };
-        let (readiness, lag) = (said.flatten(), self.backlog.lag(channels, now));
-        let Readiness { is_watching, has_gas } = readiness.unwrap_or_default();
-        let problem = match (said, self.backlog.refusal()) {
+    /// What is wrong with the guardian, and the remedy.
+    fn problem(&self, said: Option<Option<Readiness>>, lag: Millis) -> Option<&'static str> {
+        let Readiness { is_watching, has_gas } = said.flatten().unwrap_or_default();
+        Some(match (said, self.copy.refusal, self.backlog.refusal()) {
             _ if matches!(self.link, Link::Neighbour) => {
-                Some("is a peer with a ledger: name a process that runs `nitro guardian` instead")
+                "is a peer with a ledger: name a process that runs `nitro guardian` instead"
             }
-            (None, _) => Some("does not answer: check that `nitro guardian` runs at its multiaddr"),
-            (Some(None), _) => {
-                Some("does not guard this node: have its operator add this address with --guard")
+            (None, ..) => "does not answer: check that `nitro guardian` runs at its multiaddr",
+            (Some(None), ..) => {
+                "does not guard this node: have its operator add this address with --guard"
             }
-            _ if !is_watching => {
-                Some("is not reading the chain: have its operator check its provider")
+            (_, Some(Refusal::Full), _) => {
+                "has no room for this node's store: have its operator raise --max-store-per-node"
             }
-            _ if !has_gas => Some(
-                "lacks gas for this node: have its operator fund it, or raise --max-gas-per-node",
+            _ if !is_watching => "is not reading the chain: have its operator check its provider",
+            _ if !has_gas => {
+                "lacks gas for this node: have its operator fund it, or raise --max-gas-per-node"
+            }
+            (.., Some(Refusal::Full)) => {
+                "has no room for this node: have its operator raise --max-space-per-node"
+            }
+            (.., Some(_)) => {
+                "refuses some channels: check that it has this node's payment-app and version"
+            }
+            (_, Some(_), _) => "refuses this node's store: check that it has this node's version",
+            _ if self.copy.is_nearly_full => {
+                "will soon be full of this node's store: have its operator raise --max-store-per-node"
+            }
+            _ if lag >= LONG_LAG => "is over a minute behind: check its disk and its network",
+            _ => return None,
+        })
+    }
+
+    /// `holds_us_up` says that the node is waiting for its guardians, and this one counts.
+    pub(super) fn cover(
+        &self,
+        channels: &Channels,
+        is_relied_on: bool,
+        holds_us_up: bool,
+        now: Millis,
+    ) -> Cover {
+        let said = if let Link::Up(connection) = &self.link { connection.said } else { None };
+        let (lag, store_lag) = (self.backlog.lag(channels, now), self.copy.lag(now));
+        let Readiness { is_watching, has_gas } = said.flatten().unwrap_or_default();
+        let problem = self.problem(said, lag.max(store_lag));
+        let (problem, effect) = match holds_us_up && store_lag > 0 {
+            true => (
+                problem.or(Some("is slow: check its disk and its network")),
+                ". Until then no channel opens or closes, unless you restart without it",
             ),
-            (_, Some(Refusal::Full)) => {
-                Some("has no room for this node: have its operator raise --max-space-per-node")
-            }
-            (_, Some(_)) => {
-                Some("refuses some channels: check that it has this node's payment-app and version")
-            }
-            _ if lag >= LONG_LAG => Some("is over a minute behind: check its disk and its network"),
-            _ => None,
+            false => (problem, ""),
         };
         Cover {
             address: self.address,
-            connected: readiness.is_some(),
+            connected: said.flatten().is_some(),
             watching: is_watching,
             has_gas,
+            has_store: is_relied_on && self.copy.is_whole(),
             lag_seconds: lag / 1000,
+            store_lag_seconds: store_lag / 1000,
             uncovered_channels: self.backlog.uncovered_channels(),
             uncovered: self.backlog.uncovered(channels),
-            problem: problem.map(|problem| format!("guardian {} {problem}", self.address)),
+            problem: problem.map(|problem| format!("guardian {} {problem}{effect}", self.address)),
         }
     }
 }

@@ -174,8 +174,10 @@ impl Inbox<'_> {
         if let Some(reason) = verdict.reason() {
             tracing::info!(peer = %from, channel = %id, reason, "refused a message");
         }
-        if let Some(delivery) = self.env.transport.native() {
-            delivery.acknowledge(ticket, verdict);
+        match self.env.transport.native() {
+            Some(delivery) if message.is_payment() => delivery.acknowledge(ticket, verdict),
+            Some(delivery) => delivery.acknowledge_when_safe(ticket, verdict),
+            None => {}
         }
         Ok(())
     }

@@ -95,6 +95,18 @@ fn wrong_status(status: ChannelStatus, error: VoucherError) -> Error {
     Error::new(ErrorKind::WrongStatus, format!("{error} (status: {status})")).with("status", status)
 }
 
+/// Holds a call back while a restore from guardians may have lost some of the channel's payments.
+fn check_total_known(payment: &PaymentChannel, id: ChannelId) -> Result<(), Fault> {
+    let Some(peer) = payment.awaits_total_from().filter(|_| !payment.life().is_ending()) else {
+        return Ok(());
+    };
+    let message = format!(
+        "this node was restored, and {peer} has yet to show the channel's last payments: try again \
+         once it is online"
+    );
+    Err(Fault::Early(id, Error::new(ErrorKind::PeerUnreachable, message).with("peer", peer)))
+}
+
 fn above_zero(amount: Amount, name: &str) -> Result<Amount, Error> {
     let error = || Error::invalid(format!("{name} must be above zero"));
     Some(amount).filter(|amount| !amount.is_zero()).ok_or_else(error)
@@ -180,6 +192,9 @@ impl Payments {
             Some(prepaid) if prepaid >= params.total => VoucherSource::Request { limit: None },
             prepaid => VoucherSource::Caller { prepaid },
         };
+        // Whoever brings a voucher that was counted and forgotten must not be served for it again.
+        env.require(params.channel_id, false)?;
+        check_total_known(env.channels.payment(params.channel_id)?, params.channel_id)?;
         count_voucher(env, &voucher, signer, source)
     }
 }
@@ -230,6 +245,7 @@ fn issue(env: &mut Env, id: ChannelId, raise: Raise) -> Result<Paid, Fault> {
     if !payment.is_payer() {
         return Err(wrong_role("payer", payment.payer()).into());
     }
+    check_total_known(payment, id)?;
     let Paid { paid, remaining } = balance(payment);
     let amount = match raise {
         Raise::To(total) if total <= paid => return Ok(balance(payment)),

@@ -135,7 +135,9 @@ impl Payments {
         }
         let (issued, now) = (proof.issued_at.0, env.ctx.now);
         let fresh = now.saturating_sub(PROOF_LIFETIME)..=now.saturating_add(CLOCK_SKEW);
-        if !fresh.contains(&issued) || self.charges.may_have_forgotten(issued) {
+        let is_before_restore = Some(issued) <= env.channels.payment(id)?.restored_at();
+        if !fresh.contains(&issued) || self.charges.may_have_forgotten(issued) || is_before_restore
+        {
             let message = format!("a proof issued at {} is not fresh", proof.issued_at);
             return Err(Error::new(ErrorKind::ProofExpired, message));
         }

@@ -7,6 +7,7 @@
 //! only if it bears this node's own signature.
 
 mod answers;
+mod from_guardians;
 mod ids;
 mod snapshots;
 #[cfg(test)]
@@ -15,7 +16,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use nitro_protocols::{Address, ChannelId, Message, Millis, Recovery, Scope, Standing};
-use nitro_store::{StoreError, Table};
+use nitro_store::{Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
 
 use self::snapshots::note_shown;
@@ -46,6 +47,20 @@ struct Loss {
     noticed_at: Millis,
 }
 
+/// What a run begins on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Start {
+    /// As far as it knows, the store that the last run left.
+    Resumed,
+    /// A store from a backup or from guardians, which lacks the last of what was done.
+    Restored,
+}
+
+/// Whether this is the first start since a restore that may lack states.
+pub(crate) fn is_from_backup(store: &dyn Store) -> Result<bool, StoreError> {
+    Ok(store.get(Table::Recovery, MARKER)?.is_some())
+}
+
 #[derive(Default)]
 pub(crate) struct Resync {
     /// The channels that were under way at the start, until they are known to be stale.
@@ -68,7 +83,7 @@ pub(crate) struct Resync {
 impl Resync {
     /// At the start of a run, marks every channel as stale if the store was restored from a backup.
     /// Otherwise it asks the peers to check the channels.
-    pub(crate) fn begin(&mut self, env: &mut Env) -> Result<(), StoreError> {
+    pub(crate) fn begin(&mut self, env: &mut Env) -> Result<Start, StoreError> {
         self.restore_ids(env)?;
         let loss = env.storage.store.load::<Loss>(Table::Recovery, LOSS)?;
         self.noticed_at = loss.map(|loss| loss.noticed_at);
@@ -79,16 +94,22 @@ impl Resync {
                 matches!(message, Message::Recovery(Recovery::Check { .. } | Recovery::Ask { .. }))
             });
         }
+        let is_from_guardians = from_guardians::take_marker(env)?;
         if let Some(Marker { taken_at }) = env.storage.store.load(Table::Recovery, MARKER)? {
             let taken_at = crate::api::Timestamp(taken_at);
             tracing::warn!(%taken_at, "restored from a backup: its channels can only be closed");
             env.storage.batch.delete(Table::Recovery, MARKER);
             env.storage.log.start_afresh(env.ctx.now, &mut env.storage.batch);
             self.mark_store_stale(env, None);
-        } else if Feature::Resync.is_available(&env.config) {
+            return Ok(Start::Restored);
+        }
+        if is_from_guardians {
+            from_guardians::note_lost_payments(env, &self.inherited);
+        }
+        if Feature::Resync.is_available(&env.config) {
             self.send_checks(env);
         }
-        Ok(())
+        Ok(if is_from_guardians { Start::Restored } else { Start::Resumed })
     }
 
     fn send_checks(&mut self, env: &mut Env) {

@@ -47,6 +47,11 @@ impl Resync {
         let Some(channel) = env.channels.get(id).map(|loaded| loaded.channel()) else {
             return Receipt::Taken;
         };
+        // A payee counts no voucher while blind: the channel's window may have ended long ago.
+        let payment = channel.as_payment().filter(|it| it.is_payee() && env.ctx.blind);
+        if payment.is_some_and(|it| it.awaits_total_from() == Some(from)) {
+            return Receipt::Early(id);
+        }
         if !channel.life().is_stale() {
             if channel.life().phase.has_ended() || !channel.has_forgotten(snapshot) {
                 // Signatures of the peer's that we lack do not prove that our store is old. They
@@ -63,7 +68,11 @@ impl Resync {
                     env.channels.schedule(id);
                 }
                 env.channels.change(id, &env.transport, |loaded, others| {
-                    loaded.record.channel.note_lost_steps(&mut env.ctx, others, from, snapshot);
+                    let channel = &mut loaded.record.channel;
+                    channel.note_lost_steps(&mut env.ctx, others, from, snapshot);
+                    if let Some(payment) = channel.as_payment_mut() {
+                        payment.take_total(&env.ctx, from, round, snapshot);
+                    }
                 });
                 return Receipt::Taken;
             }

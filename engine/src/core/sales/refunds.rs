@@ -74,6 +74,19 @@ impl Sales {
         Ok(())
     }
 
+    /// After a restore, orders no refund again: the wallet may have sent it, and have forgotten that.
+    pub(crate) fn abandon_repayments(&mut self) {
+        for sale_id in self.repayments.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+            let Some(Repayment { transfer_id, to, .. }) = self.repayments.remove(sale_id) else {
+                continue;
+            };
+            tracing::warn!(
+                sale_id, transfer_id, %to,
+                "a refund was on its way before the restore: check on chain that it has arrived"
+            );
+        }
+    }
+
     /// Ends a refund from the wallet. If the money has not left, the sale keeps it.
     pub(super) fn end_repayment(
         &mut self,

@@ -55,7 +55,7 @@ impl Log {
         (self.first..=self.last).for_each(|seq| batch.delete(Table::Event, seq));
         self.last = self.last.max(now.saturating_mul(1000).min(1 << 52));
         self.first = self.last + 1;
-        self.push(EventData::Shutdown { reason: "the node was restored from a backup".into() });
+        self.push(EventData::Shutdown { reason: "the node was restored".into() });
     }
 
     /// Deletes up to `limit` events from before `cutoff`, and says whether there may be more.

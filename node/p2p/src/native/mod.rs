@@ -1,5 +1,6 @@
 //! Our own peer protocol: each connection has one stream, which carries length-prefixed frames.
 
+mod direct;
 mod probe;
 mod session;
 mod streams;
@@ -17,7 +18,10 @@ use crate::{
     swarm::{HANDSHAKE_WITHIN, limits, transport},
 };
 
-pub use self::probe::{Probed, probe, probe_hub};
+pub use self::{
+    direct::Direct,
+    probe::{Probed, probe, probe_hub},
+};
 
 const MAX_STREAMS: usize = 4;
 

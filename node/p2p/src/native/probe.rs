@@ -1,15 +1,9 @@
 //! Reads the network and the greeting that a node sends to every peer, for `nitro init` and `nitro
 //! doctor`. It needs no engine.
 
-use futures::SinkExt;
-use libp2p::swarm::{SwarmEvent, dial_opts::DialOpts};
-use nitro_engine::wire::{Frame, Hello, MAX_FRAME_BYTES, Query};
-use tokio_util::{
-    codec::{Framed, LengthDelimitedCodec},
-    compat::FuturesAsyncReadCompatExt,
-};
+use nitro_engine::wire::{Frame, Query};
 
-use super::BehaviourEvent;
+use super::Direct;
 use crate::{address::Target, prelude::*, swarm::CONNECT_WITHIN};
 
 /// What a node of the native dialect says of itself. Only its address is proved.
@@ -52,35 +46,16 @@ async fn probe_within_limit(
 }
 
 async fn ask(target: &Target, key: &Signer, asks_terms: bool) -> Result<Probed, Error> {
-    let mut swarm = super::swarm(key)?;
-    let dial = DialOpts::peer_id(target.peer_id).addresses(vec![target.multiaddr.clone()]);
-    swarm.dial(dial.build()).map_err(|error| dial_fault(&error))?;
-    let stream = loop {
-        match swarm.select_next_some().await {
-            SwarmEvent::Behaviour(BehaviourEvent::Streams((.., stream))) => break stream?,
-            SwarmEvent::OutgoingConnectionError { error, .. } => return Err(dial_fault(&error)),
-            SwarmEvent::ConnectionClosed { .. } => return Err(hung_up()),
-            _ => {}
-        }
-    };
-    let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_codec();
-    let mut stream = Framed::new(stream.compat(), codec);
-    let unreadable = |error: nitro_engine::wire::WireError| Error::Mismatch(error.to_string());
-    let hello = stream.next().await.ok_or_else(hung_up)?.map_err(broken)?;
-    let Hello { network } = Hello::decode(&hello).map_err(unreadable)?;
-    // A node greets only peers on its own network, so claim that network.
-    stream.send(Hello { network }.encode()).await.map_err(broken)?;
+    let mut link = Direct::open(target, key).await?;
+    let network = link.network;
     if asks_terms {
         let queries = vec![Query { asks_terms, ..Query::default() }];
-        stream.send(Frame { queries, ..Frame::default() }.encode()).await.map_err(broken)?;
+        link.send(Frame { queries, ..Frame::default() }.encode()).await?;
     }
     let (mut greeting, mut terms) = (None, None);
     loop {
-        let frame = stream.next().await.ok_or_else(hung_up)?.map_err(broken)?;
-        if frame.is_empty() {
-            continue;
-        }
-        let frame = Frame::decode(&frame).map_err(unreadable)?;
+        let frame = Frame::decode(&link.receive().await?);
+        let frame = frame.map_err(|error| Error::Mismatch(error.to_string()))?;
         greeting = greeting.or(frame.greeting);
         terms = terms.or(frame.findings.into_iter().find_map(|finding| finding.terms));
         if let Some(greeting) = greeting.as_ref().filter(|_| terms.is_some() || !asks_terms) {

@@ -3,6 +3,7 @@
 
 mod backup;
 mod files;
+mod from_guardians;
 mod moving;
 mod passphrase;
 mod restore;
@@ -20,8 +21,8 @@ pub(super) enum Command {
     /// Write an encrypted copy of a running or stopped node's store and key
     #[command(args = backup_flags(), after_help = backup::HELP)]
     Backup(backup::Args),
-    /// Make a new store from a backup, in order to close its channels
-    #[command(args = store_flags(), after_help = restore::HELP)]
+    /// Make a new store from the node's guardians, or from a backup
+    #[command(args = restore_flags(), after_help = restore::HELP)]
     Restore(restore::Args),
     /// Look after a stopped node's store
     #[command(subcommand, args = store_flags().into_iter().map(|flag| flag.global(true)))]
@@ -43,7 +44,16 @@ pub(super) async fn run(command: Command, flags: &ArgMatches) -> Result<()> {
     let location = Location { dir, home };
     let work = move || match command {
         Command::Backup(args) => backup::run(&args, &location, &flags, &runtime),
-        Command::Restore(args) => restore::run(&args, &location),
+        Command::Restore(restore::Args { file: Some(_), .. }) if flags.contains_id("guardian") => {
+            bail!("give a FILE or --guardian, not both: only guardians keep the channels open")
+        }
+        Command::Restore(restore::Args { file: Some(file), .. }) => restore::run(&file, &location),
+        Command::Restore(_) if builder.guarding.guardians.is_empty() => {
+            bail!("name the node's guardians with --guardian, or a backup's FILE")
+        }
+        Command::Restore(args) => {
+            from_guardians::run(&builder, &location.home, args.force, &runtime)
+        }
         Command::Store(StoreCommand::Move(args)) => moving::run(&args, location),
     };
     tokio::task::spawn_blocking(work).await?
@@ -57,6 +67,10 @@ struct Location {
 
 fn store_flags() -> Vec<Arg> {
     settings::flags(|name| ["data-dir", "store"].contains(&name))
+}
+
+fn restore_flags() -> Vec<Arg> {
+    settings::flags(|name| ["data-dir", "store", "guardian", "key-passphrase-file"].contains(&name))
 }
 
 fn backup_flags() -> Vec<Arg> {

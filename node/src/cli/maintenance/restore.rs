@@ -1,4 +1,4 @@
-//! `nitro restore`: makes a new store from a backup, and writes the key files that the directory
+//! `nitro restore FILE`: makes a new store from a backup, and writes the key files that the directory
 //! lacks.
 
 use nitro_store::{Batch, Store, StoreError, Table, backup::Backup};
@@ -15,19 +15,26 @@ use crate::{
 const UNFINISHED: &str = "restore.unfinished";
 
 pub(super) const HELP: &str = "\
-The passphrase is asked for, or given as NITRO_BACKUP_PASSPHRASE. A backup is stale by nature, so \
-its channels can only be closed. Restore only if the store is lost, and the old node is gone.
+From guardians, the channels stay open and the old node is fenced off. Name all the node's \
+guardians that still run, and have its key in the data directory or in NITRO_KEY.
 
-Example:
+A backup is stale by nature, so its channels can only be closed. Restore one only if the store is \
+lost, and the old node is gone. Its passphrase is asked for, or given as NITRO_BACKUP_PASSPHRASE.
+
+Examples:
+  nitro restore --guardian /dns/guardian.example/tcp/3005/p2p/16Uiu2… --data-dir restored
   nitro restore node.backup --data-dir restored";
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
     /// A file that `nitro backup` wrote
-    file: PathBuf,
+    pub(super) file: Option<PathBuf>,
+    /// Without a majority of the guardians, take the newest copy as if it were a backup
+    #[arg(long, conflicts_with = "file")]
+    pub(super) force: bool,
 }
 
-pub(super) fn run(Args { file }: &Args, Location { dir, home }: &Location) -> Result<()> {
+pub(super) fn run(file: &Path, Location { dir, home }: &Location) -> Result<()> {
     let unusable = || format!("cannot restore {}", file.display());
     let ask = || passphrase::ask().map_err(|error| StoreError::Backup(format!("{error:#}")));
     let mut backup =

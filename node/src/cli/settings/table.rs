@@ -155,7 +155,7 @@ const PEERS: &[Setting] = settings! {
     "mediator": One("MULTIADDR"), Nothing => |b, text| Ok(b.mediator(text));
     /// Hold messages for the nodes that name this one as their mediator
     "serve-mailbox": Switch, Nothing => |b, text| Ok(b.serve_mailbox(switch(text)?));
-    /// A `nitro guardian` that defends this node's channels while the node is away
+    /// A `nitro guardian` that defends this node's channels, and keeps its store
     "guardian": Many("MULTIADDR"), Nothing => |b, text| Ok(b.guardian(text));
 };
 
@@ -244,7 +244,10 @@ const GUARDING: &[Setting] = settings! {
     /// A node whose channels to defend
     "guard": Many("ADDRESS"), Nothing
         => |mut b, text| parse(text).map(|node| b.guarding.wards.push(node)).map(|()| b);
-    /// The most to store for one node
+    /// The most space for the encrypted copy of one node's store
+    "max-store-per-node": One("MIB"), Builtin(|b| (b.guarding.limits.store_bytes >> 20).to_string())
+        => |mut b, text| count(text).map(|mib: u64| b.guarding.limits.store_bytes = mib.saturating_mul(1 << 20)).map(|()| b);
+    /// The most memory for the newest states of one node's channels
     "max-space-per-node": One("KIB"), Builtin(|b| (b.guarding.limits.bytes >> 10).to_string())
         => |mut b, text| count(text).map(|kib: u64| b.guarding.limits.bytes = kib << 10).map(|()| b);
     /// The most gas to use for one node in a day

@@ -25,6 +25,33 @@ pub(super) fn choose_passphrase(builder: &mut Builder) -> Result<()> {
     Ok(())
 }
 
+/// How to set a guardian up, unless the node has one, or is a wallet and safe without.
+pub(super) fn offer_guardian(settings: &Settings, builder: &Builder) -> Result<()> {
+    if settings.is_wallet() || !builder.guarding.guardians.is_empty() {
+        return Ok(());
+    }
+    say(format_args!(
+        "\nThis node has no guardian, so it can lose money if it is offline for a challenge period \
+         or loses its disk. To set one up, run this on another machine:\n  \
+         nitro guardian --chain-url URL --listen /ip4/0.0.0.0/tcp/3005 --guard {}{}\n\
+         Then add the multiaddr that it logs to {}, as guardian = [\"MULTIADDR\"].",
+        builder.address()?.unwrap_or_default(),
+        contract_flags(builder),
+        builder.data_dir.config_file().display(),
+    ))
+}
+
+fn contract_flags(Builder { chain, .. }: &Builder) -> String {
+    let contracts = [
+        ("adjudicator", chain.adjudicator),
+        ("consensus-app", chain.consensus_app),
+        ("payment-app", chain.payment_app),
+    ];
+    let flag =
+        |(name, address): (_, Option<Address>)| Some(format!(" \\\n    --{name} {}", address?));
+    contracts.into_iter().filter_map(flag).collect()
+}
+
 pub(super) fn write(
     settings: &Settings,
     builder: &Builder,

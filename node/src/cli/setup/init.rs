@@ -40,6 +40,7 @@ pub(super) async fn run(args: Args, flags: &ArgMatches) -> Result<()> {
     let (mut settings, _) = Settings::read_named(flags)?;
     let Some(hub) = args.hub else { return super::new_hub::run(&mut settings, args.yes).await };
     let (builder, hub) = configure(&mut settings, &hub, args.yes).await?;
+    first_files::offer_guardian(&settings, &builder)?;
     let payer = builder.gas_address()?.or(builder.address()?).unwrap_or_default();
     say(format_args!(
         "\nFund {payer} on chain {}, for gas and deposits. Then:\n  {}\n  {}",

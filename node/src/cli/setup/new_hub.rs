@@ -28,6 +28,7 @@ pub(super) async fn run(settings: &mut Settings, asks_nothing: bool) -> Result<(
         first_files::choose_passphrase(&mut builder)?;
     }
     first_files::write(settings, &builder, chain_id, None)?;
+    first_files::offer_guardian(settings, &builder)?;
     let payer = builder.gas_address()?.or(builder.address()?).unwrap_or_default();
     let steps = (!is_deployed).then_some("deploy --save").into_iter().chain(["run"]);
     let steps: Vec<_> = steps.map(|step| command_line(settings, step)).collect();

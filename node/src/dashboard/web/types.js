@@ -50,7 +50,9 @@
  * @property {boolean} connected
  * @property {boolean} watching
  * @property {boolean} hasGas
+ * @property {boolean} hasStore
  * @property {number} lagSeconds
+ * @property {number} storeLagSeconds
  * @property {Record<string, string>} uncovered By asset.
  * @property {string | null} [problem]
  */

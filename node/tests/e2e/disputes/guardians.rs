@@ -1,4 +1,4 @@
-//! A node that is away for many challenge periods loses nothing, and its owner can see that.
+//! A node that is away for many challenge periods and loses its disk loses no money.
 
 use std::{fs, path::Path};
 
@@ -61,6 +61,7 @@ async fn a_seller_is_paid_to_the_wei_although_its_buyer_and_hub_show_old_states(
     net.anvil.advance_time(PERIODS_AWAY * CHALLENGE_DURATION).await.unwrap();
 
     line.nodes[1].kill().await;
+    line.nodes[2].wipe(&guardian).await;
     line.nodes[2].start().await;
     leave(&net, line.payee(), &[ledger]).await;
     assert_eq!(net.gain(line.payee(), ETH).await, i128::from(PAID + 123));
@@ -95,6 +96,7 @@ async fn a_hub_ends_with_what_it_had_although_its_neighbours_collude() {
     }
     net.anvil.advance_time(PERIODS_AWAY * CHALLENGE_DURATION).await.unwrap();
 
+    route.node.wipe(&guardian).await;
     route.node.start().await;
     outwait(&route.net, &route.node, &route.ledgers()).await;
     assert_eq!(route.net.gain(&route.node, ETH).await, 0);

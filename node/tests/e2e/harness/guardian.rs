@@ -49,13 +49,29 @@ impl Node {
         self.until_covered().await;
     }
 
-    /// Waits until its first guardian is ready, and holds all its channels.
+    /// Waits until its first guardian is ready, and holds its store and all its channels.
     pub async fn until_covered(&self) {
-        self.until_cover(|it| it["problem"].is_null() && it["uncoveredChannels"] == 0).await;
+        let is_ready = |it: &Value| it["problem"].is_null() && it["hasStore"] == true;
+        self.until_cover(|it| is_ready(it) && it["uncoveredChannels"] == 0).await;
     }
 
     pub async fn until_cover(&self, wanted: impl Fn(&Value) -> bool) -> Value {
         let is_wanted = |_, body: &Value| body["guardians"].get(0).is_some_and(&wanted);
         self.until_health(is_wanted).await["guardians"][0].take()
+    }
+
+    /// `nitro restore --guardian` into its data directory, with nothing but its key.
+    pub async fn restore_from(&self, guardian: &Guardian) -> Ran {
+        let mut restore = nitro();
+        restore
+            .args(["restore", "--guardian", &guardian.multiaddr])
+            .env("NITRO_KEY", &self.env["NITRO_KEY"]);
+        Ran::of(restore.arg("--data-dir").arg(self.data_dir())).await
+    }
+
+    /// Loses the disk of a node that is down, and restores the node from its guardian.
+    pub async fn wipe(&self, guardian: &Guardian) {
+        fs::remove_dir_all(self.data_dir()).unwrap();
+        self.restore_from(guardian).await.ok();
     }
 }

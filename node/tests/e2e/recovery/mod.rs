@@ -2,6 +2,7 @@
 
 mod backups;
 mod copies;
+mod from_guardians;
 
 use crate::harness::*;
 

@@ -3,8 +3,10 @@
 //! also ask each other for the highest voucher.
 
 mod fees;
+mod lost_payments;
 mod snapshot;
 
+pub(super) use self::lost_payments::Restored;
 use super::{
     Fundings, Hop, PaymentChannel, Side, VoucherSource,
     hop::{HopEvent, Stage},
@@ -103,6 +105,9 @@ impl PaymentChannel {
     pub(crate) fn note_no_snapshot(&mut self, peer: Address, round: u64, is_unknown: bool) {
         // Only the payee knows what the payer has paid.
         let is_needed = !is_unknown && self.is_payer() && peer == self.payee();
+        if is_unknown {
+            self.end_inquiry(peer, round);
+        }
         let Some(stale) = &mut self.life.stale else { return };
         if is_needed {
             stale.decline(peer);
@@ -317,7 +322,7 @@ impl PaymentChannel {
     /// Whether the payer may take its total for the last that it issued. It waits only a moment for
     /// the payee to confirm that, since a close must work with the payee out of reach.
     pub(super) fn knows_total(&mut self, ctx: &mut Context, plan: &mut Plan) -> bool {
-        if self.life.is_unsure() {
+        if self.life.is_unsure() || !self.has_waited_for_total(ctx, plan) {
             return false;
         }
         let (channel, payee) = (self.id, self.payee());
@@ -340,8 +345,9 @@ impl PaymentChannel {
         if self.life.is_unsure() {
             return plan.is_due(ctx, ctx.expiry(since, ctx.wait_for_absent));
         }
-        !ctx.recovery.unchecked.contains(&self.id)
-            || plan.is_due(ctx, ctx.awake_since.saturating_add(ctx.grace() / 4))
+        self.has_waited_for_total(ctx, plan)
+            && (!ctx.recovery.unchecked.contains(&self.id)
+                || plan.is_due(ctx, ctx.awake_since.saturating_add(ctx.grace() / 4)))
     }
 
     /// Whether the channel may end. An old copy of the store may find its ledger already paid out,

@@ -83,11 +83,12 @@ impl PaymentChannel {
         });
         let snapshot =
             ChannelSnapshot::new(self.fixed.clone(), states, self.watch.latest.recorded.clone());
-        Some(ChannelSnapshot { voucher, summary, ..snapshot })
+        let spent = if is_far_end { self.spent_by_payer() } else { Amount::ZERO };
+        Some(ChannelSnapshot { voucher, spent, summary, ..snapshot })
     }
 
     /// The voucher in `snapshot`, if it is the payer's and higher than we knew.
-    fn better_voucher(&self, snapshot: &ChannelSnapshot) -> Option<Voucher> {
+    pub(super) fn better_voucher(&self, snapshot: &ChannelSnapshot) -> Option<Voucher> {
         snapshot.voucher.filter(|voucher| {
             voucher.channel == self.id
                 && (self.total < voucher.total && voucher.total <= self.amount)
@@ -101,7 +102,8 @@ impl PaymentChannel {
                 1 => !self.funded.signatures.has(self.me),
                 _ => state.is_final && !self.has_signed_final(),
             });
-        is_news || (self.is_payer() && self.better_voucher(snapshot).is_some())
+        let knows_all = self.is_payer() && self.restored.is_none();
+        is_news || (knows_all && self.better_voucher(snapshot).is_some())
     }
 
     /// Takes a neighbour's word for a cash-out, if their ledger has been paid out without our
@@ -145,12 +147,7 @@ impl PaymentChannel {
             let hash = self.opening_state(1).hash(self.id);
             self.funded.signatures.absorb(&self.fixed, hash, &signed.signatures, 0..1)?;
         }
-        let is_fixed = self.life.phase.has_ended()
-            || self.closing.is_bound()
-            || self.has_signed_final()
-            || self.has_waived()
-            || (self.is_payee() && self.has_stated());
-        if let Some(voucher) = self.better_voucher(snapshot).filter(|_| !is_fixed)
+        if let Some(voucher) = self.better_voucher(snapshot).filter(|_| !self.is_total_fixed())
             && self.far_end().is_some()
         {
             if self.is_payee() && self.window.is_some() && self.life.is_behind() {
@@ -161,6 +158,15 @@ impl PaymentChannel {
             }
         }
         Ok(())
+    }
+
+    /// Whether a close has made any higher voucher void.
+    pub(in crate::payment) fn is_total_fixed(&self) -> bool {
+        self.life.phase.has_ended()
+            || self.closing.is_bound()
+            || self.has_signed_final()
+            || self.has_waived()
+            || (self.is_payee() && self.has_stated())
     }
 
     /// Counts the voucher that was kept back while the payee was behind, unless it is void.

@@ -33,7 +33,14 @@ fn tell(cover: &Cover, units: &Units, report: &mut Report) {
         some => format!("up to {some} is uncovered, with a lag of {lag_seconds} s"),
     };
     match &cover.problem {
-        None => report.ok(CHECK, format_args!("{address} watches and has gas; {extent}")),
+        None if !cover.has_store => {
+            let next =
+                "keep this node running until that is done: until then it cannot be restored";
+            report.warn(CHECK, format!("{address} is still receiving the store; {extent}"), next);
+        }
+        None => {
+            report.ok(CHECK, format_args!("{address} watches, has gas and has the store; {extent}"))
+        }
         Some(problem) => {
             let next = format!("keep this node running meanwhile; by its last answer {extent}");
             report.warn(CHECK, problem, next);

@@ -22,7 +22,9 @@ export function guardians(session) {
  * @param {Session} session
  * @param {Cover} cover
  */
-function row(session, { address, connected, watching, hasGas, lagSeconds, uncovered, problem }) {
+function row(session, cover) {
+  const { address, connected, watching, hasGas, hasStore, uncovered, problem } = cover;
+  const lagSeconds = Math.max(cover.lagSeconds, cover.storeLagSeconds);
   const gaps = Object.entries(uncovered).map(([asset, sum]) =>
     h(
       'p',
@@ -40,6 +42,7 @@ function row(session, { address, connected, watching, hasGas, lagSeconds, uncove
       h('span.who', {}, party(address)),
       watching ? badge('Watching', 'good') : badge(connected ? 'Blind' : 'Offline', 'bad'),
       connected && (hasGas ? badge('Has gas', 'good') : badge('No gas', 'bad')),
+      connected && (hasStore ? badge('Has the store', 'good') : badge('Lacks the store', 'bad')),
     ),
     gaps.length > 0 ? gaps : h('p.quiet', {}, 'Nothing is uncovered'),
     lagSeconds > 0 && h('p.quiet', {}, `${duration(1000 * lagSeconds)} behind`),
