@@ -112,6 +112,7 @@ impl Core {
         env.books.open(&env.channels, &env.storage)?;
         if resync.begin(&mut env)? == Start::Restored {
             payments.sales.abandon_repayments();
+            payments.sales.forget_deliveries();
         }
         let guardians = Guardians::restore(&mut env)?;
         Ok(Self {

@@ -32,12 +32,19 @@ pub enum Delivery {
     /// Unless the node tells the seller otherwise.
     Promised,
     Withheld,
+    /// The store was restored, and may lack the decision or the refund that followed it.
+    Forgotten,
 }
 
 impl Delivery {
-    /// If not, the node sends nothing, and gives the money back if it arrives all the same.
+    /// If not, the node does not send the authorization.
     pub fn is_expected(self) -> bool {
         matches!(self, Self::OnAnswer | Self::Promised)
+    }
+
+    /// Whether the node gives the money back if it arrives all the same.
+    pub fn is_refundable(self) -> bool {
+        matches!(self, Self::Undecided | Self::Withheld)
     }
 }
 

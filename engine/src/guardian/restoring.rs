@@ -97,6 +97,16 @@ impl<S: Sources> Restore<'_, S> {
             StoreError::Refused(cause.into())
         })?;
         let Stamp { members, .. } = &head.stamp;
+        let is_apart = |others: &[Address]| {
+            !others.is_empty() && !others.iter().any(|other| members.contains(other))
+        };
+        let apart = heads.iter().find(|(_, it)| is_apart(&it.stamp.members));
+        if let Some((other, _)) = apart.filter(|_| !members.is_empty()) {
+            return Err(StoreError::Refused(format!(
+                "guardians {source} and {other} hold copies that were made with no guardian in \
+                 common: name only those that the lost node was using"
+            )));
+        }
         let holders = heads.iter().filter(|(guardian, _)| members.contains(guardian)).count();
         let is_exact = 2 * holders > members.len();
         if !is_exact && !self.is_forced {

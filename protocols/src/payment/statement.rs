@@ -196,7 +196,8 @@ impl PaymentChannel {
             return false;
         }
         // A restored payee may have charged requests that it no longer knows of.
-        let returns_credit = ctx.sales.has_charged && !self.life.is_stale();
+        let knows_charges = !self.life.is_stale() && self.lacks_total_from().is_none();
+        let returns_credit = ctx.sales.has_charged && knows_charges;
         let credit = if returns_credit { self.unspent() } else { Amount::ZERO };
         self.note_stated(self.total.saturating_sub(credit));
         true

@@ -117,6 +117,18 @@ impl World {
 
     /// Runs a node on an old store, with only its guardians in reach, until it stops by itself.
     pub fn wake_old_copy(&mut self, id: NodeId, store: &MemoryStore) {
+        let has_stopped = self.run_apart(id, store, |_| true);
+        assert!(has_stopped, "rule 32: an old copy of n{id} goes on running");
+    }
+
+    /// Runs a node on a store for a moment, with only some guardians in reach. Says whether it
+    /// stopped by itself.
+    pub fn run_apart(
+        &mut self,
+        id: NodeId,
+        store: &MemoryStore,
+        in_reach: fn(&usize) -> bool,
+    ) -> bool {
         log!(self, "an old copy of n{id} wakes up");
         let (node, me) = (&self.nodes[id], self.address(id));
         let (config, signer, now) =
@@ -126,18 +138,20 @@ impl World {
         let (mut inputs, mut links) = (Vec::new(), BTreeMap::new());
         for _ in 0..10 {
             let effects = match core.step(now, std::mem::take(&mut inputs)) {
-                Err(StoreError::Superseded(_)) => return,
+                Err(StoreError::Superseded(_)) => return true,
                 stepped => stepped.unwrap(),
             };
             let starts = |it: &ChainCommand| matches!(it, ChainCommand::Want { call, deadline: None, .. } if !call.is_payout());
             assert!(!effects.chain.iter().any(starts), "rule 32: an old copy of n{id} transacts");
             for command in effects.link {
                 let event = match command {
-                    LinkCommand::Dial { peer, .. } => self.guardian_of(peer).map(|guardian| {
-                        let connection = self.new_guardian_connection();
-                        links.insert(connection, guardian);
-                        LinkEvent::Connected { peer, connection }
-                    }),
+                    LinkCommand::Dial { peer, .. } => {
+                        self.guardian_of(peer).filter(in_reach).map(|guardian| {
+                            let connection = self.new_guardian_connection();
+                            links.insert(connection, guardian);
+                            LinkEvent::Connected { peer, connection }
+                        })
+                    }
                     LinkCommand::Send { connection, frame } => self
                         .ask_guardian(links[&connection], (me, connection), frame)
                         .map(|frame| LinkEvent::Frame { connection, frame }),
@@ -146,6 +160,6 @@ impl World {
                 inputs.extend(event.map(Input::Link));
             }
         }
-        panic!("rule 32: an old copy of n{id} goes on running");
+        false
     }
 }

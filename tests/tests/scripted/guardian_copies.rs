@@ -1,6 +1,7 @@
 //! The copy of a node's store at its guardians: what waits for it, and what a restore brings back.
 
 use nitro_engine::{
+    Core,
     guardian::{Effects, wire::CopyAnswer},
     link::LinkCommand,
 };
@@ -108,9 +109,11 @@ fn a_restored_payee_reports_no_voucher_twice() {
     line.crash(A);
     wipe_and_start(&mut line, B, &[HONEST]);
     assert_mentions(&receive(&mut line).unwrap_err().message, "has yet to show");
+    line.close(B, id).unwrap();
+    assert_mentions(&receive(&mut line).unwrap_err().message, "has yet to show");
     line.restart(A);
     line.run_for(30 * SECOND);
-    assert_eq!(receive(&mut line), Ok(Amount::ZERO));
+    assert!(!receive(&mut line).is_ok_and(|delta| !delta.is_zero()));
     line.finish_with(&[(B, 6)]);
 }
 
@@ -140,6 +143,55 @@ fn a_copy_that_is_put_back_and_an_empty_store_both_stop() {
     }
     line.open_and_pay(2);
     line.finish_with(&[(A, -9), (I, 0), (B, 9)]);
+}
+
+#[test]
+fn an_old_copy_that_is_restarted_for_ever_never_forgets_that_it_is_old() {
+    let mut line = Line::new(1);
+    guarded(&mut line, I);
+    let old = line.nodes[I].store().copy();
+    line.open_and_pay(7);
+    let node = &line.nodes[I];
+    for _ in 0..600 {
+        let (config, signer, store) = (node.config.clone(), node.signer.clone(), old.clone());
+        let mut core = Core::open(config, signer, Box::new(store), [0; 32], line.now()).unwrap();
+        core.step(line.now(), Vec::new()).unwrap();
+    }
+    line.wake_old_copy(I, &old);
+    line.finish_with(&[(A, -7), (I, 0), (B, 7)]);
+}
+
+#[test]
+fn an_empty_store_gives_no_copy_to_a_minority_of_its_guardians() {
+    let mut line = guarded_by_three(I);
+    line.open_and_pay(7);
+    line.crash(I);
+    (0..2).for_each(|id| line.crash_guardian(id, FOR_GOOD));
+    line.crash_guardian(2, 0);
+    line.guardian(2).store = MemoryStore::default();
+    line.run_for(SECOND);
+    assert!(!line.run_apart(I, &MemoryStore::default(), |id| *id == 2));
+    wipe_and_start(&mut line, I, &[0, 1, 2]);
+    line.finish_with(&[(A, -7), (I, 0), (B, 7)]);
+}
+
+#[test]
+fn a_restored_seller_keeps_what_its_forgotten_requests_earned_though_the_buyer_has_left() {
+    let mut line = Line::new(1);
+    guarded(&mut line, B);
+    let id = line.open(50);
+    line.buy(id, 1);
+    line.run_for(SECOND);
+    line.crash_guardian(HONEST, FOR_GOOD);
+    line.buy(id, 9);
+    line.crash(B);
+    line.close(A, id).unwrap();
+    line.run_for(TIMEOUT / 2 + 2 * SECOND);
+    line.crash(A);
+    wipe_and_start(&mut line, B, &[HONEST]);
+    line.run_for(30 * SECOND);
+    line.restart(A);
+    line.finish_with(&[(A, -10), (I, 0), (B, 10)]);
 }
 
 #[test]

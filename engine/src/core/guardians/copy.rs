@@ -22,13 +22,23 @@ const WINDOW: usize = 16;
 const RETRY_REFUSED: Millis = 10_000;
 const RETRY_UNCLAIMED: Millis = 1000;
 
+/// How far this run has got with a majority of its guardians.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    /// It may be an old copy, whose claim would stop the true node.
+    Unchecked,
+    /// They hold nothing newer, so it may claim.
+    Checked,
+    /// They have taken its claim, so no rival can have a majority, and it may append.
+    Elected,
+}
+
 /// What the node's copies have in common.
 #[derive(Clone, Copy)]
 pub(super) struct Origin<'a> {
     pub(super) lineage: &'a Lineage,
     pub(super) cipher: &'a Cipher,
-    /// A majority of the members has taken this run's claim, so no rival can have a majority.
-    pub(super) is_elected: bool,
+    pub(super) standing: Standing,
     /// Something is being kept back until the guardians have a commit.
     pub(super) is_urgent: bool,
 }
@@ -68,6 +78,8 @@ pub(super) struct Copy {
     held: Option<u64>,
     /// The last commit that it has acknowledged in this run.
     pub(super) acknowledged: Option<u64>,
+    /// It has shown its copy in this run, or has refused to.
+    pub(super) has_shown: bool,
     /// It has taken or refused this run's claim.
     pub(super) has_answered: bool,
     pub(super) has_been_claimed: bool,
@@ -122,7 +134,7 @@ impl Copy {
             (Asked::Look | Asked::Claim, CopyAnswer::Held { proof, head }) => {
                 let (is_ours, feed) = self.check(guardian, proof, head, origin)?;
                 match asked {
-                    Asked::Look => self.stage = Stage::Checked,
+                    Asked::Look => (self.stage, self.has_shown) = (Stage::Checked, true),
                     _ if !is_ours => self.refused(Refusal::Invalid, now),
                     _ => {
                         self.stage = Stage::Claimed(feed.into());
@@ -151,7 +163,7 @@ impl Copy {
     fn refused(&mut self, refusal: Refusal, now: Millis) {
         let pause = if refusal == Refusal::NotClaimed { RETRY_UNCLAIMED } else { RETRY_REFUSED };
         self.stage = Stage::Refused { retry_at: now + pause };
-        (self.refusal, self.has_answered) = (Some(refusal), true);
+        (self.refusal, self.has_shown, self.has_answered) = (Some(refusal), true, true);
         self.queued.clear();
         self.unanswered.iter_mut().for_each(|asked| *asked = Asked::Void);
     }
@@ -186,9 +198,10 @@ impl Copy {
         match &self.stage {
             _ if self.unanswered.len() >= WINDOW => None,
             _ if !self.queued.is_empty() => Some(0),
-            Stage::New | Stage::Checked => Some(0),
+            Stage::New => Some(0),
+            Stage::Checked => (origin.standing != Standing::Unchecked).then_some(0),
             Stage::Refused { retry_at } => Some(*retry_at),
-            Stage::Claimed(feed) if origin.is_elected => {
+            Stage::Claimed(feed) if origin.standing == Standing::Elected => {
                 let lacks = feed.lacks(&origin.lineage.changes);
                 let at = if lacks && origin.is_urgent { 0 } else { self.next_append };
                 (lacks || feed.is_in_pass()).then_some(at)

@@ -60,7 +60,6 @@ impl Lineage {
         let by_clock = env.ctx.now << u16::BITS | u64::from(env.rng.random::<u16>());
         let run = record.runs.last().map_or(by_clock, |(last, _)| by_clock.max(last + 1));
         record.runs.push((run, changes.newest() + 1));
-        record.runs.drain(..record.runs.len().saturating_sub(RUNS_KEPT));
         if !is_guarded || resync::is_from_backup(env.store())? {
             changes.interrupt(&mut env.storage.batch);
         }
@@ -94,6 +93,15 @@ impl Lineage {
         self.record.members.push(guardian);
         self.changed_in = self.changes.newest() + 1;
         batch.put(Table::Recovery, RECORD, &self.record);
+    }
+
+    /// Call it only once a majority has a commit of this run. An old copy that is restarted again
+    /// and again would otherwise forget where it parted from the true store.
+    pub(super) fn forget_old_runs(&mut self, batch: &mut Batch) {
+        if self.record.runs.len() > RUNS_KEPT {
+            self.record.runs.drain(..self.record.runs.len() - RUNS_KEPT);
+            batch.put(Table::Recovery, RECORD, &self.record);
+        }
     }
 
     pub(super) fn stamp(&self, time: Millis) -> Stamp {

@@ -14,7 +14,13 @@ mod session;
 use nitro_protocols::{ChannelId, Millis};
 use nitro_store::{Batch, Store, StoreError, Table, replica::Cipher};
 
-use self::{backlog::Commits, calls::HeldCalls, copy::Origin, lineage::Lineage, session::Session};
+use self::{
+    backlog::Commits,
+    calls::HeldCalls,
+    copy::{Origin, Standing},
+    lineage::Lineage,
+    session::Session,
+};
 use crate::{
     chain::ChainCommand,
     core::{
@@ -87,13 +93,23 @@ impl Guardians {
 
     /// The sessions, and what their copies are made from.
     fn split(&mut self) -> (&mut [Session], Origin<'_>) {
-        let (is_elected, is_urgent) = (self.is_elected(), self.held_since.is_some());
+        let (standing, is_urgent) = (self.standing(), self.held_since.is_some());
         let Self { sessions, lineage, cipher, .. } = self;
-        (sessions, Origin { lineage, cipher, is_elected, is_urgent })
+        (sessions, Origin { lineage, cipher, standing, is_urgent })
     }
 
-    fn is_elected(&self) -> bool {
-        self.members().filter(|session| session.copy.has_been_claimed).count() >= self.quorum()
+    fn standing(&self) -> Standing {
+        let is_checked = match self.quorum() {
+            // This may be an empty store of a key whose true copy is at the others.
+            0 => 2 * self.sessions.iter().filter(|it| it.has_shown()).count() > self.sessions.len(),
+            quorum => self.members().filter(|session| session.has_shown()).count() >= quorum,
+        };
+        let claims = self.members().filter(|session| session.copy.has_been_claimed).count();
+        match (is_checked, claims >= self.quorum()) {
+            (false, _) => Standing::Unchecked,
+            (true, false) => Standing::Checked,
+            (true, true) => Standing::Elected,
+        }
     }
 
     /// Takes an event if it concerns a guardian's connection, and says whether it did. It fails if
@@ -152,6 +168,9 @@ impl Guardians {
         if self.replicated() > self.safe {
             (self.safe, self.held_since) = (self.replicated(), None);
         }
+        if self.quorum() > 0 && self.replicated() >= self.lineage.changed_in {
+            self.lineage.forget_old_runs(batch);
+        }
         // One joins at a time, so that any majority before a change overlaps any majority after it.
         let members = self.lineage.members();
         let mut others = self.sessions.iter().filter(|it| !members.contains(&it.address));
@@ -199,8 +218,8 @@ impl Guardians {
     }
 
     pub(crate) fn deadline(&self) -> Option<Millis> {
-        let (is_elected, is_urgent) = (self.is_elected(), self.held_since.is_some());
-        let origin = Origin { lineage: &self.lineage, cipher: &self.cipher, is_elected, is_urgent };
+        let (standing, is_urgent) = (self.standing(), self.held_since.is_some());
+        let origin = Origin { lineage: &self.lineage, cipher: &self.cipher, standing, is_urgent };
         let is_due = self.awaited.is_some_and(|commit| commit <= self.safe);
         let sessions = self.sessions.iter().filter_map(|session| session.deadline(origin));
         sessions.chain(self.starts_by).chain(is_due.then_some(0)).min()

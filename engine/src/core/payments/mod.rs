@@ -97,9 +97,9 @@ fn wrong_status(status: ChannelStatus, error: VoucherError) -> Error {
 
 /// Holds a call back while a restore from guardians may have lost some of the channel's payments.
 fn check_total_known(payment: &PaymentChannel, id: ChannelId) -> Result<(), Fault> {
-    let Some(peer) = payment.awaits_total_from().filter(|_| !payment.life().is_ending()) else {
-        return Ok(());
-    };
+    let is_live =
+        if payment.is_payee() { payment.takes_vouchers() } else { !payment.life().is_ending() };
+    let Some(peer) = payment.awaits_total_from().filter(|_| is_live) else { return Ok(()) };
     let message = format!(
         "this node was restored, and {peer} has yet to show the channel's last payments: try again \
          once it is online"

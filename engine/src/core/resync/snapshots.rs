@@ -49,7 +49,7 @@ impl Resync {
         };
         // A payee counts no voucher while blind: the channel's window may have ended long ago.
         let payment = channel.as_payment().filter(|it| it.is_payee() && env.ctx.blind);
-        if payment.is_some_and(|it| it.awaits_total_from() == Some(from)) {
+        if payment.is_some_and(|it| it.lacks_total_from() == Some(from)) {
             return Receipt::Early(id);
         }
         if !channel.life().is_stale() {

@@ -35,7 +35,7 @@ fn unpaid_status(delivery: Delivery) -> SaleStatus {
     match delivery {
         Delivery::Undecided => SaleStatus::Held,
         Delivery::OnAnswer | Delivery::Promised => SaleStatus::Collecting,
-        Delivery::Withheld => SaleStatus::Unpaid,
+        Delivery::Withheld | Delivery::Forgotten => SaleStatus::Unpaid,
     }
 }
 
@@ -46,6 +46,22 @@ impl Sales {
             self.collections.iter().filter(|(_, it)| it.delivery == Delivery::OnAnswer);
         for (id, collection) in unanswered.map(|(id, it)| (id, it.clone())).collect::<Vec<_>>() {
             self.collections.set(id, Collection { delivery: Delivery::Withheld, ..collection });
+        }
+    }
+
+    /// After a restore, refunds no open collection by itself: its buyer may have been served or
+    /// refunded since the copy was made.
+    pub(crate) fn forget_deliveries(&mut self) {
+        for (sale_id, collection) in self.unsettled().collections {
+            if collection.delivery.is_refundable() {
+                let from = collection.authorization.from;
+                tracing::warn!(
+                    sale_id, %from,
+                    "an x402 payment was undecided before the restore: if it arrives, it is kept"
+                );
+                let delivery = Delivery::Forgotten;
+                self.collections.set(sale_id, Collection { delivery, ..collection });
+            }
         }
     }
 

@@ -99,6 +99,13 @@ fn an_authorization_is_one_sale_until_it_is_final_and_has_expired() {
         gas_spent: 1.into(),
         is_final,
     };
+    let mut restored = {
+        flush(&mut sales, &mut env);
+        Sales::restore(&mut env).unwrap()
+    };
+    restored.forget_deliveries();
+    let delivery = restored.collection(&it.request_id()).unwrap().1.delivery;
+    assert!(!delivery.is_refundable() && !delivery.is_expected());
     let steps = [
         (Settlement::Deliver { sale_id, delivery: Delivery::Promised }, SaleStatus::Collecting, 0),
         (paid(false), SaleStatus::Paid, 5),

@@ -139,7 +139,7 @@ impl Handle {
         authorization: &Authorization,
     ) -> Result<bool, Error> {
         let stored = self.collection_of(&authorization.request_id()).await?;
-        if stored.is_none_or(|(_, it)| it.delivery.is_expected()) {
+        if stored.is_none_or(|(_, it)| !it.delivery.is_refundable()) {
             return Ok(true);
         }
         let refunded = self.refund_sale(RefundSale::new(sale_id)).await;

@@ -27,6 +27,8 @@ enum Inquiry {
         #[serde(skip)]
         is_sent: bool,
     },
+    /// The payee has waited long enough, and goes on without the answer.
+    GivenUp,
     Over,
 }
 
@@ -46,8 +48,14 @@ impl PaymentChannel {
 
     /// The other end, until it has shown the payments that a restore may have lost.
     pub fn awaits_total_from(&self) -> Option<Address> {
-        let is_open = self.restored.is_some_and(|it| it.inquiry != Inquiry::Over);
-        self.far_end().filter(|_| is_open && !self.life.is_stale())
+        let is_given_up = self.restored.is_some_and(|it| it.inquiry == Inquiry::GivenUp);
+        self.lacks_total_from().filter(|_| !is_given_up)
+    }
+
+    /// Like [`PaymentChannel::awaits_total_from`], but also once a payee has stopped waiting.
+    pub fn lacks_total_from(&self) -> Option<Address> {
+        let is_unanswered = self.restored.is_some_and(|it| it.inquiry != Inquiry::Over);
+        self.far_end().filter(|_| is_unanswered && !self.life.is_stale())
     }
 
     /// Asks the other end, once in each run. A payee gives up after `wait_for_absent`.
@@ -58,7 +66,7 @@ impl PaymentChannel {
             return;
         };
         if is_payee && plan.is_due(ctx, ctx.expiry(*at, ctx.wait_for_absent)) {
-            *inquiry = Inquiry::Over;
+            *inquiry = Inquiry::GivenUp;
         } else if let Inquiry::Open { is_sent: is_sent @ false } = inquiry {
             *is_sent = true;
             ctx.send(peer, Message::Recovery(Recovery::Ask { channel: self.id, round: Some(*at) }));
@@ -102,7 +110,7 @@ impl PaymentChannel {
 
     /// Ends the inquiry that this round belongs to, and says whether there was one.
     pub(super) fn end_inquiry(&mut self, peer: Address, round: u64) -> bool {
-        let is_awaited = self.awaits_total_from() == Some(peer);
+        let is_awaited = self.lacks_total_from() == Some(peer);
         let restored = self.restored.as_mut().filter(|it| is_awaited && it.at == round);
         restored.map(|it| it.inquiry = Inquiry::Over).is_some()
     }
