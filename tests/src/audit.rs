@@ -360,7 +360,9 @@ impl World {
             let follower = self.judge.node_of(ledger.fixed.participants[1]).unwrap();
             let is_signed = ledger.signed_by(1).any(|state| state.part.turn == 1);
             let may_move = is_signed || !self.is_honest(follower);
-            spans.push([if has_opened { fee } else { 0 }, if may_move { fee } else { 0 }]);
+            // A follower that cheats with turn 0 while the leader is away forgoes its fee.
+            let is_certain = has_opened && (sign > 0 || self.is_honest(follower));
+            spans.push([if is_certain { fee } else { 0 }, if may_move { fee } else { 0 }]);
         }
         for (fee, is_cosigned) in self.purchase_fees(node, asset) {
             spans.push([if is_peaceful && is_cosigned { fee } else { 0 }, fee]);

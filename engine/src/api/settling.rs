@@ -32,8 +32,10 @@ pub enum Delivery {
     /// Unless the node tells the seller otherwise.
     Promised,
     Withheld,
-    /// The store was restored, and may lack the decision or the refund that followed it.
-    Forgotten,
+    /// It was undecided when the store was restored, which may lack the decision.
+    MaybeServed,
+    /// It was withheld when the store was restored, which may lack the refund.
+    MaybeRefunded,
 }
 
 impl Delivery {

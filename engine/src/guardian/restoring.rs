@@ -101,10 +101,10 @@ impl<S: Sources> Restore<'_, S> {
             !others.is_empty() && !others.iter().any(|other| members.contains(other))
         };
         let apart = heads.iter().find(|(_, it)| is_apart(&it.stamp.members));
-        if let Some((other, _)) = apart.filter(|_| !members.is_empty()) {
+        if let Some((other, _)) = apart.filter(|_| !members.is_empty() && !self.is_forced) {
             return Err(StoreError::Refused(format!(
-                "guardians {source} and {other} hold copies that were made with no guardian in \
-                 common: name only those that the lost node was using"
+                "guardian {source} holds a later copy than {other}, but the two were made with no \
+                 guardian in common: name only those that the lost node was using"
             )));
         }
         let holders = heads.iter().filter(|(guardian, _)| members.contains(guardian)).count();

@@ -129,6 +129,13 @@ impl Guarded {
         if !is_sudden {
             world.rest();
         }
+        // A payer that turns before it has shown the payments that a restore lost keeps them.
+        world.run_until("the payers to show what the copy lacked", |world| {
+            let mut views = world.nodes[node].payments.iter();
+            views.all(|(id, view)| {
+                view.payee != world.address(node) || view.paid >= world.judge.least_owed(node, *id)
+            })
+        });
         others.iter().for_each(|other| world.vanish(*other));
         world.run_for(SECOND);
         world.run_until("the guardian's cover", |world| world.is_covered(node, 0));

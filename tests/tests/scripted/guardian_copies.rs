@@ -1,5 +1,7 @@
 //! The copy of a node's store at its guardians: what waits for it, and what a restore brings back.
 
+use std::time::Duration;
+
 use nitro_engine::{
     Core,
     guardian::{Effects, wire::CopyAnswer},
@@ -192,6 +194,27 @@ fn a_restored_seller_keeps_what_its_forgotten_requests_earned_though_the_buyer_h
     line.run_for(30 * SECOND);
     line.restart(A);
     line.finish_with(&[(A, -10), (I, 0), (B, 10)]);
+}
+
+#[test]
+fn a_restored_seller_that_stopped_waiting_returns_credit_once_the_buyer_has_answered() {
+    let mut line = Line::new(1);
+    guarded(&mut line, B);
+    line.nodes[B].config.wait_for_absent = Duration::from_secs(10);
+    let id = line.open(50);
+    line.buy(id, 1);
+    let unsent = SignRequest::new(id, 7.into(), "r".into(), Timestamp(line.now()));
+    let signed: SignedRequest = line.call(A, Request::sign(unsent)).unwrap();
+    line.call::<Credit>(A, Request::Refund(Refund::new(id, signed.request_id))).unwrap();
+    line.run_for(10 * SECOND);
+    line.crash(A);
+    wipe_and_start(&mut line, B, &[HONEST]);
+    line.run_for(30 * SECOND);
+    [B, A].into_iter().for_each(|node| line.restart(node));
+    line.run_for(30 * SECOND);
+    line.buy(id, 2);
+    line.close_and_rest(A, id);
+    line.finish_with(&[(A, -3), (I, 0), (B, 3)]);
 }
 
 #[test]

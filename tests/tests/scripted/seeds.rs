@@ -61,6 +61,12 @@ fn a_guarded_node_loses_nothing_with_its_disk_or_while_it_is_away() {
     }
 }
 
+/// In this seed, a follower finalizes turn 0 while the leader is away, and so forgoes its fee.
+#[test]
+fn a_leader_that_was_away_keeps_a_fee_that_its_peer_gave_up() {
+    simulator::run_seed(9453, Some(simulator::Loss::Guarded), false);
+}
+
 /// In this seed, one commit signs a successor, takes its abort and countersigns the next update.
 #[test]
 fn a_successor_that_is_given_up_at_once_lets_the_ledger_go_on() {

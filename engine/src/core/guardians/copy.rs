@@ -78,7 +78,7 @@ pub(super) struct Copy {
     held: Option<u64>,
     /// The last commit that it has acknowledged in this run.
     pub(super) acknowledged: Option<u64>,
-    /// It has shown its copy in this run, or has refused to.
+    /// It has shown its copy in this run.
     pub(super) has_shown: bool,
     /// It has taken or refused this run's claim.
     pub(super) has_answered: bool,
@@ -163,7 +163,7 @@ impl Copy {
     fn refused(&mut self, refusal: Refusal, now: Millis) {
         let pause = if refusal == Refusal::NotClaimed { RETRY_UNCLAIMED } else { RETRY_REFUSED };
         self.stage = Stage::Refused { retry_at: now + pause };
-        (self.refusal, self.has_shown, self.has_answered) = (Some(refusal), true, true);
+        (self.refusal, self.has_answered) = (Some(refusal), true);
         self.queued.clear();
         self.unanswered.iter_mut().for_each(|asked| *asked = Asked::Void);
     }

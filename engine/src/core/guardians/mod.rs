@@ -99,10 +99,11 @@ impl Guardians {
     }
 
     fn standing(&self) -> Standing {
+        let heard = self.sessions.iter().filter(|it| it.copy.has_shown || it.has_answered());
         let is_checked = match self.quorum() {
             // This may be an empty store of a key whose true copy is at the others.
-            0 => 2 * self.sessions.iter().filter(|it| it.has_shown()).count() > self.sessions.len(),
-            quorum => self.members().filter(|session| session.has_shown()).count() >= quorum,
+            0 => 2 * heard.count() > self.sessions.len(),
+            quorum => self.members().filter(|session| session.copy.has_shown).count() >= quorum,
         };
         let claims = self.members().filter(|session| session.copy.has_been_claimed).count();
         match (is_checked, claims >= self.quorum()) {

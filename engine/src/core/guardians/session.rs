@@ -71,11 +71,6 @@ impl Session {
         self.copy.has_answered || matches!(self.link, Link::Neighbour)
     }
 
-    /// Whether it has said what it holds of the store, or never will.
-    pub(super) fn has_shown(&self) -> bool {
-        self.copy.has_shown || matches!(self.link, Link::Neighbour)
-    }
-
     /// Says whether the event was this guardian's.
     pub(super) fn take(
         &mut self,

@@ -33,9 +33,9 @@ pub(crate) fn selling(env: &Env) -> Selling {
 
 fn unpaid_status(delivery: Delivery) -> SaleStatus {
     match delivery {
-        Delivery::Undecided => SaleStatus::Held,
+        Delivery::Undecided | Delivery::MaybeServed => SaleStatus::Held,
         Delivery::OnAnswer | Delivery::Promised => SaleStatus::Collecting,
-        Delivery::Withheld | Delivery::Forgotten => SaleStatus::Unpaid,
+        Delivery::Withheld | Delivery::MaybeRefunded => SaleStatus::Unpaid,
     }
 }
 
@@ -59,7 +59,10 @@ impl Sales {
                     sale_id, %from,
                     "an x402 payment was undecided before the restore: if it arrives, it is kept"
                 );
-                let delivery = Delivery::Forgotten;
+                let delivery = match collection.delivery {
+                    Delivery::Undecided => Delivery::MaybeServed,
+                    _ => Delivery::MaybeRefunded,
+                };
                 self.collections.set(sale_id, Collection { delivery, ..collection });
             }
         }
@@ -86,7 +89,10 @@ impl Sales {
         match *step {
             Settlement::Begin { ref params, block } => self.begin_collection(env, params, block),
             Settlement::Deliver { sale_id, delivery } => self.update(env, sale_id, |sale, it| {
-                if matches!(it.delivery, Delivery::Undecided | Delivery::OnAnswer) {
+                if matches!(
+                    it.delivery,
+                    Delivery::Undecided | Delivery::MaybeServed | Delivery::OnAnswer
+                ) {
                     it.delivery = delivery;
                 }
                 if sale.status == SaleStatus::Held {

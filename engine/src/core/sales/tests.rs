@@ -99,12 +99,9 @@ fn an_authorization_is_one_sale_until_it_is_final_and_has_expired() {
         gas_spent: 1.into(),
         is_final,
     };
-    let mut restored = {
-        flush(&mut sales, &mut env);
-        Sales::restore(&mut env).unwrap()
-    };
-    restored.forget_deliveries();
-    let delivery = restored.collection(&it.request_id()).unwrap().1.delivery;
+    // After a restore it is neither sent nor refunded, until the seller asks for it.
+    sales.forget_deliveries();
+    let delivery = sales.collection(&it.request_id()).unwrap().1.delivery;
     assert!(!delivery.is_refundable() && !delivery.is_expected());
     let steps = [
         (Settlement::Deliver { sale_id, delivery: Delivery::Promised }, SaleStatus::Collecting, 0),
@@ -116,6 +113,7 @@ fn an_authorization_is_one_sale_until_it_is_final_and_has_expired() {
     for (step, status, amount) in steps {
         let sale = granted(sales.settle(&mut env, &step));
         assert_eq!((sale.status, sale.amount), (status, amount.into()));
+        assert_eq!(sales.collection(&it.request_id()).unwrap().1.delivery, Delivery::Promised);
         flush(&mut sales, &mut env);
         sales = Sales::restore(&mut env).unwrap();
         sales.expire(&env).unwrap();

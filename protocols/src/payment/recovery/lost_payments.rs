@@ -19,14 +19,14 @@ pub(in crate::payment) struct Restored {
     /// Also the round of our question.
     at: Millis,
     inquiry: Inquiry,
+    /// Whether this run has asked.
+    #[serde(skip)]
+    is_sent: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 enum Inquiry {
-    Open {
-        #[serde(skip)]
-        is_sent: bool,
-    },
+    Open,
     /// The payee has waited long enough, and goes on without the answer.
     GivenUp,
     Over,
@@ -37,7 +37,7 @@ impl PaymentChannel {
     pub fn note_restore(&mut self, ctx: &Context) {
         if self.far_end().is_some() && !self.life.phase.has_ended() {
             let at = self.restored.map_or(ctx.now, |last| ctx.now.max(last.at + 1));
-            self.restored = Some(Restored { at, inquiry: Inquiry::Open { is_sent: false } });
+            self.restored = Some(Restored { at, inquiry: Inquiry::Open, is_sent: false });
         }
     }
 
@@ -58,17 +58,19 @@ impl PaymentChannel {
         self.far_end().filter(|_| is_unanswered && !self.life.is_stale())
     }
 
-    /// Asks the other end, once in each run. A payee gives up after `wait_for_absent`.
+    /// Asks the other end, once in each run. A payee stops waiting after `wait_for_absent`.
     pub(in crate::payment) fn ask_for_total(&mut self, ctx: &mut Context, plan: &mut Plan) {
         let is_live = self.life.has_opened() && !self.life.phase.has_ended();
-        let (peer, is_payee) = (self.awaits_total_from().filter(|_| is_live), self.is_payee());
-        let Some((peer, Restored { at, inquiry })) = peer.zip(self.restored.as_mut()) else {
+        let (peer, is_payee) = (self.lacks_total_from().filter(|_| is_live), self.is_payee());
+        let Some((peer, Restored { at, inquiry, is_sent })) = peer.zip(self.restored.as_mut())
+        else {
             return;
         };
-        if is_payee && plan.is_due(ctx, ctx.expiry(*at, ctx.wait_for_absent)) {
+        let may_give_up = is_payee && *inquiry == Inquiry::Open;
+        if may_give_up && plan.is_due(ctx, ctx.expiry(*at, ctx.wait_for_absent)) {
             *inquiry = Inquiry::GivenUp;
-        } else if let Inquiry::Open { is_sent: is_sent @ false } = inquiry {
-            *is_sent = true;
+        }
+        if !std::mem::replace(is_sent, true) {
             ctx.send(peer, Message::Recovery(Recovery::Ask { channel: self.id, round: Some(*at) }));
         }
     }
