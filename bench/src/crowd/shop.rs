@@ -53,7 +53,7 @@ impl Shop {
         let mut left = Amount::from(PRICE + fee);
         for _ in 0..ATTEMPTS {
             (ask.max_pay, ask.budget) = (Some(left.min(PRICE.into())), Some(left));
-            let paid = customer.buyer.authorize(customer.node.info.clone(), ask.clone()).await?;
+            let paid = customer.buyer.authorize(&customer.node.info, ask.clone()).await?;
             left = left.saturating_add(paid.voided);
             left = left.saturating_sub(paid.added).saturating_sub(paid.fee);
             match self.seller.charge(charge(&paid)?).await {

@@ -92,7 +92,7 @@ impl Request {
         let page = |limit: Option<usize>| limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE) as u32;
         match self {
             Self::ListPaymentChannels(list) | Self::ListLedgers(list) => match list.status {
-                // Open channels are in memory, and a buyer lists them for every request.
+                // Open channels are in memory.
                 Some(ChannelStatus::Open) => page(list.limit) / 10,
                 _ => page(list.limit),
             },

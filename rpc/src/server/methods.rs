@@ -32,6 +32,8 @@ pub(super) struct Memory {
 struct Node {
     engine: Handle,
     host: Arc<dyn Host>,
+    /// For the address and the network, which never change. The rest of it goes out of date.
+    identity: Info,
     buyer: Buyer,
     memory: Arc<Memory>,
 }
@@ -46,11 +48,11 @@ impl Node {
     }
 
     async fn authorize(&self, params: Authorize) -> Result<Authorized, CallError> {
-        self.buyer.authorize(self.host.info(), params).await
+        self.buyer.authorize(&self.identity, params).await
     }
 
     async fn authorize_exact(&self, params: AuthorizeExact) -> Result<ExactPayment, CallError> {
-        self.buyer.authorize_exact(self.host.info(), params).await
+        self.buyer.authorize_exact(&self.identity, params).await
     }
 
     async fn ask_paywalls(&self, params: AskPaywalls) -> Result<Answer, CallError> {
@@ -78,7 +80,7 @@ pub(super) fn scopes(name: &str) -> &'static [Scope] {
 /// The methods, acting for the token of `engine`.
 pub(super) fn of(engine: Handle, host: Arc<dyn Host>, memory: Arc<Memory>) -> Methods {
     let buyer = Buyer::new(engine.clone(), memory.purchases.clone());
-    let mut module = RpcModule::new(Node { engine, host, buyer, memory });
+    let mut module = RpcModule::new(Node { engine, identity: host.info(), host, buyer, memory });
     if let Err(error) = register_all(&mut module) {
         tracing::error!(%error, "two RPC methods have the same name");
     }

@@ -1,7 +1,8 @@
 //! One short row for every channel that this node has ever accepted, in order of creation.
 
-use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 
+use hashbrown::HashTable;
 use nitro_protocols::ChannelId;
 use nitro_store::{Batch, Store, StoreError, Table};
 use serde::{Deserialize, Serialize};
@@ -43,21 +44,31 @@ impl Kept {
 #[derive(Default)]
 pub(crate) struct Directory {
     rows: Vec<Row>,
-    ordinals: HashMap<ChannelId, usize>,
+    /// Positions in `rows`, hashed by their ids. A map would hold every id a second time.
+    ordinals: HashTable<usize>,
+    hasher: RandomState,
 }
 
 impl Directory {
     pub(crate) fn restore(store: &dyn Store) -> Result<Self, StoreError> {
-        let (mut rows, mut is_whole) = (Vec::new(), true);
+        let (mut directory, mut is_whole) = (Self::default(), true);
         store.for_each(Table::Index, |key, row: Row| {
-            is_whole &= key == rows.len() as u64;
-            rows.push(row);
+            is_whole &= key == directory.rows.len() as u64 && directory.ordinal(row.id).is_none();
+            directory.push(row);
         })?;
-        let ordinals: HashMap<_, _> = rows.iter().map(|row| row.id).zip(0..).collect();
-        if !is_whole || ordinals.len() != rows.len() {
+        if !is_whole {
             return Err(StoreError::Damaged("the index of channels has a gap or a repeat".into()));
         }
-        Ok(Self { rows, ordinals })
+        Ok(directory)
+    }
+
+    fn push(&mut self, row: Row) -> usize {
+        let Self { rows, ordinals, hasher } = self;
+        let ordinal = rows.len();
+        rows.push(row);
+        ordinals
+            .insert_unique(hasher.hash_one(row.id), ordinal, |at| hasher.hash_one(rows[*at].id));
+        ordinal
     }
 
     pub(crate) fn rows(&self) -> &[Row] {
@@ -65,7 +76,7 @@ impl Directory {
     }
 
     pub(crate) fn ordinal(&self, id: ChannelId) -> Option<usize> {
-        self.ordinals.get(&id).copied()
+        self.ordinals.find(self.hasher.hash_one(id), |at| self.rows[*at].id == id).copied()
     }
 
     pub(crate) fn kept(&self, id: ChannelId) -> Option<Kept> {
@@ -78,12 +89,12 @@ impl Directory {
         if row.dormant {
             row.kept = row.kept.max(self.kept(row.id).unwrap_or_default());
         }
-        let ordinal = *self.ordinals.entry(row.id).or_insert(self.rows.len());
-        match self.rows.get_mut(ordinal) {
-            Some(old) if *old == row => return ordinal,
-            Some(old) => *old = row,
-            None => self.rows.push(row),
-        }
+        let ordinal = match self.ordinal(row.id) {
+            Some(ordinal) if self.rows[ordinal] == row => return ordinal,
+            Some(ordinal) => ordinal,
+            None => self.push(row),
+        };
+        self.rows[ordinal] = row;
         batch.put(Table::Index, ordinal as u64, &row);
         ordinal
     }

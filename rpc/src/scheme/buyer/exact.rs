@@ -12,7 +12,7 @@ const MAX_DOMAIN_BYTES: usize = 256;
 impl Buyer {
     pub async fn authorize_exact(
         &self,
-        me: Info,
+        me: &Info,
         params: AuthorizeExact,
     ) -> Result<ExactPayment, CallError> {
         let AuthorizeExact { asset, max_price, method, url, .. } = params;

@@ -44,7 +44,7 @@ impl Buyer {
 
     pub async fn authorize(
         &self,
-        me: Info,
+        me: &Info,
         mut params: Authorize,
     ) -> Result<Authorized, CallError> {
         let url = Url::parse(&params.url).map_err(|error| invalid("url", error))?;
@@ -53,7 +53,7 @@ impl Buyer {
         })?;
         let terms = challenge.terms().map_err(unacceptable)?;
         check_realm(&challenge, &url)?;
-        check_terms(&terms, &params, &me)?;
+        check_terms(&terms, &params, me)?;
         let earlier = Earlier::read(&params)?;
         earlier.check_payee(&terms)?;
         let amount = cost(&terms, &params);
@@ -81,6 +81,7 @@ impl Buyer {
             let figures = figures.filter(|(_, amount)| !amount.is_zero());
             figures.fold(error, |error, (name, amount)| error.with(name, amount))
         })?;
+        self.purchases.note_in_use((terms.recipient, terms.currency), signed.channel_id);
         notes.purchase = signed.purchase_id;
         notes.prepaid = earlier.prepaid_in(signed.channel_id).saturating_add(signed.added);
 
@@ -162,10 +163,17 @@ impl Buyer {
             request.channel_id = channel_id;
             request
         };
+        let is_untried = |id: &ChannelId| refused.is_none_or(|refused| refused.channel_id != *id);
+        let in_use = self.purchases.in_use((terms.recipient, terms.currency));
+        if let Some(id) = in_use.filter(is_untried) {
+            match self.engine.sign_request(on(id)).await {
+                Err(error) if may_do_better(error.kind) => {}
+                signed => return Ok((signed?, notes)),
+            }
+        }
         loop {
             let channels = self.channels(me, terms, ChannelStatus::Open).await?;
-            let ids = channels.iter().map(|channel| channel.channel_id);
-            for id in ids.filter(|id| refused.is_none_or(|refused| refused.channel_id != *id)) {
+            for id in channels.iter().map(|channel| channel.channel_id).filter(is_untried) {
                 match self.engine.sign_request(on(id)).await {
                     Err(error) if is_unfit(error.kind) => {}
                     signed => return Ok((signed?, notes)),
@@ -219,6 +227,12 @@ impl Buyer {
 /// what it has locked in another.
 fn is_unfit(kind: ErrorKind) -> bool {
     matches!(kind, ErrorKind::InsufficientFunds | ErrorKind::WrongStatus | ErrorKind::SpendingLimit)
+}
+
+/// Whether to search after the channel in use has failed. It may have been pruned, and another may
+/// hold credit.
+fn may_do_better(kind: ErrorKind) -> bool {
+    is_unfit(kind) || matches!(kind, ErrorKind::UnknownChannel | ErrorKind::PriceTooHigh)
 }
 
 /// A site that passed on another's challenge could use our answer there, in our name.

@@ -10,7 +10,7 @@ use tokio::sync::{self, OwnedMutexGuard};
 
 /// A request is repeated within moments of its channel's end, so only recent channels matter.
 const MAX_ENDED: usize = 4096;
-/// Forgetting a seller only makes its next channel start small again.
+/// Forgetting a seller only costs a search for its channel, and makes the next one start small.
 const MAX_SELLERS: usize = 4096;
 
 /// A payee and an asset.
@@ -23,6 +23,8 @@ pub struct Purchases {
     unclaimed: Mutex<VecDeque<(ChannelId, Amount)>>,
     /// The channel that was last opened to each seller. Oldest first.
     opened: Mutex<VecDeque<(Seller, ChannelId)>>,
+    /// The channel that last paid each seller, so that a request need not list them all.
+    in_use: Mutex<HashMap<Seller, ChannelId>>,
 }
 
 impl Purchases {
@@ -50,6 +52,18 @@ impl Purchases {
     pub(super) fn last_opened(&self, seller: Seller) -> Option<ChannelId> {
         let opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
         opened.iter().find(|(other, _)| *other == seller).map(|(_, channel)| *channel)
+    }
+
+    pub(super) fn note_in_use(&self, seller: Seller, channel: ChannelId) {
+        let mut in_use = self.in_use.lock().unwrap_or_else(PoisonError::into_inner);
+        if in_use.len() == MAX_SELLERS {
+            in_use.clear();
+        }
+        in_use.insert(seller, channel);
+    }
+
+    pub(super) fn in_use(&self, seller: Seller) -> Option<ChannelId> {
+        self.in_use.lock().unwrap_or_else(PoisonError::into_inner).get(&seller).copied()
     }
 
     /// How much of `prepaid` came back when `channel` ended. Each unit is claimed only once, or a
