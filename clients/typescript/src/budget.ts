@@ -18,6 +18,10 @@ function paidDespite(error: unknown): bigint {
   return figure('feePaid') - figure('voided');
 }
 
+/** Whether the node has refused a call at no cost. */
+export const hasPaidNothing = (error: unknown) =>
+  error instanceof NitroError && !mayHavePaid(error) && paidDespite(error) === 0n;
+
 /** The total that all requests may pay. Each reserves its share first, so concurrent ones cannot overspend. */
 export class Budget {
   paid = 0n;

@@ -1,5 +1,5 @@
 import type { Authorized, Methods } from './api.js';
-import type { Budget } from './budget.js';
+import { type Budget, hasPaidNothing } from './budget.js';
 import { confirmed } from './delivery.js';
 import { digestOf } from './digest.js';
 import { ErrorCode, NitroError } from './errors.js';
@@ -7,6 +7,7 @@ import { isWithoutChannel, payExact, requiredOf, SIGNATURE } from './exact.js';
 import { type LimitOptions, readLimits } from './limits.js';
 import { metered } from './meter.js';
 import { challengeOf, type Limits, Purchase } from './purchase.js';
+import { RecentChallenges } from './recent.js';
 import { follow, leavingPayment } from './redirect.js';
 
 export interface PayingOptions extends LimitOptions {
@@ -32,6 +33,8 @@ export interface Buffered {
 interface Offers {
   challenge?: string;
   required?: string;
+  /** For a challenge that is only remembered: asks the seller, in case the node refuses that one. */
+  askAfresh?: () => Promise<Response>;
 }
 
 /** The most redirects between priced URLs. One `maxPrice` covers all of them together. */
@@ -40,13 +43,17 @@ const MAX_REDIRECTS = 10;
 /** A `fetch` that answers a 402 with a payment, and never pays beyond its limits. */
 export function payingFetch(node: Methods, options: PayingOptions): PayingFetch {
   const buyer = new Buyer(node, options);
-  return buyer.withPaid(async (input, init) => {
-    const { request, body } = await buffered(new Request(input, init));
+  const askAndBuy = async ({ request, body, init }: Buffered) => {
     const unpaid = await buyer.send(new Request(request, { body }));
     const offers = buyer.offersIn(unpaid, request);
     if (!offers || (unpaid.redirected && !isSameRequest(request, unpaid))) return unpaid;
     await unpaid.body?.cancel();
     return buyer.buy({ request, body, init }, unpaid.redirected ? unpaid.url : request.url, offers);
+  };
+  return buyer.withPaid(async (input, init) => {
+    const asked = { ...(await buffered(new Request(input, init))), init };
+    const [challenge, askAfresh] = [buyer.recent.of(asked.request), () => askAndBuy(asked)];
+    return challenge ? buyer.buy(asked, asked.request.url, { challenge, askAfresh }) : askAfresh();
   });
 }
 
@@ -57,6 +64,7 @@ export async function buffered(request: Request): Promise<Buffered> {
 /** Buys any number of requests under one budget. */
 export class Buyer {
   readonly send: typeof fetch;
+  readonly recent = new RecentChallenges();
   readonly #limits: Limits;
   readonly #budget: Budget;
 
@@ -89,7 +97,7 @@ export class Buyer {
     const { method, signal, credentials, redirect } = request;
     const [{ node, send }, asked] = [this, { headers, signal, credentials }];
     const purchase = new Purchase(node, this.#budget, this.#limits, send, asked, url, '');
-    const digest = await digestOf(body ?? new ArrayBuffer(0));
+    const digest = await digestOf(body);
     const unpaid = { ...init, method, headers, body, signal, credentials, redirect };
     const resend = (authorization: string) =>
       send(purchase.url, {
@@ -106,16 +114,21 @@ export class Buyer {
       return follow(send, purchase.url, unpaid, response);
     };
     for (let redirects = 0; ; redirects++) {
-      const { challenge, required } = offers;
+      const { challenge, required, askAfresh } = offers;
       if (!challenge) return transfer(required!);
       purchase.challenge = challenge;
       let response: Response, payment: Authorized | undefined;
       try {
         [response, payment] = await purchase.pay(method, { digest }, resend);
       } catch (error) {
+        this.recent.note(request);
+        if (askAfresh && !purchase.hasAuthorized && hasPaidNothing(error)) return askAfresh();
         if (!required || purchase.hasAuthorized || !isWithoutChannel(error)) throw error;
         return transfer(required, error);
       }
+      const isSameSale = purchase.url === request.url && purchase.challenge === challenge;
+      const isRepeatable = isSameSale && !payment?.perByte && isSoldHere(response);
+      this.recent.note(request, isRepeatable ? challenge : undefined);
       if (payment) {
         const paid = payment.perByte ? await metered(response, purchase, payment) : response;
         return confirmed(paid, purchase, payment);
@@ -128,6 +141,10 @@ export class Buyer {
       [purchase.url, offers] = [response.url, next];
     }
   }
+}
+
+function isSoldHere(response: Response): boolean {
+  return !response.redirected && response.headers.has('payment-receipt');
 }
 
 /** Whether a 402 answers our request. A redirect may change the site, or a method but GET and HEAD. */

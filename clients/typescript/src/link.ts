@@ -1,5 +1,7 @@
 // One websocket to the node. It owns the calls that await an answer on it, and never reconnects.
 
+import type NodeWebSocket from 'ws';
+
 import type { Event, Failure } from './api.js';
 import { ConnectionError, ErrorCode, NitroError } from './errors.js';
 import { encode, withAmounts } from './json.js';
@@ -19,11 +21,26 @@ interface Pending {
 /** The node refuses a larger request without reading its id, so its call would never be answered. */
 const MAX_REQUEST_BYTES = 1 << 20;
 
+/** Has the calls of one turn of the event loop share a write, which costs more than the rest of a call. */
+function sharingPackets(socket: NodeWebSocket): NodeWebSocket {
+  const send = socket.send.bind(socket);
+  socket.once('upgrade', ({ socket: tcp }) => {
+    socket.send = (text) => {
+      if (!tcp.writableCorked) {
+        tcp.cork();
+        setImmediate(() => tcp.uncork());
+      }
+      send(text);
+    };
+  });
+  return socket;
+}
+
 async function dial(url: URL, token: string): Promise<WebSocket> {
   if ((globalThis as { process?: { versions?: { node?: string } } }).process?.versions?.node) {
     const { default: NodeSocket } = await import('ws');
     const headers = { authorization: `Bearer ${token}` };
-    return new NodeSocket(url, { headers }) as unknown as WebSocket;
+    return sharingPackets(new NodeSocket(url, { headers })) as unknown as WebSocket;
   }
   // A page can set no other header on a websocket, and a URL would end up in logs.
   const hex = [...new TextEncoder().encode(token)].map((b) => b.toString(16).padStart(2, '0'));

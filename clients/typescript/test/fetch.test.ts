@@ -43,6 +43,33 @@ test('it pays the price once, and only when asked', async () => {
   assert.deepEqual([paying.paid, await totalPaid()], [15n, 15n]);
 });
 
+test('a URL that has just been bought is paid at once, until it stops taking payment', async () => {
+  const sent: boolean[] = [];
+  let base = '/v1';
+  const paying = payingFetch(alice, {
+    maxPrice: 5,
+    budget: 20,
+    fetch: (input, init) => {
+      const request = new Request(input, init);
+      sent.push(request.headers.has('authorization'));
+      return fetch(request.url.replace('/v1', base), request);
+    },
+  });
+  const get = async (path: string) => (await paying(`${site}${path}`)).text();
+  for (const path of ['/v1/a', '/v1/a', '/v1/a?b'])
+    assert.equal(await get(path), nodes.alice.address);
+  assert.deepEqual([sent.splice(0), paying.paid], [[false, true, true, false, true], 15n]);
+
+  base = '/free';
+  assert.deepEqual([await get('/v1/a'), await get('/v1/a'), sent], ['free', 'free', [true, false]]);
+  // The payment that was not needed buys the next request.
+  base = '/v1';
+  assert.deepEqual([await get('/v1/a'), paying.paid], [nodes.alice.address, 20n]);
+  // The budget is used up, so only the seller can say whether that matters.
+  base = '/free';
+  assert.equal(await get('/v1/a'), 'free');
+});
+
 test('a price above the maximum, or another payee, costs nothing', async () => {
   const before = [served, await totalPaid()];
   await assert.rejects(payingFetch(alice, { maxPrice: 4, budget: 100 })(`${site}/v1/a`), tooDear);
