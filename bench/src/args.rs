@@ -9,6 +9,9 @@ If GO_NITRO names a go-nitro binary, it gets the same work. go-nitro binds every
 whole benchmark then moves into a network namespace that has only loopback, which takes Linux, \
 `unshare` and `ip`.
 
+If NITRO_CLIENT names the folder clients/typescript of a checkout, in which `npm ci` and `npm run \
+build` have run, `paid` also measures the TypeScript client and stock x402.
+
 The command fails if a balance is wrong, and never because of a time.";
 
 #[derive(clap::Args)]
@@ -42,6 +45,12 @@ pub struct Args {
 pub(crate) enum Part {
     /// Payments, vouchers and channels through one hub, and the machine's limits
     Speed,
+    /// Paid HTTP requests against unpriced ones, and with NITRO_CLIENT against stock x402
+    Paid,
+    /// Paid requests with 10,000 open channels against 10
+    PaidChannels,
+    /// Payments and the first payment with a guardian 10 ms away
+    Guardian,
     /// 2,000 open channels against 200
     Channels,
     /// After 1,000,000 payments and 20,000 closed channels, against a tenth of each
@@ -58,6 +67,10 @@ pub(crate) enum Part {
     Cold,
     /// Each of the above
     All,
+    /// Resident memory over 100,000 closed channels; about five minutes
+    Memory,
+    /// A hub with 10,000 ledgers and 1,000 connected peers, against a tenth of each
+    Hub,
     /// One seller, 2,000 buyers who pay and vanish, and a withdrawal while 50 go on; half an hour
     Crowd,
 }
@@ -79,11 +92,12 @@ impl Effort {
 
 impl Args {
     pub(crate) fn wants(&self, part: Part) -> bool {
-        self.parts.contains(&part) || (part != Part::Crowd && self.parts.contains(&Part::All))
+        let is_in_all = !matches!(part, Part::Memory | Part::Hub | Part::Crowd);
+        self.parts.contains(&part) || (is_in_all && self.parts.contains(&Part::All))
     }
 
     pub(crate) fn needs_anvil(&self) -> bool {
-        self.parts.iter().any(|part| *part != Part::Crowd)
+        self.parts.iter().any(|part| !matches!(part, Part::Hub | Part::Crowd))
     }
 
     pub(crate) fn effort(&self) -> Effort {

@@ -2,7 +2,7 @@
 //!
 //! It starts anvil and nodes as child processes on loopback, in a temporary directory, and drives
 //! the nodes over RPC. It starts a node by running the current executable with `run`, so it works
-//! only inside the `nitro` binary. The crowd alone runs its nodes in this process.
+//! only inside the `nitro` binary. Only the crowd and the large hub run their nodes in this process.
 
 mod args;
 mod chart;
@@ -11,11 +11,14 @@ mod go_nitro;
 mod limits;
 mod load;
 mod nodes;
+mod paid;
+mod paywall;
 mod prelude;
 mod process;
 mod report;
 mod socket;
 mod trials;
+mod web;
 mod work;
 
 use self::{
@@ -50,6 +53,10 @@ pub async fn run(args: Args) -> Result<()> {
         say(report::machine(&parent))?;
         if args.needs_anvil() {
             on_anvil(&args, dir.path(), go_nitro).await?;
+        }
+        if args.wants(Part::Hub) {
+            note("Measuring: a hub with many customers");
+            say(format_args!("\n{}", crowd::hub::run(args.effort()).await?))?;
         }
         if args.wants(Part::Crowd) {
             note("Measuring: a crowd of buyers");

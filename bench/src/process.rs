@@ -35,7 +35,7 @@ impl Process {
         let log = fs::read_to_string(&self.log).unwrap_or_default();
         let lines: Vec<_> = log.lines().collect();
         let tail = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join(" | ");
-        bail!("a node ended with {status}: {tail}")
+        bail!("a process ended with {status}: {tail}")
     }
 
     pub(super) fn kill(&mut self) {
@@ -71,14 +71,20 @@ pub(super) fn cpu_time(pids: &[u32]) -> Option<Duration> {
     pids.iter().chain(&[std::process::id()]).map(of).sum()
 }
 
+fn status_bytes(pid: u32, field: &str) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix(field))?;
+    Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+}
+
+/// The bytes that it has resident.
+pub(super) fn memory(pid: u32) -> Option<u64> {
+    status_bytes(pid, "VmRSS:")
+}
+
 /// The most bytes that any one of them has ever had resident.
 pub(super) fn peak_memory(pids: &[u32]) -> Option<u64> {
-    let of = |pid: &u32| {
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-        Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
-    };
-    pids.iter().filter_map(of).max()
+    pids.iter().filter_map(|pid| status_bytes(*pid, "VmHWM:")).max()
 }
 
 /// The files in a folder and below it.

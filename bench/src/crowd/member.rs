@@ -19,7 +19,7 @@ pub(super) struct Member {
     handle: Handle,
     engine: Engine,
     transport: Transport,
-    _chain: AbortOnDropHandle<()>,
+    chain: AbortOnDropHandle<()>,
 }
 
 impl Member {
@@ -30,19 +30,28 @@ impl Member {
         let (driver, store) = (chain.client(key.address()), Box::<MemoryStore>::default());
         let (engine, ports) = Engine::start(config, key.clone(), store, driver.wallet())?;
         let mut health = driver.health();
-        let _chain = AbortOnDropHandle::new(tokio::spawn(driver.run(ports.chain)));
+        let chain = AbortOnDropHandle::new(tokio::spawn(driver.run(ports.chain)));
         let listen = listens.then(|| "/ip4/127.0.0.1/tcp/0".to_owned()).into_iter().collect();
         let options = Options { listen, announce: Vec::new(), network };
         let transport = Transport::start(options, &key, ports.link).await?;
         health.wait_for(|health| health.caught_up).await?;
         let (peer_id, multiaddrs) = (transport.peer_id(), transport.multiaddrs());
         let info = Info::new(key.address(), peer_id, multiaddrs, network, Vec::new(), Vec::new());
-        Ok(Self { info, handle: engine.handle(), engine, transport, _chain })
+        Ok(Self { info, handle: engine.handle(), engine, transport, chain })
+    }
+
+    pub(super) async fn connect(&self, hub: &Self) -> Result<()> {
+        let multiaddr = hub.info.multiaddrs.first().context("the hub has no port")?;
+        Ok(self.transport.connect(multiaddr).await.map(drop)?)
+    }
+
+    pub(super) fn stop_reading(&self) {
+        self.chain.abort();
     }
 
     /// Opens a ledger, and waits until both sides have it.
     pub(super) async fn join(&self, hub: &Self, ledger: CreateLedgerChannel) -> Result<ChannelId> {
-        self.transport.connect(hub.info.multiaddrs.first().context("the hub has no port")?).await?;
+        self.connect(hub).await?;
         let started = self.create_ledger_channel(ledger).await?;
         self.finish(started).await?;
         hub.finish(started).await

@@ -4,6 +4,7 @@
 //! The nodes run in this process, on the simulated chain. All settings are the defaults, except that
 //! the hub has terms: its fees, and how much it deposits for the seller.
 
+pub(crate) mod hub;
 mod member;
 mod shop;
 

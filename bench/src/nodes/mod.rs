@@ -1,14 +1,17 @@
 //! Our own payer, hub and payee, and their chain.
 
+mod guardian;
 mod node;
 mod relay;
+
+use std::process::Command;
 
 use nitro_chain::tools::PAYMENT_APP;
 
 use super::work::{Concurrency, DEPOSIT, PaymentPath, check};
 use crate::prelude::*;
 
-pub(super) use self::node::Node;
+pub(super) use self::{guardian::Guardian, node::Node};
 
 /// What each account starts with, in wei.
 pub(super) const FUNDS: u64 = 10_000_000_000_000_000_000;
@@ -35,6 +38,20 @@ impl Testbed {
 
     pub(super) fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    /// `nitro run` or `nitro guardian` on this chain, with a key that this funds.
+    async fn command(&self, name: &str, key: &Signer, data_dir: &Path) -> Result<Command> {
+        self.anvil.set_balance(key.address(), FUNDS.into()).await?;
+        let mut command = Command::new(std::env::current_exe()?);
+        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command.env("NITRO_KEY", const_hex::encode(*key.secret()));
+        command.arg(name).arg("--data-dir").arg(data_dir);
+        command.args(["--chain-url", &self.anvil.ws_url(), "--confirmations", "0"]);
+        command.args(["--adjudicator", &self.network.adjudicator.to_string()]);
+        command.args(["--consensus-app", &self.network.consensus_app.to_string()]);
+        command.args(["--payment-app", &self.network.payment_app.to_string()]);
+        Ok(command)
     }
 
     /// What an account holds, with what it has paid for gas added back.

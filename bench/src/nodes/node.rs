@@ -2,14 +2,13 @@
 
 use std::{net::SocketAddr, ops::Deref, process::Command};
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-
 use super::{FUNDS, Testbed, relay::Relay};
 use crate::{
     load::{PATIENCE, until},
     prelude::*,
     process::{Process, free_ports},
     socket::{self, Receiver, Sender},
+    web,
     work::{CAPACITY, DEPOSIT},
 };
 
@@ -35,16 +34,7 @@ impl Node {
     pub(crate) async fn start(testbed: &Testbed, delay: Option<Duration>) -> Result<Self> {
         let dir = TempDir::new_in(testbed.dir())?;
         let key = Signer::from_bytes(&rand::random())?;
-        testbed.anvil.set_balance(key.address(), FUNDS.into()).await?;
-
-        let mut command = Command::new(std::env::current_exe()?);
-        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        command.env("NITRO_KEY", const_hex::encode(*key.secret()));
-        command.arg("run").arg("--data-dir").arg(data_dir(dir.path()));
-        command.args(["--chain-url", &testbed.anvil.ws_url(), "--confirmations", "0"]);
-        command.args(["--adjudicator", &testbed.network.adjudicator.to_string()]);
-        command.args(["--consensus-app", &testbed.network.consensus_app.to_string()]);
-        command.args(["--payment-app", &testbed.network.payment_app.to_string()]);
+        let mut command = testbed.command("run", &key, &data_dir(dir.path())).await?;
         command.args(["--max-deposit", &FUNDS.to_string(), "--rpc-addr", "127.0.0.1:0"]);
         let multiaddr = |port: u16| format!("/ip4/127.0.0.1/tcp/{port}");
         let relay = match delay {
@@ -84,6 +74,23 @@ impl Node {
         self.kill();
         self.running = Running::start(&mut self.command, self.dir.path()).await?;
         Ok(())
+    }
+
+    /// From its next start on.
+    pub(crate) fn add_guardian(&mut self, multiaddr: &str) {
+        self.command.args(["--guardian", multiaddr]);
+    }
+
+    pub(crate) async fn health(&self) -> Result<Value> {
+        web::health(self.running.rpc).await
+    }
+
+    pub(crate) fn rpc_url(&self) -> String {
+        format!("ws://{}", self.running.rpc)
+    }
+
+    pub(crate) fn token(&self) -> &str {
+        &self.running.token
     }
 
     /// A client on a websocket of its own.
@@ -138,22 +145,13 @@ impl Running {
             process.check_running()?;
             let Ok(url) = fs::read_to_string(&url_file) else { return Ok(None) };
             let rpc: SocketAddr = url.trim().trim_start_matches("ws://").parse()?;
-            Ok(is_healthy(rpc).await?.then_some(rpc))
+            Ok(web::health(rpc).await.ok().map(|_| rpc))
         };
         let rpc = until("a node to start", healthy).await?;
         let token = fs::read_to_string(data_dir(dir).join("admin.token"))?.trim().to_owned();
         let client = Client::connect(&rpc.to_string(), &token).await?;
         Ok(Self { process, client, rpc, token })
     }
-}
-
-async fn is_healthy(rpc: SocketAddr) -> Result<bool> {
-    let (mut socket, mut answer) = (TcpStream::connect(rpc).await?, String::new());
-    socket
-        .write_all(b"GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
-        .await?;
-    socket.read_to_string(&mut answer).await?;
-    Ok(answer.starts_with("HTTP/1.1 200"))
 }
 
 impl Deref for Node {

@@ -2,18 +2,12 @@
 
 use std::process::Command;
 
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    net::TcpListener,
-};
-use tokio_util::task::AbortOnDropHandle;
-
 use crate::{
     args::Effort,
-    load::{Sample, until},
+    load::Sample,
     nodes::{FUNDS, Node, Testbed},
+    paywall::{PAID, Paywall},
     prelude::*,
-    process::{Process, free_ports},
     report,
     work::{DEPOSIT, check},
 };
@@ -60,32 +54,13 @@ impl Drop for Wallet {
     }
 }
 
-async fn serve(listener: TcpListener) -> Result<()> {
-    loop {
-        let mut lines = BufReader::new(listener.accept().await?.0).lines();
-        while lines.next_line().await?.is_some_and(|line| !line.is_empty()) {}
-        let answer = b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\nConnection: close\r\n\r\nsunny";
-        lines.get_mut().write_all(answer).await?;
-    }
-}
-
 pub(super) async fn run(testbed: &Testbed, effort: Effort) -> Result<String> {
     let (hub, seller) = tokio::try_join!(Node::start(testbed, None), Node::start(testbed, None))?;
     hub.connect(&seller).await?;
     hub.open_ledger(&seller).await?;
-    let upstream = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    let [port] = free_ports()?;
-    let (front, back) = (format!("127.0.0.1:{port}"), upstream.local_addr()?);
-    let _upstream = AbortOnDropHandle::new(tokio::spawn(serve(upstream)));
-    let paywall = format!("paywall --listen {front} --upstream http://{back} --price /*=1wei");
-    let log = testbed.dir().join("paywall.log");
-    let mut paywall = Process::spawn(&mut nitro(&seller.data_dir(), &paywall)?, &log)?;
-    let is_up =
-        async || Ok(paywall.check_running().map(|()| TcpStream::connect(&front))?.await.ok());
-    until("the paywall", is_up).await?;
-
-    let (wallet, fetch) =
-        (Wallet::create(testbed, &hub).await?, format!("fetch http://{front}/ --max-price 1wei"));
+    let paywall = Paywall::start(&seller).await?;
+    let wallet = Wallet::create(testbed, &hub).await?;
+    let fetch = format!("fetch {} --max-price 1wei", paywall.url(PAID));
     // The first one opens the channel.
     wallet.run(&fetch).await?;
     let count = effort.size(FETCHES_PER_ROUND * u64::from(effort.rounds));

@@ -1,8 +1,9 @@
-//! The parts of the benchmark other than the speed table: scale, subscribers, link delay, overload,
-//! the load on a chain provider, and a cold start. Each trial starts its own nodes.
+//! The parts of the benchmark on anvil, other than the speed table. Each trial starts its own nodes.
 
 mod cold;
 mod delay;
+mod guarded;
+mod memory;
 mod overload;
 mod provider;
 mod scale;
@@ -11,6 +12,7 @@ mod subscribers;
 use super::nodes::Testbed;
 use crate::{
     args::{Args, Part},
+    paid,
     prelude::*,
 };
 
@@ -20,6 +22,15 @@ pub(super) async fn run(args: &Args, testbed: &Testbed) -> Result<()> {
         args.wants(part).then(|| note(format_args!("Measuring: {what}"))).is_some()
     };
     let show = |text: String| say(format_args!("\n{text}"));
+    if wants(Part::Paid, "paid requests") {
+        show(paid::run(testbed, effort).await?)?;
+    }
+    if wants(Part::PaidChannels, "paid requests among many channels") {
+        show(paid::among_channels(testbed, effort).await?)?;
+    }
+    if wants(Part::Guardian, "a distant guardian") {
+        show(guarded::run(testbed, effort).await?)?;
+    }
     if wants(Part::Channels, "many open channels") {
         show(scale::channels(testbed, effort).await?)?;
     }
@@ -40,6 +51,9 @@ pub(super) async fn run(args: &Args, testbed: &Testbed) -> Result<()> {
     }
     if wants(Part::Cold, "a fetch with no node running") {
         show(cold::run(testbed, effort).await?)?;
+    }
+    if wants(Part::Memory, "memory over many channels") {
+        show(memory::run(testbed, effort).await?)?;
     }
     Ok(())
 }

@@ -17,6 +17,9 @@ async fn every_part_of_the_benchmark_adds_up_and_leaves_only_its_chart() {
     for part in [
         "WORK",
         "LIMIT",
+        "RUST CLIENT",
+        "PAID REQUESTS",
+        "GUARDIAN",
         "CHANNELS",
         "HISTORY",
         "PAYMENTS WITH",
@@ -41,6 +44,14 @@ async fn a_seller_serves_a_crowd_that_vanishes_and_withdraws_while_others_pay() 
     let buyers =
         ["Pay and vanish", "Pay during the withdrawal"].map(|it| row(it).split_whitespace().next());
     assert_eq!(buyers, [Some("80"), Some("5")], "{output}");
+    assert!(output.ends_with("Every balance adds up to the wei.\n"), "{output}");
+}
+
+#[tokio::test]
+async fn the_long_parts_add_up_at_a_small_size() {
+    let dir = tempfile::tempdir().unwrap();
+    let output = bench(dir.path(), &["memory", "hub"], "").await.ok();
+    assert!(output.contains("RESIDENT") && output.contains("the hub keeps"), "{output}");
     assert!(output.ends_with("Every balance adds up to the wei.\n"), "{output}");
 }
 
