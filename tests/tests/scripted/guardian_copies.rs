@@ -104,8 +104,7 @@ fn a_restored_payee_reports_no_voucher_twice() {
     let voucher: Voucher =
         line.call(A, Request::CreateVoucher(CreateVoucher::new(id, 6.into()))).unwrap();
     let receive = |line: &mut Line| {
-        line.await_call::<Received>(B, Request::receive_voucher(voucher.clone().into()))
-            .map(|it| it.delta)
+        line.await_call::<Received>(B, Request::receive_voucher(voucher.into())).map(|it| it.delta)
     };
     assert_eq!(receive(&mut line), Ok(6.into()));
     line.crash(A);
