@@ -51,7 +51,7 @@ test('a URL that has just been bought is paid at once, until it stops taking pay
     budget: 20,
     fetch: (input, init) => {
       const request = new Request(input, init);
-      sent.push(request.headers.has('authorization'));
+      if (request.method === 'GET') sent.push(request.headers.has('authorization'));
       return fetch(request.url.replace('/v1', base), request);
     },
   });

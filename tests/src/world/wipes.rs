@@ -14,18 +14,23 @@ use nitro_engine::{
 use nitro_protocols::Address;
 use nitro_store::{
     MemoryStore, Store, StoreError, Table,
-    replica::{Changes, Cipher},
+    replica::{Changes, Cipher, Stamp},
 };
 use rand::Rng;
 
 use super::{Backup, World};
 use crate::NodeId;
 
+/// Each with the number that the node's next message would have had.
+type Commits = BTreeMap<u64, (Backup, u64)>;
+
 /// How a guarded node stood after each of its commits.
 #[derive(Default)]
 pub(super) struct Past {
-    /// With the number that its next message would have had.
-    commits: BTreeMap<u64, (Backup, u64)>,
+    commits: Commits,
+    /// By the count of restores before them, the commit that was restored and those after it. A
+    /// guardian that was not named may still give one of them to the next restore.
+    abandoned: BTreeMap<u64, (u64, Commits)>,
     /// The highest number of a message that has reached a peer, apart from payments.
     released: u64,
 }
@@ -93,10 +98,18 @@ impl World {
         let sources = &mut Asker { world: self, link, named, addresses };
         let mut restore = Restore { cipher, sources, is_forced: false };
         let seen = restore.look()?;
-        let commit = restore.run(&seen, &mut store)?.head.stamp.commit;
+        let Stamp { epoch, commit, .. } = restore.run(&seen, &mut store)?.head.stamp;
 
-        let Past { mut commits, released } = std::mem::take(&mut self.nodes[id].past);
-        let lost = commits.split_off(&(commit + 1)).len();
+        let Past { mut commits, mut abandoned, released } =
+            std::mem::take(&mut self.nodes[id].past);
+        let mut lost = 0;
+        if let Some((last_shared, mut later)) = abandoned.remove(&epoch.restores) {
+            lost = commits.split_off(&(last_shared + 1)).len();
+            commits.append(&mut later);
+        }
+        let later = commits.split_off(&(commit + 1));
+        lost += later.len();
+        abandoned.insert(epoch.restores, (commit, later));
         log!(self, "n{id} is restored from its guardians, without its last {lost} commits");
         let (backup, next_letter) = &commits[&commit];
         assert!(
@@ -109,7 +122,7 @@ impl World {
         self.judge.roll_back(id, &backup.memory);
         self.ask_again(id);
         let node = &mut self.nodes[id];
-        (node.disk.records, node.past) = (store, Past { commits, released });
+        (node.disk.records, node.past) = (store, Past { commits, abandoned, released });
         node.events.clear();
         node.restores.push(lost);
         Ok(old)
