@@ -45,6 +45,10 @@ impl Ledger {
             () if self.life.has_opened() => self.withdrawn().unwrap_or(self.balances().mine),
             // The chain may have finalised turn 0, before the fee, and pays only what has landed.
             () if self.finalized_state.is_some() => match self.predecessor {
+                // A stranger's deposit can be paid out first, which changes the finalised outcome.
+                Some(_) if self.state.guarantees.is_empty() || !self.has_inherited() => {
+                    self.stake_before_opening()
+                }
                 Some(_) => self.balances().mine,
                 None => self.balances().mine.saturating_add(first).saturating_sub(self.my_share()),
             },
@@ -99,8 +103,13 @@ impl Ledger {
             return;
         }
         // A payout from an empty ledger succeeds too, and leaves its outcome whole.
+        // One of a stranger's deposit pays only part of a share.
         let is_whole = |outcome: &Outcome| {
-            self.read(0, outcome).is_some_and(|state| state.total() == self.state.total())
+            self.read(0, outcome).is_some_and(|state| {
+                let mut shares = state.balances.iter().zip(self.state.balances);
+                let are_owed = shares.all(|(left, share)| share.is_zero() || !left.is_zero());
+                state.total() == self.state.total() || (are_owed && self.state.is_unlocked())
+            })
         };
         let confirmed = &self.watch.confirmed;
         let has_paid = confirmed.payout_seen

@@ -67,6 +67,14 @@ fn a_leader_that_was_away_keeps_a_fee_that_its_peer_gave_up() {
     simulator::run_seed(9453, Some(simulator::Loss::Guarded), false);
 }
 
+/// In these seeds, a stranger deposits into a successor that never opens.
+#[test]
+fn a_strangers_deposit_into_a_successor_is_not_booked_as_its_payout() {
+    for seed in [43027, 65016] {
+        simulator::run_seed(seed, Some(simulator::Loss::Guarded), false);
+    }
+}
+
 /// In this seed, one commit signs a successor, takes its abort and countersigns the next update.
 #[test]
 fn a_successor_that_is_given_up_at_once_lets_the_ledger_go_on() {
