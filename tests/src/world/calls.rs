@@ -28,6 +28,18 @@ impl World {
         let call = CallId(self.calls.made);
         log!(self, "n{node} is asked ({}) to {}", call.0, trace::request(&request));
         self.judge.asked(node, &request);
+        // A restored payer holds calls back, and a total that overtakes them is added to.
+        if let Request::Pay(pay) = &request
+            && let Some(total) = pay.total.filter(|_| !self.nodes[node].restores.is_empty())
+        {
+            let held = self.unanswered(node).filter_map(|call| match call {
+                Request::Pay(held) if held.channel_id == pay.channel_id => held.amount,
+                _ => None,
+            });
+            let overtaken = held.fold(total, |sum, amount| sum.saturating_add(amount));
+            let most = self.judge.nodes[node].authorised.entry(pay.channel_id).or_default();
+            *most = overtaken.max(*most);
+        }
         self.input(node, Input::Call(call, request.clone()));
         self.calls.waiting.insert(call, (node, request));
         call
