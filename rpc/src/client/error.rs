@@ -1,6 +1,6 @@
 //! The client's errors, and how jsonrpsee's become them.
 
-use jsonrpsee::{client_transport::ws::WsHandshakeError, core::ClientError, types::ErrorObject};
+use jsonrpsee::{client_transport::ws::WsHandshakeError, types::ErrorObject};
 use nitro_engine::api::{CallError, ErrorKind};
 use url::Url;
 
@@ -32,15 +32,6 @@ impl Error {
         }
     }
 
-    pub(super) fn of(error: ClientError) -> Self {
-        match error {
-            ClientError::Call(object) => Self::of_object(&object),
-            ClientError::ParseError(error) => Self::unreadable(&error),
-            ClientError::RestartNeeded(cause) => Self::Connection(format!("{ENDED}: {cause}")),
-            _ => Self::Connection(ENDED.into()),
-        }
-    }
-
     pub(super) fn of_object(object: &ErrorObject<'_>) -> Self {
         let Some(kind) = ErrorKind::from_code(object.code()) else {
             return Self::Unexpected(format!("{} (code {})", object.message(), object.code()));
@@ -51,14 +42,10 @@ impl Error {
         Self::Call(error)
     }
 
-    pub(super) fn of_handshake(url: &Url, error: ClientError) -> Self {
-        let handshake = match &error {
-            ClientError::Transport(cause) => cause.downcast_ref(),
-            _ => None,
-        };
-        match handshake {
-            Some(WsHandshakeError::Rejected { status_code: 401 }) => Self::Unauthorized,
-            Some(WsHandshakeError::Rejected { status_code: 503 }) => {
+    pub(super) fn of_handshake(url: &Url, error: &WsHandshakeError) -> Self {
+        match error {
+            WsHandshakeError::Rejected { status_code: 401 } => Self::Unauthorized,
+            WsHandshakeError::Rejected { status_code: 503 } => {
                 Self::Call(CallError::new(ErrorKind::Busy, "the node has too many connections"))
             }
             _ => Self::Connection(format!("cannot connect to {url}: {error}")),

@@ -1,32 +1,23 @@
 //! The typed client. It owns one websocket, and its methods are generated from the table in
 //! `engine/src/api/methods.rs`.
 
+mod connection;
 mod error;
 mod socket;
 mod subscription;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, time::Duration};
 
 use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
-use jsonrpsee::{
-    core::{
-        ClientError,
-        client::{ClientT, SubscriptionClientT},
-    },
-    rpc_params,
-    ws_client::{PingConfig, WsClient, WsClientBuilder},
-};
+use jsonrpsee::client_transport::ws::{WsHandshakeError, WsTransportClientBuilder};
 use nitro_engine::api::{rpc_methods, types::*};
 use nitro_protocols::text::trim;
 use url::Url;
 
+use self::connection::Connection;
 pub use self::{error::Error, subscription::Subscription};
-use crate::wire::{SUBSCRIBE, UNSUBSCRIBE};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// A call may wait for as long as its objective does. Pings are what notice a dead node.
-const CALL_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
-const UNREAD_EVENTS: usize = 16_384;
 
 /// One websocket to a node. Clones share it, and calls on it may overlap.
 ///
@@ -34,8 +25,10 @@ const UNREAD_EVENTS: usize = 16_384;
 /// taken effect: give it an idempotency key, and it is safe to repeat on a new client.
 #[derive(Clone)]
 pub struct Client {
-    socket: Arc<WsClient>,
+    connection: Connection,
 }
+
+type ParamsOrNone<T = ()> = T;
 
 macro_rules! calls {
     ($($section:ident {$(
@@ -44,7 +37,8 @@ macro_rules! calls {
     )*})*) => {$($(
         $(#[doc = $doc])*
         pub async fn $function(&self $(, $arg: $params)?) -> Result<$result, Error> {
-            self.socket.request($name, rpc_params![$($arg)?]).await.map_err(Error::of)
+            let params: [ParamsOrNone<$($params)?>; _] = [$($arg)?];
+            self.connection.call($name, params).await
         }
     )*)*};
 }
@@ -56,39 +50,37 @@ impl Client {
         let mut bearer = HeaderValue::try_from(format!("Bearer {}", trim(token)))
             .map_err(|_| Error::Unauthorized)?;
         bearer.set_sensitive(true);
-        let builder = WsClientBuilder::new()
+        let builder = WsTransportClientBuilder::default()
             .set_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]))
             // One attempt, so that the token never follows a redirection.
-            .max_redirections(1)
-            .request_timeout(CALL_TIMEOUT)
-            .max_buffer_capacity_per_subscription(UNREAD_EVENTS)
-            .enable_ws_ping(PingConfig::new().max_failures(3));
+            .max_redirections(1);
         let connecting = async {
             if url.scheme() == "wss" {
-                return builder.build(&url).await;
+                let (sender, receiver) = builder.build(url.clone()).await?;
+                return Ok(Connection::start(sender, receiver));
             }
-            let socket = socket::connect(&url).await;
-            let socket = socket.map_err(|error| ClientError::Transport(error.into()))?;
-            builder.build_with_stream(&url, socket).await
+            let socket = socket::connect(&url).await?;
+            let (sender, receiver) = builder.build_with_stream(url.clone(), socket).await?;
+            Ok::<_, WsHandshakeError>(Connection::start(sender, receiver))
         };
         match tokio::time::timeout(CONNECT_TIMEOUT, connecting).await {
-            Ok(Ok(socket)) => Ok(Self { socket: Arc::new(socket) }),
-            Ok(Err(error)) => Err(Error::of_handshake(&url, error)),
+            Ok(Ok(connection)) => Ok(Self { connection }),
+            Ok(Err(error)) => Err(Error::of_handshake(&url, &error)),
             Err(_) => Err(Error::Connection(format!("{url} does not answer"))),
         }
     }
 
     /// Waits until the connection has ended.
     pub async fn closed(&self) {
-        self.socket.on_disconnect().await;
+        self.connection.closed().await;
     }
 
     rpc_methods!(calls);
 
     pub async fn subscribe(&self, params: Subscribe) -> Result<Subscription, Error> {
         let after = params.after;
-        let events = self.socket.subscribe(SUBSCRIBE, rpc_params![params], UNSUBSCRIBE).await;
-        Ok(Subscription::new(self.socket.clone(), events.map_err(Error::of)?, after))
+        let (id, events) = self.connection.subscribe(params).await?;
+        Ok(Subscription::new(self.connection.clone(), id, events, after))
     }
 }
 

@@ -1,32 +1,38 @@
 //! The client's end of a subscription. It owns the last `seq` seen, so that it can say where to resume.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
-use jsonrpsee::{
-    core::client::{self, SubscriptionCloseReason},
-    ws_client::WsClient,
-};
 use nitro_engine::api::{CallError, ErrorKind, Event, EventData};
 use serde_json::value::RawValue;
+use tokio::sync::mpsc;
 
-use super::{Error, UNREAD_EVENTS, error::ENDED};
+use super::{
+    Error,
+    connection::{Connection, UNREAD_EVENTS},
+};
 use crate::wire::Dropped;
 
-type Events = client::Subscription<Box<RawValue>>;
+type Events = mpsc::Receiver<Box<RawValue>>;
 
 /// A stream of events. It always ends, with a `shutdown` event or with an error.
 ///
 /// It keeps its connection open, and dropping it unsubscribes.
 pub struct Subscription {
-    _socket: Arc<WsClient>,
+    connection: Connection,
+    id: Box<RawValue>,
     /// None after the end.
     events: Option<Events>,
     seq: Option<u64>,
 }
 
 impl Subscription {
-    pub(super) fn new(socket: Arc<WsClient>, events: Events, after: Option<u64>) -> Self {
-        Self { _socket: socket, events: Some(events), seq: after }
+    pub(super) fn new(
+        connection: Connection,
+        id: Box<RawValue>,
+        events: Events,
+        after: Option<u64>,
+    ) -> Self {
+        Self { connection, id, events: Some(events), seq: after }
     }
 
     /// The next event, or none after the end. Dropping this future loses nothing.
@@ -34,22 +40,28 @@ impl Subscription {
     /// A subscriber that falls too far behind gets [`ErrorKind::SubscriberLagged`], whose `after`
     /// is where to resume.
     pub async fn next(&mut self) -> Option<Result<Event, Error>> {
-        let events = self.events.as_mut()?;
-        let next = events.next().await;
-        // After dropping an event for lack of room, jsonrpsee goes on queueing later ones. So after
-        // an overflow any event may follow a gap, except the subscription's very first.
-        let overflowed = matches!(events.close_reason(), Some(SubscriptionCloseReason::Lagged));
-        let next = match (next, self.seq) {
-            (_, Some(seq)) if overflowed => Err(lagged(seq)),
-            (Some(Ok(json)), _) => read(json.get()),
-            (Some(Err(error)), _) => Err(Error::unreadable(&error)),
-            (None, _) => Err(Error::Connection(ENDED.into())),
+        let next = match self.events.as_mut()?.recv().await {
+            Some(json) => read(json.get()),
+            None => {
+                Err(self.connection.end().unwrap_or_else(|| lagged(self.seq.unwrap_or_default())))
+            }
         };
         match &next {
-            Ok(Event { data: EventData::Shutdown { .. }, .. }) | Err(_) => self.events = None,
+            Ok(Event { data: EventData::Shutdown { .. }, .. }) | Err(_) => self.end(),
             Ok(event) => self.seq = Some(event.seq),
         }
         Some(next)
+    }
+
+    fn end(&mut self) {
+        self.events = None;
+        self.connection.unsubscribe(&self.id);
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.end();
     }
 }
 
