@@ -6,13 +6,34 @@ use std::time::Duration;
 use nitro_rpc::{Amount, ChannelId, Charge, Client, Credit, Error, ErrorKind, FinishCharge};
 use tokio::{
     sync::{OwnedSemaphorePermit, oneshot, watch},
-    time::timeout,
+    time::{Instant, sleep_until, timeout},
 };
 use tokio_util::task::TaskTracker;
 
 use super::seller_node::{Link, is_away, with_timeout};
 
 const RETRY_EVERY: Duration = Duration::from_secs(1);
+/// The charges that stand in full are finished together this often, so that they share a commit
+/// and the next request does not wait behind one.
+const ROUND_MILLIS: u64 = 10;
+
+/// The tasks that tell the node a final cost.
+#[derive(Clone)]
+pub(super) struct Finishing {
+    pub(super) tasks: TaskTracker,
+    first_round: Instant,
+}
+
+impl Finishing {
+    pub(super) fn new() -> Self {
+        Self { tasks: TaskTracker::new(), first_round: Instant::now() }
+    }
+
+    fn next_round(&self) -> Instant {
+        let rounds = self.first_round.elapsed().as_millis() as u64 / ROUND_MILLIS;
+        self.first_round + Duration::from_millis((rounds + 1) * ROUND_MILLIS)
+    }
+}
 
 /// A charge that the node has stored. Dropping it without [`Sale::finish`] refunds it in full.
 pub(super) struct Sale {
@@ -25,7 +46,9 @@ pub(super) struct Sale {
 /// Makes sure that a charge is finished: when dropped, it finishes the charge at zero.
 pub(super) struct Hold {
     unfinished: Option<Unfinished>,
-    tasks: TaskTracker,
+    /// The cost that stands if the node is never told, and so is not urgent. A ceiling has none.
+    assumed: Option<Amount>,
+    finishing: Finishing,
 }
 
 struct Unfinished {
@@ -58,7 +81,7 @@ impl Hold {
     pub(super) fn new(
         charge: &Charge,
         link: watch::Receiver<Link>,
-        tasks: TaskTracker,
+        finishing: Finishing,
         place: OwnedSemaphorePermit,
     ) -> Self {
         // The hold's id distinguishes this attempt from a replay of the same request, so that
@@ -66,7 +89,8 @@ impl Hold {
         let hold = format!("{:032x}", rand::random::<u128>());
         let finish =
             FinishCharge::new(charge.channel_id, charge.request_id.clone(), hold, Amount::ZERO);
-        Self { unfinished: Some(Unfinished { finish, link, _place: place }), tasks }
+        let assumed = Some(charge.amount).filter(|_| charge.up_to != Some(true));
+        Self { unfinished: Some(Unfinished { finish, link, _place: place }), assumed, finishing }
     }
 
     pub(super) async fn charge(
@@ -90,7 +114,13 @@ impl Hold {
         let (report, first_attempt) = oneshot::channel();
         if let Some(mut unfinished) = self.unfinished.take() {
             unfinished.finish.amount = cost;
-            self.tasks.spawn(unfinished.tell_node(report));
+            let round = (self.assumed == Some(cost)).then(|| self.finishing.next_round());
+            self.finishing.tasks.spawn(async move {
+                if let Some(round) = round {
+                    sleep_until(round).await;
+                }
+                unfinished.tell_node(report).await;
+            });
         }
         first_attempt
     }

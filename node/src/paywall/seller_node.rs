@@ -12,9 +12,8 @@ use tokio::{
     sync::{Semaphore, watch},
     time::{Instant, sleep, timeout},
 };
-use tokio_util::task::TaskTracker;
 
-use super::hold::{Hold, Sale};
+use super::hold::{Finishing, Hold, Sale};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const FIRST_RECONNECTION: Duration = Duration::from_millis(10);
@@ -36,7 +35,7 @@ pub(crate) struct SellerNode {
     /// When a withdrawal from one of them was last seen.
     withdrawal_seen: watch::Sender<Option<Instant>>,
     holds: Arc<Semaphore>,
-    finishing: TaskTracker,
+    finishing: Finishing,
 }
 
 #[derive(Clone)]
@@ -75,7 +74,7 @@ impl SellerNode {
             ledgers: Default::default(),
             withdrawal_seen: Default::default(),
             holds: Semaphore::new(MAX_HOLDS).into(),
-            finishing: TaskTracker::new(),
+            finishing: Finishing::new(),
         };
         node.refresh(&node.client()).await?;
         Ok(node)
@@ -190,9 +189,9 @@ impl SellerNode {
 
     /// Waits until the node knows the cost of every sale that has ended.
     pub(super) async fn close(&self, patience: Duration) {
-        self.finishing.close();
-        if timeout(patience, self.finishing.wait()).await.is_err() {
-            let count = self.finishing.len();
+        self.finishing.tasks.close();
+        if timeout(patience, self.finishing.tasks.wait()).await.is_err() {
+            let count = self.finishing.tasks.len();
             tracing::warn!(count, "the node is away, so these requests stay charged in full");
         }
     }
