@@ -50,7 +50,7 @@ export async function payExact(
   let lost: { cause: unknown } | undefined;
   for (const pauseMs of [...RESEND_PAUSES_MS, undefined]) {
     const response = await send(payment).catch((cause: unknown) => {
-      signal.throwIfAborted();
+      signal?.throwIfAborted();
       lost = { cause };
     });
     if (response) {
@@ -67,7 +67,7 @@ export async function payExact(
   throw new UnconfirmedPayment(requestId, amount, lost);
 }
 
-function pause(ms: number, signal: AbortSignal): Promise<void> {
+function pause(ms: number, signal?: AbortSignal): Promise<void> {
   let timer: ReturnType<typeof setTimeout>;
   const elapsed = new Promise<void>((resolve) => (timer = setTimeout(resolve, ms)));
   return unlessAborted(elapsed, signal).finally(() => clearTimeout(timer));

@@ -27,6 +27,8 @@ export interface Buffered {
   request: Request;
   body?: ArrayBuffer;
   init?: RequestInit;
+  /** The caller gave no signal. `fetch` is much slower with one, even if it never aborts. */
+  cannotAbort?: boolean;
 }
 
 /** How a 402 can be paid: over a channel, with x402's `exact`, or either way. */
@@ -43,15 +45,17 @@ const MAX_REDIRECTS = 10;
 /** A `fetch` that answers a 402 with a payment, and never pays beyond its limits. */
 export function payingFetch(node: Methods, options: PayingOptions): PayingFetch {
   const buyer = new Buyer(node, options);
-  const askAndBuy = async ({ request, body, init }: Buffered) => {
+  const askAndBuy = async (asked: Buffered) => {
+    const { request, body } = asked;
     const unpaid = await buyer.send(new Request(request, { body }));
     const offers = buyer.offersIn(unpaid, request);
     if (!offers || (unpaid.redirected && !isSameRequest(request, unpaid))) return unpaid;
     await unpaid.body?.cancel();
-    return buyer.buy({ request, body, init }, unpaid.redirected ? unpaid.url : request.url, offers);
+    return buyer.buy(asked, unpaid.redirected ? unpaid.url : request.url, offers);
   };
   return buyer.withPaid(async (input, init) => {
-    const asked = { ...(await buffered(new Request(input, init))), init };
+    const cannotAbort = (typeof input === 'string' || input instanceof URL) && !init?.signal;
+    const asked = { ...(await buffered(new Request(input, init))), init, cannotAbort };
     const [challenge, askAfresh] = [buyer.recent.of(asked.request), () => askAndBuy(asked)];
     return challenge ? buyer.buy(asked, asked.request.url, { challenge, askAfresh }) : askAfresh();
   });
@@ -89,12 +93,14 @@ export class Buyer {
   }
 
   /** Sends a request to `url` with a payment: over a channel if it can, and otherwise `exact`. */
-  async buy({ request, body, init }: Buffered, url: string, offers: Offers): Promise<Response> {
+  async buy(wanted: Buffered, url: string, offers: Offers): Promise<Response> {
+    const { request, body, init, cannotAbort } = wanted;
     if (!this.options.allowHttp) checkPrivate(new URL(url));
     const headers = new Headers(request.headers);
     // Bytes are charged as sent, and could not be counted here once decompressed.
     if (!headers.has('accept-encoding')) headers.set('accept-encoding', 'identity');
-    const { method, signal, credentials, redirect } = request;
+    const { method, credentials, redirect } = request;
+    const signal = cannotAbort ? undefined : request.signal;
     const [{ node, send }, asked] = [this, { headers, signal, credentials }];
     const purchase = new Purchase(node, this.#budget, this.#limits, send, asked, url, '');
     const digest = await digestOf(body);

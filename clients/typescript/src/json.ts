@@ -11,10 +11,12 @@ export function encode(message: object): string {
   });
 }
 
+/** It changes objects in place, so `value` must be fresh from `JSON.parse`. */
 export function withAmounts(value: unknown, name = ''): unknown {
   if (typeof value === 'string') return AMOUNT_FIELDS.has(name) ? BigInt(value) : value;
   if (Array.isArray(value)) return value.map((item) => withAmounts(item, name));
   if (typeof value !== 'object' || value === null) return value;
-  const fields = Object.entries(value);
-  return Object.fromEntries(fields.map(([name, field]) => [name, withAmounts(field, name)]));
+  const fields = value as Record<string, unknown>;
+  for (const name of Object.keys(fields)) fields[name] = withAmounts(fields[name], name);
+  return fields;
 }

@@ -31,7 +31,7 @@ export class Purchase {
     readonly budget: Budget,
     readonly limits: Limits,
     readonly send: typeof fetch,
-    readonly request: Pick<Request, 'headers' | 'signal' | 'credentials'>,
+    readonly request: Pick<Request, 'headers' | 'credentials'> & { signal?: AbortSignal },
     public url: string,
     public challenge: string,
   ) {}
@@ -114,11 +114,11 @@ export class Purchase {
     const wanted = maxPrice + feeBudget - this.#added - this.#fees;
     // An abort does not stop the node, so the budget still waits for what it paid.
     const paying = this.budget.spend(wanted, async (budget) => {
-      signal.throwIfAborted();
+      signal?.throwIfAborted();
       const maxPay = least(maxPrice - this.#added, budget);
       const limits = { maxPrice: maxPrice - this.cost, maxPay, budget };
       const payment = await this.node.authorize({ ...params, ...limits });
-      if (signal.aborted) await this.refund(payment);
+      if (signal?.aborted) await this.refund(payment);
       return payment;
     });
     const payment = await unlessAborted(paying, signal);
@@ -135,7 +135,7 @@ export class Purchase {
     const params = { ...asked, url: this.url, asset: asset!, payee };
     const left = least(maxPrice - this.cost, maxPrice - this.#added);
     const paying = this.budget.spend(left, async (maxPrice) => {
-      signal.throwIfAborted();
+      signal?.throwIfAborted();
       const payment = await this.node.authorizeExact({ ...params, maxPrice });
       return { ...payment, added: payment.amount };
     });

@@ -11,7 +11,7 @@ const CAN_FOLLOW = !('origin' in globalThis);
 /** Wraps `send`, so that a redirected request goes without its `Payment-Authorization`. */
 export function leavingPayment(send: typeof fetch): typeof fetch {
   return async (input, init = {}) => {
-    const headers = new Headers(init.headers);
+    const headers = init.headers instanceof Headers ? init.headers : new Headers(init.headers);
     const isFollowed = (init.redirect ?? 'follow') === 'follow';
     if (!CAN_FOLLOW || !isFollowed || !headers.has(PAYMENT)) return send(input, init);
 
