@@ -165,11 +165,12 @@ impl Ledger {
     pub fn balances(&self) -> Balances {
         let ledger_state = self.finalized_state.as_ref().unwrap_or(&self.state);
         let mut balances = ledger_state.balances;
-        if let Some(top_up) =
-            ledger_state.top_up.and(self.state.top_up).filter(|_| self.is_top_up_stranded())
+        // An old state pays a deposit to the depositor of the top-up that it announces.
+        if let Some((announced, landed)) =
+            ledger_state.top_up.zip(self.state.top_up).filter(|_| self.is_top_up_stranded())
         {
-            let balance = &mut balances[top_up.depositor()];
-            *balance = balance.saturating_add(top_up.amount);
+            let balance = &mut balances[announced.depositor()];
+            *balance = balance.saturating_add(announced.amount.min(landed.amount));
         }
         Balances {
             mine: balances[self.me],

@@ -75,6 +75,12 @@ fn a_strangers_deposit_into_a_successor_is_not_booked_as_its_payout() {
     }
 }
 
+/// In this seed, a hub deposits and then finalises an old state, which announces the wallet's top-up.
+#[test]
+fn a_deposit_that_an_old_state_pays_to_the_other_party_is_in_its_books() {
+    simulator::run_seed(2542, Some(simulator::Loss::Absent), false);
+}
+
 /// In this seed, one commit signs a successor, takes its abort and countersigns the next update.
 #[test]
 fn a_successor_that_is_given_up_at_once_lets_the_ledger_go_on() {

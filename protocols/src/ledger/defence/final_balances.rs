@@ -41,9 +41,12 @@ impl Ledger {
         let merged = self.state.total().saturating_sub(state.total());
         let is_current = state.top_up == self.state.top_up;
         let is_merged = |amount: Amount| !merged.is_zero() && (merged == amount || !is_current);
-        if let Some(top_up) = state.top_up.take_if(|it| is_merged(it.amount)) {
+        if let Some(mut top_up) = state.top_up.take_if(|it| is_merged(it.amount)) {
             let balance = &mut state.balances[top_up.depositor()];
             *balance = balance.saturating_add(top_up.amount.min(merged));
+            // The rest may yet be paid from a later deposit.
+            top_up.amount = top_up.amount.saturating_sub(merged);
+            state.top_up = Some(top_up).filter(|rest| !rest.amount.is_zero());
         }
         Some(state)
     }
