@@ -39,6 +39,7 @@ impl World {
     /// Runs until no honest node is in the middle of anything.
     #[track_caller]
     pub fn rest(&mut self) {
+        self.wait_out_untraced_deposits();
         self.run_until("every objective to end", Self::is_resting);
     }
 

@@ -32,6 +32,28 @@ impl World {
         self.rest();
     }
 
+    /// A restored node never drops a top-up that it may have sent, so only a timeout ends the wait for
+    /// that. In a patient run that takes days, by which all clocks are put forward.
+    pub(crate) fn wait_out_untraced_deposits(&mut self) {
+        let timeout = self.nodes[0].config.objective_timeout.as_millis() as u64;
+        let is_announced_by = |world: &Self, node: NodeId| {
+            let ledgers = world.judge.book.channels.values().filter(|it| it.is_ledger);
+            let mut top_ups = ledgers.filter_map(|it| it.newest_at(node)?.top_up());
+            top_ups.any(|top_up| top_up.destination == world.address(node).to_word())
+        };
+        let Some(restored) = self.judge.nodes.iter().position(|it| it.is_restored) else { return };
+        if timeout > CHALLENGE
+            && !self.runs_to(CHALLENGE, Self::is_resting)
+            && is_announced_by(self, restored)
+        {
+            for node in 0..self.nodes.len() {
+                // A buyer waits for three timeouts if some deposit is in a block.
+                self.nodes[node].skew += 3 * timeout as i64;
+                self.step(node);
+            }
+        }
+    }
+
     fn intervene(&mut self, node: NodeId) {
         let channels = self.judge.nodes[node].channels.iter();
         let stuck = channels.filter(|(_, last)| !is_steady(last.status));

@@ -143,7 +143,7 @@ impl Ledger {
     /// How the ledger ends, once the chain holds nothing of ours in it.
     pub(super) fn end(&mut self, ctx: &Context, plan: &mut Plan) -> Option<Phase> {
         if self.life.has_opened() {
-            return (self.is_paid_out() && !self.may_yet_deposit()).then_some(Phase::Complete);
+            return (self.is_paid_out() && !self.awaits_recall()).then_some(Phase::Complete);
         }
         // The predecessor may still be paid into this ledger, so it must not end yet.
         if self.awaits_predecessor(plan) || self.may_be_funded() {

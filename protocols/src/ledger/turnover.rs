@@ -86,7 +86,7 @@ impl Ledger {
     /// Whether the chain has paid us all that it ever will from this ledger.
     pub fn has_paid_us(&self) -> bool {
         match self.life.has_opened() {
-            true => !self.has_stake(),
+            true => self.life.phase.has_ended(),
             false => {
                 self.unopened.is_repaid || (!self.has_stake() && self.watch.confirmed.payout_seen)
             }

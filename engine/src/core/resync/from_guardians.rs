@@ -1,7 +1,7 @@
 //! Takes on a store that was restored from guardians. It has every state, so its channels stay open,
 //! but it may lack the last payments, and whatever else no peer had to be told.
 
-use nitro_protocols::ChannelId;
+use nitro_protocols::{ChannelId, Ledger};
 use nitro_store::{StoreError, Table};
 
 use crate::{core::env::Env, guardian::restoring::MARKER};
@@ -26,6 +26,7 @@ pub(super) fn note_lost_payments(env: &mut Env, channels: &[ChannelId]) {
     // A run that no guardian has heard of can have made only payments.
     env.transport.native().into_iter().for_each(|delivery| delivery.excuse_lost_runs());
     for &id in channels {
+        env.channels.as_ledger_mut(id).into_iter().for_each(Ledger::note_restore);
         let Some(record) = env.channels.get_mut(id).map(|it| &mut it.record) else { continue };
         let Some(payment) = record.channel.as_payment_mut() else { continue };
         payment.note_restore(&env.ctx);

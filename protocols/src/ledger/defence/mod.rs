@@ -131,7 +131,11 @@ impl Ledger {
     /// Whether going to the chain is worth our gas.
     pub(crate) fn has_stake(&self) -> bool {
         if self.life.has_opened() {
-            return !self.life.phase.has_ended();
+            // An untraced deposit can land after the end, if the peer has left its share there.
+            let (latest, top_up) = (&self.watch.latest, self.state.top_up);
+            let is_depositor = top_up.is_some_and(|top_up| top_up.depositor() == self.me);
+            return !self.life.phase.has_ended()
+                || (is_depositor && latest.final_record().is_some() && self.owes_us(latest));
         }
         self.deposited && (self.owes_us(&self.watch.latest) || self.owes_us(&self.watch.confirmed))
     }

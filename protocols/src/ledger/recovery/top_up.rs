@@ -63,6 +63,9 @@ impl Ledger {
         if top_up.is_by_leader() == leads {
             top_up.advance(TopUpEvent::DepositWanted);
         }
+        if self.life.is_stale() && self.state.top_up.is_some() {
+            self.note_restore();
+        }
     }
 
     /// Mends a top-up of ours of which an old copy of the store has lost a step. One that the peer

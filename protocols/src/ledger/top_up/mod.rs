@@ -133,6 +133,13 @@ impl Ledger {
         }
     }
 
+    /// The store was restored from guardians, so the chain client may lack its last transactions.
+    pub fn note_restore(&mut self) {
+        if let Some(top_up) = self.own_top_up() {
+            top_up.advance(TopUpEvent::Restored);
+        }
+    }
+
     /// Whether we have signed a state that announces the top-up under way.
     pub(super) fn has_signed_top_up(&self) -> bool {
         self.state.top_up.is_some()
@@ -143,8 +150,10 @@ impl Ledger {
         self.top_ups.current.is_some() || self.state.top_up.is_some()
     }
 
-    pub(super) fn may_yet_deposit(&self) -> bool {
-        self.top_ups.current.as_ref().is_some_and(TopUp::may_yet_land)
+    /// Whether to wait for the recall of our deposit. An untraced one reverts after a payout, and is
+    /// taken back if it lands before.
+    pub(super) fn awaits_recall(&self) -> bool {
+        self.top_ups.current.as_ref().is_some_and(|it| it.may_yet_land() && !it.is_untraced())
     }
 
     /// Whether a top-up has been deposited and will never be merged. The payout then returns it to
@@ -411,7 +420,7 @@ impl Ledger {
                 }
             }
         }
-        if top_up.given_up.is_some() && top_up.may_yet_land() {
+        if top_up.given_up.is_some() && top_up.may_yet_land() && !top_up.is_untraced() {
             top_up.advance(TopUpEvent::RecallWanted);
             let is_recalled = top_up.transaction() == Transaction::Recalled;
             plan.question = Some(if is_recalled { Question::Reading } else { Question::Recall });
@@ -422,6 +431,9 @@ impl Ledger {
             self.top_ups.fail(ctx, &format!("{reason}: {}", cause.reason));
         } else if let Some(reason) = top_up.given_up.as_ref().filter(|_| top_up.is_void()) {
             self.top_ups.fail(ctx, reason);
+        } else if let Some(reason) = top_up.given_up.as_ref().filter(|_| top_up.is_untraced()) {
+            let warning = "this node was restored, so the deposit may still land and be merged";
+            self.top_ups.fail(ctx, &format!("{reason}; {warning}"));
         } else if self.final_signatures.has(self.me) {
             self.top_ups.fail(ctx, "the ledger has ended, and pays out whatever was deposited");
         }

@@ -49,6 +49,9 @@ pub(super) enum Transaction {
     Recalling,
     /// It has landed or never will, and the next reading says which.
     Recalled,
+    /// The store was restored while it was wanted. It may have been sent without a record, so it
+    /// cannot be recalled, and the top-up is never dropped.
+    Untraced,
     /// It has not landed, and never will.
     Over,
     /// The whole amount has been confirmed. The store has a flag for this.
@@ -74,6 +77,8 @@ pub(crate) enum TopUpEvent {
     DepositWanted,
     RecallWanted,
     RecallDone,
+    /// The store has been restored from guardians.
+    Restored,
     /// The confirmed block has been read.
     ChainRead,
     Landed,
@@ -131,6 +136,9 @@ impl TopUp {
             (Event::RecallDone, _, Transaction::Recalling, _) => {
                 *transaction = Transaction::Recalled
             }
+            (Event::Restored, _, Transaction::Wanted | Transaction::Recalling, _) => {
+                *transaction = Transaction::Untraced
+            }
             (Event::ChainRead, _, Transaction::Recalled, _) => *transaction = Transaction::Over,
             (Event::Landed, ..) => *transaction = Transaction::Landed,
             (Event::TimedOut, .., Delay::OnTime) => *delay = Delay::Overdue,
@@ -162,6 +170,10 @@ impl TopUp {
 
     pub(super) fn may_yet_land(&self) -> bool {
         !matches!(self.transaction, Transaction::Unsent | Transaction::Over | Transaction::Landed)
+    }
+
+    pub(super) fn is_untraced(&self) -> bool {
+        self.transaction == Transaction::Untraced
     }
 
     /// Whether we have given up our own top-up and its deposit can never land.
