@@ -21,6 +21,11 @@ pub(crate) fn number_in([_, number @ ..]: Key) -> u64 {
     u64::from_be_bytes(number)
 }
 
+/// How many bytes [`encode`] adds.
+pub(crate) fn length(value: Option<&[u8]>) -> usize {
+    size_of::<Key>() + size_of::<u64>() + value.map_or(0, <[u8]>::len)
+}
+
 pub(crate) fn encode(key: &Key, value: Option<&[u8]>, bytes: &mut Vec<u8>) {
     bytes.extend(key);
     bytes.extend(value.map_or(DELETED, |value| value.len() as u64).to_le_bytes());

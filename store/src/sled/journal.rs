@@ -17,8 +17,13 @@ use crate::{
     writes::{self, Key, Writes, take_number},
 };
 
-/// At this length the commits move into sled, and the file is written from its start again.
-const FULL_BYTES: u64 = 2 << 20;
+/// At this length the commits move into sled, and the file is written from its start again. That
+/// stalls the node, and most records are replaced before then, so a longer file saves much work.
+const FULL_BYTES: u64 = 8 << 20;
+/// They move earlier once the latest writes, which are kept in memory, take this much.
+const FULL_MEMORY_BYTES: usize = 2 << 20;
+/// What a write takes in memory besides its value.
+const ENTRY_BYTES: usize = 64;
 const GROWTH_BYTES: u64 = 256 << 10;
 
 /// Identifies one pass over the file. sled stores the current lap, and only records that name it
@@ -44,6 +49,8 @@ pub(super) struct Journal {
     lap: Lap,
     length: u64,
     writes: Writes,
+    /// What the writes that were appended in this lap take in memory.
+    memory_bytes: usize,
 }
 
 impl Journal {
@@ -69,7 +76,15 @@ impl Journal {
             return Err(damaged("has lost commits"));
         }
         let file = File::options().write(true).open(&path).map_err(at(&path))?;
-        Ok(Self { path, file, file_bytes: bytes.len() as u64, lap, length, writes })
+        Ok(Self {
+            path,
+            file,
+            file_bytes: bytes.len() as u64,
+            lap,
+            length,
+            writes,
+            memory_bytes: 0,
+        })
     }
 
     pub(super) fn writes(&self) -> &Writes {
@@ -77,7 +92,7 @@ impl Journal {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.length >= FULL_BYTES
+        self.length >= FULL_BYTES || self.memory_bytes >= FULL_MEMORY_BYTES
     }
 
     pub(super) fn end(&self) -> Position {
@@ -87,7 +102,13 @@ impl Journal {
     /// Returns once the commit is on disk.
     pub(super) fn append(&mut self, writes: Vec<(Key, Option<Vec<u8>>)>) -> Result<()> {
         self.write(record(self.lap, &writes)).map_err(at(&self.path))?;
-        self.writes.extend(writes);
+        let size = |value: &Option<Vec<u8>>| ENTRY_BYTES + value.as_ref().map_or(0, Vec::len);
+        for (key, mut value) in writes {
+            value.iter_mut().for_each(Vec::shrink_to_fit);
+            self.memory_bytes += size(&value);
+            let replaced = self.writes.insert(key, value).as_ref().map_or(0, size);
+            self.memory_bytes = self.memory_bytes.saturating_sub(replaced);
+        }
         Ok(())
     }
 
@@ -106,16 +127,17 @@ impl Journal {
     /// Starts the next lap, and gives it with the writes so far. Both must be durable elsewhere
     /// before anything is appended.
     pub(super) fn turn(&mut self) -> (Lap, Writes) {
-        (self.lap, self.length) = (self.lap.next(), 0);
+        (self.lap, self.length, self.memory_bytes) = (self.lap.next(), 0, 0);
         (self.lap, std::mem::take(&mut self.writes))
     }
 }
 
 fn record(lap: Lap, writes: &[(Key, Option<Vec<u8>>)]) -> Vec<u8> {
-    let mut payload = Vec::new();
-    writes.iter().for_each(|(key, value)| writes::encode(key, value.as_deref(), &mut payload));
-    let head = [lap.0, payload.len() as u64].map(u64::to_le_bytes);
-    let mut record = [head.as_flattened(), &payload].concat();
+    let length: usize = writes.iter().map(|(_, value)| writes::length(value.as_deref())).sum();
+    let head = [lap.0, length as u64].map(u64::to_le_bytes);
+    let mut record = Vec::with_capacity(size_of_val(&head) + length + size_of::<u32>());
+    record.extend(head.as_flattened());
+    writes.iter().for_each(|(key, value)| writes::encode(key, value.as_deref(), &mut record));
     record.extend(crc32fast::hash(&record).to_le_bytes());
     record
 }
