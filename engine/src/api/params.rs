@@ -19,8 +19,8 @@ pub(super) fn exact_or_null<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Amount>, D::Error> {
     let Some(raw) = Option::<Box<RawValue>>::deserialize(deserializer)? else { return Ok(None) };
-    let text = serde_json::from_str::<String>(raw.get());
-    text.as_deref().unwrap_or(raw.get()).parse().map(Some).map_err(de::Error::custom)
+    let text = raw.get().starts_with('"').then(|| serde_json::from_str::<String>(raw.get()).ok());
+    text.flatten().as_deref().unwrap_or(raw.get()).parse().map(Some).map_err(de::Error::custom)
 }
 
 params! {

@@ -3,6 +3,7 @@
 
 mod access;
 mod debits;
+mod gathering;
 mod guarding;
 mod handle;
 mod merging;

@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use super::{handle::Job, notifier::Notifier, tally::Tally};
+use super::{gathering::Gathering, handle::Job, notifier::Notifier, tally::Tally};
 use crate::{
     chain::{ChainCommand, ChainInput},
     core::{CallId, Core, Effects, Input},
@@ -103,7 +103,7 @@ impl Worker {
     }
 
     fn serve(&mut self, lanes: &Lanes) -> Result<(), StoreError> {
-        let mut swept_at = Instant::now();
+        let (mut swept_at, mut gathering) = (Instant::now(), Gathering::default());
         while !lanes.is_told_to_stop() {
             if swept_at.elapsed() >= SWEEP_GAP {
                 self.sweep();
@@ -114,6 +114,7 @@ impl Worker {
             let link = lanes.link.take(LINK_WEIGHT_PER_BATCH);
             self.step(chain, link, lanes.jobs.take(CALLS_PER_BATCH))?;
             self.report(lanes);
+            gathering.wait(|| lanes.jobs.len(), std::thread::sleep);
             let due = self.core.deadline().map(|at| at.saturating_sub(Timestamp::now().0));
             let due = [due.map(Duration::from_millis), self.notifier.due_in()];
             lanes.wait(due.into_iter().flatten().fold(LONGEST_SLEEP, Duration::min));
