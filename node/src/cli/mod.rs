@@ -128,7 +128,7 @@ fn execute(matches: &ArgMatches, format: &mut logs::Format) -> Result<()> {
     let flags = matches.subcommand().map_or(matches, |(_, flags)| flags);
     let keeps_store = matches!(command, Command::Run(_) | Command::Guardian);
     if keeps_store {
-        run::restart_without_path();
+        run::restart_with_own_environment();
     }
     let node = keeps_store.then(|| Settings::read(flags)).transpose()?;
     *format = node.as_ref().map(Settings::log_format).unwrap_or_default();

@@ -91,21 +91,34 @@ pub(super) fn allow_more_files() {
     }
 }
 
-/// Restarts this process with a `PATH` on which no program can be found.
+/// Restarts this process with a `PATH` on which no program can be found, and with settings for
+/// glibc's allocator. Changing either in place takes `unsafe`, which this workspace forbids. If the
+/// restart fails, the node runs as it is.
 ///
 /// sled runs the `sync` program each time it opens, and has no option to prevent that. A running
 /// node reopens sled to free memory, so one hung mount anywhere on the machine would block the
-/// engine and leave a challenge unanswered. Changing a variable in place takes `unsafe`, which this
-/// workspace forbids. If the restart fails, the node runs with the `PATH` that it has.
-pub(super) fn restart_without_path() {
+/// engine and leave a challenge unanswered.
+pub(super) fn restart_with_own_environment() {
     use std::{env, os::unix::process::CommandExt, process::Command};
 
     const NOWHERE: &str = "/nonexistent";
+    /// A variable that the operator has set stays.
+    const ALLOCATOR: [(&str, &str); 4] = [
+        // Each thread's own arena would keep all that it once held.
+        ("MALLOC_ARENA_MAX", "1"),
+        // Each thread keeps more small blocks at hand, so that it seldom locks that arena.
+        ("GLIBC_TUNABLES", "glibc.malloc.tcache_count=200"),
+        // sled's page tables are mostly unused blocks of 512 KiB, which are free only while mapped.
+        ("MALLOC_MMAP_THRESHOLD_", "500000"),
+        // With the threshold above fixed, glibc would shrink the heap after every large batch.
+        ("MALLOC_TRIM_THRESHOLD_", "4000000"),
+    ];
     if env::var_os("PATH").is_none_or(|path| path != NOWHERE)
         && let Ok(program) = env::current_exe()
     {
         let mut args = env::args_os();
         let name = args.next().unwrap_or_default();
-        drop(Command::new(program).arg0(name).args(args).env("PATH", NOWHERE).exec());
+        let unset = ALLOCATOR.into_iter().filter(|(name, _)| env::var_os(name).is_none());
+        drop(Command::new(program).arg0(name).args(args).env("PATH", NOWHERE).envs(unset).exec());
     }
 }
