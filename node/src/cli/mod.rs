@@ -144,7 +144,15 @@ fn execute(matches: &ArgMatches, format: &mut logs::Format) -> Result<()> {
         // The benchmark's client shares the machine with the nodes that it measures, so it gets a
         // single thread.
         Command::Bench(_) => tokio::runtime::Builder::new_current_thread().enable_all().build()?,
-        _ => tokio::runtime::Runtime::new()?,
+        // One core is left to the engine's thread. A worker more would be woken in vain at each step.
+        _ => {
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            let workers = cores.saturating_sub(1).max(1);
+            tokio::runtime::Builder::new_multi_thread()
+                .worker_threads(workers)
+                .enable_all()
+                .build()?
+        }
     };
     let result = runtime.block_on(async {
         match command {

@@ -103,15 +103,13 @@ pub(super) fn restart_with_own_environment() {
 
     const NOWHERE: &str = "/nonexistent";
     /// A variable that the operator has set stays.
-    const ALLOCATOR: [(&str, &str); 4] = [
+    const ALLOCATOR: [(&str, &str); 3] = [
         // Each thread's own arena would keep all that it once held.
         ("MALLOC_ARENA_MAX", "1"),
-        // Each thread keeps more small blocks at hand, so that it seldom locks that arena.
-        ("GLIBC_TUNABLES", "glibc.malloc.tcache_count=200"),
         // sled's page tables are mostly unused blocks of 512 KiB, which are free only while mapped.
         ("MALLOC_MMAP_THRESHOLD_", "500000"),
-        // With the threshold above fixed, glibc would shrink the heap after every large batch.
-        ("MALLOC_TRIM_THRESHOLD_", "4000000"),
+        // With the threshold above fixed, glibc would shrink the heap after every batch.
+        ("MALLOC_TRIM_THRESHOLD_", "600000"),
     ];
     if env::var_os("PATH").is_none_or(|path| path != NOWHERE)
         && let Ok(program) = env::current_exe()
