@@ -169,8 +169,10 @@ impl Ledger {
         if let Some((announced, landed)) =
             ledger_state.top_up.zip(self.state.top_up).filter(|_| self.is_top_up_stranded())
         {
+            // A payout zeroes the allocation.
+            let most = Some(announced.amount).filter(|it| !it.is_zero()).unwrap_or(landed.amount);
             let balance = &mut balances[announced.depositor()];
-            *balance = balance.saturating_add(announced.amount.min(landed.amount));
+            *balance = balance.saturating_add(most.min(landed.amount));
         }
         Balances {
             mine: balances[self.me],
