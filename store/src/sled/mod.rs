@@ -29,7 +29,7 @@ const CACHE_BYTES: usize = 4 << 20;
 /// sled evicts no page that it has written or scanned, so it is opened anew after this much.
 const MAX_PINNED_BYTES: usize = 6 << 20;
 /// sled must compress its pages, but the bundles in them are compressed already.
-const ZSTD_LEVEL: i32 = -7;
+const ZSTD_LEVEL: i32 = -1;
 
 /// The two keys in sled that are not bundles. They sort after every table.
 const HEADER: &[u8] = b"\xffheader";
