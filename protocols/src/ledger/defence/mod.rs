@@ -132,10 +132,11 @@ impl Ledger {
     pub(crate) fn has_stake(&self) -> bool {
         if self.life.has_opened() {
             // An untraced deposit can land after the end, if the peer has left its share there.
-            let (latest, top_up) = (&self.watch.latest, self.state.top_up);
-            let is_depositor = top_up.is_some_and(|top_up| top_up.depositor() == self.me);
+            let is_depositor = self.state.top_up.is_some_and(|it| it.depositor() == self.me);
+            let is_owed = |it: &Reading| it.final_record().is_some() && self.owes_us(it);
             return !self.life.phase.has_ended()
-                || (is_depositor && latest.final_record().is_some() && self.owes_us(latest));
+                || (is_depositor
+                    && (is_owed(&self.watch.latest) || is_owed(&self.watch.confirmed)));
         }
         self.deposited && (self.owes_us(&self.watch.latest) || self.owes_us(&self.watch.confirmed))
     }

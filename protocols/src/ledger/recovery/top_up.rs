@@ -63,7 +63,9 @@ impl Ledger {
         if top_up.is_by_leader() == leads {
             top_up.advance(TopUpEvent::DepositWanted);
         }
-        if self.life.is_stale() && self.state.top_up.is_some() {
+        // A follower that sells deposits before its leader has the countersigned announcement.
+        let may_have_sent = self.state.top_up.is_some() || (!leads && told.purchase.is_some());
+        if self.life.is_stale() && may_have_sent {
             self.note_restore();
         }
     }

@@ -23,7 +23,8 @@ impl Ledger {
             Some(TopUpStep::Merge) if top_up.has_landed() || is_ours_in_block => {
                 Some(top_up.merging_step())
             }
-            Some(TopUpStep::Drop) => Some(TopUpStep::Drop),
+            // After a restore, the promise is only the peer's word.
+            Some(TopUpStep::Drop) if !top_up.is_untraced() => Some(TopUpStep::Drop),
             _ => top_up.is_void().then_some(TopUpStep::Drop),
         }
     }
